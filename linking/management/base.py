@@ -1,0 +1,59 @@
+"""What all commands share: ``--json``, exit statuses and one-line errors."""
+
+import json
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError, CommandParser
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import InterfaceError, OperationalError
+
+from linking.errors import Refused
+
+DONE = 0
+FAILED = 1
+LEFT_FOR_A_PERSON = 3
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A command's result, for a program and for a person."""
+
+    data: Any
+    text: str
+    status: int = DONE
+
+
+class Command(BaseCommand):
+    """A subclass adds its arguments after ``super().add_arguments()`` and implements ``reply``."""
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--json", action="store_true", help="Print the result as one JSON value.")
+
+    def reply(self, **options: Any) -> Reply:
+        raise NotImplementedError
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        try:
+            reply = self.reply(**options)
+        except Refused as error:
+            raise CommandError(printable(str(error))) from error
+        except (OperationalError, InterfaceError) as error:
+            raise CommandError(f"The database failed: {first_line(error)}") from error
+        if options["json"]:
+            self.stdout.write(json.dumps(reply.data, cls=DjangoJSONEncoder))
+        else:
+            self.stdout.write(printable(reply.text))
+        if reply.status:
+            sys.exit(reply.status)
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that a file's text cannot drive the terminal."""
+    controls = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != ord("\n")}
+    return text.translate(controls)
