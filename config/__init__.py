@@ -1,0 +1,1 @@
+"""The ready-to-run site. It is not part of the wheel."""

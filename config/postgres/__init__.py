@@ -1,0 +1,1 @@
+"""A private PostgreSQL cluster, and the database backend that starts it."""

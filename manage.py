@@ -1,0 +1,11 @@
+#!/usr/bin/env python3
+"""Run a command on the ready-to-run site."""
+
+import os
+import sys
+
+from django.core.management import execute_from_command_line
+
+if __name__ == "__main__":
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+    execute_from_command_line(sys.argv)

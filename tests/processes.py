@@ -1,0 +1,20 @@
+"""Real ``manage.py`` processes. They see only what is committed, so use ``transactional_db``."""
+
+import os
+import subprocess
+import sys
+
+from config.state import CHECKOUT
+
+
+def manage(*args, env=None, **popen_kwargs):
+    """Start a command on this run's test database, with its output piped as text.
+
+    ``env`` adds to the environment. ``TEST_TASKS`` there names another task backend::
+
+        out, err = manage("reindex", "--json").communicate()
+        worker = manage("db_worker", env={"TEST_TASKS": "django_tasks_db.DatabaseBackend"})
+    """
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **popen_kwargs}
+    env = {**os.environ, "DJANGO_SETTINGS_MODULE": "tests.settings", **(env or {})}
+    return subprocess.Popen([sys.executable, CHECKOUT / "manage.py", *map(str, args)], env=env, **options)

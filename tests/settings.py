@@ -1,0 +1,35 @@
+"""The site's settings, plus every ``tests/*app`` package. Child processes inherit the database and uploads."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import django
+
+from config.settings import *  # noqa: F403
+from config.settings import DATABASES, INSTALLED_APPS
+
+INSTALLED_APPS = [
+    *INSTALLED_APPS,
+    *sorted(f"tests.{path.parent.name}" for path in Path(__file__).parent.glob("*app/__init__.py")),
+]
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+
+_tasks = "django_tasks" if django.VERSION < (6, 0) else "django.tasks"
+TASKS = {
+    "default": {"BACKEND": os.environ.get("TEST_TASKS") or f"{_tasks}.backends.immediate.ImmediateBackend"}
+}
+
+_database = DATABASES["default"]
+_database.setdefault("OPTIONS", {}).setdefault("options", "-c synchronous_commit=off")
+if "TEST_DATABASE" in os.environ:
+    _database["NAME"] = os.environ["TEST_DATABASE"]
+else:
+    os.environ["TEST_DATABASE"] = _database["TEST"]["NAME"]
+
+if "TEST_UPLOADS" not in os.environ:
+    os.environ["TEST_UPLOADS"] = tempfile.mkdtemp(prefix="test-uploads-")
+    atexit.register(shutil.rmtree, os.environ["TEST_UPLOADS"], ignore_errors=True)
+MEDIA_ROOT = Path(os.environ["TEST_UPLOADS"])
