@@ -1,5 +1,8 @@
 """The errors that callers are meant to catch."""
 
+from collections.abc import Iterable
+from typing import Any
+
 
 class Refused(Exception):
     """The work cannot be done as asked. The message is one line, for a person to read."""
@@ -7,3 +10,11 @@ class Refused(Exception):
 
 class Busy(Refused):
     """Another writer held the lock for longer than this one may wait."""
+
+
+class InDoubt(Refused):
+    """A reference does not point to exactly one record. ``candidates`` holds their primary keys."""
+
+    def __init__(self, message: str, candidates: Iterable[Any] = ()) -> None:
+        super().__init__(message)
+        self.candidates = sorted(candidates)

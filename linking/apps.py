@@ -1,0 +1,37 @@
+from typing import Any
+
+from django.apps import AppConfig
+from django.core import checks
+from django.core.signals import setting_changed
+from django.db.models.signals import post_migrate
+from django.utils.module_loading import autodiscover_modules
+
+from linking import normalise
+from linking.conf import setting
+
+NORMALISER_SETTINGS = (
+    "PHONE_REGION",
+    "SHARED_HOSTS_ADD",
+    "SHARED_HOSTS_REMOVE",
+    "FREE_MAIL_ADD",
+    "FREE_MAIL_REMOVE",
+)
+
+
+class LinkingConfig(AppConfig):
+    name = "linking"
+    default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from linking.checks import check_entities
+        from linking.index.install import after_migrate
+
+        configure_normalisers()
+        setting_changed.connect(configure_normalisers)
+        autodiscover_modules("entities")
+        checks.register(check_entities, checks.Tags.models)
+        post_migrate.connect(after_migrate, sender=self)
+
+
+def configure_normalisers(**_: Any) -> None:
+    normalise.configure(**{name.lower(): setting(name) for name in NORMALISER_SETTINGS})

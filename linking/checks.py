@@ -1,0 +1,62 @@
+"""System checks: mistakes in entity declarations, and databases that cannot work."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from django.core.checks import CheckMessage, Error
+from django.db import models, router
+
+from linking import db
+from linking.entities import Entity, registry
+
+
+def check_entities(**_: Any) -> list[CheckMessage]:
+    vendor = db.connection().vendor
+    if vendor != "postgresql":
+        hint = "Matching relies on PostgreSQL's triggers and row locks."
+        return [Error(f"django-import-linking needs PostgreSQL, not {vendor}.", hint=hint, id="linking.E001")]
+    return [
+        Error(message, obj=type(entity), id=f"linking.E{code:03}")
+        for entity in registry.values()
+        for code, message in (*_model_faults(entity), *_key_faults(entity))
+    ]
+
+
+def _model_faults(entity: Entity) -> Iterator[tuple[int, str]]:
+    meta = entity.model._meta
+    if (home := router.db_for_write(entity.model)) != db.alias():
+        yield (
+            2,
+            f"{meta.label} is in the database '{home}', but the linking app is in '{db.alias()}'. Records and"
+            " their keys change in one transaction: route linking, importer and all entities to one database.",
+        )
+    if isinstance(meta.pk, models.CompositePrimaryKey):
+        yield 3, f"{meta.label} has a composite primary key, and a record's id must be one column."
+    if any(
+        link is not child._meta.pk
+        for child in (entity.model, *meta.get_parent_list())
+        for link in child._meta.parents.values()
+    ):
+        yield (
+            3,
+            f"{meta.label} has another primary key than its parent, so the parent's changes cannot be followed.",
+        )
+
+
+def _key_faults(entity: Entity) -> Iterator[tuple[int, str]]:
+    fields = {field.name for field in entity.model._meta.concrete_fields}
+    for name in dict.fromkeys([*entity.key_fields, *entity.normalisers, *entity.lookalikes]):
+        if name not in fields:
+            yield (
+                4,
+                f"'{name}' is no column of {entity.model._meta.label}. Choose from: {', '.join(sorted(fields))}.",
+            )
+    for key in entity.keys:
+        if not all(key.alternatives):
+            yield 5, f"The key '{key.name}' has no field."
+        if not all(callable(normaliser) for parts in key.alternatives for normaliser in parts.values()):
+            yield 5, f"The key '{key.name}' has a normaliser that is no function."
+    for priority, count in Counter(key.priority for key in entity.keys).items():
+        if count > 1:
+            yield 6, f"{count} keys have priority {priority}: say which is the stronger."

@@ -1,0 +1,65 @@
+"""The database that this app's tables live in, and the bulk statements that the ORM lacks."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from django.db import connections, models, router
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+from linking.models import Lock
+from linking.values import get_field
+
+
+def alias() -> str:
+    """Reads go here too, never to a replica: a stale read would make a duplicate."""
+    return router.db_for_write(Lock)
+
+
+def connection() -> BaseDatabaseWrapper:
+    return connections[alias()]
+
+
+def rows_of(model: type[models.Model]) -> models.QuerySet[Any]:
+    """Every row of a model's table, whatever its default manager hides."""
+    return model._base_manager.using(alias())
+
+
+def quote(name: str) -> str:
+    return connection().ops.quote_name(name)
+
+
+def execute(sql: str, params: Sequence[Any] | None = None) -> list[tuple[Any, ...]]:
+    with connection().cursor() as cursor:
+        cursor.execute(sql, params)
+        return list(cursor.fetchall()) if cursor.description else []
+
+
+def copy(table: str, columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> None:
+    statement = f"COPY {quote(table)} ({', '.join(map(quote, columns))}) FROM STDIN"
+    with connection().cursor() as cursor, connection().wrap_database_errors, cursor.copy(statement) as stream:
+        for row in rows:
+            stream.write_row(row)
+
+
+def array(values: Iterable[Any]) -> str:
+    """An array literal, to pass as a parameter. The driver's own takes several times as long."""
+    texts = (str(value).replace("\\", "\\\\").replace('"', '\\"') for value in values)
+    joined = '","'.join(texts)
+    return f'{{"{joined}"}}' if joined else "{}"
+
+
+class AnyOf(models.Lookup):  # type: ignore[type-arg]
+    """``field__in`` for thousands of values: one array parameter instead of one parameter each."""
+
+    prepare_rhs = False
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
+        column, params = self.process_lhs(compiler, connection)
+        return f"{column} = ANY(%s)", (*params, self.rhs)
+
+
+def having(queryset: models.QuerySet[Any], field: str, values: Iterable[Any]) -> models.QuerySet[Any]:
+    """The rows whose ``field`` has one of ``values``."""
+    prepare, database = get_field(queryset.model, field).get_db_prep_value, connection()
+    prepared = (value if type(value) is int else prepare(value, database) for value in values)
+    return queryset.filter(AnyOf(models.F(field), array(prepared)))

@@ -1,0 +1,16 @@
+"""The stored key index. Triggers queue the rows that change; the lock's holder works out their keys."""
+
+from linking.index.entries import add_entries, replace_entries
+from linking.index.sync import Pending, drift, pending, rebuild, sync
+from linking.index.triggers import keyed_by_caller
+
+__all__ = [
+    "Pending",
+    "add_entries",
+    "drift",
+    "keyed_by_caller",
+    "pending",
+    "rebuild",
+    "replace_entries",
+    "sync",
+]

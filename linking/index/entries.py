@@ -1,0 +1,60 @@
+"""Reading records' keys, and writing their index entries."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cache, partial
+from typing import Any, TypeAlias
+
+from django.db.models import QuerySet
+
+from linking import db
+from linking.entities import Entity
+from linking.keyset import KeySet
+from linking.models import KeyEntry
+from linking.values import Values
+
+Entry: TypeAlias = tuple[str, str, str]
+"""Record id, key name and digest."""
+
+BATCH = 10_000
+
+
+def entries_for(entity: Entity, records: Mapping[Any, Values]) -> Iterator[Entry]:
+    keys_in = cache(partial(KeySet, entity))
+    for pk, values in records.items():
+        keys, record = keys_in(entity.scope_of(values)), str(pk)
+        for n, key in enumerate(keys.keys):
+            if (value := key.value(values)) is not None:
+                yield record, key.name, keys.digest(n, value)
+
+
+def read_keys(entity: Entity, queryset: QuerySet[Any]) -> dict[Any, Values]:
+    fields = entity.key_fields
+    return {pk: dict(zip(fields, row, strict=True)) for pk, *row in queryset.values_list("pk", *fields)}
+
+
+def read_records(entity: Entity, ids: Iterable[str]) -> dict[Any, Values]:
+    return read_keys(entity, db.having(db.rows_of(entity.model).order_by(), "pk", map(entity.to_pk, ids)))
+
+
+def read_all(entity: Entity) -> Iterator[dict[Any, Values]]:
+    """The whole table's key fields, in batches."""
+    rest = records = db.rows_of(entity.model).order_by(*by_pk(entity))
+    while batch := read_keys(entity, rest[:BATCH]):
+        yield batch
+        rest = records.filter(pk__gt=next(reversed(batch)))
+
+
+def by_pk(entity: Entity) -> list[str]:
+    """Orders by the column itself: ``pk`` would follow a parent model's own ordering."""
+    return [entity.model._meta.pk.attname]
+
+
+def add_entries(entity: Entity, records: Mapping[Any, Values]) -> None:
+    """Index records that have no entries. Their values must include all of ``entity.key_fields``."""
+    rows = ((entity.label, *entry) for entry in entries_for(entity, records))
+    db.copy(KeyEntry._meta.db_table, ("entity", "record", "key", "digest"), rows)
+
+
+def replace_entries(entity: Entity, ids: Collection[Any], records: Mapping[Any, Values]) -> None:
+    db.having(db.rows_of(KeyEntry).filter(entity=entity.label), "record", map(str, ids)).delete()
+    add_entries(entity, records)

@@ -1,0 +1,98 @@
+"""Keys: how a record's field values become the text that identifies it."""
+
+import copy
+import json
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+from linking import normalise
+from linking.normalise import Normaliser
+
+Parts = dict[str, Normaliser]
+
+
+class Key:
+    """One way to recognise a record. It exists only where every part has a value.
+
+    A part is a field with its normaliser; a bare field name uses ``normalise.text``::
+
+        Key("sku", "name")
+        Key(website=normalise.domain, priority=80).otherwise(email=normalise.email_domain)
+        Key("name", priority=10, weak=True)  # good enough to link by, not to overwrite by
+    """
+
+    name = ""
+    indexed = True  # False: looked up in the model's own table, by exact value
+
+    def __init__(self, *fields: str, priority: int = 50, weak: bool = False, **parts: Normaliser) -> None:
+        self.priority = priority
+        self.weak = weak
+        self.parts = _parts(fields, parts)
+        self.alternatives = [self.parts]
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"<Key {self.name}: {', '.join(self.fields)}>"
+
+    @classmethod
+    def exact(cls, name: str, *fields: str, priority: int) -> "Key":
+        """A key that needs no index, such as the primary key."""
+        key = cls(priority=priority)
+        key.parts.update(dict.fromkeys(fields, normalise.exact))
+        key.name, key.indexed = name, False
+        return key
+
+    def otherwise(self, *fields: str, **parts: Normaliser) -> "Key":
+        """Take the key's value from these fields where the earlier ones give none."""
+        key = copy.copy(self)
+        key.alternatives = [*self.alternatives, _parts(fields, parts)]
+        return key
+
+    @property
+    def fields(self) -> list[str]:
+        return list(dict.fromkeys(field for parts in self.alternatives for field in parts))
+
+    def value(self, values: Mapping[str, Any]) -> str | None:
+        for parts in self.alternatives:
+            texts = []
+            for field, normaliser in parts.items():
+                value = values.get(field)
+                if value is None:
+                    break
+                text = value if isinstance(value, str) else as_text(value)
+                if not text or text.isspace() or not (key := normaliser(text)):
+                    break
+                texts.append(key)
+            else:
+                # JSON keeps the boundaries between parts, whatever they contain.
+                return texts[0] if len(texts) == 1 else json.dumps(texts)
+        return None
+
+    def split(self, value: str) -> list[str]:
+        """The texts of a value's parts."""
+        return [value] if len(self.parts) == 1 else json.loads(value)
+
+    def signature(self) -> list[Any]:
+        """Changes whenever the values that this key gives may have."""
+        return [
+            [(field, normalise.signature(n)) for field, n in parts.items()] for parts in self.alternatives
+        ]
+
+
+def _parts(fields: tuple[str, ...], parts: Parts) -> Parts:
+    return {**dict.fromkeys(fields, normalise.text), **parts}
+
+
+def as_text(value: Any) -> str:
+    """One text for equal values, whether they come from a file or from the database."""
+    if isinstance(value, Decimal):
+        return normalise.numeric(f"{value:f}") or ""
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.astimezone(UTC).isoformat()
+    if isinstance(value, dict | list):
+        return json.dumps(value, sort_keys=True, default=str)
+    return str(value)

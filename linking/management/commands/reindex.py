@@ -1,0 +1,30 @@
+from functools import partial
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from linking import index, lock
+from linking.entities import registry
+from linking.management import base
+from linking.management.arguments import entity_named
+
+
+class Command(base.Command):
+    help = "Rebuild the key index, after a load that went round the triggers."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("models", nargs="*", metavar="MODEL", help="Such as crm.Company. Default: all.")
+        parser.add_argument(
+            "--check", action="store_true", help="Only compare; exit 1 if the index is wrong."
+        )
+
+    def reply(self, **options: Any) -> base.Reply:
+        entities = [entity_named(label) for label in options["models"]] or list(registry.values())
+        work = index.drift if options["check"] else index.rebuild
+        counts = {e.model._meta.label: lock.write("reindex", partial(work, e)) for e in entities if e.keys}
+        what = "wrong entries" if options["check"] else "records indexed"
+        text = "\n".join(f"{label}: {count:,} {what}" for label, count in counts.items())
+        if options["check"]:
+            return base.Reply({"wrong": counts}, text, base.FAILED if any(counts.values()) else base.DONE)
+        return base.Reply({"indexed": counts}, text)

@@ -1,0 +1,58 @@
+"""The key index and its bookkeeping. ``entity`` is a model's label, ``record`` a primary key as text."""
+
+from django.db import models
+
+
+class Lock(models.Model):
+    """The one row that every writing transaction locks first."""
+
+    id = models.SmallIntegerField(primary_key=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return "write lock"
+
+
+class KeyEntry(models.Model):
+    """A record stores a key value. Several records may store the same one."""
+
+    pk = models.CompositePrimaryKey("record", "entity", "key")
+    entity = models.TextField(db_collation="C")
+    record = models.TextField(db_collation="C")
+    key = models.TextField(db_collation="C")
+    # A digest of entity, key, scope and value: a btree cannot hold a long value itself.
+    digest = models.UUIDField(db_index=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.entity} {self.record}: {self.key}"
+
+
+class Change(models.Model):
+    """A trigger saw this record written, and its keys are yet to be worked out."""
+
+    entity = models.TextField()
+    record = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.entity} {self.record}"
+
+
+class IndexState(models.Model):
+    """The key definitions that an entity's entries were made with."""
+
+    entity = models.TextField(primary_key=True)
+    signature = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.entity

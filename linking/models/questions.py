@@ -1,0 +1,77 @@
+from django.db import models
+from django.utils import timezone
+
+from linking.matching import Cover
+
+
+class Topic(models.Model):
+    """What a question or an answer is about."""
+
+    entity = models.TextField()
+    scope = models.TextField(blank=True)
+    cover = models.CharField(max_length=16, choices=[(cover.value, cover.value) for cover in Cover])
+    values = models.JSONField(help_text="The reference's fields, as the file spelt them.")
+    anchor = models.UUIDField(db_index=True, help_text="The digest of its strongest value.")
+    content = models.TextField(
+        blank=True, help_text="The digest of the row or the conflict, if it is about one."
+    )
+    candidates = models.JSONField(default=list, help_text="Record ids, as text.")
+
+    class Meta:
+        abstract = True
+
+
+class Question(Topic):
+    """Something that only a person can settle. It is asked once, however many rows raise it."""
+
+    class Kind(models.TextChoices):
+        AMBIGUOUS = "ambiguous", "match in doubt"
+        MISSING = "missing", "missing link"
+        CONFLICT = "conflict", "rows in conflict"
+
+    class State(models.TextChoices):
+        OPEN = "open"
+        ANSWERED = "answered"
+        SETTLED = "settled"  # by a merge, a deletion or the arrival of the missing record
+
+    kind = models.CharField(max_length=16, choices=Kind)
+    reason = models.CharField(
+        max_length=16, blank=True, help_text="Of a match in doubt: several, contested, hidden or overwrite."
+    )
+    detail = models.JSONField(default=dict)
+    state = models.CharField(max_length=16, choices=State, default=State.OPEN)
+    asked_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        default_permissions = ()
+        indexes = (models.Index(fields=["entity", "state"]),)
+
+    def __str__(self) -> str:
+        return f"question {self.pk}"
+
+
+class Answer(Topic):
+    """A person's decision, remembered for later files. Keeping rows separate makes one for each row."""
+
+    class Action(models.TextChoices):
+        RECORD = "record", "link to a record"
+        CREATE = "create", "create a record"
+        TAKE = "take", "take values"
+        SEPARATE = "separate", "keep separate"
+        DISCARD = "discard", "discard the rows"
+
+    question = models.ForeignKey(Question, models.CASCADE, related_name="answers")
+    action = models.CharField(max_length=16, choices=Action)
+    record = models.TextField(blank=True, help_text="Blank until the record that was asked for is created.")
+    detail = models.JSONField(default=dict)
+    answered_by = models.TextField(blank=True)
+    answered_at = models.DateTimeField(default=timezone.now)
+    withdrawn_by = models.TextField(blank=True)
+    withdrawn_at = models.DateTimeField(null=True)
+
+    class Meta:
+        default_permissions = ()
+        indexes = (models.Index(fields=["entity", "record"]),)
+
+    def __str__(self) -> str:
+        return f"answer {self.pk}"

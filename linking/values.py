@@ -1,0 +1,58 @@
+"""Field values: when they are blank, and how they are kept in JSON."""
+
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
+
+from django.db import models
+
+if TYPE_CHECKING:
+    AnyField: TypeAlias = models.Field[Any, Any]
+else:
+    AnyField = models.Field
+
+Values: TypeAlias = dict[str, Any]
+"""Field name to value. A foreign key's value is what its column holds."""
+
+PLAIN = frozenset({str, int, bool, type(None)})
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def concrete(model: type[models.Model]) -> type[models.Model]:
+    return model._meta.concrete_model or model
+
+
+def get_field(model: type[models.Model], name: str) -> AnyField:
+    return model._meta.pk if name == "pk" else cast("AnyField", model._meta.get_field(name))
+
+
+def stored_as(field: AnyField) -> AnyField:
+    """The field whose values this one holds: itself, or what a foreign key points to."""
+    while isinstance(field, models.ForeignKey):
+        field = field.target_field
+    return field
+
+
+def dump(field: AnyField, value: Any) -> Any:
+    """A value as JSON can hold it without loss, the way Django's fixtures do."""
+    if type(value) in PLAIN or isinstance(field, models.JSONField):
+        return value
+    field = stored_as(field)
+    return field.value_to_string(cast("Any", SimpleNamespace(**{field.attname: value})))
+
+
+def load(field: AnyField, data: Any) -> Any:
+    return None if data is None else stored_as(field).to_python(data)
+
+
+def dump_values(model: type[models.Model], values: Mapping[str, Any]) -> Values:
+    return {name: dump(get_field(model, name), value) for name, value in values.items()}
+
+
+def load_values(model: type[models.Model], data: Mapping[str, Any]) -> Values:
+    """Fields that the model has lost since are left out."""
+    fields = {field.name: field for field in model._meta.concrete_fields}
+    return {name: load(fields[name], value) for name, value in data.items() if name in fields}
