@@ -55,8 +55,11 @@ def consolidate(
 
 def _options(versions: Sequence[Version], field: str, compare: Compare) -> list[Option]:
     givers = [version for version in versions if not is_empty(version.values.get(field))]
-    if len(givers) < 2:
-        return [givers] if givers else []
+    if not givers:
+        return []
+    first = givers[0].values[field]
+    if len(givers) == 1 or (type(first) is str and all(giver.values[field] == first for giver in givers)):
+        return [givers]  # the common case needs no normalising
     agreeing: dict[Hashable, list[Version]] = {}
     for version in givers:
         value = version.values[field]

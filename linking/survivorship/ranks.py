@@ -78,6 +78,6 @@ def _sort_key(fact: object) -> tuple[int, Any]:
         return 3, 0
     if isinstance(fact, date):
         return 0, _moment(fact)
-    if isinstance(fact, int | float | Decimal) and fact == fact:  # NaN has no order
+    if isinstance(fact, int | float | Decimal) and not Decimal(fact).is_nan():
         return 1, fact
     return 2, str(fact).strip().casefold()
