@@ -33,8 +33,8 @@ def signature(normaliser: Normaliser) -> str:
 class _Describer:
     """Turns a value into nested lists of text. ``home`` is the package of the code that names it."""
 
-    def __init__(self) -> None:
-        self.seen: dict[int, tuple[int, Any]] = {}
+    def __init__(self, seen: Mapping[int, tuple[int, Any]] | None = None) -> None:
+        self.seen = dict(seen or {})
 
     def describe(self, value: Any, home: str | None) -> Any:
         kind = type(value)  # not isinstance(), which would wake a lazy object
@@ -42,8 +42,6 @@ class _Describer:
             return [kind.__name__, str(value) if kind is not bytes else value.hex()]
         if kind is re.Pattern:
             return [value.pattern, int(value.flags)]
-        if issubclass(kind, set | frozenset):
-            return sorted(ascii(_Describer().describe(one, home)) for one in value)
         if issubclass(kind, tuple):
             return [self.describe(one, home) for one in value]
         if id(value) in self.seen:
@@ -55,17 +53,23 @@ class _Describer:
         kind = type(value)
         if issubclass(kind, list):
             return self.describe(tuple(value), home)
-        if issubclass(kind, Mapping):
-            return sorted(ascii(self.describe(item, home)) for item in value.items())
+        if issubclass(kind, set | frozenset | Mapping):
+            members = value.items() if issubclass(kind, Mapping) else value
+            # Each by itself and sorted, since a set's order differs by process.
+            return sorted(ascii(_Describer(self.seen).describe(one, home)) for one in members)
         if kind is Chain:
             return self.describe(value.steps, home)
+        return self.code(value, home)
+
+    def code(self, value: Any, home: str | None) -> Any:
+        kind = type(value)
         if kind is PhoneIn:
             return _phone(value.region)
         if issubclass(kind, partial):
             return self.describe((value.func, value.args, value.keywords), home)
         if kind is MethodType:
             return self.describe((value.__func__, value.__self__), home)
-        if kind is BuiltinMethodType:
+        if issubclass(kind, BuiltinMethodType):
             return [value.__name__, self.describe(value.__self__, home)]
         if kind is property:
             return self.describe(value.fget, home)
@@ -144,7 +148,8 @@ def _phone(region: str | None) -> list[Any]:
 def _file(package: str, name: str) -> str:
     """A digest of a package's file, which costs less than importing it to ask for its version."""
     spec = find_spec(package)
-    assert spec and spec.origin
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError(package)
     return hashlib.sha256(Path(spec.origin).with_name(name).read_text("utf-8").encode()).hexdigest()
 
 
@@ -157,7 +162,7 @@ def _source(code: CodeType) -> str:
         constants = [_source(one) if isinstance(one, CodeType) else one for one in code.co_consts]
         return ascii([code.co_code, code.co_names, _Describer().describe(constants, None)])
     if code.co_name == "<lambda>":  # its source is a whole line, which may hold others
-        source += str(min((start for _, _, start, end in code.co_positions() if start and end), default=0))
+        source += str(max((end for *_, end in code.co_positions() if end), default=0))
     return source
 
 
