@@ -6,6 +6,25 @@ from django.conf import settings
 
 DEFAULTS: dict[str, Any] = {
     "CHUNK_SIZE": 10_000,
+    "ENCODINGS": (
+        "utf-8",
+        "utf-8-sig",
+        "utf-16",
+        "utf-16-le",
+        "utf-16-be",
+        "cp1252",
+        "cp1250",
+        "cp1251",
+        "cp932",
+        "gb18030",
+    ),
+    "MAX_FILE_SIZE": 2_000_000_000,  # bytes
+    "MAX_UNPACKED_SIZE": 2_000_000_000,  # bytes
+    "MAX_WORKBOOK_TEXT": 200_000_000,  # bytes of shared strings, which stay in memory
+    "MAX_COLUMNS": 2_000,
+    "MAX_CELL_LENGTH": 1_000_000,  # characters
+    "MAX_ROW_LENGTH": 5_000_000,  # characters
+    "MAX_JSON_DEPTH": 50,
 }
 
 

@@ -1,0 +1,128 @@
+"""Cells. Each is the text that a person sees; some also carry what the file knew about it."""
+
+import json
+from collections.abc import Callable, Iterable
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any, Self
+
+_MOST_ZEROS = 400  # 1e999999999 must not be written out
+
+
+class Typed(str):
+    """A cell with a native ``value``, which needs no decimal mark or date order to be understood."""
+
+    value: Any
+
+    def __new__(cls, text: str, value: Any) -> Self:
+        cell = super().__new__(cls, text)
+        cell.value = value
+        return cell
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Typed, (str(self), self.value)
+
+
+class Broken(str):
+    """A cell that holds no usable value, for ``cause``. It rejects its row if its column is used."""
+
+    cause: str
+
+    def __new__(cls, text: str, cause: str) -> Self:
+        cell = super().__new__(cls, text)
+        cell.cause = cause
+        return cell
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Broken, (str(self), self.cause)
+
+
+def to_cell(value: Any) -> str:
+    """The cell for any Python value: ``None`` is blank, and ``4821.0`` is ``4821``."""
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return value if type(value) in (str, Typed, Broken) else str(value)
+    if isinstance(value, bool):
+        return Typed("true" if value else "false", value)
+    if isinstance(value, int):
+        return Typed(str(int(value)), int(value))
+    if isinstance(value, float):
+        return _float_cell(value)
+    if isinstance(value, Decimal):
+        return _decimal_cell(value)
+    if isinstance(value, date | time):
+        return Typed(str(value), value)
+    if isinstance(value, list | tuple | dict):
+        return Typed(json_text(value), list(value) if isinstance(value, tuple) else value)
+    return str(value)
+
+
+def _float_cell(value: float) -> str:
+    if value.is_integer() and abs(value) >= 2**53:
+        return Broken(repr(value), "the number is too long for a float to have kept its digits")
+    return to_cell(int(value)) if value.is_integer() else _decimal_cell(Decimal(str(value)))
+
+
+def _decimal_cell(value: Decimal) -> str:
+    if not value.is_finite():
+        return Broken(str(value), "not a finite number")
+    if abs(value.adjusted()) > _MOST_ZEROS:
+        return Broken(str(value), "the number is out of range")
+    return Typed(f"{value:f}", value)
+
+
+def json_text(value: Any) -> str:
+    """JSON in which decimals keep every digit, and what JSON has no type for is text."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json_text(str(k))}: {json_text(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(json_text, value)) + "]"
+    if isinstance(value, Decimal) and value.is_finite():
+        return str(value)
+    return _encode(value)
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
+# datetime comes before date, which it subclasses.
+_STORED_AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
+    "decimal": (Decimal, Decimal),
+    "datetime": (datetime, datetime.fromisoformat),
+    "date": (date, date.fromisoformat),
+    "time": (time, time.fromisoformat),
+}
+
+
+def dump_cells(cells: Iterable[str]) -> str:
+    """Cells as ASCII JSON, which a PostgreSQL text column holds even if a cell has a NUL."""
+    return json.dumps([cell if type(cell) is str else _dump(cell) for cell in cells], separators=(",", ":"))
+
+
+def load_cells(text: str) -> list[str]:
+    """The cells that ``dump_cells`` was given."""
+    return [item if isinstance(item, str) else _load(*item) for item in json.loads(text)]
+
+
+def _dump(cell: str) -> str | list[str]:
+    if isinstance(cell, Broken):
+        return [cell, "broken", cell.cause]
+    if not isinstance(cell, Typed):
+        return cell
+    for tag, (kind, _) in _STORED_AS_TEXT.items():
+        if isinstance(cell.value, kind):
+            return [cell, tag, str(cell.value)]
+    return [cell, "json", json_text(cell.value)]
+
+
+def _load(text: str, tag: str, stored: str) -> str:
+    if tag == "broken":
+        return Broken(text, stored)
+    if tag == "json":
+        return Typed(text, json.loads(stored, parse_float=Decimal))
+    return Typed(text, _STORED_AS_TEXT[tag][1](stored))
+
+
+def quoted(text: str) -> str:
+    """A file's text as a one-line message shows it."""
+    return repr(text[:60] + "…" if len(text) > 60 else str(text))

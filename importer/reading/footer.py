@@ -1,0 +1,61 @@
+"""Which of a file's last rows are notices and totals."""
+
+import re
+from collections.abc import Sequence
+
+from importer.reading.layout import is_prose, is_value
+from importer.reading.table import Record, filled
+
+LONGEST = 20
+
+_TOTAL = r"(?:grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal"
+_LABEL = re.compile(rf"(?:{_TOTAL}):?(?: \(.*\))?", re.IGNORECASE)
+_AMOUNT = re.compile(r"[-($€£ ]*\d[\d.,' \xa0]*[)%$€£ ]*")
+_NOTICE = re.compile(
+    rf"""(?:{_TOTAL.replace(" ", "[ ]")})(?:\ (?:rows|records|count))?\ ?(?:[:(]|\d+$|\d+\ (?:rows|records))
+    | grand\ totals?$ | \(?\d[\d,.]*\ (?:rows?|records?)\b | (?:rows|records|count|source|notes?):
+    | © | copyright\ (?:©|\(c\)|\d{{4}}) | confidential(?:$|\ information|\ ?[-–:])
+    | (?:report\ )?(?:generated|exported|printed|downloaded)(?::|\ (?:by|on|at|from|\d+)\b)
+    | page\ \d+\ of\ \d+ | [-*=\ ]*end\ of\ (?:report|file|data|export|list)\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def footer_start(last: Sequence[Record], before: int, width: int) -> int:
+    """Where the footer starts in ``last``, the rows after row ``before``; ``len(last)`` if there is none."""
+    start = len(last)
+    for at in reversed(range(len(last))):
+        number, cells = last[at]
+        if _is_total(cells) or _is_notice(cells):
+            start = at if start == at + 1 else start
+        elif len(filled(cells)) > 1 and not (is_prose(cells) and len(cells) < width):
+            break
+        set_apart = number > (last[at - 1][0] if at else before) + 1
+        if set_apart and _is_footer([cells for _, cells in last[at:start]], last[at:], width):
+            start = at
+    return start
+
+
+def _is_footer(lines: Sequence[list[str]], block: Sequence[Record], width: int) -> bool:
+    """Short lines after a blank one are a footer if they lack the table's separators, or hold a notice."""
+    if any(is_value(filled(cells)[0]) and "@" in filled(cells)[0] for cells in lines):
+        return False
+    if any(_is_notice(cells) for _, cells in block) and not _is_notice_set_apart(len(lines), block):
+        return True
+    return all(len(cells) < width for cells in lines) and any(" " in cells[0].strip() for cells in lines)
+
+
+def _is_notice_set_apart(start: int, block: Sequence[Record]) -> bool:
+    """A footer that has a blank line of its own above it says nothing of the rows before that."""
+    return 0 < start < len(block) and block[start][0] > block[start - 1][0] + 1
+
+
+def _is_notice(cells: Sequence[str]) -> bool:
+    words = filled(cells)
+    is_label = len(words) == 2 and words[0].rstrip().endswith(":")
+    return (is_prose(words) or is_label) and bool(_NOTICE.match(words[0].strip()))
+
+
+def _is_total(cells: Sequence[str]) -> bool:
+    label, *amounts = filled(cells)
+    return bool(amounts and _LABEL.fullmatch(label.strip())) and all(map(_AMOUNT.fullmatch, amounts))

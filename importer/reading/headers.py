@@ -1,0 +1,120 @@
+"""Which column of a file feeds which field."""
+
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from importer.reading.cells import quoted
+from linking.errors import Refused
+
+Targets = Mapping[str, Sequence[str]]
+
+
+class Fallback(str):
+    """An alias for a column that is second best, such as ``Fallback("Mobile Phone")`` for ``phone``.
+
+    It is ignored when the file has the field's name, a plain alias or an earlier fallback.
+    """
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Where each field is in a row, and the header cells that feed none."""
+
+    positions: dict[str, int]
+    ignored: list[str]
+
+
+def header_key(text: str) -> str:
+    """``E-mail Address`` and ``email_address`` both give ``emailaddress``."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return "".join(char for char in folded if unicodedata.category(char)[0] in "LNM")
+
+
+def recogniser(targets: Targets, explicit: Mapping[str, str]) -> Callable[[str], bool]:
+    """The ``knows`` for ``open_table``."""
+    keys = {*_meanings(targets), *map(header_key, explicit)} - {""}
+    return lambda cell: len(cell) < 500 and header_key(cell) in keys
+
+
+def map_columns(header: Sequence[str], targets: Targets, explicit: Mapping[str, str]) -> Columns:
+    """Match a header to ``targets``, which gives each field's other names.
+
+    ``explicit`` maps a column to a field, or to "" to ignore it, and wins over matching by name.
+    """
+    if not header:  # an empty JSON array
+        return Columns({}, [])
+    chosen = _chosen(header, targets, explicit)
+    meanings = _meanings(targets)
+    claims: dict[str, list[tuple[int, int]]] = {}
+    for at, cell in enumerate(header):
+        field, rank = (chosen[at], -1) if at in chosen else meanings.get(header_key(cell), ("", 0))
+        if field:
+            claims.setdefault(field, []).append((rank, at))
+    if not claims:
+        raise Refused(
+            f"No column is known. The header has {_listed(header)}; the fields are {', '.join(targets)}. "
+            "Use --map COLUMN=FIELD, or --header-row if that is not the header."
+        )
+    positions = {field: _winner(field, ranked, header) for field, ranked in claims.items()}
+    used = set(positions.values())
+    return Columns(positions, [_label(header, at) for at in range(len(header)) if at not in used])
+
+
+def _meanings(targets: Targets) -> dict[str, tuple[str, int]]:
+    """Each key's field and rank. A field's own name is never another's alias."""
+    meanings = {header_key(field): (field, 0) for field in targets}
+    for second_best in (False, True):
+        for field, names in targets.items():
+            for place, name in enumerate(names, 1):
+                if isinstance(name, Fallback) == second_best:
+                    meanings.setdefault(header_key(str(name)), (field, place if second_best else 0))
+    meanings.pop("", None)
+    return meanings
+
+
+def _chosen(header: Sequence[str], targets: Targets, explicit: Mapping[str, str]) -> dict[int, str]:
+    labels = [_label(header, at) for at in range(len(header))]
+    numbered = [f"column {at}" for at in range(1, len(header) + 1)]
+    chosen = {}
+    for column, field in explicit.items():
+        places = _places(column, labels) or _places(column, numbered)
+        if not places:
+            raise Refused(f"--map names the column {quoted(column)}, but the header has {_listed(labels)}.")
+        chosen |= dict.fromkeys(places, _field(field, targets) if field else "")
+    return chosen
+
+
+def _field(name: str, targets: Targets) -> str:
+    fields = list(targets)
+    if places := _places(name, fields):
+        return fields[places[0]]
+    raise Refused(f"--map names the field {quoted(name)}, but the fields are {', '.join(fields)}.")
+
+
+def _places(name: str, names: Sequence[str]) -> list[int]:
+    """Where ``name`` is as spelled, or failing that, in any spelling."""
+    key = header_key(name)
+    exact = [at for at, other in enumerate(names) if other.strip() == name.strip()]
+    return exact or [at for at, other in enumerate(names) if key and header_key(other) == key]
+
+
+def _winner(field: str, ranked: list[tuple[int, int]], header: Sequence[str]) -> int:
+    best = [at for rank, at in ranked if rank == min(ranked)[0]]
+    if len(best) > 1:
+        first, second = (f"{quoted(header[at])} (column {at + 1})" for at in best[:2])
+        raise Refused(
+            f"Both {first} and {second} would fill {field}. "
+            f'Leave one out, for example with --map "column {best[1] + 1}=".'
+        )
+    return best[0]
+
+
+def _label(header: Sequence[str], at: int) -> str:
+    return header[at].strip() or f"column {at + 1}"
+
+
+def _listed(names: Iterable[str]) -> str:
+    shown = [quoted(name) for name in islice(names, 31)]
+    return ", ".join(shown[:30]) + (" and more" if len(shown) > 30 else "")

@@ -1,0 +1,101 @@
+"""Which of a file's first rows is its header."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from importer.reading.cells import Typed
+from importer.reading.table import Knows, Record, extent, filled
+from linking.errors import Refused
+
+_SAMPLE_ROWS = 100
+_SAMPLE_CHARACTERS = 2_000_000
+_MOST_TITLES = 40
+_VALUE = re.compile(r"[\W\d]*\d[\W\d]*|\S+@\S+\.\S+|https?://\S+")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A file's first rows, split at the header."""
+
+    titles: Sequence[Record]
+    number: int
+    header: list[str]
+    below: Sequence[Record]
+    known: int  # header cells that the caller knows
+
+
+def find_layout(records: Iterable[Record], header_row: int | None, knows: Knows | None) -> Layout | None:
+    """``None`` if no row can be the header."""
+    sample = _sample(records, header_row or 0)
+    if not sample or (header_row and sample[0][0] != header_row):
+        return None
+    known = [_known(cells, knows) for _, cells in sample[:_MOST_TITLES]]
+    at = 0 if header_row else _header_position(sample, known)
+    return Layout(sample[:at], *sample[at], sample[at + 1 :], known[at])
+
+
+def no_header(header_row: int | None) -> Refused:
+    if header_row:
+        return Refused(f"Row {header_row} is empty, so it is not the header. Check --header-row.")
+    return Refused("The file is empty.")
+
+
+def is_value(cell: str) -> bool:
+    """A number, date, e-mail address or URL, which is seldom a column's name or a notice."""
+    return isinstance(cell, Typed) or (len(cell) < 300 and bool(_VALUE.fullmatch(cell.strip())))
+
+
+def is_prose(cells: Sequence[str]) -> bool:
+    """Whether the commas between these cells are those of ``Acme, Inc.``."""
+    return all(cell[:1] == " " for cell in cells[1:])
+
+
+def _sample(records: Iterable[Record], start: int) -> list[Record]:
+    sample, size = [], 0
+    for number, cells in records:
+        if number >= start:
+            sample.append((number, cells))
+            size += sum(map(len, cells))
+        if len(sample) == _SAMPLE_ROWS or size > _SAMPLE_CHARACTERS:
+            break
+    return sample
+
+
+def _known(cells: Sequence[str], knows: Knows | None) -> int:
+    return sum(knows(cell) for cell in set(filled(cells))) if knows else 0
+
+
+def _header_position(sample: Sequence[Record], known: Sequence[int]) -> int:
+    by_shape = next((at for at in range(len(known) - 1, 0, -1) if _follows_titles(sample, at)), 0)
+    if not known[by_shape]:
+        return known.index(max(known)) if any(known) else by_shape
+    # "Company:, Acme" above the header has a known cell too, but the header has more, and no values.
+    rivals = [at for at, count in enumerate(known) if count > known[by_shape]]
+    return next((at for at in rivals if not any(map(is_value, sample[at][1]))), by_shape)
+
+
+def _follows_titles(sample: Sequence[Record], at: int) -> bool:
+    """Whether this row reads as a header, and every row above it as a title."""
+    names = filled(sample[at][1])
+    below = [cells for _, cells in sample[at + 1 :]]
+    if len(names) < 2 or not all(_is_title(sample, above, at) for above in range(at)):
+        return False
+    if sum(map(is_value, names)) * 2 >= len(names) or any("@" in name for name in names):
+        return False
+    if sample[at][0] == sample[0][0] + 1 and is_prose(names) and all(map(is_prose, below)):
+        return False  # one column of "Acme, Inc."
+    fitting = sum(len(cells) > 1 and extent(cells) <= len(sample[at][1]) for cells in below)
+    return fitting > 0 and (fitting * 2 >= len(below) or len(below[0]) == len(sample[at][1]) > 2)
+
+
+def _is_title(sample: Sequence[Record], above: int, at: int) -> bool:
+    (number, cells), (header_number, header) = sample[above], sample[at]
+    words, set_apart = filled(cells), header_number - number > at - above
+    if words[0].rstrip().endswith(":") and len(words) <= 2:
+        return not all(cell.rstrip().endswith(":") for cell in words[1:]) or len(words) == 1
+    if len(words) == 1:
+        return set_apart or extent(cells) < extent(header)
+    if extent(cells) >= extent(header):
+        return set_apart and is_prose(words) and not is_prose(header)
+    return set_apart or is_prose(words) or any(map(is_value, words))

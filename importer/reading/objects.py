@@ -1,0 +1,197 @@
+"""A JSON array of objects, or JSON Lines. Both stream."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack
+from decimal import Decimal
+from functools import partial
+from typing import IO, Any
+
+from importer.conf import setting
+from importer.reading import limits
+from importer.reading.cells import Broken, json_text, quoted, to_cell
+from importer.reading.encoding import encoding_name, open_text
+from importer.reading.source import BLOCK, Content
+from importer.reading.spool import Spool
+from importer.reading.table import Knows, Row, Table, is_blank
+from linking.errors import Refused
+
+Item = tuple[int, Any]
+_SPACE = re.compile(r"\s*")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class _Repeating(dict[str, Any]):
+    """An object that gave ``key`` twice, of which a plain dict would keep one value unseen."""
+
+    key: str
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        found = _Repeating(found)
+        found.key = next(a for (a, _), b in zip(pairs, [*found, None], strict=False) if a != b)
+    return found
+
+
+_DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal, object_pairs_hook=_object)
+
+
+def read_json(content: Content, encoding: str, name: str, knows: Knows | None, stack: ExitStack) -> Table:
+    """The header is every key of every object, so the whole file is read here, once."""
+    form, items = _items(partial(open_text, content, encoding), knows, stack)
+    columns: dict[str, int] = {}
+    spool = Spool((row for item in items if (row := _row(*item, columns))), stack)
+    if not columns and (first := next(iter(spool), None)):
+        raise Refused(f"Row {first[0]}: {first[2]}.")
+
+    def rows() -> Iterator[Row]:
+        for number, cells, problem in spool:
+            yield number, cells + [""] * (len(columns) - len(cells)), problem
+
+    header = [_cell(key) for key in columns]
+    return Table(name, header, rows, spool.progress, {"format": form, "encoding": encoding_name(encoding)})
+
+
+def _items(reopen: "partial[Any]", knows: Knows | None, stack: ExitStack) -> tuple[str, Iterator[Item]]:
+    stream = _Stream(stack.enter_context(reopen()))
+    if not stream.peek():
+        raise Refused("The file is empty.")
+    if stream.peek() == "[":
+        return "JSON", _array(stream)
+    try:
+        first = stream.value(1)
+    except limits.OverLimit:
+        raise
+    except Refused:
+        if not any(isinstance(value, dict) for _, value in _lines(stack.enter_context(reopen()))):
+            raise
+    else:
+        if not stream.peek():
+            return "JSON", enumerate(_unwrapped(first, knows), 1)
+    return "JSON Lines", _lines(stack.enter_context(reopen()))
+
+
+def _unwrapped(value: Any, knows: Knows | None) -> list[Any]:
+    """The rows of ``{"contacts": [{…}, {…}]}``. Any other lone value is one row."""
+    if not isinstance(value, dict) or (knows and any(map(knows, value))):
+        return [value]
+    lists = [v for v in value.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
+    return lists[0] if len(lists) == 1 else [value]
+
+
+class _Stream:
+    """JSON values one by one, with no more than a row's text in memory."""
+
+    def __init__(self, file: IO[str]) -> None:
+        self.file, self.text, self.at = file, "", 0
+        self.longest = setting("MAX_ROW_LENGTH")
+
+    def peek(self) -> str:
+        """The next character that is not white space, or "" at the end."""
+        while True:
+            if space := _SPACE.match(self.text, self.at):
+                self.at = space.end()
+            if self.at < len(self.text) or not self._extend():
+                return self.text[self.at : self.at + 1]
+
+    def take(self, mark: str) -> bool:
+        found = self.peek() == mark
+        self.at += found
+        return found
+
+    def value(self, number: int) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self.text, self.at)
+            except json.JSONDecodeError as error:
+                self._read_on(number, error)
+            except RecursionError:
+                raise _too_deep(number) from None
+            except (ValueError, ArithmeticError) as error:
+                raise Refused(f"Row {number} has a number that is out of range.") from error
+            else:
+                if end - self.at > self.longest:
+                    raise limits.long_row(number)
+                if end < len(self.text) - 2 or not self._extend():  # a number may go on
+                    self.at = end
+                    return value
+
+    def _read_on(self, number: int, error: json.JSONDecodeError) -> None:
+        cut_short = error.pos > len(self.text) - 20 or error.msg.startswith("Unterminated")
+        if cut_short and len(self.text) - self.at > self.longest:
+            raise limits.long_row(number)
+        if not cut_short or not self._extend():
+            near = self.text[max(error.pos - 20, self.at) : error.pos + 20]
+            raise Refused(f"Row {number} is not valid JSON near {quoted(near)}.")
+
+    def _extend(self) -> bool:
+        more = self.file.read(max(BLOCK, len(self.text) - self.at))
+        if more:
+            self.text, self.at = self.text[self.at :] + more, 0
+        return bool(more)
+
+
+def _array(stream: _Stream) -> Iterator[Item]:
+    number = 0
+    stream.take("[")
+    while not stream.take("]"):
+        if number and not stream.take(","):
+            raise Refused(f"The JSON array is cut short, or lacks a comma, after row {number}.")
+        number += 1
+        yield number, stream.value(number)
+    if stream.peek():
+        raise Refused("There is more text after the JSON array. Give one array, or one object on each line.")
+
+
+def _lines(file: IO[str]) -> Iterator[Item]:
+    longest = setting("MAX_ROW_LENGTH")
+    for number, line in enumerate(iter(partial(file.readline, longest + 1), ""), 1):
+        if len(line) > longest:
+            raise limits.long_row(number)
+        try:
+            yield number, _DECODER.decode(line) if line.strip() else None
+        except RecursionError:
+            raise _too_deep(number) from None
+        except (ValueError, ArithmeticError):
+            yield number, Broken(line.strip(), "the line is not valid JSON")
+
+
+def _row(number: int, value: Any, columns: dict[str, int]) -> Row | None:
+    """``columns`` gains the keys that are new."""
+    if value is None:
+        return None
+    _check_depth(number, value)
+    if not isinstance(value, dict):
+        cause = value.cause if isinstance(value, Broken) else "not a JSON object"
+        return number, [_cell(value)], cause
+    for key in value:
+        columns.setdefault(key, len(columns))
+    cells = [_cell(value.get(key)) for key in columns]
+    limits.check_row(number, cells)
+    if isinstance(value, _Repeating):
+        return number, cells, f"the key {json_text(_cell(value.key))} is there twice"
+    return None if is_blank(cells) else (number, cells, None)
+
+
+def _cell(value: Any) -> str:
+    cell = to_cell(value)
+    if not cell.isascii() and _SURROGATE.search(cell):
+        return Broken(cell.encode(errors="backslashreplace").decode(), "the text has half a character")
+    return cell
+
+
+def _check_depth(number: int, value: Any) -> None:
+    level, depth = [value], 0
+    while level := [item for item in level if isinstance(item, dict | list)]:
+        depth += 1
+        if depth > 1 and depth > setting("MAX_JSON_DEPTH"):
+            raise _too_deep(number)
+        level = [inner for item in level for inner in (item.values() if isinstance(item, dict) else item)]
+
+
+def _too_deep(number: int) -> Refused:
+    return limits.OverLimit(f"Row {number} is nested deeper than", "MAX_JSON_DEPTH", "levels")

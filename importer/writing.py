@@ -1,0 +1,189 @@
+"""Writing tables that are safe to open in a spreadsheet, and that ``open_table`` reads back exactly."""
+
+import csv
+import io
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+from typing import IO, Any
+
+from importer.reading.cells import Typed, json_text
+from importer.reading.guard import guard
+from importer.reading.shown import number_cell
+from linking.errors import Refused
+
+__all__ = ["check_writable", "csv_lines", "guard", "write_table"]
+
+PathLike = str | os.PathLike[str]
+Rows = Iterable[Sequence[str]]
+
+_MISLEADING = re.compile(r"[;\t|,]|^[\s\[{<%\ufeff]|^sep=|^PK", re.IGNORECASE)
+_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+_SHEET_ROWS, _SHEET_CELL = 1_048_576, 32_767
+
+
+def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """Refuse, before any work is done, a path that ``write_table`` cannot or must not write."""
+    target = Path(path)
+    if target.suffix.lower() not in _WRITERS:
+        raise Refused(f"Cannot write {path}: its name must end in one of {', '.join(_WRITERS)}.")
+    if not os.path.isdir(target.parent):
+        raise Refused(f"Cannot write {path}: there is no folder {target.parent}.")
+    if os.path.isdir(target):
+        raise Refused(f"Cannot write {path}: it is a folder.")
+    if not os.access(target.parent, os.W_OK):
+        raise Refused(f"Cannot write {path}: no permission to write in {target.parent}.")
+    if os.path.exists(target) and any(os.path.exists(other) and target.samefile(other) for other in inputs):
+        raise Refused(f"Cannot write {path}: it is one of the files being read.")
+
+
+def write_table(path: PathLike, header: Sequence[str], rows: Rows, *, raw: bool = False) -> None:
+    """Write the format that the extension names. The file appears whole or not at all.
+
+    ``raw`` leaves the formula guard off CSV and TSV cells.
+    """
+    check_writable(path)
+    try:
+        with _replacing(Path(path).resolve()) as file:
+            _WRITERS[Path(path).suffix.lower()](file, header, rows, raw)
+    except OSError as error:
+        raise Refused(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def csv_lines(header: Sequence[str], rows: Rows, *, raw: bool = False, separator: str = ",") -> Iterator[str]:
+    """A CSV file line by line, for a ``StreamingHttpResponse``."""
+    line = io.StringIO()
+    plain, quoting = (
+        csv.writer(line, delimiter=separator, quoting=q) for q in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL)
+    )
+
+    def text(writer: Any, cells: Sequence[str]) -> str:
+        line.seek(0)
+        line.truncate()
+        writer.writerow(cells if raw else [guard(c) if type(c) is str else _typed_text(c) for c in cells])
+        return line.getvalue()
+
+    # Quotes keep a reader from taking other punctuation for the separator.
+    yield text(quoting if any(map(_MISLEADING.search, header)) else plain, header)
+    for cells in rows:
+        yield text(quoting if len(header) == 1 and _MISLEADING.search("".join(cells)) else plain, cells)
+
+
+def _typed_text(cell: str) -> str:
+    """The number 1.234 is written 1.2340, which nobody can take for a thousand and more."""
+    return cell + "0" if isinstance(cell, Typed) and _LIKE_THOUSANDS.fullmatch(cell) else guard(cell)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    draft = path.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write_csv(file: IO[bytes], header: Sequence[str], rows: Rows, raw: bool) -> None:
+    _write_text(file, csv_lines(header, rows, raw=raw))
+
+
+def _write_tsv(file: IO[bytes], header: Sequence[str], rows: Rows, raw: bool) -> None:
+    _write_text(file, csv_lines(header, rows, raw=raw, separator="\t"))
+
+
+def _write_json(file: IO[bytes], header: Sequence[str], rows: Rows, raw: bool) -> None:
+    file.write(b"[")
+    _write_text(file, (("," if at else "") + "\n" + text for at, text in enumerate(_objects(header, rows))))
+    file.write(b"\n]\n")
+
+
+def _write_json_lines(file: IO[bytes], header: Sequence[str], rows: Rows, raw: bool) -> None:
+    _write_text(file, (text + "\n" for text in _objects(header, rows)))
+
+
+def _write_text(file: IO[bytes], parts: Iterable[str]) -> None:
+    file.writelines(part.encode(errors="backslashreplace") for part in parts)
+
+
+def _objects(header: Sequence[str], rows: Rows) -> Iterator[str]:
+    keys = _keys(header, len(header))
+    for cells in rows:
+        if len(cells) > len(keys):
+            keys = _keys(header, len(cells))
+        values = (cell.value if isinstance(cell, Typed) else cell for cell in cells)
+        yield json_text(dict(zip(keys, values, strict=False)))
+
+
+def _keys(header: Sequence[str], count: int) -> list[str]:
+    """A key for each cell, even where the header repeats a name or has none."""
+    keys: dict[str, None] = {}
+    for at in range(count):
+        key = header[at] if at < len(header) else f"column {at + 1}"
+        while key in keys or (at < len(header) and header.index(header[at]) < at and key in header):
+            key = f"{key} (column {at + 1})".lstrip()
+        keys[key] = None
+    return list(keys)
+
+
+def _write_xlsx(file: IO[bytes], header: Sequence[str], rows: Rows, raw: bool) -> None:
+    from openpyxl import Workbook
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("Sheet1")
+    try:
+        sheet.append([_sheet_cell(sheet, 1, cell) for cell in header])
+        for number, cells in enumerate(rows, 2):
+            if number > _SHEET_ROWS:
+                raise Refused(f"A sheet holds only {_SHEET_ROWS:,} rows. Write CSV instead.")
+            sheet.append([_sheet_cell(sheet, number, cell) for cell in cells])
+    finally:
+        book.save(file)  # also after a failure, since only this removes openpyxl's own temporary file
+
+
+def _sheet_cell(sheet: Any, number: int, text: str) -> Any:
+    from openpyxl.cell import WriteOnlyCell
+
+    if not text:
+        return None
+    if isinstance(text, Typed) and _is_kept_by_a_sheet(text):
+        return text.value
+    escaped = _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
+    if len(escaped) > _SHEET_CELL:
+        raise Refused(f"Row {number} has a cell of more than {_SHEET_CELL:,} characters. Write CSV instead.")
+    cell = WriteOnlyCell(sheet, str(escaped))
+    cell.data_type = "s"  # not a formula or an error, whatever it starts with
+    cell.number_format = "@"
+    return cell
+
+
+def _is_kept_by_a_sheet(cell: Typed) -> bool:
+    """Whether the native value reads back as the same text: 12.5 does, and 00501 does not."""
+    if isinstance(cell.value, bool):
+        return True
+    if type(cell.value) is date:
+        return cell.value.year > 1900
+    return type(cell.value) in (int, Decimal) and cell == _as_shown(cell.value)
+
+
+def _as_shown(number: int | Decimal) -> str | None:
+    return number_cell(float(number), "General") if abs(number) < 10**15 else None
+
+
+_WRITERS: dict[str, Callable[[IO[bytes], Sequence[str], Rows, bool], None]] = {
+    ".csv": _write_csv,
+    ".tsv": _write_tsv,
+    ".xlsx": _write_xlsx,
+    ".json": _write_json,
+    ".jsonl": _write_json_lines,
+}
