@@ -1,4 +1,4 @@
-"""The site's settings, plus every ``tests/*app`` package. Child processes inherit the database and uploads."""
+"""The site's settings plus every ``tests/*app``. Child processes inherit the database and the uploads."""
 
 import atexit
 import os

@@ -28,6 +28,8 @@ PORT = 5432  # only names the socket file: nothing listens on TCP
 PATIENCE = 300  # seconds; recovery after a kill replays up to max_wal_size
 LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 REACHABLE_HOME = Path("/var/lib/django-import-linking")
+# A socket's path holds about 100 bytes, which a checkout's path or TMPDIR may exceed.
+SOCKETS_PREFIX = "/tmp/import-linking-"
 SERVER_SETTINGS = {
     "listen_addresses": "",
     "port": PORT,
@@ -52,8 +54,7 @@ class Cluster:
         # The random part keeps a new state folder apart from a deleted one whose server still runs.
         identity = secret(state / "postgres.id").encode() + bytes(state)
         self.name = hashlib.sha256(identity).hexdigest()[:16]
-        # A socket's path holds about 100 bytes, which a checkout's path or TMPDIR may exceed.
-        self.sockets = Path(f"/tmp/import-linking-{self.name}")
+        self.sockets = Path(SOCKETS_PREFIX + self.name)
         self.socket = self.sockets / f".s.PGSQL.{PORT}"
 
     def start(self) -> None:
@@ -61,14 +62,17 @@ class Cluster:
         with self._turn() as turn:
             if not self.data.exists():
                 self._create(turn)
+            self._check_data()
+            self._check_no_other_server()
+            self._make_socket_folder()
             for _ in polling(f"PostgreSQL did not start; see {self.log}"):
                 if not self.is_running():
                     self._launch()
                     return
-                if self._accepts():
-                    return
-                if not self.socket.exists():  # /tmp was cleaned, or the state folder has moved
+                if not self.socket.exists():  # /tmp was cleaned
                     self._shut_down()
+                elif "ready" in map(str.strip, self._pid_file()) and listens(self.socket):
+                    return
 
     def stop(self) -> bool:
         """Stop the server, and tell whether it was running."""
@@ -81,7 +85,7 @@ class Cluster:
     def is_running(self) -> bool:
         try:
             with locked(self.data, os.O_RDONLY, fcntl.LOCK_SH | fcntl.LOCK_NB):
-                return False
+                return listens(self.socket)  # a server restarted by hand holds no lock
         except BlockingIOError:
             return True
         except FileNotFoundError:
@@ -107,7 +111,7 @@ class Cluster:
         draft = self.home / "draft"
         shutil.rmtree(draft, ignore_errors=True)
         # The programs inherit the turn, so the next process waits for them even if this one is killed.
-        options = {"data": draft, "pass_fds": [turn]}
+        options: dict[str, Any] = {"data": draft, "pass_fds": [turn]}
         initdb = (f"--username={USER}", "--auth=trust", "--encoding=UTF8", f"--locale={LOCALE}")
         self._run(folder / "initdb", *initdb, "--no-instructions", **options)
         create = f"CREATE DATABASE {DATABASE}".encode()
@@ -117,31 +121,38 @@ class Cluster:
     def _make_home(self) -> None:
         """Where the server's account cannot enter the state folder, link to a place that it can."""
         if not self.home.is_symlink() and not server_account().can_run(self.state):
+            self.home.symlink_to(REACHABLE_HOME / self.name)
+        if self.home.is_symlink() and self.home.readlink().parent == REACHABLE_HOME:
             with suppress(FileExistsError):
                 REACHABLE_HOME.mkdir()
                 REACHABLE_HOME.chmod(0o711)  # whatever the umask
-            self.home.symlink_to(REACHABLE_HOME / self.name)
         server_account().make_folder(self.home.resolve())
 
-    def _launch(self) -> None:
+    def _check_data(self) -> None:
+        if self.data.stat().st_uid != server_account().uid:
+            raise ClusterError(f"Another user made {self.home}. Run as that user, or set SITE_STATE_DIR.")
+        if not server_account().can_run(self.data.resolve()):
+            raise ClusterError(f"The server's account cannot enter {self.home}. Move it, and link to it.")
+
+    def _check_no_other_server(self) -> None:
+        if self._served_at() not in ("", str(self.sockets)) and self.is_running():
+            raise ClusterError(f"{self.home} was moved or copied while it ran. End that with: make stop")
+
+    def _make_socket_folder(self) -> None:
         server_account().make_folder(self.sockets)
         if not self.has_private_socket():
             raise ClusterError(f"{self.sockets} is open to other users, or is theirs. Remove it.")
+
+    def _launch(self) -> None:
         settings = {**SERVER_SETTINGS, "unix_socket_directories": self.sockets}
         options = " ".join(f"-c {name}={value}" for name, value in settings.items())
         with locked(self.data, os.O_RDONLY, fcntl.LOCK_EX) as alive:
-            self._clear_stale_files()
+            # PostgreSQL judges for itself a file that was left by a server started by hand.
+            if self._served_at().startswith(SOCKETS_PREFIX) or not self._pid_file():
+                (self.data / "postmaster.pid").unlink(missing_ok=True)
+            Path(f"{self.socket}.lock").unlink(missing_ok=True)
             words = ("start", "--silent", f"--timeout={PATIENCE}", "-o", options)
             self._run(self._program("pg_ctl"), *words, data=self.data, pass_fds=[alive])
-
-    def _clear_stale_files(self) -> None:
-        # A server started by hand holds no lock. Its file names the data folder, port and socket folder.
-        match self._pid_file():
-            case [_, data, _, port, sockets, *_] if Path(data) == self.data.resolve():
-                if listens(Path(sockets, f".s.PGSQL.{port}")):
-                    raise ClusterError(f"A server was started by hand on {data}. Stop it first.")
-        (self.data / "postmaster.pid").unlink(missing_ok=True)
-        Path(f"{self.socket}.lock").unlink(missing_ok=True)
 
     def _shut_down(self) -> None:
         for _ in polling(f"PostgreSQL did not stop; see {self.log}"):
@@ -150,8 +161,8 @@ class Cluster:
             with suppress(IndexError, ProcessLookupError):
                 os.kill(int(self._pid_file()[0]), signal.SIGINT)  # PostgreSQL's "fast" shutdown
 
-    def _accepts(self) -> bool:
-        return self._pid_file()[7:8] == ["ready   "] and self.has_private_socket() and listens(self.socket)
+    def _served_at(self) -> str:
+        return "".join(self._pid_file()[4:5])
 
     def _pid_file(self) -> list[str]:
         try:

@@ -19,3 +19,10 @@ def test_a_child_process_shares_the_test_database(transactional_db):
     code = "from django.db import connection as c; c.connect(); print(c.connection.info.dbname)"
     out, err = manage("shell", "-v0", "-c", code).communicate()
     assert out.strip() == connection.settings_dict["NAME"], err
+
+
+def test_each_site_generates_its_own_secret_key_and_keeps_it(make_site):
+    code = "from django.conf import settings; print(settings.SECRET_KEY)"
+    first, again, other = (make_site(name).run("-c", code) for name in ("one", "one", "two"))
+    assert first == again != other
+    assert len(first) >= 50
