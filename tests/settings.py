@@ -15,6 +15,8 @@ INSTALLED_APPS = [
     *INSTALLED_APPS,
     *sorted(f"tests.{path.parent.name}" for path in Path(__file__).parent.glob("*app/__init__.py")),
 ]
+# The test apps have no migrations, so a table that they point to must be made along with theirs.
+MIGRATION_MODULES = {"auth": None, "contenttypes": None}
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 
 _tasks = "django_tasks" if django.VERSION < (6, 0) else "django.tasks"
