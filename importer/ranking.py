@@ -1,0 +1,107 @@
+"""What the policies rank a file's rows by: dates, sources and sort values."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import date, datetime, time
+from typing import Any
+
+from importer.reading import Broken, Kind, ReadOptions, Table, header_key, parser, settle
+from linking.errors import Refused
+from linking.survivorship import FILE, Policies
+
+Read = Callable[[str], Any]
+
+
+def fact_reader(
+    table: Table, policies: Policies, read_options: ReadOptions
+) -> Callable[[list[str]], dict[str, Any]]:
+    """A function from a row's cells to its facts, which are ``None`` for a column that the table lacks.
+
+    To ``newest``, an invalid or ambiguous date is no date, and its conflict stays open. A sort
+    has nothing to leave open, so a sort column that can be read in two ways is refused.
+    """
+    fixed: dict[str, Any] = {}
+    readers: list[tuple[str, int, Read]] = []
+    for column in policies.columns:
+        at = find_column(column, table.header)
+        if at is None:
+            fixed[column] = table.name if column == FILE else None
+        else:
+            readers.append((column, at, _reader(table, at, _uses(column, policies), read_options)))
+    return lambda cells: fixed | {column: _fact(cells[at], read) for column, at, read in readers}
+
+
+def check_columns(tables: Iterable[Table], policies: Policies) -> None:
+    """Refuse a column that the policies read and no table has."""
+    headers = [table.header for table in tables]
+    for column in policies.columns:
+        if column != FILE and all(find_column(column, header) is None for header in headers):
+            raise unknown_column(column, [*(name for header in headers for name in header), FILE])
+
+
+def find_column(name: str, header: Sequence[str]) -> int | None:
+    """Where ``name`` is as spelled, or failing that, in any spelling."""
+    key = "" if name == FILE else header_key(name)  # a column called "File" is not the file's name
+    places = [at for at, cell in enumerate(header) if cell.strip() == name.strip()]
+    places = places or [at for at, cell in enumerate(header) if key and header_key(cell) == key]
+    if len(places) > 1:
+        raise Refused(f"{name!r} could be column {places[0] + 1} or {places[1] + 1}. Rename one of them.")
+    return places[0] if places else None
+
+
+def unknown_column(name: str, valid: Iterable[str]) -> Refused:
+    names = dict.fromkeys(" ".join(one.split()) for one in valid if one.strip())
+    return Refused(f"There is no column {name!r}. Choose from: {', '.join(names)}.")
+
+
+def _uses(column: str, policies: Policies) -> set[str]:
+    sorts = {"sort" for sort in policies.sort if sort.column == column}
+    return sorts | {policy.name for policy in policies.all if policy.column == column}
+
+
+def _reader(table: Table, at: int, uses: set[str], options: ReadOptions) -> Read:
+    if "priority" in uses:
+        return str
+    order = None
+    try:
+        order = _convention(table, at, "datetime", options)
+    except Refused:
+        if "sort" in uses:
+            raise
+    if "newest" in uses:
+        return _date_reader(order)
+    return _first_of(parser("decimal", _convention(table, at, "decimal", options)), _date_reader(order), str)
+
+
+def _convention(table: Table, at: int, kind: Kind, options: ReadOptions) -> str | None:
+    return settle(table, {at: kind}, options).get(at)
+
+
+def _date_reader(order: str | None) -> Read:
+    parse = parser("datetime", order)
+
+    def read(cell: str) -> date:
+        moment: datetime = parse(cell)
+        is_a_day = moment.time() == time.min and ":" not in cell  # which is not that day's midnight
+        return moment.date() if is_a_day else moment
+
+    return read
+
+
+def _first_of(*readers: Read) -> Read:
+    def read(cell: str) -> Any:
+        for reader in readers:
+            with suppress(ValueError):
+                return reader(cell)
+        return None
+
+    return read
+
+
+def _fact(cell: str, read: Read) -> Any:
+    if isinstance(cell, Broken) or not cell.strip():
+        return None
+    try:
+        return read(cell.strip() if type(cell) is str else cell)
+    except ValueError:
+        return None
