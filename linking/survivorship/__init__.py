@@ -2,6 +2,7 @@
 
 from linking.survivorship.consolidation import A_PERSON, consolidate
 from linking.survivorship.policies import FILE, POLICIES, Policies, Policy, Sort
+from linking.survivorship.ranks import pick
 from linking.survivorship.versions import Compare, Conflict, Survivor, Version, is_empty
 
 __all__ = [
@@ -17,4 +18,5 @@ __all__ = [
     "Version",
     "consolidate",
     "is_empty",
+    "pick",
 ]

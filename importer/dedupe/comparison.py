@@ -1,0 +1,146 @@
+"""When two cells are the same, and which rows share a key."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from importer.dedupe.columns import Columns
+from importer.dedupe.settings import Settings
+from importer.reading import Broken
+from importer.reading.numbers import currency_of, read_number
+from linking import normalise
+from linking.errors import Refused
+
+Key = list[str | tuple[str]]
+
+
+@dataclass(frozen=True)
+class Lens:
+    """One column, seen through its rules."""
+
+    place: int
+    rules: tuple[str, ...]
+    empty: frozenset[str] = frozenset()
+    phone_region: str | None = None
+    decimal: str | None = None
+
+    @cached_property
+    def normaliser(self) -> normalise.Normaliser:
+        named = normalise.named(self.rules or ["none"], self.phone_region)
+        has_decimal_comma = self.decimal == "," and "numeric" in self.rules
+        return normalise.chain(_with_decimal_point, named) if has_decimal_comma else named
+
+    def is_blank(self, cell: str) -> bool:
+        """Whether the cell holds no value: it shows nothing, or a word that stands for nothing."""
+        word = normalise.text(cell)
+        return word is None or word in self.empty or (word == "null" and "nullish" in self.rules)
+
+    def value(self, cell: str) -> str:
+        """What the cell gives a folded row: no space at the ends, unless the rules count it."""
+        if self.is_blank(cell):
+            return ""
+        trimmed = cell.strip()
+        return trimmed if trimmed != cell and self.normaliser(trimmed) == self.normaliser(cell) else cell
+
+    def key_part(self, cell: str) -> str | None:
+        """``None`` for a blank, a spreadsheet's error, and whatever the rules give no key for."""
+        return None if isinstance(cell, Broken) or self.is_blank(cell) else self.normaliser(cell)
+
+    def whole(self, cell: str) -> str | tuple[str]:
+        """For comparing whole rows: blanks are equal, and a value with no key equals only itself."""
+        if self.empty and normalise.text(cell) in self.empty:
+            return ""
+        return self.normaliser(cell) or ("" if self.is_blank(cell) else (cell.strip(),))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A lens for each column, and the key: its parts, each with its lenses in fallback order."""
+
+    fields: tuple[Lens, ...]
+    parts: tuple[tuple[Lens, ...], ...]
+
+    @classmethod
+    def of(cls, columns: Columns, settings: Settings) -> "Comparison":
+        empty = frozenset(filter(None, map(normalise.text, _split(settings.empty))))
+        plain = Lens(0, _rules(settings.rules), empty, settings.phone_region, settings.decimal)
+        own = _own_rules(columns, settings.normalise)
+        fields = tuple(
+            replace(plain, place=at, rules=own.get(at, plain.rules)) for at in range(len(columns.names))
+        )
+        parts = [part for item in settings.key for part in _unless_a_column(item, ",", columns)]
+        return cls(fields, tuple(_key_part(part, columns, fields) for part in parts))
+
+    @property
+    def deciding(self) -> list[Lens]:
+        """The lenses that decide which rows belong together."""
+        return [lens for part in self.parts for lens in part] or list(self.fields)
+
+    def changed(self, change: Callable[[Lens], Lens]) -> "Comparison":
+        return Comparison(tuple(map(change, self.fields)), tuple(tuple(map(change, p)) for p in self.parts))
+
+    def key(self, cells: Sequence[str]) -> Key | None:
+        """The row's key; the whole row where no key was named. ``None`` if a part is missing."""
+        if not self.parts:
+            return [lens.whole(cell) for lens, cell in zip(self.fields, cells, strict=True)]
+        key: Key = []
+        for part in self.parts:
+            found = next(filter(None, (lens.key_part(cells[lens.place]) for lens in part)), None)
+            if found is None:
+                return None
+            key.append(found)
+        return key
+
+    def groups(self, rows: Iterable[Sequence[str]]) -> list[list[int]]:
+        """The indexes of the rows that share a key, by first row. Only digests are kept in memory."""
+        firsts: dict[bytes, int] = {}
+        groups: dict[int, list[int]] = {}
+        for index, key in enumerate(map(self.key, rows)):
+            if key is not None:
+                digest = hashlib.blake2b(repr(key).encode(), digest_size=15).digest()
+                if (first := firsts.setdefault(digest, index)) != index:
+                    groups.setdefault(first, [first]).append(index)
+        return sorted(groups.values())
+
+
+def _split(items: Iterable[str]) -> list[str]:
+    return [word.strip() for item in items for word in item.split(",")]
+
+
+def _rules(items: Iterable[str]) -> tuple[str, ...]:
+    names = _split(items)
+    normalise.named(names or ["none"])  # refuses an unknown name
+    return tuple(name for name in names if name not in ("none", "exact"))
+
+
+def _own_rules(columns: Columns, items: Iterable[str]) -> dict[int, tuple[str, ...]]:
+    """Rules that are given twice for a column chain."""
+    own: dict[int, tuple[str, ...]] = {}
+    for item in items:
+        name, equals, rules = item.rpartition("=")
+        if not equals:
+            raise Refused(f"--normalise takes COLUMN=RULE, such as website=domain, not {item!r}.")
+        at = columns.place(name)
+        own[at] = own.get(at, ()) + _rules([rules])
+    return own
+
+
+def _key_part(text: str, columns: Columns, fields: Sequence[Lens]) -> tuple[Lens, ...]:
+    """Read ``website|email:email_domain``."""
+    lenses = []
+    for choice in _unless_a_column(text, "|", columns):
+        name, *rules = _unless_a_column(choice, ":", columns)
+        lens = fields[columns.place(name)]
+        lenses.append(replace(lens, rules=_rules(rules)) if rules else lens)
+    return tuple(lenses)
+
+
+def _unless_a_column(text: str, separator: str, columns: Columns) -> list[str]:
+    return [text] if text.strip() in columns.names else text.split(separator)
+
+
+def _with_decimal_point(cell: str) -> str:
+    """``1.000,50`` as the ``numeric`` rule knows it. A workbook's own numbers have a point already."""
+    number = read_number(cell.strip(), ",") if type(cell) is str and not currency_of(cell) else None
+    return cell if number is None else f"{number:f}"

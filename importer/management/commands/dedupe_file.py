@@ -1,0 +1,57 @@
+from dataclasses import fields
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from importer.dedupe import Settings, dedupe_file
+from importer.dedupe.summary import summary
+from importer.management.arguments import add_reading_arguments
+from linking.management import base
+from linking.normalise import NAMES
+from linking.survivorship import POLICIES
+
+_LISTS = {
+    "--key": ("COLUMN,…", "The columns that make rows the same; A|B falls back on B. Default: whole rows."),
+    "--rules": ("RULE,…", f"How cells are compared (default: text): {', '.join(NAMES)}."),
+    "--normalise": ("COLUMN=RULE", "One column's own rules."),
+    "--on-duplicate": ("[FIELD=]POLICY", f"What survives (default: merge): {'; '.join(POLICIES)}."),
+    "--sort": ("COLUMN[:desc]", "The order for first and last."),
+    "--empty": ("WORD,…", "Words that count as blank, such as N/A."),
+}
+_SWITCHES = {
+    "--flag": "Keep every row, and add the columns duplicate_group and is_duplicate.",
+    "--explain": "Count by whole row, raw key and normalised key, then by each rule alone.",
+    "--raw": "Write CSV cells without the guard against spreadsheet formulas.",
+}
+_PATHS = {
+    "--output": ("PATH", "Write the result as .csv, .tsv, .xlsx or .json, unless a conflict is open."),
+    "--reports": ("DIR", "Write the conflicts, provenance, unmerged rows and settings."),
+    "--decisions": ("PATH", "A conflicts report, with take or separate in its column decision."),
+    "--repeat": ("PATH", "An earlier job's settings.json. Other options outrank it."),
+}
+
+
+class Command(base.Command):
+    help = "Find, explain and consolidate the duplicate rows of files. Needs no database."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument(
+            "files", nargs="+", metavar="FILE", help="CSV, XLSX or JSON; - is standard input."
+        )
+        for name, (metavar, text) in _LISTS.items():
+            parser.add_argument(name, action="append", metavar=metavar, help=text)
+        for name, text in _SWITCHES.items():
+            parser.add_argument(name, action="store_true", default=None, help=text)
+        for name, (metavar, text) in _PATHS.items():
+            parser.add_argument(name, metavar=metavar, help=text)
+        add_reading_arguments(parser)
+
+    def reply(self, **options: Any) -> base.Reply:
+        names = ["output", "reports", "decisions", "repeat", "explain", *(f.name for f in fields(Settings))]
+        result = dedupe_file(*options["files"], **{name: options[name] for name in names})
+        status = base.LEFT_FOR_A_PERSON if result.open_conflicts else base.DONE
+        if options["json"]:  # only one form is built, as each lists every group
+            return base.Reply(result.as_json(), "", status)
+        return base.Reply(None, summary(result), status)
