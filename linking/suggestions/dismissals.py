@@ -1,0 +1,94 @@
+"""Remembering that two records are not duplicates.
+
+A pair keeps the ids that it was made with. Readers follow them through merges, so an unmerge has
+nothing to restore.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db.models import Model, QuerySet
+from django.utils import timezone
+
+from linking import db, index, lock
+from linking.aliases import survivors
+from linking.entities import Entity, entity_for
+from linking.errors import Refused
+from linking.models import Pair
+from linking.values import concrete
+
+
+def not_duplicates(model: type[Model], a: Any, b: Any, *, by: str = "") -> None:
+    """Keep two records, or their ids, off the duplicates list. Saying it again changes nothing."""
+    entity = entity_for(model)
+
+    def dismiss() -> None:
+        index.sync(entity)  # or a queued deletion of a reused id would take this pair with it
+        left, right = sorted(map(str, _two_records(entity, a, b)))
+        pair, _ = db.rows_of(Pair).get_or_create(entity=entity.label, left=left, right=right)
+        if pair.dismissed_at is None:
+            pair.dismissed_at, pair.dismissed_by = timezone.now(), by
+            pair.save()
+
+    lock.write(f"dismissing a pair of {entity.label}", dismiss)
+
+
+def withdraw_dismissal(model: type[Model], a: Any, b: Any) -> None:
+    """Take back ``not_duplicates``, also where it was said of records since merged into these."""
+    entity = entity_for(model)
+
+    def withdraw() -> None:
+        first, second = _two_records(entity, a, b)
+        ids = [pair.pk for now, pair in followed(entity, _dismissals(entity)) if set(now) == {first, second}]
+        if not ids:
+            raise Refused(f"{first} and {second} are not marked as not duplicates.")
+        pairs = db.rows_of(Pair).filter(pk__in=ids)
+        pairs.filter(key="").delete()
+        pairs.update(dismissed_at=None, dismissed_by="")
+
+    lock.write(f"restoring a pair of {entity.label}", withdraw)
+
+
+def dismissed(entity: Entity) -> set[frozenset[Any]]:
+    """The primary keys of the pairs that must stay off the list."""
+    return {frozenset(now) for now, _ in followed(entity, _dismissals(entity))}
+
+
+def followed(entity: Entity, pairs: QuerySet[Pair]) -> Iterator[tuple[tuple[Any, Any], Pair]]:
+    """Each pair with the two records that it means now, unless one is deleted or both are one."""
+    now = survivors(entity, {side for pair in pairs for side in (pair.left, pair.right)})
+    for pair in pairs:
+        if pair.left in now and pair.right in now and now[pair.left] != now[pair.right]:
+            yield (now[pair.left], now[pair.right]), pair
+
+
+def _dismissals(entity: Entity) -> QuerySet[Pair]:
+    return db.rows_of(Pair).filter(entity=entity.label, dismissed_at__isnull=False)
+
+
+def _two_records(entity: Entity, a: Any, b: Any) -> tuple[Any, Any]:
+    first, second = _read(entity, a), _read(entity, b)
+    if first["pk"] == second["pk"]:
+        raise Refused(f"Give two different records, not {first['pk']} twice.")
+    if entity.scope_of(first) != entity.scope_of(second):
+        raise Refused(f"{first['pk']} and {second['pk']} are in different scopes, so they are never a pair.")
+    return first["pk"], second["pk"]
+
+
+def _read(entity: Entity, record: Any) -> dict[str, Any]:
+    """A record's primary key and scope."""
+    name = entity.model._meta.verbose_name
+    if isinstance(record, Model) and not issubclass(concrete(type(record)), entity.model):
+        raise Refused(f"'{record}' is no {name}.")
+    given = record.pk if isinstance(record, Model) else record
+    try:
+        pk = entity.to_pk(str(given))
+    except (ValueError, ValidationError) as error:
+        raise Refused(f"'{given}' is no id of a {name}.") from error
+    row: dict[str, Any] | None = (
+        db.rows_of(entity.model).filter(pk=pk).values("pk", *entity.key_fields).first()
+    )
+    if row is None:
+        raise Refused(f"There is no {name} {pk}. It may have been merged or deleted.")
+    return row

@@ -1,0 +1,13 @@
+from uuid import uuid4
+
+from django.db import models
+
+
+class Shop(models.Model):
+    """Scoped, soft-deleted, with a UUID for an id and a key that is no look-alike field."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    tenant = models.IntegerField(default=1)
+    licence = models.CharField(max_length=20, blank=True)
+    name = models.CharField(max_length=100)
+    closed = models.BooleanField(default=False)
