@@ -18,12 +18,13 @@ DEFAULTS: dict[str, Any] = {
         "cp932",
         "gb18030",
     ),
-    "MAX_FILE_SIZE": 2_000_000_000,  # bytes
-    "MAX_UNPACKED_SIZE": 2_000_000_000,  # bytes
+    "MAX_FILE_SIZE": 1_000_000_000,  # bytes
+    "MAX_UNPACKED_SIZE": 1_000_000_000,  # bytes
     "MAX_WORKBOOK_TEXT": 200_000_000,  # bytes of shared strings, which stay in memory
     "MAX_COLUMNS": 2_000,
     "MAX_CELL_LENGTH": 1_000_000,  # characters
     "MAX_ROW_LENGTH": 5_000_000,  # characters
+    "MAX_BLANK_ROWS": 1_100_000,  # one after another; a whole sheet has fewer
     "MAX_JSON_DEPTH": 50,
 }
 

@@ -169,15 +169,18 @@ def _sheet_cell(sheet: Any, number: int, text: str) -> Any:
 
 def _is_kept_by_a_sheet(cell: Typed) -> bool:
     """Whether the native value reads back as the same text: 12.5 does, and 00501 does not."""
-    if isinstance(cell.value, bool):
-        return True
-    if type(cell.value) is date:
-        return cell.value.year > 1900
-    return type(cell.value) in (int, Decimal) and cell == _as_shown(cell.value)
+    value = cell.value
+    if isinstance(value, bool):
+        return cell == str(value).upper()
+    if isinstance(value, date):
+        return cell == str(value) and len(cell) == len("2026-01-31") and value.year > 1900
+    return isinstance(value, int | Decimal) and cell == _as_shown(value)
 
 
 def _as_shown(number: int | Decimal) -> str | None:
-    return number_cell(float(number), "General") if abs(number) < 10**15 else None
+    return (
+        number_cell(float(number), "General") if not number or -15 < Decimal(number).adjusted() < 15 else None
+    )
 
 
 _WRITERS: dict[str, Callable[[IO[bytes], Sequence[str], Rows, bool], None]] = {

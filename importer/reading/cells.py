@@ -22,6 +22,10 @@ class Typed(str):
     def __reduce__(self) -> tuple[Any, ...]:
         return Typed, (str(self), self.value)
 
+    def strip(self, chars: str | None = None, /) -> "Typed":
+        """Trimming keeps the value."""
+        return Typed(super().strip(chars), self.value)
+
 
 class Broken(str):
     """A cell that holds no usable value, for ``cause``. It rejects its row if its column is used."""
@@ -35,6 +39,10 @@ class Broken(str):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Broken, (str(self), self.cause)
+
+    def strip(self, chars: str | None = None, /) -> "Broken":
+        """Trimming keeps the cause."""
+        return Broken(super().strip(chars), self.cause)
 
 
 def to_cell(value: Any) -> str:

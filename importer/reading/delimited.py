@@ -1,17 +1,15 @@
-"""CSV and its kin: the separator, and the records."""
+"""CSV and its kin: which separator yields the header."""
 
-import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
-from importer.conf import setting
 from importer.reading import limits
 from importer.reading.cells import Broken
-from importer.reading.encoding import encoding_name, open_text, undecodable
+from importer.reading.dialect import Dialect
+from importer.reading.encoding import encoding_name, open_text
 from importer.reading.grid import Grid
-from importer.reading.guard import unguard
 from importer.reading.layout import Layout, find_layout, is_prose, no_header
 from importer.reading.options import SEPARATOR_NAMES, ReadOptions
 from importer.reading.source import Content
@@ -20,54 +18,6 @@ from linking.errors import Refused
 
 SEPARATORS = ",;\t|"
 _SEP_LINE = re.compile(r'sep=([^"\r\n\0])[,;\t]*[\r\n]*|"sep=([^"\r\n\0])"[\r\n]+', re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """One way to read a text file as records."""
-
-    content: Content
-    encoding: str
-    separator: str
-    sep_line: bool  # a spreadsheet hides it, so it has no row number
-    spaced: bool = False  # a, "b"
-
-    def records(self, after: int | None = None) -> Iterator[Record]:
-        """The records after that row. With ``None`` all of them, and one that is faulty as a broken cell."""
-        longest_cell, longest_row = setting("MAX_CELL_LENGTH"), setting("MAX_ROW_LENGTH")
-        most_cells, skipped = setting("MAX_COLUMNS"), after or 0
-        number = length = 0
-
-        def lines() -> Iterator[str]:
-            nonlocal length
-            with open_text(self.content, self.encoding) as text:
-                if self.sep_line:
-                    text.readline()
-                for line in iter(partial(text.readline, longest_row + 1), ""):
-                    length += len(line)
-                    if length > longest_row:
-                        raise limits.long_row(number + 1)
-                    yield line
-
-        csv.field_size_limit(max(csv.field_size_limit(), longest_cell))
-        reader = csv.reader(lines(), delimiter=self.separator, skipinitialspace=self.spaced, strict=True)
-        while True:
-            try:
-                for cells in reader:
-                    number, length, joined = number + 1, 0, "".join(cells)
-                    if len(joined) > longest_cell or len(cells) > most_cells:
-                        limits.check_row(number, cells)
-                    if joined.strip() and number > skipped:
-                        yield number, [unguard(cell) for cell in cells] if "'" in joined else cells
-                return
-            except csv.Error as error:
-                number, length = number + 1, 0
-                if after is None:
-                    yield number, [Broken("(a line with a stray quote)", str(_fault(error, number)))]
-                elif number > after:
-                    raise _fault(error, number) from error
-            except UnicodeError as error:
-                raise undecodable(error, self.encoding) from error
 
 
 def read_delimited(
@@ -143,14 +93,3 @@ def _one_column(records: Iterator[Record]) -> Iterator[Record]:
     """With one column, the comma of ``Acme, Inc.`` needs no quotes."""
     for number, cells in records:
         yield number, [",".join(cells)] if len(cells) > 1 and is_prose(cells) else cells
-
-
-def _fault(error: csv.Error, number: int) -> Refused:
-    if "field limit" in str(error):
-        return limits.long_cell(number, " Is a quote in that row never closed?")
-    if "end of data" in str(error):
-        return Refused(f"Row {number} opens a quote that is never closed.")
-    return Refused(
-        f"Row {number} has a quote that is never closed, or text after a closing quote. "
-        'A quote inside a quoted cell is written twice ("").'
-    )

@@ -8,13 +8,13 @@ from importer.reading.table import Record, filled
 
 LONGEST = 20
 
-_TOTAL = r"(?:grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal"
+_TOTAL = r"(?:grand[ ]|sub-?)?totals?|sum|summe|gesamt|totale|totaal"
 _LABEL = re.compile(rf"(?:{_TOTAL}):?(?: \(.*\))?", re.IGNORECASE)
-_AMOUNT = re.compile(r"[-($€£ ]*\d[\d.,' \xa0]*[)%$€£ ]*")
+_AMOUNT = re.compile(r"[-($€£ ]*\d[\d.,' \xa0]*+[)%$€£ ]*")
 _NOTICE = re.compile(
-    rf"""(?:{_TOTAL.replace(" ", "[ ]")})(?:\ (?:rows|records|count))?\ ?(?:[:(]|\d+$|\d+\ (?:rows|records))
+    rf"""(?:{_TOTAL})(?:\ (?:rows|records|count))?\ ?(?:[:(]|\d+$|\d+\ (?:rows|records))
     | grand\ totals?$ | \(?\d[\d,.]*\ (?:rows?|records?)\b | (?:rows|records|count|source|notes?):
-    | © | copyright\ (?:©|\(c\)|\d{{4}}) | confidential(?:$|\ information|\ ?[-–:])
+    | © | copyright\ (?:©|\(c\)|\d{{4}}) | confidential(?:\ information|\ ?[-–:])
     | (?:report\ )?(?:generated|exported|printed|downloaded)(?::|\ (?:by|on|at|from|\d+)\b)
     | page\ \d+\ of\ \d+ | [-*=\ ]*end\ of\ (?:report|file|data|export|list)\b""",
     re.IGNORECASE | re.VERBOSE,
@@ -26,7 +26,7 @@ def footer_start(last: Sequence[Record], before: int, width: int) -> int:
     start = len(last)
     for at in reversed(range(len(last))):
         number, cells = last[at]
-        if _is_total(cells) or _is_notice(cells):
+        if _is_total(cells) or _is_notice(cells) or (len(cells) < width and _is_rule(cells)):
             start = at if start == at + 1 else start
         elif len(filled(cells)) > 1 and not (is_prose(cells) and len(cells) < width):
             break
@@ -38,11 +38,14 @@ def footer_start(last: Sequence[Record], before: int, width: int) -> int:
 
 def _is_footer(lines: Sequence[list[str]], block: Sequence[Record], width: int) -> bool:
     """Short lines after a blank one are a footer if they lack the table's separators, or hold a notice."""
-    if any(is_value(filled(cells)[0]) and "@" in filled(cells)[0] for cells in lines):
+    texts = [filled(cells)[0].strip() for cells in lines]
+    if any(is_value(text) and "@" in text for text in texts):
         return False
+    if [text.casefold() for text in texts] == ["confidential"]:
+        return True
     if any(_is_notice(cells) for _, cells in block) and not _is_notice_set_apart(len(lines), block):
         return True
-    return all(len(cells) < width for cells in lines) and any(" " in cells[0].strip() for cells in lines)
+    return all(len(cells) < width for cells in lines) and any(" " in text for text in texts)
 
 
 def _is_notice_set_apart(start: int, block: Sequence[Record]) -> bool:
@@ -54,6 +57,11 @@ def _is_notice(cells: Sequence[str]) -> bool:
     words = filled(cells)
     is_label = len(words) == 2 and words[0].rstrip().endswith(":")
     return (is_prose(words) or is_label) and bool(_NOTICE.match(words[0].strip()))
+
+
+def _is_rule(cells: Sequence[str]) -> bool:
+    """A line of dashes or the like, or the end-of-file mark of DOS."""
+    return not "".join(cells).strip("-=*_`~\x1a ")
 
 
 def _is_total(cells: Sequence[str]) -> bool:

@@ -32,17 +32,18 @@ class Grid:
 
     def _fitted(self) -> Iterator[Row]:
         width, room, number = self.width, self.room, self.layout.number
-        repeat = self.layout.header if width > 1 else None  # files joined end to end repeat their header
+        header = self.layout.header  # files joined end to end repeat it, perhaps with a byte order mark
+        repeats = (header, ["\ufeff" + header[0], *header[1:]]) if width > 1 else ()
         records = self.records()
         last = deque(islice(records, footer.LONGEST))  # held back, as they may be the footer
         for record in records:
             last.append(record)
             number, cells = last.popleft()
-            if cells != repeat:
+            if cells not in repeats:
                 yield (number, cells, None) if len(cells) == width else fit(number, cells, width, room)
         tail = list(last)
         start = footer.footer_start(tail, number, width)
-        yield from (fit(number, cells, width, room) for number, cells in tail[:start] if cells != repeat)
+        yield from (fit(number, cells, width, room) for number, cells in tail[:start] if cells not in repeats)
         self.footer[:] = [line_of(cells) for _, cells in tail[start:]]
 
     def _empty_columns(self) -> set[int]:

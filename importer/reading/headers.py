@@ -77,7 +77,7 @@ def _meanings(targets: Targets) -> dict[str, tuple[str, int]]:
 def _chosen(header: Sequence[str], targets: Targets, explicit: Mapping[str, str]) -> dict[int, str]:
     labels = [_label(header, at) for at in range(len(header))]
     numbered = [f"column {at}" for at in range(1, len(header) + 1)]
-    chosen = {}
+    chosen: dict[int, str] = {}
     for column, field in explicit.items():
         places = _places(column, labels) or _places(column, numbered)
         if not places:

@@ -68,11 +68,21 @@ def _known(cells: Sequence[str], knows: Knows | None) -> int:
 
 def _header_position(sample: Sequence[Record], known: Sequence[int]) -> int:
     by_shape = next((at for at in range(len(known) - 1, 0, -1) if _follows_titles(sample, at)), 0)
-    if not known[by_shape]:
-        return known.index(max(known)) if any(known) else by_shape
-    # "Company:, Acme" above the header has a known cell too, but the header has more, and no values.
-    rivals = [at for at, count in enumerate(known) if count > known[by_shape]]
-    return next((at for at in rivals if not any(map(is_value, sample[at][1]))), by_shape)
+    better = [
+        at for at, count in enumerate(known) if count > known[by_shape] and _may_head(sample, at, count)
+    ]
+    return max(better, key=known.__getitem__, default=by_shape)
+
+
+def _may_head(sample: Sequence[Record], at: int, known: int) -> bool:
+    """A row of data can hold a known name too, such as "Company" in a column of types."""
+    number, cells = sample[at]
+    if at == 0 or (number > sample[at - 1][0] + 1 and not any(map(is_value, cells))):
+        return True
+    widest_above = max(len(filled(above)) for _, above in sample[:at])
+    if widest_above == len(filled(cells)):  # a row of groups may stand above the names
+        return (known > 1 and at == 1 and not any(map(is_value, cells))) or widest_above == 1
+    return widest_above < len(filled(cells)) and (known > 1 or not any(map(is_value, cells)))
 
 
 def _follows_titles(sample: Sequence[Record], at: int) -> bool:
@@ -93,7 +103,7 @@ def _is_title(sample: Sequence[Record], above: int, at: int) -> bool:
     (number, cells), (header_number, header) = sample[above], sample[at]
     words, set_apart = filled(cells), header_number - number > at - above
     if words[0].rstrip().endswith(":") and len(words) <= 2:
-        return not all(cell.rstrip().endswith(":") for cell in words[1:]) or len(words) == 1
+        return set_apart or extent(cells) < extent(header)
     if len(words) == 1:
         return set_apart or extent(cells) < extent(header)
     if extent(cells) >= extent(header):

@@ -12,9 +12,6 @@ class OverLimit(Refused):
     def __init__(self, what: str, limit: str, unit: str, hint: str = "") -> None:
         super().__init__(f"{what} the limit of {setting(limit):,} {unit} (IMPORTER_{limit}).{hint}")
 
-    def __reduce__(self) -> tuple[type[Refused], tuple[str]]:
-        return Refused, (str(self),)
-
 
 def check_size(size: int) -> None:
     if size > setting("MAX_FILE_SIZE"):
@@ -43,3 +40,7 @@ def long_cell(number: int, hint: str = "") -> OverLimit:
 
 def long_row(number: int) -> OverLimit:
     return OverLimit(f"Row {number} is longer than", "MAX_ROW_LENGTH", "characters")
+
+
+def many_blank_rows(after: int) -> OverLimit:
+    return OverLimit(f"The blank rows after row {after} go past", "MAX_BLANK_ROWS", "in a row")

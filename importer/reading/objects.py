@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from decimal import Decimal
 from functools import partial
+from itertools import islice
 from typing import IO, Any
 
 from importer.conf import setting
@@ -51,11 +52,13 @@ def read_json(content: Content, encoding: str, name: str, knows: Knows | None, s
         for number, cells, problem in spool:
             yield number, cells + [""] * (len(columns) - len(cells)), problem
 
-    header = [_cell(key) for key in columns]
+    header = [str(_cell(key)) for key in columns]
     return Table(name, header, rows, spool.progress, {"format": form, "encoding": encoding_name(encoding)})
 
 
-def _items(reopen: "partial[Any]", knows: Knows | None, stack: ExitStack) -> tuple[str, Iterator[Item]]:
+def _items(
+    reopen: Callable[[], IO[str]], knows: Knows | None, stack: ExitStack
+) -> tuple[str, Iterator[Item]]:
     stream = _Stream(stack.enter_context(reopen()))
     if not stream.peek():
         raise Refused("The file is empty.")
@@ -66,7 +69,7 @@ def _items(reopen: "partial[Any]", knows: Knows | None, stack: ExitStack) -> tup
     except limits.OverLimit:
         raise
     except Refused:
-        if not any(isinstance(value, dict) for _, value in _lines(stack.enter_context(reopen()))):
+        if not any(isinstance(value, dict) for _, value in islice(_lines(stack.enter_context(reopen())), 3)):
             raise
     else:
         if not stream.peek():
@@ -148,12 +151,17 @@ def _array(stream: _Stream) -> Iterator[Item]:
 
 
 def _lines(file: IO[str]) -> Iterator[Item]:
-    longest = setting("MAX_ROW_LENGTH")
+    longest, most_blank, last = setting("MAX_ROW_LENGTH"), setting("MAX_BLANK_ROWS"), 0
     for number, line in enumerate(iter(partial(file.readline, longest + 1), ""), 1):
         if len(line) > longest:
             raise limits.long_row(number)
+        if line.isspace():
+            if number - last > most_blank:
+                raise limits.many_blank_rows(last)
+            continue
+        last = number
         try:
-            yield number, _DECODER.decode(line) if line.strip() else None
+            yield number, _DECODER.decode(line)
         except RecursionError:
             raise _too_deep(number) from None
         except (ValueError, ArithmeticError):
@@ -178,6 +186,8 @@ def _row(number: int, value: Any, columns: dict[str, int]) -> Row | None:
 
 
 def _cell(value: Any) -> str:
+    if isinstance(value, Decimal) and value.adjusted() >= 15 and "E" in str(value):
+        return Broken(str(value), "the number was written as a float, and its last digits are lost")
     cell = to_cell(value)
     if not cell.isascii() and _SURROGATE.search(cell):
         return Broken(cell.encode(errors="backslashreplace").decode(), "the text has half a character")

@@ -27,7 +27,8 @@ def read_workbook(
     sheet = _choose(layouts)
     layout = _widened(layouts[sheet])
     width = len(layout.header)
-    spool = Spool((record for record in book.records(sheet) if record[0] > layout.number), stack)
+    records = (record for record in book.records(sheet) if record[0] > layout.number)
+    spool = Spool(_filled_down(records, book.merged_down(sheet)), stack)
     grid = Grid(layout, lambda: ((n, cells + [""] * (width - len(cells))) for n, cells in spool))
     others = ", ".join(other for other in layouts if other != sheet)
     how = {"format": "XLSX", "sheet": f"{sheet} (not read: {others})" if others else sheet}
@@ -40,6 +41,18 @@ def _even(book: Book, sheet: str) -> Iterator[Record]:
     for number, cells in book.records(sheet):
         width = max(width, len(cells))
         yield number, cells + [""] * (width - len(cells))
+
+
+def _filled_down(records: Iterator[Record], merged: dict[int, dict[int, int]]) -> Iterator[Record]:
+    """A cell merged over several rows shows its value beside each of them."""
+    carried: dict[int, tuple[int, str]] = {}
+    for number, cells in records:
+        carried = {at: (last, cell) for at, (last, cell) in carried.items() if last >= number}
+        for at, (_, cell) in carried.items():
+            cells += [""] * (at + 1 - len(cells))
+            cells[at] = cell
+        carried |= {at: (last, cells[at]) for at, last in merged.get(number, {}).items() if at < len(cells)}
+        yield number, cells
 
 
 def _widened(layout: Layout) -> Layout:

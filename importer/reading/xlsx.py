@@ -11,10 +11,12 @@ from contextlib import contextmanager
 from datetime import datetime, time, timedelta
 from typing import IO, Any
 from xml.etree.ElementTree import Element, XMLPullParser
+from zipfile import ZipFile
 
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles.numbers import BUILTIN_FORMATS, BUILTIN_FORMATS_MAX_SIZE, is_datetime
 from openpyxl.styles.stylesheet import apply_stylesheet
+from openpyxl.utils.cell import column_index_from_string
 from openpyxl.utils.datetime import from_excel
 from openpyxl.worksheet._reader import WorkSheetParser
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
@@ -29,7 +31,26 @@ from linking.errors import Refused
 
 _NS = f"{{{SHEET_MAIN_NS}}}"
 _ESCAPE = re.compile(r"_x(00[0-9A-Fa-f]{2}|FFF[EF])_")
-_LARGEST_INDEX = 32 << 20  # of the list of sheets or styles, which is parsed whole
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})""")
+_LARGEST_INDEX = 16 << 20
+
+
+class _Archive(ZipFile):
+    """openpyxl reads the lists of sheets and styles whole, so each must be of a sane size."""
+
+    def read(self, name: Any, pwd: bytes | None = None) -> bytes:
+        with self.open(name) as file:
+            part = file.read(_LARGEST_INDEX + 1)
+        if len(part) > _LARGEST_INDEX:
+            raise Refused(f"The workbook's {name} is too large to read. Save the sheet as CSV.")
+        return _without_entities(part)
+
+
+def _without_entities(xml: bytes) -> bytes:
+    """No spreadsheet declares entities, which can unfold far past any size that was checked."""
+    if b"<!ENTITY" in xml:
+        raise ValueError("entities")
+    return xml
 
 
 class Book:
@@ -38,8 +59,8 @@ class Book:
     def __init__(self, file: IO[bytes]) -> None:
         with _damage():
             reader: Any = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
-            self.archive = reader.archive
-            self._check_sizes()
+            self.archive = reader.archive = _Archive(file)
+            limits.check_unpacked_size(sum(part.file_size for part in self.archive.infolist()))
             with warnings.catch_warnings(action="ignore"):  # about styles and features that hold no data
                 reader.read_manifest()
                 reader.read_workbook()
@@ -61,6 +82,20 @@ class Book:
                 cells = self._cells(number, row, parser)
                 if not is_blank(cells):
                     yield number, cells
+
+    def merged_down(self, sheet: str) -> dict[int, dict[int, int]]:
+        """For cells merged over several rows: the last row, by first row and column position."""
+        found: dict[int, dict[int, int]] = {}
+        with _damage(), self.archive.open(self.sheets[sheet]) as file:
+            text = b""
+            while block := file.read(1 << 20):  # they are listed after the rows, which need no parsing here
+                text = text[-100:] + block
+                for column, first, last in _MERGED.findall(text) if b"mergeCell" in text else ():
+                    if int(last) > int(first):
+                        found.setdefault(int(first), {})[column_index_from_string(column.decode()) - 1] = int(
+                            last
+                        )
+        return found
 
     def _cells(self, number: int, row: Element, parser: Any) -> list[str]:
         cells: list[str] = []
@@ -87,7 +122,7 @@ class Book:
             return value if element.get("t") == "s" else _unescape(value)
         number_format = self.formats[style] if style < len(self.formats) else "General"
         if kind != "n":
-            return _moment(value, number_format) if kind == "d" else to_cell(value)
+            return Typed(str(value).upper(), value) if kind == "b" else _moment(value, number_format)
         if style in self.book._date_formats:
             return self._date(value, style, number_format)
         return number_cell(value, number_format)
@@ -122,7 +157,7 @@ class Book:
                 unused += len(block)
                 if unused > setting("MAX_ROW_LENGTH") + 2 * BLOCK:
                     raise limits.OverLimit("A row is longer than", "MAX_ROW_LENGTH", "characters")
-                parser.feed(block)
+                parser.feed(_without_entities(block))
                 for event, element in parser.read_events():
                     if element.tag == inner and event == "end":
                         yield element
@@ -133,16 +168,6 @@ class Book:
                             return
                         parent = element
         raise ValueError(f"{path} is cut short")
-
-    def _check_sizes(self) -> None:
-        parts = self.archive.infolist()
-        limits.check_unpacked_size(sum(part.file_size for part in parts))
-        for part in parts:
-            is_index = part.filename.endswith(
-                ("styles.xml", "workbook.xml", "Types].xml", "workbook.xml.rels")
-            )
-            if is_index and part.file_size > _LARGEST_INDEX:
-                raise Refused(f"The workbook's {part.filename} is too large to read. Save the sheet as CSV.")
 
 
 @contextmanager

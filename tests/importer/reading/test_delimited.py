@@ -1,0 +1,97 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from linking.errors import Refused
+from tests.importer.reading.files import KNOWS, objects, read
+
+CLEAN = [["name", "city"], ["Ann", "Oslo"], ["Bo", "Rome"]]
+SPECTRUM = Path(__file__).parents[4] / "shared" / "data" / "csv-spectrum"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name|city\rAnn|Oslo\rBo|Rome",
+        "name\tcity\r\nAnn\tOslo\nBo\tRome\r",
+        "name;city\nAnn;Oslo;\nBo;Rome;\n",
+        "sep=^\nname^city\nAnn^Oslo\nBo^Rome\n",
+        '\ufeff"sep=;"\r\nname;city\nAnn;Oslo\nBo;Rome\n',
+        '"name", "city"\n"Ann", "Oslo"\nBo, Rome\n',
+        "Staff, as of today\nname;city\nAnn;Oslo\nBo;Rome\n",
+        "name,city\nAnn,Oslo\n\ufeffname,city\nBo,Rome\n\x1a",
+        "```csv\nname,city\nAnn,Oslo\nBo,Rome\n```\n",
+        'name,city\n="Ann",Oslo\nBo,Rome\n\nThank you for your custom\n',
+        "".join(",".join(row) + "," * 16_382 + "\n" for row in CLEAN),
+    ],
+    ids=lambda content: repr(content[:30]),
+)
+@pytest.mark.parametrize("knows", [None, KNOWS])
+def test_dialects(content, knows):
+    assert read(content, knows).grid == CLEAN
+
+
+def test_a_sep_line_has_no_row_number():
+    assert read("sep=;\nname;city\nAnn;Oslo\n").numbers == [2]
+
+
+def test_a_cell_with_line_breaks_is_in_one_row():
+    assert read('name,city\n"a\nb\nc",x\nd,y\n').numbers == [2, 3]
+
+
+def test_commas_in_a_semicolon_file():
+    assert read("name, full;price, net\nAnn;1,5\nBo, Jr, III;2\n").grid[1] == ["Ann", "1,5"]
+
+
+@pytest.mark.parametrize("delimiter", ["tab", "\\t", "\t"])
+def test_the_separator_can_be_given(delimiter):
+    assert read("a,b\tc\n1,2\t3\n", delimiter=delimiter).grid == [["a,b", "c"], ["1,2", "3"]]
+
+
+def test_one_column_gets_no_invented_separator():
+    found = read("name\nAcme, Inc.\nBeta, Ltd\n")
+    assert found.grid == [["name"], ["Acme, Inc."], ["Beta, Ltd"]]
+    assert found.table.how["separator"] == "none (one column)"
+    assert list(read("email\na@x.example,Oslo\n").problems) == [2]
+
+
+@pytest.mark.parametrize("others", ["", "Bo,Rome,1\n"])
+def test_a_shift_into_a_blank_last_cell_is_seen(others):
+    assert list(read("name,city,phone\nAcme, Inc,Oslo,\n" + others).problems) == [2]
+
+
+@pytest.mark.parametrize(
+    ("content", "row"),
+    [
+        ('name,city\na,b\nc,"Oslo\nd,Rome\n', 3),
+        ('name;city\nc;"Oslo\nd;"Rome"\n', 2),
+        ('name,"city\na,b\n', 1),
+        ('"name"x,city\na,b\nc,d\n', 1),
+        ('name\n"Ann\nBo\n', 2),
+        ("name,city\n" + "a,b\n" * 500 + 'c,"Oslo\n' + "d,Rome\n" * 200_000, 502),
+    ],
+    ids=range(6),
+)
+@pytest.mark.parametrize("knows", [None, KNOWS])
+def test_an_unclosed_quote_names_its_row(content, row, knows):
+    with pytest.raises(Refused, match=rf"Row {row} .*quote"):
+        read(content, knows)
+
+
+def test_a_title_may_have_stray_quotes():
+    assert read('"Acme" staff\nname,city\nAnn,Oslo\nBo,Rome\n', KNOWS).grid == CLEAN
+
+
+def test_the_guard_comes_off_and_other_apostrophes_stay():
+    assert read("a,b,c,d\n'=1+1,'+47 22,'t Hooft,5\" nail\n").grid[1] == [
+        "=1+1",
+        "+47 22",
+        "'t Hooft",
+        '5" nail',
+    ]
+
+
+@pytest.mark.parametrize("path", sorted(SPECTRUM.glob("*.csv")), ids=lambda path: path.stem)
+def test_csv_spectrum(path):
+    assert objects(read(path).grid) == json.loads(path.with_suffix(".json").read_bytes())

@@ -1,0 +1,68 @@
+import json
+from decimal import Decimal
+
+import pytest
+
+from importer.reading import Broken
+from linking.errors import Refused
+from tests.importer.reading.files import KNOWS, read
+
+
+@pytest.fixture(params=["array", "lines"])
+def save(request):
+    return lambda *items: f"[{','.join(items)}]" if request.param == "array" else "\n".join(items)
+
+
+def test_the_header_is_every_key(save):
+    found = read(save('{"a": "1"}', "{}", '{"b": "2", "a": null}'))
+    assert (found.grid, found.numbers) == ([["a", "b"], ["1", ""], ["", "2"]], [1, 3])
+
+
+def test_values_keep_their_type_and_digits(save):
+    cells = read(save('{"a": 1234567890123456789012, "b": 1.10, "c": false, "d": ["é", {"e": 0.1}]}')).grid[1]
+    assert cells == ["1234567890123456789012", "1.10", "false", '["é", {"e": 0.1}]']
+    assert [cell.value for cell in cells[1:]] == [Decimal("1.1"), False, ["é", {"e": Decimal("0.1")}]]
+
+
+@pytest.mark.parametrize("value", ["NaN", "-Infinity", "1e999999", "1.234567890123457e18", r'"\ud800"'])
+def test_unusable_values_are_broken(save, value):
+    assert isinstance(read(save(f'{{"a": {value}}}')).grid[1][0], Broken)
+
+
+def test_a_bad_item_is_its_own_problem(save):
+    found = read(save('{"a": 1}', "7", '{"b": 0, "a": 1, "a": 2}'))
+    assert found.problems == {2: "not a JSON object", 3: 'the key "a" is there twice'}
+
+
+def test_a_bad_line_is_its_own_problem():
+    assert list(read('{"a": \n{"a": 1}\n\n{oops\n').problems) == [1, 4]
+
+
+def test_an_array_inside_an_object():
+    assert read('{"count": 1,\n"data": [{"name": "Ann"}]}', KNOWS).grid == [["name"], ["Ann"]]
+    assert read('{"name": "Ann", "pets": [{"a": 1}]}', KNOWS).table.header == ["name", "pets"]
+
+
+def test_values_may_lie_across_the_blocks_that_are_read():
+    items = [{"a": "é\\" * (n % 50), "b": n * 1001, "c": True} for n in range(5000)] + [{"a": "x" * 300_000}]
+    assert [cells[0] for cells in read(json.dumps(items)).grid[1:]] == [item["a"] for item in items]
+
+
+def test_an_empty_array_has_no_rows():
+    assert read("[\n]\n").grid == [[]]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('[{"a": 1}, {"a": }]', "Row 2 is not valid JSON"),
+        ('[{"a": 1}', "cut short"),
+        ('[{"a": 1}] [{"a": 2}]', "more text"),
+        ("[[1, 2]]", "not a JSON object"),
+        ('[{"a": ' + "1" * 5000 + "}]", "out of range"),
+    ],
+    ids=range(5),
+)
+def test_a_faulty_array_is_refused(content, cause):
+    with pytest.raises(Refused, match=cause):
+        read(content)

@@ -1,0 +1,157 @@
+import gzip
+import io
+import os
+import sys
+import threading
+
+import pytest
+from django.core.files.base import ContentFile
+from django.core.files.storage import FileSystemStorage
+
+from importer.reading import ReadOptions, Table, open_table
+from linking.errors import Refused
+from tests.importer.reading.files import FORMATS, read, text
+
+ROWS = [["name", "city"], ["Zoë Müller", "007"], [" Société, Générale ", 'a "b"\nc']]
+each_format = pytest.mark.parametrize("form", FORMATS)
+
+
+def content(form, rows=ROWS):
+    made = FORMATS[form](rows)
+    return made.encode() if isinstance(made, str) else made
+
+
+@each_format
+def test_content_decides_the_format(form, tmp_path):
+    (tmp_path / "in.csv").write_bytes(content(form))
+    assert read(tmp_path / "in.csv").grid == ROWS
+
+
+@each_format
+def test_standard_input_can_be_read_again(form, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content(form))))
+    with open_table("-") as table:
+        assert [cells for _, cells, _ in table.rows()] == [cells for _, cells, _ in table.rows()] == ROWS[1:]
+        assert table.name == "standard input"
+
+
+@each_format
+def test_a_storage_file_is_read_and_left_open(form, tmp_path):
+    storage = FileSystemStorage(tmp_path)
+    with storage.open(storage.save("upload", ContentFile(content(form)))) as file:
+        assert read(file).grid == ROWS
+        assert not file.closed
+
+
+def test_a_named_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_bytes, args=[content("csv")], daemon=True).start()
+    assert read(pipe).grid == ROWS
+
+
+@pytest.mark.parametrize("form", ["csv", "gzip", "xlsx", "json", "json lines"])
+def test_passes_are_independent_and_report_progress(form):
+    rows = [["name", "city"], *([f"n{n}", "x" * 300] for n in range(1500))]
+    with open_table(io.BytesIO(content(form, rows))) as table:
+        first = table.rows()
+        assert next(first)[1] == rows[1]
+        assert 0 < table.progress() < 0.5
+        assert len(list(table.rows())) == 1500
+        assert [cells for _, cells, _ in first] == rows[2:]
+        assert table.progress() == 1
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [
+        ("utf-8", "Zoë 山田"),
+        ("utf-8-sig", "Zoë"),
+        ("utf-16", "Zoë 😀"),
+        ("utf-16-le", "Zoë"),
+        ("utf-16-be", "Иван"),
+        ("cp1252", "Hélène O’Neil"),
+        ("cp1252", "BMW München"),
+        ("cp1250", "SPÓŁKA Łukasz Wałęsa"),
+        ("cp1251", "Иван Петров"),
+        ("cp932", "山田太郎"),
+        ("gb18030", "北京有限公司"),
+    ],
+)
+@pytest.mark.parametrize("before", [0, 30_000])
+def test_encodings_wherever_the_first_accent_is(encoding, name, before):
+    rows = [["name", "city"], *[["Plain", "Oslo"]] * before, [name, "x"]]
+    assert read(text(rows).encode(encoding)).grid == rows
+
+
+def test_an_accent_as_the_very_last_byte():
+    assert read("name\nJosé".encode("cp1252")).grid == [["name"], ["José"]]
+
+
+def test_the_encoding_can_be_given():
+    assert read("name\nΑθήνα\n".encode("cp1253"), encoding="cp1253").grid == [["name"], ["Αθήνα"]]
+    assert read("name\nZoë\n".encode("utf-8-sig"), encoding="UTF8").grid == [["name"], ["Zoë"]]
+
+
+@pytest.mark.parametrize("before", [1, 50_000])
+def test_mixed_encodings_are_refused(before):
+    with pytest.raises(Refused, match="--encoding"):
+        read(b"name\n" + "Zoë Müller\n".encode() * before + "Café x\n".encode("cp1252"))
+
+
+def test_a_nul_stays_in_its_cell():
+    assert read("name,city\na\0,b\nc,d\n").grid == [["name", "city"], ["a\0", "b"], ["c", "d"]]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "empty"),
+        (b"\xef\xbb\xbf\n ,\n", "empty"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "an image"),
+        (b"%PDF-1.7\n", "a PDF"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "old .xls"),
+        (b"<html><table>", "HTML"),
+        (b"PK\x03\x04 cut short", "damaged"),
+        (gzip.compress(b"name\n" * 99)[:-9], "gzip file is damaged"),
+        (bytes(range(256)), "not a CSV"),
+    ],
+)
+def test_what_is_no_table_is_refused_by_name(data, cause):
+    with pytest.raises(Refused, match=f"^in.csv: .*{cause}"):
+        read(data, name="in.csv")
+
+
+def test_a_missing_file_or_a_folder(tmp_path):
+    with pytest.raises(Refused, match=r"gone\.csv.*No such file"):
+        read(tmp_path / "gone.csv")
+    with pytest.raises(Refused, match="Is a directory"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"encoding": "x"}, {"encoding": "hex"}, {"delimiter": "ab"}, {"header_row": 0}, {"date_order": "dym"}],
+)
+def test_a_wrong_option_is_named(option):
+    with pytest.raises(Refused, match="--" + next(iter(option)).replace("_", "-")):
+        ReadOptions(**option)
+
+
+def test_how_it_was_read():
+    found = read(gzip.compress("Staff\n\nname;city\nSøren Muñoz;Tromsø\n".encode("cp1252"))).table
+    assert found.how == {
+        "format": "CSV, gzipped",
+        "encoding": "Windows-1252",
+        "separator": "semicolon",
+        "header row": "3",
+    }
+    assert found.titles == ["Staff"]
+
+
+def test_a_table_in_memory():
+    table = Table.of(["a", "b"], [(2, [1.0]), (3, [None, " "]), (4, ["x", "y", "z"])])
+    assert [(number, cells, bool(problem)) for number, cells, problem in table.rows()] == [
+        (2, ["1", ""], False),
+        (4, ["x", "y", "z"], True),
+    ]
+    assert table.progress() == 1

@@ -1,0 +1,93 @@
+import json
+from datetime import date
+from decimal import Decimal
+
+import pytest
+from openpyxl import load_workbook
+
+from importer.reading import Typed, parser, to_cell
+from importer.writing import check_writable, csv_lines, guard, write_table
+from linking.errors import Refused
+from tests.importer.reading.files import read
+
+EXTENSIONS = ["csv", "tsv", "xlsx", "json", "jsonl"]
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+A1", "-1+2", "@SUM(A1)", "\tx", "\rx", "-", "+1+cmd|x", "'=1"])
+def test_a_formula_is_guarded(text):
+    assert guard(text) == "'" + text
+
+
+@pytest.mark.parametrize("text", ["", "a=b", "-5", "-1.234,5", "-1e-3", "+1 (415) 555-0123", "'t Hooft"])
+def test_numbers_phones_and_plain_text_are_not(text):
+    assert guard(text) == text
+
+
+def test_csv_is_guarded_unless_raw(tmp_path):
+    assert list(csv_lines(["=a", "b"], [["=1", "é,"]])) == ["'=a,b\r\n", '\'=1,"é,"\r\n']
+    write_table(tmp_path / "raw.csv", ["a"], [["=1"]], raw=True)
+    assert (tmp_path / "raw.csv").read_bytes() == b"a\r\n=1\r\n"
+
+
+def test_xlsx_stores_text_as_text(tmp_path):
+    write_table(tmp_path / "t.xlsx", list("abcd"), [["=1+1", "007", Typed("00501", 501), to_cell(12.5)]])
+    cells = load_workbook(tmp_path / "t.xlsx").active[2]
+    assert [(c.value, c.data_type) for c in cells] == [
+        ("=1+1", "s"),
+        ("007", "s"),
+        ("00501", "s"),
+        (12.5, "n"),
+    ]
+
+
+def test_xlsx_does_not_cut_a_long_cell(tmp_path):
+    with pytest.raises(Refused, match=r"Row 2 .*32,767"):
+        write_table(tmp_path / "t.xlsx", ["a"], [["x" * 40_000]])
+
+
+def test_json_keeps_types_and_every_cell(tmp_path):
+    cells = ["7", to_cell(Decimal("0.10000000000000000001")), to_cell([True]), to_cell(date(2026, 1, 31))]
+    write_table(tmp_path / "t.json", ["a", "a", "b"], [cells])
+    assert json.loads((tmp_path / "t.json").read_bytes(), parse_float=Decimal) == [
+        {"a": "7", "a (column 2)": cells[1].value, "b": [True], "column 4": "2026-01-31"}
+    ]
+
+
+@pytest.mark.parametrize("extension", EXTENSIONS)
+def test_a_native_number_needs_no_option_to_be_read_again(tmp_path, extension):
+    write_table(path := tmp_path / f"t.{extension}", ["a"], [[to_cell(Decimal("1.234"))]])
+    assert str(parser("decimal", None)(read(path).grid[1][0])) == "1.234"
+
+
+@pytest.mark.parametrize("extension", EXTENSIONS)
+def test_a_failure_leaves_the_old_file(tmp_path, extension):
+    def rows():
+        yield ["1"]
+        raise Refused("stopped")
+
+    (path := tmp_path / f"t.{extension}").write_text("old")
+    with pytest.raises(Refused, match="stopped"):
+        write_table(path, ["a"], rows())
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+
+
+def test_a_private_file_stays_private(tmp_path):
+    (path := tmp_path / "t.csv").touch(0o600)
+    write_table(path, ["a"], [])
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("t.pdf", "must end in"),
+        ("gone/t.csv", "no folder"),
+        ("in.csv", "being read"),
+        ("link.csv", "being read"),
+    ],
+)
+def test_a_path_is_checked_early(tmp_path, name, cause):
+    (tmp_path / "in.csv").touch()
+    (tmp_path / "link.csv").symlink_to("in.csv")
+    with pytest.raises(Refused, match=cause):
+        check_writable(tmp_path / name, ["-", tmp_path / "in.csv"])
