@@ -1,6 +1,22 @@
 from linking.models.aliases import Alias, MergedId
 from linking.models.index import Change, IndexState, KeyEntry, Lock
+from linking.models.merges import Merge, MergePart
 from linking.models.pairs import Pair
 from linking.models.questions import Answer, Question
+from linking.models.suggestions import Scan, StoredSuggestion
 
-__all__ = ["Alias", "Answer", "Change", "IndexState", "KeyEntry", "Lock", "MergedId", "Pair", "Question"]
+__all__ = [
+    "Alias",
+    "Answer",
+    "Change",
+    "IndexState",
+    "KeyEntry",
+    "Lock",
+    "Merge",
+    "MergePart",
+    "MergedId",
+    "Pair",
+    "Question",
+    "Scan",
+    "StoredSuggestion",
+]

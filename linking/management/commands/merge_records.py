@@ -1,0 +1,52 @@
+import getpass
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from linking import merging
+from linking.management import base
+from linking.management.arguments import entity_named, pairs
+from linking.merging import wording
+from linking.survivorship import Policies
+
+
+class Command(base.Command):
+    help = "Merge duplicates into one record, with everything that points at them."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("model", metavar="MODEL", help="Such as crm.Company.")
+        parser.add_argument("survivor", metavar="SURVIVOR", help="The id of the record that stays.")
+        parser.add_argument("losers", metavar="LOSER", nargs="+", help="The ids of those that go.")
+        for name, shape, text in (
+            ("--take", "FIELD=PK", "Take this field's value from this record."),
+            ("--drop", "ROW", "Delete this clashing related row, named as in the plan."),
+            ("--on-duplicate", "POLICY", "Settle conflicts by a policy, also as FIELD=POLICY."),
+            ("--sort", "FIELD[:desc]", "The order for the policies first and last."),
+        ):
+            parser.add_argument(name, action="append", default=[], metavar=shape, help=text)
+        parser.add_argument("--dry-run", action="store_true", help="Only print the plan.")
+        parser.add_argument("--by", metavar="NAME", help="Who merges. Default: the system user.")
+
+    def reply(self, **options: Any) -> base.Reply:
+        records = entity_named(options["model"]).model, options["survivor"], options["losers"]
+        choices: dict[str, Any] = {
+            "takes": pairs(options["take"], "FIELD=PK"),
+            "policies": Policies.parse(options["on_duplicate"], options["sort"]),
+            "drops": options["drop"],
+        }
+        if options["dry_run"]:
+            return _reply(merging.plan_merge(*records, **choices), None)
+        plans: list[merging.MergePlan] = []
+        done = merging.merge(*records, **choices, by=options["by"] or getpass.getuser(), approve=plans.append)
+        return _reply(plans[-1], done.pk)
+
+
+def _reply(plan: merging.MergePlan, merge: int | None) -> base.Reply:
+    what = f"{plan.entity.model._meta.label} {', '.join(map(str, plan.losers))} into {plan.survivor}"
+    title = f"Merged {what}. To take it back: unmerge {merge}" if merge else f"The plan to merge {what}:"
+    return base.Reply(
+        {"merge": merge, **wording.describe_plan(plan)},
+        "\n".join([title, *wording.plan_lines(plan)]),
+        base.LEFT_FOR_A_PERSON if plan.obstacles else base.DONE,
+    )

@@ -1,0 +1,139 @@
+"""Which value each of the survivor's fields ends with."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
+
+from django.db import models
+from django.db.models.expressions import Col
+
+from linking import db
+from linking.entities import Entity
+from linking.errors import Refused
+from linking.merging.comparing import is_automatic
+from linking.merging.plans import FieldPlan
+from linking.merging.redirects import Redirects
+from linking.relations import lineage
+from linking.survivorship import Policies, Version, consolidate
+from linking.values import AnyField, Values, is_blank
+
+
+class Offers:
+    """The values that the records offer. ``records`` starts with the survivor."""
+
+    def __init__(self, entity: Entity, records: dict[Any, Values]) -> None:
+        self.entity = entity
+        self.records = records
+        self.survivor = next(iter(records))
+        self.fields = {f.name: f for f in entity.model._meta.concrete_fields if _is_merged(f)}
+        self.notes: list[str] = []
+        self.offered = {
+            pk: {name: values[name] for name in self.fields if not is_blank(values[name])}
+            for pk, values in records.items()
+        }
+        self.cleared: set[str] = set()  # fields in which the survivor cannot keep its own value
+        self._withhold_ancestors()
+        self._withhold_hiding_values()
+
+    def decide(self, takes: Mapping[str, Any], policies: Policies, redirects: Redirects) -> list[FieldPlan]:
+        self._check(takes, policies)
+        versions = [
+            Version(pk, redirects.values_after(self.entity.model, values), self.records[pk])
+            for pk, values in self.offered.items()
+        ]
+        result = consolidate(versions, policies, self._compare, takes)
+        conflicts = {conflict.field: conflict for conflict in result.conflicts}
+        plans = []
+        for name in self.fields:
+            own, conflict = self.records[self.survivor][name], conflicts.get(name)
+            if name in result.values:
+                value, donors, reason = result.values[name], result.donors[name], result.reasons[name]
+                # The record whose very spelling is kept comes first.
+                donors = sorted(donors, key=lambda pk: self.records[pk][name] != value)
+            elif conflict and conflict.settled_by is None:
+                value, donors, reason = None, [], ""
+            elif name in self.offered[self.survivor]:
+                value, donors, reason = own, [self.survivor], "an empty value never erases a known one"
+            else:
+                value, donors, reason = None if name in self.cleared else own, [], ""
+            changes = value != own and (bool(donors) or name in self.cleared)
+            plans.append(FieldPlan(name, value, donors, reason, changes, conflict))
+        return plans
+
+    def _check(self, takes: Mapping[str, Any], policies: Policies) -> None:
+        label = self.entity.model._meta.label
+        if policies.uses_distinct:
+            raise Refused("The policy distinct is for files only: a record's field holds one value.")
+        for name in (*takes, *policies.fields):
+            if name not in self.fields:
+                raise Refused(
+                    f"'{name}' is no merged field of {label}. Choose from: {', '.join(self.fields)}."
+                )
+        for name in policies.columns:
+            if name not in self.records[self.survivor]:
+                raise Refused(f"'{name}' is no field of {label}.")
+        for name, pk in takes.items():
+            if pk not in self.records:
+                raise Refused(f"Cannot take {name} from {pk}: it is not among the records to merge.")
+
+    def _compare(self, name: str, value: Any) -> Hashable:
+        return str(value) if self.fields[name].is_relation else self.entity.comparable(name, value)
+
+    def _withhold_ancestors(self) -> None:
+        family = lineage(self.entity.model)
+        for name, field in self.fields.items():
+            if isinstance(field, models.ForeignKey) and field.target_field.model in family:
+                for pk, offered in self.offered.items():
+                    if name in offered and self._leads_to(field, offered[name]) not in (None, pk):
+                        self.notes.append(
+                            f"The {name} of {pk} is left out: the survivor would be its own ancestor."
+                        )
+                        del offered[name]
+                        if pk == self.survivor:
+                            self.cleared.add(name)
+
+    def _leads_to(self, field: "models.ForeignKey[Any, Any]", value: Any) -> Any:
+        """The first of the merged records that is met by following ``field`` up from ``value``."""
+        target, seen = field.target_field.name, set()
+        merged = {values[target]: pk for pk, values in self.records.items()}
+        while value is not None and value not in seen:
+            if value in merged:
+                return merged[value]
+            seen.add(value)
+            value = (
+                db.rows_of(field.model)
+                .filter(**{target: value})
+                .values_list(field.attname, flat=True)
+                .first()
+            )
+        return None
+
+    def _withhold_hiding_values(self) -> None:
+        """A soft-deleted loser's ``deleted_at`` is the only value there, and would hide the survivor."""
+        shown = visible(self.entity, list(self.records))
+        if shown and self.survivor not in shown:
+            raise Refused(
+                f"{self.entity.model._meta.label} {self.survivor} is hidden, as a soft-deleted record is:"
+                " restore it, or choose another survivor."
+            )
+        hiding = set(_columns_in(self.entity.get_queryset().query.where))
+        for pk, offered in self.offered.items():
+            if shown and pk not in shown:
+                for name in [name for name in offered if self.fields[name] in hiding]:
+                    self.notes.append(f"The {name} of {pk} is left out: it would hide the survivor.")
+                    del offered[name]
+
+
+def visible(entity: Entity, pks: list[Any]) -> set[Any]:
+    rows = entity.get_queryset().using(db.alias()).order_by()
+    return set(db.having(rows, "pk", pks).values_list("pk", flat=True))
+
+
+def _is_merged(field: AnyField) -> bool:
+    return not (field.primary_key or is_automatic(field))
+
+
+def _columns_in(expression: Any) -> Iterator[AnyField]:
+    if isinstance(expression, Col):
+        yield expression.target
+    for source in getattr(expression, "get_source_expressions", list)():
+        yield from _columns_in(source)

@@ -1,0 +1,158 @@
+"""Planning a merge. The same code plans it for a reader and, with locks, for the merge itself."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import models
+
+from linking import aliases, db
+from linking.entities import Entity, entity_for
+from linking.errors import Refused
+from linking.merging.fields import Offers
+from linking.merging.plans import FieldPlan, MergePlan
+from linking.merging.redirects import Redirects
+from linking.merging.rewiring import Rewiring
+from linking.merging.tables import Row, Table, Tables
+from linking.relations import lineage
+from linking.survivorship import Policies
+from linking.values import Values, stored_as
+
+
+@dataclass(frozen=True)
+class Request:
+    """A merge as it was asked for. ``pks`` starts with the survivor."""
+
+    entity: Entity
+    pks: list[Any]
+    takes: dict[str, Any]
+    policies: Policies
+    drops: Collection[str]
+
+    @classmethod
+    def of(
+        cls,
+        model: type[models.Model],
+        records: Iterable[Any],
+        takes: Mapping[str, Any] | None,
+        policies: Policies | None,
+        drops: Collection[str],
+    ) -> "Request":
+        entity = entity_for(model)
+        pks = [_pk(entity, record) for record in records]
+        if len(pks) < 2 or len(set(pks)) < len(pks):
+            raise Refused("A merge needs a survivor and at least one loser, each named once.")
+        donors = {name: _pk(entity, record) for name, record in (takes or {}).items()}
+        return cls(entity, pks, donors, policies or Policies(), drops)
+
+
+def plan_merge(
+    model: type[models.Model],
+    survivor: Any,
+    losers: Iterable[Any],
+    *,
+    takes: Mapping[str, Any] | None = None,
+    policies: Policies | None = None,
+    drops: Collection[str] = (),
+) -> MergePlan:
+    """What ``merge`` would do. It takes no lock and writes nothing.
+
+    Records are instances or ids. ``takes`` names the record that gives a field its value, and
+    ``drops`` the related rows to delete where they clash::
+
+        plan = plan_merge(Company, 4, [9], takes={"name": 9}, drops=["shop.Membership:12"])
+        print(plan.obstacles)
+    """
+    return work_out(Request.of(model, [survivor, *losers], takes, policies, drops), lock=False)[0]
+
+
+def work_out(request: Request, *, lock: bool) -> tuple[MergePlan, Rewiring]:
+    entity, tables = request.entity, Tables()
+    ids = [(str(pk),) for pk in request.pks]
+    rows = {t: t.read(t.having_ids(ids), lock=lock) for t in map(tables.__getitem__, lineage(entity.model))}
+    offers = Offers(entity, _read(entity, request.pks))
+    scope = _scope(entity, offers.records)
+    own = {table: {pk: found[(str(pk),)] for pk in request.pks} for table, found in rows.items()}
+
+    # Rows with a to_field follow the survivor's value, so the fields come first. But two values that
+    # point at rows which are then folded are one value, so they are decided once more.
+    fields = offers.decide(request.takes, request.policies, Redirects())
+    rewiring = Rewiring(tables, request.drops, lock=lock)
+    for table, by_pk in own.items():
+        survivor, *losers = by_pk.values()
+        rewiring.merge(table, survivor, losers, _result(table, by_pk, fields))
+    rewiring.settle()
+    fields = offers.decide(request.takes, request.policies, rewiring.redirects)
+    for table, by_pk in own.items():
+        rewiring.survivor[table].update(rewiring.redirects.row_after(table, _result(table, by_pk, fields)))
+
+    _check_drops(rewiring)
+    plan = MergePlan(
+        entity=entity,
+        scope=scope,
+        survivor=request.pks[0],
+        losers=request.pks[1:],
+        fields=fields,
+        moves=list(rewiring.moves()),
+        folds=rewiring.folds,
+        clashes=list(rewiring.clashes.values()),
+        blockers=[*sorted(rewiring.blockers), *_emptied(entity, fields)],
+        notes=offers.notes,
+    )
+    return plan, rewiring
+
+
+def _pk(entity: Entity, record: Any) -> Any:
+    meta = entity.model._meta
+    if isinstance(record, models.Model) and not isinstance(record, entity.model):
+        raise Refused(f"A {record._meta.label} cannot be merged as a {meta.label}.")
+    text = str(record.pk if isinstance(record, models.Model) else record)
+    try:
+        pk = entity.to_pk(text)
+        if isinstance(pk, int):
+            stored_as(meta.pk).run_validators(pk)
+    except (ValueError, ValidationError) as error:
+        raise Refused(f"'{text}' is no id of a {meta.verbose_name}.") from error
+    return pk
+
+
+def _read(entity: Entity, pks: list[Any]) -> dict[Any, Values]:
+    names = [field.name for field in entity.model._meta.concrete_fields]
+    found = {row["pk"]: row for row in db.having(db.rows_of(entity.model), "pk", pks).values("pk", *names)}
+    for pk in pks:
+        if pk not in found:
+            now = aliases.survivors(entity, [pk])
+            fate = f"was merged into {now[pk]}" if now else "does not exist"
+            raise Refused(f"{entity.model._meta.label} {pk} {fate}.")
+    return {pk: found[pk] for pk in pks}
+
+
+def _scope(entity: Entity, records: dict[Any, Values]) -> str:
+    scope, *others = {entity.scope_of(values) for values in records.values()}
+    if others:
+        raise Refused(f"The records differ in {entity.scope}, and nothing is merged across scopes.")
+    return scope
+
+
+def _result(table: Table, rows: dict[Any, Row], fields: list[FieldPlan]) -> Row:
+    """The survivor's row with its donors' values. An open conflict's first value stands in."""
+    result = dict(next(iter(rows.values())))
+    columns = {field.name: str(field.column) for field in table.model._meta.local_concrete_fields}
+    for field in fields:
+        donors = field.conflict.options[0][1] if field.conflict and field.is_open else field.donors
+        if field.name in columns and (donors or field.changes):
+            result[columns[field.name]] = rows[donors[0]][columns[field.name]] if donors else None
+    return result
+
+
+def _emptied(entity: Entity, fields: list[FieldPlan]) -> Iterator[str]:
+    for field in fields:
+        if field.changes and not (field.donors or field.is_open or entity.get_field(field.name).null):
+            yield f"The survivor needs a {field.name}, and each one on offer would make it its own ancestor."
+
+
+def _check_drops(rewiring: Rewiring) -> None:
+    named = {fold.row for fold in rewiring.folds}.union(*rewiring.clashes)
+    if strays := sorted(rewiring.drops - named):
+        raise Refused(f"Cannot drop {strays[0]}: it clashes with nothing in this merge.")

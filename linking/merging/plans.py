@@ -1,0 +1,107 @@
+"""What a merge will do, for a person to read first."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db.models import Model
+
+from linking.entities import Entity
+from linking.survivorship import Conflict
+
+
+@dataclass(frozen=True)
+class FieldPlan:
+    """The value that the survivor ends with, and the records that gave it. An open conflict has neither."""
+
+    name: str
+    value: Any
+    donors: list[Any]
+    reason: str
+    changes: bool
+    conflict: Conflict | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.conflict is not None and self.conflict.settled_by is None
+
+
+@dataclass(frozen=True)
+class Move:
+    """So many rows will point somewhere else."""
+
+    model: type[Model]
+    field: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A related row will be deleted, and what points at it will point at the row ``into``.
+
+    Rows are named ``shop.Membership:12``.
+    """
+
+    model: type[Model]
+    row: str
+    into: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Clash:
+    """Related rows that cannot all stay, each with the fields in which they differ.
+
+    A person settles it by naming the rows to drop. A clash of one row links the survivor to itself.
+    """
+
+    model: type[Model]
+    reason: str
+    rows: dict[str, dict[str, str | None]]
+
+
+@dataclass(frozen=True)
+class MergePlan:
+    """``blockers`` are obstacles that no choice removes. ``notes`` say which values are not on offer."""
+
+    entity: Entity
+    scope: str
+    survivor: Any
+    losers: list[Any]
+    fields: list[FieldPlan]
+    moves: list[Move]
+    folds: list[Fold]
+    clashes: list[Clash]
+    blockers: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def obstacles(self) -> list[str]:
+        """One line for each thing that stops the merge."""
+        conflicts = [f.name for f in self.fields if f.is_open]
+        return [
+            *self.blockers,
+            *(
+                [f"The records differ in {', '.join(conflicts)}: take each from one (--take)."]
+                if conflicts
+                else []
+            ),
+            *(f"{' and '.join(c.rows)} {c.reason}: choose what to drop (--drop)." for c in self.clashes),
+        ]
+
+    @property
+    def changes(self) -> set[type[Model]]:
+        """The models whose rows it changes. A plain many-to-many row counts as its owner's change."""
+        folded = [fold.model for fold in self.folds if fold.model._meta.auto_created]
+        models = [self.entity.model, *folded, *(move.model for move in self.moves)]
+        return set(map(owner, models))
+
+    @property
+    def deletes(self) -> set[type[Model]]:
+        """The models that it deletes from, once the clashes are settled."""
+        models = [self.entity.model, *(f.model for f in self.folds), *(c.model for c in self.clashes)]
+        return {model for model in models if not model._meta.auto_created}
+
+
+def owner(model: type[Model]) -> type[Model]:
+    """The model whose permissions cover this one: a plain many-to-many table has none of its own."""
+    return made_by if isinstance(made_by := model._meta.auto_created, type) else model

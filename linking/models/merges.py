@@ -1,0 +1,45 @@
+from django.db import models
+from django.utils import timezone
+
+
+class Merge(models.Model):
+    """Records were merged into one. It stands until it is undone."""
+
+    entity = models.TextField()
+    scope = models.TextField(blank=True)
+    survivor = models.TextField()
+    losers = models.JSONField(help_text="Record ids, as text.")
+    sources = models.JSONField(
+        default=dict, help_text="For each field, which records gave its value and why."
+    )
+    snapshot = models.JSONField(null=True, help_text="What unmerge needs. Gone once pruned or undone.")
+    merged_by = models.TextField(blank=True)
+    merged_at = models.DateTimeField(default=timezone.now)
+    undone_by = models.TextField(blank=True)
+    undone_at = models.DateTimeField(null=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"merge {self.pk}"
+
+    @property
+    def cause(self) -> str:
+        """What its aliases and merged ids are filed under."""
+        return f"merge:{self.pk}"
+
+
+class MergePart(models.Model):
+    """A record took part in a standing merge: as survivor, as loser, or as a related row that was folded."""
+
+    merge = models.ForeignKey(Merge, models.CASCADE, related_name="parts")
+    entity = models.TextField(db_collation="C")
+    record = models.TextField(db_collation="C")
+
+    class Meta:
+        default_permissions = ()
+        indexes = (models.Index(fields=["entity", "record"]),)
+
+    def __str__(self) -> str:
+        return f"{self.entity} {self.record} in merge {self.merge_id}"

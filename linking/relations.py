@@ -1,0 +1,140 @@
+"""Everything that can point at a record: foreign keys, hidden or not, through rows and generic keys."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from django.apps import apps
+from django.core.exceptions import ValidationError
+from django.db import models, router
+
+from linking import db
+from linking.values import AnyField, concrete, get_field
+
+
+@dataclass(frozen=True)
+class Relation:
+    """``field`` holds the value that a record has in ``target``.
+
+    A generic key does so only in the rows whose ``type_field`` is among ``types``.
+    """
+
+    field: AnyField
+    target: AnyField
+    type_field: AnyField | None = None
+    types: tuple[int, ...] = ()
+
+    @property
+    def model(self) -> type[models.Model]:
+        """The model whose table has the pointing column."""
+        return self.field.model
+
+    @property
+    def label(self) -> str:
+        return f"{self.model._meta.label}.{self.field.name}"
+
+    @property
+    def database(self) -> str:
+        return router.db_for_write(self.model)
+
+    def held(self, value: Any) -> Any:
+        """A target's value as the pointing column has it. None if it cannot, as an integer cannot a UUID."""
+        try:
+            return None if value is None else self.field.to_python(str(value) if self.type_field else value)
+        except ValidationError:
+            return None
+
+    def rows(self, values: Iterable[Any]) -> models.QuerySet[Any]:
+        """The rows that point at any of these target values, whatever their manager hides."""
+        rows = self.model._base_manager.using(self.database).order_by()
+        held = [value for value in map(self.held, values) if value is not None]
+        if self.type_field is None:
+            return db.having(rows, self.field.attname, held)
+        return rows.filter(
+            **{f"{self.type_field.attname}__in": self.types, f"{self.field.attname}__in": held}
+        )
+
+
+class Pointer(NamedTuple):
+    """The row of ``relation.model`` with primary key ``row`` points at ``record``."""
+
+    relation: Relation
+    row: Any
+    record: Any
+
+
+def pointing_at(model: type[models.Model], pks: Collection[Any]) -> Iterator[Pointer]:
+    """All that points at some records, in one query for each relation::
+
+    in_use = {pointer.record for pointer in pointing_at(Company, created)}
+    """
+    relations = relations_to(model)
+    targets = list(dict.fromkeys(relation.target.attname for relation in relations))
+    records = list(db.having(db.rows_of(model).order_by(), "pk", pks).values("pk", *targets))
+    for relation in relations:
+        owners = {relation.held(record[relation.target.attname]): record["pk"] for record in records}
+        rows = relation.rows(record[relation.target.attname] for record in records)
+        for row, value in rows.values_list("pk", relation.field.attname):
+            yield Pointer(relation, row, owners[value])
+
+
+def lineage(model: type[models.Model]) -> list[type[models.Model]]:
+    """The models whose tables hold a record: its own, then its multi-table parents'."""
+    return [concrete(model), *filter(_has_own_table, concrete(model)._meta.get_parent_list())]
+
+
+def relations_to(model: type[models.Model]) -> list[Relation]:
+    """The admin's log is none of them: it is history, and has no generic key."""
+    family = lineage(model)
+    found = [*_foreign_keys(family), *(relation for member in family for relation in _generic_keys(member))]
+    columns: dict[tuple[Any, ...], Relation] = {}
+    # An unmanaged model may be a second face of a table, or a view that follows its tables by itself.
+    for relation in sorted(found, key=lambda relation: not relation.model._meta.managed):
+        if relation.model._meta.managed or relation.database != db.alias() or _is_table(relation.model):
+            columns.setdefault(
+                (relation.model._meta.db_table, relation.field.column, relation.types), relation
+            )
+    return list(columns.values())
+
+
+def _foreign_keys(family: list[type[models.Model]]) -> Iterator[Relation]:
+    for model in filter(_has_own_table, apps.get_models(include_auto_created=True)):
+        for field in model._meta.local_concrete_fields:
+            if not isinstance(field, models.ForeignKey) or field.target_field.model not in family:
+                continue
+            if not (field.remote_field.parent_link and model in family):
+                yield Relation(field, field.target_field)
+
+
+def _generic_keys(model: type[models.Model]) -> Iterator[Relation]:
+    if len(model._meta.pk_fields) > 1 or not apps.is_installed("django.contrib.contenttypes"):
+        return
+    from django.contrib.contenttypes.fields import GenericForeignKey, GenericRelation
+
+    faces = [face for face in apps.get_models() if concrete(face) is model]
+    keys: list[tuple[Any, str, str]] = []
+    for owner in apps.get_models():
+        for field in owner._meta.private_fields:
+            if isinstance(field, GenericForeignKey):
+                keys.append((owner, field.fk_field, field.ct_field))
+            elif isinstance(field, GenericRelation) and owner in faces:
+                keys.append((field.related_model, field.object_id_field_name, field.content_type_field_name))
+    if keys and (types := _content_types(faces)):
+        for owner, id_field, type_field in keys:
+            yield Relation(get_field(owner, id_field), model._meta.pk, get_field(owner, type_field), types)
+
+
+def _content_types(faces: list[type[models.Model]]) -> tuple[int, ...]:
+    """Not ``get_for_model``, which writes."""
+    names = {(face._meta.app_label, face._meta.model_name) for face in faces}
+    rows = db.rows_of(apps.get_model("contenttypes.ContentType")).filter(model__in=[n for _, n in names])
+    return tuple(sorted(row.pk for row in rows if (row.app_label, row.model) in names))
+
+
+def _has_own_table(model: type[models.Model]) -> bool:
+    return not model._meta.proxy
+
+
+def _is_table(model: type[models.Model]) -> bool:
+    query = "SELECT 1 FROM pg_class WHERE oid = to_regclass(%s) AND relkind IN ('r', 'p')"
+    return bool(db.execute(query, [db.quote(model._meta.db_table)]))
