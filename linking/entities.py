@@ -60,6 +60,13 @@ class Entity:
         field = stored_as(self.model._meta.pk)
         return int if isinstance(field, models.IntegerField) else field.to_python
 
+    def parse_pk(self, given: Any) -> Any:
+        """A primary key from what a person typed."""
+        try:
+            return self.to_pk(str(given))
+        except (ValueError, ValidationError) as error:
+            raise Refused(f"'{given}' is no id of a {self.model._meta.verbose_name}.") from error
+
     def get_field(self, name: str) -> AnyField:
         return get_field(self.model, name)
 
@@ -121,3 +128,8 @@ def entity_for(model: type[models.Model]) -> Entity:
     if entity is None:
         raise Refused(f"{model._meta.label} is no entity: register it in an entities.py.")
     return entity
+
+
+def entity_or_plain(model: type[models.Model]) -> Entity:
+    """A model that is not registered has no keys of its own, but can still be matched by id."""
+    return find_entity(model) or Entity(model)

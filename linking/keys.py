@@ -12,6 +12,8 @@ from linking.normalise import Normaliser
 
 Parts = dict[str, Normaliser]
 
+EXACT = "="  # starts the name of a key that no entity declares
+
 
 class Key:
     """One way to recognise a record. It exists only where every part has a value.
@@ -39,11 +41,11 @@ class Key:
         return f"<Key {self.name}: {', '.join(self.fields)}>"
 
     @classmethod
-    def exact(cls, name: str, *fields: str, priority: int) -> "Key":
+    def exact(cls, *fields: str) -> "Key":
         """A key that needs no index, such as the primary key."""
-        key = cls(priority=priority)
+        key = cls(priority=100)
         key.parts.update(dict.fromkeys(fields, normalise.exact))
-        key.name, key.indexed = name, False
+        key.name, key.indexed = EXACT + "+".join(fields), False
         return key
 
     def otherwise(self, *fields: str, **parts: Normaliser) -> "Key":

@@ -1,21 +1,19 @@
 """The keys that one job matches by, within one scope."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any
 
 from linking.entities import Entity
-from linking.keys import Key
+from linking.keys import EXACT, Key
 from linking.matching import Reference, strongest
+from linking.models.questions import Topic
+from linking.values import load_values
 
 
 def digest(text: str) -> str:
     """128 bits as hex, which PostgreSQL takes for a UUID."""
     return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
-
-
-def primary_key(entity: Entity) -> Key:
-    return Key.exact("pk", entity.model._meta.pk.name, priority=100)
 
 
 class KeySet:
@@ -25,11 +23,27 @@ class KeySet:
         self.entity = entity
         self.scope = scope
         self.keys = [*extra, *entity.keys]
+        self.by_name = {key.name: key for key in self.keys}
         self.fields = list(dict.fromkeys(field for key in self.keys for field in key.fields))
         self._prefixes = [f"{len(scope)}:{scope}/{entity.label}.{key.name}:" for key in self.keys]
 
-    def reference(self, values: Mapping[str, Any]) -> Reference:
-        return tuple([key.value(values) for key in self.keys])
+    @classmethod
+    def of(cls, entity: Entity, topic: Topic) -> "KeySet":
+        """The keys that a question was asked by."""
+        exact = [Key.exact(*name[1:].split("+")) for name in topic.keys if name.startswith(EXACT)]
+        return cls(entity, topic.scope, exact)
+
+    def recall(self, topic: Topic) -> Reference:
+        """The reference of a question or an answer, under today's normalisers."""
+        renamed = any(name not in self.by_name for name in topic.keys if not name.startswith(EXACT))
+        return self.reference(load_values(self.entity.model, topic.values), None if renamed else topic.keys)
+
+    def reference(self, values: Mapping[str, Any], only: Collection[str] | None = None) -> Reference:
+        """``only`` names the keys to use, if not all."""
+        return tuple([key.value(values) if only is None or key.name in only else None for key in self.keys])
+
+    def names(self, reference: Reference) -> list[str]:
+        return [key.name for key, value in zip(self.keys, reference, strict=True) if value is not None]
 
     def link_key(self, key: int, value: str) -> str:
         """Names a value without ambiguity: its scope, then ``crm.company.name:acme corp``."""

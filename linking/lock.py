@@ -28,31 +28,37 @@ TAG = "linking: "
 
 
 def write(purpose: str, work: Callable[[], T]) -> T:
-    """Run ``work`` under the lock, and again if it loses a deadlock to a writer that ignores the lock.
+    """Run ``work`` in a transaction that holds the lock. Those who wait for it are told ``purpose``."""
+
+    def attempt() -> T:
+        with writing(purpose):
+            return work()
+
+    return retrying(attempt)
+
+
+def retrying(attempt: Callable[[], T]) -> T:
+    """Try a transaction again if it loses a deadlock to a writer that ignores the lock.
 
     Inside a caller's transaction there is one attempt: the caller's own locks may be the cause.
     """
     for _ in range(0 if db.connection().in_atomic_block else ATTEMPTS - 1):
         try:
-            with writing(purpose):
-                return work()
+            return attempt()
         except OperationalError as error:
             if sqlstate(error) != DEADLOCK:
                 raise
-    with writing(purpose):
-        return work()
+    return attempt()
 
 
 @contextmanager
 def writing(purpose: str) -> Iterator[None]:
-    """A transaction that holds the lock. Those who wait for it are told ``purpose``."""
-    nested = db.connection().in_atomic_block
+    """A transaction that holds the lock, without the retry."""
     try:
-        with transaction.atomic(db.alias()):
-            timeout = _prepare(nested)
+        with read_committed() as timeout:
             _acquire(purpose)
             yield
-            if nested and not db.connection().needs_rollback:
+            if timeout and not db.connection().needs_rollback:
                 db.execute("SELECT set_config('lock_timeout', %s, true)", [timeout])
     except OperationalError as error:
         if sqlstate(error) != LOCK_TIMEOUT:
@@ -60,21 +66,25 @@ def writing(purpose: str) -> Iterator[None]:
         raise Busy(f"Gave up after waiting {setting('LOCK_TIMEOUT')} s for {_holder(purpose)}.") from error
 
 
+@contextmanager
+def read_committed() -> Iterator[str | None]:
+    """A transaction that sees what the lock's last holder wrote. In a caller's, yields its lock timeout."""
+    nested = db.connection().in_atomic_block or not db.connection().get_autocommit()
+    with transaction.atomic(db.alias()):
+        if not nested:
+            db.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+            yield None
+            return
+        [(level, timeout)] = db.execute(
+            "SELECT current_setting('transaction_isolation'), current_setting('lock_timeout')"
+        )
+        if level != "read committed":
+            raise Refused(f"Linking needs READ COMMITTED, but this transaction is {level.upper()}.")
+        yield timeout
+
+
 def sqlstate(error: Exception) -> str | None:
     return getattr(error.__cause__, "sqlstate", None)
-
-
-def _prepare(nested: bool) -> str:
-    """Make sure of READ COMMITTED, and return the caller's lock timeout."""
-    if not nested:
-        db.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        return ""
-    [(level, timeout)] = db.execute(
-        "SELECT current_setting('transaction_isolation'), current_setting('lock_timeout')"
-    )
-    if level != "read committed":
-        raise Refused(f"Linking needs READ COMMITTED, but this transaction is {level.upper()}.")
-    return str(timeout)
 
 
 def _acquire(purpose: str) -> None:

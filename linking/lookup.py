@@ -1,6 +1,6 @@
 """Batched look-ups: which stored records hold the values of some references."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -79,6 +79,18 @@ class Finder:
             self._read(moved.values())
             now.update({old: new for old, new in moved.items() if new in self.found.records})
         return now
+
+    def forget(self, changed: Mapping[Any, Values | None] | None) -> None:
+        """Drop what is known of these records, and of the values they had and have. None drops all."""
+        found = self.found
+        if changed is None or found.by_alias:
+            self.found = Found([{} for _ in self.keys.keys])
+            return
+        for pk, now in changed.items():
+            found.hidden.discard(pk)
+            for values in (found.records.pop(pk, None), now):
+                for n, value in enumerate(self.keys.reference(values or {})):
+                    found.holders[n].pop(value or "", None)
 
     def hits(self, digests: Sequence[str]) -> list[tuple[int, Any, str]]:
         """Position in ``digests``, record and kind of alias. The records are not read, and may be gone."""

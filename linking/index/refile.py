@@ -17,9 +17,8 @@ def refile(entity: Entity) -> None:
     for model in (Question, Answer):
         topics = list(db.rows_of(model).filter(entity=entity.label))
         for topic in topics:
-            keys, values = KeySet(entity, topic.scope), load_values(entity.model, topic.values)
-            # One that is filed under a primary key stays there.
-            if any(reference := keys.reference(values)) and entity.model._meta.pk.name not in values:
+            keys = KeySet.of(entity, topic)
+            if any(reference := keys.recall(topic)):
                 topic.anchor = keys.anchor(reference)
         db.rows_of(model).bulk_update(topics, ["anchor"], batch_size=1000)
     refiled.send(sender=type(entity), entity=entity)

@@ -11,6 +11,7 @@ class Topic(models.Model):
     scope = models.TextField(blank=True)
     cover = models.CharField(max_length=16, choices=[(cover.value, cover.value) for cover in Cover])
     values = models.JSONField(help_text="The reference's fields, as the file spelt them.")
+    keys = models.JSONField(default=list, help_text="The names of the keys that it gave values for.")
     anchor = models.UUIDField(db_index=True, help_text="The digest of its strongest value.")
     content = models.TextField(
         blank=True, help_text="The digest of the row or the conflict, if it is about one."

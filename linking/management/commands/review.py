@@ -1,0 +1,74 @@
+import getpass
+from argparse import SUPPRESS
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from linking import review
+from linking.management import base
+from linking.management.arguments import pairs
+from linking.models import Answer
+from linking.review import wording
+
+Action = Answer.Action
+
+
+class Command(base.Command):
+    help = "List the questions that wait for a person, answer them, and see or withdraw remembered answers."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        steps = parser.add_subparsers(dest="step", required=True)
+        listing = steps.add_parser("list", help="The open questions, most rows first.")
+        answer = steps.add_parser("answer", help="Answer one, and import its held rows.")
+        answers = steps.add_parser("answers", help="The remembered answers.")
+        withdraw = steps.add_parser("withdraw", help="Forget an answer, so that the next file asks again.")
+        for step in (listing, answer, answers, withdraw):
+            step.add_argument("--json", action="store_true", default=SUPPRESS, help="Print one JSON value.")
+        for step in (listing, answers):
+            step.add_argument("--scope", help="Only this tenant's.")
+        for step in (answer, withdraw):
+            step.add_argument("question", type=int, metavar="ID", help="The question's id.")
+            step.add_argument("--by", metavar="NAME", help="Who decides. Default: the system user.")
+        choice = answer.add_mutually_exclusive_group(required=True)
+        choice.add_argument("--record", metavar="PK", help="It is this record.")
+        choice.add_argument("--create", action="store_true", help="It is a new record.")
+        choice.add_argument(
+            "--take", action="append", metavar="FIELD=ROW", help="Once for each field in conflict."
+        )
+        choice.add_argument("--separate", action="store_true", help="The rows are different records.")
+        choice.add_argument("--discard", action="store_true", help="Import none of the held rows.")
+
+    def reply(self, **options: Any) -> base.Reply:
+        step: base.Reply = getattr(self, f"reply_{options['step']}")(**options)
+        return step
+
+    def reply_list(self, scope: str | None, **_: Any) -> base.Reply:
+        review.sweep()
+        questions = review.open_questions() if scope is None else review.open_questions().filter(scope=scope)
+        listed = wording.describe_questions(list(questions))
+        return base.Reply(listed, "\n\n".join(map(wording.question_text, listed)) or "No open questions.")
+
+    def reply_answer(self, question: int, **options: Any) -> base.Reply:
+        [action] = [action for action in Action.values if options[action] not in (None, False)]
+        takes = pairs(options["take"] or [], "FIELD=ROW")
+        done = review.answer(question, action, record=options["record"], takes=takes, by=author(options))
+        data = {"question": question, "record": wording.record_of(done.answer), "rows": dict(done.rows)}
+        left = done.rows["held"] or done.rows["rejected"]
+        text = f"Question {question} is answered. {wording.released_text(done)}"
+        return base.Reply(data | {"kept": done.kept}, text, base.LEFT_FOR_A_PERSON if left else base.DONE)
+
+    def reply_answers(self, scope: str | None, **_: Any) -> base.Reply:
+        answers = (
+            review.standing_answers() if scope is None else review.standing_answers().filter(scope=scope)
+        )
+        listed = [wording.describe_answer(answer) for answer in answers.order_by("pk")]
+        return base.Reply(listed, "\n".join(map(wording.answer_text, listed)) or "No remembered answers.")
+
+    def reply_withdraw(self, question: int, **options: Any) -> base.Reply:
+        review.withdraw(question, by=author(options))
+        return base.Reply({"question": question}, f"The answer to question {question} is withdrawn.")
+
+
+def author(options: dict[str, Any]) -> str:
+    return str(options["by"] or getpass.getuser())

@@ -1,0 +1,22 @@
+"""Questions for a person, and their remembered answers."""
+
+from linking.review.answers import Answered, answer, standing_answers, withdraw
+from linking.review.asking import Ask, ask
+from linking.review.memory import Memory
+from linking.review.questions import Released, closed, count_rows, counting, open_questions, sweep
+
+__all__ = [
+    "Answered",
+    "Ask",
+    "Memory",
+    "Released",
+    "answer",
+    "ask",
+    "closed",
+    "count_rows",
+    "counting",
+    "open_questions",
+    "standing_answers",
+    "sweep",
+    "withdraw",
+]

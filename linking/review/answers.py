@@ -1,0 +1,124 @@
+"""Answering a question, and taking the answer back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from linking import db, lock
+from linking.errors import Refused
+from linking.keyset import KeySet
+from linking.lookup import Finder
+from linking.matching import Cover
+from linking.models import Answer, Question
+from linking.review import questions
+
+Action = Answer.Action
+
+ALLOWED = {
+    Question.Kind.AMBIGUOUS: (Action.RECORD, Action.CREATE, Action.DISCARD),
+    Question.Kind.MISSING: (Action.RECORD, Action.CREATE, Action.DISCARD),
+    Question.Kind.CONFLICT: (Action.TAKE, Action.SEPARATE, Action.DISCARD),
+}
+
+
+@dataclass(kw_only=True)
+class Answered(questions.Released):
+    answer: Answer
+
+
+def answer(
+    question_id: int, action: str, *, record: Any = None, takes: Mapping[str, str] | None = None, by: str = ""
+) -> Answered:
+    """Answer a question and import its held rows, all or nothing.
+
+    ``record`` goes with the action ``record``. ``takes`` goes with ``take``, and names for each
+    field in conflict the row to take it from, as ``7`` or ``file.csv:7``.
+    """
+
+    def work() -> Answered:
+        question = _open_question(question_id, action)
+        given = _answer_to(question, action, by)
+        if action == Action.RECORD:
+            given.record = str(_chosen_record(question, record))
+        elif action == Action.TAKE:
+            given.detail = {"takes": _chosen_values(question, takes or {})}
+        given.save(using=db.alias())
+        db.rows_of(Question).filter(pk=question.pk).update(state=Question.State.ANSWERED)
+        done = Answered(answer=given)
+        questions.release([question.pk], done)
+        given.refresh_from_db()
+        return done
+
+    return lock.write(f"the answer to question {question_id}", work)
+
+
+def standing_answers() -> QuerySet[Answer]:
+    return db.rows_of(Answer).filter(withdrawn_at=None)
+
+
+def withdraw(question_id: int, *, by: str = "") -> None:
+    """Forget a question's answer, so that the next file asks again. What it imported stays."""
+    given = standing_answers().filter(question_id=question_id)
+    if not lock.write(
+        "withdrawing an answer", lambda: given.update(withdrawn_at=timezone.now(), withdrawn_by=by)
+    ):
+        raise Refused(f"Question {question_id} has no remembered answer.")
+
+
+def _open_question(question_id: int, action: str) -> Question:
+    question = db.rows_of(Question).filter(pk=question_id).first()
+    if question is None:
+        raise Refused(f"There is no question {question_id}.")
+    if question.state != Question.State.OPEN:
+        raise Refused(f"Question {question_id} is {question.state} already.")
+    allowed = ALLOWED[question.kind]
+    if action not in allowed:
+        raise Refused(f"Question {question_id} ({question.get_kind_display()}) takes: {', '.join(allowed)}.")
+    questions.refresh([question])
+    return question  # type: ignore[no-any-return]
+
+
+def _answer_to(question: Question, action: str, by: str) -> Answer:
+    topic = ("entity", "scope", "cover", "values", "keys", "anchor", "content", "candidates")
+    given = Answer(
+        question=question, action=action, answered_by=by, **{n: getattr(question, n) for n in topic}
+    )
+    if question.cover == Cover.ROW and action == Action.RECORD:
+        # "It is that record" holds for the name, not only for the one row that raised the question.
+        given.cover, given.content = Cover.REFERENCE, ""
+    return given
+
+
+def _chosen_record(question: Question, record: Any) -> Any:
+    entity = questions.entity_of(question.entity)
+    pk, noun = entity.parse_pk(record), entity.model._meta.verbose_name
+    finder = Finder(KeySet(entity, question.scope), lock=True)
+    now = finder.fetch([pk]).get(pk)
+    if now is None:
+        raise Refused(f"There is no {noun} {record}{' in this scope' if entity.scope else ''}.")
+    if now != pk:
+        raise Refused(f"The {noun} {record} has been merged into {now}.")
+    if pk in finder.found.hidden:
+        raise Refused(f"The {noun} {record} is hidden: restore it first, or create a new one.")
+    return pk
+
+
+def _chosen_values(question: Question, takes: Mapping[str, str]) -> dict[str, str]:
+    """The values are remembered, not the rows: another file may have them in other rows."""
+    fields = question.detail["fields"]
+    if set(takes) != set(fields):
+        raise Refused(f"Take a row for each field in conflict, and no other: {', '.join(fields)}.")
+    return {name: _option_of(name, options, str(takes[name])) for name, options in fields.items()}
+
+
+def _option_of(name: str, options: list[dict[str, Any]], row: str) -> str:
+    def names(option: dict[str, Any]) -> list[str]:
+        return [f"{file}:{number}" for file, number in option["rows"]]
+
+    fitting = [o for o in options if row in (o["id"], *names(o), *(str(number) for _, number in o["rows"]))]
+    if len(fitting) != 1:
+        raise Refused(f"Take {name} from one of: {', '.join(names(option)[0] for option in options)}.")
+    return str(fitting[0]["id"])

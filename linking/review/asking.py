@@ -1,0 +1,59 @@
+"""Filing questions, each once."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from linking import db
+from linking.keyset import KeySet
+from linking.matching import NOBODY, New, Record, Reference
+from linking.models import Question
+from linking.review.memory import About, Memory
+from linking.values import Values, dump_values
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Ask:
+    """A question that may or may not be on file already."""
+
+    keys: KeySet
+    about: About
+    kind: str
+    reference: Reference
+    values: Values
+    candidates: frozenset[Record] = NOBODY
+    reason: str = ""
+    detail: dict[str, Any] = field(default_factory=dict)
+
+    def topic(self) -> dict[str, Any]:
+        """The columns that a question and an answer share, but for the candidates."""
+        given = {name: value for name, value in self.values.items() if value is not None}
+        return {
+            "entity": self.keys.entity.label,
+            "scope": self.keys.scope,
+            "cover": self.about.subject.cover,
+            "values": dump_values(self.keys.entity.model, given),
+            "keys": self.keys.names(self.reference),
+            "anchor": self.keys.anchor(self.reference),
+            "content": self.about.content,
+        }
+
+
+def ask(asks: Iterable[Ask], memory: Memory, made: Mapping[New, Any]) -> dict[About, Question]:
+    """File one entity's questions. The caller holds the lock; ``made`` names the records created meanwhile."""
+    questions: dict[About, Question] = {}
+    grown = {}
+    for one in asks:
+        if one.about not in questions:
+            questions[one.about] = memory.questions.get(one.about) or Question(
+                kind=one.kind, reason=one.reason, detail=one.detail, **one.topic()
+            )
+        question = questions[one.about]
+        records = (made.get(record) if isinstance(record, New) else record for record in one.candidates)
+        known = {*question.candidates, *(str(memory.now.get(record)) for record in question.candidates)}
+        if more := {str(record) for record in records if record is not None} - known:
+            question.candidates = [*question.candidates, *sorted(more)]
+            grown[one.about] = question
+    db.rows_of(Question).bulk_update([q for q in grown.values() if q.pk], ["candidates"], batch_size=1000)
+    db.rows_of(Question).bulk_create([q for q in questions.values() if not q.pk], batch_size=1000)
+    return questions

@@ -1,0 +1,111 @@
+"""Keeping open questions true to the records, which others merge, delete and add meanwhile."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.apps import apps
+from django.db.models import QuerySet
+from django.dispatch import Signal
+
+from linking import aliases, db, index, lock, matching
+from linking.entities import Entity, entity_or_plain
+from linking.keyset import KeySet
+from linking.lookup import Finder
+from linking.models import Question
+from linking.review.memory import is_settled
+
+closed = Signal()
+"""Sent under the lock with ``questions``: ids that are open no longer, or None for any.
+
+Whoever holds rows for them releases those, and adds what became of them to ``released``.
+"""
+
+counting = Signal()
+"""Sent with ``questions``: ids. Whoever holds rows for them returns how many, by id."""
+
+
+@dataclass
+class Released:
+    """What became of held rows."""
+
+    rows: Counter[str] = field(default_factory=Counter)  # by outcome
+    kept: list[str] = field(default_factory=list)  # what they did not write, and why
+
+
+def open_questions() -> QuerySet[Question]:
+    return db.rows_of(Question).filter(state=Question.State.OPEN)
+
+
+def entity_of(label: str) -> Entity:
+    return entity_or_plain(apps.get_model(label))
+
+
+def count_rows(questions: Iterable[Question]) -> Counter[int]:
+    """How many rows wait for each question."""
+    replies = counting.send(sender=Question, questions=[question.pk for question in questions])
+    return sum((Counter(reply) for _, reply in replies), Counter())
+
+
+def release(questions: list[int] | None, released: Released) -> None:
+    closed.send(sender=Question, questions=questions, released=released)
+
+
+def sweep(entity: Entity | None = None) -> Released:
+    """Close the questions that a merge, a deletion or a new record has settled, and release their rows."""
+    questions = open_questions().filter(entity=entity.label) if entity else open_questions()
+
+    def work() -> Released:
+        released = Released()
+        while True:  # released rows may bring a record that another question misses
+            refresh(questions.exclude(kind=Question.Kind.CONFLICT))
+            created = released.rows["created"]
+            release(None, released)
+            if released.rows["created"] == created:
+                return released
+
+    return lock.write("the review queue", work)
+
+
+def refresh(questions: Iterable[Question]) -> None:
+    """Bring the questions' candidates and states up to date. The caller holds the lock."""
+    alike = defaultdict(list)
+    for question in questions:
+        alike[question.entity, question.scope, *question.keys].append(question)
+    installed = {model._meta.label_lower for model in apps.get_models()}
+    for (label, *_), group in alike.items():
+        if label in installed:
+            _refresh(entity_of(label), group)
+
+
+def _refresh(entity: Entity, questions: Collection[Question]) -> None:
+    index.sync(entity)
+    keys = KeySet.of(entity, next(iter(questions)))
+    references = {question.pk: keys.recall(question) for question in questions}
+    holdings = Finder(keys).holdings(references.values())
+    now = aliases.survivors(entity, {record for question in questions for record in question.candidates})
+    changed = []
+    for question in questions:
+        before = (question.state, question.candidates)
+        _update(question, now, _fitting(references[question.pk], holdings))
+        if before != (question.state, question.candidates):
+            changed.append(question)
+    db.rows_of(Question).bulk_update(changed, ["state", "candidates"], batch_size=1000)
+
+
+def _fitting(reference: matching.Reference, holdings: matching.Holdings) -> set[str]:
+    """The stored records that the reference fits today."""
+    if not any(reference):
+        return set()
+    verdict = matching.settle([reference], holdings).verdicts[reference]
+    records = verdict.candidates if isinstance(verdict, matching.Doubt) else [verdict.record]
+    return {str(record) for record in records if not isinstance(record, matching.New)}
+
+
+def _update(question: Question, now: dict[Any, Any], fitting: set[str]) -> None:
+    if is_settled(question, now) or (question.kind == Question.Kind.MISSING and fitting):
+        question.state = Question.State.SETTLED
+    elif question.kind == Question.Kind.AMBIGUOUS:
+        left = dict.fromkeys(str(now[record]) for record in question.candidates if record in now)
+        question.candidates = [*left, *sorted(fitting.difference(left))]

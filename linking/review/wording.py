@@ -1,0 +1,118 @@
+"""Questions and answers in plain words, and as JSON."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from linking import db
+from linking.models import Answer, Question
+from linking.models.questions import Topic
+from linking.review.answers import Answered
+from linking.review.questions import count_rows, entity_of
+
+MOST_CANDIDATES = 10  # named in a text
+
+
+def title(question: Question) -> str:
+    """Such as: “Acme Corp” matched 3 companies."""
+    meta, name = entity_of(question.entity).model._meta, f"“{name_of(question)}”"
+    if question.kind == Question.Kind.CONFLICT:
+        return f"The rows for {name} disagree on {', '.join(question.detail['fields'])}"
+    if question.kind == Question.Kind.MISSING:
+        return f"There is no {meta.verbose_name} {name}"
+    count = len(question.candidates)
+    return {
+        "overwrite": f"{name} may be another {meta.verbose_name} of that name",
+        "contested": f"{name} fits a {meta.verbose_name} that another row claims too",
+        "hidden": f"{name} matched only a hidden or deleted {meta.verbose_name}",
+    }.get(
+        question.reason,
+        f"{name} matched {count} {meta.verbose_name_plural}"
+        if count > 1
+        else f"{name} also fits a {meta.verbose_name} whose own rows are not imported yet",
+    )
+
+
+def name_of(topic: Topic) -> str:
+    entity = entity_of(topic.entity)
+    fields = [name for name in reversed(entity.key_fields) if name in topic.values] or list(topic.values)
+    return " / ".join(str(topic.values[name]) for name in fields)
+
+
+def describe_questions(questions: Sequence[Question]) -> list[dict[str, Any]]:
+    """Most rows first."""
+    rows, names = count_rows(questions), _candidate_names(questions)
+    return [
+        {
+            "id": question.pk,
+            "kind": question.kind,
+            "model": entity_of(question.entity).model._meta.label,
+            "scope": question.scope,
+            "title": title(question),
+            "values": question.values,
+            "candidates": sorted(map(entity_of(question.entity).to_pk, question.candidates)),
+            "names": {record: names.get((question.entity, record), "") for record in question.candidates},
+            "conflicts": question.detail.get("fields", {}),
+            "rows": rows[question.pk],
+        }
+        for question in sorted(questions, key=lambda question: (-rows[question.pk], question.pk))
+    ]
+
+
+def _candidate_names(questions: Sequence[Question]) -> dict[tuple[str, str], str]:
+    ids = defaultdict(set)
+    for question in questions:
+        ids[question.entity].update(question.candidates)
+    return {
+        (label, str(record.pk)): str(record)
+        for label, records in ids.items()
+        for record in db.having(
+            db.rows_of(entity_of(label).model), "pk", map(entity_of(label).to_pk, records)
+        )
+    }
+
+
+def question_text(question: dict[str, Any]) -> str:
+    lines = [f"{question['id']}: {question['title']} ({_rows(question['rows'])})"]
+    if question["kind"] != Question.Kind.CONFLICT:
+        lines += [
+            f"    --record {pk}  {name}" for pk, name in list(question["names"].items())[:MOST_CANDIDATES]
+        ]
+        return "\n".join([*lines, "    --create" if question["names"] else "    --create, or --record PK"])
+    for name, options in question["conflicts"].items():
+        one_file = len({file for option in options for file, _ in option["rows"]}) == 1
+        for option in options:
+            file, number = option["rows"][0]
+            lines.append(f"    --take {name}={number if one_file else f'{file}:{number}'}  {option['value']}")
+    return "\n".join([*lines, "    --separate"])
+
+
+def released_text(done: Answered) -> str:
+    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in done.rows.items())
+    return "\n".join([f"Its rows: {counts}." if counts else "It held no rows.", *done.kept])
+
+
+def record_of(answer: Answer) -> Any:
+    return entity_of(answer.entity).to_pk(answer.record) if answer.record else None
+
+
+def describe_answer(answer: Answer) -> dict[str, Any]:
+    return {
+        "question": answer.question_id,
+        "model": entity_of(answer.entity).model._meta.label,
+        "name": name_of(answer),
+        "action": answer.action,
+        "record": record_of(answer),
+        "by": answer.answered_by,
+        "at": answer.answered_at,
+    }
+
+
+def answer_text(answer: dict[str, Any]) -> str:
+    record = "" if answer["record"] is None else f" {answer['record']}"
+    who = f"{answer['by'] or 'unknown'}, {answer['at']:%Y-%m-%d}"
+    return f"{answer['question']}: {answer['model']} “{answer['name']}” → {answer['action']}{record} ({who})"
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'' if count == 1 else 's'}"

@@ -1,0 +1,34 @@
+"""Whether a model does anything for each row that a bulk statement would skip."""
+
+from django.db import models
+from django.db.models import signals
+
+from linking.values import AnyField, concrete
+
+KNOWN_PRE_SAVE = (models.Field, models.DateField, models.DateTimeField, models.TimeField)
+
+
+def saves_plainly(model: type[models.Model]) -> bool:
+    meta = model._meta
+    return not (
+        any(overrides(model, models.Model, name) for name in ("__init__", "save", "save_base"))
+        or any(s.has_listeners(model) for s in (signals.pre_save, signals.post_save, signals.post_init))
+        or any(parent is not concrete(model) and not parent._meta.proxy for parent in meta.get_parent_list())
+        or meta.order_with_respect_to
+        or (meta.pk.has_db_default() and not meta.pk.has_default())
+        or not all(map(_is_plain, meta.concrete_fields))
+    )
+
+
+def has_clean(model: type[models.Model]) -> bool:
+    return overrides(model, models.Model, "clean")
+
+
+def overrides(cls: type, base: type, name: str) -> bool:
+    return getattr(cls, name) is not getattr(base, name)
+
+
+def _is_plain(field: AnyField) -> bool:
+    known = any(not overrides(type(field), base, "pre_save") for base in KNOWN_PRE_SAVE)
+    # A file field's pre_save only stores uploads, and a cell is never one.
+    return known or not overrides(type(field), models.FileField, "pre_save")

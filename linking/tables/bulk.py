@@ -1,0 +1,141 @@
+"""Writes with ``COPY`` and set-based updates, and stores what ``save()`` would."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any, cast
+
+from django.db import models
+
+from linking import db
+from linking.values import AnyField, Values, get_field, stored_as
+
+# Fields whose Python values the driver takes as they are.
+NATIVE = frozenset(
+    {
+        models.AutoField,
+        models.BigAutoField,
+        models.BigIntegerField,
+        models.BooleanField,
+        models.CharField,
+        models.DateField,
+        models.EmailField,
+        models.IntegerField,
+        models.SlugField,
+        models.TextField,
+        models.URLField,
+    }
+)
+
+
+class BulkTable:
+    def __init__(self, model: type[models.Model]) -> None:
+        meta = model._meta
+        self.model = model
+        self.pk = meta.pk
+        self.fields = [field for field in meta.concrete_fields if not field.generated]
+        self.auto_now = [field for field in self.fields if getattr(field, "auto_now", False)]
+        self.stamped = self.auto_now + [
+            field for field in self.fields if getattr(field, "auto_now_add", False)
+        ]
+        self.is_serial = isinstance(self.pk, models.AutoField)
+
+    @property
+    def knows_result(self) -> bool:
+        """Whether the values that it writes are all that the record then has."""
+        return not any(
+            field.generated or field.has_db_default() for field in self.model._meta.concrete_fields
+        )
+
+    def reserve(self, count: int) -> list[Any]:
+        """Primary keys for new records, so that they can point at each other before they are written."""
+        if not self.is_serial:
+            return [self.pk.get_default() for _ in range(count)]
+        query = "SELECT array_agg(nextval((SELECT pg_get_serial_sequence(%s, %s)::regclass))) FROM generate_series(1, %s)"
+        return (
+            db.execute(query, [db.quote(self.model._meta.db_table), self.pk.column, count])[0][0]
+            if count
+            else []
+        )
+
+    def create(self, records: Sequence[Values]) -> list[Values]:
+        """Returns the records with their ids and defaults."""
+        name = self.pk.name
+        ids = iter(self.reserve(sum(name not in values for values in records)))
+        return self.insert([values if name in values else {**values, name: next(ids)} for values in records])
+
+    def insert(self, records: Sequence[Values]) -> list[Values]:
+        """Like ``create``, but it leaves serial ids to the database, and does not learn them."""
+        records = self._completed(records)
+        optional = [f.name for f in self.fields if f.has_db_default() or (f.primary_key and self.is_serial)]
+        shapes = defaultdict(list)
+        for values in records:
+            shapes[tuple([name for name in optional if name not in values])].append(values)
+        for left_out, group in shapes.items():
+            fields = [field for field in self.fields if field.name not in left_out]
+            columns = [_prepared(field, [values[field.name] for values in group]) for field in fields]
+            db.copy(
+                self.model._meta.db_table, [str(field.column) for field in fields], zip(*columns, strict=True)
+            )
+        return records
+
+    def update(self, changes: Mapping[Any, Values]) -> None:
+        """Adds the ``auto_now`` values to ``changes``, as ``save()`` adds them to an instance."""
+        stamps = _stamps(self.auto_now)
+        shapes: dict[tuple[str, ...], dict[Any, Values]] = defaultdict(dict)
+        for pk, values in changes.items():
+            values.update(stamps)
+            shapes[tuple(values)][pk] = values
+        for names, group in shapes.items():
+            self._update([get_field(self.model, name) for name in names], group)
+
+    def _update(self, fields: list[AnyField], changes: dict[Any, Values]) -> None:
+        types = [_unsized_type(field) for field in (self.pk, *fields)]
+        if any(name.endswith("]") for name in types):  # unnest would flatten an array of arrays
+            for pk, values in changes.items():
+                db.rows_of(self.model).filter(pk=pk).update(**values)
+            return
+        columns = [_prepared(field, [values[field.name] for values in changes.values()]) for field in fields]
+        settings = ", ".join(f"{db.quote(str(field.column))} = new.c{n}" for n, field in enumerate(fields))
+        db.execute(
+            f"UPDATE {db.quote(self.model._meta.db_table)} AS old SET {settings}"
+            f" FROM unnest({', '.join(f'%s::{name}[]' for name in types)})"
+            f" AS new (id, {', '.join(f'c{n}' for n in range(len(fields)))})"
+            f" WHERE old.{db.quote(str(self.pk.column))} = new.id",
+            [_prepared(self.pk, list(changes)), *columns],
+        )
+
+    def _completed(self, records: Sequence[Values]) -> list[Values]:
+        constants: Values = {}
+        makers: dict[str, Callable[[], Any]] = {}
+        for field in self.fields:
+            if callable(field.default) and field.has_default():
+                makers[field.name] = field.get_default
+            elif field.has_default() or not (
+                field.has_db_default() or (field.primary_key and self.is_serial)
+            ):
+                constants[field.name] = field.get_default()
+        stamps = _stamps(self.stamped)
+        records = [{**constants, **values, **stamps} for values in records]
+        for name, make in makers.items():
+            for values in records:
+                if name not in values:
+                    values[name] = make()
+        return records
+
+
+def _stamps(fields: list[AnyField]) -> Values:
+    return {field.name: field.pre_save(cast("Any", SimpleNamespace()), True) for field in fields}
+
+
+def _prepared(field: AnyField, values: list[Any]) -> list[Any]:
+    if type(stored_as(field)) in NATIVE:
+        return values
+    connection = db.connection()
+    return [field.get_db_prep_save(value, connection) for value in values]
+
+
+def _unsized_type(field: AnyField) -> str:
+    """A cast to ``varchar(20)`` would cut a longer text without a word; an assignment refuses it."""
+    return re.sub(r"\(.*\)", "", stored_as(field).db_type(connection=db.connection()) or "")
