@@ -24,7 +24,6 @@ PathLike = str | os.PathLike[str]
 Rows = Iterable[Sequence[str]]
 
 _MISLEADING = re.compile(r"[;\t|,]|^[\s\[{<%\ufeff]|^sep=|^PK", re.IGNORECASE)
-_LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 _SHEET_ROWS, _SHEET_CELL = 1_048_576, 32_767
 
@@ -67,18 +66,13 @@ def csv_lines(header: Sequence[str], rows: Rows, *, raw: bool = False, separator
     def text(writer: Any, cells: Sequence[str]) -> str:
         line.seek(0)
         line.truncate()
-        writer.writerow(cells if raw else [guard(c) if type(c) is str else _typed_text(c) for c in cells])
+        writer.writerow(cells if raw else [guard(cell) for cell in cells])
         return line.getvalue()
 
     # Quotes keep a reader from taking other punctuation for the separator.
     yield text(quoting if any(map(_MISLEADING.search, header)) else plain, header)
     for cells in rows:
         yield text(quoting if len(header) == 1 and _MISLEADING.search("".join(cells)) else plain, cells)
-
-
-def _typed_text(cell: str) -> str:
-    """The number 1.234 is written 1.2340, which nobody can take for a thousand and more."""
-    return cell + "0" if isinstance(cell, Typed) and _LIKE_THOUSANDS.fullmatch(cell) else guard(cell)
 
 
 @contextmanager

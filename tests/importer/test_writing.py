@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 from openpyxl import load_workbook
 
-from importer.reading import Typed, parser, to_cell
+from importer.reading import Typed, to_cell
 from importer.writing import check_writable, csv_lines, guard, write_table
 from linking.errors import Refused
 from tests.importer.reading.files import read
@@ -54,9 +54,9 @@ def test_json_keeps_types_and_every_cell(tmp_path):
 
 
 @pytest.mark.parametrize("extension", EXTENSIONS)
-def test_a_native_number_needs_no_option_to_be_read_again(tmp_path, extension):
+def test_a_native_number_keeps_its_text(tmp_path, extension):
     write_table(path := tmp_path / f"t.{extension}", ["a"], [[to_cell(Decimal("1.234"))]])
-    assert str(parser("decimal", None)(read(path).grid[1][0])) == "1.234"
+    assert read(path).grid[1][0] == "1.234"
 
 
 @pytest.mark.parametrize("extension", EXTENSIONS)
