@@ -1,7 +1,7 @@
 """Which pairs are worth comparing. A record meets a bounded number of others, whatever they share."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 
 from rapidfuzz import fuzz
 
@@ -23,16 +23,31 @@ def candidates(profiles: Sequence[Profile], census: Census, keyed: Iterable[list
         yield from _within(block, profiles, ALL_PAIRS)
     for block in shared(_hints(profile, census) for profile in profiles).values():
         yield from _within(block, profiles, FEW)
-    titles = [_telling_title(profile, census) for profile in profiles]
-    yield from _spelt_alike(titles)
-    yield from _spelt_alike([title[::-1] for title in titles])  # for a slip near the start
+    yield from _named_alike(profiles, census)
 
 
-def _telling_title(profile: Profile, census: Census) -> str:
+def _named_alike(profiles: Sequence[Profile], census: Census) -> Iterator[Couple]:
+    """Pairs with little in common but their names. Most are unlike, and a quick test says so."""
+    titles = [" ".join(_telling_words(profile, census)) for profile in profiles]
+    named = [n for n, title in enumerate(titles) if title]
+    local = shared(
+        [(word[:5], "".join(profile.place)) for word in title.split()[:4]] if profile.place else ()
+        for profile, title in zip(profiles, titles, strict=True)
+    )
+    for a, b in chain(
+        _neighbours(sorted(named, key=lambda n: titles[n])),
+        _neighbours(sorted(named, key=lambda n: titles[n][::-1])),  # for a slip near the start
+        *(_within(block, profiles, FEW) for block in local.values()),
+    ):
+        if max(fuzz.ratio(titles[a], titles[b]), fuzz.token_set_ratio(titles[a], titles[b])) >= 85:
+            yield a, b
+
+
+def _telling_words(profile: Profile, census: Census) -> Sequence[str]:
     if not profile.names:
-        return profile.title
+        return profile.person
     telling = census.vocabulary.telling(profile.names[0])
-    return "".join([word for word in profile.names[0].words if word in telling])
+    return [word for word in profile.names[0].words if word in telling]
 
 
 def _hints(profile: Profile, census: Census) -> Iterator[Value]:
@@ -42,8 +57,8 @@ def _hints(profile: Profile, census: Census) -> Iterator[Value]:
         yield "words", " ".join(sorted(word for word in name.words if word in telling))
         yield from (("stem", stem) for stem in web.stems_for(name))
     yield from (("stem", stem) for stem in map(web.stem, profile.sites) if stem)
-    nearby = [profile.address.number, profile.address.street[0]] if profile.address else []
-    nearby += ["".join(profile.place), *(number[-7:-3] for number in profile.phones)]
+    nearby = [number[-7:-3] for number in profile.phones]
+    nearby += [profile.address.number or profile.address.street[0]] if profile.address else []
     for word in telling[:3] or profile.person:
         yield from ((word[:5], near) for near in nearby if near)
 
@@ -58,11 +73,6 @@ def _within(block: list[int], profiles: Sequence[Profile], limit: int) -> Iterat
     }
     for first in range(3 if limit == ALL_PAIRS else 1):
         yield from _neighbours(sorted(block, key=lambda n: (facts[n][first], facts[n])))
-
-
-def _spelt_alike(titles: list[str]) -> Iterator[Couple]:
-    order = sorted((n for n, title in enumerate(titles) if title), key=titles.__getitem__)
-    return ((a, b) for a, b in _neighbours(order) if fuzz.ratio(titles[a], titles[b], score_cutoff=75))
 
 
 def _neighbours(order: list[int]) -> Iterator[Couple]:

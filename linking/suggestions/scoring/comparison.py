@@ -32,7 +32,8 @@ def compare(a: Profile, b: Profile, census: Census) -> list[Evidence]:
     if phone.weight > 0:
         phone = owners.dilute(phone, _values("phone", (n[-phones.LOCAL :] for n in (*a.phones, *b.phones))))
     if email.weight > 0:
-        email = owners.dilute(email, _values("email", set(a.emails) & set(b.emails)))
+        holders = owners._replace(locations={}) if a.is_person else owners  # a mailbox moves with its person
+        email = holders.dilute(email, _values("email", set(a.emails) & set(b.emails)))
     if address.weight > 0:
         address = owners.dilute(address, [address_value(a), address_value(b)])
     found = (*_without_echo(name, site, address), address, phone, email, place, *_texts(a, b, census))

@@ -86,12 +86,15 @@ class _Judge:
 
     def second_look(self, couple: Couple, *, bridged: bool) -> None:
         weight, evidence = self._weigh(*couple)
+        if weight >= SURE:  # a pair that blocking passed over
+            self._keep(couple, weight, evidence)
+            return
         more = [MANY_COPIES] if self.many_copies and addresses.SAME in evidence else []
         if bridged and addresses.DIFFERENT not in evidence:
             more.append(THROUGH_A_THIRD)
-            if not any(one.weight < 0 for one in evidence):
+            if not any(one.weight < 0 or one.common for one in evidence):
                 weight = max(weight, TIED - THROUGH_A_THIRD.weight)
-        self._keep(couple, max(weight, min(weight + sum(one.weight for one in more), SURE)), evidence + more)
+        self._keep(couple, min(weight + sum(one.weight for one in more), SURE), evidence + more)
 
     def _weigh(self, a: int, b: int) -> tuple[float, list[Evidence]]:
         evidence = compare(self.profiles[a], self.profiles[b], self.census)

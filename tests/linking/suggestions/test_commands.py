@@ -46,3 +46,12 @@ def test_uuids_and_scopes():
     assert run("not_duplicates", "suggestapp.Shop", *pair, "--json") == {"records": pair, "dismissed": True}
     with pytest.raises(CommandError, match="'7' is no id"):
         run("not_duplicates", "suggestapp.Shop", 7, pair[0])
+
+
+def test_a_dismissal_outlasts_a_merge_and_its_unmerge(companies):
+    a, b, c = companies("Acme", "Acme", "Acme")
+    run("not_duplicates", "crm.Company", a, b)
+    merge = run("merge_records", "crm.Company", c, b, "--json")["merge"]
+    assert run("find_duplicates", "crm.Company", "--json") == []
+    run("unmerge", merge)
+    assert [one["records"] for one in run("find_duplicates", "crm.Company", "--json")] == [[a, c], [b, c]]

@@ -130,3 +130,7 @@ def test_quality_on_invented_companies():
 @pytest.mark.skipif(not labelled.DATA.exists(), reason="needs ../shared/data")
 def test_quality_on_the_restaurant_guides():
     assert f1(labelled.restaurants()) >= 0.95
+
+
+def test_a_person_with_several_phones_is_no_chain():
+    assert len(pairs(read((f"Ann Lee|ann@acme.example|212-555-0{n}{n}{n}" for n in range(5)), CONTACT))) == 10
