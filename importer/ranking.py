@@ -51,7 +51,8 @@ def find_column(name: str, header: Sequence[str]) -> int | None:
 
 def unknown_column(name: str, valid: Iterable[str]) -> Refused:
     names = dict.fromkeys(" ".join(one.split()) for one in valid if one.strip())
-    return Refused(f"There is no column {name!r}. Choose from: {', '.join(names)}.")
+    choices = f"Choose from: {', '.join(names)}" if names else "The input has none"
+    return Refused(f"There is no column {name!r}. {choices}.")
 
 
 def _uses(column: str, policies: Policies) -> set[str]:

@@ -1,7 +1,8 @@
 """One group's rows as one row."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from importer.dedupe.comparison import Comparison
 from importer.dedupe.rows import Rows
@@ -18,6 +19,7 @@ class Fold:
     survivor: Survivor
     row: list[str]
     original: Hashable
+    undated: dict[str, int]  # by column, a row whose lack of a date left a conflict open
 
 
 class Folder:
@@ -35,7 +37,15 @@ class Folder:
         survivor = consolidate(versions, self.policies, self._compare, takes)
         default = self.policies.default
         original = pick(versions, default, self.policies.sort) if default.picks_row else versions[0]
-        return Fold(cells, survivor, self._row(survivor, cells[group[0]]), original.origin)
+        row = self._row(survivor, cells[group[0]])
+        return Fold(cells, survivor, row, original.origin, dict(self._undated(survivor, versions)))
+
+    def _undated(self, survivor: Survivor, versions: Sequence[Version]) -> Iterator[tuple[str, Any]]:
+        for conflict in survivor.open:
+            policy = self.policies.of(conflict.field)
+            for version in reversed(versions) if policy.name == "newest" else ():
+                if version.values[conflict.field] and version.facts[policy.column] is None:
+                    yield policy.column, version.origin
 
     def _version(self, index: int, cells: Sequence[str]) -> Version:
         values = [lens.value(cell) for lens, cell in zip(self.lenses.values(), cells, strict=True)]

@@ -36,6 +36,7 @@ class Job:
         self.decisions = read_decisions(decisions, self.stamp, self.rows, self.members) if decisions else {}
         self.folded = Shelf(stack)
         self.originals: set[object] = set()
+        self.undated: dict[str, int] = {}
         self.groups = [self._settle(number, members) for number, members in enumerate(self.members, 1)]
         self.group_of = {i: group for group, members in self.each_group() for i in members}
 
@@ -51,6 +52,12 @@ class Job:
         ranking = str(policies.default), sorted(f"{f}={p}" for f, p in policies.by_field.items())
         rules = lenses, reading, ranking, list(map(str, policies.sort)), self.members
         return Stamp(_digest((self.rows.digest(), names)), _digest(rules))
+
+    def hints(self) -> list[str]:
+        """Why ``newest`` left conflicts open, where a person can mend the cause."""
+        origins = {column: self.rows.origin(index) for column, index in self.undated.items()}
+        advice = "If day and month are in doubt, give --date-order."
+        return [f"{o.file}: Row {o.row} has no clear date in {name}. {advice}" for name, o in origins.items()]
 
     def each_group(self) -> Iterator[tuple[Group, list[int]]]:
         return zip(self.groups, self.members, strict=True)
@@ -98,6 +105,8 @@ class Job:
         self.originals.add(fold.original)
         differs = (len(set(column)) > 1 for column in zip(*fold.cells.values(), strict=True))
         left_open = () if separate or self.settings.flag else fold.survivor.open
+        if left_open:
+            self.undated = fold.undated | self.undated
         return Group(
             number=number,
             key=_shown(self.comparison.key(fold.cells[members[0]]) or []),

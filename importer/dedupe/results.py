@@ -74,6 +74,7 @@ class Result:
     output_rows: int
     details: list[Group]
     files: list[Input]
+    hints: list[str]
     explanation: Explanation | None = None
     output: str | None = None
     reports: str | None = None
@@ -97,7 +98,7 @@ class Result:
 
     def as_json(self) -> dict[str, Any]:
         counts = ("rows", "groups", "duplicate_rows", "output_rows", "open_conflicts", "open_groups")
-        return {name: getattr(self, name) for name in (*counts, "output", "reports")} | {
+        return {name: getattr(self, name) for name in (*counts, "output", "reports", "hints")} | {
             "files": [asdict(file) for file in self.files],
             "details": [group.as_json() for group in self.details],
             "explain": self.explanation and asdict(self.explanation),

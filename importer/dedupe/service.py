@@ -51,6 +51,7 @@ def dedupe_file(
             output_rows=len(job.rows) - sum(len(g.rows) - 1 for g in job.groups if job.is_folded(g)),
             details=job.groups,
             files=[Input(table.name, table.how, table.titles + table.footer) for table in tables],
+            hints=job.hints(),
             explanation=explanation_of(job.rows, job.comparison, job.members) if explain else None,
             output=str(output) if output else None,
             reports=str(reports) if reports else None,

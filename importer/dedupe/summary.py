@@ -60,7 +60,8 @@ def _totals(result: Result) -> Iterator[str]:
     if result.open_conflicts:
         report = "conflicts.csv" if result.reports else "the conflicts.csv of --reports DIR"
         yield f"No output is written while a conflict is open ({_many(result.open_conflicts, 'field')})."
-        yield f"Give --on-duplicate, or mark {report} and pass it with --decisions."
+        yield from result.hints
+        yield f"Give an --on-duplicate that decides, or mark {report} and pass it with --decisions."
 
 
 def _rows(rows: Sequence[Origin], with_files: bool) -> str:

@@ -1,5 +1,6 @@
 """Which version is ahead: by date, by source or by sort order."""
 
+import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -12,6 +13,7 @@ from linking.survivorship.versions import Version, is_empty
 Span = tuple[Any, Any] | None
 
 _FURTHEST_ZONE = timedelta(hours=14)
+_NUMBER = re.compile(r"((?:^-)?\d+(?:\.\d+)?)")
 
 
 def leader(options: Sequence[Sequence[Version]], policy: Policy) -> Sequence[Version] | None:
@@ -80,4 +82,5 @@ def _sort_key(fact: object) -> tuple[int, Any]:
         return 0, _moment(fact)
     if isinstance(fact, int | float | Decimal) and not Decimal(fact).is_nan():
         return 1, fact
-    return 2, str(fact).strip().casefold()
+    parts = _NUMBER.split(str(fact).strip().casefold())  # "7 kg" comes before "12 kg"
+    return 2, [Decimal(part) if place % 2 else part for place, part in enumerate(parts)]

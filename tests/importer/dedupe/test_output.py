@@ -51,6 +51,14 @@ def test_an_open_conflict_leaves_an_older_output_alone(desk):
     assert desk.lines() == ["older"]
 
 
+def test_a_date_in_doubt_is_named(desk):
+    path = desk.file("id,a,seen", "1,x,2026-01-20", "1,y,01/02/2026")
+    (hint,) = desk.run(path, key="id", on_duplicate="newest:seen").hints
+    assert hint.startswith("in.csv: Row 3 has no clear date in seen.")
+    assert desk.run(path, key="id", on_duplicate="newest:seen", date_order="dmy").hints == []
+    assert desk.lines()[1] == "1,y,01/02/2026"
+
+
 def test_flag_keeps_every_row_so_nothing_is_in_conflict(desk):
     path = desk.file("id,is_duplicate", "1,x", "2,x", "1, y")
     result = desk.run(path, key="id", flag=True)

@@ -111,6 +111,13 @@ def test_sort_is_by_value_with_ties_by_file_order_and_blanks_losing(policy, sort
     assert survive(rows, policy, sort=[sort]).values["id"] == origin
 
 
+@pytest.mark.parametrize(
+    ("low", "high"), [("7 kg", "12 kg"), ("-9%", "-1.5%"), ("rev 9", "Rev 10"), ("a", "B")]
+)
+def test_numbers_within_text_sort_by_value(low, high):
+    assert survive([{"n": high}, {"n": low}], "first", sort=["n"]).values["n"] == low
+
+
 def test_a_second_sort_column_breaks_ties():
     rows = [{"at": TUESDAY, "n": "b"}, {"at": TUESDAY, "n": "a"}, {"at": MONDAY, "n": "0"}]
     assert survive(rows, "first", sort=["at:desc", "n"]).values["n"] == "a"
