@@ -6,6 +6,7 @@ from django.conf import settings
 
 DEFAULTS: dict[str, Any] = {
     "CHUNK_SIZE": 10_000,
+    "STALLED_AFTER": 60,  # seconds without a heartbeat
     "ENCODINGS": (
         "utf-8",
         "utf-8-sig",

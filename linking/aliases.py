@@ -1,6 +1,6 @@
 """Aliases, and following a record's id through merges."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from linking import db
@@ -52,6 +52,14 @@ def lost_values(
                 values=dump_values(entity.model, {name: old.get(name) for name in key.fields}),
                 cause=cause,
             )
+
+
+def add_fingerprints(keys: KeySet, records: Mapping[str, Any], cause: str) -> None:
+    """Let each fingerprint lead to its record."""
+    if records:
+        shared = (keys.entity.label, Alias.Kind.FINGERPRINT.value, "", keys.scope, "{}", cause)
+        columns = ("digest", "record", "entity", "kind", "key", "scope", "values", "cause")
+        db.copy(Alias._meta.db_table, columns, ((value, str(pk), *shared) for value, pk in records.items()))
 
 
 def forget(entity: Entity, ids: Collection[str]) -> None:

@@ -26,11 +26,8 @@ def check_entities(**_: Any) -> list[CheckMessage]:
 def _model_faults(entity: Entity) -> Iterator[tuple[int, str]]:
     meta = entity.model._meta
     if (home := router.db_for_write(entity.model)) != db.alias():
-        yield (
-            2,
-            f"{meta.label} is in the database '{home}', but the linking app is in '{db.alias()}'. Records and"
-            " their keys change in one transaction: route linking, importer and all entities to one database.",
-        )
+        advice = "Route linking, importer and all entities to one database: they change in one transaction."
+        yield 2, f"{meta.label} is in the database '{home}', but linking is in '{db.alias()}'. {advice}"
     if isinstance(meta.pk, models.CompositePrimaryKey):
         yield 3, f"{meta.label} has a composite primary key, and a record's id must be one column."
     if any(
@@ -40,7 +37,7 @@ def _model_faults(entity: Entity) -> Iterator[tuple[int, str]]:
     ):
         yield (
             3,
-            f"{meta.label} has another primary key than its parent, so the parent's changes cannot be followed.",
+            f"{meta.label} has another primary key than its parent, whose changes cannot be followed.",
         )
 
 
@@ -50,7 +47,7 @@ def _key_faults(entity: Entity) -> Iterator[tuple[int, str]]:
         if name not in fields:
             yield (
                 4,
-                f"'{name}' is no column of {entity.model._meta.label}. Choose from: {', '.join(sorted(fields))}.",
+                f"'{name}' is no column of the model. Choose from: {', '.join(sorted(fields))}.",
             )
     for key in entity.keys:
         if not all(key.alternatives):

@@ -48,7 +48,7 @@ def array(values: Iterable[Any]) -> str:
     return f'{{"{joined}"}}' if joined else "{}"
 
 
-class AnyOf(models.Lookup):  # type: ignore[type-arg]
+class AnyOf(models.Lookup):
     """``field__in`` for thousands of values: one array parameter instead of one parameter each."""
 
     prepare_rhs = False

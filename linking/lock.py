@@ -117,8 +117,8 @@ def _milliseconds(seconds: float) -> str:
 def _holder(purpose: str) -> str:
     db.execute("SELECT pg_stat_clear_snapshot()")
     holders = db.execute(
-        "SELECT application_name FROM pg_stat_activity"
-        " WHERE datname = current_database() AND pid <> pg_backend_pid() AND starts_with(application_name, %s)",
+        "SELECT application_name FROM pg_stat_activity WHERE datname = current_database()"
+        " AND pid <> pg_backend_pid() AND starts_with(application_name, %s)",
         [TAG],
     )
     if holders:

@@ -19,7 +19,8 @@ DECLARE
     label text := TG_ARGV[0];
     id_column name;
 BEGIN
-    IF current_setting('linking.keyed', true) = label OR to_regclass($q${schema}.linking_change$q$) IS NULL THEN
+    IF current_setting('linking.keyed', true) = label
+        OR to_regclass($q${schema}.linking_change$q$) IS NULL THEN
         RETURN NULL;
     END IF;
     IF TG_OP = 'TRUNCATE' THEN
@@ -84,7 +85,8 @@ def install_function() -> None:
 
 def installed(entity: Entity) -> bool:
     [(count,)] = db.execute(
-        f"SELECT count(*) FROM pg_trigger WHERE {OURS} AND tgname = ANY(%s) AND tgrelid = ANY(%s::regclass[])",
+        f"SELECT count(*) FROM pg_trigger WHERE {OURS}"
+        " AND tgname = ANY(%s) AND tgrelid = ANY(%s::regclass[])",
         [list(names(entity).values()), db.array(tables(entity))],
     )
     return bool(count == len(EVENTS) * len(tables(entity)))

@@ -1,5 +1,6 @@
 """What all commands share: ``--json``, exit statuses and one-line errors."""
 
+import getpass
 import json
 import sys
 from dataclasses import dataclass
@@ -47,6 +48,14 @@ class Command(BaseCommand):
             self.stdout.write(printable(reply.text))
         if reply.status:
             sys.exit(reply.status)
+
+
+def system_user() -> str:
+    """Who runs the command, for the record."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return ""
 
 
 def first_line(error: BaseException) -> str:

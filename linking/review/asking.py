@@ -40,7 +40,7 @@ class Ask:
 
 
 def ask(asks: Iterable[Ask], memory: Memory, made: Mapping[New, Any]) -> dict[About, Question]:
-    """File one entity's questions. The caller holds the lock; ``made`` names the records created meanwhile."""
+    """File one entity's questions, under the lock. ``made`` names the records created meanwhile."""
     questions: dict[About, Question] = {}
     grown = {}
     for one in asks:

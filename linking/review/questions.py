@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from django.apps import apps
 from django.db.models import QuerySet
@@ -45,7 +45,7 @@ def entity_of(label: str) -> Entity:
 def count_rows(questions: Iterable[Question]) -> Counter[int]:
     """How many rows wait for each question."""
     replies = counting.send(sender=Question, questions=[question.pk for question in questions])
-    return sum((Counter(reply) for _, reply in replies), Counter())
+    return sum((Counter(cast("dict[int, int]", reply)) for _, reply in replies), Counter())
 
 
 def release(questions: list[int] | None, released: Released) -> None:

@@ -1,5 +1,7 @@
 """Whether a model does anything for each row that a bulk statement would skip."""
 
+from collections.abc import Iterator
+
 from django.db import models
 from django.db.models import signals
 
@@ -22,6 +24,13 @@ def saves_plainly(model: type[models.Model]) -> bool:
 
 def has_clean(model: type[models.Model]) -> bool:
     return overrides(model, models.Model, "clean")
+
+
+def unique_sets(model: type[models.Model]) -> Iterator[tuple[str, ...]]:
+    meta = concrete(model)._meta
+    yield from ((field.name,) for field in meta.concrete_fields if field.unique)
+    together = [*meta.unique_together, *(constraint.fields for constraint in meta.total_unique_constraints)]
+    yield from (tuple(meta.get_field(name).name for name in names) for names in together)
 
 
 def overrides(cls: type, base: type, name: str) -> bool:

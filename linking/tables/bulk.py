@@ -28,6 +28,10 @@ NATIVE = frozenset(
     }
 )
 
+RESERVE = """
+SELECT array_agg(nextval((SELECT pg_get_serial_sequence(%s, %s)::regclass))) FROM generate_series(1, %s)
+"""
+
 
 class BulkTable:
     def __init__(self, model: type[models.Model]) -> None:
@@ -44,17 +48,16 @@ class BulkTable:
     @property
     def knows_result(self) -> bool:
         """Whether the values that it writes are all that the record then has."""
-        return not any(
-            field.generated or field.has_db_default() for field in self.model._meta.concrete_fields
-        )
+        fields = self.model._meta.concrete_fields
+        converted = any(not type(field).__module__.startswith("django.") for field in fields)
+        return not (converted or any(field.generated or field.has_db_default() for field in fields))
 
     def reserve(self, count: int) -> list[Any]:
         """Primary keys for new records, so that they can point at each other before they are written."""
         if not self.is_serial:
             return [self.pk.get_default() for _ in range(count)]
-        query = "SELECT array_agg(nextval((SELECT pg_get_serial_sequence(%s, %s)::regclass))) FROM generate_series(1, %s)"
         return (
-            db.execute(query, [db.quote(self.model._meta.db_table), self.pk.column, count])[0][0]
+            db.execute(RESERVE, [db.quote(self.model._meta.db_table), self.pk.column, count])[0][0]
             if count
             else []
         )

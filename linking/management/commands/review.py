@@ -1,4 +1,3 @@
-import getpass
 from argparse import SUPPRESS
 from typing import Any
 
@@ -71,4 +70,4 @@ class Command(base.Command):
 
 
 def author(options: dict[str, Any]) -> str:
-    return str(options["by"] or getpass.getuser())
+    return str(options["by"] or base.system_user())

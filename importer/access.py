@@ -1,0 +1,36 @@
+"""What the person behind a run may see and do."""
+
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
+from django.utils.module_loading import import_string
+
+if TYPE_CHECKING:
+    from importer.models import Run
+
+
+class Access:
+    """No limits, as for an operator at the command line.
+
+    A run names a subclass in ``Run.access``, so that a worker and a later answer apply the same limits.
+    """
+
+    def __init__(self, run: "Run") -> None:
+        self.run = run
+
+    @staticmethod
+    def of(run: "Run") -> "Access":
+        kind: type[Access] = import_string(run.access["class"]) if run.access else Access
+        return kind(run)
+
+    def may(self, action: str, model: type[models.Model]) -> bool:
+        """Whether a link may ``add`` or ``change`` (fill) a record of this model."""
+        return True
+
+    def visible(self, model: type[models.Model]) -> models.QuerySet[Any] | None:
+        """The records that rows may match, if not all. A match among the others asks."""
+        return None
+
+    def hook_arguments(self) -> dict[str, Any]:
+        """Keyword arguments for the resource's hooks, such as ``user``."""
+        return {}

@@ -1,0 +1,19 @@
+from django.apps import AppConfig
+from django.core import checks
+
+
+class ImporterConfig(AppConfig):
+    name = "importer"
+    verbose_name = "Imports"
+    default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from importer import held
+        from importer.checks import check_resources
+        from linking import review
+        from linking.index.refile import refiled
+
+        checks.register(check_resources, checks.Tags.models)
+        review.closed.connect(held.release)
+        review.counting.connect(held.count)
+        refiled.connect(held.refile)

@@ -1,0 +1,124 @@
+from uuid import uuid4
+
+from django.db import models
+from django.utils import timezone
+
+OUTCOMES = ("created", "updated", "unchanged", "skipped", "duplicate", "held", "rejected")
+
+
+class Run(models.Model):
+    """One import of one or more files, or the preview of one."""
+
+    class State(models.TextChoices):
+        DRAFT = "draft"
+        QUEUED = "queued"
+        RUNNING = "running"
+        DONE = "done"
+        STOPPED = "stopped"  # cancelled or interrupted; the chunks before that are stored
+        FAILED = "failed"
+        UNDONE = "undone"
+
+    resource = models.TextField(help_text="A registered name or a dotted path.")
+    arguments = models.JSONField(default=dict, help_text="What the resource is constructed with.")
+    entity = models.TextField(help_text="The label of the model that the rows are.")
+    scope = models.TextField(blank=True)
+    options = models.JSONField(default=dict)
+    access = models.JSONField(
+        default=dict, help_text="The Access subclass under 'class', and whatever it needs."
+    )
+    # Text, not a foreign key: the user model may be in another database.
+    started_by = models.TextField(blank=True)
+
+    state = models.CharField(max_length=16, choices=State, default=State.QUEUED)
+    error = models.TextField(blank=True)
+    worker = models.UUIDField(null=True, help_text="Only this worker may commit a chunk.")
+    heartbeat_at = models.DateTimeField(null=True)
+    cancel_requested = models.BooleanField(default=False)
+    stage = models.CharField(max_length=16, blank=True)
+    progress = models.FloatField(default=0, help_text="Of the stage, from 0 to 1.")
+
+    created = models.BigIntegerField(default=0)
+    updated = models.BigIntegerField(default=0)
+    unchanged = models.BigIntegerField(default=0)
+    skipped = models.BigIntegerField(default=0)
+    duplicate = models.BigIntegerField(default=0)
+    held = models.BigIntegerField(default=0)
+    rejected = models.BigIntegerField(default=0)
+    keyless = models.BigIntegerField(default=0, help_text="How many of the rows have no key.")
+    links = models.JSONField(
+        default=dict, help_text="For each link, how many records it created and matched."
+    )
+    rolled_back = models.BooleanField(default=False, help_text="The counts say what would have happened.")
+
+    created_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True)
+    undone_at = models.DateTimeField(null=True)
+    undone_by = models.TextField(blank=True)
+    pruned_at = models.DateTimeField(null=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"run {self.pk}"
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {outcome: getattr(self, outcome) for outcome in OUTCOMES}
+
+    @property
+    def rows(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def dry_run(self) -> bool:
+        return bool(self.options.get("dry_run"))
+
+    @property
+    def cause(self) -> str:
+        """Marks the aliases that this run made."""
+        return f"run:{self.pk}"
+
+
+def upload_path(source: "Source", name: str) -> str:
+    """Nobody can guess it, and the file's own name is no part of it."""
+    return f"imports/{uuid4().hex}"
+
+
+class Source(models.Model):
+    """One file of a run, and how it was read."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="sources")
+    position = models.PositiveIntegerField(default=0)
+    name = models.TextField()
+    upload = models.FileField(upload_to=upload_path, blank=True)
+    header = models.JSONField(default=list)
+    columns = models.JSONField(default=dict, help_text="The resource's column to its position in a row.")
+    conventions = models.JSONField(
+        default=dict, help_text="The resource's column to its decimal mark or date order."
+    )
+    ignored = models.JSONField(default=list)
+    how = models.JSONField(default=dict)
+    footer = models.JSONField(default=list)
+
+    class Meta:
+        default_permissions = ()
+        ordering = ("position",)
+        constraints = (models.UniqueConstraint(fields=["run", "position"], name="importer_source_once"),)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Checkpoint(models.Model):
+    """A chunk that has been committed. Deleted when its run is done."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="checkpoints")
+    spans = models.JSONField(help_text="Its rows, as [start, stop) positions among all of the run's.")
+    links = models.JSONField(help_text="For each link, the ids that it reached first in this chunk.")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"checkpoint {self.pk}"

@@ -1,0 +1,66 @@
+"""What a person chooses for one import. A run stores them, and its held rows are released with them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+from importer.reading import ReadOptions
+from linking.errors import Refused
+from linking.survivorship import Policies
+
+ON_EXISTING = ("update", "fill", "skip", "create")
+BLANK = ("keep", "clear")
+MISSING = ("create", "hold", "reject", "blank")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The options of ``import_file``, under the same names: ``Options(on_existing="fill")``."""
+
+    dry_run: bool = False
+    atomic: bool = False
+    on_existing: str = "update"
+    on_duplicate: Sequence[str] = ()
+    sort: Sequence[str] = ()
+    blank: str = "keep"
+    empty: Sequence[str] = ()
+    missing: Mapping[str, str] = field(default_factory=dict)
+    map: Mapping[str, str] = field(default_factory=dict)
+    scope: Any = None
+    phone_region: str | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)
+
+    def __post_init__(self) -> None:
+        for name in ("on_duplicate", "sort", "empty"):
+            if isinstance(words := getattr(self, name), str):
+                object.__setattr__(self, name, [words])
+        _check("--on-existing", self.on_existing, ON_EXISTING)
+        _check("--blank", self.blank, BLANK)
+        for choice in self.missing.values():
+            _check("--missing", choice, MISSING)
+        if self.policies.uses_distinct:
+            raise Refused("The policy 'distinct' is for dedupe_file only: a field holds one value.")
+
+    @cached_property
+    def policies(self) -> Policies:
+        return Policies.parse(self.on_duplicate, self.sort)
+
+    @property
+    def all_or_nothing(self) -> bool:
+        """A plain insert always is: after half of one, a rerun would double the first half."""
+        return self.atomic or self.on_existing == "create"
+
+    def dump(self) -> dict[str, Any]:
+        """As JSON, but for the scope, which a run keeps in a column."""
+        given = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "scope"}
+        return given | {"reading": asdict(self.reading)}
+
+    @classmethod
+    def load(cls, data: Mapping[str, Any], scope: str = "") -> "Options":
+        return cls(**{**data, "reading": ReadOptions(**data.get("reading", {})), "scope": scope or None})
+
+
+def _check(option: str, choice: str, choices: Sequence[str]) -> None:
+    if choice not in choices:
+        raise Refused(f"{option} takes {', '.join(choices)}, not '{choice}'.")

@@ -1,0 +1,151 @@
+"""What a draft changes on its record."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from importer.pipeline.chunk import Chunk
+from importer.pipeline.folding import Draft
+from importer.pipeline.links import Links
+from importer.pipeline.rows import Problem, Rejected, Unit
+from importer.pipeline.schema import Relation
+from linking.matching import Match, Record
+from linking.review import Ask
+from linking.values import AnyField, Values, is_blank
+
+BLANK = "This field cannot be blank."
+
+
+class Overwrites(Exception):
+    """Rows that only a weak key matched would replace these fields' values."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
+
+
+class Changes:
+    def __init__(self, chunk: Chunk, links: Links) -> None:
+        self.chunk, self.links, self.schema = chunk, links, chunk.schema
+        self.comparable = chunk.job.comparable
+        self.only_fills = chunk.job.options.on_existing == "fill"
+        self.key_parts = {name for key in self.schema.keys for name in key.parts}
+        self.scope = chunk.own.keys.scope_values()
+
+    def create(self, draft: Draft, record: Record) -> Unit:
+        values = {name: value for name, value in draft.values.items() if value is not None}
+        unit = Unit(draft.rows, record, "created", None, values)
+        for name, numbers in draft.links.items():
+            relation = self.schema.relations[name]
+            if found := self._follow(unit, relation, numbers, ()):
+                self._set(unit, relation, found)
+        if unit.asks:
+            return unit
+        values.update(self.scope)
+        if not self.chunk.ways.hooked:  # hooks may yet give the values
+            self.check_required(values)
+        return unit
+
+    def check_required(self, values: Values) -> None:
+        if lacking := [name for name in self.schema.required if is_blank(values.get(name))]:
+            raise Rejected(*(Problem(self.schema.column_of(name), BLANK) for name in lacking))
+
+    def update(self, draft: Draft, record: Any, weak: Collection[str], protected: Collection[str]) -> Unit:
+        """``weak`` fields may only fill blanks. ``protected`` ones were set since the row was held."""
+        stored = self.chunk.own.records[record]
+        unit = Unit(draft.rows, record, "unchanged", stored)
+        for name, value in draft.values.items():
+            if value != stored[name]:
+                self._update_value(unit, name, value, stored[name], name in weak)
+        for name, numbers in draft.links.items():
+            relation = self.schema.relations[name]
+            if relation.many:
+                self._update_many(
+                    unit, relation, numbers, may_remove=name not in weak and name not in protected
+                )
+            elif not (self.only_fills and stored[name] is not None):
+                self._update_one(unit, relation, numbers, stored[name], name in protected)
+        if protected and (late := [name for name in protected if name in unit.values]):
+            unit.kept = [f"{name} was set since the row was held, and keeps its value" for name in late]
+            unit.values = {name: value for name, value in unit.values.items() if name not in late}
+        if weak and (names := [name for name in unit.values if name in weak and not is_blank(stored[name])]):
+            raise Overwrites(names)
+        if unit.values or unit.added or unit.removed:
+            unit.outcome = "updated"
+        return unit
+
+    def _update_value(self, unit: Unit, name: str, value: Any, old: Any, is_weak: bool) -> None:
+        if is_blank(old):
+            if value is not None:
+                unit.values[name] = value
+        elif self.only_fills:
+            return
+        elif value is None:
+            if (cleared := self._cleared(self.schema.columns[name].field)) != old:
+                unit.values[name] = cleared
+        elif not self._is_same(name, value, old, loosely=is_weak or name in self.key_parts):
+            unit.values[name] = value
+
+    def _is_same(self, name: str, value: Any, old: Any, *, loosely: bool) -> bool:
+        if loosely:
+            return self.comparable(name, value) == self.comparable(name, old)
+        return isinstance(old, str) and old.strip() == value  # a cell loses its padding on the way in
+
+    def _cleared(self, field: AnyField) -> Any:
+        if field.null and field.blank:
+            return None
+        if field.blank and field.empty_strings_allowed:
+            return ""
+        if field.has_default():
+            return field.get_default()
+        raise Rejected(Problem(self.schema.column_of(field.name), BLANK))
+
+    def _update_one(
+        self, unit: Unit, relation: Relation, numbers: Sequence[int], old: Any, protected: bool
+    ) -> None:
+        if not numbers:
+            if old is not None:
+                unit.values[relation.name] = self._cleared(relation.field)
+            return
+        # A link that will not be written must not ask, create or fill either.
+        trial = Unit(unit.rows) if protected else unit
+        found = self._follow(trial, relation, numbers, () if old is None else (old,))
+        if (found and found[0] != old) or (protected and trial.asks):
+            unit.values[relation.name] = found[0] if found else None
+
+    def _update_many(
+        self, unit: Unit, relation: Relation, numbers: Sequence[int], *, may_remove: bool
+    ) -> None:
+        present = self.chunk.members[relation.name].get(unit.record, ())
+        found = self._follow(unit, relation, numbers, present)
+        if new := [pointer for pointer in found if pointer not in present]:
+            self._set(unit, relation, new)
+        replaces = (relation.link.replace or not numbers) and may_remove and not self.only_fills
+        if replaces and (gone := self._unnamed(relation, numbers, present, found)):
+            unit.removed = (unit.removed or {}) | {relation.name: gone}
+
+    def _unnamed(
+        self, relation: Relation, numbers: Sequence[int], present: Collection[Any], found: list[Any]
+    ) -> list[Any]:
+        verdicts = [self.chunk.desk_of[relation.name].verdicts[number] for number in numbers]
+        in_doubt = [record for v in verdicts if not isinstance(v, Match) for record in v.candidates]
+        named = {*found, *(self.chunk.pointer(relation, record) for record in in_doubt)}
+        return [pointer for pointer in present if pointer not in named]
+
+    def _follow(
+        self, unit: Unit, relation: Relation, numbers: Sequence[int], present: Collection[Any]
+    ) -> list[Any]:
+        found = []
+        for number in numbers:
+            result = self.links.follow(relation, number, present)
+            if isinstance(result, Ask):
+                unit.asks = [*unit.asks, result]
+            elif result is not None:
+                unit.mentions.append((relation.name, number))
+                if result not in found:
+                    found.append(result)
+        return found
+
+    def _set(self, unit: Unit, relation: Relation, found: list[Any]) -> None:
+        if relation.many:
+            unit.added = (unit.added or {}) | {relation.name: found}
+        else:
+            unit.values[relation.name] = found[0]

@@ -1,0 +1,143 @@
+"""A cell to a field's value. A value is never cut, rounded or guessed to fit."""
+
+import json
+from collections.abc import Callable, Collection, Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxLengthValidator
+from django.db import models
+from django.utils import timezone
+
+from importer.reading import Broken, Kind, Typed, choice_parser, parser
+from linking.values import AnyField, stored_as
+
+KINDS: dict[type, Kind] = {
+    models.BooleanField: "boolean",
+    models.IntegerField: "integer",
+    models.DecimalField: "decimal",
+    models.FloatField: "float",
+    models.DateTimeField: "datetime",  # before the date, which it subclasses
+    models.DateField: "date",
+    models.TimeField: "time",
+}
+PLAIN_TEXT = (models.CharField, models.TextField)
+
+# Spreadsheets and web pages leave these at the ends of cells, where nobody sees them.
+INVISIBLE = "\u200b\ufeff\u00ad\u2060\u200e\u200f\u202a\u202c\u202d"
+
+
+def kind_of(field: AnyField) -> Kind | None:
+    if field.choices:
+        return None
+    return next((kind for cls, kind in KINDS.items() if isinstance(stored_as(field), cls)), None)
+
+
+def trim(cell: str) -> str:
+    text = cell.strip()
+    while not text.isascii() and (shorter := text.strip(INVISIBLE).strip()) != text:
+        text = shorter
+    return text
+
+
+class Cleaner:
+    """Cleans the cells of one column. Blank gives None, and a bad cell ``ValueError(cause)``."""
+
+    def __init__(self, field: AnyField, convention: str | None = None, empty: Collection[str] = ()) -> None:
+        self.field = stored_as(field)
+        self.empty = {word.strip().casefold() for word in empty}
+        self.validators: list[Any] = [] if field.is_relation else list(self.field.validators)
+        self.parse = self._parser(convention)
+        only_length = all(type(validator) is MaxLengthValidator for validator in self.validators)
+        self.is_plain_text = (
+            type(self.field) in PLAIN_TEXT and only_length and not (self.field.choices or empty)
+        )
+        self.longest = (
+            min((v.limit_value for v in self.validators), default=None) if self.is_plain_text else None
+        )
+
+    def column(self, cells: Sequence[str]) -> tuple[list[Any], dict[int, str]]:
+        """The values, and the causes of the bad cells by position."""
+        if self.is_plain_text and self._all_fit(cells):
+            return [cell.strip() or None if cell.isascii() else trim(cell) or None for cell in cells], {}
+        values: list[Any] = []
+        causes = {}
+        for at, cell in enumerate(cells):
+            try:
+                values.append(self.clean(cell))
+            except ValueError as error:
+                values.append(None)
+                causes[at] = str(error)
+        return values, causes
+
+    def clean(self, cell: str) -> Any:
+        if isinstance(cell, Broken):
+            raise ValueError(cell.cause)
+        text = trim(cell)
+        if not text or (self.empty and text.casefold() in self.empty):
+            return None
+        check_storable(text)
+        try:
+            return self.validate(self.parse(cell if isinstance(cell, Typed) else text))
+        except ValidationError as error:
+            raise ValueError(" ".join(error.messages)) from error
+
+    def validate(self, value: Any) -> Any:
+        if isinstance(value, datetime):
+            value = _in_site_time(value)
+        elif isinstance(value, Decimal):
+            value = _without_final_zeros(value)
+        for validator in self.validators:
+            validator(value)
+        return value
+
+    def _all_fit(self, cells: Sequence[str]) -> bool:
+        if set(map(type, cells)) != {str} or (self.longest and max(map(len, cells)) > self.longest):
+            return False
+        try:
+            check_storable("".join(cells))
+        except ValueError:
+            return False
+        return True
+
+    def _parser(self, convention: str | None) -> Callable[[str], Any]:
+        field = self.field
+        if field.choices:
+            return choice_parser([(value, str(label)) for value, label in field.flatchoices])
+        if kind := kind_of(field):
+            return parser(kind, convention)
+        if isinstance(field, models.JSONField):
+            return _json
+        return lambda cell: field.to_python(cell if type(cell) is str else str(cell))
+
+
+def check_storable(text: str) -> None:
+    if "\0" in text:
+        raise ValueError("It contains a NUL character, which the database cannot store.")
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise ValueError("It contains half of a Unicode character.") from None
+
+
+def _json(cell: str) -> Any:
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        raise ValueError("It is not valid JSON.") from None
+
+
+def _in_site_time(moment: datetime) -> datetime:
+    if not settings.USE_TZ:
+        return timezone.make_naive(moment) if timezone.is_aware(moment) else moment
+    return moment if timezone.is_aware(moment) else timezone.make_aware(moment)
+
+
+def _without_final_zeros(number: Decimal) -> Decimal:
+    """``1.500`` fits two decimal places. ``normalize()`` would round a long number."""
+    text = f"{number:f}"
+    return Decimal(text.rstrip("0").rstrip(".")) if "." in text else number

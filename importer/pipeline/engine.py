@@ -1,0 +1,96 @@
+"""Drives a job's rows through survey, plan and write."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+from importer.conf import setting
+from importer.models import Source
+from importer.pipeline import foresight, holding, lateness
+from importer.pipeline.books import Books, Page
+from importer.pipeline.chunk import Chunk
+from importer.pipeline.job import Job
+from importer.pipeline.plan import plan
+from importer.pipeline.schedule import Portion, schedule
+from importer.pipeline.spool import Spool
+from importer.pipeline.survey import survey
+from importer.pipeline.traces import leave_traces
+from importer.pipeline.ways import Ways
+from importer.pipeline.write import write
+from linking import db, index, lock
+
+QUEUED_IN_MEMORY = 20_000  # past this many changed records, indexing them first is quicker
+
+
+class Watcher:
+    """Follows a job. Any of its methods may raise to stop it."""
+
+    def progress(self, stage: str, share: float) -> None:
+        """``stage`` is reading, checking or writing."""
+
+    def before_chunk(self) -> None:
+        """Under the lock, before a chunk is planned."""
+
+    def after_chunk(self, chunk: Chunk) -> Callable[[], None] | None:
+        """In the chunk's transaction, once it is written. What it returns is called after the commit."""
+
+
+def prepare(job: Job) -> None:
+    """Call it before opening a transaction around ``process``: it may take the lock for a moment."""
+    for ledger in job.ledgers.values():
+        ledger.pending = index.pending(ledger.keys.entity, QUEUED_IN_MEMORY)
+
+
+def process(job: Job, books: Books, watcher: Watcher) -> None:
+    """Each chunk is a transaction, or a savepoint in the caller's."""
+    with closing(Spool()) as spool:
+        count, done = survey(job, spool, watcher.progress), 0
+        if not job.releases:
+            save_sources(job)
+        ways = Ways(job)
+        # A hook that finds records itself must see the ones that earlier rows created.
+        size = 1 if job.hooks.finds else setting("CHUNK_SIZE")
+        for portion in schedule(job, spool, count, size):
+            done += len(portion.rows)
+            if books.is_resumed:
+                portion = portion._replace(rows=[row for row in portion.rows if not books.is_done(row.index)])
+            if portion.rows:
+                _commit(job, books, partial(_work, job, ways, portion, books, watcher))
+            watcher.progress("checking" if job.preview else "writing", done / count)
+    job.hooks.turn_to(None)
+
+
+def save_sources(job: Job) -> None:
+    fields = ["header", "columns", "conventions", "ignored", "how", "footer"]
+    db.rows_of(Source).bulk_update([given.source for given in job.inputs.values()], fields)
+
+
+Worked = tuple[Chunk, Page, Callable[[], None] | None]
+
+
+def _commit(job: Job, books: Books, work: Callable[[], Worked]) -> None:
+    chunk, page, then = work() if job.preview else lock.write(job.purpose, work)
+    for desk in chunk.desks.values():
+        desk.commit(chunk.rows if desk is chunk.own else ())
+    books.accept(page)
+    if then:
+        then()
+
+
+def _work(job: Job, ways: Ways, portion: Portion, books: Books, watcher: Watcher) -> Worked:
+    watcher.before_chunk()
+    if not job.preview:
+        for ledger in job.ledgers.values():
+            index.sync(ledger.keys.entity)
+    chunk = Chunk(job, ways, portion)
+    plan(chunk)
+    if job.preview:
+        foresight.preview(chunk)
+    else:
+        write(chunk)
+        leave_traces(chunk)
+        lateness.overtake(chunk)
+        holding.hold_rows(chunk)
+        holding.remember_separated(chunk)
+    then = watcher.after_chunk(chunk)
+    return chunk, books.write(chunk), then

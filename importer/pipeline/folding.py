@@ -1,0 +1,151 @@
+"""Several rows of one record, folded into one by the run's policies."""
+
+import json
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from importer.pipeline.chunk import Chunk
+from importer.pipeline.identify import Groups
+from importer.pipeline.job import Job
+from importer.pipeline.links import Links
+from importer.pipeline.rows import NOTHING, Row
+from linking.keyset import digest
+from linking.matching import Cover, Doubt, Subject, strongest
+from linking.models import Question
+from linking.review import Ask
+from linking.review.memory import About
+from linking.survivorship import Conflict, Version, consolidate
+from linking.survivorship.ranks import pick
+from linking.values import Values, is_blank
+
+
+class Draft(NamedTuple):
+    """What the rows say together."""
+
+    rows: list[Row]
+    values: Values
+    links: Mapping[str, Sequence[int]]
+    donors: Mapping[str, list[Row]] = NOTHING
+    conflicts: Sequence[Conflict] = ()
+
+    @property
+    def open(self) -> list[Conflict]:
+        return [conflict for conflict in self.conflicts if conflict.settled_by is None]
+
+
+class Folder:
+    def __init__(self, chunk: Chunk, links: Links, groups: Groups) -> None:
+        self.chunk, self.job, self.links, self.groups = chunk, chunk.job, links, groups
+        self.relations = chunk.schema.relations
+        self.policies = replace(self.job.options.policies, by_field=self.job.policy_fields)
+
+    def fold(self, rows: list[Row], stored: Values | None, takes: Mapping[str, Row] = NOTHING) -> Draft:
+        versions = [
+            Version(row, values, row.facts or {}) for row, values in self._offers(rows, stored).items()
+        ]
+        survivor = consolidate(
+            versions, self.policies, lambda name, value: self._same(name, value, stored), takes
+        )
+        chosen = self._picked("", versions)
+        values = {name: value for name, value in survivor.values.items() if name not in self.relations}
+        links = {
+            name: [row.links[name][0] for row in survivor.donors[name]]
+            for name in survivor.values.keys() - values
+        }
+        # A cell that clears its field counts only if no other row has a value for it.
+        for row in chosen:
+            if row not in self.groups.by_loser:
+                values |= {
+                    name: None for name, value in row.values.items() if value is None and name not in values
+                }
+                links |= {
+                    name: [] for name, numbers in row.links.items() if not numbers and name not in links
+                }
+        donors = dict(survivor.donors)
+        for name in (name for name, relation in self.relations.items() if relation.many):
+            if givers := [row for row in self._picked(name, versions) if row.links.get(name)]:
+                links[name], donors[name] = [number for row in givers for number in row.links[name]], givers
+        lead = next((row for row in chosen if row not in self.groups.by_loser), chosen[0])
+        return Draft(
+            [lead, *(row for row in rows if row is not lead)], values, links, donors, survivor.conflicts
+        )
+
+    def _picked(self, name: str, versions: list[Version]) -> list[Any]:
+        policy = self.policies.of(name)
+        own = [version for version in versions if version.origin not in self.groups.by_loser] or versions
+        return [v.origin for v in ([pick(own, policy, self.policies.sort)] if policy.picks_row else versions)]
+
+    def _offers(self, rows: list[Row], stored: Values | None) -> dict[Row, Values]:
+        """Each row's single values, without those that the way it arrived gives it no say on."""
+        offers = {}
+        for row in sorted(rows, key=self.groups.by_loser.__contains__):
+            to_one = {name: numbers for name, numbers in row.links.items() if not self.relations[name].many}
+            offers[row] = {
+                name: value for name, value in (row.values | to_one).items() if value not in (None, ())
+            }
+        known = {name for name, value in (stored or {}).items() if not is_blank(value)}
+        taken = known.union(*(values for row, values in offers.items() if row not in self.groups.by_loser))
+        for row, values in offers.items():
+            barred: Collection[str] = taken if row in self.groups.by_loser else ()
+            for name in [*barred, *known.intersection(self.groups.by_old_value.get(row, ()))]:
+                values.pop(name, None)
+        return offers
+
+    def _same(self, name: str, value: Any, stored: Values | None) -> Hashable:
+        if name not in self.relations:
+            return self.job.comparable(name, value)
+        relation, verdict = self.relations[name], self.chunk.desk_of[name].verdicts[value[0]]
+        if not isinstance(verdict, Doubt):
+            return ("record", self.chunk.pointer(relation, verdict.record))
+        kept = self.links.kept(relation, verdict, [stored[name]] if stored else [])
+        return verdict.subject if kept is None else ("record", kept)
+
+    def option_id(self, name: str, value: Any) -> str:
+        """Names one side of a conflict the same way in every run."""
+        if name in self.relations:
+            return digest(self.job.ledger_of(name).identity(value[0]))
+        return digest(json.dumps(self.job.comparable(name, value), default=str))
+
+    def ask(self, draft: Draft, record: Any) -> Ask | None:
+        """None if no row has a key to file the question under."""
+        keyed = [(strongest(row.reference), row) for row in draft.rows if row.reference]
+        if not keyed:
+            return None
+        (key, value), row = min(keyed, key=lambda pair: pair[0])
+        reference = tuple(value if n == key else None for n in range(len(self.chunk.own.keys.keys)))
+        fields = {conflict.field: self._options(conflict) for conflict in draft.open}
+        sides = {name: sorted(option["id"] for option in options) for name, options in fields.items()}
+        about = About(Subject(Cover.ROWS, reference), digest(json.dumps(sides, sort_keys=True)))
+        keys = self.chunk.own.keys
+        values = {name: v for name, v in self.links.key_values(row).items() if name in keys.keys[key].fields}
+        candidates = frozenset([record] if record in self.chunk.own.records else ())
+        return Ask(
+            keys, about, Question.Kind.CONFLICT, reference, values, candidates, detail={"fields": fields}
+        )
+
+    def _options(self, conflict: Conflict) -> list[dict[str, Any]]:
+        return [
+            {
+                "id": self.option_id(conflict.field, value),
+                "value": shown(self.job, conflict.field, value),
+                "rows": [[self.job.inputs[row.file].source.name, row.number] for row in rows[:100]],
+            }
+            for value, rows in conflict.options
+        ]
+
+    def takes(self, draft: Draft, chosen: Mapping[str, str]) -> dict[str, Row]:
+        """The rows that have the values which a person once chose."""
+        return {
+            conflict.field: rows[0]
+            for conflict in draft.open
+            for value, rows in conflict.options
+            if self.option_id(conflict.field, value) == chosen.get(conflict.field)
+        }
+
+
+def shown(job: Job, name: str, value: Any) -> str:
+    """One side of a conflict, in words."""
+    if name in job.schema.relations:
+        return " / ".join(map(str, job.ledger_of(name).mentions[value[0]].values.values()))
+    return str(value)

@@ -1,0 +1,87 @@
+"""Files a chunk's questions, and keeps its held rows whole."""
+
+from collections import Counter
+
+from importer.models import HeldRow
+from importer.pipeline import lateness
+from importer.pipeline.chunk import Chunk
+from importer.pipeline.links import Links
+from importer.pipeline.rows import STORED, Row, Unit
+from importer.pipeline.survey import fingerprint
+from importer.reading import dump_cells
+from linking import db, review
+from linking.matching import Cover, Subject
+from linking.models import Answer, Question
+from linking.review.memory import About
+from linking.values import dump_values
+
+
+def hold_rows(chunk: Chunk) -> None:
+    units = [unit for unit in chunk.units if unit.outcome == "held"]
+    if not units:
+        return
+    questions: dict[tuple[str, About], Question] = {}
+    for label, desk in chunk.desks.items():
+        asks = [ask for unit in units for ask in unit.asks if ask.keys is desk.keys]
+        questions |= {(label, about): q for about, q in review.ask(asks, desk.memory, desk.made).items()}
+    seen: Counter[str] = Counter()
+    rows = [(_held_row(chunk, unit, row, seen), unit) for unit in units for row in unit.rows]
+    db.rows_of(HeldRow).bulk_create([held for held, _ in rows], batch_size=1000)
+    pairs = {(held.pk, questions[a.keys.entity.label, a.about].pk) for held, unit in rows for a in unit.asks}
+    db.copy(HeldRow.questions.through._meta.db_table, ["heldrow_id", "question_id"], sorted(pairs))
+
+
+def _held_row(chunk: Chunk, unit: Unit, row: Row, seen: Counter[str]) -> HeldRow:
+    job, keys = chunk.job, chunk.own.keys
+    content = job.content(row)
+    seen[content] += 1
+    values = {name: value for name, value in Links(chunk).key_values(row).items() if name in keys.fields}
+    held = HeldRow(
+        run=job.run,
+        file=row.file,
+        number=row.number,
+        cells=dump_cells(row.cells),
+        entity=keys.entity.label,
+        keys=dump_values(keys.entity.model, values),
+        anchor=keys.anchor(row.reference) if row.reference else None,
+        content=content,
+        fingerprint=row.fingerprint or fingerprint(job, content, seen[content]),
+        baseline=lateness.baseline(chunk, unit),
+    )
+    if earlier := job.inputs[row.file].held.get(row.number):  # held again: it is still as old as it was
+        held.superseded = earlier.superseded
+        is_named = lateness.is_named(chunk, row)
+        held.baseline = {
+            pk: values if is_named else {} for pk, values in held.baseline.items()
+        } | earlier.baseline
+    return held
+
+
+def remember_separated(chunk: Chunk) -> None:
+    """Each row that was kept separate finds its own record from now on: by its keys, else by its content."""
+    for given, all_units in chunk.separated:
+        units = [unit for unit in all_units if unit.outcome in STORED and unit.rows[0].reference]
+        records = [str(chunk.own.pk_of(unit.record)) for unit in units]
+        references = Counter(unit.rows[0].reference for unit in all_units)
+        answers = [
+            Answer(
+                question_id=given.question_id,
+                action=Answer.Action.SEPARATE,
+                record=record,
+                candidates=records,
+                answered_by=given.answered_by,
+                answered_at=given.answered_at,
+                **_about_row(chunk, unit.rows[0], by_content=references[unit.rows[0].reference] > 1).topic(),
+            )
+            for unit, record in zip(units, records, strict=True)
+        ]
+        db.rows_of(Answer).bulk_create(answers)
+
+
+def _about_row(chunk: Chunk, row: Row, *, by_content: bool) -> review.Ask:
+    keys, reference = chunk.own.keys, row.reference or ()
+    about = About(Subject(Cover.REFERENCE, reference))
+    if by_content:
+        about = About(Subject(Cover.ROW, reference), chunk.job.content(row))
+    values = {name: value for name, value in Links(chunk).key_values(row).items() if name in keys.fields}
+    return review.Ask(keys, about, Question.Kind.CONFLICT, reference, values)

@@ -1,0 +1,93 @@
+"""A held row may wait for weeks. On release it must not undo what has been set since."""
+
+from collections import defaultdict
+from typing import Any
+
+from importer.models import HeldRow
+from importer.pipeline.chunk import Chunk
+from importer.pipeline.folding import Draft
+from importer.pipeline.rows import STORED, Row, Unit
+from linking import db
+from linking.matching import New
+from linking.values import Values, dump_values, is_blank, load_values
+
+
+def baseline(chunk: Chunk, unit: Unit) -> dict[str, Values]:
+    """The present values of each stored record that the unit's rows may turn out to be."""
+    own = [ask for ask in unit.asks if ask.keys is chunk.own.keys and ask.reference == unit.rows[0].reference]
+    records = {unit.record, *(record for ask in own for record in ask.candidates)}
+    return {str(pk): _snapshot(chunk, chunk.own.records[pk]) for pk in records if pk in chunk.own.records}
+
+
+def _snapshot(chunk: Chunk, values: Values) -> Values:
+    schema = chunk.schema
+    names = [*schema.columns, *(name for name, relation in schema.relations.items() if not relation.many)]
+    return dump_values(schema.model, {name: values[name] for name in names if name in values})
+
+
+def protected_fields(chunk: Chunk, draft: Draft, record: Any) -> set[str]:
+    protected: set[str] = set()
+    for row in draft.rows:
+        held = chunk.job.inputs[row.file].held[row.number]
+        protected.update(*held.superseded.values())
+        if str(record) in held.baseline or not is_named(chunk, row):
+            protected |= _edited(chunk, record, held.baseline.get(str(record), {}))
+    return protected
+
+
+def is_named(chunk: Chunk, row: Row) -> bool:
+    """A person who names a record that was no candidate has its present values before their eyes."""
+    return getattr(chunk.own.settlement.verdicts.get(row.reference or ()), "answered", False)
+
+
+def _edited(chunk: Chunk, record: Any, then: Values) -> set[str]:
+    model = chunk.schema.model
+    before, now = load_values(model, then), chunk.own.records[record]
+    return {
+        name
+        for name, value in now.items()
+        if (
+            value != before[name]
+            if name in before
+            else not is_blank(value) and not _is_default(chunk, name, value)
+        )
+    }
+
+
+def _is_default(chunk: Chunk, name: str, value: Any) -> bool:
+    return bool(chunk.own.entity.get_field(name).default == value)
+
+
+def overtake(chunk: Chunk) -> None:
+    """Tell the held rows of the same records what this chunk's rows have set."""
+    waiting = db.rows_of(HeldRow).filter(entity=chunk.own.entity.label).exclude(anchor=None)
+    if not waiting.exists():
+        return
+    by_anchor: dict[str, list[tuple[Unit, Row]]] = defaultdict(list)
+    for unit in chunk.units:
+        for row in unit.rows if unit.outcome in STORED else ():
+            if row.reference:
+                by_anchor[chunk.own.keys.anchor(row.reference)].append((unit, row))
+    rows = list(db.having(waiting, "anchor", by_anchor).only("run_id", "anchor", "baseline", "superseded"))
+    for held in rows:
+        for unit, row in by_anchor[held.anchor.hex]:
+            _overtake(chunk, held, unit, row)
+    db.rows_of(HeldRow).bulk_update(rows, ["baseline", "superseded"], batch_size=500)
+
+
+def _overtake(chunk: Chunk, held: HeldRow, unit: Unit, row: Row) -> None:
+    run, pk = chunk.job.run.pk, chunk.own.pk_of(unit.record)
+    if held.run_id > run:  # an older row is being released, and the held one is to win over it
+        touch = chunk.own.touched.get(pk)
+        held.baseline[str(pk)] = held.baseline.get(str(pk), {}) | _snapshot(
+            chunk, touch.values if touch else {}
+        )
+    elif held.run_id < run and _may_be_same(held, unit) and chunk.job.options.on_existing == "update":
+        held.superseded[str(run)] = sorted({*held.superseded.get(str(run), ()), *row.values, *row.links})
+
+
+def _may_be_same(held: HeldRow, unit: Unit) -> bool:
+    """Namesakes share an anchor. A row that was held among several says nothing about which it is."""
+    return len(held.baseline) < 2 and (
+        isinstance(unit.record, New) or set(held.baseline) <= {str(unit.record)}
+    )

@@ -1,0 +1,110 @@
+"""Where a row's links lead: to a record, to a question, or nowhere."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from importer.pipeline.chunk import Chunk
+from importer.pipeline.desk import Desk
+from importer.pipeline.ledger import Mention
+from importer.pipeline.rows import Problem, Rejected, Row, Unit
+from importer.pipeline.schema import Relation, is_required
+from linking.matching import Doubt, Match, New, Record, Reference, about_value, strongest
+from linking.models import Question
+from linking.review import Ask
+from linking.review.memory import About
+from linking.values import Values
+
+
+class Links:
+    def __init__(self, chunk: Chunk) -> None:
+        self.chunk, self.job = chunk, chunk.job
+        self.coming: set[Record] = set()  # the new records that rows of this chunk are to create
+        self._missing: dict[tuple[str, int], Record | Ask | Problem | None] = {}
+
+    def follow(self, relation: Relation, number: int, present: Collection[Any]) -> Record | Ask | None:
+        """What to store for a mention, a question, or None for no link. Raises ``Rejected``.
+
+        ``present`` is what the row's record points at now.
+        """
+        desk = self.chunk.desk_of[relation.name]
+        verdict = desk.verdicts[number]
+        if isinstance(verdict, Doubt):
+            mention = desk.ledger.mentions[number]
+            if (kept := self.kept(relation, verdict, present)) is None:
+                return self.ask_about(desk, verdict, mention.reference, mention.values)
+            self.chunk.kept_links[relation.name].add(kept)
+            return kept
+        record = verdict.record
+        if not isinstance(record, New):
+            return record if relation.target is None else self.chunk.pointer(relation, record)
+        if record in desk.ledger.created or (desk is self.chunk.own and record in self.coming):
+            return record
+        if (relation.name, number) not in self._missing:
+            self._missing[relation.name, number] = self._if_missing(relation, desk, number, record)
+        result = self._missing[relation.name, number]
+        if isinstance(result, Problem):
+            raise Rejected(result)
+        return result
+
+    def kept(self, relation: Relation, doubt: Doubt, present: Collection[Any]) -> Any:
+        """A new namesake disturbs nothing: a link that is among the candidates stays."""
+        if relation.target is None:
+            return next((pointer for pointer in present if pointer in doubt.candidates), None)
+        return next((p for c in doubt.candidates if (p := self.chunk.pointer(relation, c)) in present), None)
+
+    def _if_missing(
+        self, relation: Relation, desk: Desk, number: int, record: New
+    ) -> New | Ask | Problem | None:
+        mention, pool = desk.ledger.mentions[number], desk.pools[record]
+        leader = next((other for other in pool if strongest(other.reference) == record[:2]), mention)
+        about = About(about_value(*strongest(leader.reference), len(leader.reference)))
+        choice = self.job.missing[relation.name]
+        if record.answer is not None:
+            choice = "create"
+        elif any(other.creates for other in pool):
+            choice = "create" if desk.may_add and about not in desk.memory.questions else "hold"
+        if choice == "hold":
+            return Ask(desk.keys, about, Question.Kind.MISSING, leader.reference, leader.values)
+        if choice == "blank":
+            return None
+        if choice == "reject" or desk.entity.model._meta.pk.name in mention.values:
+            return not_found(relation, mention)
+        return _incomplete(relation, pool) or record
+
+    def ask_about(self, desk: Desk, doubt: Doubt, reference: Reference, values: Values) -> Ask:
+        kind = Question.Kind.AMBIGUOUS
+        return Ask(desk.keys, About(doubt.subject), kind, reference, values, doubt.candidates, doubt.reason)
+
+    def hold(self, rows: list[Row], asks: Sequence[Ask], record: Record = None) -> Unit:
+        """Rows that a person has discarded before are skipped, and not asked about again."""
+        memories = [self.chunk.desks[ask.keys.entity.label].memory for ask in asks]
+        discarded = [
+            m.discards[ask.about] for m, ask in zip(memories, asks, strict=True) if ask.about in m.discards
+        ]
+        if any(contents.issuperset(map(self.job.content, rows)) for contents in discarded):
+            return Unit(rows, outcome="skipped")
+        return Unit(rows, record, "held", asks=asks)
+
+    def key_values(self, row: Row) -> Values:
+        """A row's values, with the stored records of the links that are part of its keys."""
+        values = dict(row.values)
+        for relation in self.job.schema.key_links:
+            for number in row.links.get(relation.name, ()):
+                verdict = self.chunk.desk_of[relation.name].verdicts[number]
+                if isinstance(verdict, Match) and not isinstance(verdict.record, New):
+                    values[relation.name] = self.chunk.pointer(relation, verdict.record)
+        return values
+
+
+def not_found(relation: Relation, mention: Mention) -> Problem:
+    name, value = next(iter(mention.values.items()))
+    meta = relation.entity.model._meta
+    return Problem(relation.columns.get(name, ""), f"No {meta.verbose_name} has the {name} '{value}'.")
+
+
+def _incomplete(relation: Relation, pool: Sequence[Mention]) -> Problem | None:
+    for name, column in relation.columns.items():
+        given = name in relation.link.defaults or any(name in mention.values for mention in pool)
+        if not given and is_required(relation.entity.get_field(name)):
+            return Problem(column, f"A new {relation.entity.model._meta.verbose_name} needs a {name}.")
+    return None

@@ -1,0 +1,69 @@
+"""Rows that fit several records by their keys, but are an exact copy of one.
+
+An export of namesakes is full of them. Taking such a row for its twin is no guess: it writes nothing.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from importer.pipeline.chunk import Chunk
+from importer.pipeline.rows import Row
+from linking.keys import as_text
+from linking.matching import Doubt, New
+from linking.values import Values, is_blank
+
+
+def find_twins(chunk: Chunk, doubtful: Sequence[tuple[Row, Doubt]]) -> dict[Row, Any]:
+    """A row has a twin if there are no more equal records than there are rows like it."""
+    contents = {row: chunk.job.content(row) for row, _ in doubtful}
+    copies = Counter(contents.values())
+    shelves: dict[Any, dict[tuple[str, ...], list[Any]]] = {}
+    twins = {}
+    for row, doubt in doubtful:
+        names = _columns(chunk, row)
+        if (doubt.subject, names) not in shelves:
+            shelves[doubt.subject, names] = _by_values(chunk, doubt, names)
+        alike = shelves[doubt.subject, names].get(_texts(row.values, names), ())
+        equal = [pk for pk in alike if _has_links(chunk, pk, row)]
+        if 0 < len(equal) <= copies[contents[row]]:
+            twins[row] = min(equal)
+    return twins
+
+
+def _columns(chunk: Chunk, row: Row) -> tuple[str, ...]:
+    in_file = chunk.job.inputs[row.file].source.columns
+    return tuple(
+        name for name in chunk.schema.columns if name in row.values or chunk.schema.column_of(name) in in_file
+    )
+
+
+def _by_values(chunk: Chunk, doubt: Doubt, names: tuple[str, ...]) -> dict[tuple[str, ...], list[Any]]:
+    records = defaultdict(list)
+    for pk in doubt.candidates:
+        if not isinstance(pk, New) and pk not in chunk.own.finder.found.hidden:
+            records[_texts(chunk.own.records[pk], names)].append(pk)
+    return records
+
+
+def _texts(values: Values, names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple("" if is_blank(values.get(name)) else as_text(values[name]).strip() for name in names)
+
+
+def _has_links(chunk: Chunk, pk: Any, row: Row) -> bool:
+    in_file = chunk.job.inputs[row.file].source.columns
+    for name, relation in chunk.schema.relations.items():
+        if name not in row.links and chunk.schema.column_of(name) not in in_file:
+            continue
+        present = (
+            chunk.members[name].get(pk, set()) if relation.many else {chunk.own.records[pk][name]} - {None}
+        )
+        verdicts = [chunk.desk_of[name].verdicts[number] for number in row.links.get(name, ())]
+        choices = [v.candidates if isinstance(v, Doubt) else [v.record] for v in verdicts]
+        if bool(present) != bool(choices):
+            return False
+        if any(
+            present.isdisjoint(chunk.pointer(relation, record) for record in records) for records in choices
+        ):
+            return False
+    return True

@@ -1,0 +1,89 @@
+"""Writes a planned chunk: in bulk where nothing needs a row to itself, else row by row."""
+
+from collections.abc import Iterator
+
+from django.db import transaction
+
+from importer.pipeline import foresight, members
+from importer.pipeline.attempt import Attempt
+from importer.pipeline.chunk import Chunk
+from importer.pipeline.errors import problems_of
+from importer.pipeline.graphs import needs_first
+from importer.pipeline.instances import Skipped
+from importer.pipeline.rows import STORED, Unit
+from linking import db
+from linking.matching import New, Record
+
+
+def write(chunk: Chunk) -> None:
+    if chunk.ways.cleans and not chunk.ways.row_by_row:
+        foresight.clean_in_advance(chunk)
+    _Writer(chunk).write()
+
+
+class _Writer:
+    def __init__(self, chunk: Chunk) -> None:
+        self.chunk = chunk
+        self.units = [unit for unit in chunk.units if unit.outcome in STORED and self._has_work(unit)]
+        self.coming: set[Record] = {unit.record for unit in self.units if isinstance(unit.record, New)}
+        self.leftovers: list[tuple[Unit, Unit]] = []
+        self.memberships: list[members.Membership] = []
+
+    def _has_work(self, unit: Unit) -> bool:
+        if unit.outcome != "unchanged" or self.chunk.ways.hooked:
+            return True
+        return any(number in self.chunk.desk_of[name].active for name, number in unit.mentions)
+
+    def write(self) -> None:
+        units = list(self._parents_first()) if self.chunk.schema.self_links else self.units
+        row_by_row = self.chunk.ways.row_by_row
+        for batch in [[unit] for unit in units] if row_by_row else [units]:
+            self._try(batch, through_resource=row_by_row)
+        for unit, rest in self.leftovers:
+            rest.record = self.chunk.own.pk_of(rest.record)
+            self._try([rest], through_resource=False)
+            unit.kept = [
+                *unit.kept,
+                *(f"a link was left empty: {problem.message}" for problem in rest.problems),
+            ]
+        members.write_in_bulk(self.chunk, self.memberships)
+
+    def _try(self, units: list[Unit], *, through_resource: bool) -> None:
+        """A failure is narrowed down by halving, until it rejects the one row that causes it."""
+        if not units:
+            return
+        attempt = Attempt(self.chunk, units, self.coming)
+        try:
+            with transaction.atomic(db.alias()):
+                attempt.write(through_resource=through_resource)
+        except Skipped:
+            units[0].outcome = "skipped"
+        except Exception as error:
+            problems = problems_of(error, self.chunk.schema)
+            if len(units) == 1:
+                units[0].reject(problems)
+            else:
+                self._try(units[: len(units) // 2], through_resource=through_resource)
+                self._try(units[len(units) // 2 :], through_resource=through_resource)
+        else:
+            attempt.accept()
+            self.leftovers += attempt.leftovers
+            self.memberships += attempt.memberships
+        self.coming.difference_update(unit.record for unit in units)
+
+    def _parents_first(self) -> Iterator[Unit]:
+        own, waiting = self.chunk.own, set(self.units)
+        creator = {unit.record: unit for unit in self.units if isinstance(unit.record, New)}
+
+        def needs(unit: Unit) -> list[Unit]:
+            verdicts = (
+                own.verdicts[number] for name, number in unit.mentions if self.chunk.desk_of[name] is own
+            )
+            return [creator[record] for v in verdicts if (record := getattr(v, "record", None)) in creator]
+
+        def visit(unit: Unit) -> bool:
+            is_new = unit in waiting
+            waiting.discard(unit)
+            return is_new
+
+        return (unit for start in self.units for unit, _ in needs_first(start, needs, visit))

@@ -1,0 +1,56 @@
+"""Resources by name."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
+
+from django.core.exceptions import ImproperlyConfigured
+from django.utils.module_loading import autodiscover_modules, import_string
+
+from linking.errors import Refused
+
+if TYPE_CHECKING:
+    from importer.resources import LinkedResource
+
+R = TypeVar("R", bound="type[LinkedResource]")
+
+_resources: dict[str, "type[LinkedResource]"] = {}
+
+
+def register(name: str) -> Callable[[R], R]:
+    """Class decorator that lets ``import_file NAME`` find a resource in an app's ``resources.py``."""
+
+    def add(resource: R) -> R:
+        if _resources.setdefault(name, resource) is not resource:
+            raise ImproperlyConfigured(f"Two resources are registered as '{name}'.")
+        return resource
+
+    return add
+
+
+@cache
+def registered() -> dict[str, "type[LinkedResource]"]:
+    autodiscover_modules("resources")
+    return _resources
+
+
+def resource_named(name: str) -> "type[LinkedResource]":
+    """``name`` is a registered name or a dotted path."""
+    from importer.resources import LinkedResource
+
+    try:
+        resource = registered().get(name) or import_string(name)
+    except (ImportError, ValueError) as error:
+        known = ", ".join(sorted(registered())) or "none is registered"
+        cause = f" ({error})" if "." in name else ""
+        raise Refused(
+            f"There is no resource '{name}'{cause}. Give a dotted path, or one of: {known}."
+        ) from error
+    if not (isinstance(resource, type) and issubclass(resource, LinkedResource)):
+        raise Refused(f"'{name}' is no LinkedResource.")
+    return resource
+
+
+def name_of(resource: "type[LinkedResource]") -> str:
+    names = (name for name, other in registered().items() if other is resource)
+    return next(names, f"{resource.__module__}.{resource.__qualname__}")

@@ -1,0 +1,111 @@
+"""``LinkedResource``: a ``ModelResource`` whose imports go through this app's pipeline."""
+
+from typing import TYPE_CHECKING, Any
+
+from django.core.exceptions import ValidationError
+from import_export.fields import Field
+from import_export.resources import ModelResource
+from import_export.results import Result
+from tablib import Dataset
+
+from importer.fields import Link, LinkColumn
+
+if TYPE_CHECKING:
+    from importer.pipeline.instances import Step
+
+
+class LinkedResource(ModelResource):  # type: ignore[misc]
+    """Declared like a ``ModelResource``, with a ``Link`` for each relation::
+
+    @importer.register("contacts")
+    class ContactResource(importer.LinkedResource):
+        company = importer.Link(name="company", website="company_domain")
+
+        class Meta:
+            model = Contact
+            fields = ("email", "company")
+            aliases = {"email": ["E-mail Address"]}
+    """
+
+    step: "Step | None" = None
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.arguments = kwargs
+        for name, link in list(self.fields.items()):
+            if isinstance(link, Link):
+                link.attribute = link.attribute or name
+                for field, column in list(link.columns.items())[1:]:
+                    self.fields.setdefault(column, LinkColumn(link, field))
+
+    def import_data(
+        self,
+        dataset: Dataset,
+        dry_run: bool = False,
+        raise_errors: bool = False,
+        use_transactions: bool | None = None,
+        collect_failed_rows: bool = False,
+        rollback_on_validation_errors: bool = False,
+        **kwargs: Any,
+    ) -> Result:
+        """As django-import-export's. ``kwargs`` may also hold ``Options``, such as ``scope``."""
+        from importer.runs.datasets import import_dataset
+
+        return import_dataset(
+            self,
+            dataset,
+            dry_run=dry_run,
+            raise_errors=raise_errors,
+            use_transactions=self.get_use_transactions() if use_transactions is None else use_transactions,
+            collect_failed_rows=collect_failed_rows,
+            rollback_on_validation_errors=rollback_on_validation_errors,
+            arguments=kwargs,
+        )
+
+    def import_field(
+        self, field: Field, instance: Any, row: Any, is_m2m: bool = False, **kwargs: Any
+    ) -> None:
+        """The value was cleaned, folded and linked in the plan already."""
+        if not (self.step and self.step.apply(field, instance, row)):
+            super().import_field(field, instance, row, is_m2m, **kwargs)
+
+    def skip_row(self, instance: Any, original: Any, row: Any, import_validation_errors: Any = None) -> bool:
+        """An unchanged row is never written, whatever ``skip_unchanged`` says."""
+        return False
+
+    def validate_instance(
+        self, instance: Any, import_validation_errors: Any = None, validate_unique: bool = True
+    ) -> None:
+        errors = dict(import_validation_errors or {})
+        if self._meta.clean_model_instances:
+            try:
+                unsaved = self.step.unsaved if self.step else ()
+                instance.full_clean(exclude={*errors, *unsaved}, validate_unique=validate_unique)
+            except ValidationError as error:
+                errors = error.update_error_dict(errors)
+        if errors:
+            raise ValidationError(errors)
+
+    def save_instance(self, instance: Any, is_create: bool, row: Any, **kwargs: Any) -> None:
+        """``use_bulk`` has no say: the pipeline writes in bulk wherever that loses nothing."""
+        self.before_save_instance(instance, row, **kwargs)
+        if not (self.step and self.step.is_unchanged(instance)):
+            self.do_instance_save(instance, is_create)
+        self.after_save_instance(instance, row, **kwargs)
+
+    def save_m2m(self, instance: Any, row: Any, **kwargs: Any) -> None:
+        """The to-many links have been written when this is called."""
+
+    def after_import(self, dataset: Dataset, result: Result, **kwargs: Any) -> None:
+        """It must not reset the id sequence: another writer's next insert would collide."""
+
+    def get_export_order(self) -> tuple[str, ...]:
+        """A link's further columns follow its first."""
+        further = {name: field for name, field in self.fields.items() if isinstance(field, LinkColumn)}
+        order: list[str] = []
+        for name in super().get_export_order():
+            order += [
+                name,
+                *(other for other, column in further.items() if column.link is self.fields.get(name)),
+            ]
+        return tuple(dict.fromkeys(order))

@@ -1,0 +1,7 @@
+"""Starting, following and stopping runs. Commands, tasks and the admin all call these."""
+
+from importer.runs.control import cancel, is_stalled, requeue
+from importer.runs.execution import execute
+from importer.runs.starting import create_run, import_file
+
+__all__ = ["cancel", "create_run", "execute", "import_file", "is_stalled", "requeue"]

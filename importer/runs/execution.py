@@ -1,0 +1,161 @@
+"""Working a run off: chunk by chunk, all or nothing, or as a preview."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+
+from django.db import Error, transaction
+from django.db.models.functions import Now
+
+from importer.models import Checkpoint, Run, Source
+from importer.options import Options
+from importer.pipeline import engine
+from importer.pipeline.books import Books
+from importer.pipeline.chunk import Chunk
+from importer.pipeline.job import Job
+from importer.pipeline.spool import Spool
+from importer.pipeline.survey import Progress, storable
+from importer.reading import Table
+from importer.resources import LinkedResource
+from importer.results import Results
+from importer.runs import control, inputs
+from importer.runs.heartbeat import Heartbeat
+from linking import db, lock, review
+from linking.errors import Refused
+from linking.management.base import first_line
+
+State = Run.State
+
+
+def execute(
+    run: Run,
+    resource: LinkedResource | None = None,
+    tables: Sequence[Table] | None = None,
+    progress: Progress | None = None,
+) -> bool:
+    """Run it to its end, from its checkpoint if it has one. False if another worker has it, or it is over.
+
+    Without ``tables``, it reads the uploads of the run's sources. An error is noted on the run, and raised.
+    """
+    if not control.claim(run):
+        return False
+    with noting_failure(run), Heartbeat(run) as heartbeat, ExitStack() as stack:
+        resource = resource or inputs.resource_of(run)
+        options = Options.load(run.options, run.scope)
+        sources = list(db.rows_of(Source).filter(run=run))
+        if tables is None:
+            tables = stack.enter_context(inputs.open_uploads(resource, options, sources))
+        execution = _Execution(run, resource, options, sources, tables, heartbeat, progress)
+        if options.dry_run or options.all_or_nothing:
+            lock.retrying(execution.in_one_transaction)
+        else:
+            execution.by_chunk()
+    run.refresh_from_db()
+    return True
+
+
+@contextmanager
+def noting_failure(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        stopped = isinstance(error, control.Stopped) or not isinstance(error, Exception)
+        message = str(error) if isinstance(error, Refused) else f"{type(error).__name__}: {first_line(error)}"
+        with suppress(Error):  # with the database gone, the run shows as stalled
+            if not db.connection().in_atomic_block:
+                db.connection().close()  # an interrupt may have left it in the middle of a statement
+            end(
+                run,
+                State.STOPPED if stopped else State.FAILED,
+                message if isinstance(error, Exception) else "Interrupted.",
+            )
+        raise
+
+
+def end(run: Run, state: str, error: str = "") -> None:
+    ended = control.while_ours(run).update(
+        state=state, error=storable(error), finished_at=Now(), stage="", progress=0
+    )
+    if ended and state == State.DONE:
+        db.rows_of(Checkpoint).filter(run=run).delete()
+
+
+def settle_questions(job: Job) -> None:
+    """Before a run, so that older held rows go first, and after it, as it may bring missing records."""
+    if not job.preview and review.open_questions().filter(entity__in=job.ledgers).exists():
+        for ledger in job.ledgers.values():
+            review.sweep(ledger.keys.entity)
+
+
+class _Execution(engine.Watcher):
+    def __init__(
+        self,
+        run: Run,
+        resource: LinkedResource,
+        options: Options,
+        sources: Sequence[Source],
+        tables: Sequence[Table],
+        heartbeat: Heartbeat,
+        progress: Progress | None,
+    ) -> None:
+        self.run, self.resource, self.options = run, resource, options
+        self.sources, self.tables = sources, tables
+        self.heartbeat, self.show = heartbeat, progress
+        self.results: Results | None = None
+
+    def by_chunk(self) -> None:
+        job = self._job()
+        books = Books(job)
+        books.resume()
+        self._process(job, books)
+        settle_questions(job)
+        end(self.run, State.DONE)
+
+    def in_one_transaction(self) -> None:
+        job = self._job()
+        with closing(Spool()) as spool:
+            books = Books(job, spool)
+            with lock.read_committed():
+                self._process(job, books)
+                left = books.counts["held"] + books.counts["rejected"]
+                if not (job.preview or left):
+                    self._close(job, books, State.DONE)
+                    return
+                transaction.set_rollback(True, db.alias())
+            with transaction.atomic(db.alias()):
+                refusal = f"Nothing was stored, since {left:,} of the rows would be held or rejected."
+                self._close(job, books, *((State.DONE,) if job.preview else (State.FAILED, refusal)))
+
+    def _close(self, job: Job, books: Books, state: str, error: str = "") -> None:
+        control.check_still_ours(self.run)
+        engine.save_sources(job)
+        books.close(rolled_back=job.preview or state == State.FAILED)
+        if state == State.DONE:
+            settle_questions(job)
+        end(self.run, state, error)
+
+    def _job(self) -> Job:
+        job = Job(self.run, self.resource, self.options)
+        settle_questions(job)
+        engine.prepare(job)
+        return job
+
+    def _process(self, job: Job, books: Books) -> None:
+        self.results = Results(job) if job.reports else None
+        datasets = inputs.add_files(job, self.sources, self.tables)
+        engine.process(job, books, self)
+        if self.results:
+            for dataset in datasets:
+                self.resource.after_import(dataset, self.results.finish(), **job.hooks.arguments)
+
+    def progress(self, stage: str, share: float) -> None:
+        self.heartbeat.stage, self.heartbeat.share = stage, share
+        if self.heartbeat.cancelled and share < 1:
+            raise control.Stopped(f"Run {self.run.pk} was cancelled.")
+        if self.show:
+            self.show(stage, share)
+
+    def before_chunk(self) -> None:
+        control.check_still_ours(self.run)
+
+    def after_chunk(self, chunk: Chunk) -> Callable[[], None] | None:
+        return self.results.after_chunk(chunk) if self.results else None

@@ -1,0 +1,36 @@
+"""Takes held rows through the pipeline again, as part of their own run and with its options."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from importer.models import OUTCOMES, HeldRow, Run, Source
+from importer.options import Options
+from importer.pipeline import engine
+from importer.pipeline.books import Books
+from importer.pipeline.job import Input, Job
+from importer.reading import Table, load_cells
+from importer.results import Results
+from importer.runs.inputs import resource_of
+
+
+def import_again(
+    run: Run, sources: Sequence[Source], rows: Sequence[HeldRow]
+) -> tuple[Counter[str], list[str]]:
+    """Returns their outcomes, and what they left unwritten. The caller holds the lock."""
+    options = replace(Options.load(run.options, run.scope), atomic=False)
+    job = Job(run, resource_of(run), options)
+    for source in sources:
+        if held := {row.number: row for row in rows if row.file == source.position}:
+            cells = [(number, load_cells(row.cells)) for number, row in held.items()]
+            job.inputs[source.position] = Input(
+                source, Table.of(source.header, cells, source.name), held=held
+            )
+    books = Books(job)
+    engine.prepare(job)
+    engine.process(job, books, Results(job) if job.reports else engine.Watcher())
+    kept = [
+        f"{job.inputs[line.file].source.name}, row {line.number}: {line.data['message']}."
+        for line in books.kept
+    ]
+    return +Counter({outcome: books.counts[outcome] for outcome in OUTCOMES}), kept
