@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from django.db import transaction
 
@@ -36,7 +36,7 @@ def import_file(
     ``options`` are those of ``Options``. Raises ``linking.Refused`` if the files cannot be imported.
     """
     resource = resource_named(resource) if isinstance(resource, str) else resource
-    instance = resource() if isinstance(resource, type) else resource
+    instance = cast("LinkedResource", resource() if isinstance(resource, type) else resource)
     chosen = Options(**options)
     with ExitStack() as stack:
         tables = [stack.enter_context(open_file(instance, chosen, file)) for file in files]

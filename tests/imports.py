@@ -1,0 +1,45 @@
+"""Short ways to import rows and to look at the result."""
+
+import io
+
+from importer import import_file
+from importer.crm.models import Company, Contact, Product, Tag
+
+
+def csv_file(lines, name="rows.csv"):
+    file = io.BytesIO("".join(f"{line}\n" for line in lines).encode())
+    file.name = name
+    return file
+
+
+def load(resource, *lines, **options):
+    """Import CSV lines, the header first, and return the run."""
+    return import_file(resource, csv_file(lines), **options)
+
+
+def link(*references, **options):
+    """Import a contact for each ``name/domain``."""
+    rows = (f"c{n}@mail.example,{reference.replace('/', ',', 1)}" for n, reference in enumerate(references))
+    return load("contacts", "email,company,company_domain", *rows, **options)
+
+
+def outcomes(run):
+    return {outcome: count for outcome, count in run.counts.items() if count}
+
+
+def errors(run):
+    """Row, column and message of each cause of rejection."""
+    notes = run.notes.filter(kind="rejected")
+    return [
+        (note.number, error["column"], error["message"]) for note in notes for error in note.data["errors"]
+    ]
+
+
+def stored(model, *fields):
+    return list(model._base_manager.order_by(*fields).values_list(*fields, flat=len(fields) == 1))
+
+
+def crm_state():
+    """Everything in the crm tables, ids included."""
+    tables = [list(model.objects.order_by("pk").values()) for model in (Company, Contact, Product, Tag)]
+    return tables, set(Contact.tags.through.objects.values_list("contact_id", "tag_id"))
