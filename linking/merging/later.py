@@ -5,6 +5,7 @@ can be undone in any order.
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django.db import IntegrityError, models, transaction
@@ -45,6 +46,26 @@ def follow(table: Table, row_id: RowId, key: "models.ForeignKey[Any, Any]", old:
             return bool(table.model._meta.auto_created)
         _append(hop, steps.moved(table, str(key.column), hop.old, hop.new, [row_id]), key.name)
     return True
+
+
+def disown(hops: list[MergedId], table: Table, row_id: RowId, column: str) -> None:
+    """These merges moved a value that the row has no more, so they must not move it back."""
+    for hop in hops:
+        with _snapshot(hop) as snapshot:
+            for step in _moves_of(snapshot, table, row_id):
+                if step["column"] == column:
+                    step["rows"].remove(list(row_id))
+
+
+def restore_link(table: Table, row: Row) -> None:
+    """Insert a plain many-to-many row. If its twin is there, one of the two is some merge's to fold."""
+    if _try_insert(table, row) or _fold_into_merge(table, row):
+        return
+    ends = (table.among(column, [row[column]]) for column in row if column not in table.key)
+    for twin_id, twin in table.read(" AND ".join(ends)).items():
+        if _fold_into_merge(table, twin):
+            table.delete([twin_id])
+            table.insert(row)
 
 
 def take_back(merge: Merge, table: Table, move: Step) -> tuple[set[RowId], set[RowId]]:
@@ -89,8 +110,28 @@ def _unfold(table: Table, row: Row, heir: RowId) -> bool:
     is_loose = not (
         find_entity(table.model) or table.model._meta.parents or table.model._meta.related_objects
     )
-    if not is_loose or not table.count(table.having_ids([heir])):
-        return False
+    return is_loose and bool(table.count(table.having_ids([heir]))) and _try_insert(table, row)
+
+
+def _fold_into_merge(table: Table, row: Row) -> bool:
+    """Where ``follow`` last moved this row, record it as deleted instead."""
+    row_id = table.id_of(row)
+    moved = [{"do": "move", "model": table.label, "rows": [list(row_id)], "added": True}]
+    merge = db.rows_of(Merge).filter(snapshot__steps__contains=moved).order_by("pk").last()
+    if merge:
+        done, step = merge.snapshot["steps"], _moves_of(merge.snapshot, table, row_id)[-1]
+        waiting = {"model": table.label, "rows": [row | {step["column"]: step["old"]}], "heirs": [None]}
+        done[done.index(step)] = {"do": "delete", **waiting, "added": True}
+        merge.save(update_fields=["snapshot"])
+    return merge is not None
+
+
+def _moves_of(snapshot: dict[str, Any], table: Table, row_id: RowId) -> list[Step]:
+    moves = (step for step in snapshot["steps"] if step["do"] == "move" and step["model"] == table.label)
+    return [step for step in moves if list(row_id) in step["rows"]]
+
+
+def _try_insert(table: Table, row: Row) -> bool:
     try:
         with transaction.atomic(db.alias()):
             table.insert(row)
@@ -100,10 +141,17 @@ def _unfold(table: Table, row: Row, heir: RowId) -> bool:
 
 
 def _append(hop: MergedId, step: Step, field: str = "") -> None:
-    later = db.rows_of(Merge).get(pk=hop.cause.removeprefix("merge:"))
-    if later.snapshot:
-        later.snapshot["steps"].append(step)
+    """Added steps come before the merge's own, so they are undone last and never stand in their way."""
+    with _snapshot(hop) as snapshot:
+        snapshot["steps"].insert(sum("added" in s for s in snapshot["steps"]), step | {"added": True})
         if field:
-            pointing = later.snapshot["pointing"].setdefault(f"{step['model']}.{field}", [])
+            pointing = snapshot["pointing"].setdefault(f"{step['model']}.{field}", [])
             pointing.extend(",".join(row) for row in step["rows"])
-        later.save(update_fields=["snapshot"])
+
+
+@contextmanager
+def _snapshot(hop: MergedId) -> Iterator[dict[str, Any]]:
+    """For editing. A pruned one needs none."""
+    merge = db.rows_of(Merge).get(pk=hop.cause.removeprefix("merge:"))
+    yield merge.snapshot or {"steps": [], "pointing": {}}
+    merge.save(update_fields=["snapshot"])

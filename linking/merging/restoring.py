@@ -56,7 +56,10 @@ class Restorer:
         if taken := table.read(table.having_ids(ids)):
             raise Refused(f"{table.name_of(next(iter(taken)))} cannot come back: another row has its id now.")
         for row in step["rows"]:
-            table.insert(row)
+            if table.model._meta.auto_created:
+                later.restore_link(table, row)
+            else:
+                table.insert(row)
         for column in sorted({c for row in step["rows"] for c in row if row[c] and c not in table.types}):
             self._keep(table, ids, column, "the field no longer exists")
         self.written[table].update(ids)
@@ -66,10 +69,9 @@ class Restorer:
         [now] = table.read(table.having_ids([row_id]), lock=True).values()
         old = {}
         for column in step["new"].keys() & now.keys():
-            heirs = (
-                [hop.new for hop in later.trail(keys[column], step["new"][column])] if column in keys else []
-            )
-            if now[column] in (step["new"][column], step["old"][column], *heirs):
+            hops = list(later.trail(keys[column], step["new"][column])) if column in keys else []
+            if now[column] in (step["new"][column], step["old"][column], *(hop.new for hop in hops)):
+                later.disown(hops, table, row_id, column)
                 old[column] = step["old"][column]
             else:
                 self._keep(table, [row_id], column, "edited since the merge")

@@ -34,7 +34,8 @@ def apply(rewiring: Rewiring) -> Iterator[Step]:
             yield from _set(table, rewiring.survivor[table])
         for relation, moves in rewiring.redirects.of(table).items():
             column, others = str(relation.field.column), rewiring.others(table)
-            for old, new in moves.items():
+            for old in table.distinct(column, pointing(table, relation, moves)):
+                new = moves[old]
                 if rows := table.update(f"{pointing(table, relation, [old])} AND {others}", {column: new}):
                     yield moved(table, column, old, new, rows) | {"only": type_filter(relation)}
 

@@ -96,6 +96,10 @@ class Table:
         """Locks the rows for an update."""
         return db.execute(f"SELECT {_as_text(self.key)} FROM {self.name} WHERE {where} FOR NO KEY UPDATE")
 
+    def distinct(self, column: str, where: str) -> list[str]:
+        query = f"SELECT DISTINCT {_as_text([column])} FROM {self.name} WHERE {where} ORDER BY 1"
+        return [text for (text,) in db.execute(query)]
+
     def count(self, where: str) -> int:
         return int(db.execute(f"SELECT count(*) FROM {self.name} WHERE {where}")[0][0])
 

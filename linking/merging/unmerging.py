@@ -43,15 +43,16 @@ def unmerge(merge: Merge | int, *, by: str = "", dry_run: bool = False) -> Unmer
         report = Unmerged()
         with transaction.atomic(db.alias()):
             for each in _latest_first(number):
-                _undo(each, by, report)
+                # Read each in its turn, since undoing one may revise the next one's snapshot.
+                _undo(db.rows_of(Merge).get(pk=each), by, report)
             transaction.set_rollback(dry_run, db.alias())
         return report
 
     return lock.write(f"the unmerge of merge {number}", work)
 
 
-def _latest_first(number: int) -> list[Merge]:
-    merge = db.rows_of(Merge).filter(pk=number).first()
+def _latest_first(number: int) -> list[int]:
+    merge = db.rows_of(Merge).filter(pk=number).defer("snapshot").first()
     if merge is None:
         raise Refused(f"There is no merge {number}.")
     if merge.undone_at:
@@ -62,7 +63,7 @@ def _latest_first(number: int) -> list[Merge]:
         shared = MergePart.objects.filter(merge=earlier, entity=OuterRef("entity"), record=OuterRef("record"))
         later = db.rows_of(MergePart).filter(Exists(shared), merge__gt=earlier)
         waiting |= set(later.values_list("merge", flat=True)) - numbers
-    return list(db.rows_of(Merge).filter(pk__in=numbers).order_by("-pk"))
+    return sorted(numbers, reverse=True)
 
 
 def _undo(merge: Merge, by: str, report: Unmerged) -> None:
@@ -83,12 +84,12 @@ def _undo(merge: Merge, by: str, report: Unmerged) -> None:
         )
     for model in (MergedId, Alias):
         db.rows_of(model).filter(cause=merge.cause).delete()
+    merge.parts.all().delete()
+    db.rows_of(Merge).filter(pk=merge.pk).update(snapshot=None, undone_by=by, undone_at=timezone.now())
     newcomers = _newcomers(entity, survivor, merge.snapshot["pointing"])
     with steps.checked("unmerge"):
         restorer.undo(merge.snapshot["steps"])
         report.kept += [*restorer.kept, *(_stay(entity, survivor, *pair) for pair in newcomers.items())]
-    merge.parts.all().delete()
-    db.rows_of(Merge).filter(pk=merge.pk).update(snapshot=None, undone_by=by, undone_at=timezone.now())
     report.merges.append(merge.pk)
     report.restored.setdefault(entity.model._meta.label, []).extend(map(entity.to_pk, merge.losers))
     report.models.update(owner(model) for model in restorer.tables if model is not MergedId)
