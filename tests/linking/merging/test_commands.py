@@ -3,6 +3,7 @@ import json
 import pytest
 from django.core.management import ManagementUtility
 
+from importer.crm.models import Company, Contact
 from linking.models import Merge
 from tests.linking.merging.support import clubs, everything, row
 from tests.mergeapp.models import Club, Player, Team
@@ -66,3 +67,11 @@ def test_policies_on_the_command_line(run):
     options = ("--on-duplicate", "first", "--sort", "created:desc")
     assert run("merge_records", "mergeapp.Club", keep.pk, lose.pk, *options)[0] == 0
     assert Club.objects.values_list("pk", "name").get() == (keep.pk, "Brann")
+
+
+def test_a_merge_releases_the_rows_that_it_settles(run, tmp_path):
+    keep, lose = (Company.objects.create(name="Acme") for _ in "ab")
+    (path := tmp_path / "contacts.csv").write_text("email,company\njo@mail.example,Acme\n")
+    assert json.loads(run("import_file", "contacts", path, "--json")[1])["held"] == 1
+    assert run("merge_records", "crm.Company", keep.pk, lose.pk)[0] == 0
+    assert Contact.objects.get().company == keep
