@@ -20,6 +20,7 @@ NORMALISER_SETTINGS = (
 
 class LinkingConfig(AppConfig):
     name = "linking"
+    verbose_name = "Review"
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:

@@ -1,4 +1,5 @@
 from linking.models.aliases import Alias, MergedId
+from linking.models.chores import Chore
 from linking.models.index import Change, IndexState, KeyEntry, Lock
 from linking.models.merges import Merge, MergePart
 from linking.models.pairs import Pair
@@ -9,6 +10,7 @@ __all__ = [
     "Alias",
     "Answer",
     "Change",
+    "Chore",
     "IndexState",
     "KeyEntry",
     "Lock",

@@ -20,6 +20,7 @@ class Merge(models.Model):
 
     class Meta:
         default_permissions = ()
+        verbose_name = "past merge"
 
     def __str__(self) -> str:
         return f"merge {self.pk}"

@@ -73,6 +73,7 @@ class Answer(Topic):
     class Meta:
         default_permissions = ()
         indexes = (models.Index(fields=["entity", "record"]),)
+        verbose_name = "remembered answer"
 
     def __str__(self) -> str:
         return f"answer {self.pk}"

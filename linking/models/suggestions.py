@@ -34,6 +34,7 @@ class StoredSuggestion(models.Model):
     class Meta:
         default_permissions = ()
         indexes = (models.Index(fields=["scan", "rank"]),)
+        verbose_name = "duplicate"
 
     def __str__(self) -> str:
         return f"{self.scan_id} {self.left} and {self.right}"

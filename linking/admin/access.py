@@ -1,0 +1,117 @@
+"""What one request may see and do. Whatever no ``ModelAdmin`` or permission grants is closed."""
+
+from functools import cached_property
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.admin.utils import quote
+from django.contrib.auth import get_permission_codename
+from django.core.exceptions import PermissionDenied
+from django.db.models import Model, Q, QuerySet
+from django.http import HttpRequest
+from django.urls import NoReverseMatch, reverse
+
+from linking import db
+from linking.entities import Entity, entity_or_plain, find_entity
+from linking.values import concrete
+
+
+class Viewer:
+    """A request on one admin site. It needs only ``request.user``, unless a ``ModelAdmin`` reads more::
+
+    viewer = Viewer(request, self.admin_site)
+    viewer.require(Company, "change", "delete")
+    companies = viewer.records(Company)
+    """
+
+    def __init__(self, request: HttpRequest, site: admin.AdminSite | None = None) -> None:
+        self.request, self.site = request, site or admin.site
+        self.user: Any = request.user
+        self._scopes: dict[type[Model], Any] = {}
+
+    @property
+    def name(self) -> str:
+        """What goes into ``started_by``, ``answered_by`` and the like."""
+        return str(self.user.get_username())
+
+    def model_admin(self, model: type[Model]) -> "admin.ModelAdmin[Any] | None":
+        """The model's own on this site, or else that of a proxy of it."""
+        faces = (face for face in self.site._registry if concrete(face) is concrete(model))
+        found = model if self.site.is_registered(model) else next(faces, None)
+        return self.site.get_model_admin(found) if found else None
+
+    def may(self, action: str, model: type[Model], record: Model | None = None) -> bool:
+        """``action`` is view, add, change or delete. A model with no admin goes by Django's permissions."""
+        if not (self.user.is_active and self.user.is_staff) or self.is_shut_out(model):
+            return False
+        if model_admin := self.model_admin(model):
+            check = getattr(model_admin, f"has_{'view_or_change' if action == 'view' else action}_permission")
+            return bool(check(self.request) if action == "add" else check(self.request, record))
+        codes = [get_permission_codename(a, model._meta) for a in {action, action.replace("view", "change")}]
+        return any(self.user.has_perm(f"{model._meta.app_label}.{code}") for code in codes)
+
+    def require(self, model: type[Model], *actions: str) -> None:
+        if not all(self.may(action, model) for action in actions):
+            raise PermissionDenied
+
+    def scope(self, model: type[Model]) -> Any:
+        """What the model's ``get_linking_scope`` gives: a tenant, its id, or None."""
+        if model not in self._scopes:
+            hook = getattr(self.model_admin(model), "get_linking_scope", None)
+            self._scopes[model] = hook(self.request) if hook else None
+        return self._scopes[model]
+
+    def scope_text(self, model: type[Model]) -> str | None:
+        """The scope as questions and merges store it. None if the model or the request has none."""
+        entity = entity_or_plain(model)
+        return (
+            entity.scope_text(self.scope(model)) if entity.scope and self.scope(model) is not None else None
+        )
+
+    def is_shut_out(self, model: type[Model]) -> bool:
+        """Without a scope, only a superuser reaches a scoped entity."""
+        return bool(entity_or_plain(model).scope) and self.scope(model) is None and not self.user.is_superuser
+
+    def records(self, model: type[Model]) -> QuerySet[Any]:
+        """The ``ModelAdmin``'s queryset, within the scope. It checks no permission: see ``may``."""
+        model_admin = self.model_admin(model)
+        records = model_admin.get_queryset(self.request) if model_admin else model._default_manager.all()
+        return within_scope(records.using(db.alias()), self.scope(model), self.user)
+
+    def sees_all(self, model: type[Model]) -> bool:
+        """Whether the ``ModelAdmin``'s queryset leaves out nothing that is in the scope."""
+        whole = within_scope(model._default_manager.all(), self.scope(model), self.user).query.where
+        where = self.records(model).query.where
+        return where.connector == whole.connector and all(part in whole.children for part in where.children)
+
+    @cached_property
+    def is_tenant(self) -> bool:
+        """Whether any ``ModelAdmin`` of the site confines the request to a scope."""
+        return any(self.scope(model) is not None for model in self.site._registry)
+
+    def in_scope(self, entity: Entity) -> Q:
+        """Filters a table that has the columns ``entity`` and ``scope``."""
+        scope = self.scope_text(entity.model)
+        return Q(entity=entity.label) if scope is None else Q(entity=entity.label, scope=scope)
+
+    def url(self, name: str, *args: Any) -> str:
+        """An admin URL on this site, or "" if it has none of that name."""
+        try:
+            return reverse(f"{self.site.name}:{name}", args=args)
+        except NoReverseMatch:
+            return ""
+
+    def record_url(self, model: type[Model], pk: Any) -> str:
+        model_admin = self.model_admin(model)
+        opts = model_admin.opts if model_admin else model._meta
+        return self.url(f"{opts.app_label}_{opts.model_name}_change", quote(str(pk)))
+
+
+def within_scope(records: QuerySet[Any], scope: Any, user: Any) -> QuerySet[Any]:
+    """With no scope, a superuser has every record of a scoped entity, and anyone else has none."""
+    entity = find_entity(records.model)
+    if entity is None or not entity.scope:
+        return records
+    if scope is None:
+        return records if user.is_superuser else records.none()
+    return records.filter(**{entity.scope: entity.scope_text(scope)})

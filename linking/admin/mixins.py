@@ -1,0 +1,56 @@
+"""What a project adds to its own ``ModelAdmin``."""
+
+from typing import TYPE_CHECKING, Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponseRedirect
+from django.utils.http import urlencode
+
+from linking.admin.access import Viewer, within_scope
+from linking.entities import entity_for, find_entity
+
+if TYPE_CHECKING:
+    Base = admin.ModelAdmin[Any]
+else:
+    Base = object
+
+MOST_MERGED = 20  # side by side on one page
+
+
+class LinkedAdminMixin(Base):
+    """Adds "Merge selected", and confines a scoped entity's pages to the request's tenant::
+
+    class CustomerAdmin(LinkedAdminMixin, admin.ModelAdmin):
+        def get_linking_scope(self, request):
+            return request.user.membership.shop
+    """
+
+    def get_linking_scope(self, request: HttpRequest) -> Any:
+        """The request's tenant, or its id. With None, only a superuser sees a scoped entity, and sees all."""
+        return None
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return within_scope(super().get_queryset(request), self.get_linking_scope(request), request.user)
+
+    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
+        actions = super().get_actions(request)
+        if self.actions is not None and "_popup" not in request.GET and self.has_merge_permission(request):
+            actions["merge_selected"] = self.get_action("merge_selected")
+        return actions
+
+    def has_merge_permission(self, request: HttpRequest) -> bool:
+        viewer, entity = Viewer(request, self.admin_site), find_entity(self.model)
+        has_page = entity is not None and bool(viewer.url("linking_merge_new", entity.label))
+        return has_page and viewer.may("change", self.model) and viewer.may("delete", self.model)
+
+    @admin.action(description="Merge selected %(verbose_name_plural)s", permissions=["merge"])
+    def merge_selected(self, request: HttpRequest, queryset: QuerySet[Any]) -> HttpResponseRedirect | None:
+        pks = list(queryset.order_by("pk").values_list("pk", flat=True).distinct()[: MOST_MERGED + 1])
+        if not 2 <= len(pks) <= MOST_MERGED:
+            text = f"Select between 2 and {MOST_MERGED} {self.opts.verbose_name_plural} to merge."
+            self.message_user(request, text, messages.WARNING)
+            return None
+        page = Viewer(request, self.admin_site).url("linking_merge_new", entity_for(self.model).label)
+        query = urlencode({"record": pks, "next": request.get_full_path()}, doseq=True)
+        return HttpResponseRedirect(f"{page}?{query}")

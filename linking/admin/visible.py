@@ -1,0 +1,106 @@
+"""The questions, answers, merges and duplicates that a viewer may see."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from django.apps import apps
+from django.contrib.admin import AdminSite
+from django.db.models import Q, QuerySet, TextField
+from django.db.models.functions import Cast
+from django.http import HttpRequest
+
+from linking import db, review, suggestions
+from linking.admin.access import Viewer
+from linking.admin.holding import holder
+from linking.entities import Entity, entity_or_plain, registry
+from linking.models import Answer, Merge, Question, StoredSuggestion
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """``duplicates`` counts pairs, as last scanned. A URL is empty if its page is closed to the request."""
+
+    questions: int
+    rows: int
+    duplicates: int
+    questions_url: str
+    duplicates_url: str
+
+
+def waiting(request: HttpRequest, site: AdminSite | None = None) -> Waiting:
+    """What waits for this request's user, for a dashboard."""
+    viewer = Viewer(request, site)
+    asked, is_open = questions(viewer), bool(entities(viewer))
+    return Waiting(
+        questions=asked.count(),
+        rows=rows_held(asked),
+        duplicates=sum(duplicates(viewer, entity).count() for entity in entities(viewer)),
+        questions_url=viewer.url("linking_question_changelist") if is_open else "",
+        duplicates_url=viewer.url("linking_storedsuggestion_changelist") if is_open else "",
+    )
+
+
+def entities(viewer: Viewer) -> list[Entity]:
+    """The registered entities that have an admin on this site, and that the viewer may view."""
+    found = (e for e in registry.values() if viewer.model_admin(e.model) and viewer.may("view", e.model))
+    return sorted(found, key=lambda entity: str(entity.model._meta.verbose_name))
+
+
+def questions(viewer: Viewer, run: int | None = None) -> QuerySet[Question]:
+    """The open questions, of all runs or of one."""
+    asked = review.open_questions()
+    asked = asked.filter(_any(viewer.in_scope(entity) for entity in _entities_in(viewer, asked)))
+    return holder().visible(viewer, asked if run is None else holder().of_run(asked, run))
+
+
+def rows_held(asked: QuerySet[Question]) -> int:
+    """A row that waits for several of the questions counts once."""
+    return int(asked.aggregate(rows=holder().row_count())["rows"]) if asked.exists() else 0
+
+
+def answers(viewer: Viewer) -> QuerySet[Answer]:
+    """Who sees only part of a model, or shares it with other tenants, sees only their own answers."""
+
+    def of(entity: Entity) -> Q:
+        if _sees_others(viewer, entity):
+            return viewer.in_scope(entity)
+        is_reachable = Q(record="") | Q(record__in=_ids(viewer, entity))
+        return viewer.in_scope(entity) & Q(answered_by=viewer.name) & is_reachable
+
+    given = review.standing_answers()
+    return given.filter(_any(map(of, _entities_in(viewer, given))))
+
+
+def merges(viewer: Viewer) -> QuerySet[Merge]:
+    """As with answers: the merged-away records may have been anyone's."""
+
+    def of(entity: Entity) -> Q:
+        if _sees_others(viewer, entity):
+            return viewer.in_scope(entity)
+        return viewer.in_scope(entity) & Q(merged_by=viewer.name, survivor__in=_ids(viewer, entity))
+
+    return db.rows_of(Merge).filter(_any(map(of, entities(viewer)))).defer("snapshot")
+
+
+def duplicates(viewer: Viewer, entity: Entity) -> QuerySet[StoredSuggestion]:
+    return suggestions.stored_duplicates(entity.model, queryset=viewer.records(entity.model))
+
+
+def _sees_others(viewer: Viewer, entity: Entity) -> bool:
+    is_shared = viewer.is_tenant and not entity.scope
+    return bool(viewer.user.is_superuser) or (viewer.sees_all(entity.model) and not is_shared)
+
+
+def _ids(viewer: Viewer, entity: Entity) -> QuerySet[Question, dict[str, str]]:
+    return viewer.records(entity.model).order_by().values(linking_id=Cast("pk", TextField()))
+
+
+def _entities_in(viewer: Viewer, topics: QuerySet[Question] | QuerySet[Answer]) -> list[Entity]:
+    """A link may also lead to a model that is no registered entity."""
+    labels = set(topics.order_by().values_list("entity", flat=True).distinct())
+    models = (model for model in apps.get_models() if model._meta.label_lower in labels)
+    return [entity_or_plain(model) for model in models if viewer.may("view", model)]
+
+
+def _any(conditions: Iterable[Q]) -> Q:
+    return Q(Q(pk__in=[]), *conditions, _connector=Q.OR)

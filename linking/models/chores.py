@@ -1,0 +1,33 @@
+from datetime import timedelta
+
+from django.db import models
+from django.utils import timezone
+
+
+class Chore(models.Model):
+    """Work that a page has handed to a background task. It is deleted when the work has succeeded."""
+
+    class Kind(models.TextChoices):
+        ANSWER = "answer"  # of a question, by id
+        SCAN = "scan"  # of an entity, by label
+        SWEEP = "sweep"
+
+    PATIENCE = timedelta(seconds=20)  # before a page says that no worker has taken it
+    LEASE = timedelta(minutes=30)  # before it counts as lost with its worker, and may be asked for again
+
+    kind = models.CharField(max_length=16, choices=Kind)
+    subject = models.TextField(blank=True)
+    queued_at = models.DateTimeField(default=timezone.now)
+    started_at = models.DateTimeField(null=True)
+    error = models.TextField(blank=True)
+
+    class Meta:
+        default_permissions = ()
+        constraints = (models.UniqueConstraint(fields=["kind", "subject"], name="linking_chore_once"),)
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.subject}"
+
+    @property
+    def is_untaken(self) -> bool:
+        return self.started_at is None and timezone.now() - self.queued_at > self.PATIENCE

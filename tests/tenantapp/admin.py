@@ -1,0 +1,44 @@
+from django.contrib import admin
+
+from linking.admin import LinkedAdminMixin
+from tests.tenantapp import resources
+from tests.tenantapp.models import Customer, Label, Lead, Order, Voucher
+
+try:
+    from importer.admin import LinkedImportMixin
+except ImportError:
+    LinkedImportMixin = LinkedAdminMixin
+
+
+class ShopAdmin(LinkedImportMixin, admin.ModelAdmin):
+    def get_linking_scope(self, request):
+        return request.user.shops.first()
+
+
+@admin.register(Customer)
+class CustomerAdmin(ShopAdmin):
+    resource_classes = [resources.CustomerResource]
+
+
+@admin.register(Order)
+class OrderAdmin(ShopAdmin):
+    resource_classes = [resources.OrderResource]
+
+
+@admin.register(Label)
+class LabelAdmin(LinkedAdminMixin, admin.ModelAdmin):
+    pass
+
+
+@admin.register(Lead)
+class LeadAdmin(LinkedImportMixin, admin.ModelAdmin):
+    resource_classes = [resources.LeadResource]
+
+    def get_queryset(self, request):
+        leads = super().get_queryset(request)
+        return leads if request.user.is_superuser else leads.filter(owner=request.user.username)
+
+
+@admin.register(Voucher)
+class VoucherAdmin(LinkedImportMixin, admin.ModelAdmin):
+    resource_classes = [resources.VoucherResource]

@@ -1,0 +1,33 @@
+import importer
+from tests.tenantapp.models import Customer, Lead, Order, Voucher
+
+
+@importer.register("shop-customers")
+class CustomerResource(importer.LinkedResource):
+    class Meta:
+        model = Customer
+        fields = ("name", "email", "city")
+
+
+@importer.register("shop-orders")
+class OrderResource(importer.LinkedResource):
+    customer = importer.Link(name="customer", email="customer_email")
+    label = importer.Link(name="label")
+
+    class Meta:
+        model = Order
+        fields = ("number", "note", "customer", "label")
+
+
+@importer.register("shop-leads")
+class LeadResource(importer.LinkedResource):
+    class Meta:
+        model = Lead
+        fields = ("name", "owner")
+
+
+@importer.register("shop-vouchers")
+class VoucherResource(importer.LinkedResource):
+    class Meta:
+        model = Voucher
+        fields = ("code",)
