@@ -4,7 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from hashlib import blake2b
 from typing import Any
 
+from django.db import router
+from django.db.models import ForeignKey
+
 from linking.entities import Entity
+from linking.errors import Refused
 from linking.keys import EXACT, Key
 from linking.matching import Reference, strongest
 from linking.models.questions import Topic
@@ -55,6 +59,17 @@ class KeySet:
     def anchor(self, reference: Reference) -> str:
         """What questions, answers and held rows are filed under."""
         return self.digest(*strongest(reference))
+
+    def check_scope(self) -> None:
+        """A tenant that does not exist would otherwise show only when the first chunk commits."""
+        for name, value in self.scope_values().items():
+            field = self.entity.get_field(name)
+            if isinstance(field, ForeignKey):
+                tenants = field.related_model._base_manager.db_manager(
+                    router.db_for_write(field.related_model)
+                )
+                if not tenants.filter(**{field.target_field.name: value}).exists():
+                    raise Refused(f"There is no {tenants.model._meta.verbose_name} '{value}' to import for.")
 
     def scope_values(self) -> dict[str, Any]:
         """What a record must store to be in this scope."""

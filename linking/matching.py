@@ -16,6 +16,11 @@ Reference: TypeAlias = tuple[str | None, ...]
 Record: TypeAlias = Any
 """A stored record's primary key, or a ``New``."""
 
+Groups: TypeAlias = dict[str, list[Reference]]
+"""References by their strongest value."""
+
+Records: TypeAlias = frozenset[Record] | set[Record]
+
 NOBODY: frozenset[Record] = frozenset()
 
 
@@ -84,7 +89,7 @@ def settle(
     references: Iterable[Reference], holdings: Holdings, decisions: Mapping[Subject, Decision] | None = None
 ) -> Settlement:
     """Give each reference a verdict. Every reference must have at least one value."""
-    levels: list[dict[str, list[Reference]]] = [{} for _ in holdings.holders]
+    levels: list[Groups] = [{} for _ in holdings.holders]
     for reference in set(references):
         key, value = strongest(reference)
         levels[key].setdefault(value, []).append(reference)
@@ -122,9 +127,10 @@ class _Matcher:
         self.gifts: dict[tuple[Record, int], set[str]] = defaultdict(set)
         self.result = Settlement()
 
-    def settle_key(self, key: int, groups: dict[str, list[Reference]]) -> None:
+    def settle_key(self, key: int, groups: Groups) -> None:
+        claimants: Counter[Record] = Counter()
         if self.decisions:
-            groups = self.settle_decided(key, groups)
+            groups = self.settle_decided(key, groups, claimants)
         unknown = {}
         for value, group in groups.items():
             if holders := self.holders(key, value):
@@ -132,21 +138,21 @@ class _Matcher:
                     self.result.verdicts[reference] = self.choose(reference, key, holders)
             else:
                 unknown[value] = group
-        self.settle_claims(key, unknown)
+        self.settle_claims(key, unknown, claimants)
         if key + 1 < self.width:
             for group in groups.values():
                 for reference in group:
                     self.give(reference, key + 1)
 
-    def holders(self, key: int, value: str) -> frozenset[Record] | set[Record]:
+    def holders(self, key: int, value: str) -> Records:
         stored = self.stored.holders[key].get(value, NOBODY)
         given = self.given[key].get(value)
         return stored | given if given else stored
 
-    def visible(self, records: frozenset[Record] | set[Record]) -> frozenset[Record] | set[Record]:
+    def visible(self, records: Records) -> Records:
         return records.difference(self.stored.hidden) if self.stored.hidden else records
 
-    def choose(self, reference: Reference, key: int, holders: frozenset[Record] | set[Record]) -> Verdict:
+    def choose(self, reference: Reference, key: int, holders: Records) -> Verdict:
         """Some records hold the reference's strongest value."""
         left = self.visible(holders)
         if not left:
@@ -162,16 +168,14 @@ class _Matcher:
                 self.result.pairs.update((record, other, by) for other in self.visible(others))
         return Match(record, key)
 
-    def weaker_holders(
-        self, reference: Reference, key: int
-    ) -> list[tuple[int, frozenset[Record] | set[Record]]]:
+    def weaker_holders(self, reference: Reference, key: int) -> list[tuple[int, Records]]:
         weaker = range(key + 1, self.width)
         return [(by, self.holders(by, value)) for by in weaker if (value := reference[by]) is not None]
 
-    def settle_claims(self, key: int, groups: dict[str, list[Reference]]) -> None:
+    def settle_claims(self, key: int, groups: Groups, claimants: Counter[Record]) -> None:
         """No record holds these values, so their references may claim one by weaker values."""
         claims = {value: self.claim(key, group) for value, group in groups.items()}
-        claimants = Counter(record for claim in claims.values() for record in claim.records)
+        claimants.update(record for claim in claims.values() for record in claim.records)
         for value, claim in claims.items():
             verdict = self.judge(key, value, claim, claimants)
             if isinstance(verdict, Match) and claim.left_out:
@@ -225,11 +229,13 @@ class _Matcher:
                     if key >= first_key:
                         self.given[key].setdefault(value, set()).add(verdict.record)
 
-    def settle_decided(self, key: int, groups: dict[str, list[Reference]]) -> dict[str, list[Reference]]:
+    def settle_decided(self, key: int, groups: Groups, claimants: Counter[Record]) -> Groups:
         """Apply answers and open questions, and return the references that they do not cover."""
         decided: dict[Reference, Verdict] = {}
         for value, group in groups.items():
             shared = self.decide(about_value(key, value, self.width), group)
+            if isinstance(shared, Doubt) and not self.holders(key, value):
+                claimants.update(self.claim(key, group).records)  # it may yet be answered so
             for reference in group:
                 if verdict := self.decide(Subject(Cover.REFERENCE, reference), [reference]) or shared:
                     decided[reference] = verdict

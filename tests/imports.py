@@ -1,9 +1,14 @@
 """Short ways to import rows and to look at the result."""
 
 import io
+from contextlib import contextmanager
+
+from django.db.models.signals import post_save
 
 from importer import import_file
 from importer.crm.models import Company, Contact, Product, Tag
+from linking import index, lock
+from linking.entities import entity_for, registry
 
 
 def csv_file(lines, name="rows.csv"):
@@ -43,3 +48,23 @@ def crm_state():
     """Everything in the crm tables, ids included."""
     tables = [list(model.objects.order_by("pk").values()) for model in (Company, Contact, Product, Tag)]
     return tables, set(Contact.tags.through.objects.values_list("contact_id", "tag_id"))
+
+
+@contextmanager
+def row_by_row(wanted=True):
+    """A signal receiver makes every model one that has to be saved row by row."""
+
+    def receiver(**kwargs):
+        pass
+
+    if wanted:
+        post_save.connect(receiver)
+    try:
+        yield
+    finally:
+        post_save.disconnect(receiver)
+
+
+def index_is_right(*models):
+    entities = [entity_for(model) for model in models] or registry.values()
+    return lock.write("a test", lambda: not any(index.drift(entity) for entity in entities))

@@ -1,7 +1,15 @@
-from django.contrib.postgres.indexes import GinIndex
+from typing import Any
+
 from django.db import models
 
 from importer.models.runs import Run
+
+
+class GinIndex(models.Index):
+    """Django's own would make every site install ``django.contrib.postgres``."""
+
+    def create_sql(self, model: Any, schema_editor: Any, using: str = "", **kwargs: Any) -> Any:
+        return super().create_sql(model, schema_editor, " USING gin", **kwargs)
 
 
 class JournalPage(models.Model):

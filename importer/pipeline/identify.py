@@ -46,7 +46,9 @@ class Identifier:
         keyed = [row for row in rows if row.reference]
         if desk.memory.about_rows:
             keyed = [row for row in keyed if not self._place_decided(row)]
-            references = {row.reference for row in keyed if row.reference}
+            # A row that stays held still ties its values together, as it did when it was first asked about.
+            waiting = (row for unit in self.chunk.units if unit.asks for row in unit.rows)
+            references &= {row.reference for row in (*keyed, *waiting)}
         desk.settle(references)
         self.chunk.load_members()
         self._place_keyed(keyed)

@@ -66,6 +66,8 @@ def create_run(
     job = Job(run, resource, options)
     run.entity = job.schema.entity.label
     run.scope = max(ledger.keys.scope for ledger in job.ledgers.values())
+    for ledger in job.ledgers.values():
+        ledger.keys.check_scope()
     run.links = {name: {"created": 0, "matched": 0} for name in job.schema.relations}
     with transaction.atomic(db.alias()):
         run.save(using=db.alias())

@@ -15,10 +15,11 @@ from linking.keyset import digest
 from linking.models import Change, IndexState, KeyEntry
 from linking.values import Values
 
+# An array, not IN: with stale statistics the planner runs that subquery again for every row.
 DRAIN = """
-DELETE FROM linking_change WHERE id IN (
+DELETE FROM linking_change WHERE id = ANY(ARRAY(
     SELECT id FROM linking_change WHERE entity = %s AND id > %s ORDER BY id LIMIT %s
-) RETURNING id, record
+)) RETURNING id, record
 """
 
 # A column that is retyped, or dropped and added again, changes its values with no trigger fired.

@@ -45,7 +45,8 @@ class Command(BaseCommand):
         if options["json"]:
             self.stdout.write(json.dumps(reply.data, cls=DjangoJSONEncoder))
         else:
-            self.stdout.write(printable(reply.text))
+            encoding = getattr(self.stdout, "encoding", None) or "utf-8"
+            self.stdout.write(printable(reply.text).encode(encoding, "backslashreplace").decode(encoding))
         if reply.status:
             sys.exit(reply.status)
 

@@ -20,7 +20,6 @@ PLAIN = (
     "on_duplicate",
     "sort",
     "blank",
-    "empty",
     "scope",
     "phone_region",
 )
@@ -58,7 +57,7 @@ class Command(base.Command):
         add(
             "--blank", choices=choices.BLANK, default="keep", help="What a blank cell does to a stored value."
         )
-        repeatable("--empty", "WORD", "Read this as a blank cell, such as N/A.")
+        repeatable("--empty", "WORD,...", "Read these as blank cells, such as N/A.")
         repeatable("--missing", "LINK=CHOICE", f"Where a link finds no record: {', '.join(choices.MISSING)}.")
         repeatable("--map", "COLUMN=FIELD", "Read a column as this field, or with no field ignore it.")
         add("--scope", help="The tenant's id, for scoped models.")
@@ -91,6 +90,7 @@ class Command(base.Command):
                     progress=progress,
                     missing=pairs(options["missing"], "LINK=CHOICE"),
                     map=pairs(options["map"], "COLUMN=FIELD"),
+                    empty=[word for words in options["empty"] for word in words.split(",")],
                     reading=read_options(options),
                     **{name: options[name] for name in PLAIN},
                 )

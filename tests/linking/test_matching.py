@@ -1,0 +1,149 @@
+"""The matching rules, by example and against a slow, obvious version."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from linking.matching import Cover, Decision, Doubt, Holdings, Match, New, Subject, settle
+
+
+def holdings(records, width, hidden=()):
+    holders = [{} for _ in range(width)]
+    for pk, values in records.items():
+        for key, value in enumerate(values):
+            holders[key].setdefault(value, set()).add(pk)
+    return Holdings(holders, records.__getitem__, set(hidden))
+
+
+def outcome(verdict):
+    return verdict.candidates if isinstance(verdict, Doubt) else verdict.record
+
+
+def slowly(references, records, hidden, width):
+    """Each reference to a record or to its candidates, with no index and nothing shared."""
+    verdicts = {}
+
+    def first_key(reference):
+        return min(key for key in range(width) if reference[key])
+
+    def given_to(record, key, earlier):
+        return {reference[key] for reference, found in earlier.items() if found == record} - {None}
+
+    def holding(key, value, earlier):
+        everyone = {*records, *(found for found in earlier.values() if not isinstance(found, frozenset))}
+        return {
+            r
+            for r in everyone
+            if (r in records and records[r][key] == value) or value in given_to(r, key, earlier)
+        }
+
+    def claims(key, value, earlier):
+        pool = [
+            {r[k] for r in references if first_key(r) == key and r[key] == value} - {None}
+            for k in range(width)
+        ]
+        for weaker in range(key + 1, width):
+            found = {record for one in pool[weaker] for record in holding(weaker, one, earlier)}
+            for stronger in range(weaker):
+                for record in set(found):
+                    own = {records[record][stronger]} - {None} if record in records else set()
+                    own = own or given_to(record, stronger, earlier)
+                    if own and pool[stronger] and not own & pool[stronger]:
+                        found.remove(record)
+            if found:
+                return found - hidden or found
+        return set()
+
+    def verdict(reference, key, earlier):
+        if everyone := holding(key, reference[key], earlier):
+            left = everyone - hidden
+            for weaker in range(key + 1, width):
+                if reference[weaker] and left & holding(weaker, reference[weaker], earlier):
+                    left &= holding(weaker, reference[weaker], earlier)
+            return min(left) if len(left) == 1 else frozenset(left or everyone)
+        mine = claims(key, reference[key], earlier)
+        rivals = {r[key] for r in references if first_key(r) == key and not holding(key, r[key], earlier)}
+        contested = any(mine & claims(key, rival, earlier) for rival in rivals - {reference[key]})
+        if len(mine) > 1 or contested or mine & hidden:
+            return frozenset(mine)
+        return min(mine) if mine else New(key, reference[key])
+
+    for key in range(width):
+        earlier = dict(verdicts)
+        verdicts |= {r: verdict(r, key, earlier) for r in references if first_key(r) == key}
+    return verdicts
+
+
+@st.composite
+def cases(draw):
+    width = draw(st.integers(1, 3))
+    values = st.tuples(*[st.sampled_from([None, None, "a", "b", "c"])] * width)
+    records = dict(enumerate(draw(st.lists(values, max_size=4))))
+    return (
+        draw(st.lists(values.filter(any), max_size=7)),
+        records,
+        draw(st.sets(st.integers(0, 8), max_size=2)),
+        width,
+    )
+
+
+@settings(max_examples=1000, derandomize=True, deadline=None, database=None)
+@given(cases())
+def test_it_agrees_with_the_slow_version(case):
+    references, records, hidden, width = case
+    verdicts = settle(references, holdings(records, width, hidden)).verdicts
+    assert {r: outcome(v) for r, v in verdicts.items()} == slowly(references, records, hidden, width)
+
+
+def reference(text):
+    name, domain = text.split("/")
+    return domain or None, name or None
+
+
+def match(stored, file, decisions=None):
+    records = dict(enumerate(map(reference, stored.split())))
+    references = [reference(text) for text in file.split()]
+    verdicts = settle(references, holdings(records, 2), decisions).verdicts
+    return [outcome(verdicts[one]) for one in references]
+
+
+A, B = New(0, "a"), New(0, "b")
+
+
+@pytest.mark.parametrize(
+    ("stored", "file", "expected"),
+    [
+        ("acme/a inc/", "inc/a", [0]),
+        ("acme/", "acme/a", [0]),
+        ("", "acme/ /a acme/a", [A, A, A]),
+        ("", "acme/ /a", [New(1, "acme"), A]),
+        ("index/a", "index/b", [B]),
+        ("", "index/a index/b index/", [A, B, {A, B}]),
+        ("acme/", "acme/a acme/b", [{0}, {0}]),
+        ("acme/ acme/ acme/", "acme/", [{0, 1, 2}]),
+        ("north/a south/a", "south/a /a", [1, {0, 1}]),
+        ("acme/ apex/", "acme/a apex/a", [{0, 1}, {0, 1}]),
+    ],
+)
+def test_examples(stored, file, expected):
+    assert match(stored, file) == expected
+
+
+ACME = Subject(Cover.REFERENCE, reference("acme/"))
+
+
+def test_an_answer_comes_first_until_a_new_candidate_appears():
+    answered = {ACME: Decision(1, 1, frozenset({0, 1}))}
+    assert match("acme/ acme/", "acme/", answered) == [1]
+    assert match("acme/ acme/ acme/", "acme/", answered) == [{0, 1, 2}]
+
+
+def test_an_open_question_holds_even_what_could_be_decided():
+    assert match("acme/", "acme/", {ACME: Decision(None, candidates=frozenset({0, 5}))}) == [{0, 5}]
+
+
+def test_a_match_by_a_weaker_key_says_so_and_pairs_are_noted():
+    records = {0: reference("acme/"), 1: reference("acme/b")}
+    settlement = settle([reference("acme/a")], holdings(records, 2))
+    assert settlement.verdicts == {reference("acme/a"): Match(0, key=1)}
+    assert settlement.pairs == {(0, 1, 1)}
