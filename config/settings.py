@@ -85,6 +85,7 @@ WHITENOISE_USE_FINDERS = True  # straight from the apps, with no collectstatic s
 
 # No URL serves uploads.
 MEDIA_ROOT = STATE_DIR / "uploads"
+IMPORTER_STORAGE = "default"
 FILE_UPLOAD_PERMISSIONS = 0o600
 FILE_UPLOAD_DIRECTORY_PERMISSIONS = 0o700
 

@@ -7,6 +7,7 @@ from django.conf import settings
 DEFAULTS: dict[str, Any] = {
     "CHUNK_SIZE": 10_000,
     "STALLED_AFTER": 60,  # seconds without a heartbeat
+    "STORAGE": None,  # a private alias in STORAGES for uploads; without one, the database
     "ENCODINGS": (
         "utf-8",
         "utf-8-sig",

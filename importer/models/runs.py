@@ -3,6 +3,8 @@ from uuid import uuid4
 from django.db import models
 from django.utils import timezone
 
+from importer.models.uploads import upload_storage
+
 OUTCOMES = ("created", "updated", "unchanged", "skipped", "duplicate", "held", "rejected")
 
 
@@ -91,7 +93,7 @@ class Source(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="sources")
     position = models.PositiveIntegerField(default=0)
     name = models.TextField()
-    upload = models.FileField(upload_to=upload_path, blank=True)
+    upload = models.FileField(upload_to=upload_path, storage=upload_storage, blank=True)
     header = models.JSONField(default=list)
     columns = models.JSONField(default=dict, help_text="The resource's column to its position in a row.")
     conventions = models.JSONField(

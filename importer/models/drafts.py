@@ -1,0 +1,53 @@
+"""What the admin keeps between its steps."""
+
+from django.db import models
+
+from importer.models.runs import Run
+
+
+class Draft(models.Model):
+    """An upload that is yet to be confirmed. Its preview holds the file and the options."""
+
+    preview = models.OneToOneField(Run, models.CASCADE, related_name="draft")
+    sample = models.JSONField(null=True, help_text="The header, some values and how it was read.")
+    fields = models.JSONField(default=list, help_text="What a person chose for each column.")
+    confirmed = models.OneToOneField(Run, models.CASCADE, null=True, related_name="+")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"draft {self.pk}"
+
+
+class ColumnMapping(models.Model):
+    """The columns that were last confirmed for a header."""
+
+    resource = models.TextField()
+    scope = models.TextField(blank=True)
+    header = models.TextField(help_text="A digest, in which order and spelling play no part.")
+    fields = models.JSONField()
+
+    class Meta:
+        default_permissions = ()
+        constraints = (
+            models.UniqueConstraint(fields=["resource", "scope", "header"], name="importer_mapping_once"),
+        )
+
+    def __str__(self) -> str:
+        return f"columns for {self.resource}"
+
+
+class UndoRequest(models.Model):
+    """An undo that waits for a worker, or that failed. It is deleted once the run is undone."""
+
+    run = models.OneToOneField(Run, models.CASCADE, related_name="undo_request")
+    by = models.TextField()
+    taken = models.BooleanField(default=False)
+    error = models.TextField(blank=True)
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"undo of run {self.run_id}"
