@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -13,7 +14,7 @@ from django.utils import timezone
 from importer.models import JournalPage, Run
 from linking import db
 from linking.entities import Entity
-from linking.values import PLAIN, Values, dump, get_field
+from linking.values import PLAIN, AnyField, Values, dump, get_field, load
 
 PAGE = 500
 
@@ -104,6 +105,16 @@ def entries_of(page: JournalPage) -> Iterator[Entry]:
         donors = {name: (file, row) for name, (file, row) in data["donors"].get(str(n), {}).items()}
         change = Change(record, (data["files"][n], data["rows"][n]), after or {}, before, donors, page.link)
         yield Entry(page.run_id, page.entity, page.written_at, change)
+
+
+def holds(field: AnyField, value: Any, written: Any) -> bool:
+    """Whether a field's present value is the one that the journal has."""
+    if field.get_internal_type() == "DateField" and isinstance(written, str):
+        written = written[:10]  # ``default=timezone.now`` gives a date field a time
+    try:
+        return bool(value == load(field, written) or dump(field, value) == written)
+    except ValidationError:  # the field has another type by now
+        return False
 
 
 def history(model: type[models.Model], pk: Any) -> list[Entry]:

@@ -57,6 +57,20 @@ def disown(hops: list[MergedId], table: Table, row_id: RowId, column: str) -> No
                     step["rows"].remove(list(row_id))
 
 
+def retarget(
+    table: Table, ids: list[RowId], key: "models.ForeignKey[Any, Any]", old: str | None, new: str | None
+) -> None:
+    """These rows stand for links to the merged-away ``new`` now, and no longer for links to ``old``."""
+    column, moved = str(key.column), set(ids)
+    for hop in trail(key, old):
+        with _snapshot(hop) as snapshot:
+            for step in snapshot["steps"]:
+                if (step["do"], step["model"], step.get("column")) == ("move", table.label, column):
+                    step["rows"] = [row for row in step["rows"] if tuple(row) not in moved]
+    for hop in trail(key, new):
+        _append(hop, steps.moved(table, column, hop.old, hop.new, ids), key.name)
+
+
 def restore_link(table: Table, row: Row) -> None:
     """Insert a plain many-to-many row. If its twin is there, one of the two is some merge's to fold."""
     if _try_insert(table, row) or _fold_into_merge(table, row):

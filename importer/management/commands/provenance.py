@@ -1,0 +1,33 @@
+from typing import Any
+
+from django.apps import apps
+from django.core.management.base import CommandParser
+
+from importer.provenance import provenance
+from linking.errors import Refused
+from linking.management import base
+from linking.values import dump, get_field
+
+
+class Command(base.Command):
+    help = "Say which run, file and row, or which merge, gave each field of a record its value."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("model", metavar="MODEL", help="Such as crm.Company.")
+        parser.add_argument("pk", metavar="PK", help="The record's id.")
+
+    def reply(self, **options: Any) -> base.Reply:
+        try:
+            model = apps.get_model(options["model"])
+        except (LookupError, ValueError) as error:
+            raise Refused(f"'{options['model']}' is no model. Name one like crm.Company.") from error
+        origins = provenance(model, options["pk"])
+        data = []
+        for origin in origins:
+            field = get_field(model, origin.field)
+            data.append(
+                vars(origin) | {"value": origin.value if field.is_relation else dump(field, origin.value)}
+            )
+        lines = [f"{origin.field}: {origin.value}\n    {origin}" for origin in origins]
+        return base.Reply(data, "\n".join(lines) or "All of its fields are blank.")

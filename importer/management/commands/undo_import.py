@@ -1,0 +1,51 @@
+from collections import Counter
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from importer.undo import Undone, undo_import
+from importer.undo.report import describe_kept
+from linking.management import base
+
+MOST_KEPT = 20  # listed in the text
+
+
+class Command(base.Command):
+    help = "Take an import back. What was edited or pointed at since is kept, and listed."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("run", type=int, metavar="RUN", help="The number that import_file printed.")
+        parser.add_argument("--dry-run", action="store_true", help="Only say what would happen.")
+        parser.add_argument("--again", action="store_true", help="Retry what an earlier undo has kept.")
+        parser.add_argument("--by", metavar="NAME", help="Who undoes it. Default: the system user.")
+
+    def reply(self, **options: Any) -> base.Reply:
+        by, dry_run = options["by"] or base.system_user(), options["dry_run"]
+        undone = undo_import(options["run"], by=by, dry_run=dry_run, again=options["again"])
+        data = vars(undone) | {"dry_run": dry_run, "kept": list(map(describe_kept, undone.kept))}
+        title = f"{'Would undo' if dry_run else 'Undid'} run {undone.run}."
+        return base.Reply(
+            data, "\n".join([title, *lines_of(undone)]), base.LEFT_FOR_A_PERSON if undone.kept else base.DONE
+        )
+
+
+def lines_of(undone: Undone) -> list[str]:
+    counts = {
+        "Deleted": listed(undone.deleted),
+        "Restored": listed(undone.restored),
+        "Held rows discarded": f"{undone.held:,}" if undone.held else "",
+        "Kept": f"{len(undone.kept):,}" if undone.kept else "",
+    }
+    lines = [f"{title}: {text}" for title, text in counts.items() if text]
+    lines += [f"  {kept}" for kept in undone.kept[:MOST_KEPT]]
+    if len(undone.kept) > MOST_KEPT:
+        lines.append(f"  and {len(undone.kept) - MOST_KEPT:,} more, which --json lists")
+    if undone.later_runs:
+        runs = ", ".join(map(str, undone.later_runs))
+        lines.append(f"Later runs found rows unchanged: {runs}. If those are missing now, import them again.")
+    return lines
+
+
+def listed(counts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {label}" for label, count in counts.items())

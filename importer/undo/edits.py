@@ -1,0 +1,85 @@
+"""Telling what is still as the run left it from what has been edited since."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from importer import journal
+from importer.models import Run
+from importer.undo.since import Merges, later_runs, targets_now
+from importer.undo.work import Net, Work, is_stamp
+from linking import aliases
+from linking.values import AnyField, is_blank, load
+
+EDITED = "edited since the import"
+
+
+def find_edits(run: Run, work: Work, merges: Merges) -> None:
+    """Keeps each edited field of a record that the run changed, and the whole of one that it created."""
+    _keep_merged(work, merges)
+    setters = later_runs(run, work)
+    for pk, name in (*setters, *_differences(work)):
+        net = work.nets[pk]
+        if pk in work.now and name in work.fields and not is_stamp(work.fields[name]):
+            reason = f"set since by run {setters[pk, name]}" if (pk, name) in setters else EDITED
+            if net.created:
+                work.keep(pk, "", f"{name} was {reason}")
+            elif name in net.after and not journal.holds(
+                work.fields[name], work.now[pk][name], net.before[name]
+            ):
+                work.keep(pk, name, reason)
+            else:
+                net.after.pop(name, None)
+
+
+def _keep_merged(work: Work, merges: Merges) -> None:
+    for pk, survivor in aliases.survivors(work.entity, work.nets.keys() - work.now.keys()).items():
+        work.keep(pk, "", f"merged into {survivor} since the import")
+    for pk, net in work.nets.items() if merges.parts else ():
+        if pk in work.now and (merge := merges.parts.get((work.entity.label, str(pk)))):
+            if net.created:
+                work.keep(pk, "", f"it takes part in merge {merge}")
+            for name in () if net.created else net.after:
+                if giver := merges.given.get((work.entity.label, str(pk), name)):
+                    work.keep(pk, name, f"merge {giver} gave it its value")
+
+
+def _differences(work: Work) -> Iterator[tuple[Any, str]]:
+    """A link that has only followed its target, into a merge or out of existence, is no edit."""
+    moved: dict[str, dict[Any, Any]] = defaultdict(dict)
+    for pk, now in work.now.items():
+        net = work.nets[pk]
+        for name in _differing(work, net, now):
+            if work.fields[name].is_relation and net.after.get(name) is not None:
+                moved[name][pk] = load(work.fields[name], net.after[name])
+            else:
+                yield pk, name
+        if net.created:  # it has earlier values only if it was edited between two of the run's writes
+            yield from ((pk, name) for name in net.before)
+    for name, links in moved.items():
+        targets = targets_now(work.fields[name], links.values())
+        yield from ((pk, name) for pk, target in links.items() if work.now[pk][name] != targets.get(target))
+
+
+def _differing(work: Work, net: Net, now: dict[str, Any]) -> Iterator[str]:
+    for name, value in net.after.items():
+        if value != now[name] and not journal.holds(work.fields[name], now[name], value):
+            yield name
+    if net.created and len(net.after) < len(now):  # the model has gained fields
+        yield from (n for n in now.keys() - net.after.keys() if not is_untouched(work.fields[n], now[n]))
+
+
+def is_untouched(field: AnyField, value: Any) -> bool:
+    """Whether a field that nobody set could have this value."""
+    if field.primary_key or field.generated or is_stamp(field) or getattr(field, "auto_now_add", False):
+        return True
+    if field.has_default():
+        default = field.get_default()
+        return bool(value == default or default != field.get_default() or _is_clock(field))
+    if field.has_db_default():
+        return hasattr(field.db_default, "resolve_expression") or bool(value == field.db_default)
+    return is_blank(value)
+
+
+def _is_clock(field: AnyField) -> bool:
+    return callable(field.default) and field.get_internal_type() in ("DateField", "DateTimeField")

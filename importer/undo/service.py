@@ -1,0 +1,168 @@
+"""Undoing a run, in one transaction under the lock."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+from django.db import models, transaction
+from django.db.models import signals
+from django.db.models.functions import Now
+
+from importer.models import JournalPage, Run
+from importer.undo import report
+from importer.undo.deleting import Deletion
+from importer.undo.edits import find_edits
+from importer.undo.fields import Fields
+from importer.undo.members import Memberships
+from importer.undo.report import Undone
+from importer.undo.since import Merges
+from importer.undo.traces import clear_traces
+from importer.undo.work import Work, models_of, read_work
+from linking import db, index, lock, review
+from linking.errors import Refused
+from linking.merging.steps import checked
+from linking.values import Values
+
+logger = logging.getLogger("linking")
+
+
+def undo_import(run: Run | int, *, by: str = "", dry_run: bool = False, again: bool = False) -> Undone:
+    """Delete what a run created and restore what it changed, or raise ``Refused`` and change nothing::
+
+        undone = undo_import(run, by="mei")
+        for kept in undone.kept:
+            print(kept)  # crm.Contact 7: city was edited since the import
+
+    A dry run does the same work and rolls it back. ``again`` retries what an earlier undo has kept.
+    """
+    number = run.pk if isinstance(run, Run) else run
+
+    def work() -> tuple[Undone, list[Work]]:
+        with transaction.atomic(db.alias()):
+            locked = _undoable(db.rows_of(Run).select_for_update(no_key=True), number, again)
+            result = _undo(locked, by, dry_run)
+            transaction.set_rollback(dry_run, db.alias())
+        return result
+
+    _undoable(db.rows_of(Run), number, again)  # a live run may hold the lock for long
+    undone, works = lock.write(f"the undo of run {number}", work)
+    if not dry_run:
+        _settle_questions(number, works)
+        if isinstance(run, Run):
+            run.refresh_from_db()
+    return undone
+
+
+def obstacle(run: Run, *, again: bool = False) -> str:
+    """Why the run cannot be undone, or nothing if it can."""
+    from importer.runs.control import is_stalled  # loads the pipeline
+
+    if run.undone_at and not (again and report.kept_notes().filter(run=run).exists()):
+        return f"Run {run.pk} was undone already."
+    if run.pruned_at:
+        return f"Run {run.pk} can no longer be undone: its journal was pruned."
+    if run.dry_run or run.state == Run.State.DRAFT:
+        return f"Run {run.pk} is only a {'preview' if run.dry_run else 'draft'}, and has stored nothing."
+    if run.rolled_back:
+        return f"Run {run.pk} was rolled back, and has stored nothing."
+    if run.state == Run.State.RUNNING and not is_stalled(run):
+        return f"Run {run.pk} is still running. Cancel it, or wait for its end."
+    return ""
+
+
+def needs(run: Run) -> set[tuple[type[models.Model], str]]:
+    """What undoing the run may do to which model: ``delete`` what it created, ``change`` what it changed."""
+    found = models_of(run)
+    pages = db.rows_of(JournalPage).filter(run=run, entity__in=found).values_list("entity", "created")
+    return {(found[label], "delete" if created else "change") for label, created in pages.distinct()}
+
+
+def _undoable(runs: models.QuerySet[Run], number: int, again: bool) -> Run:
+    run = runs.filter(pk=number).first()
+    if run is None:
+        raise Refused(f"There is no run {number}.")
+    if reason := obstacle(run, again=again):
+        raise Refused(reason)
+    return run
+
+
+def _undo(run: Run, by: str, dry_run: bool) -> tuple[Undone, list[Work]]:
+    works = read_work(run, report.left_by(report.load_kept(run)) if run.undone_at else None)
+    merges = Merges(run)
+    for work in works:
+        index.sync(work.entity)
+        work.read()
+        find_edits(run, work, merges)
+    with checked("undo"):
+        _take_back(works, list(_memberships(run, works, merges)), quietly=dry_run)
+    undone = _summary(run, works)
+    clear_traces(run, works, undone)
+    report.save_kept(run, undone.kept)
+    db.rows_of(Run).filter(pk=run.pk).update(
+        state=Run.State.UNDONE, undone_at=Now(), undone_by=by, worker=None, stage="", progress=0
+    )
+    return undone, works
+
+
+def _take_back(works: list[Work], memberships: list[Memberships], *, quietly: bool) -> None:
+    """Restored links let go of new records, and deleted records let go of old unique values."""
+    restorers: list[Fields | Memberships] = [*map(Fields, works), *memberships]
+    while True:
+        restored = [restorer.restore() for restorer in restorers]
+        deletion = Deletion(works, memberships)
+        deleted = deletion.apply(quietly=quietly)
+        if not (any(restorer.objections for restorer in restorers) and (deleted or any(restored))):
+            break
+    deletion.finish()
+    for restorer in reversed(restorers):
+        restorer.finish()
+    for work in () if quietly else works:
+        _announce_changes(work)
+
+
+def _announce_changes(work: Work) -> None:
+    if signals.post_save.has_listeners(work.model):
+        for instance in db.having(db.rows_of(work.model), "pk", work.restored):
+            names = frozenset(work.restored[instance.pk].intersection(work.fields)) or None
+            signals.post_save.send(
+                work.model, instance=instance, created=False, update_fields=names, raw=False, using=db.alias()
+            )
+
+
+def _memberships(run: Run, works: list[Work], merges: Merges) -> Iterator[Memberships]:
+    for work in works:
+        for name in sorted({name for net in work.nets.values() for name in net.members or ()}):
+            yield Memberships(work, name, _through_defaults(run, name), merges)
+
+
+def _through_defaults(run: Run, name: str) -> Values:
+    """Without the resource, through rows that hold its defaults count as edited, and stay."""
+    from importer.pipeline.faults import schema_of
+    from importer.runs.inputs import resource_of
+
+    with suppress(Refused, KeyError):
+        return dict(schema_of(resource_of(run)).relations[name].link.through_defaults or {})
+    return {}
+
+
+def _summary(run: Run, works: list[Work]) -> Undone:
+    undone = Undone(run.pk, kept=[kept for work in works for kept in work.report()])
+    undone.kept.sort(key=lambda kept: (kept.file, kept.number))
+    for work in works:
+        undone.deleted += Counter({work.label: len(work.deleted)})
+        undone.restored += Counter({work.label: len(work.restored)})
+    if undone.deleted or undone.restored:
+        later = db.rows_of(Run).filter(pk__gt=run.pk, entity=run.entity, scope=run.scope, unchanged__gt=0)
+        standing = later.filter(undone_at=None, rolled_back=False).order_by("pk")
+        undone.later_runs = list(standing.values_list("pk", flat=True))
+    return undone
+
+
+def _settle_questions(number: int, works: list[Work]) -> None:
+    for work in works:
+        try:
+            if review.open_questions().filter(entity=work.entity.label).exists():
+                review.sweep(work.entity)
+        except Refused as error:  # the undo stands, so it must not be reported as failed
+            logger.warning("The questions that the undo of run %s settles are still open: %s", number, error)
