@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from importer.admin import LinkedImportMixin
     from importer.dedupe import dedupe_file
     from importer.fields import Link
     from importer.options import Options
@@ -11,11 +12,12 @@ if TYPE_CHECKING:
     from importer.resources import LinkedResource
     from importer.runs import import_file
 
-__all__ = ["Link", "LinkedResource", "Options", "dedupe_file", "import_file", "register"]
+__all__ = ["Link", "LinkedImportMixin", "LinkedResource", "Options", "dedupe_file", "import_file", "register"]
 
 # An app's __init__ is imported before models may be, so the names load on first use.
 _HOMES = {
     "Link": "fields",
+    "LinkedImportMixin": "admin",
     "LinkedResource": "resources",
     "Options": "options",
     "dedupe_file": "dedupe",

@@ -23,6 +23,9 @@ class Access:
         kind: type[Access] = import_string(run.access["class"]) if run.access else Access
         return kind(run)
 
+    def check(self) -> None:
+        """Raises ``Refused`` if a worker must not take the run up any more."""
+
     def may(self, action: str, model: type[models.Model]) -> bool:
         """Whether a link may ``add`` or ``change`` (fill) a record of this model."""
         return True

@@ -1,0 +1,208 @@
+"""The form of step 2: a field for each column, and the options in plain words."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from django import forms
+from django.utils.text import Truncator
+
+from importer.admin import wording
+from importer.fields import Link
+from importer.options import Options
+from importer.pipeline.hooks import Hooks
+from importer.pipeline.schema import Relation, Schema
+from importer.reading import ReadOptions
+from importer.runs import mappings
+from linking.admin import Viewer
+from linking.errors import Refused
+
+MOST_COLUMNS = 500  # Django refuses a form of more than 1,000 fields
+SHAPING = ("sheet", "header_row", "delimiter", "encoding")  # these decide what the columns are
+
+AUTOMATIC = {"": "Work it out from the file"}
+ON_EXISTING = {
+    "update": "Update it with the file's values",
+    "fill": "Only fill its blank fields",
+    "skip": "Leave it as it is",
+    "create": "Add a second record anyway",
+}
+ON_DUPLICATE = {
+    "merge": "Combine them, and ask if they disagree",
+    "first": "Use the first row",
+    "last": "Use the last row",
+}
+BLANK = {"keep": "Keep the stored value", "clear": "Clear the stored value"}
+MISSING = {
+    "create": "Create it",
+    "hold": "Ask me",
+    "reject": "Reject the row",
+    "blank": "Import the row without it",
+}
+READING = {
+    "date_order": {
+        "dmy": "Day first (31/12/2027)",
+        "mdy": "Month first (12/31/2027)",
+        "ymd": "Year first (27/12/31)",
+    },
+    "decimal": {".": "Point (1,234.50)", ",": "Comma (1.234,50)"},
+    "delimiter": {name: name.capitalize() for name in ("comma", "semicolon", "tab", "pipe", "space")},
+    "encoding": {
+        "utf-8": "Unicode (UTF-8)",
+        "utf-16": "Unicode (UTF-16)",
+        "cp1252": "Western European (Windows)",
+        "mac-roman": "Western European (Mac)",
+        "cp1250": "Central European",
+        "cp1257": "Baltic",
+        "cp1251": "Cyrillic",
+        "cp1253": "Greek",
+        "cp1254": "Turkish",
+        "cp1255": "Hebrew",
+        "cp1256": "Arabic",
+        "cp874": "Thai",
+        "cp932": "Japanese",
+        "cp949": "Korean",
+        "gb18030": "Simplified Chinese",
+        "cp950": "Traditional Chinese",
+    },
+}
+
+
+def target_labels(schema: Schema) -> dict[str, str]:
+    """Each column that the resource reads, as a person knows it: "Company: website"."""
+    labels = {column: column for column in schema.targets}
+    for name in schema.columns:
+        labels[schema.column_of(name)] = wording.field_label(schema.model, name)
+    for name, relation in schema.relations.items():
+        label = wording.field_label(schema.model, name)
+        for field, column in relation.columns.items():
+            part = relation.entity.get_field(field).verbose_name
+            labels[column] = f"{label}: {part}" if len(relation.columns) > 1 else label
+    return labels
+
+
+def _select(label: str, choices: dict[str, Any], **more: Any) -> forms.ChoiceField:
+    return forms.ChoiceField(label=label, choices=choices, required="" not in choices, **more)
+
+
+class ColumnsForm(forms.Form):
+    """``chosen`` has a field, or "", for each cell of ``header``. When valid, it has the new ``options``."""
+
+    on_existing = _select("If a record exists already", ON_EXISTING)
+    on_duplicate = _select("If several rows are one record", ON_DUPLICATE)
+    blank = _select("If a cell is blank", BLANK)
+    empty = forms.CharField(
+        label="Words that mean blank", required=False, help_text="Separated by commas, such as: N/A, unknown"
+    )
+    atomic = forms.BooleanField(
+        label="Store nothing unless every row can be stored",
+        required=False,
+    )
+
+    date_order = _select(wording.LABELS["date_order"], AUTOMATIC | READING["date_order"])
+    decimal = _select(wording.LABELS["decimal"], AUTOMATIC | READING["decimal"])
+    phone_region = forms.RegexField(
+        r"^[A-Za-z]{2}\Z",
+        label=wording.LABELS["phone_region"],
+        required=False,
+        strip=True,
+        help_text="A country's two letters, such as GB. It helps to compare numbers with no country code.",
+        error_messages={"invalid": "Enter two letters, such as GB."},
+    )
+    sheet = forms.CharField(label=wording.LABELS["sheet"], required=False, help_text="Its name or number.")
+    header_row = forms.IntegerField(
+        label=wording.LABELS["header_row"],
+        required=False,
+        min_value=1,
+        max_value=10**6,
+        help_text="The number of the row that names the columns.",
+    )
+    delimiter = _select(wording.LABELS["delimiter"], AUTOMATIC | READING["delimiter"])
+    encoding = _select(wording.LABELS["encoding"], AUTOMATIC | READING["encoding"])
+
+    def __init__(
+        self,
+        data: Any,
+        viewer: Viewer,
+        schema: Schema,
+        options: Options,
+        header: Sequence[str],
+        chosen: Sequence[str],
+    ) -> None:
+        super().__init__(data, initial=_initial(options), label_suffix=":")
+        self.schema, self.options, self.header, self.chosen = schema, options, header, list(chosen)
+        self.labels = target_labels(schema)
+        self.shown = [at for at, field in enumerate(chosen) if field or at < MOST_COLUMNS]
+        for at in self.shown:
+            choices = {"": "Do not import", **self.labels}
+            self.fields[f"column_{at}"] = _select(self.name_of(at), choices, initial=chosen[at])
+        self.links = {f"missing_{name}": r for name, r in schema.relations.items() if not r.custom}
+        for name, relation in self.links.items():
+            self.fields[name] = self._missing(viewer, relation)
+        self.fields["on_duplicate"] = _select(self.fields["on_duplicate"].label or "", self._policies())
+
+    def name_of(self, at: int) -> str:
+        return Truncator(self.header[at].strip()).chars(80) or f"Column {at + 1}"
+
+    def _policies(self) -> dict[str, Any]:
+        named = (at for at in self.shown if 0 < len(self.header[at].strip()) <= 80)
+        newest = {f"newest:{self.header[at].strip()}": f"Newest by “{self.name_of(at)}”" for at in named}
+        return ON_DUPLICATE | ({"Prefer the row with the latest date": newest} if newest else {})
+
+    def _missing(self, viewer: Viewer, relation: Relation) -> forms.ChoiceField:
+        choices = dict(MISSING)
+        if not (isinstance(relation.declared, Link) and viewer.may("add", relation.entity.model)):
+            del choices["create"]
+        if relation in self.schema.key_links:
+            del choices["blank"]
+        choice = self.options.missing.get(relation.name, relation.link.missing)
+        noun = relation.entity.model._meta.verbose_name if relation.many else relation.field.verbose_name
+        return _select(
+            f"If the {noun} is not found", choices, initial=choice if choice in choices else "hold"
+        )
+
+    @property
+    def reads_again(self) -> bool:
+        """Whether the columns on the page may no longer be the file's."""
+        return not self.header or "read_again" in self.data or bool(set(SHAPING) & set(self.changed_data))
+
+    def clean(self) -> None:
+        if self.errors:
+            return
+        for at in self.shown:
+            self.chosen[at] = self.cleaned_data[f"column_{at}"]
+        if not self.reads_again:
+            for name, fault in self._faults():
+                self.add_error(name, fault)
+        try:
+            self.options = self._options(self.cleaned_data)
+        except Refused as error:
+            self.add_error(None, wording.plain(str(error)))
+
+    def _faults(self) -> Iterator[tuple[str | None, str]]:
+        if not (any(self.chosen) or Hooks(self.schema.resource, {}).edits_rows):
+            yield None, "Choose a field for at least one column."
+        for at, field in enumerate(self.chosen):
+            if field and (first := self.chosen.index(field)) != at:
+                yield (
+                    f"column_{at}",
+                    f"“{self.name_of(first)}” fills {self.labels[field]} already. Choose one of the two.",
+                )
+
+    def _options(self, given: dict[str, Any]) -> Options:
+        return replace(
+            self.options,
+            **{name: given[name] for name in ("on_existing", "blank", "atomic")},
+            on_duplicate=[given["on_duplicate"]],
+            empty=[word.strip() for word in given["empty"].split(",") if word.strip()],
+            missing={relation.name: given[name] for name, relation in self.links.items()},
+            map=mappings.as_map(self.header, self.chosen, self.schema.targets),
+            phone_region=given["phone_region"].upper() or None,
+            reading=ReadOptions(**{name: given[name] or None for name in wording.READING}),
+        )
+
+
+def _initial(options: Options) -> dict[str, Any]:
+    same = {name: getattr(options, name) for name in ("on_existing", "blank", "atomic", "phone_region")}
+    policy = next(iter(options.on_duplicate), "merge")
+    return same | asdict(options.reading) | {"on_duplicate": policy, "empty": ", ".join(options.empty)}

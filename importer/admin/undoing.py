@@ -1,0 +1,54 @@
+"""The undo page. It only counts the journal: a worker finds out what must be kept."""
+
+from collections.abc import Iterator
+
+from django.core.exceptions import PermissionDenied
+from django.db.models import Func, IntegerField, Sum
+from django.http import HttpResponse
+
+from importer import tasks, undo
+from importer.admin import pages, wording
+from importer.models import JournalPage, Run
+from importer.undo.work import models_of
+from linking import db
+from linking.admin import Viewer
+from linking.errors import Refused
+
+
+def is_offered(viewer: Viewer, run: Run) -> bool:
+    return not undo.obstacle(run) and _is_allowed(viewer, run) and bool(run.held or run.journal.exists())
+
+
+def _is_allowed(viewer: Viewer, run: Run) -> bool:
+    """Another's run may have reached linked records that the viewer's queryset leaves out."""
+    is_own = run.access.get("user") == str(viewer.user.pk)
+    return all(
+        viewer.may(action, model) and (is_own or viewer.sees_all(model)) for model, action in undo.needs(run)
+    )
+
+
+def page(viewer: Viewer, run: Run) -> HttpResponse:
+    if not _is_allowed(viewer, run):
+        raise PermissionDenied
+    obstacle = undo.obstacle(run)
+    if viewer.request.method != "POST":
+        effects = [] if obstacle else list(_effects(run))
+        return pages.render_run(
+            viewer, run, "undo", None, title=f"Undo run {run.pk}?", obstacle=obstacle, effects=effects
+        )
+    if obstacle:
+        raise Refused(obstacle)
+    pages.log(viewer, run, "Asked to undo the run.")
+    tasks.enqueue_undo(run, viewer.name)
+    return pages.to_run(viewer, run)
+
+
+def _effects(run: Run) -> Iterator[str]:
+    models = models_of(run)
+    size = Sum(Func("records", function="jsonb_array_length", output_field=IntegerField()))
+    journal = db.rows_of(JournalPage).filter(run=run, entity__in=models).values_list("entity", "created")
+    for label, created, count in journal.annotate(size=size).order_by("-created", "-size"):
+        records = wording.counted(count, models[label])
+        yield f"Delete the {records} that it created" if created else f"Restore the old values of {records}"
+    if run.held:
+        yield f"Discard {run.held:,} held {'row' if run.held == 1 else 'rows'}"

@@ -1,0 +1,102 @@
+"""The admin's background work. A task may be delivered twice: the run's claim lets only one through."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+import django
+from django.db import transaction
+from django.utils import timezone
+
+from importer import undo
+from importer.access import Access
+from importer.conf import setting
+from importer.models import Run, UndoRequest
+from importer.runs import control, drafts, execution
+from linking import db
+from linking.errors import Refused
+from linking.management.base import first_line
+
+if TYPE_CHECKING or django.VERSION < (6, 0):
+    from django_tasks import task
+else:
+    from django.tasks import task
+
+MOST_REVIVALS = 3  # it may be the file that kills its workers
+
+
+def enqueue(run: Run) -> None:
+    """Hand a queued run to a worker, once the request's transaction has committed."""
+    _on_commit(lambda: work.enqueue(run.pk))
+
+
+def enqueue_undo(run: Run, by: str) -> None:
+    db.rows_of(UndoRequest).update_or_create(run=run, defaults={"by": by, "taken": False, "error": ""})
+    _on_commit(lambda: take_back.enqueue(run.pk))
+
+
+def _on_commit(action: Callable[[], Any]) -> None:
+    transaction.on_commit(action, db.alias())
+
+
+@task()
+def work(number: int, revivals: int = 0) -> None:
+    """Sample, preview or import, as the run requires."""
+    run = db.rows_of(Run).filter(pk=number).first()
+    if run is None:
+        return
+    _watch_later(number, revivals)
+    with suppress(Refused):  # it is noted on the run
+        if not _is_allowed(run):
+            return
+        if drafts.needs_sample(run):
+            drafts.take_sample(run)
+        else:
+            execution.execute(run)
+
+
+def _is_allowed(run: Run) -> bool:
+    """A permission may have been withdrawn while the run waited."""
+    try:
+        Access.of(run).check()
+    except Exception:
+        if control.claim(run):
+            with execution.noting_failure(run):
+                raise
+        return False
+    return True
+
+
+@task()
+def watch(number: int, revivals: int) -> None:
+    """Outlives the worker that queued it, and resumes the run if that worker has died."""
+    run = db.rows_of(Run).filter(pk=number, state=Run.State.RUNNING).first()
+    if run and control.is_stalled(run):
+        work.call(number, revivals + 1)
+    elif run:
+        _watch_later(number, revivals)
+
+
+def _watch_later(number: int, revivals: int) -> None:
+    if watch.get_backend().supports_defer and revivals < MOST_REVIVALS:
+        later = timezone.now() + timedelta(seconds=setting("STALLED_AFTER"))
+        watch.using(run_after=later).enqueue(number, revivals)
+
+
+@task()
+def take_back(number: int) -> None:
+    """An undo is one transaction, so one whose worker dies has changed nothing."""
+    asked = db.rows_of(UndoRequest).filter(run=number, error="")
+    request = asked.first()
+    if request is None:
+        return
+    asked.update(taken=True)
+    try:
+        undo.undo_import(number, by=request.by)
+    except Refused as error:
+        asked.filter(run__undone_at=None).update(error=str(error))
+    except Exception as error:
+        asked.update(error=f"{type(error).__name__}: {first_line(error)}")
+        raise
+    db.rows_of(UndoRequest).filter(run=number, run__undone_at__isnull=False).delete()
