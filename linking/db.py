@@ -43,9 +43,9 @@ def copy(table: str, columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> N
 
 def array(values: Iterable[Any]) -> str:
     """An array literal, to pass as a parameter. The driver's own takes several times as long."""
-    texts = (str(value).replace("\\", "\\\\").replace('"', '\\"') for value in values)
+    texts = [str(value).replace("\\", "\\\\").replace('"', '\\"') for value in values]
     joined = '","'.join(texts)
-    return f'{{"{joined}"}}' if joined else "{}"
+    return f'{{"{joined}"}}' if texts else "{}"
 
 
 class AnyOf(models.Lookup):
