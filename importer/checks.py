@@ -28,7 +28,7 @@ def check_resource(kind: "type[LinkedResource]") -> list[CheckMessage]:
     def found() -> Iterator[tuple[int, str]]:
         try:
             resource = kind()
-        except TypeError:  # it needs arguments, so its first import checks it
+        except (TypeError, KeyError):  # it needs arguments, so its first import checks it
             return
         yield from faults(resource)
 

@@ -1,12 +1,34 @@
 """``Link``: a resource field that finds the related record by its keys."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
+from django.conf import settings
 from django.db.models import Manager
+from import_export import widgets
 from import_export.fields import Field
 
 from importer.reading import join_many
+from importer.reading.numbers import plain_number
+from linking.tables.behaviour import overrides
+
+# These widgets guess ("yes" becomes False, 1.9 becomes 1), so the model's field decides instead.
+REPLACED_WIDGETS = (
+    widgets.Widget,
+    widgets.BooleanWidget,
+    widgets.CharWidget,
+    widgets.DecimalWidget,
+    widgets.DurationWidget,
+    widgets.FloatWidget,
+    widgets.IntegerWidget,
+    widgets.JSONWidget,
+)
+FORMAT_SETTINGS = {
+    widgets.DateWidget: "DATE_INPUT_FORMATS",
+    widgets.DateTimeWidget: "DATETIME_INPUT_FORMATS",
+    widgets.TimeWidget: "TIME_INPUT_FORMATS",
+}
 
 
 class Link(Field):  # type: ignore[misc]
@@ -65,6 +87,18 @@ class LinkColumn(Field):  # type: ignore[misc]
         return self.link.cell(instance, self.field)
 
 
+def is_stock(declared: Field) -> bool:
+    """Whether the model's field reads and writes the values, in place of the widget."""
+    kind = type(declared.widget)
+    if overrides(type(declared), Field, "clean"):
+        return False
+    if kind in FORMAT_SETTINGS:
+        return bool(list(declared.widget.formats) == list(getattr(settings, FORMAT_SETTINGS[kind])))
+    return kind in REPLACED_WIDGETS
+
+
 def _text(record: Any, field: str) -> str:
     value = record.serializable_value(field)
+    if isinstance(value, float | Decimal):
+        return plain_number(value)
     return "" if value is None else str(value)

@@ -1,13 +1,16 @@
 """``LinkedResource``: a ``ModelResource`` whose imports go through this app's pipeline."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from import_export.fields import Field
 from import_export.resources import ModelResource
 from import_export.results import Result
 from tablib import Dataset
 
+from importer import exports
+from importer.conf import setting
 from importer.fields import Link, LinkColumn
 
 if TYPE_CHECKING:
@@ -29,9 +32,16 @@ class LinkedResource(ModelResource):  # type: ignore[misc]
 
     step: "Step | None" = None
 
+    arguments: dict[str, Any]
+
+    def __new__(cls, *_: Any, **kwargs: Any) -> Self:
+        """A run makes the resource again from these, and a subclass's ``__init__`` may keep some back."""
+        resource: Self = super().__new__(cls)
+        resource.arguments = kwargs
+        return resource
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.arguments = kwargs
         for name, link in list(self.fields.items()):
             if isinstance(link, Link):
                 link.attribute = link.attribute or name
@@ -94,10 +104,39 @@ class LinkedResource(ModelResource):  # type: ignore[misc]
         self.after_save_instance(instance, row, **kwargs)
 
     def save_m2m(self, instance: Any, row: Any, **kwargs: Any) -> None:
-        """The to-many links have been written when this is called."""
+        """The to-many links have been written when this is called, but not other to-many fields."""
+        for field in self.step.schema.loose_many if self.step else ():
+            self.import_field(field, instance, row, True)
 
     def after_import(self, dataset: Dataset, result: Result, **kwargs: Any) -> None:
         """It must not reset the id sequence: another writer's next insert would collide."""
+
+    def export(self, queryset: Any = None, **kwargs: Any) -> exports.Export:
+        """As django-import-export's. With ``scope``, only that tenant's records are exported."""
+        self.before_export(queryset, **kwargs)
+        queryset = self.filter_export(self.get_queryset() if queryset is None else queryset, **kwargs)
+        if "scope" in kwargs:
+            queryset = exports.in_scope(queryset, self._meta.model, kwargs["scope"])
+        selected = kwargs.get("export_fields")
+        dataset = exports.Export(headers=self.get_export_headers(selected_fields=selected))
+        records = self.iter_queryset(exports.in_order(queryset))
+        for record in exports.with_related(records, self.get_export_fields(selected), self.get_chunk_size()):
+            dataset.append(self.export_resource(record, selected_fields=selected, **kwargs))
+        self.after_export(queryset, dataset, **kwargs)
+        return dataset
+
+    def export_field(self, field: Field, instance: Any, **kwargs: Any) -> Any:
+        dehydrate = field.get_dehydrate_method(self.get_field_name(field))
+        if not (callable(dehydrate) or hasattr(self, dehydrate)):
+            text = exports.cell(field, instance, native=bool(kwargs.get("force_native_type")))
+            if text is not None:
+                return text
+        return super().export_field(field, instance, **kwargs)
+
+    def get_chunk_size(self) -> int:
+        """Each chunk of an export costs a query for each link, and the dataset is in memory anyway."""
+        is_set = self._meta.chunk_size or hasattr(settings, "IMPORT_EXPORT_CHUNK_SIZE")
+        return int(super().get_chunk_size() if is_set else setting("CHUNK_SIZE"))
 
     def get_export_order(self) -> tuple[str, ...]:
         """A link's further columns follow its first."""

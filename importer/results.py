@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db.models import Model
 from import_export import exceptions
+from import_export.resources import Diff
 from import_export.results import Result, RowResult
 
 from importer.pipeline import engine, notes
@@ -14,7 +16,9 @@ from importer.pipeline.errors import guarded
 from importer.pipeline.instances import instance_from
 from importer.pipeline.job import Job
 from importer.pipeline.rows import STORED, Row, Unit
+from importer.reading import to_cell
 from linking.matching import New
+from linking.tables.behaviour import overrides
 
 TYPES = {
     "created": RowResult.IMPORT_TYPE_NEW,
@@ -37,25 +41,28 @@ class Results(engine.Watcher):
         meta = self.resource._meta
         self.keeps_instances = meta.store_instance or job.hooks.arguments.get("retain_instance_in_row_result")
         self.diffs = not (meta.skip_diff or meta.skip_html_diff)
+        # A run may be of any size, so it collects its rows only for a hook that is to get them.
+        self.collects = lenient or job.hooks.has("after_import")
+        self._related: dict[tuple[str, Any], Model] = {}
         self._rows: list[tuple[int, dict[str, Any], RowResult]] = []
 
     def after_chunk(self, chunk: Chunk) -> Callable[[], None]:
-        if self.diffs:
-            notes.read_old_links(chunk)
+        self._related = {}
+        notes.read_old_links(chunk)
         outcomes = [
             (row, unit, o) for unit in chunk.units for row, o in zip(unit.rows, unit.outcomes(), strict=True)
         ]
         rows = [self._report(chunk, *outcome) for outcome in sorted(outcomes, key=lambda o: o[0].index)]
-        return lambda: self._rows.extend(rows)
+        return lambda: self._rows.extend(rows if self.collects else ())
 
     def finish(self) -> Result:
         result = self.result
-        for index, data, one in sorted(self._rows, key=lambda row: row[0]):
+        for number, data, one in sorted(self._rows, key=lambda row: row[0]):
             result.increment_row_result_total(one)
             if one.errors:
-                result.append_error_row(index + 1, data, one.errors)
+                result.append_error_row(number, data, one.errors)
             elif one.validation_error:
-                result.append_invalid_row(index + 1, data, one.validation_error)
+                result.append_invalid_row(number, data, one.validation_error)
             if self.collect_failed and (failure := one.errors[0] if one.errors else one.validation_error):
                 result.append_failed_row(
                     {name: data.get(name) for name in result.failed_dataset.headers[:-1]}, failure
@@ -69,7 +76,7 @@ class Results(engine.Watcher):
     def _report(
         self, chunk: Chunk, row: Row, unit: Unit, outcome: str
     ) -> tuple[int, dict[str, Any], RowResult]:
-        data = row.data or {}
+        data, number = row.data or {}, self.job.hooks.number(row.index)
         one = self.resource.get_row_result_class()()
         one.import_type = TYPES.get(outcome, RowResult.IMPORT_TYPE_SKIP)
         if self.resource._meta.store_row_values:
@@ -82,11 +89,12 @@ class Results(engine.Watcher):
             self._describe(chunk, unit, one)
             self._call_hook(row, one)
         if self.raise_errors and (error := one.errors[-1].error if one.errors else one.validation_error):
-            raise exceptions.ImportError(error, number=row.index + 1, row=data)
-        return row.index, data, one
+            raise exceptions.ImportError(error, number=number, row=data)
+        return number, data, one
 
     def _call_hook(self, row: Row, one: RowResult) -> None:
-        if not self.job.hooks.has("after_import_row"):
+        """A preview saves nothing, so it has no record to hand to the hook."""
+        if self.job.preview or not self.job.hooks.has("after_import_row"):
             return
         self.job.hooks.turn_to(row)
         try:
@@ -99,7 +107,8 @@ class Results(engine.Watcher):
 
     def _fail(self, one: RowResult, error: BaseException, row: Row) -> None:
         one.import_type = RowResult.IMPORT_TYPE_ERROR
-        one.errors.append(self.resource.get_error_result_class()(error, row=row.data, number=row.index + 1))
+        number = self.job.hooks.number(row.index)
+        one.errors.append(self.resource.get_error_result_class()(error, row=row.data, number=number))
 
     def _describe(self, chunk: Chunk, unit: Unit, one: RowResult) -> None:
         model, before = chunk.schema.model, unit.stored or {}
@@ -113,12 +122,33 @@ class Results(engine.Watcher):
             instance = instance_from(
                 model, {name: None if isinstance(v, New) else v for name, v in after.items()}
             )
+            self._attach_related(chunk, instance)
         one.add_instance_info(instance)
         one.instance = instance if self.keeps_instances else None
         if before and not self.resource._meta.skip_diff:
             one.original = instance_from(model, before)
         if self.diffs:
-            one.diff = self._diff(chunk, unit, before, after)
+            one.diff = self._own_diff(instance, one) or self._diff(chunk, unit, before, after)
+
+    def _attach_related(self, chunk: Chunk, instance: Model) -> None:
+        """A ``__str__`` or a hook that follows a link then costs no query for each row."""
+        for name, relation in chunk.schema.relations.items():
+            pk = None if relation.many or relation.target else vars(instance).get(relation.field.attname)
+            if (name, pk) not in self._related and pk is not None:
+                entity, values = relation.entity, chunk.desk_of[name].current(pk)
+                values[entity.model._meta.pk.name] = pk
+                self._related[name, pk] = instance_from(relation.field.related_model, values)
+            if pk is not None:
+                relation.field.set_cached_value(instance, self._related[name, pk])
+
+    def _own_diff(self, instance: Model | None, one: RowResult) -> list[str] | None:
+        """A diff class that reads the instances in its own way gets them."""
+        kind = self.resource.get_diff_class()
+        if not any(overrides(kind, Diff, name) for name in ("__init__", "compare_with")):
+            return None
+        diff = kind(self.resource, one.original or self.resource.init_instance(), one.original is None)
+        diff.compare_with(self.resource, instance)
+        return list(diff.as_html())
 
     def _diff(self, chunk: Chunk, unit: Unit, before: dict[str, Any], after: dict[str, Any]) -> list[str]:
         """The diff class would query each link of each row, so it is handed texts that are known already."""
@@ -126,7 +156,9 @@ class Results(engine.Watcher):
         diff.new, diff.left, diff.right = unit.stored is None, [], []
         for declared in self.resource.get_import_fields():
             part = chunk.schema.parts.get(id(declared))
-            old, new = _sides(chunk, unit, part.name, before, after) if part else ([], [])
+            cell = to_cell((unit.rows[0].data or {}).get(declared.column_name))
+            # What is no field of the record is shown as the row gives it, and as no change.
+            old, new = _sides(chunk, unit, part.name, before, after) if part else ([cell], [cell])
             diff.left.append(", ".join(old))
             diff.right.append(", ".join(new))
         return list(diff.as_html())

@@ -18,7 +18,7 @@ from importer.reading.guard import guard
 from importer.reading.shown import number_cell
 from linking.errors import Refused
 
-__all__ = ["check_writable", "csv_lines", "guard", "write_table"]
+__all__ = ["check_writable", "csv_lines", "guard", "workbook_bytes", "write_table"]
 
 PathLike = str | os.PathLike[str]
 Rows = Iterable[Sequence[str]]
@@ -73,6 +73,13 @@ def csv_lines(header: Sequence[str], rows: Rows, *, raw: bool = False, separator
     yield text(quoting if any(map(_MISLEADING.search, header)) else plain, header)
     for cells in rows:
         yield text(quoting if len(header) == 1 and _MISLEADING.search("".join(cells)) else plain, cells)
+
+
+def workbook_bytes(header: Sequence[str], rows: Rows) -> bytes:
+    """An XLSX file in memory, with text stored as text."""
+    file = io.BytesIO()
+    _write_xlsx(file, header, rows, raw=False)
+    return file.getvalue()
 
 
 @contextmanager
@@ -140,14 +147,15 @@ def _write_xlsx(file: IO[bytes], header: Sequence[str], rows: Rows, raw: bool) -
         for number, cells in enumerate(rows, 2):
             if number > _SHEET_ROWS:
                 raise Refused(f"A sheet holds only {_SHEET_ROWS:,} rows. Write CSV instead.")
-            sheet.append([_sheet_cell(sheet, number, cell) for cell in cells])
+            row = [_sheet_cell(sheet, number, cell) for cell in cells]
+            if row and row[-1] is None:
+                row[-1] = _text_cell(sheet, None)  # tablib refuses a row that is shorter than the header
+            sheet.append(row)
     finally:
         book.save(file)  # also after a failure, since only this removes openpyxl's own temporary file
 
 
 def _sheet_cell(sheet: Any, number: int, text: str) -> Any:
-    from openpyxl.cell import WriteOnlyCell
-
     if not text:
         return None
     if isinstance(text, Typed) and _is_kept_by_a_sheet(text):
@@ -155,8 +163,15 @@ def _sheet_cell(sheet: Any, number: int, text: str) -> Any:
     escaped = _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
     if len(escaped) > _SHEET_CELL:
         raise Refused(f"Row {number} has a cell of more than {_SHEET_CELL:,} characters. Write CSV instead.")
-    cell = WriteOnlyCell(sheet, str(escaped))
-    cell.data_type = "s"  # not a formula or an error, whatever it starts with
+    return _text_cell(sheet, str(escaped))
+
+
+def _text_cell(sheet: Any, text: str | None) -> Any:
+    from openpyxl.cell import WriteOnlyCell
+
+    cell = WriteOnlyCell(sheet, text)
+    if text:
+        cell.data_type = "s"  # not a formula or an error, whatever it starts with
     cell.number_format = "@"
     return cell
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from datetime import date, time
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -14,7 +15,7 @@ from importer.pipeline.ledger import Mention
 from importer.pipeline.mentions import MentionReader
 from importer.pipeline.rows import Problem, Rejected, Row
 from importer.pipeline.schema import Column
-from importer.reading import Broken, to_cell
+from importer.reading import Broken, Typed, to_cell
 from linking.values import is_blank
 
 Record = tuple[int, list[str], str | None]
@@ -138,7 +139,11 @@ class BatchCleaner:
         return values
 
     def _widget(self, declared: Any, row: Row) -> Any:
-        return declared.clean(row.data, **self.job.hooks.for_row(row.index))
+        data = row.data or {}
+        cell = data.get(declared.column_name)
+        if isinstance(cell, Typed) and isinstance(cell.value, date | time):  # no format applies to these
+            data[declared.column_name] = cell.value
+        return declared.clean(data, **self.job.hooks.for_row(row.index))
 
     def _has(self, row: Row, header: str) -> bool:
         return row.data is None or header in row.data

@@ -36,7 +36,7 @@ class Chunk:
             self.ways.fields[entity.label],
             lock=not self.job.preview,
             pending=ledger.pending if self.job.preview else None,
-            visible=access.visible(entity.model),
+            visible=self.job.hooks.visible(entity, access.visible(entity.model)),
         )
         may_add, may_fill = (access.may(action, entity.model) for action in ("add", "change"))
         return Desk(ledger, finder, self.ways.tables[entity.label], may_add=may_add, may_fill=may_fill)
@@ -55,10 +55,10 @@ class Chunk:
         for name, relation in self.schema.relations.items():
             if relation.many:
                 self.members[name] = (
-                    self._members(relation) if any(name in r.links for r in self.rows) else {}
+                    self.read_members(relation) if any(name in r.links for r in self.rows) else {}
                 )
 
-    def _members(self, relation: Relation) -> dict[Any, set[Any]]:
+    def read_members(self, relation: Relation) -> dict[Any, set[Any]]:
         members = defaultdict(set)
         source, target = relation.through_fields
         field = None if source.target_field.primary_key else source.target_field.name

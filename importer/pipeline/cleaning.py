@@ -13,6 +13,7 @@ from django.db import models
 from django.utils import timezone
 
 from importer.reading import Broken, Kind, Typed, choice_parser, parser
+from importer.reading.many import GOOGLE
 from linking.values import AnyField, stored_as
 
 KINDS: dict[type, Kind] = {
@@ -111,6 +112,8 @@ class Cleaner:
             return parser(kind, convention)
         if isinstance(field, models.JSONField):
             return _json
+        if isinstance(field, models.EmailField):  # the run's report lists the further addresses
+            return lambda cell: str(cell).partition(GOOGLE)[0].strip()
         return lambda cell: field.to_python(cell if type(cell) is str else str(cell))
 
 

@@ -7,7 +7,7 @@ from django.db import router
 
 from importer.fields import Link
 from importer.options import MISSING
-from importer.pipeline.hooks import Hooks
+from importer.pipeline.hooks import has_hook
 from importer.pipeline.schema import Relation, Schema
 from linking import db
 from linking.entities import find_entity
@@ -22,6 +22,9 @@ NEVER_CALLED = {
     "for_delete": "an import never deletes, so that it can always be undone",
     "import_row": "rows go through the pipeline in chunks; use the other row hooks",
     "import_data_inner": "rows go through the pipeline in chunks; override import_data",
+    "bulk_create": "the pipeline does the bulk writing; use the save hooks",
+    "bulk_update": "the pipeline does the bulk writing; use the save hooks",
+    "get_bulk_update_fields": "the pipeline does the bulk writing; make the other fields readonly",
 }
 
 
@@ -39,7 +42,7 @@ def faults(resource: "LinkedResource") -> list[Fault]:
     found = [
         (3, f"{name}() is not supported: {why}.")
         for name, why in NEVER_CALLED.items()
-        if Hooks(resource, {}).has(name)
+        if has_hook(resource, name)
     ]
     if (resource._meta.using_db or router.db_for_write(model)) != db.alias():
         found.append((1, f"{model._meta.label} must be in the linking app's database, '{db.alias()}'."))

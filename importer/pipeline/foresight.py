@@ -68,6 +68,9 @@ def _examine(chunk: Chunk, examiner: Examiner, unit: Unit, has_rules: bool) -> N
         unit.values | dict.fromkeys(unsaved) if not (chunk.ways.hooked or chunk.ways.cleans) else unit.values
     )
     step = examiner.examine(unit, values, lambda relation, pointer: _related(chunk, relation, pointer))
+    if chunk.job.preview and examiner.hooks.has("before_save_instance") and examiner.is_to_save(step):
+        arguments = examiner.hooks.for_row(unit.rows[0].index)
+        examiner.resource.before_save_instance(unit.instance, step.row, **arguments)
     if has_rules:
         unit.instance.validate_constraints(exclude=unsaved)
     found = step.differences(unit.instance)  # hooks and clean() may have changed values

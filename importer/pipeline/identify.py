@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from importer.pipeline.chunk import Chunk
+from importer.pipeline.copies import find_copies
 from importer.pipeline.errors import guarded, problems_of
 from importer.pipeline.links import Links
 from importer.pipeline.rows import Row, Unit
@@ -52,6 +53,10 @@ class Identifier:
         desk.settle(references)
         self.chunk.load_members()
         self._place_keyed(keyed)
+        unknown = [row for row in rows if row.fingerprint and own_record(row) in self.groups.rows]
+        for row, pk in find_copies(self.chunk, unknown).items():
+            del self.groups.rows[own_record(row)]
+            self.chunk.units.append(Unit([row], pk, stored=desk.records[pk]))
         return self.groups
 
     def _place_keyed(self, rows: list[Row]) -> None:
@@ -136,12 +141,8 @@ class Identifier:
         self.chunk.load_members()
 
     def _found_by_hook(self, row: Row) -> Record:
-        resource = self.job.schema.resource
-        self.job.hooks.turn_to(row)
         with guarded():
-            instance, is_new = resource.get_or_init_instance(
-                resource._meta.instance_loader_class(resource), row.data
-            )
+            instance, is_new = self.job.hooks.find(row)
         if is_new:
             return own_record(row)
         if (

@@ -9,6 +9,7 @@ from django.core.exceptions import ValidationError
 from django.db import models
 from import_export.fields import Field
 
+from importer.fields import Link
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.rows import Problem, Rejected, Unit
 from importer.pipeline.schema import Relation, Schema
@@ -39,11 +40,10 @@ class Step:
     def apply(self, declared: Field, instance: models.Model, row: Mapping[str, Any]) -> bool:
         """Set a field as planned. False leaves it to django-import-export, as for a cell a hook edited."""
         part = self.schema.parts.get(id(declared))
-        if part is None:
-            return declared.attribute in (self.schema.entity.scope, f"{self.schema.entity.scope}_id")
-        if not isinstance(part, Relation) and row.get(declared.column_name) != self.as_surveyed.get(
-            declared.column_name
-        ):
+        if part is None:  # the scope, a time stamp and a generated field are not the file's to set
+            return declared in self.schema.fields and declared not in self.schema.loose
+        is_edited = row.get(declared.column_name) != self.as_surveyed.get(declared.column_name)
+        if is_edited and not isinstance(declared, Link):
             return False
         if part.name in self.values:
             self.set(instance, part.name)
@@ -62,7 +62,8 @@ class Step:
     def is_unchanged(self, instance: models.Model) -> bool:
         if self.unit.stored is None or self.differences(instance):
             return False
-        return all(f.get_value(instance) == f.get_value(self.unit.original) for f in self.schema.loose)
+        loose = (f for f in self.schema.loose if f not in self.schema.loose_many)
+        return all(f.get_value(instance) == f.get_value(self.unit.original) for f in loose)
 
 
 def instance_from(model: type[models.Model], values: Values) -> models.Model:
@@ -90,11 +91,15 @@ class Examiner:
                 instance.clean()
         return step
 
+    def is_to_save(self, step: Step) -> bool:
+        """Save hooks may do work of their own for each row, so they run unless the resource opts out."""
+        always = self.hooks.saves and not self.resource._meta.skip_unchanged
+        return always or not step.is_unchanged(step.unit.instance)
+
     def save(self, step: Step) -> Values:
         """Save through the resource. Returns a new record's values, or what has changed in a stored one."""
         unit, instance = step.unit, step.unit.instance
-        # Save hooks may do work of their own for each row, so they run unless the resource opts out.
-        if not step.is_unchanged(instance) or (self.hooks.saves and not self.resource._meta.skip_unchanged):
+        if self.is_to_save(step):
             self.resource.save_instance(
                 instance, unit.stored is None, step.row, **self.hooks.for_row(unit.rows[0].index)
             )
@@ -115,7 +120,7 @@ class Examiner:
 
     def _instance(self, step: Step) -> models.Model:
         if step.unit.stored is None:
-            instance: models.Model = self.resource.init_instance(step.row)
+            instance = self.hooks.new_instance(step.unit.rows[0])
             if scope := self.schema.entity.scope:
                 step.set(instance, scope)
             return instance

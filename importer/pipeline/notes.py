@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from django.db.models import EmailField
+
 from importer.models import Note, Run
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.desk import Desk
@@ -12,6 +14,7 @@ from importer.pipeline.folding import shown
 from importer.pipeline.rows import STORED, Problem, Row, Unit
 from importer.pipeline.survey import storable
 from importer.reading import dump_cells, to_cell
+from importer.reading.many import GOOGLE
 from linking import db
 from linking.matching import Match, New
 from linking.models import Question
@@ -38,6 +41,7 @@ def save_lines(run: Run, lines: Iterable[Line]) -> None:
 
 def lines_of(chunk: Chunk, *, may_roll_back: bool) -> Iterator[Line]:
     preview = chunk.job.preview
+    yield from _further_addresses(chunk)
     for unit in chunk.units:
         if unit.outcome == "rejected":
             yield from (_rejected(chunk, row, unit.problems) for row in unit.rows)
@@ -50,6 +54,19 @@ def lines_of(chunk: Chunk, *, may_roll_back: bool) -> Iterator[Line]:
             yield Line(Kind.KEPT, *unit.rows[0].origin, {"message": message})
         if preview and unit.outcome == "updated":
             yield _update(chunk, unit)
+
+
+def _further_addresses(chunk: Chunk) -> Iterator[Line]:
+    """A field holds one e-mail address, so only the first of a cell's is imported."""
+    for name, column in chunk.schema.columns.items():
+        if isinstance(column.field, EmailField) and not column.custom:
+            header = column.declared.column_name
+            places = {file: given.source.columns.get(header) for file, given in chunk.job.inputs.items()}
+            for row in chunk.rows:
+                if (at := places[row.file]) is not None and GOOGLE in row.cells[at] and not row.problems:
+                    rest = storable(row.cells[at].partition(GOOGLE)[2])
+                    message = f"{name} takes one address, so this was left out: {rest}"
+                    yield Line(Kind.KEPT, *row.origin, {"message": message})
 
 
 def _rejected(chunk: Chunk, row: Row, problems: Iterable[Problem]) -> Line:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from django.conf import settings
 from django.db import models
 from import_export import widgets
 from import_export.fields import Field
 
-from importer.fields import Link
+from importer.fields import REPLACED_WIDGETS, Link, is_stock
+from importer.reading import Fallback, header_key
 from linking.entities import Entity, entity_or_plain
 from linking.keys import Key
 from linking.tables.behaviour import overrides
@@ -18,23 +18,6 @@ from linking.values import AnyField, get_field
 
 if TYPE_CHECKING:
     from importer.resources import LinkedResource
-
-# These widgets guess ("yes" becomes False, 1.9 becomes 1), so the model's field decides instead.
-REPLACED_WIDGETS = (
-    widgets.Widget,
-    widgets.BooleanWidget,
-    widgets.CharWidget,
-    widgets.DecimalWidget,
-    widgets.DurationWidget,
-    widgets.FloatWidget,
-    widgets.IntegerWidget,
-    widgets.JSONWidget,
-)
-FORMAT_SETTINGS = {
-    widgets.DateWidget: "DATE_INPUT_FORMATS",
-    widgets.DateTimeWidget: "DATETIME_INPUT_FORMATS",
-    widgets.TimeWidget: "TIME_INPUT_FORMATS",
-}
 
 
 @dataclass(frozen=True)
@@ -110,11 +93,13 @@ class Schema:
         if target is None or overrides(type(declared), Field, "save"):
             if declared.attribute:
                 self.loose.append(declared)
+        elif target.name in self.columns or target.name in self.relations:  # a second column for one field
+            self.loose.append(declared)
         elif target.is_relation:
             if not target.remote_field.parent_link:  # type: ignore[union-attr]
                 self.relations[target.name] = _relation(target, declared)
         elif not (target.generated or _is_stamped(target) or target.name == self.entity.scope):
-            self.columns[target.name] = Column(target, declared, not _is_stock(declared))
+            self.columns[target.name] = Column(target, declared, not is_stock(declared))
         self.relations.pop(self.entity.scope or "", None)  # the caller gives the scope, never a column
 
     @cached_property
@@ -124,10 +109,16 @@ class Schema:
         return {id(part.declared): part for part in parts}
 
     @cached_property
+    def loose_many(self) -> list[Field]:
+        """Those of ``loose`` that can be set only once the record is saved."""
+        return [declared for declared in self.loose if isinstance(declared.widget, widgets.ManyToManyWidget)]
+
+    @cached_property
     def id_fields(self) -> list[str]:
         """The model's fields behind ``import_id_fields``, where the resource names its own."""
         names = list(self.resource.get_import_id_fields())
-        if names == ["id"]:
+        default = self.parts.get(id(self.resource.fields.get("id")))
+        if names == ["id"] and (default is None or default.field.primary_key):
             return []
         parts = (self.parts.get(id(self.resource.fields.get(name))) for name in names)
         return [part.name if part else name for name, part in zip(names, parts, strict=True)]
@@ -166,7 +157,9 @@ class Schema:
     def _column_names(self) -> Iterator[tuple[str, list[str]]]:
         for declared in self.fields:
             if part := self.parts.get(id(declared)):
-                yield declared.column_name, [part.name, str(part.field.verbose_name)]
+                # A column that the resource has named otherwise outranks the model's names.
+                kind = str if header_key(declared.column_name) == header_key(part.name) else Fallback
+                yield declared.column_name, [kind(part.name), kind(part.field.verbose_name)]
                 if isinstance(part, Relation):
                     yield from ((column, []) for column in list(part.columns.values())[1:])
             elif declared in self.loose or not declared.attribute:
@@ -185,15 +178,6 @@ def is_required(field: AnyField) -> bool:
 def _is_stamped(field: AnyField) -> bool:
     """``save()`` sets it whatever the file says."""
     return getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False)
-
-
-def _is_stock(declared: Field) -> bool:
-    kind = type(declared.widget)
-    if overrides(type(declared), Field, "clean"):
-        return False
-    if kind in FORMAT_SETTINGS:
-        return bool(list(declared.widget.formats) == list(getattr(settings, FORMAT_SETTINGS[kind])))
-    return kind in REPLACED_WIDGETS
 
 
 def _relation(target: Any, declared: Field) -> Relation:

@@ -15,6 +15,7 @@ from importer.reading import Kind, Table, describe_conventions, map_columns, rec
 from importer.reading.headers import Columns
 from linking.errors import Refused
 from linking.keyset import digest
+from linking.tables.sequences import keep_ahead
 
 BATCH = 2_000
 ROWS, KEYS = "rows", "keys"  # the spool's lanes; the second holds just what grouping needs
@@ -46,6 +47,7 @@ def survey(job: Job, spool: Spool, progress: Progress) -> int:
     """Returns the number of rows."""
     count = 0
     seen: Counter[int] = Counter()
+    ids: set[Any] = set()
     if not job.releases:
         check_columns([given.table for given in job.inputs.values()], job.options.policies)
     for done, given in enumerate(job.inputs.values()):
@@ -64,11 +66,23 @@ def survey(job: Job, spool: Spool, progress: Progress) -> int:
             spool.add(ROWS, [_packed(row) for row in rows])
             spool.add(KEYS, [_keys(job, row) for row in rows if not row.problems])
             count += len(rows)
+            ids = _extreme_ids(job, rows, ids)
             progress("reading", (done + given.table.progress()) / len(job.inputs))
         given.source.footer = [storable(line) for line in given.table.footer]
     for ledger in job.ledgers.values():
         ledger.close()
+    if None in ids and not job.preview:  # a row with no id must not be given one that a later row names
+        keep_ahead(job.schema.model, list(ids - {None}))
     return count
+
+
+def _extreme_ids(job: Job, rows: Sequence[Row], earlier: set[Any]) -> set[Any]:
+    """The highest id that a row gives, and None if a row gives none."""
+    pk = job.schema.model._meta.pk.name
+    if pk not in job.schema.columns:
+        return earlier
+    ids = earlier | {row.values.get(pk) for row in rows if not row.problems}
+    return (ids & {None}) | set(sorted(pk for pk in ids if pk is not None)[-1:])
 
 
 def storable(text: str) -> str:

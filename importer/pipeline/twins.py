@@ -24,7 +24,7 @@ def find_twins(chunk: Chunk, doubtful: Sequence[tuple[Row, Doubt]]) -> dict[Row,
         names = _columns(chunk, row)
         if (doubt.subject, names) not in shelves:
             shelves[doubt.subject, names] = _by_values(chunk, doubt, names)
-        alike = shelves[doubt.subject, names].get(_texts(row.values, names), ())
+        alike = shelves[doubt.subject, names].get(texts(row.values, names), ())
         equal = [pk for pk in alike if _has_links(chunk, pk, row)]
         if 0 < len(equal) <= copies[contents[row]]:
             twins[row] = min(equal)
@@ -42,11 +42,11 @@ def _by_values(chunk: Chunk, doubt: Doubt, names: tuple[str, ...]) -> dict[tuple
     records = defaultdict(list)
     for pk in doubt.candidates:
         if not isinstance(pk, New) and pk not in chunk.own.finder.found.hidden:
-            records[_texts(chunk.own.records[pk], names)].append(pk)
+            records[texts(chunk.own.records[pk], names)].append(pk)
     return records
 
 
-def _texts(values: Values, names: tuple[str, ...]) -> tuple[str, ...]:
+def texts(values: Values, names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple("" if is_blank(values.get(name)) else as_text(values[name]).strip() for name in names)
 
 

@@ -8,6 +8,8 @@ from functools import lru_cache
 
 from importer.reading.cells import to_cell
 
+GOOGLE = " ::: "  # between the values of one cell in a Google Contacts export
+
 _USUAL = re.compile(r"[,;|]| ::: ")
 _NEEDS_QUOTES = re.compile(r'[,;|"]|:::|^[\s\[]|\s\Z')
 

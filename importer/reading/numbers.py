@@ -33,6 +33,12 @@ def read_number(text: str, mark: str) -> Decimal | None:
     return Decimal(f"{found['sign']}{whole or 0}.{part}{found['power'] or ''}")
 
 
+def plain_number(number: int | float | Decimal) -> str:
+    """Text that needs no decimal mark to be settled: ``1.234`` could be a thousand, so it is ``1.2340``."""
+    text = f"{number:f}" if isinstance(number, Decimal) else str(number)
+    return text + "0" if "." in text and read_number(text, ",") is not None else text
+
+
 def currency_of(text: str) -> str | None:
     found = _MONEY.fullmatch(_plain(text)) if len(text) <= _LONGEST else None
     return found[2] or found[5] if found else None

@@ -2,23 +2,28 @@
 
 from contextlib import nullcontext
 from dataclasses import fields
+from pathlib import PurePath
 from typing import Any
 
+from django.conf import global_settings, settings
 from django.db import transaction
 from import_export import exceptions
-from import_export.results import Result
+from import_export.results import Result, RowResult
 from tablib import Dataset
 
+from importer.exports import Export
 from importer.models import Run, Source
 from importer.options import Options
 from importer.pipeline import engine
 from importer.pipeline.books import Books
 from importer.pipeline.errors import guarded
 from importer.pipeline.job import Job
-from importer.reading import Table
+from importer.reading import ReadOptions, Table
+from importer.reading.guard import unguard
 from importer.resources import LinkedResource
 from importer.results import Results
-from importer.runs import control, execution, inputs
+from importer.runs import control, execution, inputs, rejects
+from importer.runs.arguments import Caller
 from importer.runs.starting import create_run
 from linking import db, lock
 
@@ -37,11 +42,12 @@ def import_dataset(
     arguments: dict[str, Any],
 ) -> Result:
     """A dry run writes and rolls back, as django-import-export's does, so all hooks run."""
-    options = Options(**{name: value for name, value in arguments.items() if name in OPTIONS})
+    options = _options(arguments)
     in_transaction = use_transactions or dry_run
     with lock.read_committed() if in_transaction else nullcontext():
         name = arguments.get("file_name") or dataset.title or "dataset"
-        run = create_run(resource, options, [name], by=str(arguments.get("user") or ""))
+        by, access = str(arguments.get("user") or ""), Caller.describe(arguments)
+        run = create_run(resource, options, [name], by=by, access=access)
         control.claim(run)
         job = Job(run, resource, options)
         job.hooks.arguments |= arguments | {"dry_run": dry_run, "using_transactions": in_transaction}
@@ -54,8 +60,32 @@ def import_dataset(
         rolls_back = in_transaction and (dry_run or failed)
         if rolls_back:
             transaction.set_rollback(True, db.alias())
+    if rolls_back and not dry_run and arguments.get("retain_instance_in_row_result"):
+        _disown(result)
     result.run = None if rolls_back else db.rows_of(Run).get(pk=run.pk)
     return result
+
+
+def _options(arguments: dict[str, Any]) -> Options:
+    given = {name: value for name, value in arguments.items() if name in OPTIONS}
+    return Options(**{"reading": ReadOptions(date_order=_date_order_of_site()), **given})
+
+
+def _date_order_of_site() -> str | None:
+    """The stock widgets follow ``DATE_INPUT_FORMATS``, so a site that has set it has settled the order."""
+    if list(settings.DATE_INPUT_FORMATS) == global_settings.DATE_INPUT_FORMATS:
+        return None
+    orders = {"%d": "dmy", "%m": "mdy"}
+    return next((orders[text[:2]] for text in settings.DATE_INPUT_FORMATS if text[:2] in orders), None)
+
+
+def _disown(result: Result) -> None:
+    """django-import-export's admin would announce and log the rows that have been rolled back."""
+    for row in result.rows:
+        if row.is_new() or row.is_update():
+            result.totals[row.import_type] -= 1
+            row.import_type = RowResult.IMPORT_TYPE_SKIP
+            result.increment_row_result_total(row)
 
 
 def _import(job: Job, dataset: Dataset, results: Results) -> Result:
@@ -87,5 +117,25 @@ def _import(job: Job, dataset: Dataset, results: Results) -> Result:
 def _add_dataset(job: Job, dataset: Dataset) -> None:
     """The header is row 1, as in a spreadsheet."""
     source = db.rows_of(Source).get(run=job.run)
-    table = Table.of(dataset.headers or [], enumerate(dataset, 2), source.name)
-    inputs.add_input(job, source, table, lambda number: dataset[number - 2])
+    rows = _without_escapes(dataset, source.name)
+    job.hooks.dataset = dataset
+    table = rejects.read_back(Table.of(dataset.headers or [], enumerate(rows, 2), source.name))
+    job.hooks.numbers = [number - 1 for number, _, _ in table.rows()]
+    is_whole = len(table.header) == dataset.width
+    inputs.add_input(job, source, table, (lambda number: rows[number - 2]) if is_whole else None)
+
+
+def _without_escapes(dataset: Dataset, name: str) -> list[list[Any]]:
+    """tablib leaves on a CSV cell's guard, and a workbook's ``_x000D_`` for a carriage return.
+
+    A dataset does not know its format, so both come off unless the file's name tells it.
+    """
+    suffix = PurePath(name).suffix.lower()
+    if isinstance(dataset, Export) or suffix in (".json", ".yaml"):
+        return [list(row) for row in dataset]
+
+    def text(cell: str) -> str:
+        cell = cell if suffix in (".xlsx", ".xls", ".ods") else unguard(cell)
+        return cell if suffix in (".csv", ".tsv") else cell.replace("_x000D_", "\r")
+
+    return [[text(cell) if type(cell) is str else cell for cell in row] for row in dataset]

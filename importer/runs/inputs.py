@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from tablib import Dataset
@@ -15,24 +15,26 @@ from importer.pipeline.survey import describe
 from importer.reading import Table, open_table, recogniser
 from importer.registry import resource_named
 from importer.resources import LinkedResource
+from importer.runs import arguments, rejects
 from linking.errors import Refused
 
 
 def resource_of(run: Run) -> LinkedResource:
     try:
-        return resource_named(run.resource)(**run.arguments)
+        return resource_named(run.resource)(**arguments.load(run.arguments))
     except TypeError as error:
         raise Refused(
             f"The resource {run.resource} cannot be made again from what the run stored: {error}"
         ) from error
 
 
+@contextmanager
 def open_file(
     resource: LinkedResource, options: Options, file: Any, name: str | None = None
-) -> AbstractContextManager[Table]:
-    return open_table(
-        file, options.reading, name=name, knows=recogniser(schema_of(resource).targets, options.map)
-    )
+) -> Iterator[Table]:
+    knows = recogniser(schema_of(resource).targets, options.map)
+    with open_table(file, options.reading, name=name, knows=knows) as table:
+        yield rejects.read_back(table)
 
 
 @contextmanager
@@ -57,9 +59,11 @@ def add_input(job: Job, source: Source, table: Table, natives: Any = None) -> No
 
 def add_files(job: Job, sources: Sequence[Source], tables: Sequence[Table]) -> list[Dataset]:
     """Where a hook wants a whole file, it is loaded into memory. Returns those datasets."""
+    if job.hooks.has_loader and len(tables) > 1:
+        raise Refused("A resource with its own instance_loader_class imports one file at a time.")
     datasets = []
     for source, table in zip(sources, tables, strict=True):
-        if job.hooks.has("before_import", "after_import"):
+        if job.hooks.has("before_import", "after_import") or job.hooks.has_loader:
             table, dataset = _through_hook(job, table)
             datasets.append(dataset)
         add_input(job, source, table)
@@ -71,6 +75,7 @@ def _through_hook(job: Job, table: Table) -> tuple[Table, Dataset]:
     numbers = [number for number, _, problem in rows if not problem]
     dataset = Dataset(*(cells for _, cells, problem in rows if not problem), headers=table.header)
     job.schema.resource.before_import(dataset, **job.hooks.arguments)
+    job.hooks.dataset = dataset
     misshapen = [row for row in rows if row[2]]
     if len(dataset) != len(numbers):  # the file's own numbers no longer apply
         taken = {number for number, _, _ in misshapen}

@@ -1,6 +1,5 @@
 """Creating a run."""
 
-import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -14,6 +13,7 @@ from importer.pipeline.job import Job
 from importer.pipeline.survey import Progress, storable
 from importer.registry import name_of, resource_named
 from importer.resources import LinkedResource
+from importer.runs import arguments
 from importer.runs.execution import execute
 from importer.runs.inputs import open_file
 from linking import db
@@ -57,7 +57,7 @@ def create_run(
     """A run with a source for each file name. Options that do not fit the resource are refused first."""
     run = Run(
         resource=name_of(type(resource)),
-        arguments={name: value for name, value in resource.arguments.items() if _is_json(value)},
+        arguments=arguments.dump(resource.arguments),
         options=options.dump(),
         access=dict(access or {}),
         started_by=by,
@@ -75,10 +75,3 @@ def create_run(
             Source(run=run, position=n, name=storable(name)) for n, name in enumerate(names)
         )
     return run
-
-
-def _is_json(value: Any) -> bool:
-    try:
-        return bool(json.loads(json.dumps(value)) == value)
-    except (TypeError, ValueError):
-        return False

@@ -30,6 +30,10 @@ def summarise(run: Run) -> dict[str, Any]:
             for note in _notes(run, Note.Kind.REJECTED)
             for error in note.data["errors"]
         ][:MOST_LISTED],
+        "left_out": [
+            {"file": names[note.file], "row": note.number, "message": note.data["message"]}
+            for note in _notes(run, Note.Kind.KEPT)
+        ],
         "would_ask": list(
             dict.fromkeys(q for note in _notes(run, Note.Kind.HELD) for q in note.data["questions"])
         ),
@@ -67,7 +71,7 @@ def _conflicts(note: Note, names: dict[int, str]) -> Iterator[dict[str, Any]]:
         }
 
 
-def as_text(summary: dict[str, Any]) -> str:
+def as_text(summary: dict[str, Any], rejects: str | None = None) -> str:
     parts = (_heading(summary), _counts(summary), _errors(summary), _settled(summary), _next_steps(summary))
     return "\n\n".join(text for part in parts if (text := "\n".join(part)))
 
@@ -125,6 +129,11 @@ def _values(summary: dict[str, Any], conflict: dict[str, Any], *, kept: bool) ->
 
 
 def _next_steps(summary: dict[str, Any]) -> Iterator[str]:
+    if left_out := summary["left_out"]:
+        yield "Stored in part:"
+        yield from (f"  {_place(summary, n)}: {_short(n['message'])}" for n in left_out[:MOST_PRINTED])
+    if len(left_out) > MOST_PRINTED:
+        yield "  and more: see --json, or the run's page in the admin."
     if summary["would_ask"]:
         yield "It would ask:"
         yield from (f"  {_short(title)}" for title in summary["would_ask"][:MOST_PRINTED])

@@ -1,0 +1,56 @@
+"""Keyword arguments that outlive a request, so that held rows are released with them."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from django.apps import apps
+from django.db import models
+
+from importer.access import Access
+
+RECORD = "_record"
+
+
+def dump(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Plain values and stored records are kept. The rest, such as a request, is left out."""
+    dumped = {name: _dumped(value) for name, value in arguments.items()}
+    return {name: value for name, value in dumped.items() if _is_json(value)}
+
+
+def load(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """A record that has been deleted since is None."""
+    return {name: _loaded(value) for name, value in arguments.items()}
+
+
+class Caller(Access):
+    """Whoever called ``import_data``. The hooks get their keyword arguments."""
+
+    @classmethod
+    def describe(cls, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """For ``Run.access``."""
+        return {"class": f"{cls.__module__}.{cls.__name__}", "arguments": dump(arguments)}
+
+    def hook_arguments(self) -> dict[str, Any]:
+        return load(self.run.access["arguments"])
+
+
+def _dumped(value: Any) -> Any:
+    if isinstance(value, models.Model) and value.pk is not None:
+        return {RECORD: [value._meta.label, str(value.pk)]}
+    return value
+
+
+def _loaded(value: Any) -> Any:
+    if not (isinstance(value, dict) and RECORD in value):
+        return value
+    label, pk = value[RECORD]
+    return apps.get_model(label)._base_manager.filter(pk=pk).first()
+
+
+def _is_json(value: Any) -> bool:
+    try:
+        text = json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        return False
+    return "\\u0000" not in text and bool(json.loads(text) == value)
