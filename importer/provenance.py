@@ -1,6 +1,5 @@
 """Which row or merge gave each field of a record its present value."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -10,6 +9,7 @@ from typing import Any, Literal
 
 from django.db import models
 from django.db.models import Q
+from django.db.models.functions import Cast
 
 from importer import journal
 from importer.models import JournalPage, Source
@@ -34,7 +34,8 @@ class FieldOrigin:
     """Where a value came from. A to-many field has one for each related record.
 
     With ``kind`` ``merge``, ``record`` is the loser that gave the value, and the run, file and row are
-    those that gave it to the loser, if known. With ``edited``, they last set another value.
+    those that gave it to the loser, if known. With ``edited``, the run or the merge is the last to
+    have set another value.
     """
 
     field: str
@@ -51,6 +52,8 @@ class FieldOrigin:
 
     def __str__(self) -> str:
         row = f"run {self.run}, {self.file}, row {self.row}" + (f" (link {self.link})" if self.link else "")
+        if self.kind == "edited" and self.merge:
+            return f"edited since merge {self.merge}"
         if self.kind == "merge":
             return f"merge {self.merge}, from record {self.record}" + (f": {row}" if self.run else "")
         return {"import": row, "edited": f"edited since {row}"}.get(self.kind, "unknown")
@@ -63,29 +66,26 @@ def provenance(model: type[models.Model], pk: Any) -> list[FieldOrigin]:
         print(origin.field, origin.value, origin)  # city Oslo run 3, leads.csv, row 12
     """
     entity = entity_or_plain(model)
-    record = _record(entity, entity.parse_pk(pk))
-    history = _History(entity, str(record["pk"]))
-    origins = [history.of_field(f, record[f.name]) for f in _fields(entity)]
+    pk = entity.parse_pk(pk)
+    values, history = _read(entity, pk), _History(entity, str(pk))
+    origins = [history.of_field(field, *value) for field, value in values.items()]
     for field in entity.model._meta.many_to_many:
-        members = db.rows_of(entity.model).filter(pk=record["pk"]).values_list(field.name, flat=True)
+        members = db.rows_of(entity.model).filter(pk=pk).values_list(field.name, flat=True)
         origins += history.of_members(field, sorted(set(members) - {None}))
     return [origin for origin in origins if origin.kind != "unknown" or not is_blank(origin.value)]
 
 
-def _fields(entity: Entity) -> list[AnyField]:
-    return [f for f in entity.model._meta.concrete_fields if not (f.generated or f.auto_created)]
-
-
-def _record(entity: Entity, pk: Any) -> dict[str, Any]:
-    record = db.rows_of(entity.model).filter(pk=pk).values("pk", *(f.name for f in _fields(entity))).first()
-    if record is None:
-        noun, survivor = entity.model._meta.verbose_name, aliases.survivors(entity, [pk]).get(pk)
-        raise Refused(
-            f"There is no {noun} {pk}."
-            if survivor is None
-            else f"The {noun} {pk} has been merged into {survivor}."
-        )
-    return dict(record)
+def _read(entity: Entity, pk: Any) -> dict[AnyField, tuple[Any, str | None]]:
+    """Each field's value, also as the database's text, which is how a merge notes it."""
+    fields = [f for f in entity.model._meta.concrete_fields if not (f.generated or f.auto_created)]
+    columns = (column for f in fields for column in (f.name, Cast(f.name, models.TextField())))
+    row = db.rows_of(entity.model).filter(pk=pk).values_list(*columns).first()
+    if row is not None:
+        return {field: (row[2 * n], row[2 * n + 1]) for n, field in enumerate(fields)}
+    noun, survivor = entity.model._meta.verbose_name, aliases.survivors(entity, [pk]).get(pk)
+    if survivor is None:
+        raise Refused(f"There is no {noun} {pk}.")
+    raise Refused(f"The {noun} {pk} has been merged into {survivor}.")
 
 
 class _History:
@@ -96,47 +96,46 @@ class _History:
         family = [member for (member,) in db.execute(FAMILY, [record, entity.label])]
         parts = db.rows_of(MergePart).filter(entity=entity.label, record__in=family)
         merges = db.rows_of(Merge).filter(entity=entity.label, pk__in=parts.values("merge"))
-        self.merges = list(merges.defer("snapshot").order_by("-pk"))
-        self.entries: dict[str, list[journal.Entry]] = defaultdict(list)  # the latest first
-        for entry in _standing_entries(entity, family):
-            self.entries[entry.change.record].insert(0, entry)
-        runs = {entry.run for entries in self.entries.values() for entry in entries}
-        sources = (
-            db.rows_of(Source).filter(run__in=runs).values_list("run", "position", "name", "run__started_by")
-        )
-        self.sources = {(run, position): (name, by) for run, position, name, by in sources}
+        self.merges = list(merges.order_by("-pk"))
+        self.entries = list(_standing_entries(entity, family))
+        sources = db.rows_of(Source).filter(run__in={entry.run for entry in self.entries})
+        self.sources = {
+            (run, position): (name, by)
+            for run, position, name, by in sources.values_list("run", "position", "name", "run__started_by")
+        }
 
-    def of_field(self, field: AnyField, value: Any, record: str | None = None) -> FieldOrigin:
+    def of_field(self, field: AnyField, value: Any, text: str | None, record: str = "") -> FieldOrigin:
         record = record or self.record
-        entry = next((e for e in self.entries[record] if _sets(e.change, field)), None)
+        entry = next((e for e in reversed(self.entries) if _sets(e.change, record, field.name)), None)
         merge = next((m for m in self.merges if _changes(m, record, field.name)), None)
         if merge and (entry is None or merge.merged_at > entry.at):
-            donor = merge.sources[field.name]["records"][0]
-            return self._through(merge, donor, self.of_field(field, value, donor))
+            return self._of_merged_field(merge, field, value, text)
         if entry is None:
             return FieldOrigin(field.name, value)
         origin, written = self._from_row(field.name, value, entry), entry.change.after[field.name]
-        if journal.holds(field, value, written):
-            return origin
-        target = load(field, written) if field.is_relation else None
-        followed = (
-            value is not None and targets_now(field, [target]).get(target) == value if target else False
+        stands = journal.holds(field, value, written) or _has_followed(field, written, value)
+        return origin if stands else replace(origin, kind="edited")
+
+    def _of_merged_field(self, merge: Merge, field: AnyField, value: Any, text: str | None) -> FieldOrigin:
+        donor = merge.sources[field.name]["records"][0]
+        given, written = self.of_field(field, value, text, donor), _written_by(merge, field)
+        if written is None:  # pruned, so only the loser's own row could show an edit
+            stands = given.kind != "edited"
+        else:
+            stands = written == text or _has_followed(field, written, value)
+        origin = self._through(
+            merge, donor, given if given.kind != "edited" else FieldOrigin(field.name, value)
         )
-        return origin if followed else replace(origin, kind="edited")
+        return origin if stands else replace(origin, kind="edited")
 
     def of_members(self, field: Any, members: list[Any]) -> list[FieldOrigin]:
+        entries = sorted(self.entries, key=lambda entry: entry.change.record == self.record)
         added = [
-            (load(field.target_field, pointer), entry)
-            for entries in sorted(self.entries.values(), key=self._is_own)
-            for entry in reversed(entries)
-            for pointer in entry.change.after.get(field.name, ())
+            (load(field.target_field, p), e) for e in entries for p in e.change.after.get(field.name, ())
         ]
         now = targets_now(field, (pointer for pointer, _ in added))
         latest = {now.get(pointer): entry for pointer, entry in added}
         return [self._of_member(field.name, member, latest.get(member)) for member in members]
-
-    def _is_own(self, entries: list[journal.Entry]) -> bool:
-        return any(entry.change.record == self.record for entry in entries)
 
     def _of_member(self, name: str, member: Any, entry: journal.Entry | None) -> FieldOrigin:
         if entry is None:
@@ -151,18 +150,14 @@ class _History:
         return FieldOrigin(name, value, "import", entry.run, file, row, entry.change.link, at=entry.at, by=by)
 
     def _through(self, merge: Merge, donor: str, origin: FieldOrigin) -> FieldOrigin:
-        """A merge keeps no values once it is pruned, so only the loser's own row can show a later edit."""
-        if origin.kind == "edited":
-            return origin
-        record = self.entity.to_pk(donor)
-        return replace(
-            origin, kind="merge", merge=merge.pk, record=record, at=merge.merged_at, by=merge.merged_by
-        )
+        record, at, by = self.entity.to_pk(donor), merge.merged_at, merge.merged_by
+        return replace(origin, kind="merge", merge=merge.pk, record=record, at=at, by=by)
 
 
-def _sets(change: journal.Change, field: AnyField) -> bool:
+def _sets(change: journal.Change, record: str, name: str) -> bool:
     """A new record's blank fields came from no row."""
-    return field.name in change.after and not (change.before is None and is_blank(change.after[field.name]))
+    is_set = change.record == record and name in change.after
+    return is_set and not (change.before is None and is_blank(change.after[name]))
 
 
 def _changes(merge: Merge, record: str, name: str) -> bool:
@@ -170,25 +165,36 @@ def _changes(merge: Merge, record: str, name: str) -> bool:
     return bool(merge.survivor == record and source and source["changed"] and source["records"][0] != record)
 
 
+def _written_by(merge: Merge, field: AnyField) -> str | None:
+    steps = merge.snapshot["steps"] if merge.snapshot else ()
+    sets = (step for step in steps if step["do"] == "set" and step["model"] == field.model._meta.label)
+    return next((step["new"].get(field.column) for step in sets), None)
+
+
+def _has_followed(field: AnyField, written: Any, value: Any) -> bool:
+    """Whether a link differs only because its target was merged."""
+    if not field.is_relation or written is None:
+        return False
+    return value in targets_now(field, [load(field, written)]).values()
+
+
 def _standing_entries(entity: Entity, records: Collection[str]) -> Iterator[journal.Entry]:
     """Oldest first. Of a run that was undone, only what the undo kept."""
     about = reduce(or_, (Q(records__contains=[record]) for record in records))
-    pages = list(
-        db.rows_of(JournalPage).filter(about, entity=entity.label).select_related("run").order_by("pk")
-    )
+    found = db.rows_of(JournalPage).filter(about, entity=entity.label)
+    pages = list(found.select_related("run").order_by("pk"))
     undone = {page.run_id for page in pages if page.run.undone_at}
-    notes = kept_notes().filter(run__in=undone, data__model=entity.model._meta.label)
-    kept = {
-        (run, d["record"], d["field"])
-        for run, d in notes.filter(
-            reduce(or_, (Q(data__contains={"record": r}) for r in records))
-        ).values_list("run", "data")
-    }
-    for entry in (entry for page in pages for entry in journal.entries_of(page)):
-        change = entry.change
-        if change.record not in records:
-            continue
-        if entry.run in undone and (entry.run, change.record, "") not in kept:
-            after = {n: v for n, v in change.after.items() if (entry.run, change.record, n) in kept}
+    kept = _kept(entity, records, undone)
+    for entry in (e for page in pages for e in journal.entries_of(page) if e.change.record in records):
+        run, change = entry.run, entry.change
+        if run in undone and (run, change.record, "") not in kept:
+            after = {name: v for name, v in change.after.items() if (run, change.record, name) in kept}
             entry = entry._replace(change=change._replace(after=after))
         yield entry
+
+
+def _kept(entity: Entity, records: Collection[str], runs: set[int]) -> set[tuple[int, str, str]]:
+    label = entity.model._meta.label
+    about = reduce(or_, (Q(data__contains={"model": label, "record": record}) for record in records))
+    notes = kept_notes().filter(about, run__in=runs).values_list("run", "data")
+    return {(run, data["record"], data["field"]) for run, data in notes}

@@ -1,0 +1,47 @@
+from argparse import ArgumentTypeError
+from datetime import timedelta
+from typing import Any
+
+from django.core.management.base import CommandParser
+from django.utils import timezone
+
+from importer.pruning import prune_imports
+from linking.management import base
+
+MOST_DAYS = 36_500
+TITLES = {
+    "uploads": "Uploaded files",
+    "journals": "Journals of runs",
+    "notes": "Lines of reports",
+    "previews": "Previews and drafts",
+    "held_rows": "Rows that a newer run holds too",
+    "snapshots": "Snapshots of merges",
+    "questions": "Details of closed questions",
+}
+
+
+def days(text: str) -> timedelta:
+    if not (text.isdecimal() and int(text) <= MOST_DAYS):
+        raise ArgumentTypeError(f"give a whole number of days from 0 to {MOST_DAYS}")
+    return timedelta(days=int(text))
+
+
+class Command(base.Command):
+    help = "Delete old uploads, journals, reports and snapshots. Their runs and merges become final."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--older-than", type=days, required=True, metavar="DAYS", help="Such as 90.")
+        parser.add_argument("--dry-run", action="store_true", help="Only say what would be deleted.")
+
+    def reply(self, **options: Any) -> base.Reply:
+        pruned = prune_imports(timezone.now() - options["older_than"], dry_run=options["dry_run"])
+        counts = [
+            f"  {title}: {count:,}" for name, title in TITLES.items() if (count := getattr(pruned, name))
+        ]
+        title = "Would delete:" if options["dry_run"] else "Deleted:"
+        lines = [title, *counts] if counts else ["Nothing to delete."]
+        if pruned.unfinished:
+            runs = ", ".join(map(str, pruned.unfinished))
+            lines.append(f"Unfinished runs stay until they are resumed or undone: {runs}.")
+        return base.Reply(vars(pruned) | {"dry_run": options["dry_run"]}, "\n".join(lines))

@@ -1,0 +1,144 @@
+"""Deleting the personal data that old imports and merges have left, and that nothing needs any more."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models.functions import Now
+
+from importer import held
+from importer.models import Checkpoint, HeldRow, JournalPage, Note, Run, Source
+from linking import db, index, lock, merging
+from linking.entities import registry
+from linking.models import Question
+from linking.review.forgetting import forget_closed
+
+State = Run.State
+
+
+@dataclass
+class Pruned:
+    """How many of each went. ``unfinished`` names the old runs that were spared, as they may yet resume."""
+
+    uploads: int
+    journals: int
+    notes: int
+    previews: int
+    held_rows: int
+    unfinished: list[int]
+    snapshots: int = 0
+    questions: int = 0
+
+
+def prune_imports(before: datetime, *, dry_run: bool = False) -> Pruned:
+    """Prune what has been at rest since ``before``. Those runs and merges can no longer be undone::
+
+        prune_imports(timezone.now() - timedelta(days=90))
+
+    If it is interrupted, the next call finishes the work.
+    """
+    pruned, runs = lock.write("pruning imports", lambda: _begin(before, dry_run))
+    if not dry_run:
+        _empty(db.having(db.rows_of(Run), "pk", runs), before)
+        for entity in registry.values():
+            lock.write(f"indexing {entity.label}", partial(index.sync, entity))
+    pruned.snapshots = merging.prune(before, dry_run)
+    pruned.questions = forget_closed(before, Q(held_rows=None), dry_run=dry_run)
+    return pruned
+
+
+def _begin(before: datetime, dry_run: bool) -> tuple[Pruned, list[int]]:
+    """Once a run is marked, nothing undoes or resumes it. So the slow part needs no lock."""
+    old = _at_rest(before)
+    ids = list(old.exclude(_may_resume()).values_list("pk", flat=True))
+    runs, repeats = db.having(db.rows_of(Run), "pk", ids), _held_again(set(ids))
+    pruned = Pruned(
+        uploads=len(_uploads(runs)),
+        journals=db.rows_of(JournalPage).filter(run__in=runs).values("run").distinct().count(),
+        notes=db.rows_of(Note).filter(run__in=runs).count(),
+        previews=runs.filter(_is_preview()).count(),
+        held_rows=len(repeats),
+        unfinished=list(old.filter(_may_resume()).order_by("pk").values_list("pk", flat=True)),
+    )
+    if not dry_run:
+        runs.filter(pruned_at=None).update(pruned_at=Now())
+        held.remove(db.having(db.rows_of(HeldRow), "pk", repeats))
+        for run, count in Counter(repeats.values()).items():
+            runs.filter(pk=run).update(held=F("held") - count, skipped=F("skipped") + count)
+    return pruned, ids
+
+
+def _at_rest(before: datetime) -> QuerySet[Run]:
+    """Releasing a held row writes to its run's journal, and so makes the run young again."""
+    runs = db.rows_of(Run).filter(created_at__lt=before)
+    for name in ("heartbeat_at", "finished_at", "undone_at"):
+        runs = runs.exclude(**{f"{name}__gte": before})
+    return runs.exclude(Exists(JournalPage.objects.filter(run=OuterRef("pk"), written_at__gte=before)))
+
+
+def _is_preview() -> Q:
+    return Q(state=State.DRAFT) | Q(options__contains={"dry_run": True})
+
+
+def _may_resume() -> Q:
+    has_file = Exists(Source.objects.filter(run=OuterRef("pk")).exclude(upload=""))
+    is_halfway = Exists(Checkpoint.objects.filter(run=OuterRef("pk")))
+    ended = Q(has_file, is_halfway, state__in=[State.STOPPED, State.FAILED])
+    return (Q(state__in=[State.QUEUED, State.RUNNING]) | ended) & ~_is_preview() & Q(pruned_at=None)
+
+
+def _uploads(runs: QuerySet[Run]) -> dict[str, Any]:
+    """A preview and its import may share a file, which then goes with the last of them."""
+    sources = db.rows_of(Source).exclude(upload="")
+    needed = sources.exclude(run__in=runs).values("upload")
+    return {s.upload.name: s.upload.storage for s in sources.filter(run__in=runs).exclude(upload__in=needed)}
+
+
+def _empty(runs: QuerySet[Run], before: datetime) -> None:
+    """A run keeps its counts, and the headers that its held rows are read by."""
+    for name, storage in _uploads(runs).items():
+        storage.delete(name)
+    db.rows_of(Source).filter(run__in=runs).exclude(upload="", footer=[]).update(upload="", footer=[])
+    db.rows_of(JournalPage).filter(run__in=runs, written_at__lt=before).delete()
+    for model in (Note, Checkpoint):
+        db.rows_of(model).filter(run__in=runs).delete()
+    runs.filter(_is_preview()).delete()
+
+
+def _held_again(runs: set[int]) -> dict[int, int]:
+    """These runs' held rows that a newer run holds for the same questions, each with its run."""
+    questions = _questions_by_row()
+    rows = db.rows_of(HeldRow).order_by("-run").values_list("pk", "run", "fingerprint")
+    ways = _ways_of_runs()
+    newest: dict[Any, int] = {}
+    repeats, staying = {}, set()
+    for pk, run, fingerprint in rows.iterator(10_000):
+        if newest.setdefault((ways[run], fingerprint, frozenset(questions[pk])), run) > run and run in runs:
+            repeats[pk] = run
+        else:
+            staying.update((run, question) for question in questions[pk])
+    # Rows in conflict go together or not at all: one that was left alone would win unasked.
+    conflicts = set(db.rows_of(Question).filter(kind=Question.Kind.CONFLICT).values_list("pk", flat=True))
+    return {
+        pk: run
+        for pk, run in repeats.items()
+        if staying.isdisjoint((run, q) for q in questions[pk] & conflicts)
+    }
+
+
+def _questions_by_row() -> dict[int, set[int]]:
+    questions = defaultdict(set)
+    for row, question in db.rows_of(HeldRow.questions.through).values_list("heldrow", "question").iterator():
+        questions[row].add(question)
+    return questions
+
+
+def _ways_of_runs() -> dict[int, str]:
+    """With other options, the same row would be stored in another way."""
+    holding = db.rows_of(Run).filter(pk__in=db.rows_of(HeldRow).values("run"))
+    return {
+        pk: repr(way) for pk, *way in holding.values_list("pk", "resource", "arguments", "scope", "options")
+    }

@@ -1,0 +1,49 @@
+"""Forgetting what closed questions know about rows."""
+
+from datetime import datetime
+
+from django.apps import apps
+from django.db.models import Exists, OuterRef, Q
+
+from linking import db, lock
+from linking.keyset import KeySet
+from linking.models import Answer, Question
+from linking.models.questions import Topic
+from linking.review.questions import entity_of
+
+
+def forget_closed(before: datetime, only: Q, *, dry_run: bool = False) -> int:
+    """Of the old closed questions, keep just what their remembered answers need. Returns how many change."""
+
+    def work() -> int:
+        answers = Answer.objects.filter(question=OuterRef("pk"))
+        recent = answers.filter(Q(answered_at__gte=before) | Q(withdrawn_at__gte=before))
+        old = db.rows_of(Question).filter(only, asked_at__lt=before).exclude(state=Question.State.OPEN)
+        old, is_remembered = old.exclude(Exists(recent)), Exists(answers.filter(withdrawn_at=None))
+        needless = list(old.exclude(is_remembered).values_list("pk", flat=True))
+        trimmed = [q for q in old.filter(is_remembered).iterator() if _trim_detail(q) | _trim_values(q)]
+        if not dry_run:
+            db.having(db.rows_of(Question), "pk", needless).delete()
+            db.rows_of(Question).bulk_update(trimmed, ["detail", "values"], batch_size=500)
+            given = db.having(db.rows_of(Answer), "question", [question.pk for question in trimmed])
+            db.rows_of(Answer).bulk_update(filter(_trim_values, given), ["values"], batch_size=500)
+        return len(needless) + len(trimmed)
+
+    return lock.write("pruning questions", work)
+
+
+def _trim_detail(question: Question) -> bool:
+    """A conflict keeps the names of its fields, for its title."""
+    fields = question.detail.get("fields", {})
+    question.detail = {"fields": {name: [] for name in fields}} if fields else {}
+    return any(fields.values())
+
+
+def _trim_values(topic: Topic) -> bool:
+    """An answer is found again by its key values."""
+    if topic.entity not in {model._meta.label_lower for model in apps.get_models()}:
+        return False
+    entity, count = entity_of(topic.entity), len(topic.values)
+    needed = {*entity.key_fields, *KeySet.of(entity, topic).fields}
+    topic.values = {name: value for name, value in topic.values.items() if name in needed}
+    return len(topic.values) < count

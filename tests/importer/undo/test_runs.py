@@ -1,0 +1,138 @@
+"""Which runs can be undone, what becomes of their held rows, and the command."""
+
+from datetime import timedelta
+
+import pytest
+from django.core.management import CommandError
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from importer.crm.models import Company, Contact
+from importer.models import Checkpoint, HeldRow, Run
+from importer.runs import requeue
+from importer.undo import undo_import
+from linking import review
+from linking.errors import Refused
+from tests.factories import CompanyFactory, ContactFactory
+from tests.importer.undo.support import answer, command, undo
+from tests.imports import crm_state, link, load, outcomes, stored
+
+
+@pytest.mark.parametrize(
+    ("state", "message"),
+    [
+        ({"state": "running", "heartbeat_at": timezone.now() + timedelta(days=1)}, "still running"),
+        ({"state": "undone", "undone_at": timezone.now()}, "undone already"),
+        ({"pruned_at": timezone.now()}, "pruned"),
+        ({"options": {"dry_run": True}}, "only a preview"),
+        ({"state": "draft"}, "only a draft"),
+        ({"state": "failed", "rolled_back": True}, "rolled back"),
+    ],
+)
+@pytest.mark.parametrize("again", [False, True])
+def test_refusals_change_nothing(state, message, again):
+    run = link("Acme/")
+    Run.objects.update(**state)
+    before = crm_state()
+    with pytest.raises(Refused, match=message):
+        undo(run, again=again)
+    assert crm_state() == before
+
+
+@pytest.mark.parametrize("state", ["failed", "stopped", "queued", "running"])
+def test_a_run_that_ended_halfway_is_undone_and_never_resumes(settings, state):
+    settings.IMPORTER_CHUNK_SIZE = 1
+
+    def fail(stage, share):
+        if stage == "writing":
+            raise Refused("The disk is full.")
+
+    with pytest.raises(Refused):
+        link("Acme/", "Brio/", progress=fail)
+    Run.objects.update(state=state, heartbeat_at=timezone.now() - timedelta(hours=1))
+    run = Run.objects.get()
+    assert undo_import(run).deleted == {"crm.Contact": 1, "crm.Company": 1}
+    assert (Checkpoint.objects.count(), requeue(run)) == (0, False)
+
+
+def test_its_held_rows_are_discarded_and_other_runs_keep_theirs():
+    CompanyFactory.create_batch(2, name="Acme")
+    first, second = link("Acme/"), link("Acme/")
+    assert undo_import(first).held == 1
+    assert (stored(HeldRow, "run"), review.open_questions().count()) == ([second.pk], 1)
+    undo(second)
+    assert review.open_questions().count() == 0
+
+
+def test_released_rows_and_the_record_that_an_answer_created_go_with_their_run():
+    CompanyFactory.create_batch(2, name="Acme")
+    before, run = crm_state(), link("Acme/")
+    answer("create")
+    assert (undo(run), crm_state(), review.standing_answers().count()) == ([], before, 0)
+    assert outcomes(link("Acme/")) == {"held": 1}
+
+
+def test_an_answer_that_names_a_stored_record_is_still_remembered():
+    acme, _ = CompanyFactory.create_batch(2, name="Acme")
+    run = link("Acme/")
+    answer("record", acme)
+    undo(run)
+    assert (outcomes(link("Acme/")), stored(Contact, "company")) == ({"created": 1}, [acme.pk])
+
+
+def test_it_settles_the_questions_that_its_records_caused():
+    acme = CompanyFactory(name="Acme", website="a.example")
+    run = load("companies", "name,website", "Acme,b.example")
+    assert outcomes(link("Acme/")) == {"held": 1}
+    undo(run)
+    assert stored(Contact, "company") == [acme.pk]
+
+
+@pytest.mark.parametrize("held_first", [True, False])
+def test_an_undone_run_no_longer_stands_in_the_way_of_a_held_row(held_first):
+    acme, _ = CompanyFactory.create_batch(2, name="Acme")
+    ContactFactory(email="a@x.example", city="Oslo")
+    files = [("email,city,company", "a@x.example,Lima,Acme"), ("email,city", "a@x.example,Rome")]
+    runs = [load("contacts", *file) for file in (files if held_first else files[::-1])]
+    undo(runs[held_first])
+    assert answer("record", acme).kept == []
+    assert stored(Contact, "city") == ["Lima"]
+
+
+def test_an_edit_between_two_of_its_writes_is_not_lost():
+    acme = CompanyFactory(name="Acme")
+    CompanyFactory.create_batch(2, name="Twin")
+    run = load("companies", "name,city,parent", "Brio,Oslo,", "Acme,,Twin")
+    Company.objects.filter(pk=acme.pk).update(city="Mine")
+    answer("record", Company.objects.filter(name="Twin").first())
+    assert undo(run) == []
+    assert stored(Company, "name", "city", "parent")[0] == ("Acme", "Mine", None)
+
+
+def test_queries_do_not_grow_with_the_rows():
+    def queries(count):
+        rows = [f"{count}.{n}@x.example,{{0}},{{0}} {count} {n},{{0}} {count} {n}" for n in range(count)]
+        load("contacts", "email,city,company,tags", *(row.format("old") for row in rows[::2]))
+        run = load("contacts", "email,city,company,tags", *(row.format("new") for row in rows))
+        with CaptureQueriesContext(connection) as captured:
+            assert undo_import(run).deleted["crm.Company"] == count
+        return len(captured)
+
+    assert queries(4) == queries(300)
+
+
+def test_the_command():
+    run = link("Acme/", "Tern/")
+    Contact.objects.filter(company__name="Acme").update(city="Oslo")
+    before = crm_state()
+    status, planned = command("undo_import", run.pk, "--dry-run", "--json")
+    assert (status, planned["deleted"], crm_state()) == (3, {"crm.Contact": 1, "crm.Company": 1}, before)
+    assert not run.notes.exists()
+    status, text = command("undo_import", run.pk)
+    assert (status, len(planned["kept"])) == (3, 2)
+    assert all(kept["message"] in text for kept in planned["kept"])
+    Contact.objects.update(city="")
+    assert command("undo_import", run.pk, "--again")[0] == 0
+    with pytest.raises(CommandError, match="There is no run 0"):
+        command("undo_import", 0)
