@@ -9,6 +9,7 @@ from django.db import models, router
 
 from linking import db
 from linking.entities import Entity, registry
+from linking.suggestions import KINDS
 
 
 def check_entities(**_: Any) -> list[CheckMessage]:
@@ -19,7 +20,7 @@ def check_entities(**_: Any) -> list[CheckMessage]:
     return [
         Error(message, obj=type(entity), id=f"linking.E{code:03}")
         for entity in registry.values()
-        for code, message in (*_model_faults(entity), *_key_faults(entity))
+        for code, message in (*_model_faults(entity), *_key_faults(entity), *_lookalike_faults(entity))
     ]
 
 
@@ -57,3 +58,9 @@ def _key_faults(entity: Entity) -> Iterator[tuple[int, str]]:
     for priority, count in Counter(key.priority for key in entity.keys).items():
         if count > 1:
             yield 6, f"{count} keys have priority {priority}: say which is the stronger."
+
+
+def _lookalike_faults(entity: Entity) -> Iterator[tuple[int, str]]:
+    for name, kind in entity.lookalikes.items():
+        if kind not in KINDS:
+            yield 7, f"lookalikes['{name}'] is '{kind}', which is no kind. Choose from: {', '.join(KINDS)}."

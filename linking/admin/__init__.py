@@ -1,7 +1,25 @@
 """The review pages: questions, remembered answers, duplicates and merges."""
 
-from linking.admin.access import Viewer
-from linking.admin.mixins import LinkedAdminMixin
-from linking.admin.visible import Waiting, waiting
+from django.contrib import admin
 
-__all__ = ["LinkedAdminMixin", "Viewer", "Waiting", "waiting"]
+from linking.admin.access import Viewer
+from linking.admin.answers import AnswerAdmin
+from linking.admin.duplicates import DuplicatesAdmin
+from linking.admin.merges import MergeAdmin
+from linking.admin.mixins import LinkedAdminMixin
+from linking.admin.questions import QuestionAdmin
+from linking.admin.visible import Waiting, waiting
+from linking.models import Answer, Merge, Question, StoredSuggestion
+
+__all__ = ["LinkedAdminMixin", "Viewer", "Waiting", "register", "waiting"]
+
+
+def register(site: admin.AdminSite) -> None:
+    """Give a project's own ``AdminSite`` the review pages. The default site has them already."""
+    site.register(Question, QuestionAdmin)
+    site.register(Answer, AnswerAdmin)
+    site.register(StoredSuggestion, DuplicatesAdmin)
+    site.register(Merge, MergeAdmin)
+
+
+register(admin.site)

@@ -29,6 +29,12 @@ class Viewer:
         self.user: Any = request.user
         self._scopes: dict[type[Model], Any] = {}
 
+    @classmethod
+    def of(cls, request: HttpRequest, site: admin.AdminSite) -> "Viewer":
+        """The same one throughout a request, so that each hook is asked once."""
+        viewers: dict[str, Viewer] = vars(request).setdefault("_linking_viewers", {})
+        return viewers.setdefault(site.name, cls(request, site))
+
     @property
     def name(self) -> str:
         """What goes into ``started_by``, ``answered_by`` and the like."""

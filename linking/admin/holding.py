@@ -2,8 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import datetime
 
-from django.db.models import Expression, Model, QuerySet, Value
+from django.db.models import Aggregate, Max, Model, QuerySet, Value
 
 from linking.admin.access import Viewer
 from linking.models import Question
@@ -29,9 +30,9 @@ class Holder:
     def of_run(self, questions: QuerySet[Question], run: int) -> QuerySet[Question]:
         return questions.none()
 
-    def row_count(self) -> Expression:
+    def row_count(self) -> Aggregate:
         """An aggregate over questions: how many rows wait for them."""
-        return Value(0)
+        return Max(Value(0), default=0)
 
     def models(self, questions: Collection[int]) -> set[type[Model]]:
         """The models that answering these questions imports."""
@@ -39,6 +40,13 @@ class Holder:
 
     def samples(self, viewer: Viewer, question: Question) -> list[Sample]:
         return []
+
+    def own_values(self, question: Question) -> dict[str, str]:
+        """If the question is which record some rows are, their first cells by field."""
+        return {}
+
+    def imported_since(self, time: datetime) -> bool:
+        return False
 
 
 _holders = [Holder()]

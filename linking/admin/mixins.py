@@ -3,10 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from django.contrib import admin, messages
+from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponseRedirect
 from django.utils.http import urlencode
 
+from linking import db, tasks
 from linking.admin.access import Viewer, within_scope
 from linking.entities import entity_for, find_entity
 
@@ -34,13 +36,21 @@ class LinkedAdminMixin(Base):
         return within_scope(super().get_queryset(request), self.get_linking_scope(request), request.user)
 
     def get_actions(self, request: HttpRequest) -> dict[str, Any]:
-        actions = super().get_actions(request)
+        actions: dict[str, Any] = super().get_actions(request)
         if self.actions is not None and "_popup" not in request.GET and self.has_merge_permission(request):
             actions["merge_selected"] = self.get_action("merge_selected")
         return actions
 
+    def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        super().delete_model(request, obj)
+        transaction.on_commit(tasks.request_sweep, db.alias())
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
+        super().delete_queryset(request, queryset)
+        transaction.on_commit(tasks.request_sweep, db.alias())
+
     def has_merge_permission(self, request: HttpRequest) -> bool:
-        viewer, entity = Viewer(request, self.admin_site), find_entity(self.model)
+        viewer, entity = Viewer.of(request, self.admin_site), find_entity(self.model)
         has_page = entity is not None and bool(viewer.url("linking_merge_new", entity.label))
         return has_page and viewer.may("change", self.model) and viewer.may("delete", self.model)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from django.apps import apps
 from django.contrib.admin import AdminSite
@@ -12,7 +13,7 @@ from django.http import HttpRequest
 from linking import db, review, suggestions
 from linking.admin.access import Viewer
 from linking.admin.holding import holder
-from linking.entities import Entity, entity_or_plain, registry
+from linking.entities import Entity, entity_or_plain, find_entity, registry
 from linking.models import Answer, Merge, Question, StoredSuggestion
 
 
@@ -30,13 +31,13 @@ class Waiting:
 def waiting(request: HttpRequest, site: AdminSite | None = None) -> Waiting:
     """What waits for this request's user, for a dashboard."""
     viewer = Viewer(request, site)
-    asked, is_open = questions(viewer), bool(entities(viewer))
+    asked = questions(viewer)
     return Waiting(
         questions=asked.count(),
         rows=rows_held(asked),
         duplicates=sum(duplicates(viewer, entity).count() for entity in entities(viewer)),
-        questions_url=viewer.url("linking_question_changelist") if is_open else "",
-        duplicates_url=viewer.url("linking_storedsuggestion_changelist") if is_open else "",
+        questions_url=viewer.url("linking_question_changelist") if may_review(viewer) else "",
+        duplicates_url=viewer.url("linking_storedsuggestion_changelist") if entities(viewer) else "",
     )
 
 
@@ -46,6 +47,14 @@ def entities(viewer: Viewer) -> list[Entity]:
     return sorted(found, key=lambda entity: str(entity.model._meta.verbose_name))
 
 
+def may_review(viewer: Viewer, action: str = "view") -> bool:
+    """Whether the viewer may do this to any model that questions can be about."""
+    linked = (
+        m for m, its in viewer.site._registry.items() if find_entity(m) or hasattr(its, "get_linking_scope")
+    )
+    return any(viewer.may(action, model) for model in linked)
+
+
 def questions(viewer: Viewer, run: int | None = None) -> QuerySet[Question]:
     """The open questions, of all runs or of one."""
     asked = review.open_questions()
@@ -53,16 +62,21 @@ def questions(viewer: Viewer, run: int | None = None) -> QuerySet[Question]:
     return holder().visible(viewer, asked if run is None else holder().of_run(asked, run))
 
 
+def ranked(asked: QuerySet[Question]) -> QuerySet[Any]:
+    """Most rows first, each with its ``rows``."""
+    return asked.annotate(rows=holder().row_count()).order_by("-rows", "pk")
+
+
 def rows_held(asked: QuerySet[Question]) -> int:
     """A row that waits for several of the questions counts once."""
-    return int(asked.aggregate(rows=holder().row_count())["rows"]) if asked.exists() else 0
+    return int(asked.aggregate(rows=holder().row_count())["rows"] or 0)
 
 
 def answers(viewer: Viewer) -> QuerySet[Answer]:
     """Who sees only part of a model, or shares it with other tenants, sees only their own answers."""
 
     def of(entity: Entity) -> Q:
-        if _sees_others(viewer, entity):
+        if sees_others(viewer, entity):
             return viewer.in_scope(entity)
         is_reachable = Q(record="") | Q(record__in=_ids(viewer, entity))
         return viewer.in_scope(entity) & Q(answered_by=viewer.name) & is_reachable
@@ -75,7 +89,7 @@ def merges(viewer: Viewer) -> QuerySet[Merge]:
     """As with answers: the merged-away records may have been anyone's."""
 
     def of(entity: Entity) -> Q:
-        if _sees_others(viewer, entity):
+        if sees_others(viewer, entity):
             return viewer.in_scope(entity)
         return viewer.in_scope(entity) & Q(merged_by=viewer.name, survivor__in=_ids(viewer, entity))
 
@@ -86,12 +100,13 @@ def duplicates(viewer: Viewer, entity: Entity) -> QuerySet[StoredSuggestion]:
     return suggestions.stored_duplicates(entity.model, queryset=viewer.records(entity.model))
 
 
-def _sees_others(viewer: Viewer, entity: Entity) -> bool:
+def sees_others(viewer: Viewer, entity: Entity) -> bool:
+    """Whether the viewer may see what other people have decided about this entity's records."""
     is_shared = viewer.is_tenant and not entity.scope
     return bool(viewer.user.is_superuser) or (viewer.sees_all(entity.model) and not is_shared)
 
 
-def _ids(viewer: Viewer, entity: Entity) -> QuerySet[Question, dict[str, str]]:
+def _ids(viewer: Viewer, entity: Entity) -> QuerySet[Any, Any]:
     return viewer.records(entity.model).order_by().values(linking_id=Cast("pk", TextField()))
 
 

@@ -29,6 +29,8 @@ BEGIN
         DELETE FROM {schema}.linking_mergedid WHERE entity = label;
         DELETE FROM {schema}.linking_answer WHERE entity = label;
         DELETE FROM {schema}.linking_pair WHERE entity = label;
+        DELETE FROM {schema}.linking_storedsuggestion WHERE scan_id = label;
+        DELETE FROM {schema}.linking_scan WHERE entity = label;
         UPDATE {schema}.linking_question SET state = 'settled'
             WHERE entity = label AND state = 'open' AND candidates <> '[]';
         RETURN NULL;

@@ -41,6 +41,7 @@ def merge(
     drops: Collection[str] = (),
     by: str = "",
     approve: Callable[[MergePlan], None] | None = None,
+    sweep: bool = True,
 ) -> Merge:
     """Merge ``losers`` into ``survivor``, or raise ``Refused`` and change nothing.
 
@@ -49,10 +50,12 @@ def merge(
 
         done = merge(Company, 4, [9], takes={"name": 9}, by="mei")
         unmerge(done)
+
+    Without ``sweep``, the questions that it settles wait for the caller's ``review.sweep()``.
     """
     request = Request.of(model, [survivor, *losers], takes, policies, drops)
     done, entities = lock.write(f"a merge of {request.entity.label}", lambda: _merge(request, by, approve))
-    for entity in entities:
+    for entity in entities if sweep else ():
         try:
             review.sweep(entity)
         except Refused as error:  # the merge stands, so it must not be reported as failed

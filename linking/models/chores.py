@@ -13,7 +13,7 @@ class Chore(models.Model):
         SWEEP = "sweep"
 
     PATIENCE = timedelta(seconds=20)  # before a page says that no worker has taken it
-    LEASE = timedelta(minutes=30)  # before it counts as lost with its worker, and may be asked for again
+    LEASE = timedelta(minutes=15)  # before it counts as lost with its worker, and may be asked for again
 
     kind = models.CharField(max_length=16, choices=Kind)
     subject = models.TextField(blank=True)
@@ -27,6 +27,10 @@ class Chore(models.Model):
 
     def __str__(self) -> str:
         return f"{self.kind} {self.subject}"
+
+    @property
+    def is_under_way(self) -> bool:
+        return not self.error and timezone.now() - (self.started_at or self.queued_at) < self.LEASE
 
     @property
     def is_untaken(self) -> bool:

@@ -17,7 +17,7 @@ from linking.review import questions
 
 Action = Answer.Action
 
-ALLOWED = {
+ALLOWED: dict[str, tuple[str, ...]] = {
     Question.Kind.AMBIGUOUS: (Action.RECORD, Action.CREATE, Action.DISCARD),
     Question.Kind.MISSING: (Action.RECORD, Action.CREATE, Action.DISCARD),
     Question.Kind.CONFLICT: (Action.TAKE, Action.SEPARATE, Action.DISCARD),

@@ -1,0 +1,96 @@
+"""Tells the review pages about held rows: whose they are, how many, and what they say."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import datetime
+
+from django.apps import apps
+from django.db.models import Aggregate, Count, Model, Q, QuerySet
+
+from importer.models import HeldRow, Run, Source
+from importer.reading import load_cells
+from linking import db
+from linking.admin.access import Viewer
+from linking.admin.holding import Holder, Sample, plug_in
+from linking.admin.visible import sees_others
+from linking.entities import entity_or_plain
+from linking.models import Question
+
+SHOWN_ROWS = 8
+
+Waits = HeldRow.questions.through
+
+
+class HeldRows(Holder):
+    def visible(self, viewer: Viewer, questions: QuerySet[Question]) -> QuerySet[Question]:
+        """A question quotes the file that first raised it, and its answer imports every run's rows."""
+        holding = db.rows_of(Run).filter(pk__in=db.rows_of(HeldRow).values("run"))
+        closed = list(holding.exclude(_open_to(viewer)).values_list("pk", flat=True))
+        return questions.exclude(pk__in=db.rows_of(Waits).filter(heldrow__run__in=closed).values("question"))
+
+    def of_run(self, questions: QuerySet[Question], run: int) -> QuerySet[Question]:
+        return questions.filter(pk__in=db.rows_of(Waits).filter(heldrow__run=run).values("question"))
+
+    def row_count(self) -> Aggregate:
+        return Count("held_rows__fingerprint", distinct=True)
+
+    def models(self, questions: Collection[int]) -> set[type[Model]]:
+        waits = db.having(db.rows_of(Waits), "question", questions)
+        return set(map(apps.get_model, waits.values_list("heldrow__entity", flat=True).distinct()))
+
+    def samples(self, viewer: Viewer, question: Question) -> list[Sample]:
+        return [
+            Sample(
+                file=source.name,
+                url=viewer.url("importer_run_change", source.run_id),
+                header=source.header,
+                rows=[(row.number, load_cells(row.cells)) for row in rows],
+            )
+            for source, rows in _first_rows(db.rows_of(HeldRow).filter(questions=question)).items()
+        ]
+
+    def own_values(self, question: Question) -> dict[str, str]:
+        own = db.rows_of(HeldRow).filter(questions=question, entity=question.entity, anchor=question.anchor)
+        texts = defaultdict(set)
+        for source, rows in _first_rows(own).items():
+            for cells in (load_cells(row.cells) for row in rows):
+                for column, position in source.columns.items():
+                    texts[column].update(
+                        filter(None, (cell.strip() for cell in cells[position : position + 1]))
+                    )
+        return {column: " / ".join(sorted(given)) for column, given in texts.items() if given}
+
+    def imported_since(self, time: datetime) -> bool:
+        stored = db.rows_of(Run).filter(Q(created__gt=0) | Q(updated__gt=0), rolled_back=False)
+        return stored.filter(finished_at__gt=time).exists()
+
+
+def _open_to(viewer: Viewer) -> Q:
+    """The runs whose rows the viewer may read."""
+    labels = set(db.rows_of(Run).values_list("entity", flat=True).distinct())
+    found = Q(pk__in=[])
+    for model in apps.get_models():
+        if model._meta.label_lower in labels and viewer.may("view", model):
+            entity = entity_or_plain(model)
+            # The links of a model that has no scope may have one.
+            shared = Q() if entity.scope or viewer.user.is_superuser else Q(scope="")
+            own = Q(started_by=viewer.name)
+            others = Q(pk__isnull=False) & shared if sees_others(viewer, entity) else own
+            found |= viewer.in_scope(entity) & (own | others)
+    return found
+
+
+def _first_rows(rows: QuerySet[HeldRow]) -> dict[Source, list[HeldRow]]:
+    """A row that several runs hold is shown once, from the first."""
+    once = rows.order_by("fingerprint", "pk").distinct("fingerprint").values("pk")
+    first = list(db.rows_of(HeldRow).filter(pk__in=once).order_by("run", "file", "number")[:SHOWN_ROWS])
+    sources = {
+        (s.run_id, s.position): s for s in db.rows_of(Source).filter(run__in={r.run_id for r in first})
+    }
+    by_source = defaultdict(list)
+    for row in first:
+        by_source[sources[row.run_id, row.file]].append(row)
+    return by_source
+
+
+plug_in(HeldRows())

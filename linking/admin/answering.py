@@ -1,0 +1,162 @@
+"""Giving an answer from a page: what it needs, and whether the request or a worker does the work."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.db.models import Model
+
+from linking import db, lock, review, tasks
+from linking.admin import history, records, visible
+from linking.admin.access import Viewer
+from linking.admin.holding import holder
+from linking.conf import setting
+from linking.errors import Refused
+from linking.models import Answer, Chore, Question
+from linking.review import wording
+from linking.review.answers import ALLOWED
+from linking.review.questions import entity_of, refresh, release
+from linking.values import is_blank
+
+Action = Answer.Action
+
+QUESTIONS_IN_REQUEST = 10
+MOST_NOTES = 5  # messages on what released rows left unwritten
+
+
+@dataclass(frozen=True)
+class Choice:
+    """An answer that is yet to be given."""
+
+    action: str
+    record: Model | None = None
+    takes: dict[str, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"link to “{self.record}”" if self.record else str(Action(self.action).label)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"record": str(self.record.pk) if self.record else None, "takes": self.takes}
+
+
+def lacking(viewer: Viewer, questions: Collection[Question]) -> list[type[Model]]:
+    """The models of the held rows that the viewer may not import."""
+    models = holder().models([question.pk for question in questions])
+    return [model for model in models if not (viewer.may("add", model) and viewer.may("change", model))]
+
+
+def may_link(viewer: Viewer, question: Question, record: Model) -> bool:
+    """A link that fills the record's blank fields changes it."""
+    fields = (f for f in record._meta.concrete_fields if f.name in question.values)
+    fills = any(is_blank(f.value_from_object(record)) for f in fields)
+    return not fills or viewer.may("change", entity_of(question.entity).model, record)
+
+
+def give(viewer: Viewer, questions: Sequence[Question], choice: Choice) -> None:
+    """Answer questions that the viewer can see, and say what came of it."""
+    _check(viewer, questions, choice)
+    rows = visible.rows_held(db.having(db.rows_of(Question), "pk", [q.pk for q in questions]))
+    if rows > setting("ROWS_IN_REQUEST") or len(questions) > QUESTIONS_IN_REQUEST:
+        _hand_over(viewer, questions, choice, rows)
+    else:
+        _answer_now(viewer, questions, choice)
+
+
+def after_merge(viewer: Viewer, label: str, merged: Collection[Any]) -> None:
+    """Release the rows that waited for these records, if they are few. A task sees to the rest."""
+    asked = review.open_questions().filter(entity=label, candidates__has_any_keys=list(map(str, merged)))
+    ids, released = list(asked.values_list("pk", flat=True)), review.Released()
+
+    def settle() -> None:
+        refresh(asked.exclude(kind=Question.Kind.CONFLICT))
+        release(ids, released)
+
+    is_seen = visible.questions(viewer).filter(pk__in=ids).count() == len(ids)
+    is_few = visible.rows_held(asked) <= setting("ROWS_IN_REQUEST")
+    try:
+        if ids and is_few:
+            lock.write("the questions that a merge has settled", settle)
+    except Refused as error:
+        messages.warning(viewer.request, f"The rows that wait for this merge were not imported. {error}")
+    tasks.request_sweep()
+    if released.rows and is_seen:
+        _report(viewer, "That settles what was asked about them.", released)
+    elif not is_few and tasks.has_workers():
+        messages.info(viewer.request, "The rows that this settles are being imported in the background.")
+
+
+def _check(viewer: Viewer, questions: Sequence[Question], choice: Choice) -> None:
+    if lacking(viewer, questions):
+        raise PermissionDenied
+    for question in questions:
+        if choice.action not in ALLOWED[question.kind]:
+            raise Refused(f"That is no answer to the question about “{wording.name_of(question)}”.")
+        if choice.action == Action.RECORD and choice.record is None:
+            raise Refused("Choose the record to link to.")
+        if choice.record and not may_link(viewer, question, choice.record):
+            raise PermissionDenied
+    for label in {question.entity for question in questions} if choice.action == Action.CREATE else ():
+        viewer.require(entity_of(label).model, "add")
+    if any(chore.is_under_way for chore in tasks.chores(Chore.Kind.ANSWER, [q.pk for q in questions])):
+        raise Refused("An answer has been given already, and its rows are being imported.")
+
+
+def _answer_now(viewer: Viewer, questions: Sequence[Question], choice: Choice) -> None:
+    done, released = [], review.Released()
+    for question in questions:
+        try:
+            answered = review.answer(question.pk, choice.action, by=viewer.name, **choice.arguments)
+        except Refused as error:
+            if len(questions) == 1:
+                raise
+            messages.warning(viewer.request, f"“{wording.name_of(question)}” is not answered. {error}")
+        else:
+            done.append(question)
+            released.rows += answered.rows
+            released.kept += answered.kept
+    if done:
+        tasks.chores(Chore.Kind.ANSWER, [question.pk for question in done]).delete()
+        _log(viewer, done, f"Answered: {choice}.")
+        _report(viewer, f"Answered {_named(done)}: {choice}.", released)
+    if released.rows["created"] and review.open_questions().filter(kind=Question.Kind.MISSING).exists():
+        tasks.request_sweep()  # a new record may be the one that another question misses
+
+
+def _hand_over(viewer: Viewer, questions: Sequence[Question], choice: Choice, rows: int) -> None:
+    ids = [question.pk for question in questions]
+    _log(viewer, questions, f"Answered, for a background task to carry out: {choice}.")
+    tasks.request_answers(ids, choice.action, choice.arguments, viewer.name)
+    text = f"Answered {_named(questions)}: {choice}."
+    if tasks.has_workers():
+        messages.info(viewer.request, f"{text} A background task sees to the {records.plural(rows, 'row')}.")
+    elif failed := tasks.chores(Chore.Kind.ANSWER, ids).count():
+        messages.warning(viewer.request, f"{records.plural(failed, 'answer')} failed. The queue says why.")
+    else:
+        messages.success(viewer.request, text)
+
+
+def _report(viewer: Viewer, text: str, released: review.Released) -> None:
+    level = messages.WARNING if released.rows["rejected"] else messages.SUCCESS
+    messages.add_message(viewer.request, level, f"{text} {_outcomes(released.rows)}")
+    for note in released.kept[:MOST_NOTES]:
+        messages.warning(viewer.request, note)
+    if more := released.kept[MOST_NOTES:]:
+        messages.warning(viewer.request, f"The import's own page lists {len(more):,} more.")
+
+
+def _outcomes(rows: Counter[str]) -> str:
+    words = {"held": "held for another question", "duplicate": "folded into another"}
+    counts = [f"{records.plural(n, 'row')} {words.get(outcome, outcome)}" for outcome, n in rows.items()]
+    return f"{', '.join(counts)}." if counts else ""
+
+
+def _named(questions: Sequence[Question]) -> str:
+    return f"“{wording.name_of(questions[0])}”" if len(questions) == 1 else f"{len(questions):,} questions"
+
+
+def _log(viewer: Viewer, questions: Sequence[Question], message: str) -> None:
+    history.log(viewer, ((q.pk, wording.name_of(q)) for q in questions), Question, message)

@@ -1,0 +1,135 @@
+"""A question as the pages show it: its title, the file's values and the candidates."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Model
+
+from linking import aliases, normalise, tasks
+from linking.admin import answering, records
+from linking.admin.access import Viewer
+from linking.admin.holding import holder
+from linking.entities import Entity
+from linking.merging.fields import visible as not_hidden
+from linking.models import Chore, Question
+from linking.review import wording
+from linking.review.memory import is_settled
+from linking.review.questions import entity_of
+from linking.values import AnyField
+
+SHOWN_ROWS = 5  # numbers, for each side of a conflict
+
+
+@dataclass(frozen=True)
+class Asked:
+    """``candidates`` are the ids of those that still exist and that the viewer may see."""
+
+    question: Question
+    entity: Entity
+    candidates: list[Any]
+    has_unseen: bool
+    is_settled: bool
+    chore: Chore | None
+
+    @property
+    def noun(self) -> str:
+        return str(self.entity.model._meta.verbose_name)
+
+    @property
+    def nouns(self) -> str:
+        return str(self.entity.model._meta.verbose_name_plural)
+
+    @property
+    def title(self) -> str:
+        """It does not count what the viewer cannot see."""
+        name = wording.name_of(self.question)
+        if not self.has_unseen or self.question.kind != Question.Kind.AMBIGUOUS:
+            return wording.title(self.question)
+        return f"“{name}” {'also ' * bool(self.candidates)}fits a {self.noun} that you cannot see"
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.chore is not None and self.chore.is_under_way
+
+
+def describe(viewer: Viewer, questions: Sequence[Question]) -> list[Asked]:
+    """A few queries for each entity, however many questions there are."""
+    ids = defaultdict(set)
+    for question in questions:
+        ids[question.entity].update(question.candidates)
+    now = {label: aliases.survivors(entity_of(label), named) for label, named in ids.items()}
+    seen = {label: records.seen(viewer, entity_of(label), pks.values()) for label, pks in now.items()}
+    chores = {chore.subject: chore for chore in tasks.chores(Chore.Kind.ANSWER, [q.pk for q in questions])}
+
+    def one(question: Question) -> Asked:
+        label = question.entity
+        left = {now[label][record] for record in question.candidates if record in now[label]}
+        settled, chore = is_settled(question, now[label]), chores.get(str(question.pk))
+        return Asked(
+            question, entity_of(label), sorted(left & seen[label]), bool(left - seen[label]), settled, chore
+        )
+
+    return list(map(one, questions))
+
+
+def comparison(viewer: Viewer, asked: Sequence[Asked], stored: Sequence[Model]) -> dict[str, Any]:
+    """The context of ``candidates.html``: the file's values, if it is one question, above records."""
+    entity = asked[0].entity
+    fields = records.shown_fields(viewer, entity, stored[0] if stored else None)
+    in_file = _file_values(viewer, asked[0], fields) if len(asked) == 1 else {}
+    cells = {record.pk: {f.name: records.cell(record, f) for f in fields} for record in stored}
+    fields = [f for f in fields if in_file.get(f.name) or any(own[f.name] for own in cells.values())]
+    used, linkable = records.uses(viewer, entity, stored), not_hidden(entity, list(cells))
+
+    def row(record: Model) -> dict[str, Any]:
+        own = cells[record.pk]
+        return {
+            "record": record,
+            "url": viewer.record_url(entity.model, record.pk),
+            "cells": [(own[f.name], _agree(entity, f, own[f.name], in_file.get(f.name))) for f in fields],
+            "uses": used.get(record.pk, []),
+            "is_hidden": record.pk not in linkable,
+            "may_link": all(answering.may_link(viewer, one.question, record) for one in asked),
+        }
+
+    return {
+        "labels": list(map(records.label, fields)),
+        "in_file": [in_file.get(f.name, "") for f in fields] if in_file else [],
+        "rows": list(map(row, stored)),
+    }
+
+
+def conflicts(asked: Asked) -> Iterator[dict[str, Any]]:
+    labels = {field.name: records.label(field) for field in asked.entity.model._meta.concrete_fields}
+    for name, options in asked.question.detail.get("fields", {}).items():
+        sides = [{**option, "where": _where(option["rows"])} for option in options]
+        yield {"name": name, "label": labels.get(name, name), "options": sides}
+
+
+def _where(rows: Collection[tuple[str, int]]) -> str:
+    by_file = defaultdict(list)
+    for file, number in list(rows)[:SHOWN_ROWS]:
+        by_file[file].append(str(number))
+    places = (f"row{'s' * (len(ns) > 1)} {', '.join(ns)} of {file}" for file, ns in by_file.items())
+    return "; ".join(places) + (", and more" if len(rows) > SHOWN_ROWS else "")
+
+
+def _file_values(viewer: Viewer, asked: Asked, fields: list[AnyField]) -> dict[str, str]:
+    values = {name: str(value) for name, value in asked.question.values.items()}
+    for field in fields:
+        if field.is_relation and field.name in values:  # a key's part that is a link holds an id
+            target: Any = field
+            linked = viewer.records(target.related_model).filter(
+                **{target.target_field.name: values[field.name]}
+            )
+            values[field.name] = str(linked.first() or values[field.name])
+    return values | holder().own_values(asked.question)
+
+
+def _agree(entity: Entity, field: AnyField, stored: str, in_file: str | None) -> bool:
+    if not (stored and in_file):
+        return False
+    is_alike = entity.comparable(field.name, stored) == entity.comparable(field.name, in_file)
+    return is_alike or normalise.text(stored) == normalise.text(in_file)

@@ -1,0 +1,148 @@
+"""Stored records as the pages show them: only the viewer's, and only the fields that their admin shows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from django.contrib.admin.utils import display_for_field, flatten_fieldsets
+from django.db.models import CharField, Count, Model, Q, QuerySet, TextField
+from django.utils.text import capfirst
+
+from linking import aliases, db
+from linking.admin.access import Viewer
+from linking.entities import Entity
+from linking.errors import Refused
+from linking.merging.plans import owner
+from linking.relations import Relation, relations_to
+from linking.values import AnyField, is_blank
+
+
+@dataclass(frozen=True)
+class Use:
+    """So many rows of a model point at a record."""
+
+    model: type[Model]
+    rows: int
+
+    def __str__(self) -> str:
+        return counted(self.rows, self.model)
+
+
+def counted(count: int, model: type[Model]) -> str:
+    """Such as "3 contacts". A plain many-to-many row is named after its owner."""
+    meta = owner(model)._meta
+    if model._meta.auto_created:
+        return f"{count:,} {meta.verbose_name} link{'s' * (count != 1)}"
+    return f"{count:,} {meta.verbose_name if count == 1 else meta.verbose_name_plural}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def reachable(viewer: Viewer, model: type[Model]) -> QuerySet[Any]:
+    """The viewer's records, free of whatever the admin's queryset joins, defers or annotates."""
+    links = [field.name for field in model._meta.concrete_fields if field.is_relation]
+    records = db.rows_of(model).filter(pk__in=viewer.records(model).order_by().values("pk"))
+    return (records.select_related(*links) if links else records).order_by("pk")
+
+
+def seen(viewer: Viewer, entity: Entity, pks: Iterable[Any]) -> set[Any]:
+    return set(db.having(reachable(viewer, entity.model), "pk", pks).values_list("pk", flat=True))
+
+
+def fetch(viewer: Viewer, entity: Entity, ids: Iterable[Any]) -> dict[str, Any]:
+    """By id as text. What is gone or out of reach is left out."""
+    pks = [entity.to_pk(str(pk)) for pk in ids]
+    return {str(r.pk): r for r in db.having(reachable(viewer, entity.model), "pk", pks)} if pks else {}
+
+
+def follow(viewer: Viewer, entity: Entity, ids: Iterable[str]) -> dict[str, Any]:
+    """As ``fetch``, but an id that was merged away gives its survivor."""
+    now = aliases.survivors(entity, ids)
+    found = fetch(viewer, entity, now.values())
+    return {old: found[str(new)] for old, new in now.items() if str(new) in found}
+
+
+def chosen(viewer: Viewer, entity: Entity, ids: Iterable[str]) -> list[Any]:
+    """The records that a request names, in its order. A missing one and another's get the same refusal."""
+    pks = list(dict.fromkeys(entity.parse_pk(text.replace("\0", "\\0")) for text in ids))
+    found = reachable(viewer, entity.model).in_bulk(pks)
+    for pk in pks:
+        if pk not in found or not viewer.may("view", entity.model, found[pk]):
+            noun = entity.model._meta.verbose_name
+            raise Refused(f"There is no {noun} {pk}. It may have been merged or deleted meanwhile.")
+    return [found[pk] for pk in pks]
+
+
+def search(viewer: Viewer, entity: Entity, scope: str, text: str) -> QuerySet[Any]:
+    """By the admin's ``search_fields``, or else by the entity's keys."""
+    records = reachable(viewer, entity.model).filter(**{entity.scope: scope} if entity.scope else {})
+    its_admin = viewer.model_admin(entity.model)
+    if its_admin and its_admin.get_search_fields(viewer.request):
+        found, _ = its_admin.get_search_results(viewer.request, viewer.records(entity.model), text)
+        return records.filter(pk__in=found.order_by().values("pk"))
+    fields = [entity.get_field(name) for name in entity.key_fields] or shown_fields(viewer, entity)
+    names = [field.name for field in fields if isinstance(field, CharField | TextField)]
+    for word in text.split():
+        records = records.filter(
+            Q(Q(pk__in=[]), *((f"{n}__icontains", word) for n in names), _connector=Q.OR)
+        )
+    return records
+
+
+def shown_fields(viewer: Viewer, entity: Entity, record: Model | None = None) -> list[AnyField]:
+    """What the record's own page has. Without such a page, its keys."""
+    its_admin = viewer.model_admin(entity.model)
+    names = (
+        flatten_fieldsets(its_admin.get_fieldsets(viewer.request, record)) if its_admin else entity.key_fields
+    )
+    fields = {f.name: f for f in entity.model._meta.concrete_fields if f.name != "password"}
+    return [fields[name] for name in dict.fromkeys(names) if name in fields]
+
+
+def label(field: AnyField) -> str:
+    return str(capfirst(field.verbose_name))
+
+
+def cell(record: Model, field: AnyField) -> str:
+    """A value as the admin words it, or "" if it is blank."""
+    value = getattr(record, field.name, None)
+    return "" if is_blank(value) else display_for_field(value, field, "", avoid_link=True)
+
+
+def uses(viewer: Viewer, entity: Entity, records: Collection[Model]) -> dict[Any, list[Use]]:
+    """What points at each record, of what the viewer may see. One query for each relation."""
+    found = defaultdict(list)
+    for relation in _relations(entity) if records else ():
+        if viewer.may("view", owner(relation.model)):
+            owners = {
+                relation.held(getattr(record, relation.target.attname)): record.pk for record in records
+            }
+            rows = relation.rows(owners).filter(_among(relation, viewer.records))
+            for value, count in rows.values_list(relation.field.attname).annotate(linking_rows=Count("*")):
+                found[owners[value]].append(Use(relation.model, count))
+    return found
+
+
+def used_by_others(viewer: Viewer, entity: Entity, records: Collection[Model]) -> bool:
+    """Whether rows that the viewer's querysets or scope leave out point at these records."""
+    for relation in () if viewer.user.is_superuser and not viewer.is_tenant else _relations(entity):
+        rows = relation.rows(getattr(record, relation.target.attname) for record in records)
+        live = _among(relation, lambda model: model._default_manager.using(db.alias()))
+        if rows.filter(live).exclude(_among(relation, viewer.records)).exists():
+            return True
+    return False
+
+
+def _relations(entity: Entity) -> Iterator[Relation]:
+    return (relation for relation in relations_to(entity.model) if relation.database == db.alias())
+
+
+def _among(relation: Relation, records_of: Callable[[Any], QuerySet[Any]]) -> Q:
+    """A plain many-to-many row goes with the record at its other end."""
+    if not relation.model._meta.auto_created:
+        return Q(pk__in=records_of(relation.model).order_by().values("pk"))
+    [end] = (f for f in relation.model._meta.concrete_fields if f.is_relation and f != relation.field)
+    return Q(**{f"{end.name}__in": records_of(end.related_model).order_by().values("pk")})

@@ -1,0 +1,29 @@
+// Conveniences only: every page works without them.
+"use strict";
+{
+  const POLL = 2000; // milliseconds
+
+  for (const toggle of document.querySelectorAll("[data-select-page]")) {
+    toggle.hidden = false;
+    toggle.addEventListener("change", () => {
+      for (const box of toggle.form.querySelectorAll("[name=question]")) box.checked = toggle.checked;
+    });
+  }
+
+  // Show background work's result, unless that would throw away what the person has begun.
+  const watch = async (notice) => {
+    const html = await fetch(location.href).then((reply) => reply.text(), () => null);
+    const now = html === null ? notice : new DOMParser().parseFromString(html, "text/html").querySelector("[data-busy]");
+    if (now) {
+      if (now.textContent !== notice.textContent) notice.textContent = now.textContent;
+      notice.className = now.className;
+      setTimeout(watch, POLL, notice);
+    } else if (document.querySelector("#content input:checked")) {
+      notice.textContent = "The background work has finished. Reload the page to see its result.";
+    } else {
+      location.reload();
+    }
+  };
+  const busy = document.querySelector("[data-busy]");
+  if (busy) setTimeout(watch, POLL / 2, busy);
+}

@@ -1,0 +1,136 @@
+import pytest
+from django.contrib.admin.models import LogEntry
+from django.utils import timezone
+
+from linking.merging import merge, prune
+from linking.models import Merge, Pair
+from tests.imports import stored
+from tests.linking.admin.support import hidden, said, text_of, url
+from tests.tenantapp.factories import CustomerFactory, OrderFactory
+from tests.tenantapp.models import Card, Customer
+
+NEW = url("merge_new", "tenantapp.customer")
+
+
+@pytest.fixture
+def pair(shop):
+    """The second has more pointing at it."""
+    one = CustomerFactory(shop=shop, name="Ann", city="Ipoh", email="ann@mail.example")
+    two = CustomerFactory(shop=shop, name="Ann", city="Penang")
+    for customer in (one, two, two):
+        OrderFactory(shop=shop, customer=customer)
+    return one, two
+
+
+def page_of(client, records, **query):
+    return client.get(NEW, {"record": [record.pk for record in records], **query})
+
+
+def confirm(client, page, **choices):
+    return client.post(NEW, hidden(page) | {"confirm": "", **choices})
+
+
+def test_merge_selected_leads_to_the_page_and_back(staff, pair):
+    changelist = "/admin/tenantapp/customer/"
+    assert "Merge selected customers" in text_of(staff.get(changelist))
+    action = {"action": "merge_selected", "_selected_action": [record.pk for record in pair]}
+    page = staff.post(changelist, action, follow=True)
+    assert f"1 order will move to “Ann” ({pair[1].pk})" in text_of(page)
+    assert confirm(staff, page, **{"take:city": pair[0].pk}).url == changelist
+    assert stored(Customer, "pk", "city", "email") == [(pair[1].pk, "Ipoh", "ann@mail.example")]
+    assert Merge.objects.get().merged_by == staff.user.username
+    assert set(LogEntry.objects.values_list("object_id", "action_flag")) == {
+        (str(pair[0].pk), 3),
+        (str(pair[1].pk), 2),
+    }
+
+
+def test_one_record_is_too_few(staff, pair):
+    action = {"action": "merge_selected", "_selected_action": pair[0].pk}
+    assert "between 2 and 20" in said(staff.post("/admin/tenantapp/customer/", action))
+    assert "between 2 and 20" in said(page_of(staff, pair[:1]))
+
+
+def test_an_open_conflict_stops_it(staff, pair):
+    assert "Make a choice" in text_of(confirm(staff, page_of(staff, pair)))
+    assert Customer.objects.count() == 2
+
+
+def test_another_survivor_keeps_the_choices(staff, pair):
+    page = staff.post(NEW, hidden(page_of(staff, pair)) | {"stays": pair[0].pk, "take:city": pair[1].pk})
+    assert "2 orders will move" in text_of(page)
+    assert f'value="{pair[1].pk}" required checked' in page.content.decode()
+    confirm(staff, page, **{"take:city": pair[1].pk})
+    assert stored(Customer, "pk", "city") == [(pair[0].pk, "Penang")]
+
+
+def test_a_record_can_be_left_out(staff, shop, pair):
+    third = CustomerFactory(shop=shop)
+    page = staff.post(NEW, hidden(page_of(staff, [*pair, third])) | {"without": third.pk})
+    assert hidden(page)["record"] == [str(record.pk) for record in pair]
+
+
+def test_a_clash_needs_a_choice(staff, pair):
+    rich, _ = (Card.objects.create(customer=c, points=n) for c, n in zip(pair, (90, 5), strict=True))
+    page, city = page_of(staff, pair), {"take:city": pair[0].pk}
+    assert f"Keep card #{rich.pk} Points: 90" in text_of(page)
+    assert "Make a choice" in text_of(confirm(staff, page, **city))
+    confirm(staff, page, **city, **{page.context["clashes"][0]["name"]: f"tenantapp.Card:{rich.pk}"})
+    assert stored(Card, "customer", "points") == [(pair[1].pk, 90)]
+
+
+def test_records_that_changed_since_the_page_are_shown_again(staff, pair):
+    page = page_of(staff, pair)
+    Customer.objects.filter(pk=pair[0].pk).update(city="Muar")
+    text = text_of(confirm(staff, page, **{"take:city": pair[0].pk}))
+    assert "have changed" in text
+    assert "Muar" in text
+    assert not Merge.objects.exists()
+
+
+def test_confirming_twice_merges_once(staff, pair):
+    page = page_of(staff, pair)
+    replies = [confirm(staff, page, **{"take:city": pair[0].pk}) for _ in range(2)]
+    assert "may have been merged" in said(replies[1])
+    assert Merge.objects.count() == 1
+
+
+def test_not_duplicates_is_beside_it_and_next_stays_on_the_site(staff, pair):
+    page = page_of(staff, pair, next="//elsewhere.example/")
+    assert "Not duplicates" in text_of(page)
+    form = hidden(page) | {"next": "https://elsewhere.example/"}
+    reply = staff.post(url("storedsuggestion_dismiss", "tenantapp.customer"), form)
+    assert reply.url == url("storedsuggestion_changelist")
+    assert Pair.objects.get().dismissed_by == staff.user.username
+
+
+class TestUnmerge:
+    @pytest.fixture
+    def done(self, pair):
+        return merge(Customer, pair[1], pair[:1], takes={"city": pair[0]})
+
+    def test_the_trial_comes_first_and_changes_nothing(self, staff, shop, pair, done):
+        OrderFactory(shop=shop, customer=pair[1])
+        assert "Unmerge…" in text_of(staff.get(url("merge_changelist")))
+        assert f"City #{pair[0].pk}" in text_of(staff.get(url("merge_change", done.pk)))
+        trial = staff.post(url("merge_unmerge", done.pk))
+        assert f"Ann #{pair[0].pk}" in text_of(trial)
+        assert "1 order (customer): has pointed at" in text_of(trial)
+        assert Customer.objects.count() == 1
+        staff.post(url("merge_unmerge", done.pk), hidden(trial) | {"confirm": ""})
+        assert stored(Customer, "pk", "city") == [(pair[0].pk, "Ipoh"), (pair[1].pk, "Penang")]
+        assert LogEntry.objects.count() == 2
+        assert "Undone" in text_of(staff.get(url("merge_changelist")))
+        assert "undone already" in said(staff.post(url("merge_unmerge", done.pk)))
+
+    def test_a_merge_since_the_trial_is_not_undone_unseen(self, staff, shop, pair, done):
+        trial = staff.post(url("merge_unmerge", done.pk))
+        merge(Customer, pair[1], [CustomerFactory(shop=shop, name="Ann")])
+        assert "afresh" in said(staff.post(url("merge_unmerge", done.pk), hidden(trial) | {"confirm": ""}))
+        assert Customer.objects.count() == 1
+        assert "merged again later" in text_of(staff.post(url("merge_unmerge", done.pk)))
+
+    def test_a_pruned_merge_has_no_button(self, staff, done):
+        prune(timezone.now())
+        assert "Unmerge…" not in text_of(staff.get(url("merge_changelist")))
+        assert "pruned" in said(staff.post(url("merge_unmerge", done.pk)))
