@@ -63,7 +63,10 @@ class Entity:
     def parse_pk(self, given: Any) -> Any:
         """A primary key from what a person typed."""
         try:
-            return self.to_pk(str(given))
+            pk = self.to_pk(str(given))
+            if isinstance(pk, int):
+                stored_as(self.model._meta.pk).run_validators(pk)  # the column's range
+            return pk
         except (ValueError, ValidationError) as error:
             raise Refused(f"'{given}' is no id of a {self.model._meta.verbose_name}.") from error
 

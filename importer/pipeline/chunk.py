@@ -26,6 +26,7 @@ class Chunk:
         self.units: list[Unit] = []
         self.members: dict[str, dict[Any, set[Any]]] = {}  # a to-many link's present values, by record
         self.promised: set[Record] = set()  # the new records that links expected rows of this chunk to create
+        self.successors: dict[tuple[Any, Any], Any] = {}  # a model and an id: the record that it is now
         self.kept_links: dict[str, set[Any]] = defaultdict(set)  # present links that stay although in doubt
         self.separated: list[tuple[Any, list[Unit]]] = []  # an answer, and the units that it keeps apart
 

@@ -60,15 +60,16 @@ def _held_row(chunk: Chunk, unit: Unit, row: Row, seen: Counter[str]) -> HeldRow
 def remember_separated(chunk: Chunk) -> None:
     """Each row that was kept separate finds its own record from now on: by its keys, else by its content."""
     for given, all_units in chunk.separated:
-        units = [unit for unit in all_units if unit.outcome in STORED and unit.rows[0].reference]
-        records = [str(chunk.own.pk_of(unit.record)) for unit in units]
+        units = [unit for unit in all_units if unit.outcome in (*STORED, "held") and unit.rows[0].reference]
+        # A row that waits for another answer has no record yet. A blank one asks for its own.
+        records = ["" if (pk := chunk.own.pk_of(unit.record)) is None else str(pk) for unit in units]
         references = Counter(unit.rows[0].reference for unit in all_units)
         answers = [
             Answer(
                 question_id=given.question_id,
                 action=Answer.Action.SEPARATE,
                 record=record,
-                candidates=records,
+                candidates=list(filter(None, records)),
                 answered_by=given.answered_by,
                 answered_at=given.answered_at,
                 **_about_row(chunk, unit.rows[0], by_content=references[unit.rows[0].reference] > 1).topic(),

@@ -7,7 +7,8 @@ from importer.models import HeldRow
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.folding import Draft
 from importer.pipeline.rows import STORED, Row, Unit
-from linking import db
+from linking import aliases, db
+from linking.entities import entity_or_plain
 from linking.matching import New
 from linking.values import Values, dump_values, is_blank, load_values
 
@@ -31,7 +32,8 @@ def protected_fields(chunk: Chunk, draft: Draft, record: Any) -> set[str]:
         held = chunk.job.inputs[row.file].held[row.number]
         protected.update(*held.superseded.values())
         if str(record) in held.baseline or not is_named(chunk, row):
-            protected |= _edited(chunk, record, held.baseline.get(str(record), {}))
+            edited = _edited(chunk, record, held.baseline.get(str(record), {}))
+            protected |= edited - _merged_in(chunk, record, held, edited)
     return protected
 
 
@@ -52,6 +54,26 @@ def _edited(chunk: Chunk, record: Any, then: Values) -> set[str]:
             else not is_blank(value) and not _is_default(chunk, name, value)
         )
     }
+
+
+def _merged_in(chunk: Chunk, record: Any, held: HeldRow, names: set[str]) -> set[str]:
+    """A value is no newer for having come from a loser, nor a link for having followed its target."""
+    entity, now, merged = chunk.own.entity, chunk.own.records[record], set()
+    for pk, then in held.baseline.items() if names else ():
+        if pk == str(record) or _successor(chunk, entity.model, pk) == record:
+            for name, old in load_values(entity.model, then).items():
+                target = getattr(entity.get_field(name), "target_field", None)
+                if name in names and old is not None and target and target.primary_key:
+                    merged |= {name} if _successor(chunk, target.model, old) == now[name] else set()
+                elif name in names and old == now[name] and not is_blank(old):
+                    merged.add(name)
+    return merged
+
+
+def _successor(chunk: Chunk, model: Any, pk: Any) -> Any:
+    if (model, pk) not in chunk.successors:
+        chunk.successors[model, pk] = aliases.survivors(entity_or_plain(model), [pk]).get(pk)
+    return chunk.successors[model, pk]
 
 
 def _is_default(chunk: Chunk, name: str, value: Any) -> bool:
