@@ -40,8 +40,9 @@ def _keep_merged(work: Work, merges: Merges) -> None:
             if net.created:
                 work.keep(pk, "", f"it takes part in merge {merge}")
             for name in () if net.created else net.after:
-                if giver := merges.given.get((work.entity.label, str(pk), name)):
-                    work.keep(pk, name, f"merge {giver} gave it its value")
+                giver = merges.given.get((work.entity.label, str(pk), name))
+                if giver and giver.merged_at > work.times[net.page_of(name)]:
+                    work.keep(pk, name, f"{giver} gave it its value")
 
 
 def _differences(work: Work) -> Iterator[tuple[Any, str]]:

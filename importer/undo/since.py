@@ -34,15 +34,16 @@ class Merges:
         merges = db.rows_of(Merge).filter(merged_at__gte=run.created_at, undone_at=None).order_by("pk")
         parts = db.rows_of(MergePart).filter(merge__in=merges).values_list("entity", "record", "merge")
         self.parts: dict[tuple[str, str], int] = {(label, record): merge for label, record, merge in parts}
-        self.given: dict[tuple[str, str, str], int] = {}  # a survivor's fields that a loser gave too
+        self.given: dict[tuple[str, str, str], Merge] = {}  # a survivor's fields that a loser gave too
         self.heirs: defaultdict[str, dict[RowId, int]] = defaultdict(dict)  # rows that took in a twin
         for merge in merges.iterator(100):
             self._note(merge)
+            merge.snapshot = None  # it may be large
 
     def _note(self, merge: Merge) -> None:
         for name, source in merge.sources.items():
             if source["records"] != [merge.survivor]:
-                self.given[merge.entity, merge.survivor, name] = merge.pk
+                self.given[merge.entity, merge.survivor, name] = merge
         for step in merge.snapshot["steps"] if merge.snapshot else ():
             self.heirs[step["model"]].update(
                 {tuple(heir): merge.pk for heir in step.get("heirs", ()) if heir}

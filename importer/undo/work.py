@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from django.apps import apps
@@ -50,6 +51,7 @@ class Work:
         self.fields = {f.name: f for f in model._meta.concrete_fields if not f.generated}
         self.to_many = {f.name: f for f in model._meta.many_to_many}
         self.nets: dict[Any, Net] = {}
+        self.times: dict[int, datetime] = {}  # of the journal's pages
         self.now: dict[Any, Values] = {}
         self.kept: dict[tuple[Any, str], str] = {}
         self.restored: defaultdict[Any, set[str]] = defaultdict(set)
@@ -105,6 +107,7 @@ def read_work(run: Run, only: Left | None) -> list[Work]:
     """The rows' own model comes first. ``only`` narrows it to what an earlier undo has left."""
     works = {label: Work(model) for label, model in models_of(run).items()}
     for page in db.rows_of(JournalPage).filter(run=run, entity__in=works).order_by("pk").iterator(20):
+        works[page.entity].times[page.pk] = page.written_at
         for _, label, _, change in journal.entries_of(page):
             names = {""} if only is None else only.get((label, change.record), set())
             if "" in names:

@@ -1,0 +1,128 @@
+"""Released rows, against what has happened since they were held."""
+
+import pytest
+
+from importer.crm.models import Company, Contact
+from importer.models import HeldRow, Run
+from linking import review
+from linking.errors import Refused
+from tests.factories import CompanyFactory, ContactFactory
+from tests.importer.undo.support import answer, merge
+from tests.imports import link, load, stored
+
+HEADER = "email,city,phone,company"
+
+
+@pytest.fixture
+def acme():
+    return CompanyFactory.create_batch(2, name="Acme")[0]
+
+
+@pytest.fixture(params=["stored", "new"])
+def _contact(request):
+    if request.param == "stored":
+        ContactFactory(email="a@x.example", city="Bern", phone="0")
+
+
+def test_they_have_the_options_of_their_run(acme):
+    ContactFactory(email="a@x.example", city="Bern")
+    load(
+        "contacts",
+        "Mail,city,phone,company",
+        "a@x.example,Oslo,-,Acme",
+        on_existing="fill",
+        empty=["-"],
+        map={"Mail": "email"},
+    )
+    answer("record", acme)
+    assert stored(Contact, "city", "phone", "company") == [("Bern", "", acme.pk)]
+
+
+@pytest.mark.usefixtures("_contact")
+def test_a_later_row_wins_and_the_rest_is_written(acme):
+    run = load("contacts", HEADER, "a@x.example,Oslo,1,Acme")
+    load("contacts", "email,city", "a@x.example,Bern")
+    assert answer("record", acme).kept == [
+        "rows.csv, row 2: city was set since the row was held, and keeps its value."
+    ]
+    assert (stored(Contact, "city", "phone", "company"), run.notes.get().kind) == (
+        [("Bern", "1", acme.pk)],
+        "kept",
+    )
+
+
+@pytest.mark.usefixtures("_contact")
+def test_an_edit_wins(acme):
+    load("contacts", HEADER, "a@x.example,Oslo,1,Acme")
+    Contact.objects.update_or_create(email="a@x.example", defaults={"city": "Rome"})
+    answer("record", acme)
+    assert stored(Contact, "city", "phone") == [("Rome", "1")]
+
+
+def test_a_field_that_was_cleared_stays_blank(acme):
+    ContactFactory(email="a@x.example", city="Bern")
+    load("contacts", HEADER, "a@x.example,Oslo,1,Acme")
+    Contact.objects.update(city="")
+    answer("record", acme)
+    assert stored(Contact, "city", "phone") == [("", "1")]
+
+
+@pytest.mark.usefixtures("_contact")
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_later_of_two_held_rows_wins_in_either_order(acme, order):
+    brio, _ = CompanyFactory.create_batch(2, name="Brio")
+    load("contacts", HEADER, "a@x.example,Oslo,1,Acme")
+    load("contacts", HEADER, "a@x.example,Rome,,Brio")
+    for question, record in list(zip(review.open_questions().order_by("pk"), (acme, brio), strict=True))[
+        ::order
+    ]:
+        review.answer(question.pk, "record", record=record.pk)
+    assert stored(Contact, "city", "phone", "company") == [("Rome", "1", brio.pk)]
+
+
+@pytest.mark.usefixtures("_contact")
+def test_the_later_of_two_rows_for_one_question_wins(acme):
+    for city in ("Oslo", "Rome", "Lima"):
+        load("contacts", HEADER, f"a@x.example,{city},,Acme")
+    answer("record", acme)
+    assert stored(Contact, "city") == ["Lima"]
+
+
+def test_the_later_of_two_rows_wins_on_a_record_that_was_in_doubt():
+    twins = ContactFactory.create_batch(2, email="a@x.example")
+    for city in ("Oslo", "Rome"):
+        load("contacts", "email,city", f"a@x.example,{city}")
+    answer("record", twins[0])
+    assert stored(Contact, "city") == ["", "Rome"]
+
+
+def test_a_later_row_that_came_by_another_key_wins():
+    CompanyFactory(name="Brio", website="b.example", city="Bern")
+    acme, _ = CompanyFactory.create_batch(2, name="Acme")
+    load("companies", "name,city,parent", "Brio,,Acme")
+    load("companies", "website,parent", "b.example,Tern")
+    answer("record", acme)
+    assert Company.objects.get(name="Brio").parent.name == "Tern"
+
+
+def test_a_merge_that_settles_the_rows_own_question_is_no_edit():
+    twins = ContactFactory(email="a@x.example"), ContactFactory(email="a@x.example", city="Bern")
+    load("contacts", "email,city", "a@x.example,Oslo")
+    merge(*twins)
+    assert stored(Contact, "city") == ["Oslo"]
+
+
+def test_a_link_that_a_merge_moved_is_no_edit(acme):
+    ContactFactory(email="a@x.example", company=CompanyFactory(name="Old"))
+    load("contacts", HEADER, "a@x.example,,,Acme")
+    merge(CompanyFactory(), Company.objects.get(name="Old"))
+    answer("record", acme)
+    assert stored(Contact, "company") == [acme.pk]
+
+
+def test_an_answer_whose_rows_cannot_be_imported_changes_nothing(acme):
+    link("Acme/")
+    Run.objects.update(resource="gone")
+    with pytest.raises(Refused, match="no resource 'gone'"):
+        answer("record", acme)
+    assert (review.open_questions().count(), HeldRow.objects.count()) == (1, 1)
