@@ -8,6 +8,7 @@ from django.contrib.admin.sites import all_sites
 from django.contrib.auth import get_user_model
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest
+from django.urls import get_resolver
 
 from importer.access import Access
 from importer.admin import visible
@@ -35,6 +36,7 @@ class AdminAccess(Access):
     @cached_property
     def viewer(self) -> Viewer:
         user = get_user_model()._default_manager.filter(pk=self.run.access["user"]).first()
+        _ = get_resolver().url_patterns  # a project may make its admin site there
         sites = (s for s in all_sites if s.name == self.run.access["site"] and s.is_registered(self.model))
         site = next(sites, None)
         if user is None or site is None:

@@ -1,4 +1,4 @@
-"""Changelist filters: a run's records, and the runs of one model."""
+"""Changelist filters: a run's records, and the runs of one model or state."""
 
 import re
 from typing import Any
@@ -22,6 +22,16 @@ WAYS = {
     "updated": ("Updated by run {}", Q(created=False, link="")),
     "linked": ("Created for a link of run {}", Q(created=True) & ~Q(link="")),
 }
+_CONFIRMED = Q(draft__isnull=True)
+PHASES = {
+    "draft": ("Not confirmed", ~_CONFIRMED),
+    "active": ("Under way", _CONFIRMED & Q(state__in=["queued", "running"], is_stalled=False)),
+    "stalled": ("Stalled", _CONFIRMED & Q(is_stalled=True)),
+    **{
+        state: (state.capitalize(), _CONFIRMED & Q(state=state))
+        for state in ("done", "stopped", "failed", "undone")
+    },
+}
 
 
 class ImportedBy(admin.SimpleListFilter):
@@ -34,13 +44,13 @@ class ImportedBy(admin.SimpleListFilter):
         found = re.fullmatch(rf"([0-9]{{1,18}})-({'|'.join(WAYS)})", self.value() or "")
         if not found:
             raise IncorrectLookupParameters
-        self.run = visible.runs(Viewer(request, model_admin.admin_site)).filter(pk=found[1]).values("pk")
-        self.way = WAYS[found[2]][1]
+        self.run = visible.runs(Viewer.of(request, model_admin.admin_site)).filter(pk=found[1]).values("pk")
         return [(f"{found[1]}-{way}", label.format(found[1])) for way, (label, _) in WAYS.items()]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         entity = entity_or_plain(queryset.model)
-        pages = db.rows_of(JournalPage).filter(self.way, run__in=self.run, entity=entity.label)
+        _, way = WAYS[str(self.value()).partition("-")[2]]
+        pages = db.rows_of(JournalPage).filter(way, run__in=self.run, entity=entity.label)
         ids = Func("records", function="jsonb_array_elements_text", output_field=TextField())
         return queryset.filter(pk__in=pages.values(record=Cast(ids, stored_as(entity.model._meta.pk))))
 
@@ -50,10 +60,21 @@ class OfModel(admin.SimpleListFilter):
     parameter_name = "of"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        models = visible.importable(Viewer(request, model_admin.admin_site))
+        models = visible.importable(Viewer.of(request, model_admin.admin_site))
         return sorted(
             {entity_or_plain(m).label: str(capfirst(m._meta.verbose_name_plural)) for m in models}.items()
         )
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         return queryset.filter(entity=self.value()) if self.value() else queryset
+
+
+class InPhase(admin.SimpleListFilter):
+    title = "state"
+    parameter_name = "phase"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(name, label) for name, (label, _) in PHASES.items()]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(PHASES[name][1]) if (name := str(self.value())) in PHASES else queryset

@@ -72,14 +72,13 @@ def _status(run: Run) -> dict[str, Any]:
     """The page is loaded again when ``view`` changes."""
     phase = wording.phase(run)
     is_taken = run.undo_request.taken if phase == "undoing" else run.state != State.QUEUED
-    counts = (f"{count:,} {wording.OUTCOMES[name][1].lower()}" for name, count in run.counts.items() if count)
     return {
         "phase": phase,
         "taken": is_taken,
         "view": f"{phase} {run.state} {is_taken}",
         "stage": wording.STAGES.get(run.stage or "reading", run.stage),
         "percent": int(run.progress * 100),
-        "counts": ", ".join(counts),
+        "counts": wording.tally(run),
     }
 
 

@@ -26,12 +26,12 @@ class LinkedImportMixin(LinkedAdminMixin, ImportExportMixin):  # type: ignore[mi
     """
 
     def has_import_permission(self, request: HttpRequest) -> bool:
-        viewer = Viewer(request, self.admin_site)
+        viewer = Viewer.of(request, self.admin_site)
         may_write = viewer.may("add", self.model) and viewer.may("change", self.model)
         return may_write and bool(super().has_import_permission(request))
 
     def has_export_permission(self, request: HttpRequest) -> bool:
-        may_view = Viewer(request, self.admin_site).may("view", self.model)
+        may_view = Viewer.of(request, self.admin_site).may("view", self.model)
         return may_view and bool(super().has_export_permission(request))
 
     def restore_import_request(self, request: HttpRequest, run: Run) -> None:
@@ -60,7 +60,7 @@ class LinkedImportMixin(LinkedAdminMixin, ImportExportMixin):  # type: ignore[mi
     def _importer(self, request: HttpRequest) -> Viewer:
         if not self.has_import_permission(request):
             raise PermissionDenied
-        return Viewer(request, self.admin_site)
+        return Viewer.of(request, self.admin_site)
 
     def get_valid_export_item_pks(self, request: HttpRequest) -> Any:
         return self.get_queryset(request).values_list("pk", flat=True)
@@ -85,7 +85,7 @@ class LinkedImportMixin(LinkedAdminMixin, ImportExportMixin):  # type: ignore[mi
         if obj and not add and IS_POPUP_VAR not in request.GET and isinstance(response, TemplateResponse):
             response.context_data = (response.context_data or {}) | {
                 "importer_base": response.resolve_template(response.template_name),
-                "importer_origins": origins(Viewer(request, self.admin_site), obj),
+                "importer_origins": origins(Viewer.of(request, self.admin_site), obj),
             }
             response.template_name = "importer/record.html"
         return response

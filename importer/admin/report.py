@@ -87,7 +87,7 @@ def _verdicts(notes: QuerySet[Note]) -> dict[str, Counter[str]]:
 def _links(
     viewer: Viewer, run: Run, model: type[Model] | None, verdicts: dict[str, Counter[str]]
 ) -> Iterator[dict[str, Any]]:
-    for name, counts in run.links.items():
+    for name, counts in sorted(run.links.items()):
         asks = verdicts.get(name, Counter())["ask"]
         if asks or any(counts.values()):
             url = _records_url(viewer, run, _related(model, name), "linked") if counts["created"] else ""

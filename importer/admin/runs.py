@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
-from django.db.models import Exists, OuterRef, Q, QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.urls import URLPattern, path
+from django.utils.formats import date_format
 from django.utils.html import format_html
 from django.utils.text import Truncator, capfirst
+from django.utils.timezone import template_localtime  # type: ignore[attr-defined]
 
 from importer.admin import pages, visible, wording
-from importer.admin.filters import OfModel
-from importer.models import Run, UndoRequest
+from importer.admin.filters import InPhase, OfModel
+from importer.models import Run
 from linking.admin import Viewer
 from linking.errors import Refused
 
@@ -27,30 +29,12 @@ else:
 Page = Callable[[Viewer, Run], HttpResponseBase]
 
 
-def _count(outcome: str) -> Callable[[Any, Run], str]:
-    @admin.display(description=wording.OUTCOMES[outcome][1], ordering=outcome)
-    def column(_: Any, run: Run) -> str:
-        return "" if run.dry_run or run.rolled_back else f"{getattr(run, outcome):,}"
-
-    return column
-
-
 @admin.register(Run)
 class RunAdmin(Base):
     """On a site of your own: ``site.register(Run, RunAdmin)``."""
 
-    list_display = (
-        "name",
-        "records",
-        "status",
-        "n_created",
-        "n_updated",
-        "n_held",
-        "n_rejected",
-        "by",
-        "when",
-    )
-    list_filter = (OfModel, "state")
+    list_display = ("name", "records", "status", "rows", "started")
+    list_filter = (OfModel, InPhase)
     list_per_page = 50
     search_fields = ("sources__name", "started_by")
     search_help_text = "By the file's name, or by who started the run."
@@ -58,8 +42,6 @@ class RunAdmin(Base):
     ordering = ("-pk",)
     actions = None
     change_list_template = "importer/runs.html"
-
-    n_created, n_updated, n_held, n_rejected = map(_count, ("created", "updated", "held", "rejected"))
 
     @admin.display(description="File")
     def name(self, run: Run) -> str:
@@ -75,29 +57,23 @@ class RunAdmin(Base):
         phase = wording.phase(run)
         return format_html('<span class="importer-badge {}">{}</span>', phase, wording.PHASES[phase])
 
-    @admin.display(description="Started by", ordering="started_by")
-    def by(self, run: Run) -> str:
-        return run.started_by if "site" in run.access else f"{run.started_by} (outside the admin)"
+    def rows(self, run: Run) -> str:
+        return "" if run.dry_run or run.rolled_back else wording.tally(run)
 
-    @admin.display(description="Started", ordering="created_at")
-    def when(self, run: Run) -> Any:
-        return run.created_at
+    @admin.display(ordering="created_at")
+    def started(self, run: Run) -> str:
+        when = date_format(template_localtime(run.created_at), "DATETIME_FORMAT")
+        who = [run.started_by, "" if "site" in run.access else "outside the admin"]
+        return format_html('{}<br><span class="quiet">{}</span>', when, ", ".join(filter(None, who)))
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
-        return self._runs(Viewer(request, self.admin_site)).filter(draft__confirmed=None)
-
-    def _runs(self, viewer: Viewer) -> QuerySet[Run]:
-        from importer.runs.control import stalled  # loads the pipeline
-
-        undoing = UndoRequest.objects.filter(run=OuterRef("pk"), error="")
-        runs = visible.runs(viewer).annotate(is_stalled=Q(stalled()), is_undoing=Exists(undoing))
-        return runs.prefetch_related("sources")
+        return visible.listed(Viewer.of(request, self.admin_site)).prefetch_related("sources")
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return self.has_view_permission(request)
 
     def has_view_permission(self, request: HttpRequest, obj: Run | None = None) -> bool:
-        viewer = Viewer(request, self.admin_site)
+        viewer = Viewer.of(request, self.admin_site)
         return bool(viewer.user.is_active and (viewer.user.is_superuser or visible.importable(viewer)))
 
     def has_add_permission(self, request: HttpRequest) -> bool:
@@ -144,14 +120,14 @@ class RunAdmin(Base):
         def view(request: HttpRequest, number: int) -> HttpResponseBase:
             if not self.has_view_permission(request):
                 raise PermissionDenied
-            viewer = Viewer(request, self.admin_site)
-            run = get_object_or_404(self._runs(viewer), pk=number)
+            viewer = Viewer.of(request, self.admin_site)
+            run = get_object_or_404(visible.followed(viewer).prefetch_related("sources"), pk=number)
             try:
                 return page(viewer, run)
             except Refused as error:
-                if request.method != "POST":
-                    raise
                 messages.error(request, wording.plain(str(error)))
-                return pages.to_run(viewer, run)
+                if request.method == "POST":
+                    return pages.to_run(viewer, run)
+                return HttpResponseRedirect(viewer.url("importer_run_changelist"))
 
         return self.admin_site.admin_view(view)

@@ -7,7 +7,7 @@ from django.db.models import Func, IntegerField, Sum
 from django.http import HttpResponse
 
 from importer import tasks, undo
-from importer.admin import pages, wording
+from importer.admin import pages, visible, wording
 from importer.models import JournalPage, Run
 from importer.undo.work import models_of
 from linking import db
@@ -33,8 +33,19 @@ def page(viewer: Viewer, run: Run) -> HttpResponse:
     obstacle = undo.obstacle(run)
     if viewer.request.method != "POST":
         effects = [] if obstacle else list(_effects(run))
+        later = visible.runs(viewer).filter(
+            pk__gt=run.pk, entity=run.entity, scope=run.scope, unchanged__gt=0
+        )
+        relying = later.filter(undone_at=None, rolled_back=False).count()
         return pages.render_run(
-            viewer, run, "undo", None, title=f"Undo run {run.pk}?", obstacle=obstacle, effects=effects
+            viewer,
+            run,
+            "undo",
+            None,
+            title=f"Undo run {run.pk}?",
+            obstacle=obstacle,
+            effects=effects,
+            relying=relying,
         )
     if obstacle:
         raise Refused(obstacle)

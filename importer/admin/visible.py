@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.apps import apps
-from django.db.models import Model, Q, QuerySet
+from django.db.models import Exists, Model, OuterRef, Q, QuerySet
 
-from importer.models import Run
+from importer.models import Run, UndoRequest
 from linking import db
 from linking.admin import Viewer
 from linking.entities import Entity, entity_or_plain
@@ -26,6 +26,19 @@ def runs(viewer: Viewer) -> QuerySet[Run]:
     if viewer.user.is_superuser and viewer.user.is_active and not viewer.is_tenant:
         return found
     return found.filter(Q(Q(pk__in=[]), *(_of(viewer, m, own) for m in importable(viewer)), _connector=Q.OR))
+
+
+def followed(viewer: Viewer) -> QuerySet[Any]:
+    """The same runs, each with ``is_stalled`` and ``is_undoing``."""
+    from importer.runs.control import stalled  # loads the pipeline
+
+    undoing = UndoRequest.objects.filter(run=OuterRef("pk"), error="")
+    return runs(viewer).annotate(is_stalled=stalled(), is_undoing=Exists(undoing))
+
+
+def listed(viewer: Viewer) -> QuerySet[Any]:
+    """A confirmed preview only leads on to its run."""
+    return followed(viewer).filter(draft__confirmed=None)
 
 
 def _of(viewer: Viewer, model: type[Model], own: Q) -> Q:

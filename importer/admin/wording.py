@@ -22,11 +22,11 @@ LABELS = READING | {"phone_region": "Phone numbers are from"}
 # What a preview says, what a result says, and what it means.
 OUTCOMES = {
     "created": ("To create", "Created", "New records"),
-    "updated": ("To update", "Updated", "Records that change"),
-    "unchanged": ("Unchanged", "Unchanged", "Already as in the file"),
-    "skipped": ("To skip", "Skipped", "Left out on purpose"),
-    "duplicate": ("Repeated", "Repeated", "Joined with another row"),
-    "held": ("To ask about", "Held", "Wait for an answer"),
+    "updated": ("To update", "Updated", "Get new values"),
+    "unchanged": ("Unchanged", "Unchanged", "Same as the file"),
+    "skipped": ("To skip", "Skipped", "Left alone"),
+    "duplicate": ("Repeated", "Repeated", "Joined to a row"),
+    "held": ("To ask about", "Held", "Need an answer"),
     "rejected": ("To reject", "Rejected", "Have an error"),
 }
 PHASES = {
@@ -67,12 +67,17 @@ def option_in(message: str) -> str | None:
 
 
 def phase(run: Any) -> str:
-    """The state, made finer. The run comes from ``RunAdmin.get_queryset``."""
+    """The state, made finer. The run comes from ``visible.followed``."""
     if run.is_undoing and not run.undone_at:
         return "undoing"
     if run.state == Run.State.RUNNING:
         return "stalled" if run.is_stalled else "cancelling" if run.cancel_requested else "running"
     return "draft" if run.dry_run and run.state != Run.State.QUEUED else str(run.state)
+
+
+def tally(run: Run) -> str:
+    """Such as "12 created, 3 held"."""
+    return ", ".join(f"{count:,} {OUTCOMES[name][1].lower()}" for name, count in run.counts.items() if count)
 
 
 def field_label(model: type[Model] | None, name: str) -> str:

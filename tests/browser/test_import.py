@@ -1,0 +1,165 @@
+"""The import journeys, in Chromium, with a real worker."""
+
+import re
+from contextlib import closing
+from datetime import date
+
+import pytest
+from django.db import connection
+from playwright.sync_api import expect
+
+from config.state import CHECKOUT
+from importer.crm.models import Company, Contact, Product
+from importer.models import Run
+from tests.browser import impatient
+from tests.factories import ProductFactory
+from tests.imports import outcomes, stored
+
+SAMPLE = CHECKOUT / "importer/crm/samples/contacts.csv"
+
+
+def csv(*lines, name="rows.csv"):
+    return {"name": name, "mimeType": "text/csv", "buffer": "\n".join(lines).encode()}
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name).click()
+
+
+def sees(page, words):
+    expect(page.locator("#content")).to_contain_text(words)
+
+
+def upload(page, model, file):
+    page.goto(f"/admin/crm/{model}/import/")
+    page.get_by_label("File").set_input_files(file)
+    press(page, "Upload")
+
+
+def test_from_a_messy_file_to_linked_records_and_back(admin_page, start_worker):
+    page = admin_page
+    upload(page, "contact", SAMPLE)
+    sees(page, "No worker has taken this yet")
+    start_worker()
+    expect(page.get_by_label("Company Domain", exact=True)).to_have_value("company_domain")
+    page.get_by_label("City", exact=True).select_option(label="Do not import")
+    press(page, "Preview")
+    expect(page.get_by_role("row", name="Acme Inc")).to_contain_text("ACME CORP")
+    assert not Company.objects.exists()
+    page.get_by_role("button", name="Confirm import").dblclick()
+    sees(page, "The import has finished with 17 rows")
+    result = page.url
+    assert stored(Contact, "city") == [""] * 12
+    assert Run.objects.filter(options__dry_run=False).count() == 1
+
+    with page.expect_download() as download:
+        follow(page, "Download rejected rows")
+    assert "no address given" in download.value.path().read_text()
+    follow(page, "Answer 2 questions")
+    sees(page, "Index")
+    page.goto(result)
+    follow(page, "See the created records")
+    follow(page, "Sales Desk")
+    expect(page.locator("#importer-origins")).to_contain_text("contacts.csv, row 2")
+
+    page.goto(result)
+    follow(page, "Undo this import")
+    press(page, "Yes, undo the import")
+    sees(page, "This import was undone")
+    assert not Contact.objects.exists()
+    assert not Company.objects.exists()
+
+    upload(page, "contact", SAMPLE)
+    expect(page.get_by_label("City", exact=True)).to_have_value("")
+
+
+def tab_to(page, control):
+    expect(control).to_be_visible()
+    if page.evaluate("document.activeElement === document.body"):
+        page.keyboard.press("Tab")  # "Skip to main content"
+        page.keyboard.press("Enter")
+    for _ in range(30):
+        if control.evaluate("control => control === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+    pytest.fail(f"Tab never reaches {control}.")
+
+
+def enter(page, role, name):
+    tab_to(page, page.get_by_role(role, name=name, exact=True))
+    page.keyboard.press("Enter")
+
+
+def test_by_keyboard_alone_through_a_refusal_with_hostile_text(admin_page, worker):
+    page, hostile = admin_page, "<img src=x onerror=missing()>"
+    page.goto("/admin/")
+    enter(page, "link", "Import products")
+    tab_to(page, page.get_by_label("File"))
+    with page.expect_file_chooser() as chooser:
+        page.keyboard.press("Space")
+    chooser.value.set_files(csv(f"sku,{hostile}", f"{hostile},02/03/2027", name=f"{hostile}.csv"))
+    enter(page, "button", "Upload")
+    tab_to(page, page.get_by_label(hostile, exact=True))
+    page.keyboard.type("Avail")
+    enter(page, "button", "Preview")
+    expect(page.get_by_label("Date order")).to_be_focused()
+    page.keyboard.type("Day")
+    enter(page, "button", "Preview")
+    enter(page, "button", "Confirm import")
+    sees(page, "The import has finished")
+    assert stored(Product, "sku", "available_on") == [(hostile, date(2027, 3, 2))]
+    enter(page, "link", "Undo this import")
+    enter(page, "button", "Yes, undo the import")
+    sees(page, "This import was undone")
+
+
+@pytest.fixture
+def halfway(admin_page, start_worker, settings):
+    """A run of 50 rows that waits in its third chunk, until ``blocker`` lets go of a record."""
+    settings.IMPORTER_STALLED_AFTER = impatient.IMPORTER_STALLED_AFTER
+    page, worker = admin_page, start_worker(DJANGO_SETTINGS_MODULE=impatient.__name__)
+    ProductFactory(sku="P-25")
+    upload(page, "product", csv("sku,name", *(f"P-{n},Cable" for n in range(50))))
+    press(page, "Preview")
+    sees(page, "This is what importing it will do")
+    with closing(connection.get_new_connection(connection.get_connection_params())) as blocker:
+        blocker.execute("SELECT 1 FROM crm_product FOR UPDATE")
+        press(page, "Confirm import")
+        sees(page, re.compile(r"40%\s+20 created"))
+        yield page, worker, blocker
+
+
+def finishes_with_each_row_once(page):
+    sees(page, "The import has finished with 50 rows")
+    assert outcomes(Run.objects.latest("pk")) == {"created": 49, "updated": 1}
+    assert stored(Product, "name") == ["Cable"] * 50
+
+
+def test_cancel_stops_after_the_chunk_and_resume_does_the_rest(halfway):
+    page, _, blocker = halfway
+    press(page, "Cancel")
+    sees(page, "Stopping after the present batch")
+    blocker.rollback()
+    sees(page, "The 30 rows counted below")
+    assert Product.objects.count() == 30
+    press(page, "Resume")
+    finishes_with_each_row_once(page)
+
+
+@pytest.mark.parametrize("by_button", [True, False], ids=["by the button", "by itself"])
+def test_a_killed_workers_run_stalls_and_resumes(halfway, start_worker, by_button):
+    page, worker, blocker = halfway
+    worker.kill()
+    worker.wait()
+    blocker.rollback()
+    sees(page, "This run has stalled")
+    assert Product.objects.count() == 21
+    if by_button:
+        press(page, "Resume")
+        sees(page, "No worker has taken this yet")
+    start_worker(DJANGO_SETTINGS_MODULE=impatient.__name__)
+    finishes_with_each_row_once(page)
