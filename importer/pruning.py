@@ -11,6 +11,7 @@ from django.db.models.functions import Now
 
 from importer import held
 from importer.models import Checkpoint, HeldRow, JournalPage, Note, Run, Source
+from importer.runs.control import stalled
 from linking import db, index, lock, merging
 from linking.entities import registry
 from linking.models import Question
@@ -87,7 +88,8 @@ def _may_resume() -> Q:
     has_file = Exists(Source.objects.filter(run=OuterRef("pk")).exclude(upload=""))
     is_halfway = Exists(Checkpoint.objects.filter(run=OuterRef("pk")))
     ended = Q(has_file, is_halfway, state__in=[State.STOPPED, State.FAILED])
-    return (Q(state__in=[State.QUEUED, State.RUNNING]) | ended) & ~_is_preview() & Q(pruned_at=None)
+    active = Q(state__in=[State.QUEUED, State.RUNNING]) & (has_file | ~stalled())  # not a killed command's
+    return (active | ended) & ~_is_preview() & Q(pruned_at=None)
 
 
 def _uploads(runs: QuerySet[Run]) -> dict[str, Any]:
@@ -114,7 +116,8 @@ def _held_again(runs: set[int]) -> dict[int, int]:
     rows = db.rows_of(HeldRow).order_by("-run").values_list("pk", "run", "fingerprint")
     ways = _ways_of_runs()
     newest: dict[Any, int] = {}
-    repeats, staying = {}, set()
+    repeats: dict[int, int] = {}
+    staying: set[tuple[int, int]] = set()
     for pk, run, fingerprint in rows.iterator(10_000):
         if newest.setdefault((ways[run], fingerprint, frozenset(questions[pk])), run) > run and run in runs:
             repeats[pk] = run

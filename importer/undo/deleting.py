@@ -110,7 +110,7 @@ def _targets_of_loser(work: Work, pk: Any) -> Iterator[Node]:
     links = [(work.fields[name], value) for name, value in net.after.items()]
     links += [(work.to_many[name], v) for name, members in (net.members or {}).items() for v in members.added]
     for field, value in links:
-        if field.is_relation and (target := getattr(field, "target_field")).primary_key:  # noqa: B009
+        if (target := getattr(field, "target_field", None)) and target.primary_key:
             yield concrete(target.model), load(target, value)
 
 

@@ -35,6 +35,12 @@ def test_a_multi_table_model():
     assert (undo(run), everything()) == ([], before)
 
 
+def test_a_generic_key_too_small_for_the_new_ids_is_no_obstacle():
+    with connection.cursor() as cursor:
+        cursor.execute("ALTER SEQUENCE undoapp_room_id_seq RESTART WITH 3000000000")
+    assert (undo(load(Students, "name,room", "Al,R1")), stored(Room, "pk")) == ([], [])
+
+
 def test_a_child_row_keeps_its_parent():
     run = load(Students, "name,room", "Al,R1")
     Boarder(student_ptr=Student.objects.get()).save_base(raw=True)

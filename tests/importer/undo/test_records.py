@@ -164,6 +164,13 @@ def test_what_a_loser_had_too_stays_on_the_survivor():
     assert stored(Contact, "city", "phone", "tags__name") == [("Oslo", "", "both")]
 
 
+def test_what_a_released_row_set_after_a_merge_goes_back():
+    twins = ContactFactory(email="a@x.example"), ContactFactory(email="a@x.example", city="Bern")
+    run = load("contacts", "email,city", "a@x.example,Oslo")
+    merge(*twins)
+    assert (stored(Contact, "city"), undo(run), stored(Contact, "city")) == (["Oslo"], [], ["Bern"])
+
+
 def test_again_touches_only_what_was_kept():
     ContactFactory(email="a@x.example", city="Oslo", phone="1")
     first = load("contacts", "email,city,phone", "a@x.example,Rome,2")

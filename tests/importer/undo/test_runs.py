@@ -14,7 +14,7 @@ from importer.runs import requeue
 from importer.undo import undo_import
 from linking import review
 from linking.errors import Refused
-from tests.factories import CompanyFactory, ContactFactory
+from tests.factories import CompanyFactory, ContactFactory, TagFactory
 from tests.importer.undo.support import answer, command, undo
 from tests.imports import crm_state, link, load, outcomes, stored
 
@@ -45,7 +45,7 @@ def test_a_run_that_ended_halfway_is_undone_and_never_resumes(settings, state):
     settings.IMPORTER_CHUNK_SIZE = 1
 
     def fail(stage, share):
-        if stage == "writing":
+        if stage == "writing" and share:
             raise Refused("The disk is full.")
 
     with pytest.raises(Refused):
@@ -100,14 +100,13 @@ def test_an_undone_run_no_longer_stands_in_the_way_of_a_held_row(held_first):
     assert stored(Contact, "city") == ["Lima"]
 
 
-def test_an_edit_between_two_of_its_writes_is_not_lost():
-    acme = CompanyFactory(name="Acme")
-    CompanyFactory.create_batch(2, name="Twin")
-    run = load("companies", "name,city,parent", "Brio,Oslo,", "Acme,,Twin")
-    Company.objects.filter(pk=acme.pk).update(city="Mine")
-    answer("record", Company.objects.filter(name="Twin").first())
-    assert undo(run) == []
-    assert stored(Company, "name", "city", "parent")[0] == ("Acme", "Mine", None)
+def test_an_edit_counts_even_if_a_released_row_has_covered_it():
+    tag, _ = TagFactory.create_batch(2, name="vip")
+    rows = "a@x.example,Acme,acme.example,", "b@x.example,Acme,acme.example,vip"
+    run = load("contacts", "email,company,company_domain,tags", *rows)
+    Company.objects.update(website="")
+    answer("record", tag)
+    assert undo(run) == ["Company: website was edited since the import"]
 
 
 def test_queries_do_not_grow_with_the_rows():
