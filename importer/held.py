@@ -15,7 +15,6 @@ from linking.errors import Busy, Refused
 from linking.keyset import KeySet
 from linking.models import Answer, Question
 from linking.review import Released
-from linking.values import load_values
 
 logger = logging.getLogger("linking")
 
@@ -103,6 +102,6 @@ def refile(entity: Entity, **_: Any) -> None:
     for scope, rows in by_scope.items():
         keys = KeySet(entity, scope)
         for row in rows:
-            if any(reference := keys.reference(load_values(entity.model, row.keys))):
+            if any(reference := keys.remembered(row.keys)):
                 row.anchor = keys.anchor(reference)
         db.rows_of(HeldRow).bulk_update(rows, ["anchor"], batch_size=1000)

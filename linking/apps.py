@@ -3,7 +3,7 @@ from typing import Any
 from django.apps import AppConfig
 from django.core import checks
 from django.core.signals import setting_changed
-from django.db.models.signals import post_migrate
+from django.db.models.signals import post_migrate, pre_migrate
 from django.utils.module_loading import autodiscover_modules
 
 from linking import normalise
@@ -24,13 +24,16 @@ class LinkingConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from linking.checks import check_entities
+        from linking.checks import check_entities, check_tables
+        from linking.index.following import before_migrate
         from linking.index.install import after_migrate
 
         configure_normalisers()
         setting_changed.connect(configure_normalisers)
         autodiscover_modules("entities")
         checks.register(check_entities, checks.Tags.models)
+        checks.register(check_tables, checks.Tags.database)
+        pre_migrate.connect(before_migrate, sender=self)
         post_migrate.connect(after_migrate, sender=self)
 
 

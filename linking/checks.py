@@ -1,14 +1,15 @@
 """System checks: mistakes in entity declarations, and databases that cannot work."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from django.core.checks import CheckMessage, Error
+from django.core.checks import CheckMessage, Error, Warning
 from django.db import models, router
 
 from linking import db
 from linking.entities import Entity, registry
+from linking.index import catalogue
 from linking.suggestions import KINDS
 
 
@@ -21,6 +22,17 @@ def check_entities(**_: Any) -> list[CheckMessage]:
         Error(message, obj=type(entity), id=f"linking.E{code:03}")
         for entity in registry.values()
         for code, message in (*_model_faults(entity), *_key_faults(entity), *_lookalike_faults(entity))
+    ]
+
+
+def check_tables(databases: Collection[str] | None = None, **_: Any) -> list[CheckMessage]:
+    """A warning: an error would stop the very migration that mends the table."""
+    if db.alias() not in (databases or ()) or check_entities():
+        return []
+    return [
+        Warning(message, obj=type(entity), id="linking.W001")
+        for entity in registry.values()
+        if entity.keys and (message := catalogue.obstacle(entity, catalogue.tables(entity)))
     ]
 
 

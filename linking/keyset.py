@@ -1,9 +1,11 @@
 """The keys that one job matches by, within one scope."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from hashlib import blake2b
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db import router
 from django.db.models import ForeignKey
 
@@ -40,7 +42,15 @@ class KeySet:
     def recall(self, topic: Topic) -> Reference:
         """The reference of a question or an answer, under today's normalisers."""
         renamed = any(name not in self.by_name for name in topic.keys if not name.startswith(EXACT))
-        return self.reference(load_values(self.entity.model, topic.values), None if renamed else topic.keys)
+        return self.remembered(topic.values, None if renamed else topic.keys)
+
+    def remembered(self, data: Mapping[str, Any], only: Collection[str] | None = None) -> Reference:
+        """The reference of values kept as JSON, less those that a retyped field cannot hold."""
+        values = {}
+        for item in data.items():
+            with suppress(ValidationError):
+                values.update(load_values(self.entity.model, dict([item])))
+        return self.reference(values, only)
 
     def reference(self, values: Mapping[str, Any], only: Collection[str] | None = None) -> Reference:
         """``only`` names the keys to use, if not all."""

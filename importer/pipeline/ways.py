@@ -7,7 +7,7 @@ from importer.pipeline.schema import Relation
 from linking.entities import Entity
 from linking.index.triggers import has_other_triggers
 from linking.tables import BulkTable, SavingTable, Table, has_clean, saves_plainly, table_for
-from linking.tables.behaviour import unique_sets
+from linking.tables.behaviour import takes_copy, unique_sets
 
 
 class Ways:
@@ -67,7 +67,8 @@ class Ways:
 def _is_special(relation: Relation) -> bool:
     remote = relation.field.remote_field
     listened_to = signals.m2m_changed.has_listeners(remote.through)
-    return bool(listened_to or remote.symmetrical or not remote.through._meta.auto_created)
+    is_plain = remote.through._meta.auto_created and takes_copy(remote.through)
+    return bool(listened_to or remote.symmetrical or not is_plain)
 
 
 def _defers_checks(entity: Entity) -> bool:

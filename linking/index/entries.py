@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache, partial
 from typing import Any, TypeAlias
 
+from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 
 from linking import db
@@ -34,6 +35,23 @@ def read_keys(entity: Entity, queryset: QuerySet[Any]) -> dict[Any, Values]:
 
 def read_records(entity: Entity, ids: Iterable[str]) -> dict[Any, Values]:
     return read_keys(entity, db.having(db.rows_of(entity.model).order_by(), "pk", map(entity.to_pk, ids)))
+
+
+def canonical(entity: Entity, ids: Iterable[str]) -> set[str]:
+    """Queued ids as Python spells them. One from before the primary key was retyped may be no id at all."""
+    result = set()
+    for text in ids:
+        try:
+            result.add(str(entity.to_pk(text)))
+        except (ValueError, ValidationError):
+            continue
+    return result
+
+
+def missing(entity: Entity, ids: Collection[str]) -> set[str]:
+    """Those of the ids that no record has."""
+    rows = db.having(db.rows_of(entity.model).order_by(), "pk", map(entity.to_pk, canonical(entity, ids)))
+    return set(ids).difference(map(str, rows.values_list("pk", flat=True)))
 
 
 def read_all(entity: Entity) -> Iterator[dict[Any, Values]]:

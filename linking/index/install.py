@@ -1,44 +1,35 @@
 """What ``migrate`` does for the index: it installs the triggers and indexes the rows that are there."""
 
+from functools import partial
 from typing import Any
 
 from linking import db, lock
 from linking.entities import Entity, registry
-from linking.index import triggers
-from linking.index.sync import sync
+from linking.index import catalogue, triggers
+from linking.index.sync import sync, watch
 from linking.models import Change, IndexState, KeyEntry
 
 
 def after_migrate(using: str, **_: Any) -> None:
     if using != db.alias() or db.connection().vendor != "postgresql":
         return
-    if not _columns(db.quote(Change._meta.db_table)):
+    if not catalogue.columns(Change):
         triggers.remove_all()
         return
-    lock.write("migrate", _install)
-
-
-def _install() -> None:
     entities = [entity for entity in registry.values() if entity.keys]
-    ready = [entity for entity in entities if _is_migrated(entity)]
-    triggers.install_function()
-    triggers.remove_others(entities)
-    for model in (IndexState, KeyEntry, Change):
-        db.rows_of(model).exclude(entity__in=[entity.label for entity in ready]).delete()
+    ready = list(filter(_is_ready, entities))
+    lock.write("migrate", partial(triggers.remove_others, entities))
+    lock.write("migrate", partial(_clear_others, ready))
     for entity in ready:
-        sync(entity)
+        # Two transactions: creating a trigger stops the table's writers until it is committed.
+        lock.write("migrate", partial(watch, entity))
+        lock.write(f"indexing {entity.label}", partial(sync, entity))
 
 
-def _is_migrated(entity: Entity) -> bool:
-    """False while the database is behind the model, as after migrating only some apps."""
-    fields = [entity.get_field(name) for name in ("pk", *entity.key_fields)]
-    return all(field.column in _columns(db.quote(field.model._meta.db_table)) for field in fields)
+def _is_ready(entity: Entity) -> bool:
+    return catalogue.is_migrated(entity) and not catalogue.obstacle(entity, catalogue.tables(entity))
 
 
-def _columns(table: str) -> set[str]:
-    return {
-        name
-        for (name,) in db.execute(
-            "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(%s)", [table]
-        )
-    }
+def _clear_others(entities: list[Entity]) -> None:
+    for model in (IndexState, KeyEntry, Change):
+        db.rows_of(model).exclude(entity__in=[entity.label for entity in entities]).delete()

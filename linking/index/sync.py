@@ -1,6 +1,7 @@
 """Keeping the index true to the tables and to the key definitions."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,25 +10,22 @@ from django.db import ProgrammingError
 from linking import aliases, db, lock
 from linking.entities import Entity
 from linking.errors import Refused
-from linking.index import entries, triggers
+from linking.index import catalogue, entries, triggers
 from linking.index.refile import refile
 from linking.keyset import digest
 from linking.models import Change, IndexState, KeyEntry
 from linking.values import Values
 
-# An array, not IN: with stale statistics the planner runs that subquery again for every row.
-DRAIN = """
-DELETE FROM linking_change WHERE id = ANY(ARRAY(
-    SELECT id FROM linking_change WHERE entity = %s AND id > %s ORDER BY id LIMIT %s
-)) RETURNING id, record
+# By address, from an array: no statistics, however stale, can make the planner repeat a scan.
+TAKE = """
+DELETE FROM linking_change WHERE ctid = ANY(ARRAY(
+    SELECT ctid FROM linking_change WHERE entity = %s LIMIT %s
+)) RETURNING record
 """
 
-# A column that is retyped, or dropped and added again, changes its values with no trigger fired.
-STATE = """
-SELECT (SELECT signature FROM linking_indexstate WHERE entity = %s),
-       (SELECT string_agg(attnum || ' ' || format_type(atttypid, atttypmod), ',' ORDER BY attname)
-        FROM pg_attribute WHERE attrelid = ANY(%s::regclass[]) AND attname = ANY(%s))
-"""
+TAKEN = 100_000  # queue rows at a time: each look has to pass those that were taken before
+
+NO_RIGHT = "42501"
 
 
 @dataclass
@@ -56,84 +54,85 @@ def pending(entity: Entity, limit: int) -> Pending:
     """What a reader must add to the index. Past ``limit`` queued rows, it takes the lock and syncs."""
     if not entity.keys:
         return Pending()
-    queue = db.rows_of(Change).filter(entity=entity.label).values_list("record", flat=True)
-    queued = list(queue[: limit + 1])
+    queued = queue(entity, limit + 1)
     if len(queued) > limit or not is_current(entity):
         lock.write(f"indexing {entity.label}", lambda: sync(entity))
         return Pending()
-    result = Pending(set(queued))
+    result = Pending(entries.canonical(entity, queued))
     if queued:
         for record, _, value in entries.entries_for(entity, entries.read_records(entity, result.records)):
             result.holders.setdefault(value, []).append(record)
     return result
 
 
+def queue(entity: Entity, limit: int | None = None) -> list[str]:
+    """The ids of the queued records, which stay queued."""
+    return list(db.rows_of(Change).filter(entity=entity.label).values_list("record", flat=True)[:limit])
+
+
 def is_current(entity: Entity) -> bool:
-    stored, wanted = _signatures(entity)
-    return stored == wanted and triggers.installed(entity)
+    return db.rows_of(IndexState).filter(entity=entity.label, signature=_signature(entity)).exists()
 
 
 def rebuild(entity: Entity) -> int:
     """Index the whole table afresh, and return how many records it has. The caller holds the lock."""
-    _ensure_triggers(entity)
-    _drain(entity, rekey=False)
+    watch(entity)
+    signature = _signature(entity)  # before the rows are read, so that a later change shows
+    for ids in _take(entity):
+        aliases.forget(entity, entries.missing(entity, ids))
     db.rows_of(KeyEntry).filter(entity=entity.label).delete()
     count = 0
     for batch in entries.read_all(entity):
         entries.add_entries(entity, batch)
         count += len(batch)
     refile(entity)
-    db.rows_of(IndexState).update_or_create(
-        entity=entity.label, defaults={"signature": _signatures(entity)[1]}
-    )
+    db.rows_of(IndexState).update_or_create(entity=entity.label, defaults={"signature": signature})
     return count
 
 
-def drift(entity: Entity) -> int:
-    """How many entries are missing or wrong, once the queue is worked off. The caller holds the lock."""
-    sync(entity)
-    stored = db.rows_of(KeyEntry).filter(entity=entity.label)
-    right = missing = 0
-    for batch in entries.read_all(entity):
-        wanted = set(entries.entries_for(entity, batch))
-        rows = db.having(stored, "record", map(str, batch)).values_list("record", "key", "digest")
-        found = wanted.intersection((record, key, value.hex) for record, key, value in rows)
-        right += len(found)
-        missing += len(wanted) - len(found)
-    return missing + stored.count() - right
+def watch(entity: Entity) -> None:
+    """See to it that the entity's changes are queued from now on."""
+    _tables(entity)
+    try:
+        triggers.install(entity)
+    except ProgrammingError as error:
+        if lock.sqlstate(error) != NO_RIGHT:
+            raise
+        raise Refused(
+            f"The triggers of {entity.model._meta.label} are missing, disabled or out of date: "
+            "run migrate as the table's owner."
+        ) from error
 
 
-def _drain(entity: Entity, *, rekey: bool = True) -> dict[Any, Values | None] | None:
+def _drain(entity: Entity) -> dict[Any, Values | None] | None:
     changed: dict[Any, Values | None] | None = {}
-    last = 0
     # The queue is read before the table, so a later write always leaves a queue row of its own.
-    while queued := db.execute(DRAIN, [entity.label, last, entries.BATCH]):
-        ids = {record for _, record in queued}
-        records = entries.read_records(entity, ids) if rekey else {}
-        if rekey:
-            entries.replace_entries(entity, ids, records)
-            aliases.forget(entity, ids.difference(map(str, records)))
-            changed = None if last else {pk: records.get(pk) for pk in map(entity.to_pk, ids)}
-        if len(queued) < entries.BATCH:
-            break
-        last = max(number for number, _ in queued)
+    for n, ids in enumerate(_take(entity)):
+        records = entries.read_records(entity, ids)
+        entries.replace_entries(entity, ids, records)
+        aliases.forget(entity, ids.difference(map(str, records)))
+        changed = None if n else {pk: records.get(pk) for pk in map(entity.to_pk, ids)}
     return changed
 
 
-def _signatures(entity: Entity) -> tuple[str | None, str]:
-    columns = [entity.get_field(name).column for name in ("pk", *entity.key_fields)]
-    [(stored, shape)] = db.execute(STATE, [entity.label, db.array(triggers.tables(entity)), columns])
-    definition = [entity.scope, shape, {key.name: key.signature() for key in entity.keys}]
-    return stored, digest(json.dumps(definition, sort_keys=True))
+def _take(entity: Entity) -> Iterator[set[str]]:
+    """Empty the queue, in batches of ids."""
+    while taken := db.execute(TAKE, [entity.label, TAKEN]):
+        ids = list(dict.fromkeys(record for (record,) in taken))
+        for start in range(0, len(ids), entries.BATCH):
+            yield entries.canonical(entity, ids[start : start + entries.BATCH])
+        if len(taken) < TAKEN:
+            return
 
 
-def _ensure_triggers(entity: Entity) -> None:
-    if triggers.installed(entity):
-        return
-    try:
-        triggers.install_function()
-        triggers.install(entity)
-    except ProgrammingError as error:
-        raise Refused(
-            f"The triggers of {entity.label} are missing: run migrate as the table's owner."
-        ) from error
+def _signature(entity: Entity) -> str:
+    versions = [table.version for table in _tables(entity)]
+    definition = [entity.scope, versions, {key.name: key.signature() for key in entity.keys}]
+    return digest(json.dumps(definition, sort_keys=True))
+
+
+def _tables(entity: Entity) -> list[catalogue.Table]:
+    tables = catalogue.tables(entity)
+    if obstacle := catalogue.obstacle(entity, tables):
+        raise Refused(obstacle)
+    return tables

@@ -1,8 +1,9 @@
 """The triggers that queue changed rows. They see ``update()``, ``bulk_create()`` and plain SQL alike.
 
-A trigger must never break its table's writes. So the function names no column (one may be renamed),
-queues by model label (table OIDs change on restore), runs as its owner (other roles have no rights
-on the queue), and does nothing once the queue is gone.
+A trigger must never break its table's writes. So the function reads no column that it has not just
+looked up (one may be renamed), queues by model label (table OIDs change on restore), uses no sequence
+(a restore may set it back), runs as its owner (other roles have no rights on the queue), and does
+nothing once the queue is gone.
 """
 
 from collections.abc import Iterable, Iterator
@@ -10,44 +11,52 @@ from contextlib import contextmanager
 
 from linking import db
 from linking.entities import Entity
-from linking.keyset import digest
+from linking.index import catalogue
+
+# What leads to the records of an emptied table, whose ids may be used again.
+FORGET = """
+DELETE FROM {schema}linking_keyentry WHERE entity = {label};
+DELETE FROM {schema}linking_alias WHERE entity = {label};
+DELETE FROM {schema}linking_mergedid WHERE entity = {label};
+DELETE FROM {schema}linking_answer WHERE entity = {label};
+DELETE FROM {schema}linking_pair WHERE entity = {label};
+DELETE FROM {schema}linking_storedsuggestion WHERE scan_id = {label};
+DELETE FROM {schema}linking_scan WHERE entity = {label};
+UPDATE {schema}linking_question SET state = 'settled'
+    WHERE entity = {label} AND state = 'open' AND candidates <> '[]';
+"""
 
 FUNCTION = """
-CREATE OR REPLACE FUNCTION {schema}.linking_queue() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $body$
+CREATE OR REPLACE FUNCTION {schema}linking_queue() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET DateStyle = ISO AS $body$
 DECLARE
     label text := TG_ARGV[0];
-    id_column name;
+    id_column name := TG_ARGV[1];
+    is_partition boolean := TG_ARGV[2];
 BEGIN
     IF current_setting('linking.keyed', true) = label
-        OR to_regclass($q${schema}.linking_change$q$) IS NULL THEN
+        OR to_regclass($q${schema}linking_change$q$) IS NULL THEN
         RETURN NULL;
+    ELSIF TG_OP = 'TRUNCATE' THEN
+        BEGIN
+            IF is_partition THEN
+                DELETE FROM {schema}linking_indexstate WHERE entity = label;
+            ELSE
+                {forget}
+            END IF;
+        EXCEPTION WHEN undefined_table THEN  -- the app's tables are being removed
+        END;
+    -- Without that column the index is out of date anyway, and will be built again.
+    ELSIF EXISTS (SELECT FROM pg_attribute WHERE attrelid = TG_RELID AND attname = id_column) THEN
+        EXECUTE format(
+            $q$INSERT INTO {schema}linking_change (entity, statement, position, record)
+            SELECT $1, $2, row_number() OVER (), concat(id) FROM ($q$ || CASE TG_OP
+                WHEN 'INSERT' THEN 'SELECT %1$I FROM new_rows'
+                WHEN 'DELETE' THEN 'SELECT %1$I FROM old_rows'
+                ELSE 'SELECT %1$I FROM old_rows UNION SELECT %1$I FROM new_rows'
+            END || ') AS changed (id) WHERE id IS NOT NULL', id_column
+        ) USING label, gen_random_uuid();
     END IF;
-    IF TG_OP = 'TRUNCATE' THEN
-        DELETE FROM {schema}.linking_keyentry WHERE entity = label;
-        DELETE FROM {schema}.linking_alias WHERE entity = label;
-        DELETE FROM {schema}.linking_mergedid WHERE entity = label;
-        DELETE FROM {schema}.linking_answer WHERE entity = label;
-        DELETE FROM {schema}.linking_pair WHERE entity = label;
-        DELETE FROM {schema}.linking_storedsuggestion WHERE scan_id = label;
-        DELETE FROM {schema}.linking_scan WHERE entity = label;
-        UPDATE {schema}.linking_question SET state = 'settled'
-            WHERE entity = label AND state = 'open' AND candidates <> '[]';
-        RETURN NULL;
-    END IF;
-    SELECT attname INTO id_column
-        FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
-        WHERE indrelid = TG_RELID AND indisprimary;
-    IF id_column IS NULL THEN
-        DELETE FROM {schema}.linking_indexstate WHERE entity = label;
-        RETURN NULL;
-    END IF;
-    EXECUTE format(
-        $q$INSERT INTO {schema}.linking_change (entity, record) $q$ || CASE TG_OP
-            WHEN 'INSERT' THEN 'SELECT $1, %1$I::text FROM new_rows'
-            WHEN 'DELETE' THEN 'SELECT $1, %1$I::text FROM old_rows'
-            ELSE 'SELECT $1, %1$I::text FROM old_rows UNION SELECT $1, %1$I::text FROM new_rows'
-        END, id_column) USING label;
     RETURN NULL;
 END
 $body$
@@ -60,57 +69,34 @@ EVENTS = {
     "TRUNCATE": "",
 }
 
-OURS = "tgfoid = to_regproc('linking_queue')"
-
-
-def tables(entity: Entity) -> list[str]:
-    """Quoted. A multi-table model keeps some of its fields in its parents' tables."""
-    return [db.quote(model._meta.db_table) for model in (entity.model, *entity.model._meta.get_parent_list())]
-
-
-def names(entity: Entity) -> dict[str, str]:
-    return {event: f"linking_{digest(entity.label)[:12]}_{event.lower()}" for event in EVENTS}
-
-
-def install_function() -> None:
-    [(schema,)] = db.execute(
-        "SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = 'linking_change'::regclass"
-    )
-    source = FUNCTION.format(schema=schema)
-    # Only the function's owner may replace it, so leave it alone where it is up to date.
-    if db.execute("SELECT prosrc FROM pg_proc WHERE oid = to_regproc('linking_queue')") != [
-        (source.split("$body$")[1],)
-    ]:
-        db.execute(source)
-        db.execute("REVOKE ALL ON FUNCTION linking_queue() FROM PUBLIC")
-
-
-def installed(entity: Entity) -> bool:
-    [(count,)] = db.execute(
-        f"SELECT count(*) FROM pg_trigger WHERE {OURS}"
-        " AND tgname = ANY(%s) AND tgrelid = ANY(%s::regclass[])",
-        [list(names(entity).values()), db.array(tables(entity))],
-    )
-    return bool(count == len(EVENTS) * len(tables(entity)))
+OURS = """
+SELECT tgname, tgrelid::regclass::text, tgargs, tgenabled FROM pg_trigger
+WHERE tgfoid = to_regproc('linking_queue')
+"""
 
 
 def install(entity: Entity) -> None:
-    for table in tables(entity):
-        for event, name in names(entity).items():
-            db.execute(
-                f"CREATE OR REPLACE TRIGGER {name} AFTER {event} ON {table} {EVENTS[event]}"
-                f" FOR EACH STATEMENT EXECUTE FUNCTION linking_queue('{entity.label}')"
-            )
+    """Changes only what is not as it should be, so that a role that owns nothing may call it."""
+    _install_function()
+    wanted = {(name, t.name): (event, t) for t in catalogue.tables(entity) for name, event in _names(entity)}
+    there = {(name, table): (arguments, mode) for name, table, arguments, mode in db.execute(OURS)}
+    for name, left in there.keys() - wanted.keys():
+        if name in dict(_names(entity)):  # on a table that was renamed away, or a detached partition
+            _drop(name, left)
+    for place, (event, table) in wanted.items():
+        arguments = [entity.label, table.id_column, str(table.is_partition)]
+        stored = "".join(f"{argument}\0" for argument in arguments).encode()
+        # ENABLE TRIGGER ALL, with which a restore ends, leaves the ordinary mode. That will do.
+        if there.get(place) not in ((stored, "A"), (stored, "O")):
+            _create(*place, event, arguments)
 
 
 def remove_others(entities: Iterable[Entity]) -> None:
     """Drop the triggers of models that are entities no longer."""
-    wanted = [name for entity in entities for name in names(entity).values()]
-    query = (
-        f"SELECT tgname, tgrelid::regclass::text FROM pg_trigger WHERE {OURS} AND tgname <> ALL(%s::name[])"
-    )
-    for name, table in db.execute(query, [db.array(wanted)]):
-        db.execute(f"DROP TRIGGER {db.quote(name)} ON {table}")
+    wanted = {name for entity in entities for name, _ in _names(entity)}
+    for name, table, *_ in db.execute(OURS):
+        if name not in wanted:
+            _drop(name, table)
 
 
 def remove_all() -> None:
@@ -123,7 +109,7 @@ def has_other_triggers(entity: Entity) -> bool:
         "SELECT 1 FROM pg_trigger WHERE tgrelid = ANY(%s::regclass[]) AND NOT tgisinternal"
         " AND tgfoid IS DISTINCT FROM to_regproc('linking_queue') LIMIT 1"
     )
-    return bool(db.execute(query, [db.array(tables(entity))]))
+    return bool(db.execute(query, [db.array(table.name for table in catalogue.tables(entity))]))
 
 
 @contextmanager
@@ -135,3 +121,33 @@ def keyed_by_caller(entity: Entity) -> Iterator[None]:
     db.execute("SELECT set_config('linking.keyed', %s, true)", [entity.label])
     yield
     db.execute("SELECT set_config('linking.keyed', '', true)")
+
+
+def _names(entity: Entity) -> list[tuple[str, str]]:
+    """Each trigger's name and event."""
+    return [(catalogue.trigger_prefix(entity) + event.lower(), event) for event in EVENTS]
+
+
+def _install_function() -> None:
+    [(schema,)] = db.execute(
+        "SELECT relnamespace::regnamespace || '.' FROM pg_class WHERE oid = 'linking_change'::regclass"
+    )
+    source = FUNCTION.format(schema=schema, forget=FORGET.format(schema=schema, label="label"))
+    stored = db.execute("SELECT prosrc FROM pg_proc WHERE oid = to_regproc('linking_queue')")
+    if stored != [(source.split("$body$")[1],)]:
+        db.execute(source)
+        db.execute("REVOKE ALL ON FUNCTION linking_queue() FROM PUBLIC")
+
+
+def _create(name: str, table: str, event: str, arguments: list[str]) -> None:
+    literals = ", ".join("'" + argument.replace("'", "''") + "'" for argument in arguments)
+    db.execute(
+        f"CREATE OR REPLACE TRIGGER {name} AFTER {event} ON {table} {EVENTS[event]}"
+        f" FOR EACH STATEMENT EXECUTE FUNCTION linking_queue({literals})"
+    )
+    # Also under session_replication_role = replica, which loaders set to skip foreign keys.
+    db.execute(f"ALTER TABLE {table} ENABLE ALWAYS TRIGGER {name}")
+
+
+def _drop(name: str, table: str) -> None:
+    db.execute(f"DROP TRIGGER {db.quote(name)} ON {table}")

@@ -15,12 +15,20 @@ class Migration(migrations.Migration):
             name="Change",
             fields=[
                 (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "entity",
+                        "statement",
+                        "position",
+                        blank=True,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
-                ("entity", models.TextField()),
+                ("entity", models.TextField(db_collation="C")),
+                ("statement", models.UUIDField()),
+                ("position", models.BigIntegerField()),
                 ("record", models.TextField()),
             ],
             options={

@@ -35,7 +35,11 @@ class KeyEntry(models.Model):
 class Change(models.Model):
     """A trigger saw this record written, and its keys are yet to be worked out."""
 
-    entity = models.TextField()
+    # No sequence: a fixture or a restore could set one back, and the site's next write would collide.
+    pk = models.CompositePrimaryKey("entity", "statement", "position")
+    entity = models.TextField(db_collation="C")
+    statement = models.UUIDField()
+    position = models.BigIntegerField()
     record = models.TextField()
 
     class Meta:

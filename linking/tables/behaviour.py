@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from django.db import models
 from django.db.models import signals
 
+from linking import db
 from linking.values import AnyField, concrete
 
 KNOWN_PRE_SAVE = (models.Field, models.DateField, models.DateTimeField, models.TimeField)
@@ -19,7 +20,14 @@ def saves_plainly(model: type[models.Model]) -> bool:
         or meta.order_with_respect_to
         or (meta.pk.has_db_default() and not meta.pk.has_default())
         or not all(map(_is_plain, meta.concrete_fields))
+        or not takes_copy(model)
     )
+
+
+def takes_copy(model: type[models.Model]) -> bool:
+    """``COPY`` refuses views and tables under row-level security."""
+    query = "SELECT relkind <> 'v' AND NOT row_security_active(oid) FROM pg_class WHERE oid = %s::regclass"
+    return bool(db.execute(query, [db.quote(model._meta.db_table)])[0][0])
 
 
 def has_clean(model: type[models.Model]) -> bool:

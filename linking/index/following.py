@@ -1,0 +1,131 @@
+"""Following the site's migrations, so that aliases and answers outlive a renamed model or field.
+
+Like Django's content types, it adds a step to such a migration, which commits along with it.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.db import migrations
+from django.db.migrations.operations.base import Operation
+from django.db.migrations.state import ProjectState
+from django.db.models import Model, QuerySet
+
+from linking import db
+from linking.entities import registry
+from linking.index import catalogue, triggers
+from linking.keys import EXACT
+from linking.merging import renaming
+from linking.models import Alias, Answer, Change, Merge, MergedId, MergePart, Pair, Question, Scan
+from linking.values import AnyField
+
+followers: dict[type[Model], tuple[str, ...]] = {
+    Alias: ("values",),
+    Answer: ("values",),
+    Change: (),
+    Merge: ("sources",),
+    MergedId: (),
+    MergePart: (),
+    Pair: (),
+    Question: ("values",),
+}
+"""The models that have an entity's label in ``entity``, with their JSON fields that name its fields."""
+
+
+class Follow(Operation):
+    """The step after ``operation``. It changes only this app's rows."""
+
+    reduces_to_sql = False
+
+    def __init__(self, operation: Operation) -> None:
+        self.operation = operation
+
+    def state_forwards(self, app_label: str, state: ProjectState) -> None:
+        pass
+
+    def database_forwards(self, app_label: str, editor: Any, before: Any, after: ProjectState) -> None:
+        self._follow(app_label, after, order=1)
+
+    def database_backwards(self, app_label: str, editor: Any, before: Any, after: ProjectState) -> None:
+        self._follow(app_label, after, order=-1)
+
+    def _follow(self, app: str, state: ProjectState, order: int) -> None:
+        operation = self.operation
+        if not catalogue.columns(Change):
+            return
+        if isinstance(operation, migrations.RenameModel):
+            rename_model(app, *(operation.old_name, operation.new_name)[::order])
+        elif isinstance(operation, migrations.RenameField):
+            field = state.models[app, operation.model_name_lower].fields[operation.new_name]
+            old, new = (operation.old_name, operation.new_name)[::order]
+            rename_field(f"{app}.{operation.model_name_lower}", field, old, new)
+        elif isinstance(operation, migrations.CreateModel | migrations.DeleteModel):
+            forget_model(f"{app}.{operation.name_lower}")
+
+
+def before_migrate(using: str, plan: Sequence[tuple[migrations.Migration, bool]] = (), **_: Any) -> None:
+    if using != db.alias() or db.connection().vendor != "postgresql":
+        return
+    for migration, backwards in plan or ():
+        if migration.app_label == Change._meta.app_label:
+            continue
+        dropping = migrations.CreateModel if backwards else migrations.DeleteModel
+        steps: list[Operation] = []
+        for operation in migration.operations:
+            is_followed = isinstance(operation, (migrations.RenameModel, migrations.RenameField, dropping))
+            steps += [operation, Follow(operation)] if is_followed else [operation]
+        migration.operations = steps
+
+
+def rename_model(app: str, old: str, new: str) -> None:
+    was, now = f"{app}.{old.lower()}", f"{app}.{new.lower()}"
+    db.rows_of(Scan).filter(entity=was).delete()
+    for model in filter(catalogue.columns, followers):
+        db.rows_of(model).filter(entity=was).update(entity=now)
+    renaming.rename_model(app, old, new)
+
+
+def rename_field(label: str, field: AnyField, old: str, new: str) -> None:
+    labels = _with_heirs(label)
+    for model in filter(catalogue.columns, followers):
+        for name in followers[model]:
+            _rename_in(db.rows_of(model).filter(entity__in=labels), name, old, new)
+    for model in (Question, Answer):
+        _rename_keys(db.rows_of(model).filter(entity__in=labels), old, new)
+    suffix = "_id" if field.is_relation else ""
+    renaming.rename_field(label, old, new, {} if field.db_column else {old + suffix: new + suffix})
+
+
+def forget_model(label: str) -> None:
+    """Its ids mean nothing now, even if a table of that name comes back."""
+    for statement in triggers.FORGET.format(schema="", label="%s").split(";")[:-1]:
+        db.execute(statement, [label])
+    db.rows_of(Question).filter(entity=label, state=Question.State.OPEN).update(state=Question.State.SETTLED)
+
+
+def _with_heirs(label: str) -> list[str]:
+    """A multi-table model has its parents' fields too."""
+    lineages = ([model._meta.label_lower for model in catalogue.models_of(e)] for e in registry.values())
+    return [label, *(lineage[0] for lineage in lineages if label in lineage)]
+
+
+def _rename_in(rows: QuerySet[Any], name: str, old: str, new: str) -> None:
+    named = rows.filter(**{f"{name}__has_key": old}).values_list("pk", name)
+    changed = [rows.model(pk=pk, **{name: _renamed(data, old, new)}) for pk, data in named]
+    rows.bulk_update(changed, [name], batch_size=1000)
+
+
+def _rename_keys(topics: QuerySet[Any], old: str, new: str) -> None:
+    for keys in topics.values_list("keys", flat=True).distinct():
+        if (now := [_renamed_key(name, old, new) for name in keys]) != keys:
+            topics.filter(keys=keys).update(keys=now)
+
+
+def _renamed(data: dict[str, Any] | list[str], old: str, new: str) -> Any:
+    names = [new if name == old else name for name in data]
+    return dict(zip(names, data.values(), strict=True)) if isinstance(data, dict) else names
+
+
+def _renamed_key(name: str, old: str, new: str) -> str:
+    """An exact key is named after its fields."""
+    return EXACT + "+".join(_renamed(name[1:].split("+"), old, new)) if name.startswith(EXACT) else name
