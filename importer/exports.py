@@ -83,7 +83,7 @@ def cell(field: Field, instance: Any, *, native: bool) -> str | None:
     Those widgets follow the locale, drop a time's offset and fraction, and do not quote a separator.
     """
     widget = field.widget
-    if overrides(type(field), Field, "export"):
+    if overrides(type(field), Field, "export") or type(widget) is widgets.CharWidget:
         return None
     if type(widget) is widgets.ManyToManyWidget:
         related = field.get_value(instance)

@@ -30,9 +30,9 @@ class LinkedResource(ModelResource):  # type: ignore[misc]
             aliases = {"email": ["E-mail Address"]}
     """
 
-    step: "Step | None" = None
-
     arguments: dict[str, Any]
+    step: "Step | None" = None
+    _exported: tuple[Any, list[Field]] | None = None
 
     def __new__(cls, *_: Any, **kwargs: Any) -> Self:
         """A run makes the resource again from these, and a subclass's ``__init__`` may keep some back."""
@@ -120,10 +120,21 @@ class LinkedResource(ModelResource):  # type: ignore[misc]
         selected = kwargs.get("export_fields")
         dataset = exports.Export(headers=self.get_export_headers(selected_fields=selected))
         records = self.iter_queryset(exports.in_order(queryset))
-        for record in exports.with_related(records, self.get_export_fields(selected), self.get_chunk_size()):
-            dataset.append(self.export_resource(record, selected_fields=selected, **kwargs))
+        fields = self.get_export_fields(selected)
+        self._exported = selected, fields
+        try:
+            for record in exports.with_related(records, fields, self.get_chunk_size()):
+                dataset.append(self.export_resource(record, selected_fields=selected, **kwargs))
+        finally:
+            self._exported = None
         self.after_export(queryset, dataset, **kwargs)
         return dataset
+
+    def get_export_fields(self, selected_fields: Any = None) -> list[Field]:
+        """It is called for every record, so an export works it out once."""
+        if self._exported and self._exported[0] is selected_fields:
+            return list(self._exported[1])
+        return list(super().get_export_fields(selected_fields))
 
     def export_field(self, field: Field, instance: Any, **kwargs: Any) -> Any:
         dehydrate = field.get_dehydrate_method(self.get_field_name(field))

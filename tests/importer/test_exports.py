@@ -92,6 +92,7 @@ def test_records_with_no_key_come_back(comes_back, settings):
     Contact.objects.update(city="Rome")
     for company in (None, None, None, *CompanyFactory.create_batch(2, name="Acme")):
         ContactFactory(email="", first_name="Ann ", company=company)
+    ContactFactory(email="", company=CompanyFactory())
     ContactFactory(email="", first_name="Ann").tags.add(TagFactory())
     comes_back(ContactResource())
 

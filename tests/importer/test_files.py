@@ -80,7 +80,7 @@ LAYOUTS = {
     ),
     "google": (
         (
-            "First Name,Last Name,Organization Name,Labels,E-mail 1 - Label,E-mail 1 - Value,Phone 1 - Value\n"
+            "First Name,Last Name,Organization Name,Labels,Notes,E-mail 1 - Value,Phone 1 - Value\n"
             "Ann,Lee,Acme,vip ::: vip,Work,ann@mail.example,555 0100\n"
         ),
         ACME | PHONE | {"tags__name": "vip"},
@@ -94,8 +94,8 @@ LAYOUTS = {
     ),
     "outlook": (
         (
-            "Title,First Name,Last Name,Company,Job Title,Business City,Home City,Business Phone,Mobile Phone,"
-            "Categories,E-mail Address,E-mail 2 Address,Company Main Phone\n"
+            "Title,First Name,Last Name,Company,Job Title,Business City,Home City,Business Phone,"
+            "Mobile Phone,Categories,E-mail Address,E-mail 2 Address,Company Main Phone\n"
             "Dr,Ann,Lee,Acme,Buyer,Oslo,Rome,555 0100,555 0199,vip;,ann@mail.example,,\n"
         ),
         ACME | PHONE | {"city": "Oslo", "tags__name": "vip"},
@@ -164,6 +164,11 @@ def test_every_format_by_every_way(kind, way, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
     assert counts("products", "-" if way == "stdin" else save("in", content)) == {"created": 1}
     assert stored(Product, "sku", "price", "available_on") == [("007", Decimal("1234.5"), date(2026, 1, 31))]
+
+
+def test_accents_saved_apart_from_their_letters_change_nothing():
+    run("products", save("in.csv", "sku,name\nA,Caf\u00e9\n"))
+    assert counts("products", save("in.csv", "sku,name\nA,Cafe\u0301\n")) == {"unchanged": 1}
 
 
 def test_several_files_are_one_run_and_each_is_read_in_its_own_way():
