@@ -3,6 +3,9 @@
 ``SELECT FOR UPDATE`` on a record locks nothing while the record is missing, and locks for each key
 or model deadlock between imports. So every transaction that creates, merges or undoes starts by
 locking the same row.
+
+A row lock is no fair queue: a newcomer can take it before a waiter wakes, and the wait's limit starts
+again with each holder. So writers first queue for an advisory lock, which PostgreSQL hands on in order.
 """
 
 import logging
@@ -25,6 +28,7 @@ DEADLOCK, LOCK_TIMEOUT = "40P01", "55P03"
 ATTEMPTS = 5
 QUIET_WAIT = 3  # seconds, before saying what we wait for
 TAG = "linking: "
+QUEUE = "1818848875, 'linking_lock'::regclass::int"  # "link" in ASCII, and this schema's table
 
 
 def write(purpose: str, work: Callable[[], T]) -> T:
@@ -42,7 +46,7 @@ def retrying(attempt: Callable[[], T]) -> T:
 
     Inside a caller's transaction there is one attempt: the caller's own locks may be the cause.
     """
-    for _ in range(0 if db.connection().in_atomic_block else ATTEMPTS - 1):
+    for _ in range(0 if in_transaction() else ATTEMPTS - 1):
         try:
             return attempt()
         except OperationalError as error:
@@ -63,13 +67,13 @@ def writing(purpose: str) -> Iterator[None]:
     except OperationalError as error:
         if sqlstate(error) != LOCK_TIMEOUT:
             raise
-        raise Busy(f"Gave up after waiting {setting('LOCK_TIMEOUT')} s for {_holder(purpose)}.") from error
+        raise _busy(f"another transaction, which has locked a row or table that {purpose} needs") from error
 
 
 @contextmanager
 def read_committed() -> Iterator[str | None]:
     """A transaction that sees what the lock's last holder wrote. In a caller's, yields its lock timeout."""
-    nested = db.connection().in_atomic_block or not db.connection().get_autocommit()
+    nested = in_transaction()
     with transaction.atomic(db.alias()):
         if not nested:
             db.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
@@ -83,44 +87,66 @@ def read_committed() -> Iterator[str | None]:
         yield timeout
 
 
+def in_transaction() -> bool:
+    return db.connection().in_atomic_block or not db.connection().get_autocommit()
+
+
 def sqlstate(error: Exception) -> str | None:
     return getattr(error.__cause__, "sqlstate", None)
 
 
 def _acquire(purpose: str) -> None:
     limit = setting("LOCK_TIMEOUT")
-    if not db.rows_of(Lock).select_for_update(skip_locked=True).filter(pk=1).exists():
-        try:
-            with transaction.atomic(db.alias()):
-                _wait(min(QUIET_WAIT, limit))
-        except OperationalError as error:
-            if sqlstate(error) != LOCK_TIMEOUT or limit <= QUIET_WAIT:
-                raise
-            logger.warning("Waiting up to %s s for %s.", limit, _holder(purpose))
-            _wait(limit - QUIET_WAIT)
+    [(is_first,)] = db.execute(f"SELECT pg_try_advisory_xact_lock({QUEUE})")
+    if not is_first:
+        _queue(limit)
     db.execute(
         "SELECT set_config('lock_timeout', %s, true), set_config('application_name', %s, true)",
         [_milliseconds(limit), TAG + purpose],
     )
+    row = db.rows_of(Lock).select_for_update().filter(pk=1)
+    if not row.exists():
+        db.rows_of(Lock).bulk_create([Lock(pk=1)], ignore_conflicts=True)
+        row.get()
 
 
-def _wait(seconds: float) -> None:
-    db.execute("SELECT set_config('lock_timeout', %s, true)", [_milliseconds(seconds)])
-    db.rows_of(Lock).bulk_create([Lock(pk=1)], ignore_conflicts=True)
-    db.rows_of(Lock).select_for_update().get(pk=1)
+def _queue(limit: float) -> None:
+    if _wait(min(QUIET_WAIT, limit)):
+        return
+    if limit > QUIET_WAIT:
+        logger.warning("Waiting up to %s s for %s.", limit, _holder())
+        if _wait(limit - QUIET_WAIT):
+            return
+    raise _busy(_holder())
+
+
+def _wait(seconds: float) -> bool:
+    """Whether our turn came in time."""
+    try:
+        with transaction.atomic(db.alias()):
+            db.execute("SELECT set_config('lock_timeout', %s, true)", [_milliseconds(seconds)])
+            db.execute(f"SELECT pg_advisory_xact_lock({QUEUE})")
+    except OperationalError as error:
+        if sqlstate(error) != LOCK_TIMEOUT:
+            raise
+        return False
+    return True
 
 
 def _milliseconds(seconds: float) -> str:
     return str(max(1, int(seconds * 1000)))  # PostgreSQL takes 0 for no limit
 
 
-def _holder(purpose: str) -> str:
+def _holder() -> str:
     db.execute("SELECT pg_stat_clear_snapshot()")
     holders = db.execute(
-        "SELECT application_name FROM pg_stat_activity WHERE datname = current_database()"
-        " AND pid <> pg_backend_pid() AND starts_with(application_name, %s)",
+        "SELECT application_name FROM pg_locks JOIN pg_stat_activity USING (pid)"
+        f" WHERE locktype = 'advisory' AND granted AND (classid::int, objid::int) = ({QUEUE})"
+        " AND datname = current_database() AND starts_with(application_name, %s)",
         [TAG],
     )
-    if holders:
-        return f"{holders[0][0].removeprefix(TAG)}, which holds the write lock"
-    return f"another transaction, which holds a lock that {purpose} needs"
+    return f"{holders[0][0].removeprefix(TAG) if holders else 'another writer'}, which holds the write lock"
+
+
+def _busy(obstacle: str) -> Busy:
+    return Busy(f"Gave up after waiting {setting('LOCK_TIMEOUT')} s for {obstacle}.")
