@@ -12,7 +12,7 @@ from importer.pipeline.schema import Schema
 from linking import db
 from linking.errors import Busy
 from linking.lock import sqlstate
-from linking.management.base import first_line
+from linking.management.base import first_line, is_interrupt
 
 # Classes of SQLSTATE that a row's values can cause: bad data, a broken rule, a value too large for
 # an index, and an exception that the site's own trigger raises.
@@ -30,7 +30,7 @@ def problems_of(error: Exception, schema: Schema, column: str = "") -> list[Prob
             Problem(column if name == NON_FIELD_ERRORS else schema.column_of(name), " ".join(messages))
             for name, messages in by_field.items()
         ]
-    if isinstance(error, Busy | InterfaceError | MemoryError):
+    if isinstance(error, Busy | InterfaceError | MemoryError) or is_interrupt(error):
         raise error
     if isinstance(error, DatabaseError):
         if not (sqlstate(error) or "22").startswith(ROW_STATES) or not db.connection().is_usable():

@@ -1,14 +1,16 @@
 """A run's state, as several workers and people see and change it."""
 
+from contextlib import nullcontext
 from datetime import timedelta
+from typing import Any
 from uuid import uuid4
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 
 from importer.conf import setting
-from importer.models import Run
-from linking import db
+from importer.models import Run, Source
+from linking import db, lock
 from linking.errors import Refused
 
 State = Run.State
@@ -31,7 +33,7 @@ def claim(run: Run) -> bool:
     """Become the run's one worker, if it waits for one or its worker has died."""
     free = row_of(run).filter(Q(state=State.QUEUED) | stalled())
     worker = uuid4()
-    if not free.update(state=State.RUNNING, worker=worker, heartbeat_at=Now(), error=""):
+    if not change(free, state=State.RUNNING, worker=worker, heartbeat_at=Now(), error=""):
         return False
     run.refresh_from_db()
     run.worker = worker
@@ -39,31 +41,53 @@ def claim(run: Run) -> bool:
 
 
 def check_still_ours(run: Run) -> None:
-    """Under the write lock, so two workers can never both commit a chunk."""
+    """Raises ``Stopped`` if its worker should not begin another chunk."""
     cancelled = while_ours(run).values_list("cancel_requested", flat=True).first()
     if cancelled is None:
-        raise Stopped(f"Run {run.pk} was taken over or undone.")
+        raise _lost(run)
     if cancelled:
         raise Stopped(f"Run {run.pk} was cancelled.")
+
+
+def keep_until_commit(run: Run) -> None:
+    """Whoever takes the run over comes before this, and we roll back, or after the commit, and sees it."""
+    if not while_ours(run).select_for_update(no_key=True).exists():
+        raise _lost(run)
+
+
+def _lost(run: Run) -> Stopped:
+    return Stopped(f"Run {run.pk} was taken over, cancelled or undone.")
 
 
 def cancel(run: Run) -> None:
     """A run that is being worked on stops after its present chunk."""
     idle = row_of(run).filter(Q(state=State.QUEUED) | stalled())
-    if not idle.update(
-        state=State.STOPPED, worker=None, finished_at=Now(), error=f"Run {run.pk} was cancelled."
+    if not change(
+        idle, state=State.STOPPED, worker=None, finished_at=Now(), error=f"Run {run.pk} was cancelled."
     ):
-        row_of(run).filter(state=State.RUNNING).update(cancel_requested=True)
+        change(row_of(run).filter(state=State.RUNNING), cancel_requested=True)
 
 
 def requeue(run: Run) -> bool:
-    """Let a worker take up a stopped, failed or stalled run from its checkpoint. False if it is none."""
-    ended = row_of(run).filter(Q(state__in=[State.STOPPED, State.FAILED], rolled_back=False) | stalled())
-    return bool(
-        ended.filter(pruned_at=None).update(
-            state=State.QUEUED, worker=None, cancel_requested=False, finished_at=None
-        )
-    )
+    """Let a worker take up a run from its checkpoint. False unless ``can_resume``."""
+    return change(_resumable(run), state=State.QUEUED, worker=None, cancel_requested=False, finished_at=None)
+
+
+def can_resume(run: Run) -> bool:
+    """Whether it is stopped, failed or stalled, and has its files. A command's run has none: rerun that."""
+    return _resumable(run).exists()
+
+
+def _resumable(run: Run) -> QuerySet[Run]:
+    ended = Q(state__in=[State.STOPPED, State.FAILED], rolled_back=False) | stalled()
+    lacks_file = Exists(Source.objects.filter(run=OuterRef("pk"), upload=""))
+    return row_of(run).filter(ended, ~lacks_file, pruned_at=None)
+
+
+def change(runs: QuerySet[Run], **values: Any) -> bool:
+    """Where the database's default is REPEATABLE READ, a bare UPDATE fails if it meets a heartbeat."""
+    with nullcontext() if lock.in_transaction() else lock.read_committed():
+        return bool(runs.update(**values))
 
 
 def row_of(run: Run) -> QuerySet[Run]:

@@ -20,8 +20,7 @@ from importer.results import Results
 from importer.runs import control, inputs
 from importer.runs.heartbeat import Heartbeat
 from linking import db, lock, review
-from linking.errors import Refused
-from linking.management.base import first_line
+from linking.management.base import cause_of, is_interrupt
 
 State = Run.State
 
@@ -38,7 +37,8 @@ def execute(
     """
     if not control.claim(run):
         return False
-    with noting_failure(run), Heartbeat(run) as heartbeat, ExitStack() as stack:
+    # The heartbeat ends last: it may be waiting for a transaction that an interrupt has left open.
+    with Heartbeat(run) as heartbeat, noting_failure(run), ExitStack() as stack:
         resource = resource or inputs.resource_of(run)
         options = Options.load(run.options, run.scope)
         sources = list(db.rows_of(Source).filter(run=run))
@@ -55,27 +55,32 @@ def execute(
 
 @contextmanager
 def noting_failure(run: Run) -> Iterator[None]:
+    nested = lock.in_transaction()
     try:
         yield
     except BaseException as error:
-        stopped = isinstance(error, control.Stopped) or not isinstance(error, Exception)
-        message = str(error) if isinstance(error, Refused) else f"{type(error).__name__}: {first_line(error)}"
         with suppress(Error):  # with the database gone, the run shows as stalled
-            if not db.connection().in_atomic_block:
-                db.connection().close()  # an interrupt may have left it in the middle of a statement
-            end(
-                run,
-                State.STOPPED if stopped else State.FAILED,
-                message if isinstance(error, Exception) else "Interrupted.",
-            )
+            if not nested:
+                reconnect()
+            end(run, state_after(error), cause_of(error))
         raise
 
 
+def state_after(error: BaseException) -> str:
+    return State.STOPPED if isinstance(error, control.Stopped) or is_interrupt(error) else State.FAILED
+
+
+def reconnect() -> None:
+    """An interrupt can strike in the middle of a statement, or of ``atomic``'s own bookkeeping."""
+    with suppress(Error):
+        db.connection().close()
+    with db.connection().wrap_database_errors:
+        db.connection().connect()
+
+
 def end(run: Run, state: str, error: str = "") -> None:
-    ended = control.while_ours(run).update(
-        state=state, error=storable(error), finished_at=Now(), stage="", progress=0
-    )
-    if ended and state == State.DONE:
+    values = {"state": state, "error": storable(error), "finished_at": Now(), "stage": "", "progress": 0}
+    if control.change(control.while_ours(run), **values) and state == State.DONE:
         db.rows_of(Checkpoint).filter(run=run).delete()
 
 
@@ -121,11 +126,12 @@ class _Execution(engine.Watcher):
                     self._close(job, books, State.DONE)
                     return
                 transaction.set_rollback(True, db.alias())
-            with transaction.atomic(db.alias()):
+            with lock.read_committed():
                 refusal = f"Nothing was stored, since {left:,} of the rows would be held or rejected."
                 self._close(job, books, *((State.DONE,) if job.preview else (State.FAILED, refusal)))
 
     def _close(self, job: Job, books: Books, state: str, error: str = "") -> None:
+        control.keep_until_commit(self.run)
         control.check_still_ours(self.run)
         engine.save_sources(job)
         books.close(rolled_back=job.preview or state == State.FAILED)
@@ -156,6 +162,11 @@ class _Execution(engine.Watcher):
 
     def before_chunk(self) -> None:
         control.check_still_ours(self.run)
+        if self.heartbeat.stage == "reading":
+            self.progress("checking" if self.options.dry_run else "writing", 0)
 
     def after_chunk(self, chunk: Chunk) -> Callable[[], None] | None:
-        return self.results.after_chunk(chunk) if self.results else None
+        then = self.results.after_chunk(chunk) if self.results else None
+        if not (self.options.dry_run or self.options.all_or_nothing):
+            control.keep_until_commit(self.run)
+        return then

@@ -9,8 +9,8 @@ from django.db.models.functions import Now
 
 from importer.conf import setting
 from importer.models import Run
-from importer.runs.control import while_ours
-from linking import db
+from importer.runs.control import change, while_ours
+from linking import db, lock
 
 
 class Heartbeat:
@@ -25,7 +25,7 @@ class Heartbeat:
 
     def __enter__(self) -> Self:
         # Inside a caller's transaction the run's row is locked or unseen, and nobody could watch it anyway.
-        if not db.connection().in_atomic_block:
+        if not lock.in_transaction():
             self._thread.start()
         return self
 
@@ -37,7 +37,7 @@ class Heartbeat:
     def _beat(self) -> None:
         while not self._over.wait(min(1, setting("STALLED_AFTER") / 4)):
             try:
-                while_ours(self.run).update(heartbeat_at=Now(), stage=self.stage, progress=self.share)
+                change(while_ours(self.run), heartbeat_at=Now(), stage=self.stage, progress=self.share)
                 self.cancelled = while_ours(self.run).filter(cancel_requested=True).exists()
             except Error:  # the worker meets the same fault, and reports it
                 self._disconnect()

@@ -3,12 +3,13 @@
 import getpass
 import json
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.core.serializers.json import DjangoJSONEncoder
-from django.db import InterfaceError, OperationalError
+from django.db import Error, OperationalError
 
 from linking.errors import Refused
 
@@ -38,10 +39,8 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         try:
             reply = self.reply(**options)
-        except Refused as error:
-            raise CommandError(printable(str(error))) from error
-        except (OperationalError, InterfaceError) as error:
-            raise CommandError(f"The database failed: {first_line(error)}") from error
+        except (Refused, Error, KeyboardInterrupt) as error:
+            raise failure(cause_of(error)) from error
         if options["json"]:
             self.stdout.write(json.dumps(reply.data, cls=DjangoJSONEncoder))
         else:
@@ -57,6 +56,35 @@ def system_user() -> str:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
         return ""
+
+
+def failure(message: str) -> CommandError:
+    """Exit status 1, and one line: even a file's name may hold a line break."""
+    return CommandError(printable(message).replace("\n", "\\n"))
+
+
+def cause_of(error: BaseException) -> str:
+    """Why the work ended, as a sentence for a person."""
+    if is_interrupt(error):
+        return "Interrupted."
+    if isinstance(error, Refused):
+        return str(error)
+    if not isinstance(error, Error):
+        return f"{type(error).__name__}: {first_line(error)}"
+    # On a lost connection the rollback fails too, and says less.
+    faults = [error, *(earlier for earlier in _chain(error) if isinstance(earlier, OperationalError))]
+    return f"The database failed: {first_line(faults[-1]).rstrip('.')}."
+
+
+def is_interrupt(error: BaseException) -> bool:
+    """Ctrl-C in the middle of a statement can make the rollback fail, and that error then takes its place."""
+    return any(isinstance(earlier, KeyboardInterrupt | SystemExit) for earlier in _chain(error))
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__context__
 
 
 def first_line(error: BaseException) -> str:

@@ -1,14 +1,20 @@
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from django.core.management.base import CommandParser
+from django.db import Error
 
 from importer import options as choices
 from importer.management.arguments import add_reading_arguments, read_options
-from importer.management.terminal import progress_bar, stopping_on_sigterm
+from importer.management.terminal import interruptible, progress_bar
 from importer.models import Run
-from importer.runs import import_file, summary
+from importer.registry import resource_named
+from importer.runs import aftermath, create_run, execute, summary
+from importer.runs.inputs import open_file
 from importer.runs.rejects import rejected_rows
 from importer.writing import check_writable, write_table
+from linking import lock
 from linking.errors import Refused
 from linking.management import base
 from linking.management.arguments import pairs
@@ -27,6 +33,7 @@ PLAIN = (
 
 class Command(base.Command):
     help = "Import files as one run, and link each row to the right records."
+    run: Run | None = None
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
@@ -67,40 +74,50 @@ class Command(base.Command):
     def reply(self, **options: Any) -> base.Reply:
         if options["rejects"]:
             check_writable(options["rejects"], options["files"])
-        run = self.run(options)
+        self.run, nested = None, lock.in_transaction()
+        with interruptible() as check:
+            try:
+                return self.report(self.load(options, check), options["rejects"])
+            except (Exception, KeyboardInterrupt) as error:
+                if self.run is None or nested:
+                    raise
+                stored = aftermath.close(self.run, error)
+                if not (isinstance(error, Refused | Error) or base.is_interrupt(error)):
+                    error.add_note(stored)  # a bug in a hook keeps its traceback
+                    raise
+                raise base.failure(f"{base.cause_of(error)} {stored}") from error
+
+    def load(self, options: dict[str, Any], check: Callable[[], None]) -> Run:
+        resource, chosen = resource_named(options["resource"])(), chosen_in(options)
+        with ExitStack() as stack:
+            tables = [stack.enter_context(open_file(resource, chosen, file)) for file in options["files"]]
+            self.run = create_run(resource, chosen, [table.name for table in tables], by=base.system_user())
+            execute(self.run, resource, tables, stack.enter_context(progress_bar(check)))
+        return self.run
+
+    def report(self, run: Run, rejects: str | None) -> base.Reply:
         data = summary.summarise(run)
-        try:
-            if options["rejects"]:
-                write_table(options["rejects"], *rejected_rows(run))
-        finally:
-            if run.dry_run:
-                run.delete()
-                data["run"] = None
+        if rejects:
+            write_table(rejects, *rejected_rows(run))
+        if run.dry_run:
+            run.delete()
+            data["run"] = None
         if run.error:
             self.stderr.write(run.error)
-        return base.Reply(data, summary.as_text(data), status_of(run, choices.Options.load(run.options)))
-
-    def run(self, options: dict[str, Any]) -> Run:
-        try:
-            with stopping_on_sigterm(), progress_bar() as progress:
-                return import_file(
-                    options["resource"],
-                    *options["files"],
-                    by=base.system_user(),
-                    progress=progress,
-                    missing=pairs(options["missing"], "LINK=CHOICE"),
-                    map=pairs(options["map"], "COLUMN=FIELD"),
-                    empty=[word for words in options["empty"] for word in words.split(",")],
-                    reading=read_options(options),
-                    **{name: options[name] for name in PLAIN},
-                )
-        except KeyboardInterrupt:
-            raise Refused(
-                "Interrupted. No chunk is half stored: run the same command again to finish."
-            ) from None
+        return base.Reply(data, summary.as_text(data, rejects), status_of(run))
 
 
-def status_of(run: Run, options: choices.Options) -> int:
+def chosen_in(options: dict[str, Any]) -> choices.Options:
+    return choices.Options(
+        missing=pairs(options["missing"], "LINK=CHOICE"),
+        map=pairs(options["map"], "COLUMN=FIELD"),
+        empty=[word for words in options["empty"] for word in words.split(",")],
+        reading=read_options(options),
+        **{name: options[name] for name in PLAIN},
+    )
+
+
+def status_of(run: Run) -> int:
     if not (run.held or run.rejected):
         return base.DONE
-    return base.FAILED if options.all_or_nothing else base.LEFT_FOR_A_PERSON
+    return base.FAILED if choices.Options.load(run.options).all_or_nothing else base.LEFT_FOR_A_PERSON

@@ -1,0 +1,54 @@
+"""When a command's run is cut short: what is stored, and what to do about it."""
+
+from contextlib import suppress
+
+from django.db import Error
+from django.db.models.functions import Now
+
+from importer.models import Run
+from importer.options import Options
+from importer.pipeline.survey import storable
+from importer.runs import control, execution
+from importer.runs.summary import plural
+from linking.errors import Busy
+from linking.management.base import cause_of, is_interrupt
+
+State = Run.State
+
+
+def close(run: Run, error: BaseException) -> str:
+    """End the run, and say what it has stored. Only the database knows whether a last commit got through."""
+    if run.dry_run:
+        with suppress(Error):
+            execution.reconnect()
+            control.row_of(run).delete()
+        return "Nothing was stored."
+    try:
+        execution.reconnect()
+        unended = control.row_of(run).filter(state__in=[State.QUEUED, State.RUNNING])
+        state = execution.state_after(error)
+        control.change(unended, state=state, error=storable(cause_of(error)), finished_at=Now())
+        run.refresh_from_db()
+    except Error:
+        return _unknown(run)
+    return _known(run, may_pass=isinstance(error, Busy | Error) or is_interrupt(error))
+
+
+def _known(run: Run, *, may_pass: bool) -> str:
+    """``may_pass``: the fault is of a kind that the same command may not meet again."""
+    if run.state == State.DONE:
+        return f"Run {run.pk} had finished, and is stored."
+    if run.state == State.UNDONE:
+        return f"Run {run.pk} has been undone."
+    if run.rolled_back or not run.rows:
+        return "Nothing was stored." + (" Repeat the command." if may_pass else "")
+    done = f"Run {run.pk} is stored as far as it got: {plural(run.rows, 'row')}."
+    return f"{done} {'Repeat' if may_pass else 'Mend the cause, and repeat'} the command to finish."
+
+
+def _unknown(run: Run) -> str:
+    options = Options.load(run.options)
+    if options.on_existing == "create":
+        return f"Run {run.pk} is stored whole or not at all. A rerun would insert it again, so check first."
+    extent = "is stored whole or not at all" if options.atomic else "keeps the chunks that it committed"
+    return f"Run {run.pk} {extent}. Repeat the command when the database is back."
