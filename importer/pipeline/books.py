@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import F
 
-from importer.models import Checkpoint, Run
+from importer.models import Checkpoint, JournalPage, Run
 from importer.pipeline import notes
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.job import Job
@@ -49,7 +49,13 @@ class Books:
                 ledger = self.job.ledger_of(name)
                 for what, ids in checkpoint.links[name].items():
                     self.reached[name][what].update(map(ledger.keys.entity.to_pk, ids))
-                ledger.created |= self.reached[name]["created"]
+        for name in self.reached if self.is_resumed else ():
+            # From the journal, since a row may have created a parent that no link had reached yet.
+            ledger = self.job.ledger_of(name)
+            entity = ledger.keys.entity
+            pages = db.rows_of(JournalPage).filter(run=self.job.run, entity=entity.label, created=True)
+            for ids in pages.values_list("records", flat=True).iterator(chunk_size=10):
+                ledger.created.update(map(entity.to_pk, ids))
 
     @property
     def is_resumed(self) -> bool:
