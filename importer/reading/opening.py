@@ -1,6 +1,8 @@
 """Opening a file of any format as a table."""
 
+import errno
 import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -35,9 +37,11 @@ def open_table(
     """
     name = name or name_of(source)
     with ExitStack() as stack:
-        with _naming(name):
+        with _naming(name), ExitStack() as on_failure:
+            on_failure.callback(stack.close)  # on a full disk, closing a temporary file fails too
             content = content_of(source, stack)
             table = _read(content, name, options, knows, stack)
+            on_failure.pop_all()
         if content.packed:
             table.how["format"] += ", gzipped"
 
@@ -56,6 +60,10 @@ def _naming(name: str) -> Iterator[None]:
     except Refused as error:
         raise Refused(f"{name}: {error}") from error
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise Refused(
+                f"Cannot write to {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR."
+            ) from error
         raise Refused(f"{error.filename or name}: Cannot read it: {error.strerror or error}.") from error
 
 
