@@ -1,0 +1,107 @@
+"""Processes that freeze at a known point, and the faults to give them there."""
+
+import os
+import signal
+import time
+from datetime import timedelta
+
+from django.core.files import File
+from django.utils import timezone
+
+from importer import runs
+from importer.models import Run
+from importer.options import Options
+from importer.registry import resource_named
+from linking import db
+
+PATIENCE = 180  # seconds; only a failing test waits that long
+CHUNK_BEGINS = "pg_try_advisory_xact_lock"  # between two chunks: the lock is not held
+CHECKPOINT = 'INSERT INTO "importer_checkpoint"'
+MID_CHUNK = r'"importer_run"\."cancel_requested" AS'  # the lock is held, also by an atomic run
+
+WORK = """
+import sys
+from importer import runs
+from importer.models import Run
+from linking import Refused
+try:
+    print(runs.execute(Run.objects.get(pk={})))
+except Refused as error:
+    sys.exit(str(error))
+"""
+
+
+def worker(run):
+    """The words of a command that works a run off, and prints whether it got it."""
+    return "shell", "-v", "0", "-c", WORK.format(run.pk)
+
+
+def uploaded(resource, path, **options):
+    run = runs.create_run(resource_named(resource)(), Options(**options), [path.name])
+    with path.open("rb") as file:
+        run.sources.get().upload.save(path.name, File(file))
+    return run
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.02)
+    return result
+
+
+def freezes(process):
+    """Wait until it has frozen itself. False if it has ended instead."""
+    flags = os.WSTOPPED | os.WEXITED | os.WNOWAIT | os.WNOHANG
+    return until(lambda: os.waitid(os.P_PID, process.pid, flags)).si_code == os.CLD_STOPPED
+
+
+def frozen(process):
+    assert freezes(process), process.communicate()
+    return process
+
+
+def thaw(process):
+    process.send_signal(signal.SIGCONT)
+    return process
+
+
+def finish(process, *statuses):
+    out, err = process.communicate(timeout=PATIENCE)
+    assert process.returncode in (statuses or (0,)), err
+    assert "Traceback" not in (err or ""), err
+    return out, err
+
+
+def one_line(process):
+    """The message of a command that failed as it should."""
+    out, err = finish(process, 1)
+    assert (out, err.count("\n")) == ("", 1), err
+    return err.removeprefix("CommandError: ").strip()
+
+
+OTHERS = """
+FROM pg_stat_activity
+WHERE datname = current_database() AND pid <> pg_backend_pid() AND backend_type = 'client backend'
+"""
+
+
+def cut_connections():
+    """All others to this test's own database."""
+    db.execute(f"SELECT pg_terminate_backend(pid, {PATIENCE * 1000}) {OTHERS}")
+
+
+def gone():
+    """Whether the server has noticed that the other processes are no more."""
+    return not db.execute(f"SELECT 1 {OTHERS}")
+
+
+def waiting():
+    """How many others wait for a lock."""
+    db.execute("SELECT pg_stat_clear_snapshot()")
+    return len(db.execute(f"SELECT 1 {OTHERS} AND cardinality(pg_blocking_pids(pid)) > 0"))
+
+
+def let_time_pass():
+    Run.objects.update(heartbeat_at=timezone.now() - timedelta(hours=1))
