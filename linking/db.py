@@ -61,5 +61,7 @@ class AnyOf(models.Lookup):
 def having(queryset: models.QuerySet[Any], field: str, values: Iterable[Any]) -> models.QuerySet[Any]:
     """The rows whose ``field`` has one of ``values``."""
     prepare, database = get_field(queryset.model, field).get_db_prep_value, connection()
-    prepared = (value if type(value) is int else prepare(value, database) for value in values)
+    prepared = list(values)
+    if set(map(type, prepared)) != {int}:
+        prepared = [prepare(value, database) for value in prepared]
     return queryset.filter(AnyOf(models.F(field), array(prepared)))

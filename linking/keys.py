@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
@@ -73,6 +73,25 @@ class Key:
                 # JSON keeps the boundaries between parts, whatever they contain.
                 return texts[0] if len(texts) == 1 else json.dumps(texts)
         return None
+
+    def column(self, columns: Mapping[str, Sequence[Any]], count: int) -> list[str | None]:
+        """``value`` for many records at once, whose values come field by field."""
+        given = {field: columns[field] for field in self.fields if field in columns}
+        if not given:
+            return [None] * count
+        if len(self.fields) == len(self.alternatives) == 1:
+            [texts], [normaliser] = given.values(), self.parts.values()
+            if set(map(type, texts)) <= {str, type(None)}:
+                return [(normaliser(t) or None) if t and not t.isspace() else None for t in texts]
+        return [self.value(dict(zip(given, row, strict=True))) for row in zip(*given.values(), strict=True)]
+
+    def giving(self, values: Mapping[str, Any]) -> Iterable[str]:
+        """The fields that the key's value comes from, given that it has one."""
+        possible = [parts for parts in self.alternatives if values.keys() >= parts.keys()]
+        for parts in possible[:-1]:
+            if self.value({field: values[field] for field in parts}) is not None:
+                return parts
+        return possible[-1]
 
     def split(self, value: str) -> list[str]:
         """The texts of a value's parts."""

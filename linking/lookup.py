@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import repeat
+from operator import itemgetter
 from typing import Any
 
 from django.db.models import QuerySet
@@ -151,7 +153,8 @@ class Finder:
             # In key order, and weakly enough to let others insert rows that point at these.
             rows = rows.select_for_update(no_key=True).order_by(*by_pk(self.entity))
         fields = self.fields
-        read = {row[-1]: dict(zip(fields, row, strict=False)) for row in rows.values_list(*fields, "pk")}
+        found = list(rows.values_list(*fields, "pk"))
+        read = dict(zip(map(itemgetter(-1), found), map(dict, map(zip, repeat(fields), found)), strict=True))
         self.found.records.update(read)
         for allowed in (self.entity.get_queryset(), self.visible):
             if read and allowed is not None and (allowed.query.where or allowed.query.is_empty()):

@@ -131,6 +131,9 @@ class _Matcher:
         claimants: Counter[Record] = Counter()
         if self.decisions:
             groups = self.settle_decided(key, groups, claimants)
+        if key + 1 == self.width:
+            self.settle_weakest(key, groups)
+            return
         unknown = {}
         for value, group in groups.items():
             if holders := self.holders(key, value):
@@ -139,10 +142,19 @@ class _Matcher:
             else:
                 unknown[value] = group
         self.settle_claims(key, unknown, claimants)
-        if key + 1 < self.width:
-            for group in groups.values():
-                for reference in group:
-                    self.give(reference, key + 1)
+        for group in groups.values():
+            for reference in group:
+                self.give(reference, key + 1)
+
+    def settle_weakest(self, key: int, groups: Groups) -> None:
+        """With no weaker value there is nothing to narrow, claim or give."""
+        verdicts = self.result.verdicts
+        for value, [reference] in groups.items():
+            holders = self.holders(key, value)
+            if len(holders) > 1 or (holders and self.stored.hidden):
+                verdicts[reference] = self.choose(reference, key, holders)
+            else:
+                verdicts[reference] = Match(next(iter(holders)) if holders else New(key, value), key)
 
     def holders(self, key: int, value: str) -> Records:
         stored = self.stored.holders[key].get(value, NOBODY)
@@ -184,8 +196,6 @@ class _Matcher:
                 self.result.verdicts[reference] = verdict
 
     def claim(self, key: int, group: list[Reference]) -> _Claim:
-        if key + 1 == self.width:
-            return _Claim(NOBODY, key)
         pool = [{value for value in values if value is not None} for values in zip(*group, strict=True)]
         left_out: list[tuple[Record, int]] = []
         for by in range(key + 1, self.width):

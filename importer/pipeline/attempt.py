@@ -56,10 +56,7 @@ class Attempt:
             desk.note(pk, touch)
 
     def _uses(self) -> dict[Desk, Uses]:
-        first: dict[tuple[str, int], Unit] = {}
-        for unit in reversed(self.units):
-            for mention in unit.mentions:
-                first[mention] = unit
+        first = {mention: unit for unit in reversed(self.units) for mention in unit.mentions}
         uses: dict[Desk, Uses] = defaultdict(lambda: defaultdict(dict))
         for (name, number), unit in sorted(first.items(), key=lambda item: item[0][1]):
             desk = self.chunk.desk_of[name]
@@ -70,9 +67,11 @@ class Attempt:
     def _create_linked(self, desk: Desk, uses: Uses) -> None:
         coming = self.coming if desk is self.own else ()
         new = [r for r in uses if isinstance(r, New) and r not in desk.made and r not in coming]
+        if not new:
+            return
         records = [self._new_values(desk, record, uses[record]) for record in new]
         with self._keying(desk, records):
-            created = desk.table.create(records) if records else []
+            created = desk.table.create(records)
         for record, values in zip(new, created, strict=True):
             pk = self.made[desk][record] = values[desk.table.pk.name]
             self._note_linked(desk, pk, values, uses[record], created=True)
@@ -88,9 +87,7 @@ class Attempt:
             values |= {
                 name: v for name, v in mention.values.items() if is_required(desk.entity.get_field(name))
             }
-        for number in reversed(mentions):
-            values |= desk.ledger.mentions[number].values
-        return values | desk.keys.scope_values()
+        return values | desk.offer(record, mentions) | desk.keys.scope_values()
 
     def _fill(self, desk: Desk, uses: Uses) -> None:
         fills, used = {}, {}
@@ -99,13 +96,15 @@ class Attempt:
             if pk is None:
                 continue
             current = self._current(desk, pk)
-            offers = (
-                item for number in reversed(mentions) for item in desk.ledger.mentions[number].values.items()
-            )
-            if blanks := {name: value for name, value in offers if is_blank(current.get(name))}:
+            if blanks := {
+                name: value
+                for name, value in desk.offer(record, mentions).items()
+                if is_blank(current.get(name))
+            }:
                 fills[pk], used[pk] = blanks, mentions
-        with self._keying(desk, fills):
-            desk.table.update(fills)
+        if fills:
+            with self._keying(desk, fills):
+                desk.table.update(fills)
         for pk, values in fills.items():
             self._note_linked(desk, pk, values, used[pk], created=False)
 

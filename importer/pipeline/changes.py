@@ -1,7 +1,9 @@
 """What a draft changes on its record."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
+from unicodedata import normalize
 
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.folding import Draft
@@ -27,11 +29,17 @@ class Changes:
         self.chunk, self.links, self.schema = chunk, links, chunk.schema
         self.comparable = chunk.job.comparable
         self.only_fills = chunk.job.options.on_existing == "fill"
+        self.clears = chunk.job.options.blank == "clear"
         self.key_parts = {name for key in self.schema.keys for name in key.parts}
+        self._followed: dict[str, dict[Sequence[int], tuple[list[Any], list[tuple[str, int]]]]] = defaultdict(
+            dict
+        )
         self.scope = chunk.own.keys.scope_values()
 
     def create(self, draft: Draft, record: Record) -> Unit:
-        values = {name: value for name, value in draft.values.items() if value is not None}
+        values = dict(draft.values)
+        if self.clears:
+            values = {name: value for name, value in values.items() if value is not None}
         unit = Unit(draft.rows, record, "created", None, values)
         for name, numbers in draft.links.items():
             relation = self.schema.relations[name]
@@ -40,7 +48,7 @@ class Changes:
         if unit.asks:
             return unit
         values.update(self.scope)
-        if not self.chunk.ways.hooked:  # hooks may yet give the values
+        if self.schema.required and not self.chunk.ways.hooked:  # hooks may yet give the values
             self.check_required(values)
         return unit
 
@@ -52,9 +60,10 @@ class Changes:
         """``weak`` fields may only fill blanks. ``protected`` ones were set since the row was held."""
         stored = self.chunk.own.records[record]
         unit = Unit(draft.rows, record, "unchanged", stored)
-        for name, value in draft.values.items():
-            if value != stored[name]:
-                self._update_value(unit, name, value, stored[name], name in weak)
+        if not draft.values.items() <= stored.items():
+            for name, value in draft.values.items():
+                if value != stored[name]:
+                    self._update_value(unit, name, value, stored[name], name in weak)
         for name, numbers in draft.links.items():
             relation = self.schema.relations[name]
             if relation.many:
@@ -87,7 +96,10 @@ class Changes:
     def _is_same(self, name: str, value: Any, old: Any, *, loosely: bool) -> bool:
         if loosely:
             return self.comparable(name, value) == self.comparable(name, old)
-        return isinstance(old, str) and old.strip() == value  # a cell loses its padding on the way in
+        if not (isinstance(old, str) and isinstance(value, str)):
+            return False
+        # A cell loses its padding on the way in, and some programs save an accent apart from its letter.
+        return normalize("NFC", old.strip()) == normalize("NFC", value)
 
     def _cleared(self, field: AnyField) -> Any:
         if field.null and field.blank:
@@ -133,15 +145,22 @@ class Changes:
     def _follow(
         self, unit: Unit, relation: Relation, numbers: Sequence[int], present: Collection[Any]
     ) -> list[Any]:
-        found = []
+        known = self._followed[relation.name].get(numbers)
+        if known:
+            unit.mentions += known[1]
+            return known[0]
+        found, mentions = [], []
         for number in numbers:
             result = self.links.follow(relation, number, present)
             if isinstance(result, Ask):
                 unit.asks = [*unit.asks, result]
             elif result is not None:
-                unit.mentions.append((relation.name, number))
+                mentions.append((relation.name, number))
                 if result not in found:
                     found.append(result)
+        unit.mentions += mentions
+        if not unit.asks and self.links.are_alike_for_all_rows(relation, numbers):
+            self._followed[relation.name][numbers] = found, mentions
         return found
 
     def _set(self, unit: Unit, relation: Relation, found: list[Any]) -> None:

@@ -44,7 +44,9 @@ class Chunk:
 
     def mentions_of(self, desk: Desk, rows: Collection[Row]) -> set[int]:
         names = [name for name, other in self.desk_of.items() if other is desk]
-        return {number for name in names for row in rows for number in row.links.get(name, ())}
+        return set().union(
+            *(numbers for name in names for numbers in {row.links.get(name, ()) for row in rows})
+        )
 
     def pointer(self, relation: Relation, record: Record) -> Any:
         """What a column holds that points at this record. A New stays one until it is written."""

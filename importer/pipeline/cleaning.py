@@ -1,14 +1,16 @@
 """A cell to a field's value. A value is never cut, rounded or guessed to fit."""
 
 import json
-from collections.abc import Callable, Collection, Sequence
+import re
+import sys
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.core.validators import MaxLengthValidator
+from django.core.validators import EmailValidator, MaxLengthValidator
 from django.db import models
 from django.utils import timezone
 
@@ -29,6 +31,11 @@ PLAIN_TEXT = (models.CharField, models.TextField)
 
 # Spreadsheets and web pages leave these at the ends of cells, where nobody sees them.
 INVISIBLE = "\u200b\ufeff\u00ad\u2060\u200e\u200f\u202a\u202c\u202d"
+
+# Django's validator accepts all of these, in eight times as long. Other addresses still go to it.
+is_usual_address = re.compile(
+    r"(?=.{1,254}\Z)[\w+-]+(?:\.[\w+-]+)*@(?:(?!-)[A-Za-z0-9-]{1,63}(?<!-)\.)+[A-Za-z]{2,63}", re.ASCII
+).fullmatch
 
 
 def kind_of(field: AnyField) -> Kind | None:
@@ -52,29 +59,34 @@ class Cleaner:
         self.empty = {word.strip().casefold() for word in empty}
         self.validators: list[Any] = [] if field.is_relation else list(self.field.validators)
         self.parse = self._parser(convention)
-        only_length = all(type(validator) is MaxLengthValidator for validator in self.validators)
-        self.is_plain_text = (
-            type(self.field) in PLAIN_TEXT and only_length and not (self.field.choices or empty)
-        )
-        self.longest = (
-            min((v.limit_value for v in self.validators), default=None) if self.is_plain_text else None
-        )
+        others = {type(validator) for validator in self.validators} - {MaxLengthValidator}
+        self.is_email = type(self.field) is models.EmailField and others == {EmailValidator}
+        is_text = self.is_email or (type(self.field) in PLAIN_TEXT and not others)
+        self.is_plain_text = is_text and not (self.field.choices or empty)
+        lengths = [v.limit_value for v in self.validators if type(v) is MaxLengthValidator]
+        self.longest = min(lengths, default=sys.maxsize) if self.is_plain_text else 0
 
     def column(self, cells: Sequence[str]) -> tuple[list[Any], dict[int, str]]:
         """The values, and the causes of the bad cells by position."""
-        if self.is_plain_text and self._all_fit(cells):
-            return [cell.strip() or None if cell.isascii() else trim(cell) or None for cell in cells], {}
-        values: list[Any] = []
+        values: list[Any] = [None] * len(cells)
+        unsure: Iterable[int] = range(len(cells))
+        if self._all_fit(cells):
+            values = [cell.strip() or None if cell.isascii() else trim(cell) or None for cell in cells]
+            unsure = (
+                [at for at, v in enumerate(values) if v and not is_usual_address(v)] if self.is_email else ()
+            )
         causes = {}
-        for at, cell in enumerate(cells):
+        for at in unsure:
             try:
-                values.append(self.clean(cell))
+                values[at] = self.clean(cells[at])
             except ValueError as error:
-                values.append(None)
-                causes[at] = str(error)
+                values[at], causes[at] = None, str(error)
         return values, causes
 
     def clean(self, cell: str) -> Any:
+        is_simple = type(cell) is str and len(cell) < self.longest and cell.isascii() and "\0" not in cell
+        if is_simple and not self.is_email:
+            return cell.strip() or None
         if isinstance(cell, Broken):
             raise ValueError(cell.cause)
         text = trim(cell)
@@ -96,7 +108,7 @@ class Cleaner:
         return value
 
     def _all_fit(self, cells: Sequence[str]) -> bool:
-        if set(map(type, cells)) != {str} or (self.longest and max(map(len, cells)) > self.longest):
+        if not self.is_plain_text or set(map(type, cells)) != {str} or max(map(len, cells)) > self.longest:
             return False
         try:
             check_storable("".join(cells))

@@ -1,6 +1,6 @@
 """One chunk's work on one entity. It is thrown away if the chunk rolls back, so no stale id outlives it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -37,8 +37,12 @@ class Desk:
         self.may_add, self.may_fill = may_add, may_fill
         self.records = finder.found.records
         self.verdicts: dict[int, Verdict] = {}
+        self.doubtful: set[int] = set()
         self.settlement = matching.Settlement()
         self.memory = Memory(finder, ())
+        self.givers: Counter[int] = (
+            Counter()
+        )  # for each mention, how many rows are still to be stored with it
         self.made: dict[New, Any] = {}
         self.touched: dict[Any, Touch] = {}
         self.pools: dict[Record, list[Mention]] = defaultdict(list)
@@ -73,6 +77,8 @@ class Desk:
             verdict = self.verdicts.setdefault(number, self.settlement.verdicts[mention.reference])
             if isinstance(verdict, Match):
                 self.pools[verdict.record].append(mention)
+            else:
+                self.doubtful.add(number)
         for pool in self.pools.values():
             _prefer_keys(pool)
 
@@ -90,6 +96,20 @@ class Desk:
         stored, values = self.records[record], self.ledger.mentions[number].values
         may_fill = self.may_fill or record in self.ledger.created
         return may_fill and any(is_blank(stored[name]) for name in values)
+
+    def offer(self, record: Record, numbers: Iterable[int]) -> Values:
+        """The fields that these mentions give, each as the first of the record's rows has it.
+
+        So it makes no difference which row is written first, and a row that is not stored has no say.
+        """
+        mentions = self.ledger.mentions
+        values: Values = {}
+        for number in numbers:
+            values = mentions[number].values | values
+        for mention in reversed(self.pools.get(record, ())):
+            if self.givers[mention.number] > 0:
+                values.update((name, value) for name, value in mention.values.items() if name in values)
+        return values
 
     def may_create(self, record: New) -> bool:
         """Whether a link may create the record, if no row does."""

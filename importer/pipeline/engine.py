@@ -1,14 +1,16 @@
 """Drives a job's rows through survey, plan and write."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 
 from importer.conf import setting
 from importer.models import Source
 from importer.pipeline import foresight, holding, lateness
+from importer.pipeline.ahead import ReadAhead
 from importer.pipeline.books import Books, Page
 from importer.pipeline.chunk import Chunk
+from importer.pipeline.garbage import collecting_rarely
 from importer.pipeline.job import Job
 from importer.pipeline.plan import plan
 from importer.pipeline.schedule import Portion, schedule
@@ -43,19 +45,20 @@ def prepare(job: Job) -> None:
 
 def process(job: Job, books: Books, watcher: Watcher) -> None:
     """Each chunk is a transaction, or a savepoint in the caller's."""
-    with closing(Spool()) as spool:
+    with closing(Spool()) as spool, collecting_rarely(), ExitStack() as stack:
         count, done = survey(job, spool, watcher.progress), 0
         if not job.releases:
             save_sources(job)
         ways = Ways(job)
         # A hook that finds records itself must see the ones that earlier rows created.
         size = 1 if job.hooks.finds else setting("CHUNK_SIZE")
-        for portion in schedule(job, spool, count, size):
+        portions = ReadAhead(schedule(job, spool, count, size))
+        for portion in stack.enter_context(portions):
             done += len(portion.rows)
             if books.is_resumed:
                 portion = portion._replace(rows=[row for row in portion.rows if not books.is_done(row.index)])
             if portion.rows:
-                _commit(job, books, partial(_work, job, ways, portion, books, watcher))
+                _commit(job, books, partial(_work, job, ways, portion, books, watcher), portions.start)
             watcher.progress("checking" if job.preview else "writing", done / count)
     job.hooks.turn_to(None)
 
@@ -68,8 +71,13 @@ def save_sources(job: Job) -> None:
 Worked = tuple[Chunk, Page, Callable[[], None] | None]
 
 
-def _commit(job: Job, books: Books, work: Callable[[], Worked]) -> None:
-    chunk, page, then = work() if job.preview else lock.write(job.purpose, work)
+def _commit(job: Job, books: Books, work: Callable[[], Worked], meanwhile: Callable[[], None]) -> None:
+    def attempt() -> Worked:
+        worked = work()
+        meanwhile()  # COMMIT checks the chunk's foreign keys, which takes as long as writing it
+        return worked
+
+    chunk, page, then = work() if job.preview else lock.write(job.purpose, attempt)
     for desk in chunk.desks.values():
         desk.commit(chunk.rows if desk is chunk.own else ())
     books.accept(page)

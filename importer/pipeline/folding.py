@@ -67,8 +67,9 @@ class Folder:
             if givers := [row for row in self._picked(name, versions) if row.links.get(name)]:
                 links[name], donors[name] = [number for row in givers for number in row.links[name]], givers
         lead = next((row for row in chosen if row not in self.groups.by_loser), chosen[0])
+        numbered = {name: tuple(numbers) for name, numbers in links.items()}
         return Draft(
-            [lead, *(row for row in rows if row is not lead)], values, links, donors, survivor.conflicts
+            [lead, *(row for row in rows if row is not lead)], values, numbered, donors, survivor.conflicts
         )
 
     def _picked(self, name: str, versions: list[Version]) -> list[Any]:

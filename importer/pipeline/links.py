@@ -46,6 +46,11 @@ class Links:
             raise Rejected(result)
         return result
 
+    def are_alike_for_all_rows(self, relation: Relation, numbers: Sequence[int]) -> bool:
+        """Where a doubtful link leads depends on the row, and a link to the own model on the other rows."""
+        desk = self.chunk.desk_of[relation.name]
+        return desk is not self.chunk.own and desk.doubtful.isdisjoint(numbers)
+
     def kept(self, relation: Relation, doubt: Doubt, present: Collection[Any]) -> Any:
         """A new namesake disturbs nothing: a link that is among the candidates stays."""
         if relation.target is None:

@@ -44,7 +44,7 @@ def write_in_bulk(chunk: Chunk, changes: Iterable[Membership]) -> None:
     for relation, group in by_relation.items():
         source, target = relation.through_fields
         _remove(chunk, relation, {change.owner: set(change.removed) for change in group if change.removed})
-        pairs = ((change.owner, pointer) for change in group for pointer in change.added)
+        pairs = [(change.owner, pointer) for change in group for pointer in change.added]
         db.copy(source.model._meta.db_table, [source.column, target.column], pairs)
 
 

@@ -8,9 +8,10 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
+from importer.pipeline.batch import Batch, by_row
 from importer.pipeline.graphs import Clusters, needs_first
 from importer.pipeline.job import Job
 from importer.pipeline.ledger import Ledger
@@ -38,20 +39,20 @@ def schedule(job: Job, spool: Spool, count: int, size: int) -> Iterator[Portion]
             _note_groups(ledger, clusters.find())
     own = _OwnRows(job, spool)
     if not own.clusters and not own.needs:
-        rows = spool.items(ROWS)
-        while page := list(islice(rows, size)):
-            yield Portion([Row(*packed) for packed in page], set())
+        rows = chain.from_iterable(batch.rows() for batch in spool.items(ROWS))
+        for _ in range(0, count, size):
+            yield Portion(list(islice(rows, size)), set())
         return
     chunk_of = own.assign(count, size)
-    for page in spool.pages(ROWS):
+    for batch in spool.items(ROWS):
         shares = defaultdict(list)
-        for packed in page:
-            shares[chunk_of[packed[0]]].append(packed)
+        for at, index in enumerate(batch.indexes):
+            shares[chunk_of[index]].append(at)
         for chunk, share in shares.items():
-            spool.add(chunk, share)
+            spool.add(chunk, [batch.take(share)])
     for chunk in range(max(chunk_of) + 1):
-        if portion := [Row(*packed) for packed in spool.items(chunk)]:
-            yield Portion(portion, own.mentions_with(portion))
+        portion = [row for batch in spool.items(chunk) for row in batch.rows()]
+        yield Portion(portion, own.mentions_with(portion))
 
 
 def _connect_mentions(ledger: Ledger, clusters: Clusters) -> None:
@@ -79,6 +80,12 @@ def _connect_by_record(clusters: Clusters, finder: Finder, nodes: Sequence[tuple
                 asking[key, value].append(node)
     hits = [(asking[key, value][0], pk, kind) for key, value, pk, kind in finder.hits_for(list(asking))]
     _add_hits(clusters, finder, hits)
+
+
+def _connect_by_fingerprint(clusters: Clusters, finder: Finder, batch: Batch) -> None:
+    keyless = [pair for pair in zip(batch.indexes, batch.column("fingerprint"), strict=True) if pair[1]]
+    hits = finder.hits([fingerprint for _, fingerprint in keyless])
+    _add_hits(clusters, finder, [(keyless[n][0], pk, kind) for n, pk, kind in hits])
 
 
 def _add_hits(clusters: Clusters, finder: Finder, hits: Sequence[tuple[int, Any, str]]) -> None:
@@ -114,21 +121,23 @@ class _OwnRows:
         by_record = (
             len(job.own.keys.keys) > 1 or db.rows_of(Alias).filter(entity=schema.entity.label).exists()
         )
-        for page in spool.pages(KEYS):
-            nodes = [(index, self._known_part(reference)) for index, reference, _, _ in page if reference]
+        for batch in spool.items(KEYS):
+            references = list(zip(batch.indexes, batch.column("reference"), strict=True))
+            nodes = [node for node in references if node[1]]
+            if schema.key_links:
+                nodes = [(index, self._known_part(reference)) for index, reference in nodes]
             _connect_by_value(clusters, nodes)
             if by_record:
                 _connect_by_record(clusters, finder, nodes)
-                keyless = [(index, fingerprint) for index, _, fingerprint, _ in page if fingerprint]
-                hits = finder.hits([fingerprint for _, fingerprint in keyless])
-                _add_hits(clusters, finder, [(keyless[n][0], pk, kind) for n, pk, kind in hits])
-            for index, reference, _, links in page if schema.key_links or schema.self_links else ():
-                self._connect_links(clusters, index, reference, links)
+                _connect_by_fingerprint(clusters, finder, batch)
+            if batch.links:
+                for (index, reference), links in zip(
+                    references, by_row(batch.links, len(batch)), strict=True
+                ):
+                    self._connect_links(clusters, index, reference, links)
 
     def _known_part(self, reference: Reference) -> Reference:
         """Without the keys that have a link for a part."""
-        if not self.job.schema.key_links:
-            return reference
         return tuple(None if self._links_of(n) else value for n, value in enumerate(reference))
 
     def _links_of(self, key: int) -> list[str]:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from importer.pipeline.batch import BatchCleaner
+from importer.pipeline.batch import CLEAR, Batch
 from importer.pipeline.cleaning import kind_of
+from importer.pipeline.intake import BatchCleaner
 from importer.pipeline.job import Input, Job
-from importer.pipeline.rows import Row
 from importer.pipeline.spool import Spool
 from importer.ranking import check_columns, fact_reader
 from importer.reading import Kind, Table, describe_conventions, map_columns, recogniser, settle
@@ -48,25 +48,22 @@ def survey(job: Job, spool: Spool, progress: Progress) -> int:
     count = 0
     seen: Counter[int] = Counter()
     ids: set[Any] = set()
+    policies = job.options.policies
     if not job.releases:
-        check_columns([given.table for given in job.inputs.values()], job.options.policies)
+        check_columns([given.table for given in job.inputs.values()], policies)
     for done, given in enumerate(job.inputs.values()):
         cleaner = BatchCleaner(job, given)
-        facts = (
-            fact_reader(given.table, job.options.policies, job.options.reading)
-            if job.options.policies.columns
-            else None
-        )
+        facts = fact_reader(given.table, policies, job.options.reading) if policies.columns else None
         records = given.table.rows()
-        while batch := list(islice(records, BATCH)):
-            rows = cleaner.clean(count, batch)
-            _identify(job, given, rows, seen)
-            for row in rows if facts else ():
-                row.facts = facts(row.cells)  # type: ignore[misc]
-            spool.add(ROWS, [_packed(row) for row in rows])
-            spool.add(KEYS, [_keys(job, row) for row in rows if not row.problems])
-            count += len(rows)
-            ids = _extreme_ids(job, rows, ids)
+        while page := list(islice(records, BATCH)):
+            batch = cleaner.clean(count, page)
+            _add_references(job, batch)
+            _add_fingerprints(job, given, batch, seen)
+            batch.more["facts"] = list(map(facts, batch.cells)) if facts else ()
+            spool.add(ROWS, [batch])
+            spool.add(KEYS, [_keys(job, batch)])
+            count += len(batch)
+            ids = _extreme_ids(job, batch, ids)
             progress("reading", (done + given.table.progress()) / len(job.inputs))
         given.source.footer = [storable(line) for line in given.table.footer]
     for ledger in job.ledgers.values():
@@ -76,12 +73,12 @@ def survey(job: Job, spool: Spool, progress: Progress) -> int:
     return count
 
 
-def _extreme_ids(job: Job, rows: Sequence[Row], earlier: set[Any]) -> set[Any]:
+def _extreme_ids(job: Job, batch: Batch, earlier: set[Any]) -> set[Any]:
     """The highest id that a row gives, and None if a row gives none."""
     pk = job.schema.model._meta.pk.name
     if pk not in job.schema.columns:
         return earlier
-    ids = earlier | {row.values.get(pk) for row in rows if not row.problems}
+    ids = earlier | {row.values.get(pk) for row in batch.rows() if not row.problems}
     return (ids & {None}) | set(sorted(pk for pk in ids if pk is not None)[-1:])
 
 
@@ -90,44 +87,42 @@ def storable(text: str) -> str:
     return text.encode(errors="replace").decode().replace("\0", "\\0")
 
 
-def _packed(row: Row) -> tuple[Any, ...]:
-    """Tuples pickle several times as fast as objects. ``Row(*packed)`` gives the row back."""
-    packed = (
-        row.index,
-        row.file,
-        row.number,
-        row.cells,
-        row.values,
-        row.links,
-        row.reference,
-        row.fingerprint,
-    )
-    return (*packed, row.problems, row.data, row.facts) if row.problems or row.data or row.facts else packed
+def _keys(job: Job, batch: Batch) -> Batch:
+    """Just what grouping needs."""
+    links = batch.links if job.schema.key_links or job.schema.self_links else {}
+    more = {name: batch.more.get(name, ()) for name in ("reference", "fingerprint")}
+    return Batch(batch.file, batch.indexes, (), (), links=links, more=more)
 
 
-def _keys(job: Job, row: Row) -> tuple[Any, ...]:
-    links = row.links if job.schema.key_links or job.schema.self_links else None
-    return row.index, row.reference, row.fingerprint, links
+def _add_references(job: Job, batch: Batch) -> None:
+    """A rejected row has none, and neither has a row with no key."""
+    columns = dict(batch.values)
+    if job.options.blank == "clear":
+        columns = {name: [None if v is CLEAR else v for v in column] for name, column in columns.items()}
+    for relation in job.schema.key_links:  # which record a link is, is not known yet
+        columns[relation.name] = ["?" if numbers else None for numbers in batch.links.get(relation.name, ())]
+    names = {key.name for key in job.schema.keys}
+    columns = {name: column for name, column in columns.items() if column}
+    values = [key.column(columns if key.name in names else {}, len(batch)) for key in job.own.keys.keys]
+    pairs = zip(zip(*values, strict=True), batch.column("problems"), strict=False)
+    batch.more["reference"] = [reference if any(reference) and not bad else None for reference, bad in pairs]
 
 
-def _identify(job: Job, given: Input, rows: Sequence[Row], seen: Counter[int]) -> None:
-    """Give each row its reference, or failing that a fingerprint."""
-    keys, names = job.own.keys, {key.name for key in job.schema.keys}
-    only = None if len(names) == len(keys.keys) else names
-    for row in rows:
+def _add_fingerprints(job: Job, given: Input, batch: Batch, seen: Counter[int]) -> None:
+    keyless = [at for at, reference in enumerate(batch.column("reference")) if reference is None]
+    if not keyless:
+        return
+    fingerprints: list[str | None] = [None] * len(batch)
+    for at, row in zip(keyless, batch.take(keyless).rows(), strict=True):
         if row.problems:
             continue
-        values = row.values
-        if job.schema.key_links:  # which record a link is, is not known yet
-            values = values | {r.name: "?" for r in job.schema.key_links if row.links.get(r.name)}
-        if any(reference := keys.reference(values, only)):
-            row.reference = reference
-        elif given.held:
-            row.fingerprint = given.held[row.number].fingerprint
+        if given.held:
+            fingerprints[at] = given.held[row.number].fingerprint
         elif not job.inserts:
             content = job.content(row)
             seen[short := int(content[:15], 16)] += 1
-            row.fingerprint = fingerprint(job, content, seen[short])
+            fingerprints[at] = fingerprint(job, content, seen[short])
+    batch.more["fingerprint"] = fingerprints
 
 
 def fingerprint(job: Job, content: str, occurrence: int) -> str:

@@ -1,8 +1,8 @@
 """Writes a planned chunk: in bulk where nothing needs a row to itself, else row by row."""
 
+from collections import Counter
 from collections.abc import Iterator
-
-from django.db import transaction
+from itertools import chain
 
 from importer.pipeline import foresight, members
 from importer.pipeline.attempt import Attempt
@@ -11,7 +11,7 @@ from importer.pipeline.errors import problems_of
 from importer.pipeline.graphs import needs_first
 from importer.pipeline.instances import Skipped
 from importer.pipeline.rows import STORED, Unit
-from linking import db
+from importer.pipeline.savepoints import Savepoints
 from linking.matching import New, Record
 
 
@@ -26,6 +26,7 @@ class _Writer:
         self.chunk = chunk
         self.units = [unit for unit in chunk.units if unit.outcome in STORED and self._has_work(unit)]
         self.coming: set[Record] = {unit.record for unit in self.units if isinstance(unit.record, New)}
+        self.savepoints = Savepoints()
         self.leftovers: list[tuple[Unit, Unit]] = []
         self.memberships: list[members.Membership] = []
 
@@ -37,31 +38,32 @@ class _Writer:
     def write(self) -> None:
         units = list(self._parents_first()) if self.chunk.schema.self_links else self.units
         row_by_row = self.chunk.ways.row_by_row
-        for batch in [[unit] for unit in units] if row_by_row else [units]:
-            self._try(batch, through_resource=row_by_row)
-        for unit, rest in self.leftovers:
-            rest.record = self.chunk.own.pk_of(rest.record)
-            self._try([rest], through_resource=False)
-            unit.kept = [
-                *unit.kept,
-                *(f"a link was left empty: {problem.message}" for problem in rest.problems),
-            ]
+        if not units:
+            return
+        self._count(units, 1)
+        with self.savepoints.chain():
+            for batch in [[unit] for unit in units] if row_by_row else [units]:
+                self._try(batch, through_resource=row_by_row)
+            for unit, rest in self.leftovers:
+                rest.record = self.chunk.own.pk_of(rest.record)
+                self._try([rest], through_resource=False)
+                unit.kept = [*unit.kept, *(f"a link was left empty: {p.message}" for p in rest.problems)]
         members.write_in_bulk(self.chunk, self.memberships)
 
     def _try(self, units: list[Unit], *, through_resource: bool) -> None:
         """A failure is narrowed down by halving, until it rejects the one row that causes it."""
-        if not units:
-            return
         attempt = Attempt(self.chunk, units, self.coming)
         try:
-            with transaction.atomic(db.alias()):
+            with self.savepoints.next():
                 attempt.write(through_resource=through_resource)
         except Skipped:
             units[0].outcome = "skipped"
+            self._count(units, -1)
         except Exception as error:
             problems = problems_of(error, self.chunk.schema)
             if len(units) == 1:
                 units[0].reject(problems)
+                self._count(units, -1)
             else:
                 self._try(units[: len(units) // 2], through_resource=through_resource)
                 self._try(units[len(units) // 2 :], through_resource=through_resource)
@@ -70,6 +72,10 @@ class _Writer:
             self.leftovers += attempt.leftovers
             self.memberships += attempt.memberships
         self.coming.difference_update(unit.record for unit in units)
+
+    def _count(self, units: list[Unit], step: int) -> None:
+        for (name, number), rows in Counter(chain.from_iterable(unit.mentions for unit in units)).items():
+            self.chunk.desk_of[name].givers[number] += step * rows
 
     def _parents_first(self) -> Iterator[Unit]:
         own, waiting = self.chunk.own, set(self.units)

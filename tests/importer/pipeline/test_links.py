@@ -1,5 +1,6 @@
 import pytest
-from django.db import connection
+from django.db import connection, transaction
+from django.db.models.signals import post_save
 from django.test.utils import CaptureQueriesContext
 
 from importer import import_file, journal
@@ -194,3 +195,25 @@ def test_queries_grow_with_chunks_not_rows(dry_run):
             run = load("contacts", "email,company,company_domain,tags", *lines, dry_run=dry_run)
         assert len(queries) < 100
         assert sum(run.links["company"].values()) == 50
+
+
+def test_the_writer_has_no_say_in_the_spelling(writer):
+    lines = ["email,company,company_domain", "a@x.example,Acme,a.example", ",ACME,", "a@x.example,,a.example"]
+    load("contacts", *lines, on_duplicate="last")
+    assert stored(Company, "name") == ["Acme"]
+
+
+def test_a_rejected_rows_on_commit_callback_is_dropped(django_capture_on_commit_callbacks):
+    def receiver(instance, **kwargs):
+        transaction.on_commit(lambda: called.append(instance.sku))
+        if instance.sku == "B":
+            raise ValueError("no")
+
+    called = []
+    post_save.connect(receiver, Product)
+    try:
+        with django_capture_on_commit_callbacks(execute=True):
+            assert outcomes(load("products", "sku", "A", "B", "C")) == {"created": 2, "rejected": 1}
+    finally:
+        post_save.disconnect(receiver, Product)
+    assert called == stored(Product, "sku") == ["A", "C"]

@@ -4,12 +4,14 @@ from collections import Counter
 from contextlib import contextmanager
 
 import pytest
+from django.core.validators import validate_email
 from django.db import transaction
 from django.test import override_settings
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from importer.crm.models import Company, Contact
+from importer.pipeline.cleaning import is_usual_address
 from linking import normalise
 from tests.imports import crm_state, index_is_right, load, row_by_row
 
@@ -104,3 +106,14 @@ def test_a_rerun_changes_no_record(before, file, policy):
         assert (again.created, again.updated) == (0, 0)
         assert crm_state() == once
         assert index_is_right(Company, Contact)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(
+    st.from_regex(
+        is_usual_address.__self__.pattern.removeprefix(r"(?=.{1,254}\Z)"), fullmatch=True, alphabet="aZ9_+-.@"
+    )
+)
+def test_django_accepts_every_address_that_skips_its_validator(address):
+    assume(is_usual_address(address))
+    validate_email(address)

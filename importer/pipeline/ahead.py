@@ -1,0 +1,34 @@
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Generic, Self, TypeVar
+
+T = TypeVar("T")
+
+
+class ReadAhead(Generic[T]):
+    """An iterator that can be told to work out its next item in a thread, while the caller waits for I/O.
+
+    The first item is always worked out in the caller's thread, so only that one may use the database.
+    """
+
+    def __init__(self, items: Iterator[T]) -> None:
+        self._items = items
+        self._thread = ThreadPoolExecutor(1)
+        self._next: Future[T | None] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._thread.shutdown()
+
+    def __iter__(self) -> Iterator[T]:
+        while (item := self._next.result() if self._next else self._take()) is not None:
+            self._next = None
+            yield item
+
+    def start(self) -> None:
+        self._next = self._next or self._thread.submit(self._take)
+
+    def _take(self) -> T | None:
+        return next(self._items, None)
