@@ -7,13 +7,12 @@ from datetime import datetime
 from django.apps import apps
 from django.db.models import Aggregate, Count, Model, Q, QuerySet
 
+from importer.admin.visible import runs
 from importer.models import HeldRow, Run, Source
 from importer.reading import load_cells
 from linking import db
 from linking.admin.access import Viewer
 from linking.admin.holding import Holder, Sample, plug_in
-from linking.admin.visible import sees_others
-from linking.entities import entity_or_plain
 from linking.models import Question
 
 SHOWN_ROWS = 8
@@ -25,7 +24,7 @@ class HeldRows(Holder):
     def visible(self, viewer: Viewer, questions: QuerySet[Question]) -> QuerySet[Question]:
         """A question quotes the file that first raised it, and its answer imports every run's rows."""
         holding = db.rows_of(Run).filter(pk__in=db.rows_of(HeldRow).values("run"))
-        closed = list(holding.exclude(_open_to(viewer)).values_list("pk", flat=True))
+        closed = list(holding.exclude(pk__in=runs(viewer).values("pk")).values_list("pk", flat=True))
         return questions.exclude(pk__in=db.rows_of(Waits).filter(heldrow__run__in=closed).values("question"))
 
     def of_run(self, questions: QuerySet[Question], run: int) -> QuerySet[Question]:
@@ -39,15 +38,8 @@ class HeldRows(Holder):
         return set(map(apps.get_model, waits.values_list("heldrow__entity", flat=True).distinct()))
 
     def samples(self, viewer: Viewer, question: Question) -> list[Sample]:
-        return [
-            Sample(
-                file=source.name,
-                url=viewer.url("importer_run_change", source.run_id),
-                header=source.header,
-                rows=[(row.number, load_cells(row.cells)) for row in rows],
-            )
-            for source, rows in _first_rows(db.rows_of(HeldRow).filter(questions=question)).items()
-        ]
+        first = _first_rows(db.rows_of(HeldRow).filter(questions=question))
+        return [_sample(viewer, source, rows) for source, rows in first.items()]
 
     def own_values(self, question: Question) -> dict[str, str]:
         own = db.rows_of(HeldRow).filter(questions=question, entity=question.entity, anchor=question.anchor)
@@ -65,19 +57,19 @@ class HeldRows(Holder):
         return stored.filter(finished_at__gt=time).exists()
 
 
-def _open_to(viewer: Viewer) -> Q:
-    """The runs whose rows the viewer may read."""
-    labels = set(db.rows_of(Run).values_list("entity", flat=True).distinct())
-    found = Q(pk__in=[])
-    for model in apps.get_models():
-        if model._meta.label_lower in labels and viewer.may("view", model):
-            entity = entity_or_plain(model)
-            # The links of a model that has no scope may have one.
-            shared = Q() if entity.scope or viewer.user.is_superuser else Q(scope="")
-            own = Q(started_by=viewer.name)
-            others = Q(pk__isnull=False) & shared if sees_others(viewer, entity) else own
-            found |= viewer.in_scope(entity) & (own | others)
-    return found
+def _sample(viewer: Viewer, source: Source, rows: list[HeldRow]) -> Sample:
+    """The columns that were imported come first."""
+    order = sorted(range(len(source.header)), key=lambda position: position not in source.columns.values())
+
+    def arranged(cells: list[str]) -> list[str]:
+        return [cells[position] if position < len(cells) else "" for position in order]
+
+    return Sample(
+        file=source.name,
+        url=viewer.url("importer_run_change", source.run_id),
+        header=arranged(source.header),
+        rows=[(row.number, arranged(load_cells(row.cells))) for row in rows],
+    )
 
 
 def _first_rows(rows: QuerySet[HeldRow]) -> dict[Source, list[HeldRow]]:

@@ -1,7 +1,7 @@
 """A question as the pages show it: its title, the file's values and the candidates."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from linking.review.memory import is_settled
 from linking.review.questions import entity_of
 from linking.values import AnyField
 
-SHOWN_ROWS = 5  # numbers, for each side of a conflict
+SHOWN_ROWS = 100  # of a conflict
 
 
 @dataclass(frozen=True)
@@ -101,19 +101,22 @@ def comparison(viewer: Viewer, asked: Sequence[Asked], stored: Sequence[Model]) 
     }
 
 
-def conflicts(asked: Asked) -> Iterator[dict[str, Any]]:
-    labels = {field.name: records.label(field) for field in asked.entity.model._meta.concrete_fields}
-    for name, options in asked.question.detail.get("fields", {}).items():
-        sides = [{**option, "where": _where(option["rows"])} for option in options]
-        yield {"name": name, "label": labels.get(name, name), "options": sides}
-
-
-def _where(rows: Collection[tuple[str, int]]) -> str:
-    by_file = defaultdict(list)
-    for file, number in list(rows)[:SHOWN_ROWS]:
-        by_file[file].append(str(number))
-    places = (f"row{'s' * (len(ns) > 1)} {', '.join(ns)} of {file}" for file, ns in by_file.items())
-    return "; ".join(places) + (", and more" if len(rows) > SHOWN_ROWS else "")
+def conflict(asked: Asked) -> dict[str, Any]:
+    """A table of the rows that bring a new value, with a column for each field in conflict."""
+    fields = asked.question.detail["fields"]
+    labels = {f.name: records.label(f) for f in asked.entity.model._meta.concrete_fields if f.name in fields}
+    labels |= {name: name for name in fields if name not in labels}
+    at = {(name, *row): option for name in fields for option in fields[name] for row in option["rows"]}
+    firsts = sorted({tuple(option["rows"][0]) for options in fields.values() for option in options})
+    return {
+        "labels": list(labels.values()),
+        "rows": [
+            (file, number, [(name, label, at.get((name, file, number))) for name, label in labels.items()])
+            for file, number in firsts[:SHOWN_ROWS]
+        ],
+        "more": len(firsts[SHOWN_ROWS:]),
+        "has_files": len({file for file, _ in firsts}) > 1,
+    }
 
 
 def _file_values(viewer: Viewer, asked: Asked, fields: list[AnyField]) -> dict[str, str]:

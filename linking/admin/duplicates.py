@@ -1,4 +1,4 @@
-"""The duplicates list, and the pairs that a person has taken off it."""
+"""The duplicates list, the merge page, and the pairs that a person has taken off it."""
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
@@ -7,15 +7,15 @@ from typing import Any
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseRedirect
 from django.utils import timezone
 
 from linking import db, suggestions, tasks
-from linking.admin import history, records, visible
+from linking.admin import history, records, sides, visible
 from linking.admin.access import Viewer
-from linking.admin.base import GET, POST, ReviewAdmin, Route, entity_named, paged
+from linking.admin.base import GET, POST, ReviewAdmin, Route, entity_named, given, next_url, paged
 from linking.admin.holding import holder
-from linking.admin.merging import may_merge
+from linking.admin.merging import Merging, may_merge
 from linking.conf import setting
 from linking.entities import Entity
 from linking.errors import Refused
@@ -31,6 +31,7 @@ class DuplicatesAdmin(ReviewAdmin):
     def routes(self) -> Iterator[Route]:
         yield "", "changelist", self.suggested, GET
         yield "<label>/scan/", "scan", self.scan, POST
+        yield "<label>/merge/", "merge", self.merge, GET + POST
         yield "<label>/dismiss/", "dismiss", self.dismiss, POST
         yield "<label>/dismissed/", "dismissed", self.dismissed, GET
         yield "<label>/restore/", "restore", self.restore, POST
@@ -65,6 +66,31 @@ class DuplicatesAdmin(ReviewAdmin):
     def scan(self, viewer: Viewer, label: str) -> HttpResponse:
         tasks.request_scan(entity_named(viewer, label))
         return self.back(viewer)
+
+    def merge(self, viewer: Viewer, label: str) -> HttpResponse:
+        """A POST that is no confirmation only plans again, with another survivor or a record left out."""
+        data = given(viewer)
+        choices = data.dict() | ({"survivor": data["stays"]} if "stays" in data else {})
+        ids = [pk for pk in data.getlist("record") if pk != data.get("without")]
+        merging, error = Merging(viewer, entity_named(viewer, label), ids, choices), ""
+        if "confirm" in viewer.request.POST:
+            try:
+                merging.apply(str(data.get("fingerprint")))
+            except Refused as refusal:
+                error = str(refusal)
+            else:
+                return HttpResponseRedirect(next_url(viewer, "then") or self.back(viewer).url)
+        return self.render(
+            viewer,
+            "merge",
+            f"Merge {records.counted(len(merging.records), merging.entity.model)}",
+            merging=merging,
+            noun=merging.entity.model._meta.verbose_name,
+            error=error,
+            next=next_url(viewer),
+            then=next_url(viewer, "then"),
+            **sides.describe(merging),
+        )
 
     def dismiss(self, viewer: Viewer, label: str) -> HttpResponse:
         entity = entity_named(viewer, label)

@@ -1,4 +1,4 @@
-"""The merge page, past merges, and Unmerge."""
+"""Past merges, and Unmerge."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,12 +6,11 @@ from typing import Any
 
 from django.contrib import messages
 from django.db.models import BooleanField, ExpressionWrapper, Q, QuerySet
-from django.http import HttpResponse, HttpResponseRedirect
+from django.http import HttpResponse
 
-from linking.admin import records, sides, unmerging, visible
+from linking.admin import records, unmerging, visible
 from linking.admin.access import Viewer
-from linking.admin.base import GET, POST, ReviewAdmin, Route, entity_named, given, next_url, number, paged
-from linking.admin.merging import Merging
+from linking.admin.base import GET, POST, ReviewAdmin, Route, number, paged
 from linking.entities import registry
 from linking.errors import Refused
 
@@ -19,37 +18,11 @@ from linking.errors import Refused
 class MergeAdmin(ReviewAdmin):
     def routes(self) -> Iterator[Route]:
         yield "", "changelist", self.past, GET
-        yield "new/<label>/", "new", self.new, GET + POST
         yield "<int:pk>/", "change", self.detail, GET
         yield "<int:pk>/unmerge/", "unmerge", self.unmerge, POST
 
     def is_open(self, viewer: Viewer) -> bool:
         return bool(visible.entities(viewer))
-
-    def new(self, viewer: Viewer, label: str) -> HttpResponse:
-        """A POST that is no confirmation only plans again, with another survivor or a record left out."""
-        data = given(viewer)
-        choices = data.dict() | ({"survivor": data["stays"]} if "stays" in data else {})
-        ids = [pk for pk in data.getlist("record") if pk != data.get("without")]
-        merging, error = Merging(viewer, entity_named(viewer, label), ids, choices), ""
-        if "confirm" in viewer.request.POST:
-            try:
-                merging.apply(str(data.get("fingerprint")))
-            except Refused as refusal:
-                error = str(refusal)
-            else:
-                return HttpResponseRedirect(next_url(viewer, "then") or self.back(viewer).url)
-        return self.render(
-            viewer,
-            "merge",
-            f"Merge {records.counted(len(merging.records), merging.entity.model)}",
-            merging=merging,
-            noun=merging.entity.model._meta.verbose_name,
-            error=error,
-            next=next_url(viewer),
-            then=next_url(viewer, "then"),
-            **sides.describe(merging),
-        )
 
     def past(self, viewer: Viewer) -> HttpResponse:
         paging = paged(viewer, _merges(viewer).order_by("-pk"), self.list_per_page)

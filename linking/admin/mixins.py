@@ -51,7 +51,7 @@ class LinkedAdminMixin(Base):
 
     def has_merge_permission(self, request: HttpRequest) -> bool:
         viewer, entity = Viewer.of(request, self.admin_site), find_entity(self.model)
-        has_page = entity is not None and bool(viewer.url("linking_merge_new", entity.label))
+        has_page = entity is not None and bool(viewer.url("linking_storedsuggestion_merge", entity.label))
         return has_page and viewer.may("change", self.model) and viewer.may("delete", self.model)
 
     @admin.action(description="Merge selected %(verbose_name_plural)s", permissions=["merge"])
@@ -61,6 +61,8 @@ class LinkedAdminMixin(Base):
             text = f"Select between 2 and {MOST_MERGED} {self.opts.verbose_name_plural} to merge."
             self.message_user(request, text, messages.WARNING)
             return None
-        page = Viewer(request, self.admin_site).url("linking_merge_new", entity_for(self.model).label)
+        page = Viewer(request, self.admin_site).url(
+            "linking_storedsuggestion_merge", entity_for(self.model).label
+        )
         query = urlencode({"record": pks, "next": request.get_full_path()}, doseq=True)
         return HttpResponseRedirect(f"{page}?{query}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.contrib.admin.utils import display_for_field, flatten_fieldsets
-from django.db.models import CharField, Count, Model, Q, QuerySet, TextField
+from django.db.models import Case, CharField, Count, Model, Q, QuerySet, TextField, When
 from django.utils.text import capfirst
 
 from linking import aliases, db
@@ -16,6 +16,8 @@ from linking.errors import Refused
 from linking.merging.plans import owner
 from linking.relations import Relation, relations_to
 from linking.values import AnyField, is_blank
+
+MOST_RANKED = 500  # of the records that a search finds
 
 
 @dataclass(frozen=True)
@@ -76,20 +78,35 @@ def chosen(viewer: Viewer, entity: Entity, ids: Iterable[str]) -> list[Any]:
     return [found[pk] for pk in pks]
 
 
-def search(viewer: Viewer, entity: Entity, scope: str, text: str) -> QuerySet[Any]:
-    """By the admin's ``search_fields``, or else by the entity's keys."""
-    records = reachable(viewer, entity.model).filter(**{entity.scope: scope} if entity.scope else {})
-    its_admin = viewer.model_admin(entity.model)
+def search(viewer: Viewer, entity: Entity, scope: str, text: str, like: str, limit: int) -> list[Any]:
+    """What the admin's own search finds, with those that are most ``like`` a name first."""
+    from rapidfuzz import fuzz
+
+    fields = [entity.get_field(name) for name in entity.key_fields] or shown_fields(viewer, entity)
+    names = [field.name for field in fields if isinstance(field, CharField | TextField)]
+    found = _matching(viewer, entity, names, text).filter(**{entity.scope: scope} if entity.scope else {})
+    starts = Case(When(_in_any(names, "istartswith", text), then=0), default=1)
+    rows = found.order_by(starts, "pk").values_list("pk", *names)[:MOST_RANKED]
+
+    def likeness(row: tuple[Any, ...]) -> float:
+        return max((fuzz.ratio(like.casefold(), (value or "").casefold()) for value in row[1:]), default=0)
+
+    pks = [row[0] for row in sorted(rows, key=likeness, reverse=True)[:limit]]
+    stored = fetch(viewer, entity, pks)
+    return [stored[str(pk)] for pk in pks if str(pk) in stored]
+
+
+def _matching(viewer: Viewer, entity: Entity, names: list[str], text: str) -> QuerySet[Any]:
+    """An admin without ``search_fields`` is searched in the fields ``names``."""
+    records, its_admin = reachable(viewer, entity.model), viewer.model_admin(entity.model)
     if its_admin and its_admin.get_search_fields(viewer.request):
         found, _ = its_admin.get_search_results(viewer.request, viewer.records(entity.model), text)
         return records.filter(pk__in=found.order_by().values("pk"))
-    fields = [entity.get_field(name) for name in entity.key_fields] or shown_fields(viewer, entity)
-    names = [field.name for field in fields if isinstance(field, CharField | TextField)]
-    for word in text.split():
-        records = records.filter(
-            Q(Q(pk__in=[]), *((f"{n}__icontains", word) for n in names), _connector=Q.OR)
-        )
-    return records
+    return records.filter(*(_in_any(names, "icontains", word) for word in text.split()))
+
+
+def _in_any(names: list[str], lookup: str, text: str) -> Q:
+    return Q(Q(pk__in=[]), *((f"{name}__{lookup}", text) for name in names), _connector=Q.OR)
 
 
 def shown_fields(viewer: Viewer, entity: Entity, record: Model | None = None) -> list[AnyField]:

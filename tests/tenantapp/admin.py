@@ -1,13 +1,9 @@
 from django.contrib import admin
 
+from importer.admin import LinkedImportMixin
 from linking.admin import LinkedAdminMixin
 from tests.tenantapp import resources
 from tests.tenantapp.models import Customer, Label, Lead, Order, Voucher
-
-try:
-    from importer.admin import LinkedImportMixin
-except ImportError:
-    LinkedImportMixin = LinkedAdminMixin
 
 
 class ShopAdmin(LinkedImportMixin, admin.ModelAdmin):

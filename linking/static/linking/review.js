@@ -10,6 +10,13 @@
     });
   }
 
+  for (const button of document.querySelectorAll("[data-select-row]")) {
+    button.hidden = false;
+    button.addEventListener("click", () => {
+      for (const radio of button.closest("tr").querySelectorAll("[type=radio]")) radio.checked = true;
+    });
+  }
+
   // Show background work's result, unless that would throw away what the person has begun.
   const watch = async (notice) => {
     const html = await fetch(location.href).then((reply) => reply.text(), () => null);

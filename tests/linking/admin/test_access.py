@@ -9,8 +9,10 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
+from importer.admin.access import AdminAccess
+from importer.models import Run
 from linking import review, suggestions
-from linking.admin import waiting
+from linking.admin import Viewer, waiting
 from linking.merging import merge
 from linking.models import Answer, Merge
 from tests.imports import load
@@ -68,7 +70,7 @@ def requests(world, name):
         "storedsuggestion_dismissed": [("get", [LABEL], {})],
         "storedsuggestion_restore": [("post", [LABEL], {"record": world.dismissed})],
         "merge_changelist": [("get", [], {})],
-        "merge_new": [
+        "storedsuggestion_merge": [
             ("get", [LABEL], {"record": world.pair}),
             ("post", [LABEL], {"record": world.pair, "confirm": ""}),
         ],
@@ -138,7 +140,7 @@ def test_changes_are_posts_with_a_csrf_token(world, shop):
             if method == "post":
                 assert strict.post(path, data).status_code == 403
             assert strict.get(path, data).status_code == (
-                405 if method == "post" and name != "merge_new" else 200
+                405 if method == "post" and name != "storedsuggestion_merge" else 200
             )
     assert state() == before
 
@@ -147,7 +149,9 @@ def test_view_permission_changes_nothing_and_offers_no_buttons(world, shop):
     client = logged_in(StaffFactory(shop=shop, may=["view_customer", "view_order"]))
     before = state()
     for name, method, reply in replies(client, world):
-        if name == "merge_new" or (method == "post" and name != "storedsuggestion_scan"):
+        if name in ("question_change", "question_answer", "question_together"):
+            assert reply.url == url("question_changelist")
+        elif name == "storedsuggestion_merge" or (method == "post" and name != "storedsuggestion_scan"):
             assert reply.status_code == 403, name
         elif method == "get":
             buttons = (
@@ -166,9 +170,6 @@ def test_view_permission_changes_nothing_and_offers_no_buttons(world, shop):
 @pytest.mark.parametrize(
     ("lacks", "action"),
     [
-        ("add_order", "discard"),
-        ("change_order", "discard"),
-        ("add_order", "merge"),
         ("add_customer", "create"),
         ("change_customer", "merge"),
         ("delete_customer", "merge"),
@@ -191,10 +192,19 @@ def test_a_link_that_fills_a_record_needs_change_permission(shop):
     assert full.orders.count() == 1
 
 
-def test_held_rows_need_view_permission_on_their_own_model(shop):
-    in_doubt(shop)
-    page = staff_without(shop, "view_order", "change_order").get(url("question_changelist"))
-    assert not page.context["listed"]
+@pytest.mark.parametrize("lacks", ["add_order", "change_order"])
+def test_a_question_needs_what_importing_its_rows_needs(shop, lacks):
+    question, _ = in_doubt(shop)
+    client = staff_without(shop, lacks)
+    assert not client.get(url("question_changelist")).context["listed"]
+    assert "no open question" in said(client.post(url("question_answer", question.pk), {"action": "discard"}))
+
+
+def test_an_admin_that_forbids_adding_stops_a_superuser_too(admin_client, shop, monkeypatch):
+    question, _ = in_doubt(shop)
+    monkeypatch.setattr(admin.site.get_model_admin(Order), "has_add_permission", lambda request: False)
+    assert "add and change orders" in text_of(admin_client.get(url("question_change", question.pk)))
+    assert admin_client.post(url("question_answer", question.pk), {"action": "discard"}).status_code == 403
 
 
 def test_another_tenants_record_is_no_answer(staff, shop):
@@ -209,7 +219,7 @@ def test_merge_and_unmerge_need_permissions_on_related_models(shop):
     for customer in pair:
         OrderFactory(shop=shop, customer=customer)
         Card.objects.create(customer=customer)
-    path, query = url("merge_new", LABEL), {"record": [record.pk for record in pair]}
+    path, query = url("storedsuggestion_merge", LABEL), {"record": [record.pk for record in pair]}
     for lacks, text in (("change_order", "change orders"), ("delete_card", "delete cards")):
         client = staff_without(shop, lacks)
         page = client.get(path, query)
@@ -250,7 +260,7 @@ class TestSharedEntity:
     def test_another_tenants_use_is_not_counted_and_not_moved(self, staff, shop, labels):
         OrderFactory(shop=shop, label=labels[0])
         OrderFactory.create_batch(2, label=labels[1])
-        path = url("merge_new", "tenantapp.label")
+        path = url("storedsuggestion_merge", "tenantapp.label")
         page = staff.get(path, {"record": [label.pk for label in labels]})
         assert "Used by 1 order nothing Records that you cannot see" in text_of(page)
         assert staff.post(path, hidden(page) | {"confirm": ""}).status_code == 403
@@ -269,10 +279,12 @@ class TestNarrowQueryset:
     def mine(self, db):
         user = StaffFactory(username="mei", may=["tenantapp"])
         self.leads = Lead.objects.bulk_create(Lead(name="Ann", owner=o) for o in ("mei", SECRET, SECRET))
+        self.viewer = Viewer(SimpleNamespace(user=user))
         return logged_in(user)
 
     def test_other_candidates_are_not_shown_counted_or_linked(self, mine):
-        load("shop-leads", "name", "Ann", by="mei")
+        run = load("shop-leads", "name", "Ann")
+        Run.objects.filter(pk=run.pk).update(access=AdminAccess.describe(self.viewer, Lead))
         page = mine.get(url("question_change", latest().pk), {"q": "Ann"})
         assert "“Ann” also fits a lead that you cannot see" in text_of(page)
         assert SECRET not in page.content.decode()
@@ -327,7 +339,7 @@ def test_queries_do_not_grow_with_the_data(staff, shop, world):
     missing(shop, *(f"Name {n}" for n in range(60)))
     in_doubt(shop, f"{SECRET} asked", rows=30, cities="abcdefgh")
     suggestions.refresh(Customer)
-    assert counts() == before
+    assert not {name: count for name, count in counts().items() if count > before[name]}
 
 
 @pytest.mark.urls("tests.linking.admin.office")

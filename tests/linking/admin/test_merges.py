@@ -9,7 +9,7 @@ from tests.linking.admin.support import hidden, said, text_of, url
 from tests.tenantapp.factories import CustomerFactory, OrderFactory
 from tests.tenantapp.models import Card, Customer
 
-NEW = url("merge_new", "tenantapp.customer")
+NEW = url("storedsuggestion_merge", "tenantapp.customer")
 
 
 @pytest.fixture

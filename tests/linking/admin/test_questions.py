@@ -109,9 +109,22 @@ def test_a_missing_link_searches_within_its_scope(admin_client, shop):
     assert own.orders.count() == 1
 
 
+def test_a_search_puts_the_likest_first(staff, shop):
+    for name in [*(f"Joanna {n}" for n in range(10)), "Annie Ong", "Ann Lee"]:
+        CustomerFactory(shop=shop, name=name)
+    page = staff.get(url("question_change", missing(shop, "Ann Leigh").pk))
+    assert page.context["found"]["rows"][0]["record"].name == "Ann Lee"
+    assert "More match" in text_of(page)
+
+
+def test_a_value_late_in_many_rows_is_on_offer(staff, shop):
+    load("shop-customers", "email,name", *["bo@mail.example,Bo"] * 150, "bo@mail.example,Bob", scope=shop.pk)
+    assert "2 Name: Bo 152 Name: Bob" in text_of(staff.get(url("question_change", latest().pk)))
+
+
 def test_a_conflict_takes_a_value_for_each_field(staff, shop):
     question = in_conflict(shop)
-    assert "Bob row 3 of rows.csv" in text_of(staff.get(url("question_change", question.pk)))
+    assert "3 Name: Bob City: Penang" in text_of(staff.get(url("question_change", question.pk)))
     ids = {o["value"]: o["id"] for options in question.detail["fields"].values() for o in options}
     assert "each field" in said(answer(staff, question, action="take", **{"take:name": ids["Bob"]}))
     answer(staff, question, action="take", **{"take:name": ids["Bob"], "take:city": ids["Ipoh"]})
