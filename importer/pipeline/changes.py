@@ -7,6 +7,7 @@ from unicodedata import normalize
 
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.folding import Draft
+from importer.pipeline.lateness import whole
 from importer.pipeline.links import Links
 from importer.pipeline.rows import Problem, Rejected, Unit
 from importer.pipeline.schema import Relation
@@ -14,6 +15,7 @@ from linking.matching import Match, Record
 from linking.review import Ask
 from linking.values import AnyField, Values, is_blank
 
+LATE = "{} was set since the row was held, and keeps its value"
 BLANK = "This field cannot be blank."
 
 
@@ -64,22 +66,30 @@ class Changes:
             for name, value in draft.values.items():
                 if value != stored[name]:
                     self._update_value(unit, name, value, stored[name], name in weak)
-        for name, numbers in draft.links.items():
-            relation = self.schema.relations[name]
-            if relation.many:
-                self._update_many(
-                    unit, relation, numbers, may_remove=name not in weak and name not in protected
-                )
-            elif not (self.only_fills and stored[name] is not None):
-                self._update_one(unit, relation, numbers, stored[name], name in protected)
+        self._update_links(unit, draft, weak, protected)
         if protected and (late := [name for name in protected if name in unit.values]):
-            unit.kept = [f"{name} was set since the row was held, and keeps its value" for name in late]
+            unit.kept = [*unit.kept, *map(LATE.format, late)]
             unit.values = {name: value for name, value in unit.values.items() if name not in late}
         if weak and (names := [name for name in unit.values if name in weak and not is_blank(stored[name])]):
             raise Overwrites(names)
         if unit.values or unit.added or unit.removed:
             unit.outcome = "updated"
         return unit
+
+    def _update_links(
+        self, unit: Unit, draft: Draft, weak: Collection[str], protected: Collection[str]
+    ) -> None:
+        stored = self.chunk.own.records[unit.record]
+        for name, numbers in draft.links.items():
+            relation = self.schema.relations[name]
+            if protected and whole(name) in protected:
+                self._leave_many(unit, relation, numbers)
+            elif relation.many:
+                self._update_many(
+                    unit, relation, numbers, may_remove=name not in weak and name not in protected
+                )
+            elif not (self.only_fills and stored[name] is not None):
+                self._update_one(unit, relation, numbers, stored[name], name in protected)
 
     def _update_value(self, unit: Unit, name: str, value: Any, old: Any, is_weak: bool) -> None:
         if is_blank(old):
@@ -133,6 +143,12 @@ class Changes:
         replaces = (relation.link.replace or not numbers) and may_remove and not self.only_fills
         if replaces and (gone := self._unnamed(relation, numbers, present, found)):
             unit.removed = (unit.removed or {}) | {relation.name: gone}
+
+    def _leave_many(self, unit: Unit, relation: Relation, numbers: Sequence[int]) -> None:
+        trial = Unit(unit.rows, unit.record)
+        self._update_many(trial, relation, numbers, may_remove=True)
+        if trial.added or trial.removed or trial.asks:
+            unit.kept = [*unit.kept, LATE.format(relation.name)]
 
     def _unnamed(
         self, relation: Relation, numbers: Sequence[int], present: Collection[Any], found: list[Any]

@@ -105,7 +105,18 @@ def _overtake(chunk: Chunk, held: HeldRow, unit: Unit, row: Row) -> None:
             chunk, touch.values if touch else {}
         )
     elif held.run_id < run and _may_be_same(held, unit) and chunk.job.options.on_existing == "update":
-        held.superseded[str(run)] = sorted({*held.superseded.get(str(run), ()), *row.values, *row.links})
+        names = {*held.superseded.get(str(run), ()), *row.values, *row.links, *_replaced(chunk, row)}
+        held.superseded[str(run)] = sorted(names)
+
+
+def whole(name: str) -> str:
+    """Marks a to-many link that a later row did not add to, but replaced or cleared."""
+    return f"{name}:whole"
+
+
+def _replaced(chunk: Chunk, row: Row) -> list[str]:
+    links = ((chunk.schema.relations[name], numbers) for name, numbers in row.links.items())
+    return [whole(r.name) for r, numbers in links if r.many and (r.link.replace or not numbers)]
 
 
 def _may_be_same(held: HeldRow, unit: Unit) -> bool:

@@ -59,6 +59,14 @@ def test_an_edit_wins(acme):
     assert stored(Contact, "city", "phone") == [("Rome", "1")]
 
 
+@pytest.mark.usefixtures("_contact")
+@pytest.mark.parametrize(("cell", "tags", "kept"), [("new", ["new", "old"], 0), ("", [None], 1)])
+def test_tags_are_added_unless_a_later_row_has_cleared_them(acme, cell, tags, kept):
+    load("contacts", "email,company,tags", "a@x.example,Acme,old")
+    load("contacts", "email,tags", f"a@x.example,{cell}", blank="clear")
+    assert (len(answer("record", acme).kept), stored(Contact, "tags__name")) == (kept, tags)
+
+
 def test_a_field_that_was_cleared_stays_blank(acme):
     ContactFactory(email="a@x.example", city="Bern")
     load("contacts", HEADER, "a@x.example,Oslo,1,Acme")
