@@ -17,19 +17,23 @@ EDITED = "edited since the import"
 def find_edits(run: Run, work: Work, merges: Merges) -> None:
     """Keeps each edited field of a record that the run changed, and the whole of one that it created."""
     _keep_merged(work, merges)
-    setters = later_runs(run, work)
-    for pk, name in (*setters, *_differences(work)):
-        net = work.nets[pk]
+    work.setters = later_runs(run, work)
+    for pk, name in (*work.setters, *_differences(work)):
         if pk in work.now and name in work.fields and not is_stamp(work.fields[name]):
-            reason = f"set since by run {setters[pk, name]}" if (pk, name) in setters else EDITED
-            if net.created:
-                work.keep(pk, "", f"{name} was {reason}")
-            elif name in net.after and not journal.holds(
-                work.fields[name], work.now[pk][name], net.before[name]
-            ):
-                work.keep(pk, name, reason)
-            else:
-                net.after.pop(name, None)
+            _keep_edit(work, pk, name)
+
+
+def _keep_edit(work: Work, pk: Any, name: str) -> None:
+    net, setter = work.nets[pk], work.setters.get((pk, name))
+    reason = f"set since by run {setter}" if setter else EDITED
+    if net.created:
+        work.keep(pk, "", f"{name} was {reason}")
+    elif name in net.after:
+        # Where a later run has put the old value back, its own undo would bring this run's back.
+        if setter or not journal.holds(work.fields[name], work.now[pk][name], net.before[name]):
+            work.keep(pk, name, reason)
+        else:
+            del net.after[name]
 
 
 def _keep_merged(work: Work, merges: Merges) -> None:

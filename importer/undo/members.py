@@ -96,6 +96,8 @@ class Memberships:
         elif found := self.present.get((self._own(pk), target)):
             if found[0] in self.added[pk]:  # removed and added again: it was there before the run
                 self.added[pk].remove(found[0])
+            elif setter := self.work.setters.get((pk, self.name)):
+                self.keep(pk, f"set since by run {setter}")
         else:
             self.present[self._own(pk), target] = (None,)
             self.waiting.append((pk, row))

@@ -53,6 +53,7 @@ class Work:
         self.nets: dict[Any, Net] = {}
         self.times: dict[int, datetime] = {}  # of the journal's pages
         self.now: dict[Any, Values] = {}
+        self.setters: dict[tuple[Any, str], int] = {}  # for a record and a field, a later run that set it
         self.kept: dict[tuple[Any, str], str] = {}
         self.restored: defaultdict[Any, set[str]] = defaultdict(set)
         self.deleted: set[Any] = set()

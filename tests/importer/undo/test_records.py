@@ -171,6 +171,15 @@ def test_what_a_released_row_set_after_a_merge_goes_back():
     assert (stored(Contact, "city"), undo(run), stored(Contact, "city")) == (["Oslo"], [], ["Bern"])
 
 
+def test_what_a_later_run_has_put_back_is_not_lost_by_undoing_both():
+    rows = ("contacts", "email,city,tags", "a@x.example,Oslo,old")
+    load(*rows)
+    before = crm_state()
+    first, second = load(*rows[:2], "a@x.example,,", blank="clear"), load(*rows)
+    assert (len(undo(first)), undo(second), undo(first, again=True)) == (2, [], [])
+    assert crm_state() == before
+
+
 def test_again_touches_only_what_was_kept():
     ContactFactory(email="a@x.example", city="Oslo", phone="1")
     first = load("contacts", "email,city,phone", "a@x.example,Rome,2")
