@@ -29,6 +29,7 @@ class Attempt:
         self.chunk, self.units, self.coming = chunk, units, coming
         self.own = chunk.own
         self.to_one = [relation for relation in chunk.schema.relations.values() if not relation.many]
+        self.uses: dict[Desk, Uses] = {}
         self.made: dict[Desk, dict[New, Any]] = defaultdict(dict)
         self.written: dict[Desk, dict[Any, Values]] = defaultdict(dict)
         self.touches: list[tuple[Desk, Any, Touch]] = []
@@ -37,7 +38,7 @@ class Attempt:
         """A unit, and those of its links that wait for a later row, as in a cycle of parents."""
 
     def write(self, *, through_resource: bool) -> None:
-        uses = self._uses()
+        uses = self.uses = self._uses()
         for desk, records in uses.items():
             self._create_linked(desk, records)
         if through_resource:
@@ -54,13 +55,16 @@ class Attempt:
             desk.made.update(made)
         for desk, pk, touch in self.touches:
             desk.note(pk, touch)
+        for desk, records in self.uses.items():  # these have nothing more to give
+            desk.active.difference_update(*(ns for r, ns in records.items() if desk.pk_of(r) is not None))
 
     def _uses(self) -> dict[Desk, Uses]:
         first = {mention: unit for unit in reversed(self.units) for mention in unit.mentions}
         uses: dict[Desk, Uses] = defaultdict(lambda: defaultdict(dict))
-        for (name, number), unit in sorted(first.items(), key=lambda item: item[0][1]):
+        active = [item for item in first.items() if item[0][1] in self.chunk.desk_of[item[0][0]].active]
+        for (name, number), unit in sorted(active, key=lambda item: item[0][1]):
             desk = self.chunk.desk_of[name]
-            if number in desk.active and isinstance(verdict := desk.verdicts[number], Match):
+            if isinstance(verdict := desk.verdicts[number], Match):
                 uses[desk][verdict.record].setdefault(number, (self.chunk.schema.relations[name], unit))
         return uses
 

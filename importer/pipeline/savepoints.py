@@ -1,7 +1,7 @@
 """A savepoint for each attempt, at one round trip instead of the two of ``atomic()``."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
 from django.db import transaction
 
@@ -15,14 +15,16 @@ class Savepoints:
         self.connection = db.connection()
         self._begin = "SAVEPOINT import_attempt"
 
-    def chain(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def chain(self) -> Iterator[None]:
         """The block around them all, whose end releases the last."""
-        return transaction.atomic(db.alias())
+        with transaction.atomic(db.alias()), self.connection.cursor() as self._cursor:
+            yield
 
     @contextmanager
     def next(self) -> Iterator[None]:
         connection = self.connection
-        self._execute(self._begin)
+        self._cursor.execute(self._begin)
         self._begin = "RELEASE import_attempt; SAVEPOINT import_attempt"
         waiting = len(connection.run_on_commit)
         try:
@@ -31,10 +33,6 @@ class Savepoints:
         except Exception:
             if not connection.connection.closed:
                 connection.set_rollback(False)
-                self._execute("ROLLBACK TO import_attempt")
+                self._cursor.execute("ROLLBACK TO import_attempt")
                 del connection.run_on_commit[waiting:]
             raise
-
-    def _execute(self, sql: str) -> None:
-        with self.connection.cursor() as cursor:
-            cursor.execute(sql)

@@ -42,7 +42,8 @@ INSERT INTO crm_contact (id, email, first_name, last_name, phone, city, company_
     SELECT k.id, k.email, k.first_name, k.last_name, k.phone, k.city, c.id
     FROM keyed k JOIN crm_company c ON lower(regexp_replace(c.name, '\s+', ' ', 'g')) = k.company_key;
 INSERT INTO crm_contact_tags (contact_id, tag_id)
-    SELECT g.id, t.id FROM tagged g JOIN crm_tag t ON lower(regexp_replace(t.name, '\s+', ' ', 'g')) = g.tag_key
+    SELECT g.id, t.id FROM tagged g
+    JOIN crm_tag t ON lower(regexp_replace(t.name, '\s+', ' ', 'g')) = g.tag_key
 """
 
 

@@ -19,59 +19,52 @@ def outcome(verdict):
     return verdict.candidates if isinstance(verdict, Doubt) else verdict.record
 
 
-def slowly(references, records, hidden, width):
+class Slow:
     """Each reference to a record or to its candidates, with no index and nothing shared."""
-    verdicts = {}
 
-    def first_key(reference):
-        return min(key for key in range(width) if reference[key])
+    def __init__(self, references, records, hidden, width):
+        self.records, self.hidden, self.width = records, hidden, width
+        self.verdicts = {}
+        for key in range(width):
+            self.peers = [r for r in references if r[key] and not any(r[:key])]
+            self.verdicts = self.verdicts | {
+                reference: self.verdict(reference, key) for reference in self.peers
+            }
 
-    def given_to(record, key, earlier):
-        return {reference[key] for reference, found in earlier.items() if found == record} - {None}
+    def stored(self, record, key):
+        return {self.records[record][key]} - {None} if record in self.records else set()
 
-    def holding(key, value, earlier):
-        everyone = {*records, *(found for found in earlier.values() if not isinstance(found, frozenset))}
-        return {
-            r
-            for r in everyone
-            if (r in records and records[r][key] == value) or value in given_to(r, key, earlier)
-        }
+    def given(self, record, key):
+        return {reference[key] for reference, found in self.verdicts.items() if found == record} - {None}
 
-    def claims(key, value, earlier):
-        pool = [
-            {r[k] for r in references if first_key(r) == key and r[key] == value} - {None}
-            for k in range(width)
-        ]
-        for weaker in range(key + 1, width):
-            found = {record for one in pool[weaker] for record in holding(weaker, one, earlier)}
-            for stronger in range(weaker):
-                for record in set(found):
-                    own = {records[record][stronger]} - {None} if record in records else set()
-                    own = own or given_to(record, stronger, earlier)
-                    if own and pool[stronger] and not own & pool[stronger]:
-                        found.remove(record)
+    def holding(self, key, value):
+        everyone = {*self.records, *(v for v in self.verdicts.values() if not isinstance(v, frozenset))}
+        return {record for record in everyone if value in self.stored(record, key) | self.given(record, key)}
+
+    def differs(self, record, key, values):
+        own = self.stored(record, key) or self.given(record, key)
+        return own and values and not own & values
+
+    def claims(self, key, value):
+        pool = [{r[k] for r in self.peers if r[key] == value} - {None} for k in range(self.width)]
+        for weaker in range(key + 1, self.width):
+            found = {record for one in pool[weaker] for record in self.holding(weaker, one)}
+            found = {r for r in found if not any(self.differs(r, k, pool[k]) for k in range(weaker))}
             if found:
-                return found - hidden or found
+                return found - self.hidden or found
         return set()
 
-    def verdict(reference, key, earlier):
-        if everyone := holding(key, reference[key], earlier):
-            left = everyone - hidden
-            for weaker in range(key + 1, width):
-                if reference[weaker] and left & holding(weaker, reference[weaker], earlier):
-                    left &= holding(weaker, reference[weaker], earlier)
+    def verdict(self, reference, key):
+        if everyone := self.holding(key, reference[key]):
+            left = everyone - self.hidden
+            for weaker in range(key + 1, self.width):
+                left = left & self.holding(weaker, reference[weaker]) or left
             return min(left) if len(left) == 1 else frozenset(left or everyone)
-        mine = claims(key, reference[key], earlier)
-        rivals = {r[key] for r in references if first_key(r) == key and not holding(key, r[key], earlier)}
-        contested = any(mine & claims(key, rival, earlier) for rival in rivals - {reference[key]})
-        if len(mine) > 1 or contested or mine & hidden:
+        mine = self.claims(key, reference[key])
+        rivals = {r[key] for r in self.peers if not self.holding(key, r[key])} - {reference[key]}
+        if len(mine) > 1 or mine & self.hidden or any(mine & self.claims(key, rival) for rival in rivals):
             return frozenset(mine)
         return min(mine) if mine else New(key, reference[key])
-
-    for key in range(width):
-        earlier = dict(verdicts)
-        verdicts |= {r: verdict(r, key, earlier) for r in references if first_key(r) == key}
-    return verdicts
 
 
 @st.composite
@@ -92,7 +85,7 @@ def cases(draw):
 def test_it_agrees_with_the_slow_version(case):
     references, records, hidden, width = case
     verdicts = settle(references, holdings(records, width, hidden)).verdicts
-    assert {r: outcome(v) for r, v in verdicts.items()} == slowly(references, records, hidden, width)
+    assert {r: outcome(v) for r, v in verdicts.items()} == Slow(references, records, hidden, width).verdicts
 
 
 def reference(text):

@@ -171,7 +171,8 @@ def test_a_policy_for_one_field_and_a_sort_by_a_column_that_is_not_imported():
 @pytest.mark.parametrize(
     ("options", "listed"),
     [({"on_duplicate": "newest:seen"}, "sku, qty"), ({"on_duplicate": "size=last"}, "sku, name"),
-     ({"on_duplicate": "best"}, "merge"), ({"missing": {"maker": "hold"}}, "none"), ({"map": {"qty": "size"}}, "price")],
+     ({"on_duplicate": "best"}, "merge"), ({"missing": {"maker": "hold"}}, "none"),
+     ({"map": {"qty": "size"}}, "price")],
 )  # fmt: skip
 def test_an_unknown_name_is_refused_with_the_valid_ones(options, listed):
     with pytest.raises(Refused, match=listed):
