@@ -12,7 +12,7 @@ from django.utils import timezone
 from linking import db, review, suggestions
 from linking.entities import Entity, registry
 from linking.errors import Refused
-from linking.models import Chore
+from linking.models import Chore, Question
 
 if TYPE_CHECKING or django.VERSION < (6, 0):
     from django_tasks import task
@@ -27,10 +27,13 @@ Kind = Chore.Kind
 @task()
 def give_answers(questions: list[int], action: str, choice: dict[str, Any], by: str) -> None:
     """Each question stands or fails by itself."""
+    chores(Kind.ANSWER, questions).update(started_at=timezone.now())
     for question in questions:
         with _doing(Kind.ANSWER, question):
             if review.open_questions().filter(pk=question).exists():
                 review.answer(question, action, by=by, **choice)
+    if review.open_questions().filter(kind=Question.Kind.MISSING).exists():
+        request_sweep()  # a new record may be the one that another question misses
 
 
 @task()

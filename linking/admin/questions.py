@@ -49,6 +49,7 @@ class QuestionAdmin(ReviewAdmin):
             "queue",
             "Questions",
             listed=listed,
+            first=next((one.question for one in listed if not one.is_under_way), None),
             rows=visible.rows_held(questions),
             run=queue.run(viewer),
             filters=queue.query(viewer),

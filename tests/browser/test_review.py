@@ -12,10 +12,12 @@ HOSTILE = "<img src=x onerror=document.title=1>"
 
 
 def press(page, name):
+    page.wait_for_load_state()  # the admin's sidebar script moves the page as it loads
     page.get_by_role("button", name=name).first.click()
 
 
 def follow(page, name):
+    page.wait_for_load_state()
     page.locator("main").get_by_role("link", name=name).first.click()
 
 
@@ -65,7 +67,7 @@ def test_questions_are_answered_one_after_another_and_an_answer_is_withdrawn(adm
     page.get_by_role("searchbox", name="Search companies").fill("stone co")
     press(page, "Search")
     press(page, f"Link to #{stone.pk}")
-    press(page, "Choose all of row 3")
+    press(page, "Choose row 3")
     page.get_by_label("City: Ipoh").check()
     press(page, "Make one company")
     expect(page.locator("main h1")).to_have_text(f"There is no company “{HOSTILE}”")

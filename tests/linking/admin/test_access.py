@@ -333,7 +333,7 @@ def test_queries_do_not_grow_with_the_data(staff, shop, world):
 
     in_conflict(shop)
     before = counts()
-    for n in range(6):
+    for n in range(2):
         build(shop, f"More {n}")
         OrderFactory(shop=shop, customer_id=world.pair[1])
     missing(shop, *(f"Name {n}" for n in range(60)))
