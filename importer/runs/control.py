@@ -1,6 +1,6 @@
 """A run's state, as several workers and people see and change it."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
 from typing import Any
 from uuid import uuid4
@@ -69,13 +69,11 @@ def cancel(run: Run) -> None:
 
 
 def requeue(run: Run) -> bool:
-    """Let a worker take up a run from its checkpoint. False unless ``can_resume``."""
+    """Let a worker take up a run from its checkpoint, if it is stopped, failed or stalled.
+
+    False also for a run without uploads, such as a command's: repeating the command finishes that.
+    """
     return change(_resumable(run), state=State.QUEUED, worker=None, cancel_requested=False, finished_at=None)
-
-
-def can_resume(run: Run) -> bool:
-    """Whether it is stopped, failed or stalled, and has its files. A command's run has none: rerun that."""
-    return _resumable(run).exists()
 
 
 def _resumable(run: Run) -> QuerySet[Run]:
@@ -85,9 +83,13 @@ def _resumable(run: Run) -> QuerySet[Run]:
 
 
 def change(runs: QuerySet[Run], **values: Any) -> bool:
-    """Where the database's default is REPEATABLE READ, a bare UPDATE fails if it meets a heartbeat."""
-    with nullcontext() if lock.in_transaction() else lock.read_committed():
+    with changing():
         return bool(runs.update(**values))
+
+
+def changing() -> AbstractContextManager[Any]:
+    """Where the database's default is REPEATABLE READ, a bare UPDATE fails if it meets a heartbeat."""
+    return nullcontext() if lock.in_transaction() else lock.read_committed()
 
 
 def row_of(run: Run) -> QuerySet[Run]:

@@ -80,8 +80,9 @@ def reconnect() -> None:
 
 def end(run: Run, state: str, error: str = "") -> None:
     values = {"state": state, "error": storable(error), "finished_at": Now(), "stage": "", "progress": 0}
-    if control.change(control.while_ours(run), **values) and state == State.DONE:
-        db.rows_of(Checkpoint).filter(run=run).delete()
+    with control.changing():
+        if control.while_ours(run).update(**values) and state == State.DONE:
+            db.rows_of(Checkpoint).filter(run=run).delete()
 
 
 def settle_questions(job: Job) -> None:

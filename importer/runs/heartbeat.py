@@ -9,7 +9,7 @@ from django.db.models.functions import Now
 
 from importer.conf import setting
 from importer.models import Run
-from importer.runs.control import change, while_ours
+from importer.runs.control import while_ours
 from linking import db, lock
 
 
@@ -37,9 +37,10 @@ class Heartbeat:
     def _beat(self) -> None:
         while not self._over.wait(min(1, setting("STALLED_AFTER") / 4)):
             try:
-                change(while_ours(self.run), heartbeat_at=Now(), stage=self.stage, progress=self.share)
+                # One bare statement: a host that froze in a transaction would keep the run's row locked.
+                while_ours(self.run).update(heartbeat_at=Now(), stage=self.stage, progress=self.share)
                 self.cancelled = while_ours(self.run).filter(cancel_requested=True).exists()
-            except Error:  # the worker meets the same fault, and reports it
+            except Error:  # a beat is missed; if the fault lasts, the worker meets it and reports it
                 self._disconnect()
         self._disconnect()
 
