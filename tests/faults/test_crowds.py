@@ -133,7 +133,8 @@ def test_two_workers_take_one_run_at_once(start, save):
 
 @pytest.mark.parametrize("atomic", [False, True])
 def test_a_worker_that_was_given_up_for_dead_wakes_in_the_middle_of_a_chunk(atomic, start, save):
-    path = save(contacts(13, 60, messy=not atomic))
+    # With an open question, the heir would wait for the lock before it read the checkpoints.
+    path = save(contacts(13, 60, messy=False))
     wanted, run = clean("contacts", path, atomic=atomic), uploaded("contacts", path, atomic=atomic)
     sleeper = frozen(start(*worker(run), pause=(3, "^SAVEPOINT")))
     Run.objects.update(state="queued", worker=None)  # as requeue() leaves a stalled run
