@@ -6,8 +6,10 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import django
+from django.apps import apps
 from django.db import transaction
 from django.utils import timezone
+from import_export.signals import post_import
 
 from importer import undo
 from importer.access import Access
@@ -22,6 +24,8 @@ if TYPE_CHECKING or django.VERSION < (6, 0):
     from django_tasks import task
 else:
     from django.tasks import task
+
+State = Run.State
 
 MOST_REVIVALS = 3  # it may be the file that kills its workers
 
@@ -52,8 +56,8 @@ def work(number: int, revivals: int = 0) -> None:
             return
         if drafts.needs_sample(run):
             drafts.take_sample(run)
-        else:
-            execution.execute(run)
+        elif execution.execute(run) and not run.rolled_back:
+            post_import.send(sender=None, model=apps.get_model(run.entity))
 
 
 def _is_allowed(run: Run) -> bool:
@@ -71,8 +75,8 @@ def _is_allowed(run: Run) -> bool:
 @task()
 def watch(number: int, revivals: int) -> None:
     """Outlives the worker that queued it, and resumes the run if that worker has died."""
-    run = db.rows_of(Run).filter(pk=number, state=Run.State.RUNNING).first()
-    if run and control.is_stalled(run):
+    run = db.rows_of(Run).filter(pk=number, state__in=[State.QUEUED, State.RUNNING]).first()
+    if run and (run.state == State.QUEUED or control.is_stalled(run)):
         work.call(number, revivals + 1)
     elif run:
         _watch_later(number, revivals)

@@ -139,7 +139,7 @@ class ColumnsForm(forms.Form):
         self.links = {f"missing_{name}": r for name, r in schema.relations.items() if not r.custom}
         for name, relation in self.links.items():
             self.fields[name] = self._missing(viewer, relation)
-        self.fields["on_duplicate"] = _select(self.fields["on_duplicate"].label or "", self._policies())
+        self.fields["on_duplicate"] = _select(str(self.fields["on_duplicate"].label), self._policies())
 
     def name_of(self, at: int) -> str:
         return Truncator(self.header[at].strip()).chars(80) or f"Column {at + 1}"
@@ -180,7 +180,8 @@ class ColumnsForm(forms.Form):
             self.add_error(None, wording.plain(str(error)))
 
     def _faults(self) -> Iterator[tuple[str | None, str]]:
-        if not (any(self.chosen) or Hooks(self.schema.resource, {}).edits_rows):
+        hooks = Hooks(self.schema.resource, {})
+        if not (any(self.chosen) or hooks.edits_rows or hooks.has("before_import")):
             yield None, "Choose a field for at least one column."
         for at, field in enumerate(self.chosen):
             if field and (first := self.chosen.index(field)) != at:

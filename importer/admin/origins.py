@@ -23,7 +23,7 @@ def origins(viewer: Viewer, record: Model) -> list[dict[str, Any]]:
             by_field[origin.field].append(origin)
     if not by_field:
         return []
-    numbers = {origin.run for found in by_field.values() for origin in found} - {None}
+    numbers = {origin.run for found in by_field.values() for origin in found if origin.run}
     seen = set(visible.runs(viewer).filter(pk__in=numbers).values_list("pk", flat=True))
     shown = _shown_fields(viewer, record)
     return [

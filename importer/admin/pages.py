@@ -39,7 +39,7 @@ def render_run(viewer: Viewer, run: Run, template: str, step: str | None, **cont
         "phase_name": wording.PHASES[wording.phase(run)],
         "upload_url": model_url(viewer, model, "import"),
     }
-    return render(viewer, template, step, **about | context)
+    return render(viewer, template, step if "site" in run.access else None, **about | context)
 
 
 def file_names(run: Run) -> str:
@@ -51,7 +51,7 @@ def to_run(viewer: Viewer, run: Run, page: str = "change") -> HttpResponseRedire
 
 
 def model_url(viewer: Viewer, model: type[Model] | None, page: str) -> str:
-    model_admin = model and viewer.model_admin(model)
+    model_admin = viewer.model_admin(model) if model else None
     return (
         viewer.url(f"{model_admin.opts.app_label}_{model_admin.opts.model_name}_{page}")
         if model_admin

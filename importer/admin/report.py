@@ -114,7 +114,8 @@ def _tabs(
 def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab], notes: QuerySet[Note]) -> dict[str, Any]:
     if not tabs:
         return {}
-    tab = next((tab for tab in tabs if tab.name == viewer.request.GET.get("show")), tabs[0])
+    wanted = viewer.request.GET.get("show", Kind.KEPT if run.undone_at else "")
+    tab = next((tab for tab in tabs if tab.name == wanted), tabs[0])
     paginator = Paginator(notes.filter(tab.where).defer("cells"), PER_PAGE)
     page = paginator.get_page(viewer.request.GET.get("p"))
     names = {source.position: source.name for source in run.sources.all()}

@@ -46,7 +46,7 @@ class RunAdmin(Base):
     @admin.display(description="File")
     def name(self, run: Run) -> str:
         names = Truncator(pages.file_names(run)).chars(60)
-        return names if run.dry_run else f"{names} (run {run.pk})"
+        return names if run.dry_run else f"Run {run.pk}: {names}"
 
     @admin.display(ordering="entity")
     def records(self, run: Run) -> str:

@@ -43,7 +43,7 @@ def listed(viewer: Viewer) -> QuerySet[Any]:
 
 def _of(viewer: Viewer, model: type[Model], own: Q) -> Q:
     related = (f.related_model for f in (*model._meta.fields, *model._meta.many_to_many) if f.related_model)
-    entities = scoped([model, *related])  # type: ignore[list-item]
+    entities = scoped([model, *related])
     scope = scope_of(viewer, model, entities)
     if scope is not None:
         where = Q(scope__in={entity.scope_text(scope) for entity in entities}) | (Q(scope="") & own)

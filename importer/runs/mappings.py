@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from importer.models import ColumnMapping, Run
 from importer.reading import header_key, map_columns, recogniser
@@ -24,6 +25,8 @@ def guess(header: Sequence[str], targets: Targets) -> list[str]:
 
 def as_map(header: Sequence[str], fields: Sequence[str], targets: Targets) -> dict[str, str]:
     """By name where that is certain, since the names also help to find the header row again."""
+    if list(fields) == guess(header, targets):
+        return {}  # as with the command, so a hook may still rename columns
     knows, uses = recogniser(targets, {}), Counter(cell.strip() for cell in header)
 
     def name(at: int) -> str:
@@ -48,7 +51,7 @@ def recall(run: Run, header: Sequence[str], targets: Targets) -> list[str] | Non
     return [field if field in targets else "" for field in fields]
 
 
-def _identity(run: Run, header: Sequence[str]) -> dict[str, str]:
+def _identity(run: Run, header: Sequence[str]) -> dict[str, Any]:
     return {"resource": run.resource, "scope": run.scope, "header": digest(json.dumps(sorted(_keys(header))))}
 
 

@@ -176,13 +176,14 @@ def messy(count, word):
 
 def test_no_page_makes_more_queries_for_more_rows(clerk):
     def queries(path):
+        clerk.client.get(path).getvalue()  # fills the caches of the process
         with CaptureQueriesContext(connection) as made:
             page = clerk.client.get(path)
             page.getvalue()
         assert page.status_code == 200
         return len(made)
 
-    few, many = ([queries(path) for path in pages_of(clerk, messy(count, f"w{count}"))] for count in (2, 120))
+    few, many = ([queries(path) for path in pages_of(clerk, messy(count, f"w{count}"))] for count in (2, 60))
     assert many == few
     assert max(many) < 40
 

@@ -5,11 +5,13 @@ from datetime import date
 
 import pytest
 from django.contrib.admin.models import LogEntry
+from import_export.signals import post_import
 from openpyxl import Workbook
 
 from config.state import CHECKOUT
 from importer.admin import wording
 from importer.crm.models import Company, Contact, Product
+from importer.crm.resources import ProductResource
 from importer.models import Run, Source
 from tests.factories import CompanyFactory, ContactFactory, ProductFactory
 from tests.importer.admin.clerk import downloaded, url
@@ -243,3 +245,19 @@ def test_a_records_page_says_where_its_values_came_from(clerk):
 def test_the_dashboard_counts_what_waits(clerk):
     clerk.load(Contact, *SAMPLE)
     assert "2 Questions 3 rows are held" in clerk.open("/admin/").text
+
+
+def test_a_hook_may_rename_the_columns_and_the_signal_is_sent(clerk, monkeypatch):
+    def rename(resource, dataset, **_):
+        dataset.headers = ["sku", "name"]
+
+    def heard(model, **_):
+        models.append(model)
+
+    models = []
+    monkeypatch.setattr(ProductResource, "before_import", rename)
+    post_import.connect(heard)
+    clerk.load(Product, "x,price", "A,Cable")
+    post_import.disconnect(heard)
+    assert stored(Product, "sku", "name") == [("A", "Cable")]
+    assert models == [Product]
