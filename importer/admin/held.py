@@ -43,7 +43,7 @@ class HeldRows(Holder):
 
     def own_values(self, question: Question) -> dict[str, str]:
         own = db.rows_of(HeldRow).filter(questions=question, entity=question.entity, anchor=question.anchor)
-        texts = defaultdict(set)
+        texts: dict[str, set[str]] = defaultdict(set)
         for source, rows in _first_rows(own).items():
             for cells in (load_cells(row.cells) for row in rows):
                 for column, position in source.columns.items():
