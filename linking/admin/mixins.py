@@ -35,10 +35,13 @@ class LinkedAdminMixin(Base):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return within_scope(super().get_queryset(request), self.get_linking_scope(request), request.user)
 
-    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
-        actions: dict[str, Any] = super().get_actions(request)
-        if self.actions is not None and "_popup" not in request.GET and self.has_merge_permission(request):
-            actions["merge_selected"] = self.get_action("merge_selected")
+    def get_actions(self, request: HttpRequest, action_location: Any = None) -> dict[str, Any]:
+        where = {} if action_location is None else {"action_location": action_location}  # from Django 6.1
+        actions: dict[str, Any] = super().get_actions(request, **where)
+        is_offered = self.actions is not None and "_popup" not in request.GET
+        merge = self.get_action("merge_selected", **where)
+        if is_offered and merge and self.has_merge_permission(request):
+            actions["merge_selected"] = merge
         return actions
 
     def delete_model(self, request: HttpRequest, obj: Any) -> None:
