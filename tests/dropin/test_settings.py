@@ -103,3 +103,23 @@ def test_a_swapped_user_model_can_be_an_entity(site):
         assert linking.resolve(models.Member, email="MEI@shop.example").pk == "mei@shop.example"
     """
     site.shell(PRELUDE, same)
+
+
+def test_server_side_binding_a_stricter_isolation_level_and_naive_times(site):
+    settings = """
+        from psycopg import IsolationLevel
+        OPTIONS = {"server_side_binding": True, "isolation_level": IsolationLevel.SERIALIZABLE}
+        DATABASES["default"]["OPTIONS"] = OPTIONS
+        USE_TZ = False
+    """
+    site.write("settings.py", settings, "a")
+    more = """
+        import_file("items", "more.csv")
+        assert Item.objects.get(sku="A").maker.name == "Another"
+        merging.unmerge(1)
+        merging.merge(Maker, 1, [2], takes={"name": 1})
+        for command in ("reindex", "undo_import 2", "find_duplicates shop.Maker", "prune_imports --older-than 0"):
+            call_command(*command.split())
+    """
+    site.write("more.csv", "sku,maker\nA,Another\nE,Acme")
+    site.shell(PRELUDE, "call_command('migrate')", STILL_RIGHT, more)
