@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Self
 
 STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 ECHO = 1  # seconds in which a second signal is the same request: timeout(1) and sudo send two
@@ -31,28 +32,41 @@ def progress_bar(check: Callable[[], None]) -> Iterator[Callable[[str, float], N
         yield show
 
 
-@contextmanager
-def interruptible() -> Iterator[Callable[[], None]]:
-    """A scheduler's SIGTERM, or a closed terminal, stops the command the way Ctrl-C does.
+class Interrupts:
+    """Within it, a scheduler's SIGTERM or a closed terminal stops the command the way Ctrl-C does."""
 
-    A bare ``except`` or a finaliser can swallow the interrupt, so what this yields raises it again.
-    """
-    asked: list[float] = []
+    def __init__(self) -> None:
+        self._asked_at: float | None = None
+        self._is_put_off = False
 
-    def check() -> None:
-        if asked:
+    def __enter__(self) -> Self:
+        is_main = threading.current_thread() is threading.main_thread()
+        heeded = [number for number in STOPS if is_main and signal.getsignal(number) != signal.SIG_IGN]
+        self._previous = {number: signal.signal(number, self._stop) for number in heeded}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._previous.items():
+            signal.signal(number, handler)
+
+    def check(self) -> None:
+        """A bare ``except`` or a finaliser can swallow the interrupt, so this raises it again."""
+        if self._asked_at is not None:
             raise KeyboardInterrupt
 
-    def stop(*_: object) -> None:
-        if not asked or time.monotonic() - asked[-1] > ECHO:
-            asked.append(time.monotonic())
-            check()
+    @contextmanager
+    def put_off(self) -> Iterator[None]:
+        """A first signal waits for the end of the block. A second does not."""
+        self._is_put_off = True
+        try:
+            yield
+        finally:
+            self._is_put_off = False
+        self.check()
 
-    is_main = threading.current_thread() is threading.main_thread()
-    heeded = [number for number in STOPS if is_main and signal.getsignal(number) != signal.SIG_IGN]
-    previous = {number: signal.signal(number, stop) for number in heeded}
-    try:
-        yield check
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+    def _stop(self, *_: object) -> None:
+        is_first = self._asked_at is None
+        if self._asked_at is None or time.monotonic() - self._asked_at > ECHO:
+            self._asked_at = time.monotonic()
+            if not (is_first and self._is_put_off):
+                raise KeyboardInterrupt

@@ -131,7 +131,7 @@ def test_two_workers_take_one_run_at_once(start, save):
     assert (state(), books(run)) == wanted
 
 
-@pytest.mark.parametrize("atomic", [False, True])
+@pytest.mark.parametrize("atomic", [False, pytest.param(True, marks=pytest.mark.soak)])
 def test_a_worker_that_was_given_up_for_dead_wakes_in_the_middle_of_a_chunk(atomic, start, save):
     # With an open question, the heir would wait for the lock before it read the checkpoints.
     path = save(contacts(13, 60, messy=False))
@@ -176,6 +176,7 @@ def test_a_waiter_gets_in_after_the_present_chunk(start, save):
     finish(process, 3)
 
 
+@pytest.mark.soak
 def test_a_cancelled_run_stops_between_chunks_and_can_go_on(start, save):
     path = save(contacts(16, 60))
     wanted, run = clean("contacts", path), uploaded("contacts", path)

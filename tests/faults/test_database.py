@@ -53,6 +53,7 @@ def test_a_cut_connection_blames_no_row(start, save):
     assert state() == wanted
 
 
+@pytest.mark.soak
 def test_a_run_that_lost_its_connection_is_resumed(start, save):
     path = save(companies(6, 80))
     wanted, run = clean("companies", path), uploaded("companies", path)
@@ -134,7 +135,7 @@ def test_a_full_disk_under_the_spool(small_disk, start, save):
     assert (state(), Run.objects.get().state) == (NOTHING, "failed")
 
 
-@pytest.mark.parametrize("options", [(), ("--atomic",)])
+@pytest.mark.parametrize("options", [(), pytest.param(("--atomic",), marks=pytest.mark.soak)])
 def test_a_deadlock_with_a_writer_that_ignores_the_lock_is_tried_again(options, start, save):
     company, contact = Company.objects.create(name="Old"), Contact.objects.create(email="old@mail.example")
     path = save([*contacts(9, 40, messy=False), "old@mail.example,Last,,,Old,,"])

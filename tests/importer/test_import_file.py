@@ -14,7 +14,7 @@ from django.core.management import CommandError, call_command
 
 from importer.crm.models import Contact
 from importer.crm.resources import ContactResource
-from importer.management.terminal import interruptible
+from importer.management.terminal import Interrupts
 from importer.models import Note, Run
 from tests.processes import manage
 
@@ -149,12 +149,25 @@ def test_a_failure_says_what_is_stored(save):
 
 
 def test_an_interrupt_that_was_swallowed_is_raised_again():
-    with interruptible() as check:
-        check()
+    with Interrupts() as interrupts:
+        interrupts.check()
         with suppress(KeyboardInterrupt):
             signal.raise_signal(signal.SIGTERM)
         with pytest.raises(KeyboardInterrupt):
-            check()
+            interrupts.check()
+
+
+def test_an_interrupt_can_be_put_off():
+    reached = []
+
+    def work(interrupts):
+        with interrupts.put_off():
+            signal.raise_signal(signal.SIGTERM)
+            reached.append("the end")
+
+    with Interrupts() as interrupts, pytest.raises(KeyboardInterrupt):
+        work(interrupts)
+    assert reached == ["the end"]
 
 
 @pytest.mark.django_db(transaction=True)

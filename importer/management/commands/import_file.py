@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
@@ -7,7 +6,7 @@ from django.db import Error
 
 from importer import options as choices
 from importer.management.arguments import add_reading_arguments, read_options
-from importer.management.terminal import interruptible, progress_bar
+from importer.management.terminal import Interrupts, progress_bar
 from importer.models import Run
 from importer.registry import resource_named
 from importer.runs import aftermath, create_run, execute, summary
@@ -75,9 +74,9 @@ class Command(base.Command):
         if options["rejects"]:
             check_writable(options["rejects"], options["files"])
         self.run, nested = None, lock.in_transaction()
-        with interruptible() as check:
+        with Interrupts() as interrupts:
             try:
-                return self.report(self.load(options, check), options["rejects"])
+                return self.report(self.load(options, interrupts), options["rejects"])
             except (Exception, KeyboardInterrupt) as error:
                 if self.run is None or nested:
                     raise
@@ -87,12 +86,13 @@ class Command(base.Command):
                     raise
                 raise base.failure(f"{base.cause_of(error)} {stored}") from error
 
-    def load(self, options: dict[str, Any], check: Callable[[], None]) -> Run:
+    def load(self, options: dict[str, Any], interrupts: Interrupts) -> Run:
         resource, chosen = resource_named(options["resource"])(), chosen_in(options)
         with ExitStack() as stack:
             tables = [stack.enter_context(open_file(resource, chosen, file)) for file in options["files"]]
-            self.run = create_run(resource, chosen, [table.name for table in tables], by=base.system_user())
-            execute(self.run, resource, tables, stack.enter_context(progress_bar(check)))
+            with interrupts.put_off():  # or a run that we do not know of could stay queued for ever
+                self.run = create_run(resource, chosen, [t.name for t in tables], by=base.system_user())
+            execute(self.run, resource, tables, stack.enter_context(progress_bar(interrupts.check)))
         return self.run
 
     def report(self, run: Run, rejects: str | None) -> base.Reply:
