@@ -118,7 +118,8 @@ def test_server_side_binding_a_stricter_isolation_level_and_naive_times(site):
         assert Item.objects.get(sku="A").maker.name == "Another"
         merging.unmerge(1)
         merging.merge(Maker, 1, [2], takes={"name": 1})
-        for command in ("reindex", "undo_import 2", "find_duplicates shop.Maker", "prune_imports --older-than 0"):
+        call_command("reindex")
+        for command in ("undo_import 2", "find_duplicates shop.Maker", "prune_imports --older-than 0"):
             call_command(*command.split())
     """
     site.write("more.csv", "sku,maker\nA,Another\nE,Acme")
