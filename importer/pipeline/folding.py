@@ -1,7 +1,7 @@
 """Several rows of one record, folded into one by the run's policies."""
 
 import json
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from linking.matching import Cover, Doubt, Subject, strongest
 from linking.models import Question
 from linking.review import Ask
 from linking.review.memory import About
-from linking.survivorship import Conflict, Version, consolidate
+from linking.survivorship import Conflict, Survivor, Version, consolidate
 from linking.survivorship.ranks import pick
 from linking.values import Values, is_blank
 
@@ -44,9 +44,7 @@ class Folder:
         versions = [
             Version(row, values, row.facts or {}) for row, values in self._offers(rows, stored).items()
         ]
-        survivor = consolidate(
-            versions, self.policies, lambda name, value: self._same(name, value, stored), takes
-        )
+        survivor = self._consolidate(versions, stored, takes)
         chosen = self._picked("", versions)
         values = {name: value for name, value in survivor.values.items() if name not in self.relations}
         links = {
@@ -54,13 +52,14 @@ class Folder:
             for name in survivor.values.keys() - values
         }
         # A cell that clears its field counts only if no other row has a value for it.
+        given = {*survivor.values, *self._given_by_losers(rows)}
         for row in chosen:
             if row not in self.groups.by_loser:
                 values |= {
-                    name: None for name, value in row.values.items() if value is None and name not in values
+                    name: None for name, value in row.values.items() if value is None and name not in given
                 }
                 links |= {
-                    name: [] for name, numbers in row.links.items() if not numbers and name not in links
+                    name: [] for name, numbers in row.links.items() if not numbers and name not in given
                 }
         donors = dict(survivor.donors)
         for name in (name for name, relation in self.relations.items() if relation.many):
@@ -71,6 +70,32 @@ class Folder:
         return Draft(
             [lead, *(row for row in rows if row is not lead)], values, numbered, donors, survivor.conflicts
         )
+
+    def _consolidate(
+        self, versions: list[Version], stored: Values | None, takes: Mapping[str, Row]
+    ) -> Survivor:
+        """Losers' rows are folded apart, so that no policy picks one of them over the survivor's own."""
+
+        def among(rivals: list[Version]) -> Survivor:
+            rows = {version.origin for version in rivals} if takes else ()
+            taken = {name: row for name, row in takes.items() if row in rows}
+            return consolidate(rivals, self.policies, lambda name, v: self._same(name, v, stored), taken)
+
+        losers = [v for v in versions if v.origin in self.groups.by_loser] if self.groups.by_loser else []
+        if len(losers) in (0, len(versions)):
+            return among(versions)
+        own, rest = among([v for v in versions if v.origin not in self.groups.by_loser]), among(losers)
+        return Survivor(
+            values=own.values | rest.values,
+            donors=own.donors | rest.donors,
+            reasons=own.reasons | rest.reasons,
+            conflicts=own.conflicts + rest.conflicts,
+        )
+
+    def _given_by_losers(self, rows: list[Row]) -> Iterator[str]:
+        for row in self.groups.by_loser.intersection(rows) if self.groups.by_loser else ():
+            yield from (name for name, value in row.values.items() if value is not None)
+            yield from (name for name, numbers in row.links.items() if numbers)
 
     def _picked(self, name: str, versions: list[Version]) -> list[Any]:
         policy = self.policies.of(name)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
+from importer.pipeline.ancestry import leave_loops
 from importer.pipeline.changes import Changes, Overwrites
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.folding import Draft, Folder
@@ -31,6 +32,7 @@ def plan(chunk: Chunk) -> None:
     links = Links(chunk)
     chunk.units += _Planner(chunk, links, Identifier(chunk, links).identify(rows)).units()
     chunk.units.sort(key=lambda unit: unit.rows[0].index)
+    leave_loops(chunk)
     reject_clashes(chunk)
 
 

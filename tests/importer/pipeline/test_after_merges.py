@@ -1,0 +1,55 @@
+"""Tonight's file still lists both the survivor and the loser."""
+
+import pytest
+
+from importer.crm.models import Company, Contact
+from tests.importer.undo.support import merge
+from tests.imports import crm_state, load, outcomes, stored
+
+
+@pytest.fixture(autouse=True, params=[1, 100], ids=["chunks of one", "one chunk"])
+def any_chunk_size(request, settings, writer):
+    settings.IMPORTER_CHUNK_SIZE = request.param
+
+
+def merge_named(survivor, loser):
+    merge(Company.objects.get(name=survivor), Company.objects.get(name=loser))
+
+
+@pytest.mark.parametrize("policy", ["merge", "first", "last"])
+def test_the_survivors_row_updates_and_the_losers_fills(policy):
+    load("companies", "name,website,city", "A,a.example,Oslo", "B,b.example,Rome")
+    merge_named("A", "B")
+    rows = ("A,a.example,Lima,", "B,b.example,Rome,1")
+    load("companies", "name,website,city,phone", *rows, on_duplicate=[policy])
+    assert stored(Company, "name", "city", "phone") == [("A", "Lima", "1")]
+
+
+def test_a_blank_cell_does_not_clear_what_the_losers_row_gives():
+    lines = ("email,city,company,tags", "a@x.example,,,", "b@x.example,Rome,Acme,vip")
+    load("contacts", *lines)
+    merge(*Contact.objects.order_by("email"))
+    merged = crm_state()
+    assert outcomes(load("contacts", *lines, blank="clear")) == {"unchanged": 1, "duplicate": 1}
+    assert crm_state() == merged
+    load("contacts", *lines[:2], blank="clear")
+    assert stored(Contact, "city", "company", "tags") == [("", None, None)]
+
+
+@pytest.mark.parametrize(("survivor", "loser"), [("Mid", "Kid"), ("Top", "Kid"), ("Top", "Mid")])
+def test_the_survivor_does_not_become_its_own_ancestor(survivor, loser):
+    lines = ("name,website,parent", "Kid,k.example,Mid", "Mid,m.example,Top", "Top,t.example,")
+    load("companies", *lines)
+    merge_named(survivor, loser)
+    merged = crm_state()
+    run = load("companies", *lines)
+    assert (outcomes(run), crm_state()) == ({"unchanged": 2, "duplicate": 1}, merged)
+    notes = [note.data["message"] for note in run.notes.filter(kind="kept")]
+    assert ["own ancestor" in note for note in notes] == ([True] if survivor == "Top" else [])
+
+
+def test_a_survivor_may_change_places_with_its_child():
+    load("companies", "name,website,parent", "Kid,k.example,Top", "Top,t.example,", "Twin,w.example,")
+    merge_named("Top", "Twin")
+    load("companies", "name,website,parent", "Top,t.example,Kid", "Kid,k.example,New")
+    assert stored(Company, "name", "parent__name") == [("Kid", "New"), ("New", None), ("Top", "Kid")]
