@@ -1,7 +1,8 @@
 """Which of a file's last rows are notices and totals."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from importer.reading.layout import is_prose, is_value
 from importer.reading.table import Record, filled
@@ -10,6 +11,7 @@ LONGEST = 20
 
 _TOTAL = r"(?:grand[ ]|sub-?)?totals?|sum|summe|gesamt|totale|totaal"
 _LABEL = re.compile(rf"(?:{_TOTAL}):?(?: \(.*\))?", re.IGNORECASE)
+_NAME = re.compile(r"total|sum|summe|gesamt|totale|totaal", re.IGNORECASE)
 _AMOUNT = re.compile(r"[-($€£ ]*\d[\d.,' \xa0]*+[)%$€£ ]*")
 _NOTICE = re.compile(
     rf"""(?:{_TOTAL})(?:\ (?:rows|records|count))?\ ?(?:[:(]|\d+$|\d+\ (?:rows|records))
@@ -34,6 +36,50 @@ def footer_start(last: Sequence[Record], before: int, width: int) -> int:
         if set_apart and _is_footer([cells for _, cells in last[at:start]], last[at:], width):
             start = at
     return start
+
+
+def is_namesake(last: Sequence[Record], at: int, records: Callable[[], Iterable[Record]]) -> bool:
+    """Whether ``last[at]`` is a record called Total: it is shaped like the rows above, and totals nothing.
+
+    Only such a row costs a pass over ``records()``.
+    """
+    if not 0 < at < len(last):
+        return False
+    number, cells = last[at]
+    if number != last[at - 1][0] + 1 or not _is_total(cells) or not _NAME.fullmatch(filled(cells)[0].strip()):
+        return False
+    if _shape(cells) not in [_shape(above) for _, above in last[:at]]:
+        return False
+    return not _adds_up(cells, (above for n, above in records() if n < number))
+
+
+def _shape(cells: Sequence[str]) -> dict[int, bool]:
+    """The filled columns, and whether each but the first holds a number."""
+    columns = [at for at, cell in enumerate(cells) if cell.strip()]
+    return {at: at != columns[0] and bool(_AMOUNT.fullmatch(cells[at])) for at in columns}
+
+
+def _adds_up(total: Sequence[str], rows: Iterable[Sequence[str]]) -> bool:
+    """Whether one of its numbers, with either decimal mark, is its column's sum or the count of rows."""
+    sums = {(at, mark): 0.0 for at, is_number in _shape(total).items() if is_number for mark in ".,"}
+    count = 0
+    for cells in rows:
+        count += 1
+        for at, mark in sums:
+            sums[at, mark] += _amount(cells[at], mark) if at < len(cells) else 0
+    return any(
+        math.isclose(_amount(total[at], mark), figure, abs_tol=0.5)
+        for (at, mark), added in sums.items()
+        for figure in (added, count)
+        if figure
+    )
+
+
+def _amount(cell: str, mark: str) -> float:
+    if not _AMOUNT.fullmatch(cell) or cell.count(mark) > 1:
+        return 0
+    size = float(re.sub(rf"[^\d{mark}]", "", cell).replace(mark, "."))
+    return -size if "-" in cell or "(" in cell else size
 
 
 def _is_footer(lines: Sequence[list[str]], block: Sequence[Record], width: int) -> bool:

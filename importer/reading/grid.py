@@ -43,6 +43,8 @@ class Grid:
                 yield (number, cells, None) if len(cells) == width else fit(number, cells, width, room)
         tail = list(last)
         start = footer.footer_start(tail, number, width)
+        if footer.is_namesake(tail, start, self.records):
+            start += 1
         yield from (fit(number, cells, width, room) for number, cells in tail[:start] if cells not in repeats)
         self.footer[:] = [line_of(cells) for _, cells in tail[start:]]
 
