@@ -33,7 +33,7 @@ class Change(NamedTuple):
     origin: Origin
     after: Values
     before: Values | None  # None: the record was created
-    donors: Mapping[str, Origin]  # for the fields that another row gave
+    donors: Mapping[str, Origin]  # for the fields and to-many values that another row gave
     link: str
 
 
@@ -42,6 +42,11 @@ class Entry(NamedTuple):
     entity: str
     at: datetime
     change: Change
+
+
+def member_name(field: str, pointer: Any) -> str:
+    """Stands for one value of a to-many field among a change's ``donors``."""
+    return f"{field}:{pointer}"
 
 
 def write(run: Run, entity: Entity, changes: Iterable[Change]) -> None:

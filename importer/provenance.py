@@ -134,7 +134,7 @@ class _History:
             (load(field.target_field, p), e) for e in entries for p in e.change.after.get(field.name, ())
         ]
         now = targets_now(field, (pointer for pointer, _ in added))
-        latest = {now.get(pointer): entry for pointer, entry in added}
+        latest = {now.get(pointer): _crediting(entry, field.name, pointer) for pointer, entry in added}
         return [self._of_member(field.name, member, latest.get(member)) for member in members]
 
     def _of_member(self, name: str, member: Any, entry: journal.Entry | None) -> FieldOrigin:
@@ -152,6 +152,12 @@ class _History:
     def _through(self, merge: Merge, donor: str, origin: FieldOrigin) -> FieldOrigin:
         record, at, by = self.entity.to_pk(donor), merge.merged_at, merge.merged_by
         return replace(origin, kind="merge", merge=merge.pk, record=record, at=at, by=by)
+
+
+def _crediting(entry: journal.Entry, name: str, pointer: Any) -> journal.Entry:
+    """With the row that gave this value of a to-many field as the field's donor."""
+    donor = entry.change.donors.get(journal.member_name(name, pointer))
+    return entry._replace(change=entry.change._replace(donors={name: donor})) if donor else entry
 
 
 def _sets(change: journal.Change, record: str, name: str) -> bool:

@@ -7,12 +7,13 @@ from typing import Any
 
 from django.db import models
 
+from importer.journal import member_name
 from importer.pipeline import members
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.desk import Desk, Touch
 from importer.pipeline.instances import Examiner, instance_from
 from importer.pipeline.links import not_found
-from importer.pipeline.rows import Rejected, Unit
+from importer.pipeline.rows import Rejected, Row, Unit
 from importer.pipeline.schema import Relation, is_required
 from linking import db, index
 from linking.matching import Match, New, Record
@@ -185,6 +186,8 @@ class Attempt:
             pointers = [
                 self._pointer(unit, relation, p) if type(p) is New else p for p in added.get(name, ())
             ]
+            if len(unit.donors.get(name, ())) > 1:
+                touch.donors |= self._member_donors(unit, relation, pointers)
             touch.values[name] = pointers = [pointer for pointer in pointers if pointer is not None]
             membership = members.Membership(relation, pk, pointers, removed.get(name, ()))
             if name in self.chunk.ways.by_manager:
@@ -194,6 +197,18 @@ class Attempt:
                 touch.removed[name] = members.write_by_manager(instance, membership)
             else:
                 self.memberships.append(membership)
+
+    def _member_donors(self, unit: Unit, relation: Relation, pointers: list[Any]) -> dict[str, Row]:
+        """The first of several rows to name each added record."""
+        name, verdicts = relation.name, self.chunk.desk_of[relation.name].verdicts
+        first = {
+            self.chunk.pointer(relation, verdict.record): row
+            for row in reversed(unit.donors[name])
+            for number in row.links[name]
+            if isinstance(verdict := verdicts[number], Match)
+        }
+        added = zip((unit.added or {}).get(name, ()), pointers, strict=True)
+        return {member_name(name, pointer): first[record] for record, pointer in added if record in first}
 
     def _resolved(self, unit: Unit) -> Values:
         values = dict(unit.values)

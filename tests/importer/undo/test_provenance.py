@@ -17,6 +17,14 @@ def origins(record):
     return {origin.field: str(origin) for origin in provenance(type(record), record.pk)}
 
 
+def test_a_to_many_value_names_the_first_row_that_gave_it():
+    TagFactory(name="old")
+    load("contacts", "email,tags", "a@x.example,", "a@x.example,x", "a@x.example,X;old", "a@x.example,y;old")
+    contact = Contact.objects.get()
+    rows = {origin.value: origin.row for origin in provenance(Contact, contact.pk) if origin.field == "tags"}
+    assert {tag.name: rows[tag.pk] for tag in contact.tags.all()} == {"x": 3, "old": 4, "y": 5}
+
+
 def test_each_field_names_its_run_file_and_row():
     files = (
         csv_file(["email,city", "a@x.example,Oslo"], "a.csv"),
