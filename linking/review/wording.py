@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from linking import db
+from linking import db, normalise
 from linking.models import Answer, Question
 from linking.models.questions import Topic
 from linking.review.answers import Answered
@@ -35,6 +35,14 @@ def title(question: Question) -> str:
 
 def name_of(topic: Topic) -> str:
     entity = entity_of(topic.entity)
+    if isinstance(topic, Question) and topic.kind == Question.Kind.CONFLICT:
+        # What the rows share may be only a part of any one's cell, such as the domain of a URL.
+        spelt = {normalise.text(str(value)) for value in topic.values.values()}
+        for key in entity.keys:
+            if shared := key.value(topic.values):
+                if len(key.parts) == 1 and normalise.text(shared) not in spelt:
+                    return shared
+                break
     fields = [name for name in reversed(entity.key_fields) if name in topic.values] or list(topic.values)
     return " / ".join(str(topic.values[name]) for name in fields)
 

@@ -6,12 +6,22 @@ from importer import import_file
 from importer.crm.models import Company, Contact
 from linking import review
 from linking.errors import Refused
+from linking.review.wording import title
 from tests.factories import CompanyFactory, ContactFactory
 from tests.importer.undo.support import answer, merge
 from tests.imports import csv_file, load, outcomes, stored
 
 HEADER = "email,city,phone,first_name"
 ROWS = ("a@x.example,Oslo,1,", "a@x.example,Rome,2,", "a@x.example,,,Al")
+
+
+def test_the_title_quotes_what_the_rows_share():
+    load("companies", "name,website,city", "A,https://www.a.example/x?y,Oslo", "A,a.example/z,Rome")
+    load("companies", "name,city", "Big  Co,Oslo", "BIG CO,Rome")
+    assert [title(question) for question in review.open_questions().order_by("pk")] == [
+        "The rows for “a.example” disagree on city",
+        "The rows for “Big  Co” disagree on city",
+    ]
 
 
 def test_take_is_remembered_by_value():
