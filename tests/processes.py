@@ -1,10 +1,14 @@
 """Real ``manage.py`` processes. They see only what is committed, so use ``transactional_db``."""
 
 import os
+import signal
 import subprocess
 import sys
 
 from config.state import CHECKOUT
+
+# A shell's background job ignores Ctrl-C, and the processes that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def manage(*args, env=None, **popen_kwargs):
