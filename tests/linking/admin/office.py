@@ -4,11 +4,15 @@ from django.contrib import admin
 from django.urls import path
 
 import linking.admin
-from tests.tenantapp.admin import ShopAdmin
+from importer.admin import RunAdmin
+from importer.models import Run
+from tests.tenantapp.admin import CustomerAdmin, OrderAdmin
 from tests.tenantapp.models import Customer, Order
 
 office = admin.AdminSite(name="office")
-office.register([Customer, Order], ShopAdmin)
+office.register(Customer, CustomerAdmin)
+office.register(Order, OrderAdmin)
+office.register(Run, RunAdmin)
 linking.admin.register(office)
 
 urlpatterns = [path("office/", office.urls)]
