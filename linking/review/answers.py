@@ -86,6 +86,8 @@ def _answer_to(question: Question, action: str, by: str) -> Answer:
     given = Answer(
         question=question, action=action, answered_by=by, **{n: getattr(question, n) for n in topic}
     )
+    if action == Action.RECORD and "expected" in question.detail:
+        given.detail = {"expected": question.detail["expected"]}
     if question.cover == Cover.ROW and action == Action.RECORD:
         # "It is that record" holds for the name, not only for the one row that raised the question.
         given.cover, given.content = Cover.REFERENCE, ""

@@ -54,6 +54,17 @@ def ask(asks: Iterable[Ask], memory: Memory, made: Mapping[New, Any]) -> dict[Ab
         if more := {str(record) for record in records if record is not None} - known:
             question.candidates = [*question.candidates, *sorted(more)]
             grown[one.about] = question
-    db.rows_of(Question).bulk_update([q for q in grown.values() if q.pk], ["candidates"], batch_size=1000)
+        if _note_expected(question, (r for r in one.candidates if isinstance(r, New) and r not in made)):
+            grown[one.about] = question
+    filed = [question for question in grown.values() if question.pk]
+    db.rows_of(Question).bulk_update(filed, ["candidates", "detail"], batch_size=1000)
     db.rows_of(Question).bulk_create([q for q in questions.values() if not q.pk], batch_size=1000)
     return questions
+
+
+def _note_expected(question: Question, records: Iterable[New]) -> bool:
+    """Candidates that do not exist yet are part of the question, so they must not make its answer lapse."""
+    known = {(key, value) for key, value in question.detail.get("expected", ())}
+    if more := {(record.key, record.value) for record in records} - known:
+        question.detail = question.detail | {"expected": sorted(known | more)}
+    return bool(more)

@@ -79,7 +79,8 @@ class Memory:
                 self.about_rows.add(about.subject.reference)
             elif answer.cover != Cover.ROWS:
                 record = self.now.get(answer.record)
-                self.decisions[about.subject] = Decision(answer.pk, record, self._candidates(answer))
+                seen = self._candidates(answer) | {New(*pair) for pair in answer.detail.get("expected", ())}
+                self.decisions[about.subject] = Decision(answer.pk, record, seen)
 
     def _candidates(self, topic: Topic) -> frozenset[Any]:
         return frozenset(self.now[record] for record in topic.candidates if record in self.now)

@@ -287,3 +287,13 @@ def test_wrong_answers_change_nothing(acmes):
     refused("no id of a company", question, "record", record=10**30)
     answer("record", acmes[0])
     refused("answered already", question, "record", record=acmes[1].pk)
+
+
+def test_a_held_row_that_is_itself_a_candidate_does_not_undo_the_answer():
+    head = CompanyFactory(name="Acme", website="acme.example")
+    lines = ("name,website,parent", "Acme,branch.example,Acme")
+    assert outcomes(load("companies", *lines)) == {"held": 1}
+    assert answer("record", head).rows == {"created": 1}
+    assert Company.objects.get(website="branch.example").parent == head
+    assert outcomes(load("companies", *lines)) == {"unchanged": 1}
+    assert not review.open_questions().exists()
