@@ -1,6 +1,6 @@
 """Where a row's links lead: to a record, to a question, or nowhere."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from importer.pipeline.chunk import Chunk
@@ -76,6 +76,19 @@ class Links:
             return not_found(relation, mention)
         return _incomplete(relation, pool) or record
 
+    def divide(self, record: Record, parts: Mapping[Record, list[Row]]) -> None:
+        """One record's rows become several records. A link among them leads to the one that it names."""
+        desk = self.chunk.own
+        for number in self.chunk.mentions_of(desk, [row for rows in parts.values() for row in rows]):
+            verdict, mention = desk.verdicts[number], desk.ledger.mentions[number]
+            named = [part for part, rows in parts.items() if _names(mention.reference, rows[0])]
+            if isinstance(verdict, Match) and verdict.record == record and len(named) == 1:
+                desk.verdicts[number] = verdict._replace(record=named[0])
+                if named[0] != record:
+                    desk.pools[named[0]].append(mention)
+                    self.coming.add(named[0])
+                    self.chunk.promised.add(named[0])
+
     def ask_about(self, desk: Desk, doubt: Doubt, reference: Reference, values: Values) -> Ask:
         kind = Question.Kind.AMBIGUOUS
         return Ask(desk.keys, About(doubt.subject), kind, reference, values, doubt.candidates, doubt.reason)
@@ -105,6 +118,11 @@ def not_found(relation: Relation, mention: Mention) -> Problem:
     name, value = next(iter(mention.values.items()))
     meta = relation.entity.model._meta
     return Problem(relation.columns.get(name, ""), f"No {meta.verbose_name} has the {name} '{value}'.")
+
+
+def _names(reference: Reference, row: Row) -> bool:
+    own = row.reference or (None,) * len(reference)
+    return all(value in (None, other) for value, other in zip(reference, own, strict=True))
 
 
 def _incomplete(relation: Relation, pool: Sequence[Mention]) -> Problem | None:

@@ -62,7 +62,7 @@ class _Planner:
         for record, rows in self.groups.rows.items():
             for number in self.chunk.mentions_of(self.chunk.own, rows):
                 counting_on[getattr(self.chunk.own.verdicts[number], "record", None)].add(record)
-        doubtful = list(self.links.coming)
+        doubtful = [record for record in self.links.coming if record in decided]
         while doubtful:
             record = doubtful.pop()
             if record in self.links.coming and not any(
@@ -162,10 +162,8 @@ class _Planner:
             alike.values(), key=lambda part: -sum(stored.get(n) == v for n, v in part[0].values.items())
         )
         self.groups.weak.difference_update(rows)
-        units = [
-            unit
-            for n, part in enumerate(parts)
-            for unit in self._decide(own_record(part[0]) if n else record, part)
-        ]
+        records = {own_record(part[0]) if n else record: part for n, part in enumerate(parts)}
+        self.links.divide(record, records)
+        units = [unit for one, part in records.items() for unit in self._decide(one, part)]
         self.chunk.separated.append((answer, units))
         return units

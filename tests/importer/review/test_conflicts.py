@@ -125,3 +125,13 @@ def test_rows_whose_links_are_in_doubt_ask_about_those_first():
     CompanyFactory(name="Acme")
     load("contacts", "email,company,company_domain", "a@x.example,Acme,", "a@x.example,,a.example")
     assert answer("record", acme).rows == {"created": 1, "duplicate": 1}
+
+
+@pytest.mark.parametrize("missing", ["create", "hold"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_subsidiary_kept_separate_from_its_parent_links_to_it(step, missing):
+    lines = ("name,website,parent", *["Group,one.example,", "Brand,one.example,Group"][::step])
+    load("companies", *lines, missing={"parent": missing})
+    assert answer("separate").rows == {"created": 2}
+    assert stored(Company, "name", "parent__name") == [("Brand", "Group"), ("Group", None)]
+    assert outcomes(load("companies", *lines)) == {"unchanged": 2}
