@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from importer.reading import ReadOptions
-from linking.errors import Refused
+from linking.errors import Misused, Refused
 from linking.survivorship import Policies
 
 ON_EXISTING = ("update", "fill", "skip", "create")
@@ -63,4 +63,4 @@ class Options:
 
 def _check(option: str, choice: str, choices: Sequence[str]) -> None:
     if choice not in choices:
-        raise Refused(f"{option} takes {', '.join(choices)}, not '{choice}'.")
+        raise Misused(f"{option} takes {', '.join(choices)}, not '{choice}'.")

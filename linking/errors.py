@@ -8,6 +8,10 @@ class Refused(Exception):
     """The work cannot be done as asked. The message is one line, for a person to read."""
 
 
+class Misused(Refused):
+    """An option's value is wrong whatever the files and records. A command exits with status 2."""
+
+
 class Busy(Refused):
     """Another writer held the lock for longer than this one may wait."""
 

@@ -4,7 +4,7 @@ import codecs
 import io
 from dataclasses import dataclass
 
-from linking.errors import Refused
+from linking.errors import Misused
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 DECIMAL_MARKS = (".", ",")
@@ -24,15 +24,15 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         if self.encoding and not _is_encoding(self.encoding):
-            raise Refused(f"--encoding {self.encoding!r} is unknown. Examples: utf-8, utf-16, cp1252.")
+            raise Misused(f"--encoding {self.encoding!r} is unknown. Examples: utf-8, utf-16, cp1252.")
         if self.separator and (len(self.separator) != 1 or self.separator in '"\r\n\0'):
-            raise Refused(f"--delimiter takes one character or 'tab', not {self.delimiter!r}.")
+            raise Misused(f"--delimiter takes one character or 'tab', not {self.delimiter!r}.")
         if self.header_row is not None and self.header_row < 1:
-            raise Refused("--header-row counts from 1.")
+            raise Misused("--header-row counts from 1.")
         if self.date_order and self.date_order not in DATE_ORDERS:
-            raise Refused(f"--date-order takes dmy, mdy or ymd, not {self.date_order!r}.")
+            raise Misused(f"--date-order takes dmy, mdy or ymd, not {self.date_order!r}.")
         if self.decimal and self.decimal not in DECIMAL_MARKS:
-            raise Refused(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+            raise Misused(f"--decimal takes '.' or ',', not {self.decimal!r}.")
 
     @property
     def separator(self) -> str | None:

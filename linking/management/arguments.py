@@ -5,7 +5,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 
 from linking.entities import Entity, registry
-from linking.errors import Refused
+from linking.errors import Misused, Refused
 
 
 def entity_named(label: str) -> Entity:
@@ -26,5 +26,5 @@ def pairs(words: list[str], shape: str) -> dict[str, str]:
     """Reads repeated ``NAME=VALUE`` options."""
     for word in words:
         if "=" not in word:
-            raise Refused(f"'{word}' must have the form {shape}.")
+            raise Misused(f"'{word}' must have the form {shape}.")
     return dict(word.rsplit("=", 1) for word in words)

@@ -11,10 +11,11 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import Error, OperationalError
 
-from linking.errors import Refused
+from linking.errors import Misused, Refused
 
 DONE = 0
 FAILED = 1
+WRONG_USAGE = 2
 LEFT_FOR_A_PERSON = 3
 
 
@@ -39,6 +40,8 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         try:
             reply = self.reply(**options)
+        except Misused as error:
+            raise failure(str(error), WRONG_USAGE) from error
         except (Refused, Error, KeyboardInterrupt) as error:
             raise failure(cause_of(error)) from error
         if options["json"]:
@@ -58,9 +61,9 @@ def system_user() -> str:
         return ""
 
 
-def failure(message: str) -> CommandError:
-    """Exit status 1, and one line: even a file's name may hold a line break."""
-    return CommandError(printable(message).replace("\n", "\\n"))
+def failure(message: str, status: int = FAILED) -> CommandError:
+    """One line: even a file's name may hold a line break."""
+    return CommandError(printable(message).replace("\n", "\\n"), returncode=status)
 
 
 def cause_of(error: BaseException) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from linking.errors import Refused
+from linking.errors import Misused
 
 FILE = "_file"
 POLICIES = ("merge", "newest:COLUMN", "priority:COLUMN=a,b,c", "distinct", "first", "last")
@@ -61,10 +61,10 @@ class Policies:
         chosen: dict[str, Policy] = {}
         for name, policy in map(_item, on_duplicate):
             if chosen.setdefault(name, policy) != policy:
-                raise Refused(f"Give one policy for {name or 'all fields'}, not {chosen[name]} and {policy}.")
+                raise Misused(f"Give one policy for {name or 'all fields'}, not {chosen[name]} and {policy}.")
         policies = cls(chosen.pop("", Policy()), chosen, tuple(map(_sort, sort)))
         if sort and not any(policy.picks_row for policy in policies.all):
-            raise Refused("A sort order needs the policy first or last.")
+            raise Misused("A sort order needs the policy first or last.")
         return policies
 
     @property
@@ -95,7 +95,7 @@ def _item(text: str) -> tuple[str, Policy]:
     match = _ITEM.fullmatch(text.strip())
     if match and (policy := _policy(match["policy"])):
         return match["field"] or "", policy
-    raise Refused(f"Unknown policy {text!r}. Valid policies, also as FIELD=POLICY: {'; '.join(POLICIES)}.")
+    raise Misused(f"Unknown policy {text!r}. Valid policies, also as FIELD=POLICY: {'; '.join(POLICIES)}.")
 
 
 def _policy(text: str) -> Policy | None:
@@ -114,5 +114,5 @@ def _sort(text: str) -> Sort:
     if not colon or direction.strip().lower() not in ("asc", "desc"):
         column, direction = text, "asc"
     if not column.strip():
-        raise Refused(f"The sort order {text!r} names no column. Write COLUMN or COLUMN:desc.")
+        raise Misused(f"The sort order {text!r} names no column. Write COLUMN or COLUMN:desc.")
     return Sort(column.strip(), direction.strip().lower() == "desc")

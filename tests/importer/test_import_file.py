@@ -190,3 +190,12 @@ def test_real_processes_on_a_terminal_and_piped(save):
     assert (json.loads(out)["stored"], piped.returncode) == (False, 1)
     assert err == "Nothing was stored, since 1 of the rows would be held or rejected.\n"
     assert (misused.communicate()[0], misused.returncode) == ("", 2)
+
+
+@pytest.mark.parametrize(
+    "option", ["--missing=company=x", "--map=email", "--on-duplicate=best", "--header-row=0", "--encoding=x"]
+)
+def test_an_option_that_no_file_could_make_right_is_wrong_usage(db, save, option):
+    with pytest.raises(CommandError) as refusal:
+        call_command("import_file", "contacts", save(GOOD), option)
+    assert (refusal.value.returncode, Run.objects.count()) == (2, 0)
