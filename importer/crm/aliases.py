@@ -53,7 +53,7 @@ CONTACT: dict[str, tuple[str, ...]] = {
         "Organisation Name",
         "Organization 1 - Name",
         "Person - Organization",
-        otherwise=("Associated Company", "Account Name", "Company / Account", "Employer"),
+        otherwise=("Associated Company", "Account Name", "Company / Account", "Employer", "Firm"),
     ),
     # Not "URL" or "Website": in a list of people, that is the person's own page.
     "company_domain": _names("Company Domain Name", otherwise=("Company Website", "Company URL")),
@@ -88,7 +88,7 @@ COMPANY: dict[str, tuple[str, ...]] = {
 }
 
 PRODUCT: dict[str, tuple[str, ...]] = {
-    "sku": _names(otherwise=("Variant SKU", "Product Code", "Item Number", "Article Number")),
+    "sku": _names(otherwise=("Variant SKU", "Product Code", "Item Number", "Item No", "Article Number")),
     "name": _names("Product Name", otherwise=("Item Name", "Product", "Title")),
     "qty": _names("Quantity", otherwise=("Stock", "Stock Quantity", "Quantity on Hand")),
     "price": _names(otherwise=("Unit Price", "Variant Price", "List Price", "Regular Price")),
