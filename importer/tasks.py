@@ -14,11 +14,11 @@ from import_export.signals import post_import
 from importer import undo
 from importer.access import Access
 from importer.conf import setting
-from importer.models import Run, UndoRequest
+from importer.models import REHEARSAL, UNDO, Run
 from importer.runs import control, drafts, execution
-from linking import db
+from importer.undo.report import describe_kept
+from linking import chores, db
 from linking.errors import Refused
-from linking.management.base import first_line
 
 if TYPE_CHECKING or django.VERSION < (6, 0):
     from django_tasks import task
@@ -28,6 +28,7 @@ else:
 State = Run.State
 
 MOST_REVIVALS = 3  # it may be the file that kills its workers
+MOST_KEPT = 50  # listed before an undo
 
 
 def enqueue(run: Run) -> None:
@@ -36,8 +37,13 @@ def enqueue(run: Run) -> None:
 
 
 def enqueue_undo(run: Run, by: str) -> None:
-    db.rows_of(UndoRequest).update_or_create(run=run, defaults={"by": by, "taken": False, "error": ""})
-    _on_commit(lambda: take_back.enqueue(run.pk))
+    chores.note(UNDO, [run.pk])
+    _on_commit(lambda: take_back.enqueue(run.pk, by))
+
+
+def enqueue_rehearsal(run: Run) -> None:
+    chores.note(REHEARSAL, [run.pk])
+    _on_commit(lambda: rehearse_undo.enqueue(run.pk))
 
 
 def _on_commit(action: Callable[[], Any]) -> None:
@@ -89,18 +95,18 @@ def _watch_later(number: int, revivals: int) -> None:
 
 
 @task()
-def take_back(number: int) -> None:
+def take_back(number: int, by: str) -> None:
     """An undo is one transaction, so one whose worker dies has changed nothing."""
-    asked = db.rows_of(UndoRequest).filter(run=number, error="")
-    request = asked.first()
-    if request is None:
-        return
-    asked.update(taken=True)
-    try:
-        undo.undo_import(number, by=request.by)
-    except Refused as error:
-        asked.filter(run__undone_at=None).update(error=str(error))
-    except Exception as error:
-        asked.update(error=f"{type(error).__name__}: {first_line(error)}")
-        raise
-    db.rows_of(UndoRequest).filter(run=number, run__undone_at__isnull=False).delete()
+    if chores.find(UNDO, [number]).filter(error="").exists():
+        with chores.doing(UNDO, number):
+            undo.undo_import(number, by=by)
+            chores.find(REHEARSAL, [number]).delete()
+
+
+@task()
+def rehearse_undo(number: int) -> None:
+    """Find out what an undo would keep, and change nothing."""
+    with chores.doing(REHEARSAL, number) as chore:
+        kept = undo.undo_import(number, dry_run=True).kept
+        first = [describe_kept(one) | {"number": one.number} for one in kept[:MOST_KEPT]]
+        chore.update(result={"count": len(kept), "first": first})

@@ -46,7 +46,7 @@ def _layout(form: ColumnsForm, sample: dict[str, Any]) -> dict[str, Any]:
     )
     shaping = [name for name in SHAPING if name not in unused or form[name].value()]
     reading = [form[name] for name in ("date_order", "decimal", "phone_region", *shaping)]
-    options = ("on_existing", "on_duplicate", *form.links, "blank", "empty", "atomic")
+    options = ("on_existing", "on_duplicate", "sort", "sources", *form.links, "blank", "empty", "atomic")
     return {
         "form": form,
         "sample": sample,

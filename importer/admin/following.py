@@ -16,11 +16,11 @@ from django.http import (
 
 from importer import tasks
 from importer.admin import pages, report, visible, wording
-from importer.models import Draft, Run
+from importer.models import UNDO, Draft, Run
 from importer.runs import control, drafts
 from importer.runs.rejects import rejected_rows
 from importer.writing import csv_lines
-from linking import db
+from linking import chores, db
 from linking.admin import Viewer
 from linking.errors import Refused
 
@@ -71,7 +71,9 @@ def progress(viewer: Viewer, run: Run) -> JsonResponse:
 def _status(run: Run) -> dict[str, Any]:
     """The page is loaded again when ``view`` changes."""
     phase = wording.phase(run)
-    is_taken = run.undo_request.taken if phase == "undoing" else run.state != State.QUEUED
+    is_taken = run.state != State.QUEUED
+    if phase == "undoing":
+        is_taken = not chores.find(UNDO, [run.pk]).filter(started_at=None).exists()
     return {
         "phase": phase,
         "taken": is_taken,

@@ -7,7 +7,7 @@ from typing import Any
 from django import forms
 from django.utils.text import Truncator
 
-from importer.admin import wording
+from importer.admin import repeats, wording
 from importer.fields import Link
 from importer.options import Options
 from importer.pipeline.hooks import Hooks
@@ -26,11 +26,6 @@ ON_EXISTING = {
     "fill": "Only fill its blank fields",
     "skip": "Leave it as it is",
     "create": "Add a second record anyway",
-}
-ON_DUPLICATE = {
-    "merge": "Combine them, and ask if they disagree",
-    "first": "Use the first row",
-    "last": "Use the last row",
 }
 BLANK = {"keep": "Keep the stored value", "clear": "Clear the stored value"}
 MISSING = {
@@ -89,7 +84,11 @@ class ColumnsForm(forms.Form):
     """``chosen`` has a field, or "", for each cell of ``header``. When valid, it has the new ``options``."""
 
     on_existing = _select("If a record exists already", ON_EXISTING)
-    on_duplicate = _select("If several rows are one record", ON_DUPLICATE)
+    sources = forms.CharField(
+        label="Sources, best first",
+        required=False,
+        help_text="The values of that column, separated by commas, such as: sales, website",
+    )
     blank = _select("If a cell is blank", BLANK)
     empty = forms.CharField(
         label="Words that mean blank", required=False, help_text="Separated by commas, such as: N/A, unknown"
@@ -139,15 +138,12 @@ class ColumnsForm(forms.Form):
         self.links = {f"missing_{name}": r for name, r in schema.relations.items() if not r.custom}
         for name, relation in self.links.items():
             self.fields[name] = self._missing(viewer, relation)
-        self.fields["on_duplicate"] = _select(str(self.fields["on_duplicate"].label), self._policies())
+        names = [header[at] for at in self.shown]
+        self.fields["on_duplicate"] = _select("If several rows are one record", repeats.policies(names))
+        self.fields["sort"] = _select("First and last go by", repeats.orders(names))
 
     def name_of(self, at: int) -> str:
         return Truncator(self.header[at].strip()).chars(80) or f"Column {at + 1}"
-
-    def _policies(self) -> dict[str, Any]:
-        named = (at for at in self.shown if 0 < len(self.header[at].strip()) <= 80)
-        newest = {f"newest:{self.header[at].strip()}": f"Newest by “{self.name_of(at)}”" for at in named}
-        return ON_DUPLICATE | ({"Prefer the row with the latest date": newest} if newest else {})
 
     def _missing(self, viewer: Viewer, relation: Relation) -> forms.ChoiceField:
         choices = dict(MISSING)
@@ -174,6 +170,9 @@ class ColumnsForm(forms.Form):
         if not self.reads_again:
             for name, fault in self._faults():
                 self.add_error(name, fault)
+        if repeats.needs_sources(self.cleaned_data) and not repeats.words(self.cleaned_data["sources"]):
+            self.add_error("sources", "List at least one source.")
+            return
         try:
             self.options = self._options(self.cleaned_data)
         except Refused as error:
@@ -193,9 +192,8 @@ class ColumnsForm(forms.Form):
     def _options(self, given: dict[str, Any]) -> Options:
         return replace(
             self.options,
-            **{name: given[name] for name in ("on_existing", "blank", "atomic")},
-            on_duplicate=[given["on_duplicate"]],
-            empty=[word.strip() for word in given["empty"].split(",") if word.strip()],
+            **{name: given[name] for name in ("on_existing", "blank", "atomic")} | repeats.chosen(given),
+            empty=repeats.words(given["empty"]),
             missing={relation.name: given[name] for name, relation in self.links.items()},
             map=mappings.as_map(self.header, self.chosen, self.schema.targets),
             phone_region=given["phone_region"].upper() or None,
@@ -205,5 +203,4 @@ class ColumnsForm(forms.Form):
 
 def _initial(options: Options) -> dict[str, Any]:
     same = {name: getattr(options, name) for name in ("on_existing", "blank", "atomic", "phone_region")}
-    policy = next(iter(options.on_duplicate), "merge")
-    return same | asdict(options.reading) | {"on_duplicate": policy, "empty": ", ".join(options.empty)}
+    return same | asdict(options.reading) | repeats.initial(options) | {"empty": ", ".join(options.empty)}

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from datetime import datetime
 
 from django.apps import apps
-from django.db.models import Aggregate, Count, Model, Q, QuerySet
+from django.db.models import Aggregate, Count, Exists, Model, OuterRef, Q, QuerySet
 
 from importer.admin.visible import runs
 from importer.models import HeldRow, Run, Source
@@ -52,9 +52,18 @@ class HeldRows(Holder):
                     )
         return {column: " / ".join(sorted(given)) for column, given in texts.items() if given}
 
+    def settled_rows(self, viewer: Viewer) -> int:
+        return settled(runs(viewer)).count()
+
     def imported_since(self, time: datetime) -> bool:
         stored = db.rows_of(Run).filter(Q(created__gt=0) | Q(updated__gt=0), rolled_back=False)
         return stored.filter(finished_at__gt=time).exists()
+
+
+def settled(among: QuerySet[Run]) -> QuerySet[HeldRow]:
+    """The held rows that wait for no open question."""
+    asked = Waits.objects.filter(heldrow=OuterRef("pk"), question__state=Question.State.OPEN)
+    return db.rows_of(HeldRow).filter(~Exists(asked), run__in=among.values("pk"))
 
 
 def _sample(viewer: Viewer, source: Source, rows: list[HeldRow]) -> Sample:

@@ -13,6 +13,7 @@ from django.utils.http import content_disposition_header
 from importer.admin import visible, wording
 from importer.models import Run
 from linking.admin import Viewer
+from linking.admin.history import log as log_entries
 
 STEPS = ("Upload", "Columns", "Preview", "Run", "Result")
 
@@ -70,14 +71,7 @@ def download(name: str, lines: Iterable[str]) -> StreamingHttpResponse:
 
 def log(viewer: Viewer, run: Run, message: str, flag: int = CHANGE) -> None:
     """One entry for a run: its journal has the records."""
-    LogEntry.objects.create(
-        user_id=viewer.user.pk,
-        content_type=ContentType.objects.get_for_model(Run),
-        object_id=str(run.pk),
-        object_repr=f"Import of {file_names(run)}"[:200],
-        action_flag=flag,
-        change_message=message,
-    )
+    log_entries(viewer, [(run.pk, f"Import of {file_names(run)}")], Run, message, flag)
 
 
 def history(run: Run) -> list[LogEntry]:

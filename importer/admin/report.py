@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from django.apps import apps
-from django.core.paginator import Paginator
 from django.db.models import Count, Model, Q, QuerySet
 from django.utils.http import urlencode
 
-from importer.admin import pages, undoing, visible, wording
-from importer.models import Note, Run, UndoRequest
-from linking import db
+from importer.admin import held, kept, pages, undoing, visible, wording
+from importer.models import UNDO, Note, Run
+from linking import chores, db
 from linking.admin import Viewer
+from linking.admin.base import paged
 from linking.admin.visible import questions
 
 Kind = Note.Kind
@@ -52,9 +51,10 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         "all_or_nothing": run.options.get("atomic") or run.options.get("on_existing") == "create",
         "error": wording.plain(run.error),
         "questions": asked,
+        "is_settled": run.held and not asked and held.settled(db.rows_of(Run).filter(pk=run.pk)).exists(),
         "questions_url": viewer.url("linking_question_changelist"),
         "may_undo": undoing.is_offered(viewer, run),
-        "undo_error": db.rows_of(UndoRequest).filter(run=run).values_list("error", flat=True).first(),
+        "undo_error": chores.find(UNDO, [run.pk]).values_list("error", flat=True).first(),
         "history": [] if run.dry_run else pages.history(run),
     }
 
@@ -116,28 +116,23 @@ def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab], notes: QuerySet[Note]) 
         return {}
     wanted = viewer.request.GET.get("show", Kind.KEPT if run.undone_at else "")
     tab = next((tab for tab in tabs if tab.name == wanted), tabs[0])
-    paginator = Paginator(notes.filter(tab.where).defer("cells"), PER_PAGE)
-    page = paginator.get_page(viewer.request.GET.get("p"))
+    paging = paged(viewer, notes.filter(tab.where).defer("cells"), PER_PAGE)
     names = {source.position: source.name for source in run.sources.all()}
-    may_view = tab.model is not None and viewer.may("view", tab.model)
-    return {
-        "tab": tab,
-        "tab_template": f"importer/notes/{tab.kind}.html",
-        "page": page,
-        "page_numbers": list(paginator.get_elided_page_range(page.number)),
-        "notes": [
-            _in_words(viewer, note, tab.model, may_view)
-            | {"file": names[note.file] if len(names) > 1 else ""}
-            for note in page
-        ],
-    }
+    listed = [
+        note.data | {"number": note.number, "file": names[note.file] if len(names) > 1 else ""}
+        for note in paging["page"]
+    ]
+    if tab.kind == Kind.KEPT:
+        listed = kept.in_words(viewer, listed)
+    else:
+        may_view = tab.model is not None and viewer.may("view", tab.model)
+        listed = [_in_words(viewer, data, tab.model, may_view) for data in listed]
+    return {"tab": tab, "tab_template": f"importer/notes/{tab.kind}.html", "notes": listed, **paging}
 
 
-def _in_words(viewer: Viewer, note: Note, model: type[Model] | None, may_view: bool) -> dict[str, Any]:
-    data: dict[str, Any] = note.data | {"number": note.number}
-    if "model" in data:  # what an undo kept may be a linked record
-        model = next((m for m in apps.get_models() if m._meta.label == data["model"]), None)
-        data["noun"], may_view = model._meta.verbose_name if model else data["model"], True
+def _in_words(
+    viewer: Viewer, data: dict[str, Any], model: type[Model] | None, may_view: bool
+) -> dict[str, Any]:
     if model and may_view and data.get("record"):
         data["url"] = viewer.record_url(model, data["record"])
     many = {field.name for field in model._meta.many_to_many} if model else ()

@@ -1,17 +1,19 @@
 """The undo page. It only counts the journal: a worker finds out what must be kept."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from django.core.exceptions import PermissionDenied
 from django.db.models import Func, IntegerField, Sum
 from django.http import HttpResponse
 
 from importer import tasks, undo
-from importer.admin import pages, visible, wording
-from importer.models import JournalPage, Run
+from importer.admin import kept, pages, visible
+from importer.models import REHEARSAL, JournalPage, Run
 from importer.undo.work import models_of
-from linking import db
+from linking import chores, db
 from linking.admin import Viewer
+from linking.admin.records import counted, plural
 from linking.errors import Refused
 
 
@@ -32,26 +34,27 @@ def page(viewer: Viewer, run: Run) -> HttpResponse:
         raise PermissionDenied
     obstacle = undo.obstacle(run)
     if viewer.request.method != "POST":
-        effects = [] if obstacle else list(_effects(run))
-        later = visible.runs(viewer).filter(
-            pk__gt=run.pk, entity=run.entity, scope=run.scope, unchanged__gt=0
-        )
-        relying = later.filter(undone_at=None, rolled_back=False).count()
-        return pages.render_run(
-            viewer,
-            run,
-            "undo",
-            None,
-            title=f"Undo run {run.pk}?",
-            obstacle=obstacle,
-            effects=effects,
-            relying=relying,
-        )
+        context = {"obstacle": obstacle} if obstacle else _forecast(viewer, run)
+        return pages.render_run(viewer, run, "undo", None, title=f"Undo run {run.pk}?", **context)
     if obstacle:
         raise Refused(obstacle)
+    if "rehearse" in viewer.request.POST:
+        tasks.enqueue_rehearsal(run)
+        return pages.to_run(viewer, run, "undo")
     pages.log(viewer, run, "Asked to undo the run.")
     tasks.enqueue_undo(run, viewer.name)
     return pages.to_run(viewer, run)
+
+
+def _forecast(viewer: Viewer, run: Run) -> dict[str, Any]:
+    later = visible.runs(viewer).filter(pk__gt=run.pk, entity=run.entity, scope=run.scope, unchanged__gt=0)
+    rehearsal = chores.find(REHEARSAL, [run.pk]).first()
+    return {
+        "effects": list(_effects(run)),
+        "relying": later.filter(undone_at=None, rolled_back=False).count(),
+        "chore": rehearsal,
+        "notes": kept.in_words(viewer, rehearsal.result["first"]) if rehearsal and rehearsal.result else [],
+    }
 
 
 def _effects(run: Run) -> Iterator[str]:
@@ -59,7 +62,7 @@ def _effects(run: Run) -> Iterator[str]:
     size = Sum(Func("records", function="jsonb_array_length", output_field=IntegerField()))
     journal = db.rows_of(JournalPage).filter(run=run, entity__in=models).values_list("entity", "created")
     for label, created, count in journal.annotate(size=size).order_by("-created", "-size"):
-        records = wording.counted(count, models[label])
+        records = counted(count, models[label])
         yield f"Delete the {records} that it created" if created else f"Restore the old values of {records}"
     if run.held:
-        yield f"Discard {run.held:,} held {'row' if run.held == 1 else 'rows'}"
+        yield f"Discard {plural(run.held, 'held row')}"

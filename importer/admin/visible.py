@@ -4,12 +4,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.apps import apps
-from django.db.models import Exists, Model, OuterRef, Q, QuerySet
+from django.db.models import Exists, Model, OuterRef, Q, QuerySet, TextField
+from django.db.models.functions import Cast
 
-from importer.models import Run, UndoRequest
+from importer.models import UNDO, Run
 from linking import db
 from linking.admin import Viewer
+from linking.admin.access import any_of
 from linking.entities import Entity, entity_or_plain
+from linking.models import Chore
 
 
 def importable(viewer: Viewer) -> list[type[Model]]:
@@ -25,14 +28,14 @@ def runs(viewer: Viewer) -> QuerySet[Run]:
     found = db.rows_of(Run).filter(Q(options__dry_run=False) | (own & Q(draft__isnull=False)))
     if viewer.user.is_superuser and viewer.user.is_active and not viewer.is_tenant:
         return found
-    return found.filter(Q(Q(pk__in=[]), *(_of(viewer, m, own) for m in importable(viewer)), _connector=Q.OR))
+    return found.filter(any_of(_of(viewer, model, own) for model in importable(viewer)))
 
 
 def followed(viewer: Viewer) -> QuerySet[Any]:
     """The same runs, each with ``is_stalled`` and ``is_undoing``."""
     from importer.runs.control import stalled  # loads the pipeline
 
-    undoing = UndoRequest.objects.filter(run=OuterRef("pk"), error="")
+    undoing = Chore.objects.filter(kind=UNDO, subject=Cast(OuterRef("pk"), TextField()), error="")
     return runs(viewer).annotate(is_stalled=stalled(), is_undoing=Exists(undoing))
 
 

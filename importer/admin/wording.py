@@ -22,7 +22,7 @@ LABELS = READING | {"phone_region": "Phone numbers are from"}
 # What a preview says, what a result says, and what it means.
 OUTCOMES = {
     "created": ("To create", "Created", "New records"),
-    "updated": ("To update", "Updated", "Get new values"),
+    "updated": ("To update", "Updated", "With new values"),
     "unchanged": ("Unchanged", "Unchanged", "Same as the file"),
     "skipped": ("To skip", "Skipped", "Left alone"),
     "duplicate": ("Repeated", "Repeated", "Joined to a row"),
@@ -90,7 +90,3 @@ def field_label(model: type[Model] | None, name: str) -> str:
 
 def plural(model: type[Model] | None) -> str:
     return str(model._meta.verbose_name_plural) if model else "records"
-
-
-def counted(count: int, model: type[Model]) -> str:
-    return f"{count:,} {model._meta.verbose_name if count == 1 else model._meta.verbose_name_plural}"

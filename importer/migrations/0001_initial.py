@@ -163,6 +163,12 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "ties",
+                    models.JSONField(
+                        default=dict, help_text="For each link, other rows' references that settled it."
+                    ),
+                ),
+                (
                     "superseded",
                     models.JSONField(default=dict, help_text="For each later run, the fields that it set."),
                 ),
@@ -238,31 +244,6 @@ class Migration(migrations.Migration):
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE,
                         related_name="checkpoints",
-                        to="importer.run",
-                    ),
-                ),
-            ],
-            options={
-                "default_permissions": (),
-            },
-        ),
-        migrations.CreateModel(
-            name="UndoRequest",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("by", models.TextField()),
-                ("taken", models.BooleanField(default=False)),
-                ("error", models.TextField(blank=True)),
-                (
-                    "run",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="undo_request",
                         to="importer.run",
                     ),
                 ),

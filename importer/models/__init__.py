@@ -1,10 +1,12 @@
-from importer.models.drafts import ColumnMapping, Draft, UndoRequest
+from importer.models.drafts import REHEARSAL, UNDO, ColumnMapping, Draft
 from importer.models.journal import JournalPage
 from importer.models.rows import HeldRow, Note
 from importer.models.runs import OUTCOMES, Checkpoint, Run, Source
 
 __all__ = [
     "OUTCOMES",
+    "REHEARSAL",
+    "UNDO",
     "Checkpoint",
     "ColumnMapping",
     "Draft",
@@ -13,5 +15,4 @@ __all__ = [
     "Note",
     "Run",
     "Source",
-    "UndoRequest",
 ]

@@ -4,6 +4,8 @@ from django.db import models
 
 from importer.models.runs import Run
 
+UNDO, REHEARSAL = "undo", "undo rehearsal"  # kinds of ``linking.models.Chore``, whose subject is a run
+
 
 class Draft(models.Model):
     """An upload that is yet to be confirmed. Its preview holds the file and the options."""
@@ -36,18 +38,3 @@ class ColumnMapping(models.Model):
 
     def __str__(self) -> str:
         return f"columns for {self.resource}"
-
-
-class UndoRequest(models.Model):
-    """An undo that waits for a worker, or that failed. It is deleted once the run is undone."""
-
-    run = models.OneToOneField(Run, models.CASCADE, related_name="undo_request")
-    by = models.TextField()
-    taken = models.BooleanField(default=False)
-    error = models.TextField(blank=True)
-
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"undo of run {self.run_id}"

@@ -1,5 +1,6 @@
 """What one request may see and do. Whatever no ``ModelAdmin`` or permission grants is closed."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -121,3 +122,8 @@ def within_scope(records: QuerySet[Any], scope: Any, user: Any) -> QuerySet[Any]
     if scope is None:
         return records if user.is_superuser else records.none()
     return records.filter(**{entity.scope: entity.scope_text(scope)})
+
+
+def any_of(conditions: Iterable[Q]) -> Q:
+    """With no condition, nothing passes."""
+    return Q(Q(pk__in=[]), *conditions, _connector=Q.OR)

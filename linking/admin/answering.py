@@ -9,7 +9,7 @@ from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model
 
-from linking import db, lock, review, tasks
+from linking import chores, db, lock, review, tasks
 from linking.admin import history, records, visible
 from linking.admin.access import Viewer
 from linking.admin.holding import holder
@@ -101,7 +101,7 @@ def _check(viewer: Viewer, questions: Sequence[Question], choice: Choice) -> Non
             raise PermissionDenied
     for label in {question.entity for question in questions} if choice.action == Action.CREATE else ():
         viewer.require(entity_of(label).model, "add")
-    if any(chore.is_under_way for chore in tasks.chores(Chore.Kind.ANSWER, [q.pk for q in questions])):
+    if any(chore.is_under_way for chore in chores.find(Chore.Kind.ANSWER, [q.pk for q in questions])):
         raise Refused("An answer has been given already, and its rows are being imported.")
 
 
@@ -119,7 +119,7 @@ def _answer_now(viewer: Viewer, questions: Sequence[Question], choice: Choice) -
             released.rows += answered.rows
             released.kept += answered.kept
     if done:
-        tasks.chores(Chore.Kind.ANSWER, [question.pk for question in done]).delete()
+        chores.find(Chore.Kind.ANSWER, [question.pk for question in done]).delete()
         _log(viewer, done, f"Answered: {choice}.")
         _report(viewer, f"Answered {_named(done)}: {choice}.", released)
     if released.rows["created"] and review.open_questions().filter(kind=Question.Kind.MISSING).exists():
@@ -133,7 +133,7 @@ def _hand_over(viewer: Viewer, questions: Sequence[Question], choice: Choice, ro
     text = f"Answered {_named(questions)}: {choice}."
     if tasks.has_workers():
         messages.info(viewer.request, f"{text} A background task sees to the {records.plural(rows, 'row')}.")
-    elif failed := tasks.chores(Chore.Kind.ANSWER, ids).count():
+    elif failed := chores.find(Chore.Kind.ANSWER, ids).count():
         messages.warning(viewer.request, f"{records.plural(failed, 'answer')} failed. The queue says why.")
     else:
         messages.success(viewer.request, text)

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import Model
 
-from linking import aliases, normalise, tasks
+from linking import aliases, chores, normalise
 from linking.admin import answering, records
 from linking.admin.access import Viewer
 from linking.admin.holding import holder
@@ -61,12 +61,12 @@ def describe(viewer: Viewer, questions: Sequence[Question]) -> list[Asked]:
         ids[question.entity].update(question.candidates)
     now = {label: aliases.survivors(entity_of(label), named) for label, named in ids.items()}
     seen = {label: records.seen(viewer, entity_of(label), pks.values()) for label, pks in now.items()}
-    chores = {chore.subject: chore for chore in tasks.chores(Chore.Kind.ANSWER, [q.pk for q in questions])}
+    begun = {chore.subject: chore for chore in chores.find(Chore.Kind.ANSWER, [q.pk for q in questions])}
 
     def one(question: Question) -> Asked:
         label = question.entity
         left = {now[label][record] for record in question.candidates if record in now[label]}
-        settled, chore = is_settled(question, now[label]), chores.get(str(question.pk))
+        settled, chore = is_settled(question, now[label]), begun.get(str(question.pk))
         return Asked(
             question, entity_of(label), sorted(left & seen[label]), bool(left - seen[label]), settled, chore
         )
@@ -82,6 +82,7 @@ def comparison(viewer: Viewer, asked: Sequence[Asked], stored: Sequence[Model]) 
     cells = {record.pk: {f.name: records.cell(record, f) for f in fields} for record in stored}
     fields = [f for f in fields if in_file.get(f.name) or any(own[f.name] for own in cells.values())]
     used, linkable = records.uses(viewer, entity, stored), not_hidden(entity, list(cells))
+    no_use = records.no_use(viewer, entity)
 
     def row(record: Model) -> dict[str, Any]:
         own = cells[record.pk]
@@ -90,6 +91,7 @@ def comparison(viewer: Viewer, asked: Sequence[Asked], stored: Sequence[Model]) 
             "url": viewer.record_url(entity.model, record.pk),
             "cells": [(own[f.name], _agree(entity, f, own[f.name], in_file.get(f.name))) for f in fields],
             "uses": used.get(record.pk, []),
+            "no_use": no_use,
             "is_hidden": record.pk not in linkable,
             "may_link": all(answering.may_link(viewer, one.question, record) for one in asked),
         }

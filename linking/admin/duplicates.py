@@ -1,25 +1,21 @@
 """The duplicates list, the merge page, and the pairs that a person has taken off it."""
 
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
 from typing import Any
 
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model
 from django.http import HttpResponse, HttpResponseRedirect
-from django.utils import timezone
 
-from linking import db, suggestions, tasks
-from linking.admin import history, records, sides, visible
+from linking import chores, db, suggestions, tasks
+from linking.admin import history, records, scanning, sides, visible
 from linking.admin.access import Viewer
 from linking.admin.base import GET, POST, ReviewAdmin, Route, entity_named, given, next_url, paged
-from linking.admin.holding import holder
 from linking.admin.merging import Merging, may_merge
-from linking.conf import setting
 from linking.entities import Entity
 from linking.errors import Refused
-from linking.models import Chore, Merge, Pair, Scan
+from linking.models import Chore, Pair
 from linking.suggestions.dismissals import followed
 
 SHOWN_DETAILS = 4  # values under a record's name
@@ -43,10 +39,9 @@ class DuplicatesAdmin(ReviewAdmin):
         counts = {entity: visible.duplicates(viewer, entity).count() for entity in visible.entities(viewer)}
         label = viewer.request.GET.get("model")
         entity = entity_named(viewer, label) if label else max(counts, key=counts.__getitem__)
-        last, chore = suggestions.last_scan(entity.model), tasks.chores(Chore.Kind.SCAN, [entity.label])
-        is_stale = _is_stale(entity, last)
-        if is_stale and tasks.has_workers() and not any(c.error or c.is_under_way for c in chore.all()):
-            tasks.request_scan(entity)
+        last, chore = suggestions.last_scan(entity.model), chores.find(Chore.Kind.SCAN, [entity.label])
+        if is_stale := scanning.is_stale(entity, last):
+            scanning.start_unasked(entity)
         paging = paged(viewer, visible.duplicates(viewer, entity), self.list_per_page)
         pairs = _pairs(viewer, entity, [(one.records, one) for one in paging["page"]])
         return self.render(
@@ -123,13 +118,6 @@ class DuplicatesAdmin(ReviewAdmin):
         history.log_records(viewer, pair, f"Withdrew that {one.pk} and {other.pk} are not duplicates.")
         messages.success(viewer.request, f"“{one}” and “{other}” may be suggested again.")
         return self.back(viewer)
-
-
-def _is_stale(entity: Entity, last: Scan | None) -> bool:
-    if last is None or timezone.now() - last.started_at > timedelta(seconds=setting("SCAN_AGE")):
-        return True
-    unmerged = db.rows_of(Merge).filter(entity=entity.label, undone_at__gt=last.started_at)
-    return holder().imported_since(last.started_at) or unmerged.exists()
 
 
 def _about(viewer: Viewer, entity: Entity) -> dict[str, Any]:

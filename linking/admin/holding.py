@@ -45,6 +45,10 @@ class Holder:
         """If the question is which record some rows are, their first cells by field."""
         return {}
 
+    def settled_rows(self, viewer: Viewer) -> int:
+        """How many rows still wait although their questions have closed. A sweep releases them."""
+        return 0
+
     def imported_since(self, time: datetime) -> bool:
         return False
 

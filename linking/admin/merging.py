@@ -12,6 +12,7 @@ from django.utils.html import format_html
 from linking.admin import answering, history, records
 from linking.admin.access import Viewer
 from linking.admin.mixins import MOST_MERGED
+from linking.admin.unmerging import may_unmerge
 from linking.entities import Entity, find_entity
 from linking.errors import Refused
 from linking.keyset import digest
@@ -94,12 +95,14 @@ class Merging:
         names = ", ".join(f"“{loser}” ({loser.pk})" for loser in self.losers)
         history.log_records(viewer, self.losers, f"Merged into {survivor.pk} (merge {number}).", DELETION)
         history.log_records(viewer, [survivor], f"Merged {names} into it (merge {number}).")
+        may_undo = may_unmerge(viewer, self.entity.model)
         text = format_html(
-            'Merged {} into “<a href="{}">{}</a>”. You can <a href="{}">undo this merge</a>.',
+            'Merged {} into “<a href="{}">{}</a>”. You can <a href="{}">{} this merge</a>.',
             records.counted(len(self.records), self.entity.model),
             viewer.record_url(self.entity.model, survivor.pk),
             survivor,
             viewer.url("linking_merge_change", number),
+            "undo" if may_undo else "look at",
         )
         messages.success(viewer.request, text)
 

@@ -10,7 +10,7 @@ from django.utils.http import urlencode
 
 from linking import db, tasks
 from linking.admin.access import Viewer, within_scope
-from linking.entities import entity_for, find_entity
+from linking.entities import entity_for, entity_or_plain, find_entity
 
 if TYPE_CHECKING:
     Base = admin.ModelAdmin[Any]
@@ -34,6 +34,18 @@ class LinkedAdminMixin(Base):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return within_scope(super().get_queryset(request), self.get_linking_scope(request), request.user)
+
+    def get_field_queryset(self, db: str | None, db_field: Any, request: Any) -> QuerySet[Any] | None:
+        """A form offers and accepts no other tenant, and none of another tenant's records."""
+        choices, related = super().get_field_queryset(db, db_field, request), db_field.related_model
+        every = related._default_manager.using(db) if choices is None else choices
+        entity, scope = find_entity(self.model), self.get_linking_scope(request)
+        if entity and scope is not None and entity.scope in (db_field.name, db_field.attname):
+            return every.filter(**{db_field.target_field.name: entity.scope_text(scope)})
+        if not entity_or_plain(related).scope:
+            return choices
+        its_own = Viewer.of(request, self.admin_site).scope(related)
+        return within_scope(every, scope if its_own is None else its_own, request.user)
 
     def get_actions(self, request: HttpRequest, action_location: Any = None) -> dict[str, Any]:
         where = {} if action_location is None else {"action_location": action_location}  # from Django 6.1

@@ -8,7 +8,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse, HttpResponseRedirect
 from django.utils.http import urlencode
 
-from linking import db, tasks
+from linking import chores, db, tasks
 from linking.admin import answering, asked, queue, records, visible
 from linking.admin.access import Viewer
 from linking.admin.answering import Action, Choice
@@ -41,8 +41,9 @@ class QuestionAdmin(ReviewAdmin):
         questions = queue.filtered(viewer)
         paging = paged(viewer, visible.ranked(questions), self.list_per_page)
         listed = asked.describe(viewer, list(paging["page"]))
-        sweep = tasks.chores(Chore.Kind.SWEEP, [""]).first() if listed else None
-        chores = filter(None, [*(one.chore for one in listed), sweep])
+        settled = holder().settled_rows(viewer)
+        sweep = chores.find(Chore.Kind.SWEEP, [""]).first() if listed or settled else None
+        begun = filter(None, [*(one.chore for one in listed), sweep])
         kinds = set(visible.questions(viewer, queue.run(viewer)).values_list("kind", flat=True).distinct())
         return self.render(
             viewer,
@@ -56,8 +57,9 @@ class QuestionAdmin(ReviewAdmin):
             kind=viewer.request.GET.get("kind"),
             kinds=[(kind, name) for kind, name in Question.Kind.choices if kind in kinds],
             actions=queue.offered(viewer, questions),
-            chore=next((chore for chore in chores if chore.is_under_way), None),
+            chore=next((chore for chore in begun if chore.is_under_way), None),
             sweep=sweep,
+            settled=settled,
             may_sweep=visible.may_review(viewer, "change"),
             **paging,
         )
@@ -136,7 +138,7 @@ class QuestionAdmin(ReviewAdmin):
     def sweep(self, viewer: Viewer) -> HttpResponse:
         if not visible.may_review(viewer, "change"):
             raise PermissionDenied
-        tasks.request_sweep()
+        tasks.request_sweep(always=True)
         text = (
             "being checked against today's records in the background" if tasks.has_workers() else "up to date"
         )

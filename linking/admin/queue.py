@@ -6,7 +6,7 @@ from django.contrib import messages
 from django.db.models import Q, QuerySet
 from django.utils.http import urlencode
 
-from linking import db, tasks
+from linking import chores, db
 from linking.admin import records, visible
 from linking.admin.access import Viewer
 from linking.admin.answering import Action
@@ -78,8 +78,8 @@ def selected(viewer: Viewer) -> list[Question]:
         ids = [number(pk) for text in data.getlist("question") for pk in text.split(",")]
         questions = db.having(questions, "pk", ids)
     chosen = list(visible.ranked(questions))
-    chores = tasks.chores(Chore.Kind.ANSWER, [question.pk for question in chosen])
-    busy = {int(chore.subject) for chore in chores if chore.is_under_way}
+    given = chores.find(Chore.Kind.ANSWER, [question.pk for question in chosen])
+    busy = {int(chore.subject) for chore in given if chore.is_under_way}
     fitting = [q for q in chosen if data["action"] in ALLOWED[q.kind] and q.pk not in busy]
     if not fitting:
         raise Refused("Select at least one open question that can take this answer.")

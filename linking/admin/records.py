@@ -10,7 +10,7 @@ from django.db.models import Case, CharField, Count, Model, Q, QuerySet, TextFie
 from django.utils.text import capfirst
 
 from linking import aliases, db
-from linking.admin.access import Viewer
+from linking.admin.access import Viewer, any_of
 from linking.entities import Entity
 from linking.errors import Refused
 from linking.merging.plans import owner
@@ -106,7 +106,7 @@ def _matching(viewer: Viewer, entity: Entity, names: list[str], text: str) -> Qu
 
 
 def _in_any(names: list[str], lookup: str, text: str) -> Q:
-    return Q(Q(pk__in=[]), *((f"{name}__{lookup}", text) for name in names), _connector=Q.OR)
+    return any_of(Q((f"{name}__{lookup}", text)) for name in names)
 
 
 def shown_fields(viewer: Viewer, entity: Entity, record: Model | None = None) -> list[AnyField]:
@@ -141,6 +141,12 @@ def uses(viewer: Viewer, entity: Entity, records: Collection[Model]) -> dict[Any
             for value, count in rows.values_list(relation.field.attname).annotate(linking_rows=Count("*")):
                 found[owners[value]].append(Use(relation.model, count))
     return found
+
+
+def no_use(viewer: Viewer, entity: Entity) -> str:
+    """What to say of a record for which ``uses`` has nothing."""
+    is_all = all(viewer.may("view", owner(relation.model)) for relation in _relations(entity))
+    return "nothing" if is_all else "nothing that you may view"
 
 
 def used_by_others(viewer: Viewer, entity: Entity, records: Collection[Model]) -> bool:

@@ -22,6 +22,7 @@ def describe(merging: Merging) -> dict[str, Any]:
             "record": record,
             "url": viewer.record_url(model, record.pk),
             "uses": merging.uses.get(record.pk, []),
+            "no_use": records.no_use(viewer, merging.entity),
             "stays": record is merging.survivor,
         }
         for record in merging.records

@@ -1,44 +1,16 @@
 """The questions, answers, merges and duplicates that a viewer may see."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from django.apps import apps
-from django.contrib.admin import AdminSite
 from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
-from django.http import HttpRequest
 
 from linking import db, review, suggestions
-from linking.admin.access import Viewer
+from linking.admin.access import Viewer, any_of
 from linking.admin.holding import holder
 from linking.entities import Entity, entity_or_plain, find_entity, registry
 from linking.models import Answer, Merge, Question, StoredSuggestion
-
-
-@dataclass(frozen=True)
-class Waiting:
-    """``duplicates`` counts pairs, as last scanned. A URL is empty if its page is closed to the request."""
-
-    questions: int
-    rows: int
-    duplicates: int
-    questions_url: str
-    duplicates_url: str
-
-
-def waiting(request: HttpRequest, site: AdminSite | None = None) -> Waiting:
-    """What waits for this request's user, for a dashboard."""
-    viewer = Viewer(request, site)
-    asked = questions(viewer)
-    return Waiting(
-        questions=asked.count(),
-        rows=rows_held(asked),
-        duplicates=sum(duplicates(viewer, entity).count() for entity in entities(viewer)),
-        questions_url=viewer.url("linking_question_changelist") if may_review(viewer) else "",
-        duplicates_url=viewer.url("linking_storedsuggestion_changelist") if entities(viewer) else "",
-    )
 
 
 def entities(viewer: Viewer) -> list[Entity]:
@@ -58,7 +30,7 @@ def may_review(viewer: Viewer, action: str = "view") -> bool:
 def questions(viewer: Viewer, run: int | None = None) -> QuerySet[Question]:
     """The open questions, of all runs or of one."""
     asked = review.open_questions()
-    asked = asked.filter(_any(viewer.in_scope(entity) for entity in _entities_in(viewer, asked)))
+    asked = asked.filter(any_of(viewer.in_scope(entity) for entity in _entities_in(viewer, asked)))
     return holder().visible(viewer, asked if run is None else holder().of_run(asked, run))
 
 
@@ -82,7 +54,7 @@ def answers(viewer: Viewer) -> QuerySet[Answer]:
         return viewer.in_scope(entity) & Q(answered_by=viewer.name) & is_reachable
 
     given = review.standing_answers()
-    return given.filter(_any(map(of, _entities_in(viewer, given))))
+    return given.filter(any_of(map(of, _entities_in(viewer, given))))
 
 
 def merges(viewer: Viewer) -> QuerySet[Merge]:
@@ -93,7 +65,7 @@ def merges(viewer: Viewer) -> QuerySet[Merge]:
             return viewer.in_scope(entity)
         return viewer.in_scope(entity) & Q(merged_by=viewer.name, survivor__in=_ids(viewer, entity))
 
-    return db.rows_of(Merge).filter(_any(map(of, entities(viewer)))).defer("snapshot")
+    return db.rows_of(Merge).filter(any_of(map(of, entities(viewer)))).defer("snapshot")
 
 
 def duplicates(viewer: Viewer, entity: Entity) -> QuerySet[StoredSuggestion]:
@@ -115,7 +87,3 @@ def _entities_in(viewer: Viewer, topics: QuerySet[Question] | QuerySet[Answer]) 
     labels = set(topics.order_by().values_list("entity", flat=True).distinct())
     models = (model for model in apps.get_models() if model._meta.label_lower in labels)
     return [entity_or_plain(model) for model in models if viewer.may("view", model)]
-
-
-def _any(conditions: Iterable[Q]) -> Q:
-    return Q(Q(pk__in=[]), *conditions, _connector=Q.OR)

@@ -169,16 +169,12 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                (
-                    "kind",
-                    models.CharField(
-                        choices=[("answer", "Answer"), ("scan", "Scan"), ("sweep", "Sweep")], max_length=16
-                    ),
-                ),
+                ("kind", models.CharField(max_length=16)),
                 ("subject", models.TextField(blank=True)),
                 ("queued_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("started_at", models.DateTimeField(null=True)),
                 ("error", models.TextField(blank=True)),
+                ("result", models.JSONField(null=True)),
             ],
             options={
                 "default_permissions": (),

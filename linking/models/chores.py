@@ -5,7 +5,7 @@ from django.utils import timezone
 
 
 class Chore(models.Model):
-    """Work that a page has handed to a background task. It is deleted when the work has succeeded."""
+    """Work that a page has handed to a background task. Another app may add kinds of its own."""
 
     class Kind(models.TextChoices):
         ANSWER = "answer"  # of a question, by id
@@ -15,11 +15,12 @@ class Chore(models.Model):
     PATIENCE = timedelta(seconds=20)  # before a page says that no worker has taken it
     LEASE = timedelta(minutes=15)  # before it counts as lost with its worker, and may be asked for again
 
-    kind = models.CharField(max_length=16, choices=Kind)
+    kind = models.CharField(max_length=16)
     subject = models.TextField(blank=True)
     queued_at = models.DateTimeField(default=timezone.now)
     started_at = models.DateTimeField(null=True)
     error = models.TextField(blank=True)
+    result = models.JSONField(null=True)
 
     class Meta:
         default_permissions = ()
@@ -30,7 +31,8 @@ class Chore(models.Model):
 
     @property
     def is_under_way(self) -> bool:
-        return not self.error and timezone.now() - (self.started_at or self.queued_at) < self.LEASE
+        has_ended = self.error or self.result is not None
+        return not has_ended and timezone.now() - (self.started_at or self.queued_at) < self.LEASE
 
     @property
     def is_untaken(self) -> bool:

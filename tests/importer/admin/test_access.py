@@ -8,8 +8,9 @@ from import_export.admin import ImportExportModelAdmin
 
 from importer import LinkedImportMixin
 from importer.crm.models import Company, Contact, Tag
-from importer.models import Run, UndoRequest
+from importer.models import Run
 from importer.tasks import work
+from linking.models import Chore
 from tests.factories import CompanyFactory
 from tests.importer.admin.clerk import Clerk, text, url
 from tests.imports import load, outcomes, stored
@@ -48,7 +49,7 @@ def runs(owner):
 
 
 def state():
-    return [list(model.objects.order_by("pk").values()) for model in (Run, UndoRequest, Order, Customer)]
+    return [list(model.objects.order_by("pk").values()) for model in (Run, Chore, Order, Customer)]
 
 
 def answers(client, paths):

@@ -190,11 +190,11 @@ def test_no_page_makes_more_queries_for_more_rows(clerk):
 
 def test_notes_are_paged(clerk):
     clerk.upload(Contact, "email", *(f"bad{n}" for n in range(120))).preview()
-    assert "1 to 50 of 120" in clerk.text
+    assert "1–50 of 120" in clerk.text
     assert [note["number"] for note in clerk.open(url("change", clerk.run), p=3).page.context["notes"]] == [
         *range(102, 122)
     ]
-    assert "1 to 50" in clerk.open(url("change", clerk.run), p="x", show="\0").text
+    assert "1–50" in clerk.open(url("change", clerk.run), p="x", show="\0").text
 
 
 def test_a_files_text_and_name_are_only_ever_text(clerk):

@@ -262,7 +262,7 @@ class TestSharedEntity:
         OrderFactory.create_batch(2, label=labels[1])
         path = url("storedsuggestion_merge", "tenantapp.label")
         page = staff.get(path, {"record": [label.pk for label in labels]})
-        assert "Used by 1 order nothing Records that you cannot see" in text_of(page)
+        assert "Used by 1 order nothing that you may view Records that you cannot see" in text_of(page)
         assert staff.post(path, hidden(page) | {"confirm": ""}).status_code == 403
         assert not Merge.objects.exists()
 

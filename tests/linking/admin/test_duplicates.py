@@ -80,3 +80,12 @@ def test_an_unknown_lookalike_kind_fails_a_check(monkeypatch):
     [error] = check_entities()
     assert error.id == "linking.E007"
     assert "'town'" in error.msg
+
+
+def test_the_dashboard_starts_a_first_scan_and_says_what_its_count_lacks(staff, shop, pair, work):
+    assert "? Possible duplicates Not scanned yet: customers" in text_of(staff.get("/admin/"))
+    assert work() == 1
+    assert "1 Possible duplicate As of the last scan" in text_of(staff.get("/admin/"))
+    Scan.objects.update(started_at=timezone.now() - timedelta(days=1))
+    assert "scan newer changes" in text_of(staff.get("/admin/"))
+    assert work() == 0

@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pytest
 from django.contrib.admin.models import LogEntry
+from django.db import connection
 from django.utils import timezone
 
 from importer.models import HeldRow
@@ -303,3 +304,16 @@ def test_a_withdrawn_answer_is_asked_again(staff, shop):
     staff.post(url("answer_withdraw", Answer.objects.get().pk))
     assert LogEntry.objects.latest("pk").change_message == "Withdrew the answer."
     assert orders(shop, "Ann Lee").held == 1
+
+
+def test_rows_whose_questions_a_truncate_has_settled_can_be_imported(staff, shop):
+    in_doubt(shop, rows=2)
+    with connection.cursor() as cursor:
+        cursor.execute("SET CONSTRAINTS ALL IMMEDIATE; TRUNCATE tenantapp_customer CASCADE")
+    assert "2 held rows need no answer any more. Import them" in text_of(
+        staff.get(url("question_changelist"))
+    )
+    result = staff.get(f"/admin/importer/run/{HeldRow.objects.first().run_id}/")
+    assert "import them from the queue" in text_of(result)
+    assert "held row" not in text_of(staff.post(url("question_sweep"), follow=True))
+    assert not HeldRow.objects.exists()

@@ -1,0 +1,25 @@
+"""When a list of duplicates is out of date, and when a page starts a scan."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from linking import chores, db, tasks
+from linking.admin.holding import holder
+from linking.conf import setting
+from linking.entities import Entity
+from linking.models import Chore, Merge, Scan
+
+
+def is_stale(entity: Entity, last: Scan | None) -> bool:
+    if last is None or timezone.now() - last.started_at > timedelta(seconds=setting("SCAN_AGE")):
+        return True
+    unmerged = db.rows_of(Merge).filter(entity=entity.label, undone_at__gt=last.started_at)
+    return holder().imported_since(last.started_at) or unmerged.exists()
+
+
+def start_unasked(entity: Entity) -> None:
+    """Not if the request would have to do the work, nor again after a failure."""
+    earlier = chores.find(Chore.Kind.SCAN, [entity.label])
+    if tasks.has_workers() and not any(chore.error or chore.is_under_way for chore in earlier):
+        tasks.request_scan(entity)

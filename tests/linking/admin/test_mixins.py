@@ -1,0 +1,22 @@
+"""What ``LinkedAdminMixin`` does to a project's own forms."""
+
+from tests.tenantapp.factories import CustomerFactory
+from tests.tenantapp.models import Order
+
+ADD = "/admin/tenantapp/order/add/"
+
+
+def test_a_form_offers_and_accepts_nothing_of_another_tenant(staff, shop):
+    mine, theirs = CustomerFactory(shop=shop), CustomerFactory()
+    fields = staff.get(ADD).context["adminform"].form.fields
+    assert (list(fields["shop"].queryset), list(fields["customer"].queryset)) == ([shop], [mine])
+    refused = staff.post(ADD, {"number": "1", "shop": theirs.shop_id, "customer": theirs.pk})
+    assert set(refused.context["adminform"].form.errors) == {"shop", "customer"}
+    staff.post(ADD, {"number": "1", "shop": shop.pk, "customer": mine.pk})
+    assert Order.objects.get().customer == mine
+
+
+def test_a_superuser_with_no_tenant_is_offered_all(admin_client):
+    CustomerFactory.create_batch(2)
+    fields = admin_client.get(ADD).context["adminform"].form.fields
+    assert (fields["shop"].queryset.count(), fields["customer"].queryset.count()) == (2, 2)
