@@ -12,6 +12,7 @@ from config.state import CHECKOUT
 from importer.crm.models import Company, Contact, Product
 from importer.models import Run
 from tests.browser import impatient
+from tests.browser.hands import enter, follow, press, ready, sees, tab_to
 from tests.factories import ProductFactory
 from tests.imports import outcomes, stored
 
@@ -20,18 +21,6 @@ SAMPLE = CHECKOUT / "importer/crm/samples/contacts.csv"
 
 def csv(*lines, name="rows.csv"):
     return {"name": name, "mimeType": "text/csv", "buffer": "\n".join(lines).encode()}
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def follow(page, name):
-    page.get_by_role("link", name=name).click()
-
-
-def sees(page, words):
-    expect(page.locator("#content")).to_contain_text(words)
 
 
 def upload(page, model, file):
@@ -50,7 +39,7 @@ def test_from_a_messy_file_to_linked_records_and_back(admin_page, start_worker):
     press(page, "Preview")
     expect(page.get_by_role("row", name="Acme Inc")).to_contain_text("ACME CORP")
     assert not Company.objects.exists()
-    page.get_by_role("button", name="Confirm import").dblclick()
+    ready(page.get_by_role("button", name="Confirm import")).dblclick()
     sees(page, "The import has finished with 17 rows")
     result = page.url
     assert stored(Contact, "city") == [""] * 12
@@ -68,6 +57,8 @@ def test_from_a_messy_file_to_linked_records_and_back(admin_page, start_worker):
 
     page.goto(result)
     follow(page, "Undo this import")
+    press(page, "Check what would be kept")
+    sees(page, "nothing would be kept")
     press(page, "Yes, undo the import")
     sees(page, "This import was undone")
     assert not Contact.objects.exists()
@@ -75,23 +66,6 @@ def test_from_a_messy_file_to_linked_records_and_back(admin_page, start_worker):
 
     upload(page, "contact", SAMPLE)
     expect(page.get_by_label("City", exact=True)).to_have_value("")
-
-
-def tab_to(page, control):
-    expect(control).to_be_visible()
-    if page.evaluate("document.activeElement === document.body"):
-        page.keyboard.press("Tab")  # "Skip to main content"
-        page.keyboard.press("Enter")
-    for _ in range(30):
-        if control.evaluate("control => control === document.activeElement"):
-            return
-        page.keyboard.press("Tab")
-    pytest.fail(f"Tab never reaches {control}.")
-
-
-def enter(page, role, name):
-    tab_to(page, page.get_by_role(role, name=name, exact=True))
-    page.keyboard.press("Enter")
 
 
 def test_by_keyboard_alone_through_a_refusal_with_hostile_text(admin_page, worker):

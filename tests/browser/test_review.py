@@ -4,44 +4,13 @@ import pytest
 from playwright.sync_api import expect
 
 from importer.crm.models import Company, Contact
+from linking import suggestions
+from tests.browser.hands import enter, follow, press, ready, sees, tab_to
 from tests.factories import CompanyFactory, ContactFactory
 from tests.imports import link, load, stored
 
 QUEUE = "/admin/linking/question/"
 HOSTILE = "<img src=x onerror=document.title=1>"
-
-
-def press(page, name):
-    page.wait_for_load_state()  # the admin's sidebar script moves the page as it loads
-    page.get_by_role("button", name=name).first.click()
-
-
-def follow(page, name):
-    page.wait_for_load_state()
-    page.locator("main").get_by_role("link", name=name).first.click()
-
-
-def shows(page, text):
-    expect(page.locator("main")).to_contain_text(text)
-
-
-def tab_to(page, locator):
-    """Fails if the keyboard cannot reach it."""
-    expect(locator).to_be_visible()
-    for key in ("Tab", "Enter"):  # "Skip to main content"
-        if page.evaluate("!document.activeElement.closest('main')"):
-            page.keyboard.press(key)
-    for _ in range(40):
-        page.keyboard.press("Tab")
-        if locator.evaluate("element => element === document.activeElement"):
-            return
-    pytest.fail(f"Tab does not reach {locator}")
-
-
-def enter(page, role, name):
-    tab_to(page, page.locator("main").get_by_role(role, name=name).first)
-    with page.expect_navigation():
-        page.keyboard.press("Enter")
 
 
 def namesakes(name, *cities):
@@ -58,21 +27,22 @@ def test_questions_are_answered_one_after_another_and_an_answer_is_withdrawn(adm
     link(*["Acme/"] * 5, *["Twin/"] * 4, *["Stone/"] * 3, f"{HOSTILE}/", missing={"company": "hold"})
     load("companies", "name,website,city", "Kopi,kopi.example,Ipoh", "Kopi Corner,kopi.example,Penang")
     page.goto(QUEUE)
-    shows(page, "5 questions hold back 15 rows")
+    sees(page, "5 questions hold back 15 rows")
     follow(page, "Start answering")
     press(page, f"Link to #{penang.pk}")
-    shows(page, "“Twin” matched 2 companies")
+    sees(page, "“Twin” matched 2 companies")
     press(page, "Merge these 2")
-    shows(page, "There is no company “Stone”")
+    sees(page, "There is no company “Stone”")
     page.get_by_role("searchbox", name="Search companies").fill("stone co")
-    press(page, "Search")
+    with page.expect_navigation():  # the page before offers the same record
+        press(page, "Search")
     press(page, f"Link to #{stone.pk}")
     press(page, "Choose row 3")
-    page.get_by_label("City: Ipoh").check()
+    ready(page.get_by_label("City: Ipoh")).check()
     press(page, "Make one company")
     expect(page.locator("main h1")).to_have_text(f"There is no company “{HOSTILE}”")
     press(page, "Create new company")
-    shows(page, "No questions are waiting")
+    sees(page, "No questions are waiting")
     expect(page.locator("main img")).to_have_count(0)
     assert (penang.contacts.count(), stone.contacts.count(), Contact.objects.count()) == (5, 3, 13)
     assert Company.objects.get(name="Twin").contacts.count() == 4
@@ -80,7 +50,7 @@ def test_questions_are_answered_one_after_another_and_an_answer_is_withdrawn(adm
 
     page.get_by_role("link", name="Remembered answers").click()
     press(page, "Withdraw the answer about Acme")
-    shows(page, "is withdrawn")
+    sees(page, "is withdrawn")
     assert load("contacts", "email,company", "new@mail.example,Acme").held == 1
 
 
@@ -92,10 +62,10 @@ def test_a_worker_carries_out_one_answer_for_many(admin_page, start_worker):
     page.get_by_label("One answer for those selected").select_option("create")
     press(page, "Continue")
     press(page, "Yes, give this answer")
-    shows(page, "A background task sees to the 12 rows")
+    sees(page, "A background task sees to the 12 rows")
     assert not Contact.objects.exists()
     start_worker()
-    shows(page, "No questions are waiting")  # the page follows by itself
+    sees(page, "No questions are waiting")  # the page follows by itself
     assert Contact.objects.exclude(company=None).count() == 12
 
 
@@ -105,22 +75,22 @@ def test_duplicates_are_scanned_dismissed_merged_and_unmerged(admin_page, worker
     CompanyFactory.create_batch(2, name="Index", website="index.example")
     contacts = [ContactFactory(company=company) for company in (ipoh, ipoh, penang)]
     page.goto("/admin/linking/storedsuggestion/?model=crm.company")
-    page.get_by_role("row", name="Index").get_by_role("button", name="Not duplicates").click()
-    shows(page, "will not be suggested again")
+    ready(page.get_by_role("row", name="Index").get_by_role("button", name="Not duplicates")).click()
+    sees(page, "will not be suggested again")
     follow(page, "Merge…")
-    shows(page, "1 contact will move")
+    sees(page, "1 contact will move")
     page.get_by_label("City: Ipoh").check()
     press(page, f"Keep #{penang.pk} instead")
-    shows(page, "2 contacts will move")
+    sees(page, "2 contacts will move")
     press(page, "Merge 2 companies")
-    shows(page, "No duplicate companies were found")
+    sees(page, "No duplicate companies were found")
     assert list(Company.objects.filter(name="Acme").values_list("pk", "city")) == [(penang.pk, "Ipoh")]
 
     follow(page, "undo this merge")
     press(page, "Unmerge…")
-    shows(page, "Nothing has changed yet")
+    sees(page, "Nothing has changed yet")
     press(page, "Yes, unmerge")
-    shows(page, "is undone")
+    sees(page, "is undone")
     assert stored(Contact, "pk", "company") == [(contact.pk, contact.company_id) for contact in contacts]
 
 
@@ -133,7 +103,7 @@ def test_merge_selected(admin_page):
     page.locator("[name=index]").click()
     press(page, f"Leave out #{other.pk}")
     press(page, "Merge 2 companies")
-    shows(page, "Merged 2 companies")
+    sees(page, "Merged 2 companies")
     assert page.url.endswith("/admin/crm/company/")
     assert stored(Company, "name", "city") == [("Acme", "Ipoh"), ("Other", "")]
 
@@ -149,9 +119,21 @@ def test_the_keyboard_is_enough(admin_page):
     tab_to(page, page.get_by_label("City: Muar"))
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")  # merges, and does not press "Keep … instead"
-    shows(page, "No questions are waiting")
+    sees(page, "No questions are waiting")
     assert stored(Contact, "company__city") == ["Kluang", "Penang", "Penang"]
     enter(page, "link", "undo this merge")
     enter(page, "button", "Unmerge…")
     enter(page, "button", "Yes, unmerge")
     assert Company.objects.filter(name="Twin").count() == 2
+
+
+@pytest.mark.parametrize("path", [QUEUE, "/admin/linking/storedsuggestion/?model=crm.company"])
+def test_a_list_is_readable_on_a_phone(admin_page, path):
+    page = admin_page
+    namesakes("Northern Freight", "Ipoh", "Penang")
+    link("Northern Freight/")
+    suggestions.refresh(Company)
+    page.set_viewport_size({"width": 380, "height": 700})
+    page.goto(path)
+    assert page.evaluate("document.documentElement.scrollWidth") == 380
+    assert page.locator("main tbody").get_by_role("link").first.bounding_box()["height"] < 50
