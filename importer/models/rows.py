@@ -21,6 +21,7 @@ class HeldRow(models.Model):
     content = models.TextField(help_text="The digest of its cleaned values.")
     fingerprint = models.TextField(help_text="The same for this row in every run that holds it.")
     baseline = models.JSONField(default=dict, help_text="For each record it may be, the values at the time.")
+    ties = models.JSONField(default=dict, help_text="For each link, other rows' references that settled it.")
     superseded = models.JSONField(default=dict, help_text="For each later run, the fields that it set.")
 
     class Meta:

@@ -8,6 +8,7 @@ from importer.pipeline.chunk import Chunk
 from importer.pipeline.links import Links
 from importer.pipeline.rows import STORED, Row, Unit
 from importer.pipeline.survey import fingerprint
+from importer.pipeline.ties import Ties
 from importer.reading import dump_cells
 from linking import db, review
 from linking.matching import Cover, Subject
@@ -25,13 +26,14 @@ def hold_rows(chunk: Chunk) -> None:
         asks = [ask for unit in units for ask in unit.asks if ask.keys is desk.keys]
         questions |= {(label, about): q for about, q in review.ask(asks, desk.memory, desk.made).items()}
     seen: Counter[str] = Counter()
-    rows = [(_held_row(chunk, unit, row, seen), unit) for unit in units for row in unit.rows]
+    ties = Ties(chunk)
+    rows = [(_held_row(chunk, unit, row, seen, ties), unit) for unit in units for row in unit.rows]
     db.rows_of(HeldRow).bulk_create([held for held, _ in rows], batch_size=1000)
     pairs = {(held.pk, questions[a.keys.entity.label, a.about].pk) for held, unit in rows for a in unit.asks}
     db.copy(HeldRow.questions.through._meta.db_table, ["heldrow_id", "question_id"], sorted(pairs))
 
 
-def _held_row(chunk: Chunk, unit: Unit, row: Row, seen: Counter[str]) -> HeldRow:
+def _held_row(chunk: Chunk, unit: Unit, row: Row, seen: Counter[str], ties: Ties) -> HeldRow:
     job, keys = chunk.job, chunk.own.keys
     content = job.content(row)
     seen[content] += 1
@@ -47,9 +49,10 @@ def _held_row(chunk: Chunk, unit: Unit, row: Row, seen: Counter[str]) -> HeldRow
         content=content,
         fingerprint=row.fingerprint or fingerprint(job, content, seen[content]),
         baseline=lateness.baseline(chunk, unit),
+        ties=ties.of(row),
     )
     if earlier := job.inputs[row.file].held.get(row.number):  # held again: it is still as old as it was
-        held.superseded = earlier.superseded
+        held.superseded, held.ties = earlier.superseded, held.ties | earlier.ties
         is_named = lateness.is_named(chunk, row)
         held.baseline = {
             pk: values if is_named else {} for pk, values in held.baseline.items()

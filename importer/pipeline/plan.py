@@ -12,6 +12,7 @@ from importer.pipeline.identify import Groups, Identifier, own_record
 from importer.pipeline.lateness import protected_fields
 from importer.pipeline.links import Links
 from importer.pipeline.rows import Problem, Rejected, Row, Unit
+from importer.pipeline.ties import recall_ties
 from importer.pipeline.uniqueness import reject_clashes
 from linking.matching import Cover, Doubt, New, Record, Subject
 from linking.models import Answer, Question
@@ -25,6 +26,8 @@ def plan(chunk: Chunk) -> None:
         Unit([row], outcome="rejected", problems=row.problems) for row in chunk.rows if row.problems
     ]
     rows = [row for row in chunk.rows if not row.problems]
+    if chunk.job.releases:
+        recall_ties(chunk)
     for desk in chunk.desks.values():
         if desk is not chunk.own:
             desk.recall(chunk.mentions_of(desk, rows))

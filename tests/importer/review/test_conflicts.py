@@ -135,3 +135,23 @@ def test_a_subsidiary_kept_separate_from_its_parent_links_to_it(step, missing):
     assert answer("separate").rows == {"created": 2}
     assert stored(Company, "name", "parent__name") == [("Brand", "Group"), ("Group", None)]
     assert outcomes(load("companies", *lines)) == {"unchanged": 2}
+
+
+@pytest.mark.parametrize("is_stored", [True, False])
+@pytest.mark.parametrize("size", [1, 100])
+def test_a_released_row_links_as_it_would_have_among_the_other_rows(settings, size, is_stored):
+    settings.IMPORTER_CHUNK_SIZE = size
+    if is_stored:
+        CompanyFactory(name="Acme Corp", website="acme.example")
+    load(
+        "contacts",
+        "email,city,company,company_domain,tags",
+        "b@x.example,,Acme Corp,acme.example,",
+        "a@x.example,Oslo,Acme Inc,,vip",
+        "a@x.example,Rome,Acme Inc,,",
+        "c@x.example,,Acme Inc,acme.example,",
+        missing={"tags": "hold"},
+    )
+    assert answer("take", city="3").rows == {"held": 2}
+    assert answer("create").rows == {"created": 1, "duplicate": 1}
+    assert stored(Contact, "company") == [Company.objects.get().pk] * 3
