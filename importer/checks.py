@@ -23,7 +23,7 @@ def check_resources(**_: Any) -> list[CheckMessage]:
 
 
 def check_resource(kind: "type[LinkedResource]") -> list[CheckMessage]:
-    from importer.pipeline.faults import faults
+    from importer.pipeline.declarations.faults import faults
 
     def found() -> Iterator[tuple[int, str]]:
         try:

@@ -14,7 +14,7 @@ from importer.conf import setting
 from importer.fields import Link, LinkColumn
 
 if TYPE_CHECKING:
-    from importer.pipeline.instances import Step
+    from importer.pipeline.writing.instances import Step
 
 
 class LinkedResource(ModelResource):  # type: ignore[misc]

@@ -13,9 +13,9 @@ from import_export.results import Result, RowResult
 from importer.pipeline import engine, notes
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.errors import guarded
-from importer.pipeline.instances import instance_from
 from importer.pipeline.job import Job
 from importer.pipeline.rows import STORED, Row, Unit
+from importer.pipeline.writing.instances import instance_from
 from importer.reading import to_cell
 from linking.matching import New
 from linking.tables.behaviour import overrides

@@ -9,8 +9,8 @@ from importer.admin import pages, wording
 from importer.admin.forms import SHAPING, ColumnsForm
 from importer.models import Draft, Run
 from importer.options import Options
-from importer.pipeline.faults import schema_of
-from importer.pipeline.schema import Schema
+from importer.pipeline.declarations.faults import schema_of
+from importer.pipeline.declarations.schema import Schema
 from importer.runs import drafts, inputs, mappings
 from linking import db
 from linking.admin import Viewer

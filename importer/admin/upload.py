@@ -13,8 +13,8 @@ from importer import tasks
 from importer.admin import pages, visible, wording
 from importer.admin.access import AdminAccess
 from importer.admin.forms import target_labels
-from importer.pipeline.faults import schema_of
-from importer.pipeline.schema import Schema
+from importer.pipeline.declarations.faults import schema_of
+from importer.pipeline.declarations.schema import Schema
 from importer.runs import drafts
 from importer.writing import csv_lines
 from linking.admin import Viewer

@@ -12,7 +12,7 @@ from importer.pipeline import notes
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.job import Job
 from importer.pipeline.rows import STORED
-from importer.pipeline.spool import Spool
+from importer.pipeline.tools.spool import Spool
 from linking import db
 from linking.matching import Match, New
 

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
+from importer.pipeline.declarations.schema import Relation
 from importer.pipeline.desk import Desk
 from importer.pipeline.job import Job
 from importer.pipeline.ledger import Ledger
 from importer.pipeline.rows import Row, Unit
-from importer.pipeline.schedule import Portion
-from importer.pipeline.schema import Relation
-from importer.pipeline.ways import Ways
+from importer.pipeline.surveying.schedule import Portion
+from importer.pipeline.writing.ways import Ways
 from linking import db
 from linking.lookup import Finder
 from linking.matching import New, Record

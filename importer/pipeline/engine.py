@@ -6,19 +6,20 @@ from functools import partial
 
 from importer.conf import setting
 from importer.models import Source
-from importer.pipeline import foresight, holding, lateness
-from importer.pipeline.ahead import ReadAhead
 from importer.pipeline.books import Books, Page
 from importer.pipeline.chunk import Chunk
-from importer.pipeline.garbage import collecting_rarely
 from importer.pipeline.job import Job
-from importer.pipeline.plan import plan
-from importer.pipeline.schedule import Portion, schedule
-from importer.pipeline.spool import Spool
-from importer.pipeline.survey import survey
-from importer.pipeline.traces import leave_traces
-from importer.pipeline.ways import Ways
-from importer.pipeline.write import write
+from importer.pipeline.planning import foresight, lateness
+from importer.pipeline.planning.plan import plan
+from importer.pipeline.surveying.schedule import Portion, schedule
+from importer.pipeline.surveying.survey import survey
+from importer.pipeline.tools.ahead import ReadAhead
+from importer.pipeline.tools.garbage import collecting_rarely
+from importer.pipeline.tools.spool import Spool
+from importer.pipeline.writing import holding
+from importer.pipeline.writing.traces import leave_traces
+from importer.pipeline.writing.ways import Ways
+from importer.pipeline.writing.write import write
 from linking import db, index, lock
 
 QUEUED_IN_MEMORY = 20_000  # past this many changed records, indexing them first is quicker

@@ -7,12 +7,12 @@ from typing import Any
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import DatabaseError, InterfaceError, transaction
 
+from importer.pipeline.declarations.schema import Schema
 from importer.pipeline.rows import Problem, Rejected
-from importer.pipeline.schema import Schema
 from linking import db
+from linking.causes import first_line, is_interrupt
 from linking.errors import Busy
 from linking.lock import sqlstate
-from linking.management.base import first_line, is_interrupt
 
 # Classes of SQLSTATE that a row's values can cause: bad data, a broken rule, a value too large for
 # an index, and an exception that the site's own trigger raises.

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from importer.access import Access
 from importer.models import HeldRow, Run, Source
 from importer.options import Options
-from importer.pipeline.faults import schema_of
-from importer.pipeline.hooks import Hooks
+from importer.pipeline.declarations.faults import schema_of
+from importer.pipeline.declarations.hooks import Hooks
+from importer.pipeline.declarations.schema import Schema
 from importer.pipeline.ledger import Ledger
 from importer.pipeline.rows import Row, content_digest
-from importer.pipeline.schema import Schema
 from importer.reading import Table, header_key
 from linking import normalise
 from linking.entities import Entity

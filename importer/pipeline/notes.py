@@ -10,10 +10,10 @@ from django.db.models import EmailField
 from importer.models import Note, Run
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.desk import Desk
-from importer.pipeline.folding import shown
+from importer.pipeline.planning.folding import shown
 from importer.pipeline.rows import STORED, Problem, Row, Unit
-from importer.pipeline.survey import storable
 from importer.reading import dump_cells, to_cell
+from importer.reading.cells import storable
 from importer.reading.many import GOOGLE
 from linking import db
 from linking.matching import Match, New

@@ -134,3 +134,8 @@ def _load(text: str, tag: str, stored: str) -> str:
 def quoted(text: str) -> str:
     """A file's text as a one-line message shows it."""
     return repr(text[:60] + "…" if len(text) > 60 else str(text))
+
+
+def storable(text: str) -> str:
+    """A file's text as a report in the database can hold it."""
+    return text.encode(errors="replace").decode().replace("\0", "\\0")

@@ -7,11 +7,11 @@ from django.db.models.functions import Now
 
 from importer.models import Run
 from importer.options import Options
-from importer.pipeline.survey import storable
+from importer.reading.cells import storable
 from importer.runs import control, execution
 from importer.runs.summary import plural
+from linking.causes import cause_of, is_interrupt
 from linking.errors import Busy
-from linking.management.base import cause_of, is_interrupt
 
 State = Run.State
 

@@ -11,8 +11,8 @@ from django.db import transaction
 
 from importer.models import OUTCOMES, Draft, Note, Run, Source
 from importer.options import Options
-from importer.pipeline.survey import storable
 from importer.reading import Table
+from importer.reading.cells import storable
 from importer.reading.limits import check_size
 from importer.resources import LinkedResource
 from importer.runs import control, execution, inputs, mappings

@@ -12,15 +12,16 @@ from importer.pipeline import engine
 from importer.pipeline.books import Books
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.job import Job
-from importer.pipeline.spool import Spool
-from importer.pipeline.survey import Progress, storable
+from importer.pipeline.surveying.survey import Progress
+from importer.pipeline.tools.spool import Spool
 from importer.reading import Table
+from importer.reading.cells import storable
 from importer.resources import LinkedResource
 from importer.results import Results
 from importer.runs import control, inputs
 from importer.runs.heartbeat import Heartbeat
 from linking import db, lock, review
-from linking.management.base import cause_of, is_interrupt
+from linking.causes import cause_of, is_interrupt
 
 State = Run.State
 

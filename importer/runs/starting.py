@@ -10,7 +10,8 @@ from django.db import transaction
 from importer.models import Run, Source
 from importer.options import Options
 from importer.pipeline.job import Job
-from importer.pipeline.survey import Progress, storable
+from importer.pipeline.surveying.survey import Progress
+from importer.reading.cells import storable
 from importer.registry import name_of, resource_named
 from importer.resources import LinkedResource
 from importer.runs import arguments

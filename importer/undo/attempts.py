@@ -6,7 +6,7 @@ from typing import TypeVar
 from django.db import DataError, IntegrityError, transaction
 
 from linking import db
-from linking.management.base import first_line
+from linking.causes import first_line
 
 T = TypeVar("T")
 

@@ -138,7 +138,7 @@ def _memberships(run: Run, works: list[Work], merges: Merges) -> Iterator[Member
 
 def _through_defaults(run: Run, name: str) -> Values:
     """Without the resource, through rows that hold its defaults count as edited, and stay."""
-    from importer.pipeline.faults import schema_of
+    from importer.pipeline.declarations.faults import schema_of
     from importer.runs.inputs import resource_of
 
     with suppress(Refused, KeyError):

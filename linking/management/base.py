@@ -3,14 +3,14 @@
 import getpass
 import json
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.core.serializers.json import DjangoJSONEncoder
-from django.db import Error, OperationalError
+from django.db import Error
 
+from linking.causes import cause_of
 from linking.errors import Misused, Refused
 
 DONE = 0
@@ -64,34 +64,6 @@ def system_user() -> str:
 def failure(message: str, status: int = FAILED) -> CommandError:
     """One line: even a file's name may hold a line break."""
     return CommandError(printable(message).replace("\n", "\\n"), returncode=status)
-
-
-def cause_of(error: BaseException) -> str:
-    """Why the work ended, as a sentence for a person."""
-    if is_interrupt(error):
-        return "Interrupted."
-    if isinstance(error, Refused):
-        return str(error)
-    if not isinstance(error, Error):
-        return f"{type(error).__name__}: {first_line(error)}"
-    # On a lost connection the rollback fails too, and says less.
-    faults = [error, *(earlier for earlier in _chain(error) if isinstance(earlier, OperationalError))]
-    return f"The database failed: {first_line(faults[-1]).rstrip('.')}."
-
-
-def is_interrupt(error: BaseException) -> bool:
-    """Ctrl-C in the middle of a statement can make the rollback fail, and that error then takes its place."""
-    return any(isinstance(earlier, KeyboardInterrupt | SystemExit) for earlier in _chain(error))
-
-
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__context__
-
-
-def first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0]
 
 
 def printable(text: str) -> str:

@@ -14,6 +14,7 @@ from importer.runs.inputs import open_file
 from importer.runs.rejects import rejected_rows
 from importer.writing import check_writable, write_table
 from linking import lock
+from linking.causes import cause_of, is_interrupt
 from linking.errors import Refused
 from linking.management import base
 from linking.management.arguments import pairs
@@ -81,10 +82,10 @@ class Command(base.Command):
                 if self.run is None or nested:
                     raise
                 stored = aftermath.close(self.run, error)
-                if not (isinstance(error, Refused | Error) or base.is_interrupt(error)):
+                if not (isinstance(error, Refused | Error) or is_interrupt(error)):
                     error.add_note(stored)  # a bug in a hook keeps its traceback
                     raise
-                raise base.failure(f"{base.cause_of(error)} {stored}") from error
+                raise base.failure(f"{cause_of(error)} {stored}") from error
 
     def load(self, options: dict[str, Any], interrupts: Interrupts) -> Run:
         resource, chosen = resource_named(options["resource"])(), chosen_in(options)

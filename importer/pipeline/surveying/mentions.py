@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 from django.db import models
 
-from importer.pipeline.cleaning import Cleaner
+from importer.pipeline.declarations.schema import Relation
 from importer.pipeline.job import Job
 from importer.pipeline.ledger import Mention
 from importer.pipeline.rows import Problem, Rejected
-from importer.pipeline.schema import Relation
+from importer.pipeline.surveying.cleaning import Cleaner
 from importer.reading import Broken, split_many, to_cell
 from linking.values import Values
 

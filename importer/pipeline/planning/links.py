@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from importer.pipeline.chunk import Chunk
+from importer.pipeline.declarations.schema import Relation, is_required
 from importer.pipeline.desk import Desk
 from importer.pipeline.ledger import Mention
 from importer.pipeline.rows import Problem, Rejected, Row, Unit
-from importer.pipeline.schema import Relation, is_required
 from linking.matching import Doubt, Match, New, Record, Reference, about_value, strongest
 from linking.models import Question
 from linking.review import Ask

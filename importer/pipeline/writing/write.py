@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
-from importer.pipeline import foresight, members
-from importer.pipeline.attempt import Attempt
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.errors import problems_of
-from importer.pipeline.graphs import needs_first
-from importer.pipeline.instances import Skipped
+from importer.pipeline.planning import foresight
 from importer.pipeline.rows import STORED, Unit
-from importer.pipeline.savepoints import Savepoints
+from importer.pipeline.tools.graphs import needs_first
+from importer.pipeline.writing import members
+from importer.pipeline.writing.attempt import Attempt
+from importer.pipeline.writing.instances import Skipped
+from importer.pipeline.writing.savepoints import Savepoints
 from linking.matching import New, Record
 
 

@@ -13,9 +13,9 @@ from django.db import models
 from django.db.models.functions import Cast, Trim
 
 from importer.pipeline.chunk import Chunk
+from importer.pipeline.planning.twins import texts
 from importer.pipeline.rows import Row
-from importer.pipeline.survey import fingerprint
-from importer.pipeline.twins import texts
+from importer.pipeline.surveying.survey import fingerprint
 from linking import aliases, db
 from linking.matching import Doubt, New
 from linking.models import Alias

@@ -5,7 +5,7 @@ from typing import Any
 
 from importer.models import HeldRow
 from importer.pipeline.chunk import Chunk
-from importer.pipeline.folding import Draft
+from importer.pipeline.planning.folding import Draft
 from importer.pipeline.rows import STORED, Row, Unit
 from linking import aliases, db
 from linking.entities import entity_or_plain

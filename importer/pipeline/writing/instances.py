@@ -11,8 +11,8 @@ from import_export.fields import Field
 
 from importer.fields import Link
 from importer.pipeline.chunk import Chunk
+from importer.pipeline.declarations.schema import Relation, Schema
 from importer.pipeline.rows import Problem, Rejected, Unit
-from importer.pipeline.schema import Relation, Schema
 from linking import db
 from linking.matching import New
 from linking.tables.saving import values_of

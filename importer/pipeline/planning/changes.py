@@ -6,11 +6,11 @@ from typing import Any
 from unicodedata import normalize
 
 from importer.pipeline.chunk import Chunk
-from importer.pipeline.folding import Draft
-from importer.pipeline.lateness import whole
-from importer.pipeline.links import Links
+from importer.pipeline.declarations.schema import Relation
+from importer.pipeline.planning.folding import Draft
+from importer.pipeline.planning.lateness import whole
+from importer.pipeline.planning.links import Links
 from importer.pipeline.rows import Problem, Rejected, Unit
-from importer.pipeline.schema import Relation
 from linking.matching import Match, Record
 from linking.review import Ask
 from linking.values import AnyField, Values, is_blank

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from importer.pipeline.chunk import Chunk
-from importer.pipeline.identify import Groups
 from importer.pipeline.job import Job
-from importer.pipeline.links import Links
+from importer.pipeline.planning.identify import Groups
+from importer.pipeline.planning.links import Links
 from importer.pipeline.rows import NOTHING, Row
 from linking.keyset import digest
 from linking.matching import Cover, Doubt, Subject, strongest

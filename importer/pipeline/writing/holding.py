@@ -3,12 +3,12 @@
 from collections import Counter
 
 from importer.models import HeldRow
-from importer.pipeline import lateness
 from importer.pipeline.chunk import Chunk
-from importer.pipeline.links import Links
+from importer.pipeline.planning import lateness
+from importer.pipeline.planning.links import Links
+from importer.pipeline.planning.ties import Ties
 from importer.pipeline.rows import STORED, Row, Unit
-from importer.pipeline.survey import fingerprint
-from importer.pipeline.ties import Ties
+from importer.pipeline.surveying.survey import fingerprint
 from importer.reading import dump_cells
 from linking import db, review
 from linking.matching import Cover, Subject

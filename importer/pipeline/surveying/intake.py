@@ -8,13 +8,13 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db.models import NOT_PROVIDED
 
-from importer.pipeline.batch import CLEAR, Batch
-from importer.pipeline.cleaning import Cleaner, check_storable
+from importer.pipeline.declarations.schema import Column
 from importer.pipeline.errors import guarded, problems_of
 from importer.pipeline.job import Input, Job
-from importer.pipeline.mentions import Found, MentionReader
 from importer.pipeline.rows import Problem
-from importer.pipeline.schema import Column
+from importer.pipeline.surveying.batch import CLEAR, Batch
+from importer.pipeline.surveying.cleaning import Cleaner, check_storable
+from importer.pipeline.surveying.mentions import Found, MentionReader
 from importer.reading import Broken, Typed, to_cell
 from linking.values import is_blank
 

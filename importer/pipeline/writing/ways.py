@@ -2,8 +2,8 @@
 
 from django.db.models import signals
 
+from importer.pipeline.declarations.schema import Relation
 from importer.pipeline.job import Job
-from importer.pipeline.schema import Relation
 from linking.entities import Entity
 from linking.index.triggers import has_other_triggers
 from linking.tables import BulkTable, SavingTable, Table, has_clean, saves_plainly, table_for

@@ -8,13 +8,13 @@ from typing import Any
 from django.db import models
 
 from importer.journal import member_name
-from importer.pipeline import members
 from importer.pipeline.chunk import Chunk
+from importer.pipeline.declarations.schema import Relation, is_required
 from importer.pipeline.desk import Desk, Touch
-from importer.pipeline.instances import Examiner, instance_from
-from importer.pipeline.links import not_found
+from importer.pipeline.planning.links import not_found
 from importer.pipeline.rows import Rejected, Row, Unit
-from importer.pipeline.schema import Relation, is_required
+from importer.pipeline.writing import members
+from importer.pipeline.writing.instances import Examiner, instance_from
 from linking import db, index
 from linking.matching import Match, New, Record
 from linking.tables import BulkTable

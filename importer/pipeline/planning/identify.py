@@ -4,11 +4,11 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from importer.pipeline.chunk import Chunk
-from importer.pipeline.copies import find_copies
 from importer.pipeline.errors import guarded, problems_of
-from importer.pipeline.links import Links
+from importer.pipeline.planning.copies import find_copies
+from importer.pipeline.planning.links import Links
+from importer.pipeline.planning.twins import find_twins
 from importer.pipeline.rows import Row, Unit
-from importer.pipeline.twins import find_twins
 from linking.matching import Cover, Doubt, Match, New, Record, Reference, Subject, strongest
 from linking.models import Alias, Question
 from linking.review import Ask

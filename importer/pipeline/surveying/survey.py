@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from importer.pipeline.batch import CLEAR, Batch
-from importer.pipeline.cleaning import kind_of
-from importer.pipeline.intake import BatchCleaner
 from importer.pipeline.job import Input, Job
-from importer.pipeline.spool import Spool
+from importer.pipeline.surveying.batch import CLEAR, Batch
+from importer.pipeline.surveying.cleaning import kind_of
+from importer.pipeline.surveying.intake import BatchCleaner
+from importer.pipeline.tools.spool import Spool
 from importer.ranking import check_columns, fact_reader
 from importer.reading import Kind, Table, describe_conventions, map_columns, recogniser, settle
+from importer.reading.cells import storable
 from importer.reading.headers import Columns
 from linking.errors import Refused
 from linking.keyset import digest
@@ -80,11 +81,6 @@ def _extreme_ids(job: Job, batch: Batch, earlier: set[Any]) -> set[Any]:
         return earlier
     ids = earlier | {row.values.get(pk) for row in batch.rows() if not row.problems}
     return (ids & {None}) | set(sorted(pk for pk in ids if pk is not None)[-1:])
-
-
-def storable(text: str) -> str:
-    """A file's text as a report can hold it."""
-    return text.encode(errors="replace").decode().replace("\0", "\\0")
 
 
 def _keys(job: Job, batch: Batch) -> Batch:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from django.db import models
 
 from importer.pipeline.chunk import Chunk
-from importer.pipeline.schema import Relation
+from importer.pipeline.declarations.schema import Relation
 from linking import db
 from linking.tables.saving import values_of
 from linking.values import Values, dump_values

@@ -9,8 +9,8 @@ from django.db.models import Model, QuerySet
 from import_export.instance_loaders import CachedInstanceLoader, ModelInstanceLoader
 from tablib import Dataset
 
+from importer.pipeline.declarations.schema import Schema
 from importer.pipeline.rows import Row
-from importer.pipeline.schema import Schema
 from linking.entities import Entity
 from linking.tables.behaviour import overrides
 

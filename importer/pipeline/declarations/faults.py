@@ -7,8 +7,8 @@ from django.db import router
 
 from importer.fields import Link
 from importer.options import MISSING
-from importer.pipeline.hooks import has_hook
-from importer.pipeline.schema import Relation, Schema
+from importer.pipeline.declarations.hooks import has_hook
+from importer.pipeline.declarations.schema import Relation, Schema
 from linking import db
 from linking.entities import find_entity
 from linking.errors import Refused

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from importer.pipeline.chunk import Chunk
+from importer.pipeline.declarations.schema import Relation
 from importer.pipeline.rows import Unit
-from importer.pipeline.schema import Relation
 from linking import db
 from linking.matching import New
 from linking.models import MergedId

@@ -11,13 +11,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from importer.pipeline.batch import Batch, by_row
-from importer.pipeline.graphs import Clusters, needs_first
 from importer.pipeline.job import Job
 from importer.pipeline.ledger import Ledger
 from importer.pipeline.rows import Row
-from importer.pipeline.spool import Spool
-from importer.pipeline.survey import KEYS, ROWS
+from importer.pipeline.surveying.batch import Batch, by_row
+from importer.pipeline.surveying.survey import KEYS, ROWS
+from importer.pipeline.tools.graphs import Clusters, needs_first
+from importer.pipeline.tools.spool import Spool
 from linking import aliases, db
 from linking.lookup import Finder
 from linking.matching import Reference

@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from importer.pipeline.ancestry import leave_loops
-from importer.pipeline.changes import Changes, Overwrites
 from importer.pipeline.chunk import Chunk
-from importer.pipeline.folding import Draft, Folder
-from importer.pipeline.identify import Groups, Identifier, own_record
-from importer.pipeline.lateness import protected_fields
-from importer.pipeline.links import Links
+from importer.pipeline.planning.ancestry import leave_loops
+from importer.pipeline.planning.changes import Changes, Overwrites
+from importer.pipeline.planning.folding import Draft, Folder
+from importer.pipeline.planning.identify import Groups, Identifier, own_record
+from importer.pipeline.planning.lateness import protected_fields
+from importer.pipeline.planning.links import Links
+from importer.pipeline.planning.ties import recall_ties
+from importer.pipeline.planning.uniqueness import reject_clashes
 from importer.pipeline.rows import Problem, Rejected, Row, Unit
-from importer.pipeline.ties import recall_ties
-from importer.pipeline.uniqueness import reject_clashes
 from linking.matching import Cover, Doubt, New, Record, Subject
 from linking.models import Answer, Question
 from linking.review import Ask

@@ -6,10 +6,10 @@ from typing import Any
 from django.db import models
 
 from importer.pipeline.chunk import Chunk
+from importer.pipeline.declarations.schema import Relation
 from importer.pipeline.errors import guarded, problems_of
-from importer.pipeline.instances import Examiner, Skipped, instance_from
 from importer.pipeline.rows import STORED, Unit
-from importer.pipeline.schema import Relation
+from importer.pipeline.writing.instances import Examiner, Skipped, instance_from
 from linking import db
 from linking.matching import New
 from linking.tables.saving import assign

@@ -1,0 +1,1 @@
+"""What a resource's declarations mean, and what is wrong with them."""

@@ -1,0 +1,1 @@
+"""Each row's outcome, decided by reading only."""

@@ -1,0 +1,1 @@
+"""Stores a planned chunk, with its journal, questions and held rows."""
