@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from django.contrib.admin import AdminSite
 from django.http import HttpRequest
 
-from linking import suggestions
 from linking.admin import scanning, visible
 from linking.admin.access import Viewer
 
@@ -27,7 +26,7 @@ def waiting(request: HttpRequest, site: AdminSite | None = None) -> Waiting:
     """What waits for this request's user. It starts an entity's first scan, if a worker can do that."""
     viewer = Viewer(request, site)
     asked, entities = visible.questions(viewer), visible.entities(viewer)
-    scans = {e: suggestions.last_scan(e.model) for e in entities if viewer.records(e.model).exists()}
+    scans = scanning.last_scans(viewer)
     unscanned = [entity for entity, last in scans.items() if last is None]
     for entity in unscanned:
         scanning.start_unasked(entity)

@@ -42,6 +42,9 @@ class DuplicatesAdmin(ReviewAdmin):
         last, chore = suggestions.last_scan(entity.model), chores.find(Chore.Kind.SCAN, [entity.label])
         if is_stale := scanning.is_stale(entity, last):
             scanning.start_unasked(entity)
+        for other, its_last in scanning.last_scans(viewer).items():  # the tabs count them too
+            if other is not entity and scanning.is_stale(other, its_last):
+                scanning.start_unasked(other)
         paging = paged(viewer, visible.duplicates(viewer, entity), self.list_per_page)
         pairs = _pairs(viewer, entity, [(one.records, one) for one in paging["page"]])
         return self.render(

@@ -4,11 +4,19 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from linking import chores, db, tasks
+from linking import chores, db, suggestions, tasks
+from linking.admin import visible
+from linking.admin.access import Viewer
 from linking.admin.holding import holder
 from linking.conf import setting
 from linking.entities import Entity
 from linking.models import Chore, Merge, Scan
+
+
+def last_scans(viewer: Viewer) -> dict[Entity, Scan | None]:
+    """For each entity of which the viewer has any record."""
+    filled = (entity for entity in visible.entities(viewer) if viewer.records(entity.model).exists())
+    return {entity: suggestions.last_scan(entity.model) for entity in filled}
 
 
 def is_stale(entity: Entity, last: Scan | None) -> bool:

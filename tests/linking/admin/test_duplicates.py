@@ -89,3 +89,10 @@ def test_the_dashboard_starts_a_first_scan_and_says_what_its_count_lacks(staff, 
     Scan.objects.update(started_at=timezone.now() - timedelta(days=1))
     assert "scan newer changes" in text_of(staff.get("/admin/"))
     assert work() == 0
+
+
+def test_opening_the_list_scans_for_its_other_tabs_too(staff, pair, work):
+    Lead.objects.create(name="Ann", owner=staff.user.username)
+    staff.get(LIST)
+    work()
+    assert set(Scan.objects.values_list("entity", flat=True)) == {LABEL, "tenantapp.lead"}
