@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
@@ -77,13 +78,16 @@ def _page(entity: Entity, names: list[str], changes: list[Change]) -> tuple[str,
     entries: dict[str, Any] = {
         "files": [change.origin[0] for change in changes],
         "rows": [change.origin[1] for change in changes],
-        "after": [_column(entity, name, [change.after[name] for change in changes]) for name in names],
+        "after": _columns(entity, names, [change.after for change in changes]),
         "donors": {n: dict(change.donors) for n, change in enumerate(changes) if change.donors},
     }
     if changes[0].before is not None:
-        befores = [change.before or {} for change in changes]
-        entries["before"] = [_column(entity, name, [old.get(name) for old in befores]) for name in names]
+        entries["before"] = _columns(entity, names, [change.before or {} for change in changes])
     return json.dumps([str(change.record) for change in changes]), json.dumps(entries, default=str)
+
+
+def _columns(entity: Entity, names: list[str], records: list[Values]) -> list[list[Any]]:
+    return [_column(entity, name, list(map(itemgetter(name), records))) for name in names]
 
 
 def _column(entity: Entity, name: str, values: list[Any]) -> list[Any]:

@@ -127,19 +127,19 @@ class Books:
 
     def _newly_reached(self, chunk: Chunk) -> Reached:
         reached: Reached = {n: {"created": set(), "matched": set(chunk.kept_links[n])} for n in self.reached}
-        for name, number in {m for unit in chunk.units if unit.outcome in STORED for m in unit.mentions}:
+        for name, number in set().union(*(unit.mentions for unit in chunk.units if unit.outcome in STORED)):
             desk = chunk.desk_of[name]
             if isinstance(verdict := desk.verdicts[number], Match):
                 record = desk.made.get(verdict.record, verdict.record)
                 is_new = isinstance(verdict.record, New) or record in desk.ledger.created
                 reached[name]["created" if is_new else "matched"].add(record)
         return {
-            name: {what: {r for r in records if not self._has(name, r)} for what, records in sets.items()}
+            name: {what: self._unseen(name, records) for what, records in sets.items()}
             for name, sets in reached.items()
         }
 
-    def _has(self, link: str, record: Any) -> bool:
-        return record in self.reached[link]["created"] or record in self.reached[link]["matched"]
+    def _unseen(self, link: str, records: set[Any]) -> set[Any]:
+        return records - self.reached[link]["created"] - self.reached[link]["matched"]
 
     def _run(self) -> Any:
         return db.rows_of(Run).filter(pk=self.job.run.pk)

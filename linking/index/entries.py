@@ -21,11 +21,12 @@ BATCH = 10_000
 
 def entries_for(entity: Entity, records: Mapping[Any, Values]) -> Iterator[Entry]:
     keys_in = cache(partial(KeySet, entity))
-    for pk, values in records.items():
-        keys, record = keys_in(entity.scope_of(values)), str(pk)
-        for n, key in enumerate(keys.keys):
-            if (value := key.value(values)) is not None:
-                yield record, key.name, keys.digest(n, value)
+    scopes = [keys_in(entity.scope_of(values)) for values in records.values()]
+    columns = {name: [values.get(name) for values in records.values()] for name in entity.key_fields}
+    for n, key in enumerate(entity.keys):
+        for pk, keys, value in zip(records, scopes, key.column(columns, len(records)), strict=True):
+            if value is not None:
+                yield str(pk), key.name, keys.digest(n, value)
 
 
 def read_keys(entity: Entity, queryset: QuerySet[Any]) -> dict[Any, Values]:

@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.job import Job
@@ -20,13 +20,14 @@ from linking.survivorship.ranks import pick
 from linking.values import Values, is_blank
 
 
-class Draft(NamedTuple):
+@dataclass(slots=True)
+class Draft:
     """What the rows say together."""
 
     rows: list[Row]
     values: Values
     links: Mapping[str, Sequence[int]]
-    donors: Mapping[str, list[Row]] = NOTHING
+    donors: Mapping[str, list[Row]]
     conflicts: Sequence[Conflict] = ()
 
     @property

@@ -13,7 +13,7 @@ from importer.pipeline.planning.lateness import protected_fields
 from importer.pipeline.planning.links import Links
 from importer.pipeline.planning.ties import recall_ties
 from importer.pipeline.planning.uniqueness import reject_clashes
-from importer.pipeline.rows import Problem, Rejected, Row, Unit
+from importer.pipeline.rows import NOTHING, Problem, Rejected, Row, Unit
 from linking.matching import Cover, Doubt, New, Record, Subject
 from linking.models import Answer, Question
 from linking.review import Ask
@@ -82,7 +82,7 @@ class _Planner:
             return [Unit(rows, record, "skipped", stored)]
         row = rows[0]
         if len(rows) == 1 and row not in self.groups.by_loser and row not in self.groups.by_old_value:
-            return self._apply(record, Draft(rows, row.values, row.links))
+            return self._apply(record, Draft(rows, row.values, row.links, NOTHING))
         draft = self.folder.fold(rows, stored)
         return self._settle_conflict(record, draft) if draft.open else self._apply(record, draft)
 

@@ -25,6 +25,7 @@ def write(chunk: Chunk) -> None:
 class _Writer:
     def __init__(self, chunk: Chunk) -> None:
         self.chunk = chunk
+        self.active = {(name, number) for name, desk in chunk.desk_of.items() for number in desk.active}
         self.units = [unit for unit in chunk.units if unit.outcome in STORED and self._has_work(unit)]
         self.coming: set[Record] = {unit.record for unit in self.units if isinstance(unit.record, New)}
         self.savepoints = Savepoints()
@@ -32,9 +33,9 @@ class _Writer:
         self.memberships: list[members.Membership] = []
 
     def _has_work(self, unit: Unit) -> bool:
-        if unit.outcome != "unchanged" or self.chunk.ways.hooked:
-            return True
-        return any(number in self.chunk.desk_of[name].active for name, number in unit.mentions)
+        return (
+            unit.outcome != "unchanged" or self.chunk.ways.hooked or not self.active.isdisjoint(unit.mentions)
+        )
 
     def write(self) -> None:
         units = list(self._parents_first()) if self.chunk.schema.self_links else self.units
