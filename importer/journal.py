@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -18,6 +18,9 @@ from linking.entities import Entity
 from linking.values import PLAIN, AnyField, Values, dump, get_field, load
 
 PAGE = 500
+
+Page = tuple[Any, ...]
+"""A ``JournalPage``, ready to be saved."""
 
 Origin = tuple[int, int]
 """A file's position in its run, and a row's number."""
@@ -50,27 +53,21 @@ def member_name(field: str, pointer: Any) -> str:
     return f"{field}:{pointer}"
 
 
-def write(run: Run, entity: Entity, changes: Iterable[Change]) -> None:
+def to_pages(run: Run, entity: Entity, changes: Iterable[Change]) -> Iterator[Page]:
     shapes: dict[tuple[Any, ...], list[Change]] = defaultdict(list)
     for change in changes:
         shapes[change.before is None, change.link, *change.after].append(change)
     now = timezone.now()
-    pages = (
-        (
-            run.pk,
-            entity.label,
-            created,
-            link,
-            json.dumps(names),
-            *_page(entity, names, alike[n : n + PAGE]),
-            now,
-        )
-        for (created, link, *names), alike in shapes.items()
-        for n in range(0, len(alike), PAGE)
-    )
+    for (created, link, *names), alike in shapes.items():
+        for n in range(0, len(alike), PAGE):
+            records, entries = _page(entity, names, alike[n : n + PAGE])
+            yield run.pk, entity.label, created, link, json.dumps(names), records, entries, now
+
+
+def save(rows: Collection[Page]) -> None:
     columns = ("run_id", "entity", "created", "link", "fields", "records", "entries", "written_at")
-    if shapes:
-        db.copy(JournalPage._meta.db_table, columns, pages)
+    if rows:
+        db.copy(JournalPage._meta.db_table, columns, rows)
 
 
 def _page(entity: Entity, names: list[str], changes: list[Change]) -> tuple[str, str]:

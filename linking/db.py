@@ -19,6 +19,10 @@ def connection() -> BaseDatabaseWrapper:
     return connections[alias()]
 
 
+def is_in_transaction() -> bool:
+    return connection().in_atomic_block or not connection().get_autocommit()
+
+
 def rows_of(model: type[models.Model]) -> models.QuerySet[Any]:
     """Every row of a model's table, whatever its default manager hides."""
     return model._base_manager.using(alias())

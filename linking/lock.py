@@ -88,7 +88,7 @@ def read_committed() -> Iterator[str | None]:
 
 
 def in_transaction() -> bool:
-    return db.connection().in_atomic_block or not db.connection().get_autocommit()
+    return db.is_in_transaction()
 
 
 def sqlstate(error: Exception) -> str | None:
@@ -101,7 +101,8 @@ def _acquire(purpose: str) -> None:
     if not is_first:
         _queue(limit)
     db.execute(
-        "SELECT set_config('lock_timeout', %s, true), set_config('application_name', %s, true)",
+        "SELECT set_config('lock_timeout', %s, true), set_config('application_name', %s, true),"
+        " set_config('jit', 'off', true)",  # compiling a batched look-up takes longer than running it
         [_milliseconds(limit), TAG + purpose],
     )
     row = db.rows_of(Lock).select_for_update().filter(pk=1)

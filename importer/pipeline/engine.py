@@ -1,7 +1,7 @@
 """Drives a job's rows through survey, plan and write."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from functools import partial
 
 from importer.conf import setting
@@ -13,11 +13,11 @@ from importer.pipeline.planning import foresight, lateness
 from importer.pipeline.planning.plan import plan
 from importer.pipeline.surveying.schedule import Portion, schedule
 from importer.pipeline.surveying.survey import survey
-from importer.pipeline.tools.ahead import ReadAhead
+from importer.pipeline.tools.ahead import ReadAhead, checking_meanwhile
 from importer.pipeline.tools.garbage import collecting_rarely
 from importer.pipeline.tools.spool import Spool
 from importer.pipeline.writing import holding
-from importer.pipeline.writing.traces import leave_traces
+from importer.pipeline.writing.traces import Traces
 from importer.pipeline.writing.ways import Ways
 from importer.pipeline.writing.write import write
 from linking import db, index, lock
@@ -50,16 +50,16 @@ def process(job: Job, books: Books, watcher: Watcher) -> None:
         count, done = survey(job, spool, watcher.progress), 0
         if not job.releases:
             save_sources(job)
-        ways = Ways(job)
         # A hook that finds records itself must see the ones that earlier rows created.
         size = 1 if job.hooks.finds else setting("CHUNK_SIZE")
-        portions = ReadAhead(schedule(job, spool, count, size))
-        for portion in stack.enter_context(portions):
+        portions = stack.enter_context(ReadAhead(schedule(job, spool, count, size)))
+        worker = _Worker(job, books, watcher, portions.start)
+        for portion in portions:
             done += len(portion.rows)
             if books.is_resumed:
                 portion = portion._replace(rows=[row for row in portion.rows if not books.is_done(row.index)])
             if portion.rows:
-                _commit(job, books, partial(_work, job, ways, portion, books, watcher), portions.start)
+                worker.commit(portion)
             watcher.progress("checking" if job.preview else "writing", done / count)
     job.hooks.turn_to(None)
 
@@ -69,37 +69,44 @@ def save_sources(job: Job) -> None:
     db.rows_of(Source).bulk_update([given.source for given in job.inputs.values()], fields)
 
 
-Worked = tuple[Chunk, Page, Callable[[], None] | None]
+class _Worker:
+    def __init__(self, job: Job, books: Books, watcher: Watcher, read_ahead: Callable[[], None]) -> None:
+        self.job, self.books, self.watcher, self.read_ahead = job, books, watcher, read_ahead
+        self.ways = Ways(job)
+        self.last: Chunk | None = None
 
+    def commit(self, portion: Portion) -> None:
+        work = partial(self._work, portion)
+        chunk, page, then = work() if self.job.preview else lock.write(self.job.purpose, work)
+        for desk in chunk.desks.values():
+            desk.commit(chunk.rows if desk is chunk.own else ())
+        self.books.accept(page)
+        self.last = chunk
+        if then:
+            then()
 
-def _commit(job: Job, books: Books, work: Callable[[], Worked], meanwhile: Callable[[], None]) -> None:
-    def attempt() -> Worked:
-        worked = work()
-        meanwhile()  # COMMIT checks the chunk's foreign keys, which takes as long as writing it
-        return worked
+    def _work(self, portion: Portion) -> tuple[Chunk, Page, Callable[[], None] | None]:
+        self.watcher.before_chunk()
+        if not self.job.preview:
+            for ledger in self.job.ledgers.values():
+                index.sync(ledger.keys.entity)
+        chunk = Chunk(self.job, self.ways, portion)
+        plan(chunk)
+        if self.job.preview:
+            foresight.preview(chunk)
+        else:
+            self._write(chunk)
+        then = self.watcher.after_chunk(chunk)
+        return chunk, self.books.write(chunk), then
 
-    chunk, page, then = work() if job.preview else lock.write(job.purpose, attempt)
-    for desk in chunk.desks.values():
-        desk.commit(chunk.rows if desk is chunk.own else ())
-    books.accept(page)
-    if then:
-        then()
-
-
-def _work(job: Job, ways: Ways, portion: Portion, books: Books, watcher: Watcher) -> Worked:
-    watcher.before_chunk()
-    if not job.preview:
-        for ledger in job.ledgers.values():
-            index.sync(ledger.keys.entity)
-    chunk = Chunk(job, ways, portion)
-    plan(chunk)
-    if job.preview:
-        foresight.preview(chunk)
-    else:
+    def _write(self, chunk: Chunk) -> None:
         write(chunk)
-        leave_traces(chunk)
+        # Checking the foreign keys takes as long as writing the rows did, so Python's work is done meanwhile.
+        with checking_meanwhile() if self.ways.checks_early else nullcontext():
+            self.read_ahead()
+            self.last = None  # freeing a chunk's objects takes a while too
+            traces = Traces(chunk)
+        traces.save()
         lateness.overtake(chunk)
         holding.hold_rows(chunk)
         holding.remember_separated(chunk)
-    then = watcher.after_chunk(chunk)
-    return chunk, books.write(chunk), then

@@ -70,8 +70,16 @@ def by_pk(entity: Entity) -> list[str]:
 
 def add_entries(entity: Entity, records: Mapping[Any, Values]) -> None:
     """Index records that have no entries. Their values must include all of ``entity.key_fields``."""
-    rows = ((entity.label, *entry) for entry in entries_for(entity, records))
-    db.copy(KeyEntry._meta.db_table, ("entity", "record", "key", "digest"), rows)
+    save_entries(entry_rows(entity, records))
+
+
+def entry_rows(entity: Entity, records: Mapping[Any, Values]) -> list[tuple[str, ...]]:
+    return [(entity.label, *entry) for entry in entries_for(entity, records)]
+
+
+def save_entries(rows: Collection[tuple[str, ...]]) -> None:
+    if rows:
+        db.copy(KeyEntry._meta.db_table, ("entity", "record", "key", "digest"), rows)
 
 
 def replace_entries(entity: Entity, ids: Collection[Any], records: Mapping[Any, Values]) -> None:

@@ -1,6 +1,11 @@
+"""Work for Python to do while it would otherwise wait for PostgreSQL."""
+
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Generic, Self, TypeVar
+
+from linking import db
 
 T = TypeVar("T")
 
@@ -32,3 +37,14 @@ class ReadAhead(Generic[T]):
 
     def _take(self) -> T | None:
         return next(self._items, None)
+
+
+@contextmanager
+def checking_meanwhile() -> Iterator[None]:
+    """Have the constraints that wait for COMMIT checked now, while the block runs. It should make no query."""
+    connection = db.connection()
+    with ThreadPoolExecutor(1) as thread:
+        checked = thread.submit(connection.connection.execute, "SET CONSTRAINTS ALL IMMEDIATE")
+        yield
+    with connection.wrap_database_errors:
+        checked.result().close()

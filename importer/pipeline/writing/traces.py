@@ -13,16 +13,29 @@ from linking.pairs import note_pairs
 from linking.review.memory import note_created
 
 
-def leave_traces(chunk: Chunk) -> None:
-    for desk in chunk.desks.values():
-        if desk.touched:
-            if not chunk.ways.exact:
+class Traces:
+    """Working them out takes no query, if the chunk knows exactly what it has stored."""
+
+    def __init__(self, chunk: Chunk) -> None:
+        self.chunk = chunk
+        self.pages: list[journal.Page] = []
+        self.entries: list[tuple[str, ...]] = []
+        for desk in chunk.desks.values():
+            if chunk.ways.exact:  # else the triggers have queued the records
+                created = {pk: touch.values for pk, touch in desk.touched.items() if touch.created}
+                self.entries += index.entry_rows(desk.entity, created)
+            elif desk.touched:
                 _read_back(desk)
-            journal.write(chunk.job.run, desk.entity, _changes(desk))
-            _rekey(chunk, desk)
-        note_created(desk.made.items())
-        note_pairs(desk.keys, desk.settlement.pairs, desk.made)
-    _remember_keyless(chunk)
+            self.pages += journal.to_pages(chunk.job.run, desk.entity, _changes(desk))
+
+    def save(self) -> None:
+        journal.save(self.pages)
+        index.save_entries(self.entries)
+        for desk in self.chunk.desks.values():
+            _rekey(self.chunk, desk)
+            note_created(desk.made.items())
+            note_pairs(desk.keys, desk.settlement.pairs, desk.made)
+        _remember_keyless(self.chunk)
 
 
 def _read_back(desk: Desk) -> None:
@@ -63,10 +76,8 @@ def _rekey(chunk: Chunk, desk: Desk) -> None:
         if not t.created and not t.values.keys().isdisjoint(entity.key_fields)
     )
     now = {pk: desk.current(pk) for pk in changed}
-    if chunk.ways.exact:  # else the triggers have queued them
-        index.add_entries(entity, {pk: touch.values for pk, touch in desk.touched.items() if touch.created})
-        if now:
-            index.replace_entries(entity, now, now)
+    if now and chunk.ways.exact:
+        index.replace_entries(entity, now, now)
     kind, cause = Alias.Kind.RENAME, chunk.job.run.cause
     lost = (
         a

@@ -4,6 +4,7 @@ from django.db.models import signals
 
 from importer.pipeline.declarations.schema import Relation
 from importer.pipeline.job import Job
+from linking import db
 from linking.entities import Entity
 from linking.index.triggers import has_other_triggers
 from linking.tables import BulkTable, SavingTable, Table, has_clean, saves_plainly, table_for
@@ -30,10 +31,12 @@ class Ways:
         """What is written is what is stored, so the journal and the index need not read it back."""
         self.defers_checks = any(map(_defers_checks, entities.values())) or self._sets_foreign_keys()
         """A rule would be checked only at COMMIT, and take the whole chunk with the one bad row."""
+        self.checks_early = self.exact and not job.reports and not db.is_in_transaction()
+        """Only this app's code runs between a chunk's writing and its COMMIT, and none needs a check deferred."""
         self.fields = {label: self._fields(entity) for label, entity in entities.items()}
 
     def go_row_by_row(self) -> None:
-        self.row_by_row, self.exact = True, False
+        self.row_by_row, self.exact, self.checks_early = True, False, False
 
     def _sets_foreign_keys(self) -> bool:
         """Whether anything but a link does."""
