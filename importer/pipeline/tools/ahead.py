@@ -41,7 +41,7 @@ class ReadAhead(Generic[T]):
 
 @contextmanager
 def checking_meanwhile() -> Iterator[None]:
-    """Have the constraints that wait for COMMIT checked now, while the block runs. It should make no query."""
+    """Have the deferred constraints checked now, while the block runs. It should make no query."""
     connection = db.connection()
     with ThreadPoolExecutor(1) as thread:
         checked = thread.submit(connection.connection.execute, "SET CONSTRAINTS ALL IMMEDIATE")

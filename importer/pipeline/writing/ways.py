@@ -32,7 +32,7 @@ class Ways:
         self.defers_checks = any(map(_defers_checks, entities.values())) or self._sets_foreign_keys()
         """A rule would be checked only at COMMIT, and take the whole chunk with the one bad row."""
         self.checks_early = self.exact and not job.reports and not db.is_in_transaction()
-        """Only this app's code runs between a chunk's writing and its COMMIT, and none needs a check deferred."""
+        """Only this app's code runs between a chunk's writing and its COMMIT, and it defers no check."""
         self.fields = {label: self._fields(entity) for label, entity in entities.items()}
 
     def go_row_by_row(self) -> None:
