@@ -32,9 +32,9 @@ def render_run(viewer: Viewer, run: Run, template: str, step: str | None, **cont
     model = visible.model_of(run)
     about = {
         "run": run,
-        "title": f"Import {wording.plural(model)}"
+        "title": f"Import {wording.plural_name(model)}"
         if run.dry_run
-        else f"Run {run.pk}: {wording.plural(model)}",
+        else f"Run {run.pk}: {wording.plural_name(model)}",
         "files": file_names(run),
         "phase": wording.phase(run),
         "phase_name": wording.PHASES[wording.phase(run)],

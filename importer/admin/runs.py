@@ -50,7 +50,7 @@ class RunAdmin(Base):
 
     @admin.display(ordering="entity")
     def records(self, run: Run) -> str:
-        return str(capfirst(wording.plural(visible.model_of(run))))
+        return str(capfirst(wording.plural_name(visible.model_of(run))))
 
     @admin.display(description="State", ordering="state")
     def status(self, run: Run) -> str:

@@ -13,8 +13,9 @@ from importer.models import REHEARSAL, JournalPage, Run
 from importer.undo.work import models_of
 from linking import chores, db
 from linking.admin import Viewer
-from linking.admin.records import counted, plural
+from linking.admin.records import counted
 from linking.errors import Refused
+from linking.words import plural
 
 
 def is_offered(viewer: Viewer, run: Run) -> bool:

@@ -60,7 +60,7 @@ def page(viewer: Viewer, model_admin: Any) -> HttpResponse:
         viewer,
         "upload",
         "Upload",
-        title=f"Import {wording.plural(model)}",
+        title=f"Import {wording.plural_name(model)}",
         opts=model._meta,
         form=form,
         kinds=[(schema.resource.get_display_name(), target_labels(schema).values()) for schema in schemas],
@@ -72,7 +72,7 @@ def template(viewer: Viewer, model_admin: Any) -> StreamingHttpResponse:
     schema = schemas.get(viewer.request.GET.get("resource", "0"))
     if schema is None:
         raise Http404
-    name = slugify(f"{wording.plural(model_admin.model)} template")
+    name = slugify(f"{wording.plural_name(model_admin.model)} template")
     return pages.download(f"{name}.csv", csv_lines(list(schema.targets), []))
 
 

@@ -88,5 +88,5 @@ def field_label(model: type[Model] | None, name: str) -> str:
     return str(capfirst(getattr(field, "verbose_name", name)))
 
 
-def plural(model: type[Model] | None) -> str:
+def plural_name(model: type[Model] | None) -> str:
     return str(model._meta.verbose_name_plural) if model else "records"

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from importer.dedupe.results import Count, Explanation, Group, Origin, Result
+from linking.words import one_line, plural
 
 _KEY_WIDTH = 60
 
@@ -20,12 +21,12 @@ def summary(result: Result) -> str:
 
 
 def _group(group: Group, with_files: bool) -> Iterator[str]:
-    key = _one_line(group.key, _KEY_WIDTH)
+    key = one_line(group.key, _KEY_WIDTH)
     yield f"Group {group.number} ({key}): {len(group.rows)} rows: {_rows(group.rows, with_files)}"
     if group.differ:
-        yield f"  differ in: {_one_line(', '.join(group.differ))}"
+        yield f"  differ in: {one_line(', '.join(group.differ))}"
     if group.open:
-        yield f"  to decide: {_one_line(', '.join(group.open))}"
+        yield f"  to decide: {one_line(', '.join(group.open))}"
     if group.separate:
         yield "  kept separate"
 
@@ -49,17 +50,17 @@ def _totals(result: Result) -> Iterator[str]:
     for file in result.files:
         yield from (f"{file.name}: left out as a title or footer: {line}" for line in file.left_out)
     yield (
-        f"{_many(result.rows, 'row')}, {_many(result.groups, 'group')}, "
-        f"{_many(result.duplicate_rows, 'duplicate row')}, {_many(result.output_rows, 'output row')}."
+        f"{plural(result.rows, 'row')}, {plural(result.groups, 'group')}, "
+        f"{plural(result.duplicate_rows, 'duplicate row')}, {plural(result.output_rows, 'output row')}."
     )
-    yield f"{_many(result.open_groups, 'group')} for a person to decide."
+    yield f"{plural(result.open_groups, 'group')} for a person to decide."
     if result.output:
         yield f"Wrote {result.output}."
     if result.reports:
         yield f"Wrote the reports to {result.reports}."
     if result.open_conflicts:
         report = "conflicts.csv" if result.reports else "the conflicts.csv of --reports DIR"
-        yield f"No output is written while a conflict is open ({_many(result.open_conflicts, 'field')})."
+        yield f"No output is written while a conflict is open ({plural(result.open_conflicts, 'field')})."
         yield from result.hints
         yield f"Give an --on-duplicate that decides, or mark {report} and pass it with --decisions."
 
@@ -69,12 +70,3 @@ def _rows(rows: Sequence[Origin], with_files: bool) -> str:
         (f"{file} " if with_files else "") + ", ".join(str(origin.row) for origin in origins)
         for file, origins in groupby(rows, lambda origin: origin.file)
     )
-
-
-def _one_line(text: str, width: int | None = None) -> str:
-    line = " ".join(text.split())
-    return line[: width - 1] + "…" if width and len(line) > width else line
-
-
-def _many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -9,9 +9,9 @@ from importer.models import Run
 from importer.options import Options
 from importer.reading.cells import storable
 from importer.runs import control, execution
-from importer.runs.summary import plural
 from linking.causes import cause_of, is_interrupt
 from linking.errors import Busy
+from linking.words import plural
 
 State = Run.State
 

@@ -20,6 +20,7 @@ from importer.runs.heartbeat import Heartbeat
 from importer.runs.starting import create_run
 from linking import db
 from linking.errors import Refused
+from linking.words import shorten
 
 State = Run.State
 
@@ -70,8 +71,7 @@ def _sample(table: Table) -> dict[str, Any]:
 
 
 def _short(cell: str) -> str:
-    text = cell.strip()
-    return storable(text if len(text) <= LONGEST_VALUE else text[: LONGEST_VALUE - 1] + "…")
+    return storable(shorten(cell.strip(), LONGEST_VALUE))
 
 
 def read_again(run: Run, options: Options) -> None:

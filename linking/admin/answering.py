@@ -10,7 +10,7 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import Model
 
 from linking import chores, db, lock, review, tasks
-from linking.admin import history, records, visible
+from linking.admin import history, visible
 from linking.admin.access import Viewer
 from linking.admin.holding import holder
 from linking.conf import setting
@@ -20,6 +20,7 @@ from linking.review import wording
 from linking.review.answers import ALLOWED
 from linking.review.questions import entity_of, refresh, release
 from linking.values import is_blank
+from linking.words import plural
 
 Action = Answer.Action
 
@@ -132,9 +133,9 @@ def _hand_over(viewer: Viewer, questions: Sequence[Question], choice: Choice, ro
     tasks.request_answers(ids, choice.action, choice.arguments, viewer.name)
     text = f"Answered {_named(questions)}: {choice}."
     if tasks.has_workers():
-        messages.info(viewer.request, f"{text} A background task sees to the {records.plural(rows, 'row')}.")
+        messages.info(viewer.request, f"{text} A background task sees to the {plural(rows, 'row')}.")
     elif failed := chores.find(Chore.Kind.ANSWER, ids).count():
-        messages.warning(viewer.request, f"{records.plural(failed, 'answer')} failed. The queue says why.")
+        messages.warning(viewer.request, f"{plural(failed, 'answer')} failed. The queue says why.")
     else:
         messages.success(viewer.request, text)
 
@@ -150,7 +151,7 @@ def _report(viewer: Viewer, text: str, released: review.Released) -> None:
 
 def _outcomes(rows: Counter[str]) -> str:
     words = {"held": "held for another question", "duplicate": "folded into another"}
-    counts = [f"{records.plural(n, 'row')} {words.get(outcome, outcome)}" for outcome, n in rows.items()]
+    counts = [f"{plural(n, 'row')} {words.get(outcome, outcome)}" for outcome, n in rows.items()]
     return f"{', '.join(counts)}." if counts else ""
 
 

@@ -20,6 +20,7 @@ from linking.errors import Refused
 from linking.models import Chore, Question
 from linking.review import wording
 from linking.review.questions import entity_of
+from linking.words import plural
 
 SHOWN_RECORDS = 20
 SHOWN_FOUND = 8
@@ -124,7 +125,7 @@ class QuestionAdmin(ReviewAdmin):
         return self.render(
             viewer,
             "together",
-            f"{queue.TOGETHER[action]}: {records.plural(len(questions), 'question')}",
+            f"{queue.TOGETHER[action]}: {plural(len(questions), 'question')}",
             action=action,
             listed=shown,
             more=len(questions) - len(shown),

@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 from django.utils.http import urlencode
 
 from linking import chores, db
-from linking.admin import records, visible
+from linking.admin import visible
 from linking.admin.access import Viewer
 from linking.admin.answering import Action
 from linking.admin.base import number
@@ -15,6 +15,7 @@ from linking.errors import Refused
 from linking.models import Chore, Question
 from linking.review.answers import ALLOWED
 from linking.review.questions import entity_of
+from linking.words import plural
 
 TOGETHER = {
     Action.CREATE: "Create a new record for each",
@@ -85,6 +86,6 @@ def selected(viewer: Viewer) -> list[Question]:
         raise Refused("Select at least one open question that can take this answer.")
     if left := len(chosen) - len(fitting):
         messages.warning(
-            viewer.request, f"Left out: {records.plural(left, 'question')} that cannot take this answer."
+            viewer.request, f"Left out: {plural(left, 'question')} that cannot take this answer."
         )
     return fitting

@@ -16,6 +16,7 @@ from linking.errors import Refused
 from linking.merging.plans import owner
 from linking.relations import Relation, relations_to
 from linking.values import AnyField, is_blank
+from linking.words import plural
 
 MOST_RANKED = 500  # of the records that a search finds
 
@@ -35,12 +36,8 @@ def counted(count: int, model: type[Model]) -> str:
     """Such as "3 contacts". A plain many-to-many row is named after its owner."""
     meta = owner(model)._meta
     if model._meta.auto_created:
-        return f"{count:,} {meta.verbose_name} link{'s' * (count != 1)}"
+        return plural(count, f"{meta.verbose_name} link")
     return f"{count:,} {meta.verbose_name if count == 1 else meta.verbose_name_plural}"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def reachable(viewer: Viewer, model: type[Model]) -> QuerySet[Any]:

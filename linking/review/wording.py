@@ -9,6 +9,7 @@ from linking.models import Answer, Question
 from linking.models.questions import Topic
 from linking.review.answers import Answered
 from linking.review.questions import count_rows, entity_of
+from linking.words import plural
 
 MOST_CANDIDATES = 10  # named in a text
 
@@ -81,7 +82,7 @@ def _candidate_names(questions: Sequence[Question]) -> dict[tuple[str, str], str
 
 
 def question_text(question: dict[str, Any]) -> str:
-    lines = [f"{question['id']}: {question['title']} ({_rows(question['rows'])})"]
+    lines = [f"{question['id']}: {question['title']} ({plural(question['rows'], 'row')})"]
     if question["kind"] != Question.Kind.CONFLICT:
         lines += [
             f"    --record {pk}  {name}" for pk, name in list(question["names"].items())[:MOST_CANDIDATES]
@@ -120,7 +121,3 @@ def answer_text(answer: dict[str, Any]) -> str:
     record = "" if answer["record"] is None else f" {answer['record']}"
     who = f"{answer['by'] or 'unknown'}, {answer['at']:%Y-%m-%d}"
     return f"{answer['question']}: {answer['model']} “{answer['name']}” → {answer['action']}{record} ({who})"
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'' if count == 1 else 's'}"

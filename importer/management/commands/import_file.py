@@ -9,7 +9,7 @@ from importer.management.arguments import add_reading_arguments, read_options
 from importer.management.terminal import Interrupts, progress_bar
 from importer.models import Run
 from importer.registry import resource_named
-from importer.runs import aftermath, create_run, execute, summary
+from importer.runs import aftermath, create_run, execute, summary, wording
 from importer.runs.inputs import open_file
 from importer.runs.rejects import rejected_rows
 from importer.writing import check_writable, write_table
@@ -105,7 +105,7 @@ class Command(base.Command):
             data["run"] = None
         if run.error:
             self.stderr.write(run.error)
-        return base.Reply(data, summary.as_text(data, rejects), status_of(run))
+        return base.Reply(data, wording.as_text(data, rejects), status_of(run))
 
 
 def chosen_in(options: dict[str, Any]) -> choices.Options:

@@ -8,6 +8,7 @@ from linking.entities import Entity
 from linking.management import base
 from linking.management.arguments import entity_named
 from linking.models import StoredSuggestion
+from linking.words import one_line, plural
 
 
 class Command(base.Command):
@@ -42,11 +43,9 @@ class Command(base.Command):
 
 def _text(entity: Entity, found: list[dict[str, Any]]) -> str:
     records = db.having(db.rows_of(entity.model), "pk", {pk for one in found for pk in one["records"]})
-    names = {record.pk: " ".join(str(record).split()) for record in records.iterator()}
+    names = {record.pk: one_line(str(record)) for record in records.iterator()}
     lines = []
     for one in found:
         lines.append(f"{one['score']:.2f}  {'; '.join(one['reasons'])}")
         lines += [f"      {pk}  {names.get(pk, '(deleted)')}" for pk in one["records"]]
-    return "\n".join(
-        [*lines, f"{len(found):,} likely {'pair' if len(found) == 1 else 'pairs'} of duplicates."]
-    )
+    return "\n".join([*lines, f"{plural(len(found), 'likely pair')} of duplicates."])

@@ -1,0 +1,15 @@
+"""Counts and long texts, as messages give them."""
+
+
+def plural(count: int, noun: str) -> str:
+    """Such as "1,200 rows", for a noun whose plural adds an s."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shorten(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def one_line(text: str, most: int | None = None) -> str:
+    line = " ".join(text.split())
+    return shorten(line, most) if most else line
