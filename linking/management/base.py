@@ -1,6 +1,5 @@
 """What all commands share: ``--json``, exit statuses and one-line errors."""
 
-import getpass
 import json
 import sys
 from dataclasses import dataclass
@@ -51,14 +50,6 @@ class Command(BaseCommand):
             self.stdout.write(printable(reply.text).encode(encoding, "backslashreplace").decode(encoding))
         if reply.status:
             sys.exit(reply.status)
-
-
-def system_user() -> str:
-    """Who runs the command, for the record."""
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return ""
 
 
 def failure(message: str, status: int = FAILED) -> CommandError:

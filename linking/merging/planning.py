@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from django.core.exceptions import ValidationError
 from django.db import models
 
 from linking import aliases, db
@@ -17,7 +16,7 @@ from linking.merging.rewiring import Rewiring
 from linking.merging.tables import Row, Table, Tables
 from linking.relations import lineage
 from linking.survivorship import Policies
-from linking.values import Values, stored_as
+from linking.values import Values
 
 
 @dataclass(frozen=True)
@@ -107,14 +106,7 @@ def _pk(entity: Entity, record: Any) -> Any:
     meta = entity.model._meta
     if isinstance(record, models.Model) and not isinstance(record, entity.model):
         raise Refused(f"A {record._meta.label} cannot be merged as a {meta.label}.")
-    text = str(record.pk if isinstance(record, models.Model) else record)
-    try:
-        pk = entity.to_pk(text)
-        if isinstance(pk, int):
-            stored_as(meta.pk).run_validators(pk)
-    except (ValueError, ValidationError) as error:
-        raise Refused(f"'{text}' is no id of a {meta.verbose_name}.") from error
-    return pk
+    return entity.parse_pk(record.pk if isinstance(record, models.Model) else record)
 
 
 def _read(entity: Entity, pks: list[Any]) -> dict[Any, Values]:

@@ -86,9 +86,8 @@ def _read(entity: Entity, record: Any) -> dict[str, Any]:
         pk = entity.to_pk(str(given))
     except (ValueError, ValidationError) as error:
         raise Refused(f"'{given}' is no id of a {name}.") from error
-    row: dict[str, Any] | None = (
-        db.rows_of(entity.model).filter(pk=pk).values("pk", *entity.key_fields).first()
-    )
+    rows = db.rows_of(entity.model).filter(pk=pk)
+    row: dict[str, Any] | None = rows.values("pk", *entity.key_fields).first()
     if row is None:
         raise Refused(f"There is no {name} {pk}. It may have been merged or deleted.")
     return row

@@ -24,7 +24,7 @@ _SWITCHES = {
     "--raw": "Write CSV cells without the guard against spreadsheet formulas.",
 }
 _PATHS = {
-    "--output": ("PATH", "Write the result as .csv, .tsv, .xlsx or .json, unless a conflict is open."),
+    "--output": ("PATH", "Write the result as .csv, .tsv, .xlsx, .json or .jsonl, if no conflict is open."),
     "--reports": ("DIR", "Write the conflicts, provenance, unmerged rows and settings."),
     "--decisions": ("PATH", "A conflicts report, with take or separate in its column decision."),
     "--repeat": ("PATH", "An earlier job's settings.json. Other options outrank it."),

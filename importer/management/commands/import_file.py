@@ -17,18 +17,9 @@ from linking import lock
 from linking.causes import cause_of, is_interrupt
 from linking.errors import Refused
 from linking.management import base
-from linking.management.arguments import pairs
+from linking.management.arguments import add_dry_run, author, pairs
 
-PLAIN = (
-    "dry_run",
-    "atomic",
-    "on_existing",
-    "on_duplicate",
-    "sort",
-    "blank",
-    "scope",
-    "phone_region",
-)
+PLAIN = ("dry_run", "atomic", "on_existing", "on_duplicate", "sort", "blank", "scope", "phone_region")
 
 
 class Command(base.Command):
@@ -49,7 +40,7 @@ class Command(base.Command):
             metavar="FILE",
             help="CSV, TSV, XLSX, JSON or JSON Lines; - is standard input.",
         )
-        add("--dry-run", action="store_true", help="Show what would happen, and store nothing.")
+        add_dry_run(parser, "Show what would happen, and store nothing.")
         add("--atomic", action="store_true", help="Store nothing if any row is held or rejected.")
         add(
             "--on-existing",
@@ -92,7 +83,7 @@ class Command(base.Command):
         with ExitStack() as stack:
             tables = [stack.enter_context(open_file(resource, chosen, file)) for file in options["files"]]
             with interrupts.put_off():  # or a run that we do not know of could stay queued for ever
-                self.run = create_run(resource, chosen, [t.name for t in tables], by=base.system_user())
+                self.run = create_run(resource, chosen, [t.name for t in tables], by=author(options))
             execute(self.run, resource, tables, stack.enter_context(progress_bar(interrupts.check)))
         return self.run
 

@@ -6,6 +6,7 @@ from django.core.management.base import CommandParser
 from importer.provenance import provenance
 from linking.errors import Refused
 from linking.management import base
+from linking.management.arguments import add_model
 from linking.values import dump, get_field
 
 
@@ -14,7 +15,7 @@ class Command(base.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("model", metavar="MODEL", help="Such as crm.Company.")
+        add_model(parser)
         parser.add_argument("pk", metavar="PK", help="The record's id.")
 
     def reply(self, **options: Any) -> base.Reply:
@@ -26,8 +27,7 @@ class Command(base.Command):
         data = []
         for origin in origins:
             field = get_field(model, origin.field)
-            data.append(
-                vars(origin) | {"value": origin.value if field.is_relation else dump(field, origin.value)}
-            )
+            value = origin.value if field.is_relation else dump(field, origin.value)
+            data.append(vars(origin) | {"value": value})
         lines = [f"{origin.field}: {origin.value}\n    {origin}" for origin in origins]
         return base.Reply(data, "\n".join(lines) or "All of its fields are blank.")

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from importer.pruning import prune_imports
 from linking.management import base
+from linking.management.arguments import add_dry_run
 
 MOST_DAYS = 36_500
 TITLES = {
@@ -32,7 +33,7 @@ class Command(base.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
         parser.add_argument("--older-than", type=days, required=True, metavar="DAYS", help="Such as 90.")
-        parser.add_argument("--dry-run", action="store_true", help="Only say what would be deleted.")
+        add_dry_run(parser, "Only say what would be deleted.")
 
     def reply(self, **options: Any) -> base.Reply:
         pruned = prune_imports(timezone.now() - options["older_than"], dry_run=options["dry_run"])

@@ -6,6 +6,7 @@ from django.core.management.base import CommandParser
 from importer.undo import Undone, undo_import
 from importer.undo.report import describe_kept
 from linking.management import base
+from linking.management.arguments import add_by, add_dry_run, author
 
 MOST_KEPT = 20  # listed in the text
 
@@ -16,18 +17,17 @@ class Command(base.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
         parser.add_argument("run", type=int, metavar="RUN", help="The number that import_file printed.")
-        parser.add_argument("--dry-run", action="store_true", help="Only say what would happen.")
+        add_dry_run(parser)
         parser.add_argument("--again", action="store_true", help="Retry what an earlier undo has kept.")
-        parser.add_argument("--by", metavar="NAME", help="Who undoes it. Default: the system user.")
+        add_by(parser, "Who undoes it.")
 
     def reply(self, **options: Any) -> base.Reply:
-        by, dry_run = options["by"] or base.system_user(), options["dry_run"]
+        by, dry_run = author(options), options["dry_run"]
         undone = undo_import(options["run"], by=by, dry_run=dry_run, again=options["again"])
         data = vars(undone) | {"dry_run": dry_run, "kept": list(map(describe_kept, undone.kept))}
         title = f"{'Would undo' if dry_run else 'Undid'} run {undone.run}."
-        return base.Reply(
-            data, "\n".join([title, *lines_of(undone)]), base.LEFT_FOR_A_PERSON if undone.kept else base.DONE
-        )
+        status = base.LEFT_FOR_A_PERSON if undone.kept else base.DONE
+        return base.Reply(data, "\n".join([title, *lines_of(undone)]), status)
 
 
 def lines_of(undone: Undone) -> list[str]:

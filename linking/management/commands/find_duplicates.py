@@ -6,7 +6,7 @@ from django.core.management.base import CommandParser
 from linking import db, suggestions
 from linking.entities import Entity
 from linking.management import base
-from linking.management.arguments import entity_named
+from linking.management.arguments import add_model, entity_named
 from linking.models import StoredSuggestion
 from linking.words import one_line, plural
 
@@ -16,7 +16,7 @@ class Command(base.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("model", metavar="MODEL", help="Such as crm.Company.")
+        add_model(parser)
         parser.add_argument(
             "--min-score",
             type=float,

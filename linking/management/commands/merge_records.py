@@ -1,11 +1,10 @@
-import getpass
 from typing import Any
 
 from django.core.management.base import CommandParser
 
 from linking import merging
 from linking.management import base
-from linking.management.arguments import entity_named, pairs
+from linking.management.arguments import add_by, add_dry_run, add_model, author, entity_named, pairs
 from linking.merging import wording
 from linking.survivorship import Policies
 
@@ -15,7 +14,7 @@ class Command(base.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("model", metavar="MODEL", help="Such as crm.Company.")
+        add_model(parser)
         parser.add_argument("survivor", metavar="SURVIVOR", help="The id of the record that stays.")
         parser.add_argument("losers", metavar="LOSER", nargs="+", help="The ids of those that go.")
         for name, shape, text in (
@@ -25,8 +24,8 @@ class Command(base.Command):
             ("--sort", "FIELD[:desc]", "The order for the policies first and last."),
         ):
             parser.add_argument(name, action="append", default=[], metavar=shape, help=text)
-        parser.add_argument("--dry-run", action="store_true", help="Only print the plan.")
-        parser.add_argument("--by", metavar="NAME", help="Who merges. Default: the system user.")
+        add_dry_run(parser, "Only print the plan.")
+        add_by(parser, "Who merges.")
 
     def reply(self, **options: Any) -> base.Reply:
         records = entity_named(options["model"]).model, options["survivor"], options["losers"]
@@ -38,7 +37,7 @@ class Command(base.Command):
         if options["dry_run"]:
             return _reply(merging.plan_merge(*records, **choices), None)
         plans: list[merging.MergePlan] = []
-        done = merging.merge(*records, **choices, by=options["by"] or getpass.getuser(), approve=plans.append)
+        done = merging.merge(*records, **choices, by=author(options), approve=plans.append)
         return _reply(plans[-1], done.pk)
 
 

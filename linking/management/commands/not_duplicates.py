@@ -4,7 +4,7 @@ from django.core.management.base import CommandParser
 
 from linking import suggestions
 from linking.management import base
-from linking.management.arguments import entity_named, pk_named
+from linking.management.arguments import add_model, entity_named, pk_named
 
 
 class Command(base.Command):
@@ -12,7 +12,7 @@ class Command(base.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("model", metavar="MODEL", help="Such as crm.Company.")
+        add_model(parser)
         parser.add_argument("records", metavar="PK", nargs=2)
         parser.add_argument("--by", default="", help="Who decided.")
         parser.add_argument("--withdraw", action="store_true", help="Let the pair be suggested again.")

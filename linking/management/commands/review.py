@@ -5,7 +5,7 @@ from django.core.management.base import CommandParser
 
 from linking import review
 from linking.management import base
-from linking.management.arguments import pairs
+from linking.management.arguments import add_by, author, pairs
 from linking.models import Answer
 from linking.review import wording
 
@@ -28,7 +28,7 @@ class Command(base.Command):
             step.add_argument("--scope", help="Only this tenant's.")
         for step in (answer, withdraw):
             step.add_argument("question", type=int, metavar="ID", help="The question's id.")
-            step.add_argument("--by", metavar="NAME", help="Who decides. Default: the system user.")
+            add_by(step, "Who decides.")
         choice = answer.add_mutually_exclusive_group(required=True)
         choice.add_argument("--record", metavar="PK", help="It is this record.")
         choice.add_argument("--create", action="store_true", help="It is a new record.")
@@ -58,16 +58,11 @@ class Command(base.Command):
         return base.Reply(data | {"kept": done.kept}, text, base.LEFT_FOR_A_PERSON if left else base.DONE)
 
     def reply_answers(self, scope: str | None, **_: Any) -> base.Reply:
-        answers = (
-            review.standing_answers() if scope is None else review.standing_answers().filter(scope=scope)
-        )
+        standing = review.standing_answers()
+        answers = standing if scope is None else standing.filter(scope=scope)
         listed = [wording.describe_answer(answer) for answer in answers.order_by("pk")]
         return base.Reply(listed, "\n".join(map(wording.answer_text, listed)) or "No remembered answers.")
 
     def reply_withdraw(self, question: int, **options: Any) -> base.Reply:
         review.withdraw(question, by=author(options))
         return base.Reply({"question": question}, f"The answer to question {question} is withdrawn.")
-
-
-def author(options: dict[str, Any]) -> str:
-    return str(options["by"] or base.system_user())
