@@ -10,9 +10,9 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 
 from importer import held
-from importer.models import Checkpoint, HeldRow, JournalPage, Note, Run, Source
+from importer.models import REHEARSAL, Checkpoint, HeldRow, JournalPage, Note, Run, Source
 from importer.runs.control import stalled
-from linking import db, index, lock, merging
+from linking import chores, db, index, lock, merging
 from linking.entities import registry
 from linking.models import Question
 from linking.review.forgetting import forget_closed
@@ -107,6 +107,7 @@ def _empty(runs: QuerySet[Run], before: datetime) -> None:
     db.rows_of(JournalPage).filter(run__in=runs, written_at__lt=before).delete()
     for model in (Note, Checkpoint):
         db.rows_of(model).filter(run__in=runs).delete()
+    chores.find(REHEARSAL, runs.values_list("pk", flat=True)).delete()  # it names the records to be kept
     runs.filter(_is_preview()).delete()
 
 

@@ -5,12 +5,13 @@ from django.core.files.base import ContentFile
 from django.core.management import CommandError
 from django.utils import timezone
 
+from importer import tasks
 from importer.crm.models import Company, Contact
 from importer.models import Checkpoint, HeldRow, JournalPage, Note, Run, Source
 from importer.pruning import prune_imports
 from linking import merging, review
 from linking.errors import Refused
-from linking.models import Answer, Change, Question
+from linking.models import Answer, Change, Chore, Question
 from linking.review import wording
 from tests.factories import CompanyFactory
 from tests.importer.undo.support import answer, command, merge, undo
@@ -47,6 +48,21 @@ def test_old_things_go_and_young_ones_stay():
         with pytest.raises(Refused, match="pruned"):
             take_back()
     assert not any(vars(prune_imports(line)).values())
+
+
+def test_a_stored_undo_check_goes_with_its_run():
+    old = load("contacts", "email", "a@x.example")
+    line = timezone.now()
+    Run.objects.update(created_at=old.created_at, finished_at=old.created_at, heartbeat_at=None)
+    young = load("contacts", "email", "b@x.example")
+    Contact.objects.update(city="Oslo")
+    for run in (old, young):
+        tasks.enqueue_rehearsal(run)
+        tasks.rehearse_undo.call(run.pk)
+    prune_imports(line, dry_run=True)
+    assert [result["count"] for result in stored(Chore, "result")] == [1, 1]
+    prune_imports(line)
+    assert stored(Chore, "subject") == [str(young.pk)]
 
 
 def test_fingerprints_and_aliases_outlive_it():
