@@ -1,7 +1,8 @@
 """Import files, and link each row to the right record."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from linking.lazy import lazy_names
 
 if TYPE_CHECKING:
     from importer.admin import LinkedImportMixin
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 
 __all__ = ["Link", "LinkedImportMixin", "LinkedResource", "Options", "dedupe_file", "import_file", "register"]
 
-# An app's __init__ is imported before models may be, so the names load on first use.
 _HOMES = {
     "Link": "fields",
     "LinkedImportMixin": "admin",
@@ -24,9 +24,4 @@ _HOMES = {
     "import_file": "runs",
     "register": "registry",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)

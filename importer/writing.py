@@ -18,8 +18,6 @@ from importer.reading.guard import guard
 from importer.reading.shown import number_cell
 from linking.errors import Refused
 
-__all__ = ["check_writable", "csv_lines", "guard", "workbook_bytes", "write_table"]
-
 PathLike = str | os.PathLike[str]
 Rows = Iterable[Sequence[str]]
 

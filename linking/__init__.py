@@ -1,7 +1,8 @@
 """Find the record that a name, a domain or any other key refers to."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from linking.lazy import lazy_names
 
 if TYPE_CHECKING:
     from linking.entities import Entity, register
@@ -11,7 +12,6 @@ if TYPE_CHECKING:
 
 __all__ = ["Busy", "Entity", "InDoubt", "Key", "Refused", "Resolver", "register", "resolve"]
 
-# An app's __init__ is imported before models may be, so the names load on first use.
 _HOMES = {
     "Busy": "errors",
     "Entity": "entities",
@@ -22,9 +22,4 @@ _HOMES = {
     "register": "entities",
     "resolve": "resolver",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)

@@ -59,11 +59,8 @@ class KeySet:
     def names(self, reference: Reference) -> list[str]:
         return [key.name for key, value in zip(self.keys, reference, strict=True) if value is not None]
 
-    def link_key(self, key: int, value: str) -> str:
-        """Names a value without ambiguity: its scope, then ``crm.company.name:acme corp``."""
-        return self._prefixes[key] + value
-
     def digest(self, key: int, value: str) -> str:
+        """Of the value's name without ambiguity: its scope, then ``crm.company.name:acme corp``."""
         return digest(self._prefixes[key] + value)
 
     def anchor(self, reference: Reference) -> str:

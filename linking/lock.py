@@ -46,7 +46,7 @@ def retrying(attempt: Callable[[], T]) -> T:
 
     Inside a caller's transaction there is one attempt: the caller's own locks may be the cause.
     """
-    for _ in range(0 if in_transaction() else ATTEMPTS - 1):
+    for _ in range(0 if db.is_in_transaction() else ATTEMPTS - 1):
         try:
             return attempt()
         except OperationalError as error:
@@ -73,7 +73,7 @@ def writing(purpose: str) -> Iterator[None]:
 @contextmanager
 def read_committed() -> Iterator[str | None]:
     """A transaction that sees what the lock's last holder wrote. In a caller's, yields its lock timeout."""
-    nested = in_transaction()
+    nested = db.is_in_transaction()
     with transaction.atomic(db.alias()):
         if not nested:
             db.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
@@ -85,10 +85,6 @@ def read_committed() -> Iterator[str | None]:
         if level != "read committed":
             raise Refused(f"Linking needs READ COMMITTED, but this transaction is {level.upper()}.")
         yield timeout
-
-
-def in_transaction() -> bool:
-    return db.is_in_transaction()
 
 
 def sqlstate(error: Exception) -> str | None:

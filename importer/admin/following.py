@@ -85,10 +85,8 @@ def _status(run: Run) -> dict[str, Any]:
 
 
 def _is_resumable(run: Run) -> bool:
-    """A command's file is not in storage."""
-    has_ended = run.state in (State.STOPPED, State.FAILED) and not run.rolled_back
-    has_files = all(source.upload for source in run.sources.all())
-    return (has_ended or wording.phase(run) == "stalled") and has_files and not run.pruned_at
+    is_undoing = run.state == State.RUNNING and wording.phase(run) == "undoing"
+    return not is_undoing and control.is_resumable(run)
 
 
 @post_only

@@ -7,7 +7,7 @@ with open_table("contacts.csv") as table:
 
 from importer.reading.cells import Broken, Typed, dump_cells, load_cells, to_cell
 from importer.reading.conventions import describe_conventions, settle
-from importer.reading.headers import Columns, Fallback, header_key, map_columns, recogniser
+from importer.reading.headers import Fallback, header_key, map_columns, recogniser
 from importer.reading.many import join_many, split_many
 from importer.reading.opening import open_table
 from importer.reading.options import ReadOptions
@@ -16,7 +16,6 @@ from importer.reading.values import Kind, choice_parser, parser
 
 __all__ = [
     "Broken",
-    "Columns",
     "Fallback",
     "Kind",
     "ReadOptions",

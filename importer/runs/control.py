@@ -25,15 +25,18 @@ def stalled() -> Q:
     return Q(state=State.RUNNING, heartbeat_at__lt=Now() - timedelta(seconds=setting("STALLED_AFTER")))
 
 
+def _unattended(run: Run) -> QuerySet[Run]:
+    return row_of(run).filter(Q(state=State.QUEUED) | stalled())
+
+
 def is_stalled(run: Run) -> bool:
     return row_of(run).filter(stalled()).exists()
 
 
 def claim(run: Run) -> bool:
     """Become the run's one worker, if it waits for one or its worker has died."""
-    free = row_of(run).filter(Q(state=State.QUEUED) | stalled())
     worker = uuid4()
-    if not change(free, state=State.RUNNING, worker=worker, heartbeat_at=Now(), error=""):
+    if not change(_unattended(run), state=State.RUNNING, worker=worker, heartbeat_at=Now(), error=""):
         return False
     run.refresh_from_db()
     run.worker = worker
@@ -61,10 +64,8 @@ def _lost(run: Run) -> Stopped:
 
 def cancel(run: Run) -> None:
     """A run that is being worked on stops after its present chunk."""
-    idle = row_of(run).filter(Q(state=State.QUEUED) | stalled())
-    if not change(
-        idle, state=State.STOPPED, worker=None, finished_at=Now(), error=f"Run {run.pk} was cancelled."
-    ):
+    error = f"Run {run.pk} was cancelled."
+    if not change(_unattended(run), state=State.STOPPED, worker=None, finished_at=Now(), error=error):
         change(row_of(run).filter(state=State.RUNNING), cancel_requested=True)
 
 
@@ -74,6 +75,10 @@ def requeue(run: Run) -> bool:
     False also for a run without uploads, such as a command's: repeating the command finishes that.
     """
     return change(_resumable(run), state=State.QUEUED, worker=None, cancel_requested=False, finished_at=None)
+
+
+def is_resumable(run: Run) -> bool:
+    return _resumable(run).exists()
 
 
 def _resumable(run: Run) -> QuerySet[Run]:
@@ -89,7 +94,7 @@ def change(runs: QuerySet[Run], **values: Any) -> bool:
 
 def changing() -> AbstractContextManager[Any]:
     """Where the database's default is REPEATABLE READ, a bare UPDATE fails if it meets a heartbeat."""
-    return nullcontext() if lock.in_transaction() else lock.read_committed()
+    return nullcontext() if db.is_in_transaction() else lock.read_committed()
 
 
 def row_of(run: Run) -> QuerySet[Run]:

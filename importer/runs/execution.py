@@ -56,7 +56,7 @@ def execute(
 
 @contextmanager
 def noting_failure(run: Run) -> Iterator[None]:
-    nested = lock.in_transaction()
+    nested = db.is_in_transaction()
     try:
         yield
     except BaseException as error:

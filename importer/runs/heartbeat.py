@@ -10,7 +10,7 @@ from django.db.models.functions import Now
 from importer.conf import setting
 from importer.models import Run
 from importer.runs.control import while_ours
-from linking import db, lock
+from linking import db
 
 
 class Heartbeat:
@@ -25,7 +25,7 @@ class Heartbeat:
 
     def __enter__(self) -> Self:
         # Inside a caller's transaction the run's row is locked or unseen, and nobody could watch it anyway.
-        if not lock.in_transaction():
+        if not db.is_in_transaction():
             self._thread.start()
         return self
 

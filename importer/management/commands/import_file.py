@@ -13,7 +13,7 @@ from importer.runs import aftermath, create_run, execute, summary, wording
 from importer.runs.inputs import open_file
 from importer.runs.rejects import rejected_rows
 from importer.writing import check_writable, write_table
-from linking import lock
+from linking import db
 from linking.causes import cause_of, is_interrupt
 from linking.errors import Refused
 from linking.management import base
@@ -65,7 +65,7 @@ class Command(base.Command):
     def reply(self, **options: Any) -> base.Reply:
         if options["rejects"]:
             check_writable(options["rejects"], options["files"])
-        self.run, nested = None, lock.in_transaction()
+        self.run, nested = None, db.is_in_transaction()
         with Interrupts() as interrupts:
             try:
                 return self.report(self.load(options, interrupts), options["rejects"])
