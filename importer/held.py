@@ -95,9 +95,8 @@ def refile(entity: Entity, **_: Any) -> None:
     if HeldRow._meta.db_table not in db.connection().introspection.table_names():
         return
     by_scope = defaultdict(list)
-    for row in (
-        db.rows_of(HeldRow).filter(entity=entity.label).exclude(anchor=None).annotate(scope=F("run__scope"))
-    ):
+    anchored = db.rows_of(HeldRow).filter(entity=entity.label).exclude(anchor=None)
+    for row in anchored.annotate(scope=F("run__scope")):
         by_scope[row.scope if entity.scope else ""].append(row)
     for scope, rows in by_scope.items():
         keys = KeySet(entity, scope)

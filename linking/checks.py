@@ -48,20 +48,14 @@ def _model_faults(entity: Entity) -> Iterator[tuple[int, str]]:
         for child in (entity.model, *meta.get_parent_list())
         for link in child._meta.parents.values()
     ):
-        yield (
-            3,
-            f"{meta.label} has another primary key than its parent, whose changes cannot be followed.",
-        )
+        yield 3, f"{meta.label} has another primary key than its parent, whose changes cannot be followed."
 
 
 def _key_faults(entity: Entity) -> Iterator[tuple[int, str]]:
     fields = {field.name for field in entity.model._meta.concrete_fields}
     for name in dict.fromkeys([*entity.key_fields, *entity.normalisers, *entity.lookalikes]):
         if name not in fields:
-            yield (
-                4,
-                f"'{name}' is no column of the model. Choose from: {', '.join(sorted(fields))}.",
-            )
+            yield 4, f"'{name}' is no column of the model. Choose from: {', '.join(sorted(fields))}."
     for key in entity.keys:
         if not all(key.alternatives):
             yield 5, f"The key '{key.name}' has no field."

@@ -158,7 +158,5 @@ class Finder:
         self.found.records.update(read)
         for allowed in (self.entity.get_queryset(), self.visible):
             if read and allowed is not None and (allowed.query.where or allowed.query.is_empty()):
-                shown = db.having(allowed.using(db.alias()).order_by(), "pk", read).values_list(
-                    "pk", flat=True
-                )
-                self.found.hidden.update(read.keys() - set(shown))
+                shown = db.having(allowed.using(db.alias()).order_by(), "pk", read)
+                self.found.hidden.update(read.keys() - set(shown.values_list("pk", flat=True)))

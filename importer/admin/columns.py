@@ -15,6 +15,7 @@ from importer.runs import drafts, inputs, mappings
 from linking import db
 from linking.admin import Viewer
 
+UNUSED_OPTIONS = {"XLSX": ("delimiter", "encoding"), "CSV": ("sheet",), "TSV": ("sheet",)}
 NO_SAMPLE: dict[str, Any] = {"header": [], "values": [], "how": {}, "titles": []}
 
 
@@ -41,9 +42,7 @@ def page(viewer: Viewer, run: Run) -> HttpResponse:
 
 
 def _layout(form: ColumnsForm, sample: dict[str, Any]) -> dict[str, Any]:
-    unused = {"XLSX": ("delimiter", "encoding"), "CSV": ("sheet",), "TSV": ("sheet",)}.get(
-        sample["how"].get("format", ""), ()
-    )
+    unused = UNUSED_OPTIONS.get(sample["how"].get("format", ""), ())
     shaping = [name for name in SHAPING if name not in unused or form[name].value()]
     reading = [form[name] for name in ("date_order", "decimal", "phone_region", *shaping)]
     options = ("on_existing", "on_duplicate", "sort", "sources", *form.links, "blank", "empty", "atomic")

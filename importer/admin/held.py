@@ -47,9 +47,8 @@ class HeldRows(Holder):
         for source, rows in _first_rows(own).items():
             for cells in (load_cells(row.cells) for row in rows):
                 for column, position in source.columns.items():
-                    texts[column].update(
-                        filter(None, (cell.strip() for cell in cells[position : position + 1]))
-                    )
+                    if position < len(cells) and (text := cells[position].strip()):
+                        texts[column].add(text)
         return {column: " / ".join(sorted(given)) for column, given in texts.items() if given}
 
     def settled_rows(self, viewer: Viewer) -> int:

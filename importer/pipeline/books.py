@@ -11,6 +11,7 @@ from importer.models import Checkpoint, JournalPage, Run
 from importer.pipeline import notes
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.job import Job
+from importer.pipeline.link_report import LinkReport
 from importer.pipeline.rows import STORED
 from importer.pipeline.tools.spool import Spool
 from linking import db
@@ -36,7 +37,7 @@ class Books:
         self.job, self.spool = job, spool
         self.counts: Counter[str] = Counter()
         self.reached: Reached = {name: {"created": set(), "matched": set()} for name in job.schema.relations}
-        self.links = notes.LinkReport()
+        self.links = LinkReport()
         self.kept: list[notes.Line] = []
         self._done = bytearray()
 
@@ -104,9 +105,8 @@ class Books:
                 name: {what: list(map(str, pks)) for what, pks in sets.items()}
                 for name, sets in page.reached.items()
             }
-            db.rows_of(Checkpoint).create(
-                run=self.job.run, spans=_spans(row.index for row in chunk.rows), links=ids
-            )
+            spans = _spans(row.index for row in chunk.rows)
+            db.rows_of(Checkpoint).create(run=self.job.run, spans=spans, links=ids)
             links = self._link_counts(page.reached)
         self._run().update(**{name: F(name) + count for name, count in counts.items()}, links=links)
 
@@ -118,12 +118,10 @@ class Books:
         return links
 
     def _link_counts(self, more: Reached) -> dict[str, dict[str, int]]:
-        return {
-            name: {
-                what: len(records) + len(more.get(name, {}).get(what, ())) for what, records in sets.items()
-            }
-            for name, sets in self.reached.items()
-        }
+        def count(name: str, what: str) -> int:
+            return len(self.reached[name][what]) + len(more.get(name, {}).get(what, ()))
+
+        return {name: {what: count(name, what) for what in sets} for name, sets in self.reached.items()}
 
     def _newly_reached(self, chunk: Chunk) -> Reached:
         reached: Reached = {n: {"created": set(), "matched": set(chunk.kept_links[n])} for n in self.reached}

@@ -44,9 +44,8 @@ class Chunk:
 
     def mentions_of(self, desk: Desk, rows: Collection[Row]) -> set[int]:
         names = [name for name, other in self.desk_of.items() if other is desk]
-        return set().union(
-            *(numbers for name in names for numbers in {row.links.get(name, ()) for row in rows})
-        )
+        given = (numbers for name in names for numbers in {row.links.get(name, ()) for row in rows})
+        return set().union(*given)
 
     def pointer(self, relation: Relation, record: Record) -> Any:
         """What a column holds that points at this record. A New stays one until it is written."""
@@ -57,9 +56,8 @@ class Chunk:
     def load_members(self) -> None:
         for name, relation in self.schema.relations.items():
             if relation.many:
-                self.members[name] = (
-                    self.read_members(relation) if any(name in r.links for r in self.rows) else {}
-                )
+                is_given = any(name in row.links for row in self.rows)
+                self.members[name] = self.read_members(relation) if is_given else {}
 
     def read_members(self, relation: Relation) -> dict[Any, set[Any]]:
         members = defaultdict(set)

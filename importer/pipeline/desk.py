@@ -40,9 +40,7 @@ class Desk:
         self.doubtful: set[int] = set()
         self.settlement = matching.Settlement()
         self.memory = Memory(finder, ())
-        self.givers: Counter[int] = (
-            Counter()
-        )  # for each mention, how many rows are still to be stored with it
+        self.givers: Counter[int] = Counter()  # by mention: the rows still to be stored with it
         self.made: dict[New, Any] = {}
         self.touched: dict[Any, Touch] = {}
         self.pools: dict[Record, list[Mention]] = defaultdict(list)
@@ -57,9 +55,8 @@ class Desk:
         for number, record in earlier.items():
             if isinstance(record, New) or (record in now and now[record] not in self.finder.found.hidden):
                 self.verdicts[number] = Match(now.get(record, record), 0)
-        self._open = sorted(
-            self.ledger.with_groups(number for number in needed if number not in self.verdicts)
-        )
+        unsettled = (number for number in needed if number not in self.verdicts)
+        self._open = sorted(self.ledger.with_groups(unsettled))
         self._context = {r for number in self._open for r in self.ledger.context.get(number, ())}
         self.memory = Memory(self.finder, {*own, *self._references()})
 
@@ -156,9 +153,8 @@ class Desk:
             for pair in enumerate(reference):
                 giving[pair].add(reference)
         for number in unsettled:
-            pairs = (
-                pair for pair in enumerate(self.ledger.mentions[number].reference) if pair[1] is not None
-            )
+            mention = self.ledger.mentions[number]
+            pairs = (pair for pair in enumerate(mention.reference) if pair[1] is not None)
             if context := frozenset().union(*(giving[pair] for pair in pairs)):
                 self.ledger.context[number] = context | self.ledger.context.get(number, frozenset())
 

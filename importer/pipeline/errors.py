@@ -87,9 +87,8 @@ def _fields(schema: Schema, table: str, columns: list[str]) -> tuple[Any, dict[s
         return schema.model, {name: schema.column_of(name) for name in own}
     for relation in schema.relations.values():
         if linked := names(relation.entity.model):
-            return relation.entity.model, {
-                n: relation.columns.get(n, relation.declared.column_name) for n in linked
-            }
+            first = relation.declared.column_name
+            return relation.entity.model, {name: relation.columns.get(name, first) for name in linked}
     return schema.model, {}
 
 

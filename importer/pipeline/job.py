@@ -104,9 +104,8 @@ def _key_sets(schema: Schema, scope: Any) -> dict[str, KeySet]:
         raise Refused(f"{schema.model._meta.label} has no scope, and neither has anything it links to.")
     sets = {}
     for entity, _ in uses:
-        extra = {
-            k.name: k for other, keys in uses if other.label == entity.label for k in keys if not k.indexed
-        }
+        used = (key for other, keys in uses if other.label == entity.label for key in keys)
+        extra = {key.name: key for key in used if not key.indexed}
         sets[entity.label] = KeySet(entity, entity.scope_text(scope), list(extra.values()))
     return sets
 

@@ -41,12 +41,9 @@ class Ledger:
 
     def enter(self, mention: Mention) -> int:
         """The number of this mention, or of the first one like it."""
-        others = tuple(
-            (name, str(value)) for name, value in mention.values.items() if name not in mention.keyed
-        )
-        number = self._numbers.setdefault(
-            (mention.reference, others) if others else mention.reference, len(self.mentions)
-        )
+        others = tuple((name, str(v)) for name, v in mention.values.items() if name not in mention.keyed)
+        likeness = (mention.reference, others) if others else mention.reference
+        number = self._numbers.setdefault(likeness, len(self.mentions))
         if number == len(self.mentions):
             self.mentions.append(mention)
         first = self.mentions[number]
@@ -69,10 +66,8 @@ class Ledger:
 
     def identity(self, number: int) -> str:
         """Names a mention's reference the same way in every run."""
-        reference = self.mentions[number].reference
-        return json.dumps(
-            {key.name: v for key, v in zip(self.keys.keys, reference, strict=True) if v is not None}
-        )
+        pairs = zip(self.keys.keys, self.mentions[number].reference, strict=True)
+        return json.dumps({key.name: value for key, value in pairs if value is not None})
 
     def is_to_create(self, record: Record) -> bool:
         return isinstance(record, New) and record not in self.created

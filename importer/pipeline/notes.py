@@ -1,7 +1,6 @@
 """The lines that a chunk adds to its run's report."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -11,14 +10,14 @@ from importer.models import Note, Run
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.desk import Desk
 from importer.pipeline.planning.folding import shown
-from importer.pipeline.rows import STORED, Problem, Row, Unit
+from importer.pipeline.rows import Problem, Row, Unit
 from importer.reading import dump_cells, to_cell
 from importer.reading.cells import storable
 from importer.reading.many import GOOGLE
 from linking import db
-from linking.matching import Match, New
-from linking.models import Question
+from linking.matching import New
 from linking.review import Ask, wording
+from linking.survivorship import Conflict
 from linking.values import Values
 
 Kind = Note.Kind
@@ -76,44 +75,40 @@ def _rejected(chunk: Chunk, row: Row, problems: Iterable[Problem]) -> Line:
         at = source.columns.get(problem.column)
         column = problem.column if at is None else source.header[at].strip() or problem.column
         value = to_cell((row.data or {}).get(problem.column)) if at is None else row.cells[at]
-        errors.append(
-            {"column": column, "value": storable(value[:MOST_SHOWN]), "message": storable(problem.message)}
-        )
+        value, message = storable(value[:MOST_SHOWN]), storable(problem.message)
+        errors.append({"column": column, "value": value, "message": message})
     return Line(Kind.REJECTED, *row.origin, {"errors": errors}, dump_cells(row.cells))
 
 
 def title_of(ask: Ask) -> str:
-    question = Question(kind=ask.kind, reason=ask.reason, detail=ask.detail, **ask.topic())
+    question = ask.as_question()
     question.candidates = list(ask.candidates)
     return wording.title(question)
 
 
 def _repeat(chunk: Chunk, unit: Unit) -> Line:
     rows = sorted(unit.rows, key=lambda row: row.index)
-    conflicts = [
-        {
-            "field": conflict.field,
-            "settled_by": conflict.settled_by,
-            "options": [
-                {
-                    "value": shown(chunk.job, conflict.field, value),
-                    "rows": [row.origin for row in givers[:MOST_SHOWN]],
-                    "kept": conflict.settled_by is not None
-                    and givers[0] in unit.donors.get(conflict.field, ()),
-                }
-                for value, givers in conflict.options
-            ],
-        }
-        for conflict in unit.conflicts
-    ]
     data = {
-        "name": _name(chunk.own, rows[0].values),
+        "name": name_of(chunk.own, rows[0].values),
         "outcome": unit.outcome,
         "count": len(rows),
         "rows": [row.origin for row in rows[:MOST_SHOWN]],
-        "conflicts": conflicts,
+        "conflicts": [_conflict(chunk, unit, conflict) for conflict in unit.conflicts],
     }
     return Line(Kind.REPEAT, *rows[0].origin, data)
+
+
+def _conflict(chunk: Chunk, unit: Unit, conflict: Conflict) -> dict[str, Any]:
+    donors = () if conflict.settled_by is None else unit.donors.get(conflict.field, ())
+    options = [
+        {
+            "value": shown(chunk.job, conflict.field, value),
+            "rows": [row.origin for row in givers[:MOST_SHOWN]],
+            "kept": givers[0] in donors,
+        }
+        for value, givers in conflict.options
+    ]
+    return {"field": conflict.field, "settled_by": conflict.settled_by, "options": options}
 
 
 def _update(chunk: Chunk, unit: Unit) -> Line:
@@ -128,7 +123,7 @@ def _update(chunk: Chunk, unit: Unit) -> Line:
             for side in (unit.removed, unit.added)
         )
         changes.append({"field": name, "old": old, "new": new})
-    data = {"record": str(unit.record), "name": _name(chunk.own, stored), "changes": changes}
+    data = {"record": str(unit.record), "name": name_of(chunk.own, stored), "changes": changes}
     return Line(Kind.UPDATE, *unit.rows[0].origin, data)
 
 
@@ -140,63 +135,20 @@ def describe(chunk: Chunk, name: str, value: Any) -> str:
     if desk is None or (chunk.schema.relations[name].target and not isinstance(value, New)):
         return str(value)
     if isinstance(value, New) and value in desk.pools:
-        return _name(desk, desk.pools[value][0].values)
+        return name_of(desk, desk.pools[value][0].values)
     values = {} if isinstance(value, New) else desk.current(value)
-    return _name(desk, values) or str(value.value if isinstance(value, New) else value)
+    return name_of(desk, values) or str(value.value if isinstance(value, New) else value)
 
 
 def read_old_links(chunk: Chunk) -> None:
     """So that the records which links lead away from have names too."""
-    stored = [unit for unit in chunk.units if unit.stored]
+    stored = [unit.stored for unit in chunk.units if unit.stored]
     for name, relation in chunk.schema.relations.items():
         if relation.target is None:
-            old = (
-                chunk.members[name].values() if relation.many else [[(u.stored or {})[name] for u in stored]]
-            )
+            old = chunk.members[name].values() if relation.many else [[values[name] for values in stored]]
             chunk.desk_of[name].finder.fetch(pk for pks in old for pk in pks if pk is not None)
 
 
-def _name(desk: Desk, values: Values) -> str:
+def name_of(desk: Desk, values: Values) -> str:
     weakest_first = dict.fromkeys(field for key in reversed(desk.keys.keys) for field in key.parts)
     return " / ".join(str(values[name]) for name in weakest_first if values.get(name))
-
-
-class LinkReport:
-    """For a preview: what each link will match, create or ask, with the spellings that were joined."""
-
-    def __init__(self) -> None:
-        self.entries: dict[tuple[str, Any], dict[str, Any]] = {}
-
-    def add(self, chunk: Chunk) -> None:
-        linked = Counter(m for unit in chunk.units if unit.outcome in STORED for m in set(unit.mentions))
-        for (name, number), rows in linked.items():
-            desk = chunk.desk_of[name]
-            if isinstance(verdict := desk.verdicts[number], Match):
-                record = verdict.record
-                is_new = isinstance(record, New)
-                data = {"outcome": "create" if is_new else "match", "record": None if is_new else str(record)}
-                values = desk.ledger.mentions[number].values if is_new else desk.records[record]
-                self._count(name, record, data | {"name": _name(desk, values)}, desk, number, rows)
-        for unit in (unit for unit in chunk.units if unit.outcome == "held"):
-            self._add_asks(chunk, unit)
-
-    def _add_asks(self, chunk: Chunk, unit: Unit) -> None:
-        for ask in unit.asks:
-            for name, number in {
-                (name, n) for row in unit.rows for name, ns in row.links.items() for n in ns
-            }:
-                desk = chunk.desk_of[name]
-                if desk.keys is ask.keys and desk.ledger.mentions[number].reference == ask.reference:
-                    data = {"outcome": "ask", "record": None, "name": title_of(ask)}
-                    self._count(name, ask.about, data, desk, number, len(unit.rows))
-
-    def _count(self, link: str, key: Any, data: dict[str, Any], desk: Desk, number: int, rows: int) -> None:
-        entry = self.entries.setdefault((link, key), {"link": link, **data, "spellings": [], "rows": 0})
-        entry["rows"] += rows
-        spellings = entry["spellings"] + (desk.ledger.mentions[number].spellings or [])
-        entry["spellings"] = list(dict.fromkeys(spellings))[:12]
-
-    def lines(self) -> Iterator[Line]:
-        """What needs a look comes first: questions, then new records, each with the most rows first."""
-        order = sorted(self.entries.values(), key=lambda e: (e["link"], e["outcome"], -e["rows"]))
-        return (Line(Kind.LINK, 0, place, entry) for place, entry in enumerate(order))

@@ -92,9 +92,8 @@ class Book:
                 text = text[-100:] + block
                 for column, first, last in _MERGED.findall(text) if b"mergeCell" in text else ():
                     if int(last) > int(first):
-                        found.setdefault(int(first), {})[column_index_from_string(column.decode()) - 1] = int(
-                            last
-                        )
+                        position = column_index_from_string(column.decode()) - 1
+                        found.setdefault(int(first), {})[position] = int(last)
         return found
 
     def _cells(self, number: int, row: Element, parser: Any) -> list[str]:

@@ -11,7 +11,7 @@ from importer.models import Run, Source
 from importer.options import Options
 from importer.pipeline.declarations.faults import schema_of
 from importer.pipeline.job import Input, Job
-from importer.pipeline.surveying.survey import describe
+from importer.pipeline.surveying.describing import describe
 from importer.reading import Table, open_table, recogniser
 from importer.registry import resource_named
 from importer.resources import LinkedResource

@@ -45,9 +45,8 @@ class Merges:
             if source["records"] != [merge.survivor]:
                 self.given[merge.entity, merge.survivor, name] = merge
         for step in merge.snapshot["steps"] if merge.snapshot else ():
-            self.heirs[step["model"]].update(
-                {tuple(heir): merge.pk for heir in step.get("heirs", ()) if heir}
-            )
+            heirs = {tuple(heir): merge.pk for heir in step.get("heirs", ()) if heir}
+            self.heirs[step["model"]].update(heirs)
 
 
 def targets_now(key: Any, values: Iterable[Any]) -> dict[Any, Any]:

@@ -126,9 +126,8 @@ def _file_values(viewer: Viewer, asked: Asked, fields: list[AnyField]) -> dict[s
     for field in fields:
         if field.is_relation and field.name in values:  # a key's part that is a link holds an id
             target: Any = field
-            linked = viewer.records(target.related_model).filter(
-                **{target.target_field.name: values[field.name]}
-            )
+            where = {target.target_field.name: values[field.name]}
+            linked = viewer.records(target.related_model).filter(**where)
             values[field.name] = str(linked.first() or values[field.name])
     return values | holder().own_values(asked.question)
 

@@ -76,8 +76,7 @@ class LinkedAdminMixin(Base):
             text = f"Select between 2 and {MOST_MERGED} {self.opts.verbose_name_plural} to merge."
             self.message_user(request, text, messages.WARNING)
             return None
-        page = Viewer(request, self.admin_site).url(
-            "linking_storedsuggestion_merge", entity_for(self.model).label
-        )
+        viewer = Viewer(request, self.admin_site)
+        page = viewer.url("linking_storedsuggestion_merge", entity_for(self.model).label)
         query = urlencode({"record": pks, "next": request.get_full_path()}, doseq=True)
         return HttpResponseRedirect(f"{page}?{query}")

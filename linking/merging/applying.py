@@ -106,9 +106,8 @@ def _successions(rewiring: Rewiring) -> Iterator[Succession]:
             index.sync(entity)
             keys = read_records(entity, ids)
             after = rewiring.redirects.values_after
-            yield Succession(
-                entity, ids, {str(pk): after(entity.model, values) for pk, values in keys.items()}
-            )
+            moved = {str(pk): after(entity.model, values) for pk, values in keys.items()}
+            yield Succession(entity, ids, moved)
 
 
 def _free_ids(rewiring: Rewiring, successions: list[Succession]) -> Iterator[steps.Step]:

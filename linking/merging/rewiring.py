@@ -185,9 +185,8 @@ class Rewiring:
     def _parents(self, table: Table, rows: list[Row]) -> Iterator[tuple[Table, list[Row]]]:
         """The rows' parts in multi-table parents, unless those are being merged already."""
         for model, link in table.model._meta.parents.items():
-            if link and len({self.redirects.row_after(table, r)[str(link.column)] for r in rows}) == len(
-                rows
-            ):
+            after = (self.redirects.row_after(table, row) for row in rows)
+            if link and len({row[str(link.column)] for row in after}) == len(rows):
                 parent, ids = self.tables[model], [(str(row[str(link.column)]),) for row in rows]
                 found = parent.read(parent.having_ids(ids), lock=self.lock)
                 yield parent, [found[row_id] for row_id in ids]

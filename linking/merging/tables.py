@@ -127,9 +127,8 @@ class Table:
         for other, theirs, ours, is_self in db.execute(CASCADES, [self.name]):
             doomed = f"SELECT {_listed(ours)} FROM {self.name} WHERE {self.having_ids(ids)}"
             spared = f"NOT {self.having_ids(ids)}" if is_self else "true"
-            if db.execute(
-                f"SELECT 1 FROM {other} WHERE ({_listed(theirs)}) IN ({doomed}) AND {spared} LIMIT 1"
-            ):
+            query = f"SELECT 1 FROM {other} WHERE ({_listed(theirs)}) IN ({doomed}) AND {spared} LIMIT 1"
+            if db.execute(query):
                 return str(other)
         return None
 

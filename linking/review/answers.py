@@ -62,9 +62,11 @@ def standing_answers() -> QuerySet[Answer]:
 def withdraw(question_id: int, *, by: str = "") -> None:
     """Forget a question's answer, so that the next file asks again. What it imported stays."""
     given = standing_answers().filter(question_id=question_id)
-    if not lock.write(
-        "withdrawing an answer", lambda: given.update(withdrawn_at=timezone.now(), withdrawn_by=by)
-    ):
+
+    def work() -> int:
+        return given.update(withdrawn_at=timezone.now(), withdrawn_by=by)
+
+    if not lock.write("withdrawing an answer", work):
         raise Refused(f"Question {question_id} has no remembered answer.")
 
 
@@ -83,9 +85,8 @@ def _open_question(question_id: int, action: str) -> Question:
 
 def _answer_to(question: Question, action: str, by: str) -> Answer:
     topic = ("entity", "scope", "cover", "values", "keys", "anchor", "content", "candidates")
-    given = Answer(
-        question=question, action=action, answered_by=by, **{n: getattr(question, n) for n in topic}
-    )
+    shared = {name: getattr(question, name) for name in topic}
+    given = Answer(question=question, action=action, answered_by=by, **shared)
     if action == Action.RECORD and "expected" in question.detail:
         given.detail = {"expected": question.detail["expected"]}
     if question.cover == Cover.ROW and action == Action.RECORD:

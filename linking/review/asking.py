@@ -25,6 +25,10 @@ class Ask:
     reason: str = ""
     detail: dict[str, Any] = field(default_factory=dict)
 
+    def as_question(self) -> Question:
+        """Unsaved, and without its candidates."""
+        return Question(kind=self.kind, reason=self.reason, detail=self.detail, **self.topic())
+
     def topic(self) -> dict[str, Any]:
         """The columns that a question and an answer share, but for the candidates."""
         given = {name: value for name, value in self.values.items() if value is not None}
@@ -45,9 +49,7 @@ def ask(asks: Iterable[Ask], memory: Memory, made: Mapping[New, Any]) -> dict[Ab
     grown = {}
     for one in asks:
         if one.about not in questions:
-            questions[one.about] = memory.questions.get(one.about) or Question(
-                kind=one.kind, reason=one.reason, detail=one.detail, **one.topic()
-            )
+            questions[one.about] = memory.questions.get(one.about) or one.as_question()
         question = questions[one.about]
         records = (made.get(record) if isinstance(record, New) else record for record in one.candidates)
         known = {*question.candidates, *(str(memory.now.get(record)) for record in question.candidates)}

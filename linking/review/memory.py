@@ -49,9 +49,8 @@ class Memory:
 
     def _load(self, finder: Finder, anchors: set[str]) -> None:
         questions = list(db.having(db.rows_of(Question).filter(state=Question.State.OPEN), "anchor", anchors))
-        answers = list(
-            db.having(db.rows_of(Answer).filter(withdrawn_at=None).order_by("pk"), "anchor", anchors)
-        )
+        standing = db.rows_of(Answer).filter(withdrawn_at=None).order_by("pk")
+        answers = list(db.having(standing, "anchor", anchors))
         ids = {record for topic in (*questions, *answers) for record in topic.candidates}
         pks = {text: finder.entity.to_pk(text) for text in ids | {a.record for a in answers if a.record}}
         now = finder.fetch(pks.values())

@@ -22,16 +22,16 @@ def title(question: Question) -> str:
     if question.kind == Question.Kind.MISSING:
         return f"There is no {meta.verbose_name} {name}"
     count = len(question.candidates)
-    return {
+    by_reason = {
         "overwrite": f"{name} may be another {meta.verbose_name} of that name",
         "contested": f"{name} fits a {meta.verbose_name} that another row claims too",
         "hidden": f"{name} matched only a hidden or deleted {meta.verbose_name}",
-    }.get(
-        question.reason,
-        f"{name} matched {count} {meta.verbose_name_plural}"
-        if count > 1
-        else f"{name} also fits a {meta.verbose_name} whose own rows are not imported yet",
-    )
+    }
+    if question.reason in by_reason:
+        return by_reason[question.reason]
+    if count > 1:
+        return f"{name} matched {count} {meta.verbose_name_plural}"
+    return f"{name} also fits a {meta.verbose_name} whose own rows are not imported yet"
 
 
 def name_of(topic: Topic) -> str:
@@ -72,21 +72,19 @@ def _candidate_names(questions: Sequence[Question]) -> dict[tuple[str, str], str
     ids = defaultdict(set)
     for question in questions:
         ids[question.entity].update(question.candidates)
-    return {
-        (label, str(record.pk)): str(record)
-        for label, records in ids.items()
-        for record in db.having(
-            db.rows_of(entity_of(label).model), "pk", map(entity_of(label).to_pk, records)
-        )
-    }
+    names = {}
+    for label, pks in ids.items():
+        entity = entity_of(label)
+        for record in db.having(db.rows_of(entity.model), "pk", map(entity.to_pk, pks)):
+            names[label, str(record.pk)] = str(record)
+    return names
 
 
 def question_text(question: dict[str, Any]) -> str:
     lines = [f"{question['id']}: {question['title']} ({plural(question['rows'], 'row')})"]
     if question["kind"] != Question.Kind.CONFLICT:
-        lines += [
-            f"    --record {pk}  {name}" for pk, name in list(question["names"].items())[:MOST_CANDIDATES]
-        ]
+        named = list(question["names"].items())[:MOST_CANDIDATES]
+        lines += [f"    --record {pk}  {name}" for pk, name in named]
         return "\n".join([*lines, "    --create" if question["names"] else "    --create, or --record PK"])
     for name, options in question["conflicts"].items():
         one_file = len({file for option in options for file, _ in option["rows"]}) == 1

@@ -113,11 +113,10 @@ class BulkTable:
         constants: Values = {}
         makers: dict[str, Callable[[], Any]] = {}
         for field in self.fields:
+            by_database = field.has_db_default() or (field.primary_key and self.is_serial)
             if callable(field.default) and field.has_default():
                 makers[field.name] = field.get_default
-            elif field.has_default() or not (
-                field.has_db_default() or (field.primary_key and self.is_serial)
-            ):
+            elif field.has_default() or not by_database:
                 constants[field.name] = field.get_default()
         stamps = _stamps(self.stamped)
         records = [{**constants, **values, **stamps} for values in records]

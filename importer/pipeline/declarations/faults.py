@@ -78,10 +78,7 @@ def _schema_faults(schema: Schema) -> Iterator[Fault]:
     for name in set(schema.id_fields) - schema.columns.keys() - to_one:
         yield 8, f"import_id_fields names '{name}', which the resource does not import."
     for relation in set(schema.key_links) & set(schema.self_links):
-        yield (
-            9,
-            f"The link '{relation.name}' is to its own model, so it cannot be part of a key.",
-        )
+        yield 9, f"The link '{relation.name}' is to its own model, so it cannot be part of a key."
 
 
 def _link_faults(relation: Relation) -> Iterator[Fault]:

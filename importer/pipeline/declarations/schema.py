@@ -65,9 +65,8 @@ class Relation:
     def through_fields(self) -> tuple[Any, Any]:
         """The through model's foreign keys: to the row's record, and to the related one."""
         meta = self.field.remote_field.through._meta
-        return meta.get_field(self.field.m2m_field_name()), meta.get_field(
-            self.field.m2m_reverse_field_name()
-        )
+        source, target = self.field.m2m_field_name(), self.field.m2m_reverse_field_name()
+        return meta.get_field(source), meta.get_field(target)
 
 
 class Schema:
@@ -84,12 +83,8 @@ class Schema:
 
     def _add(self, declared: Field) -> None:
         meta = self.model._meta
-        fields = (
-            f
-            for f in (*meta.concrete_fields, *meta.many_to_many)
-            if declared.attribute in (f.name, f.attname)
-        )
-        target = next(fields, None)
+        fields = (*meta.concrete_fields, *meta.many_to_many)
+        target = next((f for f in fields if declared.attribute in (f.name, f.attname)), None)
         if target is None or overrides(type(declared), Field, "save"):
             if declared.attribute:
                 self.loose.append(declared)
@@ -139,9 +134,8 @@ class Schema:
 
     @cached_property
     def self_links(self) -> list[Relation]:
-        return [
-            relation for relation in self.relations.values() if relation.entity.label == self.entity.label
-        ]
+        label = self.entity.label
+        return [relation for relation in self.relations.values() if relation.entity.label == label]
 
     @cached_property
     def required(self) -> list[str]:

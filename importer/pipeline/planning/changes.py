@@ -19,6 +19,9 @@ LATE = "{} was set since the row was held, and keeps its value"
 BLANK = "This field cannot be blank."
 
 
+Followed = tuple[list[Any], list[tuple[str, int]]]  # where a cell leads, and by which mentions
+
+
 class Overwrites(Exception):
     """Rows that only a weak key matched would replace these fields' values."""
 
@@ -33,9 +36,7 @@ class Changes:
         self.only_fills = chunk.job.options.on_existing == "fill"
         self.clears = chunk.job.options.blank == "clear"
         self.key_parts = {name for key in self.schema.keys for name in key.parts}
-        self._followed: dict[str, dict[Sequence[int], tuple[list[Any], list[tuple[str, int]]]]] = defaultdict(
-            dict
-        )
+        self._followed: dict[str, dict[Sequence[int], Followed]] = defaultdict(dict)
         self.scope = chunk.own.keys.scope_values()
 
     def create(self, draft: Draft, record: Record) -> Unit:
@@ -85,9 +86,8 @@ class Changes:
             if protected and whole(name) in protected:
                 self._leave_many(unit, relation, numbers)
             elif relation.many:
-                self._update_many(
-                    unit, relation, numbers, may_remove=name not in weak and name not in protected
-                )
+                may_remove = name not in weak and name not in protected
+                self._update_many(unit, relation, numbers, may_remove=may_remove)
             elif not (self.only_fills and stored[name] is not None):
                 self._update_one(unit, relation, numbers, stored[name], name in protected)
 

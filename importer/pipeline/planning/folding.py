@@ -42,9 +42,8 @@ class Folder:
         self.policies = replace(self.job.options.policies, by_field=self.job.policy_fields)
 
     def fold(self, rows: list[Row], stored: Values | None, takes: Mapping[str, Row] = NOTHING) -> Draft:
-        versions = [
-            Version(row, values, row.facts or {}) for row, values in self._offers(rows, stored).items()
-        ]
+        offers = self._offers(rows, stored)
+        versions = [Version(row, values, row.facts or {}) for row, values in offers.items()]
         survivor = self._consolidate(versions, stored, takes)
         chosen = self._picked("", versions)
         values = {name: value for name, value in survivor.values.items() if name not in self.relations}
@@ -56,21 +55,16 @@ class Folder:
         given = {*survivor.values, *self._given_by_losers(rows)}
         for row in chosen:
             if row not in self.groups.by_loser:
-                values |= {
-                    name: None for name, value in row.values.items() if value is None and name not in given
-                }
-                links |= {
-                    name: [] for name, numbers in row.links.items() if not numbers and name not in given
-                }
+                values |= {name: None for name, v in row.values.items() if v is None and name not in given}
+                links |= {name: [] for name, v in row.links.items() if not v and name not in given}
         donors = dict(survivor.donors)
         for name in (name for name, relation in self.relations.items() if relation.many):
             if givers := [row for row in self._picked(name, versions) if row.links.get(name)]:
                 links[name], donors[name] = [number for row in givers for number in row.links[name]], givers
         lead = next((row for row in chosen if row not in self.groups.by_loser), chosen[0])
         numbered = {name: tuple(numbers) for name, numbers in links.items()}
-        return Draft(
-            [lead, *(row for row in rows if row is not lead)], values, numbered, donors, survivor.conflicts
-        )
+        lead_first = [lead, *(row for row in rows if row is not lead)]
+        return Draft(lead_first, values, numbered, donors, survivor.conflicts)
 
     def _consolidate(
         self, versions: list[Version], stored: Values | None, takes: Mapping[str, Row]
@@ -108,9 +102,8 @@ class Folder:
         offers = {}
         for row in sorted(rows, key=self.groups.by_loser.__contains__):
             to_one = {name: numbers for name, numbers in row.links.items() if not self.relations[name].many}
-            offers[row] = {
-                name: value for name, value in (row.values | to_one).items() if value not in (None, ())
-            }
+            singles = row.values | to_one
+            offers[row] = {name: value for name, value in singles.items() if value not in (None, ())}
         known = {name for name, value in (stored or {}).items() if not is_blank(value)}
         taken = known.union(*(values for row, values in offers.items() if row not in self.groups.by_loser))
         for row, values in offers.items():
@@ -147,9 +140,8 @@ class Folder:
         keys = self.chunk.own.keys
         values = {name: v for name, v in self.links.key_values(row).items() if name in keys.keys[key].fields}
         candidates = frozenset([record] if record in self.chunk.own.records else ())
-        return Ask(
-            keys, about, Question.Kind.CONFLICT, reference, values, candidates, detail={"fields": fields}
-        )
+        detail = {"fields": fields}
+        return Ask(keys, about, Question.Kind.CONFLICT, reference, values, candidates, detail=detail)
 
     def _options(self, conflict: Conflict) -> list[dict[str, Any]]:
         return [

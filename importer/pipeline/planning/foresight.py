@@ -28,9 +28,9 @@ def preview(chunk: Chunk) -> None:
         _examine_all(chunk, has_rules)
     for unit in (unit for unit in chunk.units if unit.outcome in STORED):
         reached = [(chunk.own, unit.record)]
-        reached += [
-            (d := chunk.desk_of[name], getattr(d.verdicts[n], "record", None)) for name, n in unit.mentions
-        ]
+        for name, number in unit.mentions:
+            desk = chunk.desk_of[name]
+            reached.append((desk, getattr(desk.verdicts[number], "record", None)))
         for desk, record in reached:
             if isinstance(record, New):
                 desk.made[record] = record
@@ -64,9 +64,7 @@ def _examine_all(chunk: Chunk, has_rules: bool) -> None:
 
 def _examine(chunk: Chunk, examiner: Examiner, unit: Unit, has_rules: bool) -> None:
     unsaved = {name for name, value in unit.values.items() if isinstance(value, New)}
-    values = (
-        unit.values | dict.fromkeys(unsaved) if not (chunk.ways.hooked or chunk.ways.cleans) else unit.values
-    )
+    values = unit.values if chunk.ways.hooked or chunk.ways.cleans else unit.values | dict.fromkeys(unsaved)
     step = examiner.examine(unit, values, lambda relation, pointer: _related(chunk, relation, pointer))
     if chunk.job.preview and examiner.hooks.has("before_save_instance") and examiner.is_to_save(step):
         arguments = examiner.hooks.for_row(unit.rows[0].index)
@@ -75,9 +73,8 @@ def _examine(chunk: Chunk, examiner: Examiner, unit: Unit, has_rules: bool) -> N
         unit.instance.validate_constraints(exclude=unsaved)
     found = step.differences(unit.instance)  # hooks and clean() may have changed values
     if unit.stored is None:
-        found = unit.values | {
-            name: value for name, value in found.items() if name != chunk.own.table.pk.name
-        }
+        found.pop(chunk.own.table.pk.name, None)
+        found = unit.values | found
     unit.values = found | {name: unit.values[name] for name in unsaved}
     if unit.stored is not None:
         unit.outcome = "updated" if unit.values or unit.added or unit.removed else "unchanged"

@@ -77,10 +77,8 @@ class Identifier:
             if row in twins:
                 self.chunk.units.append(Unit([row], twins[row], stored=self.desk.records[twins[row]]))
             else:
-                self._hold(
-                    row,
-                    self.links.ask_about(self.desk, doubt, row.reference or (), self.links.key_values(row)),
-                )
+                values = self.links.key_values(row)
+                self._hold(row, self.links.ask_about(self.desk, doubt, row.reference or (), values))
 
     def _note_aliases(self, row: Row, match: Match) -> None:
         for key, value in enumerate(row.reference or ()):
@@ -112,10 +110,8 @@ class Identifier:
             return False
         about = About(Subject(Cover.ROW, reference), self.job.content(row))
         if about in memory.questions:
-            self._hold(
-                row,
-                Ask(self.desk.keys, about, Question.Kind.AMBIGUOUS, reference, self.links.key_values(row)),
-            )
+            values = self.links.key_values(row)
+            self._hold(row, Ask(self.desk.keys, about, Question.Kind.AMBIGUOUS, reference, values))
             return True
         answer = memory.answers.get(about)
         if answer is None or memory.now.get(answer.record) in self.desk.finder.found.hidden:
@@ -129,13 +125,11 @@ class Identifier:
     def _place_unmatched(self, rows: list[Row]) -> None:
         for row in rows:
             try:
-                self.groups.rows[own_record(row) if self.job.inserts else self._found_by_hook(row)].append(
-                    row
-                )
+                record = own_record(row) if self.job.inserts else self._found_by_hook(row)
+                self.groups.rows[record].append(row)
             except Exception as error:
-                self.chunk.units.append(
-                    Unit([row], outcome="rejected", problems=problems_of(error, self.job.schema))
-                )
+                problems = problems_of(error, self.job.schema)
+                self.chunk.units.append(Unit([row], outcome="rejected", problems=problems))
         new = ((group[0].reference, r) for r, group in self.groups.rows.items() if isinstance(r, New))
         self.desk.settle(inserted=[(reference, record) for reference, record in new if reference])
         self.chunk.load_members()
@@ -145,10 +139,8 @@ class Identifier:
             instance, is_new = self.job.hooks.find(row)
         if is_new:
             return own_record(row)
-        if (
-            instance.pk not in self.desk.finder.fetch([instance.pk])
-            or instance.pk in self.desk.finder.found.hidden
-        ):
+        finder = self.desk.finder
+        if instance.pk not in finder.fetch([instance.pk]) or instance.pk in finder.found.hidden:
             raise ValueError("Its record is hidden, or in another scope.")
         return instance.pk
 

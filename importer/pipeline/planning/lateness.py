@@ -45,15 +45,13 @@ def is_named(chunk: Chunk, row: Row) -> bool:
 def _edited(chunk: Chunk, record: Any, then: Values) -> set[str]:
     model = chunk.schema.model
     before, now = load_values(model, then), chunk.own.records[record]
-    return {
-        name
-        for name, value in now.items()
-        if (
-            value != before[name]
-            if name in before
-            else not is_blank(value) and not _is_default(chunk, name, value)
-        )
-    }
+
+    def is_edited(name: str, value: Any) -> bool:
+        if name in before:
+            return bool(value != before[name])
+        return not is_blank(value) and not _is_default(chunk, name, value)
+
+    return {name for name, value in now.items() if is_edited(name, value)}
 
 
 def _merged_in(chunk: Chunk, record: Any, held: HeldRow, names: set[str]) -> set[str]:
@@ -101,9 +99,8 @@ def _overtake(chunk: Chunk, held: HeldRow, unit: Unit, row: Row) -> None:
     run, pk = chunk.job.run.pk, chunk.own.pk_of(unit.record)
     if held.run_id > run:  # an older row is being released, and the held one is to win over it
         touch = chunk.own.touched.get(pk)
-        held.baseline[str(pk)] = held.baseline.get(str(pk), {}) | _snapshot(
-            chunk, touch.values if touch else {}
-        )
+        written = _snapshot(chunk, touch.values if touch else {})
+        held.baseline[str(pk)] = held.baseline.get(str(pk), {}) | written
     elif held.run_id < run and _may_be_same(held, unit) and chunk.job.options.on_existing == "update":
         names = {*held.superseded.get(str(run), ()), *row.values, *row.links, *_replaced(chunk, row)}
         held.superseded[str(run)] = sorted(names)
@@ -121,6 +118,5 @@ def _replaced(chunk: Chunk, row: Row) -> list[str]:
 
 def _may_be_same(held: HeldRow, unit: Unit) -> bool:
     """Namesakes share an anchor. A row that was held among several says nothing about which it is."""
-    return len(held.baseline) < 2 and (
-        isinstance(unit.record, New) or set(held.baseline) <= {str(unit.record)}
-    )
+    records = set(held.baseline)
+    return len(records) < 2 and (isinstance(unit.record, New) or records <= {str(unit.record)})

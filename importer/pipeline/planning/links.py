@@ -95,12 +95,10 @@ class Links:
 
     def hold(self, rows: list[Row], asks: Sequence[Ask], record: Record = None) -> Unit:
         """Rows that a person has discarded before are skipped, and not asked about again."""
-        memories = [self.chunk.desks[ask.keys.entity.label].memory for ask in asks]
-        discarded = [
-            m.discards[ask.about] for m, ask in zip(memories, asks, strict=True) if ask.about in m.discards
-        ]
-        if any(contents.issuperset(map(self.job.content, rows)) for contents in discarded):
-            return Unit(rows, outcome="skipped")
+        for ask in asks:
+            discarded = self.chunk.desks[ask.keys.entity.label].memory.discards.get(ask.about)
+            if discarded is not None and discarded.issuperset(map(self.job.content, rows)):
+                return Unit(rows, outcome="skipped")
         return Unit(rows, record, "held", asks=asks)
 
     def key_values(self, row: Row) -> Values:

@@ -68,9 +68,8 @@ class _Planner:
         doubtful = [record for record in self.links.coming if record in decided]
         while doubtful:
             record = doubtful.pop()
-            if record in self.links.coming and not any(
-                u.record == record and u.outcome == "created" for u in decided[record]
-            ):
+            created = (unit.record for unit in decided[record] if unit.outcome == "created")
+            if record in self.links.coming and record not in created:
                 self.links.coming.remove(record)
                 for other in counting_on[record]:
                     decided[other] = self._decide(other, self.groups.rows[other])
@@ -130,10 +129,8 @@ class _Planner:
             return [self.links.hold(rows, asks, record)]
         ask = self.folder.ask(draft, record)
         if ask is None:
-            problems = [
-                Problem(self.chunk.schema.column_of(c.field), "Rows of one record disagree.")
-                for c in draft.open
-            ]
+            columns = (self.chunk.schema.column_of(conflict.field) for conflict in draft.open)
+            problems = [Problem(column, "Rows of one record disagree.") for column in columns]
             return [Unit(rows, outcome="rejected", problems=problems)]
         answer = self.chunk.own.memory.answers.get(ask.about)
         if answer is None:
@@ -161,9 +158,11 @@ class _Planner:
         for row in rows:
             alike[self.job.content(row)].append(row)
         stored = self.chunk.own.records.get(record, {})
-        parts = sorted(
-            alike.values(), key=lambda part: -sum(stored.get(n) == v for n, v in part[0].values.items())
-        )
+
+        def likeness(part: list[Row]) -> int:
+            return sum(stored.get(name) == value for name, value in part[0].values.items())
+
+        parts = sorted(alike.values(), key=likeness, reverse=True)
         self.groups.weak.difference_update(rows)
         records = {own_record(part[0]) if n else record: part for n, part in enumerate(parts)}
         self.links.divide(record, records)

@@ -55,15 +55,15 @@ def _has_links(chunk: Chunk, pk: Any, row: Row) -> bool:
     for name, relation in chunk.schema.relations.items():
         if name not in row.links and chunk.schema.column_of(name) not in in_file:
             continue
-        present = (
-            chunk.members[name].get(pk, set()) if relation.many else {chunk.own.records[pk][name]} - {None}
-        )
+        if relation.many:
+            present = chunk.members[name].get(pk, set())
+        else:
+            present = {chunk.own.records[pk][name]} - {None}
         verdicts = [chunk.desk_of[name].verdicts[number] for number in row.links.get(name, ())]
         choices = [v.candidates if isinstance(v, Doubt) else [v.record] for v in verdicts]
         if bool(present) != bool(choices):
             return False
-        if any(
-            present.isdisjoint(chunk.pointer(relation, record) for record in records) for records in choices
-        ):
-            return False
+        for records in choices:
+            if present.isdisjoint(chunk.pointer(relation, record) for record in records):
+                return False
     return True

@@ -17,11 +17,8 @@ def reject_clashes(chunk: Chunk) -> None:
     if chunk.ways.row_by_row and not chunk.job.preview:
         return  # save() may yet change the values, and the database has the last word
     for names in unique_sets(chunk.schema.model):
-        writing = [
-            u
-            for u in chunk.units
-            if u.outcome in ("created", "updated") and not u.values.keys().isdisjoint(names)
-        ]
+        written = (unit for unit in chunk.units if unit.outcome in ("created", "updated"))
+        writing = [unit for unit in written if not unit.values.keys().isdisjoint(names)]
         wanted = {unit: values for unit in writing if (values := _values(unit, names))}
         if wanted:
             _reject(chunk, names, wanted)
@@ -35,9 +32,8 @@ def _values(unit: Unit, names: tuple[str, ...]) -> tuple[Any, ...] | None:
 def _reject(chunk: Chunk, names: tuple[str, ...], wanted: dict[Unit, tuple[Any, ...]]) -> None:
     schema, rows = chunk.schema, db.rows_of(chunk.schema.model).order_by()
     for n, name in enumerate(names):
-        rows = db.having(
-            rows, name, {values[n] for values in wanted.values() if not isinstance(values[n], New)}
-        )
+        given = {values[n] for values in wanted.values() if not isinstance(values[n], New)}
+        rows = db.having(rows, name, given)
     leaving = {unit.record for unit in wanted}  # they may free a value for a later row
     taken = {tuple(values) for pk, *values in rows.values_list("pk", *names) if pk not in leaving}
     foreseen = chunk.job.foreseen.setdefault(names, set())

@@ -72,9 +72,8 @@ class Cleaner:
         unsure: Iterable[int] = range(len(cells))
         if self._all_fit(cells):
             values = [cell.strip() or None if cell.isascii() else trim(cell) or None for cell in cells]
-            unsure = (
-                [at for at, v in enumerate(values) if v and not is_usual_address(v)] if self.is_email else ()
-            )
+            addresses = values if self.is_email else ()
+            unsure = [at for at, value in enumerate(addresses) if value and not is_usual_address(value)]
         causes = {}
         for at in unsure:
             try:

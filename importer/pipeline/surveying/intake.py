@@ -48,14 +48,12 @@ class BatchCleaner:
         numbers, rows, faults = zip(*records, strict=True)
         batch = Batch(self.given.source.position, range(start, start + len(rows)), numbers, rows)
         self.start = start
-        self.problems = defaultdict(
-            list, {at: [Problem("", fault)] for at, fault in enumerate(faults) if fault}
-        )
+        misshapen = {at: [Problem("", fault)] for at, fault in enumerate(faults) if fault}
+        self.problems = defaultdict(list, misshapen)
         cells = self._cells(batch)
         for column, cleaner in self.columns:
-            batch.values[column.name] = self._clean_column(
-                column, cleaner, cells[column.declared.column_name]
-            )
+            header = column.declared.column_name
+            batch.values[column.name] = self._clean_column(column, cleaner, cells[header])
         found = [self._read_link(reader, cells) for reader in self.readers]
         # Only now is it known which rows count: a rejected one must not give a record its spelling.
         for reader, mentions in zip(self.readers, found, strict=True):

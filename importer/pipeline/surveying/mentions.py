@@ -79,9 +79,7 @@ class MentionReader:
             known.clear()
         for at in [at for at, one in enumerate(found) if type(one) is Unseen]:
             spelling, mentions = found[at]
-            found[at] = tuple(
-                [mention.number if mention.number >= 0 else enter(mention) for mention in mentions]
-            )
+            found[at] = tuple([one.number if one.number >= 0 else enter(one) for one in mentions])
             if spelling is not None:
                 known[spelling] = found[at]
         return found

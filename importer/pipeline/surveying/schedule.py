@@ -118,9 +118,8 @@ class _OwnRows:
         job, schema = self.job, self.job.schema
         finder = Finder(job.own.keys, pending=job.own.pending)
         # With one key and no alias, a record has just one value to be found by.
-        by_record = (
-            len(job.own.keys.keys) > 1 or db.rows_of(Alias).filter(entity=schema.entity.label).exists()
-        )
+        its_aliases = db.rows_of(Alias).filter(entity=schema.entity.label)
+        by_record = len(job.own.keys.keys) > 1 or its_aliases.exists()
         for batch in spool.items(KEYS):
             references = list(zip(batch.indexes, batch.column("reference"), strict=True))
             nodes = [node for node in references if node[1]]
@@ -131,9 +130,8 @@ class _OwnRows:
                 _connect_by_record(clusters, finder, nodes)
                 _connect_by_fingerprint(clusters, finder, batch)
             if batch.links:
-                for (index, reference), links in zip(
-                    references, by_row(batch.links, len(batch)), strict=True
-                ):
+                links_by_row = by_row(batch.links, len(batch))
+                for (index, reference), links in zip(references, links_by_row, strict=True):
                     self._connect_links(clusters, index, reference, links)
 
     def _known_part(self, reference: Reference) -> Reference:

@@ -1,20 +1,16 @@
-"""The survey: one pass that maps columns, cleans values and spools the rows to disk."""
+"""The survey: one pass that cleans values and spools the rows to disk."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
 from importer.pipeline.job import Input, Job
 from importer.pipeline.surveying.batch import CLEAR, Batch
-from importer.pipeline.surveying.cleaning import kind_of
 from importer.pipeline.surveying.intake import BatchCleaner
 from importer.pipeline.tools.spool import Spool
 from importer.ranking import check_columns, fact_reader
-from importer.reading import Kind, Table, describe_conventions, map_columns, recogniser, settle
 from importer.reading.cells import storable
-from importer.reading.headers import Columns
-from linking.errors import Refused
 from linking.keyset import digest
 from linking.tables.sequences import keep_ahead
 
@@ -22,26 +18,6 @@ BATCH = 2_000
 ROWS, KEYS = "rows", "keys"  # the spool's lanes; the second holds just what grouping needs
 
 Progress = Callable[[str, float], None]
-
-
-def describe(job: Job, given: Input) -> None:
-    """Work out, and note on the source, which column is which and how its values are written."""
-    source, table = given.source, given.table
-    columns = _columns(job, table)
-    for name in job.schema.id_fields:
-        if table.header and not job.hooks.edits_rows and job.schema.column_of(name) not in columns.positions:
-            raise Refused(
-                f"{table.name} lacks the column '{job.schema.column_of(name)}' of import_id_fields."
-            )
-    kinds = {columns.positions[column]: kind for column, kind in _kinds(job) if column in columns.positions}
-    settled = settle(_without_empty(table, job.options.empty), kinds, job.options.reading)
-    source.header = [storable(cell) for cell in table.header]
-    source.columns = columns.positions
-    source.ignored = [storable(cell) for cell in columns.ignored]
-    source.conventions = {column: settled[at] for column, at in columns.positions.items() if at in settled}
-    source.how = {
-        name: storable(text) for name, text in (table.how | describe_conventions(table, settled)).items()
-    }
 
 
 def survey(job: Job, spool: Spool, progress: Progress) -> int:
@@ -123,34 +99,3 @@ def _add_fingerprints(job: Job, given: Input, batch: Batch, seen: Counter[int]) 
 
 def fingerprint(job: Job, content: str, occurrence: int) -> str:
     return digest(f"{job.run.scope}/{job.schema.entity.label}#{content}:{occurrence}")
-
-
-def _columns(job: Job, table: Table) -> Columns:
-    targets, explicit = job.schema.targets, job.options.map
-    if job.hooks.edits_rows and not any(map(recogniser(targets, explicit), table.header)):
-        return Columns({}, [])  # the hook is to make the resource's columns from these
-    try:
-        return map_columns(table.header, targets, explicit)
-    except Refused as error:
-        raise Refused(f"{table.name}: {error}") from error
-
-
-def _kinds(job: Job) -> Iterator[tuple[str, Kind]]:
-    fields = [(c.declared.column_name, c.field) for c in job.schema.columns.values() if not c.custom]
-    for relation in job.schema.relations.values():
-        if not (relation.many or relation.custom):
-            fields += [(column, relation.entity.get_field(name)) for name, column in relation.columns.items()]
-    return ((column, kind) for column, field in fields if (kind := kind_of(field)))
-
-
-def _without_empty(table: Table, empty: Sequence[str]) -> Table:
-    """A stand-in for no value, such as 0/0/0 or 9.999, has no say in how its column is read."""
-    words = {word.strip().casefold() for word in empty}
-    if not words:
-        return table
-
-    def read() -> Iterator[tuple[int, list[str], str | None]]:
-        for number, cells, problem in table.rows():
-            yield number, ["" if cell.strip().casefold() in words else cell for cell in cells], problem
-
-    return Table(table.name, table.header, read, table.progress)

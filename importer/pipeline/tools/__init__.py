@@ -1,1 +1,1 @@
-"""Helpers that know nothing of rows or records."""
+"""Tools that know nothing of rows or records."""

@@ -21,7 +21,8 @@ from linking.tables import BulkTable
 from linking.tables.sequences import keep_ahead
 from linking.values import Values, is_blank
 
-Uses = dict[Record, dict[int, tuple[Relation, Unit]]]
+Mentions = dict[int, tuple[Relation, Unit]]
+Uses = dict[Record, Mentions]
 """For each record, the mentions that lead to it, each with the first unit that gives it."""
 
 
@@ -81,7 +82,7 @@ class Attempt:
             pk = self.made[desk][record] = values[desk.table.pk.name]
             self._note_linked(desk, pk, values, uses[record], created=True)
 
-    def _new_values(self, desk: Desk, record: New, mentions: dict[int, tuple[Relation, Unit]]) -> Values:
+    def _new_values(self, desk: Desk, record: New, mentions: Mentions) -> Values:
         number, (relation, _) = next(iter(mentions.items()))
         if not desk.may_create(record) and record in self.chunk.promised:  # its own row has been rejected
             raise Rejected(not_found(relation, desk.ledger.mentions[number]))
@@ -89,9 +90,9 @@ class Attempt:
         values |= {name: getattr(value, "pk", value) for name, value in values.items()}
         # A required value may be given only by a row of a later chunk.
         for mention in reversed(desk.pools[record]):
-            values |= {
-                name: v for name, v in mention.values.items() if is_required(desk.entity.get_field(name))
-            }
+            for name, value in mention.values.items():
+                if is_required(desk.entity.get_field(name)):
+                    values[name] = value
         return values | desk.offer(record, mentions) | desk.keys.scope_values()
 
     def _fill(self, desk: Desk, uses: Uses) -> None:
@@ -100,12 +101,8 @@ class Attempt:
             pk = self._pk(desk, record)
             if pk is None:
                 continue
-            current = self._current(desk, pk)
-            if blanks := {
-                name: value
-                for name, value in desk.offer(record, mentions).items()
-                if is_blank(current.get(name))
-            }:
+            current, offered = self._current(desk, pk), desk.offer(record, mentions)
+            if blanks := {name: value for name, value in offered.items() if is_blank(current.get(name))}:
                 fills[pk], used[pk] = blanks, mentions
         if fills:
             with self._keying(desk, fills):
@@ -113,15 +110,7 @@ class Attempt:
         for pk, values in fills.items():
             self._note_linked(desk, pk, values, used[pk], created=False)
 
-    def _note_linked(
-        self,
-        desk: Desk,
-        pk: Any,
-        values: Values,
-        mentions: dict[int, tuple[Relation, Unit]],
-        *,
-        created: bool,
-    ) -> None:
+    def _note_linked(self, desk: Desk, pk: Any, values: Values, mentions: Mentions, *, created: bool) -> None:
         relation, first = next(iter(mentions.values()))
         givers = {
             n: u.rows[0] for m, (_, u) in reversed(mentions.items()) for n in desk.ledger.mentions[m].values
@@ -191,9 +180,8 @@ class Attempt:
             touch.values[name] = pointers = [pointer for pointer in pointers if pointer is not None]
             membership = members.Membership(relation, pk, pointers, removed.get(name, ()))
             if name in self.chunk.ways.by_manager:
-                instance = unit.instance or instance_from(
-                    self.chunk.schema.model, self._current(self.own, pk)
-                )
+                model = self.chunk.schema.model
+                instance = unit.instance or instance_from(model, self._current(self.own, pk))
                 touch.removed[name] = members.write_by_manager(instance, membership)
             else:
                 self.memberships.append(membership)
@@ -225,9 +213,8 @@ class Attempt:
         return pk if pk is None or relation.target is None else self._current(desk, pk)[relation.target]
 
     def _leave_over(self, unit: Unit, relation: Relation, record: New) -> None:
-        rest = Unit(
-            unit.rows, unit.record, "updated", mentions=[m for m in unit.mentions if m[0] == relation.name]
-        )
+        mentions = [mention for mention in unit.mentions if mention[0] == relation.name]
+        rest = Unit(unit.rows, unit.record, "updated", mentions=mentions)
         if relation.many:
             rest.added = {relation.name: [record]}
         else:
@@ -235,9 +222,8 @@ class Attempt:
         self.leftovers.append((unit, rest))
 
     def _related(self, relation: Relation, pointer: Any) -> models.Model | None:
-        values = (
-            self._current(self.chunk.desk_of[relation.name], pointer) if relation.target is None else None
-        )
+        desk = self.chunk.desk_of[relation.name]
+        values = self._current(desk, pointer) if relation.target is None else None
         return instance_from(relation.field.related_model, values) if values else None
 
     def _pk(self, desk: Desk, record: Record) -> Any:

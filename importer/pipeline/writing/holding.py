@@ -54,9 +54,8 @@ def _held_row(chunk: Chunk, unit: Unit, row: Row, seen: Counter[str], ties: Ties
     if earlier := job.inputs[row.file].held.get(row.number):  # held again: it is still as old as it was
         held.superseded, held.ties = earlier.superseded, held.ties | earlier.ties
         is_named = lateness.is_named(chunk, row)
-        held.baseline = {
-            pk: values if is_named else {} for pk, values in held.baseline.items()
-        } | earlier.baseline
+        seen_now = held.baseline if is_named else {pk: {} for pk in held.baseline}
+        held.baseline = seen_now | earlier.baseline
     return held
 
 

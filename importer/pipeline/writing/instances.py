@@ -100,9 +100,8 @@ class Examiner:
         """Save through the resource. Returns a new record's values, or what has changed in a stored one."""
         unit, instance = step.unit, step.unit.instance
         if self.is_to_save(step):
-            self.resource.save_instance(
-                instance, unit.stored is None, step.row, **self.hooks.for_row(unit.rows[0].index)
-            )
+            arguments = self.hooks.for_row(unit.rows[0].index)
+            self.resource.save_instance(instance, unit.stored is None, step.row, **arguments)
         if instance.pk is None:
             raise Skipped
         return values_of(instance) if unit.stored is None else step.differences(instance)

@@ -26,9 +26,8 @@ def write_by_manager(instance: models.Model, change: Membership) -> list[Values]
     rows = []
     if change.removed:
         source, target = relation.through_fields
-        leaving = db.rows_of(source.model).filter(
-            **{source.name: instance, f"{target.attname}__in": change.removed}
-        )
+        where = {source.name: instance, f"{target.attname}__in": change.removed}
+        leaving = db.rows_of(source.model).filter(**where)
         rows = [dump_values(source.model, values_of(row)) for row in leaving]
         manager.remove(*change.removed)
     if change.added:

@@ -41,13 +41,10 @@ class Traces:
 def _read_back(desk: Desk) -> None:
     """``save()``, a signal or the database may have stored something else than was planned."""
     names = [field.name for field in desk.entity.model._meta.concrete_fields if not field.generated]
-    for *row, pk in db.having(db.rows_of(desk.entity.model).order_by(), "pk", desk.touched).values_list(
-        *names, "pk"
-    ):
+    records = db.having(db.rows_of(desk.entity.model).order_by(), "pk", desk.touched)
+    for *row, pk in records.values_list(*names, "pk"):
         touch, now = desk.touched[pk], dict(zip(names, row, strict=True))
-        to_many = {
-            name: value for name, value in touch.values.items() if desk.entity.get_field(name).many_to_many
-        }
+        to_many = {name: v for name, v in touch.values.items() if desk.entity.get_field(name).many_to_many}
         if not touch.created:
             now = {name: value for name, value in now.items() if value != desk.records[pk].get(name, value)}
         touch.values = now | to_many
@@ -70,12 +67,11 @@ def _rekey(chunk: Chunk, desk: Desk) -> None:
     entity = desk.entity
     if not entity.keys:
         return
-    changed = (
-        pk
-        for pk, t in desk.touched.items()
-        if not t.created and not t.values.keys().isdisjoint(entity.key_fields)
-    )
-    now = {pk: desk.current(pk) for pk in changed}
+    now = {
+        pk: desk.current(pk)
+        for pk, touch in desk.touched.items()
+        if not touch.created and not touch.values.keys().isdisjoint(entity.key_fields)
+    }
     if now and chunk.ways.exact:
         index.replace_entries(entity, now, now)
     kind, cause = Alias.Kind.RENAME, chunk.job.run.cause

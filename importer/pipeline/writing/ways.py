@@ -24,9 +24,8 @@ class Ways:
         self.cleans = has_clean(schema.model)
         entities = {label: ledger.keys.entity for label, ledger in job.ledgers.items()}
         self.tables: dict[str, Table] = {label: table_for(entity.model) for label, entity in entities.items()}
-        self.tables[schema.entity.label] = (
-            SavingTable(schema.model) if self.row_by_row else BulkTable(schema.model)
-        )
+        own_table = SavingTable if self.row_by_row else BulkTable
+        self.tables[schema.entity.label] = own_table(schema.model)
         self.exact = all(_knows_result(self.tables[label], entity) for label, entity in entities.items())
         """What is written is what is stored, so the journal and the index need not read it back."""
         self.defers_checks = any(map(_defers_checks, entities.values())) or self._sets_foreign_keys()
@@ -42,12 +41,10 @@ class Ways:
         """Whether anything but a link does."""
         schema = self.job.schema
         given = ((r, name) for r in schema.relations.values() for name in (*r.columns, *r.link.defaults))
-        by_links = any(
-            (field := r.entity.get_field(name)).is_relation and not field.primary_key for r, name in given
-        )
-        return by_links or (
-            self.hooked and any(field.is_relation for field in schema.model._meta.concrete_fields)
-        )
+        fields = (relation.entity.get_field(name) for relation, name in given)
+        by_links = any(field.is_relation and not field.primary_key for field in fields)
+        by_hooks = self.hooked and any(field.is_relation for field in schema.model._meta.concrete_fields)
+        return by_links or by_hooks
 
     def _fields(self, entity: Entity) -> list[str]:
         """The fields to read of each record that is found."""

@@ -33,9 +33,9 @@ class _Writer:
         self.memberships: list[members.Membership] = []
 
     def _has_work(self, unit: Unit) -> bool:
-        return (
-            unit.outcome != "unchanged" or self.chunk.ways.hooked or not self.active.isdisjoint(unit.mentions)
-        )
+        if unit.outcome != "unchanged" or self.chunk.ways.hooked:
+            return True
+        return not self.active.isdisjoint(unit.mentions)
 
     def write(self) -> None:
         units = list(self._parents_first()) if self.chunk.schema.self_links else self.units
@@ -84,9 +84,7 @@ class _Writer:
         creator = {unit.record: unit for unit in self.units if isinstance(unit.record, New)}
 
         def needs(unit: Unit) -> list[Unit]:
-            verdicts = (
-                own.verdicts[number] for name, number in unit.mentions if self.chunk.desk_of[name] is own
-            )
+            verdicts = (own.verdicts[n] for name, n in unit.mentions if self.chunk.desk_of[name] is own)
             return [creator[record] for v in verdicts if (record := getattr(v, "record", None)) in creator]
 
         def visit(unit: Unit) -> bool:
