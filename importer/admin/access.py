@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from django.apps import apps
-from django.contrib.admin.sites import all_sites
+from django.contrib.admin.sites import AdminSite, all_sites
 from django.contrib.auth import get_user_model
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest
@@ -27,6 +27,7 @@ class AdminAccess(Access):
             "user": str(viewer.user.pk),
             "site": viewer.site.name,
             "model": model._meta.label_lower,
+            "admin": _admin_path(viewer.site, model),
         }
 
     @cached_property
@@ -38,7 +39,8 @@ class AdminAccess(Access):
         user = get_user_model()._default_manager.filter(pk=self.run.access["user"]).first()
         _ = get_resolver().url_patterns  # a project may make its admin site there
         sites = (s for s in all_sites if s.name == self.run.access["site"] and s.is_registered(self.model))
-        site = next(sites, None)
+        # A project's own site may be named like Django's default one.
+        site = max(sites, key=lambda s: _admin_path(s, self.model) == self.run.access["admin"], default=None)
         if user is None or site is None:
             gone = "account" if user is None else "admin page"
             raise Refused(f"The {gone} that started run {self.run.pk} is gone. Import the file again.")
@@ -70,3 +72,8 @@ class AdminAccess(Access):
     def _face(self, model: type[Model]) -> type[Model]:
         """A file that came through a proxy's admin has that admin's limits."""
         return self.model if model._meta.concrete_model is self.model._meta.concrete_model else model
+
+
+def _admin_path(site: AdminSite, model: type[Model]) -> str:
+    kind = type(site.get_model_admin(model))
+    return f"{kind.__module__}.{kind.__qualname__}"

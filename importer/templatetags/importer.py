@@ -3,7 +3,6 @@
 from typing import Any
 
 from django import template
-from django.contrib.admin.sites import all_sites
 from django.utils.formats import number_format
 
 from importer.admin import dashboard
@@ -16,8 +15,8 @@ register = template.Library()
 def import_dashboard(context: template.Context) -> dict[str, Any]:
     """What is waiting, and what can be imported, for an admin's index page."""
     request = context["request"]
-    name = getattr(request, "current_app", None)
-    return dashboard.context(Viewer(request, next((site for site in all_sites if site.name == name), None)))
+    view = request.resolver_match.func if request.resolver_match else None
+    return dashboard.context(Viewer(request, getattr(view, "admin_site", None)))
 
 
 @register.filter

@@ -9,7 +9,7 @@ from importer.crm.resources import ContactResource
 from tests.compatapp.models import Book
 from tests.compatapp.resources import BookResource
 
-site = admin.AdminSite()
+site = admin.AdminSite()  # named like the default one, as a project's own often is
 site.register(Contact, ImportExportModelAdmin, resource_classes=[ContactResource])
 site.register(Book, ImportExportModelAdmin, resource_classes=[BookResource])
 

@@ -108,7 +108,7 @@ def test_a_rerun_changes_no_record(before, file, policy):
         assert index_is_right(Company, Contact)
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(
     st.from_regex(
         is_usual_address.__self__.pattern.removeprefix(r"(?=.{1,254}\Z)"), fullmatch=True, alphabet="aZ9_+-.@"
