@@ -123,9 +123,8 @@ class _History:
             stands = given.kind != "edited"
         else:
             stands = written == text or _has_followed(field, written, value)
-        origin = self._through(
-            merge, donor, given if given.kind != "edited" else FieldOrigin(field.name, value)
-        )
+        in_donor = given if given.kind != "edited" else FieldOrigin(field.name, value)
+        origin = self._through(merge, donor, in_donor)
         return origin if stands else replace(origin, kind="edited")
 
     def of_members(self, field: Any, members: list[Any]) -> list[FieldOrigin]:

@@ -1,8 +1,8 @@
 """What a resolver has looked up, for as long as its transaction lasts.
 
-A stale id is dangerous: Django defers foreign-key checks, so it would fail only at COMMIT and take
-the good rows with it. Django has no rollback hook, but every savepoint's rollback is a statement on
-the connection. The cache watches for those, and for writes to the tables that it knows.
+The id of a rolled-back record must not be handed out: the deferred foreign key would fail the whole
+transaction at its end. Nothing announces a savepoint's rollback, but it is a statement on the
+connection. The cache watches for those, and for writes to the tables that it knows.
 """
 
 from collections.abc import Callable, Iterator

@@ -27,7 +27,7 @@ class Entity:
     """
 
     scope: ClassVar[str | None] = None
-    """The tenant field. Nothing is matched, suggested or merged across its values."""
+    """The tenant field. Each of its values has its own matches, duplicates and merges."""
 
     normalisers: ClassVar[Mapping[str, Normaliser]] = {}
     """How to tell whether two values of a field that is no key part are the same."""

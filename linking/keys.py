@@ -22,7 +22,7 @@ class Key:
 
         Key("sku", "name")
         Key(website=normalise.domain, priority=80).otherwise(email=normalise.email_domain)
-        Key("name", priority=10, weak=True)  # good enough to link by, not to overwrite by
+        Key("name", priority=10, weak=True)  # a row that it matched asks before overwriting
     """
 
     name = ""

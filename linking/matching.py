@@ -1,6 +1,6 @@
 """The matching rules: which record each reference points to. Pure.
 
-References are settled key by key, strongest first. All references of one key are judged against
+The keys take turns, from the highest priority down. All references of one key are judged against
 the same facts before any of them adds to those facts, so their order never matters.
 """
 

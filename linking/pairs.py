@@ -19,7 +19,6 @@ def note_pairs(keys: KeySet, pairs: Iterable[tuple[Record, Record, int]], made: 
         if one is not None and other is not None and one != other and counts[one] < MOST_PER_RECORD:
             counts[one] += 1
             left, right = sorted([str(one), str(other)])
-            rows[left, right] = Pair(
-                entity=keys.entity.label, left=left, right=right, key=keys.keys[key].name
-            )
+            name = keys.keys[key].name
+            rows[left, right] = Pair(entity=keys.entity.label, left=left, right=right, key=name)
     db.rows_of(Pair).bulk_create(rows.values(), ignore_conflicts=True, batch_size=1000)

@@ -174,9 +174,8 @@ def _clean(entity: Entity, given: Mapping[str, Any]) -> Values:
             value = getattr(value, cast("models.ForeignKey[Any]", field).target_field.attname)
         if not is_blank(value):
             value = value.strip() if isinstance(value, str) else value
-            values[field.name] = (
-                stored_as(field).to_python(value) if field.is_relation else field.clean(value, None)
-            )
+            value = stored_as(field).to_python(value) if field.is_relation else field.clean(value, None)
+            values[field.name] = value
     return values
 
 

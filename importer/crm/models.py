@@ -1,4 +1,4 @@
-"""Nothing here is unique, because real tables hold duplicates."""
+"""No field is unique: duplicates are there to be found and merged."""
 
 from django.db import models
 

@@ -23,9 +23,8 @@ def import_again(
     for source in sources:
         if held := {row.number: row for row in rows if row.file == source.position}:
             cells = [(number, load_cells(row.cells)) for number, row in held.items()]
-            job.inputs[source.position] = Input(
-                source, Table.of(source.header, cells, source.name), held=held
-            )
+            table = Table.of(source.header, cells, source.name)
+            job.inputs[source.position] = Input(source, table, held=held)
     books = Books(job)
     engine.prepare(job)
     engine.process(job, books, Results(job) if job.reports else engine.Watcher())

@@ -1,6 +1,6 @@
 """The triggers that queue changed rows. They see ``update()``, ``bulk_create()`` and plain SQL alike.
 
-A trigger must never break its table's writes. So the function reads no column that it has not just
+The site's writes must succeed whatever happens. So the function reads no column that it has not just
 looked up (one may be renamed), queues by model label (table OIDs change on restore), uses no sequence
 (a restore may set it back), runs as its owner (other roles have no rights on the queue), and does
 nothing once the queue is gone.

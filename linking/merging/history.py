@@ -37,20 +37,15 @@ def field_sources(model: type[Model], pk: Any) -> list[MergeSources]:
     merges = db.rows_of(Merge).filter(
         entity=entity.label, survivor=str(pk), parts__entity=entity.label, parts__record=str(pk)
     )
-    return [
-        MergeSources(
-            merge.pk,
-            merge.merged_at,
-            merge.merged_by,
-            {
-                name: FieldSource(
-                    list(map(entity.to_pk, source["records"])), source["reason"], source["changed"]
-                )
-                for name, source in merge.sources.items()
-            },
-        )
-        for merge in merges.defer("snapshot").order_by("pk")
-    ]
+
+    def describe(merge: Merge) -> MergeSources:
+        fields = {
+            name: FieldSource(list(map(entity.to_pk, source["records"])), source["reason"], source["changed"])
+            for name, source in merge.sources.items()
+        }
+        return MergeSources(merge.pk, merge.merged_at, merge.merged_by, fields)
+
+    return list(map(describe, merges.defer("snapshot").order_by("pk")))
 
 
 def standing_merges(model: type[Model], pks: Iterable[Any]) -> dict[Any, list[int]]:

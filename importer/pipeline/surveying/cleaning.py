@@ -1,4 +1,4 @@
-"""A cell to a field's value. A value is never cut, rounded or guessed to fit."""
+"""A cell to a field's value. What does not fit as it stands rejects its row."""
 
 import json
 import re
