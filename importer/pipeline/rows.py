@@ -15,6 +15,8 @@ from linking.values import Values
 
 NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
+BLANK = "This field cannot be blank."
+
 STORED = frozenset({"created", "updated", "unchanged"})
 
 

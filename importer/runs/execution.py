@@ -129,8 +129,11 @@ class _Execution(engine.Watcher):
                     return
                 transaction.set_rollback(True, db.alias())
             with lock.read_committed():
-                refusal = f"Nothing was stored, since {left:,} of the rows would be held or rejected."
-                self._close(job, books, *((State.DONE,) if job.preview else (State.FAILED, refusal)))
+                if job.preview:
+                    self._close(job, books, State.DONE)
+                else:
+                    refusal = f"Nothing was stored, since {left:,} of the rows would be held or rejected."
+                    self._close(job, books, State.FAILED, refusal)
 
     def _close(self, job: Job, books: Books, state: str, error: str = "") -> None:
         control.keep_until_commit(self.run)

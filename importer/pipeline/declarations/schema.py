@@ -14,7 +14,7 @@ from importer.reading import Fallback, header_key
 from linking.entities import Entity, entity_or_plain
 from linking.keys import Key
 from linking.tables.behaviour import overrides
-from linking.values import AnyField, get_field
+from linking.values import AnyField, Values, get_field, is_blank
 
 if TYPE_CHECKING:
     from importer.resources import LinkedResource
@@ -158,6 +158,10 @@ class Schema:
                     yield from ((column, []) for column in list(part.columns.values())[1:])
             elif declared in self.loose or not declared.attribute:
                 yield declared.column_name, []
+
+    def lacking(self, values: Values) -> list[str]:
+        """The required fields that a new record with these values would be without."""
+        return [name for name in self.required if is_blank(values.get(name))]
 
     def column_of(self, name: str) -> str:
         """The column that feeds a field of the model."""

@@ -10,13 +10,12 @@ from importer.pipeline.declarations.schema import Relation
 from importer.pipeline.planning.folding import Draft
 from importer.pipeline.planning.lateness import whole
 from importer.pipeline.planning.links import Links
-from importer.pipeline.rows import Problem, Rejected, Unit
+from importer.pipeline.rows import BLANK, Problem, Rejected, Unit
 from linking.matching import Match, Record
 from linking.review import Ask
-from linking.values import AnyField, Values, is_blank
+from linking.values import AnyField, is_blank
 
 LATE = "{} was set since the row was held, and keeps its value"
-BLANK = "This field cannot be blank."
 
 
 Followed = tuple[list[Any], list[tuple[str, int]]]  # where a cell leads, and by which mentions
@@ -51,13 +50,10 @@ class Changes:
         if unit.asks:
             return unit
         values.update(self.scope)
-        if self.schema.required and not self.chunk.ways.hooked:  # hooks may yet give the values
-            self.check_required(values)
-        return unit
-
-    def check_required(self, values: Values) -> None:
-        if lacking := [name for name in self.schema.required if is_blank(values.get(name))]:
+        # Hooks may yet give the values.
+        if self.schema.required and not self.chunk.ways.hooked and (lacking := self.schema.lacking(values)):
             raise Rejected(*(Problem(self.schema.column_of(name), BLANK) for name in lacking))
+        return unit
 
     def update(self, draft: Draft, record: Any, weak: Collection[str], protected: Collection[str]) -> Unit:
         """``weak`` fields may only fill blanks. ``protected`` ones were set since the row was held."""

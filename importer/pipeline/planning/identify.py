@@ -153,8 +153,7 @@ class Identifier:
             for number in row.links.get(relation.name, ()):
                 desk = self.chunk.desk_of[relation.name]
                 if isinstance(verdict := desk.verdicts[number], Doubt):
-                    mention = desk.ledger.mentions[number]
-                    asks.append(self.links.ask_about(desk, verdict, mention.reference, mention.values))
+                    asks.append(self.links.ask_about_mention(desk, verdict, number))
                 elif isinstance(verdict.record, New):
                     values[relation.name] = f"new {hash(verdict.record)} {verdict.record.value}"
         if asks:

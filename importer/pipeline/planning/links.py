@@ -29,9 +29,8 @@ class Links:
         desk = self.chunk.desk_of[relation.name]
         verdict = desk.verdicts[number]
         if isinstance(verdict, Doubt):
-            mention = desk.ledger.mentions[number]
             if (kept := self.kept(relation, verdict, present)) is None:
-                return self.ask_about(desk, verdict, mention.reference, mention.values)
+                return self.ask_about_mention(desk, verdict, number)
             self.chunk.kept_links[relation.name].add(kept)
             return kept
         record = verdict.record
@@ -88,6 +87,10 @@ class Links:
                     desk.pools[named[0]].append(mention)
                     self.coming.add(named[0])
                     self.chunk.promised.add(named[0])
+
+    def ask_about_mention(self, desk: Desk, doubt: Doubt, number: int) -> Ask:
+        mention = desk.ledger.mentions[number]
+        return self.ask_about(desk, doubt, mention.reference, mention.values)
 
     def ask_about(self, desk: Desk, doubt: Doubt, reference: Reference, values: Values) -> Ask:
         kind = Question.Kind.AMBIGUOUS

@@ -148,8 +148,7 @@ class _Planner:
             desk = self.chunk.desk_of.get(conflict.field)
             for (number, *_), _ in conflict.options if desk else ():
                 if desk and isinstance(doubt := desk.verdicts[number], Doubt):
-                    mention = desk.ledger.mentions[number]
-                    asks.append(self.links.ask_about(desk, doubt, mention.reference, mention.values))
+                    asks.append(self.links.ask_about_mention(desk, doubt, number))
         return asks
 
     def _separate(self, record: Record, rows: list[Row], answer: Answer) -> list[Unit]:

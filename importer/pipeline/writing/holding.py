@@ -14,7 +14,7 @@ from linking import db, review
 from linking.matching import Cover, Subject
 from linking.models import Answer, Question
 from linking.review.memory import About
-from linking.values import dump_values
+from linking.values import Values, dump_values
 
 
 def hold_rows(chunk: Chunk) -> None:
@@ -37,14 +37,13 @@ def _held_row(chunk: Chunk, unit: Unit, row: Row, seen: Counter[str], ties: Ties
     job, keys = chunk.job, chunk.own.keys
     content = job.content(row)
     seen[content] += 1
-    values = {name: value for name, value in Links(chunk).key_values(row).items() if name in keys.fields}
     held = HeldRow(
         run=job.run,
         file=row.file,
         number=row.number,
         cells=dump_cells(row.cells),
         entity=keys.entity.label,
-        keys=dump_values(keys.entity.model, values),
+        keys=dump_values(keys.entity.model, _key_fields(chunk, row)),
         anchor=keys.anchor(row.reference) if row.reference else None,
         content=content,
         fingerprint=row.fingerprint or fingerprint(job, content, seen[content]),
@@ -86,5 +85,9 @@ def _about_row(chunk: Chunk, row: Row, *, by_content: bool) -> review.Ask:
     about = About(Subject(Cover.REFERENCE, reference))
     if by_content:
         about = About(Subject(Cover.ROW, reference), chunk.job.content(row))
-    values = {name: value for name, value in Links(chunk).key_values(row).items() if name in keys.fields}
-    return review.Ask(keys, about, Question.Kind.CONFLICT, reference, values)
+    return review.Ask(keys, about, Question.Kind.CONFLICT, reference, _key_fields(chunk, row))
+
+
+def _key_fields(chunk: Chunk, row: Row) -> Values:
+    values = Links(chunk).key_values(row)
+    return {name: value for name, value in values.items() if name in chunk.own.keys.fields}

@@ -12,11 +12,11 @@ from import_export.fields import Field
 from importer.fields import Link
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.declarations.schema import Relation, Schema
-from importer.pipeline.rows import Problem, Rejected, Unit
+from importer.pipeline.rows import BLANK, Problem, Rejected, Unit
 from linking import db
 from linking.matching import New
 from linking.tables.saving import values_of
-from linking.values import Values, is_blank
+from linking.values import Values
 
 Related = Callable[[Relation, Any], models.Model | None]
 
@@ -150,6 +150,5 @@ class Examiner:
         return errors
 
     def _check_required(self, instance: models.Model) -> None:
-        values = values_of(instance)
-        if lacking := [name for name in self.schema.required if is_blank(values.get(name))]:
-            raise ValidationError(dict.fromkeys(lacking, "This field cannot be blank."))
+        if lacking := self.schema.lacking(values_of(instance)):
+            raise ValidationError(dict.fromkeys(lacking, BLANK))
