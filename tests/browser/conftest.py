@@ -39,6 +39,8 @@ def page(browser, live_server, transactional_db):
     context.set_default_timeout(PATIENCE)
     tab, errors = context.new_page(), []
     tab.on("pageerror", lambda error: errors.append(error))
+    # The first listener turns interception on without waiting, so a key press could overtake a later one.
+    tab.on("filechooser", lambda chooser: None)
     yield tab
     context.close()
     assert not errors
