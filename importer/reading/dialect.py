@@ -9,6 +9,7 @@ from functools import partial
 from importer.conf import setting
 from importer.reading import limits
 from importer.reading.cells import Broken
+from importer.reading.damage import marked
 from importer.reading.encoding import open_text, undecodable
 from importer.reading.guard import unguard
 from importer.reading.source import Content
@@ -81,10 +82,9 @@ def _numbered(reader: Iterator[list[str]], at: _Position, after: int) -> Iterato
         if joined.strip():
             last = number
             if number > after:
-                yield (
-                    number,
-                    [_as_shown(cell) for cell in cells] if "'" in joined or '="' in joined else cells,
-                )
+                if after and ("#" in joined or "E+1" in joined):  # no header is damaged
+                    cells = list(map(marked, cells))
+                yield number, list(map(_as_shown, cells)) if "'" in joined or '="' in joined else cells
         elif number - last > most_blank:
             raise limits.many_blank_rows(last)
 

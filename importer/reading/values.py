@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from typing import Any, Literal, TypeVar
 
 from importer.reading.cells import Broken, Typed
+from importer.reading.damage import DIGITS_LOST
 from importer.reading.dates import read_datetime, read_time
 from importer.reading.numbers import read_number
 from importer.reading.options import DECIMAL_MARKS
@@ -94,7 +95,7 @@ def _integer(cell: str, convention: str | None) -> int:
     if number != number.to_integral_value():
         raise ValueError("not a whole number")
     if (short := _SHORTENED.fullmatch(cell)) and len(short[1]) < int(short[2]) > 10:
-        raise ValueError("a spreadsheet shortened this number, and its last digits are lost")
+        raise ValueError(DIGITS_LOST)
     return int(number)
 
 

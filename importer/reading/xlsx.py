@@ -24,6 +24,7 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from importer.conf import setting
 from importer.reading import limits
 from importer.reading.cells import Broken, Typed, to_cell
+from importer.reading.damage import error_cell
 from importer.reading.shown import number_cell
 from importer.reading.source import BLOCK
 from importer.reading.table import Record, is_blank
@@ -116,7 +117,7 @@ class Book:
             cause = "the formula has no saved value; open the workbook and save it again"
             return Broken(f"={formula.text or ''}", cause)
         if kind == "e":
-            return Broken(value, f"the cell shows the error {value}")
+            return error_cell(value)
         if kind == "s":
             return value if element.get("t") == "s" else _unescape(value)
         number_format = self.formats[style] if style < len(self.formats) else "General"

@@ -19,6 +19,7 @@ from importer.pipeline.books import Books
 from importer.pipeline.errors import guarded
 from importer.pipeline.job import Job
 from importer.reading import ReadOptions, Table
+from importer.reading.damage import marked
 from importer.reading.guard import unguard
 from importer.resources import LinkedResource
 from importer.results import Results
@@ -135,7 +136,8 @@ def _without_escapes(dataset: Dataset, name: str) -> list[list[Any]]:
         return [list(row) for row in dataset]
 
     def text(cell: str) -> str:
-        cell = cell if suffix in (".xlsx", ".xls", ".ods") else unguard(cell)
-        return cell if suffix in (".csv", ".tsv") else cell.replace("_x000D_", "\r")
+        if suffix in (".csv", ".tsv"):
+            return unguard(marked(cell))
+        return (cell if suffix in (".xlsx", ".xls", ".ods") else unguard(cell)).replace("_x000D_", "\r")
 
     return [[text(cell) if type(cell) is str else cell for cell in row] for row in dataset]

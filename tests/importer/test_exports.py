@@ -8,16 +8,17 @@ from import_export import widgets
 from import_export.fields import Field
 from import_export.formats import base_formats
 from openpyxl import load_workbook
+from tablib import Dataset
 
 from importer import import_file
-from importer.crm.models import Company, Contact
+from importer.crm.models import Company, Contact, Product
 from importer.crm.resources import CompanyResource, ContactResource, ProductResource
 from linking.errors import Refused
 from tests.compatapp.models import Author, Book, Genre, Shelf
 from tests.compatapp.resources import BookResource, ShelfResource
 from tests.factories import CompanyFactory, ContactFactory, ProductFactory, TagFactory
 from tests.importer.compat.both import resource, totals
-from tests.imports import crm_state, load, outcomes
+from tests.imports import crm_state, load, outcomes, stored
 
 pytestmark = pytest.mark.django_db
 
@@ -29,6 +30,8 @@ AWKWARD = [
     "+47 22 00 00 00",
     "007",
     "#N/A",
+    "'#N/A",
+    "4.00638E+12",
     "a\r\nb",
     'say "hi"; ok',
     " x ",
@@ -162,6 +165,12 @@ def test_every_way_to_a_text_file_is_guarded():
     assert "'=1+1;'-" in dataset.export("csv", delimiter=";")
     assert '"=1+1"' in dataset.json
     assert totals(ProductResource().import_data(dataset)) == {"skip": 1}
+
+
+def test_a_dataset_from_csv_tells_an_error_from_guarded_text():
+    dataset = Dataset().load("sku,name\nA,#N/A\nB,'#N/A\n", "csv")
+    assert totals(ProductResource().import_data(dataset, file_name="in.csv")) == {"new": 1, "invalid": 1}
+    assert stored(Product, "sku", "name") == [("B", "#N/A")]
 
 
 def test_a_workbook_has_text_as_text_and_numbers_as_numbers():

@@ -10,9 +10,12 @@ from decimal import Decimal
 
 import pytest
 from django.core.management import call_command
+from django.db.models import CharField, FloatField
 from openpyxl import Workbook
 
 from importer.crm.models import Contact, Product
+from importer.pipeline.surveying.cleaning import Cleaner
+from importer.reading.damage import marked
 from tests.imports import stored
 
 pytestmark = pytest.mark.django_db
@@ -225,6 +228,44 @@ def test_an_unusable_workbook_cell_does_not_come_back_as_text(out, cell):
     assert counts("products", out, "--rejects", "again.csv") == {"rejected": 1}
     assert counts("products", "again.csv") == {"rejected": 1}
     assert counts("products", mend("again.csv", rows_of("again.csv")[1][1], "Figs")) == {"created": 1}
+
+
+def test_an_error_saved_as_csv_is_no_company():
+    file = save("in.csv", "email,company\na@x.example,#N/A\nb@x.example,#REF!\nc@x.example,#1 Tyres\n")
+    assert [error["message"] for error in run("contacts", file)["errors"]] == [
+        "the cell shows the error #N/A",
+        "the cell shows the error #REF!",
+    ]
+    assert stored(Contact, "company__name") == ["#1 Tyres"]
+
+
+@pytest.mark.parametrize(
+    "content", ["sku,name\nA,#N/A\n", workbook(["sku", "name"], ["A", "#N/A"])], ids=["csv", "xlsx"]
+)
+def test_an_error_named_as_empty_keeps_the_stored_value(content):
+    run("products", save("first.csv", "sku,name\nA,Figs\n"))
+    assert counts("products", save("in", content)) == {"rejected": 1}
+    assert counts("products", "in", "--empty", "#n/a") == {"unchanged": 1}
+
+
+def test_barcodes_that_a_spreadsheet_shortened_are_not_one_product():
+    file = save("in.csv", "sku;name;qty\n4,00638E+12;Pen;\n4,00638E+12;;5\n1E5;Ink;\n")
+    assert counts("products", file, "--rejects", "out.csv") == {"created": 1, "rejected": 2}
+    assert stored(Product, "sku") == ["1E5"]
+    assert [row[0] for row in rows_of("out.csv")[1:]] == ["4,00638E+12"] * 2
+    assert "digits are lost" in rows_of("out.csv")[1][-1]
+
+
+def test_an_amount_may_have_an_exponent():
+    amounts, barcodes = (Cleaner(field) for field in (FloatField(), CharField()))
+    assert amounts.clean(marked("1.5E+12")) == 1.5e12
+    with pytest.raises(ValueError, match="digits are lost"):
+        barcodes.clean(marked("1.5E+12"))
+
+
+def test_damage_is_text_behind_an_apostrophe_and_harmless_outside_the_imported_cells():
+    assert counts("products", save("in.csv", "#REF!,sku,name\n#REF!,'6.01E+10,'#N/A\n")) == {"created": 1}
+    assert stored(Product, "sku", "name") == [("6.01E+10", "#N/A")]
 
 
 def test_what_the_first_file_settled_holds_for_its_rejected_rows():

@@ -15,6 +15,7 @@ from django.db import models
 from django.utils import timezone
 
 from importer.reading import Broken, Kind, Typed, choice_parser, parser
+from importer.reading.damage import is_shortened
 from importer.reading.many import GOOGLE
 from linking.values import AnyField, stored_as
 
@@ -87,7 +88,9 @@ class Cleaner:
         if is_simple and not self.is_email:
             return cell.strip() or None
         if isinstance(cell, Broken):
-            raise ValueError(cell.cause)
+            if not self._can_use(cell):
+                raise ValueError(cell.cause)
+            cell = str(cell)
         text = trim(cell)
         if not text or (self.empty and text.casefold() in self.empty):
             return None
@@ -105,6 +108,11 @@ class Cleaner:
         for validator in self.validators:
             validator(value)
         return value
+
+    def _can_use(self, cell: Broken) -> bool:
+        """``--empty`` may name an error, and ``1.5E+12`` is a good amount, though no good barcode."""
+        is_amount = kind_of(self.field) in ("decimal", "float")
+        return cell.casefold() in self.empty or bool(is_amount and is_shortened(cell))
 
     def _all_fit(self, cells: Sequence[str]) -> bool:
         if not self.is_plain_text or set(map(type, cells)) != {str} or max(map(len, cells)) > self.longest:

@@ -63,6 +63,12 @@ def test_spreadsheet_errors_are_no_key(desk):
     assert grouped(desk.folder / "in.xlsx", key="id") == []
 
 
+def test_damaged_csv_cells_are_no_key_and_come_out_as_they_were(desk):
+    lines = ["id,name", "#N/A,Ann", "#N/A,Bo", "6.01E+10,Cy", "6.01E+10,Di"]
+    desk.run(desk.file(*lines), key="id")
+    assert desk.lines() == lines
+
+
 def test_numbers_follow_the_decimal_mark(desk):
     path = desk.file("id;n", "a;1.000", "a;1", "a;1000,0")
     assert grouped(path, rules="numeric", decimal=",") == [[2, 4]]

@@ -13,6 +13,7 @@ from linking.errors import Refused
 from tests.importer.reading.files import FORMATS, KNOWS, read, text
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
+TRICKY = ["_x000D_", "#N/A", "'#N/A", "6.01E+10", "007", '="1"', "a long \x1b one"]
 AWKWARD = "ab1 ,;|\t\r\n\"'=+-@[]{}:\\é山😀"
 NAMES = st.text("abcdef _", min_size=1, max_size=6).filter(str.strip)
 
@@ -47,7 +48,7 @@ def test_random_tables_in_random_dialects(rows, delimiter, ending, quoting, enco
 @settings(seeded, max_examples=100)
 @given(
     rows=tables(
-        st.text(AWKWARD, max_size=8) | st.sampled_from(["_x000D_", "#N/A", "007", '="1"', "a long \x1b one"]),
+        st.text(AWKWARD, max_size=8) | st.sampled_from(TRICKY),
         st.text(AWKWARD, min_size=1, max_size=6).filter(str.strip),
     )
 )
