@@ -89,8 +89,7 @@ def end(run: Run, state: str, error: str = "") -> None:
 def settle_questions(job: Job) -> None:
     """Before a run, so that older held rows go first, and after it, as it may bring missing records."""
     if not job.preview and review.open_questions().filter(entity__in=job.ledgers).exists():
-        for ledger in job.ledgers.values():
-            review.sweep(ledger.keys.entity)
+        review.sweep(*(ledger.keys.entity for ledger in job.ledgers.values()))
 
 
 class _Execution(engine.Watcher):

@@ -52,9 +52,10 @@ def release(questions: list[int] | None, released: Released) -> None:
     closed.send(sender=Question, questions=questions, released=released)
 
 
-def sweep(entity: Entity | None = None) -> Released:
+def sweep(*entities: Entity) -> Released:
     """Close the questions that a merge, a deletion or a new record has settled, and release their rows."""
-    questions = open_questions().filter(entity=entity.label) if entity else open_questions()
+    labels = [entity.label for entity in entities]
+    questions = open_questions().filter(entity__in=labels) if labels else open_questions()
 
     def work() -> Released:
         released = Released()
