@@ -80,7 +80,7 @@ def cases(draw):
     )
 
 
-@settings(max_examples=1000, derandomize=True, deadline=None, database=None)
+@settings(max_examples=1000)
 @given(cases())
 def test_it_agrees_with_the_slow_version(case):
     references, records, hidden, width = case

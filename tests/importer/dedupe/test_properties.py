@@ -19,7 +19,7 @@ ROWS = st.lists(
     max_size=8,
 )
 BY_FIELD = ["merge", "newest:seen", "priority:seen=soon,2026-01-01", "distinct"]
-quick = settings(derandomize=True, deadline=None, max_examples=100)
+quick = settings(max_examples=100)
 
 
 def run(folder, rows, **options):

@@ -16,7 +16,7 @@ from linking import normalise
 from tests.imports import crm_state, index_is_right, load, row_by_row
 
 pytestmark = pytest.mark.django_db
-quickly = settings(max_examples=30, derandomize=True, deadline=None, database=None)
+quickly = settings(max_examples=30)
 
 names = st.sampled_from(["", "Acme", "ACME", "Tern", "Index"])
 sites = st.sampled_from(["", "", "a.example", "www.a.example", "b.example", "c.example"])
@@ -108,7 +108,7 @@ def test_a_rerun_changes_no_record(before, file, policy):
         assert index_is_right(Company, Contact)
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=60)
 @given(
     st.from_regex(
         is_usual_address.__self__.pattern.removeprefix(r"(?=.{1,254}\Z)"), fullmatch=True, alphabet="aZ9_+-.@"

@@ -12,7 +12,7 @@ from importer.writing import write_table
 from linking.errors import Refused
 from tests.importer.reading.files import FORMATS, KNOWS, read, text
 
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
+often = settings(max_examples=200)
 TRICKY = ["_x000D_", "#N/A", "'#N/A", "6.01E+10", "007", '="1"', "a long \x1b one"]
 AWKWARD = "ab1 ,;|\t\r\n\"'=+-@[]{}:\\é山😀"
 NAMES = st.text("abcdef _", min_size=1, max_size=6).filter(str.strip)
@@ -28,7 +28,7 @@ def tables(draw, cells, names=NAMES, narrowest=1):
     ]
 
 
-@seeded
+@often
 @given(
     rows=tables(st.text(AWKWARD.replace("=", "").replace("'", ""), max_size=8), narrowest=2),
     delimiter=st.sampled_from(",;\t|"),
@@ -45,7 +45,7 @@ def test_random_tables_in_random_dialects(rows, delimiter, ending, quoting, enco
 
 
 @pytest.mark.parametrize("extension", ["csv", "tsv", "xlsx", "json", "jsonl"])
-@settings(seeded, max_examples=100)
+@settings(max_examples=100)
 @given(
     rows=tables(
         st.text(AWKWARD, max_size=8) | st.sampled_from(TRICKY),
@@ -58,7 +58,7 @@ def test_what_is_written_reads_back_exactly(tmp_path_factory, extension, rows):
     assert read(path).grid == rows
 
 
-@seeded
+@often
 @given(
     st.lists(st.text(AWKWARD, min_size=1).filter(str.strip)),
     st.sampled_from([None, ",", "|", " ::: ", ", ", " ", "\n", "aa"]),
@@ -75,7 +75,7 @@ def survives(content):
     return all(problem or len(cells) == len(found.table.header) for _, cells, problem in found.rows)
 
 
-@seeded
+@often
 @given(st.binary(max_size=200) | st.text(AWKWARD + "\0", max_size=60).map(str.encode))
 def test_random_bytes_give_rows_or_a_refusal(content):
     assert survives(content)
@@ -92,7 +92,7 @@ def test_damaged_files_give_rows_or_a_refusal(form):
 
 
 @pytest.mark.parametrize("kind", ["integer", "decimal", "float", "date", "datetime", "time", "boolean"])
-@seeded
+@often
 @given(st.text("0123456789.,-+/: eETZ()$٣²", min_size=1, max_size=24))
 def test_any_text_gives_a_value_or_a_cause(kind, cell):
     with contextlib.suppress(ValueError):

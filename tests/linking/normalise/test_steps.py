@@ -52,20 +52,18 @@ def test_nothing_is_no_key(name):
     assert NAMES[name]("") is None
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
+@settings(max_examples=200)
 @given(st.text() | st.text("aw.:/@?#&-+1 é\u200b"))
 def test_any_text_gives_a_key_or_none(value):
     assert all(normaliser(value) != "" for normaliser in NAMES.values())
 
 
-@settings(derandomize=True)
 @given(st.text(st.characters(max_codepoint=127)))
 def test_the_ascii_path_of_text_equals_its_steps(value):
     assert normalise.text(value) == named("unicode,trim,collapse,casefold")(value)
     assert normalise.text(value) == normalise.text(value + "\u200b")
 
 
-@settings(derandomize=True)
 @given(st.decimals(-(10**30), 10**30, places=12))
 def test_numeric_keeps_the_number(number):
     assert Decimal(normalise.numeric(str(number))) == number

@@ -47,7 +47,7 @@ def test_junk_and_shared_hosts_are_no_key(value):
     assert domain(value) is None
 
 
-@settings(derandomize=True, max_examples=300)
+@settings(max_examples=300)
 @given(
     st.lists(st.sampled_from(["http://", "www.", "a", "b-1", ".", ".example", "/", "@", ":"])).map("".join)
 )

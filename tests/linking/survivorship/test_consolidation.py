@@ -144,7 +144,7 @@ VERSIONS = st.lists(st.tuples(st.fixed_dictionaries({"a": VALUES, "b": VALUES}),
 BY_FIELD = ["merge", "newest:at", "priority:by=p,q", "distinct"]
 
 
-@settings(derandomize=True, deadline=None, max_examples=300)
+@settings(max_examples=300)
 @given(
     VERSIONS.flatmap(lambda rows: st.tuples(st.just(rows), st.permutations(rows))), st.sampled_from(BY_FIELD)
 )
@@ -159,7 +159,7 @@ def test_field_by_field_policies_ignore_row_order(orders, policy):
     assert outcome(orders[0]) == outcome(orders[1])
 
 
-@settings(derandomize=True, deadline=None, max_examples=300)
+@settings(max_examples=300)
 @given(VERSIONS, st.sampled_from([*BY_FIELD, "first", "last", "a=last"]))
 def test_every_value_is_kept_or_reported(versions, policy):
     survivor = consolidate(versions, Policies.parse([policy]), fold)
