@@ -5,8 +5,6 @@ from argparse import ArgumentParser
 from collections.abc import Mapping
 from typing import Any
 
-from django.core.exceptions import ValidationError
-
 from linking.entities import Entity, registry
 from linking.errors import Misused, Refused
 
@@ -36,13 +34,6 @@ def entity_named(label: str) -> Entity:
         known = ", ".join(sorted(entity.model._meta.label for entity in registry.values()))
         raise Refused(f"'{label}' is no entity. Choose from: {known}.")
     return registry[label.lower()]
-
-
-def pk_named(entity: Entity, text: str) -> Any:
-    try:
-        return entity.to_pk(text)
-    except (ValueError, ValidationError) as error:
-        raise Refused(f"'{text}' is no id of a {entity.model._meta.verbose_name}.") from error
 
 
 def pairs(words: list[str], shape: str) -> dict[str, str]:

@@ -7,7 +7,6 @@ nothing to restore.
 from collections.abc import Iterator
 from typing import Any
 
-from django.core.exceptions import ValidationError
 from django.db.models import Model, QuerySet
 from django.utils import timezone
 
@@ -81,11 +80,7 @@ def _read(entity: Entity, record: Any) -> dict[str, Any]:
     name = entity.model._meta.verbose_name
     if isinstance(record, Model) and not issubclass(concrete(type(record)), entity.model):
         raise Refused(f"'{record}' is no {name}.")
-    given = record.pk if isinstance(record, Model) else record
-    try:
-        pk = entity.to_pk(str(given))
-    except (ValueError, ValidationError) as error:
-        raise Refused(f"'{given}' is no id of a {name}.") from error
+    pk = entity.parse_pk(record.pk if isinstance(record, Model) else record)
     rows = db.rows_of(entity.model).filter(pk=pk)
     row: dict[str, Any] | None = rows.values("pk", *entity.key_fields).first()
     if row is None:

@@ -4,7 +4,7 @@ from django.core.management.base import CommandParser
 
 from linking import suggestions
 from linking.management import base
-from linking.management.arguments import add_model, entity_named, pk_named
+from linking.management.arguments import add_model, entity_named
 
 
 class Command(base.Command):
@@ -19,7 +19,7 @@ class Command(base.Command):
 
     def reply(self, **options: Any) -> base.Reply:
         entity = entity_named(options["model"])
-        a, b = (pk_named(entity, str(text)) for text in options["records"])
+        a, b = map(entity.parse_pk, options["records"])
         if options["withdraw"]:
             suggestions.withdraw_dismissal(entity.model, a, b)
             return base.Reply({"records": [a, b], "dismissed": False}, f"{a} and {b} may be suggested again.")

@@ -49,7 +49,7 @@ def test_a_mistake_is_refused_and_stores_nothing(companies):
     for other, message in [
         (a, "two different records"),
         (a + 1, "There is no company"),
-        (10**30, "There is no company"),
+        (10**30, "no id of a company"),
         ("x", "no id of a company"),
         (Contact.objects.create(), "is no company"),
     ]:
