@@ -15,13 +15,15 @@ class Access:
     A run names a subclass in ``Run.access``, so that a worker and a later answer apply the same limits.
     """
 
-    def __init__(self, run: "Run") -> None:
-        self.run = run
+    def __init__(self, run: "Run", who: dict[str, Any] | None = None) -> None:
+        self.run, self.who = run, who or run.access
 
     @staticmethod
-    def of(run: "Run") -> "Access":
-        kind: type[Access] = import_string(run.access["class"]) if run.access else Access
-        return kind(run)
+    def of(run: "Run", who: dict[str, Any] | None = None) -> "Access":
+        """``who`` describes another person than the one who started the run, as ``Run.access`` would."""
+        who = who or run.access
+        kind: type[Access] = import_string(who["class"]) if who else Access
+        return kind(run, who)
 
     def check(self) -> None:
         """Raises ``Refused`` if a worker must not take the run up any more."""

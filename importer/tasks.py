@@ -36,9 +36,10 @@ def enqueue(run: Run) -> None:
     _on_commit(lambda: work.enqueue(run.pk))
 
 
-def enqueue_undo(run: Run, by: str) -> None:
+def enqueue_undo(run: Run, by: str, who: dict[str, str]) -> None:
+    """``who`` describes the person who asks, for ``Access.of``."""
     chores.note(UNDO, [run.pk])
-    _on_commit(lambda: take_back.enqueue(run.pk, by))
+    _on_commit(lambda: take_back.enqueue(run.pk, by, who))
 
 
 def enqueue_rehearsal(run: Run) -> None:
@@ -95,10 +96,12 @@ def _watch_later(number: int, revivals: int) -> None:
 
 
 @task()
-def take_back(number: int, by: str) -> None:
+def take_back(number: int, by: str, who: dict[str, str]) -> None:
     """An undo is one transaction, so one whose worker dies has changed nothing."""
     if chores.find(UNDO, [number]).filter(error="").exists():
         with chores.doing(UNDO, number):
+            if run := db.rows_of(Run).filter(pk=number).first():
+                Access.of(run, who).check()
             undo.undo_import(number, by=by)
             chores.find(REHEARSAL, [number]).delete()
 

@@ -19,6 +19,8 @@ from linking.errors import Refused
 class AdminAccess(Access):
     """The limits of the user who uploaded the file, as they are when the rows are worked on."""
 
+    GONE = "The {what} that started run {run} is gone. Import the file again."
+
     @classmethod
     def describe(cls, viewer: Viewer, model: type[Model]) -> dict[str, str]:
         """For ``Run.access``. ``model`` is the one that the ``ModelAdmin`` is registered for."""
@@ -32,18 +34,18 @@ class AdminAccess(Access):
 
     @cached_property
     def model(self) -> type[Model]:
-        return apps.get_model(self.run.access["model"])
+        return apps.get_model(self.who["model"])
 
     @cached_property
     def viewer(self) -> Viewer:
-        user = get_user_model()._default_manager.filter(pk=self.run.access["user"]).first()
+        user = get_user_model()._default_manager.filter(pk=self.who["user"]).first()
         _ = get_resolver().url_patterns  # a project may make its admin site there
-        sites = (s for s in all_sites if s.name == self.run.access["site"] and s.is_registered(self.model))
+        sites = (s for s in all_sites if s.name == self.who["site"] and s.is_registered(self.model))
         # A project's own site may be named like Django's default one.
-        site = max(sites, key=lambda s: _admin_path(s, self.model) == self.run.access["admin"], default=None)
+        site = max(sites, key=lambda s: _admin_path(s, self.model) == self.who["admin"], default=None)
         if user is None or site is None:
             gone = "account" if user is None else "admin page"
-            raise Refused(f"The {gone} that started run {self.run.pk} is gone. Import the file again.")
+            raise Refused(self.GONE.format(what=gone, run=self.run.pk))
         request = HttpRequest()
         request.method, request.user = "GET", user
         if restore := getattr(site.get_model_admin(self.model), "restore_import_request", None):

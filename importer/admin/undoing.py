@@ -9,6 +9,7 @@ from django.http import HttpResponse
 
 from importer import tasks, undo
 from importer.admin import kept, pages, visible
+from importer.admin.access import AdminAccess
 from importer.models import REHEARSAL, JournalPage, Run
 from importer.undo.work import models_of
 from linking import chores, db
@@ -16,6 +17,17 @@ from linking.admin import Viewer
 from linking.admin.records import counted
 from linking.errors import Refused
 from linking.words import plural
+
+
+class UndoAccess(AdminAccess):
+    """The limits of the user who asked for an undo, as they are when a worker takes it up."""
+
+    GONE = "The {what} that asked for it is gone."
+
+    def check(self) -> None:
+        is_visible = visible.runs(self.viewer).filter(pk=self.run.pk).exists()
+        if not (is_visible and _is_allowed(self.viewer, self.run)):
+            raise Refused(f"{self.viewer.name} may no longer undo this import.")
 
 
 def is_offered(viewer: Viewer, run: Run) -> bool:
@@ -43,8 +55,14 @@ def page(viewer: Viewer, run: Run) -> HttpResponse:
         tasks.enqueue_rehearsal(run)
         return pages.to_run(viewer, run, "undo")
     pages.log(viewer, run, "Asked to undo the run.")
-    tasks.enqueue_undo(run, viewer.name)
+    tasks.enqueue_undo(run, viewer.name, _describe(viewer, run))
     return pages.to_run(viewer, run)
+
+
+def _describe(viewer: Viewer, run: Run) -> dict[str, str]:
+    """A command may have imported a model that has no admin."""
+    model_admin = viewer.model_admin(visible.model_of(run) or Run)
+    return UndoAccess.describe(viewer, model_admin.model if model_admin else Run)
 
 
 def _forecast(viewer: Viewer, run: Run) -> dict[str, Any]:

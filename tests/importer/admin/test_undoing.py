@@ -1,14 +1,20 @@
-"""What the pages say that an undo keeps, before it and after."""
+"""What the pages say that an undo keeps, and whose permissions its worker applies."""
 
 import pytest
+from django.contrib import admin
+from django.contrib.auth.models import User
+from django.test import TestCase
 
 from importer import tasks
 from importer.crm.models import Company, Contact
 from linking.models import Chore
 from tests.factories import ContactFactory
 from tests.importer.admin.clerk import Clerk, url
-from tests.imports import crm_state
-from tests.tenantapp.factories import StaffFactory
+from tests.imports import crm_state, load
+from tests.tenantapp.factories import ShopFactory, StaffFactory, tenant_staff
+from tests.tenantapp.models import Order
+from tests.undoapp.imports import Students
+from tests.undoapp.models import Student
 
 
 @pytest.fixture
@@ -49,3 +55,52 @@ def test_a_kept_record_is_named_and_linked_only_for_who_may_view_it(clerk, run):
     assert f"Company {Company.objects.get().pk}: contact" in colleague.text
     assert link not in colleague.page.content.decode()
     assert colleague.post(url("undo", run), rehearse="1").page.status_code == 403
+
+
+def ask_to_undo(clerk, run):
+    """Returns what lets the worker begin."""
+    with TestCase.captureOnCommitCallbacks() as queued:
+        clerk.client.post(url("undo", run))
+    [begin] = queued
+    return begin
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (
+            lambda user: user.user_permissions.remove(user.user_permissions.get(codename="delete_order")),
+            "mei may no longer undo this import.",
+        ),
+        (lambda user: user.shops.set([ShopFactory()]), "mei may no longer undo this import."),
+        (lambda user: User.objects.filter(pk=user.pk).update(is_active=False), "mei may no longer undo"),
+        (lambda user: user.delete(), "The account that asked for it is gone."),
+    ],
+    ids=["permission", "tenant", "inactive", "deleted"],
+)
+def test_an_undo_stops_if_who_asked_has_lost_the_right_meanwhile(db, change, cause):
+    shop = ShopFactory()
+    uploader, asker = Clerk(tenant_staff(shop)), Clerk(tenant_staff(shop, username="mei"))
+    run = uploader.load(Order, "number", "N-1")
+    begin = ask_to_undo(asker, run)
+    change(asker.user)
+    begin()
+    assert Order.objects.exists()
+    assert f"The undo failed, and changed nothing. {cause}" in uploader.open(url("change", run)).text
+    assert "was undone" in uploader.do("undo", run).text
+
+
+def test_an_undo_does_not_depend_on_the_uploader_and_gets_a_restored_request(db, monkeypatch):
+    shop, order_admin = ShopFactory(), admin.site.get_model_admin(Order)
+    uploader = Clerk(tenant_staff(shop))
+    begin = ask_to_undo(Clerk(tenant_staff(shop)), uploader.load(Order, "number", "N-1"))
+    uploader.user.delete()
+    monkeypatch.setattr(order_admin, "get_linking_scope", lambda request: request.tenant)
+    monkeypatch.setattr(order_admin, "restore_import_request", lambda r, run: setattr(r, "tenant", run.scope))
+    begin()
+    assert not Order.objects.exists()
+
+
+def test_a_commands_run_of_a_model_that_has_no_admin_is_undone(clerk):
+    assert "was undone" in clerk.do("undo", load(Students, "name,room", "Al,R1")).text
+    assert not Student.objects.exists()
