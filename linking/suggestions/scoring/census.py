@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 
+from linking.suggestions.scoring.addresses import Address
 from linking.suggestions.scoring.names import Vocabulary
 from linking.suggestions.scoring.phones import LOCAL
 from linking.suggestions.scoring.profiles import Profile
@@ -22,6 +23,7 @@ class Census:
         self.locations: dict[Value, int] = {}
         self.locations_in: dict[tuple[str, ...], dict[Value, int]] = defaultdict(dict)  # by place
         self.names: dict[Value, int] = {}
+        self.on_several_sites: set[Value] = set()
         for value, holders in self.holders.items():
             if len(holders) > 2:
                 self._count(value, [profiles[n] for n in holders])
@@ -30,6 +32,8 @@ class Census:
         self.names[value] = _unrelated(map(self._name_marks, holders))
         self.locations[value] = _locations(holders)
         if self.locations[value] > 2:
+            if _unrelated(profile.sites for profile in holders) > 1:
+                self.on_several_sites.add(value)
             for place, local in groupby(sorted(holders, key=attrgetter("place")), attrgetter("place")):
                 self.locations_in[place][value] = _locations(list(local))
 
@@ -73,14 +77,20 @@ def shared(values: Iterable[Iterable[Value]]) -> dict[Value, list[int]]:
 
 
 def _locations(profiles: Sequence[Profile]) -> int:
-    """Counted by address where some have one, else by place, else by phone."""
-    addresses = [profile.address for profile in profiles if profile.address]
-    if len(addresses) * 4 > len(profiles):
-        return _unrelated((f"#{a.number or a.street}", "".join(a.street)) for a in addresses)
-    places = {"".join(profile.place) for profile in profiles if profile.place}
-    if len(places) > 1:
-        return len(places)
-    return _unrelated([number[-LOCAL:] for number in profile.phones] for profile in profiles)
+    """The most that addresses, places or phones show, since with blank fields each shows only some."""
+    addresses = [_address_marks(profile.address) for profile in profiles]
+    located = list(zip(profiles, addresses, strict=True))
+    count = max(
+        _unrelated(addresses), _unrelated([" ".join(one.place), *at] for one, at in located if one.place)
+    )
+    if count == 1 and sum(map(bool, addresses)) * 4 > len(profiles):
+        return 1  # one location may have several phones
+    phones = ([*(number[-LOCAL:] for number in one.phones), *at] for one, at in located if one.phones)
+    return max(count, _unrelated(phones))
+
+
+def _address_marks(address: Address | None) -> tuple[str, ...]:
+    return (f"#{address.number or address.street}", f"@{''.join(address.street)}") if address else ()
 
 
 def _unrelated(marks: Iterable[Iterable[str]]) -> int:

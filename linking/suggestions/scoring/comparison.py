@@ -29,6 +29,9 @@ def compare(a: Profile, b: Profile, census: Census) -> list[Evidence]:
         name = owners.of_name(name, a, b)
     if site.weight > 0:
         site = owners.dilute(site, _values("site", (*a.sites, *b.sites)))
+        namesakes = not census.on_several_sites.isdisjoint(_values("name", (a.title, b.title)))
+        if name.common and not (site.common or namesakes):  # a chain's, though few branches give it
+            site = owners.of_name(site, a, b)
     if phone.weight > 0:
         phone = owners.dilute(phone, _values("phone", (n[-phones.LOCAL :] for n in (*a.phones, *b.phones))))
     if email.weight > 0:
@@ -93,7 +96,11 @@ class _Owners(NamedTuple):
     names: Mapping[Value, int]
 
     def of_name(self, evidence: Evidence, a: Profile, b: Profile) -> Evidence:
-        count = max(self.locations.get(("name", profile.title), 0) for profile in (a, b))
+        """However a chain's name is written, the domain that it spells shows its locations."""
+        sites = [site for site in (*a.sites, *b.sites) if ("site", site) in self.locations]
+        spelt = [site for site in sites if web.spells((site,), (*a.names, *b.names))]
+        values = [*_values("name", (a.title, b.title)), *_values("site", spelt)]
+        count = max([self.locations.get(value, 0) for value in values])
         return (
             evidence.diluted(max(0.4, 2 / (count + 1)), f"{count} locations") if count >= CHAIN else evidence
         )

@@ -1,7 +1,7 @@
 """From the records of one scope to their scored pairs."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from linking.suggestions.scoring.profiles import Profile
 
 TIED = 0.4 - PRIOR  # the least weight of a shared key that its records do not clearly contradict
 SURE = 3.0 - PRIOR
+CLOSE = names.SAME_BUT_FORM.weight  # a name alone, if nothing speaks against it
 THROUGH_A_THIRD = Evidence(2.5, "both closely match a third record")
 # The more records there are of each organisation, the less often two at one address are mere neighbours.
 MANY_COPIES = Evidence(1.5, "most records in this table have a duplicate")
@@ -44,15 +45,18 @@ def search(
         judge.many_copies = True
         for couple in judge.neighbours:
             judge.second_look(couple, bridged=False)
-    for couple in _with_a_common_match(judge.sure):
+    for couple in _with_a_common_match(judge.sure, judge.close):
         judge.second_look(couple, bridged=True)
     return [one for one in judge.found.values() if one]
 
 
-def _with_a_common_match(sure: Mapping[int, set[int]]) -> Iterator[Couple]:
+def _with_a_common_match(sure: Mapping[int, set[int]], close: Mapping[int, set[int]]) -> set[Couple]:
+    """The doubtful pairs of which one record surely matches a third, and the other at least closely."""
+    couples: set[Couple] = set()
     for a, own in sure.items():
-        bridges = (sure[third] for third in own if len(sure[third]) < ALL_PAIRS)
-        yield from ((a, b) for b in set[int]().union(*bridges) - own if a < b)
+        bridges = (close[third] for third in own if len(close[third]) < ALL_PAIRS)
+        couples.update((min(a, b), max(a, b)) for b in set[int]().union(*bridges) - own - {a})
+    return couples
 
 
 class _Judge:
@@ -69,6 +73,7 @@ class _Judge:
         self.census = Census(profiles)
         self.found: dict[Couple, Found | None] = {}
         self.sure: dict[int, set[int]] = defaultdict(set)
+        self.close: dict[int, set[int]] = defaultdict(set)
         self.neighbours: list[Couple] = []
         self.many_copies = False
         self._reasons: dict[tuple[str, ...], tuple[str, ...]] = {}  # one copy of each, to save memory
@@ -78,9 +83,10 @@ class _Judge:
             return
         weight, evidence = self._weigh(*couple)
         self._keep(couple, weight, evidence)
+        if weight >= SURE or (weight >= CLOSE and _is_unopposed(evidence)):
+            _join(self.close, *couple)
         if weight >= SURE:
-            self.sure[couple[0]].add(couple[1])
-            self.sure[couple[1]].add(couple[0])
+            _join(self.sure, *couple)
         elif addresses.SAME in evidence:
             self.neighbours.append(couple)
 
@@ -92,7 +98,7 @@ class _Judge:
         more = [MANY_COPIES] if self.many_copies and addresses.SAME in evidence else []
         if bridged and addresses.DIFFERENT not in evidence:
             more.append(THROUGH_A_THIRD)
-            if not any(one.weight < 0 or one.common for one in evidence):
+            if _is_unopposed(evidence):
                 weight = max(weight, TIED - THROUGH_A_THIRD.weight)
         self._keep(couple, min(weight + sum(one.weight for one in more), SURE), evidence + more)
 
@@ -118,6 +124,15 @@ class _Judge:
         if (result := score(weight)) >= self.min_score:
             reasons = tuple([one.reason for one in sorted(evidence, key=lambda one: -one.weight)])
             self.found[couple] = Found(*couple, result, self._reasons.setdefault(reasons, reasons))
+
+
+def _join(matches: Mapping[int, set[int]], a: int, b: int) -> None:
+    matches[a].add(b)
+    matches[b].add(a)
+
+
+def _is_unopposed(evidence: list[Evidence]) -> bool:
+    return not any(one.weight < 0 or one.common for one in evidence)
 
 
 def _clearly_differ(evidence: list[Evidence]) -> bool:

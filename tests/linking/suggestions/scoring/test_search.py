@@ -43,6 +43,38 @@ def test_a_place_tells_which_branch_is_meant():
     assert set(pairs(read([*branches, "Kopi Corner||||Melaka", "Kopi Corner"]))) == {(1, 3)}
 
 
+@pytest.mark.parametrize("others", [("||Melaka", "||Kuching"), ("|310-555-0177", "|415-555-0199")])
+def test_a_chain_shows_in_whichever_field_its_records_fill(others):
+    branches = ["1 Oak St|212-555-0143|Ipoh", "2 Elm Rd", *others]
+    assert not pairs(read(f"Kopi Corner||{where}" for where in branches))
+
+
+def test_one_address_is_one_location_whatever_its_places_and_phones():
+    rest = ["1 Oak St||New York", "1 Oak St||NYC", "1 Oak St||Manhattan", "|212-555-0143", "|310-555-0177"]
+    found = pairs(read(f"Acme||{where}" for where in [*rest, "|415-555-0199", ""]))
+    assert found[0, 6].reasons[0] == "same name"
+
+
+def test_a_chains_domain_counts_for_less_though_few_branches_give_it():
+    branches = [f"Kopi Corner||{street}" for street in ("1 Oak St", "2 Elm Rd", "3 Ash Way")]
+    assert not pairs(read([*branches, "Kopi Corner|kopi.example||212-555-0143", "Kopi Corner|kopi.example"]))
+
+
+def test_a_domain_tells_namesakes_apart():
+    namesakes = ["Summit|a.example|1 Oak St", "Summit|b.example|2 Elm Rd", "Summit|c.example|3 Ash Way"]
+    assert set(pairs(read([*namesakes, "Summit|b.example"]))) == {(1, 3)}
+
+
+def test_a_chain_is_known_by_the_domain_that_its_name_spells():
+    branches = [f"|kopicorner.example|{street}" for street in ("1 Oak St", "2 Elm Rd", "3 Ash Way")]
+    assert not pairs(read([*branches, "Kopi Corner|kopicorner.example", "Kopi Corner"]))
+
+
+def test_a_name_of_its_own_keeps_its_weight_on_a_chains_domain():
+    branches = [f"|kopicorner.example|{street}" for street in ("1 Oak St", "2 Elm Rd", "3 Ash Way")]
+    assert set(pairs(read([*branches, "Roti House|kopicorner.example", "Roti House"]))) == {(3, 4)}
+
+
 def test_many_copies_are_no_chain():
     assert len(pairs(read(["Acme||1 Oak St|212-555-0143"] * 20 + ["Acme"]))) == 21 * 20 // 2
 
@@ -66,6 +98,16 @@ def test_two_halves_meet_through_a_whole_record():
     assert not pairs(read(halves))
     found = pairs(read([*halves, "Acme|tern.example|1 Oak St|212-555-0143"]))
     assert found[0, 1].reasons == ("both closely match a third record",)
+
+
+def test_a_bare_name_meets_the_sure_matches_of_its_namesake():
+    found = pairs(read(["Acme", "|tern.example||212-555-0143", "Acme|tern.example||212-555-0143"]))
+    assert found[0, 1].reasons == ("both closely match a third record",)
+
+
+def test_a_bare_name_does_not_join_two_namesakes():
+    found = pairs(read(["Acme", "Acme|||212-555-0143|Ipoh", "Acme|||310-555-0177|Melaka"]))
+    assert set(found) == {(0, 1), (0, 2)}
 
 
 @pytest.mark.parametrize(
