@@ -66,22 +66,27 @@ def scale():
     for size in (10_000, 100_000):
         load(rows[:size])
         with ProcessPoolExecutor(1, get_context("spawn"), initializer=django.setup) as fresh:
-            scan, megabytes, pairs, page = fresh.submit(measure, connection.settings_dict["NAME"]).result()
-        seconds.append(scan)
-        print(f"{size:7,} companies: {scan:5.1f} s, {megabytes} MB, {pairs:,} pairs; a page in {page:.2f} s")
-    print(f"Ten times the companies took {seconds[1] / seconds[0]:.1f} times as long.")
+            measuring = fresh.submit(measure, connection.settings_dict["NAME"])
+            scan, cpu, megabytes, pairs, page = measuring.result()
+        seconds.append((scan, cpu))
+        print(
+            f"{size:7,} companies: {scan:5.1f} s ({cpu:.1f} s of CPU), {megabytes} MB, {pairs:,} pairs;"
+            f" a page in {page:.2f} s"
+        )
+    clock, cpu = (large / small for small, large in zip(*seconds, strict=True))
+    print(f"Ten times the companies took {clock:.1f} times as long, and {cpu:.1f} times the CPU.")
 
 
 def measure(database):
     from linking.suggestions import refresh, stored_duplicates
 
     connection.settings_dict["NAME"] = database
-    company, start = apps.get_model("crm.Company"), time.perf_counter()
+    company, start, cpu = apps.get_model("crm.Company"), time.perf_counter(), time.process_time()
     refresh(company)
-    scanned = time.perf_counter()
+    scanned, cpu = time.perf_counter(), time.process_time() - cpu
     pages = Paginator(stored_duplicates(company), 50)
     list(pages.page(1))
-    return scanned - start, peak_megabytes(), pages.count, time.perf_counter() - scanned
+    return scanned - start, cpu, peak_megabytes(), pages.count, time.perf_counter() - scanned
 
 
 def peak_megabytes():
