@@ -2,14 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from datetime import datetime
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
 from django.db import models
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from importer.models import JournalPage, Run
@@ -24,6 +23,24 @@ Page = tuple[Any, ...]
 
 Origin = tuple[int, int]
 """A file's position in its run, and a row's number."""
+
+PARTS = """
+WITH given (run, entity, size) AS (VALUES (%s::bigint, %s, %s::int)),
+pages AS NOT MATERIALIZED (
+    SELECT page.id, records, run_id = given.run AS is_own
+    FROM given JOIN importer_journalpage AS page USING (entity) JOIN importer_run ON importer_run.id = run_id
+    WHERE run_id = given.run OR undone_at IS NULL
+), mentions AS (
+    SELECT record COLLATE "C", array_agg(id) AS pages, min(ARRAY[id, place]) FILTER (WHERE is_own) AS first
+    FROM pages, jsonb_array_elements_text(records) WITH ORDINALITY AS listed (record, place)
+    WHERE id >= (SELECT min(id) FROM pages WHERE is_own) GROUP BY 1
+), parted AS (
+    SELECT record, pages, (row_number() OVER (ORDER BY first) - 1) / size AS part
+    FROM mentions, given WHERE first IS NOT NULL
+)
+SELECT json_agg(DISTINCT record)::text, array_agg(DISTINCT page) FROM parted, unnest(pages) AS page
+GROUP BY part ORDER BY part DESC
+"""
 
 
 class Change(NamedTuple):
@@ -46,6 +63,17 @@ class Entry(NamedTuple):
     entity: str
     at: datetime
     change: Change
+
+
+class Part(NamedTuple):
+    """Some of a run's records, and the pages on which it or a later run mentions them."""
+
+    packed: str  # as JSON, the ids take a sixth of the memory
+    pages: list[int]
+
+    @property
+    def records(self) -> list[str]:
+        return list(json.loads(self.packed))
 
 
 def member_name(field: str, pointer: Any) -> str:
@@ -94,14 +122,16 @@ def _column(entity: Entity, name: str, values: list[Any]) -> list[Any]:
     return [dump(field, value) for value in values]
 
 
-def read(pages: QuerySet[JournalPage]) -> Iterator[Entry]:
-    for page in pages.iterator(chunk_size=20):
-        yield from entries_of(page)
+def divide(run: Run, label: str, size: int) -> list[Part]:
+    """The records of one entity that a run wrote, in parts of ``size``, the latest first."""
+    return [Part(*row) for row in db.execute(PARTS, [run.pk, label, size])]
 
 
-def entries_of(page: JournalPage) -> Iterator[Entry]:
+def entries_of(page: JournalPage, records: Container[str]) -> Iterator[Entry]:
     data = json.loads(page.entries)
     for n, record in enumerate(page.records):
+        if record not in records:
+            continue
         after, before = (
             {name: column[n] for name, column in zip(page.fields, data[side], strict=True)}
             if side in data
@@ -127,4 +157,4 @@ def history(model: type[models.Model], pk: Any) -> list[Entry]:
     """What the runs that still stand did to one record, oldest first."""
     label = Entity(model).label
     pages = db.rows_of(JournalPage).filter(entity=label, records__contains=[str(pk)], run__undone_at=None)
-    return [entry for entry in read(pages.order_by("pk")) if entry.change.record == str(pk)]
+    return [entry for page in pages.order_by("pk") for entry in entries_of(page, {str(pk)})]

@@ -190,7 +190,7 @@ def _standing_entries(entity: Entity, records: Collection[str]) -> Iterator[jour
     pages = list(found.select_related("run").order_by("pk"))
     undone = {page.run_id for page in pages if page.run.undone_at}
     kept = _kept(entity, records, undone)
-    for entry in (e for page in pages for e in journal.entries_of(page) if e.change.record in records):
+    for entry in (e for page in pages for e in journal.entries_of(page, records)):
         run, change = entry.run, entry.change
         if run in undone and (run, change.record, "") not in kept:
             after = {name: v for name, v in change.after.items() if (run, change.record, name) in kept}

@@ -7,41 +7,107 @@ from typing import Any
 from django.db import models
 from django.db.models import signals
 
+from importer.pipeline.tools.spool import Spool
+from importer.undo.batches import Batch
+from importer.undo.doomed import Added, Doomed, Node, needs_of_losers
 from importer.undo.members import Memberships
 from importer.undo.since import row_id
-from importer.undo.work import Work
-from linking import db
+from importer.undo.work import Work, ends
+from linking import aliases, db
 from linking.errors import Refused
 from linking.merging.tables import Table
 from linking.relations import lineage, pointing_at
-from linking.values import concrete, load
 
-Node = tuple[type[models.Model], Any]
-"""A model and a primary key."""
+
+class Deleter:
+    """Deletes a batch at a time. What a batch has to spare is ``left``, and is tried again all together:
+    the row that points at it may go with another batch. ``quietly`` sends no signals.
+    """
+
+    def __init__(self, works: list[Work], spool: Spool, *, quietly: bool) -> None:
+        self.works = {work.label: work for work in works}
+        self.spool, self.quietly = spool, quietly
+        self.losers: dict[Node, list[Node]] = {}
+        self.left = Doomed()
+        self.spared: dict[Node, Node] = {}
+
+    def plan(self, batch: Batch, memberships: list[Memberships]) -> None:
+        doomed = Doomed()
+        doomed.add_records(batch)
+        for links in memberships:  # the record at the other end may need a symmetrical link too
+            (self.left if links.is_symmetrical else doomed).add_links(links)
+        self.losers |= needs_of_losers(batch)
+        self.spool.add("doomed", [doomed])
+
+    def delete_batches(self) -> None:
+        for doomed in self.spool.items("doomed"):
+            self._delete(doomed)
+
+    def delete_left(self) -> bool:
+        """Returns whether anything was deleted."""
+        doomed, self.left = self.left, Doomed()
+        deletion = self._delete(doomed)
+        self.spared = deletion.spared
+        return any(deletion.doomed.values())
+
+    def _delete(self, doomed: Doomed) -> "Deletion":
+        deletion = Deletion(self.works, doomed, self.losers)
+        deletion.apply(quietly=self.quietly)
+        for label, pks in doomed.records.items():
+            self._note_records(self.works[label], pks, deletion.doomed[self.works[label].model])
+        for added in doomed.links:
+            self._note_links(added, deletion.doomed[_through(self.works, added)])
+        return deletion
+
+    def _note_records(self, work: Work, pks: set[Any], gone: set[Any]) -> None:
+        work.deleted += len(gone)
+        self.left.records[work.label] |= pks - gone
+        if not work.entity.keys:  # else the index sees to it
+            aliases.forget(work.entity, list(map(str, gone)))
+
+    def _note_links(self, added: Added, gone: set[Any]) -> None:
+        left = {}
+        for pk, rows in added.rows.items():
+            if not added.are_new and not gone.isdisjoint(rows):
+                self.works[added.label].note_restored(pk, [added.name])
+            if not gone.issuperset(rows):
+                left[pk] = [row for row in rows if row not in gone]
+        self.left.links.append(added._replace(rows=left))
+
+    def finish(self) -> None:
+        for (model, pk), cause in self.spared.items():
+            if work := self.works.get(model._meta.label):
+                work.keep(pk, "", _pointed_at_by(cause))
+        for added in self.left.links:
+            for pk, rows in () if added.are_new else added.rows.items():
+                cause = self.spared[_through(self.works, added), rows[0]]
+                self.works[added.label].keep(
+                    pk, added.name, f"one of its links stays: {_pointed_at_by(cause)}"
+                )
 
 
 class Deletion:
-    """The records and through rows that could go. Each that must stay spares what it needs."""
+    """Records and through rows that could go together. Each that must stay spares what it needs."""
 
-    def __init__(self, works: list[Work], memberships: list[Memberships]) -> None:
-        self.works, self.memberships = works, memberships
+    def __init__(self, works: dict[str, Work], doomed: Doomed, losers: dict[Node, list[Node]]) -> None:
         self.doomed: dict[type[models.Model], set[Any]] = defaultdict(set)
         self.needs: dict[Node, list[Node]] = defaultdict(list)
         self.spared: dict[Node, Node] = {}  # and for whose sake
-        for links in memberships:
-            self._add_members(links)
-        for work in works:
-            created = (pk for pk, net in work.nets.items() if net.created and (pk, "") not in work.kept)
-            self.doomed[work.model] |= (work.now.keys() & created) - work.deleted
+        for added in doomed.links:
+            self._add_links(added, works[added.label].model, _through(works, added))
+        for work in works.values():
+            self.doomed[work.model].update(doomed.records.get(work.label, ()))
         self._trace()
+        for loser, targets in losers.items():
+            self.needs[loser] += targets
         self._spare()
 
-    def _add_members(self, links: Memberships) -> None:
+    def _add_links(self, added: Added, model: type[models.Model], through: type[models.Model]) -> None:
         """A new record that stays keeps its to-many links."""
-        for pk, rows in links.added.items():
-            self.doomed[links.through].update(rows)
-            if links.work.nets[pk].created:
-                self.needs[links.work.model, pk] += [(links.through, row) for row in rows]
+        for pk, rows in added.rows.items():
+            self.doomed[through].update(rows)
+            if added.are_new:
+                self.needs[model, pk] += [(through, row) for row in rows]
 
     def _trace(self) -> None:
         # A row of a parent's table is part of its multi-table child.
@@ -50,9 +116,6 @@ class Deletion:
         for model, pks in self.doomed.items():
             for relation, row, record in pointing_at(model, pks) if pks else ():
                 self.needs[owners.get(relation.model, relation.model), row].append((model, record))
-        for work in self.works:
-            for pk in {pk for pk, _ in work.kept} - work.now.keys():
-                self.needs[work.model, pk] += _targets_of_loser(work, pk)
 
     def _spare(self) -> None:
         staying = [node for node in self.needs if node[1] not in self.doomed.get(node[0], ())]
@@ -64,19 +127,13 @@ class Deletion:
                     self.spared[model, pk] = node
                     staying.append((model, pk))
 
-    def apply(self, *, quietly: bool) -> bool:
-        """Returns whether anything was deleted. ``quietly`` sends no signals."""
+    def apply(self, *, quietly: bool) -> None:
         heard = [] if quietly else list(self._heard())
         _send(signals.pre_delete, heard)
         for model, pks in self.doomed.items():
             for part in lineage(model) if pks else ():
                 _delete(Table(part), pks)
         _send(signals.post_delete, heard)
-        for work in self.works:
-            work.deleted |= self.doomed[work.model]
-        for links in self.memberships:
-            self._note_members(links)
-        return any(self.doomed.values())
 
     def _heard(self) -> Iterator[models.Model]:
         for model, pks in self.doomed.items():
@@ -84,34 +141,9 @@ class Deletion:
             if listened_to and not model._meta.auto_created:
                 yield from db.rows_of(model).filter(pk__in=pks)
 
-    def _note_members(self, links: Memberships) -> None:
-        gone = self.doomed[links.through]
-        for pk, rows in links.added.items():
-            if not links.work.nets[pk].created and not gone.isdisjoint(rows):
-                links.work.restored[pk].add(links.name)
-            rows[:] = [row for row in rows if row not in gone]
 
-    def finish(self) -> None:
-        for work in self.works:
-            for (model, pk), cause in self.spared.items():
-                if model is work.model:
-                    work.keep(pk, "", _pointed_at_by(cause))
-        for links in self.memberships:
-            for pk, rows in links.added.items():
-                if rows and not links.work.nets[pk].created:
-                    links.keep(
-                        pk, f"one of its links stays: {_pointed_at_by(self.spared[links.through, rows[0]])}"
-                    )
-
-
-def _targets_of_loser(work: Work, pk: Any) -> Iterator[Node]:
-    """An unmerge would bring the record back with these links."""
-    net = work.nets[pk]
-    links = [(work.fields[name], value) for name, value in net.after.items()]
-    links += [(work.to_many[name], v) for name, members in (net.members or {}).items() for v in members.added]
-    for field, value in links:
-        if (target := getattr(field, "target_field", None)) and target.primary_key:
-            yield concrete(target.model), load(target, value)
+def _through(works: dict[str, Work], added: Added) -> Any:
+    return ends(works[added.label].to_many[added.name])[0].model
 
 
 def _delete(table: Table, pks: set[Any]) -> None:

@@ -5,55 +5,58 @@ from collections.abc import Iterator
 from typing import Any
 
 from importer import journal
-from importer.models import Run
+from importer.undo.batches import Batch, Net
 from importer.undo.since import Merges, later_runs, targets_now
-from importer.undo.work import Net, Work, is_stamp
+from importer.undo.work import Work, is_stamp
 from linking import aliases
 from linking.values import AnyField, is_blank, load
 
 EDITED = "edited since the import"
 
 
-def find_edits(run: Run, work: Work, merges: Merges) -> None:
+def find_edits(batch: Batch, merges: Merges) -> None:
     """Keeps each edited field of a record that the run changed, and the whole of one that it created."""
-    _keep_merged(work, merges)
-    work.setters = later_runs(run, work)
-    for pk, name in (*work.setters, *_differences(work)):
-        if pk in work.now and name in work.fields and not is_stamp(work.fields[name]):
-            _keep_edit(work, pk, name)
+    fields = batch.work.fields
+    _keep_merged(batch, merges)
+    batch.setters = later_runs(batch)
+    for pk, name in (*batch.setters, *_differences(batch)):
+        if pk in batch.now and name in fields and not is_stamp(fields[name]):
+            _keep_edit(batch, pk, name)
 
 
-def _keep_edit(work: Work, pk: Any, name: str) -> None:
-    net, setter = work.nets[pk], work.setters.get((pk, name))
+def _keep_edit(batch: Batch, pk: Any, name: str) -> None:
+    work, net, setter = batch.work, batch.nets[pk], batch.setters.get((pk, name))
     reason = f"set since by run {setter}" if setter else EDITED
     if net.created:
         work.keep(pk, "", f"{name} was {reason}")
     elif name in net.after:
         # Where a later run has put the old value back, its own undo would bring this run's back.
-        if setter or not journal.holds(work.fields[name], work.now[pk][name], net.before[name]):
+        if setter or not journal.holds(work.fields[name], batch.now[pk][name], net.before[name]):
             work.keep(pk, name, reason)
         else:
             del net.after[name]
 
 
-def _keep_merged(work: Work, merges: Merges) -> None:
-    for pk, survivor in aliases.survivors(work.entity, work.nets.keys() - work.now.keys()).items():
+def _keep_merged(batch: Batch, merges: Merges) -> None:
+    work = batch.work
+    for pk, survivor in aliases.survivors(work.entity, batch.nets.keys() - batch.now.keys()).items():
         work.keep(pk, "", f"merged into {survivor} since the import")
-    for pk, net in work.nets.items() if merges.parts else ():
-        if pk in work.now and (merge := merges.parts.get((work.entity.label, str(pk)))):
+    for pk, net in batch.nets.items() if merges.parts else ():
+        if pk in batch.now and (merge := merges.parts.get((work.entity.label, str(pk)))):
             if net.created:
                 work.keep(pk, "", f"it takes part in merge {merge}")
             for name in () if net.created else net.after:
                 giver = merges.given.get((work.entity.label, str(pk), name))
-                if giver and giver.merged_at > work.times[net.page_of(name)]:
+                if giver and giver.merged_at > batch.times[net.page_of(name)]:
                     work.keep(pk, name, f"{giver} gave it its value")
 
 
-def _differences(work: Work) -> Iterator[tuple[Any, str]]:
+def _differences(batch: Batch) -> Iterator[tuple[Any, str]]:
     """A link that has only followed its target, into a merge or out of existence, is no edit."""
+    work = batch.work
     moved: dict[str, dict[Any, Any]] = defaultdict(dict)
-    for pk, now in work.now.items():
-        net = work.nets[pk]
+    for pk, now in batch.now.items():
+        net = batch.nets[pk]
         for name in _differing(work, net, now):
             if work.fields[name].is_relation and net.after.get(name) is not None:
                 moved[name][pk] = load(work.fields[name], net.after[name])
@@ -63,7 +66,7 @@ def _differences(work: Work) -> Iterator[tuple[Any, str]]:
             yield from ((pk, name) for name in net.before)
     for name, links in moved.items():
         targets = targets_now(work.fields[name], links.values())
-        yield from ((pk, name) for pk, target in links.items() if work.now[pk][name] != targets.get(target))
+        yield from ((pk, name) for pk, target in links.items() if batch.now[pk][name] != targets.get(target))
 
 
 def _differing(work: Work, net: Net, now: dict[str, Any]) -> Iterator[str]:

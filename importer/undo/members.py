@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from importer.undo.attempts import try_all
+from importer.undo.batches import Batch
 from importer.undo.edits import EDITED, is_untouched
 from importer.undo.since import Merges, row_id, targets_now, tell_merges
-from importer.undo.work import Work, ends
+from importer.undo.work import ends
 from linking import db
 from linking.tables import BulkTable
 from linking.values import Values, load, load_values
@@ -16,16 +17,16 @@ from linking.values import Values, load, load_values
 class Memberships:
     """``added`` holds the ids of the through rows that are still as the run made them, by record."""
 
-    def __init__(self, work: Work, name: str, defaults: Values, merges: Merges) -> None:
-        self.work, self.name, self.defaults = work, name, defaults
-        self.source, self.target = ends(work.to_many[name])
+    def __init__(self, batch: Batch, name: str, defaults: Values, merges: Merges) -> None:
+        self.batch, self.work, self.name, self.defaults = batch, batch.work, name, defaults
+        self.source, self.target = ends(self.work.to_many[name])
         self.through = self.source.model
-        self.is_symmetrical = bool(work.to_many[name].remote_field.symmetrical)
+        self.is_symmetrical = bool(self.work.to_many[name].remote_field.symmetrical)
         self.extras = [f for f in self.through._meta.concrete_fields if f not in (self.source, self.target)]
         self.heirs = merges.heirs[self.through._meta.label]
         self.changes = {
             pk: net.members[name]
-            for pk, net in work.nets.items()
+            for pk, net in batch.nets.items()
             if name in (net.members or ()) and net.members
         }
         self.added: dict[Any, list[Any]] = defaultdict(list)
@@ -34,7 +35,7 @@ class Memberships:
         self._plan()
 
     def _plan(self) -> None:
-        owners = [pk for pk in self.changes if pk in self.work.now]
+        owners = [pk for pk in self.changes if pk in self.batch.now]
         pointers = {pointer for pk in owners for pointer in self._pointers(pk)}
         self.loaded = {pointer: load(self.target, pointer) for pointer in pointers}
         self.targets = targets_now(self.target, self.loaded.values())
@@ -50,7 +51,7 @@ class Memberships:
 
     def _own(self, pk: Any) -> Any:
         return (
-            pk if self.source.target_field.primary_key else self.work.now[pk][self.source.target_field.name]
+            pk if self.source.target_field.primary_key else self.batch.now[pk][self.source.target_field.name]
         )
 
     def _read(self, owners: list[Any]) -> dict[tuple[Any, Any], tuple[Any, ...]]:
@@ -76,7 +77,7 @@ class Memberships:
             self.keep(pk, f"a merge has folded another link into its link to {target}")
         elif rows:
             self.added[pk] += [row[0] for row in rows]
-        elif target is not None and self.work.nets[pk].created:
+        elif target is not None and self.batch.nets[pk].created:
             self.work.keep(pk, "", f"{self.name} was {EDITED}")
 
     def _is_edited(self, values: tuple[Any, ...]) -> bool:
@@ -96,14 +97,14 @@ class Memberships:
         elif found := self.present.get((self._own(pk), target)):
             if found[0] in self.added[pk]:  # removed and added again: it was there before the run
                 self.added[pk].remove(found[0])
-            elif setter := self.work.setters.get((pk, self.name)):
+            elif setter := self.batch.setters.get((pk, self.name)):
                 self.keep(pk, f"set since by run {setter}")
         else:
             self.present[self._own(pk), target] = (None,)
             self.waiting.append((pk, row))
 
     def keep(self, pk: Any, reason: str) -> None:
-        self.work.keep(pk, "" if self.work.nets[pk].created else self.name, reason)
+        self.work.keep(pk, "" if self.batch.nets[pk].created else self.name, reason)
 
     def restore(self) -> bool:
         """Put back the removed rows that the database accepts now. Returns whether there were any."""
@@ -112,8 +113,8 @@ class Memberships:
         refused = {id(row) for _, row in self.waiting}
         done = [(pk, row) for pk, row in tried if id(row) not in refused]
         for pk, _ in done:
-            self.work.restored[pk].add(self.name)
-        moved = (row for _, row in done if row[self.target.name] not in self.targets.values())
+            self.work.note_restored(pk, [self.name])
+        moved = (row for _, row in done if row[self.target.name] != self.targets[row[self.target.name]])
         tell_merges(self.target, ((self._id(row), None, row[self.target.name]) for row in moved))
         return bool(done)
 

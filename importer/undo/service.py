@@ -2,27 +2,20 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
 
 from django.db import models, transaction
-from django.db.models import signals
 from django.db.models.functions import Now
 
 from importer.models import JournalPage, Run
 from importer.undo import report
-from importer.undo.deleting import Deletion
-from importer.undo.edits import find_edits
-from importer.undo.fields import Fields
-from importer.undo.members import Memberships
-from importer.undo.report import Undone
-from importer.undo.since import Merges
+from importer.undo.batches import batches
+from importer.undo.report import Kept, Undone
+from importer.undo.reversing import take_back
 from importer.undo.traces import clear_traces
-from importer.undo.work import Work, models_of, read_work
+from importer.undo.work import Work, models_of, works_of
 from linking import db, index, lock, review
 from linking.errors import Refused
 from linking.merging.steps import checked
-from linking.values import Values
 
 logger = logging.getLogger("linking")
 
@@ -88,14 +81,11 @@ def _undoable(runs: models.QuerySet[Run], number: int, again: bool) -> Run:
 
 
 def _undo(run: Run, by: str, dry_run: bool) -> tuple[Undone, list[Work]]:
-    works = read_work(run, report.left_by(report.load_kept(run)) if run.undone_at else None)
-    merges = Merges(run)
+    works = works_of(run, report.left_by(report.load_kept(run)) if run.undone_at else None)
     for work in works:
         index.sync(work.entity)
-        work.read()
-        find_edits(run, work, merges)
     with checked("undo"):
-        _take_back(works, list(_memberships(run, works, merges)), quietly=dry_run)
+        take_back(run, works, quietly=dry_run)
     undone = _summary(run, works)
     clear_traces(run, works, undone)
     report.save_kept(run, undone.kept)
@@ -105,58 +95,23 @@ def _undo(run: Run, by: str, dry_run: bool) -> tuple[Undone, list[Work]]:
     return undone, works
 
 
-def _take_back(works: list[Work], memberships: list[Memberships], *, quietly: bool) -> None:
-    """Restored links let go of new records, and deleted records let go of old unique values."""
-    restorers: list[Fields | Memberships] = [*map(Fields, works), *memberships]
-    while True:
-        restored = [restorer.restore() for restorer in restorers]
-        deletion = Deletion(works, memberships)
-        deleted = deletion.apply(quietly=quietly)
-        if not (any(restorer.objections for restorer in restorers) and (deleted or any(restored))):
-            break
-    deletion.finish()
-    for restorer in reversed(restorers):
-        restorer.finish()
-    for work in () if quietly else works:
-        _announce_changes(work)
-
-
-def _announce_changes(work: Work) -> None:
-    if signals.post_save.has_listeners(work.model):
-        for instance in db.having(db.rows_of(work.model), "pk", work.restored):
-            names = frozenset(work.restored[instance.pk].intersection(work.fields)) or None
-            signals.post_save.send(
-                work.model, instance=instance, created=False, update_fields=names, raw=False, using=db.alias()
-            )
-
-
-def _memberships(run: Run, works: list[Work], merges: Merges) -> Iterator[Memberships]:
-    for work in works:
-        for name in sorted({name for net in work.nets.values() for name in net.members or ()}):
-            yield Memberships(work, name, _through_defaults(run, name), merges)
-
-
-def _through_defaults(run: Run, name: str) -> Values:
-    """Without the resource, through rows that hold its defaults count as edited, and stay."""
-    from importer.pipeline.declarations.faults import schema_of
-    from importer.runs.inputs import resource_of
-
-    with suppress(Refused, KeyError):
-        return dict(schema_of(resource_of(run)).relations[name].link.through_defaults or {})
-    return {}
-
-
 def _summary(run: Run, works: list[Work]) -> Undone:
-    undone = Undone(run.pk, kept=[kept for work in works for kept in work.report()])
+    undone = Undone(run.pk, kept=[kept for work in works for kept in _kept(work)])
     undone.kept.sort(key=lambda kept: (kept.file, kept.number))
     for work in works:
-        undone.deleted += Counter({work.label: len(work.deleted)})
+        undone.deleted += Counter({work.label: work.deleted})
         undone.restored += Counter({work.label: len(work.restored)})
     if undone.deleted or undone.restored:
         later = db.rows_of(Run).filter(pk__gt=run.pk, entity=run.entity, scope=run.scope, unchanged__gt=0)
         standing = later.filter(undone_at=None, rolled_back=False).order_by("pk")
         undone.later_runs = list(standing.values_list("pk", flat=True))
     return undone
+
+
+def _kept(work: Work) -> list[Kept]:
+    found = batches(work, {pk for pk, _ in work.kept})
+    origins = {pk: net.origin for batch in found for pk, net in batch.nets.items()}
+    return [Kept(work.label, str(pk), name, why, *origins[pk]) for (pk, name), why in work.kept.items()]
 
 
 def _settle_questions(number: int, works: list[Work]) -> None:

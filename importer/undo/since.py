@@ -6,8 +6,8 @@ from typing import Any
 
 from django.db import models
 
-from importer.models import JournalPage, Run
-from importer.undo.work import Work
+from importer.models import Run
+from importer.undo.batches import Batch
 from linking import aliases, db
 from linking.entities import entity_or_plain
 from linking.merging import later
@@ -15,15 +15,13 @@ from linking.merging.tables import RowId, Table
 from linking.models import Merge, MergePart
 
 
-def later_runs(run: Run, work: Work) -> dict[tuple[Any, str], int]:
+def later_runs(batch: Batch) -> dict[tuple[Any, str], int]:
     """For a record and a field, a standing run that set it afterwards, be it to the same value."""
-    first = min((net.page for net in work.nets.values()), default=0)
-    pages = db.rows_of(JournalPage).filter(entity=work.entity.label, pk__gt=first, run__undone_at=None)
-    rows = pages.exclude(run=run).order_by("pk").values_list("pk", "run", "fields", "records")
+    rows = batch.pages.exclude(run=batch.work.run).values_list("pk", "run", "fields", "records")
     found = {}
     for page, other, names, records in rows.iterator(100):
-        for pk in work.nets.keys() & map(work.entity.to_pk, records):
-            found.update({(pk, name): other for name in names if page > work.nets[pk].page_of(name)})
+        for pk in batch.nets.keys() & map(batch.work.entity.to_pk, records):
+            found.update({(pk, name): other for name in names if page > batch.nets[pk].page_of(name)})
     return found
 
 

@@ -1,20 +1,23 @@
 """Clearing what a run left beside the records, as far as its changes are undone."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 from django.db.models import F, Func, JSONField, Value
 
 from importer import held
 from importer.models import Checkpoint, HeldRow, Run
+from importer.undo.batches import Net, batches
 from importer.undo.report import Undone, left_by
 from importer.undo.work import Work
-from linking import aliases, db, index
+from linking import db, index
 from linking.models import Alias
+from linking.values import Values
 
 
 def clear_traces(run: Run, works: list[Work], undone: Undone) -> None:
     for work in works:
         index.sync(work.entity)
-        if not work.entity.keys:  # else the index has seen to it
-            aliases.forget(work.entity, list(map(str, work.deleted)))
         _rebase_held_rows(work)
     _drop_aliases(run, undone)
     rows = db.rows_of(HeldRow).filter(run=run)
@@ -37,13 +40,23 @@ def _drop_aliases(run: Run, undone: Undone) -> None:
 
 def _rebase_held_rows(work: Work) -> None:
     """To the rows that other runs hold, a value that the undo put back must not look like an edit."""
-    if not work.restored:
-        return
-    restored, changed = {str(pk): pk for pk in work.restored}, {}
-    for row in db.rows_of(HeldRow).filter(entity=work.entity.label).only("baseline").iterator(2000):
-        for record in restored.keys() & row.baseline.keys():
-            net, then = work.nets[restored[record]], row.baseline[record]
-            for name in work.restored[restored[record]].intersection(then, net.before):
-                if then[name] == net.after[name]:
-                    then[name], changed[row.pk] = net.before[name], row
-    db.rows_of(HeldRow).bulk_update(changed.values(), ["baseline"], batch_size=500)
+    rows = db.rows_of(HeldRow).filter(entity=work.entity.label).only("baseline")
+    holders = defaultdict(list)
+    for row in rows.iterator(2000) if work.restored else ():
+        for pk in work.restored.keys() & map(work.entity.to_pk, row.baseline):
+            holders[pk].append(row)
+    changed = {
+        row
+        for batch in batches(work, holders)
+        for pk, net in batch.nets.items()
+        for row in holders[pk]
+        if _rebase(row.baseline[str(pk)], net, work.restored[pk])
+    }
+    db.rows_of(HeldRow).bulk_update(changed, ["baseline"], batch_size=500)
+
+
+def _rebase(then: Values, net: Net, restored: Iterable[str]) -> bool:
+    names = (then.keys() & net.before.keys()).intersection(restored)
+    undone = {name: net.before[name] for name in names if then[name] == net.after[name]}
+    then.update(undone)
+    return bool(undone)

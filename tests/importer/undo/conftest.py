@@ -4,3 +4,10 @@ import pytest
 @pytest.fixture(autouse=True)
 def _database(db):
     pass
+
+
+@pytest.fixture(params=["whole", "one by one"])
+def any_batch(request, monkeypatch):
+    """How the records fall into batches must not show in the result."""
+    if request.param == "one by one":
+        monkeypatch.setattr("importer.undo.work.BATCH", 1)

@@ -12,6 +12,8 @@ from tests.imports import link, load, outcomes, stored
 from tests.undoapp.imports import Boarders, Students, Teachers
 from tests.undoapp.models import Boarder, Course, Enrolment, Exam, Remark, Room, Student, Teacher
 
+pytestmark = pytest.mark.usefixtures("any_batch")
+
 
 def everything():
     tables = [list(m.objects.order_by("pk").values()) for m in (Boarder, Student, Room, Course, Enrolment)]
@@ -103,6 +105,14 @@ def test_symmetrical_links_go_and_come_back_both_ways():
     run = load(Students, "name,room,friends", 'Al,R,"Cy,Di"', "Di,R,Al")
     assert len(everything()[1]) == 4
     assert (undo(run), everything()) == ([], before)
+
+
+@pytest.mark.parametrize("used", ["Al", "Bo"])
+def test_a_record_that_stays_keeps_its_symmetrical_link_and_the_other_end(used):
+    run = load(Students, "name,room,friends", "Al,R,Bo", "Bo,R,Al", "Cy,R,")
+    Remark.objects.create(about=Student.objects.get(name=used))
+    undo(run)
+    assert stored(Student, "name", "friends__name") == [("Al", "Bo"), ("Bo", "Al")]
 
 
 def test_a_removed_through_row_comes_back_with_its_data():

@@ -1,5 +1,7 @@
 """What an undo deletes, restores and keeps."""
 
+import pytest
+
 from importer.crm.models import Company, Contact, Product, Tag
 from importer.undo import needs, undo_import
 from linking import merging
@@ -8,6 +10,8 @@ from tests.factories import CompanyFactory, ContactFactory, TagFactory
 from tests.importer.undo.support import merge, undo
 from tests.imports import crm_state, link, load, outcomes, stored
 from tests.undoapp.imports import Retagging
+
+pytestmark = pytest.mark.usefixtures("any_batch")
 
 HEADER = "email,city,phone,company,company_domain,tags"
 

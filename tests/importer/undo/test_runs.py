@@ -1,5 +1,6 @@
 """Which runs can be undone, what becomes of their held rows, and the command."""
 
+import tracemalloc
 from datetime import timedelta
 
 import pytest
@@ -119,6 +120,25 @@ def test_queries_do_not_grow_with_the_rows():
         return len(captured)
 
     assert queries(4) == queries(300)
+
+
+def test_the_journal_is_not_held_in_memory(monkeypatch):
+    def peak(count):
+        rows = [f"{count}.{n}@x.example,{{0}},{{0}} {count} {n // 20},{{0}} {count}" for n in range(count)]
+        load("contacts", "email,city,company,tags", *(row.format("old") for row in rows[::2]))
+        run = load("contacts", "email,city,company,tags", *(row.format("new") for row in rows))
+        tracemalloc.start()
+        try:
+            assert undo_import(run).restored == {"crm.Contact": count // 2}
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    monkeypatch.setattr("importer.undo.work.BATCH", 100)
+    monkeypatch.setattr("importer.journal.PAGE", 100)
+    peak(2)  # loads the modules
+    few, many = peak(200), peak(1200)
+    assert many - few < 1000 * 1200  # bytes: a whole journal takes 3,000 a row, the index's own batch 500
 
 
 def test_the_command():
