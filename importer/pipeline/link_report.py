@@ -17,7 +17,8 @@ class LinkReport:
 
     def add(self, chunk: Chunk) -> None:
         linked = Counter(m for unit in chunk.units if unit.outcome in STORED for m in set(unit.mentions))
-        for (name, number), rows in linked.items():
+        # The first mention names a new record, as it does when the record is written.
+        for (name, number), rows in sorted(linked.items()):
             desk = chunk.desk_of[name]
             if isinstance(verdict := desk.verdicts[number], Match):
                 record = verdict.record

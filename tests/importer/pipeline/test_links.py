@@ -218,3 +218,12 @@ def test_a_rejected_rows_on_commit_callback_is_dropped(django_capture_on_commit_
     finally:
         post_save.disconnect(receiver, Product)
     assert called == stored(Product, "sku") == ["A", "C"]
+
+
+def test_a_preview_names_each_new_record_as_it_will_be_stored():
+    pairs = ((f"c{n}@x.example,Firm {n},f{n}.example", f"c{n}@x.example,FIRM {n},") for n in range(20))
+    lines = ("email,company,company_domain", *(line for pair in pairs for line in pair))
+    preview = load("contacts", *lines, dry_run=True)
+    load("contacts", *lines)
+    foreseen = sorted(note.data["name"].partition(" / ")[0] for note in preview.notes.filter(kind="link"))
+    assert (len(foreseen), foreseen) == (20, sorted(stored(Company, "name")))
