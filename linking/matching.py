@@ -52,12 +52,18 @@ class Decision(NamedTuple):
     answer: int | None
     record: Record | None = None  # None: create one
     candidates: frozenset[Record] = NOBODY
+    by_link: bool = False  # the person saw only links to the record, and no row of its own
 
 
 class Match(NamedTuple):
     record: Record
     key: int  # the key that found it
-    answered: bool = False
+    vouched: bool = False  # a person has said that a row with this reference is the record
+    rivals: frozenset[Record] = NOBODY  # they fit too, and only an answer has passed them over
+
+    @property
+    def candidates(self) -> frozenset[Record]:
+        return self.rivals | {self.record}
 
 
 class Doubt(NamedTuple):
@@ -263,14 +269,16 @@ class _Matcher:
         candidates = self.candidates(key, value, group)
         if decision.answer is None:
             return Doubt(subject, candidates | decision.candidates, "open")
+        vouched, rivals = not decision.by_link, candidates - {decision.record}
         if decision.record is None:
-            return Match(New(key, value, decision.answer), key, answered=True)
-        newcomers = candidates - decision.candidates - {decision.record}
-        if any(not isinstance(record, New) or record.answer is None for record in newcomers):
+            return Match(New(key, value, decision.answer), key, vouched, rivals)
+        if any(
+            not isinstance(record, New) or record.answer is None for record in rivals - decision.candidates
+        ):
             return None  # the answer has lapsed: the person never saw this candidate
         if decision.record in self.stored.hidden:
             return None
-        return Match(decision.record, key, answered=True)
+        return Match(decision.record, key, vouched, rivals)
 
     def candidates(self, key: int, value: str, group: list[Reference]) -> frozenset[Record]:
         left = self.visible(self.holders(key, value))

@@ -4,13 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from importer.pipeline.ledger import Ledger, Mention
 from importer.pipeline.rows import Row
 from linking import matching
 from linking.lookup import Finder
-from linking.matching import Match, New, Record, Reference, Verdict
+from linking.matching import NOBODY, Match, New, Record, Reference, Verdict
 from linking.review import Memory
 from linking.tables import Table
 from linking.values import Values, is_blank
@@ -37,7 +38,6 @@ class Desk:
         self.may_add, self.may_fill = may_add, may_fill
         self.records = finder.found.records
         self.verdicts: dict[int, Verdict] = {}
-        self.doubtful: set[int] = set()
         self.settlement = matching.Settlement()
         self.memory = Memory(finder, ())
         self.givers: Counter[int] = Counter()  # by mention: the rows still to be stored with it
@@ -51,10 +51,13 @@ class Desk:
         """Check that what earlier chunks settled still exists, and load what people have said."""
         settled = self.ledger.settled
         earlier = {number: settled[number] for number in needed if number in settled}
-        now = self.finder.fetch(record for record in earlier.values() if not isinstance(record, New))
+        rivals = {number: records for number, records in self.ledger.rivals.items() if number in earlier}
+        records = chain(earlier.values(), *rivals.values())
+        now = self.finder.fetch(record for record in records if not isinstance(record, New))
         for number, record in earlier.items():
             if isinstance(record, New) or (record in now and now[record] not in self.finder.found.hidden):
-                self.verdicts[number] = Match(now.get(record, record), 0)
+                left = frozenset(now[r] for r in rivals[number] if r in now) if number in rivals else NOBODY
+                self.verdicts[number] = Match(now.get(record, record), 0, rivals=left)
         unsettled = (number for number in needed if number not in self.verdicts)
         self._open = sorted(self.ledger.with_groups(unsettled))
         self._context = {r for number in self._open for r in self.ledger.context.get(number, ())}
@@ -74,13 +77,16 @@ class Desk:
             verdict = self.verdicts.setdefault(number, self.settlement.verdicts[mention.reference])
             if isinstance(verdict, Match):
                 self.pools[verdict.record].append(mention)
-            else:
-                self.doubtful.add(number)
         for pool in self.pools.values():
             _prefer_keys(pool)
 
     def _references(self) -> set[Reference]:
         return {self.ledger.mentions[number].reference for number in self._open} | self._context
+
+    @cached_property
+    def doubtful(self) -> set[int]:
+        """The mentions that several records fit, answered or not."""
+        return {n for n, v in self.verdicts.items() if not isinstance(v, Match) or v.rivals}
 
     @cached_property
     def active(self) -> set[int]:
@@ -144,6 +150,8 @@ class Desk:
                 unsettled.append(number)
             else:
                 ledger.settled[number] = self.made.get(record, record)
+                if isinstance(verdict, Match) and verdict.rivals:
+                    ledger.rivals[number] = verdict.rivals
         if unsettled and (references := {row.reference for row in own if row.reference}):
             self._keep_context(unsettled, references)
 

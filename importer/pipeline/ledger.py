@@ -34,6 +34,8 @@ class Ledger:
     """The mentions that must be settled together, since key values or stored records connect them."""
     settled: dict[int, Record] = field(default_factory=dict)
     """Mention to record, after a committed chunk. In a preview the record may be a New."""
+    rivals: dict[int, frozenset[Record]] = field(default_factory=dict)
+    """For a mention that an answer has settled: the other records that fit it."""
     context: dict[int, frozenset[Reference]] = field(default_factory=dict)
     """For a mention that is not settled yet: the references of earlier rows that it is connected to."""
     created: set[Record] = field(default_factory=set)

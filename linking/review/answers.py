@@ -14,6 +14,7 @@ from linking.lookup import Finder
 from linking.matching import Cover
 from linking.models import Answer, Question
 from linking.review import questions
+from linking.review.memory import BY_LINK
 
 Action = Answer.Action
 
@@ -88,7 +89,9 @@ def _answer_to(question: Question, action: str, by: str) -> Answer:
     shared = {name: getattr(question, name) for name in topic}
     given = Answer(question=question, action=action, answered_by=by, **shared)
     if action == Action.RECORD and "expected" in question.detail:
-        given.detail = {"expected": question.detail["expected"]}
+        given.detail["expected"] = question.detail["expected"]
+    if BY_LINK in question.detail:
+        given.detail[BY_LINK] = True
     if question.cover == Cover.ROW and action == Action.RECORD:
         # "It is that record" holds for the name, not only for the one row that raised the question.
         given.cover, given.content = Cover.REFERENCE, ""

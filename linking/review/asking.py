@@ -8,7 +8,7 @@ from linking import db
 from linking.keyset import KeySet
 from linking.matching import NOBODY, New, Record, Reference
 from linking.models import Question
-from linking.review.memory import About, Memory
+from linking.review.memory import BY_LINK, About, Memory
 from linking.values import Values, dump_values
 
 
@@ -57,6 +57,9 @@ def ask(asks: Iterable[Ask], memory: Memory, made: Mapping[New, Any]) -> dict[Ab
             question.candidates = [*question.candidates, *sorted(more)]
             grown[one.about] = question
         if _note_expected(question, (r for r in one.candidates if isinstance(r, New) and r not in made)):
+            grown[one.about] = question
+        if BY_LINK in question.detail and BY_LINK not in one.detail:
+            question.detail = {name: value for name, value in question.detail.items() if name != BY_LINK}
             grown[one.about] = question
     filed = [question for question in grown.values() if question.pk]
     db.rows_of(Question).bulk_update(filed, ["candidates", "detail"], batch_size=1000)

@@ -10,6 +10,8 @@ from linking.matching import Cover, Decision, New, Reference, Subject, about_val
 from linking.models import Answer, Question
 from linking.models.questions import Topic
 
+BY_LINK = "by_link"  # in the detail of a question that only links have raised, and of its answer
+
 ANY_FILED = """
 SELECT EXISTS (SELECT FROM linking_question WHERE entity = %s AND state = 'open')
     OR EXISTS (SELECT FROM linking_answer WHERE entity = %s)
@@ -79,7 +81,7 @@ class Memory:
             elif answer.cover != Cover.ROWS:
                 record = self.now.get(answer.record)
                 seen = self._candidates(answer) | {New(*pair) for pair in answer.detail.get("expected", ())}
-                self.decisions[about.subject] = Decision(answer.pk, record, seen)
+                self.decisions[about.subject] = Decision(answer.pk, record, seen, BY_LINK in answer.detail)
 
     def _candidates(self, topic: Topic) -> frozenset[Any]:
         return frozenset(self.now[record] for record in topic.candidates if record in self.now)

@@ -11,7 +11,7 @@ from importer.pipeline.planning.folding import Draft
 from importer.pipeline.planning.lateness import whole
 from importer.pipeline.planning.links import Links
 from importer.pipeline.rows import BLANK, Problem, Rejected, Unit
-from linking.matching import Match, Record
+from linking.matching import Record
 from linking.review import Ask
 from linking.values import AnyField, is_blank
 
@@ -150,8 +150,7 @@ class Changes:
         self, relation: Relation, numbers: Sequence[int], present: Collection[Any], found: list[Any]
     ) -> list[Any]:
         verdicts = [self.chunk.desk_of[relation.name].verdicts[number] for number in numbers]
-        in_doubt = [record for v in verdicts if not isinstance(v, Match) for record in v.candidates]
-        named = {*found, *(self.chunk.pointer(relation, record) for record in in_doubt)}
+        named = {*found, *(self.chunk.pointer(relation, r) for v in verdicts for r in v.candidates)}
         return [pointer for pointer in present if pointer not in named]
 
     def _follow(
@@ -163,13 +162,15 @@ class Changes:
             return known[0]
         found, mentions = [], []
         for number in numbers:
-            result = self.links.follow(relation, number, present)
-            if isinstance(result, Ask):
+            if present and (result := self.links.kept(relation, number, present)) is not None:
+                self.chunk.kept_links[relation.name].add(result)
+            elif isinstance(result := self.links.follow(relation, number), Ask):
                 unit.asks = [*unit.asks, result]
+                continue
             elif result is not None:
                 mentions.append((relation.name, number))
-                if result not in found:
-                    found.append(result)
+            if result is not None and result not in found:
+                found.append(result)
         unit.mentions += mentions
         if not unit.asks and self.links.are_alike_for_all_rows(relation, numbers):
             self._followed[relation.name][numbers] = found, mentions

@@ -17,7 +17,7 @@ from importer.pipeline.planning.twins import texts
 from importer.pipeline.rows import Row
 from importer.pipeline.surveying.survey import fingerprint
 from linking import aliases, db
-from linking.matching import Doubt, New
+from linking.matching import New
 from linking.models import Alias
 from linking.values import stored_as
 
@@ -75,8 +75,7 @@ def _named(chunk: Chunk, row: Row, name: str) -> list[set[Any]]:
     """For each of a link's values, the records that it may mean."""
     relation = chunk.schema.relations[name]
     verdicts = (chunk.desk_of[name].verdicts[number] for number in row.links.get(name, ()))
-    choices = (verdict.candidates if isinstance(verdict, Doubt) else [verdict.record] for verdict in verdicts)
-    return [{chunk.pointer(relation, r) for r in records if not isinstance(r, New)} for records in choices]
+    return [{chunk.pointer(relation, r) for r in v.candidates if not isinstance(r, New)} for v in verdicts]
 
 
 def _fits(present: set[Any], named: list[set[Any]]) -> bool:

@@ -19,6 +19,8 @@ from linking.survivorship import Conflict, Survivor, Version, consolidate
 from linking.survivorship.ranks import pick
 from linking.values import Values, is_blank
 
+UNHEEDED = "{} keeps its value, since the row has a key of a record that was merged away"
+
 
 @dataclass(slots=True)
 class Draft:
@@ -87,6 +89,28 @@ class Folder:
             conflicts=own.conflicts + rest.conflicts,
         )
 
+    def unheeded(self, draft: Draft, stored: Values) -> list[str]:
+        """Where all rows are a loser's, say which of their values differ from the survivor's, keys aside."""
+        if not self.groups.by_loser.issuperset(draft.rows):
+            return []
+        names = (
+            name
+            for row in draft.rows
+            for name, value in self._singles(row).items()
+            if name not in self.chunk.own.keys.fields and self._differs(name, value, stored)
+        )
+        return list(map(UNHEEDED.format, dict.fromkeys(names)))
+
+    def _differs(self, name: str, value: Any, stored: Values) -> bool:
+        if is_blank(old := stored[name]):
+            return False
+        present = ("record", old) if name in self.relations else self.job.comparable(name, old)
+        return self._same(name, value, stored) != present
+
+    def _singles(self, row: Row) -> Values:
+        to_one = {name: numbers for name, numbers in row.links.items() if not self.relations[name].many}
+        return {name: value for name, value in (row.values | to_one).items() if value not in (None, ())}
+
     def _given_by_losers(self, rows: list[Row]) -> Iterator[str]:
         for row in self.groups.by_loser.intersection(rows) if self.groups.by_loser else ():
             yield from (name for name, value in row.values.items() if value is not None)
@@ -99,11 +123,7 @@ class Folder:
 
     def _offers(self, rows: list[Row], stored: Values | None) -> dict[Row, Values]:
         """Each row's single values, without those that the way it arrived gives it no say on."""
-        offers = {}
-        for row in sorted(rows, key=self.groups.by_loser.__contains__):
-            to_one = {name: numbers for name, numbers in row.links.items() if not self.relations[name].many}
-            singles = row.values | to_one
-            offers[row] = {name: value for name, value in singles.items() if value not in (None, ())}
+        offers = {row: self._singles(row) for row in sorted(rows, key=self.groups.by_loser.__contains__)}
         known = {name for name, value in (stored or {}).items() if not is_blank(value)}
         taken = known.union(*(values for row, values in offers.items() if row not in self.groups.by_loser))
         for row, values in offers.items():
@@ -116,10 +136,11 @@ class Folder:
         if name not in self.relations:
             return self.job.comparable(name, value)
         relation, verdict = self.relations[name], self.chunk.desk_of[name].verdicts[value[0]]
-        if not isinstance(verdict, Doubt):
-            return ("record", self.chunk.pointer(relation, verdict.record))
-        kept = self.links.kept(relation, verdict, [stored[name]] if stored else [])
-        return verdict.subject if kept is None else ("record", kept)
+        if stored and (kept := self.links.kept(relation, value[0], [stored[name]])) is not None:
+            return ("record", kept)
+        if isinstance(verdict, Doubt):
+            return verdict.subject
+        return ("record", self.chunk.pointer(relation, verdict.record))
 
     def option_id(self, name: str, value: Any) -> str:
         """Names one side of a conflict the same way in every run."""

@@ -61,24 +61,20 @@ class Identifier:
 
     def _place_keyed(self, rows: list[Row]) -> None:
         verdicts, weak = self.desk.settlement.verdicts, [key.weak for key in self.desk.keys.keys]
-        doubtful = []
-        for row in rows:
-            verdict = verdicts[row.reference or ()]
-            if isinstance(verdict, Doubt):
-                doubtful.append((row, verdict))
-                continue
-            self.groups.rows[verdict.record].append(row)
-            if weak[verdict.key] and not verdict.answered:
-                self.groups.weak.add(row)
-            if self.desk.finder.found.by_alias:
-                self._note_aliases(row, verdict)
-        twins = find_twins(self.chunk, doubtful)
-        for row, doubt in doubtful:
+        judged = [(row, verdicts[row.reference or ()]) for row in rows]
+        twins = find_twins(self.chunk, [(row, v) for row, v in judged if isinstance(v, Doubt) or v.rivals])
+        for row, verdict in judged:
             if row in twins:
                 self.chunk.units.append(Unit([row], twins[row], stored=self.desk.records[twins[row]]))
-            else:
+            elif isinstance(verdict, Doubt):
                 values = self.links.key_values(row)
-                self._hold(row, self.links.ask_about(self.desk, doubt, row.reference or (), values))
+                self._hold(row, self.links.ask_about(self.desk, verdict, row.reference or (), values))
+            else:
+                self.groups.rows[verdict.record].append(row)
+                if weak[verdict.key] and not verdict.vouched:
+                    self.groups.weak.add(row)
+                if self.desk.finder.found.by_alias:
+                    self._note_aliases(row, verdict)
 
     def _note_aliases(self, row: Row, match: Match) -> None:
         for key, value in enumerate(row.reference or ()):

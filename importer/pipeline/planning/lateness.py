@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from importer.models import HeldRow
+from importer.models import HeldRow, JournalPage
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.planning.folding import Draft
 from importer.pipeline.rows import STORED, Row, Unit
@@ -37,9 +37,15 @@ def protected_fields(chunk: Chunk, draft: Draft, record: Any) -> set[str]:
     return protected
 
 
+def was_made_by_run(chunk: Chunk, record: Any) -> bool:
+    """A link may have created the record while its own rows were held."""
+    pages = db.rows_of(JournalPage).filter(run=chunk.job.run, entity=chunk.own.entity.label, created=True)
+    return pages.filter(records__contains=[str(record)]).exists()
+
+
 def is_named(chunk: Chunk, row: Row) -> bool:
     """A person who names a record that was no candidate has its present values before their eyes."""
-    return getattr(chunk.own.settlement.verdicts.get(row.reference or ()), "answered", False)
+    return getattr(chunk.own.settlement.verdicts.get(row.reference or ()), "vouched", False)
 
 
 def _edited(chunk: Chunk, record: Any, then: Values) -> set[str]:

@@ -1,6 +1,7 @@
 """Where a row's links lead: to a record, to a question, or nowhere."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from importer.pipeline.chunk import Chunk
@@ -11,7 +12,7 @@ from importer.pipeline.rows import Problem, Rejected, Row, Unit
 from linking.matching import Doubt, Match, New, Record, Reference, about_value, strongest
 from linking.models import Question
 from linking.review import Ask
-from linking.review.memory import About
+from linking.review.memory import BY_LINK, About
 from linking.values import Values
 
 
@@ -21,18 +22,12 @@ class Links:
         self.coming: set[Record] = set()  # the new records that rows of this chunk are to create
         self._missing: dict[tuple[str, int], Record | Ask | Problem | None] = {}
 
-    def follow(self, relation: Relation, number: int, present: Collection[Any]) -> Record | Ask | None:
-        """What to store for a mention, a question, or None for no link. Raises ``Rejected``.
-
-        ``present`` is what the row's record points at now.
-        """
+    def follow(self, relation: Relation, number: int) -> Record | Ask | None:
+        """What to store for a mention, a question, or None for no link. Raises ``Rejected``."""
         desk = self.chunk.desk_of[relation.name]
         verdict = desk.verdicts[number]
         if isinstance(verdict, Doubt):
-            if (kept := self.kept(relation, verdict, present)) is None:
-                return self.ask_about_mention(desk, verdict, number)
-            self.chunk.kept_links[relation.name].add(kept)
-            return kept
+            return self.ask_about_mention(desk, verdict, number)
         record = verdict.record
         if not isinstance(record, New):
             return record if relation.target is None else self.chunk.pointer(relation, record)
@@ -50,11 +45,13 @@ class Links:
         desk = self.chunk.desk_of[relation.name]
         return desk is not self.chunk.own and desk.doubtful.isdisjoint(numbers)
 
-    def kept(self, relation: Relation, doubt: Doubt, present: Collection[Any]) -> Any:
-        """A new namesake disturbs nothing: a link that is among the candidates stays."""
+    def kept(self, relation: Relation, number: int, present: Collection[Any]) -> Any:
+        """A ``present`` link that fits stays, whatever namesakes arrive or is answered for other rows."""
+        verdict = self.chunk.desk_of[relation.name].verdicts[number]
+        others = verdict.candidates if isinstance(verdict, Doubt) else verdict.rivals
         if relation.target is None:
-            return next((pointer for pointer in present if pointer in doubt.candidates), None)
-        return next((p for c in doubt.candidates if (p := self.chunk.pointer(relation, c)) in present), None)
+            return next((pointer for pointer in present if pointer in others), None)
+        return next((p for other in others if (p := self.chunk.pointer(relation, other)) in present), None)
 
     def _if_missing(
         self, relation: Relation, desk: Desk, number: int, record: New
@@ -68,7 +65,7 @@ class Links:
         elif any(other.creates for other in pool):
             choice = "create" if desk.may_add and about not in desk.memory.questions else "hold"
         if choice == "hold":
-            return Ask(desk.keys, about, Question.Kind.MISSING, leader.reference, leader.values)
+            return _by_link(Ask(desk.keys, about, Question.Kind.MISSING, leader.reference, leader.values))
         if choice == "blank":
             return None
         if choice == "reject" or desk.entity.model._meta.pk.name in mention.values:
@@ -90,7 +87,7 @@ class Links:
 
     def ask_about_mention(self, desk: Desk, doubt: Doubt, number: int) -> Ask:
         mention = desk.ledger.mentions[number]
-        return self.ask_about(desk, doubt, mention.reference, mention.values)
+        return _by_link(self.ask_about(desk, doubt, mention.reference, mention.values))
 
     def ask_about(self, desk: Desk, doubt: Doubt, reference: Reference, values: Values) -> Ask:
         kind = Question.Kind.AMBIGUOUS
@@ -119,6 +116,11 @@ def not_found(relation: Relation, mention: Mention) -> Problem:
     name, value = next(iter(mention.values.items()))
     meta = relation.entity.model._meta
     return Problem(relation.columns.get(name, ""), f"No {meta.verbose_name} has the {name} '{value}'.")
+
+
+def _by_link(ask: Ask) -> Ask:
+    """Whoever says where a contact works has not said which company a row of that name may overwrite."""
+    return replace(ask, detail={BY_LINK: True})
 
 
 def _names(reference: Reference, row: Row) -> bool:

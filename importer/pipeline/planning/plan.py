@@ -9,7 +9,7 @@ from importer.pipeline.planning.ancestry import leave_loops
 from importer.pipeline.planning.changes import Changes, Overwrites
 from importer.pipeline.planning.folding import Draft, Folder
 from importer.pipeline.planning.identify import Groups, Identifier, own_record
-from importer.pipeline.planning.lateness import protected_fields
+from importer.pipeline.planning.lateness import protected_fields, was_made_by_run
 from importer.pipeline.planning.links import Links
 from importer.pipeline.planning.ties import recall_ties
 from importer.pipeline.planning.uniqueness import reject_clashes
@@ -77,7 +77,7 @@ class _Planner:
 
     def _decide(self, record: Record, rows: list[Row]) -> list[Unit]:
         stored = None if isinstance(record, New) else self.chunk.own.records[record]
-        if stored is not None and self.skips:
+        if stored is not None and self.skips and not (self.releasing and was_made_by_run(self.chunk, record)):
             return [Unit(rows, record, "skipped", stored)]
         row = rows[0]
         if len(rows) == 1 and row not in self.groups.by_loser and row not in self.groups.by_old_value:
@@ -99,6 +99,8 @@ class _Planner:
         if unit.asks:
             return [self.links.hold(draft.rows, unit.asks, record)]
         unit.donors, unit.conflicts = draft.donors, draft.conflicts
+        if self.groups.by_loser and unit.stored:
+            unit.kept = [*unit.kept, *self.folder.unheeded(draft, unit.stored)]
         return [unit]
 
     def _weak_fields(self, draft: Draft) -> Collection[str]:

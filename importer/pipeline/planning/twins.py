@@ -1,6 +1,7 @@
 """Rows that fit several records by their keys, but are an exact copy of one.
 
 An export of namesakes is full of them. Taking such a row for its twin is no guess: it writes nothing.
+Nor does an answer for other rows of that name send it elsewhere.
 """
 
 from collections import Counter, defaultdict
@@ -10,23 +11,24 @@ from typing import Any
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.rows import Row
 from linking.keys import as_text
-from linking.matching import Doubt, New
+from linking.matching import Match, New, Verdict
 from linking.values import Values, is_blank
 
 
-def find_twins(chunk: Chunk, doubtful: Sequence[tuple[Row, Doubt]]) -> dict[Row, Any]:
+def find_twins(chunk: Chunk, doubtful: Sequence[tuple[Row, Verdict]]) -> dict[Row, Any]:
     """A row has a twin if there are no more equal records than there are rows like it."""
     contents = {row: chunk.job.content(row) for row, _ in doubtful}
     copies = Counter(contents.values())
     shelves: dict[Any, dict[tuple[str, ...], list[Any]]] = {}
     twins = {}
-    for row, doubt in doubtful:
+    for row, verdict in doubtful:
         names = _columns(chunk, row)
-        if (doubt.subject, names) not in shelves:
-            shelves[doubt.subject, names] = _by_values(chunk, doubt, names)
-        alike = shelves[doubt.subject, names].get(texts(row.values, names), ())
+        if (verdict, names) not in shelves:
+            shelves[verdict, names] = _by_values(chunk, verdict, names)
+        alike = shelves[verdict, names].get(texts(row.values, names), ())
         equal = [pk for pk in alike if _has_links(chunk, pk, row)]
-        if 0 < len(equal) <= copies[contents[row]]:
+        is_answered_so = isinstance(verdict, Match) and equal == [verdict.record]
+        if 0 < len(equal) <= copies[contents[row]] and not is_answered_so:
             twins[row] = min(equal)
     return twins
 
@@ -38,9 +40,9 @@ def _columns(chunk: Chunk, row: Row) -> tuple[str, ...]:
     )
 
 
-def _by_values(chunk: Chunk, doubt: Doubt, names: tuple[str, ...]) -> dict[tuple[str, ...], list[Any]]:
+def _by_values(chunk: Chunk, verdict: Verdict, names: tuple[str, ...]) -> dict[tuple[str, ...], list[Any]]:
     records = defaultdict(list)
-    for pk in doubt.candidates:
+    for pk in verdict.candidates:
         if not isinstance(pk, New) and pk not in chunk.own.finder.found.hidden:
             records[texts(chunk.own.records[pk], names)].append(pk)
     return records
@@ -60,7 +62,7 @@ def _has_links(chunk: Chunk, pk: Any, row: Row) -> bool:
         else:
             present = {chunk.own.records[pk][name]} - {None}
         verdicts = [chunk.desk_of[name].verdicts[number] for number in row.links.get(name, ())]
-        choices = [v.candidates if isinstance(v, Doubt) else [v.record] for v in verdicts]
+        choices = [verdict.candidates for verdict in verdicts]
         if bool(present) != bool(choices):
             return False
         for records in choices:

@@ -25,6 +25,14 @@ def test_the_survivors_row_updates_and_the_losers_fills(policy):
     assert stored(Company, "name", "city", "phone") == [("A", "Lima", "1")]
 
 
+def test_what_a_losers_row_may_not_overwrite_is_reported():
+    load("companies", "name,website,city,phone,parent", "A,a.example,Oslo,1,Top", "B,,,,")
+    merge_named("A", "B")
+    run = load("companies", "name,website,city,phone,address,parent", "B,a.example,OSLO,2,Quay 1,Other")
+    assert stored(Company, "name", "phone", "address") == [("A", "1", "Quay 1"), ("Top", "", "")]
+    assert [note.data["message"].split()[0] for note in run.notes.order_by("pk")] == ["phone", "parent"]
+
+
 def test_a_blank_cell_does_not_clear_what_the_losers_row_gives():
     lines = ("email,city,company,tags", "a@x.example,,,", "b@x.example,Rome,Acme,vip")
     load("contacts", *lines)
