@@ -9,7 +9,7 @@ from importer import journal
 from importer.models import JournalPage
 from importer.undo.work import Work, ends
 from linking import db
-from linking.values import Values
+from linking.values import Values, dump
 
 
 @dataclass(slots=True)
@@ -110,4 +110,16 @@ def _read(work: Work, pages: list[int], records: set[str]) -> Batch:
                 batch.add(page.pk, change)
             elif after := {name: value for name, value in change.after.items() if name in names}:
                 batch.add(page.pk, change._replace(after=after))
+    for record in records.intersection(work.unmerged):
+        _look_past_unmerges(batch, record)
     return batch
+
+
+def _look_past_unmerges(batch: Batch, record: str) -> None:
+    """If the run found a value that a merge had put there, and that merge is undone, go back further."""
+    net = batch.nets.get(batch.work.entity.to_pk(record))
+    for key, old, new, merged_at, undone_at in batch.work.unmerged[record]:
+        if net and key.name in net.before:
+            stood = merged_at < batch.times[net.page_of(key.name)] < undone_at
+            if stood and journal.holds(key, new, net.before[key.name]):
+                net.before[key.name] = dump(key, old)

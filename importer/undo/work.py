@@ -12,6 +12,7 @@ from importer.models import JournalPage, Run
 from importer.undo.report import Left
 from linking import db
 from linking.entities import entity_or_plain
+from linking.merging.overwritten import overwritten
 from linking.values import AnyField
 
 BATCH = 10_000  # records
@@ -26,6 +27,7 @@ class Work:
         self.label = model._meta.label
         self.fields = {f.name: f for f in model._meta.concrete_fields if not f.generated}
         self.to_many = {f.name: f for f in model._meta.many_to_many}
+        self.unmerged = overwritten(model, run.created_at)
         self.kept: dict[tuple[Any, str], str] = {}
         self.restored: dict[Any, tuple[str, ...]] = {}  # a set for each record would be four times the size
         self.deleted = 0

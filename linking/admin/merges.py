@@ -51,8 +51,8 @@ class MergeAdmin(ReviewAdmin):
 
 
 def _merges(viewer: Viewer) -> QuerySet[Any]:
-    has_snapshot = ExpressionWrapper(Q(snapshot__isnull=False), BooleanField())
-    return visible.merges(viewer).annotate(is_undoable=has_snapshot)
+    is_undoable = ExpressionWrapper(Q(snapshot__isnull=False, undone_at=None), BooleanField())
+    return visible.merges(viewer).annotate(is_undoable=is_undoable)
 
 
 def _merge(viewer: Viewer, pk: int) -> Any:

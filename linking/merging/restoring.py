@@ -35,6 +35,7 @@ class Restorer:
         self.essential = lineage(records)
         self.tables = Tables()
         self.kept: list[Kept] = []
+        self.overwritten: list[Step] = []  # writes that something has covered since, the latest first
         self.written: defaultdict[Table, set[RowId]] = defaultdict(set)
 
     def undo(self, done: list[Step]) -> None:
@@ -70,11 +71,14 @@ class Restorer:
         old = {}
         for column in step["new"].keys() & now.keys():
             hops = list(later.trail(keys[column], step["new"][column])) if column in keys else []
-            if now[column] in (step["new"][column], step["old"][column], *(hop.new for hop in hops)):
+            was, given = step["old"][column], [step["new"][column], *(hop.new for hop in hops)]
+            if now[column] in (was, *given):
                 later.disown(hops, table, row_id, column)
-                old[column] = step["old"][column]
+                old[column] = was
             else:
                 self._keep(table, [row_id], column, "edited since the merge")
+            if now[column] not in given:
+                self.overwritten += [steps.wrote(table, row_id, column, was, value) for value in given]
         if old:
             table.update(table.having_ids([row_id]), old)
             self.written[table].add(row_id)
@@ -93,6 +97,9 @@ class Restorer:
         others = table.read(table.having_ids(ids.difference(unchanged)))
         edited = [row_id for row_id, row in others.items() if row[column] != step["old"]]
         self._keep(table, edited, column, "edited since the merge")
+        self.overwritten += [
+            steps.wrote(table, row_id, column, step["old"], step["new"]) for row_id in edited
+        ]
         self._keep(table, waiting, "", "merged since: it goes back when that merge is undone")
         self._keep(table, ids.difference(unchanged, others, waiting), "", "deleted since the merge")
 

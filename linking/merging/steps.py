@@ -61,6 +61,10 @@ def moved(table: Table, column: str, old: str, new: str, rows: Collection[RowId]
     return {"do": "move", "model": table.label, **change, "rows": [list(row) for row in rows]}
 
 
+def wrote(table: Table, row: RowId, column: str, old: str | None, new: str | None) -> Step:
+    return {"do": "set", "model": table.label, "row": list(row), "old": {column: old}, "new": {column: new}}
+
+
 @contextmanager
 def checked(action: str) -> Iterator[None]:
     """Check the deferred constraints at the end, and turn the database's objection into a refusal."""

@@ -90,6 +90,9 @@ def _undo(merge: Merge, by: str, report: Unmerged) -> None:
     with steps.checked("unmerge"):
         restorer.undo(merge.snapshot["steps"])
         report.kept += [*restorer.kept, *(_stay(entity, survivor, *pair) for pair in newcomers.items())]
+    if restorer.overwritten:
+        rest = merge.snapshot | {"steps": restorer.overwritten[::-1], "pointing": {}}
+        db.rows_of(Merge).filter(pk=merge.pk).update(snapshot=rest)
     report.merges.append(merge.pk)
     report.restored.setdefault(entity.model._meta.label, []).extend(map(entity.to_pk, merge.losers))
     report.models.update(owner(model) for model in restorer.tables if model is not MergedId)

@@ -99,7 +99,7 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "snapshot",
-                    models.JSONField(help_text="What unmerge needs. Gone once pruned or undone.", null=True),
+                    models.JSONField(help_text="What is left to take back. Gone once pruned.", null=True),
                 ),
                 ("merged_by", models.TextField(blank=True)),
                 ("merged_at", models.DateTimeField(default=django.utils.timezone.now)),

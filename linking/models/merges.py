@@ -12,7 +12,7 @@ class Merge(models.Model):
     sources = models.JSONField(
         default=dict, help_text="For each field, which records gave its value and why."
     )
-    snapshot = models.JSONField(null=True, help_text="What unmerge needs. Gone once pruned or undone.")
+    snapshot = models.JSONField(null=True, help_text="What is left to take back. Gone once pruned.")
     merged_by = models.TextField(blank=True)
     merged_at = models.DateTimeField(default=timezone.now)
     undone_by = models.TextField(blank=True)

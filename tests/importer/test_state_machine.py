@@ -121,7 +121,7 @@ class Site(RuleBasedStateMachine):
     @rule(which=picks)
     def unmerge(self, which):
         merge = pick(standing(Merge), which)
-        # An undo puts back what its run found, even if that came from a merge which is undone by now.
+        # An undo gives a removed to-many link back to the survivor, even if the merge is undone by now.
         changes = JournalPage.objects.filter(created=False, written_at__gt=merge.merged_at)
         self.crossed |= changes.filter(Q(run__undone_at=None) | Q(run__notes__kind="kept")).exists()
         merging.unmerge(merge)

@@ -2,7 +2,7 @@ import pytest
 from django.contrib.admin.models import LogEntry
 from django.utils import timezone
 
-from linking.merging import merge, prune
+from linking.merging import merge, prune, unmerge
 from linking.models import Merge, Pair
 from tests.imports import stored
 from tests.linking.admin.support import hidden, said, text_of, url
@@ -129,6 +129,11 @@ class TestUnmerge:
         assert "afresh" in said(staff.post(url("merge_unmerge", done.pk), hidden(trial) | {"confirm": ""}))
         assert Customer.objects.count() == 1
         assert "merged again later" in text_of(staff.post(url("merge_unmerge", done.pk)))
+
+    def test_an_undone_merge_has_no_button_though_it_left_an_edit(self, staff, done):
+        Customer.objects.update(city="Muar")
+        assert unmerge(done).kept
+        assert "Unmerge…" not in text_of(staff.get(url("merge_changelist")))
 
     def test_a_pruned_merge_has_no_button(self, staff, done):
         prune(timezone.now())
