@@ -28,18 +28,27 @@ class Deleter:
         self.works = {work.label: work for work in works}
         self.spool, self.quietly = spool, quietly
         self.losers: dict[Node, list[Node]] = {}
+        self.former: set[Node] = set()
         self.left = Doomed()
         self.spared: dict[Node, Node] = {}
 
     def plan(self, batch: Batch, memberships: list[Memberships]) -> None:
         doomed = Doomed()
         doomed.add_records(batch)
-        for links in memberships:  # the record at the other end may need a symmetrical link too
-            (self.left if links.is_symmetrical else doomed).add_links(links)
+        for links in memberships:
+            if links.is_symmetrical:  # the record at the other end has a say too, in whichever batch
+                self.left.add_links(links)
+                self.former.update((links.through, row) for row in links.former)
+            else:
+                doomed.add_links(links)
         self.losers |= needs_of_losers(batch)
         self.spool.add("doomed", [doomed])
 
     def delete_batches(self) -> None:
+        for added in self.left.links:
+            through = _through(self.works, added)
+            for rows in added.rows.values():
+                rows[:] = [row for row in rows if (through, row) not in self.former]
         for doomed in self.spool.items("doomed"):
             self._delete(doomed)
 

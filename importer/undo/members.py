@@ -1,7 +1,6 @@
 """Taking back what a run added to and removed from a to-many field."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 from importer.undo.attempts import try_all
@@ -30,6 +29,7 @@ class Memberships:
             if name in (net.members or ()) and net.members
         }
         self.added: dict[Any, list[Any]] = defaultdict(list)
+        self.former: set[Any] = set()  # rows that stand for a link which the run removed, and so must stay
         self.waiting: list[tuple[Any, Values]] = []
         self.objections: list[tuple[tuple[Any, Values], str]] = []
         self._plan()
@@ -64,13 +64,15 @@ class Memberships:
             for row in db.having(rows, end.name, owners).values_list(*names)
         }
 
-    def _pairs(self, pk: Any, target: Any) -> Iterator[tuple[Any, Any]]:
-        yield self._own(pk), target
+    def _rows(self, pk: Any, target: Any) -> list[tuple[Any, ...]]:
+        """A symmetrical link has one for each direction."""
+        pairs = [(self._own(pk), target)]
         if self.is_symmetrical and target != self._own(pk):
-            yield target, self._own(pk)
+            pairs.append((target, self._own(pk)))
+        return [self.present[pair] for pair in pairs if pair in self.present]
 
     def _plan_removal(self, pk: Any, target: Any) -> None:
-        rows = [self.present[pair] for pair in self._pairs(pk, target) if pair in self.present]
+        rows = self._rows(pk, target)
         if any(self._is_edited(row[1:]) for row in rows):
             self.keep(pk, f"its link to {target} was {EDITED}")
         elif self.heirs and any(row_id(row[0]) in self.heirs for row in rows):
@@ -95,6 +97,7 @@ class Memberships:
         if target is None:
             self.keep(pk, f"its old target {row[self.target.name]} is gone")
         elif found := self.present.get((self._own(pk), target)):
+            self.former.update(row[0] for row in self._rows(pk, target))
             if found[0] in self.added[pk]:  # removed and added again: it was there before the run
                 self.added[pk].remove(found[0])
             elif setter := self.batch.setters.get((pk, self.name)):

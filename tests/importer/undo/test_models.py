@@ -115,6 +115,14 @@ def test_a_record_that_stays_keeps_its_symmetrical_link_and_the_other_end(used):
     assert stored(Student, "name", "friends__name") == [("Al", "Bo"), ("Bo", "Al")]
 
 
+def test_a_symmetrical_link_that_one_row_removed_and_the_other_added_again_stays(settings):
+    settings.IMPORTER_CHUNK_SIZE = 1
+    load(Students, "name,room,friends", "Al,R,Bo", "Bo,R,", "Cy,R,")
+    before = everything()
+    run = load(Students, "name,room,friends", "Al,R,Cy", "Bo,R,Al")
+    assert (undo(run), everything()) == ([], before)
+
+
 def test_a_removed_through_row_comes_back_with_its_data():
     load(Students, "name,room,courses", "Al,R,Art")
     Enrolment.objects.update(grade=5, role="tutor")
