@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 
 from importer.models import Note, Run
 from linking import db
+from linking.review import Released
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,7 @@ class Undone:
     """``deleted`` and ``restored`` count records by model label, and ``held`` the rows that were discarded.
 
     ``later_runs`` found rows unchanged after this run. Those rows may have counted on what is now undone.
+    ``released`` are other runs' held rows, whose questions were about records that are gone now.
     """
 
     run: int
@@ -40,6 +42,7 @@ class Undone:
     kept: list[Kept] = field(default_factory=list)
     held: int = 0
     later_runs: list[int] = field(default_factory=list)
+    released: Released = field(default_factory=Released)
 
 
 Left = dict[tuple[str, str], set[str]]

@@ -1,6 +1,5 @@
 """Undoing a run, in one transaction under the lock."""
 
-import logging
 from collections import Counter
 
 from django.db import models, transaction
@@ -16,8 +15,6 @@ from importer.undo.work import Work, models_of, works_of
 from linking import db, index, lock, review
 from linking.errors import Refused
 from linking.merging.steps import checked
-
-logger = logging.getLogger("linking")
 
 
 def undo_import(run: Run | int, *, by: str = "", dry_run: bool = False, again: bool = False) -> Undone:
@@ -41,7 +38,8 @@ def undo_import(run: Run | int, *, by: str = "", dry_run: bool = False, again: b
     _undoable(db.rows_of(Run), number, again)  # a live run may hold the lock for long
     undone, works = lock.write(f"the undo of run {number}", work)
     if not dry_run:
-        _settle_questions(number, works)
+        if review.open_questions().filter(entity__in=[work.entity.label for work in works]).exists():
+            undone.released = review.sweep_after(f"the undo of run {number}", *(w.entity for w in works))
         if isinstance(run, Run):
             run.refresh_from_db()
     return undone
@@ -112,12 +110,3 @@ def _kept(work: Work) -> list[Kept]:
     found = batches(work, {pk for pk, _ in work.kept})
     origins = {pk: net.origin for batch in found for pk, net in batch.nets.items()}
     return [Kept(work.label, str(pk), name, why, *origins[pk]) for (pk, name), why in work.kept.items()]
-
-
-def _settle_questions(number: int, works: list[Work]) -> None:
-    for work in works:
-        try:
-            if review.open_questions().filter(entity=work.entity.label).exists():
-                review.sweep(work.entity)
-        except Refused as error:  # the undo stands, so it must not be reported as failed
-            logger.warning("The questions that the undo of run %s settles are still open: %s", number, error)

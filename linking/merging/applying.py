@@ -1,6 +1,5 @@
 """Applying a merge, and leaving word of where the losers went."""
 
-import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -19,8 +18,6 @@ from linking.models import Alias, Merge, MergedId, MergePart
 from linking.relations import pointing_at
 from linking.survivorship import Policies
 from linking.values import Values
-
-logger = logging.getLogger("linking")
 
 
 class Succession(NamedTuple):
@@ -55,11 +52,8 @@ def merge(
     """
     request = Request.of(model, [survivor, *losers], takes, policies, drops)
     done, entities = lock.write(f"a merge of {request.entity.label}", lambda: _merge(request, by, approve))
-    for entity in entities if sweep else ():
-        try:
-            review.sweep(entity)
-        except Refused as error:  # the merge stands, so it must not be reported as failed
-            logger.warning("The questions that %s settles are still open: %s", done, error)
+    if sweep:
+        review.sweep_after(done, *entities)
     return done
 
 

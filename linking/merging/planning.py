@@ -15,8 +15,11 @@ from linking.merging.redirects import Redirects
 from linking.merging.rewiring import Rewiring
 from linking.merging.tables import Row, Table, Tables
 from linking.relations import lineage
+from linking.review.questions import wait_for_merge
 from linking.survivorship import Policies
 from linking.values import Values
+
+RELEASES = "Rows that are held over these records are imported after the merge, and may change its values."
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,7 @@ def work_out(request: Request, *, lock: bool) -> tuple[MergePlan, Rewiring]:
         folds=rewiring.folds,
         clashes=list(rewiring.clashes.values()),
         blockers=[*sorted(rewiring.blockers), *_emptied(entity, fields)],
-        notes=offers.notes,
+        notes=offers.notes + ([RELEASES] if wait_for_merge(entity, request.pks) else []),
     )
     return plan, rewiring
 

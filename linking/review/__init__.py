@@ -3,7 +3,15 @@
 from linking.review.answers import Answered, answer, standing_answers, withdraw
 from linking.review.asking import Ask, ask
 from linking.review.memory import Memory
-from linking.review.questions import Released, closed, count_rows, counting, open_questions, sweep
+from linking.review.questions import (
+    Released,
+    closed,
+    count_rows,
+    counting,
+    open_questions,
+    sweep,
+    sweep_after,
+)
 
 __all__ = [
     "Answered",
@@ -18,5 +26,6 @@ __all__ = [
     "open_questions",
     "standing_answers",
     "sweep",
+    "sweep_after",
     "withdraw",
 ]

@@ -1,5 +1,6 @@
 """Keeping open questions true to the records, which others merge, delete and add meanwhile."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -11,10 +12,13 @@ from django.dispatch import Signal
 
 from linking import aliases, db, index, lock, matching
 from linking.entities import Entity, entity_or_plain
+from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.lookup import Finder
 from linking.models import Question
 from linking.review.memory import is_settled
+
+logger = logging.getLogger("linking")
 
 closed = Signal()
 """Sent under the lock with ``questions``: ids that are open no longer, or None for any.
@@ -67,6 +71,21 @@ def sweep(*entities: Entity) -> Released:
                 return released
 
     return lock.write("the review queue", work)
+
+
+def sweep_after(cause: object, *entities: Entity) -> Released:
+    """What has settled the questions stands, so it must not be reported as failed if the sweep is."""
+    try:
+        return sweep(*entities)
+    except Refused as error:
+        logger.warning("The questions that %s settles are still open: %s", cause, error)
+        return Released()
+
+
+def wait_for_merge(entity: Entity, records: Iterable[Any]) -> bool:
+    """Whether rows are held because they fit several of these records, and no other."""
+    among = open_questions().filter(entity=entity.label, candidates__contained_by=list(map(str, records)))
+    return any(len(candidates) > 1 for candidates in among.values_list("candidates", flat=True))
 
 
 def refresh(questions: Iterable[Question]) -> None:

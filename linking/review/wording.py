@@ -7,8 +7,7 @@ from typing import Any
 from linking import db, normalise
 from linking.models import Answer, Question
 from linking.models.questions import Topic
-from linking.review.answers import Answered
-from linking.review.questions import count_rows, entity_of
+from linking.review.questions import Released, count_rows, entity_of
 from linking.words import plural
 
 MOST_CANDIDATES = 10  # named in a text
@@ -94,9 +93,9 @@ def question_text(question: dict[str, Any]) -> str:
     return "\n".join([*lines, "    --separate"])
 
 
-def released_text(done: Answered) -> str:
-    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in done.rows.items())
-    return "\n".join([f"Its rows: {counts}." if counts else "It held no rows.", *done.kept])
+def released_lines(released: Released, title: str = "Held rows that this has released") -> list[str]:
+    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in released.rows.items())
+    return [f"{title}: {counts}.", *released.kept] if counts else []
 
 
 def record_of(answer: Answer) -> Any:

@@ -7,6 +7,7 @@ from importer.undo import Undone, undo_import
 from importer.undo.report import describe_kept
 from linking.management import base
 from linking.management.arguments import add_by, add_dry_run, author
+from linking.review.wording import released_lines
 
 MOST_KEPT = 20  # listed in the text
 
@@ -25,6 +26,7 @@ class Command(base.Command):
         by, dry_run = author(options), options["dry_run"]
         undone = undo_import(options["run"], by=by, dry_run=dry_run, again=options["again"])
         data = vars(undone) | {"dry_run": dry_run, "kept": list(map(describe_kept, undone.kept))}
+        data["released"] = vars(undone.released)
         title = f"{'Would undo' if dry_run else 'Undid'} run {undone.run}."
         status = base.LEFT_FOR_A_PERSON if undone.kept else base.DONE
         return base.Reply(data, "\n".join([title, *lines_of(undone)]), status)
@@ -44,7 +46,7 @@ def lines_of(undone: Undone) -> list[str]:
     if undone.later_runs:
         runs = ", ".join(map(str, undone.later_runs))
         lines.append(f"Later runs found rows unchanged: {runs}. If those are missing now, import them again.")
-    return lines
+    return lines + released_lines(undone.released)
 
 
 def listed(counts: Counter[str]) -> str:

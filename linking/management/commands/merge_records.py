@@ -2,10 +2,11 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from linking import merging
+from linking import merging, review
 from linking.management import base
 from linking.management.arguments import add_by, add_dry_run, add_model, author, entity_named, pairs
 from linking.merging import wording
+from linking.review.wording import released_lines
 from linking.survivorship import Policies
 
 
@@ -35,17 +36,17 @@ class Command(base.Command):
             "drops": options["drop"],
         }
         if options["dry_run"]:
-            return _reply(merging.plan_merge(*records, **choices), None)
+            return _reply(merging.plan_merge(*records, **choices), None, review.Released())
         plans: list[merging.MergePlan] = []
-        done = merging.merge(*records, **choices, by=author(options), approve=plans.append)
-        return _reply(plans[-1], done.pk)
+        done = merging.merge(*records, **choices, by=author(options), approve=plans.append, sweep=False)
+        return _reply(plans[-1], done.pk, review.sweep_after(done))
 
 
-def _reply(plan: merging.MergePlan, merge: int | None) -> base.Reply:
+def _reply(plan: merging.MergePlan, merge: int | None, released: review.Released) -> base.Reply:
     what = f"{plan.entity.model._meta.label} {', '.join(map(str, plan.losers))} into {plan.survivor}"
     title = f"Merged {what}. To take it back: unmerge {merge}" if merge else f"The plan to merge {what}:"
     return base.Reply(
-        {"merge": merge, **wording.describe_plan(plan)},
-        "\n".join([title, *wording.plan_lines(plan)]),
+        {"merge": merge, **wording.describe_plan(plan), "released": vars(released)},
+        "\n".join([title, *wording.plan_lines(plan), *released_lines(released)]),
         base.LEFT_FOR_A_PERSON if plan.obstacles else base.DONE,
     )

@@ -54,7 +54,8 @@ class Command(base.Command):
         done = review.answer(question, action, record=options["record"], takes=takes, by=author(options))
         data = {"question": question, "record": wording.record_of(done.answer), "rows": dict(done.rows)}
         left = done.rows["held"] or done.rows["rejected"]
-        text = f"Question {question} is answered. {wording.released_text(done)}"
+        rows = "\n".join(wording.released_lines(done, "Its rows")) or "It held no rows."
+        text = f"Question {question} is answered. {rows}"
         return base.Reply(data | {"kept": done.kept}, text, base.LEFT_FOR_A_PERSON if left else base.DONE)
 
     def reply_answers(self, scope: str | None, **_: Any) -> base.Reply:

@@ -2,7 +2,7 @@ import pytest
 from django.core.management import CommandError
 
 from importer.crm.models import Contact
-from tests.factories import CompanyFactory, TagFactory
+from tests.factories import CompanyFactory, ProductFactory, TagFactory
 from tests.importer.undo.support import command
 from tests.imports import link, load, stored
 
@@ -55,3 +55,26 @@ def test_rows_that_are_held_again_give_status_3():
 def test_wrong_answers(words, message):
     with pytest.raises(CommandError, match=message):
         command("review", "answer", 0, *words)
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+def test_a_merge_foretells_and_reports_the_rows_that_it_releases(as_json):
+    first, second, *others = (ProductFactory(sku=sku, price=10) for sku in "AABBB")
+    load("products", "sku,price", "A,99", "B,99")
+    words = ("merge_records", "crm.Product", first.pk, second.pk)
+    assert "Rows that are held" in command(*words, "--dry-run")[1]
+    assert "held" not in command(*words[:2], others[0].pk, others[1].pk, "--dry-run")[1]
+    if as_json:
+        assert command(*words, "--json")[1]["released"] == {"rows": {"updated": 1}, "kept": []}
+    else:
+        assert command(*words)[1].endswith("Held rows that this has released: 1 updated.\n")
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+def test_an_undo_reports_the_rows_that_it_releases(as_json):
+    run = load("companies", "name,website", "Acme,a.example", "Acme,b.example")
+    load("contacts", "email,company", "a@x.example,Acme")
+    if as_json:
+        assert command("undo_import", run.pk, "--json")[1]["released"]["rows"] == {"created": 1}
+    else:
+        assert command("undo_import", run.pk)[1].endswith("Held rows that this has released: 1 created.\n")
