@@ -6,7 +6,7 @@ from django.db.models import JSONField, Value
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from linking.merging import field_sources, merge, plan_merge
+from linking.merging import merge, plan_merge
 from linking.survivorship import Policies
 from tests.linking.merging.support import clubs, merged, refused
 from tests.mergeapp.models import Academy, Club, Player, Region, Team
@@ -22,12 +22,15 @@ def test_records_complete_each_other_and_stamps_do_not_conflict():
     with merged(keep, second, third, by="mei") as done:
         assert (keep.name, keep.city, keep.checked_on) == ("Ajax", second.city, third.checked_on)
         assert (keep.extras, keep.created) == (third.extras, created)
-        [sources] = field_sources(Club, keep.pk)
-        assert (sources.merge, sources.by, sources.at) == (done.pk, "mei", done.merged_at)
-        name, city = sources.fields["name"], sources.fields["city"]
-        assert (name.records, name.reason, name.changed) == ([keep.pk, second.pk], "the values agree", False)
-        assert (city.records, city.reason, city.changed) == ([second.pk], "the only value", True)
-    assert field_sources(Club, keep.pk) == []
+        done.refresh_from_db()
+        ours, theirs = str(keep.pk), str(second.pk)
+        assert done.merged_by == "mei"
+        assert done.sources["name"] == {
+            "records": [ours, theirs],
+            "reason": "the values agree",
+            "changed": False,
+        }
+        assert done.sources["city"] == {"records": [theirs], "reason": "the only value", "changed": True}
 
 
 def test_a_default_is_a_value():

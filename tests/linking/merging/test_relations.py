@@ -5,7 +5,7 @@ from django.db import connections
 
 from linking import aliases
 from linking.entities import entity_for
-from linking.merging import merge, plan_merge, standing_merges
+from linking.merging import merge, plan_merge
 from linking.models import Alias
 from linking.relations import pointing_at
 from tests.linking.merging.support import clubs, merged, refused, row, sql
@@ -101,7 +101,8 @@ def test_identical_rows_are_folded_with_what_points_at_them(keep, lose):
         assert list(ours.player_set.all()) == [player]
         assert Note.objects.get().about == ours
         assert aliases.survivors(entity_for(Team), [theirs.pk]) == {theirs.pk: ours.pk}
-        assert standing_merges(Team, [ours.pk, theirs.pk, 0]) == {ours.pk: [done.pk], theirs.pk: [done.pk]}
+        teams = done.parts.filter(entity="mergeapp.team")
+        assert {part.record for part in teams} == {str(ours.pk), str(theirs.pk)}
         assert not Alias.objects.exists()
 
 

@@ -7,7 +7,7 @@ from hypothesis.extra.django import TestCase
 import linking
 from linking import aliases
 from linking.entities import entity_for
-from linking.merging import Kept, field_sources, merge, plan_merge, prune, standing_merges, unmerge
+from linking.merging import Kept, merge, plan_merge, prune, unmerge
 from linking.models import Alias, Merge
 from linking.survivorship import Policies
 from tests.linking.merging.support import assert_index_agrees, clubs, everything, merged, refused, sql
@@ -30,7 +30,6 @@ def test_later_merges_of_the_same_records_are_undone_first():
     unrelated = merge(Club, e, [f])
     before = everything()
     merges = [merge(Club, survivor, [loser]).pk for survivor, loser in ((a, b), (c, a), (c, d))]
-    assert standing_merges(Club, [a.pk]) == {a.pk: merges[:2]}
     assert unmerge(merges[0], by="mei").merges == merges[::-1]
     assert everything() == before
     assert list(Merge.objects.filter(undone_at=None)) == [unrelated]
@@ -159,7 +158,7 @@ def test_pruning_keeps_aliases_ids_and_provenance():
         unmerge(done)
     assert linking.resolve(Club, name="Brann") == keep
     assert aliases.survivors(entity_for(Club), [lose.pk]) == {lose.pk: keep.pk}
-    assert field_sources(Club, keep.pk)[0].fields["name"].reason == "chosen by a person"
+    assert Merge.objects.get().sources["name"]["reason"] == "chosen by a person"
 
 
 N = 5
