@@ -31,6 +31,7 @@ class Draft:
     links: Mapping[str, Sequence[int]]
     donors: Mapping[str, list[Row]]
     conflicts: Sequence[Conflict] = ()
+    is_chosen: bool = False  # a person has settled its conflicts
 
     @property
     def open(self) -> list[Conflict]:
@@ -66,7 +67,7 @@ class Folder:
         lead = next((row for row in chosen if row not in self.groups.by_loser), chosen[0])
         numbered = {name: tuple(numbers) for name, numbers in links.items()}
         lead_first = [lead, *(row for row in rows if row is not lead)]
-        return Draft(lead_first, values, numbered, donors, survivor.conflicts)
+        return Draft(lead_first, values, numbered, donors, survivor.conflicts, bool(takes))
 
     def _consolidate(
         self, versions: list[Version], stored: Values | None, takes: Mapping[str, Row]

@@ -115,6 +115,9 @@ class _Planner:
 
     def _ask_before_overwriting(self, record: Any, draft: Draft, names: list[str]) -> list[Unit]:
         asking = {row for name in names for row in draft.donors.get(name, draft.rows)}
+        if draft.is_chosen:  # released one by one, the rows would undo what a person chose among them
+            first = min(asking, key=lambda row: row.index)
+            return [self.links.hold(draft.rows, [self._overwrite_question(first, record)], record)]
         units = [self.links.hold([row], [self._overwrite_question(row, record)], record) for row in asking]
         rest = sorted((row for row in draft.rows if row not in asking), key=lambda row: row.index)
         return units + (self._decide(record, rest) if rest else [])

@@ -104,3 +104,16 @@ def test_skip_still_spares_a_record_that_another_made_meanwhile():
     load("companies", "name,city", "Acme,Ipoh", "Acme,Muar", on_existing="skip")
     load("companies", "name", "Acme")
     assert review.answer(review.open_questions().get().pk, "take", takes={"city": "2"}).rows == {"skipped": 2}
+
+
+@pytest.mark.parametrize("action", ["record", "create"])
+def test_values_that_were_taken_outlast_a_further_question_about_overwriting(action):
+    beta = CompanyFactory(name="Beta", city="Ipoh")
+    lines = ("companies", "name,website,city", "Gam,a.example,Muar", "Beta,a.example,Ipoh")
+    load(*lines)
+    assert answer("take", city="2", name="3").rows == {"held": 2}
+    answer(action, beta if action == "record" else None)
+    wanted = [("Beta", "Muar")] if action == "record" else [("Beta", "Ipoh"), ("Gam", "Muar")]
+    assert (stored(Company, "name", "city"), review.open_questions().count()) == (wanted, 0)
+    before = crm_state()
+    assert (load(*lines).held, crm_state()) == (0, before)
