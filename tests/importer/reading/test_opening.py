@@ -155,3 +155,21 @@ def test_a_table_in_memory():
         (4, ["x", "y", "z"], True),
     ]
     assert table.progress() == 1
+
+
+@pytest.mark.parametrize(
+    ("encoding", "lines"),
+    [
+        ("cp1252", ["José;Núñez;Córdoba"]),
+        ("cp1252", ["Hélène;Lefèvre;Sète"]),
+        ("cp1252", ["Mary;Jones;Café £3"]),
+        ("cp1252", [*["María;Díaz;Málaga", "Iván;Sánchez;Jaén", "Raúl;Martín;Cádiz"] * 60, "Ana;Muñoz;Lugo"]),
+        ("cp1250", ["JIŘÍ;DVOŘÁK;PLZEŇ", "LUDĚK;NĚMEC;PŘEROV", "MARTIN;KOČÍ;BRNO"]),
+        ("cp1250", ["Gergő;Szűcs;Győr"]),
+        ("cp932", ["佐藤;三郎;アイス", "鈴木;一郎;ABC商事"]),
+        ("gb18030", ["王;芳;北京"]),
+    ],
+)
+def test_names_beside_addresses_keep_their_letters(encoding, lines):
+    rows = [["email", "a", "b", "c"], *(["the.office@mail.example", *line.split(";")] for line in lines)]
+    assert read(text(rows, delimiter=";").encode(encoding)).grid == rows
