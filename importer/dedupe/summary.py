@@ -48,7 +48,7 @@ def _counts(label: str, count: Count) -> str:
 
 def _totals(result: Result) -> Iterator[str]:
     for file in result.files:
-        yield from (f"{file.name}: left out as a title or footer: {line}" for line in file.left_out)
+        yield from (f"{file.name}: left out as no record: {line}" for line in file.left_out)
     yield (
         f"{plural(result.rows, 'row')}, {plural(result.groups, 'group')}, "
         f"{plural(result.duplicate_rows, 'duplicate row')}, {plural(result.output_rows, 'output row')}."

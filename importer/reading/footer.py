@@ -1,20 +1,16 @@
 """Which of a file's last rows are notices and totals."""
 
-import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from importer.reading.layout import is_prose, is_value
 from importer.reading.table import Record, filled
+from importer.reading.totals import TOTAL, Sieve, Sums, is_name, is_ruler, is_total, shape
 
 LONGEST = 20
 
-_TOTAL = r"(?:grand[ ]|sub-?)?totals?|sum|summe|gesamt|totale|totaal"
-_LABEL = re.compile(rf"(?:{_TOTAL}):?(?: \(.*\))?", re.IGNORECASE)
-_NAME = re.compile(r"total|sum|summe|gesamt|totale|totaal", re.IGNORECASE)
-_AMOUNT = re.compile(r"[-($€£ ]*\d[\d.,' \xa0]*+[)%$€£ ]*")
 _NOTICE = re.compile(
-    rf"""(?:{_TOTAL})(?:\ (?:rows|records|count))?\ ?(?:[:(]|\d+$|\d+\ (?:rows|records))
+    rf"""(?:{TOTAL})(?:\ (?:rows|records|count))?\ ?(?:[:(]|\d+$|\d+\ (?:rows|records))
     | grand\ totals?$ | \(?\d[\d,.]*\ (?:rows?|records?)\b | (?:rows|records|count|source|notes?):
     | © | copyright\ (?:©|\(c\)|\d{{4}}) | confidential(?:\ information|\ ?[-–:])
     | (?:report\ )?(?:generated|exported|printed|downloaded)(?::|\ (?:by|on|at|from|\d+)\b)
@@ -28,7 +24,12 @@ def footer_start(last: Sequence[Record], before: int, width: int) -> int:
     start = len(last)
     for at in reversed(range(len(last))):
         number, cells = last[at]
-        if _is_total(cells) or _is_notice(cells) or (len(cells) < width and _is_rule(cells)):
+        if (
+            is_total(cells)
+            or _is_notice(cells)
+            or is_ruler(cells)
+            or (len(cells) < width and _is_rule(cells))
+        ):
             start = at if start == at + 1 else start
         elif len(filled(cells)) > 1 and not (is_prose(cells) and len(cells) < width):
             break
@@ -38,7 +39,7 @@ def footer_start(last: Sequence[Record], before: int, width: int) -> int:
     return start
 
 
-def is_namesake(last: Sequence[Record], at: int, records: Callable[[], Iterable[Record]]) -> bool:
+def is_namesake(last: Sequence[Record], at: int, records: Callable[[], Iterator[Record]]) -> bool:
     """Whether ``last[at]`` is a record called Total: it is shaped like the rows above, and totals nothing.
 
     Only such a row costs a pass over ``records()``.
@@ -46,40 +47,13 @@ def is_namesake(last: Sequence[Record], at: int, records: Callable[[], Iterable[
     if not 0 < at < len(last):
         return False
     number, cells = last[at]
-    if number != last[at - 1][0] + 1 or not _is_total(cells) or not _NAME.fullmatch(filled(cells)[0].strip()):
+    if number != last[at - 1][0] + 1 or not is_total(cells) or not is_name(filled(cells)[0].strip()):
         return False
-    if _shape(cells) not in [_shape(above) for _, above in last[:at]]:
+    if shape(cells) not in [shape(above) for _, above in last[:at] if not is_total(above)]:
         return False
-    return not _adds_up(cells, (above for n, above in records() if n < number))
-
-
-def _shape(cells: Sequence[str]) -> dict[int, bool]:
-    """The filled columns, and whether each but the first holds a number."""
-    columns = [at for at, cell in enumerate(cells) if cell.strip()]
-    return {at: at != columns[0] and bool(_AMOUNT.fullmatch(cells[at])) for at in columns}
-
-
-def _adds_up(total: Sequence[str], rows: Iterable[Sequence[str]]) -> bool:
-    """Whether one of its numbers, with either decimal mark, is its column's sum or the count of rows."""
-    sums = {(at, mark): 0.0 for at, is_number in _shape(total).items() if is_number for mark in ".,"}
-    count = 0
-    for cells in rows:
-        count += 1
-        for at, mark in sums:
-            sums[at, mark] += _amount(cells[at], mark) if at < len(cells) else 0
-    return any(
-        math.isclose(_amount(total[at], mark), figure, abs_tol=0.5)
-        for (at, mark), added in sums.items()
-        for figure in (added, count)
-        if figure
-    )
-
-
-def _amount(cell: str, mark: str) -> float:
-    if not _AMOUNT.fullmatch(cell) or cell.count(mark) > 1:
-        return 0
-    size = float(re.sub(rf"[^\d{mark}]", "", cell).replace(mark, "."))
-    return -size if "-" in cell or "(" in cell else size
+    sieve = Sieve(records)
+    sums = Sums(above for n, above in records() if n < number and not sieve.drops(n, above))
+    return not (sums.match(cells, 0.5) or sums.is_counted_in(cells))
 
 
 def _is_footer(lines: Sequence[list[str]], block: Sequence[Record], width: int) -> bool:
@@ -108,8 +82,3 @@ def _is_notice(cells: Sequence[str]) -> bool:
 def _is_rule(cells: Sequence[str]) -> bool:
     """A line of dashes or the like, or the end-of-file mark of DOS."""
     return not "".join(cells).strip("-=*_`~\x1a ")
-
-
-def _is_total(cells: Sequence[str]) -> bool:
-    label, *amounts = filled(cells)
-    return bool(amounts and _LABEL.fullmatch(label.strip())) and all(map(_AMOUNT.fullmatch, amounts))

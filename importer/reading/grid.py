@@ -1,4 +1,4 @@
-"""A grid of cells, from a text file or a sheet, as a table: no titles, empty columns or footer."""
+"""A grid of cells, from a text file or a sheet, as a table: no titles, empty columns or totals."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -7,6 +7,9 @@ from itertools import islice
 from importer.reading import footer
 from importer.reading.layout import Layout
 from importer.reading.table import Record, Row, Table, extent, fit, is_blank, line_of
+from importer.reading.totals import Sieve
+
+_MOST_LISTED = 1000
 
 
 class Grid:
@@ -31,22 +34,33 @@ class Grid:
         return ((number, self._without_empty(cells), problem) for number, cells, problem in self._fitted())
 
     def _fitted(self) -> Iterator[Row]:
-        width, room, number = self.width, self.room, self.layout.number
+        width, room, drops = self.width, self.room, Sieve(self.records).drops
         header = self.layout.header  # files joined end to end repeat it, perhaps with a byte order mark
         repeats = (header, ["\ufeff" + header[0], *header[1:]]) if width > 1 else ()
-        records = self.records()
-        last = deque(islice(records, footer.LONGEST))  # held back, as they may be the footer
-        for record in records:
-            last.append(record)
-            number, cells = last.popleft()
-            if cells not in repeats:
+        footer_lines: list[str] = []
+        dropped: list[str] = []
+        count = 0
+        for number, cells in self._above_footer(footer_lines):
+            if drops(number, cells):
+                count += 1
+                dropped += [line_of(cells)] if count <= _MOST_LISTED else []
+            elif cells not in repeats:
                 yield (number, cells, None) if len(cells) == width else fit(number, cells, width, room)
+        more = [f"and {count - len(dropped):,} more like them"] if count > len(dropped) else []
+        self.footer[:] = dropped + more + footer_lines
+
+    def _above_footer(self, footer_lines: list[str]) -> Iterator[Record]:
+        records, record = self.records(), (self.layout.number, self.layout.header)
+        last = deque(islice(records, footer.LONGEST))  # held back, as they may be the footer
+        for later in records:
+            last.append(later)
+            yield (record := last.popleft())
         tail = list(last)
-        start = footer.footer_start(tail, number, width)
-        if footer.is_namesake(tail, start, self.records):
+        start = footer.footer_start(tail, record[0], self.width)
+        while footer.is_namesake(tail, start, self.records):
             start += 1
-        yield from (fit(number, cells, width, room) for number, cells in tail[:start] if cells not in repeats)
-        self.footer[:] = [line_of(cells) for _, cells in tail[start:]]
+        yield from tail[:start]
+        footer_lines += [line_of(cells) for _, cells in tail[start:]]
 
     def _empty_columns(self) -> set[int]:
         """Those with no name and no value. Only a file with a nameless column costs a pass."""

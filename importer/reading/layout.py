@@ -31,7 +31,7 @@ def find_layout(records: Iterable[Record], header_row: int | None, knows: Knows 
     if not sample or (header_row and sample[0][0] != header_row):
         return None
     known = [_known(cells, knows) for _, cells in sample[:_MOST_TITLES]]
-    at = 0 if header_row else _header_position(sample, known)
+    at = 0 if header_row else _header_position(sample, known, knows)
     return Layout(sample[:at], *sample[at], sample[at + 1 :], known[at])
 
 
@@ -66,12 +66,28 @@ def _known(cells: Sequence[str], knows: Knows | None) -> int:
     return sum(knows(cell) for cell in set(filled(cells))) if knows else 0
 
 
-def _header_position(sample: Sequence[Record], known: Sequence[int]) -> int:
+def _header_position(sample: Sequence[Record], known: Sequence[int], knows: Knows | None) -> int:
     by_shape = next((at for at in range(len(known) - 1, 0, -1) if _follows_titles(sample, at)), 0)
     better = [
         at for at, count in enumerate(known) if count > known[by_shape] and _may_head(sample, at, count)
     ]
-    return max(better, key=known.__getitem__, default=by_shape)
+    equal = (at for at in range(by_shape + 1, len(known)) if known[at] == known[by_shape] > 0)
+    rival = next((at for at in equal if _follows_labels(sample, by_shape, at, knows)), by_shape)
+    return max(better, key=known.__getitem__, default=rival)
+
+
+def _follows_labels(sample: Sequence[Record], first: int, at: int, knows: Knows | None) -> bool:
+    """Whether this row is the header, though a title such as ``Company,Acme`` has as many known names."""
+    (number, cells), below = sample[at], [cells for _, cells in sample[at + 1 :]]
+    if not knows or not below or number == sample[at - 1][0] + 1 or any(map(is_value, cells)):
+        return False
+    titles = [filled(above) for _, above in sample[first:at]]
+    if any(len(title) > 2 for title in titles) or cells == sample[first][1] or all(map(knows, titles[0])):
+        return False
+    columns = (filled(row[n] for row in below if n < len(row)) for n, cell in enumerate(cells) if knows(cell))
+    if any(sum(map(is_value, column)) * 2 > len(column) for column in columns):
+        return True  # "Email", above addresses
+    return at == first + 1 and all(extent(row) == 1 for row in (cells, *below))
 
 
 def _may_head(sample: Sequence[Record], at: int, known: int) -> bool:

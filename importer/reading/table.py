@@ -15,8 +15,8 @@ Knows = Callable[[str], bool]
 class Table:
     """One file's rows.
 
-    ``how`` says how it was read. ``titles`` has the lines above the header, and ``footer`` those
-    below the last row, once ``rows()`` has run to its end.
+    ``how`` says how it was read. ``titles`` has the lines above the header, and ``footer`` the
+    subtotals, rulers and lines below the last row, once ``rows()`` has run to its end.
     """
 
     name: str

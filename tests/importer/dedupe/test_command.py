@@ -21,7 +21,7 @@ def test_the_report_in_words(desk, capsys):
         "  to decide: a",
     ]
     assert "    joins rows in.csv 4, 5; b.csv 2" in lines
-    assert "in.csv: left out as a title or footer: Export of Monday" in lines
+    assert "in.csv: left out as no record: Export of Monday" in lines
     assert "1 group for a person to decide." in lines
 
 

@@ -151,3 +151,67 @@ def test_a_footer_takes_no_rows_from_above_its_blank_line(save):
 
 def test_one_column_with_gaps_has_no_footer(save):
     assert read(save([["name"], ["Acme"], [], ["Beta Corp"]])).grid == [["name"], ["Acme"], ["Beta Corp"]]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "A,a,1 / B,b,2 / *Subtotal,,3 / C,c,4 / *Total,,7",
+        "A,1 / B,2 / *Subtotal,3 / C,4 / *Sub total,4 / *Total,7",
+        "A,1 / B,2 / *Total,3 / C,4 / D,5 / *Total,9 / E,1 / *Total,13",
+        "A,a,1.5 / *,Zwischensumme,1.5 / B,b,2",
+        "North,a,1 / *North Total,,1 / South,b,2 / South,c,3 / *Total for South,,5 / *Grand Total,,6",
+        "A,1 / B,2 / *Subtotal,3 / Total,40 / C,4 / Total,50",
+        "Shell,5 / Total,5 / BP,7",
+        "Shell,Oslo,5550100 / Total,,5550177 / BP,Rome,5550188",
+        "A,1 / B,2 / Total Wine,3 / C,4",
+        "Colgate,5 / Colgate Total,5 / C,4",
+        "*----,---- / Acme,Ipoh / -,- / *====,====",
+        "*--,----- / 1,7 / *---,--- / *Total,7",
+    ],
+)
+@pytest.mark.parametrize("below", [0, 30])
+def test_subtotals_and_rulers_are_reported_and_namesakes_are_rows(save, lines, below):
+    """Those marked * are no records. ``below`` rows stand before the last, and add nothing to any sum."""
+    *lines, last = lines.split(" / ")
+    width = last.count(",") + 1
+    lines += [",".join(["Z", *"0" * (width - 1)])] * below + [last]
+    header, rows = ["name", "a", "b"][:width], [line.lstrip("*").split(",") for line in lines]
+    found = read(save([header, *rows]))
+    assert found.grid == [header, *(line.split(",") for line in lines if line[0] != "*")]
+    left_out = [line[1:].split(",") for line in lines if line[0] == "*"]
+    assert found.table.footer == [", ".join(filter(None, cells)) for cells in left_out]
+
+
+def test_what_psql_prints(knows):
+    found = read(" name | city\n------+------\n Acme | Ipoh\n(1 row)\n", knows)
+    assert found.grid == [[" name ", " city"], [" Acme ", " Ipoh"]]
+
+
+def test_only_so_many_subtotals_are_listed():
+    found = read("name,qty\n" + "Subtotal,1\nA,1\n" * 1200)
+    assert (len(found.rows), found.table.footer[1000:]) == (1200, ["and 200 more like them"])
+
+
+@pytest.mark.parametrize(
+    ("titles", "rows"),
+    [
+        ([["Company", "Acme"]], [["Email"], ["a@x.example"]]),
+        ([["Company", "Acme"]], [["Name"], ["Ann"], ["Bo"]]),
+        ([["Company", "Acme"], ["Made by", "Sales"]], [["Notes", "Email"], ["new", "a@x.example"]]),
+    ],
+)
+def test_a_title_with_a_known_name_is_not_the_header(save, titles, rows):
+    assert read(save([*titles, [], *rows]), KNOWS).grid == rows
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["name", "type"], [], ["Ann", "Company"], ["Bo", "Person"]],
+        [["name", "notes"], ["Ann", "new"], [], ["Company", ""], ["Acme", ""]],
+        [["name"], [], ["Company"], ["Acme"]],
+    ],
+)
+def test_a_known_name_after_a_blank_line_can_be_data(save, rows):
+    assert read(save(rows), KNOWS).grid == [row for row in rows if row]
