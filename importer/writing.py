@@ -13,7 +13,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
-from importer.reading.cells import Typed, json_text
+from importer.reading.cells import Absent, Broken, Typed, json_text
+from importer.reading.damage import is_error
 from importer.reading.guard import guard
 from importer.reading.shown import number_cell
 from linking.errors import Refused
@@ -23,6 +24,7 @@ Rows = Iterable[Sequence[str]]
 
 _MISLEADING = re.compile(r"[;\t|,]|^[\s\[{<%\ufeff]|^sep=|^PK", re.IGNORECASE)
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+_LONG_FLOAT = re.compile(r"-?(?:[1-9]\d{15,99}(?:\.0)?|[1-9](?:\.\d+)?[eE]\+(?:1[5-9]|[2-9]\d))")
 _SHEET_ROWS, _SHEET_CELL = 1_048_576, 32_767
 
 
@@ -120,8 +122,19 @@ def _objects(header: Sequence[str], rows: Rows) -> Iterator[str]:
     for cells in rows:
         if len(cells) > len(keys):
             keys = _keys(header, len(cells))
-        values = (cell.value if isinstance(cell, Typed) else cell for cell in cells)
-        yield json_text(dict(zip(keys, values, strict=False)))
+        pairs = zip(keys, cells, strict=False)
+        yield json_text({key: _json_value(cell) for key, cell in pairs if not isinstance(cell, Absent)})
+
+
+def _json_value(cell: str) -> Any:
+    if isinstance(cell, Typed):
+        return cell.value
+    return Decimal(cell) if _is_long_float(cell) and "E" in str(Decimal(cell)) else cell
+
+
+def _is_long_float(cell: str) -> bool:
+    """A number whose last digits are lost. As text it would pass for a good value."""
+    return isinstance(cell, Broken) and bool(_LONG_FLOAT.fullmatch(cell))
 
 
 def _keys(header: Sequence[str], count: int) -> list[str]:
@@ -158,18 +171,22 @@ def _sheet_cell(sheet: Any, number: int, text: str) -> Any:
         return None
     if isinstance(text, Typed) and _is_kept_by_a_sheet(text):
         return text.value
+    if isinstance(text, Broken) and is_error(text):
+        return _text_cell(sheet, str(text), data_type="e")
+    if _is_long_float(text) and Decimal(f"{float(text):.16g}") == Decimal(text):
+        return float(text)
     escaped = _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
     if len(escaped) > _SHEET_CELL:
         raise Refused(f"Row {number} has a cell of more than {_SHEET_CELL:,} characters. Write CSV instead.")
     return _text_cell(sheet, str(escaped))
 
 
-def _text_cell(sheet: Any, text: str | None) -> Any:
+def _text_cell(sheet: Any, text: str | None, data_type: str = "s") -> Any:
     from openpyxl.cell import WriteOnlyCell
 
     cell = WriteOnlyCell(sheet, text)
     if text:
-        cell.data_type = "s"  # not a formula or an error, whatever it starts with
+        cell.data_type = data_type  # or openpyxl would decide by what the text starts with
     cell.number_format = "@"
     return cell
 

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from importer.dedupe.columns import Columns
 from importer.dedupe.results import Origin
 from importer.reading import ReadOptions, Table, dump_cells, load_cells, open_table
+from importer.reading.cells import ABSENT
 from importer.reading.source import Source, name_of
 from linking.errors import Refused
 
@@ -81,7 +82,7 @@ class Rows:
 
 def open_tables(sources: Sequence[Source], options: ReadOptions, stack: ExitStack) -> list[Table]:
     named = zip(sources, _names(sources), strict=True)
-    return [stack.enter_context(open_table(source, options, name=name)) for source, name in named]
+    return [stack.enter_context(open_table(source, options, name=name, nulls=True)) for source, name in named]
 
 
 def paths_of(sources: Sequence[Source]) -> list[str]:
@@ -105,7 +106,7 @@ def _names(sources: Sequence[Source]) -> list[str]:
 
 
 def _aligned(cells: Sequence[str], places: Sequence[int], width: int) -> list[str]:
-    row = [""] * width
+    row: list[str] = [ABSENT] * width
     for place, cell in zip(places, cells, strict=True):
         row[place] = cell
     return row

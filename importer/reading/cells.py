@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, time
 from decimal import Decimal
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 _MOST_ZEROS = 400  # 1e999999999 must not be written out
 
@@ -43,6 +43,19 @@ class Broken(str):
     def strip(self, chars: str | None = None, /) -> "Broken":
         """Trimming keeps the cause."""
         return Broken(super().strip(chars), self.cause)
+
+
+class Absent(str):
+    """The blank cell of a row that lacks the column. JSON output leaves its key out."""
+
+
+ABSENT = Absent()
+NULL = Typed("", None)
+
+
+def is_nested(cell: str) -> TypeGuard[Typed]:
+    """Whether the cell is a JSON object or list."""
+    return isinstance(cell, Typed) and isinstance(cell.value, dict | list)
 
 
 def to_cell(value: Any) -> str:
@@ -116,7 +129,7 @@ def _dump(cell: str) -> str | list[str]:
     if isinstance(cell, Broken):
         return [cell, "broken", cell.cause]
     if not isinstance(cell, Typed):
-        return cell
+        return ["", "absent", ""] if isinstance(cell, Absent) else cell
     for tag, (kind, _) in _STORED_AS_TEXT.items():
         if isinstance(cell.value, kind):
             return [cell, tag, str(cell.value)]
@@ -126,6 +139,8 @@ def _dump(cell: str) -> str | list[str]:
 def _load(text: str, tag: str, stored: str) -> str:
     if tag == "broken":
         return Broken(text, stored)
+    if tag == "absent":
+        return ABSENT
     if tag == "json":
         return Typed(text, json.loads(stored, parse_float=Decimal))
     return Typed(text, _STORED_AS_TEXT[tag][1](stored))

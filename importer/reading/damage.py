@@ -10,6 +10,7 @@ DAMAGE = f"(?:{_ERROR}|{_SHORTENED})"
 DIGITS_LOST = "a spreadsheet shortened this number, and its last digits are lost"
 
 is_damage = re.compile(DAMAGE).fullmatch
+is_error = re.compile(_ERROR).fullmatch
 is_shortened = re.compile(_SHORTENED).fullmatch
 
 

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from importer.conf import setting
 from importer.reading import limits
-from importer.reading.cells import Broken, json_text, quoted, to_cell
+from importer.reading.cells import ABSENT, NULL, Broken, json_text, quoted, to_cell
 from importer.reading.encoding import encoding_name, open_text
 from importer.reading.source import BLOCK, Content
 from importer.reading.spool import Spool
@@ -40,17 +40,19 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal, object_pairs_hook=_object)
 
 
-def read_json(content: Content, encoding: str, name: str, knows: Knows | None, stack: ExitStack) -> Table:
+def read_json(
+    content: Content, encoding: str, name: str, knows: Knows | None, stack: ExitStack, nulls: bool
+) -> Table:
     """The header is every key of every object, so the whole file is read here, once."""
     form, items = _items(partial(open_text, content, encoding), knows, stack)
     columns: dict[str, int] = {}
-    spool = Spool((row for item in items if (row := _row(*item, columns))), stack)
+    spool = Spool((row for item in items if (row := _row(*item, columns, nulls))), stack)
     if not columns and (first := next(iter(spool), None)):
         raise Refused(f"Row {first[0]}: {first[2]}.")
 
     def rows() -> Iterator[Row]:
         for number, cells, problem in spool:
-            yield number, cells + [""] * (len(columns) - len(cells)), problem
+            yield number, cells + [ABSENT if nulls else ""] * (len(columns) - len(cells)), problem
 
     header = [str(_cell(key)) for key in columns]
     return Table(name, header, rows, spool.progress, {"format": form, "encoding": encoding_name(encoding)})
@@ -168,7 +170,7 @@ def _lines(file: IO[str]) -> Iterator[Item]:
             yield number, Broken(line.strip(), "the line is not valid JSON")
 
 
-def _row(number: int, value: Any, columns: dict[str, int]) -> Row | None:
+def _row(number: int, value: Any, columns: dict[str, int], nulls: bool) -> Row | None:
     """``columns`` gains the keys that are new."""
     if value is None:
         return None
@@ -179,10 +181,16 @@ def _row(number: int, value: Any, columns: dict[str, int]) -> Row | None:
     for key in value:
         columns.setdefault(key, len(columns))
     cells = [_cell(value.get(key)) for key in columns]
+    if nulls:
+        cells = [cell or _blank(value, key) for key, cell in zip(columns, cells, strict=True)]
     limits.check_row(number, cells)
     if isinstance(value, _Repeating):
         return number, cells, f"the key {json_text(_cell(value.key))} is there twice"
     return None if is_blank(cells) else (number, cells, None)
+
+
+def _blank(value: dict[str, Any], key: str) -> str:
+    return ABSENT if key not in value else NULL if value[key] is None else ""
 
 
 def _cell(value: Any) -> str:

@@ -28,11 +28,17 @@ _OTHER_FORMATS = {
 
 @contextmanager
 def open_table(
-    source: Source, options: ReadOptions = _NO_OPTIONS, *, name: str | None = None, knows: Knows | None = None
+    source: Source,
+    options: ReadOptions = _NO_OPTIONS,
+    *,
+    name: str | None = None,
+    knows: Knows | None = None,
+    nulls: bool = False,
 ) -> Iterator[Table]:
     """Open a path, ``"-"`` (standard input) or a binary file. Its content decides the format.
 
     ``knows`` says whether a cell names a column that the caller wants, which helps to find the header.
+    With ``nulls``, a JSON ``null`` and a missing key give blank cells that ``write_table`` restores.
     Opening, and each pass over the rows, may raise ``Refused``.
     """
     name = name or name_of(source)
@@ -40,7 +46,7 @@ def open_table(
         with _naming(name), ExitStack() as on_failure:
             on_failure.callback(stack.close)  # on a full disk, closing a temporary file fails too
             content = content_of(source, stack)
-            table = _read(content, name, options, knows, stack)
+            table = _read(content, name, options, knows, stack, nulls)
             on_failure.pop_all()
         if content.packed:
             table.how["format"] += ", gzipped"
@@ -67,7 +73,9 @@ def _naming(name: str) -> Iterator[None]:
         raise Refused(f"{error.filename or name}: Cannot read it: {error.strerror or error}.") from error
 
 
-def _read(content: Content, name: str, options: ReadOptions, knows: Knows | None, stack: ExitStack) -> Table:
+def _read(
+    content: Content, name: str, options: ReadOptions, knows: Knows | None, stack: ExitStack, nulls: bool
+) -> Table:
     head = content.read(0, 8)
     if head.startswith(b"PK\x03\x04"):
         from importer.reading.workbook import read_workbook
@@ -79,7 +87,7 @@ def _read(content: Content, name: str, options: ReadOptions, knows: Knows | None
     encoding = options.encoding or encoding_of(content)
     try:
         if _is_json(content, encoding, name) and not options.delimiter:
-            return read_json(content, encoding, name, knows, stack)
+            return read_json(content, encoding, name, knows, stack, nulls)
         return read_delimited(content, encoding, name, options, knows)
     except UnicodeError as error:
         raise undecodable(error, encoding) from error

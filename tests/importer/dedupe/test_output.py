@@ -3,8 +3,9 @@ import json
 import pytest
 
 from importer.dedupe import dedupe_file
-from importer.reading import open_table
+from importer.reading import Broken, open_table
 from linking.errors import Refused
+from tests.importer.reading.files import read, workbook
 
 
 def test_a_folded_row_takes_its_first_rows_place_and_the_rest_are_untouched(desk):
@@ -122,3 +123,20 @@ def test_a_settled_conflict_is_reported(desk):
         ("y", "dropped by first"),
         ("z", "dropped by first"),
     ]
+
+
+def test_json_rows_keep_their_nulls_and_gain_no_keys(desk):
+    rows = [{"a": 1}, {"a": 2, "b": None}, {"a": 3, "b": "", "c": 1e20}]
+    twins = [{"a": 4, "b": None, "c": None}, {"a": 4, "b": "x"}]
+    path = desk.file(json.dumps(rows + twins), name="in.json")
+    dedupe_file(path, key="a", output=desk.folder / "out.json")
+    assert json.loads((desk.folder / "out.json").read_text()) == [*rows, {"a": 4, "b": "x", "c": None}]
+
+
+def test_a_workbooks_unusable_cells_stay_so(desk):
+    book = workbook([["a", "b", "c", "d"], ["#N/A", "#SPILL!", 1234567890123450000, "#N/A"]])
+    book.active["B2"].data_type, book.active["D2"].data_type = "e", "s"
+    book.save(desk.folder / "in.xlsx")
+    dedupe_file(desk.folder / "in.xlsx", output=desk.folder / "out.xlsx")
+    before, after = (read(desk.folder / name).grid[1] for name in ("in.xlsx", "out.xlsx"))
+    assert (after, list(map(type, after))) == (before, [Broken, Broken, Broken, str])
