@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from functools import lru_cache
 
-from importer.reading.cells import to_cell
+from importer.reading.cells import is_nested, to_cell
 
 GOOGLE = " ::: "  # between the values of one cell in a Google Contacts export
 
@@ -17,8 +17,10 @@ _NEEDS_QUOTES = re.compile(r'[,;|"]|:::|^[\s\[]|\s\Z')
 def split_many(cell: str, separator: str | None = None) -> list[str]:
     """``a; "b, c"`` and ``["a", "b, c"]`` both give ``a`` and ``b, c``. Blank values are left out.
 
-    With no ``separator``, any of ``,`` ``;`` ``|`` and `` ::: `` separates.
+    With no ``separator``, any of ``,`` ``;`` ``|`` and `` ::: `` separates. A JSON object stays one cell.
     """
+    if is_nested(cell) and isinstance(cell.value, dict):
+        return [cell]
     if "[" in cell and (items := _json_array(cell)) is not None:
         return [item for item in items if item.strip()]
     if '"' in cell:
@@ -41,7 +43,9 @@ def _protected(value: str, separator: str) -> str:
 def _json_array(cell: str) -> list[str] | None:
     try:
         items = json.loads(cell, parse_float=Decimal)
-        return [str(to_cell(item)) for item in items] if isinstance(items, list) else None
+        return (
+            [c if is_nested(c) else str(c) for c in map(to_cell, items)] if isinstance(items, list) else None
+        )
     except (ValueError, ArithmeticError, RecursionError):
         return None
 

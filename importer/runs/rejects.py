@@ -14,7 +14,7 @@ from typing import Any
 
 from importer.models import Note, Run, Source
 from importer.reading import Broken, Kind, Table, Typed, header_key, load_cells, parser
-from importer.reading.cells import quoted
+from importer.reading.cells import is_nested, quoted
 from importer.reading.options import DECIMAL_MARKS
 from importer.reading.table import Row, is_blank
 from linking import db
@@ -34,7 +34,8 @@ def rejected_rows(run: Run) -> tuple[list[str], Iterator[list[str]]]:
     def line(note: Note) -> list[str]:
         source, cells, own = sources[note.file], load_cells(note.cells), places[note.file]
         aligned = dict(zip(own, cells, strict=False))
-        cause = " ".join([_cause(note), *_notes(source, cells, [columns[place] for place in own])])
+        names = [columns[place] for place in own]
+        cause = " ".join([_cause(note), *_notes(source, _unusable(note, source, cells), names)])
         ours = [*([source.name] if len(sources) > 1 else []), str(note.number), cause]
         # Surplus cells stay beyond the header, so the row is rejected again until it is mended.
         surplus = cells[len(own) :]
@@ -84,6 +85,15 @@ def _cause(note: Note) -> str:
     return " ".join(
         f"{e['column']}: {e['message']}" if e["column"] else e["message"] for e in note.data["errors"]
     )
+
+
+def _unusable(note: Note, source: Source, cells: Sequence[str]) -> list[str]:
+    """In a CSV file, a JSON object that rejected its row would pass for text."""
+    failed = {error["column"] for error in note.data["errors"]}
+    return [
+        Broken(cell, "") if is_nested(cell) and name.strip() in failed else cell
+        for name, cell in zip(source.header, cells, strict=False)
+    ]
 
 
 def _notes(source: Source, cells: Sequence[str], header: Sequence[str]) -> Iterator[str]:

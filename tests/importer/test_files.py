@@ -10,11 +10,12 @@ from decimal import Decimal
 
 import pytest
 from django.core.management import call_command
-from django.db.models import CharField, FloatField
+from django.db.models import CharField, FloatField, JSONField
 from openpyxl import Workbook
 
-from importer.crm.models import Contact, Product
+from importer.crm.models import Company, Contact, Product, Tag
 from importer.pipeline.surveying.cleaning import Cleaner
+from importer.reading import to_cell
 from importer.reading.damage import marked
 from tests.imports import stored
 
@@ -294,3 +295,38 @@ def test_rejected_rows_of_several_files_share_their_columns():
 def test_a_line_that_is_no_object_stays_rejected():
     run("products", save("in.jsonl", '{"sku": "A"}\n{"sku": "B", oops\n'), "--rejects", "out.csv")
     assert counts("products", "out.csv") == {"rejected": 1}
+
+
+@pytest.mark.parametrize(
+    "nested",
+    [
+        {"company": {"name": "Acme"}},
+        {"company": ["Acme"]},
+        {"city": {"name": "Ipoh"}},
+        {"tags": {"a": 1, "b": 2}},
+        {"tags": [{"name": "vip"}]},
+    ],
+)
+def test_a_json_object_is_no_text(nested):
+    rows = [{"email": "a@x.example"} | nested, {"email": "b@x.example", "company": {}, "tags": ["a", "b"]}]
+    file = save("in.json", json.dumps(rows))
+    assert counts("contacts", file, "--rejects", "rejects.csv") == {"created": 1, "rejected": 1}
+    assert "this field takes one piece of text" in rows_of("rejects.csv")[1][-1]
+    assert counts("contacts", "rejects.csv") == {"rejected": 1}
+    assert (stored(Company, "name"), sorted(stored(Tag, "name"))) == ([], ["a", "b"])
+
+
+def test_a_json_field_takes_an_object():
+    assert Cleaner(JSONField()).clean(to_cell({"a": [1]})) == {"a": [1]}
+
+
+@pytest.mark.parametrize(("price", "cause"), [(10 / 3, "2 decimal places"), (10**14 + 0.0, "14 digits")])
+def test_the_cause_of_an_amount_that_does_not_fit(price, cause):
+    text, _ = command("products", save("in.xlsx", workbook(["sku", "price"], ["A", price])))
+    assert cause in text
+
+
+def test_totals_are_reported_and_not_stored():
+    file = save("in.csv", "sku,name,qty\nA,a,1\nB,b,2\nSubtotal,,3\nC,c,4\nTotal,,7\n")
+    assert "Subtotal, 3 | Total, 7" in command("products", file)[0]
+    assert sorted(stored(Product, "sku")) == ["A", "B", "C"]

@@ -10,11 +10,12 @@ from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.core.validators import EmailValidator, MaxLengthValidator
+from django.core.validators import DecimalValidator, EmailValidator, MaxLengthValidator
 from django.db import models
 from django.utils import timezone
 
 from importer.reading import Broken, Kind, Typed, choice_parser, parser
+from importer.reading.cells import is_nested
 from importer.reading.damage import is_shortened
 from importer.reading.many import GOOGLE
 from linking.values import AnyField, stored_as
@@ -58,7 +59,8 @@ class Cleaner:
     def __init__(self, field: AnyField, convention: str | None = None, empty: Collection[str] = ()) -> None:
         self.field = stored_as(field)
         self.empty = {word.strip().casefold() for word in empty}
-        self.validators: list[Any] = [] if field.is_relation else list(self.field.validators)
+        self.validators: list[Any] = [] if field.is_relation else _validators(self.field)
+        self.keeps_text = type(self.field).to_python in [kind.to_python for kind in PLAIN_TEXT]
         self.parse = self._parser(convention)
         others = {type(validator) for validator in self.validators} - {MaxLengthValidator}
         self.is_email = type(self.field) is models.EmailField and others == {EmailValidator}
@@ -91,6 +93,8 @@ class Cleaner:
             if not self._can_use(cell):
                 raise ValueError(cell.cause)
             cell = str(cell)
+        if self.keeps_text and is_nested(cell):
+            return _not_text(cell)
         text = trim(cell)
         if not text or (self.empty and text.casefold() in self.empty):
             return None
@@ -144,6 +148,21 @@ def check_storable(text: str) -> None:
             text.encode()
         except UnicodeEncodeError:
             raise ValueError("It contains half of a Unicode character.") from None
+
+
+def _validators(field: AnyField) -> list[Any]:
+    """Django counts all digits first, but what is wrong with 3.33333333333333 is its decimal places."""
+    places = [
+        DecimalValidator(None, v.decimal_places) for v in field.validators if type(v) is DecimalValidator
+    ]
+    return [*places, *field.validators]
+
+
+def _not_text(cell: Typed) -> None:
+    """``{}`` and ``[]`` are blank."""
+    if cell.value:
+        kind = "object" if isinstance(cell.value, dict) else "list"
+        raise ValueError(f"It is a JSON {kind}, and this field takes one piece of text.")
 
 
 def _json(cell: str) -> Any:
