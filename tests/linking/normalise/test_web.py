@@ -94,3 +94,36 @@ def test_a_mistaken_list_is_refused(hosts):
 )
 def test_url(value, key):
     assert url(value) == key
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(
+            "shopee.com.my/acme",
+            "s.lazada.co.th/a",
+            "www.foodpanda.sg/restaurant/a",
+            "shopee.vn",
+            "wolt.com/a",
+        ),
+        *(
+            "produto.mercadolivre.com.br/a",
+            "food.grab.com/my/a",
+            "www.zoominfo.com/c/acme",
+            "yellowpages.my/a",
+        ),
+        *("none.com", "a@noemail.com", "a@streamyx.com", "a@tm.net.my", "a@hotmail.my", "a@live.com.my"),
+    ],
+)
+def test_marketplaces_directories_placeholders_and_providers_are_no_key(value):
+    assert domain(value) is None
+
+
+@pytest.mark.parametrize("host", ["shopee.example", "myshopee.com", "live.acme.com", "acme.en.alibaba.com"])
+def test_a_host_that_only_resembles_a_shared_one_is_a_key(host):
+    assert domain(host) == host
+
+
+def test_a_brands_country_form_can_be_freed():
+    configure(free_mail_remove=["live.io"], shared_hosts_remove=["shopee.sg"])
+    assert [domain(host) for host in ("live.io", "shopee.sg", "shopee.vn")] == ["live.io", "shopee.sg", None]
