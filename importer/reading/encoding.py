@@ -10,6 +10,7 @@ from importer.reading.evidence import sample_of
 from importer.reading.source import Content
 from linking.errors import Refused
 
+_NEAR_TIE = 0.7  # of the best confidence; among such guesses, the order of the setting decides
 _UTF8_LINE = re.compile(
     rb"^(?:[ -~\t]*+(?:[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]))++[ -~\t\r]*+$", re.MULTILINE
 )
@@ -19,15 +20,21 @@ def encoding_of(content: Content) -> str:
     import chardet
 
     lines, evidence = sample_of(content)
-    found = chardet.detect(evidence, max_bytes=len(evidence) + 1, include_encodings=setting("ENCODINGS"))
-    if not found["encoding"]:
+    listed = [codecs.lookup(name).name for name in setting("ENCODINGS")]
+    guesses = chardet.detect_all(
+        evidence, ignore_threshold=True, max_bytes=len(evidence) + 1, include_encodings=listed
+    )
+    if not (best := guesses[0]["encoding"]):
         raise Refused("This is not a CSV, XLSX or JSON file. If it is text, give its --encoding.")
-    if found["encoding"].lower().startswith("windows-") and (line := _UTF8_LINE.search(lines)):
+    least = _NEAR_TIE * guesses[0]["confidence"]
+    near = {codecs.lookup(g["encoding"] or best).name for g in guesses if g["confidence"] >= least}
+    encoding = next((name for name in listed if name in near), best)
+    if encoding.startswith("cp125") and (line := _UTF8_LINE.search(lines)):
         shown = quoted(line[0].decode(errors="replace"))
         raise Refused(
             f"The file mixes encodings: only some lines, such as {shown}, are UTF-8. Give --encoding."
         )
-    return found["encoding"]
+    return encoding
 
 
 def open_text(content: Content, encoding: str) -> io.TextIOWrapper:

@@ -18,9 +18,6 @@ _ALIKE = bytes(
     if bytes([byte]).decode("cp1252", "replace") == bytes([byte]).decode("cp1250", "replace")
 )
 _TELLING = re.compile(rb"[^\0-\x7f%b]" % _ALIKE)
-_LATIN = re.compile(rb"[a-z][\x80-\xff]{1,2}[a-z]|(?<![\x80-\xff])[\xa0-\xff](?![\x80-\xff])")
-# chardet takes no preference. These words give a near tie to Windows-1252, which more files are in.
-_WESTERN = b" que of the "
 
 # The second byte of a Chinese or Japanese character may be ASCII. None of these splits it from the first.
 _ADDRESS = re.compile(rb"(?<![\w.+\x80-\xff-])[\w.+-]++@[\w.-]+")
@@ -60,5 +57,4 @@ def _as_prose(text: bytes) -> bytes:
     text = _ADDRESS.sub(b"", text)
     if _TELLING.search(text):
         text = _ALIKE_WORD.sub(b"", text)
-    text = _SEPARATOR.sub(b" ", _CAPITAL.sub(lambda found: found[0].lower(), text))
-    return text + _WESTERN if _LATIN.search(text) else text
+    return _SEPARATOR.sub(b" ", _CAPITAL.sub(lambda found: found[0].lower(), text))

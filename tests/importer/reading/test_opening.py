@@ -160,7 +160,7 @@ def test_a_table_in_memory():
 @pytest.mark.parametrize(
     ("encoding", "lines"),
     [
-        ("cp1252", ["José;Núñez;Córdoba"]),
+        ("cp1252", ["José;Núñez;Córdoba", "Begoña;Peña;Málaga"]),
         ("cp1252", ["Hélène;Lefèvre;Sète"]),
         ("cp1252", ["Mary;Jones;Café £3"]),
         ("cp1252", [*["María;Díaz;Málaga", "Iván;Sánchez;Jaén", "Raúl;Martín;Cádiz"] * 60, "Ana;Muñoz;Lugo"]),
@@ -173,3 +173,10 @@ def test_a_table_in_memory():
 def test_names_beside_addresses_keep_their_letters(encoding, lines):
     rows = [["email", "a", "b", "c"], *(["the.office@mail.example", *line.split(";")] for line in lines)]
     assert read(text(rows, delimiter=";").encode(encoding)).grid == rows
+
+
+@pytest.mark.parametrize("first", ["cp1252", "cp1250"])
+def test_the_order_of_the_setting_decides_a_near_tie(settings, first):
+    settings.IMPORTER_ENCODINGS = [first, *{"cp1252", "cp1250"} - {first}]
+    data = "name\nHélène O’Neil\n".encode("cp1252")
+    assert read(data).grid[1] == data.decode(first).splitlines()[1:]
