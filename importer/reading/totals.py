@@ -14,8 +14,9 @@ _OF_GROUP = re.compile(rf"(?:{TOTAL}):? (?:for )?(.+)|(.+?) (?:{TOTAL}):?", re.I
 _AMOUNT = re.compile(r"[-($€£ ]*\d[\d.,' \xa0]*+[)%$€£ ]*")
 _STROKES = re.compile(r"---|===|___")
 _SUSPECT = re.compile(r"tota|sum|gesamt|--|==|__").search
+_COUNT = r"\(\d[\d,.]*(?: (?:rows?|records?|items?))?\)"
 
-is_name = re.compile(_NAMES, re.IGNORECASE).fullmatch
+is_name = re.compile(rf"(?:{_NAMES})(?: (?!{_COUNT})\(.*\))?", re.IGNORECASE).fullmatch
 
 
 class Sieve:

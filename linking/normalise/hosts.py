@@ -44,13 +44,12 @@ _DIRECTORIES = """
     societe.com superpages.com tabelog.com thomasnet.com thumbtack.com tradeindia.com waze.com wlw.de yell.com
     zoominfo.com
 """
-# What people type where a form insists on an address.
+# What people type where a form insists on an address. Not example.com: tests use it for a company's own.
 _PLACEHOLDERS = """
-    asdf.com company.com domain.com dummy.com example.com example.net example.org fake.com mycompany.com
-    mywebsite.com na.com nil.com no.com no-email.com nodomain.com noemail.com nomail.com none.com none.net
-    none.org noreply.com nosite.com notavailable.com nothing.com nowebsite.com null.com placeholder.com
-    sample.com tba.com tbc.com tbd.com test.com unknown.com website.com xxx.com yourcompany.com yourdomain.com
-    yoursite.com yourwebsite.com
+    asdf.com dummy.com fake.com na.com nil.com no.com no-email.com nodomain.com noemail.com nomail.com
+    none.com none.net none.org noreply.com nosite.com notavailable.com nothing.com nowebsite.com null.com
+    placeholder.com tba.com tbc.com tbd.com unknown.com xxx.com yourcompany.com yourdomain.com yoursite.com
+    yourwebsite.com
 """
 _REDIRECTS = """
     bit.ly buff.ly cutt.ly forms.gle g.co g.page goo.gl maps.app.goo.gl is.gd lnkd.in ow.ly rb.gy share.google

@@ -168,6 +168,8 @@ def test_one_column_with_gaps_has_no_footer(save):
         "Colgate,5 / Colgate Total,5 / C,4",
         "*----,---- / Acme,Ipoh / -,- / *====,====",
         "*--,----- / 1,7 / *---,--- / *Total,7",
+        "A,1 / Total (500 ml),5 / Total (UK),7 / B,2",
+        "A,1 / B,2 / *Total (EUR),3 / C,1 / *Total (1 record),9 / D,2",
     ],
 )
 @pytest.mark.parametrize("below", [0, 30])
