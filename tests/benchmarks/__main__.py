@@ -104,9 +104,13 @@ class Bench:
             whole = self.product(db, self.file(10 * ROWS), "created")
             assert db.stored() == right(10 * ROWS)
             into_full = median(self.product(db, path, "created").seconds for path in few)
+            undone = db.run("manage.py", "undo_import", json.loads(whole.out)["run"], statuses=(0, 3))
+            assert db.stored().contacts == 100 * len(few)
         note = f"{whole.seconds:.1f} s, {whole.megabytes:.0f} MB"
         show(f"import_file, {10 * ROWS:,} rows", f"{whole.seconds / tenth:.1f} × {ROWS:,}", note)
         show(f"100 rows into {10 * ROWS:,}", f"{into_full / into_empty:.2f} × empty", f"{into_full:.2f} s")
+        note = f"{undone.seconds:.1f} s, {undone.megabytes:.0f} MB"
+        show(f"undo_import, {10 * ROWS:,} rows", f"{undone.seconds / whole.seconds:.2f} × import", note)
 
 
 def main(parts):

@@ -39,7 +39,7 @@ class Database:
         user, password, host = (quote(server[part], safe="") for part in ("USER", "PASSWORD", "HOST"))
         self.url = f"postgres://{user}:{password}@/{name}?host={host}&port={server['PORT'] or 5432}"
 
-    def run(self, *arguments):
+    def run(self, *arguments, statuses=(0,)):
         """One Python process, from its start to its end."""
         environment = {**os.environ, "DATABASE_URL": self.url, "DJANGO_SETTINGS_MODULE": "config.settings"}
         execute("CHECKPOINT")  # so that none pays for the writes of the one before
@@ -51,7 +51,7 @@ class Database:
             out = child.stdout.read()
             _, status, usage = os.wait4(child.pid, 0)
             child.returncode = os.waitstatus_to_exitcode(status)
-        assert child.returncode == 0, out
+        assert child.returncode in statuses, out
         megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
         return Measured(time.perf_counter() - start, megabytes, out)
 
