@@ -172,9 +172,6 @@ def test_any_history(db):
         settings=settings(
             max_examples=EXAMPLES,
             stateful_step_count=12,
-            derandomize=True,
-            database=None,
-            deadline=None,
             phases=[Phase.generate],
             suppress_health_check=list(HealthCheck),
         ),

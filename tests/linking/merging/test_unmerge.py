@@ -166,7 +166,7 @@ a_club = st.integers(0, N - 1)
 
 
 class TestAnyClubs(TestCase):
-    @settings(derandomize=True, max_examples=25, deadline=None, database=None)
+    @settings(max_examples=25)
     @given(
         teams=st.sets(st.tuples(a_club, st.sampled_from("AB")), max_size=8),
         grounds=st.dictionaries(a_club, st.integers(0, 1)),

@@ -154,7 +154,7 @@ def test_the_order_of_records_changes_no_score():
     assert scores(range(len(rows))) == scores(random.Random(1).sample(range(len(rows)), len(rows)))
 
 
-@settings(derandomize=True, max_examples=150, deadline=None)
+@settings(max_examples=150)
 @given(st.lists(st.text() | st.text("ab1 0,.#@/-"), min_size=2, max_size=4), st.sampled_from(KINDS))
 def test_any_text_can_be_scored(values, kind):
     found = search([read_profile({"f": value}, {"f": kind}) for value in values * 2], min_score=0)
