@@ -16,7 +16,8 @@ from linking.normalise import text
 TAKE, SEPARATE = "take", "separate"
 
 _WORDS = {"take": TAKE, "x": TAKE, "separate": SEPARATE, "keep separate": SEPARATE}
-_WORD = re.compile(r"[^\W\d]{4}")  # longer than Jan, PM or the E of 1E+12
+# No digit, accent or sign of a formula, and no boolean: a spreadsheet saves such text as it came.
+_LEFT_ALONE = re.compile(r"(?!true$|false$)[a-z][ -/:-~]*", re.IGNORECASE | re.ASCII)
 _LINE_ID = re.compile(r"v1-([0-9a-f]+)-([0-9a-f]+)-(\d{1,12})-(\d{1,12})")
 
 
@@ -110,6 +111,5 @@ def _decide(decision: Decision, line: Line, rows: Rows, index: int, place: int) 
 
 
 def _is_about(shown: str, cell: str) -> bool:
-    """A value retyped in the report would not be used. Spreadsheets rewrite numbers and dates unasked."""
-    is_number_or_date = any(map(str.isdigit, shown)) and not _WORD.search(shown)
-    return text(shown) == text(cell) or (is_number_or_date and any(map(str.isdigit, cell)))
+    """A value retyped in the report would not be used. Only in plain text is a change surely a person's."""
+    return text(shown) == text(cell) or not _LEFT_ALONE.fullmatch(cell.strip())

@@ -1,6 +1,6 @@
 """One group's rows as one row."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +8,7 @@ from importer.dedupe.comparison import Comparison
 from importer.dedupe.rows import Rows
 from importer.dedupe.settings import Settings
 from importer.ranking import check_columns, fact_reader
+from importer.reading.cells import ABSENT, Absent
 from linking.survivorship import Policies, Survivor, Version, consolidate, pick
 
 
@@ -37,7 +38,7 @@ class Folder:
         survivor = consolidate(versions, self.policies, self._compare, takes)
         default = self.policies.default
         original = pick(versions, default, self.policies.sort) if default.picks_row else versions[0]
-        row = self._row(survivor, cells[group[0]])
+        row = self._row(survivor, cells.values())
         return Fold(cells, survivor, row, original.origin, dict(self._undated(survivor, versions)))
 
     def _undated(self, survivor: Survivor, versions: Sequence[Version]) -> Iterator[tuple[str, Any]]:
@@ -56,8 +57,10 @@ class Folder:
     def _compare(self, field: str, value: str) -> str | None:
         return self.lenses[field].normaliser(value)
 
-    def _row(self, survivor: Survivor, first: Sequence[str]) -> list[str]:
-        """A field with no value keeps the first row's way of saying so."""
+    def _row(self, survivor: Survivor, rows: Iterable[Sequence[str]]) -> list[str]:
+        """A field with no value keeps the way of saying so of the first row that has the field."""
+        columns = zip(*rows, strict=True)
+        first = [next((cell for cell in cells if not isinstance(cell, Absent)), ABSENT) for cells in columns]
         return [
             survivor.values.get(field) or (cell if lens.is_blank(cell) else "")
             for (field, lens), cell in zip(self.lenses.items(), first, strict=True)

@@ -4,6 +4,7 @@ import pytest
 
 from importer.dedupe import dedupe_file
 from linking.errors import Refused
+from tests.importer.reading.files import read
 
 LINES = ("id,a,b", "1,x,p", "1,y,q", "2,m,", "2,n,")
 
@@ -85,13 +86,25 @@ def test_a_marked_line_must_not_be_edited(desk, path, column, text):
         desk.run(path, key="id", decisions=desk.conflicts)
 
 
-def test_a_number_that_a_spreadsheet_rewrote_is_taken_from_the_input(desk):
-    path = desk.file("id,a", "1,0047220000000", "1,y")
+@pytest.mark.parametrize(
+    ("value", "saved"),
+    [
+        ("0047220000000", "4.722E+10"),
+        ("2026-01-31", "31 January 2026"),
+        ("@acme", "''@acme"),  # read as '@acme, like a workbook's cell that kept the guard
+        ("Müller", "MÃ¼ller"),
+        ("Łódź", "?ód?"),
+        ("+60 12-345 6789", "#NAME?"),
+        ("true", "WAHR"),
+    ],
+)
+def test_a_value_that_a_spreadsheet_rewrote_is_taken_from_the_input(desk, value, saved):
+    path = desk.file("id,a", f"1,{value}", "1,y")
     desk.run(path, key="id")
     desk.mark({("a", 2): "take"})
-    desk.mark({("a", 2): "4.722E+10"}, "value")
+    desk.mark({("a", 2): saved}, "value")
     desk.run(path, key="id", decisions=desk.conflicts)
-    assert desk.lines()[1] == "1,0047220000000"
+    assert read(desk.output).grid[1] == ["1", value]
 
 
 def test_another_file_is_no_conflicts_report(path):

@@ -133,6 +133,12 @@ def test_json_rows_keep_their_nulls_and_gain_no_keys(desk):
     assert json.loads((desk.folder / "out.json").read_text()) == [*rows, {"a": 4, "b": "x", "c": None}]
 
 
+def test_a_folded_row_keeps_a_null_that_its_first_row_lacks(desk):
+    path = desk.file('{"id": 1}', '{"id": 1, "b": null}', '{"id": 2, "c": 3}', name="in.jsonl")
+    dedupe_file(path, key="id", output=desk.folder / "out.json")
+    assert json.loads((desk.folder / "out.json").read_text()) == [{"id": 1, "b": None}, {"id": 2, "c": 3}]
+
+
 def test_a_workbooks_unusable_cells_stay_so(desk):
     book = workbook([["a", "b", "c", "d"], ["#N/A", "#SPILL!", 1234567890123450000, "#N/A"]])
     book.active["B2"].data_type, book.active["D2"].data_type = "e", "s"
