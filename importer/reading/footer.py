@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from importer.reading.layout import is_prose, is_value
 from importer.reading.table import Record, filled
-from importer.reading.totals import TOTAL, Sieve, Sums, is_name, is_ruler, is_total, shape
+from importer.reading.totals import TOTAL, Sieve, is_name, is_ruler, is_total, shape
 
 LONGEST = 20
 
@@ -42,7 +42,7 @@ def footer_start(last: Sequence[Record], before: int, width: int) -> int:
 def is_namesake(last: Sequence[Record], at: int, records: Callable[[], Iterator[Record]]) -> bool:
     """Whether ``last[at]`` is a record called Total: it is shaped like the rows above, and totals nothing.
 
-    Only such a row costs a pass over ``records()``.
+    Only such a row costs further passes over ``records()``.
     """
     if not 0 < at < len(last):
         return False
@@ -52,8 +52,11 @@ def is_namesake(last: Sequence[Record], at: int, records: Callable[[], Iterator[
     if shape(cells) not in [shape(above) for _, above in last[:at] if not is_total(above)]:
         return False
     sieve = Sieve(records)
-    sums = Sums(above for n, above in records() if n < number and not sieve.drops(n, above))
-    return not (sums.match(cells, 0.5) or sums.is_counted_in(cells))
+    for n, above in records():
+        if n < number:
+            sieve.drops(n, above)
+    sieve.add_up_to(number)
+    return not (sieve.whole.match(cells) or sieve.group.match(cells) or sieve.whole.is_counted_in(cells))
 
 
 def _is_footer(lines: Sequence[list[str]], block: Sequence[Record], width: int) -> bool:

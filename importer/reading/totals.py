@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from importer.reading.table import Record, filled
 
@@ -30,6 +30,7 @@ class Sieve:
         self.behind: Iterator[Record] | None = None
         self.above: Sequence[str] = ()
         self.group, self.whole = Sums(), Sums()
+        self.label = ""  # of the last row that was found to be a sum
 
     def drops(self, number: int, cells: Sequence[str]) -> bool:
         if not _SUSPECT((cells[0] if cells[0].strip() else "".join(cells)).lower()):
@@ -40,7 +41,8 @@ class Sieve:
         has_label = is_name(label.strip()) or _group_of(label)
         return bool(has_label and _are_amounts(amounts)) and self._is_sum(number, cells)
 
-    def _is_sum(self, number: int, cells: Sequence[str]) -> bool:
+    def add_up_to(self, number: int) -> None:
+        """Bring ``whole`` and ``group``, the rows since the last subtotal, up to the row above that one."""
         self.behind = self.behind or self.records()
         for at, row in self.behind:
             if at == number:
@@ -49,18 +51,25 @@ class Sieve:
                 self._add(row)
             elif not is_ruler(row):
                 self.group = Sums()
-        if self._closes_a_group(cells):
-            self.group = Sums()
-            return True
-        self._add(cells)
-        return False
 
-    def _closes_a_group(self, cells: Sequence[str]) -> bool:
+    def _is_sum(self, number: int, cells: Sequence[str]) -> bool:
+        self.add_up_to(number)
         label = filled(cells)[0].strip()
+        summed = self._rows_summed(label, cells)
+        # Two records may well have the same figures, so one row alone is not enough.
+        is_sum = summed > (1 if shape(cells) == shape(self.above) and label != self.label else 0)
+        if is_sum:
+            self.label = label
+        else:
+            self._add(cells)
+        if summed:
+            self.group = Sums()
+        return is_sum
+
+    def _rows_summed(self, label: str, cells: Sequence[str]) -> int:
         if not is_name(label) and _group_of(label) not in [cell.strip() for cell in self.above]:
-            return False
-        fewest = 2 if shape(cells) == shape(self.above) else 1  # two records may well have one figure
-        return any(sums.count >= fewest and sums.match(cells, 0.05) for sums in (self.group, self.whole))
+            return 0
+        return max((sums.count for sums in (self.group, self.whole) if sums.match_all(cells)), default=0)
 
     def _add(self, cells: Sequence[str]) -> None:
         self.above = cells
@@ -71,21 +80,25 @@ class Sieve:
 class Sums:
     """The sum of each column, with either decimal mark."""
 
-    def __init__(self, rows: Iterable[Sequence[str]] = ()) -> None:
+    def __init__(self) -> None:
         self.count = 0
         self.sums: dict[tuple[int, str], float] = {}
-        for cells in rows:
-            self.add(cells)
 
     def add(self, cells: Sequence[str]) -> None:
         self.count += 1
         for place, amount in _amounts(cells):
             self.sums[place] = self.sums.get(place, 0) + amount
 
-    def match(self, total: Sequence[str], tolerance: float) -> bool:
+    def match(self, total: Sequence[str]) -> bool:
         """Whether one of the row's numbers is its column's sum."""
         pairs = ((amount, self.sums.get(place)) for place, amount in _amounts(total))
-        return any(added and math.isclose(amount, added, abs_tol=tolerance) for amount, added in pairs)
+        return any(added and math.isclose(amount, added, abs_tol=0.5) for amount, added in pairs)
+
+    def match_all(self, total: Sequence[str]) -> bool:
+        """Whether each of the row's numbers is its column's sum, and not all are zero."""
+        amounts = dict(_amounts(total))
+        right = {at for at, mark in amounts if abs(amounts[at, mark] - self.sums.get((at, mark), 0)) <= 0.05}
+        return any(amounts.values()) and right == {at for at, _ in amounts}
 
     def is_counted_in(self, total: Sequence[str]) -> bool:
         return any(amount == self.count for _, amount in _amounts(total))
@@ -102,10 +115,9 @@ def is_ruler(cells: Sequence[str]) -> bool:
     return not "".join(cells).strip("-=_+|: \t") and any(map(_STROKES.search, cells))
 
 
-def shape(cells: Sequence[str]) -> dict[int, bool]:
-    """The filled columns, and whether each but the first holds a number."""
-    columns = [at for at, cell in enumerate(cells) if cell.strip()]
-    return {at: at != columns[0] and bool(_AMOUNT.fullmatch(cells[at])) for at in columns}
+def shape(cells: Sequence[str]) -> list[int]:
+    """The filled columns."""
+    return [at for at, cell in enumerate(cells) if cell.strip()]
 
 
 def _is_no_record(cells: Sequence[str]) -> bool:
