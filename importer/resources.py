@@ -12,6 +12,7 @@ from tablib import Dataset
 from importer import exports
 from importer.conf import setting
 from importer.fields import Link, LinkColumn
+from importer.reading.cells import Absent
 
 if TYPE_CHECKING:
     from importer.pipeline.writing.instances import Step
@@ -76,7 +77,8 @@ class LinkedResource(ModelResource):  # type: ignore[misc]
         self, field: Field, instance: Any, row: Any, is_m2m: bool = False, **kwargs: Any
     ) -> None:
         """The value was cleaned, folded and linked in the plan already."""
-        if not (self.step and self.step.apply(field, instance, row)):
+        is_planned = self.step and self.step.apply(field, instance, row)
+        if not is_planned and not isinstance(row.get(field.column_name), Absent):
             super().import_field(field, instance, row, is_m2m, **kwargs)
 
     def skip_row(self, instance: Any, original: Any, row: Any, import_validation_errors: Any = None) -> bool:

@@ -13,7 +13,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
-from importer.reading.cells import Absent, Broken, Typed, json_text
+from importer.reading.cells import Absent, Broken, Null, Typed, json_text
 from importer.reading.damage import is_error
 from importer.reading.guard import guard
 from importer.reading.shown import number_cell
@@ -129,6 +129,8 @@ def _objects(header: Sequence[str], rows: Rows) -> Iterator[str]:
 def _json_value(cell: str) -> Any:
     if isinstance(cell, Typed):
         return cell.value
+    if isinstance(cell, Null):
+        return None
     return Decimal(cell) if _is_long_float(cell) and "E" in str(Decimal(cell)) else cell
 
 
@@ -171,8 +173,8 @@ def _sheet_cell(sheet: Any, number: int, text: str) -> Any:
         return None
     if isinstance(text, Typed) and _is_kept_by_a_sheet(text):
         return text.value
-    if isinstance(text, Broken) and is_error(text):
-        return _text_cell(sheet, str(text), data_type="e")
+    if isinstance(text, Broken) and is_error(text.strip()):
+        return _text_cell(sheet, str(text).strip(), data_type="e")
     if _is_long_float(text) and Decimal(f"{float(text):.16g}") == Decimal(text):
         return float(text)
     escaped = _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)

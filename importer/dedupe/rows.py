@@ -82,7 +82,7 @@ class Rows:
 
 def open_tables(sources: Sequence[Source], options: ReadOptions, stack: ExitStack) -> list[Table]:
     named = zip(sources, _names(sources), strict=True)
-    return [stack.enter_context(open_table(source, options, name=name, nulls=True)) for source, name in named]
+    return [stack.enter_context(open_table(source, options, name=name)) for source, name in named]
 
 
 def paths_of(sources: Sequence[Source]) -> list[str]:

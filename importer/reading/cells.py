@@ -46,11 +46,15 @@ class Broken(str):
 
 
 class Absent(str):
-    """The blank cell of a row that lacks the column. JSON output leaves its key out."""
+    """The blank cell of a row that lacks the column. It clears nothing, and JSON leaves its key out."""
 
 
-ABSENT = Absent()
-NULL = Typed("", None)
+class Null(str):
+    """The blank cell of a JSON ``null``, which JSON output restores."""
+
+
+ABSENT, NULL = Absent(), Null()
+_BLANKS = {"absent": ABSENT, "null": NULL}
 
 
 def is_nested(cell: str) -> TypeGuard[Typed]:
@@ -63,7 +67,7 @@ def to_cell(value: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, str):
-        return value if type(value) in (str, Typed, Broken) else str(value)
+        return value if type(value) in (str, Typed, Broken, Absent, Null) else str(value)
     if isinstance(value, bool):
         return Typed("true" if value else "false", value)
     if isinstance(value, int):
@@ -128,8 +132,10 @@ def load_cells(text: str) -> list[str]:
 def _dump(cell: str) -> str | list[str]:
     if isinstance(cell, Broken):
         return [cell, "broken", cell.cause]
+    if isinstance(cell, Absent | Null):
+        return ["", "absent" if isinstance(cell, Absent) else "null", ""]
     if not isinstance(cell, Typed):
-        return ["", "absent", ""] if isinstance(cell, Absent) else cell
+        return cell
     for tag, (kind, _) in _STORED_AS_TEXT.items():
         if isinstance(cell.value, kind):
             return [cell, tag, str(cell.value)]
@@ -139,8 +145,8 @@ def _dump(cell: str) -> str | list[str]:
 def _load(text: str, tag: str, stored: str) -> str:
     if tag == "broken":
         return Broken(text, stored)
-    if tag == "absent":
-        return ABSENT
+    if tag in _BLANKS:
+        return _BLANKS[tag]
     if tag == "json":
         return Typed(text, json.loads(stored, parse_float=Decimal))
     return Typed(text, _STORED_AS_TEXT[tag][1](stored))

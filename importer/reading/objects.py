@@ -40,19 +40,17 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal, object_pairs_hook=_object)
 
 
-def read_json(
-    content: Content, encoding: str, name: str, knows: Knows | None, stack: ExitStack, nulls: bool
-) -> Table:
+def read_json(content: Content, encoding: str, name: str, knows: Knows | None, stack: ExitStack) -> Table:
     """The header is every key of every object, so the whole file is read here, once."""
     form, items = _items(partial(open_text, content, encoding), knows, stack)
     columns: dict[str, int] = {}
-    spool = Spool((row for item in items if (row := _row(*item, columns, nulls))), stack)
+    spool = Spool((row for item in items if (row := _row(*item, columns))), stack)
     if not columns and (first := next(iter(spool), None)):
         raise Refused(f"Row {first[0]}: {first[2]}.")
 
     def rows() -> Iterator[Row]:
         for number, cells, problem in spool:
-            yield number, cells + [ABSENT if nulls else ""] * (len(columns) - len(cells)), problem
+            yield number, cells + [ABSENT] * (len(columns) - len(cells)), problem
 
     header = [str(_cell(key)) for key in columns]
     return Table(name, header, rows, spool.progress, {"format": form, "encoding": encoding_name(encoding)})
@@ -170,7 +168,7 @@ def _lines(file: IO[str]) -> Iterator[Item]:
             yield number, Broken(line.strip(), "the line is not valid JSON")
 
 
-def _row(number: int, value: Any, columns: dict[str, int], nulls: bool) -> Row | None:
+def _row(number: int, value: Any, columns: dict[str, int]) -> Row | None:
     """``columns`` gains the keys that are new."""
     if value is None:
         return None
@@ -180,17 +178,11 @@ def _row(number: int, value: Any, columns: dict[str, int], nulls: bool) -> Row |
         return number, [_cell(value)], cause
     for key in value:
         columns.setdefault(key, len(columns))
-    cells = [_cell(value.get(key)) for key in columns]
-    if nulls:
-        cells = [cell or _blank(value, key) for key, cell in zip(columns, cells, strict=True)]
+    cells = [NULL if (given := value.get(key, ABSENT)) is None else _cell(given) for key in columns]
     limits.check_row(number, cells)
     if isinstance(value, _Repeating):
         return number, cells, f"the key {json_text(_cell(value.key))} is there twice"
     return None if is_blank(cells) else (number, cells, None)
-
-
-def _blank(value: dict[str, Any], key: str) -> str:
-    return ABSENT if key not in value else NULL if value[key] is None else ""
 
 
 def _cell(value: Any) -> str:

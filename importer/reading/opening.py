@@ -33,12 +33,10 @@ def open_table(
     *,
     name: str | None = None,
     knows: Knows | None = None,
-    nulls: bool = False,
 ) -> Iterator[Table]:
     """Open a path, ``"-"`` (standard input) or a binary file. Its content decides the format.
 
     ``knows`` says whether a cell names a column that the caller wants, which helps to find the header.
-    With ``nulls``, a JSON ``null`` and a missing key give blank cells that ``write_table`` restores.
     Opening, and each pass over the rows, may raise ``Refused``.
     """
     name = name or name_of(source)
@@ -46,7 +44,7 @@ def open_table(
         with _naming(name), ExitStack() as on_failure:
             on_failure.callback(stack.close)  # on a full disk, closing a temporary file fails too
             content = content_of(source, stack)
-            table = _read(content, name, options, knows, stack, nulls)
+            table = _read(content, name, options, knows, stack)
             on_failure.pop_all()
         if content.packed:
             table.how["format"] += ", gzipped"
@@ -73,9 +71,7 @@ def _naming(name: str) -> Iterator[None]:
         raise Refused(f"{error.filename or name}: Cannot read it: {error.strerror or error}.") from error
 
 
-def _read(
-    content: Content, name: str, options: ReadOptions, knows: Knows | None, stack: ExitStack, nulls: bool
-) -> Table:
+def _read(content: Content, name: str, options: ReadOptions, knows: Knows | None, stack: ExitStack) -> Table:
     head = content.read(0, 8)
     if head.startswith(b"PK\x03\x04"):
         from importer.reading.workbook import read_workbook
@@ -87,7 +83,7 @@ def _read(
     encoding = options.encoding or encoding_of(content)
     try:
         if _is_json(content, encoding, name) and not options.delimiter:
-            return read_json(content, encoding, name, knows, stack, nulls)
+            return read_json(content, encoding, name, knows, stack)
         return read_delimited(content, encoding, name, options, knows)
     except UnicodeError as error:
         raise undecodable(error, encoding) from error

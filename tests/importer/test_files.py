@@ -257,6 +257,16 @@ def test_barcodes_that_a_spreadsheet_shortened_are_not_one_product():
     assert "digits are lost" in rows_of("out.csv")[1][-1]
 
 
+@pytest.mark.parametrize("out", ["out.csv", "out.xlsx", "out.json"])
+@pytest.mark.parametrize("cell", [" #N/A", "#N/A\xa0", "\t#REF!", " 4.47911E+11"])
+def test_a_space_does_not_hide_damage(cell, out):
+    run("products", save("first.csv", "sku,name\nA,Figs\n"))
+    file = save("in.csv", f"sku; name; qty\nA;{cell}; 7\n")
+    assert counts("products", file, "--rejects", out) == counts("products", out) == {"rejected": 1}
+    assert counts("products", file, "--empty", cell.strip()) == {"updated": 1}
+    assert stored(Product, "name", "qty") == [("Figs", 7)]
+
+
 def test_an_amount_may_have_an_exponent():
     amounts, barcodes = (Cleaner(field) for field in (FloatField(), CharField()))
     assert amounts.clean(marked("1.5E+12")) == 1.5e12

@@ -24,6 +24,13 @@ def test_numbers_phones_and_plain_text_are_not(text):
     assert guard(text) == text
 
 
+@pytest.mark.parametrize("text", [" #N/A", "' #N/A", "\t#REF! ", "4.47911E+11\n"])
+def test_padded_text_that_looks_damaged_reads_back_as_text(text):
+    assert guard(text) == "'" + text
+    cell = read("".join(csv_lines(["a", "b"], [["x", text]]))).grid[1][1]
+    assert (type(cell), cell) == (str, text)
+
+
 def test_csv_is_guarded_unless_raw(tmp_path):
     assert list(csv_lines(["=a", "b"], [["=1", "é,"]])) == ["'=a,b\r\n", '\'=1,"é,"\r\n']
     write_table(tmp_path / "raw.csv", ["a"], [["=1"]], raw=True)

@@ -15,7 +15,7 @@ from django.db import models
 from django.utils import timezone
 
 from importer.reading import Broken, Kind, Typed, choice_parser, parser
-from importer.reading.cells import is_nested
+from importer.reading.cells import Absent, Null, is_nested
 from importer.reading.damage import is_shortened
 from importer.reading.many import GOOGLE
 from linking.values import AnyField, stored_as
@@ -30,6 +30,7 @@ KINDS: dict[type, Kind] = {
     models.TimeField: "time",
 }
 PLAIN_TEXT = (models.CharField, models.TextField)
+_JUST_TEXT = {str, Absent, Null}
 
 # Spreadsheets and web pages leave these at the ends of cells, where nobody sees them.
 INVISIBLE = "\u200b\ufeff\u00ad\u2060\u200e\u200f\u202a\u202c\u202d"
@@ -90,7 +91,7 @@ class Cleaner:
         if is_simple and not self.is_email:
             return cell.strip() or None
         if isinstance(cell, Broken):
-            if not self._can_use(cell):
+            if not self._can_use(cell.strip()):
                 raise ValueError(cell.cause)
             cell = str(cell)
         if self.keeps_text and is_nested(cell):
@@ -119,7 +120,11 @@ class Cleaner:
         return cell.casefold() in self.empty or bool(is_amount and is_shortened(cell))
 
     def _all_fit(self, cells: Sequence[str]) -> bool:
-        if not self.is_plain_text or set(map(type, cells)) != {str} or max(map(len, cells)) > self.longest:
+        if (
+            not self.is_plain_text
+            or set(map(type, cells)) - _JUST_TEXT
+            or max(map(len, cells)) > self.longest
+        ):
             return False
         try:
             check_storable("".join(cells))

@@ -16,6 +16,7 @@ from importer.pipeline.surveying.batch import CLEAR, Batch
 from importer.pipeline.surveying.cleaning import Cleaner, check_storable
 from importer.pipeline.surveying.mentions import Found, MentionReader
 from importer.reading import Broken, Typed, to_cell
+from importer.reading.cells import ABSENT, Absent
 from linking.values import is_blank
 
 Record = tuple[int, list[str], str | None]
@@ -57,7 +58,7 @@ class BatchCleaner:
         found = [self._read_link(reader, cells) for reader in self.readers]
         # Only now is it known which rows count: a rejected one must not give a record its spelling.
         for reader, mentions in zip(self.readers, found, strict=True):
-            batch.links[reader.relation.name] = self._links(reader, mentions)
+            batch.links[reader.relation.name] = self._links(reader, mentions, cells)
         if self.problems:
             batch.more["problems"] = [self.problems.get(at, ()) for at in range(len(batch))]
         batch.more["data"] = self.data
@@ -72,7 +73,7 @@ class BatchCleaner:
         for at, data in enumerate(self.data):
             if at not in self.problems:
                 self._attempt(at, "", self.job.hooks.edit, self.start + at, data)
-        return {name: [to_cell(data.get(name)) for data in self.data] for name in self.present}
+        return {name: [to_cell(data.get(name, ABSENT)) for data in self.data] for name in self.present}
 
     def _data(self, number: int, cells: list[str]) -> dict[str, Any]:
         """Each cell under its own header, and under the name of the resource's column too."""
@@ -91,7 +92,7 @@ class BatchCleaner:
         default = _own_default(column)
         if default or (self.clears and declared.saves_null_values):
             for at, value in enumerate(values):
-                if value is None and self._has(at, header):
+                if value is None and not isinstance(cells[at], Absent):
                     values[at] = default() if default else CLEAR
         return values
 
@@ -101,12 +102,12 @@ class BatchCleaner:
             return self._by_widget(reader.relation.declared, header, cells[header], reader.read_records)
         return reader.read([cells[column] for column in reader.columns], self.problems)
 
-    def _links(self, reader: MentionReader, found: list[Found]) -> list[tuple[int, ...] | None]:
+    def _links(self, reader: MentionReader, found: list[Found], cells: Cells) -> list[tuple[int, ...] | None]:
         for at in self.problems:
             found[at] = None
         links = reader.enter(found)
         for at in [at for at, numbers in enumerate(links) if numbers == ()]:
-            if not (self.clears and any(self._has(at, column) for column in reader.columns)):
+            if not self.clears or all(isinstance(cells[column][at], Absent) for column in reader.columns):
                 links[at] = None
         return links
 
@@ -125,12 +126,9 @@ class BatchCleaner:
             if isinstance(cell, Broken):
                 self.problems[at].append(Problem(header, cell.cause))
             # A widget may write, so it sees no row that is rejected anyway.
-            usable = at not in self.problems and self._has(at, header)
+            usable = at not in self.problems and not isinstance(cell, Absent)
             values.append(self._attempt(at, header, clean, at) if usable else None)
         return values
-
-    def _has(self, at: int, header: str) -> bool:
-        return not self.data or header in self.data[at]
 
     def _attempt(self, at: int, header: str, work: Callable[..., Any], *arguments: Any) -> Any:
         """Run the site's own code. Whatever it raises rejects the row, and no other."""

@@ -13,7 +13,7 @@ from linking.errors import Refused
 from tests.importer.reading.files import FORMATS, KNOWS, read, text
 
 often = settings(max_examples=200)
-TRICKY = ["_x000D_", "#N/A", "'#N/A", "6.01E+10", "007", '="1"', "a long \x1b one"]
+TRICKY = ["_x000D_", "#N/A", "'#N/A", " #N/A", "' #N/A ", "6.01E+10", "007", '="1"', "a long \x1b one"]
 AWKWARD = "ab1 ,;|\t\r\n\"'=+-@[]{}:\\é山😀"
 NAMES = st.text("abcdef _", min_size=1, max_size=6).filter(str.strip)
 
