@@ -115,7 +115,8 @@ def is_ownerless(host: str) -> bool:
     ):
         return True
     label, _, parent = host.partition(".")
-    return "." in parent and _EDITION.fullmatch(label) is not None and _is_shared(parent)
+    is_edition = "." in parent and _EDITION.fullmatch(label) is not None and _is_shared(parent)
+    return is_edition and parent not in _BUILDERS.split()
 
 
 def _is_shared(host: str) -> bool:

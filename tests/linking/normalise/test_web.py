@@ -24,7 +24,9 @@ def test_spellings_of_one_domain(value):
     assert domain(value) == "acme.example"
 
 
-@pytest.mark.parametrize("host", ["law.uni.example", "acme.wordpress.com", "acme.github.io", "http.example"])
+@pytest.mark.parametrize(
+    "host", ["law.uni.example", "acme.wordpress.com", "hp.myshopify.com", "acme.github.io", "http.example"]
+)
 def test_an_owners_host_is_kept_whole(host):
     assert domain(f"https://{host}/") == host
 
