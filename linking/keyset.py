@@ -67,6 +67,11 @@ class KeySet:
         """What questions, answers and held rows are filed under."""
         return self.digest(*strongest(reference))
 
+    @property
+    def common_anchor(self) -> str:
+        """What is filed under this has no reference, and is told apart by its content alone."""
+        return digest(f"{self.scope}/{self.entity.label}")
+
     def check_scope(self) -> None:
         """A tenant that does not exist would otherwise show only when the first chunk commits."""
         for name, value in self.scope_values().items():

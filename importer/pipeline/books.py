@@ -87,7 +87,7 @@ class Books:
         if self.spool:
             self.spool.add("notes", page.lines)
         if self.job.releases:
-            self.kept += [line for line in page.lines if line.kind == notes.Kind.KEPT]
+            self.kept += [line for line in page.lines if line.kind in (notes.Kind.KEPT, notes.Kind.REJECTED)]
 
     def close(self, *, rolled_back: bool) -> None:
         if self.spool:

@@ -9,7 +9,7 @@ from django.db.models import EmailField
 from importer.models import Note, Run
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.desk import Desk
-from importer.pipeline.planning.folding import shown
+from importer.pipeline.planning.conflicts import in_words, shown
 from importer.pipeline.rows import Problem, Row, Unit
 from importer.reading import dump_cells, to_cell
 from importer.reading.cells import storable
@@ -80,6 +80,12 @@ def _rejected(chunk: Chunk, row: Row, problems: Iterable[Problem]) -> Line:
     return Line(Kind.REJECTED, *row.origin, {"errors": errors}, dump_cells(row.cells))
 
 
+def causes_of(rejection: dict[str, Any]) -> str:
+    return " ".join(
+        f"{e['column']}: {e['message']}" if e["column"] else e["message"] for e in rejection["errors"]
+    )
+
+
 def title_of(ask: Ask) -> str:
     question = ask.as_question()
     question.candidates = list(ask.candidates)
@@ -89,7 +95,7 @@ def title_of(ask: Ask) -> str:
 def _repeat(chunk: Chunk, unit: Unit) -> Line:
     rows = sorted(unit.rows, key=lambda row: row.index)
     data = {
-        "name": name_of(chunk.own, rows[0].values),
+        "name": name_of(chunk.own, in_words(chunk.job, rows[0], chunk.own.keys.fields)),
         "outcome": unit.outcome,
         "count": len(rows),
         "rows": [row.origin for row in rows[:MOST_SHOWN]],

@@ -13,14 +13,15 @@ from decimal import Decimal
 from typing import Any
 
 from importer.models import Note, Run, Source
+from importer.pipeline.notes import causes_of
 from importer.reading import Broken, Kind, Table, Typed, header_key, load_cells, parser
-from importer.reading.cells import is_nested, quoted
+from importer.reading.cells import ABSENT, Absent, is_nested, quoted
 from importer.reading.options import DECIMAL_MARKS
 from importer.reading.table import Row, is_blank
 from linking import db
 
 ROW, CAUSE, FILE = "_row", "_cause", "_file"
-NO_VALUE = "no value"
+NO_VALUE, NOT_GIVEN = "no value", "not given"
 
 Place = tuple[str, int]
 
@@ -30,12 +31,16 @@ def rejected_rows(run: Run) -> tuple[list[str], Iterator[list[str]]]:
     sources = {source.position: source for source in db.rows_of(Source).filter(run=run)}
     columns: dict[Place, str] = {}
     places = {position: _places(source, columns) for position, source in sources.items()}
+    used = {places[position][at] for position, source in sources.items() for at in source.columns.values()}
+    clearable = [place for place in columns if place in used and run.options.get("blank") == "clear"]
 
     def line(note: Note) -> list[str]:
         source, cells, own = sources[note.file], load_cells(note.cells), places[note.file]
         aligned = dict(zip(own, cells, strict=False))
         names = [columns[place] for place in own]
-        cause = " ".join([_cause(note), *_notes(source, _unusable(note, source, cells), names)])
+        lacking = [columns[place] for place in clearable if isinstance(aligned.get(place, ABSENT), Absent)]
+        cause = " ".join([causes_of(note.data), *_notes(source, _unusable(note, source, cells), names)])
+        cause += "".join(f" {_opening(name, '')}{NOT_GIVEN}]" for name in lacking)
         ours = [*([source.name] if len(sources) > 1 else []), str(note.number), cause]
         # Surplus cells stay beyond the header, so the row is rejected again until it is mended.
         surplus = cells[len(own) :]
@@ -81,12 +86,6 @@ def _places(source: Source, columns: dict[Place, str]) -> list[Place]:
     return places
 
 
-def _cause(note: Note) -> str:
-    return " ".join(
-        f"{e['column']}: {e['message']}" if e["column"] else e["message"] for e in note.data["errors"]
-    )
-
-
 def _unusable(note: Note, source: Source, cells: Sequence[str]) -> list[str]:
     """In a CSV file, a JSON object that rejected its row would pass for text."""
     failed = {error["column"] for error in note.data["errors"]}
@@ -130,6 +129,8 @@ def _as_noted(column: str, cell: str, cause: str) -> str:
     meaning = cause.partition(_opening(column, cell))[2].partition("]")[0]
     if meaning == NO_VALUE:
         return Broken(cell, f"the first file had no usable value here; mend the cell, or clear {CAUSE}")
+    if meaning == NOT_GIVEN:
+        return ABSENT
     if meaning and type(cell) is str:
         with suppress(ValueError, ArithmeticError):
             return Typed(cell, datetime.fromisoformat(meaning) if meaning[4:5] == "-" else Decimal(meaning))

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from importer.models import OUTCOMES, HeldRow, Run, Source
+from importer.models import OUTCOMES, HeldRow, Note, Run, Source
 from importer.options import Options
 from importer.pipeline import engine
 from importer.pipeline.books import Books
 from importer.pipeline.job import Input, Job
+from importer.pipeline.notes import Line, causes_of
 from importer.reading import Table, load_cells
 from importer.results import Results
 from importer.runs.inputs import resource_of
@@ -28,8 +29,11 @@ def import_again(
     books = Books(job)
     engine.prepare(job)
     engine.process(job, books, Results(job) if job.reports else engine.Watcher())
-    kept = [
-        f"{job.inputs[line.file].source.name}, row {line.number}: {line.data['message']}."
-        for line in books.kept
-    ]
+    kept = [f"{job.inputs[line.file].source.name}, row {line.number}: {_why(line)}." for line in books.kept]
     return +Counter({outcome: books.counts[outcome] for outcome in OUTCOMES}), kept
+
+
+def _why(line: Line) -> str:
+    if line.kind != Note.Kind.REJECTED:
+        return str(line.data["message"])
+    return f"rejected. {causes_of(line.data)}".removesuffix(".")

@@ -51,6 +51,9 @@ def answer(
         done = Answered(answer=given)
         questions.release([question.pk], done)
         given.refresh_from_db()
+        if action == Action.CREATE and not given.record and set(done.rows) == {"rejected"}:
+            # Remembered, it would go on rejecting rows that by then fit a record.
+            raise Refused(f"Nothing could be created, so question {question_id} stays open. {done.kept[0]}")
         return done
 
     return lock.write(f"the answer to question {question_id}", work)

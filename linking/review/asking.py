@@ -37,8 +37,8 @@ class Ask:
             "scope": self.keys.scope,
             "cover": self.about.subject.cover,
             "values": dump_values(self.keys.entity.model, given),
-            "keys": self.keys.names(self.reference),
-            "anchor": self.keys.anchor(self.reference),
+            "keys": self.keys.names(self.reference) if self.reference else [],
+            "anchor": self.keys.anchor(self.reference) if self.reference else self.keys.common_anchor,
             "content": self.about.content,
         }
 

@@ -33,9 +33,10 @@ def forget_closed(before: datetime, only: Q, *, dry_run: bool = False) -> int:
 
 
 def _trim_detail(question: Question) -> bool:
-    """A conflict keeps the names of its fields, for its title."""
+    """A conflict keeps its own name and those of its fields, for its title."""
     fields = question.detail.get("fields", {})
-    question.detail = {"fields": {name: [] for name in fields}} if fields else {}
+    named = {"name": question.detail["name"]} if "name" in question.detail else {}
+    question.detail = {"fields": {name: [] for name in fields}, **named} if fields else {}
     return any(fields.values())
 
 

@@ -47,7 +47,7 @@ class Memory:
         self.now: dict[str, Any] = {}
         label = finder.entity.label
         if references and db.execute(ANY_FILED, [label, label]) == [(True,)]:
-            self._load(finder, {finder.keys.anchor(reference) for reference in references})
+            self._load(finder, {finder.keys.common_anchor, *map(finder.keys.anchor, references)})
 
     def _load(self, finder: Finder, anchors: set[str]) -> None:
         questions = list(db.having(db.rows_of(Question).filter(state=Question.State.OPEN), "anchor", anchors))
@@ -88,6 +88,8 @@ class Memory:
 
 
 def _about(keys: KeySet, topic: Topic) -> About | None:
+    if not topic.keys:
+        return About(Subject(Cover(topic.cover), ()), topic.content)
     reference = keys.recall(topic)
     return About(subject_of(topic.cover, reference), topic.content) if any(reference) else None
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from linking import db, normalise
 from linking.models import Answer, Question
-from linking.models.questions import Topic
 from linking.review.questions import Released, count_rows, entity_of
 from linking.words import plural
 
@@ -33,7 +32,9 @@ def title(question: Question) -> str:
     return f"{name} also fits a {meta.verbose_name} whose own rows are not imported yet"
 
 
-def name_of(topic: Topic) -> str:
+def name_of(topic: Question | Answer) -> str:
+    if not topic.keys:
+        return str((topic.question if isinstance(topic, Answer) else topic).detail.get("name", ""))
     entity = entity_of(topic.entity)
     if isinstance(topic, Question) and topic.kind == Question.Kind.CONFLICT:
         # What the rows share may be only a part of any one's cell, such as the domain of a URL.

@@ -120,6 +120,14 @@ class Line(models.Model):
     qty = models.IntegerField(default=1)
 
 
+class Ware(models.Model):
+    """Its weaker key has a link as a part."""
+
+    code = models.CharField(max_length=10)
+    name = models.CharField(max_length=40, blank=True)
+    maker = models.ForeignKey(Publisher, models.CASCADE, null=True, blank=True)
+
+
 class Stay(models.Model):
     code = models.CharField(max_length=10)
     first = models.DateField()

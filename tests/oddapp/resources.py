@@ -54,6 +54,14 @@ class LineResource(LinkedResource):
         fields = ("order", "book", "qty")
 
 
+class WareResource(LinkedResource):
+    maker = Link(name="maker")
+
+    class Meta:
+        model = models.Ware
+        fields = ("code", "name", "maker")
+
+
 class StayResource(LinkedResource):
     host = Link(name="host")
 

@@ -1,20 +1,14 @@
 """Several rows of one record, folded into one by the run's policies."""
 
-import json
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from importer.pipeline.chunk import Chunk
-from importer.pipeline.job import Job
 from importer.pipeline.planning.identify import Groups
 from importer.pipeline.planning.links import Links
 from importer.pipeline.rows import NOTHING, Row
-from linking.keyset import digest
-from linking.matching import Cover, Doubt, Subject, strongest
-from linking.models import Question
-from linking.review import Ask
-from linking.review.memory import About
+from linking.matching import Doubt
 from linking.survivorship import Conflict, Survivor, Version, consolidate
 from linking.survivorship.ranks import pick
 from linking.values import Values, is_blank
@@ -142,51 +136,3 @@ class Folder:
         if isinstance(verdict, Doubt):
             return verdict.subject
         return ("record", self.chunk.pointer(relation, verdict.record))
-
-    def option_id(self, name: str, value: Any) -> str:
-        """Names one side of a conflict the same way in every run."""
-        if name in self.relations:
-            return digest(self.job.ledger_of(name).identity(value[0]))
-        return digest(json.dumps(self.job.comparable(name, value), default=str))
-
-    def ask(self, draft: Draft, record: Any) -> Ask | None:
-        """None if no row has a key to file the question under."""
-        keyed = [(strongest(row.reference), row) for row in draft.rows if row.reference]
-        if not keyed:
-            return None
-        (key, value), row = min(keyed, key=lambda pair: pair[0])
-        reference = tuple(value if n == key else None for n in range(len(self.chunk.own.keys.keys)))
-        fields = {conflict.field: self._options(conflict) for conflict in draft.open}
-        sides = {name: sorted(option["id"] for option in options) for name, options in fields.items()}
-        about = About(Subject(Cover.ROWS, reference), digest(json.dumps(sides, sort_keys=True)))
-        keys = self.chunk.own.keys
-        values = {name: v for name, v in self.links.key_values(row).items() if name in keys.keys[key].fields}
-        candidates = frozenset([record] if record in self.chunk.own.records else ())
-        detail = {"fields": fields}
-        return Ask(keys, about, Question.Kind.CONFLICT, reference, values, candidates, detail=detail)
-
-    def _options(self, conflict: Conflict) -> list[dict[str, Any]]:
-        return [
-            {
-                "id": self.option_id(conflict.field, value),
-                "value": shown(self.job, conflict.field, value),
-                "rows": [[self.job.inputs[row.file].source.name, row.number] for row in rows[:100]],
-            }
-            for value, rows in conflict.options
-        ]
-
-    def takes(self, draft: Draft, chosen: Mapping[str, str]) -> dict[str, Row]:
-        """The rows that have the values which a person once chose."""
-        return {
-            conflict.field: rows[0]
-            for conflict in draft.open
-            for value, rows in conflict.options
-            if self.option_id(conflict.field, value) == chosen.get(conflict.field)
-        }
-
-
-def shown(job: Job, name: str, value: Any) -> str:
-    """One side of a conflict, in words."""
-    if name in job.schema.relations:
-        return " / ".join(map(str, job.ledger_of(name).mentions[value[0]].values.values()))
-    return str(value)

@@ -32,6 +32,8 @@ class Identifier:
     def __init__(self, chunk: Chunk, links: Links) -> None:
         self.chunk, self.job, self.desk, self.links = chunk, chunk.job, chunk.own, links
         self.groups = Groups(defaultdict(list), set(), set(), {})
+        # A reference, less its weaker values that name a record yet to be made: no question could keep those.
+        self.askable: dict[Reference, Reference] = {}
 
     def identify(self, rows: list[Row]) -> Groups:
         job, desk = self.job, self.desk
@@ -40,6 +42,9 @@ class Identifier:
         unmatched = job.inserts or job.hooks.finds
         references = set() if unmatched else {row.reference for row in rows if row.reference}
         desk.recall(self.chunk.mentions_of(desk, rows) | self.chunk.connected, references)
+        for whole, part in self.askable.items():
+            if decision := desk.memory.decisions.get(Subject(Cover.REFERENCE, part)):
+                desk.memory.decisions[Subject(Cover.REFERENCE, whole)] = decision
         if unmatched:
             self._place_unmatched(rows)
             return self.groups
@@ -67,14 +72,20 @@ class Identifier:
             if row in twins:
                 self.chunk.units.append(Unit([row], twins[row], stored=self.desk.records[twins[row]]))
             elif isinstance(verdict, Doubt):
-                values = self.links.key_values(row)
-                self._hold(row, self.links.ask_about(self.desk, verdict, row.reference or (), values))
+                self._hold(row, self._ask_about(row, verdict))
             else:
                 self.groups.rows[verdict.record].append(row)
                 if weak[verdict.key] and not verdict.vouched:
                     self.groups.weak.add(row)
                 if self.desk.finder.found.by_alias:
                     self._note_aliases(row, verdict)
+
+    def _ask_about(self, row: Row, doubt: Doubt) -> Ask:
+        reference = row.reference or ()
+        if reference in self.askable and doubt.subject.cover == Cover.REFERENCE:
+            reference = self.askable[reference]
+            doubt = doubt._replace(subject=Subject(Cover.REFERENCE, reference))
+        return self.links.ask_about(self.desk, doubt, reference, self.links.key_values(row))
 
     def _note_aliases(self, row: Row, match: Match) -> None:
         for key, value in enumerate(row.reference or ()):
@@ -156,8 +167,11 @@ class Identifier:
             self._hold(row, *asks)
             return False
         keys = self.desk.keys
-        row.reference = keys.reference(values, [key.name for key in self.job.schema.keys])
-        self._skip_look_up(row.reference, keys.reference(self.links.key_values(row)))
+        names = [key.name for key in self.job.schema.keys]
+        row.reference, part = (keys.reference(given, names) for given in (values, self.links.key_values(row)))
+        self._skip_look_up(row.reference, part)
+        if part != row.reference and any(part) and strongest(part) == strongest(row.reference):
+            self.askable[row.reference] = part
         return True
 
     def _skip_look_up(self, reference: Reference, stored_part: Reference) -> None:

@@ -105,10 +105,10 @@ class Links:
         """A row's values, with the stored records of the links that are part of its keys."""
         values = dict(row.values)
         for relation in self.job.schema.key_links:
-            for number in row.links.get(relation.name, ()):
-                verdict = self.chunk.desk_of[relation.name].verdicts[number]
-                if isinstance(verdict, Match) and not isinstance(verdict.record, New):
-                    values[relation.name] = self.chunk.pointer(relation, verdict.record)
+            desk = self.chunk.desk_of[relation.name]
+            for verdict in map(desk.verdicts.__getitem__, row.links.get(relation.name, ())):
+                if isinstance(verdict, Match) and (pk := desk.pk_of(verdict.record)) is not None:
+                    values[relation.name] = self.chunk.pointer(relation, pk)
         return values
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.planning.ancestry import leave_loops
 from importer.pipeline.planning.changes import Changes, Overwrites
+from importer.pipeline.planning.conflicts import ask_about_conflict, donors_of
 from importer.pipeline.planning.folding import Draft, Folder
 from importer.pipeline.planning.identify import Groups, Identifier, own_record
 from importer.pipeline.planning.lateness import protected_fields, was_made_by_run
@@ -132,7 +133,7 @@ class _Planner:
         rows = sorted(draft.rows, key=lambda row: row.index)
         if asks := self._links_in_doubt(draft):  # their answers may show that there is no conflict
             return [self.links.hold(rows, asks, record)]
-        ask = self.folder.ask(draft, record)
+        ask = ask_about_conflict(self.chunk, draft, record)
         if ask is None:
             columns = (self.chunk.schema.column_of(conflict.field) for conflict in draft.open)
             problems = [Problem(column, "Rows of one record disagree.") for column in columns]
@@ -144,7 +145,7 @@ class _Planner:
             return [held]
         if answer.action == Answer.Action.SEPARATE:
             return self._separate(record, rows, answer)
-        takes = self.folder.takes(draft, answer.detail["takes"])
+        takes = donors_of(self.job, draft, answer.detail["takes"])
         return self._apply(record, self.folder.fold(rows, self.chunk.own.records.get(record), takes))
 
     def _links_in_doubt(self, draft: Draft) -> list[Ask]:

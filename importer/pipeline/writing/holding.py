@@ -65,6 +65,10 @@ def remember_separated(chunk: Chunk) -> None:
         # A row that waits for another answer has no record yet. A blank one asks for its own.
         records = ["" if (pk := chunk.own.pk_of(unit.record)) is None else str(pk) for unit in units]
         references = Counter(unit.rows[0].reference for unit in all_units)
+        asks = [
+            _about_row(chunk, unit.rows[0], by_content=references[unit.rows[0].reference] > 1)
+            for unit in units
+        ]
         answers = [
             Answer(
                 question_id=given.question_id,
@@ -73,19 +77,22 @@ def remember_separated(chunk: Chunk) -> None:
                 candidates=list(filter(None, records)),
                 answered_by=given.answered_by,
                 answered_at=given.answered_at,
-                **_about_row(chunk, unit.rows[0], by_content=references[unit.rows[0].reference] > 1).topic(),
+                **ask.topic(),
             )
-            for unit, record in zip(units, records, strict=True)
+            for ask, record in zip(asks, records, strict=True)
+            if any(ask.reference)
         ]
         db.rows_of(Answer).bulk_create(answers)
 
 
 def _about_row(chunk: Chunk, row: Row, *, by_content: bool) -> review.Ask:
-    keys, reference = chunk.own.keys, row.reference or ()
+    keys, values = chunk.own.keys, _key_fields(chunk, row)
+    # The row's own reference was made before the records of its key's links had ids.
+    reference = keys.reference(values, keys.names(row.reference or ()))
     about = About(Subject(Cover.REFERENCE, reference))
     if by_content:
         about = About(Subject(Cover.ROW, reference), chunk.job.content(row))
-    return review.Ask(keys, about, Question.Kind.CONFLICT, reference, _key_fields(chunk, row))
+    return review.Ask(keys, about, Question.Kind.CONFLICT, reference, values)
 
 
 def _key_fields(chunk: Chunk, row: Row) -> Values:

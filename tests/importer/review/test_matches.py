@@ -11,6 +11,8 @@ from linking.models import Answer
 from tests.factories import CompanyFactory, ContactFactory, TagFactory
 from tests.importer.undo.support import answer, merge
 from tests.imports import crm_state, link, load, outcomes, stored
+from tests.oddapp.models import Book
+from tests.oddapp.resources import BookResource
 from tests.undoapp.imports import Teachers
 from tests.undoapp.models import Teacher
 
@@ -265,6 +267,14 @@ def test_a_hidden_record_is_neither_revived_nor_linked():
         answer("record", hidden)
     answer("create")
     assert (Teacher.objects.get().subject, stored(Teacher, "subject")) == ("art", ["", "art"])
+
+
+def test_a_record_that_cannot_be_created_leaves_its_question_open():
+    first, _ = Book.objects.bulk_create([Book(isbn="1", barcode="b"), Book(isbn="1")])
+    load(BookResource, "isbn,barcode,title", "1,b,Emma")
+    with pytest.raises(Refused, match=r"stays open. rows.csv, row 2: rejected. barcode: .* unique"):
+        answer("create")
+    assert (Answer.objects.count(), answer("record", first).rows) == (0, {"updated": 1})
 
 
 def test_wrong_answers_change_nothing(acmes):
