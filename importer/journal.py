@@ -122,6 +122,11 @@ def _column(entity: Entity, name: str, values: list[Any]) -> list[Any]:
     return [dump(field, value) for value in values]
 
 
+def creations(run: Run, entity: Entity) -> models.QuerySet[JournalPage]:
+    """The pages of the records that the run has created."""
+    return db.rows_of(JournalPage).filter(run=run, entity=entity.label, created=True)
+
+
 def divide(run: Run, label: str, size: int) -> list[Part]:
     """The records of one entity that a run wrote, in parts of ``size``, the latest first."""
     return [Part(*row) for row in db.execute(PARTS, [run.pk, label, size])]

@@ -7,7 +7,8 @@ from typing import Any
 
 from django.db.models import F
 
-from importer.models import Checkpoint, JournalPage, Run
+from importer import journal
+from importer.models import Checkpoint, Run
 from importer.pipeline import notes
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.job import Job
@@ -54,7 +55,7 @@ class Books:
             # From the journal, since a row may have created a parent that no link had reached yet.
             ledger = self.job.ledger_of(name)
             entity = ledger.keys.entity
-            pages = db.rows_of(JournalPage).filter(run=self.job.run, entity=entity.label, created=True)
+            pages = journal.creations(self.job.run, entity)
             for ids in pages.values_list("records", flat=True).iterator(chunk_size=10):
                 ledger.created.update(map(entity.to_pk, ids))
 

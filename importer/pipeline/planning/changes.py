@@ -164,13 +164,13 @@ class Changes:
         for number in numbers:
             if present and (result := self.links.kept(relation, number, present)) is not None:
                 self.chunk.kept_links[relation.name].add(result)
+                found.append(result)
             elif isinstance(result := self.links.follow(relation, number), Ask):
                 unit.asks = [*unit.asks, result]
-                continue
             elif result is not None:
                 mentions.append((relation.name, number))
-            if result is not None and result not in found:
                 found.append(result)
+        found = list(dict.fromkeys(found))
         unit.mentions += mentions
         if not unit.asks and self.links.are_alike_for_all_rows(relation, numbers):
             self._followed[relation.name][numbers] = found, mentions

@@ -155,20 +155,20 @@ class Identifier:
         """Put the records of its key's links into the row's reference. False if one is in doubt."""
         if not row.reference:
             return True
-        values, asks = self.links.key_values(row), []
+        values, to_come, asks = self.links.key_values(row), {}, []
         for relation in self.job.schema.key_links:
             for number in row.links.get(relation.name, ()):
                 desk = self.chunk.desk_of[relation.name]
                 if isinstance(verdict := desk.verdicts[number], Doubt):
                     asks.append(self.links.ask_about_mention(desk, verdict, number))
                 elif isinstance(verdict.record, New):
-                    values[relation.name] = f"new {hash(verdict.record)} {verdict.record.value}"
+                    to_come[relation.name] = f"new {hash(verdict.record)} {verdict.record.value}"
         if asks:
             self._hold(row, *asks)
             return False
         keys = self.desk.keys
         names = [key.name for key in self.job.schema.keys]
-        row.reference, part = (keys.reference(given, names) for given in (values, self.links.key_values(row)))
+        row.reference, part = keys.reference(values | to_come, names), keys.reference(values, names)
         self._skip_look_up(row.reference, part)
         if part != row.reference and any(part) and strongest(part) == strongest(row.reference):
             self.askable[row.reference] = part

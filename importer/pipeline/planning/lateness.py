@@ -3,7 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
-from importer.models import HeldRow, JournalPage
+from importer import journal
+from importer.models import HeldRow
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.planning.folding import Draft
 from importer.pipeline.rows import STORED, Row, Unit
@@ -39,7 +40,7 @@ def protected_fields(chunk: Chunk, draft: Draft, record: Any) -> set[str]:
 
 def was_made_by_run(chunk: Chunk, record: Any) -> bool:
     """A link may have created the record while its own rows were held."""
-    pages = db.rows_of(JournalPage).filter(run=chunk.job.run, entity=chunk.own.entity.label, created=True)
+    pages = journal.creations(chunk.job.run, chunk.own.entity)
     return pages.filter(records__contains=[str(record)]).exists()
 
 

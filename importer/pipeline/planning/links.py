@@ -46,7 +46,7 @@ class Links:
         return desk is not self.chunk.own and desk.doubtful.isdisjoint(numbers)
 
     def kept(self, relation: Relation, number: int, present: Collection[Any]) -> Any:
-        """A ``present`` link that fits stays, whatever namesakes arrive or is answered for other rows."""
+        """A ``present`` link that fits stays, despite new namesakes and answers for other rows."""
         verdict = self.chunk.desk_of[relation.name].verdicts[number]
         others = verdict.candidates if isinstance(verdict, Doubt) else verdict.rivals
         if relation.target is None:
