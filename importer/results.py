@@ -17,7 +17,7 @@ from importer.pipeline.job import Job
 from importer.pipeline.rows import STORED, Row, Unit
 from importer.pipeline.writing.instances import instance_from
 from importer.reading import to_cell
-from linking.matching import New
+from linking.rules.matching import New
 from linking.tables.behaviour import overrides
 
 TYPES = {

@@ -1,13 +1,20 @@
 """Aliases, and following a record's id through merges."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from linking import db
 from linking.entities import Entity
 from linking.keyset import KeySet
-from linking.models import Alias, Answer, MergedId, Pair
+from linking.models import Alias, Answer, Binding, MergedId, Pair, PassedOver
 from linking.values import Values, dump_values
+
+FAMILY = """
+WITH RECURSIVE family (member, survivor) AS (
+    SELECT old, new FROM linking_mergedid WHERE new = ANY(%s::text[]) AND entity = %s
+    UNION SELECT old, survivor FROM linking_mergedid JOIN family ON new = member WHERE entity = %s
+) SELECT * FROM family
+"""
 
 
 def survivors(entity: Entity, ids: Iterable[Any]) -> dict[Any, Any]:
@@ -27,6 +34,13 @@ def survivors(entity: Entity, ids: Iterable[Any]) -> dict[Any, Any]:
     return result
 
 
+def family(entity: Entity, pks: Iterable[Any]) -> dict[str, Any]:
+    """The ids, as text, of these records and of all that were merged into them, each with its record."""
+    members = {str(pk): pk for pk in pks}
+    merged = db.execute(FAMILY, [db.array(members), entity.label, entity.label]) if members else ()
+    return {old: members[survivor] for old, survivor in merged} | members
+
+
 def _moved(entity: Entity, pks: Collection[Any]) -> dict[Any, Any]:
     if not pks:
         return {}
@@ -40,8 +54,11 @@ def lost_values(
     """Unsaved aliases of ``record`` for the key values that ``old`` gives and ``new`` does not."""
     keys = KeySet(entity, entity.scope_of(old))
     for n, key in enumerate(keys.keys):
-        value = key.value(old)
-        if value is not None and value != key.value(new):
+        for value in set(key.values(old)).difference(key.values(new)):
+            names = key.fields
+            if key.further:
+                ways = ({name: old.get(name) for name in parts} for parts in key.alternatives)
+                names = next(list(way) for way in ways if key.value(way) == value)
             yield Alias(
                 entity=entity.label,
                 record=str(record),
@@ -49,22 +66,15 @@ def lost_values(
                 key=key.name,
                 digest=keys.digest(n, value),
                 scope=keys.scope,
-                values=dump_values(entity.model, {name: old.get(name) for name in key.fields}),
+                values=dump_values(entity.model, {name: old.get(name) for name in names}),
                 cause=cause,
             )
-
-
-def add_fingerprints(keys: KeySet, records: Mapping[str, Any], cause: str) -> None:
-    """Let each fingerprint lead to its record."""
-    if records:
-        shared = (keys.entity.label, Alias.Kind.FINGERPRINT.value, "", keys.scope, "{}", cause)
-        columns = ("digest", "record", "entity", "kind", "key", "scope", "values", "cause")
-        db.copy(Alias._meta.db_table, columns, ((value, str(pk), *shared) for value, pk in records.items()))
 
 
 def forget(entity: Entity, ids: Collection[str]) -> None:
     """Drop what leads to deleted records, since their ids may be used again. Merged ones keep it."""
     gone = set(ids).difference(map(str, _moved(entity, ids)))
     if gone:
-        for model, field in ((Alias, "record"), (Answer, "record"), (Pair, "left"), (Pair, "right")):
+        named = [(model, "record") for model in (Alias, Answer, Binding, PassedOver)]
+        for model, field in (*named, (Pair, "left"), (Pair, "right")):
             db.having(db.rows_of(model).filter(entity=entity.label), field, gone).delete()

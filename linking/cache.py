@@ -12,7 +12,7 @@ from typing import Any
 from linking import db, index
 from linking.keyset import KeySet
 from linking.lookup import Finder
-from linking.matching import Reference
+from linking.rules.matching import Reference
 from linking.review.memory import Memory
 
 Recall = Callable[[set[Reference]], Memory]

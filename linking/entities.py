@@ -39,7 +39,9 @@ class Entity:
         self.model = concrete(model)
         self.label = self.model._meta.label_lower
         declared = [key for _, key in inspect.getmembers(type(self), lambda member: isinstance(member, Key))]
-        self.keys: list[Key] = sorted(declared, key=lambda key: -key.priority)
+        fields = self.model._meta.concrete_fields
+        parents = [f.name for f in fields if f.is_relation and f.related_model in (self.model, model)]
+        self.keys: list[Key] = sorted((key.with_roots(parents) for key in declared), key=lambda k: -k.priority)
 
     def __repr__(self) -> str:
         return f"<Entity {self.label}>"
@@ -102,7 +104,8 @@ class Entity:
     @cached_property
     def _field_normalisers(self) -> dict[str, Normaliser]:
         # A fallback's normaliser is left out: two addresses at one domain are not the same address.
-        of_keys = {field: n for key in reversed(self.keys) for field, n in key.parts.items()}
+        ways = (parts for key in reversed(self.keys) for parts in (*key.further, key.parts))
+        of_keys = {field: normaliser for parts in ways for field, normaliser in parts.items()}
         return {**self.normalisers, **of_keys}
 
 

@@ -5,14 +5,18 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
+from json.encoder import encode_basestring_ascii as _quoted
 from typing import Any
 
 from linking import normalise
 from linking.normalise import Normaliser
+from linking.normalise.chains import Chain
+from linking.normalise.phones import PhoneIn
 
 Parts = dict[str, Normaliser]
 
-EXACT = "="  # starts the name of a key that no entity declares
+# These start the names of the keys that no entity declares.
+EXACT, FEED = "=", "@"
 
 
 class Key:
@@ -23,16 +27,32 @@ class Key:
         Key("sku", "name")
         Key(website=normalise.domain, priority=80).otherwise(email=normalise.email_domain)
         Key("name", priority=10, weak=True)  # a row that it matched asks before overwriting
+        Key(email=normalise.email).also(other_email=normalise.email)
+
+    A ``shared`` key's value may belong to several records, as a group's domain does. By default
+    that is so of a domain, an e-mail domain and a phone number.
     """
 
     name = ""
     indexed = True  # False: looked up in the model's own table, by exact value
 
-    def __init__(self, *fields: str, priority: int = 50, weak: bool = False, **parts: Normaliser) -> None:
+    is_feed_id = False
+    roots: frozenset[str] = frozenset()  # links to the own model, whose blank is a value too
+
+    def __init__(
+        self,
+        *fields: str,
+        priority: int = 50,
+        weak: bool = False,
+        shared: bool | None = None,
+        **parts: Normaliser,
+    ) -> None:
         self.priority = priority
         self.weak = weak
+        self._shared = shared
         self.parts = _parts(fields, parts)
         self.alternatives = [self.parts]
+        self.further: list[Parts] = []  # the alternatives that count beside the first, not in its place
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
@@ -48,6 +68,25 @@ class Key:
         key.name, key.indexed = EXACT + "+".join(fields), False
         return key
 
+    @classmethod
+    def of_feed(cls, feed: str) -> "Key":
+        """A record's id in a feed. Its one part is no field, but named like the key."""
+        key = cls.exact(FEED + feed)
+        key.name, key.is_feed_id = FEED + feed, True
+        return key
+
+    def with_roots(self, fields: Iterable[str]) -> "Key":
+        """This key for a model whose ``fields`` link to the model itself."""
+        key = copy.copy(self)
+        key.roots = frozenset(fields).intersection(self.fields)
+        return key if key.roots else self
+
+    def also(self, *fields: str, **parts: Normaliser) -> "Key":
+        """These fields hold another value of the same key, and either one finds the record."""
+        key = self.otherwise(*fields, **parts)
+        key.further = [*self.further, key.alternatives[-1]]
+        return key
+
     def otherwise(self, *fields: str, **parts: Normaliser) -> "Key":
         """Take the key's value from these fields where the earlier ones give none."""
         key = copy.copy(self)
@@ -58,21 +97,43 @@ class Key:
     def fields(self) -> list[str]:
         return list(dict.fromkeys(field for parts in self.alternatives for field in parts))
 
+    @property
+    def shared(self) -> bool:
+        if self._shared is not None:
+            return self._shared
+        return any(_is_shared(normaliser) for parts in self.alternatives for normaliser in parts.values())
+
+    @property
+    def identifies(self) -> bool:
+        """Whether a value should belong to one record only."""
+        return not (self.weak or self.shared)
+
     def value(self, values: Mapping[str, Any]) -> str | None:
         for parts in self.alternatives:
-            texts = []
-            for field, normaliser in parts.items():
-                value = values.get(field)
-                if value is None:
-                    break
-                text = value if isinstance(value, str) else as_text(value)
-                if not text or text.isspace() or not (key := normaliser(text)):
-                    break
-                texts.append(key)
-            else:
-                # JSON keeps the boundaries between parts, whatever they contain.
-                return texts[0] if len(texts) == 1 else json.dumps(texts)
+            if text := self._value(parts, values):
+                return text
         return None
+
+    def values(self, values: Mapping[str, Any]) -> list[str]:
+        """``value``, and those of the ``also`` fields."""
+        texts = [self.value(values), *(self._value(parts, values) for parts in self.further)]
+        return [text for text in dict.fromkeys(texts) if text]
+
+    def _value(self, parts: Parts, values: Mapping[str, Any]) -> str | None:
+        texts = []
+        for field, normaliser in parts.items():
+            value = values.get(field)
+            if value is None:
+                if field not in self.roots or field not in values:
+                    return None
+                texts.append("")
+                continue
+            text = value if isinstance(value, str) else as_text(value)
+            if not text or text.isspace() or not (key := normaliser(text)):
+                return None
+            texts.append(key)
+        # JSON keeps the boundaries between parts, whatever they contain.
+        return texts[0] if len(texts) == 1 else f"[{', '.join(map(_quoted, texts))}]"
 
     def column(self, columns: Mapping[str, Sequence[Any]], count: int) -> list[str | None]:
         """``value`` for many records at once, whose values come field by field."""
@@ -86,12 +147,9 @@ class Key:
         return [self.value(dict(zip(given, row, strict=True))) for row in zip(*given.values(), strict=True)]
 
     def giving(self, values: Mapping[str, Any]) -> Iterable[str]:
-        """The fields that the key's value comes from, given that it has one."""
-        possible = [parts for parts in self.alternatives if values.keys() >= parts.keys()]
-        for parts in possible[:-1]:
-            if self.value({field: values[field] for field in parts}) is not None:
-                return parts
-        return possible[-1]
+        """The fields that the key's values come from."""
+        giving = [parts for parts in self.alternatives if self._value(parts, values)]
+        return [field for parts in (giving if self.further else giving[:1]) for field in parts]
 
     def split(self, value: str) -> list[str]:
         """The texts of a value's parts."""
@@ -99,13 +157,21 @@ class Key:
 
     def signature(self) -> list[Any]:
         """Changes whenever the values that this key gives may have."""
-        return [
-            [(field, normalise.signature(n)) for field, n in parts.items()] for parts in self.alternatives
-        ]
+        ways = [*self.alternatives, *self.further]
+        return [[(field, normalise.signature(n)) for field, n in parts.items()] for parts in ways] + sorted(
+            self.roots
+        )
 
 
 def _parts(fields: tuple[str, ...], parts: Parts) -> Parts:
     return {**dict.fromkeys(fields, normalise.text), **parts}
+
+
+def _is_shared(normaliser: Normaliser) -> bool:
+    if isinstance(normaliser, Chain):
+        return any(map(_is_shared, normaliser.steps))
+    shared = (normalise.domain, normalise.email_domain, normalise.phone)
+    return normaliser in shared or isinstance(normaliser, PhoneIn)
 
 
 def as_text(value: Any) -> str:

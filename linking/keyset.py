@@ -11,8 +11,8 @@ from django.db.models import ForeignKey
 
 from linking.entities import Entity
 from linking.errors import Refused
-from linking.keys import EXACT, Key
-from linking.matching import Reference, strongest
+from linking.keys import EXACT, FEED, Key
+from linking.rules.matching import Reference, strongest
 from linking.models.questions import Topic
 from linking.values import load_values
 
@@ -30,23 +30,25 @@ class KeySet:
         self.scope = scope
         self.keys = [*extra, *entity.keys]
         self.by_name = {key.name: key for key in self.keys}
-        self.fields = list(dict.fromkeys(field for key in self.keys for field in key.fields))
+        parts = dict.fromkeys(field for key in self.keys for field in key.fields)
+        self.fields = [field for field in parts if not field.startswith(FEED)]
         self._prefixes = [f"{len(scope)}:{scope}/{entity.label}.{key.name}:" for key in self.keys]
 
     @classmethod
     def of(cls, entity: Entity, topic: Topic) -> "KeySet":
         """The keys that a question was asked by."""
         exact = [Key.exact(*name[1:].split("+")) for name in topic.keys if name.startswith(EXACT)]
-        return cls(entity, topic.scope, exact)
+        ids = [Key.of_feed(name[1:]) for name in topic.keys if name.startswith(FEED)]
+        return cls(entity, topic.scope, [*ids, *exact])
 
     def recall(self, topic: Topic) -> Reference:
         """The reference of a question or an answer, under today's normalisers."""
-        renamed = any(name not in self.by_name for name in topic.keys if not name.startswith(EXACT))
+        renamed = any(name not in self.by_name for name in topic.keys if not name.startswith((EXACT, FEED)))
         return self.remembered(topic.values, None if renamed else topic.keys)
 
     def remembered(self, data: Mapping[str, Any], only: Collection[str] | None = None) -> Reference:
         """The reference of values kept as JSON, less those that a retyped field cannot hold."""
-        values = {}
+        values = {name: value for name, value in data.items() if name.startswith(FEED)}
         for item in data.items():
             with suppress(ValidationError):
                 values.update(load_values(self.entity.model, dict([item])))
@@ -71,6 +73,10 @@ class KeySet:
     def common_anchor(self) -> str:
         """What is filed under this has no reference, and is told apart by its content alone."""
         return digest(f"{self.scope}/{self.entity.label}")
+
+    def fingerprint(self, content: str, occurrence: int = 0) -> str:
+        """What a row's binding is filed under. Equal rows without a key count from 1."""
+        return digest(f"{self.scope}/{self.entity.label}#{content}:{occurrence}")
 
     def check_scope(self) -> None:
         """A tenant that does not exist would otherwise show only when the first chunk commits."""

@@ -1,6 +1,6 @@
 """Batched look-ups: which stored records hold the values of some references."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import repeat
@@ -9,11 +9,12 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from linking import aliases, db
+from linking import aliases, bindings, db
+from linking.bindings import Bound
 from linking.index import Pending
 from linking.index.entries import by_pk
 from linking.keyset import KeySet
-from linking.matching import Holdings, Record, Reference
+from linking.rules.matching import Holdings, Record, Reference
 from linking.models import Alias
 from linking.values import Values
 
@@ -37,6 +38,7 @@ class Found:
     records: dict[Any, Values] = field(default_factory=dict)
     hidden: set[Any] = field(default_factory=set)
     by_alias: dict[tuple[int, str, Any], str] = field(default_factory=dict)  # key, value, record: its kind
+    ids: dict[Any, list[Bound]] = field(default_factory=dict)  # in feeds, by record
 
 
 class Finder:
@@ -44,6 +46,7 @@ class Finder:
 
     With ``lock`` it locks what it finds, and the index must be in sync. Without, ``pending`` stands
     in for the queue. ``visible`` hides more records than the entity does, such as a user's may not see.
+    ``gone`` are the digests of the feed ids that a snapshot lacks.
     """
 
     def __init__(
@@ -54,6 +57,7 @@ class Finder:
         lock: bool = False,
         pending: Pending | None = None,
         visible: QuerySet[Any] | None = None,
+        gone: Collection[str] = (),
     ) -> None:
         self.keys = keys
         self.entity = keys.entity
@@ -61,15 +65,31 @@ class Finder:
         self.lock = lock
         self.pending = pending or Pending()
         self.visible = visible
+        self.gone = gone
+        self.feeds = [n for n, key in enumerate(keys.keys) if key.is_feed_id]
         self.found = Found([{} for _ in keys.keys])
 
     def holdings(self, references: Collection[Reference]) -> Holdings:
         """What matching needs to know. Values that were looked up before cost no query."""
         known = self.found.holders
         wanted = [{r[n] for r in references}.difference(known[n], [None]) for n in range(len(known))]
-        self._look_up([(n, value) for n, values in enumerate(wanted) for value in values if value])
-        records, reference = self.found.records, self.keys.reference
-        return Holdings(known, cache(lambda pk: reference(records[pk])), self.found.hidden)
+        self.look_up([(n, value) for n, values in enumerate(wanted) for value in values if value])
+        if self.feeds:
+            self.read_ids(self.found.records)
+        return Holdings(known, cache(self._stores), self.found.hidden)
+
+    def read_ids(self, pks: Iterable[Any]) -> None:
+        """Load these records' ids in all feeds."""
+        if pks := set(pks).difference(self.found.ids):
+            self.found.ids.update({pk: [] for pk in pks} | bindings.feed_ids(self.entity, pks))
+
+    def _stores(self, pk: Any) -> Reference:
+        """A record's own values. An id that is retired or missing leaves it free for another."""
+        values = list(self.keys.reference(self.found.records[pk]))
+        for n in self.feeds:
+            ids = (one for one in self.found.ids[pk] if one.digest == self.keys.digest(n, one.name))
+            values[n] = next((one.name for one in ids if not one.retired and one.digest not in self.gone), None)
+        return tuple(values)
 
     def fetch(self, pks: Iterable[Any]) -> dict[Any, Any]:
         """Read records by id, following merges. Maps each id that still leads to one in this scope."""
@@ -82,19 +102,7 @@ class Finder:
             now.update({old: new for old, new in moved.items() if new in self.found.records})
         return now
 
-    def forget(self, changed: Mapping[Any, Values | None] | None) -> None:
-        """Drop what is known of these records, and of the values they had and have. None drops all."""
-        found = self.found
-        if changed is None or found.by_alias:
-            self.found = Found([{} for _ in self.keys.keys])
-            return
-        for pk, now in changed.items():
-            found.hidden.discard(pk)
-            for values in (found.records.pop(pk, None), now):
-                for n, value in enumerate(self.keys.reference(values or {})):
-                    found.holders[n].pop(value or "", None)
-
-    def hits(self, digests: Sequence[str]) -> list[tuple[int, Any, str]]:
+    def _in_index(self, digests: Sequence[str]) -> list[tuple[int, Any, str]]:
         """Position in ``digests``, record and kind of alias. The records are not read, and may be gone."""
         if not digests:
             return []
@@ -105,34 +113,40 @@ class Finder:
             hits += [(n, to_pk(r), STORED) for n, value in enumerate(digests) for r in waiting.get(value, ())]
         return hits
 
-    def hits_for(self, wanted: Sequence[tuple[int, str]]) -> list[tuple[int, str, Any, str]]:
+    def hits(self, wanted: Sequence[tuple[int, str]]) -> list[tuple[int, str, Any, str]]:
         """Key, value, record and kind of alias, for pairs of key and value."""
         keys = self.keys.keys
         indexed = [pair for pair in wanted if keys[pair[0]].indexed]
         digests = [self.keys.digest(n, value) for n, value in indexed]
-        hits = [(*indexed[position], pk, kind) for position, pk, kind in self.hits(digests)]
+        hits = [(*indexed[position], pk, kind) for position, pk, kind in self._in_index(digests)]
         for n, key in enumerate(keys):
             if not key.indexed and (values := {value for by, value in wanted if by == n}):
-                hits += [(n, value, pk, STORED) for value, pk in self._in_table(n, values)]
+                found = self._in_feed(n, values) if n in self.feeds else self._in_table(n, values)
+                hits += [(n, value, pk, STORED) for value, pk in found]
         return hits
 
-    def _look_up(self, wanted: list[tuple[int, str]]) -> None:
-        hits, holders = self.hits_for(wanted), self.found.holders
+    def look_up(self, wanted: list[tuple[int, str]]) -> None:
+        """Find the holders of these pairs of key and value, and read them."""
+        hits, holders = self.hits(wanted), self.found.holders
         now = self.fetch(pk for _, _, pk, _ in hits)
         for n, value in wanted:
             holders[n][value] = set()
         others = []
         for n, value, pk, kind in hits:
             if pk in now:
-                if kind or now[pk] != pk:
+                if kind or (now[pk] != pk and n not in self.feeds):
                     others.append((n, value, now[pk], kind if now[pk] == pk else Alias.Kind.MERGE, kind))
                 else:
-                    holders[n][value].add(pk)
+                    holders[n][value].add(now[pk])
         stored = {(n, value) for n, value, *_ in others if holders[n][value]}
         for n, value, pk, kind, first_kind in others:
             if pk not in holders[n][value] and not (first_kind == Alias.Kind.RENAME and (n, value) in stored):
                 holders[n][value].add(pk)
                 self.found.by_alias[n, value, pk] = kind
+
+    def _in_feed(self, n: int, ids: set[str]) -> Iterable[tuple[str, Any]]:
+        found = bindings.look_up([self.keys.digest(n, value) for value in ids])
+        return {one.name: self.entity.to_pk(one.record) for one in found}.items()
 
     def _in_table(self, n: int, values: set[str]) -> list[tuple[str, Any]]:
         key = self.keys.keys[n]

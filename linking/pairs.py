@@ -6,7 +6,7 @@ from typing import Any
 
 from linking import db
 from linking.keyset import KeySet
-from linking.matching import New, Record
+from linking.rules.matching import New, Record
 from linking.models import Pair
 
 MOST_PER_RECORD = 20  # a name that thousands share says little, and would make millions of pairs

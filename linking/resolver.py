@@ -13,7 +13,7 @@ from linking.entities import Entity, entity_for
 from linking.errors import InDoubt, Refused
 from linking.keyset import KeySet
 from linking.lookup import Finder
-from linking.matching import Doubt, Match, New, Record, Reference
+from linking.rules.matching import Doubt, Match, New, Record, Reference
 from linking.pairs import note_pairs
 from linking.review.memory import Memory, note_created
 from linking.tables import table_for

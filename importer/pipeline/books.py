@@ -16,7 +16,7 @@ from importer.pipeline.link_report import LinkReport
 from importer.pipeline.rows import STORED
 from importer.pipeline.tools.spool import Spool
 from linking import db
-from linking.matching import Match, New
+from linking.rules.matching import Match, New
 
 Reached = dict[str, dict[str, set[Any]]]
 """For each link, the records that it has ``created`` and ``matched``."""

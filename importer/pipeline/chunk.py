@@ -13,7 +13,7 @@ from importer.pipeline.surveying.schedule import Portion
 from importer.pipeline.writing.ways import Ways
 from linking import db
 from linking.lookup import Finder
-from linking.matching import New, Record
+from linking.rules.matching import New, Record
 
 
 class Chunk:

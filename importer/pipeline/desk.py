@@ -11,7 +11,7 @@ from importer.pipeline.ledger import Ledger, Mention
 from importer.pipeline.rows import Row
 from linking import matching
 from linking.lookup import Finder
-from linking.matching import NOBODY, Match, New, Record, Reference, Verdict
+from linking.rules.matching import NOBODY, Match, New, Record, Reference, Verdict
 from linking.review import Memory
 from linking.tables import Table
 from linking.values import Values, is_blank

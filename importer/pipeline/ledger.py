@@ -7,7 +7,7 @@ from typing import Any
 
 from linking.index import Pending
 from linking.keyset import KeySet
-from linking.matching import New, Record, Reference
+from linking.rules.matching import New, Record, Reference
 from linking.values import Values
 
 MOST_SPELLINGS = 8

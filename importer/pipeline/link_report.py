@@ -8,7 +8,7 @@ from importer.pipeline.chunk import Chunk
 from importer.pipeline.desk import Desk
 from importer.pipeline.notes import Kind, Line, name_of, title_of
 from importer.pipeline.rows import STORED, Unit
-from linking.matching import Match, New
+from linking.rules.matching import Match, New
 
 
 class LinkReport:

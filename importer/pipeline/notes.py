@@ -15,7 +15,7 @@ from importer.reading import dump_cells, to_cell
 from importer.reading.cells import storable
 from importer.reading.many import GOOGLE
 from linking import db
-from linking.matching import New
+from linking.rules.matching import New
 from linking.review import Ask, wording
 from linking.survivorship import Conflict
 from linking.values import Values

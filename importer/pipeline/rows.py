@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from linking.keys import as_text
 from linking.keyset import digest
-from linking.matching import Record, Reference
+from linking.rules.matching import Record, Reference
 from linking.review import Ask
 from linking.survivorship import Conflict
 from linking.values import Values

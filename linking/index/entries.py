@@ -27,6 +27,9 @@ def entries_for(entity: Entity, records: Mapping[Any, Values]) -> Iterator[Entry
         for pk, keys, value in zip(records, scopes, key.column(columns, len(records)), strict=True):
             if value is not None:
                 yield str(pk), key.name, keys.digest(n, value)
+        for (pk, values), keys in zip(records.items(), scopes, strict=True) if key.further else ():
+            for place, value in enumerate(key.values(values)[1:], 2):
+                yield str(pk), f"{key.name} {place}", keys.digest(n, value)
 
 
 def read_keys(entity: Entity, queryset: QuerySet[Any]) -> dict[Any, Values]:

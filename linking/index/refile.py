@@ -30,7 +30,7 @@ def _moved_topics(entity: Entity, model: type[Topic]) -> Iterator[Topic]:
 
 
 def _moved_aliases(entity: Entity) -> Iterator[Alias]:
-    aliases = db.rows_of(Alias).filter(entity=entity.label).exclude(kind=Alias.Kind.FINGERPRINT)
+    aliases = db.rows_of(Alias).filter(entity=entity.label)
     for alias in aliases.iterator():
         if (place := _place(entity, alias)) != (alias.key, alias.digest.hex):
             alias.key, alias.digest = place

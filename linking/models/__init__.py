@@ -1,4 +1,5 @@
 from linking.models.aliases import Alias, MergedId
+from linking.models.bindings import Binding, FeedState, PassedOver
 from linking.models.chores import Chore
 from linking.models.index import Change, IndexState, KeyEntry, Lock
 from linking.models.merges import Merge, MergePart
@@ -9,7 +10,10 @@ from linking.models.suggestions import Scan, StoredSuggestion
 __all__ = [
     "Alias",
     "Answer",
+    "Binding",
     "Change",
+    "FeedState",
+    "PassedOver",
     "Chore",
     "IndexState",
     "KeyEntry",

@@ -4,12 +4,11 @@ from django.db import models
 
 
 class Alias(models.Model):
-    """A key value, or a keyless row's fingerprint, that leads to a record."""
+    """A key value that leads to a record which does not store it."""
 
     class Kind(models.TextChoices):
         RENAME = "rename"  # an import replaced the value; counts until some record stores it
         MERGE = "merge"  # a merged-away record had it
-        FINGERPRINT = "fingerprint"
 
     entity = models.TextField(db_collation="C")
     record = models.TextField(db_collation="C")

@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from linking.matching import Cover
+from linking.rules.matching import Cover
 
 
 class Topic(models.Model):

@@ -11,7 +11,7 @@ from linking import db, lock
 from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.lookup import Finder
-from linking.matching import Cover
+from linking.rules.matching import Cover
 from linking.models import Answer, Question
 from linking.review import questions
 from linking.review.memory import BY_LINK

@@ -6,7 +6,7 @@ from typing import Any
 
 from linking import db
 from linking.keyset import KeySet
-from linking.matching import NOBODY, New, Record, Reference
+from linking.rules.matching import NOBODY, New, Record, Reference
 from linking.models import Question
 from linking.review.memory import BY_LINK, About, Memory
 from linking.values import Values, dump_values

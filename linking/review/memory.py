@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from linking import db
 from linking.keyset import KeySet
 from linking.lookup import Finder
-from linking.matching import Cover, Decision, New, Reference, Subject, about_value, strongest
+from linking.rules.matching import Cover, Decision, New, Reference, Subject, about_value, strongest
 from linking.models import Answer, Question
 from linking.models.questions import Topic
 

@@ -14,7 +14,7 @@ from linking.entities import Entity, entity_for
 from linking.errors import Refused
 from linking.keys import Key, as_text
 from linking.keyset import KeySet
-from linking.matching import Reference
+from linking.rules.matching import Reference
 from linking.models import Alias, Pair
 from linking.suggestions.dismissals import dismissed, followed
 from linking.suggestions.records import listable

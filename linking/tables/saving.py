@@ -1,5 +1,6 @@
 """Writes through ``Model.save()``, one record at a time."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -39,3 +40,10 @@ def values_of(instance: models.Model) -> Values:
     loaded = instance.__dict__
     values = {f.name: loaded[f.attname] for f in instance._meta.concrete_fields if f.attname in loaded}
     return {name: value for name, value in values.items() if not hasattr(value, "resolve_expression")}
+
+
+def instance_from(model: type[models.Model], values: Mapping[str, Any]) -> models.Model:
+    """An instance as if it had been read with these values."""
+    fields = [field for field in model._meta.concrete_fields if field.name in values]
+    own = (copy.deepcopy(v) if isinstance(v := values[field.name], dict | list) else v for field in fields)
+    return model.from_db(db.alias(), [field.attname for field in fields], list(own))

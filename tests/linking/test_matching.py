@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linking.matching import Cover, Decision, Doubt, Holdings, Match, New, Subject, settle
+from linking.rules.matching import Cover, Decision, Doubt, Holdings, Match, New, Subject, settle
 
 
 def holdings(records, width, hidden=()):

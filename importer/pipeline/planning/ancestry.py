@@ -7,7 +7,7 @@ from importer.pipeline.chunk import Chunk
 from importer.pipeline.declarations.schema import Relation
 from importer.pipeline.rows import Unit
 from linking import db
-from linking.matching import New
+from linking.rules.matching import New
 from linking.models import MergedId
 
 LOOP = "{} is left as it is: since a merge, the record would be its own ancestor"

@@ -11,7 +11,7 @@ from importer.pipeline.planning.folding import Draft
 from importer.pipeline.planning.lateness import whole
 from importer.pipeline.planning.links import Links
 from importer.pipeline.rows import BLANK, Problem, Rejected, Unit
-from linking.matching import Record
+from linking.rules.matching import Record
 from linking.review import Ask
 from linking.values import AnyField, is_blank
 

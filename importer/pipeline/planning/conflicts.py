@@ -9,7 +9,7 @@ from importer.pipeline.job import Job
 from importer.pipeline.planning.folding import Draft
 from importer.pipeline.rows import Row
 from linking.keyset import digest
-from linking.matching import Cover, Record, Reference, Subject, strongest
+from linking.rules.matching import Cover, Record, Reference, Subject, strongest
 from linking.models import Question
 from linking.review import Ask
 from linking.review.memory import About

@@ -17,7 +17,7 @@ from importer.pipeline.planning.twins import texts
 from importer.pipeline.rows import Row
 from importer.pipeline.surveying.survey import fingerprint
 from linking import aliases, db
-from linking.matching import New
+from linking.rules.matching import New
 from linking.models import Alias
 from linking.values import stored_as
 

@@ -8,7 +8,7 @@ from importer.pipeline.chunk import Chunk
 from importer.pipeline.planning.identify import Groups
 from importer.pipeline.planning.links import Links
 from importer.pipeline.rows import NOTHING, Row
-from linking.matching import Doubt
+from linking.rules.matching import Doubt
 from linking.survivorship import Conflict, Survivor, Version, consolidate
 from linking.survivorship.ranks import pick
 from linking.values import Values, is_blank

@@ -11,7 +11,7 @@ from importer.pipeline.errors import guarded, problems_of
 from importer.pipeline.rows import STORED, Unit
 from importer.pipeline.writing.instances import Examiner, Skipped, instance_from
 from linking import db
-from linking.matching import New
+from linking.rules.matching import New
 from linking.tables.saving import assign
 from linking.values import stored_as
 

@@ -9,7 +9,7 @@ from importer.pipeline.planning.copies import find_copies
 from importer.pipeline.planning.links import Links
 from importer.pipeline.planning.twins import find_twins
 from importer.pipeline.rows import Row, Unit
-from linking.matching import Cover, Doubt, Match, New, Record, Reference, Subject, strongest
+from linking.rules.matching import Cover, Doubt, Match, New, Record, Reference, Subject, strongest
 from linking.models import Alias, Question
 from linking.review import Ask
 from linking.review.memory import About

@@ -10,7 +10,7 @@ from importer.pipeline.planning.folding import Draft
 from importer.pipeline.rows import STORED, Row, Unit
 from linking import aliases, db
 from linking.entities import entity_or_plain
-from linking.matching import New
+from linking.rules.matching import New
 from linking.values import Values, dump_values, is_blank, load_values
 
 

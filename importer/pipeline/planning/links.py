@@ -9,7 +9,7 @@ from importer.pipeline.declarations.schema import Relation, is_required
 from importer.pipeline.desk import Desk
 from importer.pipeline.ledger import Mention
 from importer.pipeline.rows import Problem, Rejected, Row, Unit
-from linking.matching import Doubt, Match, New, Record, Reference, about_value, strongest
+from linking.rules.matching import Doubt, Match, New, Record, Reference, about_value, strongest
 from linking.models import Question
 from linking.review import Ask
 from linking.review.memory import BY_LINK, About

@@ -15,7 +15,7 @@ from importer.pipeline.planning.links import Links
 from importer.pipeline.planning.ties import recall_ties
 from importer.pipeline.planning.uniqueness import reject_clashes
 from importer.pipeline.rows import NOTHING, Problem, Rejected, Row, Unit
-from linking.matching import Cover, Doubt, New, Record, Subject
+from linking.rules.matching import Cover, Doubt, New, Record, Subject
 from linking.models import Answer, Question
 from linking.review import Ask
 from linking.review.memory import About

@@ -9,7 +9,7 @@ from itertools import islice
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.desk import Desk
 from importer.pipeline.rows import Row
-from linking.matching import Match, strongest
+from linking.rules.matching import Match, strongest
 from linking.values import Values, dump_values
 
 MOST = 5  # one is enough, unless it is in doubt itself

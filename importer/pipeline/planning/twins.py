@@ -11,7 +11,7 @@ from typing import Any
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.rows import Row
 from linking.keys import as_text
-from linking.matching import Match, New, Verdict
+from linking.rules.matching import Match, New, Verdict
 from linking.values import Values, is_blank
 
 

@@ -9,7 +9,7 @@ from importer.pipeline.chunk import Chunk
 from importer.pipeline.errors import unique_problem
 from importer.pipeline.rows import Unit
 from linking import db
-from linking.matching import New
+from linking.rules.matching import New
 from linking.tables.behaviour import unique_sets
 
 

@@ -20,7 +20,7 @@ from importer.pipeline.tools.graphs import Clusters, needs_first
 from importer.pipeline.tools.spool import Spool
 from linking import aliases, db
 from linking.lookup import Finder
-from linking.matching import Reference
+from linking.rules.matching import Reference
 from linking.models import Alias
 
 LOOK_UP = 10_000

@@ -16,7 +16,7 @@ from importer.pipeline.rows import Rejected, Row, Unit
 from importer.pipeline.writing import members
 from importer.pipeline.writing.instances import Examiner, instance_from
 from linking import db, index
-from linking.matching import Match, New, Record
+from linking.rules.matching import Match, New, Record
 from linking.tables import BulkTable
 from linking.tables.sequences import keep_ahead
 from linking.values import Values, is_blank

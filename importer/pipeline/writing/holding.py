@@ -11,7 +11,7 @@ from importer.pipeline.rows import STORED, Row, Unit
 from importer.pipeline.surveying.survey import fingerprint
 from importer.reading import dump_cells
 from linking import db, review
-from linking.matching import Cover, Subject
+from linking.rules.matching import Cover, Subject
 from linking.models import Answer, Question
 from linking.review.memory import About
 from linking.values import Values, dump_values

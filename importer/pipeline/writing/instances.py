@@ -14,7 +14,7 @@ from importer.pipeline.chunk import Chunk
 from importer.pipeline.declarations.schema import Relation, Schema
 from importer.pipeline.rows import BLANK, Problem, Rejected, Unit
 from linking import db
-from linking.matching import New
+from linking.rules.matching import New
 from linking.tables.saving import values_of
 from linking.values import Values
 

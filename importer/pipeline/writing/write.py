@@ -13,7 +13,7 @@ from importer.pipeline.writing import members
 from importer.pipeline.writing.attempt import Attempt
 from importer.pipeline.writing.instances import Skipped
 from importer.pipeline.writing.savepoints import Savepoints
-from linking.matching import New, Record
+from linking.rules.matching import New, Record
 
 
 def write(chunk: Chunk) -> None:

@@ -2,10 +2,11 @@
 
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 T = TypeVar("T", bound=Hashable)
 
+C = TypeVar("C", contravariant=True)
 BUCKETS = 64
 
 
@@ -44,21 +45,27 @@ def _join(clusters: dict[int, list[int]], one: int, other: int) -> None:
         clusters.update(dict.fromkeys(small, large))
 
 
-def needs_first(
-    start: T, needs: Callable[[T], Iterable[T]], visit: Callable[[T], bool]
-) -> Iterator[tuple[T, bool]]:
+class Seen(Protocol[C]):
+    def add(self, node: C, /) -> None: ...
+
+    def __contains__(self, node: C, /) -> bool: ...
+
+
+def needs_first(start: T, needs: Callable[[T], Iterable[T]], seen: Seen[T]) -> Iterator[tuple[T, bool]]:
     """``start`` and all that it needs, each after its own needs as far as cycles allow.
 
-    ``visit`` marks a node, and says whether it was unmarked. Each node comes with whether everything
+    Nodes in ``seen`` are left out, and those that are given are added to it. Each node comes with whether everything
     needed so far has been given, which is not so in the middle of a cycle.
     """
-    if not visit(start):
+    if start in seen:
         return
+    seen.add(start)
     stack, path, awaited = [(start, iter(needs(start)))], {start}, set[T]()
     while stack:
         node, rest = stack[-1]
         for other in rest:
-            if visit(other):
+            if other not in seen:
+                seen.add(other)
                 stack.append((other, iter(needs(other))))
                 path.add(other)
                 break

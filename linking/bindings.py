@@ -1,0 +1,177 @@
+"""Reading and writing bindings, and the values that people have passed over."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from django.db.models import Max
+
+from linking import aliases, db
+from linking.entities import Entity, entity_or_plain
+from linking.keys import as_text
+from linking.keyset import digest
+from linking.models import Binding, PassedOver
+from linking.models.bindings import OF_ROWS
+from linking.values import AnyField, Values, is_blank, stored_as
+
+Kind = Binding.Kind
+Mark: TypeAlias = str | list[str]
+"""Stands for a value in ``PassedOver``."""
+
+# OFFSET 0 keeps the planner to one index probe for each digest, however stale its statistics are.
+LOOK_UP = """
+SELECT found.* FROM unnest(%s::uuid[]) AS wanted (digest), LATERAL (
+    SELECT {columns} FROM linking_binding WHERE digest = wanted.digest OFFSET 0
+) AS found ORDER BY id
+"""
+LATEST = "NOT EXISTS (SELECT FROM linking_binding AS later WHERE later.digest = b.digest AND later.id > b.id)"
+
+
+class Bound(NamedTuple):
+    """A ``Binding``, light enough to read and write by the hundred thousand."""
+
+    kind: str
+    digest: str
+    record: str
+    certain: bool = True
+    cause: str = ""
+    feed: int | None = None
+    name: str = ""
+    said: str = ""
+    cells: int | None = None
+    retired: str = ""
+    id: int = 0
+
+    @property
+    def answer(self) -> int | None:
+        kind, _, number = self.cause.partition(":")
+        return int(number) if kind == "answer" else None
+
+    @property
+    def gives(self) -> Values:
+        """What a feed says of each field, its retirement included."""
+        retired = json.loads(self.retired or "{}")
+        return {**json.loads(self.said or "{}"), **{name: after for name, (_, after) in retired.items()}}
+
+
+COLUMNS = ", ".join(Bound._fields).replace("digest", "replace(digest::text, '-', '')")
+
+
+def exist_for_rows(entity: Entity) -> bool:
+    """If not, a row's content need not be worked out."""
+    return db.rows_of(Binding).filter(OF_ROWS, entity=entity.label).exists()
+
+
+def look_up(digests: Collection[str]) -> list[Bound]:
+    """The bindings of these digests, oldest first."""
+    if not digests:
+        return []
+    rows = db.execute(LOOK_UP.format(columns=COLUMNS), ["{" + ",".join(digests) + "}"])
+    return list(map(Bound._make, rows))
+
+
+def feed_ids(entity: Entity, pks: Iterable[Any]) -> dict[Any, list[Bound]]:
+    """For each record, its ids in all feeds, with those of the records that were merged into it."""
+    family, found = aliases.family(entity, pks), defaultdict(list)
+    where = f"entity = %s AND kind = 'feed' AND record = ANY(%s::text[]) AND {LATEST}"
+    query = f"SELECT {COLUMNS} FROM linking_binding AS b WHERE {where} ORDER BY id"
+    for row in db.execute(query, [entity.label, db.array(family)]) if family else ():
+        found[family[row[2]]].append(Bound(*row))
+    return found
+
+
+def save(entity: Entity, bindings: Collection[Bound]) -> None:
+    if bindings:
+        rows = ((entity.label, *one[:-1]) for one in bindings)
+        db.copy(Binding._meta.db_table, ("entity", *Bound._fields[:-1]), rows)
+
+
+def forget(cause: str, sparing: Iterable[tuple[str, str]] = ()) -> None:
+    """Take back what a run, a merge or an answer had remembered, but for records named by entity and id."""
+    spared = defaultdict(list)
+    for label, record in sparing:
+        spared[label].append(record)
+    for model in (Binding, PassedOver):
+        rows = db.rows_of(model).filter(cause=cause)
+        for label, records in spared.items():
+            rows = rows.exclude(pk__in=db.having(rows.filter(entity=label), "record", records).values("pk"))
+        rows.delete()
+
+
+class Choices:
+    """What people have passed over for one field of one record."""
+
+    def __init__(self) -> None:
+        self.marks: set[str | frozenset[Any]] = set()
+        self.last_binding = 0
+
+    def covers(self, entity: Entity, name: str, value: Any) -> bool:
+        """For a field that is no link."""
+        return not self.marks.isdisjoint((_digest(value), _digest(value, entity, name)))
+
+
+def mark(entity: Entity, name: str, value: Any, chosen: Any) -> Mark:
+    """Any spelling of the value counts, unless its spelling is all that tells it from the chosen one."""
+    if entity.get_field(name).is_relation:
+        pointers = value if isinstance(value, set | list | frozenset) else [] if value is None else [value]
+        return sorted(map(str, pointers))
+    loosely = _digest(value, entity, name)
+    return _digest(value) if loosely == _digest(chosen, entity, name) else loosely
+
+
+def pass_over(entity: Entity, marks: Iterable[tuple[Any, str, Mark, str]]) -> None:
+    """Store marks, each with its record, field and cause."""
+    if marks := list(marks):
+        last = db.rows_of(Binding).aggregate(last=Max("pk", default=0))["last"]
+        rows = ((entity.label, str(pk), name, json.dumps(one), last, cause) for pk, name, one, cause in marks)
+        columns = ("entity", "record", "field", "value", "last_binding", "cause")
+        db.copy(PassedOver._meta.db_table, columns, rows)
+
+
+def note_merge(entity: Entity, survivor: Any, before: Iterable[Values], after: Values, cause: str) -> None:
+    """Each value that a merged record had, and the survivor lacks, is passed over. To-many values are sets."""
+
+    def marks() -> Iterator[tuple[Any, str, Mark, str]]:
+        for values in before:
+            for name, value in values.items():
+                if value != after[name] and not (is_blank(value) and is_blank(after[name])):
+                    yield survivor, name, mark(entity, name, value, after[name]), cause
+
+    pass_over(entity, marks())
+
+
+def choices(entity: Entity, pks: Collection[Any]) -> dict[Any, dict[str, Choices]]:
+    """By record and field. A link's marks are sets of what its column would hold today."""
+    rows = db.rows_of(PassedOver).filter(entity=entity.label)
+    if not pks or not rows.exists():
+        return {}
+    family = aliases.family(entity, pks)
+    found = list(db.having(rows, "record", family).values_list("record", "field", "value", "last_binding"))
+    fields = {field.name: field for field in (*entity.model._meta.concrete_fields, *entity.model._meta.many_to_many)}
+    now = {
+        name: _followed(fields[name], {p for _, other, value, _ in found if other == name for p in value})
+        for name in {name for _, name, value, _ in found if isinstance(value, list) and name in fields}
+    }
+    result: dict[Any, dict[str, Choices]] = defaultdict(lambda: defaultdict(Choices))
+    for record, name, value, last in found:
+        one = result[family[record]][name]
+        one.last_binding = max(one.last_binding, last)
+        one.marks.add(frozenset(now[name].get(p, p) for p in value) if name in now else str(value))
+    return {pk: dict(by_field) for pk, by_field in result.items()}
+
+
+def _followed(field: AnyField, pointers: set[str]) -> Mapping[str, Any]:
+    target = getattr(field, "target_field", None)
+    if target is None:
+        return {}
+    if target.primary_key:
+        return aliases.survivors(entity_or_plain(target.model), pointers)
+    return {text: stored_as(target).to_python(text) for text in pointers}
+
+
+def _digest(value: Any, entity: Entity | None = None, name: str = "") -> str:
+    """Of the value as it is spelt, or with ``entity`` of what all its spellings share."""
+    if is_blank(value):
+        return ""
+    return digest(json.dumps(["any", entity.comparable(name, value)]) if entity else as_text(value).strip())

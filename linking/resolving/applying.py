@@ -1,0 +1,488 @@
+"""Applying a plan: in bulk where nothing needs a row to itself, else row by row."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from django.db import models, transaction
+
+from linking import db, index
+from linking.entities import Entity
+from linking.index.triggers import has_other_triggers
+from linking.resolving import members, problems
+from linking.resolving.claims import Claim, Level, Origin
+from linking.resolving.context import Context
+from linking.resolving.plans import STORED, Action, Draft, Plan
+from linking.resolving.problems import Problem, Rejected
+from linking.rules.graphs import needs_first
+from linking.rules.matching import New, Record
+from linking.tables import BulkTable, SavingTable, Table, saves_plainly, table_for
+from linking.tables.saving import instance_from
+from linking.tables.sequences import keep_ahead
+from linking.values import Values, is_blank
+
+Related = Callable[[Level, Any], models.Model | None]
+"""Gives the record that a link's value points at."""
+
+
+class Skipped(Exception):
+    """The caller's own code leaves this row out."""
+
+
+class Saver(Protocol):
+    """Saves the records of rows one by one, through the caller's own code."""
+
+    sees_unchanged: bool
+
+    def save(self, action: Action, values: Values, related: Related) -> tuple[models.Model, Values]:
+        """The instance, and a new record's values or what has changed in a stored one."""
+
+    def saved(self, action: Action) -> None:
+        """Its to-many links are written too."""
+
+
+class Storage:
+    """How a job's records have to be written. Per-row behaviour is found, and respected."""
+
+    def __init__(self, context: Context, *, hooked: bool = False, by_manager: bool = False) -> None:
+        root, entities = context.root, [keys.entity for keys in context.keysets.values()]
+        to_many = (level for level in root.links.values() if level.many)
+        self.by_manager = {level for level in to_many if by_manager or members.needs_manager(level)}
+        self.tables: dict[str, Table] = {entity.label: table_for(entity.model) for entity in entities}
+        self.row_by_row = not root.path and bool(hooked or self.by_manager or not saves_plainly(root.model))
+        if not root.path:
+            self.tables[root.entity.label] = (SavingTable if self.row_by_row else BulkTable)(root.model)
+        self.exact = all(_knows_result(self.tables[entity.label], entity) for entity in entities)
+        """What is written is what is stored, so the journal and the index need not read it back."""
+        given = (level.entity.get_field(name) for level in context.levels for name in level.defaults)
+        fields = [*given, *(root.entity.model._meta.concrete_fields if hooked else ())]
+        self.defers_checks = any(map(_defers_checks, entities)) or any(one.is_relation for one in fields)
+        """A rule would be checked only at COMMIT, and take the whole chunk with the one bad row."""
+
+    def go_row_by_row(self) -> None:
+        self.row_by_row, self.exact = True, False
+
+
+@dataclass(slots=True)
+class Written:
+    """What a plan has written to one record. A to-many field has the members that were added."""
+
+    created: bool
+    values: Values
+    origin: Origin
+    link: str = ""
+    donors: dict[str, Origin] | None = None  # for the fields and members that another row gave
+    removed: dict[str, list[Values]] | None = None  # a to-many field's through rows
+
+
+@dataclass
+class Applied:
+    """A plan, with the actions as they have turned out."""
+
+    plan: Plan
+    made: dict[str, dict[New, Any]] = field(default_factory=lambda: defaultdict(dict))
+    written: dict[str, dict[Any, Written]] = field(default_factory=lambda: defaultdict(dict))
+    used: set[Claim] = field(default_factory=set)  # the claims of the stored rows' links
+
+    @classmethod
+    def foreseen(cls, plan: Plan) -> "Applied":
+        """For a plan that will not be written. New records count as created, under their own names."""
+        stored = [action for action in plan.actions if action.outcome in STORED]
+        applied = cls(plan, used=plan.used_by(stored))
+        for action in (*stored, *(plan.linked[claim] for claim in applied.used)):
+            label, record = action.level.entity.label, action.record
+            if action.outcome == "created":
+                applied.made[label][record] = record
+            if action.values:
+                first = Written(type(record) is New, {}, action.claims[0].origin)
+                written = applied.written[label].setdefault(record, first)
+                written.values = {**action.values, **written.values}
+        return applied
+
+    def pk_of(self, level: Level, record: Record) -> Any:
+        """None for a new record that has not been created."""
+        if type(record) is not New or (level.entity.label, record) in self.plan.identities.cache.foreseen:
+            return record
+        return self.made[level.entity.label].get(record)
+
+    def current(self, level: Level, pk: Any) -> Values:
+        written = self.written[level.entity.label].get(pk)
+        stored = self.plan.identities.finder(level).found.records.get(pk, {})
+        return stored | written.values if written else dict(stored)
+
+
+class Writer:
+    """``on_error`` gives a failed row its problems, or raises. Without it, any failure is raised."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        storage: Storage,
+        saver: Saver | None = None,
+        on_error: Callable[[Exception], Sequence[Problem]] | None = None,
+    ) -> None:
+        self.plan, self.storage, self.saver, self.on_error = plan, storage, saver, on_error
+        self.applied = Applied(plan)
+        self.active = _active(plan)  # the claims of links that still have something to write
+        self.coming: set[Record] = set()  # the new records that rows are yet to create
+        self.results: dict[Claim, Action] = {}  # by first claim, where they differ from the plan
+        self.leftovers: list[tuple[Action, Action]] = []  # an action, and a link of it that had to wait
+        self.memberships: list[members.Membership] = []
+        self.reserved = plan.identities.cache.reserved | reserved_by(plan)
+
+    def write(self) -> Applied:
+        plan, row_by_row = self.plan, self.storage.row_by_row
+        actions = [action for action in plan.actions if action.outcome in STORED and self._has_work(action)]
+        if not plan.context.root.path:
+            self.coming = {action.record for action in actions if action.outcome == "created"}
+        if plan.context.is_self_linked:
+            actions = list(self._parents_first(actions))
+        with _savepoints() if actions else nullcontext() as self._savepoint:
+            for batch in [[action] for action in actions] if row_by_row else [actions] if actions else []:
+                self._try(batch, self.saver if row_by_row else None)
+            for action, rest in self.leftovers:
+                self._finish(action, rest)
+        own = self.applied.written[plan.context.root.entity.label]
+        for owner, name, row in members.write_in_bulk(self.memberships):
+            removed = own[owner].removed = own[owner].removed or {}
+            removed.setdefault(name, []).append(row)
+        if self.results:
+            self.applied.plan = plan = plan.revised(self.results.get(a.claims[0], a) for a in plan.actions)
+        self.applied.used = plan.used_by(action for action in plan.actions if action.outcome in STORED)
+        return self.applied
+
+    def _has_work(self, action: Action) -> bool:
+        if action.outcome != "unchanged" or (self.saver and self.saver.sees_unchanged):
+            return True
+        return not self.active.isdisjoint(action.uses)
+
+    def _try(self, actions: list[Action], saver: Saver | None) -> None:
+        """A failure is narrowed down by halving, until it rejects the one row that causes it."""
+        attempt = _Attempt(self, actions)
+        try:
+            with self._savepoint():
+                attempt.write(saver)
+        except Skipped:
+            self.results[actions[0].claims[0]] = actions[0]._replace(outcome="skipped")
+        except Exception as error:
+            if self.on_error is None:
+                raise
+            found = self.on_error(error)
+            if len(actions) == 1:
+                self.results[actions[0].claims[0]] = actions[0].rejected(found)
+            else:
+                self._try(actions[: len(actions) // 2], saver)
+                self._try(actions[len(actions) // 2 :], saver)
+        else:
+            attempt.accept()
+        self.coming.difference_update(action.record for action in actions)
+
+    def _finish(self, action: Action, rest: Action) -> None:
+        """Write a link that pointed at a record which came later, as in a cycle of parents."""
+        claim = action.claims[0]
+        action = self.results.pop(claim, action)
+        self._try([rest._replace(record=self.applied.pk_of(rest.level, rest.record))], None)
+        name = next(iter(rest.values or rest.added))
+        failed = self.results.pop(claim, rest).problems
+        notes = [problems.LEFT_EMPTY(field=name, cause=str(problem.message)) for problem in failed]
+        self.results[claim] = action._replace(notes=[*action.notes, *notes])
+
+    def _parents_first(self, actions: list[Action]) -> Iterator[Action]:
+        plan, keys = self.plan, self.plan.context.root.keyset
+        creators = {action.record: n for n, action in enumerate(actions) if action.outcome == "created"}
+
+        def needs(n: int) -> list[int]:
+            linked = (plan.linked[claim] for claim in plan.used_by([actions[n]]) if claim.level.keyset is keys)
+            return [creators[link.record] for link in linked if link.record in creators]
+
+        seen: set[int] = set()
+        return (actions[n] for start in range(len(actions)) for n, _ in needs_first(start, needs, seen))
+
+
+class _Attempt:
+    """One savepoint's worth of writing. The writer learns of it only once it has succeeded."""
+
+    def __init__(self, writer: Writer, actions: list[Action]) -> None:
+        self.writer, self.actions, self.plan, self.applied = writer, actions, writer.plan, writer.applied
+        self.level, self.tables = actions[0].level, writer.storage.tables
+        self.links: list[Claim] = []
+        self.made: dict[str, dict[New, Any]] = defaultdict(dict)
+        self.values: dict[str, dict[Any, Values]] = defaultdict(dict)
+        self.written: list[tuple[str, Any, Written]] = []
+        self.memberships: list[members.Membership] = []
+        self.leftovers: list[tuple[Action, Action]] = []
+        self.results: dict[Claim, Action] = {}
+
+    def write(self, saver: Saver | None) -> None:
+        """The linked records that are missing, then the rows' own, and then what links have to add."""
+        linked: dict[str, dict[Record, list[Action]]] = defaultdict(lambda: defaultdict(list))
+        if self.writer.active:
+            self.links = sorted(self.plan.used_by(self.actions) & self.writer.active, key=lambda c: c.number)
+        for action in map(self.plan.linked.__getitem__, self.links):
+            if action.outcome != "unchanged":
+                linked[action.level.entity.label][action.record].append(action)
+        own = [action for action in self.actions if action.values or not action.level.path]
+        new = [action for action in own if action.outcome == "created"]
+        if saver is None:
+            self._reserve(self.level, new)
+        for label in self.plan.context.writing_order if linked else ():
+            self._create_linked(label, linked[label])
+        if saver:
+            self._save(saver, *own)
+        else:
+            self._create(self.level, new)
+            self._update(self.level, [action for action in own if action.outcome == "updated"])
+        for records in linked.values():
+            self._fill(records)
+        if self.writer.storage.defers_checks:
+            db.connection().check_constraints()
+
+    def accept(self) -> None:
+        writer = self.writer
+        for label, made in self.made.items():
+            self.applied.made[label].update(made)
+        for label, pk, written in self.written:
+            if (first := self.applied.written[label].setdefault(pk, written)) is not written:
+                _add(first, written, self.plan.context.keysets[label].entity)
+        writer.active.difference_update(c for c in self.links if self._pk(c.level, self.plan.linked[c].record))
+        writer.leftovers += self.leftovers
+        writer.memberships += self.memberships
+        writer.results |= self.results
+
+    def _create_linked(self, label: str, records: Mapping[Record, list[Action]]) -> None:
+        coming = self.writer.coming if label == self.plan.context.root.entity.label else ()
+        new = {}
+        for record, actions in records.items():
+            if record not in coming and self._pk(actions[0].level, record) is None:
+                if problem := self.plan.promised.get(actions[0].claims[0]):
+                    raise Rejected(problem)  # its own row has been rejected
+                defaults = {name: getattr(v, "pk", v) for name, v in actions[0].level.defaults.items()}
+                new[record] = _joined(actions, defaults)
+        if not new:
+            return
+        level = next(iter(new.values())).level
+        if isinstance(self.tables[label], BulkTable):
+            self._reserve(level, list(new.values()))
+            self._create(level, list(new.values()))
+            return
+
+        def parents(record: Record) -> list[Record]:
+            return [v for v in new[record].values.values() if type(v) is New and v in new]
+
+        seen: set[Record] = set()
+        for record in (record for start in new for record, _ in needs_first(start, parents, seen)):
+            self._create(level, [new[record]])
+
+    def _reserve(self, level: Level, actions: Sequence[Action]) -> None:
+        """Ids for new records, so that they can point at each other before they are written."""
+        label = level.entity.label
+        if actions and isinstance(table := self.tables[label], BulkTable):
+            name = table.pk.name
+            ids = iter(table.reserve(sum(name not in action.values for action in actions)))
+            made = self.made[label]
+            made.update((a.record, self._own_id(a, name) if name in a.values else next(ids)) for a in actions)
+            if any(other.target for other in self.plan.context.levels):
+                self.values[label].update((made[action.record], dict(action.values)) for action in actions)
+
+    def _own_id(self, action: Action, name: str) -> Any:
+        value = action.values[name]
+        return self._pointer(action, name, value) if type(value) is New else value
+
+    def _create(self, level: Level, actions: Sequence[Action]) -> None:
+        if not actions:
+            return
+        label, table = level.entity.label, self.tables[level.entity.label]
+        name, made, scope = table.pk.name, self.made[label], level.keyset.scope_values()
+        records = [self._resolved(action, scope) for action in actions]
+        with self._keying(level):
+            if isinstance(table, BulkTable):
+                for action, values in zip(actions, records, strict=True):
+                    values[name] = made[action.record]
+                created = table.insert(records)
+            else:
+                created = table.create(records)
+        for action, values in zip(actions, created, strict=True):
+            made[action.record] = values[name]
+            self._note(action, values[name], values)
+        keep_ahead(table.model, [made[action.record] for action in actions if name in action.values])
+
+    def _update(self, level: Level, actions: Sequence[Action]) -> None:
+        changes = {action.record: values for action in actions if (values := self._resolved(action))}
+        if changes:
+            with self._keying(level):
+                self.tables[level.entity.label].update(changes)
+        for action in actions:
+            self._note(action, action.record, changes.get(action.record, {}))
+
+    def _fill(self, records: Mapping[Record, list[Action]]) -> None:
+        """What links give to records that exist by now. Whatever was written meanwhile stays."""
+        fills = []
+        for record, actions in records.items():
+            action = _joined(actions, {})
+            if (pk := self._pk(action.level, record)) is not None:
+                now, then = self._current(action.level, pk), action.stored or {}
+                is_own = action.level.keyset is self.plan.context.root.keyset
+                values = {
+                    name: value
+                    for name, value in action.values.items()
+                    if (is_blank(now.get(name)) or (name in then and now[name] == then[name]))
+                    and not (is_own and (record, name) in self.writer.reserved)
+                }
+                fills += [action._replace(outcome="updated", record=pk, values=values)] if values else []
+        if fills:
+            self._update(fills[0].level, fills)
+
+    def _save(self, saver: Saver, action: Action) -> None:
+        level, name = action.level, self.tables[action.level.entity.label].pk.name
+        if action.stored is not None:  # a link may have filled it meanwhile
+            action = action._replace(stored=self._current(level, action.record))
+        scope = level.keyset.scope_values() if action.stored is None else {}
+        instance, values = saver.save(action, self._resolved(action, scope), self._related)
+        if action.stored is None:
+            self.made[level.entity.label][action.record] = instance.pk
+            keep_ahead(level.entity.model, [instance.pk] if name in action.values else [])
+        else:
+            is_stamp = all(getattr(level.entity.get_field(one), "auto_now", False) for one in values)
+            outcome = "unchanged" if is_stamp and not (action.added or action.removed) else "updated"
+            self.results[action.claims[0]] = action._replace(outcome=outcome)
+        self._note(action, instance.pk, values, instance)
+        saver.saved(action)
+
+    def _note(self, action: Action, pk: Any, values: Values, instance: models.Model | None = None) -> None:
+        claim = action.claims[0]
+        label = claim.level.entity.label
+        written = Written(action.outcome == "created", values, claim.origin, claim.level.path)
+        if action.draft:
+            donors = action.draft.donors.items()
+            written.donors = {name: givers[0].origin for name, givers in donors if claim not in givers}
+        self.values[label][pk] = self.values[label][pk] | values if pk in self.values[label] else values
+        for name in {**action.added, **action.removed} if action.removed else action.added:
+            self._note_members(action, name, pk, written, instance)
+        self.written.append((label, pk, written))
+
+    def _note_members(self, action: Action, name: str, pk: Any, written: Written, instance: Any) -> None:
+        level, added = action.level.links[name], action.added.get(name, ())
+        pointers = [self._pointer(action, name, p) if type(p) is New else p for p in added]
+        if action.draft and len(givers := action.draft.donors.get(name, ())) > 1:
+            ids = self.plan.identities
+            named = ((row, one) for row in reversed(givers) for one in row.links[name] if one in self.plan.linked)
+            first = {ids.pointer(level, r): row for row, one in named if (r := self.plan.linked[one].record)}
+            pairs = zip(added, pointers, strict=True)
+            donors = {f"{name}:{pointer}": first[was].origin for was, pointer in pairs if was in first}
+            written.donors = (written.donors or {}) | donors
+        written.values[name] = pointers = [pointer for pointer in pointers if pointer is not None]
+        membership = members.Membership(level, pk, pointers, action.removed.get(name, ()))
+        if level in self.writer.storage.by_manager:
+            instance = instance or instance_from(action.level.model, self._current(action.level, pk))
+            written.removed = (written.removed or {}) | {name: members.write_by_manager(instance, membership)}
+        else:
+            self.memberships.append(membership)
+
+    def _resolved(self, action: Action, more: Values | None = None) -> Values:
+        values = {**action.values, **more} if more else {**action.values}
+        for name in self.plan.context.links[action.claims[0].level.keyset]:
+            if type(record := values.get(name)) is New:
+                values[name] = self._pointer(action, name, record)
+        return values
+
+    def _pointer(self, action: Action, name: str, record: New) -> Any:
+        level = self.plan.context.links[action.level.keyset][name]
+        pk = self._pk(level, record)
+        if pk is not None:
+            return pk if level.target is None else self._current(level, pk)[level.target]
+        uses = [claim for claim in action.uses if self.plan.linked[claim].record == record]
+        link: dict[str, Any] = {"added": {name: [record]}} if level.many else {"values": {name: record}}
+        self.leftovers.append((action, Action(action.claims, "updated", action.record, uses=uses, **link)))
+        return None
+
+    def _related(self, level: Level, pointer: Any) -> models.Model | None:
+        values = self._current(level, pointer) if level.target is None else None
+        return instance_from(level.relation.related_model, values) if values else None
+
+    def _pk(self, level: Level, record: Record) -> Any:
+        if type(record) is not New:
+            return record
+        label = level.entity.label
+        return self.made[label].get(record, self.applied.made[label].get(record))
+
+    def _current(self, level: Level, pk: Any) -> Values:
+        return self.applied.current(level, pk) | self.values[level.entity.label].get(pk, {})
+
+    def _keying(self, level: Level) -> AbstractContextManager[None]:
+        return index.keyed_by_caller(level.entity) if self.writer.storage.exact else nullcontext()
+
+
+def reserved_by(plan: Plan) -> set[tuple[Record, str]]:
+    """The fields that rows clear, and where a link could replace values, all that rows give."""
+    context, keys = plan.context, plan.context.root.keyset
+    updates = any(level.keyset is keys and level.on_existing == "update" for level in context.levels[1:])
+    if not context.is_self_linked or not (updates or context.clears):
+        return set()
+    drafts = ((a.record, a.draft or a.claims[0]) for a in plan.actions if a.outcome in STORED)
+    given = ((record, item) for record, one in drafts for item in {**one.values, **one.links}.items())
+    return {(record, name) for record, (name, value) in given if updates or value is None or value == ()}
+
+
+def _active(plan: Plan) -> set[Claim]:
+    active: set[Claim] = set()
+    for claim in sorted(plan.linked, key=lambda claim: claim.number):  # a claim comes after those below it
+        action = plan.linked[claim]
+        if action.outcome in ("created", "updated") or not active.isdisjoint(action.uses):
+            active.add(claim)
+    return active
+
+
+def _joined(actions: Sequence[Action], defaults: Values) -> Action:
+    """One action for all the claims of links that lead to one record. The first to give a field wins."""
+    first = actions[0]
+    if len(actions) == 1 and not defaults:
+        return first
+    values, donors = dict(defaults), dict[str, Sequence[Claim]]()
+    for action in reversed(actions):
+        values.update(action.values)
+        given = action.draft.donors if action.draft else {}
+        donors.update((name, given.get(name, action.claims)) for name in action.values)
+    uses = [claim for action in actions for claim in action.uses]
+    return first._replace(values=values, uses=uses, draft=Draft(first.claims, values, {}, donors))
+
+
+def _add(first: Written, more: Written, entity: Entity) -> None:
+    to_many = (name for name in more.values.keys() & first.values.keys() if entity.get_field(name).many_to_many)
+    first.values = first.values | more.values | {name: first.values[name] + more.values[name] for name in to_many}
+    first.donors = (first.donors or {}) | dict.fromkeys(more.values, more.origin) | (more.donors or {})
+    first.removed = (first.removed or {}) | (more.removed or {})
+
+
+@contextmanager
+def _savepoints() -> Iterator[Callable[[], AbstractContextManager[None]]]:
+    """Savepoints that follow each other directly: one statement ends the last and begins the next."""
+    connection, begin = db.connection(), "SAVEPOINT import_attempt"
+
+    @contextmanager
+    def savepoint() -> Iterator[None]:
+        nonlocal begin
+        cursor.execute(begin)
+        begin = "RELEASE import_attempt; SAVEPOINT import_attempt"
+        waiting = len(connection.run_on_commit)
+        try:
+            yield
+            connection.validate_no_broken_transaction()  # the site's code may have swallowed an error
+        except Exception:
+            if not connection.connection.closed:
+                connection.set_rollback(False)
+                cursor.execute("ROLLBACK TO import_attempt")
+                del connection.run_on_commit[waiting:]
+            raise
+
+    with transaction.atomic(db.alias()), connection.cursor() as cursor:
+        yield savepoint
+
+
+def _defers_checks(entity: Entity) -> bool:
+    return any(getattr(constraint, "deferrable", None) for constraint in entity.model._meta.constraints)
+
+
+def _knows_result(table: Table, entity: Entity) -> bool:
+    return isinstance(table, BulkTable) and table.knows_result and not has_other_triggers(entity)

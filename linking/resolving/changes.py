@@ -1,0 +1,232 @@
+"""What a draft changes on its record."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from unicodedata import normalize
+
+from linking.keys import as_text
+from linking.messages import Message
+from linking.resolving import problems
+from linking.resolving.claims import Claim, Level
+from linking.resolving.decisions import Ask
+from linking.resolving.identifying import Identities
+from linking.resolving.members import Members
+from linking.resolving.plans import NOTHING, Action, Draft
+from linking.resolving.problems import Problem
+from linking.resolving.rulings import Rulings
+from linking.rules.matching import Record
+from linking.rules.precedence import Ruling
+from linking.values import PLAIN, AnyField, Values, is_blank, load
+
+NOTES = {Ruling.SET_SINCE: problems.SET_SINCE, Ruling.PASSED_OVER: problems.PASSED_OVER}
+
+
+class Followed(NamedTuple):
+    """Where the claims of one link lead."""
+
+    pointers: Sequence[Any] = ()
+    uses: tuple[Claim, ...] = ()
+    asks: Sequence[Ask] = ()
+    problems: Sequence[Problem] = ()
+
+
+Follow = Callable[[tuple[Claim, ...], Collection[Any]], Followed]
+"""Takes a link's claims, and the targets that the link has at present."""
+
+
+class Overwrites(Exception):
+    """Claims that may be another record's would replace these fields' values."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = names
+
+
+def create(draft: Draft, record: Record, follow: Follow, *, checks_required: bool) -> Action:
+    """The action for a record that does not exist yet."""
+    level, values = draft.claims[0].level, dict(draft.values)
+    if None in values.values():
+        values = {name: value for name, value in values.items() if value is not None}
+    added: Any = NOTHING
+    uses: tuple[Claim, ...] = ()
+    asks: list[Ask] = []
+    for name, links in draft.links.items():
+        pointers, used, asked, refused = follow(links, ())
+        if refused:
+            return Action(draft.claims, "rejected", problems=refused)
+        asks += asked
+        uses += used
+        if pointers and links[0].level.many:
+            added = {**added, name: pointers}
+        elif pointers:
+            values[name] = pointers[0]
+    if asks:
+        return Action(draft.claims, "held", record, asks=asks)
+    if checks_required and (lacking := [name for name in level.required if name not in values]):
+        return Action(draft.claims, "rejected", problems=[_blank(level, name) for name in lacking])
+    whole = draft if draft.donors else None
+    return Action(draft.claims, "created", record, None, values, added, uses, NOTHING, whole)
+
+
+@dataclass(slots=True)
+class Update:
+    """Works out the action for a stored record. ``action()`` may raise ``Overwrites``."""
+
+    draft: Draft
+    record: Record
+    stored: Values
+    identities: Identities
+    rulings: Rulings
+    members: Members
+    follow: Follow
+    values: Values = field(default_factory=dict)
+    added: dict[str, Sequence[Any]] = field(default_factory=dict)
+    removed: dict[str, Sequence[Any]] = field(default_factory=dict)
+    followed: list[Followed] = field(default_factory=list)
+    notes: list[Message] = field(default_factory=list)
+    unsure: list[str] = field(default_factory=list)
+
+    def action(self) -> Action:
+        draft, stored, level = self.draft, self.stored, self.draft.claims[0].level
+        if not draft.values.items() <= stored.items():
+            same = _held_in_any_field(level, draft.values, stored)
+            for name, value in draft.values.items():
+                if value != stored.get(name) and name not in same:
+                    self._value(level, name, value, stored.get(name))
+        for name, links in draft.links.items():
+            if level.links[name].many:
+                self._many(level.links[name], name, links)
+            else:
+                self._one(level, name, links, stored.get(name))
+        uses: tuple[Claim, ...] = ()
+        asks: list[Ask] = []
+        for one in self.followed:
+            if one.problems:
+                return Action(draft.claims, "rejected", problems=one.problems)
+            uses += one.uses
+            asks += one.asks
+        if self.unsure:
+            raise Overwrites(self.unsure)
+        if asks:
+            return Action(draft.claims, "held", self.record, stored, asks=asks)
+        outcome = "updated" if self.values or self.added or self.removed else "unchanged"
+        notes = [*draft.notes, *self.notes] if draft.notes else self.notes
+        whole = draft if draft.donors else None
+        return Action(
+            draft.claims, outcome, self.record, stored, self.values, self.added, uses, self.removed, whole, notes=notes
+        )
+
+    def _givers(self, name: str) -> list[Claim]:
+        givers = [claim for claim in self.draft.donors.get(name, ()) if claim.number >= 0]
+        return givers or list(self.draft.claims[:1])
+
+    def _may(self, name: str, value: Any, old: Any) -> bool:
+        """Whether to write a value that differs. If not, it notes why."""
+        replaces = not is_blank(old)
+        ruling = min(self.rulings.of(c, self.record, name, value, replaces=replaces) for c in self._givers(name))
+        if ruling == Ruling.WRITE and replaces and self.identities.context.feed:
+            self._note_replaced_edit(name, old)
+        return self._heed(ruling, name)
+
+    def _heed(self, ruling: Ruling, name: str) -> bool:
+        level = self.draft.claims[0].level
+        is_expected = ruling == Ruling.PASSED_OVER and name in level.keyset.fields  # an alias has found the record
+        if ruling == Ruling.ASK:
+            self.unsure.append(name)
+        elif ruling in NOTES and not is_expected and (note := NOTES[ruling](field=name)) not in self.notes:
+            self.notes.append(note)
+        return ruling == Ruling.WRITE
+
+    def _value(self, level: Level, name: str, value: Any, old: Any) -> None:
+        if value is None:
+            if not is_blank(old):
+                self._clear(level, name, old)
+        elif (is_blank(old) or not self._is_same(level, name, value, old)) and self._may(name, value, old):
+            self.values[name] = value
+
+    def _clear(self, level: Level, name: str, old: Any) -> None:
+        cleared = _cleared(level.entity.get_field(name))
+        if cleared != old and self._may(name, None, old):
+            if cleared is ...:
+                self.followed.append(Followed(problems=[_blank(level, name)]))
+            self.values[name] = cleared
+
+    def _is_same(self, level: Level, name: str, value: Any, old: Any) -> bool:
+        """Another spelling is written, but not to a key's field, nor by a row that may be a namesake's."""
+        context = self.identities.context
+        # A cell loses its padding on the way in, and some programs save an accent apart from its letter.
+        if isinstance(old, str) and isinstance(value, str) and normalize("NFC", old.strip()) == normalize("NFC", value):
+            return True
+        if context.comparable(level.entity, name, value) != context.comparable(level.entity, name, old):
+            return False
+        if not context.feed and any(name in parts for key in level.keys for parts in (key.parts, *key.further)):
+            return True
+        return level.on_existing != "update" or not any(
+            self.identities.is_certain(claim, self.record) for claim in self._givers(name)
+        )
+
+    def _one(self, level: Level, name: str, links: tuple[Claim, ...], old: Any) -> None:
+        if not links:
+            if old is not None and self.identities.context.clears and not level.path:
+                self._clear(level, name, old)
+            return
+        followed = self.follow(links, () if old is None else (old,))
+        if followed.pointers and followed.pointers[0] == old:
+            self.followed.append(followed)
+        elif followed.pointers or followed.asks or followed.problems:
+            # A link that is not written must not ask, create or fill either.
+            meant = {self.identities.pointer(links[0].level, r) for r in self.identities.may_mean(links[0])}
+            if self._may(name, meant or {...}, old):
+                self.followed.append(followed)
+                self.values.update({name: pointer for pointer in followed.pointers})
+
+    def _many(self, level: Level, name: str, links: tuple[Claim, ...]) -> None:
+        present = self.members.of(level)[self.record]
+        followed = self.follow(links, present)
+        new = [pointer for pointer in followed.pointers if pointer not in present]
+        is_plain = not (new or followed.asks or followed.problems)
+        if is_plain or self._heed(min(self.rulings.of_additions(c, self.record, name) for c in self._givers(name)), name):
+            self.followed.append(followed)
+            self.added.update({name: new} if new else {})
+        if level.replace or not links:
+            meant = {self.identities.pointer(level, r) for one in links for r in self.identities.may_mean(one)}
+            gone = [pointer for pointer in present if pointer not in meant]
+            if gone and self._may(name, followed.pointers or None, gone):
+                self.removed[name] = gone
+
+    def _note_replaced_edit(self, name: str, old: Any) -> None:
+        """The stored value is an edit if it is none that a feed has given."""
+        claim = self.draft.claims[0]
+        if name in claim.level.links or name not in self.rulings.said(claim, self.record)[0]:
+            return
+        given = [one.gives.get(name) for one in self.rulings.ids_of(self.record)]
+        if (old if type(old) in PLAIN else as_text(old)) not in given and not (is_blank(old) and None in given):
+            self.notes.append(problems.EDIT_REPLACED(field=name, stored=as_text(old)))
+
+
+def restored_values(level: Level, record: Record, rulings: Rulings) -> Values:
+    """For a retired record whose id is back: what it had before, unless another feed has retired it too."""
+    values = {}
+    for name, (before, _) in rulings.retirement(record).items():
+        if name and not any(one.retired for _, one in rulings.other_feeds(record, name)):
+            values[name] = load(level.entity.get_field(name), before)
+    return values
+
+
+def _held_in_any_field(level: Level, values: Values, stored: Values) -> set[str]:
+    """The fields of a key with several values, if the record has all that the draft gives."""
+    keys = (key for key in level.keys if key.further and key.values(values))
+    return {name for key in keys if set(key.values(values)) <= set(key.values(stored)) for name in key.fields}
+
+
+def _cleared(one: AnyField) -> Any:
+    """What an emptied field holds, or ``...`` if it cannot be emptied."""
+    if one.null and one.blank:
+        return None
+    if one.blank and one.empty_strings_allowed:
+        return ""
+    return one.get_default() if one.has_default() else ...
+
+
+def _blank(level: Level, name: str) -> Problem:
+    return Problem(level.column_of(name), problems.BLANK())

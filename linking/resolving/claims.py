@@ -1,0 +1,207 @@
+"""Claims: what one row says about one record. A row is a tree of them, and its levels are the tree's shape."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from django.db import models
+
+from linking.entities import Entity
+from linking.keys import Key, as_text
+from linking.keyset import KeySet, digest
+from linking.resolving.problems import Problem
+from linking.rules.matching import Reference
+from linking.values import PLAIN, AnyField, Values
+
+Origin: TypeAlias = tuple[int, int]
+"""A file's position in its run, and a row's number."""
+
+Links: TypeAlias = Mapping[str, tuple["Claim", ...]]
+"""A relation's name to the claims about its targets. A blank cell gives none."""
+
+NO_ROW: Origin = (0, 0)
+
+
+@dataclass(eq=False)
+class Level:
+    """One place in a row's tree: its own record, or a link at any depth."""
+
+    model: type[models.Model]  # it may be a proxy of the entity's
+    entity: Entity
+    keys: list[Key]  # that its claims are matched by
+    columns: dict[str, str] = field(default_factory=dict)  # each field that it gives, with its column
+    links: dict[str, "Level"] = field(default_factory=dict)  # a tree's parent level has itself here
+    path: str = ""  # such as order.customer; blank for a row's own record
+    relation: Any = None  # the field that points at it
+    on_existing: str = "fill"  # or update, skip, create
+    missing: str = "create"  # or hold, reject, blank, skip
+    defaults: Values = field(default_factory=dict)
+    replace: bool = False
+    through_defaults: Values = field(default_factory=dict)
+    in_file: set[str] = field(default_factory=set)  # the fields and links that the input has a column for
+    keyset: KeySet = field(init=False)  # the context sets it: all levels of an entity share one
+
+    @cached_property
+    def many(self) -> bool:
+        return bool(self.relation and self.relation.many_to_many)
+
+    @cached_property
+    def through_fields(self) -> tuple[Any, Any]:
+        """The through model's foreign keys: to the owner, and to this level's record."""
+        meta = self.relation.remote_field.through._meta
+        source, target = self.relation.m2m_field_name(), self.relation.m2m_reverse_field_name()
+        return meta.get_field(source), meta.get_field(target)
+
+    @cached_property
+    def target(self) -> str | None:
+        """The field that is pointed at, if that is not the primary key."""
+        pointer = self.through_fields[1] if self.many else self.relation
+        return None if not pointer or pointer.target_field.primary_key else str(pointer.target_field.name)
+
+    @cached_property
+    def key_names(self) -> frozenset[str]:
+        return frozenset(key.name for key in self.keys)
+
+    @cached_property
+    def key_fields(self) -> frozenset[str]:
+        return frozenset(name for key in self.keys for name in key.fields)
+
+    @cached_property
+    def key_links(self) -> list[str]:
+        """The links that are a part of a key."""
+        return [name for name in self.links if name in self.key_fields]
+
+    @cached_property
+    def required(self) -> list[str]:
+        """The fields that it gives and that a new record must have."""
+        given = (name for name in {**self.columns, **self.links} if name not in self.defaults)
+        return [name for name in given if is_required(self.entity.get_field(name))]
+
+    @property
+    def noun(self) -> str:
+        return str(self.entity.model._meta.verbose_name)
+
+    def column_of(self, name: str) -> str:
+        """The column that feeds a field, or the first that feeds a link."""
+        if name in self.columns or name not in self.links:
+            return self.columns.get(name, name)
+        return next((column for level in self.links[name].walk() for column in level.columns.values()), name)
+
+    def walk(self) -> Iterator["Level"]:
+        """This level, and all below it."""
+        yield self
+        for level in self.links.values():
+            if level is not self:
+                yield from level.walk()
+
+
+@dataclass(slots=True, eq=False)
+class Claim:
+    """A blank cell is left out of ``values``, unless it is to clear its field: then it is None.
+
+    ``reference`` is final unless a key has a link for a part. Equal claims of links are one object.
+    """
+
+    level: Level
+    values: Values
+    links: Links
+    reference: Reference | None  # None: no key has a value
+    origin: Origin = NO_ROW
+    number: int = -1  # its place among the rows, or among the claims of links
+    facts: Mapping[str, Any] | None = None  # what the policies rank it by
+    fingerprint: str | None = None  # what its binding is filed under
+    problems: Sequence[Problem] = ()
+    hash: int | None = None  # of a feed's row
+    last: Origin | None = None  # the last row to repeat a link's claim, where a policy asks for it
+    spellings: list[str] | None = None  # of a link's cells, for a preview
+    _identity: str | None = None
+
+    @property
+    def identity(self) -> str:
+        """Names its key values alike in every run, whichever records its links are."""
+        if self._identity is None:
+            self._identity = self.spell_keys()
+        return self._identity
+
+    def spell_keys(self) -> str:
+        reference = self.reference_with({name: links[0].identity for name, links in self.key_links() if links})
+        pairs = zip(self.level.keyset.keys, reference, strict=True)
+        return json.dumps({key.name: value for key, value in pairs if value is not None})
+
+    def key_links(self) -> Iterator[tuple[str, tuple["Claim", ...]]]:
+        return ((name, self.links[name]) for name in self.level.key_links if name in self.links)
+
+    def reference_with(self, linked: Values) -> Reference:
+        """Its reference, where ``linked`` stands for the targets of the links in its keys."""
+        level = self.level
+        if not level.key_links or self.reference is None:
+            return self.reference or (None,) * len(level.keyset.keys)
+        values = {**self.values, **{name: None for name, links in self.key_links() if not links}, **linked}
+        pairs = zip(level.keyset.keys, self.reference, strict=True)
+        return tuple([value and (value if key.is_feed_id else key.value(values)) for key, value in pairs])
+
+    @property
+    def wording(self) -> str:
+        """All that a link's cells say: its identity, and whatever they give besides."""
+        keys = self.level.key_fields
+        more = {name: as_text(value) for name, value in self.values.items() if name not in keys}
+        for name, links in self.links.items():
+            if links and (name not in keys or links[0].wording != links[0].identity):
+                more[name] = links[0].wording
+        return json.dumps([self.identity, more], sort_keys=True) if more else self.identity
+
+    def content(self, *, whole: bool = False) -> str:
+        """A digest that equal claims share, whatever their blank columns and their order.
+
+        A row is the same row if its links have the same keys. With ``whole``, their other cells count too.
+        """
+        if self.level.path:
+            return digest(self.wording)
+        given = {name: as_text(value) for name, value in self.values.items() if value is not None}
+        linked = {
+            name: sorted(one.wording if whole else one.identity for one in links)
+            for name, links in self.links.items()
+            if links
+        }
+        return digest(json.dumps([given, linked], sort_keys=True))
+
+    def bound_under(self) -> str:
+        if self.fingerprint is None:
+            self.fingerprint = self.level.keyset.fingerprint(self.content())
+        return self.fingerprint
+
+    def says(self) -> Values:
+        """Its values as JSON, for a feed to tell news by."""
+        said = {name: value if type(value) in PLAIN else as_text(value) for name, value in self.values.items()}
+        for name, links in self.links.items():
+            said[name] = sorted([one.identity for one in links])
+        return said
+
+    def keyed(self) -> set[str]:
+        """The fields that gave a key. A social page in the website column gave none."""
+        return {name for key in self.level.keys for name in key.giving(self.values)}
+
+    def words(self, names: Sequence[str] | None = None) -> str:
+        """Its key values, or the given fields, as the row spelt them: ``SO-1 / W``."""
+        if names is None:
+            keys = self.level.keys
+            names = list(dict.fromkeys(name for key in reversed(keys) for name in key.fields))
+        texts = [
+            ", ".join(one.words() for one in self.links[name]) if name in self.links else self.values.get(name)
+            for name in names
+        ]
+        ids = (value for key, value in zip(self.level.keyset.keys, self.reference or (), strict=False) if key.is_feed_id)
+        return " / ".join(str(text) for text in texts if text not in (None, "")) or next(filter(None, ids), "")
+
+    def below(self) -> Iterator["Claim"]:
+        """The claims of its links, at any depth."""
+        for links in self.links.values():
+            for one in links:
+                yield one
+                yield from one.below()
+
+
+def is_required(field: AnyField) -> bool:
+    return not (field.blank or field.has_default() or field.has_db_default() or field.many_to_many)

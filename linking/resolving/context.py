@@ -1,0 +1,150 @@
+"""What the plans of one job share: how to decide, and what has been decided so far."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from django.db import models
+
+from linking import normalise
+from linking.entities import Entity
+from linking.index import Pending
+from linking.keyset import KeySet
+from linking.models import FeedState
+from linking.resolving.claims import Claim, Level, Links, Origin, is_required
+from linking.rules.matching import Match, Record
+from linking.survivorship import Policies
+from linking.values import Values
+
+MOST_SPELLINGS = 8
+
+
+@dataclass(eq=False)
+class Context:
+    """How one job's claims are decided. It also numbers the claims of links, each distinct one once."""
+
+    root: Level
+    scope: Any = None
+    policies: Policies = field(default_factory=Policies)
+    clears: bool = False  # a blank cell empties its field
+    preview: bool = False  # nothing will be applied, so nothing is locked
+    cause: str = ""  # what the journal and the bindings are filed under; without one, neither is kept
+    feed: FeedState | None = None
+    gone: Collection[str] = ()  # the digests of the feed's ids that a snapshot lacks
+    phone_region: str | None = None
+    files: dict[int, str] = field(default_factory=dict)  # their names, by position
+    may: Callable[[str, type[models.Model]], bool] = lambda action, model: True  # add or change, by a link
+    visible: Callable[[Entity], models.QuerySet[Any] | None] = lambda entity: None
+    checks_required: bool = True  # False where hooks may yet give a new record its values
+    fields: dict[str, list[str]] = field(default_factory=dict)  # to read of an entity's records, if not all
+    pending: dict[str, Pending] = field(default_factory=dict)  # for readers that do not hold the lock
+    claims: list[Claim] = field(default_factory=list)
+    _entered: dict[Hashable, Claim] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.levels = list(self.root.walk())
+        self.keysets: dict[str, KeySet] = {}
+        self.links: dict[KeySet, dict[str, Level]] = defaultdict(dict)  # of an entity, at whichever level
+        # One for each entity: all references to it are settled together, whichever level gives them.
+        for level in (*self.levels[1:], self.root):
+            entity = level.entity
+            if entity.label not in self.keysets:
+                alike = (one for one in (*self.levels[1:], self.root) if one.entity.label == entity.label)
+                extra = {key.name: key for one in alike for key in one.keys if not key.indexed}
+                first = sorted(extra.values(), key=lambda key: not key.is_feed_id)
+                self.keysets[entity.label] = KeySet(entity, entity.scope_text(self.scope), first)
+            level.keyset = self.keysets[entity.label]
+            self.links[level.keyset].update(level.links)
+
+    @cached_property
+    def is_self_linked(self) -> bool:
+        """Whether a link may lead to a record of the rows themselves."""
+        return any(level.entity.label == self.root.entity.label for level in self.levels[1:])
+
+    @cached_property
+    def matching_order(self) -> list[str]:
+        """The entities' labels, each after those that its keys link to."""
+        return self._order(lambda level, name: name in level.key_links)
+
+    @cached_property
+    def writing_order(self) -> list[str]:
+        """Each after those that it links to. In a cycle, the optional links have to wait."""
+        try:
+            return self._order(lambda level, name: True)
+        except CycleError:
+            return self._order(lambda level, name: is_required(level.entity.get_field(name)))
+
+    def _order(self, counts: Callable[[Level, str], bool]) -> list[str]:
+        needs: dict[str, list[str]] = {label: [] for label in self.keysets}
+        for level in self.levels:
+            targets = (other.entity.label for name, other in level.links.items() if counts(level, name))
+            needs[level.entity.label] += [label for label in targets if label != level.entity.label]
+        return list(TopologicalSorter(needs).static_order())
+
+    def comparable(self, entity: Entity, name: str, value: Any) -> Hashable:
+        if self.phone_region and entity.normalisers.get(name) is normalise.phone and isinstance(value, str):
+            return normalise.phone_in(self.phone_region)(value) or entity.comparable(name, value)
+        return entity.comparable(name, value)
+
+    def enter(
+        self, level: Level, values: Values, links: Links, origin: Origin, facts: Any = None, spelling: str = ""
+    ) -> Claim | None:
+        """The claim of a link, or the first one like it. None if it gives no key."""
+        keys = level.keyset
+        numbers = {name: str(links[name][0].number) if links[name] else None for name in links}
+        reference = keys.reference(values | numbers if links else values, level.key_names)
+        if not any(reference):
+            return None
+        values = {name: value for name, value in values.items() if name in level.columns}
+        claim = Claim(level, values, links, reference, origin, len(self.claims), facts)
+        is_plain = all(len(key.alternatives) == 1 for key in level.keys) and all(reference)
+        keyed = level.key_fields if is_plain else claim.keyed()
+        others = [(name, str(value)) for name, value in values.items() if name not in keyed]
+        further = [value for key in level.keys if key.further for value in key.values(values)]
+        ranks = facts.values() if facts else ()
+        claim = self._entered.setdefault((level, reference, *others, *further, *numbers.items(), *ranks), claim)
+        if claim.number == len(self.claims):
+            self.claims.append(claim)
+        if spelling and spelling not in (known := claim.spellings or []) and len(known) < MOST_SPELLINGS:
+            claim.spellings = [*known, spelling]
+        return claim
+
+    def close(self) -> None:
+        """No more claims will be entered."""
+        self._entered = {}
+
+
+@dataclass
+class Cache:
+    """What committed plans have settled. A plan that is rolled back leaves nothing here."""
+
+    groups: dict[Claim, list[Claim]] = field(default_factory=dict)
+    """For a link's claim: all that must be settled with it, since key values or stored records connect them."""
+
+    known: dict[Claim, Match] = field(default_factory=dict)
+    """The claims of links whose record exists. Each plan checks that it still does."""
+
+    done: set[Claim] = field(default_factory=set)
+    """Those of them that have nothing more to write, to report or to ask."""
+
+    created: dict[str, set[Record]] = field(default_factory=lambda: defaultdict(set))
+    """By entity, the records that the job has created and that a link may lead to."""
+
+    foreseen: dict[tuple[str, Record], Values] = field(default_factory=dict)
+    """The values of those records in a preview, where they are still ``New``."""
+
+    reserved: set[tuple[Record, str]] = field(default_factory=set)
+    """The records and fields that rows have set in a way that no link may take back."""
+
+    taken: set[Any] = field(default_factory=set)
+    """The stored records that stand for a row without a key."""
+
+    unique: dict[tuple[str, ...], set[Any]] = field(default_factory=lambda: defaultdict(set))
+    """The unique values of a preview's earlier rows."""
+
+    def with_groups(self, claims: Iterable[Claim]) -> set[Claim]:
+        groups = {id(group): group for claim in claims if (group := self.groups.get(claim))}
+        return set().union(*groups.values())

@@ -1,0 +1,129 @@
+"""Rows that are a copy of a stored record, as an export's are, where no key says which record they are.
+
+Taking such a row for that record is no guess: it writes nothing.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import Any
+
+from django.db import models
+from django.db.models.functions import Cast, Trim
+
+from linking import db
+from linking.keys import as_text
+from linking.models import Binding
+from linking.resolving.claims import Claim
+from linking.resolving.identifying import Identities
+from linking.resolving.members import Members
+from linking.rules.matching import Match, New, Record
+from linking.values import Values, is_blank, stored_as
+
+TEXT = (models.CharField, models.TextField)
+COMPARED = (models.IntegerField, models.DecimalField, models.DateField)
+
+
+class Copies:
+    def __init__(self, identities: Identities, members: Members) -> None:
+        self.identities, self.members = identities, members
+        self.level = identities.context.root
+        self.finder = identities.finder(self.level)
+        self._shelves: dict[Any, dict[tuple[Any, ...], list[Any]]] = {}
+
+    def among_candidates(self, rows: Sequence[Claim]) -> dict[Claim, Any]:
+        """For rows that several records fit. There must be no more equal records than rows like it."""
+        copies = {}
+        for alike in _by_content(rows):
+            row, verdict = alike[0], self.identities.verdicts[alike[0]]
+            # Records that a merge of their parents has brought together differ in whatever the row lacks.
+            loosely = bool(self.level.key_links)
+            names = [n for n in self._fields() if n in row.values or n in row.links or not loosely and n in self.level.in_file]
+            equal = self._equal(row, verdict.candidates, names)
+            is_answered_so = isinstance(verdict, Match) and equal == [verdict.record]
+            if equal and (loosely or len(equal) <= len(alike)) and not is_answered_so:
+                copies.update(zip(alike, equal + equal[:1] * len(alike), strict=False))
+        return copies
+
+    def of_keyless(self, rows: Sequence[Claim]) -> dict[Claim, Any]:
+        """For rows with no key. A record stands for one row only, and is equal in every field and link."""
+        verdicts = self.identities.verdicts
+        rows = [row for row in rows if not any(_is_new(verdicts.get(one)) for one in row.below())]
+        candidates = frozenset(self.finder.fetch(self._candidates(rows))) if rows else frozenset()
+        copies: dict[Claim, Any] = {}
+        taken = {verdicts[row].record for row in self.identities.bound if not row.reference}  # type: ignore[union-attr]
+        for alike in _by_content(rows) if candidates else ():
+            equal = self._equal(alike[0], candidates, self._fields())
+            free = [pk for pk in equal if pk not in taken and pk not in self.identities.cache.taken]
+            copies.update(zip(alike, free, strict=False))
+            taken.update(free[: len(alike)])
+        return copies
+
+    def _fields(self) -> list[str]:
+        return list({**self.level.columns, **self.level.links})
+
+    def _equal(self, row: Claim, records: frozenset[Record], names: list[str]) -> list[Any]:
+        links = self.level.links
+        plain = [name for name in names if name not in links]
+        to_one = [name for name in names if name in links and not links[name].many]
+        if (key := (records, *names)) not in self._shelves:
+            self._shelves[key] = shelves = defaultdict(list)
+            found = self.finder.found
+            for pk in sorted(r for r in records if type(r) is not New and r not in found.hidden):
+                shelves[_texts(found.records[pk], plain), *(found.records[pk][name] for name in to_one)].append(pk)
+        choices = product([_texts(row.values, plain)], *(next(iter(self._named(row, n)), {None}) for n in to_one))
+        equal = sorted(pk for choice in choices for pk in self._shelves[key].get(choice, ()))
+        for name in (name for name in names if name in links and links[name].many) if equal else ():
+            named, present = self._named(row, name), self.members.of(links[name])
+            equal = [pk for pk in equal if _fits(present.get(pk, set()), named)]
+        return equal
+
+    def _named(self, row: Claim, name: str) -> list[set[Any]]:
+        """For each of a link's values, the records that it may mean."""
+        ids, level = self.identities, self.level.links[name]
+        return [{ids.pointer(level, record) for record in ids.may_mean(one)} for one in row.links.get(name, ())]
+
+    def _candidates(self, rows: Sequence[Claim]) -> list[Any]:
+        """The records that this job has not made, and whose every value is some row's."""
+        keys, level = self.finder.keys, self.level
+        records = db.rows_of(keys.entity.model).filter(**keys.scope_values()).order_by()
+        for name in self._fields():
+            if name not in level.links:
+                if isinstance(field := stored_as(level.entity.get_field(name)), TEXT + COMPARED):
+                    given = {row.values.get(name) for row in rows}
+                    records = records.filter(_among(name, given, is_text=isinstance(field, TEXT)))
+            elif not level.links[name].many:
+                given = {p for row in rows for p in next(iter(self._named(row, name)), {None}) if type(p) is not New}
+                records = records.filter(_among(name, given, is_text=False))
+        ours = db.rows_of(Binding).filter(
+            entity=keys.entity.label,
+            record=Cast(models.OuterRef("pk"), models.TextField()),
+            kind=Binding.Kind.ROW,
+            cause=self.identities.context.cause,
+        )
+        return list(records.filter(~models.Exists(ours)).values_list("pk", flat=True))
+
+
+def _by_content(rows: Iterable[Claim]) -> Iterable[list[Claim]]:
+    alike = defaultdict(list)
+    for row in rows:
+        alike[row.content()].append(row)
+    return alike.values()
+
+
+def _is_new(verdict: Any) -> bool:
+    return type(verdict) is Match and type(verdict.record) is New and not verdict.rivals
+
+
+def _texts(values: Values, names: list[str]) -> tuple[str, ...]:
+    return tuple("" if is_blank(values.get(name)) else as_text(values[name]).strip() for name in names)
+
+
+def _fits(present: set[Any], named: list[set[Any]]) -> bool:
+    return not (any(map(present.isdisjoint, named)) or present.difference(*named))
+
+
+def _among(name: str, given: set[Any], *, is_text: bool) -> models.Q:
+    values = [value for value in given if value is not None] + ([""] if is_text and None in given else [])
+    among = models.Q(db.AnyOf(Trim(name) if is_text else models.F(name), db.array(values)))
+    return among | models.Q(**{f"{name}__isnull": True}) if None in given else among

@@ -1,0 +1,138 @@
+"""Questions that a plan raises, and the open questions and standing answers that bear on it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from linking import db
+from linking.keys import FEED
+from linking.keyset import KeySet
+from linking.lookup import Finder
+from linking.models import Answer, Question
+from linking.models.questions import Topic
+from linking.rules.matching import (
+    NOBODY,
+    Cover,
+    Decision,
+    New,
+    Record,
+    Reference,
+    Subject,
+    about_value,
+    strongest,
+)
+from linking.values import Values, dump_values
+
+# In the detail of a question, and of its answer:
+BY_LINK = "by_link"  # only links have raised it
+COUNT = "count"  # of the candidates, if there are more than it lists
+
+ANY_FILED = """
+SELECT EXISTS (SELECT FROM linking_question WHERE entity = %s AND state = 'open')
+    OR EXISTS (SELECT FROM linking_answer WHERE entity = %s)
+"""
+
+
+class About(NamedTuple):
+    """Two questions about the same thing are one question."""
+
+    subject: Subject
+    content: str = ""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Ask:
+    """A question that may or may not be on file already."""
+
+    keys: KeySet
+    about: About
+    kind: str
+    reference: Reference  # empty if it names a record that does not exist yet
+    values: Values
+    candidates: frozenset[Record] = NOBODY
+    reason: str = ""
+    detail: dict[str, Any] = field(default_factory=dict)
+
+    def as_question(self) -> Question:
+        """Unsaved, and without its candidates."""
+        keys = self.keys
+        given = {name: v for name, v in self.values.items() if v is not None or name in keys.fields}
+        ids = {key.name: v for key, v in zip(keys.keys, self.reference, strict=False) if key.is_feed_id and v}
+        return Question(
+            kind=self.kind,
+            reason=self.reason,
+            detail=self.detail,
+            entity=keys.entity.label,
+            scope=keys.scope,
+            cover=self.about.subject.cover,
+            values=dump_values(keys.entity.model, {n: v for n, v in given.items() if n[0] != FEED}) | ids,
+            keys=keys.names(self.reference) if self.reference else [],
+            anchor=keys.anchor(self.reference) if self.reference else keys.common_anchor,
+            content=self.about.content,
+        )
+
+
+def is_settled(question: Question, now: Mapping[Any, Any]) -> bool:
+    """Whether merges or deletions have left no choice. ``now`` maps a candidate to its present record."""
+    left = {now[candidate] for candidate in question.candidates if candidate in now}
+    is_listed = question.kind == Question.Kind.AMBIGUOUS and COUNT not in question.detail
+    return is_listed and len(left) < min(len(question.candidates), 2)
+
+
+class Memory:
+    """What is on file about some references of one entity."""
+
+    def __init__(self, finder: Finder, references: Collection[Reference]) -> None:
+        self.questions: dict[About, Question] = {}
+        self.answers: dict[About, Answer] = {}  # to conflicts
+        self.decisions: dict[Subject, Decision] = {}
+        self.asked: set[tuple[int, str]] = set()  # the strongest values of the open questions
+        self.now: dict[str, Any] = {}  # the records that they name, through merges
+        label = finder.entity.label
+        if references and db.execute(ANY_FILED, [label, label]) == [(True,)]:
+            self._load(finder, {finder.keys.common_anchor, *map(finder.keys.anchor, filter(any, references))})
+
+    def _load(self, finder: Finder, anchors: set[str]) -> None:
+        questions = list(db.having(db.rows_of(Question).filter(state=Question.State.OPEN), "anchor", anchors))
+        # What an answer says of one row is in that row's binding.
+        standing = db.rows_of(Answer).filter(withdrawn_at=None).exclude(cover=Cover.ROW)
+        answers = list(db.having(standing.exclude(action=Answer.Action.DISCARD), "anchor", anchors).order_by("pk"))
+        ids = {record for topic in (*questions, *answers) for record in topic.candidates}
+        pks = {text: finder.entity.to_pk(text) for text in ids | {a.record for a in answers if a.record}}
+        now = finder.fetch(pks.values())
+        self.now = {text: now[pk] for text, pk in pks.items() if pk in now}
+        for question in questions:
+            if (about := _about(finder.keys, question)) and not is_settled(question, self.now):
+                self._note_question(about, question)
+        for answer in answers:
+            about = _about(finder.keys, answer)
+            if about and about not in self.questions and (not answer.record or answer.record in self.now):
+                self._note_answer(about, answer)
+
+    def _note_question(self, about: About, question: Question) -> None:
+        self.questions[about] = question
+        if about.subject.reference:
+            self.asked.add(strongest(about.subject.reference))
+        if question.kind == Question.Kind.AMBIGUOUS and question.cover != Cover.ROW:
+            self.decisions[about.subject] = Decision(None, candidates=self._candidates(question))
+
+    def _note_answer(self, about: About, answer: Answer) -> None:
+        if answer.cover == Cover.ROWS:
+            self.answers[about] = answer
+        else:
+            detail, record = answer.detail, self.now.get(answer.record)
+            seen = self._candidates(answer) | {New(*pair) for pair in detail.get("expected", ())}
+            self.decisions[about.subject] = Decision(answer.pk, record, seen, BY_LINK in detail, COUNT in detail)
+
+    def _candidates(self, topic: Topic) -> frozenset[Any]:
+        return frozenset(self.now[record] for record in topic.candidates if record in self.now)
+
+
+def _about(keys: KeySet, topic: Topic) -> About | None:
+    if not topic.keys:
+        return About(Subject(Cover(topic.cover), ()), topic.content)
+    if not any(reference := keys.recall(topic)):
+        return None
+    if topic.cover == Cover.VALUE:
+        return About(about_value(*strongest(reference), len(reference)), topic.content)
+    return About(Subject(Cover(topic.cover), reference), topic.content)

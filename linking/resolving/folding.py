@@ -1,0 +1,231 @@
+"""Several claims about one record, folded into one by the job's policies, and the question if they disagree."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from linking.keyset import digest
+from linking.messages import Message
+from linking.models import Question
+from linking.resolving import problems
+from linking.resolving.claims import Claim
+from linking.resolving.decisions import About, Ask
+from linking.resolving.identifying import Identities, Pin
+from linking.resolving.plans import NOTHING, Draft
+from linking.resolving.rulings import Rulings
+from linking.rules.matching import NO_KEY, Cover, Doubt, New, Record, Reference, Subject, strongest
+from linking.rules.precedence import Ruling
+from linking.survivorship import Conflict, Policies, Version, consolidate
+from linking.survivorship.ranks import pick
+from linking.values import Values, is_blank
+
+MOST_ROWS = 100  # that a question lists for one value
+
+Kept = Callable[[Claim, Sequence[Any]], Any]
+"""The one of the present targets at which a link stays although in doubt, or None."""
+
+
+class Folder:
+    def __init__(self, identities: Identities, rulings: Rulings, kept: Kept) -> None:
+        self.identities, self.context, self.rulings, self.kept = identities, identities.context, rulings, kept
+
+    def fold_rows(self, rows: list[Claim], record: Record, takes: Mapping[str, Claim] = NOTHING) -> Draft:
+        """``rows`` are in file order. Released ones are joined by what the rest of their file has said."""
+        level, policies = rows[0].level, self.context.policies
+        rest = self.rulings.meanwhile(level, record).rest
+        if rest and policies.columns:  # those rows' dates and sources are gone, so only a person can rank them
+            policies = Policies()
+        everyone = sorted([*rows, *rest], key=lambda claim: claim.origin) if rest else rows
+        notes: list[Message] = []
+        offers = {claim: self._offers(claim, record, notes, among=rows) for claim in everyone}
+        _drop_contained_values(offers)
+        versions = [Version(claim, values, claim.facts or {}) for claim, values in offers.items()]
+        draft = self._consolidate(versions, policies, record, takes)
+        values, links, donors = draft.values, dict(draft.links), dict(draft.donors)
+        chosen = _picked(policies, "", versions)
+        # A cell that clears its field counts only if no other row has a value for it.
+        given = {*values, *links, *(conflict.field for conflict in draft.open)}
+        if not policies.default.picks_row:
+            given.update(name for claim in everyone for name in _singles(claim))
+        for claim in chosen:
+            for name in (claim.values.keys() | claim.links.keys()) - given - _singles(claim).keys():
+                if name in claim.values:
+                    values[name] = None
+                elif not claim.links[name]:
+                    links[name] = ()
+                else:
+                    continue
+                donors[name] = [*donors.get(name, ()), claim]
+        for name in (name for name, link in level.links.items() if link.many):
+            if givers := [claim for claim in _picked(policies, name, versions) if claim.links.get(name)]:
+                links[name] = tuple(dict.fromkeys(one for claim in givers for one in claim.links[name]))
+                donors[name] = givers
+        for name in [name for name, givers in donors.items() if not any(claim.number >= 0 for claim in givers)]:
+            values.pop(name, None)  # the record has it already
+        lead = next((claim for claim in chosen if claim.number >= 0), rows[0])
+        claims = [lead, *(claim for claim in rows if claim is not lead)]
+        return Draft(claims, values, links, donors, draft.conflicts, notes=list(dict.fromkeys(notes)))
+
+    def fold_links(self, pool: list[Claim], record: Record, takes: Mapping[str, Claim] = NOTHING) -> Draft:
+        """For the claims of links, whose keys may be spelt in several ways, and where no blank ever wins."""
+        policies, keyed = self.context.policies, pool[0].level.keyset.fields
+        versions = []
+        for claim in pool:
+            values = {n: value for n, value in self._offers(claim, record, []).items() if n not in keyed}
+            origins = (claim.origin, claim.last) if claim.last else (claim.origin,)
+            versions += [(origin, Version(claim, values, claim.facts or {})) for origin in origins]
+        versions.sort(key=lambda pair: pair[0])
+        names = {name for _, version in versions for name in version.values}
+        by_field = replace(policies, by_field=dict.fromkeys(names, policies.default))
+        return self._consolidate([version for _, version in versions], by_field, record, takes)
+
+    def _consolidate(self, versions: list[Version], policies: Policies, record: Record, takes: Any) -> Draft:
+        claims: list[Any] = list(dict.fromkeys(version.origin for version in versions))
+        entity, stored = claims[0].level.entity, self.identities.stored(claims[0].level, record)
+
+        def compare(name: str, value: Any) -> Hashable:
+            if entity.get_field(name).is_relation:
+                return self._target(value, (stored or {}).get(name))
+            return self.context.comparable(entity, name, value)
+
+        survivor = consolidate(versions, policies, compare, takes)
+        links = {name: value for name, value in survivor.values.items() if _is_link(value)}
+        values = {name: value for name, value in survivor.values.items() if name not in links}
+        return Draft(claims, values, links, survivor.donors, survivor.conflicts)
+
+    def _target(self, value: Any, present: Any) -> Hashable:
+        if not _is_link(value):
+            return ("record", value)
+        [claim] = value
+        verdict = self.identities.verdicts.get(claim)
+        if present is not None and (kept := self.kept(claim, (present,))) is not None:
+            return ("record", kept)
+        if verdict is None or isinstance(verdict, Doubt):
+            return verdict.subject if verdict else claim.identity
+        return ("record", self.identities.pointer(claim.level, verdict.record))
+
+    def _offers(self, claim: Claim, record: Record, notes: list[Message], among: Sequence[Claim] = ()) -> Values:
+        """A claim's single values, but for those that could not be written anyway."""
+        level, offers = claim.level, _singles(claim)
+        stored = self.identities.stored(level, record)
+        if stored is None or claim.number < 0:
+            return offers
+        # Each id of a merged record has its own news.
+        has_ids = bool(self.context.feed and among and among[0].reference[0] != among[-1].reference[0])  # type: ignore[index]
+        for name, value in list(offers.items()):
+            old = stored.get(name)
+            if _is_link(value):
+                is_same = self._target(value, old) == ("record", old)
+                value = {self.identities.pointer(level.links[name], r) for r in self.identities.may_mean(value[0])}
+            else:
+                is_same = value == old
+            ruling = None if is_same else self.rulings.of(claim, record, name, value, replaces=not is_blank(old))
+            is_stale = has_ids and not self.rulings.is_news(claim, record, name)
+            if is_stale or ruling in (Ruling.PASSED_OVER, Ruling.ONLY_FILLS):
+                del offers[name]
+            if ruling == Ruling.PASSED_OVER and not is_stale and name not in level.keyset.fields:
+                notes.append(problems.PASSED_OVER(field=name))
+        return offers
+
+    def question(self, draft: Draft, record: Record) -> Ask:
+        """Every run asks it alike, and so finds its answer."""
+        keys, references = draft.claims[0].level.keyset, self.identities
+        detail: dict[str, Any] = {"fields": {c.field: self._options(c) for c in draft.open}}
+        content: Any = {name: sorted(o["id"] for o in options) for name, options in detail["fields"].items()}
+        keyed = [(strongest(references.reference(claim)), claim) for claim in draft.claims if claim.reference]
+        reference: Reference = ()
+        values: Values = {}
+        if keyed:
+            (key, value), claim = min(keyed, key=lambda pair: pair[0])
+            parts = keys.keys[key].fields
+            if any(claim.links.get(name) for name in parts):
+                # A linked record may not exist before the answer, so what the cells say stands in for its id.
+                spelling = min(self._spelling(other, parts) for (by, _), other in keyed if by == key)
+                scope = max(one.scope for one in self.context.keysets.values())
+                detail["name"], content = claim.words(parts), [scope, spelling, content]
+            else:
+                reference = tuple(value if n == key else None for n in range(len(keys.keys)))
+                given = references.key_values(claim)
+                values = {name: given[name] for name in parts if name in given}
+        else:
+            detail["name"], content = f"{draft.claims[0].level.noun} {record}", [str(record), content]
+        about = About(Subject(Cover.ROWS, reference), digest(json.dumps(content, sort_keys=True)))
+        candidates = frozenset(() if type(record) is New else [record])
+        return Ask(keys, about, Question.Kind.CONFLICT, reference, values, candidates, detail=detail)
+
+    def donors(self, draft: Draft, chosen: Mapping[str, str]) -> dict[str, Claim]:
+        """The claims that have the values which a person once chose."""
+        return {
+            conflict.field: claims[0]
+            for conflict in draft.open
+            for value, claims in conflict.options
+            if self._option_id(claims[0], conflict.field, value) == chosen.get(conflict.field)
+        }
+
+    def separate(self, claims: Sequence[Claim], record: Record, answer: int) -> dict[Claim, Pin]:
+        """Each different claim becomes a record. The one most like the stored record keeps it."""
+        level, alike = claims[0].level, defaultdict(list)
+        for claim in claims:
+            alike[claim.bound_under()].append(claim)
+        stored = self.identities.stored(level, record) or {}
+        likeness = {n: sum(stored.get(f) == v for f, v in part[0].values.items()) for n, part in alike.items()}
+        is_free = stored and not self.rulings.meanwhile(level, record).rest
+        keeper = max(likeness, key=likeness.__getitem__) if is_free else None
+        return {
+            claim: Pin(record if name == keeper else New(NO_KEY, name, answer), answer)
+            for name, part in alike.items()
+            for claim in part
+        }
+
+    def _spelling(self, claim: Claim, names: Sequence[str]) -> list[str]:
+        given = _singles(claim)
+        return [self._option_id(claim, name, given[name]) for name in names if name in given]
+
+    def _options(self, conflict: Conflict) -> list[dict[str, Any]]:
+        files = self.context.files
+        return [
+            {
+                "id": self._option_id(claims[0], conflict.field, value),
+                "value": self.shown(claims[0], conflict.field, value),
+                "rows": [[files.get(c.origin[0], ""), c.origin[1]] for c in dict.fromkeys(claims[:MOST_ROWS])],
+            }
+            for value, claims in conflict.options
+        ]
+
+    def shown(self, claim: Claim, name: str, value: Any) -> str:
+        if _is_link(value):
+            return str(value[0].words([*value[0].values, *value[0].level.key_links]))
+        return self.identities.name_of(claim.level.links[name], value) if name in claim.level.links else str(value)
+
+    def _option_id(self, claim: Claim, name: str, value: Any) -> str:
+        if _is_link(value):
+            return digest(value[0].identity)
+        return digest(json.dumps(self.context.comparable(claim.level.entity, name, value), default=str))
+
+
+def _is_link(value: Any) -> bool:
+    return type(value) is tuple and bool(value) and isinstance(value[0], Claim)
+
+
+def _singles(claim: Claim) -> Values:
+    """Its values and to-one links, without the blank ones."""
+    to_one = {name: links for name, links in claim.links.items() if links and not links[0].level.many}
+    return {name: value for name, value in claim.values.items() if value is not None} | to_one
+
+
+def _picked(policies: Policies, name: str, versions: list[Version]) -> list[Any]:
+    policy = policies.of(name)
+    return [v.origin for v in ([pick(versions, policy, policies.sort)] if policy.picks_row else versions)]
+
+
+def _drop_contained_values(offers: dict[Claim, Values]) -> None:
+    """A row that gives one of a person's two addresses agrees with a row that gives both, in any column."""
+    for key in (key for key in next(iter(offers)).level.keys if key.further):
+        given = {claim: set(key.values(values)) for claim, values in offers.items()}
+        fullest = max(given, key=lambda claim: len(given[claim]))
+        for claim, values in offers.items():
+            if claim is not fullest and given[claim] <= given[fullest]:
+                for name in key.fields:
+                    values.pop(name, None)

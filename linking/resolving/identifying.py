@@ -1,0 +1,405 @@
+"""Which record each claim is: by what was decided about it, and else by its keys."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from linking import bindings
+from linking.bindings import Bound
+from linking.keyset import digest
+from linking.lookup import Finder
+from linking.models import Alias, Binding, Question
+from linking.resolving.claims import Claim, Level
+from linking.resolving.context import Cache, Context
+from linking.resolving.decisions import BY_LINK, About, Memory
+from linking.rules import matching
+from linking.rules.graphs import Clusters
+from linking.rules.matching import NO_KEY, Cover, Doubt, Match, New, Record, Reference, Subject, Verdict
+from linking.values import Values
+
+Kind = Binding.Kind
+
+
+class Pin(NamedTuple):
+    """A record that the caller, or an answer, has given a claim in place of its keys."""
+
+    record: Record
+    answer: int | None = None
+
+
+def own_record(claim: Claim) -> New:
+    """A new record that is this row's alone."""
+    return New(NO_KEY, f"row {claim.number}")
+
+
+class Identities:
+    """Gives ``claims``, and all that their links say, a verdict. It only reads.
+
+    A claim has none if it is discarded, or if a link in its strongest key is in doubt.
+    """
+
+    def __init__(self, context: Context, cache: Cache, claims: Sequence[Claim], pins: Mapping[Claim, Pin]) -> None:
+        self.context, self.cache, self.pins = context, cache, pins
+        self.finders = {label: self._finder(label) for label in context.keysets}
+        self.memories: dict[str, Memory] = {}
+        self.verdicts: dict[Claim, Verdict] = {}
+        self.bound: dict[Claim, Bound] = {}  # the binding that has placed a claim
+        self.led_to: dict[Claim, dict[Record, int]] = {}  # where a link has led before, with the binding's id
+        self.withheld: dict[Claim, dict[str, str]] = {}  # fields whose identifying value is another record's
+        self.discarded: set[Claim] = set()
+        self.pairs: dict[str, set[tuple[Record, Record, int]]] = {}
+        self._references: dict[Claim, Reference] = {}  # where they differ from the claim's own
+        self._unsaved: dict[Claim, Reference] = {}  # without the values that name a record yet to be created
+        self._names: dict[New, str] = {}
+
+        rows = [claim for claim in claims if not claim.level.path]
+        self.links = self._gather(claims, rows)
+        by_entity = defaultdict(list, {context.root.entity.label: rows})
+        for claim in self.links:
+            by_entity[claim.level.entity.label].append(claim)
+        for label in context.matching_order:
+            self._identify(self.finders[label], by_entity[label])
+
+    def finder(self, level: Level) -> Finder:
+        return self.finders[level.entity.label]
+
+    def stored(self, level: Level, record: Record) -> Values | None:
+        """None for a record that is yet to be created."""
+        if type(record) is New:
+            return self.cache.foreseen.get((level.entity.label, record))
+        return self.finders[level.entity.label].found.records[record]
+
+    def pointer(self, level: Level, record: Record) -> Any:
+        """What a column holds that points at the record. A ``New`` stays one until it is written."""
+        if level.target is None or type(record) is New:
+            return record
+        return self.finder(level).found.records[record][level.target]
+
+    def name_of(self, level: Level, pointer: Any) -> str:
+        """A link's target in words, by its keys."""
+        if type(pointer) is New:
+            claims = (c for c in self.links if c.level.keyset is level.keyset and self.is_at(c, pointer))
+            return next((claim.words() for claim in claims), pointer.value)
+        if level.target is None and self.finder(level).fetch([pointer]).get(pointer) == pointer:
+            return name_by_keys(level, self.finder(level).found.records[pointer]) or str(pointer)
+        return str(pointer)
+
+    def is_at(self, claim: Claim, record: Record) -> bool:
+        return getattr(self.verdicts.get(claim), "record", None) == record
+
+    def reference(self, claim: Claim) -> Reference:
+        return self._references.get(claim) or claim.reference or ()
+
+    def askable(self, claim: Claim) -> Reference:
+        """Its reference as a question can keep it. Empty if the strongest value names a new record."""
+        whole = self.reference(claim)
+        part = self._unsaved.get(claim, whole)
+        return part if any(part) and matching.strongest(part) == matching.strongest(whole) else ()
+
+    def key_values(self, claim: Claim) -> Values:
+        """Its values, with the stored records of the links in its keys."""
+        values = dict(claim.values)
+        for name, links in claim.key_links():
+            verdict = self.verdicts.get(links[0]) if links else None
+            if not links:
+                values[name] = None
+            elif isinstance(verdict, Match) and type(verdict.record) is not New:
+                values[name] = self.pointer(links[0].level, verdict.record)
+        return values
+
+    def may_mean(self, claim: Claim) -> set[Record]:
+        """The records that a link's claim fits, or has led to before."""
+        verdict = self.verdicts.get(claim)
+        return {*(verdict.candidates if verdict else ()), *self.led_to.get(claim, ())}
+
+    def is_certain(self, claim: Claim, record: Record) -> bool:
+        """False if only a weak key has found the record, or a shared one that another key contradicts."""
+        match = self.verdicts[claim]
+        assert isinstance(match, Match)
+        if match.vouched or match.key == NO_KEY:
+            return match.vouched
+        keys, found = claim.level.keyset, self.finder(claim.level).found
+        if not keys.keys[match.key].shared or record not in found.records:
+            return not keys.keys[match.key].weak
+        pairs = enumerate(zip(self.reference(claim), keys.reference(found.records[record]), strict=True))
+        differing = ((n, ours) for n, (ours, theirs) in pairs if ours and theirs and ours != theirs)
+        return not keys.keys[match.key].weak and all(record in found.holders[n].get(v, ()) for n, v in differing)
+
+    def outdated(self, claim: Claim, record: Record) -> tuple[set[str], bool]:
+        """The fields in which the claim has only an alias of the record, and whether it is a loser's."""
+        by_alias, names = self.finder(claim.level).found.by_alias, set[str]()
+        is_losers = claim in self.bound and self.bound[claim].record not in ("", str(record))
+        if by_alias and any(reference := self.reference(claim)):
+            match = self.verdicts[claim]
+            first = match.key if isinstance(match, Match) and match.key >= 0 else matching.strongest(reference)[0]
+            for n, key in enumerate(claim.level.keyset.keys):
+                kind = by_alias.get((n, reference[n] or "", record))
+                if kind == Alias.Kind.MERGE or (kind and n == first):
+                    names.update(key.giving(claim.values) or key.fields)
+                is_losers |= kind == Alias.Kind.MERGE
+        return names, is_losers
+
+    def needs_binding(self, claim: Claim) -> bool:
+        """Whether its keys alone might not find its record again."""
+        match, reference = self.verdicts[claim], self.reference(claim)
+        if not isinstance(match, Match) or match.key < 0 or match.rivals or claim in self.withheld:
+            return True
+        level, key = claim.level, claim.level.keyset.keys[match.key]
+        if not key.identifies or any(reference[: match.key]) or (level.path and level.key_links):
+            return True
+        # A merge leaves no alias of a value that the index lacks, and an answer may make a namesake.
+        is_exact = not (key.indexed or key.is_feed_id or key.fields == [level.entity.model._meta.pk.name])
+        asked = self.memories[level.entity.label].asked
+        return bool((is_exact and level.entity.keys) or (asked and (match.key, reference[match.key]) in asked))
+
+    def _finder(self, label: str) -> Finder:
+        context, keys = self.context, self.context.keysets[label]
+        return Finder(
+            keys,
+            context.fields.get(label) or [field.name for field in keys.entity.model._meta.concrete_fields],
+            lock=not context.preview,
+            pending=context.pending.get(label) if context.preview else None,
+            visible=context.visible(keys.entity),
+            gone=context.gone,
+        )
+
+    def _gather(self, claims: Sequence[Claim], rows: list[Claim]) -> list[Claim]:
+        """The claims of links that are not done yet, with all that must be settled along with them."""
+        cells = {links for row in rows for links in row.links.values()}
+        named = {claim for claim in claims if claim.level.path}.union(*cells)
+        self._recall(named)
+        waiting = {claim for claim in named if claim not in self.verdicts or claim not in self.cache.done}
+        waiting |= self.cache.with_groups(rows) if self.context.is_self_linked else set()
+        gathered: set[Claim] = set()
+        while waiting:
+            gathered |= waiting
+            self._recall(waiting - named)
+            below = {one for claim in waiting for links in claim.links.values() for one in links}
+            waiting = (below | self.cache.with_groups(waiting)) - gathered
+        return sorted(gathered.difference(rows), key=lambda claim: claim.number)
+
+    def _recall(self, claims: Collection[Claim]) -> None:
+        """Take over what earlier plans have settled, if its record is still there."""
+        by_entity = defaultdict(dict[Claim, Match])
+        for claim in self.cache.known.keys() & claims:
+            by_entity[claim.level.entity.label][claim] = self.cache.known[claim]
+        for label, known in by_entity.items():
+            finder = self.finders[label]
+            records = {match.record for match in known.values()}.union(*(m.rivals for m in known.values()))
+            now = finder.fetch(record for record in records if type(record) is not New)
+            for claim, match in known.items():
+                if type(match.record) is New or (now.get(match.record) == match.record and not match.rivals):
+                    self.verdicts[claim] = match
+                elif match.record in now:
+                    rivals = frozenset(now[rival] for rival in match.rivals if rival in now)
+                    self.verdicts[claim] = match._replace(record=now[match.record], rivals=rivals)
+                if finder.found.hidden and now.get(match.record) in finder.found.hidden:
+                    del self.verdicts[claim]
+
+    def _identify(self, finder: Finder, claims: list[Claim]) -> None:
+        self._read_bindings(finder, claims)
+        if self.discarded:
+            claims = [claim for claim in claims if claim not in self.discarded]
+        fixed = {claim for claim in claims if claim in self.verdicts} if self.verdicts else set()
+        if any(key.roots for key in finder.keys.keys):
+            # A tree is settled from its roots down, since a child's key needs its parent's record.
+            depths = {claim: _depth(claim) for claim in claims}
+            for depth in range(max(depths.values(), default=0)):
+                self._settle(finder, [claim for claim in claims if depths[claim] <= depth], fixed)
+        self._settle(finder, claims, fixed)
+        self._guard(finder, claims)
+
+    def _read_bindings(self, finder: Finder, claims: list[Claim]) -> None:
+        """Places the claims that are pinned, bound or without a key."""
+        root, keys = self.context.root, finder.keys
+        rows = [claim for claim in claims if claim.level is root and not root.path]
+        asking = [claim for claim in claims if claim.level.path]
+        wanted = defaultdict(list)
+        if rows and bindings.exist_for_rows(finder.entity):
+            asking += rows
+            has_more = any(set(level.columns) - level.key_fields for level in self.context.levels[1:])
+            for row in rows:
+                if has_more or not row.reference:  # equal rows are discarded together
+                    for content in {row.content(), row.content(whole=True)}:
+                        wanted[keys.fingerprint(content)].append(row)
+        for claim in asking:
+            wanted[claim.bound_under()].append(claim)
+        found = bindings.look_up(wanted)
+        pks = {one.record: finder.entity.to_pk(one.record) for one in found if one.record}
+        pinned = {claim: self.pins[claim] for claim in claims if claim in self.pins} if self.pins else {}
+        now = finder.fetch([*pks.values(), *(p.record for p in pinned.values() if type(p.record) is not New)])
+        for one in found:
+            for claim in wanted[one.digest]:
+                self._bind(claim, one, now.get(pks.get(one.record)), finder.found.hidden)
+        for claim, pin in pinned.items():
+            self.verdicts[claim] = Match(now.get(pin.record, pin.record), NO_KEY, vouched=True)
+            self.bound.pop(claim, None)
+        for row in rows:
+            if not row.reference and row not in self.verdicts:
+                self.verdicts[row] = Match(own_record(row), NO_KEY, vouched=True)
+
+    def _bind(self, claim: Claim, binding: Bound, record: Any, hidden: Collection[Any]) -> None:
+        if binding.kind == Kind.DISCARDED:
+            self.discarded.add(claim)
+        elif binding.kind == Kind.LINK:
+            if record is not None:
+                self.led_to.setdefault(claim, {}).setdefault(record, binding.id)
+        elif binding.digest != claim.fingerprint or (self.context.feed and not binding.answer):
+            return
+        elif record in hidden and not claim.reference:  # it must be neither revived nor made again
+            self.discarded.add(claim)
+        elif not binding.record or (record is not None and record not in hidden):
+            record = record if binding.record else New(NO_KEY, binding.digest, binding.answer)
+            self.verdicts[claim], self.bound[claim] = Match(record, NO_KEY, binding.certain), binding
+
+    def _settle(self, finder: Finder, claims: list[Claim], fixed: set[Claim]) -> None:
+        label = finder.entity.label
+        references = self._with_links(finder, claims)
+        if any(key.further for key in finder.keys.keys):
+            self._join_further_values(finder, references)
+        distinct = set(references.values())
+        askable = {self._unsaved.get(claim, r) for claim, r in references.items()} if self._unsaved else distinct
+        memory = self.memories[label] = Memory(finder, askable or ({()} if claims else ()))
+        holdings = finder.holdings(distinct)
+        placed = [(references.pop(claim), getattr(self.verdicts[claim], "record", None)) for claim in fixed & references.keys()]
+        decisions = memory.decisions
+        for claim in self._unsaved.keys() & references.keys() if decisions else ():
+            if decision := decisions.get(Subject(Cover.REFERENCE, self.askable(claim))):
+                decisions[Subject(Cover.REFERENCE, references[claim])] = decision
+        settlement = matching.settle(references.values(), holdings, decisions, placed if references else ())
+        self.pairs[label], verdicts = settlement.pairs, settlement.verdicts
+        self.verdicts.update(zip(references, map(verdicts.__getitem__, references.values()), strict=True))
+        unclear = {r for r, verdict in verdicts.items() if type(verdict) is Doubt or verdict.rivals}  # type: ignore[union-attr]
+        for claim in [claim for claim, r in references.items() if r in unclear] if unclear else ():
+            self.verdicts[claim] = self._reconsider(claim, self.verdicts[claim], memory)
+
+    def _reconsider(self, claim: Claim, verdict: Verdict, memory: Memory) -> Verdict:
+        """Where several records fit, what is decided of one row or link says nothing of another row."""
+        level = claim.level
+        if level.path:
+            # A row is found by the record of such a link, so that record cannot depend on the row.
+            earlier = verdict.candidates.intersection(self.led_to.get(claim, ()))
+            in_key = any(level is other.links[name] for other in self.context.levels for name in other.key_links)
+            return Match(*earlier, NO_KEY, vouched=True) if in_key and len(earlier) == 1 else verdict
+        if isinstance(verdict, Match):
+            is_several = not verdict.vouched
+        else:
+            question: Question | None = memory.questions.get(About(verdict.subject))
+            is_links = question is not None and question.reason == "several" and BY_LINK in question.detail
+            is_several = verdict.reason == "several" or is_links
+        return self.doubt_about(claim, verdict.candidates, "several") if is_several else verdict
+
+    def doubt_about(self, claim: Claim, candidates: Iterable[Record], reason: str) -> Doubt:
+        """A doubt about this very row. A feed's row is known by its id, whatever it says tomorrow."""
+        reference = self.reference(claim)
+        if self.context.feed and not claim.level.path:
+            subject = matching.about_value(*matching.strongest(reference), len(reference))
+        else:
+            subject = Subject(Cover.ROW, reference)
+        return Doubt(subject, frozenset(candidates), reason)
+
+    def _with_links(self, finder: Finder, claims: list[Claim]) -> dict[Claim, Reference]:
+        """The references of the claims that have one, with the records of the links in their keys."""
+        references = {claim: claim.reference for claim in claims if claim.reference}
+        for claim in [claim for claim in references if claim.level.key_links]:
+            stored, new = {}, {}
+            for name, links in claim.key_links():
+                if links and type(match := self.verdicts.get(links[0])) is Match:
+                    if type(match.record) is New:
+                        new[name] = self._name(match.record)
+                    else:
+                        stored[name] = self.pointer(links[0].level, match.record)
+            reference = claim.reference_with(stored | new)
+            if reference[matching.strongest(references[claim])[0]] is None:
+                del references[claim]
+                continue
+            self._references[claim] = references[claim] = reference
+            if new:
+                part = self._unsaved[claim] = claim.reference_with(stored) if len(reference) > 1 else (None,)
+                for key, value in enumerate(reference):
+                    if value is not None and value != part[key]:  # no stored record points at a new one
+                        finder.found.holders[key][value] = set()
+        return references
+
+    def _name(self, record: New) -> str:
+        if record not in self._names:
+            self._names[record] = f"new {digest(repr(record))}"
+        return self._names[record]
+
+    def _join_further_values(self, finder: Finder, references: dict[Claim, Reference]) -> None:
+        """Of a key's several values, a reference keeps one: a stored one, or one that its likes share."""
+        for n, key in enumerate(finder.keys.keys):
+            given = [(claim, key.values(claim.values)) for claim, r in references.items() if key.further and r[n]]
+            finder.look_up([(n, value) for value in {value for _, values in given for value in values}])
+            holders, clusters = finder.found.holders[n], Clusters()
+            for node, (_, values) in enumerate(given):
+                for value in values:
+                    clusters.add(node, node if holders[value] else value)
+            joined, shared = clusters.find(), dict[int, str]()
+            for node, (claim, values) in enumerate(given):
+                cluster = joined.get(node, [node])
+                if cluster[0] not in shared:
+                    shared[cluster[0]] = min((not holders[v], v) for one in cluster for v in given[one][1])[1]
+                value = next((value for value in values if holders[value]), shared[cluster[0]])
+                self._references[claim] = references[claim] = (*references[claim][:n], value, *references[claim][n + 1 :])
+
+    def _guard(self, finder: Finder, claims: list[Claim]) -> None:
+        """No record is given an identifying value of another. A row asks, and a link leaves the value out."""
+        keys, memory = finder.keys.keys, self.memories[finder.entity.label]
+        if len(keys) == 1 and not (keys[0].further or self.bound or self.pins or memory.decisions):
+            return
+        for n, key in enumerate(keys):
+            if key.identifies and not key.is_feed_id:
+                self._guard_key(finder, n, claims)
+
+    def _guard_key(self, finder: Finder, n: int, claims: list[Claim]) -> None:
+        key, found, feed = finder.keys.keys[n], finder.found, self.context.feed
+        givers: dict[str, list[tuple[Claim, Match]]] = defaultdict(list)
+        for claim in claims:
+            match = self.verdicts.get(claim)
+            if type(match) is not Match or (feed and not claim.level.path and type(match.record) is New):
+                continue  # two ids of a feed are two records, whatever they share
+            if (reference := self.reference(claim)) and (value := reference[n]):
+                for one in key.values(claim.values) if key.further else (value,):
+                    givers[one].append((claim, match))
+        for value, given in givers.items():
+            holders = found.holders[n].get(value, set())
+            if len(given) == 1 and (not holders or given[0][1].record in holders):
+                continue
+            stored = {pk for pk in holders if found.by_alias.get((n, value, pk)) != Alias.Kind.RENAME}
+            rows = {match.record for claim, match in given if not claim.level.path}
+            for claim, match in given:
+                if match.record not in stored:
+                    self._guard_value(claim, match, n, value, stored or rows or {given[0][1].record})
+
+    def _guard_value(self, claim: Claim, match: Match, n: int, value: str, owners: set[Record]) -> None:
+        level, key = claim.level, claim.level.keyset.keys[n]
+        is_decided = match.vouched or match.key == NO_KEY or getattr(match.record, "answer", None)
+        if len(owners) == 1 and match.record in owners:
+            return
+        if is_decided and type(match.record) is New and not any(self.reference(claim)[:n]):
+            return  # a person has asked for a namesake, or the run is a plain insert
+        if feed := None if level.path else self.context.feed:
+            ids = self.finder(level).found.ids
+            if all(type(pk) is New or any(one.feed == feed.pk for one in ids[pk]) for pk in owners):
+                return
+        if level.on_existing == "create":
+            return
+        if level.path or is_decided or (feed and match.key == 0):
+            ways = [parts for parts in key.further if value in key.values({f: claim.values.get(f) for f in parts})]
+            names = ways[0] if ways else key.parts if key.further else key.giving(claim.values)
+            self.withheld.setdefault(claim, {}).update(dict.fromkeys(names, value))
+        else:
+            self.verdicts[claim] = self.doubt_about(claim, {*owners, match.record}, "keys")
+
+
+def name_by_keys(level: Level, values: Values) -> str:
+    """A record's key values, the weakest first. Links among them are left out."""
+    names = dict.fromkeys(name for key in reversed(level.keyset.keys) for name in key.parts)
+    plain = (name for name in names if values.get(name) and not level.entity.get_field(name).is_relation)
+    return " / ".join(str(values[name]) for name in plain)
+
+
+def _depth(claim: Claim) -> int:
+    parents = (links[0] for _, links in claim.key_links() if links)
+    return max((1 + _depth(one) for one in parents if one.level.keyset is claim.level.keyset), default=0)

@@ -1,0 +1,84 @@
+"""To-many links: reading their members, adding to them and removing from them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from django.db import models
+from django.db.models import signals
+
+from linking import db
+from linking.resolving.claims import Level
+from linking.tables.behaviour import takes_copy
+from linking.tables.saving import values_of
+from linking.values import Values, dump_values
+
+
+class Members:
+    """The present members of the to-many links of ``records``, read when first asked for."""
+
+    def __init__(self, records: Mapping[Any, Values]) -> None:
+        self.records = records
+        self._read: dict[Level, dict[Any, set[Any]]] = defaultdict(dict)
+
+    def of(self, level: Level) -> dict[Any, set[Any]]:
+        """By record: what the through rows hold for their targets."""
+        members = self._read[level]
+        if len(members) < len(self.records):
+            source, target = level.through_fields
+            field = None if source.target_field.primary_key else source.target_field.name
+            owners = {v[field] if field else pk: pk for pk, v in self.records.items() if pk not in members}
+            members.update((pk, set()) for pk in owners.values())
+            rows = db.having(db.rows_of(source.model).order_by(), source.name, owners)
+            for owner, other in rows.values_list(source.attname, target.attname):
+                members[owners[owner]].add(other)
+        return members
+
+
+class Membership(NamedTuple):
+    """A change to one record's to-many link."""
+
+    level: Level
+    owner: Any
+    added: Sequence[Any]
+    removed: Sequence[Any]
+
+
+def needs_manager(level: Level) -> bool:
+    """Whether writing the through table in bulk would skip something of the site's."""
+    remote = level.relation.remote_field
+    is_plain = remote.through._meta.auto_created and takes_copy(remote.through)
+    return bool(signals.m2m_changed.has_listeners(remote.through) or remote.symmetrical or not is_plain)
+
+
+def write_by_manager(instance: models.Model, change: Membership) -> list[Values]:
+    """With the signals and the through model's defaults. Returns the through rows that were removed."""
+    level, manager = change.level, getattr(instance, change.level.relation.name)
+    rows = []
+    if change.removed:
+        source, target = level.through_fields
+        leaving = db.rows_of(source.model).filter(**{source.name: instance, f"{target.attname}__in": change.removed})
+        rows = [dump_values(source.model, values_of(row)) for row in leaving]
+        manager.remove(*change.removed)
+    if change.added:
+        manager.add(*change.added, through_defaults=level.through_defaults)
+    return rows
+
+
+def write_in_bulk(changes: Iterable[Membership]) -> list[tuple[Any, str, Values]]:
+    """Returns the through rows that were removed, each with its owner and the link's name."""
+    by_level, removed = defaultdict(list), []
+    for change in changes:
+        by_level[change.level].append(change)
+    for level, group in by_level.items():
+        source, target = level.through_fields
+        if leaving := {change.owner: set(change.removed) for change in group if change.removed}:
+            rows = db.having(db.rows_of(source.model), source.name, leaving)
+            gone = [r for r in rows if getattr(r, target.attname) in leaving[getattr(r, source.attname)]]
+            for row in gone:
+                snapshot = dump_values(source.model, values_of(row))
+                removed.append((getattr(row, source.attname), level.relation.name, snapshot))
+            db.having(db.rows_of(source.model), "pk", [row.pk for row in gone]).delete()
+        pairs = [(change.owner, pointer) for change in group for pointer in change.added]
+        db.copy(source.model._meta.db_table, [source.column, target.column], pairs)
+    return removed

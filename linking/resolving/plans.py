@@ -1,0 +1,88 @@
+"""A plan: the changes, questions and problems that some claims lead to. Making one writes nothing."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from linking.messages import Message
+from linking.resolving.claims import Claim, Level, Links
+from linking.resolving.context import Context
+from linking.resolving.decisions import Ask
+from linking.resolving.identifying import Identities
+from linking.resolving.members import Members
+from linking.resolving.problems import Problem
+from linking.rules.matching import Record
+from linking.survivorship import Conflict
+from linking.values import Values
+
+NOTHING: Mapping[Any, Any] = MappingProxyType({})
+STORED = frozenset({"created", "updated", "unchanged"})
+
+
+class Draft(NamedTuple):
+    """What one or several claims say of a record together. The first claim stands for the others."""
+
+    claims: Sequence[Claim]
+    values: Values
+    links: Links
+    donors: Mapping[str, Sequence[Claim]] = NOTHING  # by field, if not all of them
+    conflicts: Sequence[Conflict] = ()
+    answer: int | None = None  # that has settled conflicts
+    notes: Sequence[Message] = ()
+
+    @property
+    def open(self) -> list[Conflict]:
+        return [conflict for conflict in self.conflicts if conflict.settled_by is None]
+
+
+class Action(NamedTuple):
+    """What becomes of the rows of one record, or of one claim of a link."""
+
+    claims: Sequence[Claim]
+    outcome: str
+    record: Record = None
+    stored: Values | None = None
+    values: Mapping[str, Any] = NOTHING  # to write; a link's value may still be a New
+    added: Mapping[str, Sequence[Any]] = NOTHING  # to its to-many links
+    uses: Sequence[Claim] = ()  # the claims of the links that it follows
+    removed: Mapping[str, Sequence[Any]] = NOTHING
+    draft: Draft | None = None  # if it is not just what its one claim says
+    asks: Sequence[Ask] = ()
+    problems: Sequence[Problem] = ()
+    notes: Sequence[Message] = ()  # what it leaves unwritten
+
+    @property
+    def level(self) -> Level:
+        return self.claims[0].level
+
+    def outcomes(self) -> list[str]:
+        """One for each claim."""
+        return [self.outcome] + ["duplicate" if self.outcome in STORED else self.outcome] * (len(self.claims) - 1)
+
+    def rejected(self, problems: Sequence[Problem]) -> "Action":
+        return Action(self.claims, "rejected", problems=problems)
+
+
+@dataclass(frozen=True)
+class Plan:
+    context: Context
+    actions: Sequence[Action]  # in the order of their rows
+    linked: Mapping[Claim, Action]  # for the claims of links
+    identities: Identities
+    members: Members
+    kept: Mapping[Claim, set[Record]] = NOTHING  # the records at which a link stays although in doubt
+    promised: Mapping[Claim, Problem] = NOTHING  # links that may not create their record if its own row fails
+    differing: Mapping[Claim, Sequence[Message]] = NOTHING  # links' cells that are not written
+
+    def revised(self, actions: Iterable[Action]) -> "Plan":
+        return replace(self, actions=list(actions))
+
+    def used_by(self, actions: Iterable[Action]) -> set[Claim]:
+        """The claims of the links that these actions follow, at any depth."""
+        used: set[Claim] = set()
+        more: set[Claim] = set().union(*(action.uses for action in actions))
+        while more:
+            used |= more
+            more = set().union(*(self.linked[claim].uses for claim in more)) - used
+        return used

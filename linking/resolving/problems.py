@@ -1,0 +1,35 @@
+"""Why a row is rejected, and why a value of a stored row is not written."""
+
+from typing import NamedTuple
+
+from django.utils.translation import gettext_noop as _
+
+from linking.messages import Message, define
+
+BLANK = define("blank", _("This field cannot be blank."))
+NOT_FOUND = define("not_found", _("No %(noun)s has the %(field)s '%(value)s'."))
+NO_RECORD = define("no_record", _("There is no such %(noun)s, and none is to be created."))
+INCOMPLETE = define("incomplete", _("A new %(noun)s needs a %(field)s."))
+HIDDEN = define("hidden", _("Its record is hidden, or in another scope."))
+NOT_UNIQUE = define("not_unique", _("Another %(noun)s has this %(fields)s already; it must be unique."))
+
+SET_SINCE = define("set_since", _("%(field)s was set since the row was held, and keeps its value"))
+PASSED_OVER = define("passed_over", _("%(field)s keeps its value, which was chosen over this row's"))
+TAKEN = define("taken", _("%(field)s is left out: another %(noun)s has '%(value)s'"))
+DIFFERS = define("differs", _("%(column)s '%(value)s' is not written: the %(noun)s has '%(stored)s'"))
+EDIT_REPLACED = define("edit_replaced", _("%(field)s had been edited to '%(stored)s', and the feed has news"))
+LEFT_EMPTY = define("left_empty", _("%(field)s was left empty: %(cause)s"))
+
+
+class Problem(NamedTuple):
+    """``column`` is the one to blame, or blank."""
+
+    column: str
+    message: Message
+    crash: BaseException | None = None  # the site's own code failed, rather than the row
+
+
+class Rejected(Exception):
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = problems

@@ -1,0 +1,157 @@
+"""Gathers what is known of a field's past, for ``rules.precedence`` to decide by."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from linking import bindings, db
+from linking.bindings import Bound, Choices
+from linking.models import FeedState
+from linking.resolving.claims import Claim, Level
+from linking.resolving.identifying import Identities
+from linking.rules.matching import New, Record
+from linking.rules.precedence import Offer, Ruling, decide
+from linking.values import Values
+
+WHOLE, UNHEEDED = "{}:whole", "{}:unheeded"
+"""Among set fields: a to-many link that was replaced, and a field that must only not be emptied."""
+
+
+class Meanwhile(NamedTuple):
+    """What has happened to a record since rows were held for it."""
+
+    fields: Collection[str] = ()  # that a later row or an edit has set
+    rest: Sequence[Claim] = ()  # what the other rows of their file have said of it
+    is_ours: bool = False  # their own run has created it
+
+
+Past = Callable[[Identities, Level, Mapping[Any, list[Claim]]], Mapping[Any, Meanwhile]]
+"""Given where held rows are released. It takes stored records, each with the claims that lead to it."""
+
+
+class Rulings:
+    def __init__(self, identities: Identities, claims: Mapping[tuple[Level, Record], list[Claim]], past: Past | None):
+        """``claims`` are all that lead to each stored record."""
+        self.identities, self.context, self.is_release = identities, identities.context, past is not None
+        by_level: dict[Level, dict[Any, list[Claim]]] = defaultdict(dict)
+        for (level, record), group in claims.items():
+            by_level[level][record] = group
+        self._records = by_level
+        self._choices: dict[Level, dict[Any, dict[str, Choices]]] = {}
+        self._past = {level: past(identities, level, found) for level, found in by_level.items()} if past else {}
+        self._feeds: dict[int | None, FeedState] = {}
+        self._said: dict[Claim, tuple[Values, Values]] = {}
+
+    def of(self, claim: Claim, record: Record, name: str, value: Any, *, replaces: bool) -> Ruling:
+        """For a value that differs from the stored one. A link's is a collection of the targets it may mean."""
+        level, context = claim.level, self.context
+        if type(record) is New:  # a preview's earlier rows would have made it
+            return decide(Offer(replaces, only_fills=True))
+        if level.path and not self._may_change(level, record):
+            return Ruling.ONLY_FILLS
+        meanwhile, is_fed = self.meanwhile(level, record), bool(context.feed) and not level.path
+        is_emptied = value is None and UNHEEDED.format(name) in meanwhile.fields
+        only_fills = level.on_existing != "update"
+        # A link that has led to the record before has had its say.
+        is_said = only_fills and record in self.identities.led_to.get(claim, ())
+        return decide(
+            Offer(
+                replaces=replaces or is_said,
+                only_fills=only_fills,
+                is_certain=only_fills or meanwhile.is_ours or self.identities.is_certain(claim, record),
+                is_set_since=name in meanwhile.fields or is_emptied,
+                is_passed_over=self._is_passed_over(claim, record, name, value, replaces),
+                is_outranked=is_fed and self.is_outranked(record, name),
+                is_news=not is_fed or self.is_news(claim, record, name),
+            )
+        )
+
+    def of_additions(self, claim: Claim, record: Record, name: str) -> Ruling:
+        """For members that a to-many link lacks. They replace nothing."""
+        is_fed = bool(self.context.feed)
+        return decide(
+            Offer(
+                replaces=False,
+                is_set_since=WHOLE.format(name) in self.meanwhile(claim.level, record).fields,
+                is_outranked=is_fed and self.is_outranked(record, name),
+                is_news=not is_fed or self.is_news(claim, record, name),
+            )
+        )
+
+    def meanwhile(self, level: Level, record: Record) -> Meanwhile:
+        return self._past.get(level, {}).get(record) or _NOTHING_NEW
+
+    def choices(self, level: Level, record: Record) -> Mapping[str, Choices]:
+        if level not in self._choices:
+            self._choices[level] = bindings.choices(level.entity, self._records[level])
+        return self._choices[level].get(record, {})
+
+    def _may_change(self, level: Level, record: Record) -> bool:
+        is_ours = record in self.identities.cache.created[level.entity.label]
+        return is_ours or self.context.may("change", level.entity.model)
+
+    def _is_passed_over(self, claim: Claim, record: Any, name: str, value: Any, replaces: bool) -> bool:
+        level, ids = claim.level, self.identities
+        if not level.path and name in self.said(claim, record)[0]:
+            return False  # a feed knows for itself what it repeats
+        outdated, is_losers = ids.outdated(claim, record)
+        choices = self.choices(level, record)
+        if replaces and name in outdated:
+            return True
+        # Format 1 kept no values of a merge, so there a loser's row may only fill blanks, and give no parent.
+        if is_losers and "" in choices and (replaces or getattr(level.links.get(name), "keyset", 0) is level.keyset):
+            return True
+        if name not in choices:
+            return False
+        binding = ids.bound[claim].id if claim in ids.bound else ids.led_to.get(claim, {}).get(record)
+        if binding and binding <= choices[name].last_binding and not self.is_release:
+            return True  # the person chose among all that such rows had said
+        if name not in level.links:
+            return choices[name].covers(level.entity, name, value)
+        ways = [frozenset(value or ())] if level.links[name].many or not value else [frozenset([v]) for v in value]
+        return not choices[name].marks.isdisjoint(ways)
+
+    def ids_of(self, record: Record) -> list[Bound]:
+        """The record's ids in all feeds."""
+        return self.identities.finder(self.context.root).found.ids.get(record, []) if self.context.feed else []
+
+    def binding_of(self, claim: Claim, record: Record) -> Bound | None:
+        """What the feed last said under this row's id."""
+        feed, name = self.context.feed, (claim.reference or (None,))[0]
+        return next((one for one in self.ids_of(record) if feed and (one.feed, one.name) == (feed.pk, name)), None)
+
+    def said(self, claim: Claim, record: Record) -> tuple[Values, Values]:
+        """What the feed has said before, but for the fields that a retirement has set since, and says now."""
+        if not self.context.feed:
+            return {}, {}
+        if claim not in self._said:
+            binding = self.binding_of(claim, record)
+            before, retired = json.loads(binding.said) if binding else {}, self.retirement(record)
+            self._said[claim] = {n: value for n, value in before.items() if n not in retired}, claim.says()
+        return self._said[claim]
+
+    def is_news(self, claim: Claim, record: Record, name: str) -> bool:
+        before, now = self.said(claim, record)
+        return name not in before or before[name] != now.get(name)
+
+    def is_outranked(self, record: Record, name: str) -> bool:
+        feed = self.context.feed
+        return feed is not None and any(rank > feed.rank_of(name) for rank, _ in self.other_feeds(record, name))
+
+    def other_feeds(self, record: Record, name: str) -> Iterable[tuple[int, Bound]]:
+        """Those that give the field, each with its rank for it."""
+        feed = self.context.feed
+        others = [one for one in self.ids_of(record) if feed and one.feed != feed.pk and name in one.gives]
+        if others and not self._feeds:
+            self._feeds.update(db.rows_of(FeedState).filter(entity=self.context.root.entity.label).in_bulk())
+        return [(self._feeds[one.feed].rank_of(name), one) for one in others]
+
+    def retirement(self, record: Record) -> dict[str, list[Any]]:
+        """The fields that this feed has set on retiring the record, each with its value before and after."""
+        feed = self.context.feed
+        ours = (one for one in self.ids_of(record) if one.retired and feed and one.feed == feed.pk)
+        return {name: sides for one in ours for name, sides in json.loads(one.retired).items()}
+
+
+_NOTHING_NEW = Meanwhile()
