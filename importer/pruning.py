@@ -11,8 +11,7 @@ from django.db.models.functions import Now
 
 from importer import held
 from importer.models import REHEARSAL, Checkpoint, HeldRow, JournalPage, Note, Run, Source
-from importer.runs.control import stalled
-from linking import chores, db, index, lock, merging
+from linking import db, index, jobs, lock, merging
 from linking.entities import registry
 from linking.models import Question
 from linking.review.forgetting import forget_closed
@@ -88,7 +87,9 @@ def _may_resume() -> Q:
     has_file = Exists(Source.objects.filter(run=OuterRef("pk")).exclude(upload=""))
     is_halfway = Exists(Checkpoint.objects.filter(run=OuterRef("pk")))
     ended = Q(has_file, is_halfway, state__in=[State.STOPPED, State.FAILED])
-    active = Q(state__in=[State.QUEUED, State.RUNNING]) & (has_file | ~stalled())  # not a killed command's
+    active = Q(state__in=[State.QUEUED, State.RUNNING]) & (
+        has_file | ~Run.stalled()
+    )  # not a killed command's
     return (active | ended) & ~_is_preview() & Q(pruned_at=None)
 
 
@@ -107,7 +108,7 @@ def _empty(runs: QuerySet[Run], before: datetime) -> None:
     db.rows_of(JournalPage).filter(run__in=runs, written_at__lt=before).delete()
     for model in (Note, Checkpoint):
         db.rows_of(model).filter(run__in=runs).delete()
-    chores.find(REHEARSAL, runs.values_list("pk", flat=True)).delete()  # it names the records to be kept
+    jobs.background(REHEARSAL, runs.values_list("pk", flat=True)).delete()  # it names the records to be kept
     runs.filter(_is_preview()).delete()
 
 

@@ -8,6 +8,7 @@ DEFAULTS: dict[str, Any] = {
     "LOCK_TIMEOUT": 60,  # seconds
     "ROWS_IN_REQUEST": 500,  # the admin leaves more held rows than this to a background task
     "SCAN_AGE": 3600,  # seconds, before the admin scans for duplicates again
+    "STALLED_AFTER": 60,  # seconds without a heartbeat, for a background job
     "PHONE_REGION": None,
     "SHARED_HOSTS_ADD": (),
     "SHARED_HOSTS_REMOVE": (),

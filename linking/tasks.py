@@ -1,67 +1,169 @@
-"""Work that is too long for a request. A ``Chore`` tells the pages how it stands."""
+"""Handing jobs to Django's task workers, and the review pages' own jobs.
 
+A task may be delivered twice: the job's claim lets only one through.
+"""
+
+import logging
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from functools import wraps
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 import django
+from django.db import transaction
 from django.utils import timezone
 
-from linking import chores, review, suggestions
+from linking import db, jobs, review, suggestions
+from linking.causes import is_interrupt
 from linking.entities import Entity, registry
-from linking.models import Chore, Question
+from linking.errors import Refused
+from linking.models import BackgroundJob, Job, Question
+from linking.words import storable
 
 if TYPE_CHECKING or django.VERSION < (6, 0):
-    from django_tasks import task
+    from django_tasks import task as task
 else:
     from django.tasks import task
 
-Kind = Chore.Kind
+logger = logging.getLogger("linking")
+
+MOST_REVIVALS = 3  # it may be the job that kills its workers
 
 
-@task()
-def give_answers(questions: list[int], action: str, choice: dict[str, Any], by: str) -> None:
-    """Each question stands or fails by itself."""
-    chores.find(Kind.ANSWER, questions).update(started_at=timezone.now())
-    for question in questions:
-        with chores.doing(Kind.ANSWER, question):
-            if review.open_questions().filter(pk=question).exists():
-                review.answer(question, action, by=by, **choice)
-    if review.open_questions().filter(kind=Question.Kind.MISSING).exists():
-        request_sweep()  # a new record may be the one that another question misses
+def take(model: type[Job], number: int, this: Any, revivals: int) -> Any:
+    """The job for the task ``this`` to claim, or None if it is over or has a live worker.
 
-
-@task()
-def scan_for_duplicates(label: str) -> None:
-    with chores.doing(Kind.SCAN, label):
-        suggestions.refresh(registry[label].model)
-
-
-@task()
-def sweep_questions() -> None:
-    with chores.doing(Kind.SWEEP, ""):
-        review.sweep()
-
-
-def request_answers(questions: list[int], action: str, choice: dict[str, Any], by: str) -> None:
-    chores.note(Kind.ANSWER, questions)
-    give_answers.enqueue(questions, action, choice, by)
-
-
-def request_scan(entity: Entity) -> None:
-    if not chores.is_queued(Kind.SCAN, entity.label):
-        chores.note(Kind.SCAN, [entity.label])
-        scan_for_duplicates.enqueue(entity.label)
-
-
-def request_sweep(*, always: bool = False) -> None:
-    """One that has started already may have missed the change, so another follows it.
-
-    With no open question it is skipped, unless ``always``: rows may still wait for closed ones.
+    While the job is not over, the task is queued again for later. That copy outlives a worker that
+    dies, and resumes the job.
     """
-    if (always or review.open_questions().exists()) and not chores.is_queued(Kind.SWEEP, ""):
-        chores.note(Kind.SWEEP, [""])
-        sweep_questions.enqueue()
+    job = db.rows_of(model).filter(pk=number, state__in=Job.ACTIVE).first()
+    if job is None:
+        return None
+    is_free = jobs.unattended(job).exists()
+    if this.get_backend().supports_defer and revivals + is_free <= MOST_REVIVALS:
+        later = timezone.now() + timedelta(seconds=job.stalled_after())
+        this.using(run_after=later).enqueue(number, revivals + is_free)
+    return job if is_free else None
+
+
+def background_task(work: Callable[[BackgroundJob, jobs.Heartbeat], Any]) -> Any:
+    """Makes the task for a kind of ``BackgroundJob``.
+
+    ``work`` must be safe to repeat after any interruption. What it returns is the job's ``result``.
+    """
+
+    @wraps(work)
+    def perform(number: int, revivals: int = 0) -> None:
+        job = take(BackgroundJob, number, this, revivals)
+        if job and jobs.claim(job):
+            with suppress(Refused), jobs.Heartbeat(job) as heartbeat, jobs.noting_failure(job), _logged(job):
+                if (result := work(job, heartbeat)) is not None:
+                    jobs.change(jobs.while_ours(job), result=result)
+                jobs.end(job, Job.State.DONE)
+
+    this = task()(perform)
+    return this
+
+
+@contextmanager
+def _logged(job: BackgroundJob) -> Iterator[None]:
+    """A bug's details are for the log, not for a page."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, Refused) or is_interrupt(error):
+            raise
+        logger.exception("The background job '%s' failed.", job)
+        raise Refused("Something unexpected went wrong. The site's log has the details.") from error
+
+
+def queue(kind: str, subject: Any, **arguments: Any) -> BackgroundJob:
+    """Store a job, for its task to be enqueued. It replaces an earlier one, and takes it from its worker."""
+    [job] = db.rows_of(BackgroundJob).bulk_create(
+        [BackgroundJob(kind=kind, subject=str(subject), arguments=arguments)],
+        update_conflicts=True,
+        unique_fields=["kind", "subject"],
+        update_fields=[field.name for field in BackgroundJob._meta.fields if not field.primary_key],
+    )
+    return job  # type: ignore[no-any-return]
+
+
+def enqueue(its_task: Any, job: Job) -> None:
+    """Hand a queued job to a worker, once the present transaction has committed."""
+    transaction.on_commit(lambda: its_task.enqueue(job.pk), db.alias())
 
 
 def has_workers() -> bool:
     """False with the immediate backend, which does a task's work in the request that asks for it."""
-    return bool(scan_for_duplicates.get_backend().supports_defer)
+    return bool(scan.get_backend().supports_defer)
+
+
+@background_task
+def answer(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> None:
+    """Each question stands or fails by itself. A failure is kept as a job of its own."""
+    questions, how = job.arguments["questions"], job.arguments["how"]
+    for done, question in enumerate(questions):
+        heartbeat.share = done / len(questions)
+        if review.open_questions().filter(pk=question).exists():
+            jobs.check_still_ours(job)
+            try:
+                with _logged(job):
+                    review.answer(question, **how)
+            except Refused as error:
+                failed = queue(job.kind, question, questions=[question])
+                jobs.change(jobs.row_of(failed), state=Job.State.FAILED, error=storable(str(error)))
+    if review.open_questions().filter(kind=Question.Kind.MISSING).exists():
+        request_sweep()  # a new record may be the one that another question misses
+
+
+@background_task
+def scan(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> None:
+    suggestions.refresh(registry[job.subject].model)
+
+
+@background_task
+def sweep(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> None:
+    review.sweep()
+
+
+def request_answers(questions: list[int], **how: Any) -> None:
+    """``how`` has the arguments of ``review.answer``, as JSON values."""
+    forget_answers(questions)
+    answer.enqueue(queue(BackgroundJob.ANSWER, uuid4(), questions=questions, how=how).pk)
+
+
+def answer_jobs() -> dict[int, BackgroundJob]:
+    """By question, the job that is answering it or has failed to."""
+    found = jobs.background(BackgroundJob.ANSWER).order_by("pk")
+    return {question: job for job in found for question in job.arguments["questions"]}
+
+
+def forget_answers(questions: Collection[int]) -> None:
+    """These questions are answered anew, so a failed or stalled job no longer has to do with them."""
+    for job in jobs.background(BackgroundJob.ANSWER):
+        if not job.is_under_way:
+            others = db.having(
+                review.open_questions(), "pk", set(job.arguments["questions"]) - set(questions)
+            )
+            if left := sorted(others.values_list("pk", flat=True)):
+                jobs.change(jobs.row_of(job), arguments=job.arguments | {"questions": left})
+            else:
+                jobs.row_of(job).delete()
+
+
+def request_scan(entity: Entity) -> None:
+    _request_once(scan, BackgroundJob.SCAN, entity.label)
+
+
+def request_sweep(*, always: bool = False) -> None:
+    """With no open question it is skipped, unless ``always``: rows may still wait for closed ones."""
+    if always or review.open_questions().exists():
+        _request_once(sweep, BackgroundJob.SWEEP, "")
+
+
+def _request_once(its_task: Any, kind: str, subject: str) -> None:
+    """One that has started already may have missed the change, so another follows it."""
+    if not any(job.is_waiting for job in jobs.background(kind, [subject])):
+        its_task.enqueue(queue(kind, subject).pk)

@@ -13,3 +13,8 @@ def shorten(text: str, most: int) -> str:
 def one_line(text: str, most: int | None = None) -> str:
     line = " ".join(text.split())
     return shorten(line, most) if most else line
+
+
+def storable(text: str) -> str:
+    """Any text as PostgreSQL can hold it."""
+    return text.encode(errors="replace").decode().replace("\0", "\\0")

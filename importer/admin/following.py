@@ -20,7 +20,7 @@ from importer.models import UNDO, Draft, Run
 from importer.runs import control, drafts
 from importer.runs.rejects import rejected_rows
 from importer.writing import csv_lines
-from linking import chores, db
+from linking import db, jobs
 from linking.admin import Viewer
 from linking.errors import Refused
 
@@ -41,7 +41,7 @@ def show(viewer: Viewer, run: Run) -> HttpResponse:
     draft = db.rows_of(Draft).filter(preview=run).defer("sample").first() if run.dry_run else None
     if draft and draft.confirmed:
         return pages.to_run(viewer, draft.confirmed)
-    if run.state in (State.QUEUED, State.RUNNING) or wording.phase(run) == "undoing":
+    if run.state in Run.ACTIVE or wording.phase(run) == "undoing":
         return _waiting(viewer, run)
     if draft and run.state != State.DONE:
         return pages.to_run(viewer, run, "columns")
@@ -73,7 +73,7 @@ def _status(run: Run) -> dict[str, Any]:
     phase = wording.phase(run)
     is_taken = run.state != State.QUEUED
     if phase == "undoing":
-        is_taken = not chores.find(UNDO, [run.pk]).filter(started_at=None).exists()
+        is_taken = not jobs.background(UNDO, [run.pk]).filter(state=State.QUEUED).exists()
     return {
         "phase": phase,
         "taken": is_taken,
@@ -100,7 +100,7 @@ def confirm(viewer: Viewer, preview: Run) -> HttpResponse:
 
 @post_only
 def cancel(viewer: Viewer, run: Run) -> HttpResponse:
-    if run.state not in (State.QUEUED, State.RUNNING):
+    if run.state not in Run.ACTIVE:
         messages.warning(viewer.request, "It had ended before it could be cancelled.")
         return pages.to_run(viewer, run)
     control.cancel(run)

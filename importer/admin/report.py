@@ -10,7 +10,7 @@ from django.utils.http import urlencode
 
 from importer.admin import held, kept, pages, undoing, visible, wording
 from importer.models import UNDO, Note, Run
-from linking import chores, db
+from linking import db, jobs
 from linking.admin import Viewer
 from linking.admin.base import paged
 from linking.admin.visible import questions
@@ -54,7 +54,7 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         "is_settled": run.held and not asked and held.settled(db.rows_of(Run).filter(pk=run.pk)).exists(),
         "questions_url": viewer.url("linking_question_changelist"),
         "may_undo": undoing.is_offered(viewer, run),
-        "undo_error": chores.find(UNDO, [run.pk]).values_list("error", flat=True).first(),
+        "undo_error": jobs.background(UNDO, [run.pk]).values_list("error", flat=True).first(),
         "history": [] if run.dry_run else pages.history(run),
     }
 

@@ -12,7 +12,7 @@ from importer.admin import kept, pages, visible
 from importer.admin.access import AdminAccess
 from importer.models import REHEARSAL, JournalPage, Run
 from importer.undo.work import models_of
-from linking import chores, db
+from linking import db, jobs
 from linking.admin import Viewer
 from linking.admin.records import counted
 from linking.errors import Refused
@@ -67,11 +67,11 @@ def _describe(viewer: Viewer, run: Run) -> dict[str, str]:
 
 def _forecast(viewer: Viewer, run: Run) -> dict[str, Any]:
     later = visible.runs(viewer).filter(pk__gt=run.pk, entity=run.entity, scope=run.scope, unchanged__gt=0)
-    rehearsal = chores.find(REHEARSAL, [run.pk]).first()
+    rehearsal = jobs.background(REHEARSAL, [run.pk]).first()
     return {
         "effects": list(_effects(run)),
         "relying": later.filter(undone_at=None, rolled_back=False).count(),
-        "chore": rehearsal,
+        "job": rehearsal,
         "notes": kept.in_words(viewer, rehearsal.result["first"]) if rehearsal and rehearsal.result else [],
     }
 

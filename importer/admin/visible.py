@@ -8,11 +8,10 @@ from django.db.models import Exists, Model, OuterRef, Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
 from importer.models import UNDO, Run
-from linking import db
+from linking import db, jobs
 from linking.admin import Viewer
 from linking.admin.access import any_of
 from linking.entities import Entity, entity_or_plain
-from linking.models import Chore
 
 
 def importable(viewer: Viewer) -> list[type[Model]]:
@@ -33,10 +32,8 @@ def runs(viewer: Viewer) -> QuerySet[Run]:
 
 def followed(viewer: Viewer) -> QuerySet[Any]:
     """The same runs, each with ``is_stalled`` and ``is_undoing``."""
-    from importer.runs.control import stalled  # loads the pipeline
-
-    undoing = Chore.objects.filter(kind=UNDO, subject=Cast(OuterRef("pk"), TextField()), error="")
-    return runs(viewer).annotate(is_stalled=stalled(), is_undoing=Exists(undoing))
+    undoing = jobs.background(UNDO).filter(subject=Cast(OuterRef("pk"), TextField()), state__in=Run.ACTIVE)
+    return runs(viewer).annotate(is_stalled=Run.stalled(), is_undoing=Exists(undoing))
 
 
 def listed(viewer: Viewer) -> QuerySet[Any]:

@@ -4,7 +4,10 @@ from django.db import models
 
 from importer.models.runs import Run
 
-UNDO, REHEARSAL = "undo", "undo rehearsal"  # kinds of ``linking.models.Chore``, whose subject is a run
+UNDO, REHEARSAL = (
+    "undo",
+    "undo rehearsal",
+)  # kinds of ``BackgroundJob``, whose subject is a run
 
 
 class Draft(models.Model):

@@ -1,24 +1,16 @@
 from uuid import uuid4
 
 from django.db import models
-from django.utils import timezone
 
+from importer.conf import setting
 from importer.models.uploads import upload_storage
+from linking.models import Job
 
 OUTCOMES = ("created", "updated", "unchanged", "skipped", "duplicate", "held", "rejected")
 
 
-class Run(models.Model):
+class Run(Job):
     """One import of one or more files, or the preview of one."""
-
-    class State(models.TextChoices):
-        DRAFT = "draft"
-        QUEUED = "queued"
-        RUNNING = "running"
-        DONE = "done"
-        STOPPED = "stopped"  # cancelled or interrupted; the chunks before that are stored
-        FAILED = "failed"
-        UNDONE = "undone"
 
     resource = models.TextField(help_text="A registered name or a dotted path.")
     arguments = models.JSONField(default=dict, help_text="What the resource is constructed with.")
@@ -30,14 +22,6 @@ class Run(models.Model):
     )
     # Text, not a foreign key: the user model may be in another database.
     started_by = models.TextField(blank=True)
-
-    state = models.CharField(max_length=16, choices=State, default=State.QUEUED)
-    error = models.TextField(blank=True)
-    worker = models.UUIDField(null=True, help_text="Only this worker may commit a chunk.")
-    heartbeat_at = models.DateTimeField(null=True)
-    cancel_requested = models.BooleanField(default=False)
-    stage = models.CharField(max_length=16, blank=True)
-    progress = models.FloatField(default=0, help_text="Of the stage, from 0 to 1.")
 
     created = models.BigIntegerField(default=0)
     updated = models.BigIntegerField(default=0)
@@ -52,8 +36,6 @@ class Run(models.Model):
     )
     rolled_back = models.BooleanField(default=False, help_text="The counts say what would have happened.")
 
-    created_at = models.DateTimeField(default=timezone.now)
-    finished_at = models.DateTimeField(null=True)
     undone_at = models.DateTimeField(null=True)
     undone_by = models.TextField(blank=True)
     pruned_at = models.DateTimeField(null=True)
@@ -63,6 +45,13 @@ class Run(models.Model):
 
     def __str__(self) -> str:
         return f"run {self.pk}"
+
+    @classmethod
+    def stalled_after(cls) -> float:
+        return float(setting("STALLED_AFTER"))
+
+    def clean_up(self) -> None:
+        self.checkpoints.all().delete()
 
     @property
     def counts(self) -> dict[str, int]:

@@ -8,7 +8,7 @@ from django.db.models.functions import Now
 from importer.models import Run
 from importer.options import Options
 from importer.reading.cells import storable
-from importer.runs import control, execution
+from importer.runs import control
 from linking.causes import cause_of, is_interrupt
 from linking.errors import Busy
 from linking.words import plural
@@ -20,13 +20,13 @@ def close(run: Run, error: BaseException) -> str:
     """End the run, and say what it has stored. Only the database knows whether a last commit got through."""
     if run.dry_run:
         with suppress(Error):
-            execution.reconnect()
+            control.reconnect()
             control.row_of(run).delete()
         return "Nothing was stored."
     try:
-        execution.reconnect()
+        control.reconnect()
         unended = control.row_of(run).filter(state__in=[State.QUEUED, State.RUNNING])
-        state = execution.state_after(error)
+        state = control.state_after(error)
         control.change(unended, state=state, error=storable(cause_of(error)), finished_at=Now())
         run.refresh_from_db()
     except Error:

@@ -54,9 +54,9 @@ def import_dataset(
         job.hooks.arguments |= arguments | {"dry_run": dry_run, "using_transactions": in_transaction}
         job.reports = True
         results = Results(job, raise_errors=raise_errors, collect_failed=collect_failed_rows, lenient=True)
-        with execution.noting_failure(run):
+        with control.noting_failure(run):
             result = _import(job, dataset, results)
-        execution.end(run, Run.State.FAILED if result.base_errors else Run.State.DONE)
+        control.end(run, Run.State.FAILED if result.base_errors else Run.State.DONE)
         failed = result.has_errors() or (rollback_on_validation_errors and result.has_validation_errors())
         rolls_back = in_transaction and (dry_run or failed)
         if rolls_back:

@@ -15,10 +15,9 @@ from importer.reading import Table
 from importer.reading.cells import storable
 from importer.reading.limits import check_size
 from importer.resources import LinkedResource
-from importer.runs import control, execution, inputs, mappings
-from importer.runs.heartbeat import Heartbeat
+from importer.runs import inputs, mappings
 from importer.runs.starting import create_run
-from linking import db
+from linking import db, jobs
 from linking.errors import Refused
 from linking.words import shorten
 
@@ -48,15 +47,15 @@ def needs_sample(run: Run) -> bool:
 
 def take_sample(run: Run) -> None:
     """A worker's job, since opening a workbook or a JSON file reads all of it."""
-    if not control.claim(run):
+    if not jobs.claim(run):
         return
-    with execution.noting_failure(run), Heartbeat(run):
+    with jobs.Heartbeat(run), jobs.noting_failure(run):
         options, sources = Options.load(run.options, run.scope), list(db.rows_of(Source).filter(run=run))
         with inputs.open_uploads(inputs.resource_of(run), options, sources) as (table,):
             sample = _sample(table)
-        control.check_still_ours(run)
+        jobs.check_still_ours(run)
         db.rows_of(Draft).filter(preview=run).update(sample=sample)
-        execution.end(run, State.DRAFT)
+        jobs.end(run, State.DRAFT)
 
 
 def _sample(table: Table) -> dict[str, Any]:
@@ -88,7 +87,7 @@ def _queue(run: Run, options: Options, **changes: Any) -> None:
     with _idle(run) as draft:
         db.rows_of(Draft).filter(pk=draft.pk).update(**changes)
         db.rows_of(Note).filter(run=run).delete()
-        control.row_of(run).update(
+        jobs.row_of(run).update(
             **dict.fromkeys((*OUTCOMES, "keyless"), 0),
             options=replace(options, dry_run=True).dump(),
             state=State.QUEUED,
@@ -130,7 +129,7 @@ def discard(run: Run) -> None:
     """Delete the draft and its file."""
     with _idle(run):
         upload = db.rows_of(Source).get(run=run).upload
-        control.row_of(run).delete()
+        jobs.row_of(run).delete()
         transaction.on_commit(lambda: upload.delete(save=False), db.alias())
 
 
@@ -140,7 +139,7 @@ def _idle(run: Run) -> Iterator[Draft]:
         draft = _locked(run)
         if draft.confirmed_id:
             raise Refused("This file has been confirmed already.")
-        if run.state in (State.QUEUED, State.RUNNING):
+        if run.state in Run.ACTIVE:
             raise Refused("This file is being read. Wait for that, or cancel it.")
         yield draft
 

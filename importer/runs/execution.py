@@ -1,12 +1,11 @@
 """Working a run off: chunk by chunk, all or nothing, or as a preview."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 
-from django.db import Error, transaction
-from django.db.models.functions import Now
+from django.db import transaction
 
-from importer.models import Checkpoint, Run, Source
+from importer.models import Run, Source
 from importer.options import Options
 from importer.pipeline import engine
 from importer.pipeline.books import Books
@@ -15,13 +14,11 @@ from importer.pipeline.job import Job
 from importer.pipeline.surveying.survey import Progress
 from importer.pipeline.tools.spool import Spool
 from importer.reading import Table
-from importer.reading.cells import storable
 from importer.resources import LinkedResource
 from importer.results import Results
 from importer.runs import control, inputs
-from importer.runs.heartbeat import Heartbeat
 from linking import db, lock, review
-from linking.causes import cause_of, is_interrupt
+from linking.jobs import Heartbeat, end, noting_failure
 
 State = Run.State
 
@@ -52,38 +49,6 @@ def execute(
             execution.by_chunk()
     run.refresh_from_db()
     return True
-
-
-@contextmanager
-def noting_failure(run: Run) -> Iterator[None]:
-    nested = db.is_in_transaction()
-    try:
-        yield
-    except BaseException as error:
-        with suppress(Error):  # with the database gone, the run shows as stalled
-            if not nested:
-                reconnect()
-            end(run, state_after(error), cause_of(error))
-        raise
-
-
-def state_after(error: BaseException) -> str:
-    return State.STOPPED if isinstance(error, control.Stopped) or is_interrupt(error) else State.FAILED
-
-
-def reconnect() -> None:
-    """An interrupt can strike in the middle of a statement, or of ``atomic``'s own bookkeeping."""
-    with suppress(Error):
-        db.connection().close()
-    with db.connection().wrap_database_errors:
-        db.connection().connect()
-
-
-def end(run: Run, state: str, error: str = "") -> None:
-    values = {"state": state, "error": storable(error), "finished_at": Now(), "stage": "", "progress": 0}
-    with control.changing():
-        if control.while_ours(run).update(**values) and state == State.DONE:
-            db.rows_of(Checkpoint).filter(run=run).delete()
 
 
 def settle_questions(job: Job) -> None:

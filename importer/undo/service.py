@@ -14,6 +14,7 @@ from importer.undo.traces import clear_traces
 from importer.undo.work import Work, models_of, works_of
 from linking import db, index, lock, review
 from linking.errors import Refused
+from linking.jobs import is_stalled
 from linking.merging.steps import checked
 
 
@@ -47,8 +48,6 @@ def undo_import(run: Run | int, *, by: str = "", dry_run: bool = False, again: b
 
 def obstacle(run: Run, *, again: bool = False) -> str:
     """Why the run cannot be undone, or nothing if it can."""
-    from importer.runs.control import is_stalled  # loads the pipeline
-
     if run.undone_at and not (again and report.kept_notes().filter(run=run).exists()):
         return f"Run {run.pk} was undone already."
     if run.pruned_at:

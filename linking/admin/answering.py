@@ -9,13 +9,13 @@ from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model
 
-from linking import chores, db, lock, review, tasks
+from linking import db, lock, review, tasks
 from linking.admin import history, visible
 from linking.admin.access import Viewer
 from linking.admin.holding import holder
 from linking.conf import setting
 from linking.errors import Refused
-from linking.models import Answer, Chore, Question
+from linking.models import Answer, Question
 from linking.review import wording
 from linking.review.answers import ALLOWED
 from linking.review.questions import entity_of, refresh, release
@@ -48,6 +48,11 @@ def lacking(viewer: Viewer, questions: Collection[Question]) -> list[type[Model]
     """The models of the held rows that the viewer may not import."""
     models = holder().models([question.pk for question in questions])
     return [model for model in models if not (viewer.may("add", model) and viewer.may("change", model))]
+
+
+def under_way() -> set[int]:
+    """The questions that a background job is answering."""
+    return {question for question, job in tasks.answer_jobs().items() if job.is_under_way}
 
 
 def may_link(viewer: Viewer, question: Question, record: Model) -> bool:
@@ -102,7 +107,7 @@ def _check(viewer: Viewer, questions: Sequence[Question], choice: Choice) -> Non
             raise PermissionDenied
     for label in {question.entity for question in questions} if choice.action == Action.CREATE else ():
         viewer.require(entity_of(label).model, "add")
-    if any(chore.is_under_way for chore in chores.find(Chore.Kind.ANSWER, [q.pk for q in questions])):
+    if under_way() & {question.pk for question in questions}:
         raise Refused("An answer has been given already, and its rows are being imported.")
 
 
@@ -120,7 +125,7 @@ def _answer_now(viewer: Viewer, questions: Sequence[Question], choice: Choice) -
             released.rows += answered.rows
             released.kept += answered.kept
     if done:
-        chores.find(Chore.Kind.ANSWER, [question.pk for question in done]).delete()
+        tasks.forget_answers([question.pk for question in done])
         _log(viewer, done, f"Answered: {choice}.")
         _report(viewer, f"Answered {_named(done)}: {choice}.", released)
     if released.rows["created"] and review.open_questions().filter(kind=Question.Kind.MISSING).exists():
@@ -130,11 +135,11 @@ def _answer_now(viewer: Viewer, questions: Sequence[Question], choice: Choice) -
 def _hand_over(viewer: Viewer, questions: Sequence[Question], choice: Choice, rows: int) -> None:
     ids = [question.pk for question in questions]
     _log(viewer, questions, f"Answered, for a background task to carry out: {choice}.")
-    tasks.request_answers(ids, choice.action, choice.arguments, viewer.name)
+    tasks.request_answers(ids, action=choice.action, by=viewer.name, **choice.arguments)
     text = f"Answered {_named(questions)}: {choice}."
     if tasks.has_workers():
         messages.info(viewer.request, f"{text} A background task sees to the {plural(rows, 'row')}.")
-    elif failed := chores.find(Chore.Kind.ANSWER, ids).count():
+    elif failed := len(tasks.answer_jobs().keys() & ids):
         messages.warning(viewer.request, f"{plural(failed, 'answer')} failed. The queue says why.")
     else:
         messages.success(viewer.request, text)

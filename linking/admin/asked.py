@@ -7,13 +7,13 @@ from typing import Any
 
 from django.db.models import Model
 
-from linking import aliases, chores, normalise
+from linking import aliases, normalise, tasks
 from linking.admin import answering, records
 from linking.admin.access import Viewer
 from linking.admin.holding import holder
 from linking.entities import Entity
 from linking.merging.fields import visible as not_hidden
-from linking.models import Chore, Question
+from linking.models import BackgroundJob, Question
 from linking.review import wording
 from linking.review.memory import is_settled
 from linking.review.questions import entity_of
@@ -31,7 +31,7 @@ class Asked:
     candidates: list[Any]
     has_unseen: bool
     is_settled: bool
-    chore: Chore | None
+    job: BackgroundJob | None
 
     @property
     def noun(self) -> str:
@@ -51,7 +51,7 @@ class Asked:
 
     @property
     def is_under_way(self) -> bool:
-        return self.chore is not None and self.chore.is_under_way
+        return self.job is not None and self.job.is_under_way
 
 
 def describe(viewer: Viewer, questions: Sequence[Question]) -> list[Asked]:
@@ -61,14 +61,14 @@ def describe(viewer: Viewer, questions: Sequence[Question]) -> list[Asked]:
         ids[question.entity].update(question.candidates)
     now = {label: aliases.survivors(entity_of(label), named) for label, named in ids.items()}
     seen = {label: records.seen(viewer, entity_of(label), pks.values()) for label, pks in now.items()}
-    begun = {chore.subject: chore for chore in chores.find(Chore.Kind.ANSWER, [q.pk for q in questions])}
+    begun = tasks.answer_jobs()
 
     def one(question: Question) -> Asked:
         label = question.entity
         left = {now[label][record] for record in question.candidates if record in now[label]}
-        settled, chore = is_settled(question, now[label]), begun.get(str(question.pk))
+        settled, job = is_settled(question, now[label]), begun.get(question.pk)
         return Asked(
-            question, entity_of(label), sorted(left & seen[label]), bool(left - seen[label]), settled, chore
+            question, entity_of(label), sorted(left & seen[label]), bool(left - seen[label]), settled, job
         )
 
     return list(map(one, questions))

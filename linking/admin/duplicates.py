@@ -8,14 +8,14 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import Model
 from django.http import HttpResponse, HttpResponseRedirect
 
-from linking import chores, db, suggestions, tasks
+from linking import db, jobs, suggestions, tasks
 from linking.admin import history, records, scanning, sides, visible
 from linking.admin.access import Viewer
 from linking.admin.base import GET, POST, ReviewAdmin, Route, entity_named, given, next_url, paged
 from linking.admin.merging import Merging, may_merge
 from linking.entities import Entity
 from linking.errors import Refused
-from linking.models import Chore, Pair
+from linking.models import BackgroundJob, Pair
 from linking.suggestions.dismissals import followed
 
 SHOWN_DETAILS = 4  # values under a record's name
@@ -39,7 +39,7 @@ class DuplicatesAdmin(ReviewAdmin):
         counts = {entity: visible.duplicates(viewer, entity).count() for entity in visible.entities(viewer)}
         label = viewer.request.GET.get("model")
         entity = entity_named(viewer, label) if label else max(counts, key=counts.__getitem__)
-        last, chore = suggestions.last_scan(entity.model), chores.find(Chore.Kind.SCAN, [entity.label])
+        last, scans = suggestions.last_scan(entity.model), jobs.background(BackgroundJob.SCAN, [entity.label])
         if is_stale := scanning.is_stale(entity, last):
             scanning.start_unasked(entity)
         for other, its_last in scanning.last_scans(viewer).items():  # the tabs count them too
@@ -55,7 +55,7 @@ class DuplicatesAdmin(ReviewAdmin):
             here=f"{self.list_url(viewer)}?model={entity.label}&p={paging['page'].number}",
             last=last,
             is_stale=is_stale,
-            chore=chore.first(),
+            job=scans.first(),
             pairs=list(pairs),
             **_about(viewer, entity),
             **paging,

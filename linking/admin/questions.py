@@ -8,7 +8,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse, HttpResponseRedirect
 from django.utils.http import urlencode
 
-from linking import chores, db, tasks
+from linking import db, jobs, tasks
 from linking.admin import answering, asked, queue, records, visible
 from linking.admin.access import Viewer
 from linking.admin.answering import Action, Choice
@@ -17,7 +17,7 @@ from linking.admin.holding import holder
 from linking.admin.merging import Merging, may_merge
 from linking.admin.mixins import MOST_MERGED
 from linking.errors import Refused
-from linking.models import Chore, Question
+from linking.models import BackgroundJob, Question
 from linking.review import wording
 from linking.review.questions import entity_of
 from linking.words import plural
@@ -43,8 +43,8 @@ class QuestionAdmin(ReviewAdmin):
         paging = paged(viewer, visible.ranked(questions), self.list_per_page)
         listed = asked.describe(viewer, list(paging["page"]))
         settled = holder().settled_rows(viewer)
-        sweep = chores.find(Chore.Kind.SWEEP, [""]).first() if listed or settled else None
-        begun = filter(None, [*(one.chore for one in listed), sweep])
+        sweep = jobs.background(BackgroundJob.SWEEP).first() if listed or settled else None
+        begun = filter(None, [*(one.job for one in listed), sweep])
         kinds = set(visible.questions(viewer, queue.run(viewer)).values_list("kind", flat=True).distinct())
         return self.render(
             viewer,
@@ -58,7 +58,7 @@ class QuestionAdmin(ReviewAdmin):
             kind=viewer.request.GET.get("kind"),
             kinds=[(kind, name) for kind, name in Question.Kind.choices if kind in kinds],
             actions=queue.offered(viewer, questions),
-            chore=next((chore for chore in begun if chore.is_under_way), None),
+            job=next((job for job in begun if job.is_under_way or job.is_stalled), None),
             sweep=sweep,
             settled=settled,
             may_sweep=visible.may_review(viewer, "change"),

@@ -6,13 +6,13 @@ from django.contrib import messages
 from django.db.models import Q, QuerySet
 from django.utils.http import urlencode
 
-from linking import chores, db
+from linking import db
 from linking.admin import visible
 from linking.admin.access import Viewer
-from linking.admin.answering import Action
+from linking.admin.answering import Action, under_way
 from linking.admin.base import number
 from linking.errors import Refused
-from linking.models import Chore, Question
+from linking.models import Question
 from linking.review.answers import ALLOWED
 from linking.review.questions import entity_of
 from linking.words import plural
@@ -52,8 +52,7 @@ def find(viewer: Viewer, pk: int) -> Any:
 
 def following(viewer: Viewer, question: Any) -> Question | None:
     """The next in the queue, so that skipped ones come round again only at its end."""
-    handed_over = db.rows_of(Chore).filter(kind=Chore.Kind.ANSWER, error="").values_list("subject", flat=True)
-    others = visible.ranked(filtered(viewer).exclude(pk__in=[question.pk, *map(int, handed_over)]))
+    others = visible.ranked(filtered(viewer).exclude(pk__in=[question.pk, *under_way()]))
     later = others.filter(Q(rows__lt=question.rows) | Q(rows=question.rows, pk__gt=question.pk))
     found: Question | None = later.first() or others.first()
     return found
@@ -79,8 +78,7 @@ def selected(viewer: Viewer) -> list[Question]:
         ids = [number(pk) for text in data.getlist("question") for pk in text.split(",")]
         questions = db.having(questions, "pk", ids)
     chosen = list(visible.ranked(questions))
-    given = chores.find(Chore.Kind.ANSWER, [question.pk for question in chosen])
-    busy = {int(chore.subject) for chore in given if chore.is_under_way}
+    busy = under_way()
     fitting = [q for q in chosen if data["action"] in ALLOWED[q.kind] and q.pk not in busy]
     if not fitting:
         raise Refused("Select at least one open question that can take this answer.")

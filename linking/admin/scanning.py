@@ -4,13 +4,13 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from linking import chores, db, suggestions, tasks
+from linking import db, jobs, suggestions, tasks
 from linking.admin import visible
 from linking.admin.access import Viewer
 from linking.admin.holding import holder
 from linking.conf import setting
 from linking.entities import Entity
-from linking.models import Chore, Merge, Scan
+from linking.models import BackgroundJob, Merge, Scan
 
 
 def last_scans(viewer: Viewer) -> dict[Entity, Scan | None]:
@@ -27,7 +27,7 @@ def is_stale(entity: Entity, last: Scan | None) -> bool:
 
 
 def start_unasked(entity: Entity) -> None:
-    """Not if the request would have to do the work, nor again after a failure."""
-    earlier = chores.find(Chore.Kind.SCAN, [entity.label])
-    if tasks.has_workers() and not any(chore.error or chore.is_under_way for chore in earlier):
+    """Not if the request would have to do the work, nor again after a failure or a worker's death."""
+    earlier = jobs.background(BackgroundJob.SCAN, [entity.label])
+    if tasks.has_workers() and not any(job.error or job.is_under_way or job.is_stalled for job in earlier):
         tasks.request_scan(entity)

@@ -1,6 +1,6 @@
 from linking.models.aliases import Alias, MergedId
-from linking.models.chores import Chore
 from linking.models.index import Change, IndexState, KeyEntry, Lock
+from linking.models.jobs import BackgroundJob, Job
 from linking.models.merges import Merge, MergePart
 from linking.models.pairs import Pair
 from linking.models.questions import Answer, Question
@@ -9,9 +9,10 @@ from linking.models.suggestions import Scan, StoredSuggestion
 __all__ = [
     "Alias",
     "Answer",
+    "BackgroundJob",
     "Change",
-    "Chore",
     "IndexState",
+    "Job",
     "KeyEntry",
     "Lock",
     "Merge",

@@ -4,3 +4,4 @@ from tests.settings import *  # noqa: F403
 
 IMPORTER_CHUNK_SIZE = 10
 IMPORTER_STALLED_AFTER = 2
+LINKING_STALLED_AFTER = 2

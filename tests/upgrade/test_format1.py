@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from django.contrib.auth.models import User
 from django.core.management import CommandError, call_command
-from django.test import TestCase
 from django.urls import reverse
 from django.utils import timezone
 from django_tasks_db.models import DBTaskResult
@@ -310,13 +309,21 @@ class TestResuming:
         clerk.open(url("change", run_of("refused"))).preview(date_order="dmy").confirm()
         assert [day.month for day in products("REFUSED", "available_on")] == [2]
 
-    def test_tasks_that_were_waiting_are_done(self):
-        for one in DBTaskResult.objects.order_by("enqueued_at"):
-            with TestCase.captureOnCommitCallbacks(execute=True):
-                one.task.call(*one.args_kwargs["args"], **one.args_kwargs["kwargs"])
+    def test_runs_that_were_waiting_for_a_worker_are_done(self):
+        for one in DBTaskResult.objects.filter(task_path="importer.tasks.work"):
+            one.task.call(*one.args_kwargs["args"])
         assert (products("QUEUED"), run_of("unread").state) == ([1, 2, 3, 4, 5, 6], "draft")
-        assert (products("DOOMED"), products("WAIT")) == ([], [1, 2])
-        assert suggestions.last_scan(Contact)
+
+    def test_an_undo_that_was_waiting_can_be_asked_for_again(self, clerk):
+        assert "Ask again" in clerk.open(url("change", run_of("undo queued"))).text
+        clerk.do("undo")
+        assert products("DOOMED") == []
+
+    def test_an_answer_that_was_waiting_can_be_given_again(self, clerk):
+        question = QUESTIONS["answer queued"]
+        assert "Ask again" in clerk.open(reverse("admin:linking_question_change", args=[question])).text
+        clerk.post(reverse("admin:linking_question_answer", args=[question]), action="separate")
+        assert products("WAIT") == [1, 2]
 
     def test_an_uploader_still_sees_their_run(self):
         clerk = Clerk(User.objects.get(username="rep"))

@@ -16,7 +16,7 @@ NAMES = {
     "importer.pruning": "Pruned prune_imports",
     "importer.reading": "Fallback ReadOptions open_table",
     "importer.runs": "cancel execute requeue",
-    "importer.tasks": "rehearse_undo take_back watch work",
+    "importer.tasks": "watch work",
     "importer.undo": "Kept Undone needs obstacle undo_import",
     "importer.writing": "write_table",
     "linking": "Busy Entity InDoubt Key Refused Resolver register resolve",
@@ -29,7 +29,6 @@ NAMES = {
     "linking.suggestions": "find_duplicates last_scan not_duplicates refresh stored_duplicates"
     " withdraw_dismissal",
     "linking.survivorship": "Policies Version consolidate",
-    "linking.tasks": "give_answers scan_for_duplicates sweep_questions",
 }
 
 

@@ -10,7 +10,7 @@ from importer import LinkedImportMixin
 from importer.crm.models import Company, Contact, Tag
 from importer.models import Run
 from importer.tasks import work
-from linking.models import Chore
+from linking.models import BackgroundJob
 from tests.factories import CompanyFactory
 from tests.importer.admin.clerk import Clerk, text, url
 from tests.imports import load, outcomes, stored
@@ -49,7 +49,7 @@ def runs(owner):
 
 
 def state():
-    return [list(model.objects.order_by("pk").values()) for model in (Run, Chore, Order, Customer)]
+    return [list(model.objects.order_by("pk").values()) for model in (Run, BackgroundJob, Order, Customer)]
 
 
 def answers(client, paths):

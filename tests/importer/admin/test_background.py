@@ -16,6 +16,7 @@ from importer.models import Run, Source
 from importer.models.uploads import PART, DatabaseStorage, UploadPart, upload_storage
 from importer.runs import inputs
 from linking.errors import Busy
+from linking.tasks import MOST_REVIVALS
 from tests.importer.admin.clerk import url
 from tests.imports import load, outcomes, stored
 
@@ -73,10 +74,10 @@ def test_a_commands_run_has_no_file_to_resume_from(clerk):
 def test_the_watch_waits_for_a_live_run_and_revives_a_dead_one(queued, queue):
     queue()
     silent_for(queued, 0)
-    tasks.watch.call(queued.pk, 0)
+    tasks.work.call(queued.pk, 0)
     assert (DBTaskResult.objects.count(), Product.objects.count()) == (1, 0)
     silent_for(queued, 600)
-    tasks.watch.call(queued.pk, tasks.MOST_REVIVALS - 1)
+    tasks.work.call(queued.pk, MOST_REVIVALS)
     assert (DBTaskResult.objects.count(), Product.objects.count()) == (1, 1)  # and no further watch
 
 

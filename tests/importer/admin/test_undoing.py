@@ -7,7 +7,7 @@ from django.test import TestCase
 
 from importer import tasks
 from importer.crm.models import Company, Contact
-from linking.models import Chore
+from linking.models import BackgroundJob
 from tests.factories import ContactFactory
 from tests.importer.admin.clerk import Clerk, url
 from tests.imports import crm_state, load
@@ -35,7 +35,7 @@ def test_a_check_lists_what_would_be_kept_and_changes_nothing(clerk, run):
     assert f"Acme: contact {Contact.objects.latest('pk').pk} points at it" in clerk.text
     assert crm_state() == before
     assert "was undone" in clerk.do("undo", run).text
-    assert not Chore.objects.exists()
+    assert not BackgroundJob.objects.exists()
 
 
 def test_a_check_is_left_to_a_worker_and_replaces_the_last(clerk, run):
@@ -44,7 +44,7 @@ def test_a_check_is_left_to_a_worker_and_replaces_the_last(clerk, run):
     clerk.works = False
     assert "Checking what would be kept" in check(clerk, run).text
     assert "Acme" not in clerk.text
-    tasks.rehearse_undo.call(run.pk)
+    tasks.check_undo.call(BackgroundJob.objects.get(subject=run.pk).pk)
     assert "nothing would be kept" in clerk.open(url("undo", run)).text
 
 

@@ -11,7 +11,7 @@ from importer.models import Checkpoint, HeldRow, JournalPage, Note, Run, Source
 from importer.pruning import prune_imports
 from linking import merging, review
 from linking.errors import Refused
-from linking.models import Answer, Change, Chore, Question
+from linking.models import Answer, BackgroundJob, Change, Question
 from linking.review import wording
 from tests.factories import CompanyFactory
 from tests.importer.undo.support import answer, command, merge, undo
@@ -58,11 +58,11 @@ def test_a_stored_undo_check_goes_with_its_run():
     Contact.objects.update(city="Oslo")
     for run in (old, young):
         tasks.enqueue_rehearsal(run)
-        tasks.rehearse_undo.call(run.pk)
+        tasks.check_undo.call(BackgroundJob.objects.get(subject=run.pk).pk)
     prune_imports(line, dry_run=True)
-    assert [result["count"] for result in stored(Chore, "result")] == [1, 1]
+    assert [result["count"] for result in stored(BackgroundJob, "result")] == [1, 1]
     prune_imports(line)
-    assert stored(Chore, "subject") == [str(young.pk)]
+    assert stored(BackgroundJob, "subject") == [str(young.pk)]
 
 
 def test_fingerprints_and_aliases_outlive_it():

@@ -19,7 +19,7 @@ def staff(client, shop):
 
 @pytest.fixture
 def work(settings, db):
-    """Tasks wait in the database. ``work()`` does them, and returns how many there were."""
+    """Tasks wait in the database. ``work()`` does them, and returns how many were due at once."""
     settings.TASKS = {"default": {"BACKEND": "django_tasks_db.DatabaseBackend"}}
 
     def do():
@@ -27,6 +27,6 @@ def work(settings, db):
         for one in waiting:
             one.task.call(*one.args_kwargs["args"], **one.args_kwargs["kwargs"])
             one.delete()
-        return len(waiting)
+        return sum(one.task.run_after is None for one in waiting)
 
     return do

@@ -9,7 +9,7 @@ from importer.models import HeldRow
 from linking import review
 from linking.admin import waiting
 from linking.errors import Refused
-from linking.models import Answer, Chore, Merge
+from linking.models import Answer, BackgroundJob, Merge
 from tests.imports import load, stored
 from tests.linking.admin.support import (
     hidden,
@@ -247,7 +247,7 @@ class TestManyRows:
         assert "given already" in said(answer(staff, question, record=penang.pk))
         assert work() == 1
         assert ipoh.orders.count() == 3
-        assert not Chore.objects.exists()
+        assert not BackgroundJob.objects.exists()
 
     def test_the_immediate_backend_needs_no_worker(self, staff, shop):
         question, (ipoh, _) = in_doubt(shop, rows=3)
@@ -266,12 +266,12 @@ class TestManyRows:
         work()
         assert left.orders.count() == 3
 
-    def test_no_worker_and_a_dead_worker_are_told(self, staff, shop, work):
+    def test_an_answer_that_no_worker_takes_can_be_given_again(self, staff, shop, work):
         question, _ = in_doubt(shop, rows=3)
         answer(staff, question, action="create")
-        Chore.objects.update(queued_at=timezone.now() - timedelta(minutes=1))
+        BackgroundJob.objects.update(created_at=timezone.now() - timedelta(minutes=1))
         assert "No worker has taken this yet" in text_of(staff.get(QUEUE))
-        Chore.objects.update(started_at=timezone.now() - Chore.LEASE)
+        BackgroundJob.objects.update(created_at=timezone.now() - BackgroundJob.LOST_AFTER)
         assert "Try again" in text_of(staff.get(url("question_change", question.pk)))
         answer(staff, question, action="create")
         assert work() == 2

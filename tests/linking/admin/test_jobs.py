@@ -1,0 +1,122 @@
+"""Background work whose worker dies is noticed and resumed."""
+
+import time
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+from django_tasks_db.models import DBTaskResult
+
+from importer import tasks as import_tasks
+from importer.crm.models import Company
+from importer.undo import undo_import
+from linking import jobs, review, suggestions, tasks
+from linking.entities import entity_for
+from linking.models import BackgroundJob, Question
+from tests.factories import CompanyFactory
+from tests.importer.admin.clerk import Clerk
+from tests.importer.admin.clerk import url as run_url
+from tests.imports import load
+from tests.linking.admin.support import missing, text_of, url
+from tests.processes import manage
+from tests.tenantapp.models import Customer, Order
+
+QUEUE = url("question_changelist")
+
+
+def die():
+    """As if a worker had claimed every job, and been silent for an hour."""
+    BackgroundJob.objects.update(state="running", heartbeat_at=timezone.now() - timedelta(hours=1))
+
+
+@pytest.fixture
+def half_answered(staff, shop, work):
+    missing(shop, *(f"Name {n}" for n in range(12)))
+    staff.post(url("question_together"), {"action": "create", "all": "on", "confirm": ""})
+    for question in review.open_questions()[:6]:
+        review.answer(question.pk, "create")
+    BackgroundJob.objects.update(state="running", heartbeat_at=timezone.now(), progress=0.5)
+
+
+def test_a_live_job_shows_its_progress_and_is_left_to_its_worker(half_answered, staff, work):
+    assert "50% done" in text_of(staff.get(QUEUE))
+    assert (work(), Order.objects.count(), DBTaskResult.objects.count()) == (1, 6, 1)
+
+
+def test_a_stalled_answer_says_so_and_resumes(half_answered, staff, work):
+    die()
+    assert "has stalled" in text_of(staff.get(QUEUE))
+    work()
+    assert (Order.objects.count(), Customer.objects.count(), BackgroundJob.objects.count()) == (12, 12, 0)
+
+
+def test_a_newer_answer_takes_its_question_from_a_stalled_job(half_answered, staff, settings):
+    die()
+    stalled, question = BackgroundJob.objects.get(), review.open_questions().first()
+    settings.LINKING_ROWS_IN_REQUEST = 0
+    staff.post(url("question_answer", question.pk), {"action": "discard"})
+    tasks.answer.call(stalled.pk)
+    assert list(review.open_questions()) == [question]
+    tasks.answer.call(BackgroundJob.objects.get(kind="answer").pk)
+    assert (Order.objects.count(), review.open_questions().count()) == (11, 0)
+
+
+def test_a_job_that_kills_its_workers_is_given_up(work, monkeypatch):
+    claims = []
+    monkeypatch.setattr(jobs, "claim", lambda job: claims.append(die()))
+    tasks.request_sweep(always=True)
+    for _ in range(10):
+        work()
+    assert (len(claims), DBTaskResult.objects.count()) == (1 + tasks.MOST_REVIVALS, 0)
+
+
+def test_a_stalled_scan_resumes(work):
+    CompanyFactory()
+    tasks.request_scan(entity_for(Company))
+    die()
+    work()
+    assert suggestions.last_scan(Company)
+    assert not BackgroundJob.objects.exists()
+
+
+@pytest.mark.parametrize("had_committed", [False, True])
+def test_a_stalled_undo_finishes(admin_user, work, had_committed):
+    run = load("companies", "name", "Acme")
+    clerk = Clerk(admin_user).do("undo", run)
+    die()
+    if had_committed:
+        undo_import(run)
+    import_tasks.undo_run.call(BackgroundJob.objects.get().pk)
+    assert "was undone" in clerk.open(run_url("change", run)).text
+    assert (Company.objects.count(), BackgroundJob.objects.count()) == (0, 0)
+
+
+def test_a_bug_is_logged_and_its_details_are_not_shown(db, monkeypatch, caplog):
+    monkeypatch.setattr(review, "sweep", lambda: {}["a secret"])
+    tasks.request_sweep(always=True)
+    assert BackgroundJob.objects.get().error.startswith("Something unexpected")
+    assert "a secret" in caplog.text
+
+
+def test_another_worker_finishes_the_answers_of_one_that_was_killed(transactional_db, settings):
+    def wait_until(condition):
+        deadline = time.monotonic() + 90
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    backend = "django_tasks_db.DatabaseBackend"
+    settings.TASKS = {"default": {"BACKEND": backend}}
+    load("products", "sku,qty", *(f"S{n // 2},{n}" for n in range(80)))
+    tasks.request_answers(list(Question.objects.values_list("pk", flat=True)), action="separate")
+    left = review.open_questions()
+    for is_enough in (lambda: left.count() < 40, lambda: not BackgroundJob.objects.exists()):
+        assert left.exists()
+        words = ("db_worker", "--no-reload", "--interval", "0.1", "--settings", "tests.browser.impatient")
+        with manage(*words, env={"TEST_TASKS": backend}) as worker:
+            try:
+                wait_until(is_enough)
+            finally:
+                worker.kill()
+    assert (left.count(), Question.objects.count()) == (0, 40)
+    assert load("products", "sku,qty", *(f"S{n // 2},{n}" for n in range(80))).unchanged == 80
