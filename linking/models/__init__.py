@@ -1,7 +1,7 @@
 from linking.models.aliases import Alias, MergedId
 from linking.models.bindings import Binding, FeedState, PassedOver
-from linking.models.chores import Chore
 from linking.models.index import Change, IndexState, KeyEntry, Lock
+from linking.models.jobs import BackgroundJob, Job
 from linking.models.merges import Merge, MergePart
 from linking.models.pairs import Pair
 from linking.models.questions import Answer, Question
@@ -10,12 +10,13 @@ from linking.models.suggestions import Scan, StoredSuggestion
 __all__ = [
     "Alias",
     "Answer",
+    "BackgroundJob",
     "Binding",
     "Change",
     "FeedState",
     "PassedOver",
-    "Chore",
     "IndexState",
+    "Job",
     "KeyEntry",
     "Lock",
     "Merge",
