@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from linking.entities import Entity, register
     from linking.errors import Busy, InDoubt, Refused
     from linking.keys import Key
-    from linking.resolver import Resolver, resolve
+    from linking.resolving.resolver import Resolver, resolve
 
 __all__ = ["Busy", "Entity", "InDoubt", "Key", "Refused", "Resolver", "register", "resolve"]
 
@@ -18,8 +18,8 @@ _HOMES = {
     "InDoubt": "errors",
     "Key": "keys",
     "Refused": "errors",
-    "Resolver": "resolver",
+    "Resolver": "resolving.resolver",
     "register": "entities",
-    "resolve": "resolver",
+    "resolve": "resolving.resolver",
 }
 __getattr__ = lazy_names(__name__, _HOMES)

@@ -75,6 +75,9 @@ def forget(entity: Entity, ids: Collection[str]) -> None:
     """Drop what leads to deleted records, since their ids may be used again. Merged ones keep it."""
     gone = set(ids).difference(map(str, _moved(entity, ids)))
     if gone:
-        named = [(model, "record") for model in (Alias, Answer, Binding, PassedOver)]
+        # The ids of a record that its feed has deleted stay, for an undo to bring back.
+        bound = db.having(db.rows_of(Binding).filter(entity=entity.label), "record", gone)
+        bound.exclude(record__in=bound.exclude(retired="").values("record")).delete()
+        named = [(model, "record") for model in (Alias, Answer, PassedOver)]
         for model, field in (*named, (Pair, "left"), (Pair, "right")):
             db.having(db.rows_of(model).filter(entity=entity.label), field, gone).delete()

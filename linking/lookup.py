@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import repeat
+from itertools import product, repeat
 from operator import itemgetter
 from typing import Any
 
@@ -76,6 +76,10 @@ class Finder:
         self.look_up([(n, value) for n, values in enumerate(wanted) for value in values if value])
         if self.feeds:
             self.read_ids(self.found.records)
+            # Retiring may hide a record, and its id must still bring it back.
+            for n, pk in product(self.feeds, list(self.found.hidden)):
+                if any(one.retired and pk in known[n].get(one.name, ()) for one in self.found.ids[pk]):
+                    self.found.hidden.discard(pk)
         return Holdings(known, cache(self._stores), self.found.hidden)
 
     def read_ids(self, pks: Iterable[Any]) -> None:

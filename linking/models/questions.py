@@ -37,7 +37,7 @@ class Question(Topic):
 
     kind = models.CharField(max_length=16, choices=Kind)
     reason = models.CharField(
-        max_length=16, blank=True, help_text="Of a match in doubt: several, contested, hidden or overwrite."
+        max_length=16, blank=True, help_text="Of a match in doubt: several, contested, hidden, keys or overwrite."
     )
     detail = models.JSONField(default=dict)
     state = models.CharField(max_length=16, choices=State, default=State.OPEN)
@@ -52,7 +52,7 @@ class Question(Topic):
 
 
 class Answer(Topic):
-    """A person's decision, remembered for later files. Keeping rows separate makes one for each row."""
+    """A person's decision, remembered for later files."""
 
     class Action(models.TextChoices):
         RECORD = "record", "link to a record"
@@ -77,3 +77,8 @@ class Answer(Topic):
 
     def __str__(self) -> str:
         return f"answer {self.pk}"
+
+    @property
+    def cause(self) -> str:
+        """What its bindings are filed under."""
+        return f"answer:{self.pk}"

@@ -33,6 +33,7 @@ class Context:
     preview: bool = False  # nothing will be applied, so nothing is locked
     cause: str = ""  # what the journal and the bindings are filed under; without one, neither is kept
     feed: FeedState | None = None
+    retire: Values = field(default_factory=dict)  # what the feed gives the records that it retires
     gone: Collection[str] = ()  # the digests of the feed's ids that a snapshot lacks
     phone_region: str | None = None
     files: dict[int, str] = field(default_factory=dict)  # their names, by position
@@ -98,7 +99,7 @@ class Context:
         reference = keys.reference(values | numbers if links else values, level.key_names)
         if not any(reference):
             return None
-        values = {name: value for name, value in values.items() if name in level.columns}
+        values = {name: value for name, value in values.items() if name in level.columns and value is not None}
         claim = Claim(level, values, links, reference, origin, len(self.claims), facts)
         is_plain = all(len(key.alternatives) == 1 for key in level.keys) and all(reference)
         keyed = level.key_fields if is_plain else claim.keyed()

@@ -78,14 +78,15 @@ class Identities:
     def name_of(self, level: Level, pointer: Any) -> str:
         """A link's target in words, by its keys."""
         if type(pointer) is New:
-            claims = (c for c in self.links if c.level.keyset is level.keyset and self.is_at(c, pointer))
+            claims = (c for c in self.links if c.level.keyset is level.keyset and self.record_of(c) == pointer)
             return next((claim.words() for claim in claims), pointer.value)
         if level.target is None and self.finder(level).fetch([pointer]).get(pointer) == pointer:
             return name_by_keys(level, self.finder(level).found.records[pointer]) or str(pointer)
         return str(pointer)
 
-    def is_at(self, claim: Claim, record: Record) -> bool:
-        return getattr(self.verdicts.get(claim), "record", None) == record
+    def record_of(self, claim: Claim) -> Record:
+        """None if it is in doubt."""
+        return getattr(self.verdicts.get(claim), "record", None)
 
     def reference(self, claim: Claim) -> Reference:
         return self._references.get(claim) or claim.reference or ()
@@ -231,6 +232,8 @@ class Identities:
         for one in found:
             for claim in wanted[one.digest]:
                 self._bind(claim, one, now.get(pks.get(one.record)), finder.found.hidden)
+        if self.context.feed and pinned:
+            finder.read_ids(now.values())
         for claim, pin in pinned.items():
             self.verdicts[claim] = Match(now.get(pin.record, pin.record), NO_KEY, vouched=True)
             self.bound.pop(claim, None)

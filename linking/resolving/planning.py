@@ -123,7 +123,7 @@ class _Planner:
         counting_on = defaultdict(set)
         for record, rows in groups.items():
             for claim in (claim for row in rows for claim in row.below()):
-                counting_on[getattr(self.identities.verdicts.get(claim), "record", None)].add(record)
+                counting_on[self.identities.record_of(claim)].add(record)
         doubtful = list(self.coming)
         while doubtful:
             record = doubtful.pop()
@@ -351,7 +351,7 @@ class _Planner:
     def finish(self, actions: list[Action]) -> Plan:
         """Each field of a linked record gets the spelling of the first claim whose row is to be stored."""
         differing: dict[Claim, list[Message]] = {}
-        result = Plan(self.context, actions, self.linked, self.identities, self.members, self.kept, self.promised, differing)
+        result = Plan(self.context, actions, self.linked, self.identities, self.rulings, self.members, self.kept, self.promised, differing)
         written: dict[tuple[str, Record], Values] = {}
         if self.context.is_self_linked:
             own = (action for action in actions if action.outcome in STORED)

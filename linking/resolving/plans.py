@@ -12,6 +12,7 @@ from linking.resolving.decisions import Ask
 from linking.resolving.identifying import Identities
 from linking.resolving.members import Members
 from linking.resolving.problems import Problem
+from linking.resolving.rulings import Rulings
 from linking.rules.matching import Record
 from linking.survivorship import Conflict
 from linking.values import Values
@@ -70,6 +71,7 @@ class Plan:
     actions: Sequence[Action]  # in the order of their rows
     linked: Mapping[Claim, Action]  # for the claims of links
     identities: Identities
+    rulings: Rulings
     members: Members
     kept: Mapping[Claim, set[Record]] = NOTHING  # the records at which a link stays although in doubt
     promised: Mapping[Claim, Problem] = NOTHING  # links that may not create their record if its own row fails

@@ -93,7 +93,7 @@ class Rulings:
 
     def _is_passed_over(self, claim: Claim, record: Any, name: str, value: Any, replaces: bool) -> bool:
         level, ids = claim.level, self.identities
-        if not level.path and name in self.said(claim, record)[0]:
+        if not level.path and (name in self.context.retire or name in self.said(claim, record)[0]):
             return False  # a feed knows for itself what it repeats
         outdated, is_losers = ids.outdated(claim, record)
         choices = self.choices(level, record)

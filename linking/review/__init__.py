@@ -1,8 +1,7 @@
 """Questions for a person, and their remembered answers."""
 
 from linking.review.answers import Answered, answer, standing_answers, withdraw
-from linking.review.asking import Ask, ask
-from linking.review.memory import Memory
+from linking.review.asking import ask
 from linking.review.questions import (
     Released,
     closed,
@@ -15,8 +14,6 @@ from linking.review.questions import (
 
 __all__ = [
     "Answered",
-    "Ask",
-    "Memory",
     "Released",
     "answer",
     "ask",

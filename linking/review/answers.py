@@ -7,14 +7,14 @@ from typing import Any
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from linking import db, lock
+from linking import bindings, db, lock
 from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.lookup import Finder
 from linking.rules.matching import Cover
-from linking.models import Answer, Question
+from linking.models import Answer, Binding, Question
+from linking.resolving.decisions import BY_LINK, COUNT
 from linking.review import questions
-from linking.review.memory import BY_LINK
 
 Action = Answer.Action
 
@@ -47,6 +47,8 @@ def answer(
         elif action == Action.TAKE:
             given.detail = {"takes": _chosen_values(question, takes or {})}
         given.save(using=db.alias())
+        if question.cover == Cover.ROW and action in (Action.RECORD, Action.CREATE):
+            _bind_row(question, given)
         db.rows_of(Question).filter(pk=question.pk).update(state=Question.State.ANSWERED)
         done = Answered(answer=given)
         questions.release([question.pk], done)
@@ -68,6 +70,8 @@ def withdraw(question_id: int, *, by: str = "") -> None:
     given = standing_answers().filter(question_id=question_id)
 
     def work() -> int:
+        for one in given:
+            bindings.forget(one.cause)
         return given.update(withdrawn_at=timezone.now(), withdrawn_by=by)
 
     if not lock.write("withdrawing an answer", work):
@@ -93,12 +97,17 @@ def _answer_to(question: Question, action: str, by: str) -> Answer:
     given = Answer(question=question, action=action, answered_by=by, **shared)
     if action == Action.RECORD and "expected" in question.detail:
         given.detail["expected"] = question.detail["expected"]
-    if BY_LINK in question.detail:
-        given.detail[BY_LINK] = True
-    if question.cover == Cover.ROW and action == Action.RECORD:
+    given.detail |= {name: question.detail[name] for name in (BY_LINK, COUNT) if name in question.detail}
+    if question.reason == "overwrite" and question.cover == Cover.ROW and action == Action.RECORD and question.keys:
         # "It is that record" holds for the name, not only for the one row that raised the question.
         given.cover, given.content = Cover.REFERENCE, ""
     return given
+
+
+def _bind_row(question: Question, given: Answer) -> None:
+    keys = KeySet(questions.entity_of(question.entity), question.scope)
+    one = bindings.Bound(Binding.Kind.ROW.value, keys.fingerprint(question.content), given.record, cause=given.cause)
+    bindings.save(keys.entity, [one])
 
 
 def _chosen_record(question: Question, record: Any) -> Any:

@@ -36,7 +36,7 @@ def _trim_detail(question: Question) -> bool:
     """A conflict keeps its own name and those of its fields, for its title."""
     fields = question.detail.get("fields", {})
     named = {"name": question.detail["name"]} if "name" in question.detail else {}
-    question.detail = {"fields": {name: [] for name in fields}, **named} if fields else {}
+    question.detail = {"fields": {name: [] for name in fields}, **named} if fields else named
     return any(fields.values())
 
 

@@ -4,24 +4,31 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, cast
 
 from django.apps import apps
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 
-from linking import aliases, db, index, lock, matching
+from linking import aliases, db, index, lock
 from linking.entities import Entity, entity_or_plain
 from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.lookup import Finder
 from linking.models import Question
-from linking.review.memory import is_settled
+from linking.resolving.decisions import COUNT, is_settled
+from linking.review.asking import MOST_CANDIDATES
+from linking.rules import matching
+from linking.rules.matching import Cover
+from linking.values import concrete
 
 logger = logging.getLogger("linking")
 
+STALE = "stale"  # in the detail of an open question that a merge may have made pointless
+
 closed = Signal()
-"""Sent under the lock with ``questions``: ids that are open no longer, or None for any.
+"""Sent under the lock with ``questions``: ids that are open no longer, or None for any, ``STALE`` ones too.
 
 Whoever holds rows for them releases those, and adds what became of them to ``released``.
 """
@@ -82,6 +89,20 @@ def sweep_after(cause: object, *entities: Entity) -> Released:
         return Released()
 
 
+def note_merge(entity: Entity, records: Iterable[Any]) -> None:
+    """Have the next sweep plan the rows again whose question depends on these records' values."""
+    ids, installed = list(map(str, records)), {model._meta.label_lower for model in apps.get_models()}
+    by_values = Q(kind=Question.Kind.CONFLICT) | Q(reason__in=["overwrite", "keys", "several"], cover=Cover.ROW)
+    stale = list(open_questions().filter(by_values, entity=entity.label, candidates__has_any_keys=ids))
+    for label in installed.intersection(open_questions().values_list("entity", flat=True).distinct()):
+        fields = entity_of(label).model._meta.concrete_fields
+        links = [f.name for f in fields if f.related_model and issubclass(entity.model, concrete(f.related_model))]
+        stale += open_questions().filter(entity=label, detail__fields__has_any_keys=links) if links else []
+    for question in stale:
+        question.detail[STALE] = True
+    db.rows_of(Question).bulk_update(stale, ["detail"], batch_size=1000)
+
+
 def wait_for_merge(entity: Entity, records: Iterable[Any]) -> bool:
     """Whether rows are held because they fit several of these records, and no other."""
     among = open_questions().filter(entity=entity.label, candidates__contained_by=list(map(str, records)))
@@ -108,24 +129,27 @@ def _refresh(entity: Entity, questions: Collection[Question]) -> None:
     changed = []
     for question in questions:
         before = (question.state, question.candidates)
-        _update(question, now, _fitting(references[question.pk], holdings))
+        reference = references[question.pk]
+        _update(question, now, matching.settle([reference], holdings).verdicts[reference] if any(reference) else None)
         if before != (question.state, question.candidates):
             changed.append(question)
     db.rows_of(Question).bulk_update(changed, ["state", "candidates"], batch_size=1000)
 
 
-def _fitting(reference: matching.Reference, holdings: matching.Holdings) -> set[str]:
-    """The stored records that the reference fits today."""
-    if not any(reference):
-        return set()
-    verdict = matching.settle([reference], holdings).verdicts[reference]
-    records = verdict.candidates if isinstance(verdict, matching.Doubt) else [verdict.record]
-    return {str(record) for record in records if not isinstance(record, matching.New)}
-
-
-def _update(question: Question, now: dict[Any, Any], fitting: set[str]) -> None:
-    if is_settled(question, now) or (question.kind == Question.Kind.MISSING and fitting):
+def _update(question: Question, now: dict[Any, Any], verdict: matching.Verdict | None) -> None:
+    """``verdict`` is what the question's reference comes to today, taken alone."""
+    stored = (r for r in (verdict.candidates if verdict else ()) if not isinstance(r, matching.New))
+    fitting = set(map(str, islice(stored, MOST_CANDIDATES)))
+    is_found = isinstance(verdict, matching.Match) and bool(fitting)
+    if question.kind == Question.Kind.MISSING:
+        is_over = bool(fitting)
+    elif COUNT in question.detail:
+        is_over = isinstance(verdict, matching.Match)
+    else:  # a record that has come to hold the unknown value itself ends the search by weaker ones
+        is_held = is_found and verdict.key == 0 and question.cover == Cover.VALUE  # type: ignore[union-attr]
+        is_over = is_settled(question, now) or (is_held and question.reason != "overwrite")
+    if is_over:
         question.state = Question.State.SETTLED
     elif question.kind == Question.Kind.AMBIGUOUS:
         left = dict.fromkeys(str(now[record]) for record in question.candidates if record in now)
-        question.candidates = [*left, *sorted(fitting.difference(left))]
+        question.candidates = [*left, *([] if COUNT in question.detail else sorted(fitting.difference(left)))]

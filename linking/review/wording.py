@@ -6,6 +6,7 @@ from typing import Any
 
 from linking import db, normalise
 from linking.models import Answer, Question
+from linking.resolving.decisions import COUNT
 from linking.review.questions import Released, count_rows, entity_of
 from linking.words import plural
 
@@ -19,10 +20,11 @@ def title(question: Question) -> str:
         return f"The rows for {name} disagree on {', '.join(question.detail['fields'])}"
     if question.kind == Question.Kind.MISSING:
         return f"There is no {meta.verbose_name} {name}"
-    count = len(question.candidates)
+    count = question.detail.get(COUNT) or len(question.candidates)
     by_reason = {
         "overwrite": f"{name} may be another {meta.verbose_name} of that name",
         "contested": f"{name} fits a {meta.verbose_name} that another row claims too",
+        "keys": f"{name} has the keys of more than one {meta.verbose_name}",
         "hidden": f"{name} matched only a hidden or deleted {meta.verbose_name}",
     }
     if question.reason in by_reason:
@@ -33,8 +35,9 @@ def title(question: Question) -> str:
 
 
 def name_of(topic: Question | Answer) -> str:
-    if not topic.keys:
-        return str((topic.question if isinstance(topic, Answer) else topic).detail.get("name", ""))
+    detail = (topic.question if isinstance(topic, Answer) else topic).detail
+    if "name" in detail or not topic.keys:
+        return str(detail.get("name", ""))
     entity = entity_of(topic.entity)
     if isinstance(topic, Question) and topic.kind == Question.Kind.CONFLICT:
         # What the rows share may be only a part of any one's cell, such as the domain of a URL.
@@ -44,7 +47,7 @@ def name_of(topic: Question | Answer) -> str:
                 if len(key.parts) == 1 and normalise.text(shared) not in spelt:
                     return shared
                 break
-    fields = [name for name in reversed(entity.key_fields) if name in topic.values] or list(topic.values)
+    fields = [name for name in reversed(entity.key_fields) if topic.values.get(name)] or list(topic.values)
     return " / ".join(str(topic.values[name]) for name in fields)
 
 

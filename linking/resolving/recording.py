@@ -1,0 +1,204 @@
+"""What an applied plan leaves beside the records: journal, index entries, aliases, bindings and pairs."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from linking import aliases, bindings, db, index
+from linking.bindings import Bound
+from linking.entities import Entity
+from linking.history import journal
+from linking.models import Alias, Answer, Binding, Pair
+from linking.resolving.applying import Applied, Written
+from linking.resolving.claims import Claim, Level
+from linking.resolving.plans import NOTHING, STORED, Action
+from linking.rules.matching import MOST_PAIRS, New
+from linking.survivorship.consolidation import A_PERSON
+from linking.values import Values
+
+ROW, LINK, FEED = (Binding.Kind[name].value for name in ("ROW", "LINK", "FEED"))
+
+
+class Records:
+    """Working them out takes no query if ``exact``: if what was written is known to be what is stored."""
+
+    def __init__(self, applied: Applied, *, exact: bool) -> None:
+        self.applied, self.plan, self.exact = applied, applied.plan, exact
+        self.context, self.identities = applied.plan.context, applied.plan.identities
+        self.levels = {level.entity.label: level for level in self.context.levels}
+        self.pages: list[journal.Page] = []
+        self.entries: list[tuple[str, ...]] = []
+        self.bindings: dict[str, dict[Any, Bound]] = defaultdict(dict)
+        self.replaced: list[int] = []  # the bindings that were waiting for their record
+        for label, written in applied.written.items():
+            entity = self.levels[label].entity
+            if exact:  # else the triggers have queued the records
+                self.entries += index.entry_rows(entity, {pk: w.values for pk, w in written.items() if w.created})
+            elif written:
+                _read_back(entity, written, self._stored(label))
+            if self.context.cause:
+                self.pages += journal.to_pages(self.context.cause, entity, _changes(written, self._stored(label)))
+        if self.context.cause:
+            self._bind_rows()
+            self._bind_links()
+            self._bind_answered()
+
+    def save(self) -> None:
+        journal.save(self.pages)
+        index.save_entries(self.entries)
+        if self.replaced:
+            db.having(db.rows_of(Binding), "pk", self.replaced).delete()
+        for label, level in self.levels.items():
+            bindings.save(level.entity, self.bindings[label].values())
+            self._rekey(level)
+            self._note_pairs(level)
+            for record, pk in self.applied.made[label].items():
+                if record.answer is not None:  # from now on, the answer leads to the record that it asked for
+                    db.rows_of(Answer).filter(pk=record.answer, action=Answer.Action.CREATE).update(record=str(pk))
+        self._pass_over()
+
+    def _stored(self, label: str) -> dict[Any, Values]:
+        return self.identities.finders[label].found.records
+
+    def _bind_rows(self) -> None:
+        level, ids = self.context.root, self.identities
+        found, made = self.bindings[level.entity.label], self.applied.made[level.entity.label]
+        for action in self.plan.actions:
+            pk = made.get(action.record) if type(action.record) is New else action.record
+            if pk is None or action.outcome == "held":
+                continue
+            if self.context.feed:
+                found.update((one.digest, one) for one in self._feed_ids(action, str(pk)))
+                continue
+            for row in action.claims:
+                is_contested = action.draft is not None and action.draft.conflicts
+                if (is_contested or ids.needs_binding(row)) and row not in ids.bound and row not in ids.pins:
+                    certain = action.outcome == "created" or ids.is_certain(row, action.record)
+                    one = Bound(ROW, row.bound_under(), str(pk), certain, self.context.cause)
+                    found.setdefault(one.digest, one)
+
+    def _feed_ids(self, action: Action, pk: str) -> Iterator[Bound]:
+        """A new binding for each id whose row has changed."""
+        context, rulings, rows = self.context, self.plan.rulings, action.claims
+        if not context.feed or not rows[0].reference:
+            return
+        by_id = {row.reference[0] or "": row for row in rows if row.reference}
+        for name, row in by_id.items():
+            old = rulings.binding_of(row, action.record) if action.stored else None
+            if old and action.outcome not in STORED:
+                continue
+            said = row.says()
+            if action.draft and len(by_id) == 1:
+                folded = Claim(row.level, action.draft.values, action.draft.links, None).says()
+                said = {n: v for n, v in folded.items() if any(n in r.values or n in r.links for r in rows)}
+            text = _json(json.loads(old.said) | said if old else said)
+            cells = row.hash if len(rows) == len(by_id) else None
+            if not old or (old.said, old.cells, old.retired) != (text, cells, ""):
+                digest = row.level.keyset.digest(0, name)
+                # An id stays with the record that it was given to, so that an unmerge takes it along.
+                yield Bound(FEED, digest, old.record if old else pk, True, context.cause, context.feed.pk, name, text, cells)
+        if action.stored and action.outcome in STORED:
+            for old in rulings.ids_of(action.record):
+                if old.feed == context.feed.pk and old.name not in by_id and old.retired not in ("", "{}"):
+                    yield old._replace(retired="{}", cause=context.cause)  # another id has restored the record
+
+    def _bind_links(self) -> None:
+        ids = self.identities
+        used = (claim for claim in self.applied.used.intersection(ids.links) if ids.needs_binding(claim))
+        leading = [(claim, self.plan.linked[claim].record) for claim in used]
+        leading += [(claim, record) for claim, records in self.plan.kept.items() for record in records]
+        for claim, record in leading:
+            pk = self.applied.pk_of(claim.level, record)
+            if pk is not None and record not in ids.led_to.get(claim, ()):
+                one = Bound(LINK, claim.bound_under(), str(pk), True, self.context.cause)
+                self.bindings[claim.level.entity.label][one.digest, pk] = one
+
+    def _bind_answered(self) -> None:
+        """What a person has said of a claim holds even while its record is yet to be created."""
+        ids = self.identities
+        for claim, pin in ids.pins.items():
+            if pin.answer:
+                pk = self.applied.pk_of(claim.level, pin.record)
+                one = Bound(ROW, claim.bound_under(), "" if pk is None else str(pk), True, f"answer:{pin.answer}")
+                self.bindings[claim.level.entity.label][one.digest] = one
+        for claim, one in ids.bound.items():
+            if not one.record and (pk := self.applied.pk_of(claim.level, ids.record_of(claim))) is not None:
+                self.replaced.append(one.id)
+                self.bindings[claim.level.entity.label][one.digest] = one._replace(record=str(pk))
+
+    def _pass_over(self) -> None:
+        linked = (self.plan.linked[claim] for claim in self.applied.used)
+        marks: dict[str, dict[str, Any]] = defaultdict(dict)
+        for action in (*self.plan.actions, *linked):
+            if action.draft and action.draft.answer and action.outcome in STORED:
+                pk, cause = self.applied.pk_of(action.level, action.record), f"answer:{action.draft.answer}"
+                for name, mark in self._passed(action.level, action.draft.conflicts, action.draft.donors):
+                    marks[action.level.entity.label][repr((pk, name, mark))] = pk, name, mark, cause
+        for label, found in marks.items():
+            bindings.pass_over(self.levels[label].entity, found.values())
+
+    def _passed(self, level: Level, conflicts: Sequence[Any], donors: Any) -> Iterator[tuple[str, bindings.Mark]]:
+        for conflict in (one for one in conflicts if one.settled_by == A_PERSON and one.field in donors):
+            name = conflict.field
+            [chosen] = (value for value, claims in conflict.options if claims[0] in donors[name])
+            for value, _ in (option for option in conflict.options if option[0] is not chosen):
+                if type(value) is tuple:
+                    ids, link = self.identities, value[0]
+                    stored = [ids.pointer(link.level, r) for r in ids.may_mean(link) if type(r) is not New]
+                    yield name, bindings.mark(level.entity, name, stored[0], None) if stored else "a new record"
+                else:
+                    yield name, bindings.mark(level.entity, name, value, chosen)
+
+    def _rekey(self, level: Level) -> None:
+        entity, stored = level.entity, self._stored(level.entity.label)
+        now = {
+            pk: self.applied.current(level, pk)
+            for pk, written in self.applied.written[entity.label].items()
+            if not written.created and entity.keys and not written.values.keys().isdisjoint(entity.key_fields)
+        }
+        if now and self.exact:
+            index.replace_entries(entity, now, now)
+        kind, cause = Alias.Kind.RENAME, self.context.cause
+        lost = (aliases.lost_values(entity, pk, stored[pk], new, kind=kind, cause=cause) for pk, new in now.items())
+        db.rows_of(Alias).bulk_create((alias for some in lost for alias in some), batch_size=1000)
+
+    def _note_pairs(self, level: Level) -> None:
+        """The records that matching has passed over, for the duplicates list."""
+        label, rows, counts = level.entity.label, {}, Counter[Any]()
+        for *records, key in self.identities.pairs.get(label, ()):
+            one, other = (self.applied.pk_of(level, record) for record in records)
+            if one is not None and other is not None and one != other and counts[one] < MOST_PAIRS:
+                counts[one] += 1
+                rows[tuple(sorted([str(one), str(other)]))] = level.keyset.keys[key].name
+        if rows:
+            columns = [db.array(column) for column in (*zip(*rows, strict=True), rows.values())]
+            db.execute(
+                f'INSERT INTO {Pair._meta.db_table} (entity, dismissed_by, "left", "right", key)'
+                " SELECT %s, '', * FROM unnest(%s::text[], %s::text[], %s::text[]) ON CONFLICT DO NOTHING",
+                [label, *columns],
+            )
+
+
+_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+def _read_back(entity: Entity, written: dict[Any, Written], stored: dict[Any, Values]) -> None:
+    """``save()``, a signal or the database may have stored something else than was planned."""
+    names = [field.name for field in entity.model._meta.concrete_fields if not field.generated]
+    for *row, pk in db.having(db.rows_of(entity.model).order_by(), "pk", written).values_list(*names, "pk"):
+        one, now = written[pk], dict(zip(names, row, strict=True))
+        to_many = {name: v for name, v in one.values.items() if entity.get_field(name).many_to_many}
+        if not one.created:
+            now = {name: value for name, value in now.items() if value != stored[pk].get(name, value)}
+        one.values = now | to_many
+
+
+def _changes(written: dict[Any, Written], stored: dict[Any, Values]) -> Iterator[journal.Change]:
+    for pk, one in written.items():
+        if one.values:
+            before = None
+            if not one.created:
+                old, removed = stored[pk], one.removed or NOTHING
+                before = {name: old[name] if name in old else removed.get(name, []) for name in one.values}
+            yield journal.Change(pk, one.origin, one.values, before, one.donors or NOTHING, one.link)

@@ -1,0 +1,238 @@
+"""The one service that finds and creates records: for imports, previews, released rows and any other code."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, nullcontext
+from types import TracebackType
+from typing import Any, Self, TypeVar
+
+from django.core.exceptions import ValidationError
+from django.db import models, transaction
+
+from linking import db, index, lock
+from linking.entities import entity_for
+from linking.errors import InDoubt
+from linking.resolving import planning, references
+from linking.resolving.applying import Applied, Saver, Storage, Writer, reserved_by
+from linking.resolving.claims import Claim
+from linking.resolving.context import Cache, Context
+from linking.resolving.identifying import Pin
+from linking.resolving.plans import NOTHING, Plan
+from linking.resolving.problems import Problem
+from linking.resolving.recording import Records
+from linking.resolving.rulings import Past
+from linking.rules.matching import Match, New
+from linking.tables.saving import instance_from
+from linking.values import Values
+
+M = TypeVar("M", bound=models.Model)
+LONE_QUEUE = 200  # with more rows queued, a lone resolve() is quicker to take the lock and index them
+HARMLESS = ("SELECT", "INSERT", "SAVEPOINT", "RELEASE", "SET")  # PostgreSQL's own words for what it has done
+
+
+class Resolver:
+    """One transaction, under the write lock, in which references are resolved to records::
+
+        with linking.Resolver() as resolver:
+            company = resolver.resolve(Company, name=" ACME corp")
+
+    What it has looked up is cached until the block ends. ``scope`` is the tenant, for scoped entities.
+    An import takes the lock for each chunk instead, and calls ``plan``, ``apply`` and ``commit``.
+    """
+
+    def __init__(self, scope: Any = None) -> None:
+        self.scope = scope
+        self.cache = Cache()
+        self._resolved: dict[Hashable, Values] | None = None  # by model and key values, inside the block
+        self._is_working = False
+        self._stack = ExitStack()
+
+    def plan(
+        self,
+        context: Context,
+        claims: Sequence[Claim],
+        pins: Mapping[Claim, Pin] = NOTHING,
+        waiting: Collection[Claim] = (),
+        past: Past | None = None,
+    ) -> Plan:
+        """What the claims lead to. Unless it is a preview, the caller holds the lock until it is applied."""
+        for keys in () if context.preview else context.keysets.values():
+            index.sync(keys.entity)
+        return planning.plan(context, self.cache, claims, pins, waiting, past)
+
+    def apply(
+        self,
+        plan: Plan,
+        storage: Storage,
+        saver: Saver | None = None,
+        on_error: Callable[[Exception], Sequence[Problem]] | None = None,
+        meanwhile: Callable[[], None] | None = None,
+    ) -> Applied:
+        """Write a plan, with its journal and bindings.
+
+        ``meanwhile`` makes no query. With it, the deferred constraints are checked at once, beside it.
+        """
+        applied = Writer(plan, storage, saver, on_error).write()
+        # Checking the foreign keys takes as long as writing the rows did, so Python's work is done meanwhile.
+        with _checking_constraints() if meanwhile and storage.exact else nullcontext():
+            if meanwhile:
+                meanwhile()
+            records = Records(applied, exact=storage.exact)
+        records.save()
+        return applied
+
+    def commit(self, applied: Applied) -> None:
+        """The plan's transaction has committed, or it was a preview's. Later plans may rely on it."""
+        cache, plan, ids = self.cache, applied.plan, applied.plan.identities
+        for claim in ids.links:
+            match, label = ids.verdicts.get(claim), claim.level.entity.label
+            pk = applied.pk_of(claim.level, match.record) if type(match) is Match and claim.level.path else None
+            if type(match) is not Match or pk is None:
+                cache.known.pop(claim, None)
+                cache.done.discard(claim)
+                continue
+            cache.known[claim] = match if pk == match.record else match._replace(record=pk)
+            if match.record in applied.made[label]:
+                cache.created[label].add(pk)
+            if type(pk) is New and (written := applied.written[label].get(pk)):
+                cache.foreseen[label, pk] = written.values | cache.foreseen.get((label, pk), {})
+            if claim in applied.used and not match.rivals and ids.led_to.get(claim, {}).keys() <= {pk}:
+                cache.done.add(claim)
+        root, made = plan.context.root, applied.made[plan.context.root.entity.label]
+        cache.reserved |= {(made.get(record, record), name) for record, name in reserved_by(plan)}
+        for action in plan.actions:
+            if action.stored and not action.claims[0].reference:
+                cache.taken.add(action.record)
+            for row in action.claims if plan.context.is_self_linked and not root.path else ():
+                # A link that no record has yet may be tied to one by this row alone.
+                group = cache.groups.pop(row, None)
+                if group and group[0] not in cache.known:
+                    group.append(row)
+
+    def __enter__(self) -> Self:
+        if self._resolved is not None:
+            raise RuntimeError("This resolver is in use already.")
+        with ExitStack() as stack:
+            stack.enter_context(lock.writing("a resolver"))
+            stack.enter_context(db.connection().execute_wrapper(self._watch))
+            self._resolved, self._stack = {}, stack.pop_all()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._resolved = None
+        self._stack.__exit__(kind, error, trace)
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """An error inside undoes what was created inside, and the resolver forgets it."""
+        with transaction.atomic(db.alias()):
+            yield
+
+    def resolve(self, model: type[M], /, **values: Any) -> M:
+        """The record that ``values`` refer to, created if there is none and with its blanks filled.
+
+        A relation takes a record, an id, or a dict of values. Raises ``InDoubt`` where several fit.
+        """
+        return self.resolve_many(model, [values])[0]
+
+    def resolve_many(self, model: type[M], given: Iterable[Mapping[str, Any]], /) -> list[M]:
+        """Resolve references together, as a file's links are. If any is in doubt, nothing is written."""
+        found = self._resolve(model, list(given), writes=True)
+        return [instance_from(model, values) for values in found if values]  # type: ignore[misc]
+
+    def find(self, model: type[M], /, **values: Any) -> M | None:
+        """Like ``resolve``, but it writes nothing, and gives None where there is no record."""
+        [found] = self._resolve(model, [values], writes=False)
+        return instance_from(model, found) if found else None  # type: ignore[return-value]
+
+    def _resolve(self, model: type[models.Model], given: list[Any], *, writes: bool) -> list[Values | None]:
+        if self._resolved is None:
+            raise RuntimeError("Use the resolver in a with statement, or call linking.resolve().")
+        context, claims = references.read(entity_for(model), given, self.scope)
+        names = [(context.root.entity.label, claim.wording, *sorted(claim.values)) for claim in claims]
+        if all(name in self._resolved for name in names):
+            return [self._resolved[name] for name in names]
+        self._is_working = True
+        try:
+            plan = _certain(self.plan(context, list(dict.fromkeys(claims))))
+            has_work = _has_work(plan)
+            found = _records(self._write(plan) if has_work and writes else Applied(plan), claims)
+        finally:
+            self._is_working = False
+        if writes or not has_work:
+            self._resolved.update((name, values) for name, values in zip(names, found, strict=True) if values)
+        return found
+
+    def _write(self, plan: Plan) -> Applied:
+        storage = Storage(plan.context)
+        with nullcontext() if storage.exact else self.savepoint():
+            applied = self.apply(plan, storage)
+        if self._resolved and any(not w.created for some in applied.written.values() for w in some.values()):
+            self._resolved.clear()
+        return applied
+
+    def _watch(self, execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: Any) -> Any:
+        """The id of a rolled-back record must not be handed out, nor the values of a changed one."""
+        result = execute(sql, params, many, context)
+        if self._resolved and not self._is_working and not (context["cursor"].statusmessage or "").startswith(HARMLESS):
+            self._resolved.clear()
+        return result
+
+
+def resolve(model: type[M], /, *, scope: Any = None, **values: Any) -> M:
+    """``Resolver.resolve`` for one reference. It takes the lock only if it has to create or fill."""
+    context, claims = references.read(entity_for(model), [values], scope)
+    context.preview = True
+    context.pending = {label: index.pending(keys.entity, LONE_QUEUE) for label, keys in context.keysets.items()}
+    plan = _certain(Resolver(scope).plan(context, claims))
+    if not _has_work(plan) and (found := _records(Applied(plan), claims)[0]):
+        return instance_from(model, found)  # type: ignore[return-value]
+
+    def locked() -> M:
+        with Resolver(scope) as resolver:
+            return resolver.resolve(model, **values)
+
+    return lock.retrying(locked)
+
+
+def _certain(plan: Plan) -> Plan:
+    """Raises what a file's row would be held or rejected for."""
+    for action in plan.actions:
+        for problem in action.problems:
+            raise ValidationError(str(problem.message))
+        for ask in action.asks:
+            name, count = action.claims[0].words(), len(ask.candidates)
+            if fields := ask.detail.get("fields"):
+                raise InDoubt(f"The values for '{name}' disagree on {', '.join(fields)}.", ask.candidates)
+            stored = (record for record in ask.candidates if type(record) is not New)
+            raise InDoubt(f"'{name}' {REASONS.get(ask.reason or "open", f'matched {count} records')}.", stored)
+    return plan
+
+
+REASONS = {
+    "hidden": "matched only hidden records",
+    "contested": "matched a record that another reference claims too",
+    "open": "has an open question",
+}
+
+
+def _has_work(plan: Plan) -> bool:
+    return any(plan.linked[claim].values for claim in plan.used_by(plan.actions))
+
+
+def _records(applied: Applied, claims: Sequence[Claim]) -> list[Values | None]:
+    level, ids = applied.plan.context.root, applied.plan.identities
+    pks = [applied.pk_of(level, ids.record_of(claim)) for claim in claims]
+    return [None if pk is None else applied.current(level, pk) for pk in pks]
+
+
+@contextmanager
+def _checking_constraints() -> Iterator[None]:
+    connection = db.connection()
+    with ThreadPoolExecutor(1) as thread:
+        checked = thread.submit(connection.connection.execute, "SET CONSTRAINTS ALL IMMEDIATE")
+        yield
+    with connection.wrap_database_errors:
+        checked.result().close()

@@ -1,0 +1,98 @@
+"""A feed's ids: the rows that are as they were last time, and the records that a snapshot retires."""
+
+import json
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
+
+from django.db import models
+from django.db.models import Max
+
+from linking import aliases, bindings, db, history
+from linking.bindings import COLUMNS, LATEST, Bound
+from linking.entities import Entity
+from linking.models import Binding, FeedState
+from linking.relations import pointing_at
+from linking.resolving.applying import Applied
+from linking.values import dump
+
+LIVE = f"FROM linking_binding AS b WHERE entity = %s AND feed = %s AND retired = '' AND {LATEST}"
+
+
+class Ids:
+    """Which of a feed's ids a file has. It is read without the lock, before any row is planned."""
+
+    def __init__(self, feed: FeedState, entity: Entity) -> None:
+        self.feed, self.entity = feed, entity
+        self.last = db.rows_of(Binding).aggregate(last=Max("pk", default=0))["last"]
+        self.present: set[int] = set()  # the ids of their bindings
+
+    def unchanged_rows(self) -> dict[int, int]:
+        """For the hash of each row whose record still exists: the id of its binding."""
+        meta = self.entity.model._meta
+        exists = f"SELECT FROM {db.quote(meta.db_table)} AS t WHERE t.{db.quote(meta.pk.column or '')}::text = b.record"
+        query = f"SELECT array_agg(cells), array_agg(id) {LIVE} AND cells IS NOT NULL AND EXISTS ({exists})"
+        [(hashes, ids)] = db.execute(query, [self.entity.label, self.feed.pk])
+        return dict(zip(hashes or (), ids or (), strict=True))
+
+    def missing(self) -> list[Bound]:
+        """The ids that the feed has had so far, and that the file lacks."""
+        absent = "NOT EXISTS (SELECT FROM unnest(%s::bigint[]) AS present (id) WHERE present.id = b.id)"
+        parameters = [self.entity.label, self.feed.pk, self.last, f"{{{','.join(map(str, self.present))}}}"]
+        return list(map(Bound._make, db.execute(f"SELECT {COLUMNS} {LIVE} AND id <= %s AND {absent}", parameters)))
+
+    def count(self) -> int:
+        """How many records the feed has."""
+        return int(db.execute(f"SELECT count(DISTINCT record) {LIVE}", [self.entity.label, self.feed.pk])[0][0])
+
+
+class Leaving(NamedTuple):
+    """``records`` have no id left in the feed. ``ids`` are all that go, by record."""
+
+    ids: dict[Any, list[Bound]]
+    records: list[Any]
+    shared: set[Any]  # those of the records that another feed still gives
+
+
+def leaving(feed: FeedState, entity: Entity, missing: Collection[Bound], staying: Collection[Any] = ()) -> Leaving:
+    """What follows from some ids being missing, as things stand now. ``staying`` have got a new id."""
+    gone = {one.id for one in missing}
+    all_ids = bindings.feed_ids(entity, set(aliases.survivors(entity, {one.record for one in missing}).values()))
+    ids = {pk: going for pk, found in all_ids.items() if (going := [one for one in found if one.id in gone])}
+    live = {pk: {one.feed for one in all_ids[pk] if not one.retired and one.id not in gone} for pk in ids}
+    records = sorted(pk for pk in ids if feed.pk not in live[pk] and pk not in staying)
+    return Leaving(ids, records, {pk for pk in records if live[pk]})
+
+
+def note_retired(applied: Applied, going: Leaving) -> None:
+    """Mark the ids as gone, with what the plan's retirements have replaced."""
+    context, rulings = applied.plan.context, applied.plan.rulings
+    entity, retired = context.root.entity, {}
+    failed = {applied.plan.identities.record_of(a.claims[0]) for a in applied.plan.actions if not a.stored}
+    for action in (action for action in applied.plan.actions if action.stored):
+        sides: dict[str, Any] = {"": [None, None]}  # the record itself is retired, not just one of its ids
+        for name, value in context.retire.items():
+            field = entity.get_field(name)
+            earlier = (json.loads(one.retired) for _, one in rulings.other_feeds(action.record, name) if one.retired)
+            before = next((one[name][0] for one in earlier if name in one), dump(field, (action.stored or {})[name]))
+            sides[name] = [before, dump(field, value)]
+        retired[action.record] = json.dumps(sides)
+    mark_gone(entity, {pk: ids for pk, ids in going.ids.items() if pk not in failed}, context.cause, retired)
+
+
+def mark_gone(entity: Entity, ids: dict[Any, list[Bound]], cause: str, retired: dict[Any, str]) -> None:
+    versions = [one._replace(retired=retired.get(pk, "{}"), cause=cause) for pk, some in ids.items() for one in some]
+    bindings.save(entity, versions)
+
+
+def deletable(entity: Entity, pks: Iterable[Any]) -> tuple[set[Any], dict[Any, type[models.Model]]]:
+    """The records that nothing points at but their own to-many links and each other, and for the rest what does."""
+    free, users = set(pks), dict[Any, type[models.Model]]()
+    own = {history.journal.ends(field)[0] for field in entity.model._meta.many_to_many}
+    pointers = [p for p in pointing_at(entity.model, free) if p.relation.field not in own] if free else []
+    count = -1
+    while count != (count := len(free)):
+        for relation, row, record in pointers:
+            if record in free and not (issubclass(entity.model, relation.model) and row in free):
+                free.remove(record)
+                users[record] = relation.model
+    return free, users
