@@ -10,7 +10,7 @@ class ImporterConfig(AppConfig):
     def ready(self) -> None:
         from importer import held
         from importer.checks import check_resources
-        from importer.models import HeldRow, JournalPage, Run
+        from importer.models import HeldRow, Run
         from linking import review
         from linking.index.following import followers
         from linking.index.refile import refiled
@@ -19,4 +19,4 @@ class ImporterConfig(AppConfig):
         review.closed.connect(held.release)
         review.counting.connect(held.count)
         refiled.connect(held.refile)
-        followers.update({Run: (), HeldRow: ("keys",), JournalPage: ("fields",)})
+        followers.update({Run: (), HeldRow: ("keys",)})

@@ -11,13 +11,13 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Cast
 
-from importer import journal
-from importer.models import JournalPage, Source
+from importer.models import Run, Source
 from importer.undo.report import kept_notes
 from importer.undo.since import targets_now
 from linking import aliases, db
 from linking.entities import Entity, entity_or_plain
 from linking.errors import Refused
+from linking.history import journal
 from linking.models import Merge, MergePart
 from linking.values import AnyField, is_blank, load
 
@@ -52,6 +52,8 @@ class FieldOrigin:
 
     def __str__(self) -> str:
         row = f"run {self.run}, {self.file}, row {self.row}" + (f" (link {self.link})" if self.link else "")
+        if self.row is None:
+            row = f"run {self.run}, as its file no longer had the record"
         if self.kind == "edited" and self.merge:
             return f"edited since merge {self.merge}"
         if self.kind == "merge":
@@ -98,7 +100,7 @@ class _History:
         merges = db.rows_of(Merge).filter(entity=entity.label, pk__in=parts.values("merge"))
         self.merges = list(merges.order_by("-pk"))
         self.entries = list(_standing_entries(entity, family))
-        sources = db.rows_of(Source).filter(run__in={entry.run for entry in self.entries})
+        sources = db.rows_of(Source).filter(run__in={_run(entry) for entry in self.entries})
         self.sources = {
             (run, position): (name, by)
             for run, position, name, by in sources.values_list("run", "position", "name", "run__started_by")
@@ -145,12 +147,19 @@ class _History:
 
     def _from_row(self, name: str, value: Any, entry: journal.Entry) -> FieldOrigin:
         position, row = entry.change.donors.get(name, entry.change.origin)
-        file, by = self.sources.get((entry.run, position), ("", ""))
-        return FieldOrigin(name, value, "import", entry.run, file, row, entry.change.link, at=entry.at, by=by)
+        file, by = self.sources.get((_run(entry), position), ("", ""))
+        file = file if row else ""
+        return FieldOrigin(
+            name, value, "import", _run(entry), file, row or None, entry.change.link, at=entry.at, by=by
+        )
 
     def _through(self, merge: Merge, donor: str, origin: FieldOrigin) -> FieldOrigin:
         record, at, by = self.entity.to_pk(donor), merge.merged_at, merge.merged_by
         return replace(origin, kind="merge", merge=merge.pk, record=record, at=at, by=by)
+
+
+def _run(entry: journal.Entry) -> int:
+    return int(entry.cause.removeprefix("run:"))
 
 
 def _crediting(entry: journal.Entry, name: str, pointer: Any) -> journal.Entry:
@@ -185,13 +194,13 @@ def _has_followed(field: AnyField, written: Any, value: Any) -> bool:
 
 def _standing_entries(entity: Entity, records: Collection[str]) -> Iterator[journal.Entry]:
     """Oldest first. Of a run that was undone, only what the undo kept."""
-    about = reduce(or_, (Q(records__contains=[record]) for record in records))
-    found = db.rows_of(JournalPage).filter(about, entity=entity.label)
-    pages = list(found.select_related("run").order_by("pk"))
-    undone = {page.run_id for page in pages if page.run.undone_at}
+    found = journal.entries(entity, records)
+    undone = set(
+        db.rows_of(Run).filter(pk__in=map(_run, found)).exclude(undone_at=None).values_list("pk", flat=True)
+    )
     kept = _kept(entity, records, undone)
-    for entry in (e for page in pages for e in journal.entries_of(page, records)):
-        run, change = entry.run, entry.change
+    for entry in found:
+        run, change = _run(entry), entry.change
         if run in undone and (run, change.record, "") not in kept:
             after = {name: v for name, v in change.after.items() if (run, change.record, name) in kept}
             entry = entry._replace(change=change._replace(after=after))

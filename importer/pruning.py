@@ -6,17 +6,18 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
-from django.db.models.functions import Now
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, TextField, Value
+from django.db.models.functions import Concat, Now
 
 from importer import held
-from importer.models import REHEARSAL, Checkpoint, HeldRow, JournalPage, Note, Run, Source
+from importer.models import REHEARSAL, Checkpoint, HeldRow, Note, Run, Source
 from linking import db, index, jobs, lock, merging
 from linking.entities import registry
-from linking.models import Question
+from linking.models import JournalPage, Question
 from linking.review.forgetting import forget_closed
 
 State = Run.State
+CAUSE = Concat(Value("run:"), "pk", output_field=TextField())
 
 
 @dataclass
@@ -57,7 +58,7 @@ def _begin(before: datetime, dry_run: bool) -> tuple[Pruned, list[int]]:
     runs, repeats = db.having(db.rows_of(Run), "pk", ids), _held_again(set(ids))
     pruned = Pruned(
         uploads=len(_uploads(runs)),
-        journals=db.rows_of(JournalPage).filter(run__in=runs).values("run").distinct().count(),
+        journals=_journal(runs).values("cause").distinct().count(),
         notes=db.rows_of(Note).filter(run__in=runs).count(),
         previews=runs.filter(_is_preview()).count(),
         held_rows=len(repeats),
@@ -76,7 +77,12 @@ def _at_rest(before: datetime) -> QuerySet[Run]:
     runs = db.rows_of(Run).filter(created_at__lt=before)
     for name in ("heartbeat_at", "finished_at", "undone_at"):
         runs = runs.exclude(**{f"{name}__gte": before})
-    return runs.exclude(Exists(JournalPage.objects.filter(run=OuterRef("pk"), written_at__gte=before)))
+    young = JournalPage.objects.filter(cause=OuterRef("journal"), written_at__gte=before)
+    return runs.exclude(pk__in=db.rows_of(Run).alias(journal=CAUSE).filter(Exists(young)))
+
+
+def _journal(runs: QuerySet[Run]) -> QuerySet[JournalPage]:
+    return db.rows_of(JournalPage).filter(cause__in=runs.values(journal=CAUSE))
 
 
 def _is_preview() -> Q:
@@ -105,7 +111,7 @@ def _empty(runs: QuerySet[Run], before: datetime) -> None:
     for name, storage in _uploads(runs).items():
         storage.delete(name)
     db.rows_of(Source).filter(run__in=runs).exclude(upload="", footer=[]).update(upload="", footer=[])
-    db.rows_of(JournalPage).filter(run__in=runs, written_at__lt=before).delete()
+    _journal(runs).filter(written_at__lt=before).delete()
     for model in (Note, Checkpoint):
         db.rows_of(model).filter(run__in=runs).delete()
     jobs.background(REHEARSAL, runs.values_list("pk", flat=True)).delete()  # it names the records to be kept

@@ -11,16 +11,16 @@ from django.http import HttpRequest
 from django.utils.text import capfirst
 
 from importer.admin import visible
-from importer.models import JournalPage
 from linking import db
 from linking.admin import Viewer
 from linking.entities import entity_or_plain
+from linking.models import JournalPage
 from linking.values import stored_as
 
 WAYS = {
-    "created": ("Created by run {}", Q(created=True, link="")),
-    "updated": ("Updated by run {}", Q(created=False, link="")),
-    "linked": ("Created for a link of run {}", Q(created=True) & ~Q(link="")),
+    "created": ("Created by run {}", Q(kind="created", link="")),
+    "updated": ("Updated by run {}", Q(kind="changed", link="")),
+    "linked": ("Created for a link of run {}", Q(kind="created") & ~Q(link="")),
 }
 _CONFIRMED = Q(draft__isnull=True)
 PHASES = {
@@ -44,13 +44,14 @@ class ImportedBy(admin.SimpleListFilter):
         found = re.fullmatch(rf"([0-9]{{1,18}})-({'|'.join(WAYS)})", self.value() or "")
         if not found:
             raise IncorrectLookupParameters
-        self.run = visible.runs(Viewer.of(request, model_admin.admin_site)).filter(pk=found[1]).values("pk")
+        runs = visible.runs(Viewer.of(request, model_admin.admin_site))
+        self.causes = [run.cause for run in runs.filter(pk=found[1])]
         return [(f"{found[1]}-{way}", label.format(found[1])) for way, (label, _) in WAYS.items()]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         entity = entity_or_plain(queryset.model)
         _, way = WAYS[str(self.value()).partition("-")[2]]
-        pages = db.rows_of(JournalPage).filter(way, run__in=self.run, entity=entity.label)
+        pages = db.rows_of(JournalPage).filter(way, cause__in=self.causes, reverts=None, entity=entity.label)
         ids = Func("records", function="jsonb_array_elements_text", output_field=TextField())
         return queryset.filter(pk__in=pages.values(record=Cast(ids, stored_as(entity.model._meta.pk))))
 

@@ -10,13 +10,20 @@ from django.http import HttpResponse
 from importer import tasks, undo
 from importer.admin import kept, pages, visible
 from importer.admin.access import AdminAccess
-from importer.models import REHEARSAL, JournalPage, Run
+from importer.models import REHEARSAL, Run
 from importer.undo.work import models_of
-from linking import db, jobs
+from linking import jobs
 from linking.admin import Viewer
 from linking.admin.records import counted
 from linking.errors import Refused
+from linking.history import journal
 from linking.words import plural
+
+EFFECTS = {
+    "created": "Delete the {} that it created",
+    "changed": "Restore the old values of {}",
+    "deleted": "Bring back the {} that it deleted",
+}
 
 
 class UndoAccess(AdminAccess):
@@ -31,7 +38,11 @@ class UndoAccess(AdminAccess):
 
 
 def is_offered(viewer: Viewer, run: Run) -> bool:
-    return not undo.obstacle(run) and _is_allowed(viewer, run) and bool(run.held or run.journal.exists())
+    return (
+        not undo.obstacle(run)
+        and _is_allowed(viewer, run)
+        and bool(run.held or journal.pages_of(run.cause).exists())
+    )
 
 
 def _is_allowed(viewer: Viewer, run: Run) -> bool:
@@ -79,9 +90,9 @@ def _forecast(viewer: Viewer, run: Run) -> dict[str, Any]:
 def _effects(run: Run) -> Iterator[str]:
     models = models_of(run)
     size = Sum(Func("records", function="jsonb_array_length", output_field=IntegerField()))
-    journal = db.rows_of(JournalPage).filter(run=run, entity__in=models).values_list("entity", "created")
-    for label, created, count in journal.annotate(size=size).order_by("-created", "-size"):
+    pages = journal.pages_of(run.cause).filter(entity__in=models).values_list("entity", "kind")
+    for label, kind, count in pages.annotate(size=size).order_by("-kind", "-size"):
         records = counted(count, models[label])
-        yield f"Delete the {records} that it created" if created else f"Restore the old values of {records}"
+        yield EFFECTS[kind].format(records)
     if run.held:
         yield f"Discard {plural(run.held, 'held row')}"

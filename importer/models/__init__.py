@@ -1,5 +1,4 @@
 from importer.models.drafts import REHEARSAL, UNDO, ColumnMapping, Draft
-from importer.models.journal import JournalPage
 from importer.models.rows import HeldRow, Note
 from importer.models.runs import OUTCOMES, Checkpoint, Run, Source
 
@@ -11,7 +10,6 @@ __all__ = [
     "ColumnMapping",
     "Draft",
     "HeldRow",
-    "JournalPage",
     "Note",
     "Run",
     "Source",

@@ -7,7 +7,6 @@ from typing import Any
 
 from django.db.models import F
 
-from importer import journal
 from importer.models import Checkpoint, Run
 from importer.pipeline import notes
 from importer.pipeline.chunk import Chunk
@@ -16,6 +15,7 @@ from importer.pipeline.link_report import LinkReport
 from importer.pipeline.rows import STORED
 from importer.pipeline.tools.spool import Spool
 from linking import db
+from linking.history import journal
 from linking.matching import Match, New
 
 Reached = dict[str, dict[str, set[Any]]]
@@ -54,10 +54,7 @@ class Books:
         for name in self.reached if self.is_resumed else ():
             # From the journal, since a row may have created a parent that no link had reached yet.
             ledger = self.job.ledger_of(name)
-            entity = ledger.keys.entity
-            pages = journal.creations(self.job.run, entity)
-            for ids in pages.values_list("records", flat=True).iterator(chunk_size=10):
-                ledger.created.update(map(entity.to_pk, ids))
+            ledger.created.update(journal.created_by(self.job.run.cause, ledger.keys.entity))
 
     @property
     def is_resumed(self) -> bool:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from importer import journal
-from importer.models import JournalPage
 from importer.undo.work import Work, ends
 from linking import db
+from linking.history import journal
+from linking.models import JournalPage
 from linking.values import Values, dump
 
 
@@ -102,9 +102,10 @@ def batches(work: Work, pks: Collection[Any] | None = None) -> Iterator[Batch]:
 
 def _read(work: Work, pages: list[int], records: set[str]) -> Batch:
     batch = Batch(work, pages)
-    for page in batch.pages.filter(run=work.run).iterator(20):
+    for page in batch.pages.filter(cause=work.run.cause).iterator(20):
         batch.times[page.pk] = page.written_at
-        for _, label, _, change in journal.entries_of(page, records):
+        for entry in journal.entries_of(page, records):
+            label, change = entry.entity, entry.change
             names = {""} if work.only is None else work.only.get((label, change.record), set())
             if "" in names:
                 batch.add(page.pk, change)

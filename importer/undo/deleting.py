@@ -15,8 +15,8 @@ from importer.undo.since import row_id
 from importer.undo.work import Work, ends
 from linking import aliases, db
 from linking.errors import Refused
-from linking.merging.tables import Table
 from linking.relations import lineage, pointing_at
+from linking.tables.text import Table
 
 
 class Deleter:

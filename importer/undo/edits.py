@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from importer import journal
 from importer.undo.batches import Batch, Net
 from importer.undo.since import Merges, later_runs, targets_now
 from importer.undo.work import Work, is_stamp
 from linking import aliases
+from linking.history import journal
 from linking.values import AnyField, is_blank, load
 
 EDITED = "edited since the import"

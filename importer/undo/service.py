@@ -5,7 +5,7 @@ from collections import Counter
 from django.db import models, transaction
 from django.db.models.functions import Now
 
-from importer.models import JournalPage, Run
+from importer.models import Run
 from importer.undo import report
 from importer.undo.batches import batches
 from importer.undo.report import Kept, Undone
@@ -14,6 +14,7 @@ from importer.undo.traces import clear_traces
 from importer.undo.work import Work, models_of, works_of
 from linking import db, index, lock, review
 from linking.errors import Refused
+from linking.history import journal
 from linking.jobs import is_stalled
 from linking.merging.steps import checked
 
@@ -64,8 +65,8 @@ def obstacle(run: Run, *, again: bool = False) -> str:
 def needs(run: Run) -> set[tuple[type[models.Model], str]]:
     """What undoing the run may do to which model: ``delete`` what it created, ``change`` what it changed."""
     found = models_of(run)
-    pages = db.rows_of(JournalPage).filter(run=run, entity__in=found).values_list("entity", "created")
-    return {(found[label], "delete" if created else "change") for label, created in pages.distinct()}
+    pages = journal.pages_of(run.cause).filter(entity__in=found).values_list("entity", "kind")
+    return {(found[label], "delete" if kind == "created" else "change") for label, kind in pages.distinct()}
 
 
 def _undoable(runs: models.QuerySet[Run], number: int, again: bool) -> Run:

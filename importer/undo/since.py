@@ -11,17 +11,19 @@ from importer.undo.batches import Batch
 from linking import aliases, db
 from linking.entities import entity_or_plain
 from linking.merging import later
-from linking.merging.tables import RowId, Table
 from linking.models import Merge, MergePart
+from linking.tables.text import RowId, Table
 
 
 def later_runs(batch: Batch) -> dict[tuple[Any, str], int]:
     """For a record and a field, a standing run that set it afterwards, be it to the same value."""
-    rows = batch.pages.exclude(run=batch.work.run).values_list("pk", "run", "fields", "records")
+    rows = batch.pages.exclude(cause=batch.work.run.cause).values_list("pk", "cause", "fields", "records")
     found = {}
     for page, other, names, records in rows.iterator(100):
         for pk in batch.nets.keys() & map(batch.work.entity.to_pk, records):
-            found.update({(pk, name): other for name in names if page > batch.nets[pk].page_of(name)})
+            found.update(
+                {(pk, name): int(other[4:]) for name in names if page > batch.nets[pk].page_of(name)}
+            )
     return found
 
 

@@ -1,21 +1,52 @@
 """What an undo remembers of a model from start to end. The rest is in ``batches``, one at a time."""
 
+import json
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.apps import apps
 from django.db import models
 
-from importer import journal
-from importer.models import JournalPage, Run
+from importer.models import Run
 from importer.undo.report import Left
 from linking import db
 from linking.entities import entity_or_plain
+from linking.history import journal
 from linking.merging.overwritten import overwritten
 from linking.values import AnyField
 
 BATCH = 10_000  # records
+
+PARTS = """
+WITH given (run, entity, size) AS (VALUES (%s::bigint, %s, %s::int)),
+pages AS NOT MATERIALIZED (
+    SELECT page.id, records, importer_run.id = given.run AS is_own
+    FROM given JOIN linking_journalpage AS page USING (entity)
+    JOIN importer_run ON 'run:' || importer_run.id = cause
+    WHERE importer_run.id = given.run OR undone_at IS NULL
+), mentions AS (
+    SELECT record COLLATE "C", array_agg(id) AS pages, min(ARRAY[id, place]) FILTER (WHERE is_own) AS first
+    FROM pages, jsonb_array_elements_text(records) WITH ORDINALITY AS listed (record, place)
+    WHERE id >= (SELECT min(id) FROM pages WHERE is_own) GROUP BY 1
+), parted AS (
+    SELECT record, pages, (row_number() OVER (ORDER BY first) - 1) / size AS part
+    FROM mentions, given WHERE first IS NOT NULL
+)
+SELECT json_agg(DISTINCT record)::text, array_agg(DISTINCT page) FROM parted, unnest(pages) AS page
+GROUP BY part ORDER BY part DESC
+"""
+
+
+class Part(NamedTuple):
+    """Some of a run's records, and the pages on which it or a later run mentions them."""
+
+    packed: str  # as JSON, the ids take a sixth of the memory
+    pages: list[int]
+
+    @property
+    def records(self) -> list[str]:
+        return list(json.loads(self.packed))
 
 
 class Work:
@@ -33,8 +64,8 @@ class Work:
         self.deleted = 0
 
     @cached_property
-    def parts(self) -> list[journal.Part]:
-        return journal.divide(self.run, self.entity.label, BATCH)
+    def parts(self) -> list[Part]:
+        return [Part(*row) for row in db.execute(PARTS, [self.run.pk, self.entity.label, BATCH])]
 
     def keep(self, pk: Any, name: str, reason: str) -> None:
         self.kept.setdefault((pk, name), reason)
@@ -51,7 +82,7 @@ def works_of(run: Run, only: Left | None) -> list[Work]:
 
 def models_of(run: Run) -> dict[str, type[models.Model]]:
     """A model that has been removed since has nothing left to undo."""
-    labels = set(db.rows_of(JournalPage).filter(run=run).values_list("entity", flat=True).distinct())
+    labels = set(journal.pages_of(run.cause).values_list("entity", flat=True).distinct())
     return {m._meta.label_lower: m for m in apps.get_models() if m._meta.label_lower in labels}
 
 

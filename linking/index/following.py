@@ -16,13 +16,25 @@ from linking.entities import registry
 from linking.index import catalogue, triggers
 from linking.keys import EXACT
 from linking.merging import renaming
-from linking.models import Alias, Answer, Change, Merge, MergedId, MergePart, Pair, Question, Scan
+from linking.models import (
+    Alias,
+    Answer,
+    Change,
+    JournalPage,
+    Merge,
+    MergedId,
+    MergePart,
+    Pair,
+    Question,
+    Scan,
+)
 from linking.values import AnyField
 
 followers: dict[type[Model], tuple[str, ...]] = {
     Alias: ("values",),
     Answer: ("values",),
     Change: (),
+    JournalPage: ("fields",),
     Merge: ("sources",),
     MergedId: (),
     MergePart: (),

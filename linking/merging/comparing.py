@@ -2,7 +2,7 @@
 
 from django.db import models
 
-from linking.merging.tables import Table
+from linking.tables.text import Table
 from linking.values import AnyField, concrete
 
 

@@ -15,8 +15,8 @@ from linking import db
 from linking.entities import find_entity
 from linking.merging import steps
 from linking.merging.steps import Step
-from linking.merging.tables import Row, RowId, Table
 from linking.models import Merge, MergedId
+from linking.tables.text import Row, RowId, Table
 
 
 def trail(key: "models.ForeignKey[Any, Any]", old: str | None) -> Iterator[MergedId]:

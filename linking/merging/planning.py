@@ -13,10 +13,10 @@ from linking.merging.fields import Offers
 from linking.merging.plans import FieldPlan, MergePlan
 from linking.merging.redirects import Redirects
 from linking.merging.rewiring import Rewiring
-from linking.merging.tables import Row, Table, Tables
 from linking.relations import lineage
 from linking.review.questions import wait_for_merge
 from linking.survivorship import Policies
+from linking.tables.text import Row, Table, Tables
 from linking.values import Values
 
 RELEASES = "Rows that are held over these records are imported after the merge, and may change its values."

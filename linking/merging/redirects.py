@@ -6,8 +6,8 @@ from django.db import models
 from psycopg.sql import quote as literal
 
 from linking import db
-from linking.merging.tables import Row, RowId, Table, UniqueRule
 from linking.relations import Relation
+from linking.tables.text import Row, RowId, Table, UniqueRule
 from linking.values import Values
 
 

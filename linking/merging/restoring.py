@@ -12,9 +12,9 @@ from linking import db
 from linking.errors import Refused
 from linking.merging import later, steps
 from linking.merging.steps import Step
-from linking.merging.tables import RowId, Table, Tables
 from linking.models import Merge
 from linking.relations import lineage
+from linking.tables.text import RowId, Table, Tables
 
 
 @dataclass(frozen=True)

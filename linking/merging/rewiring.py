@@ -8,8 +8,8 @@ from linking import db
 from linking.merging.comparing import self_link_columns, telling_columns
 from linking.merging.plans import Clash, Fold, Move
 from linking.merging.redirects import Redirects, pointing
-from linking.merging.tables import Row, RowId, Table, Tables
 from linking.relations import Relation, relations_to
+from linking.tables.text import Row, RowId, Table, Tables
 
 SELF_LINK = "would link the survivor to itself"
 DROPPED = "dropped by a person"

@@ -20,7 +20,7 @@ from linking import db
 from linking.errors import Refused
 from linking.merging.redirects import pointing, type_filter
 from linking.merging.rewiring import Rewiring
-from linking.merging.tables import Row, RowId, Table
+from linking.tables.text import Row, RowId, Table
 
 Step: TypeAlias = dict[str, Any]
 

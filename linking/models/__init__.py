@@ -1,6 +1,7 @@
 from linking.models.aliases import Alias, MergedId
 from linking.models.index import Change, IndexState, KeyEntry, Lock
 from linking.models.jobs import BackgroundJob, Job
+from linking.models.journal import JournalPage
 from linking.models.merges import Merge, MergePart
 from linking.models.pairs import Pair
 from linking.models.questions import Answer, Question
@@ -13,6 +14,7 @@ __all__ = [
     "Change",
     "IndexState",
     "Job",
+    "JournalPage",
     "KeyEntry",
     "Lock",
     "Merge",

@@ -9,8 +9,9 @@ from django.utils import timezone
 
 from importer import import_file, runs
 from importer.crm.models import Contact
-from importer.models import JournalPage, Run
+from importer.models import Run
 from importer.pruning import prune_imports
+from linking.models import JournalPage
 from tests.faults.feeds import FEEDS, NOTHING, books, clean, companies, contacts, state
 from tests.faults.support import (
     CHECKPOINT,

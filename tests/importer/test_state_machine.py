@@ -16,11 +16,11 @@ from hypothesis.stateful import (
 )
 
 from importer.crm.models import Company, Contact, Tag
-from importer.models import HeldRow, JournalPage, Note, Run
+from importer.models import HeldRow, Note, Run
 from importer.undo import obstacle, undo_import
 from linking import index, merging, review
 from linking.entities import entity_for
-from linking.models import Alias, Merge, MergedId
+from linking.models import Alias, JournalPage, Merge, MergedId
 from linking.review.answers import ALLOWED
 from tests.factories import CompanyFactory, ContactFactory, TagFactory
 from tests.imports import crm_state, load
@@ -122,8 +122,10 @@ class Site(RuleBasedStateMachine):
     def unmerge(self, which):
         merge = pick(standing(Merge), which)
         # An undo gives a removed to-many link back to the survivor, even if the merge is undone by now.
-        changes = JournalPage.objects.filter(created=False, written_at__gt=merge.merged_at)
-        self.crossed |= changes.filter(Q(run__undone_at=None) | Q(run__notes__kind="kept")).exists()
+        changes = JournalPage.objects.filter(kind="changed", written_at__gt=merge.merged_at)
+        self.crossed |= changes.filter(
+            cause__in=[r.cause for r in Run.objects.filter(Q(undone_at=None) | Q(notes__kind="kept"))]
+        ).exists()
         merging.unmerge(merge)
 
     @precondition(lambda self: standing(Run).exists())

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from typing import Any
 
-from importer import journal
 from importer.models import HeldRow
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.planning.folding import Draft
 from importer.pipeline.rows import STORED, Row, Unit
 from linking import aliases, db
 from linking.entities import entity_or_plain
+from linking.history import journal
 from linking.matching import New
 from linking.values import Values, dump_values, is_blank, load_values
 
@@ -40,7 +40,7 @@ def protected_fields(chunk: Chunk, draft: Draft, record: Any) -> set[str]:
 
 def was_made_by_run(chunk: Chunk, record: Any) -> bool:
     """A link may have created the record while its own rows were held."""
-    pages = journal.creations(chunk.job.run, chunk.own.entity)
+    pages = journal.pages_of(chunk.job.run.cause).filter(entity=chunk.own.entity.label, kind="created")
     return pages.filter(records__contains=[str(record)]).exists()
 
 

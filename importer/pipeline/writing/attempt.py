@@ -7,7 +7,6 @@ from typing import Any
 
 from django.db import models
 
-from importer.journal import member_name
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.declarations.schema import Relation, is_required
 from importer.pipeline.desk import Desk, Touch
@@ -16,6 +15,7 @@ from importer.pipeline.rows import Rejected, Row, Unit
 from importer.pipeline.writing import members
 from importer.pipeline.writing.instances import Examiner, instance_from
 from linking import db, index
+from linking.history.journal import member_name
 from linking.matching import Match, New, Record
 from linking.tables import BulkTable
 from linking.tables.sequences import keep_ahead

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from importer import journal
 from importer.pipeline.chunk import Chunk
 from importer.pipeline.desk import Desk, Touch
 from importer.pipeline.rows import NOTHING
 from linking import aliases, db, index
+from linking.history import journal
 from linking.models import Alias
 from linking.pairs import note_pairs
 from linking.review.memory import note_created
@@ -26,7 +26,7 @@ class Traces:
                 self.entries += index.entry_rows(desk.entity, created)
             elif desk.touched:
                 _read_back(desk)
-            self.pages += journal.to_pages(chunk.job.run, desk.entity, _changes(desk))
+            self.pages += journal.to_pages(chunk.job.run.cause, desk.entity, _changes(desk))
 
     def save(self) -> None:
         journal.save(self.pages)

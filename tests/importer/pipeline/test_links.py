@@ -3,10 +3,12 @@ from django.db import connection, transaction
 from django.db.models.signals import post_save
 from django.test.utils import CaptureQueriesContext
 
-from importer import import_file, journal
+from importer import import_file
 from importer.crm.models import Company, Contact, Product, Tag
 from importer.runs.summary import summarise
 from linking import Refused
+from linking.entities import entity_for
+from linking.history import journal
 from linking.models import Pair, Question
 from tests.factories import CompanyFactory
 from tests.imports import crm_state, csv_file, errors, link, load, outcomes, stored
@@ -159,7 +161,7 @@ def test_several_files_are_one_run_and_settled_conflicts_are_reported():
         ("1", False, [{"file": "web.csv", "row": 2}]),
         ("2", True, [{"file": "shop.csv", "row": 3}]),
     ]
-    [entry] = journal.history(Product, Product.objects.get(sku="A").pk)
+    [entry] = journal.entries(entity_for(Product), [Product.objects.get(sku="A").pk])
     assert (entry.change.origin, entry.change.donors) == ((0, 2), {"qty": (1, 3)})
 
 

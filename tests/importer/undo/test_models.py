@@ -7,6 +7,7 @@ from django.db.models import signals
 from importer.crm.models import Company, Contact
 from importer.undo import undo_import
 from linking.errors import Refused
+from linking.history import journal
 from tests.importer.undo.support import undo
 from tests.imports import link, load, outcomes, stored
 from tests.undoapp.imports import Boarders, Students, Teachers
@@ -96,7 +97,7 @@ def test_a_table_that_django_does_not_know_stops_it(action):
         cursor.execute("INSERT INTO deals SELECT id FROM crm_company")
     with pytest.raises(Refused, match="deals"):
         undo(run)
-    assert (stored(Contact, "company__name"), run.journal.exists()) == (["Acme"], True)
+    assert (stored(Contact, "company__name"), journal.pages_of(run.cause).exists()) == (["Acme"], True)
 
 
 def test_symmetrical_links_go_and_come_back_both_ways():

@@ -7,11 +7,11 @@ from django.utils import timezone
 
 from importer import tasks
 from importer.crm.models import Company, Contact
-from importer.models import Checkpoint, HeldRow, JournalPage, Note, Run, Source
+from importer.models import Checkpoint, HeldRow, Note, Run, Source
 from importer.pruning import prune_imports
 from linking import merging, review
 from linking.errors import Refused
-from linking.models import Answer, BackgroundJob, Change, Question
+from linking.models import Answer, BackgroundJob, Change, JournalPage, Question
 from linking.review import wording
 from tests.factories import CompanyFactory
 from tests.importer.undo.support import answer, command, merge, undo
@@ -42,7 +42,7 @@ def test_old_things_go_and_young_ones_stay():
     assert prune_imports(line) == planned
     assert (planned.uploads, planned.journals, planned.previews, planned.snapshots) == (2, 1, 1, 1)
     assert [exists() for exists in files] == [False, False, True]
-    assert stored(Note, "run") == stored(JournalPage, "run") == [young.pk]
+    assert (stored(Note, "run"), stored(JournalPage, "cause")) == ([young.pk], [young.cause])
     assert (stored(Run, "pk"), crm_state()) == ([old.pk, young.pk], before)
     for take_back in (lambda: undo(old), lambda: merging.unmerge(merged)):
         with pytest.raises(Refused, match="pruned"):

@@ -135,7 +135,7 @@ def test_the_journal_is_not_held_in_memory(monkeypatch):
             tracemalloc.stop()
 
     monkeypatch.setattr("importer.undo.work.BATCH", 100)
-    monkeypatch.setattr("importer.journal.PAGE", 100)
+    monkeypatch.setattr("linking.history.journal.PAGE", 100)
     peak(2)  # loads the modules
     few, many = peak(200), peak(1200)
     assert many - few < 1000 * 1200  # bytes: a whole journal takes 3,000 a row, the index's own batch 500

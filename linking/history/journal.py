@@ -1,0 +1,259 @@
+"""The journal: what each import, merge and revert changed. Pages are added to it, and never edited."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from datetime import datetime
+from operator import itemgetter
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.db.models.expressions import RawSQL
+from django.utils import timezone
+
+from linking import db
+from linking.entities import Entity
+from linking.models import JournalPage
+from linking.relations import lineage
+from linking.values import PLAIN, AnyField, Values, dump, load
+
+Kind = JournalPage.Kind
+
+PAGE = 500
+FEW = 100  # records. For more, reading each page's ids once is quicker than asking the index for each.
+
+Page = tuple[Any, ...]
+"""A ``JournalPage``, ready to be saved."""
+
+Origin = tuple[int, int]
+"""A file's position in its run, and a row's number."""
+
+NO_ROW: Origin = (0, 0)
+
+COLUMNS = ("cause", "entity", "kind", "link", "fields", "records", "entries", "written_at", "reverts")
+
+
+class Change(NamedTuple):
+    """One record's change.
+
+    For a to-many field, ``after`` lists the ids that were added, and ``before`` the through rows that
+    were removed. Read from the journal, ``record`` is text and values are still JSON: see
+    ``linking.values.load``. A deleted row is all in ``before``, as the database's own text.
+    """
+
+    record: Any
+    origin: Origin
+    after: Values
+    before: Values | None  # None: the record was created
+    donors: Mapping[str, Origin] = MappingProxyType({})  # for the values that another row gave
+    link: str = ""  # such as "order.customer"
+    heir: str = ""  # of a deleted row: the row that stands for it
+
+
+class Entry(NamedTuple):
+    """A change in the journal. One that was partly taken back is read as two, of which one stands.
+
+    Taking back is an entry too, whose cause is such as ``revert:run:7``.
+    """
+
+    cause: str
+    at: datetime
+    change: Change
+    stands: bool
+    kind: str
+    entity: str
+    page: int
+
+
+def member_name(field: str, pointer: Any) -> str:
+    """Stands for one value of a to-many field among a change's ``donors``."""
+    return f"{field}:{pointer}"
+
+
+def to_pages(cause: str, entity: Entity, changes: Iterable[Change], kind: str = "") -> Iterator[Page]:
+    """Pages for ``save``. It takes no query. Without a ``kind``, each record is created or changed."""
+    shapes: dict[tuple[Any, ...], list[Change]] = defaultdict(list)
+    for change in changes:
+        shapes[change.before is None, change.link, *(change.after or change.before or ())].append(change)
+    fields = {field.name: field for field in entity.model._meta.concrete_fields}
+    for (is_new, _, *names), alike in shapes.items():
+        own_kind = kind or (Kind.CREATED if is_new else Kind.CHANGED)
+        for n in range(0, len(alike), PAGE):
+            yield page_of(cause, entity.label, own_kind, names, alike[n : n + PAGE], fields)
+
+
+def page_of(
+    cause: str,
+    label: str,
+    kind: str,
+    names: list[str],
+    changes: list[Change],
+    fields: Mapping[str, AnyField],
+    reverts: int | None = None,
+) -> Page:
+    """Values are stored column by column, which is quicker to write and packs better.
+
+    Those of ``fields`` are turned into JSON. Others must be JSON already.
+    """
+    data: dict[str, Any] = {
+        "files": [change.origin[0] for change in changes],
+        "rows": [change.origin[1] for change in changes],
+        "donors": {n: dict(change.donors) for n, change in enumerate(changes) if change.donors},
+    }
+    if changes[0].after:
+        data["after"] = _columns(fields, names, [change.after for change in changes])
+    if changes[0].before is not None:
+        data["before"] = _columns(fields, names, [change.before or {} for change in changes])
+    if kind == Kind.FOLDED:
+        data["heirs"] = [change.heir for change in changes]
+    stored = json.dumps(names), json.dumps([str(c.record) for c in changes]), json.dumps(data, default=str)
+    return cause, label, str(kind), changes[0].link, *stored, timezone.now(), reverts
+
+
+def _columns(fields: Mapping[str, AnyField], names: list[str], records: list[Values]) -> list[list[Any]]:
+    columns = {name: list(map(itemgetter(name), records)) for name in names}
+    return [
+        [dump(fields[name], value) for value in values]
+        if name in fields and not PLAIN.issuperset(map(type, values))
+        else values
+        for name, values in columns.items()
+    ]
+
+
+def save(pages: Collection[Page]) -> None:
+    """The caller holds the lock."""
+    if pages:
+        db.copy(JournalPage._meta.db_table, COLUMNS, pages)
+
+
+def pages_of(cause: str) -> models.QuerySet[JournalPage]:
+    """What a cause did, whether or not it has been taken back."""
+    return db.rows_of(JournalPage).filter(cause=cause, reverts=None)
+
+
+def created_by(cause: str, entity: Entity) -> set[Any]:
+    """The primary keys of the records that a cause created."""
+    pages = pages_of(cause).filter(entity=entity.label, kind=Kind.CREATED)
+    return {
+        entity.to_pk(r) for records in pages.values_list("records", flat=True).iterator(20) for r in records
+    }
+
+
+def entries(entity: Entity, records: Iterable[Any], since: datetime | None = None) -> list[Entry]:
+    """Every change to these records by an import, a merge or a revert, oldest first. It takes one query::
+
+    for entry in entries(entity, [7, 9]):
+        print(entry.cause, entry.change.record, entry.change.after)  # run:3 7 {'city': 'Oslo'}
+    """
+    wanted = set(map(str, records))
+    pages = mentioning(entity.model, wanted).exclude(kind=Kind.NEEDED)
+    return read(entity.model, pages.filter(written_at__gte=since) if since else pages, wanted)
+
+
+def pages_about(model: type[models.Model]) -> models.QuerySet[JournalPage]:
+    """A merge moves an inherited link in the table of the parent model."""
+    own, *parents = (part._meta.label_lower for part in lineage(model))
+    about = models.Q(entity=own) | models.Q(entity__in=parents, kind=Kind.MOVED)
+    return db.rows_of(JournalPage).filter(about).exclude(kind=Kind.POINTING)
+
+
+def mentioning(model: type[models.Model], records: Collection[str]) -> models.QuerySet[JournalPage]:
+    if len(records) <= FEW:
+        sql, values = "records @> ANY(%s::jsonb[])", [json.dumps([record]) for record in records]
+    else:
+        sql = "EXISTS (SELECT FROM jsonb_array_elements_text(records) AS r WHERE r = ANY(%s::text[]))"
+        values = list(records)
+    return pages_about(model).filter(RawSQL(sql, [db.array(values)], models.BooleanField()))
+
+
+def read(
+    model: type[models.Model], pages: models.QuerySet[JournalPage], records: Container[str] | None
+) -> list[Entry]:
+    """The entries of these records, or of all, oldest first. ``pages`` includes those that revert them."""
+    to_many = {field.name: ends(field)[1].name for field in model._meta.many_to_many}
+    found: list[tuple[Entry, bool]] = []
+    taken: dict[tuple[int, str], list[Change]] = defaultdict(list)
+    for page in pages.order_by("pk").iterator(20):
+        for entry in entries_of(page, records):
+            found.append((entry, page.reverts is not None))
+            if page.reverts:
+                taken[page.reverts, entry.change.record].append(entry.change)
+    result = []
+    for entry, is_revert in found:
+        if is_revert:
+            result.append(_reversed(entry, to_many))
+        elif parts := taken.get((entry.page, entry.change.record)):
+            result += _split(entry, parts, to_many)
+        else:
+            result.append(entry)
+    return result
+
+
+def entries_of(page: JournalPage, records: Container[str] | None) -> Iterator[Entry]:
+    data = json.loads(page.entries)
+    rest = True, page.kind, page.entity, page.pk
+    sides = (list(zip(*data.get(side, ()), strict=True)) for side in ("after", "before"))
+    afters, befores = sides
+    for n, record in enumerate(page.records):
+        if records is None or record in records:
+            after = dict(zip(page.fields, afters[n], strict=True)) if afters else {}
+            before = dict(zip(page.fields, befores[n], strict=True)) if befores else {}
+            donors = {name: (file, row) for name, (file, row) in data["donors"].get(str(n), {}).items()}
+            origin, heir = (data["files"][n], data["rows"][n]), data["heirs"][n] if "heirs" in data else ""
+            change = Change(
+                record, origin, after, before if "before" in data else None, donors, page.link, heir
+            )
+            yield Entry(page.cause, page.written_at, change, *rest)
+
+
+def _split(entry: Entry, taken: list[Change], to_many: Container[str]) -> Iterator[Entry]:
+    """The part that has been taken back, and the part that stands. A part with no fields means all."""
+    if not all(part.after for part in taken):
+        yield entry._replace(stands=False)
+        return
+    after, before = dict(entry.change.after), dict(entry.change.before or {})
+    for part in taken:
+        yield entry._replace(change=entry.change._replace(after=part.after, before=part.before), stands=False)
+        for name in part.after:
+            if name in to_many:
+                after[name] = [added for added in after[name] if added not in part.after[name]]
+                before[name] = [row for row in before[name] if row not in (part.before or {})[name]]
+            else:
+                del after[name], before[name]
+    if names := [name for name in after if name not in to_many or after[name] or before[name]]:
+        after, before = ({name: side[name] for name in names} for side in (after, before))
+        yield entry._replace(change=entry.change._replace(after=after, before=before))
+
+
+def _reversed(entry: Entry, to_many: Mapping[str, str]) -> Entry:
+    """A revert's page lists what it took back. This is the change that it made by that."""
+    after, before = dict(entry.change.before or {}), dict(entry.change.after)
+    for name in after.keys() & to_many.keys():
+        after[name] = [row[to_many[name]] for row in after[name]]
+        before[name] = [{to_many[name]: added} for added in before[name]]
+    opposites: dict[str, str] = {
+        Kind.CREATED: Kind.DELETED,
+        Kind.DELETED: Kind.CREATED,
+        Kind.FOLDED: Kind.CREATED,
+    }
+    kind = opposites.get(entry.kind, entry.kind)
+    change = Change(entry.change.record, NO_ROW, after, None if kind == Kind.CREATED else before)
+    return entry._replace(cause=f"revert:{entry.cause}", change=change, kind=kind)
+
+
+def ends(to_many: Any) -> tuple[Any, Any]:
+    """The through model's foreign keys: to the field's own record, and to the related one."""
+    meta = to_many.remote_field.through._meta
+    return meta.get_field(to_many.m2m_field_name()), meta.get_field(to_many.m2m_reverse_field_name())
+
+
+def holds(field: AnyField, value: Any, written: Any) -> bool:
+    """Whether a field's present value is the one that the journal has."""
+    if field.get_internal_type() == "DateField" and isinstance(written, str):
+        written = written[:10]  # ``default=timezone.now`` gives a date field a time
+    try:
+        return bool(value == load(field, written) or dump(field, value) == written)
+    except ValidationError:  # the field has another type by now
+        return False
