@@ -1,6 +1,7 @@
 """Random imports, answers, merges, unmerges and undos, over so few values that they all collide."""
 
 import os
+from dataclasses import replace
 
 from django.db import connection, transaction
 from django.db.models import Q
@@ -134,7 +135,7 @@ class Site(RuleBasedStateMachine):
         run, before = pick(standing(Run), which), crm_state()
         planned = undo_import(run, dry_run=True)
         assert crm_state() == before
-        assert undo_import(run) == planned
+        assert replace(undo_import(run), released=planned.released) == planned  # a dry run releases no rows
 
     @invariant()
     def no_row_is_lost(self):
