@@ -1,13 +1,13 @@
-"""The form of step 2: a field for each column, and the options in plain words."""
+"""The forms of the upload, and of its columns and options in plain words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 from django import forms
 from django.utils.text import Truncator
 
-from importer.admin import repeats, wording
+from importer.admin import pages
 from importer.fields import Link
 from importer.options import Options
 from importer.pipeline.declarations.hooks import Hooks
@@ -18,6 +18,7 @@ from linking.admin import Viewer
 from linking.errors import Refused
 
 MOST_COLUMNS = 500  # Django refuses a form of more than 1,000 fields
+LONGEST_NAME = 80
 SHAPING = ("sheet", "header_row", "delimiter", "encoding")  # these decide what the columns are
 
 AUTOMATIC = {"": "Work it out from the file"}
@@ -26,6 +27,11 @@ ON_EXISTING = {
     "fill": "Only fill its blank fields",
     "skip": "Leave it as it is",
     "create": "Add a second record anyway",
+}
+ON_DUPLICATE = {
+    "merge": "Combine them, and ask if they disagree",
+    "first": "Use the first row",
+    "last": "Use the last row",
 }
 BLANK = {"keep": "Keep the stored value", "clear": "Clear the stored value"}
 MISSING = {
@@ -67,13 +73,29 @@ def target_labels(schema: Schema) -> dict[str, str]:
     """Each column that the resource reads, as a person knows it: "Company: website"."""
     labels = {column: column for column in schema.targets}
     for name in schema.columns:
-        labels[schema.column_of(name)] = wording.field_label(schema.model, name)
+        labels[schema.column_of(name)] = pages.field_label(schema.model, name)
     for name, relation in schema.relations.items():
-        label = wording.field_label(schema.model, name)
+        label = pages.field_label(schema.model, name)
         for field, column in relation.columns.items():
             part = relation.entity.get_field(field).verbose_name
             labels[column] = f"{label}: {part}" if len(relation.columns) > 1 else label
     return labels
+
+
+class UploadForm(forms.Form):
+    file = forms.FileField(
+        help_text="CSV, Excel (.xlsx) or JSON, just as it is. You get a preview before anything is stored."
+    )
+
+    def __init__(self, *args: Any, schemas: Sequence[Schema], scope_field: forms.Field | None) -> None:
+        super().__init__(*args)
+        if len(schemas) > 1:
+            choices = [(n, schema.resource.get_display_name()) for n, schema in enumerate(schemas)]
+            self.fields["resource"] = forms.TypedChoiceField(
+                label="Kind of file", choices=choices, coerce=int
+            )
+        if scope_field:
+            self.fields["scope"] = scope_field
 
 
 def _select(label: str, choices: dict[str, Any], **more: Any) -> forms.ChoiceField:
@@ -98,26 +120,26 @@ class ColumnsForm(forms.Form):
         required=False,
     )
 
-    date_order = _select(wording.LABELS["date_order"], AUTOMATIC | READING["date_order"])
-    decimal = _select(wording.LABELS["decimal"], AUTOMATIC | READING["decimal"])
+    date_order = _select(pages.LABELS["date_order"], AUTOMATIC | READING["date_order"])
+    decimal = _select(pages.LABELS["decimal"], AUTOMATIC | READING["decimal"])
     phone_region = forms.RegexField(
         r"^[A-Za-z]{2}\Z",
-        label=wording.LABELS["phone_region"],
+        label=pages.LABELS["phone_region"],
         required=False,
         strip=True,
         help_text="A country's two letters, such as GB. It helps to compare numbers with no country code.",
         error_messages={"invalid": "Enter two letters, such as GB."},
     )
-    sheet = forms.CharField(label=wording.LABELS["sheet"], required=False, help_text="Its name or number.")
+    sheet = forms.CharField(label=pages.LABELS["sheet"], required=False, help_text="Its name or number.")
     header_row = forms.IntegerField(
-        label=wording.LABELS["header_row"],
+        label=pages.LABELS["header_row"],
         required=False,
         min_value=1,
         max_value=10**6,
         help_text="The number of the row that names the columns.",
     )
-    delimiter = _select(wording.LABELS["delimiter"], AUTOMATIC | READING["delimiter"])
-    encoding = _select(wording.LABELS["encoding"], AUTOMATIC | READING["encoding"])
+    delimiter = _select(pages.LABELS["delimiter"], AUTOMATIC | READING["delimiter"])
+    encoding = _select(pages.LABELS["encoding"], AUTOMATIC | READING["encoding"])
 
     def __init__(
         self,
@@ -139,8 +161,8 @@ class ColumnsForm(forms.Form):
         for name, relation in self.links.items():
             self.fields[name] = self._missing(viewer, relation)
         names = [header[at] for at in self.shown]
-        self.fields["on_duplicate"] = _select("If several rows are one record", repeats.policies(names))
-        self.fields["sort"] = _select("First and last go by", repeats.orders(names))
+        self.fields["on_duplicate"] = _select("If several rows are one record", _policies(names))
+        self.fields["sort"] = _select("First and last go by", _orders(names))
 
     def name_of(self, at: int) -> str:
         return Truncator(self.header[at].strip()).chars(80) or f"Column {at + 1}"
@@ -170,13 +192,13 @@ class ColumnsForm(forms.Form):
         if not self.reads_again:
             for name, fault in self._faults():
                 self.add_error(name, fault)
-        if repeats.needs_sources(self.cleaned_data) and not repeats.words(self.cleaned_data["sources"]):
+        if _needs_sources(self.cleaned_data) and not _words(self.cleaned_data["sources"]):
             self.add_error("sources", "List at least one source.")
             return
         try:
             self.options = self._options(self.cleaned_data)
         except Refused as error:
-            self.add_error(None, wording.plain(str(error)))
+            self.add_error(None, pages.plain(str(error)))
 
     def _faults(self) -> Iterator[tuple[str | None, str]]:
         hooks = Hooks(self.schema.resource, {})
@@ -192,15 +214,64 @@ class ColumnsForm(forms.Form):
     def _options(self, given: dict[str, Any]) -> Options:
         return replace(
             self.options,
-            **{name: given[name] for name in ("on_existing", "blank", "atomic")} | repeats.chosen(given),
-            empty=repeats.words(given["empty"]),
+            **{name: given[name] for name in ("on_existing", "blank", "atomic")} | _repeat_options(given),
+            empty=_words(given["empty"]),
             missing={relation.name: given[name] for name, relation in self.links.items()},
             map=mappings.as_map(self.header, self.chosen, self.schema.targets),
             phone_region=given["phone_region"].upper() or None,
-            reading=ReadOptions(**{name: given[name] or None for name in wording.READING}),
+            reading=ReadOptions(**{name: given[name] or None for name in pages.READING}),
         )
 
 
 def _initial(options: Options) -> dict[str, Any]:
     same = {name: getattr(options, name) for name in ("on_existing", "blank", "atomic", "phone_region")}
-    return same | asdict(options.reading) | repeats.initial(options) | {"empty": ", ".join(options.empty)}
+    return same | asdict(options.reading) | _repeat_initial(options) | {"empty": ", ".join(options.empty)}
+
+
+def _policies(header: Iterable[str]) -> dict[str, Any]:
+    names = _names(header)
+    groups = {
+        "Prefer the row with the latest date": {f"newest:{name}": f"Newest by “{name}”" for name in names},
+        "Prefer the row from the best source": {
+            f"priority:{name}": f"Best source in “{name}”" for name in names if "=" not in name
+        },
+    }
+    return ON_DUPLICATE | {title: group for title, group in groups.items() if group}
+
+
+def _orders(header: Iterable[str]) -> dict[str, str]:
+    ways = {"asc": "lowest or earliest first", "desc": "highest or latest first"}
+    by_column = {
+        f"{name}:{way}": f"“{name}”, {text}" for name in _names(header) for way, text in ways.items()
+    }
+    return {"": "The file's own order", **by_column}
+
+
+def _repeat_options(given: dict[str, Any]) -> dict[str, Any]:
+    """``sort`` and ``sources`` count only with the policies that use them."""
+    policy = given["on_duplicate"]
+    if _needs_sources(given):
+        policy += "=" + ",".join(_words(given["sources"]))
+    is_sorted = given["sort"] and policy in ("first", "last")
+    return {"on_duplicate": [policy], "sort": [given["sort"]] if is_sorted else []}
+
+
+def _needs_sources(given: dict[str, Any]) -> bool:
+    return bool(given["on_duplicate"].startswith("priority:"))
+
+
+def _repeat_initial(options: Options) -> dict[str, str]:
+    policy = options.policies.default
+    return {
+        "on_duplicate": f"{policy.name}:{policy.column}" if policy.column else policy.name,
+        "sources": ", ".join(policy.sources),
+        "sort": next(iter(options.sort), ""),
+    }
+
+
+def _words(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",") if word.strip()]
+
+
+def _names(header: Iterable[str]) -> list[str]:
+    return [name for name in map(str.strip, header) if 0 < len(name) <= LONGEST_NAME]

@@ -12,7 +12,7 @@ from importer.models import HeldRow, Run, Source
 from importer.reading import load_cells
 from linking import db
 from linking.admin.access import Viewer
-from linking.admin.holding import Holder, Sample, plug_in
+from linking.admin.visible import Holder, Sample, plug_in
 from linking.models import Question
 
 SHOWN_ROWS = 8

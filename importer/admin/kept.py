@@ -6,7 +6,7 @@ from typing import Any
 
 from django.apps import apps
 
-from importer.admin import wording
+from importer.admin import pages
 from linking.admin import Viewer, records
 from linking.entities import entity_or_plain
 
@@ -30,7 +30,7 @@ def in_words(viewer: Viewer, kept: Sequence[dict[str, Any]]) -> list[dict[str, A
         return one | {
             "name": str(record) if record else f"{noun(one['model'])} {one['record']}".capitalize(),
             "url": viewer.record_url(type(record), record.pk) if record else "",
-            "label": wording.field_label(model, one["field"]) if one["field"] else "",
+            "label": pages.field_label(model, one["field"]) if one["field"] else "",
             "reason": re.sub(r"^\w+\.\w+", lambda found: noun(found[0]), one["reason"]),
         }
 

@@ -12,8 +12,11 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from import_export.admin import ImportExportMixin
 
+from importer.admin import wizard
 from importer.admin.filters import ImportedBy
+from importer.admin.origins import origins
 from importer.models import Run
+from importer.resources import LinkedResource
 from linking.admin import LinkedAdminMixin, Viewer
 
 
@@ -44,14 +47,10 @@ class LinkedImportMixin(LinkedAdminMixin, ImportExportMixin):  # type: ignore[mi
         return [path("import/template/", view, name=f"{name}import_template"), *inherited]
 
     def import_action(self, request: HttpRequest, **kwargs: Any) -> HttpResponse:
-        from importer.admin import upload  # loads the pipeline
-
-        return upload.page(self._importer(request), self)
+        return wizard.upload(self._importer(request), self)
 
     def import_template(self, request: HttpRequest) -> HttpResponseBase:
-        from importer.admin import upload
-
-        return upload.template(self._importer(request), self)
+        return wizard.template(self._importer(request), self)
 
     def process_import(self, request: HttpRequest, **kwargs: Any) -> HttpResponse:
         """django-import-export's second step, which knows neither scope nor queryset."""
@@ -79,8 +78,6 @@ class LinkedImportMixin(LinkedAdminMixin, ImportExportMixin):  # type: ignore[mi
         obj: Model | None = None,
     ) -> HttpResponse:
         """Wraps whichever template the admin uses, so that a project's own keeps working."""
-        from importer.admin.origins import origins
-
         response = super().render_change_form(request, context, add, change, form_url, obj)
         if obj and not add and IS_POPUP_VAR not in request.GET and isinstance(response, TemplateResponse):
             response.context_data = (response.context_data or {}) | {
@@ -91,8 +88,6 @@ class LinkedImportMixin(LinkedAdminMixin, ImportExportMixin):  # type: ignore[mi
         return response
 
     def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
-        from importer.resources import LinkedResource
-
         faults = {}
         kinds = self.resource_classes
         is_dynamic = any(

@@ -6,7 +6,7 @@ from typing import Any
 from django.contrib.admin.utils import flatten_fieldsets
 from django.db.models import Model
 
-from importer.admin import visible, wording
+from importer.admin import pages, visible
 from importer.provenance import FieldOrigin, provenance
 from linking import db
 from linking.admin import Viewer
@@ -28,7 +28,7 @@ def origins(viewer: Viewer, record: Model) -> list[dict[str, Any]]:
     shown = _shown_fields(viewer, record)
     return [
         {
-            "label": wording.field_label(model, name),
+            "label": pages.field_label(model, name),
             "value": value,
             "origin": origin,
             "url": viewer.url("importer_run_change", origin.run) if origin.run in seen else "",

@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import Count, Model, Q, QuerySet
 from django.utils.http import urlencode
 
-from importer.admin import held, kept, pages, undoing, visible, wording
+from importer.admin import held, kept, pages, undoing, visible
 from importer.models import UNDO, Note, Run
 from linking import db, jobs
 from linking.admin import Viewer
@@ -49,7 +49,7 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         "tabs": tabs,
         **_open_tab(viewer, run, tabs, notes),
         "all_or_nothing": run.options.get("atomic") or run.options.get("on_existing") == "create",
-        "error": wording.plain(run.error),
+        "error": pages.plain(run.error),
         "questions": asked,
         "is_settled": run.held and not asked and held.settled(db.rows_of(Run).filter(pk=run.pk)).exists(),
         "questions_url": viewer.url("linking_question_changelist"),
@@ -61,7 +61,7 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
 
 def _outcomes(viewer: Viewer, run: Run, model: type[Model] | None) -> Iterator[dict[str, Any]]:
     for name, count in run.counts.items():
-        would, did, meaning = wording.OUTCOMES[name]
+        would, did, meaning = pages.OUTCOMES[name]
         url = _records_url(viewer, run, model, name) if count and name in ("created", "updated") else ""
         label = would if run.rolled_back else did
         yield {"name": name, "count": count, "label": label, "meaning": meaning, "url": url}
@@ -91,7 +91,7 @@ def _links(
         asks = verdicts.get(name, Counter())["ask"]
         if asks or any(counts.values()):
             url = _records_url(viewer, run, _related(model, name), "linked") if counts["created"] else ""
-            yield {"label": wording.field_label(model, name), **counts, "asks": asks, "url": url}
+            yield {"label": pages.field_label(model, name), **counts, "asks": asks, "url": url}
 
 
 def _related(model: type[Model] | None, name: str) -> Any:
@@ -103,7 +103,7 @@ def _tabs(
     model: type[Model] | None, notes: QuerySet[Note], verdicts: dict[str, Counter[str]]
 ) -> Iterator[Tab]:
     for link, outcomes in sorted(verdicts.items()):
-        title, where = wording.field_label(model, link), Q(kind=Kind.LINK, data__link=link)
+        title, where = pages.field_label(model, link), Q(kind=Kind.LINK, data__link=link)
         yield Tab(f"link-{link}", title, Kind.LINK, outcomes.total(), where, _related(model, link))
     counts = dict(notes.order_by().values_list("kind").annotate(Count("pk")))
     for kind, title in TITLES.items():
@@ -137,8 +137,8 @@ def _in_words(
         data["url"] = viewer.record_url(model, data["record"])
     many = {field.name for field in model._meta.many_to_many} if model else ()
     for part in (data, *data.get("changes", ()), *data.get("conflicts", ())):
-        part["label"] = wording.field_label(model, part["field"]) if part.get("field") else ""
+        part["label"] = pages.field_label(model, part["field"]) if part.get("field") else ""
         part["many"] = part.get("field") in many
     for error in data.get("errors", ()):
-        error["message"] = wording.plain(error["message"])
+        error["message"] = pages.plain(error["message"])
     return data

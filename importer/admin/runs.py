@@ -1,41 +1,45 @@
-"""The list of runs, and the gate in front of each run's pages."""
+"""The list of runs, and following one: its progress, its result, cancelling and resuming."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from django.contrib import admin, messages
-from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import (
+    HttpRequest,
+    HttpResponse,
+    HttpResponseRedirect,
+    JsonResponse,
+    StreamingHttpResponse,
+)
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
-from django.urls import URLPattern, path
 from django.utils.formats import date_format
 from django.utils.html import format_html
 from django.utils.text import Truncator, capfirst
 from django.utils.timezone import template_localtime  # type: ignore[attr-defined]
 
-from importer.admin import pages, visible, wording
+from importer import tasks
+from importer.admin import pages, report, undoing, visible, wizard
 from importer.admin.filters import InPhase, OfModel
-from importer.models import Run
+from importer.models import UNDO, Draft, Run
+from importer.runs import control, drafts
+from importer.runs.rejects import rejected_rows
+from importer.writing import csv_lines
+from linking import db, jobs
 from linking.admin import Viewer
+from linking.admin.base import GET, POST, PagesAdmin, Route, View
 from linking.errors import Refused
 
-if TYPE_CHECKING:
-    Base = admin.ModelAdmin[Run]
-else:
-    Base = admin.ModelAdmin
-
-Page = Callable[[Viewer, Run], HttpResponseBase]
+State = Run.State
 
 
 @admin.register(Run)
-class RunAdmin(Base):
+class RunAdmin(PagesAdmin):
     """On a site of your own: ``site.register(Run, RunAdmin)``."""
 
     list_display = ("name", "records", "status", "rows", "started")
     list_filter = (OfModel, InPhase)
-    list_per_page = 50
     search_fields = ("sources__name", "started_by")
     search_help_text = "By the file's name, or by who started the run."
     show_facets = admin.ShowFacets.NEVER
@@ -50,15 +54,15 @@ class RunAdmin(Base):
 
     @admin.display(ordering="entity")
     def records(self, run: Run) -> str:
-        return str(capfirst(wording.plural_name(visible.model_of(run))))
+        return str(capfirst(pages.plural_name(visible.model_of(run))))
 
     @admin.display(description="State", ordering="state")
     def status(self, run: Run) -> str:
-        phase = wording.phase(run)
-        return format_html('<span class="importer-badge {}">{}</span>', phase, wording.PHASES[phase])
+        phase = pages.phase(run)
+        return format_html('<span class="importer-badge {}">{}</span>', phase, pages.PHASES[phase])
 
     def rows(self, run: Run) -> str:
-        return "" if run.dry_run or run.rolled_back else wording.tally(run)
+        return "" if run.dry_run or run.rolled_back else pages.tally(run)
 
     @admin.display(ordering="created_at")
     def started(self, run: Run) -> str:
@@ -69,65 +73,113 @@ class RunAdmin(Base):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
         return visible.listed(Viewer.of(request, self.admin_site)).prefetch_related("sources")
 
-    def has_module_permission(self, request: HttpRequest) -> bool:
-        return self.has_view_permission(request)
-
-    def has_view_permission(self, request: HttpRequest, obj: Run | None = None) -> bool:
-        viewer = Viewer.of(request, self.admin_site)
+    def is_open(self, viewer: Viewer) -> bool:
         return bool(viewer.user.is_active and (viewer.user.is_superuser or visible.importable(viewer)))
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
+    def routes(self) -> Iterator[Route]:
+        yield "", "changelist", self.listing, GET
+        yield "<int:pk>/", "change", _of_run(show), GET
+        for name, page, methods in (
+            ("progress", progress, GET),
+            ("rejects", rejects, GET),
+            ("columns", wizard.columns, GET + POST),
+            ("undo", undoing.page, GET + POST),
+            ("confirm", wizard.confirm, POST),
+            ("discard", wizard.discard, POST),
+            ("cancel", cancel, POST),
+            ("resume", resume, POST),
+        ):
+            yield f"<int:pk>/{name}/", name, _of_run(page), methods
 
-    def has_change_permission(self, request: HttpRequest, obj: Run | None = None) -> bool:
-        return False
+    def listing(self, viewer: Viewer) -> HttpResponse:
+        return self.changelist_view(viewer.request, {"title": "Import runs"})
 
-    def has_delete_permission(self, request: HttpRequest, obj: Run | None = None) -> bool:
-        return False
+    def refuse(self, viewer: Viewer, error: Refused, **arguments: Any) -> HttpResponseRedirect:
+        messages.error(viewer.request, pages.plain(str(error)))
+        return (
+            pages.to_run(viewer, Run(**arguments)) if viewer.request.method == "POST" else self.back(viewer)
+        )
 
-    def changelist_view(
-        self, request: HttpRequest, extra_context: dict[str, Any] | None = None
-    ) -> HttpResponse:
-        return super().changelist_view(request, {"title": "Import runs", **(extra_context or {})})
 
-    def get_urls(self) -> list[URLPattern]:
-        from importer.admin import columns, following, undoing
+def _of_run(page: Callable[[Viewer, Run], HttpResponseBase]) -> View:
+    def view(viewer: Viewer, pk: int) -> HttpResponseBase:
+        return page(viewer, get_object_or_404(visible.followed(viewer).prefetch_related("sources"), pk=pk))
 
-        views: dict[str, Page] = {
-            "change": following.show,
-            "progress": following.progress,
-            "rejects": following.rejects,
-            "confirm": following.confirm,
-            "cancel": following.cancel,
-            "resume": following.resume,
-            "discard": following.discard,
-            "columns": columns.page,
-            "undo": undoing.page,
-        }
-        return [
-            path("", self.admin_site.admin_view(self.changelist_view), name="importer_run_changelist"),
-            *(
-                path(
-                    "<int:number>/" + ("" if name == "change" else f"{name}/"),
-                    self._gate(page),
-                    name=f"importer_run_{name}",
-                )
-                for name, page in views.items()
-            ),
-        ]
+    return view
 
-    def _gate(self, page: Page) -> Callable[..., Any]:
-        def view(request: HttpRequest, number: int) -> HttpResponseBase:
-            if not self.has_view_permission(request):
-                raise PermissionDenied
-            viewer = Viewer.of(request, self.admin_site)
-            run = get_object_or_404(visible.followed(viewer).prefetch_related("sources"), pk=number)
-            try:
-                return page(viewer, run)
-            except Refused as error:
-                messages.error(request, wording.plain(str(error)))
-                if request.method == "POST":
-                    return pages.to_run(viewer, run)
-                return HttpResponseRedirect(viewer.url("importer_run_changelist"))
 
-        return self.admin_site.admin_view(view)
+def show(viewer: Viewer, run: Run) -> HttpResponse:
+    """Whichever step the run is at."""
+    draft = db.rows_of(Draft).filter(preview=run).defer("sample").first() if run.dry_run else None
+    if draft and draft.confirmed:
+        return pages.to_run(viewer, draft.confirmed)
+    if run.state in Run.ACTIVE or pages.phase(run) == "undoing":
+        return _waiting(viewer, run)
+    if draft and run.state != State.DONE:
+        return pages.to_run(viewer, run, "columns")
+    context = report.context(viewer, run)
+    if draft:
+        return pages.render_run(viewer, run, "preview", "Preview", token=drafts.token(run), **context)
+    return pages.render_run(viewer, run, "result", "Result", resumable=_is_resumable(run), **context)
+
+
+def _waiting(viewer: Viewer, run: Run) -> HttpResponse:
+    step = "Run" if not run.dry_run else "Columns" if drafts.needs_sample(run) else "Preview"
+    status = _status(run)
+    return pages.render_run(
+        viewer,
+        run,
+        "progress",
+        None if status["phase"] == "undoing" else step,
+        status=status,
+        resumable=_is_resumable(run),
+    )
+
+
+def progress(viewer: Viewer, run: Run) -> JsonResponse:
+    return JsonResponse(_status(run))
+
+
+def _status(run: Run) -> dict[str, Any]:
+    """The page is loaded again when ``view`` changes."""
+    phase = pages.phase(run)
+    is_taken = run.state != State.QUEUED
+    if phase == "undoing":
+        is_taken = not jobs.background(UNDO, [run.pk]).filter(state=State.QUEUED).exists()
+    return {
+        "phase": phase,
+        "taken": is_taken,
+        "view": f"{phase} {run.state} {is_taken}",
+        "stage": pages.STAGES.get(run.stage or "reading", run.stage),
+        "percent": int(run.progress * 100),
+        "counts": pages.tally(run),
+    }
+
+
+def _is_resumable(run: Run) -> bool:
+    is_undoing = run.state == State.RUNNING and pages.phase(run) == "undoing"
+    return not is_undoing and control.is_resumable(run)
+
+
+def cancel(viewer: Viewer, run: Run) -> HttpResponse:
+    if run.state not in Run.ACTIVE:
+        messages.warning(viewer.request, "It had ended before it could be cancelled.")
+        return pages.to_run(viewer, run)
+    control.cancel(run)
+    if not run.dry_run:
+        pages.log(viewer, run, "Cancelled the run.")
+    return pages.to_run(viewer, run)
+
+
+def resume(viewer: Viewer, run: Run) -> HttpResponse:
+    if not (_is_resumable(run) and control.requeue(run)):
+        raise Refused("This run cannot be resumed now.")
+    if not run.dry_run:
+        pages.log(viewer, run, "Resumed the run.")
+    tasks.enqueue(run)
+    return pages.to_run(viewer, run)
+
+
+def rejects(viewer: Viewer, run: Run) -> StreamingHttpResponse:
+    name = "rejects-preview.csv" if run.dry_run else f"rejects-run-{run.pk}.csv"
+    return pages.download(name, csv_lines(*rejected_rows(run)))

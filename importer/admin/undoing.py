@@ -14,6 +14,7 @@ from importer.models import REHEARSAL, Run
 from importer.undo.work import models_of
 from linking import jobs
 from linking.admin import Viewer
+from linking.admin.base import ButtonField, PageForm
 from linking.admin.records import counted
 from linking.errors import Refused
 from linking.history import journal
@@ -35,6 +36,10 @@ class UndoAccess(AdminAccess):
         is_visible = visible.runs(self.viewer).filter(pk=self.run.pk).exists()
         if not (is_visible and _is_allowed(self.viewer, self.run)):
             raise Refused(f"{self.viewer.name} may no longer undo this import.")
+
+
+class UndoForm(PageForm):
+    rehearse = ButtonField()
 
 
 def is_offered(viewer: Viewer, run: Run) -> bool:
@@ -62,7 +67,7 @@ def page(viewer: Viewer, run: Run) -> HttpResponse:
         return pages.render_run(viewer, run, "undo", None, title=f"Undo run {run.pk}?", **context)
     if obstacle:
         raise Refused(obstacle)
-    if "rehearse" in viewer.request.POST:
+    if UndoForm(viewer.request.POST).values()["rehearse"]:
         tasks.enqueue_rehearsal(run)
         return pages.to_run(viewer, run, "undo")
     pages.log(viewer, run, "Asked to undo the run.")

@@ -6,9 +6,9 @@ from linking.admin.access import Viewer
 from linking.admin.answers import AnswerAdmin
 from linking.admin.dashboard import Waiting, waiting
 from linking.admin.duplicates import DuplicatesAdmin
-from linking.admin.merges import MergeAdmin
 from linking.admin.mixins import LinkedAdminMixin
 from linking.admin.questions import QuestionAdmin
+from linking.admin.unmerging import MergeAdmin
 from linking.models import Answer, Merge, Question, StoredSuggestion
 
 __all__ = ["LinkedAdminMixin", "Viewer", "Waiting", "register", "waiting"]

@@ -5,11 +5,14 @@ from functools import cached_property
 from typing import Any
 
 from django.contrib import admin
+from django.contrib.admin.models import CHANGE, LogEntry
+from django.contrib.admin.options import get_content_type_for_model
 from django.contrib.admin.utils import quote
 from django.contrib.auth import get_permission_codename
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model, Q, QuerySet
 from django.http import HttpRequest
+from django.template.response import TemplateResponse
 from django.urls import NoReverseMatch, reverse
 
 from linking import db
@@ -112,6 +115,27 @@ class Viewer:
         model_admin = self.model_admin(model)
         opts = model_admin.opts if model_admin else model._meta
         return self.url(f"{opts.app_label}_{opts.model_name}_change", quote(str(pk)))
+
+    def render(self, template: str, context: dict[str, Any]) -> TemplateResponse:
+        self.request.current_app = self.site.name
+        return TemplateResponse(self.request, template, self.site.each_context(self.request) | context)
+
+    def log(
+        self, entries: Iterable[tuple[Any, str]], model: type[Model], message: str, flag: int = CHANGE
+    ) -> None:
+        """Write to the admin's history. ``entries`` are ids, each with the name to list it under."""
+        its_admin = self.model_admin(model)
+        shared = {
+            "user_id": self.user.pk,
+            "content_type": get_content_type_for_model(its_admin.model if its_admin else model),
+            "action_flag": flag,
+            "change_message": message,
+        }
+        made = (LogEntry(object_id=str(pk), object_repr=name[:200], **shared) for pk, name in entries)
+        LogEntry.objects.bulk_create(made, batch_size=5000)
+
+    def log_records(self, records: list[Model], message: str, flag: int = CHANGE) -> None:
+        self.log(((record.pk, str(record)) for record in records), type(records[0]), message, flag)
 
 
 def within_scope(records: QuerySet[Any], scope: Any, user: Any) -> QuerySet[Any]:

@@ -5,14 +5,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from django import forms
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model
 
 from linking import db, lock, review, tasks
-from linking.admin import history, visible
+from linking.admin import records, visible
 from linking.admin.access import Viewer
-from linking.admin.holding import holder
+from linking.admin.base import ListField, PageForm, TextField
+from linking.admin.visible import holder
 from linking.conf import setting
 from linking.errors import Refused
 from linking.models import Answer, Question
@@ -42,6 +44,33 @@ class Choice:
     @property
     def arguments(self) -> dict[str, Any]:
         return {"record": str(self.record.pk) if self.record else None, "takes": self.takes}
+
+
+class AnswerForm(PageForm):
+    """What a question's buttons send. A conflict adds ``take:FIELD`` for each field."""
+
+    action = TextField()
+    record = TextField()
+    candidate = ListField(TextField())
+
+    def __init__(self, viewer: Viewer, question: Question) -> None:
+        super().__init__(viewer.request.POST)
+        self.viewer, self.question = viewer, question
+        self.conflicts = question.detail.get("fields", {}) if self["action"].data == Action.TAKE else {}
+        for name, options in self.conflicts.items():
+            self.fields[f"take:{name}"] = forms.ChoiceField(
+                choices=[(option["id"], option["value"]) for option in options],
+                error_messages=dict.fromkeys(
+                    ("required", "invalid_choice"), "Choose a value for each field."
+                ),
+            )
+
+    def choice(self) -> Choice:
+        data = self.values()
+        if data["record"]:
+            [record] = records.chosen(self.viewer, entity_of(self.question.entity), [data["record"]])
+            return Choice(Action.RECORD, record)
+        return Choice(data["action"], takes={name: data[f"take:{name}"] for name in self.conflicts})
 
 
 def lacking(viewer: Viewer, questions: Collection[Question]) -> list[type[Model]]:
@@ -165,4 +194,4 @@ def _named(questions: Sequence[Question]) -> str:
 
 
 def _log(viewer: Viewer, questions: Sequence[Question], message: str) -> None:
-    history.log(viewer, ((q.pk, wording.name_of(q)) for q in questions), Question, message)
+    viewer.log(((q.pk, wording.name_of(q)) for q in questions), Question, message)

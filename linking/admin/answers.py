@@ -9,9 +9,9 @@ from django.db.models import Min
 from django.http import HttpResponse
 
 from linking import review
-from linking.admin import history, records, visible
+from linking.admin import records, visible
 from linking.admin.access import Viewer
-from linking.admin.base import GET, POST, ReviewAdmin, Route, paged
+from linking.admin.base import GET, POST, PagesAdmin, Route, paged, searched
 from linking.errors import Refused
 from linking.models import Answer, Question
 from linking.review import wording
@@ -26,13 +26,13 @@ DECISIONS = {
 }
 
 
-class AnswerAdmin(ReviewAdmin):
+class AnswerAdmin(PagesAdmin):
     def routes(self) -> Iterator[Route]:
         yield "", "changelist", self.remembered, GET
         yield "<int:pk>/withdraw/", "withdraw", self.withdraw, POST
 
     def remembered(self, viewer: Viewer) -> HttpResponse:
-        answers, text = visible.answers(viewer), viewer.request.GET.get("q", "").replace("\0", "").strip()
+        answers, text = visible.answers(viewer), searched(viewer)
         # Keeping rows separate leaves an answer for each row. They are withdrawn together.
         firsts = answers.values("question").annotate(first=Min("pk")).values("first")
         answers = answers.filter(pk__in=firsts).defer("detail").order_by("-pk")
@@ -49,7 +49,7 @@ class AnswerAdmin(ReviewAdmin):
         viewer.require(entity_of(answer.entity).model, "change")
         review.withdraw(answer.question_id, by=viewer.name)
         name = wording.name_of(answer)
-        history.log(viewer, [(answer.question_id, name)], Question, "Withdrew the answer.")
+        viewer.log([(answer.question_id, name)], Question, "Withdrew the answer.")
         messages.success(viewer.request, f"The answer about “{name}” is withdrawn. What it imported stays.")
         return self.back(viewer)
 

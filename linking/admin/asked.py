@@ -10,7 +10,7 @@ from django.db.models import Model
 from linking import aliases, normalise, tasks
 from linking.admin import answering, records
 from linking.admin.access import Viewer
-from linking.admin.holding import holder
+from linking.admin.visible import holder
 from linking.entities import Entity
 from linking.merging.fields import visible as not_hidden
 from linking.models import BackgroundJob, Question

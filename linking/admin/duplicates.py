@@ -9,10 +9,10 @@ from django.db.models import Model
 from django.http import HttpResponse, HttpResponseRedirect
 
 from linking import db, jobs, suggestions, tasks
-from linking.admin import history, records, scanning, sides, visible
+from linking.admin import records, scanning, visible
 from linking.admin.access import Viewer
-from linking.admin.base import GET, POST, ReviewAdmin, Route, entity_named, given, next_url, paged
-from linking.admin.merging import Merging, may_merge
+from linking.admin.base import GET, POST, PagesAdmin, Route, entity_named, given, next_url, paged
+from linking.admin.merging import MergeForm, RecordsForm, describe, may_merge
 from linking.entities import Entity
 from linking.errors import Refused
 from linking.models import BackgroundJob, Pair
@@ -21,7 +21,7 @@ from linking.suggestions.dismissals import followed
 SHOWN_DETAILS = 4  # values under a record's name
 
 
-class DuplicatesAdmin(ReviewAdmin):
+class DuplicatesAdmin(PagesAdmin):
     list_per_page = 25
 
     def routes(self) -> Iterator[Route]:
@@ -67,13 +67,11 @@ class DuplicatesAdmin(ReviewAdmin):
 
     def merge(self, viewer: Viewer, label: str) -> HttpResponse:
         """A POST that is no confirmation only plans again, with another survivor or a record left out."""
-        data = given(viewer)
-        choices = data.dict() | ({"survivor": data["stays"]} if "stays" in data else {})
-        ids = [pk for pk in data.getlist("record") if pk != data.get("without")]
-        merging, error = Merging(viewer, entity_named(viewer, label), ids, choices), ""
-        if "confirm" in viewer.request.POST:
+        form = MergeForm(given(viewer))
+        merging, error = form.merging(viewer, entity_named(viewer, label)), ""
+        if viewer.request.method == "POST" and form.values()["confirm"]:
             try:
-                merging.apply(str(data.get("fingerprint")))
+                merging.apply(form.values()["fingerprint"])
             except Refused as refusal:
                 error = str(refusal)
             else:
@@ -87,14 +85,14 @@ class DuplicatesAdmin(ReviewAdmin):
             error=error,
             next=next_url(viewer),
             then=next_url(viewer, "then"),
-            **sides.describe(merging),
+            **describe(merging),
         )
 
     def dismiss(self, viewer: Viewer, label: str) -> HttpResponse:
         entity = entity_named(viewer, label)
         one, other = pair = _posted_pair(viewer, entity)
         suggestions.not_duplicates(entity.model, one, other, by=viewer.name)
-        history.log_records(viewer, pair, f"Marked {one.pk} and {other.pk} as not duplicates.")
+        viewer.log_records(pair, f"Marked {one.pk} and {other.pk} as not duplicates.")
         messages.success(viewer.request, f"“{one}” and “{other}” will not be suggested again.")
         return self.back(viewer)
 
@@ -118,7 +116,7 @@ class DuplicatesAdmin(ReviewAdmin):
         entity = entity_named(viewer, label)
         one, other = pair = _posted_pair(viewer, entity)
         suggestions.withdraw_dismissal(entity.model, one, other)
-        history.log_records(viewer, pair, f"Withdrew that {one.pk} and {other.pk} are not duplicates.")
+        viewer.log_records(pair, f"Withdrew that {one.pk} and {other.pk} are not duplicates.")
         messages.success(viewer.request, f"“{one}” and “{other}” may be suggested again.")
         return self.back(viewer)
 
@@ -149,7 +147,7 @@ def _pairs(viewer: Viewer, entity: Entity, pairs: Sequence[tuple[Any, Any]]) -> 
 
 def _posted_pair(viewer: Viewer, entity: Entity) -> list[Model]:
     viewer.require(entity.model, "change")
-    pair = records.chosen(viewer, entity, viewer.request.POST.getlist("record")[:3])
+    pair = records.chosen(viewer, entity, RecordsForm(viewer.request.POST).values()["record"][:3])
     if len(pair) != 2:
         raise Refused("Name two different records.")
     if not all(viewer.may("change", entity.model, record) for record in pair):

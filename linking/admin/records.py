@@ -66,7 +66,7 @@ def follow(viewer: Viewer, entity: Entity, ids: Iterable[str]) -> dict[str, Any]
 
 def chosen(viewer: Viewer, entity: Entity, ids: Iterable[str]) -> list[Any]:
     """The records that a request names, in its order. A missing one and another's get the same refusal."""
-    pks = list(dict.fromkeys(entity.parse_pk(text.replace("\0", "\\0")) for text in ids))
+    pks = list(dict.fromkeys(entity.parse_pk(text) for text in ids))
     found = reachable(viewer, entity.model).in_bulk(pks)
     for pk in pks:
         if pk not in found or not viewer.may("view", entity.model, found[pk]):

@@ -7,7 +7,7 @@ from django.utils import timezone
 from linking import db, jobs, suggestions, tasks
 from linking.admin import visible
 from linking.admin.access import Viewer
-from linking.admin.holding import holder
+from linking.admin.visible import holder
 from linking.conf import setting
 from linking.entities import Entity
 from linking.models import BackgroundJob, Merge, Scan

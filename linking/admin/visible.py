@@ -1,16 +1,72 @@
-"""The questions, answers, merges and duplicates that a viewer may see."""
+"""The questions, held rows, answers, merges and duplicates that a viewer may see."""
 
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from django.apps import apps
-from django.db.models import Q, QuerySet, TextField
+from django.db.models import Aggregate, Max, Model, Q, QuerySet, TextField, Value
 from django.db.models.functions import Cast
 
 from linking import db, review, suggestions
 from linking.admin.access import Viewer, any_of
-from linking.admin.holding import holder
 from linking.entities import Entity, entity_or_plain, find_entity, registry
 from linking.models import Answer, Merge, Question, StoredSuggestion
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some of the rows that one file has waiting, each with its number."""
+
+    file: str
+    url: str
+    header: list[str]
+    rows: list[tuple[int, list[str]]]
+
+
+class Holder:
+    """Holds no rows. The app that does calls ``plug_in`` with a subclass."""
+
+    def visible(self, viewer: Viewer, questions: QuerySet[Question]) -> QuerySet[Question]:
+        """The questions of which the viewer may see every row."""
+        return questions if viewer.user.is_superuser else questions.none()
+
+    def of_run(self, questions: QuerySet[Question], run: int) -> QuerySet[Question]:
+        return questions.none()
+
+    def row_count(self) -> Aggregate:
+        """An aggregate over questions: how many rows wait for them."""
+        return Max(Value(0), default=0)
+
+    def models(self, questions: Collection[int]) -> set[type[Model]]:
+        """The models that answering these questions imports."""
+        return set()
+
+    def samples(self, viewer: Viewer, question: Question) -> list[Sample]:
+        return []
+
+    def own_values(self, question: Question) -> dict[str, str]:
+        """If the question is which record some rows are, their first cells by field."""
+        return {}
+
+    def settled_rows(self, viewer: Viewer) -> int:
+        """How many rows still wait although their questions have closed. A sweep releases them."""
+        return 0
+
+    def imported_since(self, time: datetime) -> bool:
+        return False
+
+
+_holders = [Holder()]
+
+
+def plug_in(holder: Holder) -> None:
+    _holders.append(holder)
+
+
+def holder() -> Holder:
+    return _holders[-1]
 
 
 def entities(viewer: Viewer) -> list[Entity]:

@@ -53,8 +53,12 @@ def state():
 
 
 def answers(client, paths):
-    before = state()
-    found = [send(path) for path in paths for send in (client.get, client.post)]
+    """To each method that a path takes."""
+    before, found = state(), []
+    for path in paths:
+        taken = [answer for answer in (client.get(path), client.post(path)) if answer.status_code != 405]
+        assert taken
+        found += taken
     assert state() == before
     return found
 

@@ -9,7 +9,7 @@ from import_export.signals import post_import
 from openpyxl import Workbook
 
 from config.state import CHECKOUT
-from importer.admin import wording
+from importer.admin import pages
 from importer.crm.models import Company, Contact, Product
 from importer.crm.resources import ProductResource
 from importer.models import Run, Source
@@ -153,7 +153,7 @@ def test_a_workbook_with_two_tables_leads_to_the_sheet(clerk):
     ],
 )
 def test_refusals_are_put_in_the_forms_words(message, plain):
-    assert wording.plain(message) == plain
+    assert pages.plain(message) == plain
 
 
 def test_a_file_that_is_no_table_is_named_for_what_it_is_and_can_be_discarded(clerk):

@@ -1,0 +1,175 @@
+"""An upload's way to a run: the file, its columns and options, and confirming its preview."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.contrib.admin.models import ADDITION
+from django.core.exceptions import PermissionDenied
+from django.db.models import ForeignKey
+from django.http import Http404, HttpResponse, HttpResponseRedirect, StreamingHttpResponse
+from django.utils.text import capfirst, slugify
+
+from importer import tasks
+from importer.admin import pages, visible
+from importer.admin.access import AdminAccess
+from importer.admin.forms import SHAPING, ColumnsForm, UploadForm, target_labels
+from importer.models import Draft, Run
+from importer.options import Options
+from importer.pipeline.declarations.faults import schema_of
+from importer.pipeline.declarations.schema import Schema
+from importer.runs import drafts, inputs, mappings
+from importer.writing import csv_lines
+from linking import db
+from linking.admin import Viewer
+from linking.admin.base import PageForm, TextField
+from linking.entities import Entity
+from linking.errors import Refused
+
+UNUSED_OPTIONS = {"XLSX": ("delimiter", "encoding"), "CSV": ("sheet",), "TSV": ("sheet",)}
+NO_SAMPLE: dict[str, Any] = {"header": [], "values": [], "how": {}, "titles": []}
+
+
+def upload(viewer: Viewer, model_admin: Any) -> HttpResponse:
+    request, model, schemas = viewer.request, model_admin.model, _schemas(viewer, model_admin)
+    entities = [entity for schema in schemas for entity in _scoped(schema)]
+    scope = visible.scope_of(viewer, model, entities)
+    scope_field = _scope_field(viewer, entities[0]) if entities and scope is None else None
+    data = (request.POST, request.FILES) if request.method == "POST" else ()
+    form = UploadForm(*data, schemas=schemas, scope_field=scope_field)
+    if form.is_valid():
+        schema = schemas[form.cleaned_data.get("resource", 0)]
+        scope = form.cleaned_data.get("scope", scope) if _scoped(schema) else None
+        access = AdminAccess.describe(viewer, model)
+        try:
+            run = drafts.start(schema.resource, form.cleaned_data["file"], scope, viewer.name, access)
+        except Refused as error:
+            form.add_error("file", str(error))
+        else:
+            tasks.enqueue(run)
+            return pages.to_run(viewer, run)
+    return pages.render(
+        viewer,
+        "upload",
+        "Upload",
+        title=f"Import {pages.plural_name(model)}",
+        opts=model._meta,
+        form=form,
+        kinds=[(schema.resource.get_display_name(), target_labels(schema).values()) for schema in schemas],
+    )
+
+
+def template(viewer: Viewer, model_admin: Any) -> StreamingHttpResponse:
+    schemas = {str(n): schema for n, schema in enumerate(_schemas(viewer, model_admin))}
+    schema = schemas.get(viewer.request.GET.get("resource", "0"))
+    if schema is None:
+        raise Http404
+    name = slugify(f"{pages.plural_name(model_admin.model)} template")
+    return pages.download(f"{name}.csv", csv_lines(list(schema.targets), []))
+
+
+def _schemas(viewer: Viewer, model_admin: Any) -> list[Schema]:
+    arguments = model_admin.get_import_resource_kwargs(viewer.request)
+    return [schema_of(kind(**arguments)) for kind in model_admin.get_import_resource_classes(viewer.request)]
+
+
+def _scoped(schema: Schema) -> list[Entity]:
+    return visible.scoped([schema.model, *(relation.entity.model for relation in schema.relations.values())])
+
+
+def _scope_field(viewer: Viewer, entity: Entity) -> forms.Field:
+    """A superuser belongs to no tenant, and says which one the file is for."""
+    if not viewer.user.is_superuser:
+        raise PermissionDenied
+    field = entity.get_field(str(entity.scope))
+    label = capfirst(field.verbose_name)
+    if isinstance(field, ForeignKey):
+        return forms.ModelChoiceField(field.related_model._default_manager.all(), label=label)
+    return forms.CharField(label=label)
+
+
+def columns(viewer: Viewer, run: Run) -> HttpResponse:
+    draft = db.rows_of(Draft).filter(preview=run, confirmed=None).first()
+    if draft is None or run.state in (Run.State.QUEUED, Run.State.RUNNING):
+        return pages.to_run(viewer, run)
+    schema, sample = schema_of(inputs.resource_of(run)), draft.sample or NO_SAMPLE
+    remembered = None if draft.fields else mappings.recall(run, sample["header"], schema.targets)
+    chosen = draft.fields or remembered or mappings.guess(sample["header"], schema.targets)
+    data = viewer.request.POST if viewer.request.method == "POST" else None
+    form = ColumnsForm(data, viewer, schema, Options.load(run.options, run.scope), sample["header"], chosen)
+    if form.is_valid():
+        if form.reads_again:
+            drafts.read_again(run, form.options)
+        else:
+            drafts.preview(run, form.options, form.chosen)
+        tasks.enqueue(run)
+        return pages.to_run(viewer, run)
+    context = _layout(form, sample) | _refusal(run, form)
+    return pages.render_run(
+        viewer, run, "columns", "Columns", remembered=bool(remembered), **context, **_lacks(schema, form)
+    )
+
+
+def _layout(form: ColumnsForm, sample: dict[str, Any]) -> dict[str, Any]:
+    unused = UNUSED_OPTIONS.get(sample["how"].get("format", ""), ())
+    shaping = [name for name in SHAPING if name not in unused or form[name].value()]
+    reading = [form[name] for name in ("date_order", "decimal", "phone_region", *shaping)]
+    options = ("on_existing", "on_duplicate", "sort", "sources", *form.links, "blank", "empty", "atomic")
+    return {
+        "form": form,
+        "sample": sample,
+        "columns": [(form[f"column_{at}"], sample["values"][at]) for at in form.shown],
+        "unlisted": len(form.header) - len(form.shown),
+        "options": [form[name] for name in options],
+        "reading": reading,
+        "reading_is_open": not form.header or any(field.value() or field.errors for field in reading),
+    }
+
+
+def _refusal(run: Run, form: ColumnsForm) -> dict[str, Any]:
+    """Why the file could not be read or previewed, beside the option that settles it."""
+    if form.is_bound or run.state != Run.State.FAILED:
+        return {}
+    option = pages.option_in(run.error)
+    if option:
+        form.fields[option].widget.attrs |= {"autofocus": True, "aria-invalid": "true"}
+    found = {"refusal": pages.plain(run.error), "refused_option": option}
+    return found | ({"reading_is_open": True} if option else {})
+
+
+def _lacks(schema: Schema, form: ColumnsForm) -> dict[str, Any]:
+    """Allowed, but seldom meant."""
+
+    def is_fed(name: str) -> bool:
+        return schema.column_of(name) in form.chosen
+
+    ways = [parts for key in schema.keys for parts in key.alternatives]
+    keys = (" and ".join(pages.field_label(schema.model, name) for name in parts) for parts in ways)
+    return {
+        "lacks_required": [pages.field_label(schema.model, n) for n in schema.required if not is_fed(n)],
+        "lacks_key": ""
+        if any(all(map(is_fed, parts)) for parts in ways)
+        else " or ".join(dict.fromkeys(keys)),
+    }
+
+
+class ConfirmForm(PageForm):
+    seen = TextField()  # the token of the preview on screen
+
+
+def confirm(viewer: Viewer, preview: Run) -> HttpResponse:
+    run, is_new = drafts.confirm(preview, ConfirmForm(viewer.request.POST).values()["seen"])
+    if is_new:
+        pages.log(viewer, run, "Confirmed the import.", ADDITION)
+        tasks.enqueue(run)
+    return pages.to_run(viewer, run)
+
+
+def discard(viewer: Viewer, run: Run) -> HttpResponse:
+    if not run.dry_run:
+        raise Refused("Only an upload that is not confirmed can be discarded.")
+    drafts.discard(run)
+    messages.success(viewer.request, "The upload was deleted. Nothing was imported.")
+    return HttpResponseRedirect(
+        pages.model_url(viewer, visible.model_of(run), "import") or viewer.url("index")
+    )
