@@ -10,13 +10,21 @@ from django.http import HttpResponse
 from importer import tasks, undo
 from importer.admin import kept, pages, visible
 from importer.admin.access import AdminAccess
-from importer.models import REHEARSAL, JournalPage, Run
+from importer.models import REHEARSAL, Run
 from importer.undo.work import models_of
-from linking import db, jobs
+from linking import jobs
 from linking.admin import Viewer
+from linking.admin.base import ButtonField, PageForm
 from linking.admin.records import counted
 from linking.errors import Refused
+from linking.history import journal
 from linking.words import plural
+
+EFFECTS = {
+    "created": "Delete the {} that it created",
+    "changed": "Restore the old values of {}",
+    "deleted": "Bring back the {} that it deleted",
+}
 
 
 class UndoAccess(AdminAccess):
@@ -30,8 +38,16 @@ class UndoAccess(AdminAccess):
             raise Refused(f"{self.viewer.name} may no longer undo this import.")
 
 
+class UndoForm(PageForm):
+    rehearse = ButtonField()
+
+
 def is_offered(viewer: Viewer, run: Run) -> bool:
-    return not undo.obstacle(run) and _is_allowed(viewer, run) and bool(run.held or run.journal.exists())
+    return (
+        not undo.obstacle(run)
+        and _is_allowed(viewer, run)
+        and bool(run.held or journal.pages_of(run.cause).exists())
+    )
 
 
 def _is_allowed(viewer: Viewer, run: Run) -> bool:
@@ -51,7 +67,7 @@ def page(viewer: Viewer, run: Run) -> HttpResponse:
         return pages.render_run(viewer, run, "undo", None, title=f"Undo run {run.pk}?", **context)
     if obstacle:
         raise Refused(obstacle)
-    if "rehearse" in viewer.request.POST:
+    if UndoForm(viewer.request.POST).values()["rehearse"]:
         tasks.enqueue_rehearsal(run)
         return pages.to_run(viewer, run, "undo")
     pages.log(viewer, run, "Asked to undo the run.")
@@ -79,9 +95,9 @@ def _forecast(viewer: Viewer, run: Run) -> dict[str, Any]:
 def _effects(run: Run) -> Iterator[str]:
     models = models_of(run)
     size = Sum(Func("records", function="jsonb_array_length", output_field=IntegerField()))
-    journal = db.rows_of(JournalPage).filter(run=run, entity__in=models).values_list("entity", "created")
-    for label, created, count in journal.annotate(size=size).order_by("-created", "-size"):
+    pages = journal.pages_of(run.cause).filter(entity__in=models).values_list("entity", "kind")
+    for label, kind, count in pages.annotate(size=size).order_by("-kind", "-size"):
         records = counted(count, models[label])
-        yield f"Delete the {records} that it created" if created else f"Restore the old values of {records}"
+        yield EFFECTS[kind].format(records)
     if run.held:
         yield f"Discard {plural(run.held, 'held row')}"

@@ -1,6 +1,7 @@
 """Random imports, answers, merges, unmerges and undos, over so few values that they all collide."""
 
 import os
+from dataclasses import replace
 
 from django.db import connection, transaction
 from django.db.models import Q
@@ -16,11 +17,11 @@ from hypothesis.stateful import (
 )
 
 from importer.crm.models import Company, Contact, Tag
-from importer.models import HeldRow, JournalPage, Note, Run
+from importer.models import HeldRow, Note, Run
 from importer.undo import obstacle, undo_import
 from linking import index, merging, review
 from linking.entities import entity_for
-from linking.models import Alias, Merge, MergedId
+from linking.models import Alias, JournalPage, Merge, MergedId
 from linking.review.answers import ALLOWED
 from tests.factories import CompanyFactory, ContactFactory, TagFactory
 from tests.imports import crm_state, load
@@ -122,8 +123,10 @@ class Site(RuleBasedStateMachine):
     def unmerge(self, which):
         merge = pick(standing(Merge), which)
         # An undo gives a removed to-many link back to the survivor, even if the merge is undone by now.
-        changes = JournalPage.objects.filter(created=False, written_at__gt=merge.merged_at)
-        self.crossed |= changes.filter(Q(run__undone_at=None) | Q(run__notes__kind="kept")).exists()
+        changes = JournalPage.objects.filter(kind="changed", written_at__gt=merge.merged_at)
+        self.crossed |= changes.filter(
+            cause__in=[r.cause for r in Run.objects.filter(Q(undone_at=None) | Q(notes__kind="kept"))]
+        ).exists()
         merging.unmerge(merge)
 
     @precondition(lambda self: standing(Run).exists())
@@ -132,7 +135,7 @@ class Site(RuleBasedStateMachine):
         run, before = pick(standing(Run), which), crm_state()
         planned = undo_import(run, dry_run=True)
         assert crm_state() == before
-        assert undo_import(run) == planned
+        assert replace(undo_import(run), released=planned.released) == planned  # a dry run releases no rows
 
     @invariant()
     def no_row_is_lost(self):
