@@ -10,13 +10,11 @@ class ImporterConfig(AppConfig):
     def ready(self) -> None:
         from importer import held
         from importer.checks import check_resources
-        from importer.models import HeldRow, Run
+        from importer.models import HeldRow, RowTrace, Run
         from linking import review
         from linking.index.following import followers
-        from linking.index.refile import refiled
 
         checks.register(check_resources, checks.Tags.models)
         review.closed.connect(held.release)
         review.counting.connect(held.count)
-        refiled.connect(held.refile)
-        followers.update({Run: (), HeldRow: ("keys",)})
+        followers.update({Run: (), HeldRow: (), RowTrace: ()})

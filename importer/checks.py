@@ -1,9 +1,8 @@
 """System checks: mistakes in resource declarations."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from django.core.checks import CheckMessage, Error
+from django.core.checks import CheckMessage, Error, Warning
 from django.db import router
 
 from importer.models import Run
@@ -11,7 +10,7 @@ from importer.registry import registered
 from linking import db
 
 if TYPE_CHECKING:
-    from importer.resources import LinkedResource
+    from importer.compat.base import BaseResource
 
 
 def check_resources(**_: Any) -> list[CheckMessage]:
@@ -22,14 +21,12 @@ def check_resources(**_: Any) -> list[CheckMessage]:
     return [error for resource in registered().values() for error in check_resource(resource)]
 
 
-def check_resource(kind: "type[LinkedResource]") -> list[CheckMessage]:
-    from importer.pipeline.declarations.faults import faults
+def check_resource(kind: "type[BaseResource]") -> list[CheckMessage]:
+    from importer.faults import faults, warnings
 
-    def found() -> Iterator[tuple[int, str]]:
-        try:
-            resource = kind()
-        except (TypeError, KeyError):  # it needs arguments, so its first import checks it
-            return
-        yield from faults(resource)
-
-    return [Error(message, obj=kind, id=f"importer.E{code:03}") for code, message in found()]
+    try:
+        resource = kind()
+    except (TypeError, KeyError):  # it needs arguments, so its first import checks it
+        return []
+    errors: list[CheckMessage] = [Error(text, obj=kind, id=f"importer.E{n:03}") for n, text in faults(resource)]
+    return errors or [Warning(text, obj=kind, id=f"importer.W{n:03}") for n, text in warnings(resource)]

@@ -13,7 +13,7 @@ from import_export import widgets
 from import_export.fields import Field
 from tablib import Dataset
 
-from importer.fields import LinkColumn, is_stock
+from importer.fields import Link, LinkColumn, is_stock
 from importer.reading import Typed, join_many, to_cell
 from importer.reading.guard import guard
 from importer.reading.numbers import plain_number
@@ -130,13 +130,13 @@ def with_related(records: Iterable[Any], fields: Sequence[Field], size: int) -> 
     remaining = iter(records)
     while batch := list(islice(remaining, size)):
         if isinstance(batch[0], models.Model):
-            paths = {_relations(type(batch[0]), field) for field in fields} - {""}
+            paths = {path for field in fields for path in _relations(type(batch[0]), field) if path}
             models.prefetch_related_objects(batch, *sorted(paths))
         yield from batch
 
 
-def _relations(model: type[models.Model], field: Field) -> str:
-    """The part of a field's attribute that follows relations: ``company`` of ``company__name``."""
+def _relations(model: type[models.Model], field: Field) -> list[str]:
+    """The part of a field's attribute that follows relations, ``company`` of ``company__name``, and on."""
     field = field.link if isinstance(field, LinkColumn) else field
     path = []
     for name in f"{field.attribute}__{getattr(field.widget, 'field', '')}".split("__"):
@@ -149,4 +149,5 @@ def _relations(model: type[models.Model], field: Field) -> str:
             break
         path.append(name)
         model = related[name]
-    return "__".join(path)
+    onward = field.followed(model) if isinstance(field, Link) and path else ()
+    return ["__".join(path), *("__".join([*path, rest]) for rest in onward)]

@@ -1,17 +1,24 @@
-"""``Link``: a resource field that finds the related record by its keys."""
+"""``Link`` and ``Path``: resource fields that find the related record by its keys."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
+from functools import cached_property, partial
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Manager
+from django.db.models import Manager, Model
 from import_export import widgets
 from import_export.fields import Field
 
 from importer.reading import join_many
 from importer.reading.numbers import plain_number
+from linking import bindings, db
+from linking.entities import entity_or_plain
+from linking.models import FeedState
 from linking.tables.behaviour import overrides
+from linking.values import get_field
+
+Cell = Callable[[Any], str]
 
 # These widgets guess ("yes" becomes False, 1.9 becomes 1), so the model's field decides instead.
 REPLACED_WIDGETS = (
@@ -32,13 +39,16 @@ FORMAT_SETTINGS = {
 
 
 class Link(Field):  # type: ignore[misc]
-    """Maps fields of the related model to columns of the file::
+    """Maps fields of the related model to columns of the file, or to further links::
 
         company = Link(name="company", website="company_domain")
         tags = Link(name="tags", separator=";")
         owner = Link(pk="owner_id", email="owner", missing="hold")
+        order = Link(number="Order", customer=Link(code="Customer", name="Name", on_existing="update"))
+        manager = Link(feed={"payroll": "Manager No"})
 
-    ``missing`` is what happens where no record is found: create, hold, reject or blank.
+    ``missing`` is what happens where no record is found: create, hold, reject or blank. A record that
+    is found has its blanks filled, or with ``on_existing="update"`` its values replaced.
     ``defaults`` are further values for a record that the link creates. A to-many link adds to what
     is there unless it is to ``replace``. A field that is named like an option goes in a dict:
     ``Link({"missing": "column"})``.
@@ -46,45 +56,121 @@ class Link(Field):  # type: ignore[misc]
 
     def __init__(
         self,
-        columns: Mapping[str, str] | None = None,
+        columns: "Mapping[str, str | Link] | None" = None,
         /,
         *,
         attribute: str | None = None,
         missing: str = "create",
+        on_existing: str = "fill",
+        feed: Mapping[str, str] | None = None,
         defaults: Mapping[str, Any] | None = None,
         separator: str | None = None,
         replace: bool = False,
         through_defaults: Mapping[str, Any] | None = None,
-        **more: str,
+        **more: "str | Link",
     ) -> None:
-        self.columns = {**(columns or {}), **more}
-        self.missing = missing
+        self.given = {**(columns or {}), **more}
+        self.columns = {name: column for name, column in self.given.items() if not isinstance(column, Link)}
+        self.links = {name: link for name, link in self.given.items() if isinstance(link, Link)}
+        self.missing, self.on_existing = missing, on_existing
+        self.feed = dict(feed or {})
         self.defaults = dict(defaults or {})
         self.separator = separator
         self.replace = replace
         self.through_defaults = dict(through_defaults or {})
-        super().__init__(attribute=attribute, column_name=next(iter(self.columns.values()), None))
+        super().__init__(attribute=attribute, column_name=next((column for _, column in self.leaves()), None))
+
+    def leaves(self) -> Iterator[tuple[Cell, str]]:
+        """Each column at any depth, with the function that gives its text for a related record."""
+        for name, given in self.given.items():
+            if isinstance(given, Link):
+                yield from ((partial(_through, name, cell), column) for cell, column in given.leaves())
+            else:
+                yield partial(_text, name), given
+        yield from ((partial(_feed_id, feed), column) for feed, column in self.feed.items())
+
+    def followed(self, model: type[Model]) -> Iterator[str]:
+        """The relations that an export follows from a record of the related ``model``."""
+        for name, link in self.links.items():
+            yield name
+            yield from (f"{name}__{rest}" for rest in link.followed(get_field(model, name).related_model))  # type: ignore[arg-type]
 
     def export(self, instance: Any, **kwargs: Any) -> str:
-        return self.cell(instance, next(iter(self.columns)))
+        return self.cell(instance, self._first)
 
-    def cell(self, instance: Any, field: str) -> str:
-        """What the column of one of the related model's fields says for this instance."""
+    @cached_property
+    def _first(self) -> Cell:
+        return next(self.leaves())[0]
+
+    def cell(self, instance: Any, text_of: Cell) -> str:
         related = self.get_value(instance)
         if isinstance(related, Manager):
-            return join_many((_text(record, field) for record in related.all()), self.separator)
-        return "" if related is None else _text(related, field)
+            return join_many(map(text_of, related.all()), self.between_values)
+        return "" if related is None else text_of(related)
+
+    @property
+    def between_values(self) -> str | None:
+        """What separates the values of a to-many cell, if not any of the usual marks."""
+        return self.separator
+
+
+class Path(Link):
+    """A link to a node of a tree, by the names from its root down::
+
+        category = Path(name="category")  # Audio > Cables
+        category = Path(name=["Category", "Sub-Category"])
+
+    ``separator`` stands between the names of one cell. ``parent`` names the link to the node above,
+    if the model has several to itself. The other options are those of ``Link``.
+    """
+
+    DEPTH = 8  # of the ancestors that an export reads in advance
+
+    def __init__(self, *, separator: str = ">", parent: str | None = None, **given: Any) -> None:
+        self.parent = parent
+        options = {name: given.pop(name) for name in Link.__init__.__kwdefaults__ or () if name in given}
+        self.field, columns = next(iter(given.items()), ("", []))
+        self.levels: list[str] = [columns] if isinstance(columns, str) else list(columns)
+        self.in_one_cell = isinstance(columns, str)
+        first = {self.field: self.levels[0]} if self.levels else {}
+        super().__init__({**given, **first}, separator=separator, **options)
+
+    @property
+    def between_values(self) -> None:
+        return None
+
+    def parent_field(self, model: type[Model]) -> Any:
+        """None unless exactly one fits."""
+        own = [f for f in model._meta.concrete_fields if f.related_model and issubclass(model, f.related_model)]
+        fitting = [f for f in own if self.parent in (None, f.name) and not f.primary_key]
+        return fitting[0] if len(fitting) == 1 else None
+
+    def leaves(self) -> Iterator[tuple[Cell, str]]:
+        return ((partial(self._names, place), column) for place, column in enumerate(self.levels))
+
+    def followed(self, model: type[Model]) -> Iterator[str]:
+        yield "__".join([self.parent_field(model).name] * self.DEPTH)
+
+    def _names(self, place: int, node: Any) -> str:
+        names, parent, separator = dict[Any, str](), self.parent_field(type(node)).name, self.separator or ">"
+        while node is not None and node.pk not in names:
+            names[node.pk], node = _text(self.field, node), getattr(node, parent)
+        path = list(names.values())[::-1]
+        if not self.in_one_cell:
+            return path[place] if place < len(path) else ""
+        quoted = (join_many([n], separator) if separator in n or n[:1] in '"[' else n for n in path)
+        return (" > " if separator == ">" else separator).join(quoted)
 
 
 class LinkColumn(Field):  # type: ignore[misc]
     """A link's second or later column, so that exports have it too."""
 
-    def __init__(self, link: Link, field: str) -> None:
-        super().__init__(column_name=link.columns[field], readonly=True)
-        self.link, self.field = link, field
+    def __init__(self, link: Link, text_of: Cell, column: str) -> None:
+        super().__init__(column_name=column, readonly=True)
+        self.link, self.text_of = link, text_of
 
     def export(self, instance: Any, **kwargs: Any) -> str:
-        return self.link.cell(instance, self.field)
+        return self.link.cell(instance, self.text_of)
 
 
 def is_stock(declared: Field) -> bool:
@@ -97,7 +183,19 @@ def is_stock(declared: Field) -> bool:
     return kind in REPLACED_WIDGETS
 
 
-def _text(record: Any, field: str) -> str:
+def _through(name: str, text_of: Cell, record: Any) -> str:
+    related = getattr(record, name)
+    return "" if related is None else text_of(related)
+
+
+def _feed_id(feed: str, record: Any) -> str:
+    entity = entity_or_plain(type(record))
+    known = db.rows_of(FeedState).filter(entity=entity.label, name=feed).values_list("pk", flat=True)
+    ids = [one for one in bindings.feed_ids(entity, [record.pk])[record.pk] if one.feed in known]
+    return min(ids, key=lambda one: bool(one.retired)).name if ids else ""
+
+
+def _text(field: str, record: Any) -> str:
     value = record.serializable_value(field)
     if isinstance(value, float | Decimal):
         return plain_number(value)

@@ -1,20 +1,20 @@
 """Held rows: counting them, and importing them once their questions are closed."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Count, F
+from django.db.models import Count, F, Min, Q, QuerySet
 
-from importer.models import HeldRow, Note, Run, Source
-from linking import db
-from linking.entities import Entity
+from importer.models import HeldRow, Note, RowTrace, Run
+from linking import bindings, db
 from linking.errors import Busy, Refused
 from linking.keyset import KeySet
-from linking.models import Answer, Question
+from linking.models import Answer, Binding, Question
 from linking.review import Released
+from linking.review.questions import STALE, entity_of
 
 logger = logging.getLogger("linking")
 
@@ -27,12 +27,15 @@ def count(questions: Sequence[int], **_: Any) -> dict[int, int]:
 
 def release(questions: Sequence[int] | None, released: Released, **_: Any) -> None:
     """Oldest run first, as they would have been stored. Rows that have other questions are held again."""
-    closed = db.rows_of(Question).exclude(state=Question.State.OPEN)
-    closed = closed if questions is None else closed.filter(pk__in=questions)
-    rows = db.rows_of(HeldRow).filter(pk__in=db.rows_of(HeldRow).filter(questions__in=closed).values("pk"))
+    asked = db.rows_of(Question) if questions is None else db.rows_of(Question).filter(pk__in=questions)
+    stale = list(asked.filter(state=Question.State.OPEN, detail__has_key=STALE))
+    due = asked.filter(~Q(state=Question.State.OPEN) | Q(pk__in=[question.pk for question in stale]))
     for answer in db.rows_of(Answer).filter(question__in=questions or (), action=Answer.Action.DISCARD):
         _discard(answer, released)
-    for run in db.rows_of(Run).filter(pk__in=rows.values("run")).order_by("pk"):
+    waiting = db.rows_of(HeldRow.questions.through).filter(question__in=due).values("heldrow")
+    rows = db.rows_of(HeldRow).filter(pk__in=waiting)
+    runs = list(db.rows_of(Run).filter(pk__in=rows.values("run")).order_by("pk"))
+    for run in runs:
         try:
             with transaction.atomic(db.alias()):
                 _release(run, list(rows.filter(run=run).order_by("file", "number")), released)
@@ -41,66 +44,76 @@ def release(questions: Sequence[int] | None, released: Released, **_: Any) -> No
                 raise
             # Nobody has asked for this run just now, so it must not stop their import or merge.
             logger.warning("The held rows of run %s cannot be imported: %s", run.pk, error)
+    if stale:
+        db.execute("UPDATE linking_question SET detail = detail - %s WHERE id = ANY(%s)", [STALE, [q.pk for q in stale]])
+    if runs or stale:
+        open_questions = db.rows_of(Question).filter(state=Question.State.OPEN)
+        open_questions.filter(held_rows=None).update(state=Question.State.SETTLED)
+        drop_needless_traces()
 
 
 def _release(run: Run, rows: list[HeldRow], released: Released) -> None:
-    # The pipeline is slow to import, and most processes never need it.
-    from importer.runs.releasing import import_again
+    from importer.runs.releasing import import_again  # slow to load, and most processes never need it
 
-    db.having(db.rows_of(HeldRow), "pk", [row.pk for row in rows]).delete()
-    counts, kept = import_again(run, list(db.rows_of(Source).filter(run=run)), rows)
+    _delete([row.pk for row in rows])
+    counts, kept = import_again(run, rows)
     released.rows += counts
     released.kept += kept
 
 
+def _delete(ids: Sequence[int]) -> None:
+    for table, column in ((HeldRow.questions.through._meta.db_table, "heldrow_id"), (HeldRow._meta.db_table, "id")):
+        db.execute(f"DELETE FROM {table} WHERE {column} = ANY(%s)", [db.array(ids)])
+
+
 def _discard(answer: Answer, released: Released) -> None:
-    """The rows count as skipped, and stay in their runs' reports."""
+    """The rows count as skipped, stay in their runs' reports, and stay out from now on."""
     held = db.rows_of(HeldRow).filter(questions=answer.question_id)
-    rows = list(held)
-    data = {"question": answer.question_id}
-    db.rows_of(Note).bulk_create(
-        (
-            Note(
-                run_id=r.run_id,
-                kind=Note.Kind.DISCARDED,
-                file=r.file,
-                number=r.number,
-                cells=r.cells,
-                data=data,
-            )
-            for r in rows
-        ),
-        batch_size=1000,
-    )
-    for run, number in Counter(row.run_id for row in rows).items():
-        db.rows_of(Run).filter(pk=run).update(held=F("held") - number, skipped=F("skipped") + number)
-    db.rows_of(Answer).filter(pk=answer.pk).update(detail={"rows": sorted({row.content for row in rows})})
-    remove(held)
+    rows, data = list(held.annotate(scope=F("run__scope"))), {"question": answer.question_id}
+    notes = (Note(run_id=r.run_id, kind=Note.Kind.DISCARDED, file=r.file, number=r.number, cells=r.cells, data=data) for r in rows)
+    db.rows_of(Note).bulk_create(notes, batch_size=1000)
+    count_as_skipped(Counter(int(run) for row in rows for run in (row.run_id, *row.earlier)))
+    for label, scope in {(row.entity, row.scope) for row in rows}:
+        entity = entity_of(label)
+        keys = KeySet(entity, scope if entity.scope else "")
+        digests = {keys.fingerprint(row.content) for row in rows if (row.entity, row.scope) == (label, scope)}
+        bindings.save(entity, [bindings.Bound(Binding.Kind.DISCARDED.value, one, "", cause=answer.cause) for one in digests])
+    _remove(held)
     released.rows += Counter(skipped=len(rows))
 
 
-def remove(rows: Any) -> None:
+def count_as_skipped(rows: Counter[int]) -> None:
+    """``rows`` are by run."""
+    for run, number in rows.items():
+        db.rows_of(Run).filter(pk=run).update(held=F("held") - number, skipped=F("skipped") + number)
+
+
+def leave(run: Run) -> int:
+    """The run holds its rows no longer. Those that an earlier run has too go back to that. Returns how many."""
+    rows = list(db.rows_of(HeldRow).filter(HeldRow.of_run(run.pk)).only("run", "file", "number", "earlier"))
+    for row in rows:
+        row.earlier.pop(str(run.pk), None)
+        if row.run_id == run.pk and row.earlier:
+            row.run_id = max(map(int, row.earlier))
+            row.file, row.number = row.earlier.pop(str(row.run_id))
+    staying = [row for row in rows if row.run_id != run.pk]
+    db.rows_of(HeldRow).bulk_update(staying, ["run", "file", "number", "earlier"], batch_size=200)
+    db.rows_of(RowTrace).filter(run=run).delete()
+    _remove(db.rows_of(HeldRow).filter(run=run))
+    return len(rows)
+
+
+def _remove(rows: QuerySet[HeldRow]) -> None:
     """Delete held rows, and the open questions that then hold none."""
-    asked = list(
-        db.rows_of(Question)
-        .filter(held_rows__in=rows, state=Question.State.OPEN)
-        .values_list("pk", flat=True)
-    )
-    rows.delete()
-    db.having(db.rows_of(Question), "pk", set(asked)).filter(held_rows=None).delete()
+    asked = db.rows_of(Question).filter(held_rows__in=rows, state=Question.State.OPEN)
+    ids = set(asked.values_list("pk", flat=True))
+    _delete(list(rows.values_list("pk", flat=True)))
+    db.having(db.rows_of(Question), "pk", ids).filter(held_rows=None).delete()
+    drop_needless_traces()
 
 
-def refile(entity: Entity, **_: Any) -> None:
-    """The entity's keys have changed, and with them the digests that held rows are found by."""
-    if HeldRow._meta.db_table not in db.connection().introspection.table_names():
-        return
-    by_scope = defaultdict(list)
-    anchored = db.rows_of(HeldRow).filter(entity=entity.label).exclude(anchor=None)
-    for row in anchored.annotate(scope=F("run__scope")):
-        by_scope[row.scope if entity.scope else ""].append(row)
-    for scope, rows in by_scope.items():
-        keys = KeySet(entity, scope)
-        for row in rows:
-            if any(reference := keys.remembered(row.keys)):
-                row.anchor = keys.anchor(reference)
-        db.rows_of(HeldRow).bulk_update(rows, ["anchor"], batch_size=1000)
+def drop_needless_traces() -> None:
+    """Those of runs before the oldest that holds a row, or may yet come to."""
+    holding = db.rows_of(HeldRow).aggregate(oldest=Min("run"))["oldest"]
+    traces = db.rows_of(RowTrace).exclude(run__state__in=[Run.State.QUEUED, Run.State.RUNNING])
+    (traces if holding is None else traces.filter(run__lt=holding)).delete()

@@ -10,7 +10,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet, TextField, Value
 from django.db.models.functions import Concat, Now
 
 from importer import held
-from importer.models import REHEARSAL, Checkpoint, HeldRow, Note, Run, Source
+from importer.models import REHEARSAL, Checkpoint, HeldRow, Note, RowTrace, Run, Source
 from linking import db, index, jobs, lock, merging
 from linking.entities import registry
 from linking.models import JournalPage, Question
@@ -56,19 +56,21 @@ def _begin(before: datetime, dry_run: bool) -> tuple[Pruned, list[int]]:
     old = _at_rest(before)
     ids = list(old.exclude(_may_resume()).values_list("pk", flat=True))
     runs, repeats = db.having(db.rows_of(Run), "pk", ids), _held_again(set(ids))
+    names = set(map(str, ids))
     pruned = Pruned(
         uploads=len(_uploads(runs)),
         journals=_journal(runs).values("cause").distinct().count(),
         notes=db.rows_of(Note).filter(run__in=runs).count(),
         previews=runs.filter(_is_preview()).count(),
-        held_rows=len(repeats),
+        held_rows=sum(len(row.earlier.keys() & names) for row in repeats),
         unfinished=list(old.filter(_may_resume()).order_by("pk").values_list("pk", flat=True)),
     )
     if not dry_run:
         runs.filter(pruned_at=None).update(pruned_at=Now())
-        held.remove(db.having(db.rows_of(HeldRow), "pk", repeats))
-        for run, count in Counter(repeats.values()).items():
-            runs.filter(pk=run).update(held=F("held") - count, skipped=F("skipped") + count)
+        held.count_as_skipped(Counter(int(run) for row in repeats for run in row.earlier.keys() & names))
+        for row in repeats:
+            row.earlier = {run: place for run, place in row.earlier.items() if run not in names}
+        db.rows_of(HeldRow).bulk_update(repeats, ["earlier"], batch_size=200)
     return pruned, ids
 
 
@@ -112,44 +114,13 @@ def _empty(runs: QuerySet[Run], before: datetime) -> None:
         storage.delete(name)
     db.rows_of(Source).filter(run__in=runs).exclude(upload="", footer=[]).update(upload="", footer=[])
     _journal(runs).filter(written_at__lt=before).delete()
-    for model in (Note, Checkpoint):
+    for model in (Note, Checkpoint, RowTrace):
         db.rows_of(model).filter(run__in=runs).delete()
     jobs.background(REHEARSAL, runs.values_list("pk", flat=True)).delete()  # it names the records to be kept
     runs.filter(_is_preview()).delete()
 
 
-def _held_again(runs: set[int]) -> dict[int, int]:
-    """These runs' held rows that a newer run holds for the same questions, each with its run."""
-    questions = _questions_by_row()
-    rows = db.rows_of(HeldRow).order_by("-run").values_list("pk", "run", "fingerprint")
-    ways = _ways_of_runs()
-    newest: dict[Any, int] = {}
-    repeats: dict[int, int] = {}
-    staying: set[tuple[int, int]] = set()
-    for pk, run, fingerprint in rows.iterator(10_000):
-        if newest.setdefault((ways[run], fingerprint, frozenset(questions[pk])), run) > run and run in runs:
-            repeats[pk] = run
-        else:
-            staying.update((run, question) for question in questions[pk])
-    # Rows in conflict go together or not at all: one that was left alone would win unasked.
-    conflicts = set(db.rows_of(Question).filter(kind=Question.Kind.CONFLICT).values_list("pk", flat=True))
-    return {
-        pk: run
-        for pk, run in repeats.items()
-        if staying.isdisjoint((run, q) for q in questions[pk] & conflicts)
-    }
-
-
-def _questions_by_row() -> dict[int, set[int]]:
-    questions = defaultdict(set)
-    for row, question in db.rows_of(HeldRow.questions.through).values_list("heldrow", "question").iterator():
-        questions[row].add(question)
-    return questions
-
-
-def _ways_of_runs() -> dict[int, str]:
-    """With other options, the same row would be stored in another way."""
-    holding = db.rows_of(Run).filter(pk__in=db.rows_of(HeldRow).values("run"))
-    return {
-        pk: repr(way) for pk, *way in holding.values_list("pk", "resource", "arguments", "scope", "options")
-    }
+def _held_again(runs: set[int]) -> list[HeldRow]:
+    """The rows that a newer run has taken over from one of these."""
+    rows = db.rows_of(HeldRow).filter(earlier__has_any_keys=list(map(str, runs))) if runs else ()
+    return list(rows)

@@ -10,11 +10,11 @@ from django.utils.module_loading import autodiscover_modules, import_string
 from linking.errors import Refused
 
 if TYPE_CHECKING:
-    from importer.resources import LinkedResource
+    from importer.compat.base import BaseResource
 
-R = TypeVar("R", bound="type[LinkedResource]")
+R = TypeVar("R", bound="type[BaseResource]")
 
-_resources: dict[str, "type[LinkedResource]"] = {}
+_resources: dict[str, "type[BaseResource]"] = {}
 
 
 def register(name: str) -> Callable[[R], R]:
@@ -29,14 +29,14 @@ def register(name: str) -> Callable[[R], R]:
 
 
 @cache
-def registered() -> dict[str, "type[LinkedResource]"]:
+def registered() -> dict[str, "type[BaseResource]"]:
     autodiscover_modules("resources")
     return _resources
 
 
-def resource_named(name: str) -> "type[LinkedResource]":
+def resource_named(name: str) -> "type[BaseResource]":
     """``name`` is a registered name or a dotted path."""
-    from importer.resources import LinkedResource
+    from importer.compat.base import BaseResource
 
     try:
         resource = registered().get(name) or import_string(name)
@@ -46,11 +46,11 @@ def resource_named(name: str) -> "type[LinkedResource]":
         raise Refused(
             f"There is no resource '{name}'{cause}. Give a dotted path, or one of: {known}."
         ) from error
-    if not (isinstance(resource, type) and issubclass(resource, LinkedResource)):
+    if not (isinstance(resource, type) and issubclass(resource, BaseResource)):
         raise Refused(f"'{name}' is no LinkedResource.")
     return resource
 
 
-def name_of(resource: "type[LinkedResource]") -> str:
+def name_of(resource: "type[BaseResource]") -> str:
     names = (name for name, other in registered().items() if other is resource)
     return next(names, f"{resource.__module__}.{resource.__qualname__}")

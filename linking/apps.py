@@ -25,6 +25,7 @@ class LinkingConfig(AppConfig):
 
     def ready(self) -> None:
         from linking.checks import check_entities, check_tables
+        from linking.resolving import problems  # noqa: F401  (stored notes have its messages)
         from linking.index.following import before_migrate
         from linking.index.install import after_migrate
 

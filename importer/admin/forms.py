@@ -10,8 +10,8 @@ from django.utils.text import Truncator
 from importer.admin import pages
 from importer.fields import Link
 from importer.options import Options
-from importer.pipeline.declarations.hooks import Hooks
-from importer.pipeline.declarations.schema import Relation, Schema
+from importer.compat.hooks import Hooks
+from importer.schema import Relation, Schema
 from importer.reading import ReadOptions
 from importer.runs import mappings
 from linking.admin import Viewer

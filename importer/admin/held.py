@@ -14,6 +14,7 @@ from linking import db
 from linking.admin.access import Viewer
 from linking.admin.visible import Holder, Sample, plug_in
 from linking.models import Question
+from linking.resolving.decisions import BY_LINK
 
 SHOWN_ROWS = 8
 
@@ -28,7 +29,7 @@ class HeldRows(Holder):
         return questions.exclude(pk__in=db.rows_of(Waits).filter(heldrow__run__in=closed).values("question"))
 
     def of_run(self, questions: QuerySet[Question], run: int) -> QuerySet[Question]:
-        return questions.filter(pk__in=db.rows_of(Waits).filter(heldrow__run=run).values("question"))
+        return questions.filter(pk__in=db.rows_of(Waits).filter(HeldRow.of_run(run, "heldrow__")).values("question"))
 
     def row_count(self) -> Aggregate:
         return Count("held_rows__fingerprint", distinct=True)
@@ -42,7 +43,8 @@ class HeldRows(Holder):
         return [_sample(viewer, source, rows) for source, rows in first.items()]
 
     def own_values(self, question: Question) -> dict[str, str]:
-        own = db.rows_of(HeldRow).filter(questions=question, entity=question.entity, anchor=question.anchor)
+        own = db.rows_of(HeldRow).filter(questions=question, entity=question.entity)
+        own = own.none() if BY_LINK in question.detail else own
         texts: dict[str, set[str]] = defaultdict(set)
         for source, rows in _first_rows(own).items():
             for cells in (load_cells(row.cells) for row in rows):

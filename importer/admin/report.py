@@ -25,6 +25,7 @@ TITLES = {
     Kind.REPEAT: "Repeated rows",
     Kind.KEPT: "Left as it was",
     Kind.DISCARDED: "Discarded rows",
+    Kind.RETIRED: "Retired",
 }
 
 
@@ -119,7 +120,7 @@ def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab], notes: QuerySet[Note]) 
     paging = paged(viewer, notes.filter(tab.where).defer("cells"), PER_PAGE)
     names = {source.position: source.name for source in run.sources.all()}
     listed = [
-        note.data | {"number": note.number, "file": names[note.file] if len(names) > 1 else ""}
+        note.worded | {"number": note.number, "file": names[note.file] if len(names) > 1 else ""}
         for note in paging["page"]
     ]
     if tab.kind == Kind.KEPT:

@@ -16,8 +16,8 @@ from importer.admin.access import AdminAccess
 from importer.admin.forms import SHAPING, ColumnsForm, UploadForm, target_labels
 from importer.models import Draft, Run
 from importer.options import Options
-from importer.pipeline.declarations.faults import schema_of
-from importer.pipeline.declarations.schema import Schema
+from importer.faults import schema_of
+from importer.schema import Schema
 from importer.runs import drafts, inputs, mappings
 from importer.writing import csv_lines
 from linking import db

@@ -1,5 +1,5 @@
 from importer.models.drafts import REHEARSAL, UNDO, ColumnMapping, Draft
-from importer.models.rows import HeldRow, Note
+from importer.models.rows import HeldRow, Note, RowTrace
 from importer.models.runs import OUTCOMES, Checkpoint, Run, Source
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Draft",
     "HeldRow",
     "Note",
+    "RowTrace",
     "Run",
     "Source",
 ]

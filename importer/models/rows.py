@@ -1,13 +1,17 @@
 """Rows that a run keeps. ``cells`` is the whole row as it came, from ``reading.dump_cells``."""
 
+from typing import Any
+
 from django.db import models
 
 from importer.models.runs import Run
+from linking import messages
 from linking.models import Question
+from linking.models.journal import GinIndex
 
 
 class HeldRow(models.Model):
-    """A row that waits for answers. It is deleted when it is released."""
+    """A row that waits for answers, stored once: it belongs to the latest run that has it."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="held_rows")
     file = models.PositiveIntegerField(help_text="The position of its source in the run.")
@@ -16,19 +20,41 @@ class HeldRow(models.Model):
     questions = models.ManyToManyField(Question, related_name="held_rows")
 
     entity = models.TextField()
-    keys = models.JSONField(default=dict, help_text="The fields of its own keys.")
-    anchor = models.UUIDField(null=True, db_index=True, help_text="The digest of its strongest key value.")
     content = models.TextField(help_text="The digest of its cleaned values.")
     fingerprint = models.TextField(help_text="The same for this row in every run that holds it.")
-    baseline = models.JSONField(default=dict, help_text="For each record it may be, the values at the time.")
+    earlier = models.JSONField(default=dict, help_text="Other runs that hold it, each with a file and a number.")
+    baseline = models.JSONField(default=dict, help_text="For each record it may change, the values at the time.")
     ties = models.JSONField(default=dict, help_text="For each link, other rows' references that settled it.")
-    superseded = models.JSONField(default=dict, help_text="For each later run, the fields that it set.")
+    superseded = models.JSONField(default=dict, help_text="From format 1: the fields that later runs set.")
 
     class Meta:
         default_permissions = ()
 
     def __str__(self) -> str:
         return f"row {self.number}"
+
+    @staticmethod
+    def of_run(run: int, prefix: str = "") -> models.Q:
+        return models.Q(**{f"{prefix}run": run}) | models.Q(**{f"{prefix}earlier__has_key": str(run)})
+
+
+class RowTrace(models.Model):
+    """Which fields some stored rows gave their records. It is kept only while older or fellow rows are held.
+
+    The journal cannot tell that: a row that repeats a stored value changes nothing.
+    """
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+")
+    entity = models.TextField()
+    records = models.JSONField(help_text="Record ids, as text.")
+    entries = models.TextField(help_text="JSON. For each record: file, row and fields.")
+
+    class Meta:
+        default_permissions = ()
+        indexes = (GinIndex(fields=["records"], name="importer_trace_records"),)
+
+    def __str__(self) -> str:
+        return f"rows of run {self.run_id}"
 
 
 class Note(models.Model):
@@ -39,6 +65,7 @@ class Note(models.Model):
         REPEAT = "repeat"  # rows: [[file, number]]; conflicts: [{field, settled_by, kept, options}]
         KEPT = "kept"  # message: what was not written or not undone, and why
         DISCARDED = "discarded"  # question
+        RETIRED = "retired"  # record, name, id
         # Only where nothing was stored:
         HELD = "held"  # questions: their titles
         UPDATE = "update"  # record, name, changes: [{field, old, new}]
@@ -58,3 +85,18 @@ class Note(models.Model):
 
     def __str__(self) -> str:
         return f"{self.kind}: row {self.number}"
+
+    @property
+    def worded(self) -> dict[str, Any]:
+        """Its data, with the messages in the active language."""
+
+        def in_words(data: dict[str, Any]) -> dict[str, Any]:
+            return data | {"message": str(messages.load(data["message"]))} if "message" in data else data
+
+        errors = {"errors": list(map(in_words, self.data["errors"]))} if "errors" in self.data else {}
+        return in_words(self.data) | errors
+
+    @property
+    def causes(self) -> str:
+        """Of a rejection, in one line."""
+        return " ".join(f"{e['column']}: {e['message']}" if e["column"] else e["message"] for e in self.worded["errors"])

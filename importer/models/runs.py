@@ -31,9 +31,10 @@ class Run(Job):
     held = models.BigIntegerField(default=0)
     rejected = models.BigIntegerField(default=0)
     keyless = models.BigIntegerField(default=0, help_text="How many of the rows have no key.")
-    links = models.JSONField(
-        default=dict, help_text="For each link, how many records it created and matched."
-    )
+    links = models.JSONField(default=dict, help_text="For each link's path, counts of the records it reached.")
+    feed = models.TextField(blank=True, db_default="")
+    retired = models.BigIntegerField(default=0, db_default=0)
+    restored = models.BigIntegerField(default=0, db_default=0)
     rolled_back = models.BooleanField(default=False, help_text="The counts say what would have happened.")
 
     undone_at = models.DateTimeField(null=True)
@@ -67,7 +68,7 @@ class Run(Job):
 
     @property
     def cause(self) -> str:
-        """Marks the aliases that this run made."""
+        """What its journal, aliases and bindings are filed under."""
         return f"run:{self.pk}"
 
 

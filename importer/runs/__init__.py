@@ -2,6 +2,6 @@
 
 from importer.runs.control import cancel, is_stalled, requeue
 from importer.runs.execution import execute
-from importer.runs.starting import create_run, import_file
+from importer.runs.starting import create_run, import_file, import_rows
 
-__all__ = ["cancel", "create_run", "execute", "import_file", "is_stalled", "requeue"]
+__all__ = ["cancel", "create_run", "execute", "import_file", "import_rows", "is_stalled", "requeue"]

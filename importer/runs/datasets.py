@@ -1,6 +1,6 @@
 """``import_data``: a dataset through the pipeline, under django-import-export's transaction rules."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import fields
 from pathlib import PurePath
 from typing import Any
@@ -14,16 +14,15 @@ from tablib import Dataset
 from importer.exports import Export
 from importer.models import Run, Source
 from importer.options import Options
-from importer.pipeline import engine
-from importer.pipeline.books import Books
-from importer.pipeline.errors import guarded
-from importer.pipeline.job import Job
+from importer.compat.errors import guarded
+from importer.runs.job import Job
+from importer.runs.report import Report
 from importer.reading import ReadOptions, Table
 from importer.reading.damage import marked
 from importer.reading.guard import unguard
-from importer.resources import LinkedResource
-from importer.results import Results
-from importer.runs import control, execution, inputs, rejects
+from importer.compat.base import BaseResource
+from importer.compat.results import Results
+from importer.runs import control, execution, inputs, pipeline, rejects
 from importer.runs.arguments import Caller
 from importer.runs.starting import create_run
 from linking import db, lock
@@ -32,7 +31,7 @@ OPTIONS = {field.name for field in fields(Options)} - {"dry_run", "atomic"}
 
 
 def import_dataset(
-    resource: LinkedResource,
+    resource: BaseResource,
     dataset: Dataset,
     *,
     dry_run: bool,
@@ -45,15 +44,16 @@ def import_dataset(
     """A dry run writes and rolls back, as django-import-export's does, so all hooks run."""
     options = _options(arguments)
     in_transaction = use_transactions or dry_run
-    with lock.read_committed() if in_transaction else nullcontext():
+    with ExitStack() as stack, lock.read_committed() if in_transaction else nullcontext():
         name = arguments.get("file_name") or dataset.title or "dataset"
         by, access = str(arguments.get("user") or ""), Caller.describe(arguments)
         run = create_run(resource, options, [name], by=by, access=access)
         control.claim(run)
+        stack.enter_context(execution.announcing(run))
         job = Job(run, resource, options)
         job.hooks.arguments |= arguments | {"dry_run": dry_run, "using_transactions": in_transaction}
         job.reports = True
-        results = Results(job, raise_errors=raise_errors, collect_failed=collect_failed_rows, lenient=True)
+        results = Results(job.hooks, raise_errors=raise_errors, collect_failed=collect_failed_rows, lenient=True)
         with control.noting_failure(run):
             result = _import(job, dataset, results)
         control.end(run, Run.State.FAILED if result.base_errors else Run.State.DONE)
@@ -101,8 +101,11 @@ def _import(job: Job, dataset: Dataset, results: Results) -> Result:
     if results.collect_failed:
         result.add_dataset_headers(dataset.headers)
     execution.settle_questions(job)
-    engine.prepare(job)
-    engine.process(job, Books(job), results)
+    pipeline.prepare(job)
+    rows = pipeline.Pipeline(job, Report(job), results)
+    rows.run()
+    with lock.writing(job.purpose) if job.feed else nullcontext():
+        rows.finish()
     execution.settle_questions(job)
     results.finish()
     try:

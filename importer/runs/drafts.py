@@ -14,7 +14,7 @@ from importer.options import Options
 from importer.reading import Table
 from importer.reading.cells import storable
 from importer.reading.limits import check_size
-from importer.resources import LinkedResource
+from importer.compat.base import BaseResource
 from importer.runs import inputs, mappings
 from importer.runs.starting import create_run
 from linking import db, jobs
@@ -29,7 +29,7 @@ LONGEST_VALUE = 80
 
 
 def start(
-    resource: LinkedResource, file: "File[bytes]", scope: Any, by: str, access: Mapping[str, Any]
+    resource: BaseResource, file: "File[bytes]", scope: Any, by: str, access: Mapping[str, Any]
 ) -> Run:
     """Store the file, and return its preview, which waits to be sampled."""
     check_size(file.size)
@@ -88,8 +88,9 @@ def _queue(run: Run, options: Options, **changes: Any) -> None:
         db.rows_of(Draft).filter(pk=draft.pk).update(**changes)
         db.rows_of(Note).filter(run=run).delete()
         jobs.row_of(run).update(
-            **dict.fromkeys((*OUTCOMES, "keyless"), 0),
+            **dict.fromkeys((*OUTCOMES, "keyless", "retired", "restored"), 0),
             options=replace(options, dry_run=True).dump(),
+            feed=options.feed or run.feed,
             state=State.QUEUED,
             worker=None,
             error="",

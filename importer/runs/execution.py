@@ -1,31 +1,31 @@
 """Working a run off: chunk by chunk, all or nothing, or as a preview."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 
-from django.db import transaction
+from django.db import Error, transaction
 
+from importer import signals
+from importer.compat.base import BaseResource
+from importer.compat.results import Results
 from importer.models import Run, Source
 from importer.options import Options
-from importer.pipeline import engine
-from importer.pipeline.books import Books
-from importer.pipeline.chunk import Chunk
-from importer.pipeline.job import Job
-from importer.pipeline.surveying.survey import Progress
-from importer.pipeline.tools.spool import Spool
 from importer.reading import Table
-from importer.resources import LinkedResource
-from importer.results import Results
-from importer.runs import control, inputs
+from importer.runs import control, inputs, pipeline
+from importer.runs.intake import Progress
+from importer.runs.job import Job
+from importer.runs.pipeline import Pipeline
+from importer.runs.report import Report
 from linking import db, lock, review
 from linking.jobs import Heartbeat, end, noting_failure
+from linking.spool import Spool
 
 State = Run.State
 
 
 def execute(
     run: Run,
-    resource: LinkedResource | None = None,
+    resource: BaseResource | None = None,
     tables: Sequence[Table] | None = None,
     progress: Progress | None = None,
 ) -> bool:
@@ -36,7 +36,7 @@ def execute(
     if not control.claim(run):
         return False
     # The heartbeat ends last: it may be waiting for a transaction that an interrupt has left open.
-    with Heartbeat(run) as heartbeat, noting_failure(run), ExitStack() as stack:
+    with announcing(run), Heartbeat(run) as heartbeat, noting_failure(run), ExitStack() as stack:
         resource = resource or inputs.resource_of(run)
         options = Options.load(run.options, run.scope)
         sources = list(db.rows_of(Source).filter(run=run))
@@ -53,15 +53,28 @@ def execute(
 
 def settle_questions(job: Job) -> None:
     """Before a run, so that older held rows go first, and after it, as it may bring missing records."""
-    if not job.preview and review.open_questions().filter(entity__in=job.ledgers).exists():
-        review.sweep(*(ledger.keys.entity for ledger in job.ledgers.values()))
+    keysets = job.context.keysets
+    if not job.preview and review.open_questions().filter(entity__in=keysets).exists():
+        review.sweep(*(keys.entity for keys in keysets.values()))
 
 
-class _Execution(engine.Watcher):
+@contextmanager
+def announcing(run: Run) -> Iterator[None]:
+    """Send ``run_finished`` however the block ends, unless the run is a preview or another worker's by then."""
+    try:
+        yield
+    finally:
+        with suppress(Error):  # with the database gone, there is nothing to say of the run
+            ended = control.row_of(run).filter(worker=run.worker, state__in=[State.DONE, State.FAILED, State.STOPPED])
+            if not run.dry_run and (now := ended.first()):
+                transaction.on_commit(lambda: signals.run_finished.send_robust(Run, run=now), db.alias())
+
+
+class _Execution(pipeline.Watcher):
     def __init__(
         self,
         run: Run,
-        resource: LinkedResource,
+        resource: BaseResource,
         options: Options,
         sources: Sequence[Source],
         tables: Sequence[Table],
@@ -71,39 +84,45 @@ class _Execution(engine.Watcher):
         self.run, self.resource, self.options = run, resource, options
         self.sources, self.tables = sources, tables
         self.heartbeat, self.show = heartbeat, progress
-        self.results: Results | None = None
 
     def by_chunk(self) -> None:
         job = self._job()
-        books = Books(job)
-        books.resume()
-        self._process(job, books)
+        report = Report(job)
+        report.resume()
+        rows = self._process(job, report)
         settle_questions(job)
-        end(self.run, State.DONE)
+        with lock.writing(job.purpose) if job.feed else nullcontext():  # only a finished run retires anything
+            if job.feed:
+                control.keep_until_commit(self.run)
+                control.check_still_ours(self.run)
+            rows.finish()
+            end(self.run, State.DONE)
 
     def in_one_transaction(self) -> None:
         job = self._job()
         with closing(Spool()) as spool:
-            books = Books(job, spool)
+            report = Report(job, spool)
             with lock.read_committed():
-                self._process(job, books)
-                left = books.counts["held"] + books.counts["rejected"]
+                rows = self._process(job, report)
+                with nullcontext() if job.preview or not job.feed else lock.writing(job.purpose):
+                    rows.finish()
+                left = report.counts["held"] + report.counts["rejected"]
                 if not (job.preview or left):
-                    self._close(job, books, State.DONE)
+                    self._close(job, report, State.DONE)
                     return
                 transaction.set_rollback(True, db.alias())
             with lock.read_committed():
                 if job.preview:
-                    self._close(job, books, State.DONE)
+                    self._close(job, report, State.DONE)
                 else:
                     refusal = f"Nothing was stored, since {left:,} of the rows would be held or rejected."
-                    self._close(job, books, State.FAILED, refusal)
+                    self._close(job, report, State.FAILED, refusal)
 
-    def _close(self, job: Job, books: Books, state: str, error: str = "") -> None:
+    def _close(self, job: Job, report: Report, state: str, error: str = "") -> None:
         control.keep_until_commit(self.run)
         control.check_still_ours(self.run)
-        engine.save_sources(job)
-        books.close(rolled_back=job.preview or state == State.FAILED)
+        pipeline.save_sources(job)
+        report.close(rolled_back=job.preview or state == State.FAILED)
         if state == State.DONE:
             settle_questions(job)
         end(self.run, state, error)
@@ -111,16 +130,17 @@ class _Execution(engine.Watcher):
     def _job(self) -> Job:
         job = Job(self.run, self.resource, self.options)
         settle_questions(job)
-        engine.prepare(job)
+        pipeline.prepare(job)
         return job
 
-    def _process(self, job: Job, books: Books) -> None:
-        self.results = Results(job) if job.reports else None
+    def _process(self, job: Job, report: Report) -> Pipeline:
+        results = Results(job.hooks) if job.reports else None
         datasets = inputs.add_files(job, self.sources, self.tables)
-        engine.process(job, books, self)
-        if self.results:
-            for dataset in datasets:
-                self.resource.after_import(dataset, self.results.finish(), **job.hooks.arguments)
+        rows = Pipeline(job, report, results, self)
+        rows.run()
+        for dataset in datasets if results else ():
+            self.resource.after_import(dataset, results and results.finish(), **job.hooks.arguments)
+        return rows
 
     def progress(self, stage: str, share: float) -> None:
         self.heartbeat.stage, self.heartbeat.share = stage, share
@@ -134,8 +154,6 @@ class _Execution(engine.Watcher):
         if self.heartbeat.stage == "reading":
             self.progress("checking" if self.options.dry_run else "writing", 0)
 
-    def after_chunk(self, chunk: Chunk) -> Callable[[], None] | None:
-        then = self.results.after_chunk(chunk) if self.results else None
+    def before_commit(self) -> None:
         if not (self.options.dry_run or self.options.all_or_nothing):
             control.keep_until_commit(self.run)
-        return then

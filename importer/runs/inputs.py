@@ -1,25 +1,33 @@
 """A run's files as the pipeline's inputs."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from tablib import Dataset
 
 from importer.models import Run, Source
 from importer.options import Options
-from importer.pipeline.declarations.faults import schema_of
-from importer.pipeline.job import Input, Job
-from importer.pipeline.surveying.describing import describe
-from importer.reading import Table, open_table, recogniser
+from importer.faults import schema_of
+from importer.runs.job import Input, Job
+from importer.runs.describing import describe
+from importer.runs.feeding import ID_COLUMN
+from importer.ranking import find_column, unknown_column
+from importer.reading import Table, dump_cells, load_cells, map_columns, open_table, recogniser, to_cell
+from importer.reading.cells import ABSENT
 from importer.registry import resource_named
-from importer.resources import LinkedResource
+from importer.compat.base import BaseResource
 from importer.runs import arguments, rejects
 from linking.errors import Refused
+from linking.spool import Spool
+
+ROWS_NAME = "rows"  # in place of a file's name
 
 
-def resource_of(run: Run) -> LinkedResource:
+def resource_of(run: Run) -> BaseResource:
     try:
         return resource_named(run.resource)(**arguments.load(run.arguments))
     except TypeError as error:
@@ -30,7 +38,7 @@ def resource_of(run: Run) -> LinkedResource:
 
 @contextmanager
 def open_file(
-    resource: LinkedResource, options: Options, file: Any, name: str | None = None
+    resource: BaseResource, options: Options, file: Any, name: str | None = None
 ) -> Iterator[Table]:
     knows = recogniser(schema_of(resource).targets, options.map)
     with open_table(file, options.reading, name=name, knows=knows) as table:
@@ -39,7 +47,7 @@ def open_file(
 
 @contextmanager
 def open_uploads(
-    resource: LinkedResource, options: Options, sources: Sequence[Source]
+    resource: BaseResource, options: Options, sources: Sequence[Source]
 ) -> Iterator[list[Table]]:
     with ExitStack() as stack:
         tables = []
@@ -54,7 +62,35 @@ def open_uploads(
 
 def add_input(job: Job, source: Source, table: Table, natives: Any = None) -> None:
     given = job.inputs[source.position] = Input(source, table, natives)
+    for column, text in job.options.set.items():
+        _set_column(job, given, column, text)
     describe(job, given)
+    if job.feed and job.feed.id and given.table.header:
+        at = source.columns.get(job.feed.id, find_column(job.feed.id, given.table.header))
+        if at is None:
+            raise Refused(f"{table.name} lacks the feed's ids. {unknown_column(job.feed.id, given.table.header)}")
+        source.columns = {**source.columns, ID_COLUMN: at}
+        source.ignored = [name for name in source.ignored if name.strip() != source.header[at].strip()]
+
+
+def _set_column(job: Job, given: Input, column: str, text: str) -> None:
+    """Give every row this cell, in place of the file's own if it has the column."""
+    table, natives, targets, explicit = given.table, given.natives, job.schema.targets, job.options.map
+    knows, width = recogniser(targets, {}), len(given.table.header)
+    at = find_column(column, table.header)
+    if at is None and knows(column):
+        [target] = map_columns([column], targets, {}).positions
+        is_read = any(map(recogniser(targets, explicit), table.header))
+        at = map_columns(table.header, targets, explicit).positions.get(target) if is_read else None
+    elif at is None and not (job.hooks.see_rows or column in (*explicit, *job.options.policies.columns)):
+        raise unknown_column(column, targets)
+
+    def put(cells: Sequence[Any], cell: str) -> list[Any]:
+        return [*cells[:width], cell, *cells[width:]] if at is None else [*cells[:at], cell, *cells[at + 1 :]]
+
+    header = put(table.header, column) if at is None else table.header
+    given.table = replace(table, header=header, read=lambda: ((n, put(c, text), p) for n, c, p in table.read()))
+    given.natives = (lambda number: put(natives(number), text)) if natives else None
 
 
 def add_files(job: Job, sources: Sequence[Source], tables: Sequence[Table]) -> list[Dataset]:
@@ -88,3 +124,35 @@ def _through_hook(job: Job, table: Table) -> tuple[Table, Dataset]:
     merged = Table(table.name, edited.header, lambda: heapq.merge(edited.rows(), misshapen), edited.progress)
     merged.how, merged.footer = table.how, table.footer
     return merged, dataset
+
+
+def table_of_dicts(rows: Iterable[Mapping[str, Any]], spool: Spool) -> Table:
+    """The columns are known only after the last dict, so the cells wait on disk."""
+    places: dict[str, int] = {}
+    count, done, remaining = 0, 0, iter(rows)
+    while page := list(islice(remaining, 1000)):
+        for n, row in enumerate(page, count + 1):
+            if not isinstance(row, Mapping):
+                raise Refused(f"Row {n} is a {type(row).__name__}, and each row has to be a dict.")
+        spool.add("rows", [dump_cells(_in_columns(row, places)) for row in page])
+        count += len(page)
+
+    def read() -> Iterator[tuple[int, list[str], None]]:
+        nonlocal done
+        for done, text in enumerate(spool.items("rows"), 1):
+            if "".join(cells := load_cells(text)).strip():
+                yield done, cells + [ABSENT] * (len(places) - len(cells)), None
+
+    return Table(ROWS_NAME, list(places), read, lambda: done / count if count else 1.0)
+
+
+def _in_columns(row: Mapping[str, Any], places: dict[str, int]) -> list[str]:
+    cells = {places.setdefault(name, len(places)): to_cell(value) for name, value in _flat(row, "")}
+    return [cells.get(at, ABSENT) for at in range(max(cells, default=-1) + 1)]
+
+
+def _flat(row: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, value in row.items():
+        yield f"{prefix}{name}", value
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{name}.")

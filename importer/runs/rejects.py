@@ -13,7 +13,6 @@ from decimal import Decimal
 from typing import Any
 
 from importer.models import Note, Run, Source
-from importer.pipeline.notes import causes_of
 from importer.reading import Broken, Kind, Table, Typed, header_key, load_cells, parser
 from importer.reading.cells import ABSENT, Absent, is_nested, quoted
 from importer.reading.options import DECIMAL_MARKS
@@ -39,7 +38,7 @@ def rejected_rows(run: Run) -> tuple[list[str], Iterator[list[str]]]:
         aligned = dict(zip(own, cells, strict=False))
         names = [columns[place] for place in own]
         lacking = [columns[place] for place in clearable if isinstance(aligned.get(place, ABSENT), Absent)]
-        cause = " ".join([causes_of(note.data), *_notes(source, _unusable(note, source, cells), names)])
+        cause = " ".join([note.causes, *_notes(source, _unusable(note, source, cells), names)])
         cause += "".join(f" {_opening(name, '')}{NOT_GIVEN}]" for name in lacking)
         ours = [*([source.name] if len(sources) > 1 else []), str(note.number), cause]
         # Surplus cells stay beyond the header, so the row is rejected again until it is mended.

@@ -1,39 +1,139 @@
 """Takes held rows through the pipeline again, as part of their own run and with its options."""
 
-from collections import Counter
-from collections.abc import Sequence
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
-from importer.models import OUTCOMES, HeldRow, Note, Run, Source
+from django.db.models import F
+
+from importer.compat.results import Results
+from importer.models import OUTCOMES, HeldRow, Note, RowTrace, Run, Source
 from importer.options import Options
-from importer.pipeline import engine
-from importer.pipeline.books import Books
-from importer.pipeline.job import Input, Job
-from importer.pipeline.notes import Line, causes_of
 from importer.reading import Table, load_cells
-from importer.results import Results
+from importer.runs import pipeline
+from importer.runs.holding import baseline_key
 from importer.runs.inputs import resource_of
+from importer.runs.job import Input, Job
+from importer.runs.notes import Line
+from importer.runs.report import Report
+from linking import aliases, db
+from linking.history import journal
+from linking.resolving.claims import Claim, Level, Origin
+from linking.resolving.identifying import Identities
+from linking.resolving.plans import STORED
+from linking.resolving.rulings import Meanwhile
+from linking.values import Values, is_blank
 
 
-def import_again(
-    run: Run, sources: Sequence[Source], rows: Sequence[HeldRow]
-) -> tuple[Counter[str], list[str]]:
+def import_again(run: Run, rows: Sequence[HeldRow]) -> tuple[Counter[str], list[str]]:
     """Returns their outcomes, and what they left unwritten. The caller holds the lock."""
-    options = replace(Options.load(run.options, run.scope), atomic=False)
-    job = Job(run, resource_of(run), options)
-    for source in sources:
+    job = Job(run, resource_of(run), replace(Options.load(run.options, run.scope), atomic=False))
+    for source in db.rows_of(Source).filter(run=run):
         if held := {row.number: row for row in rows if row.file == source.position}:
             cells = [(number, load_cells(row.cells)) for number, row in held.items()]
-            table = Table.of(source.header, cells, source.name)
-            job.inputs[source.position] = Input(source, table, held=held)
-    books = Books(job)
-    engine.prepare(job)
-    engine.process(job, books, Results(job) if job.reports else engine.Watcher())
-    kept = [f"{job.inputs[line.file].source.name}, row {line.number}: {_why(line)}." for line in books.kept]
-    return +Counter({outcome: books.counts[outcome] for outcome in OUTCOMES}), kept
+            job.inputs[source.position] = Input(source, Table.of(source.header, cells, source.name), held=held)
+    report = Report(job)
+    pipeline.prepare(job)
+    pipeline.Pipeline(job, report, Results(job.hooks) if job.reports else None, past=_Past(job, rows)).run()
+    count_for_earlier_runs(rows, report.outcomes)
+    kept = [f"{job.inputs[line.file].source.name}, row {line.number}: {_why(line)}." for line in report.kept]
+    return +Counter({outcome: report.counts[outcome] for outcome in OUTCOMES}), kept
+
+
+def count_for_earlier_runs(rows: Sequence[HeldRow], outcomes: Mapping[Origin, str]) -> None:
+    """To the other runs that held a row, it is now as if they had come after the one that stored it."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        outcome = outcomes[row.file, row.number]
+        for run in row.earlier if outcome != "held" else ():
+            counts[run].update({"held": -1, "unchanged" if outcome in STORED else outcome: 1})
+    alike = defaultdict(list)
+    for run, changes in counts.items():
+        alike[tuple(changes.items())].append(run)
+    for items, runs in alike.items():
+        db.rows_of(Run).filter(pk__in=runs).update(**{name: F(name) + count for name, count in items})
 
 
 def _why(line: Line) -> str:
-    if line.kind != Note.Kind.REJECTED:
-        return str(line.data["message"])
-    return f"rejected. {causes_of(line.data)}".removesuffix(".")
+    note = Note(data=line.data)
+    return f"rejected. {note.causes}".removesuffix(".") if line.kind == Note.Kind.REJECTED else note.worded["message"]
+
+
+class _Past:
+    """A held row may wait for weeks. On release it must not undo what has been set since."""
+
+    def __init__(self, job: Job, rows: Sequence[HeldRow]) -> None:
+        self.job, self.run = job, job.run
+        self.baselines: dict[str, Values] = {key: then for row in rows for key, then in row.baseline.items()}
+        ours = db.rows_of(Run).filter(pk__in={self.run.pk, *(run for row in rows for run in row.earlier)})
+        self.ours = {run.cause: run.created_at for run in ours.only("created_at")}
+
+    def __call__(self, ids: Identities, level: Level, claims: Mapping[Any, list[Claim]]) -> dict[Any, Meanwhile]:
+        family, entries, traces = aliases.family(level.entity, claims), defaultdict(list), defaultdict(list)
+        for entry in journal.entries(level.entity, family, since=min(self.ours.values())):
+            entries[family[entry.change.record]].append(entry)
+        for record, *trace in self._traces(level, family):
+            traces[family[record]].append(trace)
+        members = defaultdict(list)
+        for old, record in family.items():
+            members[record].append(old)
+        result = {}
+        for record, leading in claims.items():
+            stored = ids.stored(level, record) or {}
+            fields = {name for run, _, names in traces[record] if run > self.run.pk for name in names}
+            fields.update(self._set_by_later_runs(level, entries[record]), self._superseded(leading))
+            keys = (baseline_key(level, old) for old in members[record])
+            then = [self.baselines[key] for key in keys if key in self.baselines]
+            # A person who names a record that was no candidate has its present values before their eyes.
+            is_named = any(getattr(ids.verdicts[claim], "vouched", False) for claim in leading)
+            if level.on_existing == "update" and (then or not is_named):
+                fields.update(_edited(level, stored, then, entries[record]))
+            own = ((origin, names) for run, origin, names in traces[record] if run == self.run.pk and not level.path)
+            rest = [_as_said(level, stored, origin, set(names) - fields) for origin, names in own]
+            is_ours = any(e.cause in self.ours and e.change.before is None for e in entries[record])
+            result[record] = Meanwhile(fields, rest, is_ours)
+        return result
+
+    def _traces(self, level: Level, records: Mapping[str, Any]) -> Iterator[tuple[str, int, Origin, list[str]]]:
+        pages = db.rows_of(RowTrace).filter(entity=level.entity.label, run__gte=self.run.pk)
+        for page in pages.filter(records__has_any_keys=list(records)).iterator(20):
+            data = json.loads(page.entries)
+            for record, file, number, shape in zip(page.records, data["files"], data["rows"], data["shapes"], strict=True):
+                if record in records:
+                    yield record, page.run_id, (file, number), data["fields"][shape]
+
+    def _set_by_later_runs(self, level: Level, entries: Sequence[journal.Entry]) -> Iterator[str]:
+        """A link cannot be planned with the rest of its file, so what that has written counts as later."""
+        for entry in entries:
+            kind, _, number = entry.cause.partition(":")
+            if kind == "run" and entry.stands and int(number) >= self.run.pk + (not level.path):
+                is_new = entry.change.before is None
+                yield from (n for n, v in entry.change.after.items() if not (is_new and _is_unset(level, n, v)))
+
+    def _superseded(self, claims: Sequence[Claim]) -> Iterator[str]:
+        rows = (self.job.inputs[c.origin[0]].held[c.origin[1]] for c in claims if not c.level.path)
+        for by_run in (row.superseded for row in rows if row.superseded):
+            standing = db.rows_of(Run).filter(pk__in=list(by_run), undone_at=None).values_list("pk", flat=True)
+            yield from (name for run in standing for name in by_run[str(run)])
+
+
+def _edited(level: Level, stored: Values, then: Sequence[Values], entries: Sequence[journal.Entry]) -> Iterator[str]:
+    """The fields whose value neither was there when the row was held, nor has been journalled since."""
+    for name in stored.keys() & {*level.columns, *level.links}:
+        field, value = level.entity.get_field(name), stored[name]
+        known = [side[name] for side in (*then, *(entry.change.after for entry in entries)) if name in side]
+        is_known = any(journal.holds(field, value, one) for one in known)
+        if not is_known and (any(name in side for side in then) or not _is_unset(level, name, value)):
+            yield name
+
+
+def _is_unset(level: Level, name: str, value: Any) -> bool:
+    fields = {field.name: field for field in level.model._meta.concrete_fields}
+    return name in fields and (is_blank(value) or bool(fields[name].default == value))
+
+
+def _as_said(level: Level, stored: Values, origin: Origin, names: set[str]) -> Claim:
+    """A row that is stored already. The record has its values."""
+    return Claim(level, {n: stored[n] for n in stored if n in names and not is_blank(stored[n])}, {}, None, origin)

@@ -1,29 +1,32 @@
 """Creating a run."""
 
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from typing import IO, Any, cast
 
 from django.db import transaction
 
 from importer.models import Run, Source
 from importer.options import Options
-from importer.pipeline.job import Job
-from importer.pipeline.surveying.survey import Progress
+from importer.runs.job import Job
+from importer.runs.intake import Progress
+from importer.runs.report import WAYS
 from importer.reading.cells import storable
 from importer.registry import name_of, resource_named
-from importer.resources import LinkedResource
-from importer.runs import arguments
-from importer.runs.execution import execute
-from importer.runs.inputs import open_file
+from importer.compat.base import BaseResource
+from importer.runs import arguments, control
+from importer.runs.execution import announcing, execute
+from importer.runs.inputs import ROWS_NAME, open_file, table_of_dicts
 from linking import db
+from linking.spool import Spool
+from importer.reading import Table
 
 File = str | os.PathLike[str] | IO[bytes]
 
 
 def import_file(
-    resource: str | type[LinkedResource] | LinkedResource,
+    resource: str | type[BaseResource] | BaseResource,
     *files: File,
     by: str = "",
     progress: Progress | None = None,
@@ -36,18 +39,65 @@ def import_file(
 
     ``options`` are those of ``Options``. Raises ``linking.Refused`` if the files cannot be imported.
     """
-    resource = resource_named(resource) if isinstance(resource, str) else resource
-    instance = cast("LinkedResource", resource() if isinstance(resource, type) else resource)
-    chosen = Options(**options)
+    instance, chosen = _instance(resource), Options(**options)
     with ExitStack() as stack:
-        tables = [stack.enter_context(open_file(instance, chosen, file)) for file in files]
+        tables = open_files(stack, instance, chosen, files, by)
         run = create_run(instance, chosen, [table.name for table in tables], by=by)
         execute(run, instance, tables, progress)
     return run
 
 
+def import_rows(
+    resource: str | type[BaseResource] | BaseResource,
+    rows: Iterable[Mapping[str, Any]],
+    *,
+    by: str = "",
+    progress: Progress | None = None,
+    **options: Any,
+) -> Run:
+    """Like ``import_file``, for any iterable of dicts. It is read once, and may be of any length::
+
+        run = importer.import_rows("contacts", [{"email": "jo@acme.example", "org": {"name": "Acme"}}])
+
+    Numbers and dates are taken as they are. A nested dict gives dotted columns, such as ``org.name``.
+    """
+    instance, chosen = _instance(resource), Options(**options)
+    with closing(Spool()) as spool:
+        with _noting_refusal(instance, chosen, [ROWS_NAME], by):
+            table = table_of_dicts(rows, spool)
+        run = create_run(instance, chosen, [table.name], by=by)
+        execute(run, instance, [table], progress)
+    return run
+
+
+def open_files(stack: ExitStack, resource: BaseResource, options: Options, files: Sequence[File], by: str) -> list[Table]:
+    """They stay open until ``stack`` closes."""
+    names = [os.path.basename(str(getattr(file, "name", file))) for file in files]
+    with _noting_refusal(resource, options, names, by):
+        return [stack.enter_context(open_file(resource, options, file)) for file in files]
+
+
+@contextmanager
+def _noting_refusal(resource: BaseResource, options: Options, names: Sequence[str], by: str) -> Iterator[None]:
+    """A feed whose file is missing or unreadable leaves a failed run, so that someone notices."""
+    try:
+        yield
+    except Exception as error:
+        if (options.feed or getattr(resource._meta, "feed", None)) and not options.dry_run:
+            run = create_run(resource, options, names, by=by)
+            control.claim(run)
+            with announcing(run), control.noting_failure(run):
+                raise error
+        raise
+
+
+def _instance(resource: str | type[BaseResource] | BaseResource) -> BaseResource:
+    resource = resource_named(resource) if isinstance(resource, str) else resource
+    return cast("BaseResource", resource() if isinstance(resource, type) else resource)
+
+
 def create_run(
-    resource: LinkedResource,
+    resource: BaseResource,
     options: Options,
     names: Sequence[str],
     *,
@@ -66,10 +116,11 @@ def create_run(
     )
     job = Job(run, resource, options)
     run.entity = job.schema.entity.label
-    run.scope = max(ledger.keys.scope for ledger in job.ledgers.values())
-    for ledger in job.ledgers.values():
-        ledger.keys.check_scope()
-    run.links = {name: {"created": 0, "matched": 0} for name in job.schema.relations}
+    run.scope = max(keys.scope for keys in job.context.keysets.values())
+    for keys in job.context.keysets.values():
+        keys.check_scope()
+    run.links = {path: dict.fromkeys(WAYS, 0) for path in job.schema.links}
+    run.feed = job.feed.name if job.feed else ""
     with transaction.atomic(db.alias()):
         run.save(using=db.alias())
         db.rows_of(Source).bulk_create(

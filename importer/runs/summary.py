@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from importer.models import Note, Run, Source
+from importer.models import HeldRow, Note, Run, Source
 from linking import db, review
 from linking.review import wording
 
@@ -13,7 +13,7 @@ MOST_LISTED = 100
 def summarise(run: Run) -> dict[str, Any]:
     sources = list(db.rows_of(Source).filter(run=run))
     names = {source.position: source.name for source in sources}
-    questions = review.open_questions().filter(held_rows__run=run).distinct().order_by("pk")
+    questions = review.open_questions().filter(HeldRow.of_run(run.pk, "held_rows__")).distinct().order_by("pk")
     conflicts = [conflict for note in _repeats(run) for conflict in _conflicts(note, names)]
     titles = [title for note in _notes(run, Note.Kind.HELD) for title in note.data["questions"]]
     return {
@@ -24,6 +24,10 @@ def summarise(run: Run) -> dict[str, Any]:
         **run.counts,
         "keyless": run.keyless,
         "links": run.links,
+        "feed": run.feed or None,
+        "retired": run.retired,
+        "restored": run.restored,
+        "retirements": [note.data for note in _notes(run, Note.Kind.RETIRED)],
         "ignored_columns": list(dict.fromkeys(column for source in sources for column in source.ignored)),
         "files": [{"name": s.name, "read_as": s.how, "footer": s.footer} for s in sources],
         "questions": questions.count() if run.held else 0,
@@ -33,10 +37,10 @@ def summarise(run: Run) -> dict[str, Any]:
         "errors": [
             {"file": names[note.file], "row": note.number, **error}
             for note in _notes(run, Note.Kind.REJECTED)
-            for error in note.data["errors"]
+            for error in note.worded["errors"]
         ][:MOST_LISTED],
         "left_out": [
-            {"file": names[note.file], "row": note.number, "message": note.data["message"]}
+            {"file": names[note.file], "row": note.number, "message": note.worded["message"]}
             for note in _notes(run, Note.Kind.KEPT)
         ],
         "would_ask": list(dict.fromkeys(titles)),

@@ -16,6 +16,7 @@ def as_text(summary: dict[str, Any], rejects: str | None = None) -> str:
         _heading(summary),
         _counts(summary),
         _links(summary),
+        _retirements(summary),
         _errors(summary, rejects),
         _settled(summary),
         _left_out(summary),
@@ -55,9 +56,20 @@ def _links(summary: dict[str, Any]) -> Iterator[str]:
     if links:
         yield "Linked records:"
     for name, counts in links.items():
-        words = {"created": "new", "matched": "existing"}
-        amounts = ", ".join(f"{counts[what]:,} {word}" for what, word in words.items() if counts[what])
+        words = {"created": "new", "matched": "existing", "updated": "updated", "differing": "unlike the file"}
+        amounts = ", ".join(f"{counts[what]:,} {word}" for what, word in words.items() if counts.get(what))
         yield f"  {name:<{max(map(len, links))}}  {amounts}"
+
+
+def _retirements(summary: dict[str, Any]) -> Iterator[str]:
+    if summary["restored"]:
+        yield f"Restored: {plural(summary['restored'], 'record')}"
+    if summary["retired"]:
+        yield f"{'Retired' if summary['stored'] else 'To be retired'}: {plural(summary['retired'], 'record')}"
+    for one in summary["retirements"][:MOST_PRINTED]:
+        yield f"  {_short(one['name'], 60)}" + (f" ({_short(one['id'], 60)})" if one["id"] else "")
+    if summary["retired"] > MOST_PRINTED:
+        yield "  and more: see --json, or the run's page in the admin."
 
 
 def _errors(summary: dict[str, Any], rejects: str | None) -> Iterator[str]:
@@ -92,7 +104,7 @@ def _values(summary: dict[str, Any], conflict: dict[str, Any], *, kept: bool) ->
 def _left_out(summary: dict[str, Any]) -> Iterator[str]:
     if left_out := summary["left_out"]:
         yield "Stored in part:"
-        yield from (f"  {_place(summary, n)}: {_short(n['message'])}" for n in left_out[:MOST_PRINTED])
+        yield from (f"  {_place(summary, n) + ': ' if n['row'] else ''}{_short(n['message'])}" for n in left_out[:MOST_PRINTED])
     if len(left_out) > MOST_PRINTED:
         yield "  and more: see --json, or the run's page in the admin."
 

@@ -7,7 +7,7 @@ from typing import Any
 from django.db import models
 from django.db.models import signals
 
-from importer.pipeline.tools.spool import Spool
+from linking.spool import Spool
 from importer.undo.batches import Batch
 from importer.undo.doomed import Added, Doomed, Node, needs_of_losers
 from importer.undo.members import Memberships

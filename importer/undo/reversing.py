@@ -10,8 +10,8 @@ from itertools import islice
 from django.db.models import signals
 
 from importer.models import Run
-from importer.pipeline.tools.garbage import collecting_rarely
-from importer.pipeline.tools.spool import Spool
+from linking.garbage import collecting_rarely
+from linking.spool import Spool
 from importer.undo.batches import Batch, batches
 from importer.undo.deleting import Deleter
 from importer.undo.edits import find_edits
@@ -80,7 +80,7 @@ def _announce_changes(work: Work) -> None:
 
 def _through_defaults(run: Run, name: str) -> Values:
     """Without the resource, through rows that hold its defaults count as edited, and stay."""
-    from importer.pipeline.declarations.faults import schema_of
+    from importer.faults import schema_of
     from importer.runs.inputs import resource_of
 
     with suppress(Refused, KeyError):

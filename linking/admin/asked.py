@@ -15,7 +15,7 @@ from linking.entities import Entity
 from linking.merging.fields import visible as not_hidden
 from linking.models import BackgroundJob, Question
 from linking.review import wording
-from linking.review.memory import is_settled
+from linking.resolving.decisions import is_settled
 from linking.review.questions import entity_of
 from linking.values import AnyField
 

@@ -2,23 +2,17 @@
 
 from collections.abc import Iterator
 
-from django.dispatch import Signal
-
 from linking import db
 from linking.entities import Entity
 from linking.keyset import KeySet, digest
 from linking.models import Alias, Answer, Question
 from linking.models.questions import Topic
 
-refiled = Signal()
-"""Sent with ``entity``, for others who file things under key digests."""
-
 
 def refile(entity: Entity) -> None:
     db.rows_of(Alias).bulk_update(_moved_aliases(entity), ["key", "digest"], batch_size=1000)
     for model in (Question, Answer):
         db.rows_of(model).bulk_update(_moved_topics(entity, model), ["anchor"], batch_size=1000)
-    refiled.send(sender=type(entity), entity=entity)
 
 
 def _moved_topics(entity: Entity, model: type[Topic]) -> Iterator[Topic]:

@@ -14,6 +14,7 @@ from linking.index.triggers import has_other_triggers
 from linking.resolving import members, problems
 from linking.resolving.claims import Claim, Level, Origin
 from linking.resolving.context import Context
+from linking.resolving.identifying import name_by_keys
 from linking.resolving.plans import STORED, Action, Draft, Plan
 from linking.resolving.problems import Problem, Rejected
 from linking.rules.graphs import needs_first
@@ -111,6 +112,14 @@ class Applied:
         written = self.written[level.entity.label].get(pk)
         stored = self.plan.identities.finder(level).found.records.get(pk, {})
         return stored | written.values if written else dict(stored)
+
+    def describe(self, name: str, value: Any) -> str:
+        """The value of a field of a row's record, in words. A link is named by its record's keys."""
+        level = self.plan.context.root.links.get(name)
+        if value is None or level is None or (level.target and type(value) is not New):
+            return "" if value is None else str(value)
+        name = name_by_keys(level, self.current(level, self.pk_of(level, value)))
+        return name or self.plan.identities.name_of(level, value)
 
 
 class Writer:

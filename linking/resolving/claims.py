@@ -122,13 +122,12 @@ class Claim:
     def identity(self) -> str:
         """Names its key values alike in every run, whichever records its links are."""
         if self._identity is None:
-            self._identity = self.spell_keys()
+            pairs = zip(self.level.keyset.keys, self.spelt_reference(), strict=True)
+            self._identity = json.dumps({key.name: value for key, value in pairs if value is not None})
         return self._identity
 
-    def spell_keys(self) -> str:
-        reference = self.reference_with({name: links[0].identity for name, links in self.key_links() if links})
-        pairs = zip(self.level.keyset.keys, reference, strict=True)
-        return json.dumps({key.name: value for key, value in pairs if value is not None})
+    def spelt_reference(self) -> Reference:
+        return self.reference_with({name: links[0].identity for name, links in self.key_links() if links})
 
     def key_links(self) -> Iterator[tuple[str, tuple["Claim", ...]]]:
         return ((name, self.links[name]) for name in self.level.key_links if name in self.links)

@@ -49,13 +49,14 @@ class Context:
         self.levels = list(self.root.walk())
         self.keysets: dict[str, KeySet] = {}
         self.links: dict[KeySet, dict[str, Level]] = defaultdict(dict)  # of an entity, at whichever level
+        first_key = next((key for key in self.root.keys if key.is_feed_id), None)
         # One for each entity: all references to it are settled together, whichever level gives them.
         for level in (*self.levels[1:], self.root):
             entity = level.entity
             if entity.label not in self.keysets:
                 alike = (one for one in (*self.levels[1:], self.root) if one.entity.label == entity.label)
                 extra = {key.name: key for one in alike for key in one.keys if not key.indexed}
-                first = sorted(extra.values(), key=lambda key: not key.is_feed_id)
+                first = sorted(extra.values(), key=lambda key: (not key.is_feed_id, key is not first_key))
                 self.keysets[entity.label] = KeySet(entity, entity.scope_text(self.scope), first)
             level.keyset = self.keysets[entity.label]
             self.links[level.keyset].update(level.links)

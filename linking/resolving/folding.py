@@ -188,21 +188,23 @@ class Folder:
         return [
             {
                 "id": self._option_id(claims[0], conflict.field, value),
-                "value": self.shown(claims[0], conflict.field, value),
+                "value": shown(self.identities, claims[0], conflict.field, value),
                 "rows": [[files.get(c.origin[0], ""), c.origin[1]] for c in dict.fromkeys(claims[:MOST_ROWS])],
             }
             for value, claims in conflict.options
         ]
 
-    def shown(self, claim: Claim, name: str, value: Any) -> str:
-        if _is_link(value):
-            return str(value[0].words([*value[0].values, *value[0].level.key_links]))
-        return self.identities.name_of(claim.level.links[name], value) if name in claim.level.links else str(value)
-
     def _option_id(self, claim: Claim, name: str, value: Any) -> str:
         if _is_link(value):
             return digest(value[0].identity)
         return digest(json.dumps(self.context.comparable(claim.level.entity, name, value), default=str))
+
+
+def shown(identities: Identities, claim: Claim, name: str, value: Any) -> str:
+    """One of a conflict's values, in words."""
+    if _is_link(value):
+        return str(value[0].words([*value[0].level.key_links, *value[0].values]))
+    return identities.name_of(claim.level.links[name], value) if name in claim.level.links else str(value)
 
 
 def _is_link(value: Any) -> bool:

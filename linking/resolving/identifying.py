@@ -335,9 +335,7 @@ class Identities:
             given = [(claim, key.values(claim.values)) for claim, r in references.items() if key.further and r[n]]
             finder.look_up([(n, value) for value in {value for _, values in given for value in values}])
             holders, clusters = finder.found.holders[n], Clusters()
-            for node, (_, values) in enumerate(given):
-                for value in values:
-                    clusters.add(node, node if holders[value] else value)
+            clusters.add_all((node, v) for node, (_, values) in enumerate(given) for v in values if not holders[v])
             joined, shared = clusters.find(), dict[int, str]()
             for node, (claim, values) in enumerate(given):
                 cluster = joined.get(node, [node])

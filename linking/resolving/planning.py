@@ -30,11 +30,11 @@ def plan(
     waiting: Collection[Claim] = (),
     past: Past | None = None,
 ) -> Plan:
-    """``waiting`` are rows that are held already, and stay so."""
+    """``waiting`` are rows that are held already. They stay so, unless another row has news of their record."""
     good = [claim for claim in claims if not claim.problems]
     while True:
-        planner = _Planner(Identities(context, cache, good, pins), past)
-        actions = planner.actions(good, waiting)
+        planner = _Planner(Identities(context, cache, good, pins), waiting, past)
+        actions = planner.actions(good)
         if not planner.separated:
             break
         pins = {**pins, **planner.separated}  # links among the claims must find the records that they become
@@ -44,7 +44,8 @@ def plan(
 
 
 class _Planner:
-    def __init__(self, identities: Identities, past: Past | None) -> None:
+    def __init__(self, identities: Identities, waiting: Collection[Claim], past: Past | None) -> None:
+        self.waiting = waiting
         self.identities, self.context, self.cache, self.past = identities, identities.context, identities.cache, past
         self.members = Members(identities.finder(self.context.root).found.records)
         self.separated: dict[Claim, Pin] = {}
@@ -57,9 +58,9 @@ class _Planner:
         self._followed: dict[tuple[Claim, ...], Followed] = {}
         self._folded: dict[tuple[str, Record], tuple[Draft | None, Sequence[Ask], set[str]]] = {}
 
-    def actions(self, claims: list[Claim], waiting: Collection[Claim]) -> list[Action]:
+    def actions(self, claims: list[Claim]) -> list[Action]:
         ids, rows = self.identities, [claim for claim in claims if not claim.level.path]
-        actions, groups = self._group(rows, waiting)
+        actions, groups = self._group(rows)
         for claim in ids.links:
             if claim.level.path and type(verdict := ids.verdicts.get(claim)) is Match:
                 self.pools[claim.level.entity.label, verdict.record].append(claim)
@@ -72,7 +73,6 @@ class _Planner:
         for claim in (claim for claim in claims if claim.level.path):
             link = self._link(claim)
             actions.append(link._replace(values=NOTHING, uses=(claim,) if link.outcome in STORED else ()))
-        actions += [self._hold(action.claims, self._doubts(action.claims[0])) for action in self._in_doubt]
         if not self.context.is_self_linked:
             return actions + [action for record, group in groups.items() for action in self._decide(record, group)]
         self.coming = {record for record in groups if type(record) is New}
@@ -80,16 +80,13 @@ class _Planner:
         self._do_without_the_failed(groups, decided)
         return actions + [action for group in decided.values() for action in group]
 
-    def _group(self, rows: list[Claim], waiting: Collection[Claim]) -> tuple[list[Action], dict[Record, list[Claim]]]:
+    def _group(self, rows: list[Claim]) -> tuple[list[Action], dict[Record, list[Claim]]]:
         """The rows of each record, and the actions for those that go no further."""
         ids, actions, groups = self.identities, [], defaultdict(list)
-        if waiting or ids.discarded:
-            out = {row: "skipped" for row in rows if row in ids.discarded}
-            out |= {row: "held" for row in waiting if row not in out}
-            actions = [Action([row], outcome) for row, outcome in out.items()]
-            rows = [row for row in rows if row not in out]
-        copies = self._copies(rows)
-        self._in_doubt: list[Action] = []
+        if ids.discarded:
+            actions = [Action([row], "skipped") for row in rows if row in ids.discarded]
+            rows = [row for row in rows if row not in ids.discarded]
+        copies = self._copies([row for row in rows if row not in self.waiting] if self.waiting else rows)
         firsts: dict[str, Any] = {}
         for row in rows:
             verdict = ids.verdicts.get(row)
@@ -99,7 +96,7 @@ class _Planner:
                     actions.append(Action([row], "unchanged", copies[row], ids.stored(row.level, copies[row])))
                     continue
             if type(verdict) is not Match:
-                self._in_doubt.append(Action([row], "held"))
+                actions.append(self._hold([row], () if row in self.waiting else self._doubts(row)))
             elif row in ids.pins and not self._is_shown(row.level, verdict.record):
                 actions.append(Action([row], "rejected", problems=[Problem("", problems.HIDDEN())]))
             else:
@@ -140,6 +137,11 @@ class _Planner:
     # A row's own record
 
     def _decide(self, record: Record, rows: list[Claim]) -> list[Action]:
+        if self.waiting and (held := [row for row in rows if row in self.waiting]):
+            rest = [row for row in rows if row not in self.waiting]
+            actions = self._decide(record, rest) if rest else []
+            if all(action.outcome in ("unchanged", "skipped") for action in actions):
+                return [*actions, self._hold(held, (), record)]
         row, level = rows[0], rows[0].level
         stored = None if type(record) is New else self.identities.stored(level, record)
         if stored is None:

@@ -80,6 +80,14 @@ class Plan:
     def revised(self, actions: Iterable[Action]) -> "Plan":
         return replace(self, actions=list(actions))
 
+    def read_old_links(self) -> None:
+        """So that the records which rows' links lead away from can be named without a query each."""
+        stored = [action.stored for action in self.actions if action.stored]
+        for name, level in self.context.root.links.items():
+            if level.target is None:
+                old = self.members.of(level).values() if level.many else [[values[name] for values in stored]]
+                self.identities.finder(level).fetch(pk for pks in old for pk in pks if pk is not None)
+
     def used_by(self, actions: Iterable[Action]) -> set[Claim]:
         """The claims of the links that these actions follow, at any depth."""
         used: set[Claim] = set()

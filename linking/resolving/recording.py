@@ -92,6 +92,8 @@ class Records:
             if action.draft and len(by_id) == 1:
                 folded = Claim(row.level, action.draft.values, action.draft.links, None).says()
                 said = {n: v for n, v in folded.items() if any(n in r.values or n in r.links for r in rows)}
+            if action.stored and row.level.on_existing != "update":  # what it was not let to write is still news
+                said = {n: v for n, v in said.items() if n in action.values or n in action.added}
             text = _json(json.loads(old.said) | said if old else said)
             cells = row.hash if len(rows) == len(by_id) else None
             if not old or (old.said, old.cells, old.retired) != (text, cells, ""):

@@ -4,12 +4,12 @@ import json
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
-from django.db import models
 from django.db.models import Max
 
-from linking import aliases, bindings, db, history
+from linking import aliases, bindings, db
 from linking.bindings import COLUMNS, LATEST, Bound
 from linking.entities import Entity
+from linking.history import journal
 from linking.models import Binding, FeedState
 from linking.relations import pointing_at
 from linking.resolving.applying import Applied
@@ -84,15 +84,11 @@ def mark_gone(entity: Entity, ids: dict[Any, list[Bound]], cause: str, retired: 
     bindings.save(entity, versions)
 
 
-def deletable(entity: Entity, pks: Iterable[Any]) -> tuple[set[Any], dict[Any, type[models.Model]]]:
-    """The records that nothing points at but their own to-many links and each other, and for the rest what does."""
-    free, users = set(pks), dict[Any, type[models.Model]]()
-    own = {history.journal.ends(field)[0] for field in entity.model._meta.many_to_many}
+def deletable(entity: Entity, pks: Iterable[Any]) -> set[Any]:
+    """Those of the records that nothing points at, but their own to-many links and each other."""
+    free, count = set(pks), -1
+    own = {journal.ends(field)[0] for field in entity.model._meta.many_to_many}
     pointers = [p for p in pointing_at(entity.model, free) if p.relation.field not in own] if free else []
-    count = -1
     while count != (count := len(free)):
-        for relation, row, record in pointers:
-            if record in free and not (issubclass(entity.model, relation.model) and row in free):
-                free.remove(record)
-                users[record] = relation.model
-    return free, users
+        free -= {p.record for p in pointers if not (issubclass(entity.model, p.relation.model) and p.row in free)}
+    return free

@@ -20,9 +20,12 @@ class Clusters:
     def __init__(self) -> None:
         self._buckets = [array("q") for _ in range(BUCKETS)]
 
-    def add(self, node: int, token: Hashable) -> None:
-        code = hash(token)
-        self._buckets[code % BUCKETS].extend((code, node))
+    def add_all(self, tokens: Iterable[tuple[int, Hashable]]) -> None:
+        """Pairs of a node and one of its tokens."""
+        buckets = self._buckets
+        for node, token in tokens:
+            code = hash(token)
+            buckets[code % BUCKETS].extend((code, node))
 
     def find(self) -> dict[int, list[int]]:
         """Each node that is connected to another, with the one sorted list of its cluster."""

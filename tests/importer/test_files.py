@@ -14,7 +14,7 @@ from django.db.models import CharField, FloatField, JSONField
 from openpyxl import Workbook
 
 from importer.crm.models import Company, Contact, Product, Tag
-from importer.pipeline.surveying.cleaning import Cleaner
+from importer.runs.cleaning import Cleaner
 from importer.reading import to_cell
 from importer.reading.damage import marked
 from tests.imports import stored

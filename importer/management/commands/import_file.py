@@ -10,7 +10,7 @@ from importer.management.terminal import Interrupts, progress_bar
 from importer.models import Run
 from importer.registry import resource_named
 from importer.runs import aftermath, create_run, execute, summary, wording
-from importer.runs.inputs import open_file
+from importer.runs.starting import open_files
 from importer.runs.rejects import rejected_rows
 from importer.writing import check_writable, write_table
 from linking import db
@@ -19,7 +19,8 @@ from linking.errors import Refused
 from linking.management import base
 from linking.management.arguments import add_dry_run, author, pairs
 
-PLAIN = ("dry_run", "atomic", "on_existing", "on_duplicate", "sort", "blank", "scope", "phone_region")
+PLAIN = ("dry_run", "atomic", "on_existing", "on_new", "on_duplicate", "sort", "blank", "scope", "phone_region")
+OF_FEEDS = ("feed", "id", "snapshot", "max_retire")
 
 
 class Command(base.Command):
@@ -48,6 +49,7 @@ class Command(base.Command):
             default="update",
             help="For a row whose record exists.",
         )
+        add("--on-new", choices=choices.ON_NEW, default="create", help="For a row that has no record.")
         repeatable(
             "--on-duplicate", "[FIELD=]POLICY", "merge, newest:COLUMN, priority:COLUMN=a,b, first or last."
         )
@@ -58,6 +60,11 @@ class Command(base.Command):
         repeatable("--empty", "WORD,...", "Read these as blank cells, such as N/A.")
         repeatable("--missing", "LINK=CHOICE", f"Where a link finds no record: {', '.join(choices.MISSING)}.")
         repeatable("--map", "COLUMN=FIELD", "Read a column as this field, or with no field ignore it.")
+        repeatable("--set", "COLUMN=VALUE", "Give every row this cell.")
+        add("--feed", metavar="NAME", help="The system that sends this file again and again.")
+        add("--id", metavar="COLUMN", help="The column with that system's own ids.")
+        add("--snapshot", action="store_true", help="The file is complete: retire the records that it lacks.")
+        add("--max-retire", default="10%", metavar="COUNT|SHARE", help="Refuse to retire more (default: 10%%).")
         add("--scope", help="The tenant's id, for scoped models.")
         add("--rejects", metavar="PATH", help="Write the rejected rows here, to mend and import again.")
         add_reading_arguments(parser)
@@ -81,7 +88,7 @@ class Command(base.Command):
     def load(self, options: dict[str, Any], interrupts: Interrupts) -> Run:
         resource, chosen = resource_named(options["resource"])(), chosen_in(options)
         with ExitStack() as stack:
-            tables = [stack.enter_context(open_file(resource, chosen, file)) for file in options["files"]]
+            tables = open_files(stack, resource, chosen, options["files"], author(options))
             with interrupts.put_off():  # or a run that we do not know of could stay queued for ever
                 self.run = create_run(resource, chosen, [t.name for t in tables], by=author(options))
             execute(self.run, resource, tables, stack.enter_context(progress_bar(interrupts.check)))
@@ -103,9 +110,10 @@ def chosen_in(options: dict[str, Any]) -> choices.Options:
     return choices.Options(
         missing=pairs(options["missing"], "LINK=CHOICE"),
         map=pairs(options["map"], "COLUMN=FIELD"),
+        set=pairs(options["set"], "COLUMN=VALUE"),
         empty=[word for words in options["empty"] for word in words.split(",")],
         reading=read_options(options),
-        **{name: options[name] for name in PLAIN},
+        **{name: options[name] for name in (*PLAIN, *OF_FEEDS)},
     )
 
 

@@ -11,7 +11,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from importer.crm.models import Company, Contact
-from importer.pipeline.surveying.cleaning import is_usual_address
+from importer.runs.cleaning import is_usual_address
 from linking import normalise
 from tests.imports import crm_state, index_is_right, load, row_by_row
 

@@ -1,0 +1,127 @@
+"""The methods of ``ModelResource`` that a run calls, and exports."""
+
+from typing import Any, Self
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from import_export.fields import Field
+from import_export.resources import ModelResource
+from import_export.results import Result
+from tablib import Dataset
+
+from importer import exports
+from importer.conf import setting
+from importer.fields import Link, LinkColumn
+from importer.reading.cells import Absent
+
+
+
+class BaseResource(ModelResource):  # type: ignore[misc]
+    """``step`` is set while hooks run for a row: an ``instances.Step``."""
+
+    arguments: dict[str, Any]
+    step: Any = None
+    _exported: tuple[Any, list[Field]] | None = None
+
+    def __new__(cls, *_: Any, **kwargs: Any) -> Self:
+        """A run makes the resource again from these, and a subclass's ``__init__`` may keep some back."""
+        resource: Self = super().__new__(cls)
+        resource.arguments = kwargs
+        return resource
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        for name, link in list(self.fields.items()):
+            if isinstance(link, Link):
+                link.attribute = link.attribute or name
+                for text_of, column in list(link.leaves())[1:]:
+                    self.fields.setdefault(column, LinkColumn(link, text_of, column))
+
+    def import_field(
+        self, field: Field, instance: Any, row: Any, is_m2m: bool = False, **kwargs: Any
+    ) -> None:
+        """The value was cleaned, folded and linked in the plan already."""
+        is_planned = self.step and self.step.apply(field, instance, row)
+        if not is_planned and not isinstance(row.get(field.column_name), Absent):
+            super().import_field(field, instance, row, is_m2m, **kwargs)
+
+    def skip_row(self, instance: Any, original: Any, row: Any, import_validation_errors: Any = None) -> bool:
+        """An unchanged row is never written, whatever ``skip_unchanged`` says."""
+        return False
+
+    def validate_instance(
+        self, instance: Any, import_validation_errors: Any = None, validate_unique: bool = True
+    ) -> None:
+        errors = dict(import_validation_errors or {})
+        if self._meta.clean_model_instances:
+            try:
+                unsaved = self.step.unsaved if self.step else ()
+                instance.full_clean(exclude={*errors, *unsaved}, validate_unique=validate_unique)
+            except ValidationError as error:
+                errors = error.update_error_dict(errors)
+        if errors:
+            raise ValidationError(errors)
+
+    def save_instance(self, instance: Any, is_create: bool, row: Any, **kwargs: Any) -> None:
+        """``use_bulk`` has no say: a run writes in bulk wherever that loses nothing."""
+        self.before_save_instance(instance, row, **kwargs)
+        if not (self.step and self.step.is_unchanged(instance)):
+            self.do_instance_save(instance, is_create)
+        self.after_save_instance(instance, row, **kwargs)
+
+    def save_m2m(self, instance: Any, row: Any, **kwargs: Any) -> None:
+        """The to-many links have been written when this is called, but not other to-many fields."""
+        for field in self.step.schema.loose_many if self.step else ():
+            self.import_field(field, instance, row, True)
+
+    def after_import(self, dataset: Dataset, result: Result, **kwargs: Any) -> None:
+        """It must not reset the id sequence: another writer's next insert would collide."""
+
+    def export(self, queryset: Any = None, **kwargs: Any) -> exports.Export:
+        """As django-import-export's. With ``scope``, only that tenant's records are exported."""
+        self.before_export(queryset, **kwargs)
+        queryset = self.filter_export(self.get_queryset() if queryset is None else queryset, **kwargs)
+        if "scope" in kwargs:
+            queryset = exports.in_scope(queryset, self._meta.model, kwargs["scope"])
+        selected = kwargs.get("export_fields")
+        dataset = exports.Export(headers=self.get_export_headers(selected_fields=selected))
+        records = self.iter_queryset(exports.in_order(queryset))
+        fields = self.get_export_fields(selected)
+        self._exported = selected, fields
+        try:
+            for record in exports.with_related(records, fields, self.get_chunk_size()):
+                dataset.append(self.export_resource(record, selected_fields=selected, **kwargs))
+        finally:
+            self._exported = None
+        self.after_export(queryset, dataset, **kwargs)
+        return dataset
+
+    def get_export_fields(self, selected_fields: Any = None) -> list[Field]:
+        """It is called for every record, so an export works it out once."""
+        if self._exported and self._exported[0] is selected_fields:
+            return list(self._exported[1])
+        return list(super().get_export_fields(selected_fields))
+
+    def export_field(self, field: Field, instance: Any, **kwargs: Any) -> Any:
+        dehydrate = field.get_dehydrate_method(self.get_field_name(field))
+        if not (callable(dehydrate) or hasattr(self, dehydrate)):
+            text = exports.cell(field, instance, native=bool(kwargs.get("force_native_type")))
+            if text is not None:
+                return text
+        return super().export_field(field, instance, **kwargs)
+
+    def get_chunk_size(self) -> int:
+        """Each chunk of an export costs a query for each link, and the dataset is in memory anyway."""
+        is_set = self._meta.chunk_size or hasattr(settings, "IMPORT_EXPORT_CHUNK_SIZE")
+        return int(super().get_chunk_size() if is_set else setting("CHUNK_SIZE"))
+
+    def get_export_order(self) -> tuple[str, ...]:
+        """A link's further columns follow its first."""
+        further = {name: field for name, field in self.fields.items() if isinstance(field, LinkColumn)}
+        order: list[str] = []
+        for name in super().get_export_order():
+            order += [
+                name,
+                *(other for other, column in further.items() if column.link is self.fields.get(name)),
+            ]
+        return tuple(dict.fromkeys(order))

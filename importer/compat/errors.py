@@ -1,0 +1,103 @@
+"""An exception to the problems of the row that caused it."""
+
+import pickle
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.db import DatabaseError, InterfaceError, transaction
+
+from importer.schema import Schema
+from linking import db
+from linking.causes import first_line, is_interrupt
+from linking.errors import Busy
+from linking.lock import sqlstate
+from linking.messages import verbatim
+from linking.resolving import problems
+from linking.resolving.problems import Problem, Rejected
+
+# Classes of SQLSTATE that a row's values can cause: bad data, a broken rule, a value too large for
+# an index, and an exception that the site's own trigger raises.
+ROW_STATES = ("22", "23", "54", "P0")
+UNIQUE, NOT_NULL = "23505", "23502"
+
+
+def problems_of(error: Exception, schema: Schema, column: str = "") -> list[Problem]:
+    """Raises the error again if no row is to blame, as for a lost connection or a full disk."""
+    if isinstance(error, Rejected):
+        return list(error.problems)
+    if isinstance(error, ValidationError):
+        by_field = error.message_dict if hasattr(error, "error_dict") else {NON_FIELD_ERRORS: error.messages}
+        return [
+            Problem(column if name == NON_FIELD_ERRORS else schema.column_of(name), verbatim(" ".join(messages)))
+            for name, messages in by_field.items()
+        ]
+    if isinstance(error, Busy | InterfaceError | MemoryError) or is_interrupt(error):
+        raise error
+    if isinstance(error, DatabaseError):
+        if not (sqlstate(error) or "22").startswith(ROW_STATES) or not db.connection().is_usable():
+            raise error
+        return [_database_problem(error, schema, column)]
+    if isinstance(error, ValueError):
+        return [Problem(column, verbatim(str(error)))]
+    return [Problem(column, verbatim(f"{type(error).__name__}: {error}"), _picklable(error))]
+
+
+def guarded() -> AbstractContextManager[Any]:
+    """Inside a transaction, a savepoint: a query that fails in the site's code must not end it."""
+    return transaction.atomic(db.alias()) if db.connection().in_atomic_block else nullcontext()
+
+
+def _database_problem(error: DatabaseError, schema: Schema, column: str) -> Problem:
+    diag = getattr(error.__cause__, "diag", None)
+    if diag is None or not diag.table_name:
+        return Problem(column, verbatim(first_line(error)))
+    columns = [diag.column_name] if diag.column_name else _constrained(diag.table_name, diag.constraint_name)
+    model, names = _fields(schema, diag.table_name, columns)
+    column = ", ".join(dict.fromkeys(names.values())) or column
+    if sqlstate(error) == UNIQUE and names:
+        return unique_problem(model, list(names), column)
+    if sqlstate(error) == NOT_NULL:
+        return Problem(column, problems.NOT_NULL(noun=str(model._meta.verbose_name), field=diag.column_name))
+    return Problem(column, problems.BROKEN_RULE(rule=diag.constraint_name))
+
+
+def unique_problem(model: Any, names: list[str], column: str) -> Problem:
+    words = " and ".join(str(model._meta.get_field(name).verbose_name) for name in names)
+    return Problem(column, problems.NOT_UNIQUE(noun=str(model._meta.verbose_name), fields=words))
+
+
+def _constrained(table: str, constraint: str | None) -> list[str]:
+    """The columns that a constraint or unique index is on, or that its expressions use."""
+    query = """
+        SELECT attname FROM pg_attribute JOIN pg_depend ON refobjid = attrelid AND refobjsubid = attnum
+        WHERE attrelid = to_regclass(%s) AND objid IN (
+            SELECT oid FROM pg_constraint WHERE conname = %s UNION SELECT oid FROM pg_class WHERE relname = %s
+        ) GROUP BY attname, attnum ORDER BY attnum
+    """
+    return [name for (name,) in db.execute(query, [db.quote(table), constraint, constraint])]
+
+
+def _fields(schema: Schema, table: str, columns: list[str]) -> tuple[Any, dict[str, str]]:
+    """The model that has these database columns, and their fields with the file's columns that feed them."""
+
+    def names(model: Any) -> list[str]:
+        fields = model._meta.concrete_fields
+        return [f.name for f in fields if f.column in columns and f.model._meta.db_table.strip('"') == table]
+
+    if own := names(schema.model):
+        return schema.model, {name: schema.column_of(name) for name in own}
+    for relation in schema.links.values():
+        if linked := names(relation.entity.model):
+            first = relation.link.column_name
+            return relation.entity.model, {name: relation.level.columns.get(name, first) for name in linked}
+    return schema.model, {}
+
+
+def _picklable(error: Exception) -> Exception:
+    """It goes through the spool with its row."""
+    try:
+        pickle.loads(pickle.dumps(error))
+    except Exception:
+        return RuntimeError(f"{type(error).__name__}: {error}")
+    return error

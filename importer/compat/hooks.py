@@ -1,0 +1,120 @@
+"""Which of django-import-export's hooks a resource overrides. Each costs speed, so only those run."""
+
+import copy
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from django.db.models import Model, QuerySet
+from import_export.instance_loaders import CachedInstanceLoader, ModelInstanceLoader
+from tablib import Dataset
+
+from importer.compat.base import BaseResource
+from importer.rows import Row
+from importer.schema import Schema
+from linking.entities import Entity
+from linking.tables.behaviour import overrides
+
+FINDING = ("get_instance", "get_or_init_instance")
+BUILDING = (
+    "init_instance",
+    "after_init_instance",
+    "import_instance",
+    "import_field",
+    "skip_row",
+    "validate_instance",
+)
+SAVING = ("before_save_instance", "save_instance", "do_instance_save", "after_save_instance", "save_m2m")
+REPORTING = ("after_import_row", "after_import")
+STOCK_LOADERS = (ModelInstanceLoader, CachedInstanceLoader)
+
+
+def has_hook(resource: BaseResource, *names: str) -> bool:
+    return any(name in vars(resource) or overrides(type(resource), BaseResource, name) for name in names)
+
+
+class Hooks:
+    def __init__(self, resource: BaseResource, schema: Schema, arguments: dict[str, Any]) -> None:
+        self.resource, self.schema = resource, schema
+        self.arguments = arguments
+        self.dataset: Dataset | None = None  # where all rows are in memory
+        self.numbers: Sequence[int] = ()  # the rows' places in it, blank ones counted
+        self.has_loader = resource._meta.instance_loader_class not in STOCK_LOADERS
+        self.edits_rows = self.has("before_import_row")
+        # Like a loader, a narrowed get_queryset() says which record has a row's import_id_fields.
+        narrows = bool(self.schema.id_fields) and self._queryset is not None
+        self.finds = self.has(*FINDING) or self.has_loader or narrows
+        self.builds = self.has(*BUILDING) or bool(resource._meta.clean_model_instances)
+        self.saves = self.has(*SAVING) or bool(self.schema.loose_many)
+        self.deletes = self.has("for_delete")
+        self.reports = self.has(*REPORTING)
+        self._states: dict[int, dict[str, Any]] = {}
+        self._changed: dict[str, Any] = {}
+        self._found: dict[int, Model] = {}
+
+    def has(self, *names: str) -> bool:
+        return has_hook(self.resource, *names)
+
+    @cached_property
+    def _queryset(self) -> QuerySet[Any] | None:
+        """What ``get_queryset()`` gives, if it leaves records out."""
+        records = self.resource.get_queryset() if self.has("get_queryset") else None
+        narrows = isinstance(records, QuerySet) and (records.query.where or records.query.is_empty())
+        return records if narrows else None
+
+    def visible(self, entity: Entity, allowed: QuerySet[Any] | None) -> QuerySet[Any] | None:
+        """A row never changes a record that the resource's ``get_queryset()`` leaves out."""
+        if entity.label != self.schema.entity.label or self._queryset is None:
+            return allowed
+        return self._queryset if allowed is None else allowed.filter(pk__in=self._queryset.values("pk"))
+
+    @cached_property
+    def _loader(self) -> Any:
+        kind = self.resource._meta.instance_loader_class if self.has_loader else ModelInstanceLoader
+        return kind(self.resource, self.dataset)
+
+    def find(self, row: Row) -> tuple[Model, bool]:
+        """The row's record as the resource finds it, and whether it is new."""
+        self.turn_to(row)
+        instance, is_new = self.resource.get_or_init_instance(self._loader, row.data)
+        self._found = {row.number: instance} if is_new else {}
+        return instance, is_new
+
+    def new_instance(self, row: Row) -> Model:
+        """``get_or_init_instance()`` may have made it, and set values on it."""
+        made = self._found.get(row.number)
+        return copy.copy(made) if made else self.resource.init_instance(row.data or {})
+
+    @property
+    def see_instances(self) -> bool:
+        return bool(self.finds or self.builds or self.saves or self.schema.loose)
+
+    @property
+    def see_rows(self) -> bool:
+        """Whether any of the site's code, a widget too, is given a row."""
+        has_widgets = any(part.custom for part in self.schema.parts.values())
+        return self.see_instances or self.edits_rows or self.reports or self.deletes or has_widgets
+
+    def number(self, index: int) -> int:
+        """As django-import-export counts: the first row below the header is 1."""
+        return self.numbers[index] if self.numbers else index + 1
+
+    def for_row(self, index: int) -> dict[str, Any]:
+        return {**self.arguments, "row_number": self.number(index)}
+
+    def edit(self, index: int, data: dict[str, Any]) -> None:
+        """Run ``before_import_row``, and note what it leaves on the resource for the row's later hooks."""
+        state = vars(self.resource)
+        before = dict(state)
+        self.resource.before_import_row(data, **self.for_row(index))
+        if changed := {name: v for name, v in state.items() if name not in before or before[name] is not v}:
+            self._changed = self._changed | changed
+        if self._changed and (self.finds or self.builds or self.saves or self.deletes or self.has("after_import_row")):
+            self._states[index] = self._changed
+
+    def turn_to(self, row: Row | None) -> None:
+        """All rows are surveyed before any is saved, so put back what the hook left for this one."""
+        if row is None:
+            self.resource.step = None
+        if self._states:
+            self.resource.__dict__.update(self._states.get(row.number, {}) if row else self._changed)

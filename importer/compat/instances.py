@@ -1,0 +1,143 @@
+"""Model instances, for the code that needs them: the resource's hooks, ``clean()`` and ``save()``."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import models
+from import_export.fields import Field
+
+from importer.compat.hooks import Hooks
+from importer.fields import Link
+from importer.rows import lead
+from importer.schema import Schema
+from linking.resolving import problems
+from linking.resolving.applying import Related, Skipped
+from linking.resolving.claims import Claim
+from linking.resolving.plans import Action
+from linking.resolving.problems import Problem, Rejected
+from linking.rules.matching import New
+from linking.tables import has_clean
+from linking.tables.saving import instance_from, values_of
+from linking.values import Values
+
+
+@dataclass
+class Step:
+    """The row that a resource's hooks are being called for."""
+
+    schema: Schema
+    stored: Values | None
+    values: Values
+    related: Mapping[str, models.Model]
+    row: dict[str, Any]
+    as_surveyed: dict[str, Any]
+    instance: models.Model
+    original: Any = None
+    unsaved: set[str] = field(default_factory=set)  # the links whose record is only a stand-in
+
+    def apply(self, declared: Field, instance: models.Model, row: Mapping[str, Any]) -> bool:
+        """Set a field as planned. False leaves it to django-import-export, as for a cell a hook edited."""
+        part = self.schema.parts.get(id(declared))
+        if part is None:  # the scope, a time stamp and a generated field are not the file's to set
+            return declared in self.schema.fields and declared not in self.schema.loose
+        is_edited = row.get(declared.column_name) != self.as_surveyed.get(declared.column_name)
+        if is_edited and not isinstance(declared, Link):
+            return False
+        if part.name in self.values:
+            self.set(instance, part.name)
+        return True
+
+    def set(self, instance: models.Model, name: str) -> None:
+        if name in self.related:
+            setattr(instance, name, self.related[name])
+        else:
+            setattr(instance, self.schema.entity.get_field(name).attname, self.values[name])
+
+    def differences(self, instance: models.Model) -> Values:
+        stored = self.stored or {}
+        return {name: value for name, value in values_of(instance).items() if value != stored.get(name)}
+
+    def is_unchanged(self, instance: models.Model) -> bool:
+        if self.stored is None or self.differences(instance):
+            return False
+        loose = (f for f in self.schema.loose if f not in self.schema.loose_many)
+        return all(f.get_value(instance) == f.get_value(self.original) for f in loose)
+
+
+class Examiner:
+    """Makes an instance of an action, validates it, and saves it through the resource."""
+
+    def __init__(self, hooks: Hooks) -> None:
+        self.hooks, self.schema, self.resource = hooks, hooks.schema, hooks.resource
+        self.sees_unchanged = hooks.see_instances
+        self.needs_related = hooks.see_instances or has_clean(self.schema.model)
+        self.steps: dict[Claim, Step] = {}  # by an action's first row
+
+    def examine(self, action: Action, values: Values, related: Related) -> Step:
+        """Raises ``Skipped``, or whatever the site's code raises."""
+        row = lead(action)
+        self.hooks.turn_to(row)
+        step = self.resource.step = self.steps[row] = self._step(action, values, related)
+        errors = self._import(step, self.hooks.for_row(row.number)) if self.hooks.see_instances else {}
+        for name in () if self.hooks.see_instances else values:
+            step.set(step.instance, name)
+        if errors or not step.is_unchanged(step.instance):
+            self.resource.validate_instance(step.instance, errors)
+            if not self.resource._meta.clean_model_instances:
+                step.instance.clean()
+        return step
+
+    def is_to_save(self, step: Step) -> bool:
+        """Save hooks may do work of their own for each row, so they run unless the resource opts out."""
+        always = self.hooks.saves and not self.resource._meta.skip_unchanged
+        return always or not step.is_unchanged(step.instance)
+
+    def save(self, action: Action, values: Values, related: Related) -> tuple[models.Model, Values]:
+        step = self.examine(action, values, related)
+        instance, arguments = step.instance, self.hooks.for_row(lead(action).number)
+        if self.is_to_save(step):
+            self.resource.save_instance(instance, step.stored is None, step.row, **arguments)
+        if instance.pk is None:
+            raise Skipped
+        return instance, values_of(instance) if step.stored is None else step.differences(instance)
+
+    def saved(self, action: Action) -> None:
+        if self.hooks.saves:
+            step = self.steps[action.claims[0]]
+            self.resource.save_m2m(step.instance, step.row, **self.hooks.for_row(lead(action).number))
+
+    def _step(self, action: Action, values: Values, related: Related) -> Step:
+        row, stored = lead(action), action.stored
+        instance = self.hooks.new_instance(row) if stored is None else instance_from(self.schema.model, stored)
+        step = Step(self.schema, stored, values, {}, row.data or {}, dict(row.data or {}), instance)
+        if self.needs_related:
+            linked = {name: level for name, level in self.schema.level.links.items() if not level.many}
+            pointers = {name: values.get(name, (stored or {}).get(name)) for name in linked}
+            records = {name: related(linked[name], p) for name, p in pointers.items() if p is not None}
+            step.related = {name: record for name, record in records.items() if record is not None}
+            step.unsaved = {name for name, pointer in pointers.items() if isinstance(pointer, New)}
+        scope = self.schema.entity.scope
+        for name in step.related.keys() - values.keys() if stored else [scope] if scope else ():
+            step.set(instance, name)
+        return step
+
+    def _import(self, step: Step, arguments: dict[str, Any]) -> dict[str, Any]:
+        instance, errors, pk = step.instance, dict[str, Any](), step.instance.pk
+        self.resource.after_init_instance(instance, step.stored is None, step.row, **arguments)
+        step.original = copy.deepcopy(instance)
+        try:
+            self.resource.import_instance(instance, step.row, **arguments)
+        except ValidationError as error:
+            errors = error.update_error_dict(errors)
+        if self.resource.skip_row(instance, step.original, step.row, errors):
+            raise Skipped
+        if step.stored is not None and instance.pk != pk:
+            raise Rejected(Problem("", problems.CHANGED_PK()))
+        if step.stored is None and not (errors or self.hooks.saves):
+            lacking = map(self.schema.column_of, self.schema.lacking(values_of(instance)))
+            if blank := [Problem(column, problems.BLANK()) for column in lacking]:
+                raise Rejected(*blank)
+        return errors

@@ -1,1 +1,0 @@
-"""What a resource's declarations mean, and what is wrong with them."""

@@ -1,1 +1,0 @@
-"""Each row's outcome, decided by reading only."""

@@ -1,1 +1,0 @@
-"""Stores a planned chunk, with its journal, questions and held rows."""

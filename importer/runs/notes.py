@@ -1,0 +1,178 @@
+"""The lines that a chunk adds to its run's report."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from django.db.models import EmailField
+
+from importer.models import Note
+from importer.reading import dump_cells, to_cell
+from importer.reading.cells import storable
+from importer.reading.many import GOOGLE
+from importer.rows import Row, rows_of
+from importer.runs.job import Job
+from linking.messages import Message
+from linking.resolving import problems
+from linking.resolving.applying import Applied
+from linking.resolving.claims import Claim, Origin
+from linking.resolving.decisions import COUNT, Ask
+from linking.resolving.folding import shown
+from linking.resolving.identifying import name_by_keys
+from linking.resolving.plans import STORED, Action, Draft
+from linking.resolving.problems import Problem
+from linking.review import wording
+from linking.rules.matching import New
+
+Kind = Note.Kind
+MOST_SHOWN = 200  # characters of a bad cell, or rows of a group
+MOST_SPELLINGS = 12
+
+
+class Line(NamedTuple):
+    kind: str
+    file: int
+    number: int
+    data: dict[str, Any]
+    cells: str = ""
+
+
+def left_out(origin: Origin, message: Message) -> Line:
+    return Line(Kind.KEPT, *origin, {"message": _dumped(message)})
+
+
+def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> Iterator[Line]:
+    plan, preview = applied.plan, job.preview
+    if preview:
+        plan.read_old_links()
+    yield from _further_addresses(job, plan.actions)
+    for action in plan.actions:
+        if action.outcome == "rejected":
+            yield from (_rejected(job, row, action.problems) for row in rows_of(action))
+        elif action.outcome == "held" and titles:
+            yield from (Line(Kind.HELD, *r.origin, {"questions": titles[r]}, dump_cells(r.cells)) for r in rows_of(action))
+        if (action.draft and action.draft.conflicts) or (preview and len(action.claims) > 1 and not action.problems):
+            yield _repeat(applied, action, action.claims, action.draft)
+        if action.notes:
+            yield from (left_out(action.claims[0].origin, message) for message in action.notes)
+        if preview and action.outcome == "updated":
+            yield _update(applied, action)
+    yield from _of_links(applied)
+
+
+def _of_links(applied: Applied) -> Iterator[Line]:
+    plan, seen = applied.plan, set()
+    for claim in sorted(applied.used.intersection(plan.identities.links), key=lambda claim: claim.number):
+        yield from (left_out(claim.origin, message) for message in plan.differing.get(claim, ()))
+        action = plan.linked[claim]
+        if action.draft and action.draft.conflicts and action.values and (claim.level.keyset, action.record) not in seen:
+            seen.add((claim.level.keyset, action.record))
+            claims = {one for conflict in action.draft.conflicts for _, some in conflict.options for one in some}
+            yield _repeat(applied, action, claims, action.draft)
+
+
+def _further_addresses(job: Job, actions: Iterable[Action]) -> Iterator[Line]:
+    """A field holds one e-mail address, so only the first of a cell's is imported."""
+    for name, column in job.schema.columns.items():
+        if isinstance(column.field, EmailField) and not column.custom:
+            places = {file: given.source.columns.get(column.declared.column_name) for file, given in job.inputs.items()}
+            for row in [row for action in actions for row in rows_of(action)]:
+                if (at := places[row.origin[0]]) is not None and GOOGLE in row.cells[at] and not row.problems:
+                    yield left_out(row.origin, problems.ONE_ADDRESS(field=name, rest=row.cells[at].partition(GOOGLE)[2]))
+
+
+def _rejected(job: Job, row: Row, causes: Iterable[Problem]) -> Line:
+    source, errors = job.inputs[row.origin[0]].source, []
+    for problem in causes:
+        at = source.columns.get(problem.column)
+        column = problem.column if at is None else source.header[at].strip() or problem.column
+        value = to_cell((row.data or {}).get(problem.column)) if at is None else row.cells[at]
+        errors.append({"column": column, "value": storable(value[:MOST_SHOWN]), "message": _dumped(problem.message)})
+    return Line(Kind.REJECTED, *row.origin, {"errors": errors}, dump_cells(row.cells))
+
+
+def _dumped(message: Message) -> dict[str, Any]:
+    params = {name: storable(value) if isinstance(value, str) else value for name, value in message.params.items()}
+    return Message(message.code, params).dump()
+
+
+def title_of(ask: Ask) -> str:
+    question = ask.as_question()
+    question.detail = {**ask.detail, COUNT: len(ask.candidates)}
+    return wording.title(question)
+
+
+def _repeat(applied: Applied, action: Action, claims: Iterable[Claim], draft: Draft | None) -> Line:
+    origins = sorted(claim.origin for claim in claims)
+    conflicts = []
+    for conflict in draft.conflicts if draft else ():
+        donors = draft.donors.get(conflict.field, ()) if draft and conflict.settled_by else ()
+        options = [
+            {
+                "value": shown(applied.plan.identities, givers[0], conflict.field, value),
+                "rows": [claim.origin for claim in dict.fromkeys(givers[:MOST_SHOWN])],
+                "kept": givers[0] in donors,
+            }
+            for value, givers in conflict.options
+        ]
+        conflicts.append({"field": conflict.field, "settled_by": conflict.settled_by, "options": options})
+    first = min(action.claims, key=lambda claim: claim.origin)
+    data = {"name": first.words(), "outcome": action.outcome, "count": len(origins), "rows": origins[:MOST_SHOWN]}
+    return Line(Kind.REPEAT, *origins[0], data | {"conflicts": conflicts})
+
+
+def _update(applied: Applied, action: Action) -> Line:
+    stored, describe = action.stored or {}, applied.describe
+    changes = [
+        {"field": name, "old": describe(name, stored.get(name)), "new": describe(name, value)}
+        for name, value in action.values.items()
+    ]
+    for name in {**action.added, **action.removed}:
+        old, new = (", ".join(describe(name, p) for p in side.get(name, ())) for side in (action.removed, action.added))
+        changes.append({"field": name, "old": old, "new": new})
+    name = name_by_keys(action.level, stored) or action.claims[0].words()
+    return Line(Kind.UPDATE, *action.claims[0].origin, {"record": str(action.record), "name": name, "changes": changes})
+
+
+class LinkNotes:
+    """For a preview: what each link will match, create or ask, with the spellings that were joined."""
+
+    def __init__(self) -> None:
+        self.entries: dict[tuple[str, Any], dict[str, Any]] = {}
+        self.below: dict[Claim, Iterable[Claim]] = {}  # a later plan does not follow a claim's links again
+
+    def add(self, applied: Applied, titles: Mapping[Claim, list[str]]) -> None:
+        plan, ids = applied.plan, applied.plan.identities
+        self.below |= {claim: plan.linked[claim].uses for claim in applied.used if plan.linked[claim].uses}
+        rows, more = Counter[Claim](), Counter(c for a in plan.actions if a.outcome in STORED for c in set(a.uses))
+        while more:
+            rows, upper, more = rows + more, more, Counter[Claim]()
+            for claim, count in upper.items():
+                more.update(dict.fromkeys(self.below.get(claim, ()), count))
+        # The first claim names a new record, as it does when the record is written.
+        for claim in sorted(rows, key=lambda claim: claim.number):
+            record = ids.record_of(claim) or ids.cache.known[claim].record
+            is_new, stored = type(record) is New, ids.finder(claim.level).found.records.get(record)
+            name = name_by_keys(claim.level, stored) if stored and not claim.level.key_links else claim.words()
+            data = {"outcome": "create" if is_new else "match", "record": None if is_new else str(record)}
+            self._count(claim, record, data | {"name": name}, rows[claim])
+        for action in (action for action in plan.actions if action.outcome == "held"):
+            for claim in {claim for row in action.claims for claim in row.below()}:
+                self._add_question(applied, claim, action, titles[action.claims[0]])
+
+    def _add_question(self, applied: Applied, claim: Claim, action: Action, titles: list[str]) -> None:
+        linked = applied.plan.linked.get(claim)
+        asks = [ask for ask in linked.asks if ask.keys is claim.level.keyset] if linked else []
+        for title in filter(titles.__contains__, map(title_of, asks)):
+            self._count(claim, title, {"outcome": "ask", "record": None, "name": title}, len(action.claims))
+
+    def _count(self, claim: Claim, key: Any, data: dict[str, Any], rows: int) -> None:
+        path = claim.level.path
+        entry = self.entries.setdefault((path, key), {"link": path, **data, "spellings": [], "rows": 0})
+        entry["rows"] += rows
+        entry["spellings"] = list(dict.fromkeys(entry["spellings"] + (claim.spellings or [])))[:MOST_SPELLINGS]
+
+    def lines(self) -> Iterator[Line]:
+        """What needs a look comes first: questions, then new records, each with the most rows first."""
+        order = sorted(self.entries.values(), key=lambda e: (e["link"], e["outcome"], -e["rows"]))
+        return (Line(Kind.LINK, 0, place, entry) for place, entry in enumerate(order))

@@ -1,0 +1,184 @@
+"""A row's whole life: it is read, waits for its chunk, is planned, and is stored, held or rejected."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+
+from importer.compat.errors import problems_of
+from importer.compat.instances import Examiner
+from importer.compat.results import Results
+from importer.conf import setting
+from importer.models import Source
+from importer.rows import Row
+from importer.runs import checking, intake
+from importer.runs.feeding import Feeding, delete_records
+from importer.runs.holding import Holding
+from importer.runs.intake import Progress
+from importer.runs.job import Job
+from importer.runs.report import Report
+from importer.runs.scheduling import Schedule
+from linking import db, index, lock
+from linking.garbage import collecting_rarely
+from linking.resolving.applying import Applied, Storage
+from linking.resolving.rulings import Past
+from linking.spool import Spool
+from linking.tables import has_clean
+from linking.tables.behaviour import unique_sets
+
+QUEUED_IN_MEMORY = 20_000  # past this many changed records, indexing them first is quicker
+
+
+class Watcher:
+    """Follows a job. Any of its methods may raise to stop it."""
+
+    def progress(self, stage: str, share: float) -> None:
+        """``stage`` is reading, checking or writing."""
+
+    def before_chunk(self) -> None:
+        """Under the lock, before a chunk is planned."""
+
+    def before_commit(self) -> None:
+        """In the chunk's transaction, once it is written."""
+
+
+def prepare(job: Job) -> None:
+    """Call it before opening a transaction around a pipeline: it may take the lock for a moment."""
+    keysets = job.context.keysets.items()
+    job.context.pending = {label: index.pending(keys.entity, QUEUED_IN_MEMORY) for label, keys in keysets}
+
+
+def save_sources(job: Job) -> None:
+    fields = ["header", "columns", "conventions", "ignored", "how", "footer"]
+    db.rows_of(Source).bulk_update([given.source for given in job.inputs.values()], fields)
+
+
+class Pipeline:
+    """``past`` is given where the rows are held rows."""
+
+    def __init__(
+        self,
+        job: Job,
+        report: Report,
+        results: Results | None = None,
+        watcher: Watcher | None = None,
+        past: Past | None = None,
+    ) -> None:
+        self.job, self.report, self.results, self.past = job, report, results, past
+        self.watcher = watcher or Watcher()
+        self.storage = Storage(job.context, hooked=job.hooks.see_instances, by_manager=job.hooks.has("save_m2m"))
+        self.feeding = Feeding(job, report) if job.feed else None
+        job.context.files = {position: given.source.name for position, given in job.inputs.items()}
+        job.context.fields = self._fields_to_read()
+        # Only this app's code then runs between a chunk's writing and its COMMIT, and it defers no check.
+        self.checks_early = not (results or job.hooks.deletes or db.is_in_transaction())
+        self._last: Applied | None = None
+
+    def run(self) -> None:
+        """Each chunk is a transaction, or a savepoint in the caller's. ``finish`` has to follow."""
+        job, stage = self.job, "checking" if self.job.preview else "writing"
+        with closing(Spool()) as spool, closing(Spool()) as traces, collecting_rarely():
+            self.schedule, self.holding = Schedule(job, spool), Holding(job, traces)
+            self._read(self.watcher.progress)
+            # A hook that finds records itself must see the ones that earlier rows created.
+            chunks, done = self.schedule.chunks(1 if job.hooks.finds else setting("CHUNK_SIZE")), 0
+            with closing(_ReadAhead(chunks)) as self.ahead:
+                for rows in self.ahead:
+                    done += len(rows)
+                    if rows := self.report.not_done(rows):
+                        work = partial(self._import, rows)
+                        accept = work() if job.preview else lock.write(job.purpose, work)
+                        accept()
+                    self.watcher.progress(stage, done / len(self.schedule.indexes))
+        job.hooks.turn_to(None)
+
+    def finish(self) -> None:
+        """Retire what a snapshot lacks. The caller makes it one transaction with the end of the run."""
+        if self.feeding:
+            self.feeding.finish()
+
+    def _read(self, progress: Progress) -> None:
+        for batch in intake.read(self.job, self.feeding, progress):
+            self.schedule.add(batch)
+            self.holding.recognise(batch)
+            if self.feeding:
+                self.feeding.note_ids(batch)
+        if not self.job.releases:
+            save_sources(self.job)
+        if self.feeding:
+            self.feeding.check_snapshot()
+        self.schedule.group()
+        self.holding.recall_ties()
+
+    def _import(self, rows: list[Row]) -> Callable[[], None]:
+        """One chunk, under the lock unless it is a preview's. What it returns is called after the commit."""
+        job, examiner = self.job, Examiner(self.job.hooks)
+        self.watcher.before_chunk()
+        self.schedule.note_groups(rows)
+        pins, waiting = checking.pins(job, rows), self.holding.waiting(rows)
+        plan = job.resolver.plan(job.context, rows, pins, waiting, self.past)
+        plan, doomed = checking.to_delete(job, plan)
+        plan = checking.checked(job, plan, self.storage, examiner)
+        if job.preview:
+            applied = Applied.foreseen(plan)
+        else:
+            on_error, meanwhile = partial(problems_of, schema=job.schema), self._meanwhile if self.checks_early else None
+            applied = job.resolver.apply(plan, self.storage, examiner, on_error, meanwhile)
+            self.holding.hold(applied, waiting)
+        titles = self.holding.titles(applied, waiting) if self.results or self.report.may_roll_back else {}
+        retired = delete_records(job, {action.record: action.claims[0] for action in doomed})
+        results = self.results.report(applied, examiner.steps, titles, retired.rows) if self.results else []
+        self.watcher.before_commit()
+        page = self.report.write(applied, titles, retired)
+
+        def accept() -> None:
+            job.resolver.commit(applied)
+            self.report.accept(page)
+            self.holding.accept()
+            if self.feeding:
+                self.feeding.accept(applied)
+            if self.results:
+                self.results.accept(results)
+            self._last = applied
+
+        return accept
+
+    def _meanwhile(self) -> None:
+        self.ahead.start()
+        self._last = None  # freeing a chunk's objects takes a while too
+
+    def _fields_to_read(self) -> dict[str, list[str]]:
+        """Of the records that are found. Where instances are made of them, that is all."""
+        job, root = self.job, self.job.schema.level
+        if not self.storage.exact or job.preview or job.reports or job.hooks.deletes or has_clean(root.model):
+            return {}
+        names = {label: set[str | None]() for label in job.context.keysets}
+        names[root.entity.label].update(job.context.retire, *unique_sets(root.model))
+        for level in job.context.levels:
+            ends = (link.through_fields[0].target_field.name if link.many else name for name, link in level.links.items())
+            names[level.entity.label].update(level.columns, ends, [level.target])
+        fields = {label: keys.entity.model._meta.concrete_fields for label, keys in job.context.keysets.items()}
+        return {
+            label: [f.name for f in fields[label] if f.name in names[label] or getattr(f, "auto_now", False)]
+            for label in fields
+        }
+
+
+class _ReadAhead:
+    """Can be told to load the next chunk in a thread, while the caller waits for the database."""
+
+    def __init__(self, chunks: Iterator[list[Row]]) -> None:
+        self._take: Callable[[], list[Row] | None] = partial(next, chunks, None)
+        self._thread = ThreadPoolExecutor(1)
+        self._next: Future[list[Row] | None] | None = None
+
+    def __iter__(self) -> Iterator[list[Row]]:
+        while (rows := self._next.result() if self._next else self._take()) is not None:
+            self._next = None
+            yield rows
+
+    def start(self) -> None:
+        self._next = self._next or self._thread.submit(self._take)
+
+    def close(self) -> None:
+        self._thread.shutdown()

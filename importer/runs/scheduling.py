@@ -1,0 +1,129 @@
+"""Which rows go into which chunk.
+
+Chunk size must never change a result. So rows that may be one record share a chunk however far
+apart they are, and a row comes no earlier than the rows that its links may find.
+"""
+
+from array import array
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+from importer.rows import Batch, Row
+from importer.runs.job import Job
+from linking.resolving.grouping import Grouping, group_links
+from linking.rules.graphs import needs_first
+from linking.spool import Spool
+
+ROWS, KEYS = "rows", "keys"  # the spool's lanes; the second holds just what grouping needs
+
+
+class Schedule:
+    """Is given a job's batches, and gives its rows back chunk by chunk."""
+
+    def __init__(self, job: Job, spool: Spool) -> None:
+        self.job, self.spool, self.context = job, spool, job.context
+        self.indexes = array("q")
+        self.clusters: dict[int, list[int]] = {}
+        # Row and claim, for each link to the rows' own entity, in the order of the rows.
+        self.needers, self.needs = array("q"), array("q")
+
+    def add(self, batch: Batch) -> None:
+        self.indexes.extend(batch.indexes)
+        keys = {name: batch.more.get(name, ()) for name in ("reference", "fingerprint")}
+        level = self.context.root
+        has_more = level.key_links or self.context.is_self_linked or any(key.further for key in level.keys)
+        values = {name: column for name, column in batch.values.items() if has_more and name in level.key_fields}
+        self.spool.add(ROWS, [batch])
+        self.spool.add(KEYS, [Batch(batch.file, batch.indexes, batch.numbers, values, batch.links if has_more else {}, keys)])
+
+    def group(self) -> None:
+        """It reads the database, so that ``chunks`` need not."""
+        job, context = self.job, self.context
+        grouping = group_links(context, job.resolver.cache)
+        if context.is_self_linked or not job.inserts:
+            for batch in self.spool.items(KEYS):
+                self._connect(grouping, batch)
+        self.clusters = grouping.finish()
+
+    def _connect(self, grouping: Grouping, batch: Batch) -> None:
+        if not batch.links and not batch.values:
+            grouping.add_references(batch.indexes, batch.column("reference"), batch.column("fingerprint"))
+            return
+        rows = list(batch.rows(self.context))
+        grouping.add_claims(batch.indexes, rows)
+        for row in rows if self.context.is_self_linked else ():
+            for claim in (claim for claim in row.below() if claim.level.keyset is row.level.keyset):
+                self.needers.append(row.number)
+                self.needs.append(claim.number)
+
+    def chunks(self, size: int) -> Iterator[list[Row]]:
+        if not self.needs and not any(node >= 0 for node in self.clusters):
+            rows = chain.from_iterable(batch.rows(self.context) for batch in self.spool.items(ROWS))
+            while chunk := list(islice(rows, size)):
+                yield chunk
+            return
+        chunk_of = self._assign(size)
+        for batch in self.spool.items(ROWS):
+            shares = defaultdict(list)
+            for at, index in enumerate(batch.indexes):
+                shares[chunk_of[index]].append(at)
+            for number, share in shares.items():
+                self.spool.add(number, [batch if len(shares) == 1 else batch.take(share)])
+        for number in range(max(chunk_of) + 1):
+            chunk = [row for batch in self.spool.items(number) for row in batch.rows(self.context)]
+            yield sorted(chunk, key=lambda row: row.number)
+
+    def note_groups(self, rows: Iterable[Row]) -> None:
+        """Tell the resolver which claims of links these rows are connected with."""
+        cache, claims = self.job.resolver.cache, self.context.claims
+        for row in rows if self.needs else ():
+            if (cluster := self.clusters.get(row.number)) and cluster[0] < 0:
+                cache.groups[row] = cache.groups[claims[~cluster[0]]]
+
+    def _assign(self, size: int) -> Sequence[int]:
+        """Each row's chunk."""
+        count = max(self.indexes) + 1
+        chunk_of, seen = array("I", bytes(4 * count)), _Seen(count)
+        chunk = filled = 0
+        may_cut = True
+        if self.needs and any(map(int.__gt__, self.needers, self.needers[1:])):
+            pairs = sorted(zip(self.needers, self.needs, strict=True))
+            self.needers, self.needs = (array("q", column) for column in zip(*pairs, strict=True))
+        for index in self.indexes:
+            leaders: Iterable[tuple[int, bool]] = [(index, True)]
+            if self.needs or index in self.clusters:
+                leaders = needs_first(self._leader(index), self._needed_by, seen)
+            for leader, is_whole in leaders:
+                rows = self._rows_with(leader)
+                if may_cut and filled and filled + len(rows) > size:
+                    chunk, filled = chunk + 1, 0
+                for row in rows:
+                    chunk_of[row] = chunk
+                filled, may_cut = filled + len(rows), is_whole
+        return chunk_of
+
+    def _leader(self, node: int) -> int:
+        """One row of the node's cluster; negative if it has none."""
+        cluster = self.clusters.get(node)
+        return cluster[-1] if cluster else node
+
+    def _rows_with(self, leader: int) -> list[int]:
+        return [node for node in self.clusters.get(leader, (leader,)) if node >= 0]
+
+    def _needed_by(self, leader: int) -> Iterator[int]:
+        for row in self._rows_with(leader) if self.needs else ():
+            for number in self.needs[bisect_left(self.needers, row) : bisect_right(self.needers, row)]:
+                if (other := self._leader(~number)) >= 0:
+                    yield other
+
+
+class _Seen(bytearray):
+    """A set of row indexes, at a byte each."""
+
+    def add(self, index: int) -> None:
+        self[index] = 1
+
+    def __contains__(self, index: object) -> bool:
+        return bool(self[index])  # type: ignore[call-overload]
