@@ -25,8 +25,7 @@ class LinkingConfig(AppConfig):
 
     def ready(self) -> None:
         from linking.checks import check_entities, check_tables
-        from linking.index.following import before_migrate
-        from linking.index.install import after_migrate
+        from linking.index.following import after_migrate, before_migrate
 
         configure_normalisers()
         setting_changed.connect(configure_normalisers)

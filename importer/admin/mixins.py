@@ -1,23 +1,60 @@
-"""What a project adds to its own ``ModelAdmin``."""
+"""What a project adds to its own ``ModelAdmin``: Import, Export, a run's records, and their origins."""
 
+import re
+from collections import defaultdict
 from typing import Any
 
-from django.contrib.admin.options import IS_POPUP_VAR
+from django.contrib import admin
+from django.contrib.admin.options import IS_POPUP_VAR, IncorrectLookupParameters
+from django.contrib.admin.utils import flatten_fieldsets
 from django.core import checks
 from django.core.exceptions import PermissionDenied
-from django.db.models import Model
+from django.db.models import Func, Model, Q, QuerySet, TextField
+from django.db.models.functions import Cast
 from django.http import HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from import_export.admin import ImportExportMixin
 
-from importer.admin import wizard
-from importer.admin.filters import ImportedBy
-from importer.admin.origins import origins
+from importer.admin import pages, visible, wizard
 from importer.models import Run
+from importer.provenance import FieldOrigin, provenance
 from importer.resources import LinkedResource
+from linking import db
 from linking.admin import LinkedAdminMixin, Viewer
+from linking.entities import entity_or_plain
+from linking.models import JournalPage
+from linking.values import stored_as
+
+MOST_MEMBERS = 20  # of a to-many field
+WAYS = {
+    "created": ("Created by run {}", Q(kind="created", link="")),
+    "updated": ("Updated by run {}", Q(kind="changed", link="")),
+    "linked": ("Created for a link of run {}", Q(kind="created") & ~Q(link="")),
+}
+
+
+class ImportedBy(admin.SimpleListFilter):
+    """``?imported=7-created``, as a run's page links to it."""
+
+    title = "import"
+    parameter_name = "imported"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        found = re.fullmatch(rf"([0-9]{{1,18}})-({'|'.join(WAYS)})", self.value() or "")
+        if not found:
+            raise IncorrectLookupParameters
+        runs = visible.runs(Viewer.of(request, model_admin.admin_site))
+        self.causes = [run.cause for run in runs.filter(pk=found[1])]
+        return [(f"{found[1]}-{way}", label.format(found[1])) for way, (label, _) in WAYS.items()]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        entity = entity_or_plain(queryset.model)
+        _, way = WAYS[str(self.value()).partition("-")[2]]
+        pages = db.rows_of(JournalPage).filter(way, cause__in=self.causes, reverts=None, entity=entity.label)
+        ids = Func("records", function="jsonb_array_elements_text", output_field=TextField())
+        return queryset.filter(pk__in=pages.values(record=Cast(ids, stored_as(entity.model._meta.pk))))
 
 
 class LinkedImportMixin(LinkedAdminMixin, ImportExportMixin):  # type: ignore[misc]
@@ -102,3 +139,44 @@ class LinkedImportMixin(LinkedAdminMixin, ImportExportMixin):  # type: ignore[mi
             )
         errors = (checks.Error(text, obj=type(self), id=f"importer.{code}") for code, text in faults.items())
         return [*super().check(**kwargs), *errors]
+
+
+def origins(viewer: Viewer, record: Model) -> list[dict[str, Any]]:
+    """Nothing, unless an import or a merge had a part. A run that the viewer may not see stays unnamed."""
+    model = type(record)
+    by_field = defaultdict(list)
+    for origin in provenance(model, record.pk):
+        if origin.kind != "unknown":
+            by_field[origin.field].append(origin)
+    if not by_field:
+        return []
+    numbers = {origin.run for found in by_field.values() for origin in found if origin.run}
+    seen = set(visible.runs(viewer).filter(pk__in=numbers).values_list("pk", flat=True))
+    shown = _shown_fields(viewer, record)
+    return [
+        {
+            "label": pages.field_label(model, name),
+            "value": value,
+            "origin": origin,
+            "url": viewer.url("importer_run_change", origin.run) if origin.run in seen else "",
+        }
+        for name, found in by_field.items()
+        if name in shown
+        for origin, value in _named(model, name, found[:MOST_MEMBERS])
+    ]
+
+
+def _shown_fields(viewer: Viewer, record: Model) -> set[str]:
+    """A field that the admin leaves off the page must not appear here."""
+    model_admin: Any = viewer.model_admin(type(record))
+    return set(map(str, flatten_fieldsets(model_admin.get_fieldsets(viewer.request, record))))
+
+
+def _named(model: type[Model], name: str, found: list[FieldOrigin]) -> list[tuple[FieldOrigin, Any]]:
+    field: Any = model._meta.get_field(name)
+    names = dict(field.flatchoices)
+    if field.is_relation:
+        target = "pk" if field.many_to_many else field.target_field.attname
+        records = db.rows_of(field.related_model).filter(**{f"{target}__in": [o.value for o in found]})
+        names = {getattr(record, target): str(record) for record in records}
+    return [(origin, names.get(origin.value, origin.value) if names else origin.value) for origin in found]

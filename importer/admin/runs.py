@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import (
     HttpRequest,
     HttpResponse,
@@ -21,7 +21,6 @@ from django.utils.timezone import template_localtime  # type: ignore[attr-define
 
 from importer import tasks
 from importer.admin import pages, report, undoing, visible, wizard
-from importer.admin.filters import InPhase, OfModel
 from importer.models import UNDO, Draft, Run
 from importer.runs import control, drafts
 from importer.runs.rejects import rejected_rows
@@ -29,9 +28,46 @@ from importer.writing import csv_lines
 from linking import db, jobs
 from linking.admin import Viewer
 from linking.admin.base import GET, POST, PagesAdmin, Route, View
+from linking.entities import entity_or_plain
 from linking.errors import Refused
 
 State = Run.State
+
+_CONFIRMED = Q(draft__isnull=True)
+PHASES = {
+    "draft": ("Not confirmed", ~_CONFIRMED),
+    "active": ("Under way", _CONFIRMED & Q(state__in=["queued", "running"], is_stalled=False)),
+    "stalled": ("Stalled", _CONFIRMED & Q(is_stalled=True)),
+    **{
+        state: (state.capitalize(), _CONFIRMED & Q(state=state))
+        for state in ("done", "stopped", "failed", "undone")
+    },
+}
+
+
+class OfModel(admin.SimpleListFilter):
+    title = "records"
+    parameter_name = "of"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        models = visible.importable(Viewer.of(request, model_admin.admin_site))
+        return sorted(
+            {entity_or_plain(m).label: str(capfirst(m._meta.verbose_name_plural)) for m in models}.items()
+        )
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(entity=self.value()) if self.value() else queryset
+
+
+class InPhase(admin.SimpleListFilter):
+    title = "state"
+    parameter_name = "phase"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(name, label) for name, (label, _) in PHASES.items()]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        return queryset.filter(PHASES[name][1]) if (name := str(self.value())) in PHASES else queryset
 
 
 @admin.register(Run)

@@ -1,6 +1,5 @@
-from importer.models.drafts import REHEARSAL, UNDO, ColumnMapping, Draft
 from importer.models.rows import HeldRow, Note
-from importer.models.runs import OUTCOMES, Checkpoint, Run, Source
+from importer.models.runs import OUTCOMES, REHEARSAL, UNDO, Checkpoint, ColumnMapping, Draft, Run, Source
 
 __all__ = [
     "OUTCOMES",

@@ -137,7 +137,7 @@ def discard(run: Run) -> None:
 def _idle(run: Run) -> Iterator[Draft]:
     with transaction.atomic(db.alias()):
         draft = _locked(run)
-        if draft.confirmed_id:
+        if draft.confirmed:
             raise Refused("This file has been confirmed already.")
         if run.state in Run.ACTIVE:
             raise Refused("This file is being read. Wait for that, or cancel it.")

@@ -7,7 +7,7 @@ from django.db.models import Count
 from django.utils.formats import number_format
 
 from importer.admin import pages, visible
-from importer.admin.filters import PHASES
+from importer.admin.runs import PHASES
 from linking.admin import Viewer, waiting
 
 register = template.Library()

@@ -1,8 +1,7 @@
 """The stored key index. Triggers queue the rows that change; the lock's holder works out their keys."""
 
-from linking.index.audit import drift
 from linking.index.entries import entry_rows, replace_entries, save_entries
-from linking.index.sync import Pending, pending, rebuild, sync
+from linking.index.sync import Pending, drift, pending, rebuild, sync
 from linking.index.triggers import keyed_by_caller
 
 __all__ = [

@@ -1,9 +1,11 @@
-"""Following the site's migrations, so that aliases and answers outlive a renamed model or field.
+"""What ``migrate`` does: it installs the triggers, indexes the rows that are there, and follows renames.
 
-Like Django's content types, it adds a step to such a migration, which commits along with it.
+So that aliases and answers outlive a renamed model or field, it adds a step to such a migration, as
+Django's content types do, which commits along with it.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from django.db import migrations
@@ -11,16 +13,19 @@ from django.db.migrations.operations.base import Operation
 from django.db.migrations.state import ProjectState
 from django.db.models import Model, QuerySet
 
-from linking import db
-from linking.entities import registry
+from linking import db, lock
+from linking.entities import Entity, registry
 from linking.index import catalogue, triggers
+from linking.index.sync import sync, watch
 from linking.keys import EXACT
 from linking.merging import renaming
 from linking.models import (
     Alias,
     Answer,
     Change,
+    IndexState,
     JournalPage,
+    KeyEntry,
     Merge,
     MergedId,
     MergePart,
@@ -141,3 +146,28 @@ def _renamed(data: dict[str, Any] | list[str], old: str, new: str) -> Any:
 def _renamed_key(name: str, old: str, new: str) -> str:
     """An exact key is named after its fields."""
     return EXACT + "+".join(_renamed(name[1:].split("+"), old, new)) if name.startswith(EXACT) else name
+
+
+def after_migrate(using: str, **_: Any) -> None:
+    if using != db.alias() or db.connection().vendor != "postgresql":
+        return
+    if not catalogue.columns(Change):
+        triggers.remove_all()
+        return
+    entities = [entity for entity in registry.values() if entity.keys]
+    ready = list(filter(_is_ready, entities))
+    lock.write("migrate", partial(triggers.remove_others, entities))
+    lock.write("migrate", partial(_clear_others, ready))
+    for entity in ready:
+        # Two transactions: creating a trigger stops the table's writers until it is committed.
+        lock.write("migrate", partial(watch, entity))
+        lock.write(f"indexing {entity.label}", partial(sync, entity))
+
+
+def _is_ready(entity: Entity) -> bool:
+    return catalogue.is_migrated(entity) and not catalogue.obstacle(entity, catalogue.tables(entity))
+
+
+def _clear_others(entities: list[Entity]) -> None:
+    for model in (IndexState, KeyEntry, Change):
+        db.rows_of(model).exclude(entity__in=[entity.label for entity in entities]).delete()

@@ -6,12 +6,15 @@
 'acme corp'
 """
 
-from linking.normalise.chains import Chain, Normaliser, chain
-from linking.normalise.configuration import configure
-from linking.normalise.names import NAMES, named
+from collections.abc import Iterable
+
+from linking.errors import Refused
+from linking.normalise import configuration
+from linking.normalise.chains import NAMES, Chain, chain, named
 from linking.normalise.phones import phone, phone_in
 from linking.normalise.signatures import signature
 from linking.normalise.steps import (
+    Normaliser,
     accents,
     casefold,
     collapse,
@@ -24,7 +27,7 @@ from linking.normalise.steps import (
     trim,
     unicode,
 )
-from linking.normalise.web import domain, email_domain, url
+from linking.normalise.web import domain, email_domain, host, url
 
 __all__ = [
     "NAMES",
@@ -51,3 +54,33 @@ __all__ = [
     "unicode",
     "url",
 ]
+
+
+def configure(
+    *,
+    phone_region: str | None = None,
+    shared_hosts_add: Iterable[str] = (),
+    shared_hosts_remove: Iterable[str] = (),
+    free_mail_add: Iterable[str] = (),
+    free_mail_remove: Iterable[str] = (),
+) -> None:
+    """Replace the whole configuration of this process. What is left out returns to its default."""
+    configuration.current = configuration.Configuration(
+        phone_region.strip().upper() if phone_region else None,
+        _hosts("shared_hosts_add", shared_hosts_add),
+        _hosts("shared_hosts_remove", shared_hosts_remove),
+        _hosts("free_mail_add", free_mail_add),
+        _hosts("free_mail_remove", free_mail_remove),
+    )
+
+
+def _hosts(option: str, entries: Iterable[str]) -> frozenset[str]:
+    if isinstance(entries, str):
+        raise Refused(f"{option} takes a list of hosts, not the text {entries!r}.")
+    hosts = set()
+    for entry in entries:
+        found = host(entry)
+        if found is None:
+            raise Refused(f"{option} holds {entry!r}, which is no host name.")
+        hosts.add(found)
+    return frozenset(hosts)

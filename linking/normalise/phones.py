@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from linking.errors import Refused
 from linking.normalise import configuration
-from linking.normalise.chains import Normaliser
+from linking.normalise.steps import Normaliser
 
 
 def phone(value: str) -> str | None:

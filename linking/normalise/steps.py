@@ -2,7 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Callable
 from decimal import Decimal
+from typing import TypeAlias
+
+Normaliser: TypeAlias = Callable[[str], str | None]
 
 _INVISIBLE = re.compile("[\u200b\ufeff\u00ad]")
 _WHITE_SPACE = re.compile(r"\s+")

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager
+from importlib import import_module
 from io import StringIO
 
 import pytest
@@ -11,7 +12,7 @@ import linking
 from importer.crm.models import Company, Product
 from linking import Key, db, index, lock, merging, normalise, review
 from linking.entities import entity_for, registry
-from linking.index import audit, entries
+from linking.index import entries
 from linking.models import Alias, Answer, Change, KeyEntry, Question
 from tests.factories import CompanyFactory, ProductFactory
 from tests.imports import index_is_right, link, outcomes, stored
@@ -238,7 +239,11 @@ def test_reindex_check_counts_wrong_entries_and_reindex_mends_them():
 
 def test_reindex_check_does_not_count_what_is_written_while_it_runs(monkeypatch):
     ProductFactory()
-    monkeypatch.setattr(audit, "sync", lambda entity: (index.sync(entity), Product.objects.update(sku="x")))
+    monkeypatch.setattr(
+        import_module("linking.index.sync"),
+        "sync",
+        lambda entity: (index.sync(entity), Product.objects.update(sku="x")),
+    )
     assert reindex("crm.Product", "--check")[0] == 0
 
 

@@ -116,7 +116,8 @@ def test_permission_on_one_model_opens_no_run_of_another(runs):
 
 def test_every_change_needs_a_post_with_the_csrf_token(owner, runs):
     strict = Clerk(owner.user, enforce_csrf_checks=True)
-    assert {answer.status_code for answer in answers(strict.client, all_paths(runs))[1::2]} == {403}
+    assert {strict.client.post(path).status_code for path in all_paths(runs)} == {403}
+    answers(strict.client, all_paths(runs))
 
 
 def test_colleagues_share_runs_but_not_previews(owner, runs):
