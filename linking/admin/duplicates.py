@@ -16,7 +16,7 @@ from linking.admin.merging import MergeForm, RecordsForm, describe, may_merge
 from linking.entities import Entity
 from linking.errors import Refused
 from linking.models import BackgroundJob, Pair
-from linking.suggestions.dismissals import followed
+from linking.suggestions.decisions import followed
 
 SHOWN_DETAILS = 4  # values under a record's name
 

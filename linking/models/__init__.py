@@ -5,12 +5,13 @@ from linking.models.journal import JournalPage
 from linking.models.merges import Merge, MergePart
 from linking.models.pairs import Pair
 from linking.models.questions import Answer, Question
-from linking.models.suggestions import Scan, StoredSuggestion
+from linking.models.suggestions import BatchGroup, MergeBatch, Scan, StoredSuggestion
 
 __all__ = [
     "Alias",
     "Answer",
     "BackgroundJob",
+    "BatchGroup",
     "Change",
     "IndexState",
     "Job",
@@ -18,6 +19,7 @@ __all__ = [
     "KeyEntry",
     "Lock",
     "Merge",
+    "MergeBatch",
     "MergePart",
     "MergedId",
     "Pair",

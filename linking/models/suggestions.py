@@ -1,18 +1,23 @@
-"""The duplicates list as last scanned. It can always be made again, and holds no field values."""
+"""The duplicates list as last scanned, and batches of merges from it. Neither holds field values."""
 
 from typing import Any
 
 from django.db import models
+from django.utils import timezone
 
 from linking.entities import registry
 
 
 class Scan(models.Model):
-    """The last scan of an entity. Changes after ``started_at`` are not in it."""
+    """The last scan of an entity, and how far its list has followed the changes since."""
 
     entity = models.TextField(primary_key=True)
     started_at = models.DateTimeField()
     finished_at = models.DateTimeField()
+    followed_at = models.DateTimeField(null=True, help_text="When changes were last worked into the list.")
+    min_score = models.FloatField(default=0.5)
+    state = models.TextField(blank=True, help_text="A checksum of all that the list was made from.")
+    checksums = models.BinaryField(default=bytes, help_text="One of eight bytes for each record.")
 
     class Meta:
         default_permissions = ()
@@ -25,15 +30,17 @@ class StoredSuggestion(models.Model):
     """Two records that may be one. ``left`` and ``right`` are their primary keys as text."""
 
     scan = models.ForeignKey(Scan, models.CASCADE, db_index=False)
-    rank = models.PositiveIntegerField()
     left = models.TextField()
     right = models.TextField()
     score = models.FloatField()
     reasons = models.JSONField()
+    is_dismissed = models.BooleanField(default=False, help_text="As of when the groups were made.")
+    group = models.PositiveIntegerField(null=True, help_text="The group that both records are in.")
+    group_score = models.FloatField(null=True)
 
     class Meta:
         default_permissions = ()
-        indexes = (models.Index(fields=["scan", "rank"]),)
+        indexes = (models.Index(fields=["scan", "-score", "id"], name="linking_duplicates_best_first"),)
         verbose_name = "duplicate"
 
     def __str__(self) -> str:
@@ -43,3 +50,48 @@ class StoredSuggestion(models.Model):
     def records(self) -> tuple[Any, Any]:
         to_pk = registry[self.scan_id].to_pk
         return to_pk(self.left), to_pk(self.right)
+
+
+class MergeBatch(models.Model):
+    """Groups of duplicates that are planned, merged and unmerged together."""
+
+    class State(models.TextChoices):
+        PLANNING = "planning"
+        PLANNED = "planned"
+        MERGING = "merging"
+        MERGED = "merged"
+        UNMERGING = "unmerging"
+        UNMERGED = "unmerged"
+
+    entity = models.TextField()
+    state = models.CharField(max_length=16, choices=State, default=State.PLANNING)
+    on_duplicate = models.JSONField(default=list, help_text="Policies, as the command takes them.")
+    sort = models.JSONField(default=list)
+    created_by = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        default_permissions = ()
+        verbose_name_plural = "merge batches"
+
+    def __str__(self) -> str:
+        return f"batch {self.pk}"
+
+
+class BatchGroup(models.Model):
+    """One merge of a batch. It is left out if it has a ``problem``."""
+
+    batch = models.ForeignKey(MergeBatch, models.CASCADE, related_name="groups")
+    records = models.JSONField(help_text="Record ids as text, the survivor first.")
+    score = models.FloatField()
+    fingerprint = models.TextField(blank=True, help_text="Of its plan, which the merge must still match.")
+    changes = models.JSONField(default=list, help_text="The labels of the models whose rows it changes.")
+    deletes = models.JSONField(default=list)
+    problem = models.JSONField(null=True, help_text="A message.")
+    merge = models.OneToOneField("linking.Merge", models.SET_NULL, null=True, related_name="+")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{', '.join(self.records)} in batch {self.batch_id}"

@@ -1,17 +1,23 @@
-"""The duplicates list. It only suggests: a person merges a pair, or says that they are not duplicates."""
+"""The duplicates list. It only suggests: a person merges records, or says that they are not duplicates."""
 
-from linking.suggestions.dismissals import not_duplicates, withdraw_dismissal
+from linking.suggestions.decisions import not_duplicates, withdraw_dismissal
 from linking.suggestions.scan import KINDS, MIN_SCORE, Suggestion, find_duplicates
-from linking.suggestions.stored import last_scan, refresh, stored_duplicates
+from linking.suggestions.stored import catch_up, is_current, last_scan, refresh, stored_duplicates
+from linking.suggestions.surroundings import New, Resemblance, resembling
 
 __all__ = [
     "KINDS",
     "MIN_SCORE",
+    "New",
+    "Resemblance",
     "Suggestion",
+    "catch_up",
     "find_duplicates",
+    "is_current",
     "last_scan",
     "not_duplicates",
     "refresh",
+    "resembling",
     "stored_duplicates",
     "withdraw_dismissal",
 ]

@@ -1,10 +1,13 @@
-"""Reading an entity's records and listing their likely duplicates. It takes no lock and writes nothing."""
+"""Reading an entity's records and listing their likely duplicates. It takes no lock and writes nothing.
+
+``scoring`` loads NumPy, RapidFuzz and cleanco, so it is imported only when a scan begins.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.db.models import Model, QuerySet
 
@@ -12,16 +15,16 @@ from linking import db
 from linking.aliases import survivors
 from linking.entities import Entity, entity_for
 from linking.errors import Refused
-from linking.keys import Key, as_text
+from linking.keys import as_text
 from linking.keyset import KeySet
-from linking.matching import Reference
 from linking.models import Alias, Pair
-from linking.suggestions.dismissals import dismissed, followed
-from linking.suggestions.records import listable
-from linking.suggestions.scoring.evidence import Evidence
-from linking.values import Values, is_blank
+from linking.suggestions.decisions import dismissed, followed, merged_values
+from linking.values import Values, concrete, is_blank
 
-KINDS = ("name", "person", "address", "place", "phone", "website", "email", "text")
+if TYPE_CHECKING:
+    from linking.suggestions.scoring.search import Found, Search
+
+KINDS = ("name", "person", "address", "place", "postcode", "date", "phone", "website", "email", "text")
 """What ``Entity.lookalikes`` may call a field."""
 
 MIN_SCORE = 0.5
@@ -29,9 +32,9 @@ MIN_SCORE = 0.5
 
 @dataclass(frozen=True, slots=True)
 class Suggestion:
-    """Two records that may be one: their primary keys, a score up to 1, and the reasons for and against."""
+    """Records that may be one: their primary keys, a score up to 1, and the reasons for and against."""
 
-    records: tuple[Any, Any]
+    records: tuple[Any, ...]
     score: float
     reasons: tuple[str, ...]
 
@@ -42,31 +45,135 @@ def find_duplicates(
     min_score: float = MIN_SCORE,
     scope: Any = None,
     queryset: QuerySet[Any] | None = None,
+    groups: bool = False,
 ) -> list[Suggestion]:
     """The pairs of records that may be one, best first. With no ``scope``, each scope is scanned by itself.
 
     >>> find_duplicates(Company)
     [Suggestion(records=(4, 9), score=0.98, reasons=('similar name', 'same phone'))]
+
+    With ``groups``, each record is in one suggestion at most, together with all of its duplicates.
     """
     entity = entity_for(model)
-    found = scan(entity, listable(entity, scope, queryset), min_score)
-    hidden = dismissed(entity)
-    return [one for one in found if frozenset(one.records) not in hidden]
-
-
-def scan(entity: Entity, records: QuerySet[Any], min_score: float) -> list[Suggestion]:
-    """The suggestions among ``records``, dismissed ones included."""
-    _check(entity, min_score)
-    known = _Known.read(entity)
-    fields = list(dict.fromkeys([*entity.key_fields, *entity.lookalikes]))
-    order = [entity.get_field(name).attname for name in (entity.scope, "pk") if name]
-    rows = records.order_by(*order).values("pk", *fields).iterator()
+    scanner = Scanner(entity, min_score)
     found = [
-        suggestion
-        for scope, own in groupby(rows, entity.scope_of)
-        for suggestion in _scan_scope(KeySet(entity, scope), own, known, min_score)
+        one
+        for result in scanner.scan(listable(entity, scope, queryset))
+        for one in (result.groups() if groups else result.pairs())
     ]
+    return best_first(one for one in found if frozenset(one.records) not in scanner.dismissed)
+
+
+def best_first(found: Iterable[Suggestion]) -> list[Suggestion]:
     return sorted(found, key=lambda one: (-one.score, one.records))
+
+
+def listable(entity: Entity, scope: Any = None, queryset: QuerySet[Any] | None = None) -> QuerySet[Any]:
+    """The records that the entity does not hide, once each, within ``scope`` and ``queryset`` if given."""
+    label, records = entity.model._meta.label, db.rows_of(entity.model).order_by()
+    for part in (entity.get_queryset(), *([] if queryset is None else [queryset])):
+        if not issubclass(concrete(part.model), entity.model):
+            raise Refused(f"The queryset is of {part.model._meta.label}, not of {label}.")
+        query = part.query
+        if query.where or query.is_sliced or query.combinator or concrete(part.model) is not entity.model:
+            records = records.filter(pk__in=part.using(db.alias()).values("pk"))
+    if scope is None:
+        return records
+    if not entity.scope:
+        raise Refused(f"{label} has no scope.")
+    return records.filter(**{entity.scope: entity.scope_text(scope)})
+
+
+def compared_fields(entity: Entity) -> list[str]:
+    return list(dict.fromkeys([*entity.key_fields, *entity.lookalikes]))
+
+
+@dataclass
+class Result:
+    """What a search found in one scope, by primary key."""
+
+    search: "Search"
+    pks: list[Any]
+
+    def pairs(self) -> Iterator[Suggestion]:
+        """Dismissed ones too."""
+        return map(self._named, self.search.pairs())
+
+    def groups(self) -> Iterator[Suggestion]:
+        return map(self._named, self.search.groups())
+
+    def _named(self, found: "Found") -> Suggestion:
+        return Suggestion(tuple([self.pks[n] for n in found.records]), found.score, found.reasons)
+
+
+class Scanner:
+    """Searches an entity's records, in the light of what imports have noticed and people have decided."""
+
+    def __init__(self, entity: Entity, min_score: float = MIN_SCORE) -> None:
+        _check(entity, min_score)
+        self.entity, self.min_score = entity, min_score
+        self.dismissed = dismissed(entity)
+        self.noticed: dict[Any, dict[Any, str]] = defaultdict(dict)  # for each record, others with a reason
+        pairs = db.rows_of(Pair).filter(entity=entity.label).exclude(key="").order_by("pk")
+        for (a, b), pair in followed(entity, pairs):
+            self.noticed[a][b] = self.noticed[b][a] = f"an imported {_label(pair.key)} fitted both"
+        self.heirs: dict[str, list[Any]] = defaultdict(list)  # by the digest of a merged-away record's key
+        merged = db.rows_of(Alias).filter(entity=entity.label, kind=Alias.Kind.MERGE)
+        aliases = list(merged.values_list("digest", "record"))
+        now = survivors(entity, {record for _, record in aliases})
+        for digest, record in aliases:
+            if record in now:
+                self.heirs[digest.hex].append(now[record])
+
+    def scan(self, records: QuerySet[Any]) -> Iterator[Result]:
+        """A result for each scope among ``records``."""
+        entity = self.entity
+        order = [entity.get_field(name).attname for name in (entity.scope, "pk") if name]
+        rows = records.order_by(*order).values("pk", *compared_fields(entity)).iterator()
+        for scope, own in groupby(rows, entity.scope_of):
+            yield self.search(scope, own)
+
+    def search(self, scope: str, rows: Iterable[Values], only: Collection[Any] | None = None) -> Result:
+        """``rows`` have a ``pk``. With ``only``, they are the surroundings of the records that it names."""
+        from linking.suggestions.scoring.search import Known, Search
+        from linking.suggestions.scoring.table import Record
+        from linking.suggestions.scoring.words import Evidence
+
+        keys, kinds = KeySet(self.entity, scope), self.entity.lookalikes
+
+        def read(row: Values) -> Record:
+            texts = ["" if is_blank(value := row.get(field)) else as_text(value) for field in kinds]
+            # Worked out afresh: the index lags until a writer syncs it.
+            return Record(tuple(texts), tuple([value or "" for value in keys.reference(row)]))
+
+        at: dict[Any, int] = {}
+        records: list[Record] = []
+        ties = []
+        for row in rows:
+            at[row["pk"]] = len(records)
+            records.append(read(row))
+            ties += [(row["pk"], *tie) for tie in self.ties(row["pk"], keys, records[-1].keys)]
+        known = Known(
+            # Sharing a key adds nothing if its fields are weighed as look-alikes already.
+            keys=[
+                Evidence(
+                    0 if kinds.keys() >= set(key.fields) else 7 if key.weak else 9, f"same {_label(key.name)}"
+                )
+                for key in keys.keys
+            ],
+            noticed={(at[a], at[b]): reason for a, b, reason in ties if b in at and a != b},
+            dismissed=[(at[a], at[b]) for a, b in self.dismissed if a in at and b in at],
+            merged=[] if only else [(read(a), read(b)) for a, b in merged_values(self.entity, scope)],
+        )
+        among = None if only is None else [at[pk] for pk in only if pk in at]
+        return Result(Search(records, kinds, known, self.min_score, among), list(at))
+
+    def ties(self, pk: Any, keys: KeySet, reference: Iterable[str | None]) -> Iterator[tuple[Any, str]]:
+        """The records that belong with this one although their values do not show it, each with a reason."""
+        yield from self.noticed.get(pk, {}).items()
+        for n, value in enumerate(reference if self.heirs else ()):
+            for heir in self.heirs.get(keys.digest(n, value), ()) if value else ():
+                yield heir, f"one has the {_label(keys.keys[n].name)} of a record merged into the other"
 
 
 def _check(entity: Entity, min_score: float) -> None:
@@ -76,67 +183,6 @@ def _check(entity: Entity, min_score: float) -> None:
         if kind not in KINDS:
             where = f"{type(entity).__name__}.lookalikes['{name}']"
             raise Refused(f"{where} is '{kind}', which is no kind. Choose from: {', '.join(KINDS)}.")
-
-
-@dataclass
-class _Known:
-    """What ties records together although their own values do not show it."""
-
-    partners: dict[Any, dict[Any, str]] = field(default_factory=lambda: defaultdict(dict))
-    heirs: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))  # by a loser's key digest
-
-    @classmethod
-    def read(cls, entity: Entity) -> "_Known":
-        known = cls()
-        pairs = db.rows_of(Pair).filter(entity=entity.label).exclude(key="").order_by("pk")
-        for (a, b), pair in followed(entity, pairs):
-            known.partners[a][b] = f"an imported {_label(pair.key)} fitted both"
-        aliases = list(
-            db.rows_of(Alias)
-            .filter(entity=entity.label, kind=Alias.Kind.MERGE)
-            .values_list("digest", "record")
-        )
-        now = survivors(entity, {record for _, record in aliases})
-        for digest, record in aliases:
-            if record in now:
-                known.heirs[digest.hex].append(now[record])
-        return known
-
-    def ties(self, pk: Any, keys: KeySet, reference: Reference) -> Iterator[tuple[Any, str]]:
-        yield from self.partners.get(pk, {}).items()
-        for n, value in enumerate(reference if self.heirs else ()):
-            for heir in self.heirs.get(keys.digest(n, value), ()) if value else ():
-                yield heir, f"one has the {_label(keys.keys[n].name)} of a record merged into the other"
-
-
-def _scan_scope(
-    keys: KeySet, rows: Iterator[Values], known: _Known, min_score: float
-) -> Iterator[Suggestion]:
-    # Imported here, since they load RapidFuzz and cleanco.
-    from linking.suggestions.scoring.profiles import read_profile
-    from linking.suggestions.scoring.search import search
-
-    kinds = keys.entity.lookalikes
-    sharing = [_sharing(keys.entity, key) for key in keys.keys]
-    pks, profiles, key_values, ties = [], [], [], []
-    for n, row in enumerate(rows):
-        reference = keys.reference(row)  # worked out afresh: the index lags until a writer syncs it
-        pks.append(row["pk"])
-        profiles.append(read_profile({f: as_text(row[f]) for f in kinds if not is_blank(row[f])}, kinds))
-        key_values.append(
-            {evidence: value for evidence, value in zip(sharing, reference, strict=True) if value}
-        )
-        ties += [(n, other, reason) for other, reason in known.ties(row["pk"], keys, reference)]
-    at = {pk: n for n, pk in enumerate(pks)}
-    noticed = {(min(n, m), max(n, m)): reason for n, other, reason in ties if (m := at.get(other, n)) != n}
-    for found in search(profiles, key_values, noticed, min_score):
-        yield Suggestion((pks[found.left], pks[found.right]), found.score, found.reasons)
-
-
-def _sharing(entity: Entity, key: Key) -> Evidence:
-    """What sharing a key adds: nothing, if its fields are weighed as look-alikes already."""
-    weighed = all(name in entity.lookalikes for name in key.fields)
-    return Evidence(0.0 if weighed else 7.0 if key.weak else 9.0, f"same {_label(key.name)}")
 
 
 def _label(key: str) -> str:

@@ -14,10 +14,10 @@ LONG_FORMS = {"St": "Street", "Ave": "Avenue", "Rd": "Road", "N": "North", "W": 
 OTHER_FORM = LONG_FORMS | {long: f"{short}." for short, long in LONG_FORMS.items()}
 
 
-def quality(rows, pairs):
-    """Precision, recall and F1 of pairs of positions in ``rows``."""
-    truth = true_pairs(rows)
-    right = len(truth & set(pairs))
+def quality(rows, groups):
+    """Pairwise precision, recall and F1 of pairs or groups of positions in ``rows``."""
+    truth, pairs = true_pairs(rows), {pair for group in groups for pair in combinations(sorted(group), 2)}
+    right = len(truth & pairs)
     return right / max(len(pairs), 1), right / len(truth), 2 * right / (len(pairs) + len(truth))
 
 
@@ -140,3 +140,125 @@ CHANGES = {
     "phone": [(0.07, _new_phone), (0.05, _slip), (0.2, lambda value, rng: value[-8:])],
     "website": [(0.3, lambda value, rng: value.replace("www.", "")), (0.03, _slip)],
 }
+
+
+# People
+
+PERSON = {
+    "first": "person",
+    "last": "person",
+    "born": "text",
+    "address": "address",
+    "city": "place",
+    "postcode": "text",
+    "email": "email",
+}
+PET_NAMES = {"William": "Bill", "Robert": "Bob", "James": "Jim", "John": "Jack", "Michael": "Mick"}
+
+
+def published_people(name):
+    return [row | {"entity": row["truth"]} for row in _read(f"people/{name}.csv")]
+
+
+def sparse_people(count, *, copies=range(1, 20), blank=0.22, wrong=0.2, family=0.1, locale="en_US", seed=0):
+    """People with many records each, which lack values and misspell or replace others.
+
+    A share of them, ``family``, have the last name, town and postcode of the person before.
+    """
+    fake, rng, rows, person = Faker(locale), random.Random(seed), [], None
+    fake.seed_instance(seed)
+    towns = [(fake.city(), fake.bothify("??#").upper()) for _ in range(count // 4 + 5)]
+    sizes = [1 / rank for rank in range(1, len(towns) + 1)]
+    for n in range(count):
+        [(town, district)], year = rng.choices(towns, sizes), int(rng.triangular(1880, 2005, 1975))
+        day = "01-01" if rng.random() < 0.2 else f"{rng.randint(1, 12):02}-{rng.randint(1, 28):02}"
+        home = {
+            "last": fake.last_name(),
+            "city": town,
+            "postcode": f"{district} {fake.bothify('#??').upper()}",
+        }
+        if person and rng.random() < family:
+            home = {field: person[field] for field in home}
+        person = home | {"first": fake.first_name_male(), "born": f"{year}-{day}"}
+        middle = fake.first_name()
+        others = {
+            "first": [middle, person["first"][0], PET_NAMES.get(person["first"], person["first"][:3] + "ie")],
+            "last": [middle, fake.last_name()],
+            "born": [f"{year}-01-01", f"{year + rng.choice([-1, 1])}-{day}"],
+            "city": [town for town, _ in rng.choices(towns, sizes, k=2)],
+            "postcode": [person["postcode"][:-2] + fake.bothify("??"), fake.bothify("??# #??")],
+        }
+        for _ in range(rng.choice(copies)):
+            row, care = {"entity": n}, rng.uniform(0, 2)  # some records are far worse than others
+            for field, value in person.items():
+                value = rng.choice(others[field]) if rng.random() < wrong * care else value
+                value = _slip(value, rng) if rng.random() < wrong * care * 0.7 else value
+                row[field] = (
+                    "" if rng.random() < blank * care * (0.3 if field in ("first", "last") else 1) else value
+                )
+            rows.append(row)
+    rng.shuffle(rows)
+    return rows
+
+
+# Organisations by name alone
+
+TRADES = "Electronics Chemicals Foods Motors Steel Pharma Energy Optics Textiles Marine Plastics Telecom"
+DIVISIONS = (
+    "Research,International,Europe,Medical Systems,Lighting,Coatings,Licensing,Finance,Consumer Products"
+    ",Patent Department,North America,Research and Development,Holding,Services,Semiconductors,Packaging"
+)
+FORMS = "Inc.,Ltd,Limited,N.V.,B.V.,GmbH,AG,S.A.,Corp.,Corporation,Co.,PLC,& Co. KG,,"
+
+
+def organisation_names(count, seed=0):
+    """Distinct names. Some share their first word, and many their last."""
+    fake, rng, found = Faker(["en_US", "nl_NL", "de_DE"]), random.Random(seed), {}
+    fake.seed_instance(seed)
+    while len(found) < count:
+        coined = "".join(rng.choice("bdfklmnprstvz") + rng.choice("aeiou") for _ in range(3)).title()
+        letters = "".join(rng.choices("ABCDEFGHKLMNPRST", k=3))
+        brand = rng.choice(
+            [coined, coined, letters, fake.last_name(), f"{fake.last_name()} {fake.last_name()}"]
+        )
+        trade = rng.choice(TRADES.split())
+        shapes = [
+            brand,
+            f"{brand} {trade}",
+            f"{brand} {trade}",
+            f"Royal {brand} {trade}",
+            f"Vereinte {brand}",
+        ]
+        found[brand] = rng.choice([*shapes, f"University of {coined}", f"{brand} {trade} International"])
+    return list(found.values())
+
+
+def listed_companies():
+    """The S&P 500's names, less the share classes that one company is listed under twice."""
+    return sorted({row["Security"].split(" (")[0] for row in _read("sp500/2026-03-28.csv")})
+
+
+def name_variants(originals, *, most=300, divisions=0.3, slips=0.3, seed=0):
+    """Up to ``most`` spellings of each name, with legal forms, divisions and towns. Few have that many."""
+    fake, rng, rows = Faker("en_US"), random.Random(seed), []
+    fake.seed_instance(seed)
+    for n, original in enumerate(originals):
+        own, town, spellings = [*rng.sample(DIVISIONS.split(","), 5), fake.word().title()], fake.city(), {}
+        for _ in range(min(most, int(4 * rng.paretovariate(0.8)) - 3)):
+            parts = original.split()
+            if len(parts) > 1 and parts[0] in ("Royal", "Vereinte", "The") and rng.random() < 0.4:
+                parts = parts[1:]
+            if len(parts) > 1 and parts[-2] not in ("of", "Royal", "Vereinte") and rng.random() < 0.3:
+                parts = rng.choice([parts[:-1], [*parts[:-1], parts[-1][:4] + "."]])
+            name = " ".join(parts)
+            if rng.random() < divisions:
+                division = rng.choice(own)
+                name = rng.choice([f"{name} {division}"] * 5 + [f"{division}, a division of {name}"])
+            while rng.random() < slips:
+                name = _slip(name, rng) or name
+            form = rng.choice(FORMS.split(","))
+            name = f"{form} {name}" if rng.random() < 0.05 else f"{name} {form}"
+            spellings[(f"{name}, {town}" if rng.random() < 0.1 else name).strip()] = None
+        rows += [{"name": name, "entity": n} for name in spellings]
+    rng.shuffle(rows)
+    return rows

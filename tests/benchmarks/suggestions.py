@@ -21,15 +21,32 @@ from tests.benchmarks import labelled
 MANY = (1, 1, 2, 3, 5, 8)
 
 
+NAME = {"name": "name"}
+
+
 def labelled_lists():
+    """Each has a name, its rows, and their kinds if they are no companies. No weight was set on a *."""
+    people, variants = labelled.sparse_people, labelled.name_variants
     if labelled.DATA.exists():
-        yield "restaurants", labelled.restaurants()
-        yield "breweries, years apart", labelled.breweries_years_apart()
+        yield "restaurants", labelled.restaurants(), None
+        yield "breweries, years apart", labelled.breweries_years_apart(), None
         sample = labelled.breweries()[-3000:]
-        yield "breweries, retyped", labelled.copied(sample, copies=MANY, missing=0.2, seed=11)
+        yield "breweries, retyped", labelled.copied(sample, copies=MANY, missing=0.2, seed=11), None
+        for name in ("splink-fake", "febrl2"):
+            yield name, labelled.published_people(name), labelled.PERSON
+        yield "* S&P 500 variants", variants(labelled.listed_companies(), most=200, slips=0.2, seed=21), NAME
     invented = labelled.invented(3000, seed=11)
-    yield "invented, with chains", labelled.copied(invented, copies=MANY, missing=0.2, seed=11)
-    yield "invented, half blank", labelled.copied(invented, copies=(1, 1, 1, 2), missing=0.5, seed=11)
+    yield "invented, with chains", labelled.copied(invented, copies=MANY, missing=0.2, seed=11), None
+    yield "invented, half blank", labelled.copied(invented, copies=(1, 1, 1, 2), missing=0.5, seed=11), None
+    yield "sparse people", people(1000, seed=1), labelled.PERSON
+    yield "* sparse people, British", people(5000, wrong=0.15, locale="en_GB", seed=21), labelled.PERSON
+    yield (
+        "* sparse people, German",
+        people(500, blank=0.3, family=0.2, locale="de_DE", seed=22),
+        labelled.PERSON,
+    )
+    yield "name variants", variants(labelled.organisation_names(120, 1), seed=1), NAME
+    yield "* name variants", variants(labelled.organisation_names(400, 21), divisions=0.5, seed=22), NAME
 
 
 def load(rows):
@@ -44,15 +61,31 @@ def load(rows):
 
 
 def quality():
+    print(f"{'list':26} records  of groups: precision recall     F1   F1 of pairs")
+    for name, rows, kinds in labelled_lists():
+        groups, pairs = (
+            labelled.quality(rows, one) for one in (found_in(rows, kinds) if kinds else stored(rows))
+        )
+        print("{:26} {:7,} {:21.3f} {:6.3f} {:6.3f} {:13.3f}".format(name, len(rows), *groups, pairs[2]))
+
+
+def stored(rows):
+    """The groups and the pairs of positions that ``find_duplicates`` gives for these companies."""
     from linking.suggestions import find_duplicates
 
-    print(f"{'list':24} records precision recall     F1")
-    for name, rows in labelled_lists():
-        at = load(rows)
-        found = [
-            tuple(at[pk] for pk in one.records) for one in find_duplicates(apps.get_model("crm.Company"))
-        ]
-        print("{:24} {:7,} {:9.3f} {:6.3f} {:6.3f}".format(name, len(rows), *labelled.quality(rows, found)))
+    at = load(rows)
+    for groups in (True, False):
+        found = find_duplicates(apps.get_model("crm.Company"), groups=groups)
+        yield [[at[pk] for pk in one.records] for one in found]
+
+
+def found_in(rows, kinds):
+    """The same for rows that no model of the site has the fields of."""
+    from linking.suggestions.scoring.search import Search
+    from linking.suggestions.scoring.table import Record
+
+    search = Search([Record(tuple(row.get(field, "") for field in kinds)) for row in rows], kinds)
+    return ([one.records for one in found] for found in (search.groups(), search.pairs()))
 
 
 def scale():

@@ -8,11 +8,12 @@ from linking.entities import Entity
 from linking.management import base
 from linking.management.arguments import add_model, entity_named
 from linking.models import StoredSuggestion
+from linking.suggestions.stored import group_numbers, read_groups
 from linking.words import one_line, plural
 
 
 class Command(base.Command):
-    help = "List the pairs of records that may be duplicates, best first. It changes no record."
+    help = "List the pairs or groups of records that may be duplicates, best first. It changes no record."
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
@@ -23,6 +24,7 @@ class Command(base.Command):
             default=suggestions.MIN_SCORE,
             help="From 0 to 1 (default: %(default)s).",
         )
+        parser.add_argument("--groups", action="store_true", help="List groups, with each record once.")
         only_one = parser.add_mutually_exclusive_group()
         only_one.add_argument("--scope", help="Scan only this scope. By default each is scanned by itself.")
         only_one.add_argument(
@@ -30,22 +32,25 @@ class Command(base.Command):
         )
 
     def reply(self, **options: Any) -> base.Reply:
-        entity, min_score = entity_named(options["model"]), options["min_score"]
+        entity, min_score, groups = entity_named(options["model"]), options["min_score"], options["groups"]
         found: Sequence[suggestions.Suggestion | StoredSuggestion]
         if options["store"]:
             suggestions.refresh(entity.model, min_score=min_score)
-            found = list(suggestions.stored_duplicates(entity.model))
+            pairs = suggestions.stored_duplicates(entity.model)
+            found = list(read_groups(pairs, group_numbers(pairs)).values() if groups else pairs)
         else:
-            found = suggestions.find_duplicates(entity.model, min_score=min_score, scope=options["scope"])
+            found = suggestions.find_duplicates(
+                entity.model, min_score=min_score, scope=options["scope"], groups=groups
+            )
         data = [{"records": one.records, "score": one.score, "reasons": one.reasons} for one in found]
-        return base.Reply(data, "" if options["json"] else _text(entity, data))
+        return base.Reply(data, "" if options["json"] else _text(entity, data, "group" if groups else "pair"))
 
 
-def _text(entity: Entity, found: list[dict[str, Any]]) -> str:
+def _text(entity: Entity, found: list[dict[str, Any]], noun: str) -> str:
     records = db.having(db.rows_of(entity.model), "pk", {pk for one in found for pk in one["records"]})
     names = {record.pk: one_line(str(record)) for record in records.iterator()}
     lines = []
     for one in found:
         lines.append(f"{one['score']:.2f}  {'; '.join(one['reasons'])}")
         lines += [f"      {pk}  {names.get(pk, '(deleted)')}" for pk in one["records"]]
-    return "\n".join([*lines, f"{plural(len(found), 'likely pair')} of duplicates."])
+    return "\n".join([*lines, f"{plural(len(found), f'likely {noun}')} of duplicates."])

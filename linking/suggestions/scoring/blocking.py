@@ -1,81 +1,153 @@
 """Which pairs are worth comparing. A record meets a bounded number of others, whatever they share."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, combinations
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import combinations
 
-from rapidfuzz import fuzz
+import numpy as np
+from rapidfuzz import fuzz, process
 
-from linking.suggestions.scoring import web
-from linking.suggestions.scoring.census import Census, Value, address_value, shared
-from linking.suggestions.scoring.profiles import Profile
-
-Couple = tuple[int, int]
-"""Two records' positions, the lower first."""
+from linking.suggestions.scoring import fields
+from linking.suggestions.scoring.table import ADDRESS, EMAIL, LAST, NAME, PHONE, PLACE, SITE, Array, Table
 
 ALL_PAIRS = 50  # In a larger block, a record meets only its neighbours.
 FEW = 12  # The same, for a block that is a mere hint.
 NEIGHBOURS = 3
 
 
-def candidates(profiles: Sequence[Profile], census: Census, keyed: Iterable[list[int]]) -> Iterator[Couple]:
-    """Pairs that share a value, a key or a hint, or whose names sort together. A pair may come twice."""
-    for block in (*census.holders.values(), *keyed):
-        yield from _within(block, profiles, ALL_PAIRS)
-    for block in shared(_hints(profile, census) for profile in profiles).values():
-        yield from _within(block, profiles, FEW)
-    yield from _named_alike(profiles, census)
+def candidates(table: Table) -> Array:
+    """The pairs that share a value, a key or a hint, each once, as ``pack`` gives them."""
+    found = np.zeros(0, np.int64)
+    for pairs in _sharing_a_value(table), (_hinted if table.of_organisations else _sharing_two)(table):
+        for some in pairs:
+            found = distinct(np.concatenate([found, some]))
+    return found
 
 
-def _named_alike(profiles: Sequence[Profile], census: Census) -> Iterator[Couple]:
-    """Pairs with little in common but their names. Most are unlike, and a quick test says so."""
-    titles = [" ".join(_telling_words(profile, census)) for profile in profiles]
-    named = [n for n, title in enumerate(titles) if title]
-    local = shared(
-        [(word[:5], "".join(profile.place)) for word in title.split()[:4]] if profile.place else ()
-        for profile, title in zip(profiles, titles, strict=True)
+def pack(a: Array, b: Array) -> Array:
+    """One number for each pair of positions, whichever comes first."""
+    packed: Array = np.minimum(a, b).astype(np.int64) << 32 | np.maximum(a, b)
+    return packed
+
+
+def unpack(pairs: Array) -> tuple[Array, Array]:
+    return pairs >> 32, pairs & 0xFFFFFFFF
+
+
+def distinct(numbers: Array) -> Array:
+    numbers = np.sort(numbers)  # many times as fast as np.unique, which hashes
+    found: Array = numbers[np.diff(numbers, prepend=-1) != 0]
+    return found
+
+
+def within(records: Array, blocks: Array, limit: int, orders: Sequence[Array] = ()) -> Array:
+    """All pairs of each block up to ``limit`` records. In a larger one, neighbours in each of ``orders``."""
+    _, blocks, sizes = np.unique(blocks, return_inverse=True, return_counts=True)
+    found = [np.zeros(0, np.int64)]
+    for turn, order in enumerate(orders or [None]):
+        at = np.flatnonzero(sizes[blocks] > (limit if turn else 1))
+        at = at[np.lexsort((records[at], records[at] if order is None else order[records[at]], blocks[at]))]
+        for distance in range(1, limit):
+            if distance > NEIGHBOURS:
+                at = at[(sizes[blocks[at]] <= limit) & (sizes[blocks[at]] > distance)]
+            if len(at) <= distance:
+                break
+            a, b = at[:-distance], at[distance:]
+            together = (blocks[a] == blocks[b]) & (records[a] != records[b])
+            found.append(pack(records[a[together]], records[b[together]]))
+    return np.concatenate(found)
+
+
+def _blocks(marks: Iterable[Iterable[Hashable]]) -> tuple[Array, Array]:
+    """Positions and blocks for ``within``, from each record's marks."""
+    both = np.fromiter(
+        (x for n, own in enumerate(marks) for mark in set(own) for x in (n, hash(mark))), np.int64
     )
-    for a, b in chain(
-        _neighbours(sorted(named, key=lambda n: titles[n])),
-        _neighbours(sorted(named, key=lambda n: titles[n][::-1])),  # for a slip near the start
-        *(_within(block, profiles, FEW) for block in local.values()),
-    ):
-        if max(fuzz.ratio(titles[a], titles[b]), fuzz.token_set_ratio(titles[a], titles[b])) >= 85:
-            yield a, b
+    return both[::2], both[1::2]
 
 
-def _telling_words(profile: Profile, census: Census) -> Sequence[str]:
-    if not profile.names:
-        return profile.person
-    telling = census.vocabulary.telling(profile.names[0])
-    return [word for word in profile.names[0].words if word in telling]
+def _sharing_a_value(table: Table) -> Iterator[Array]:
+    orders = [table.columns[n].ids for n in (NAME, ADDRESS, PHONE)]
+    for n, column in enumerate(table.columns):
+        telling = n in (SITE, ADDRESS, PHONE, EMAIL) or n >= table.keys or (n == NAME and not table.of_people)
+        if len(column.values) > 1 and (n != PLACE or not table.of_organisations):
+            marks = (table.marks(n, column.values[value]) for value in column.ids[: table.size].tolist())
+            yield within(*_blocks(marks), ALL_PAIRS if telling else FEW, orders if telling else ())
 
 
-def _hints(profile: Profile, census: Census) -> Iterator[Value]:
-    """What is left to agree on when every whole value is spelt differently."""
-    telling = [word for name in profile.names for word in census.vocabulary.telling(name)]
-    for name in profile.names:
-        yield "words", " ".join(sorted(word for word in name.words if word in telling))
-        yield from (("stem", stem) for stem in web.stems_for(name))
-    yield from (("stem", stem) for stem in map(web.stem, profile.sites) if stem)
-    nearby = [number[-7:-3] for number in profile.phones]
-    nearby += [profile.address.number or profile.address.street[0]] if profile.address else []
-    for word in telling[:3] or profile.person:
-        yield from ((word[:5], near) for near in nearby if near)
+def _sharing_two(table: Table) -> Iterator[Array]:
+    """Pairs that agree in the starts of two fields, or in a name with its parts swapped."""
+    starts = []
+    for n, column in enumerate(table.columns[: table.keys]):
+        if len(column.values) > 1 and n not in (SITE, PHONE):
+            marks = [0, *(hash(_start(table, n, value)) | 1 for value in column.values[1:])]
+            starts.append(np.array(marks)[column.ids[: table.size]])
+    for a, b in combinations(starts, 2):
+        records = np.flatnonzero((a != 0) & (b != 0))
+        yield within(records, (a + b)[records], 2 * FEW, [table.columns[n].ids for n in (LAST, NAME)])
+    for n in (NAME, LAST, EMAIL):  # for a slip in a rare value
+        column = table.columns[n]
+        for way in (1, -1):
+            texts = [str(column.values[value] or "")[::way] for value in column.ids[: table.size].tolist()]
+            yield _alike(texts, _neighbours(texts), 80, same=False)
 
 
-def _within(block: list[int], profiles: Sequence[Profile], limit: int) -> Iterator[Couple]:
-    if len(block) <= limit:
-        yield from combinations(block, 2)
-        return
-    facts = {
-        n: (profiles[n].title, address_value(profiles[n]), profiles[n].phones, profiles[n].sites)
-        for n in block
-    }
-    for first in range(3 if limit == ALL_PAIRS else 1):
-        yield from _neighbours(sorted(block, key=lambda n: (facts[n][first], facts[n])))
+def _start(table: Table, column: int, value: Hashable) -> Hashable:
+    if isinstance(value, fields.Address):
+        return "".join(value.street)[:5]
+    if column <= LAST and table.of_people:
+        return str(value)[:3]
+    return str(value)[:8] if column == EMAIL else value
 
 
-def _neighbours(order: list[int]) -> Iterator[Couple]:
-    for distance in range(1, NEIGHBOURS + 1):
-        for a, b in zip(order, order[distance:], strict=False):
-            yield (a, b) if a < b else (b, a)
+def _hinted(table: Table) -> Iterator[Array]:
+    """What is left for organisations to agree on when every whole value is spelt differently."""
+    vocabulary = table.vocabulary
+    telling = [[word for name in own for word in vocabulary.telling(name)] for own in table.names]
+    ids = table.columns[NAME].ids[: table.size].tolist()
+    sites, phones, addresses, places = (
+        [table.columns[n].values[value] for value in table.columns[n].ids[: table.size].tolist()]
+        for n in (SITE, PHONE, ADDRESS, PLACE)
+    )
+
+    def hints(n: int) -> Iterator[Hashable]:
+        rare = telling[ids[n]]
+        for name in table.names[ids[n]]:
+            yield tuple(sorted(word for word in name.words if word in rare))
+            yield from fields.stems_for(name)
+            if brand := vocabulary.brands.get(name.words):
+                yield "brand", brand, ""
+        yield from filter(None, map(fields.stem, sites[n] or ()))
+        nearby = [number[-7:-3] for number in phones[n] or ()]
+        nearby += [addresses[n].number or addresses[n].street[0]] if addresses[n] else []
+        yield from ((word[:5], near) for word in rare[:3] for near in nearby)
+
+    yield within(*_blocks(map(hints, range(table.size))), FEW, [table.columns[NAME].ids])
+    by_name = [
+        " ".join(word for word in own[0].words if word in rare) if own else ""
+        for own, rare in zip(table.names, telling, strict=True)
+    ]
+    titles = [by_name[n] for n in ids]
+    local = (
+        [(word[:5], place) for word in title.split()[:4]] if place else ()
+        for title, place in zip(titles, places, strict=True)
+    )
+    backwards = _neighbours([title[::-1] for title in titles])  # for a slip near the start
+    yield _alike(titles, np.concatenate([_neighbours(titles), backwards, within(*_blocks(local), FEW)]), 85)
+
+
+def _neighbours(texts: list[str]) -> Array:
+    order = np.array(sorted((n for n, text in enumerate(texts) if text), key=texts.__getitem__), np.int64)
+    return np.concatenate([pack(order[:-step], order[step:]) for step in range(1, NEIGHBOURS + 1)])
+
+
+def _alike(texts: list[str], pairs: Array, least: int, *, same: bool = True) -> Array:
+    """Most pairs with so little in common are unlike, and a quick test says so."""
+    pairs = distinct(pairs)
+    a, b = (np.array(texts, object)[side] for side in unpack(pairs))
+    if not len(pairs):
+        return pairs
+    scores = (
+        process.cpdist(a, b, scorer=way, score_cutoff=least) for way in (fuzz.ratio, fuzz.token_set_ratio)
+    )
+    alike: Array = pairs[(np.maximum(*scores) > 0) & (same | (a != b))]
+    return alike

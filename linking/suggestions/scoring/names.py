@@ -1,39 +1,59 @@
 """The names of organisations."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from math import log
 from typing import NamedTuple
 
 from cleanco.termdata import terms_by_country, terms_by_type
+from rapidfuzz import fuzz, process
 
-from linking.suggestions.scoring.evidence import Evidence
-from linking.suggestions.scoring.words import initials, is_misspelt, is_shortened, words
+from linking.suggestions.scoring.words import Evidence, initials, is_misspelt, is_shortened, words
 
-SAME = Evidence(7.0, "same name")
-SAME_BUT_FORM = Evidence(6.5, "same name apart from the legal form")
-INITIALS = Evidence(2.5, "one name is the other's initials")
-DIFFERENT = Evidence(-4.0, "different name")
-PARTLY = "partly the same name"
+SAME = Evidence(7.0, "same name", 0.45, by_value=True)
+SAME_BUT_FORM = Evidence(6.5, "same name apart from the legal form", 0.2, by_value=True)
+SIMILAR = Evidence(3.0, "similar name", 0.25)
+INITIALS = Evidence(2.5, "one name is the other's initials", 0.005)
+PARTLY = Evidence(0.0, "partly the same name", 0.05)
+DIFFERENT = Evidence(-4.0, "different name", 0.04)
+SAME_BRAND = Evidence(6.0, "same leading word, in a table with many variants of each name")
 # The weight of a likeness between 0 and 1, by straight lines through these points.
 CURVE = ((0.0, DIFFERENT.weight), (0.25, 0.0), (0.5, 1.5), (0.8, 4.0), (0.9, 5.1), (1.0, 6.0))
 
 _LEGAL_FORMS = {
     "".join(words(term)) for terms in (*terms_by_type.values(), *terms_by_country.values()) for term in terms
 } - {"at", "ok", "spa", "uk", "vat"} | {"berhad", "pty", "pvt", "sdn"}
+# These are a legal form wherever they stand.
+_PLAIN_FORMS = frozenset(words("bhd bv corp corporation gmbh inc incorporated llc llp ltd nv plc pty sdn"))
 _FILLERS = frozenset(words("the and of for at in on de du des del la le les el der die das und et"))
 _NO_NAMES = frozenset({"na", "none", "null", "tbd", "unknown"})
 _SPELLINGS = {"saint": "st", "mount": "mt", "centre": "center", "ii": "2", "iii": "3", "iv": "4"}
 # A small table cannot show that these say little.
 GENERIC = frozenset(
-    words(
-        "agency associates association bank bar cafe center church clinic club college consulting enterprises"
-        " foundation global group holding holdings hospital hotel industries institute international labs"
-        " partners restaurant school service services shop software solutions store studio systems"
-        " technologies technology trading university"
-    )
+    """
+    agency associates association bank bar cafe center church clinic club college consulting enterprises
+    foundation global group holding holdings hospital hotel industries institute international labs partners
+    restaurant school service services shop software solutions store studio systems technologies technology
+    trading university
+    """.split()  # noqa: SIM905
 )
+# Words that unrelated organisations begin their names with.
+_OPENERS = GENERIC | frozenset(
+    """
+    advanced algemene allied american applied associated atlantic australian banca banco banque british
+    canadian central centro centrum china city compagnie compania consolidated council county department
+    deutsche deutscher deutsches division dr dutch east eastern ets european europe federal firma first
+    fondation french fundacion gebr general german gesellschaft government great groupe grupo het holland
+    indian industrial industrie institut instituto instituut internationale istituto japan koninklijke
+    laboratoire laboratoires laboratories laboratory maatschappij ministry national nationale nederland
+    nederlands nederlandse netherlands new nippon north northern office pacific regents research
+    rijksuniversiteit royal societa societe society south southern st standard state stichting stiftung
+    swiss technical technische trustees union united universidad universita universitat universite
+    universiteit usa van verein verenigde vereniging von voor west western
+    """.split()  # noqa: SIM905
+)
+_LONG_OPENERS = sorted(word for word in _OPENERS if len(word) > 7)
 
 
 class Name(NamedTuple):
@@ -48,19 +68,27 @@ def read_name(value: str) -> Name | None:
     end = len(kept)
     while size := next((n for n in (3, 2, 1) if n < end and "".join(kept[end - n : end]) in _LEGAL_FORMS), 0):
         end -= size
-    joined = "".join(kept[:end])
-    return (
-        Name(tuple(kept[:end]), joined, "".join(kept[end:])) if joined and joined not in _NO_NAMES else None
-    )
+    own = [word for word in kept[:end] if word not in _PLAIN_FORMS] or kept[:end]
+    form = [word for word in kept[:end] if word not in own] + kept[end:]
+    joined = "".join(own)
+    return Name(tuple(own), joined, "".join(form)) if joined and joined not in _NO_NAMES else None
 
 
 class Vocabulary:
-    """How much each word says, from 1 for a word of one name to nearly 0 for a word of all."""
+    """How much each word says, from 1 for a word of one name to nearly 0 for a word of all.
 
-    def __init__(self, names: Iterable[Name]) -> None:
+    Where each organisation has many variants, its own word is a frequent one. ``by_brand`` then counts
+    the variants of one leading word as one name.
+    """
+
+    def __init__(self, names: Iterable[Name], *, by_brand: bool = False) -> None:
         distinct = {name.words for name in names}
-        self.counts = Counter(word for name in distinct for word in set(name))
-        size = max(len(distinct), 200) + 1
+        self.brands = _brands(distinct) if by_brand else {}
+        owners: dict[object, set[str]] = defaultdict(set)
+        for name, brand in self.brands.items():
+            owners[brand or name].update(name)
+        self.counts = Counter(word for own in owners.values() or map(set, distinct) for word in own)
+        size = max(len(owners or distinct), 200) + 1
         self.weights = {
             word: min(log(size / count) / log(size), 0.25 if word in GENERIC else 1) ** 1.5
             for word, count in self.counts.items()
@@ -75,15 +103,99 @@ class Vocabulary:
         return [word for word in ranked if self.weights[word] >= self.weights[ranked[0]] / 3]
 
 
+def _brands(names: set[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
+    """The word that each name is known by: ``tern`` for ``Royal Tren Freight``. Blank if it has none."""
+    spelling = _usual_spellings(names)
+    leading = {word for word, usual in spelling.items() if _can_lead(word) and _can_lead(usual)}
+    telling = {name: [spelling[word] for word in name if word in leading] for name in names}
+    leads = Counter(own[0] for own in telling.values() if own)
+    known, common = _sort_words(list(telling.values()), leads)
+    found = {}
+    for name, own in telling.items():
+        candidates = [word for word in own if word in known] or [w for w in own if w not in common]
+        found[name] = candidates[0] if candidates else ""
+    # A word whose names nearly all hold a larger brand too is a division of that one.
+    sizes = Counter(found.values())
+    holding = Counter(
+        (found[name], word) for name, own in telling.items() for word in known.intersection(own)
+    )
+    parents = {
+        a: b for (a, b), count in sorted(holding.items()) if sizes[b] > sizes[a] and count >= 0.8 * sizes[a]
+    }
+    found = {name: parents.get(word, word) for name, word in found.items()}
+    long = sorted((word for word in known if len(word) > 4), key=lambda word: (-leads[word], word))
+    nearest = {word: _nearest(word, long) for word in set(found.values()) - known if len(word) > 5}
+    return {name: nearest.get(word, word) for name, word in found.items()}
+
+
+def _sort_words(names: list[list[str]], leads: Counter[str]) -> tuple[set[str], set[str]]:
+    """The words that several names are known by, and those that unrelated names share."""
+    uses = Counter(word for name in names for word in set(name))
+    known = {word for word, count in leads.items() if count > 2}
+    before: dict[str, set[str]] = defaultdict(set)
+    after: dict[str, list[str]] = defaultdict(list)
+    for first, *rest in filter(None, names):
+        after[first] += [word for word in rest[:1] if word != first and leads[word] >= max(uses[word] / 4, 2)]
+        for word in rest:
+            before[word].update({first} & known)
+    # One that mostly follows various others is a trade or a town. One that mostly precedes them is a title.
+    trades = {word for word, others in before.items() if len(others) > 2 and leads[word] < uses[word] / 4}
+    titles = {
+        word for word, others in after.items() if len(set(others)) > 2 and len(others) > leads[word] / 3
+    }
+    return known - trades - titles, trades | titles
+
+
+def _nearest(word: str, brands: list[str]) -> str:
+    """The brand that a rare word garbles or begins with, or else the word."""
+    found = process.extractOne(word, brands, scorer=fuzz.ratio, score_cutoff=80)
+    return found[0] if found else next((brand for brand in brands if word.startswith(brand)), word)
+
+
+def _can_lead(word: str) -> bool:
+    if len(word) < 2 or word in _OPENERS or word in _LEGAL_FORMS or word.isdigit():
+        return False
+    return len(word) < 8 or not process.extractOne(word, _LONG_OPENERS, scorer=fuzz.ratio, score_cutoff=82)
+
+
+def _usual_spellings(names: set[tuple[str, ...]]) -> dict[str, str]:
+    """For each word, the far more frequent one that it misspells or runs on from, or else itself."""
+    counts = Counter(word for name in names for word in name)
+    glued = Counter(pair for name in names for pair in pairwise(name))
+    run_on = {a + b: a for (a, b), count in sorted(glued.items()) if count > counts[a + b] and len(a) > 2}
+    following = defaultdict(set)
+    for name in names:
+        for word, after in pairwise([*name, ""]):
+            following[word].add(after[:4])
+    usual: dict[str, str] = {}
+    near: dict[str, list[str]] = defaultdict(list)  # frequent words, by what is left without one letter
+    for word in sorted(counts, key=lambda word: (-counts[word], word)):
+        rests = [word, *(word[:n] + word[n + 1 :] for n in range(len(word)))]
+        least = counts[word] * (3 if counts[word] < 3 and len(word) > 4 else 8)
+        others = [other for rest in rests for other in near.get(rest, ()) if counts[other] >= least]
+        slipped = (
+            other
+            for other in others
+            if is_misspelt(word, other) and (len(other) > 5 or following[word] & following[other])
+        )
+        usual[word] = run_on.get(word) or max(slipped, key=counts.__getitem__, default=word)
+        if usual[word] == word and counts[word] > 2:
+            for rest in rests:
+                near[rest].append(word)
+    return usual
+
+
 def compare_names(a: Name, b: Name, vocabulary: Vocabulary) -> Evidence:
     if a.joined == b.joined or sorted(a.words) == sorted(b.words):
         return SAME if a.form == b.form else SAME_BUT_FORM
     if any(len(long.words) > 1 and short.joined == initials(long.words) for short, long in ((a, b), (b, a))):
         return INITIALS
-    weight = _on_curve(_likeness(a.words, b.words, vocabulary))
-    if weight < 0:
-        return Evidence(weight, DIFFERENT.reason)
-    return Evidence(weight, "similar name" if weight >= 3 else PARTLY)
+    weight = round(_on_curve(_likeness(a.words, b.words, vocabulary)) * 8) / 8
+    brand = vocabulary.brands.get(a.words)
+    if brand and brand == vocabulary.brands[b.words]:
+        return SAME_BRAND
+    level = SIMILAR if weight >= SIMILAR.weight else PARTLY if weight >= PARTLY.weight else DIFFERENT
+    return Evidence(weight, level.reason, level.share)
 
 
 def _likeness(a: Sequence[str], b: Sequence[str], vocabulary: Vocabulary) -> float:

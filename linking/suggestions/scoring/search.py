@@ -1,142 +1,296 @@
-"""From the records of one scope to their scored pairs."""
+"""From the records of one scope to their scored pairs and groups."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import log
 from typing import NamedTuple
 
-from linking.suggestions.scoring import addresses, names
-from linking.suggestions.scoring.blocking import ALL_PAIRS, Couple, candidates
-from linking.suggestions.scoring.census import Census, shared
-from linking.suggestions.scoring.comparison import compare
-from linking.suggestions.scoring.evidence import PRIOR, Evidence, score
-from linking.suggestions.scoring.profiles import Profile
+import numpy as np
 
-TIED = 0.4 - PRIOR  # the least weight of a shared key that its records do not clearly contradict
-SURE = 3.0 - PRIOR
-CLOSE = names.SAME_BUT_FORM.weight  # a name alone, if nothing speaks against it
-THROUGH_A_THIRD = Evidence(2.5, "both closely match a third record")
-# The more records there are of each organisation, the less often two at one address are mere neighbours.
-MANY_COPIES = Evidence(1.5, "most records in this table have a duplicate")
+from linking.suggestions.scoring import names, people
+from linking.suggestions.scoring.blocking import ALL_PAIRS, candidates, distinct, pack, unpack, within
+from linking.suggestions.scoring.table import LAST, NAME, Array, Comparison, Record, Table
+from linking.suggestions.scoring.weights import SMALL, Weights, probability
+from linking.suggestions.scoring.words import Evidence
 
-Keys = Mapping[Evidence, str]
-"""A record's key values, each under the evidence that sharing it gives."""
+Couple = tuple[int, int]
+
+SURE = 6.0  # log odds from which a pair joins its groups, whatever else they hold
+CLOSE = 1.5  # log odds from which all pairs of a group are listed
+HOPELESS = -7.0  # log odds below which the rest of two groups is not looked at
+SAMPLE = 5  # records that stand for a group
+MANY_VARIANTS = 8  # spellings of one name
+CHUNK = 100_000  # pairs
+THROUGH_A_THIRD = "both closely match a third record"
 
 
 class Found(NamedTuple):
-    left: int
-    right: int
+    records: tuple[int, ...]  # positions, in order
     score: float
     reasons: tuple[str, ...]
 
 
-def search(
-    profiles: Sequence[Profile],
-    keys: Sequence[Keys] = (),
-    noticed: Mapping[Couple, str] | None = None,
-    min_score: float = 0.5,
-) -> list[Found]:
-    """The pairs that reach ``min_score``, in no order. ``noticed`` gives known pairs, each with a reason."""
-    judge = _Judge(profiles, keys, noticed or {}, min_score)
-    keyed = shared(((key.reason, value) for key, value in own.items()) for own in keys).values()
-    for couple in chain(judge.noticed, candidates(profiles, judge.census, keyed)):
-        judge.first_look(couple)
-    if len(judge.sure) > len(profiles) / 2 + 50:  # a small table shows no such thing
-        judge.many_copies = True
-        for couple in judge.neighbours:
-            judge.second_look(couple, bridged=False)
-    for couple in _with_a_common_match(judge.sure, judge.close):
-        judge.second_look(couple, bridged=True)
-    return [one for one in judge.found.values() if one]
+@dataclass
+class Known:
+    """What is known besides the records' values. Couples are of positions."""
+
+    keys: Sequence[Evidence] = ()  # what sharing each key gives
+    noticed: Mapping[Couple, str] = field(default_factory=dict)  # pairs to list, each with a reason
+    dismissed: Collection[Couple] = ()
+    merged: Sequence[tuple[Record, Record]] = ()  # as they were before people merged them
 
 
-def _with_a_common_match(sure: Mapping[int, set[int]], close: Mapping[int, set[int]]) -> set[Couple]:
-    """The doubtful pairs of which one record surely matches a third, and the other at least closely."""
-    couples: set[Couple] = set()
-    for a, own in sure.items():
-        bridges = (close[third] for third in own if len(close[third]) < ALL_PAIRS)
-        couples.update((min(a, b), max(a, b)) for b in set[int]().union(*bridges) - own - {a})
-    return couples
+class Search:
+    """Compares ``records`` and fits the weights. ``pairs`` and ``groups`` give what reaches ``min_score``.
 
-
-class _Judge:
-    """Weighs each pair by itself, and the doubtful ones again in the light of the sure ones."""
+    With ``among``, the records are a part of their table: nothing is fitted, and only pairs with a record
+    at one of these positions are compared.
+    """
 
     def __init__(
         self,
-        profiles: Sequence[Profile],
-        keys: Sequence[Keys],
-        noticed: Mapping[Couple, str],
-        min_score: float,
+        records: Sequence[Record],
+        kinds: Mapping[str, str],
+        known: Known | None = None,
+        min_score: float = 0.5,
+        among: Collection[int] | None = None,
     ) -> None:
-        self.profiles, self.keys, self.noticed, self.min_score = profiles, keys, noticed, min_score
-        self.census = Census(profiles)
-        self.found: dict[Couple, Found | None] = {}
-        self.sure: dict[int, set[int]] = defaultdict(set)
-        self.close: dict[int, set[int]] = defaultdict(set)
-        self.neighbours: list[Couple] = []
-        self.many_copies = False
-        self._reasons: dict[tuple[str, ...], tuple[str, ...]] = {}  # one copy of each, to save memory
+        known = known or Known()
+        # Sorted by content, so that the records' order changes nothing.
+        self.order = sorted(range(len(records)), key=records.__getitem__)
+        self.place = np.argsort(self.order)
+        self.records = [records[n] for n in self.order]
+        examples = [record for couple in known.merged for record in couple]
+        self.table = Table([*self.records, *examples], kinds, known.keys, len(records))
+        self.min_score, self.among = min_score, among
+        self.least = log(max(min_score - 0.0005, 1e-15) / (1.0005 - min_score))  # scores are rounded
+        self.noticed = dict(zip(self._pack(known.noticed).tolist(), known.noticed.values(), strict=True))
+        self.dismissed = distinct(self._pack(known.dismissed))
+        self._score()
+        if among is None and self.table.of_organisations and self._has_many_variants(kinds):
+            every = (name for own in self.table.names for name in own)
+            self.table.vocabulary = names.Vocabulary(every, by_brand=True)
+            self._score()
 
-    def first_look(self, couple: Couple) -> None:
-        if couple in self.found:
-            return
-        weight, evidence = self._weigh(*couple)
-        self._keep(couple, weight, evidence)
-        if weight >= SURE or (weight >= CLOSE and _is_unopposed(evidence)):
-            _join(self.close, *couple)
-        if weight >= SURE:
-            _join(self.sure, *couple)
-        elif addresses.SAME in evidence:
-            self.neighbours.append(couple)
+    def _pack(self, couples: Iterable[Couple]) -> Array:
+        return pack(*self.place[np.array(list(couples), np.int64).reshape(-1, 2).T])
 
-    def second_look(self, couple: Couple, *, bridged: bool) -> None:
-        weight, evidence = self._weigh(*couple)
-        if weight >= SURE:  # a pair that blocking passed over
-            self._keep(couple, weight, evidence)
-            return
-        more = [MANY_COPIES] if self.many_copies and addresses.SAME in evidence else []
-        if bridged and addresses.DIFFERENT not in evidence:
-            more.append(THROUGH_A_THIRD)
-            if _is_unopposed(evidence):
-                weight = max(weight, TIED - THROUGH_A_THIRD.weight)
-        self._keep(couple, min(weight + sum(one.weight for one in more), SURE), evidence + more)
+    def _score(self) -> None:
+        table, self.weights = self.table, Weights(self.table)
+        fitting = self.among is None and table.size >= SMALL
+        if fitting:
+            self.weights.measure_chance()
+        pairs = distinct(np.concatenate([candidates(table), np.array(list(self.noticed), np.int64)]))
+        if self.among is not None:
+            pairs = pairs[np.isin(unpack(pairs), self.place[list(self.among)]).any(0)]
+        kept = [self._promising(some) for some in np.array_split(pairs, len(pairs) // CHUNK + 1)]
+        self.compared = np.concatenate([some for some, _ in kept])
+        self.found = Comparison(*(np.hstack(parts) for parts in zip(*(one for _, one in kept), strict=True)))
+        del kept
+        if fitting:
+            self.weights.fit(self.found)
+        merged = np.arange(table.size, len(table.columns[NAME].ids), 2)
+        if len(decided := np.concatenate([pack(merged, merged + 1), self.dismissed])):
+            self.weights.learn(table.compare(*unpack(decided)), np.arange(len(decided)) < len(merged))
+        chunks = np.array_split(np.arange(len(self.compared)), len(self.compared) // CHUNK + 1)
+        self.odds = np.concatenate([self._judge(self.compared[at], self.found.take(at)) for at in chunks])
+        self.grouping = _Grouping(self)
 
-    def _weigh(self, a: int, b: int) -> tuple[float, list[Evidence]]:
-        evidence = compare(self.profiles[a], self.profiles[b], self.census)
-        ties = self._ties(a, b)
-        weight = sum([one.weight for one in (*evidence, *ties)])
-        if ties and weight < TIED and not _clearly_differ(evidence):
-            weight = TIED
-        unsaid = [tie for tie in ties if not any(one.reason.startswith(tie.reason) for one in evidence)]
-        return weight, evidence + unsaid
+    def _promising(self, pairs: Array) -> tuple[Array, Comparison]:
+        found = self.table.compare(*unpack(pairs))
+        at = np.flatnonzero(self._judge(pairs, found) >= min(HOPELESS - 2, self.least))
+        return pairs[at], found.take(at)
 
-    def _ties(self, a: int, b: int) -> list[Evidence]:
-        ties = (
-            [key for key, value in self.keys[a].items() if self.keys[b].get(key) == value]
-            if self.keys
-            else []
+    def _judge(self, pairs: Array, found: Comparison) -> Array:
+        weights = self.weights
+        return weights.judge(
+            weights.of_columns(found), self.tied(pairs, found), weights.look_like_branches(found)
         )
-        return [*ties, Evidence(0, self.noticed[a, b])] if (a, b) in self.noticed else ties
 
-    def _keep(self, couple: Couple, weight: float, evidence: list[Evidence]) -> None:
-        self.found[couple] = None
-        if (result := score(weight)) >= self.min_score:
-            reasons = tuple([one.reason for one in sorted(evidence, key=lambda one: -one.weight)])
-            self.found[couple] = Found(*couple, result, self._reasons.setdefault(reasons, reasons))
+    def tied(self, pairs: Array, found: Comparison) -> Array:
+        """Whether each pair shares a key, or was noticed."""
+        tied: Array = found.codes[self.table.keys :].any(0) | np.isin(pairs, list(self.noticed))
+        return tied
+
+    def comparison(self, pairs: Array) -> Comparison:
+        """The evidence about any pairs. Those that were compared before are looked up."""
+        at = np.minimum(np.searchsorted(self.compared, pairs), len(self.compared) - 1)
+        found, new = self.found.take(at), self.compared[at] != pairs
+        if new.any():
+            for array, fresh in zip(found, self.table.compare(*unpack(pairs[new])), strict=True):
+                array[:, new] = fresh
+        return found
+
+    def _has_many_variants(self, kinds: Mapping[str, str]) -> bool:
+        at, groups = list(kinds.values()).index("name"), self.grouping.members.values()
+        spellings = [len({self.records[n].values[at].lower() for n in group}) for group in groups]
+        counts = [count for count, group in zip(spellings, groups, strict=True) for _ in group]
+        return sum(count >= MANY_VARIANTS for count in counts) >= max(self.table.size, SMALL) / 5
+
+    def pairs(self) -> list[Found]:
+        """The pairs that reach the least score by themselves or as part of a group, dismissed ones too."""
+        listed = self.odds >= self.least
+        grouping = self.grouping
+        close = [
+            root
+            for root, members in grouping.members.items()
+            if len(members) <= ALL_PAIRS and grouping.weakest[root][0] >= CLOSE
+        ]
+        grouped = np.flatnonzero(np.isin(grouping.group, close))
+        links = np.array(list(grouping.links), np.int64)
+        others = distinct(np.concatenate([links, within(grouped, grouping.group[grouped], ALL_PAIRS)]))
+        others = np.setdiff1d(others, self.compared[listed], assume_unique=True)
+        odds = np.array([grouping.links.get(pair, CLOSE) for pair in others.tolist()])
+        return [
+            *self._describe(self.compared[listed], self.odds[listed]),
+            *self._describe(others, odds, True),
+        ]
+
+    def groups(self) -> list[Found]:
+        """Groups with no record in common. Each has the score and the reasons of its weakest link."""
+        members = self.grouping.members
+        odds = np.array([self.grouping.weakest[root][0] for root in members])
+        links = np.array([self.grouping.weakest[root][1] for root in members], np.int64)
+        helped = self.odds[np.searchsorted(self.compared, links)] < self.least
+        return [
+            link._replace(records=tuple(sorted(self.order[n] for n in group)))
+            for group, link in zip(members.values(), self._describe(links, odds, helped), strict=True)
+        ]
+
+    def _describe(self, pairs: Array, odds: Array, helped: Array | bool = False) -> Iterator[Found]:
+        """``helped`` pairs owe their odds to the other records of their group."""
+        through_a_third = iter(np.broadcast_to(helped, len(pairs)).tolist())
+        said: dict[tuple[bytes, str], tuple[str, ...]] = {}  # most pairs have the reasons of another
+        order = np.array(self.order)
+        for start in range(0, len(pairs), CHUNK):
+            some = pairs[start : start + CHUNK]
+            found = self.comparison(some)
+            ranking = np.argsort(-self.weights.of_columns(found), 0, "stable").astype(np.int16)
+            patterns = np.vstack([ranking, found.codes * (found.scale > 0), found.owners]).T.copy()
+            couples = np.sort(order[np.array(unpack(some))], 0).T.tolist()
+            scores = probability(odds[start : start + CHUNK]).round(3).tolist()
+            for pair, couple, score, pattern in zip(some.tolist(), couples, scores, patterns, strict=True):
+                key = (
+                    pattern.tobytes(),
+                    THROUGH_A_THIRD if next(through_a_third) else self.noticed.get(pair, ""),
+                )
+                if key not in said:
+                    said[key] = self._reasons(key[1], *pattern.reshape(3, -1).tolist())
+                yield Found(tuple(couple), score, said[key])
+
+    def _reasons(
+        self, first: str, ranking: list[int], codes: list[int], owners: list[int]
+    ) -> tuple[str, ...]:
+        columns = self.table.columns
+        found = [list(column.codes)[code] for column, code in zip(columns, codes, strict=True)]
+        reasons = [one.reason.replace("{}", column.label) for one, column in zip(found, columns, strict=True)]
+        if self.table.of_people:
+            reasons[NAME] = reasons[LAST] = people.describe(found[NAME], found[LAST])
+        for n in range(self.table.keys, len(columns)):
+            if any(reason.startswith(reasons[n]) for reason in reasons[: self.table.keys]):
+                reasons[n] = ""
+        for n, count in enumerate(owners):
+            if count and reasons[n]:
+                reasons[n] += f", but shared by {abs(count)} {'locations' if count > 0 else 'names'}"
+        return tuple(dict.fromkeys(filter(None, [first, *(reasons[n] for n in ranking)])))
 
 
-def _join(matches: Mapping[int, set[int]], a: int, b: int) -> None:
-    matches[a].add(b)
-    matches[b].add(a)
+class _Grouping:
+    """Joins records into groups, the surest first.
 
+    Short of a sure pair, two groups are judged as wholes, column by column. So what one record lacks is
+    taken from another, and one weak pair does not outweigh what the other records say.
+    """
 
-def _is_unopposed(evidence: list[Evidence]) -> bool:
-    return not any(one.weight < 0 or one.common for one in evidence)
+    def __init__(self, search: Search) -> None:
+        self.search = search
+        self.group = np.arange(search.table.size)  # for each record, one that stands for its group
+        self.members: dict[int, list[int]] = {}  # of groups of several
+        self.links: dict[int, float] = {}  # the log odds of each pair that joined two groups
+        self.weakest: dict[int, tuple[float, int]] = {}  # the log odds and the pair of a group's weakest link
+        self.apart: dict[int, list[int]] = defaultdict(list)  # records that a group must not be joined with
+        for a, b in np.transpose(unpack(search.dismissed)).tolist():
+            self.apart[a].append(b)
+            self.apart[b].append(a)
+        best_first = np.argsort(-search.odds, kind="stable")
+        pairs, odds = search.compared[best_first], search.odds[best_first]
+        sure = odds >= max(SURE, search.least)
+        for pair, own in zip(pairs[sure].tolist(), odds[sure].tolist(), strict=True):
+            self._join(pair, own)
+        doubtful = ~sure & (odds >= min(HOPELESS, search.least))
+        self._join_doubtful(pairs[doubtful], odds[doubtful])
 
+    def _join_doubtful(self, pairs: Array, odds: Array) -> None:
+        changed = np.ones(len(self.group), bool)
+        while True:
+            a, b = (self.group[side] for side in unpack(pairs))
+            pairs, odds, a, b = (array[a != b] for array in (pairs, odds, a, b))
+            at = np.flatnonzero(changed[a] | changed[b])
+            at = at[np.sort(np.unique(pack(a[at], b[at]), return_index=True)[1])]  # two groups' best pair
+            if not len(at):
+                return
+            judged = np.concatenate(
+                [self._judge(pairs[some], odds[some]) for some in np.array_split(at, len(at) // 10_000 + 1)]
+            )
+            changed[:] = False
+            for n in np.argsort(-judged, kind="stable")[: (judged >= self.search.least).sum()].tolist():
+                ends = a[at[n]], b[at[n]]
+                # What was judged of a group no longer holds once it has grown, unless it was large already.
+                stale = [changed[end] and len(self.members.get(end, ())) < 4 * SAMPLE for end in ends]
+                own = odds[at[n]]
+                if not any(stale) and self._join(
+                    int(pairs[at[n]]), own if own >= self.search.least else judged[n]
+                ):
+                    changed[list(ends)] = True
 
-def _clearly_differ(evidence: list[Evidence]) -> bool:
-    """Two fields disagree, or they look like a chain's branches."""
-    if any(one.common for one in evidence) or sum(one.weight < 0 for one in evidence) > 1:
+    def _judge(self, links: Array, odds: Array) -> Array:
+        """The log odds that the groups at the ends of each link are one."""
+        ends = np.transpose(unpack(links)).tolist()
+        samples = [(self._sample(a), self._sample(b)) for a, b in ends]
+        at = [n for n, (a, b) in enumerate(samples) if len(a) + len(b) > 2]
+        if not at:
+            return odds
+        samples = [samples[n] for n in at]
+        pairs = pack(*np.array([(x, y) for a, b in samples for x in a for y in b]).T)
+        starts = np.cumsum([0, *(len(a) * len(b) for a, b in samples[:-1])])
+        search = self.search
+        found = search.comparison(pairs)
+        weights, given = search.weights.of_columns(found), (found.codes > 0) & (found.scale > 0)
+        counts = np.add.reduceat(given, starts, 1, int)
+        # A mean that follows the best pair if one group is a single record, and less so the larger both are.
+        sizes = np.array([(len(a), len(b)) for a, b in samples])
+        power = np.sqrt(sizes.min(1))
+        ratios = np.add.reduceat(np.exp(weights / np.repeat(power, sizes.prod(1))) * given, starts, 1)
+        mean = power * np.log(np.where(counts > 0, ratios / np.maximum(counts, 1), 1))
+        # A difference that several records on each side confirm is no slip.
+        confirmed = np.minimum(np.sqrt(counts), np.minimum(sizes.min(1), 2))
+        tied = np.logical_or.reduceat(search.tied(pairs, found), starts)
+        branches = np.logical_or.reduceat(search.weights.look_like_branches(found), starts)
+        judged = odds.astype(float)
+        judged[at] = search.weights.judge(np.where(mean < 0, mean * confirmed, mean), tied, branches)
+        if not search.table.of_organisations:  # a large group is likelier to have one more. So is a chain.
+            judged[at] += 0.75 * np.log(sizes.prod(1))
+        return judged
+
+    def _sample(self, record: int) -> list[int]:
+        members = self.members.get(self.group[record])
+        if members is None or len(members) <= SAMPLE:
+            return members or [record]
+        spread = [members[n * len(members) // SAMPLE] for n in range(SAMPLE)]
+        return spread if record in spread else [record, *spread[:-1]]
+
+    def _join(self, pair: int, odds: float) -> bool:
+        a, b = int(self.group[pair >> 32]), int(self.group[pair & 0xFFFFFFFF])
+        if a == b or any(self.group[record] == b for record in self.apart.get(a, ())):
+            return False
+        if len(self.members.get(a, ())) < len(self.members.get(b, ())):
+            a, b = b, a
+        joining = self.members.pop(b, [b])
+        self.group[joining] = a
+        self.members.setdefault(a, [a]).extend(joining)
+        if b in self.apart:
+            self.apart[a] += self.apart.pop(b)
+        self.links[pair], link = odds, (odds, pair)
+        self.weakest[a] = min(link, self.weakest.get(a, link), self.weakest.pop(b, link))
         return True
-    return addresses.DIFFERENT in evidence and any(one.reason == names.PARTLY for one in evidence)

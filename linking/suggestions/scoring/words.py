@@ -1,12 +1,25 @@
-"""Cutting text into words, and telling a slip of the pen from another word."""
+"""What every kind of field is compared with: evidence, words, and slips of the pen."""
 
 import re
 from collections.abc import Sequence
 from sys import intern
+from typing import NamedTuple
 
 from rapidfuzz.distance import OSA, LCSseq
 
 from linking import normalise
+
+
+class Evidence(NamedTuple):
+    """One outcome of comparing two values. The numbers hold until a table is large enough to fit its own."""
+
+    weight: float  # the natural logarithm of odds: for the pair if positive, against it if negative
+    reason: str
+    share: float = 0.0  # how many duplicates show this outcome
+    by_value: bool = False  # it says more for a rare value than for a common one
+
+
+NOTHING = Evidence(0.0, "")
 
 _APOSTROPHE = re.compile(r"['’‘`´]")
 _INITIALS = re.compile(r"\b(?:[^\W\d_]\.)+[^\W\d_]\b")

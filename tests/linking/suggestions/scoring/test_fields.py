@@ -2,9 +2,8 @@
 
 import pytest
 
-from linking.suggestions.scoring.census import Census
-from linking.suggestions.scoring.comparison import compare
-from linking.suggestions.scoring.profiles import read_profile
+from linking.suggestions.scoring.search import Known, Search
+from linking.suggestions.scoring.table import Record
 
 CASES = {
     "name": [
@@ -13,6 +12,7 @@ CASES = {
         ("Café Müller & Sons", "Cafe Muller and Sons", "same name"),
         ("A.B.C.", "A B C", "same name"),
         ("Acme GmbH & Co. KG", "Acme", "same name apart from the legal form"),
+        ("Tern Freight LLC (Ipoh)", "Ltd Tern Freight Ipoh", "same name apart from the legal form"),
         ("Day Spa", "Day", "similar name"),
         ("SAS", "SAS Inc", "same name apart from the legal form"),
         ("Northwind Traders", "Nortwhind Traders", "similar name"),
@@ -27,10 +27,15 @@ CASES = {
     "person": [
         ("Dr. Ann Lee", "Lee, Ann", "same name"),
         ("A. Lee", "Ann Lee", "similar name"),
-        ("Ann M Lee", "Ann Lee", "similar name"),
-        ("Chris Lee", "Christopher Lee", "similar name"),
+        ("Ann M Lee", "Ann Lee", "same name but for a nickname or a middle name"),
+        ("Chris Lee", "Christopher Lee", "same name but for a nickname or a middle name"),
         ("Lee", "Ann Lee", "partly the same name"),
-        ("Bob Lee", "Ann Lee", "different name"),
+        ("Lee Ann", "Ann Lee", "same name"),
+        ("Bob Lee", "Robert Lee", "same name but for a nickname or a middle name"),
+        ("Peggy Lea", "Margaret Lee", "similar name"),
+        ("Bob Lee", "Ann Lee", "partly different name"),
+        ("Bob Tan", "Ann Lee", "different name"),
+        ("王 伟", "王 伟", "same name"),
     ],
     "address": [
         ("12 N. Main St.", "12 North Main Street, Suite 4, Springfield 62701", "same address"),
@@ -75,13 +80,33 @@ CASES = {
         ("a@acme.example", "b@acme.example", "same domain"),
         ("a@gmail.com", "b@gmail.com", None),
     ],
-    "text": [("Blue widget", "blue  widget", "same field"), ("Blue widget", "Cable", "different field")],
+    "date": [
+        ("1971-06-24", "24 June 1971", "same field"),
+        ("19710624", "6/24/1971", "same field"),
+        ("1971-06-24T10:00:00", "Jun 24th, 1971", "same field"),
+        ("1971-06-02", "1971-02-06", "nearly the same field"),
+        ("1971-06-24", "1977-06-24", "nearly the same field"),
+        ("1971-06-24", "1971-11-03", "partly the same field"),
+        ("1971-06-24", "1984-11-03", "different field"),
+    ],
+    "postcode": [
+        ("SW1A 1AA", "sw1a1aa", "same field"),
+        ("62701-1234", "62701", "same field"),
+        ("2750", "2570", "nearly the same field"),
+        ("TQ13 8DF", "TQ13 9HU", "partly the same field"),
+        ("TQ13 8DF", "M1 4BT", "different field"),
+    ],
+    "text": [
+        ("1971-06-24", "24.06.1971", "same field"),
+        ("Blue widget", "blue  widget", "same field"),
+        ("Blue widget", "Cable", "different field"),
+    ],
 }
 
 
 @pytest.mark.parametrize(("kind", "a", "b", "reason"), [(k, *case) for k in CASES for case in CASES[k]])
 def test_reason(kind, a, b, reason):
-    one, other = profiles = [read_profile({"field": value}, {"field": kind}) for value in (a, b)]
-    census = Census(profiles)
-    assert [found.reason for found in compare(one, other, census)] == ([reason] if reason else [])
-    assert compare(one, other, census) == compare(other, one, census)
+    for values in ((a, b), (b, a)):
+        records = [Record((value,)) for value in values]
+        [found] = Search(records, {"field": kind}, Known(noticed={(0, 1): "noticed"}), min_score=0).pairs()
+        assert found.reasons[1:] == ((reason,) if reason else ())

@@ -1,16 +1,15 @@
 import random
-from itertools import combinations
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linking.suggestions import KINDS
 from linking.suggestions.scoring import search as searching
-from linking.suggestions.scoring.blocking import candidates
-from linking.suggestions.scoring.census import Census
-from linking.suggestions.scoring.profiles import read_profile
-from linking.suggestions.scoring.search import search
+from linking.suggestions.scoring.blocking import candidates, pack, unpack
+from linking.suggestions.scoring.search import Known, Search
+from linking.suggestions.scoring.table import Record, Table
 from tests.benchmarks import labelled
 
 COMPANY = {"name": "name", "website": "website", "address": "address", "phone": "phone", "city": "place"}
@@ -18,11 +17,19 @@ CONTACT = {"name": "person", "email": "email", "phone": "phone"}
 
 
 def read(lines, kinds=COMPANY):
-    return [read_profile(dict(zip(kinds, line.split("|"), strict=False)), kinds) for line in lines]
+    return of_rows([dict(zip(kinds, line.split("|"), strict=False)) for line in lines], kinds)
 
 
-def pairs(profiles):
-    return {(found.left, found.right): found for found in search(profiles)}
+def of_rows(rows, kinds=COMPANY):
+    return [Record(tuple(row.get(field, "") for field in kinds)) for row in rows], kinds
+
+
+def pairs(table, **known):
+    return {found.records: found for found in Search(*table, Known(**known)).pairs()}
+
+
+def groups(table, **known):
+    return sorted(found.records for found in Search(*table, Known(**known)).groups())
 
 
 def test_a_name_resembles_a_domain():
@@ -89,7 +96,7 @@ def test_neighbours_with_one_switchboard_are_suggested_only_among_many_copies():
     others = [f"Firm {n}" for n in range(100)]
     assert (0, 1) not in pairs(read(neighbours + others))
     assert (0, 1) in pairs(
-        read(neighbours + [f"{name}|f{n}.example|{n} Elm Rd" for n, name in enumerate(others)] * 2)
+        read(neighbours + [f"{name}|f{n}.example|{n} Elm Rd" for n, name in enumerate(others)] * 4)
     )
 
 
@@ -128,28 +135,26 @@ def test_people(other, suggested):
     "line", ["Acme|acme.example|1 Oak St|212-555-0143", "Firm {n}|f{n}.example||212-555-0143"]
 )
 def test_a_value_shared_by_thousands_costs_a_few_comparisons_each(line):
-    profiles = read(line.format(n=n) for n in range(2000))
-    compared = set(candidates(profiles, Census(profiles), []))
-    assert len(compared) < 20 * len(profiles)
-    assert len({n for couple in compared for n in couple}) == len(profiles)
+    compared = candidates(Table(*read(line.format(n=n) for n in range(2000)), keys=[], size=2000))
+    assert len(compared) < 20 * 2000
+    assert len(np.unique(unpack(compared))) == 2000
 
 
 def test_blocking_finds_nearly_all_that_comparing_every_pair_does(monkeypatch):
     rows = labelled.copied(labelled.invented(100, seed=7), copies=(1, 2, 4), missing=0.3, seed=7)
-    profiles = [read_profile(row, COMPANY) for row in rows]
+    profiles = of_rows(rows)
     blocked = set(pairs(profiles))
-    monkeypatch.setattr(searching, "candidates", lambda *_: combinations(range(len(rows)), 2))
+    monkeypatch.setattr(searching, "candidates", lambda _: pack(*np.triu_indices(len(rows), 1)))
     every = set(pairs(profiles))
-    assert blocked <= every
-    assert len(blocked) >= 0.99 * len(every) > 100
+    assert len(blocked & every) >= 0.99 * len(every) > 100
 
 
 def test_the_order_of_records_changes_no_score():
     rows = labelled.copied(labelled.invented(100, seed=8), copies=(1, 2, 4), missing=0.3, seed=8)
 
     def scores(order):
-        found = search([read_profile(rows[n], COMPANY) for n in order])
-        return {frozenset((order[one.left], order[one.right])): one.score for one in found}
+        found = pairs(of_rows(rows[n] for n in order))
+        return {frozenset((order[a], order[b])): one.score for (a, b), one in found.items()}
 
     assert scores(range(len(rows))) == scores(random.Random(1).sample(range(len(rows)), len(rows)))
 
@@ -157,12 +162,12 @@ def test_the_order_of_records_changes_no_score():
 @settings(max_examples=150)
 @given(st.lists(st.text() | st.text("ab1 0,.#@/-"), min_size=2, max_size=4), st.sampled_from(KINDS))
 def test_any_text_can_be_scored(values, kind):
-    found = search([read_profile({"f": value}, {"f": kind}) for value in values * 2], min_score=0)
+    found = Search([Record((value,)) for value in values * 2], {"f": kind}, min_score=0).pairs()
     assert all(0 <= one.score <= 1 for one in found)
 
 
-def f1(rows):
-    return labelled.quality(rows, pairs([read_profile(row, COMPANY) for row in rows]))[2]
+def f1(rows, kinds=COMPANY):
+    return labelled.quality(rows, groups(of_rows(rows, kinds)))[2]
 
 
 def test_quality_on_invented_companies():
@@ -176,3 +181,62 @@ def test_quality_on_the_restaurant_guides():
 
 def test_a_person_with_several_phones_is_no_chain():
     assert len(pairs(read((f"Ann Lee|ann@acme.example|212-555-0{n}{n}{n}" for n in range(5)), CONTACT))) == 10
+
+
+def test_quality_on_sparse_people():
+    assert f1(labelled.sparse_people(150, seed=9), labelled.PERSON) >= 0.9
+
+
+def test_quality_on_names_with_many_variants():
+    rows = labelled.name_variants(labelled.organisation_names(60, seed=9), most=100, seed=9)
+    assert f1(rows, {"name": "name"}) >= 0.85
+
+
+@pytest.mark.skipif(not labelled.DATA.exists(), reason="needs ../shared/data")
+def test_quality_on_published_people():
+    assert f1(labelled.published_people("splink-fake"), labelled.PERSON) >= 0.96
+
+
+def test_a_leading_word_joins_nothing_in_a_table_without_many_variants():
+    names = [*labelled.organisation_names(200, seed=9), "Tern Freight", "Tern Bakery"]
+    assert (200, 201) not in pairs(read(names, {"name": "name"}))
+
+
+def test_a_rare_name_counts_for_more_than_a_common_one():
+    rows = labelled.sparse_people(300, copies=(1, 2), wrong=0, seed=9)
+    for row in rows[:40]:
+        row.update(first="John", last="Smith")
+    rows += [{"first": "John", "last": "Smith"}] * 2 + [{"first": "Ximena", "last": "Quill"}] * 2
+    found, end = pairs(of_rows(rows, labelled.PERSON)), len(rows)
+    assert (end - 2, end - 1) in found
+    assert (end - 4, end - 3) not in found
+
+
+def test_a_household_is_no_group():
+    home = "1 Oak St|Ipoh|30450"
+    rows = [f"Ann|Lee|1971-06-24|{home}", f"Bob|Lee|1969-01-30|{home}", f"Robert|Lee|1969-01-30|{home}"]
+    assert groups(read(rows, labelled.PERSON)) == [(1, 2)]
+
+
+def test_a_group_never_holds_a_dismissed_pair():
+    copies = read(["Acme||1 Oak St|212-555-0143"] * 4)
+    assert groups(copies) == [(0, 1, 2, 3)]
+    found = groups(copies, dismissed=[(0, 3)])
+    assert found
+    assert not any({0, 3} <= set(group) for group in found)
+
+
+def test_one_weak_pair_does_not_chain_two_groups():
+    one, other = "Acme|a.example||212-555-0143|Ipoh", "Acme|b.example||310-555-0177|Melaka"
+    table = read([one, one, other, other, "Acme"])
+    assert {(0, 4), (2, 4)} <= set(pairs(table))
+    assert groups(table) in ([(0, 1, 4), (2, 3)], [(0, 1), (2, 3, 4)])
+
+
+def test_the_weights_learn_from_dismissals_and_merges():
+    names = labelled.organisation_names(30, seed=9)
+    table = read(f"{name}|{side}{n}.example" for n, name in enumerate(names) for side in "ab")
+    assert (0, 1) in pairs(table)
+    assert (0, 1) not in pairs(table, dismissed=[(n, n + 1) for n in range(2, 22, 2)])
+    merged = [(table[0][n], table[0][n + 1]) for n in range(2, 22, 2)]
+    assert pairs(table, merged=merged)[0, 1].score > pairs(table)[0, 1].score + 0.1

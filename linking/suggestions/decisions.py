@@ -1,21 +1,23 @@
-"""Remembering that two records are not duplicates.
+"""What people have decided about pairs: dismissals, and the merges that the weights learn from.
 
-A pair keeps the ids that it was made with. Readers follow them through merges, so an unmerge has
+A dismissed pair keeps the ids that it was made with. Readers follow them through merges, so an unmerge has
 nothing to restore.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from django.db.models import Model, QuerySet
+from django.db.models import Exists, Model, OuterRef, QuerySet
 from django.utils import timezone
 
 from linking import db, index, lock
 from linking.aliases import survivors
 from linking.entities import Entity, entity_for
 from linking.errors import Refused
-from linking.models import Pair
-from linking.values import concrete
+from linking.models import BatchGroup, Merge, Pair
+from linking.values import Values, concrete
+
+MOST_EXAMPLES = 2000  # merges
 
 
 def not_duplicates(model: type[Model], a: Any, b: Any, *, by: str = "") -> None:
@@ -52,6 +54,35 @@ def withdraw_dismissal(model: type[Model], a: Any, b: Any) -> None:
 def dismissed(entity: Entity) -> set[frozenset[Any]]:
     """The primary keys of the pairs that must stay off the list."""
     return {frozenset(now) for now, _ in followed(entity, _dismissals(entity))}
+
+
+def dismissals_among(entity: Entity, pks: Iterable[Any]) -> list[tuple[tuple[Any, Any], Pair]]:
+    """The dismissals that merging these records would overrule, each with the two records that it means."""
+    among = set(pks)
+    return [(now, pair) for now, pair in followed(entity, _dismissals(entity)) if among.issuperset(now)]
+
+
+def merged_values(entity: Entity, scope: str) -> Iterator[tuple[Values, Values]]:
+    """For the latest merges that stand, the survivor's values and each loser's, as they were before.
+
+    A batch's merges are left out: they only repeat what the scores said.
+    """
+    in_batch = Exists(BatchGroup.objects.filter(merge=OuterRef("pk")))
+    merges = db.rows_of(Merge).filter(~in_batch, entity=entity.label, scope=scope, undone_at=None)
+    merges = merges.filter(snapshot__isnull=False).order_by("-pk")[:MOST_EXAMPLES]
+    found = list(merges.values_list("survivor", "snapshot__steps"))
+    columns = {field.column: field.name for field in entity.model._meta.concrete_fields}
+    stored = db.having(db.rows_of(entity.model), "pk", {entity.to_pk(survivor) for survivor, _ in found})
+    now = {str(row["pk"]): row for row in stored.values("pk", *columns.values())}
+    for survivor, steps in found:
+        own = [step for step in steps if step["model"] == entity.model._meta.label]
+        old = {columns.get(c, c): v for step in own if step["do"] == "set" for c, v in step["old"].items()}
+        for row in (row for step in own if step["do"] == "delete" for row in step["rows"]):
+            if survivor in now:
+                yield (
+                    now[survivor] | old,
+                    {columns.get(column, column): value for column, value in row.items()},
+                )
 
 
 def followed(entity: Entity, pairs: QuerySet[Pair]) -> Iterator[tuple[tuple[Any, Any], Pair]]:

@@ -1,0 +1,90 @@
+from typing import Any
+
+from django.core.management.base import CommandParser
+
+from linking import messages, suggestions
+from linking.errors import Misused
+from linking.management import base
+from linking.management.arguments import add_by, author, entity_named
+from linking.models import BatchGroup, MergeBatch
+from linking.suggestions import batches
+from linking.words import one_line, plural
+
+
+class Command(base.Command):
+    help = "Plan to merge every group of duplicates, then apply that plan or undo it as one batch."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        what = parser.add_mutually_exclusive_group(required=True)
+        what.add_argument("model", nargs="?", metavar="MODEL", help="Plan a batch, such as for crm.Company.")
+        what.add_argument("--apply", type=int, metavar="BATCH", help="Merge the groups of a planned batch.")
+        what.add_argument("--undo", type=int, metavar="BATCH", help="Unmerge all of a batch.")
+        parser.add_argument("--min-score", type=float, help="From 0 to 1 (default: 0.9).")
+        parser.add_argument("--scope", help="Only this scope.")
+        for name, shape, text in (
+            ("--on-duplicate", "POLICY", "Settle conflicts by a policy, also as FIELD=POLICY."),
+            ("--sort", "FIELD[:desc]", "The order for the policies first and last."),
+        ):
+            parser.add_argument(name, action="append", metavar=shape, help=text)
+        add_by(parser, "Who merges.")
+
+    def reply(self, **options: Any) -> base.Reply:
+        by, kept = author(options), []
+        if options["model"]:
+            batch = _plan(options, by)
+        elif any(options[name] is not None for name in ("min_score", "scope", "on_duplicate", "sort")):
+            raise Misused("A batch keeps the options of its plan. To change them, plan another.")
+        elif options["undo"] is None:
+            batches.merge(batch := batches.numbered(options["apply"]), by=by)
+        else:
+            kept = batches.unmerge(batch := batches.numbered(options["undo"]), by=by)
+        groups = [_describe(batch, group) for group in batches.groups_of(batch)]
+        notes = [f"{one.model}: {one.reason}" for one in kept]
+        is_left = notes or (batch.state != batch.State.UNMERGED and any(g["problem"] for g in groups))
+        return base.Reply(
+            {"batch": batch.pk, "state": batch.state, "groups": groups, "kept": notes},
+            "\n".join([*map(_lines, groups), *(f"Kept: {note}" for note in notes), _summary(batch, groups)]),
+            base.LEFT_FOR_A_PERSON if is_left else base.DONE,
+        )
+
+
+def _plan(options: dict[str, Any], by: str) -> MergeBatch:
+    model = entity_named(options["model"]).model
+    least = batches.MIN_SCORE if options["min_score"] is None else options["min_score"]
+    groups = suggestions.find_duplicates(model, min_score=least, scope=options["scope"], groups=True)
+    policies = {name: options[name] or [] for name in ("on_duplicate", "sort")}
+    batch = batches.create(model, groups, by=by, **policies)
+    batches.plan(batch)
+    return batch
+
+
+def _describe(batch: MergeBatch, group: BatchGroup) -> dict[str, Any]:
+    is_planned = batch.state == batch.State.PLANNED and not group.problem
+    dropped = batches.dropped_values(batches.plan_group(batch, group)) if is_planned else {}
+    survivor, *losers = map(entity_named(batch.entity).to_pk, group.records)
+    return {
+        "survivor": survivor,
+        "losers": losers,
+        "score": group.score,
+        "merge": group.merge_id,
+        "problem": group.problem and str(messages.load(group.problem)),
+        "conflicts": {name: {"kept": kept, "dropped": others} for name, (kept, others) in dropped.items()},
+    }
+
+
+def _lines(group: dict[str, Any]) -> str:
+    lines = [f"{group['score']:.2f}  {', '.join(map(str, group['losers']))} into {group['survivor']}"]
+    for name, values in group["conflicts"].items():
+        lines.append(one_line(f"{name}: {values['kept']}, not {' or '.join(values['dropped'])}"))
+    return "\n      ".join([*lines, *([f"Left out. {group['problem']}"] if group["problem"] else [])])
+
+
+def _summary(batch: MergeBatch, groups: list[dict[str, Any]]) -> str:
+    left = sum(bool(group["problem"]) for group in groups)
+    counts = f"{plural(len(groups) - left, 'group')}, and leaves out {left:,}"
+    if batch.state == batch.State.PLANNED:
+        return f"Batch {batch.pk} would merge {counts}. To do it: merge_duplicates --apply {batch.pk}"
+    if batch.state == batch.State.MERGED:
+        return f"Batch {batch.pk} has merged {counts}. To take it back: merge_duplicates --undo {batch.pk}"
+    return f"Batch {batch.pk} is undone."

@@ -1,0 +1,203 @@
+"""Merging many groups of duplicates under one policy, and taking all of it back::
+
+    batch = create(Company, find_duplicates(Company, groups=True), on_duplicate=["first"], by="mei")
+    plan(batch)
+    merge(batch, by="mei")
+    unmerge(batch, by="mei")
+
+Each group stands or fails by itself, and each step may be repeated after an interruption.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Model, QuerySet
+from django.utils.translation import gettext_noop
+
+from linking import db, lock, merging, messages, review
+from linking.entities import entity_for, registry
+from linking.errors import Refused
+from linking.keyset import digest
+from linking.models import BatchGroup, MergeBatch
+from linking.suggestions.decisions import dismissed
+from linking.suggestions.scan import Suggestion
+from linking.survivorship import Policies
+
+MIN_SCORE = 0.9  # of the groups that are merged without a look at each
+
+State = MergeBatch.State
+Progress = Callable[[float], None]
+"""Is told the share that is done before each group, and may raise to stop there."""
+
+DIFFER = messages.define("batch.differ", gettext_noop("The policy does not settle: %(fields)s."))
+CLASH = messages.define("batch.clash", gettext_noop("Related rows clash, so a person must merge these."))
+DISMISSED = messages.define("batch.dismissed", gettext_noop("Two of these are marked as not duplicates."))
+CHANGED = messages.define("batch.changed", gettext_noop("These records have changed since the plan."))
+
+
+class _LeftOut(Refused):
+    """Its argument is a ``Message``."""
+
+
+def create(
+    model: type[Model],
+    groups: Iterable[Suggestion],
+    *,
+    on_duplicate: Sequence[str] = (),
+    sort: Sequence[str] = (),
+    by: str = "",
+) -> MergeBatch:
+    """Store a batch that is yet to be planned. In each group, the record with the lowest id will stay."""
+    Policies.parse(on_duplicate, sort)
+    with transaction.atomic(db.alias()):
+        batch: MergeBatch = db.rows_of(MergeBatch).create(
+            entity=entity_for(model).label, on_duplicate=list(on_duplicate), sort=list(sort), created_by=by
+        )
+        rows = (
+            BatchGroup(batch=batch, records=[*map(str, sorted(g.records))], score=g.score) for g in groups
+        )
+        db.rows_of(BatchGroup).bulk_create(rows, batch_size=5000)
+    return batch
+
+
+def numbered(number: int) -> MergeBatch:
+    batch: MergeBatch | None = db.rows_of(MergeBatch).filter(pk=number).first()
+    if batch is None:
+        raise Refused(f"There is no batch {number}.")
+    return batch
+
+
+def groups_of(batch: MergeBatch) -> QuerySet[BatchGroup]:
+    return db.rows_of(BatchGroup).filter(batch=batch).order_by("pk")
+
+
+def plan_group(batch: MergeBatch, group: BatchGroup) -> merging.MergePlan:
+    """What merging one group would do now."""
+    model, (survivor, *losers) = registry[batch.entity].model, group.records
+    return merging.plan_merge(
+        model, survivor, losers, policies=Policies.parse(batch.on_duplicate, batch.sort)
+    )
+
+
+def dropped_values(plan: merging.MergePlan) -> dict[str, tuple[str, list[str]]]:
+    """For each field in which the policy settles a conflict: the value that stays, and those that do not."""
+    found = {}
+    for field in plan.fields:
+        options = field.conflict.options if field.conflict and not field.is_open else ()
+        if others := [str(value) for value, donors in options if not set(donors) & set(field.donors)]:
+            found[field.name] = "" if field.value is None else str(field.value), others
+    return found
+
+
+def plan(batch: MergeBatch, progress: Progress | None = None) -> None:
+    """Note for each group what stops it, or else the fingerprint of its plan. It changes no record."""
+    advance(batch, State.PLANNING, State.PLANNING)
+    for group in _each(groups_of(batch).filter(fingerprint="", problem__isnull=True), progress):
+        try:
+            found = plan_group(batch, group)
+            _check(found)
+        except Refused as error:
+            group.problem = _problem(error)
+        else:
+            group.fingerprint = fingerprint(found)
+            group.changes = sorted(model._meta.label for model in found.changes)
+            group.deletes = sorted(model._meta.label for model in found.deletes)
+        group.save()
+    advance(batch, State.PLANNED, State.PLANNING)
+
+
+def merge(batch: MergeBatch, *, by: str = "", progress: Progress | None = None) -> None:
+    """Merge the groups whose plan has no obstacle and still holds."""
+    advance(batch, State.MERGING, State.PLANNED, State.MERGING)
+    waiting = groups_of(batch).filter(problem__isnull=True, merge=None)
+    for group in _each(waiting, progress):
+        lock.write(f"a merge of {batch}", partial(_merge_group, batch, waiting.filter(pk=group.pk), by))
+    review.sweep()
+    advance(batch, State.MERGED, State.MERGING)
+
+
+def _merge_group(batch: MergeBatch, waiting: QuerySet[BatchGroup], by: str) -> None:
+    """``waiting`` has the group, unless another worker has done it."""
+    entity, group = registry[batch.entity], waiting.filter(batch__state=State.MERGING).first()
+    if group is None:
+        return
+
+    def approve(found: merging.MergePlan) -> None:
+        _check(found)
+        if fingerprint(found) != group.fingerprint:
+            raise _LeftOut(CHANGED())
+        if any(pair <= {found.survivor, *found.losers} for pair in dismissed(entity)):
+            raise _LeftOut(DISMISSED())
+
+    survivor, *losers = group.records
+    choices: dict[str, Any] = {"policies": Policies.parse(batch.on_duplicate, batch.sort), "approve": approve}
+    try:
+        with transaction.atomic(db.alias()):
+            group.merge = merging.merge(entity.model, survivor, losers, by=by, sweep=False, **choices)
+    except Refused as error:
+        group.problem = _problem(error)
+    group.save()
+
+
+def unmerge(batch: MergeBatch, *, by: str = "", progress: Progress | None = None) -> list[merging.Kept]:
+    """Undo the batch's merges, the latest first, and any later merges of their records.
+
+    Returns what was kept. A merge that cannot be undone stays, with the cause as its group's ``problem``.
+    """
+    advance(batch, State.UNMERGING, State.MERGING, State.MERGED, State.UNMERGING)
+    kept, remaining = [], standing(batch)
+    for group in _each(remaining.reverse(), progress):
+        try:
+            if group.merge_id and remaining.filter(pk=group.pk).exists():
+                kept += merging.unmerge(group.merge_id, by=by).kept
+            group.problem = None
+        except Refused as error:
+            group.problem = _problem(error)
+        group.save()
+    advance(batch, State.MERGED if remaining.exists() else State.UNMERGED, State.UNMERGING)
+    return kept
+
+
+def standing(batch: MergeBatch) -> QuerySet[BatchGroup]:
+    """The groups that are merged now."""
+    return groups_of(batch).filter(merge__isnull=False, merge__undone_at=None)
+
+
+def advance(batch: MergeBatch, state: str, *only_from: str) -> None:
+    if not db.rows_of(MergeBatch).filter(pk=batch.pk, state__in=only_from).update(state=state):
+        batch.refresh_from_db(using=db.alias())
+        raise Refused(f"That cannot be done to batch {batch.pk}, which is {batch.state}.")
+    batch.state = state
+
+
+def fingerprint(plan: merging.MergePlan) -> str:
+    """Changes if the records do, or what the merge would delete."""
+    fields = [(f.name, f.value, f.conflict.options if f.conflict else None) for f in plan.fields]
+    folds = sorted(fold.row for fold in plan.folds if not fold.model._meta.auto_created)
+    return digest(repr([plan.survivor, fields, folds, [clash.rows for clash in plan.clashes]]))
+
+
+def _check(plan: merging.MergePlan) -> None:
+    if plan.blockers:
+        raise Refused(" ".join(map(str, plan.blockers)))
+    if differing := [field.name for field in plan.fields if field.is_open]:
+        raise _LeftOut(DIFFER(fields=", ".join(differing)))
+    if plan.clashes:
+        raise _LeftOut(CLASH())
+
+
+def _problem(error: Refused) -> dict[str, Any]:
+    message: messages.Message = (
+        error.args[0] if isinstance(error, _LeftOut) else messages.verbatim(str(error))
+    )
+    return message.dump()
+
+
+def _each(groups: QuerySet[BatchGroup], progress: Progress | None) -> Iterator[BatchGroup]:
+    every = list(groups)
+    for done, group in enumerate(every):
+        if progress:
+            progress(done / len(every))
+        yield group
