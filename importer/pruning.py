@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet, TextField, Value
@@ -45,7 +44,7 @@ def prune_imports(before: datetime, *, dry_run: bool = False) -> Pruned:
     if not dry_run:
         _empty(db.having(db.rows_of(Run), "pk", runs), before)
         for entity in registry.values():
-            lock.write(f"indexing {entity.label}", partial(index.sync, entity))
+            index.update(entity)
     pruned.snapshots = merging.prune(before, dry_run)
     pruned.questions = forget_closed(before, Q(held_rows=None), dry_run=dry_run)
     return pruned

@@ -61,7 +61,7 @@ def claim(job: Job) -> bool:
     worker = uuid4()
     if not change(unattended(job), state=State.RUNNING, worker=worker, heartbeat_at=Now(), error=""):
         return False
-    job.refresh_from_db(using=db.alias())
+    job.refresh_from_db()
     job.worker = worker
     return True
 

@@ -67,7 +67,7 @@ def writing(purpose: str) -> Iterator[None]:
     except OperationalError as error:
         if sqlstate(error) != LOCK_TIMEOUT:
             raise
-        raise _busy(f"another transaction, which has locked a row or table that {purpose} needs") from error
+        raise busy(f"another transaction, which has locked a row or table that {purpose} needs") from error
 
 
 @contextmanager
@@ -108,21 +108,25 @@ def _acquire(purpose: str) -> None:
 
 
 def _queue(limit: float) -> None:
-    if _wait(min(QUIET_WAIT, limit)):
+    turn = f"SELECT pg_advisory_xact_lock({QUEUE})"
+    if within(min(QUIET_WAIT, limit), turn):
         return
     if limit > QUIET_WAIT:
         logger.warning("Waiting up to %s s for %s.", limit, _holder())
-        if _wait(limit - QUIET_WAIT):
+        if within(limit - QUIET_WAIT, turn):
             return
-    raise _busy(_holder())
+    raise busy(_holder())
 
 
-def _wait(seconds: float) -> bool:
-    """Whether our turn came in time."""
+def within(seconds: float, *statements: str) -> bool:
+    """Run all of the statements, or none if one has to wait for a lock for longer than ``seconds``."""
+    [(usual,)] = db.execute("SHOW lock_timeout")
     try:
         with transaction.atomic(db.alias()):
             db.execute("SELECT set_config('lock_timeout', %s, true)", [_milliseconds(seconds)])
-            db.execute(f"SELECT pg_advisory_xact_lock({QUEUE})")
+            for statement in statements:
+                db.execute(statement)
+            db.execute("SELECT set_config('lock_timeout', %s, true)", [usual])
     except OperationalError as error:
         if sqlstate(error) != LOCK_TIMEOUT:
             raise
@@ -145,5 +149,5 @@ def _holder() -> str:
     return f"{holders[0][0].removeprefix(TAG) if holders else 'another writer'}, which holds the write lock"
 
 
-def _busy(obstacle: str) -> Busy:
+def busy(obstacle: str) -> Busy:
     return Busy(f"Gave up after waiting {setting('LOCK_TIMEOUT')} s for {obstacle}.")

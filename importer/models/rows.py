@@ -4,9 +4,10 @@ from django.db import models
 
 from importer.models.runs import Run
 from linking.models import Question
+from linking.models.base import Model
 
 
-class HeldRow(models.Model):
+class HeldRow(Model):
     """A row that waits for answers. It is deleted when it is released."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="held_rows")
@@ -31,7 +32,7 @@ class HeldRow(models.Model):
         return f"row {self.number}"
 
 
-class Note(models.Model):
+class Note(Model):
     """One line of a run's report."""
 
     class Kind(models.TextChoices):

@@ -7,6 +7,7 @@ from django.db import models
 from importer.conf import setting
 from importer.models.uploads import upload_storage
 from linking.models import Job
+from linking.models.base import Model
 
 OUTCOMES = ("created", "updated", "unchanged", "skipped", "duplicate", "held", "rejected")
 UNDO, REHEARSAL = (
@@ -82,7 +83,7 @@ def upload_path(source: "Source", name: str) -> str:
     return f"imports/{uuid4().hex}"
 
 
-class Source(models.Model):
+class Source(Model):
     """One file of a run, and how it was read."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="sources")
@@ -107,7 +108,7 @@ class Source(models.Model):
         return self.name
 
 
-class Checkpoint(models.Model):
+class Checkpoint(Model):
     """A chunk that has been committed. Deleted when its run is done."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="checkpoints")
@@ -121,7 +122,7 @@ class Checkpoint(models.Model):
         return f"checkpoint {self.pk}"
 
 
-class Draft(models.Model):
+class Draft(Model):
     """An upload that is yet to be confirmed. Its preview holds the file and the options."""
 
     preview = models.OneToOneField(Run, models.CASCADE, related_name="draft")
@@ -136,7 +137,7 @@ class Draft(models.Model):
         return f"draft {self.pk}"
 
 
-class ColumnMapping(models.Model):
+class ColumnMapping(Model):
     """The columns that were last confirmed for a header."""
 
     resource = models.TextField()

@@ -10,11 +10,12 @@ from django.db.models.functions import Length
 
 from importer.conf import setting
 from linking import db
+from linking.models.base import Model
 
 PART = 2**20  # bytes
 
 
-class UploadPart(models.Model):
+class UploadPart(Model):
     name = models.TextField(db_index=True)
     position = models.PositiveIntegerField()
     data = models.BinaryField()

@@ -148,5 +148,5 @@ def _locked(preview: Run) -> Draft:
     draft: Draft | None = db.rows_of(Draft).select_for_update().filter(preview=preview).first()
     if draft is None:
         raise Refused("This upload is gone. Upload the file again.")
-    preview.refresh_from_db(using=db.alias())
+    preview.refresh_from_db()
     return draft

@@ -1,7 +1,7 @@
 """The stored key index. Triggers queue the rows that change; the lock's holder works out their keys."""
 
 from linking.index.entries import entry_rows, replace_entries, save_entries
-from linking.index.sync import Pending, drift, pending, rebuild, sync
+from linking.index.sync import Pending, drift, pending, rebuild, sync, update
 from linking.index.triggers import keyed_by_caller
 
 __all__ = [
@@ -14,4 +14,5 @@ __all__ = [
     "replace_entries",
     "save_entries",
     "sync",
+    "update",
 ]

@@ -16,7 +16,7 @@ from django.db.models import Model, QuerySet
 from linking import db, lock
 from linking.entities import Entity, registry
 from linking.index import catalogue, triggers
-from linking.index.sync import sync, watch
+from linking.index.sync import update
 from linking.keys import EXACT
 from linking.merging import renaming
 from linking.models import (
@@ -159,9 +159,7 @@ def after_migrate(using: str, **_: Any) -> None:
     lock.write("migrate", partial(triggers.remove_others, entities))
     lock.write("migrate", partial(_clear_others, ready))
     for entity in ready:
-        # Two transactions: creating a trigger stops the table's writers until it is committed.
-        lock.write("migrate", partial(watch, entity))
-        lock.write(f"indexing {entity.label}", partial(sync, entity))
+        update(entity)
 
 
 def _is_ready(entity: Entity) -> bool:

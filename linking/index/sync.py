@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,13 +51,23 @@ def sync(entity: Entity) -> dict[Any, Values | None] | None:
     return None
 
 
+def update(entity: Entity, work: Callable[[Entity], Any] = sync) -> Any:
+    """Take the lock for ``work``, which is ``sync``, ``rebuild`` or ``drift``, and return its result.
+
+    Creating a trigger stops the table's writers until it is committed, so that is done apart.
+    """
+    if entity.keys:
+        lock.write(f"indexing {entity.label}", lambda: watch(entity))
+    return lock.write(f"indexing {entity.label}", lambda: work(entity))
+
+
 def pending(entity: Entity, limit: int) -> Pending:
     """What a reader must add to the index. Past ``limit`` queued rows, it takes the lock and syncs."""
     if not entity.keys:
         return Pending()
     queued = queue(entity, limit + 1)
     if len(queued) > limit or not is_current(entity):
-        lock.write(f"indexing {entity.label}", lambda: sync(entity))
+        update(entity)
         return Pending()
     result = Pending(entries.canonical(entity, queued))
     if queued:

@@ -6,12 +6,16 @@ looked up (one may be renamed), queues by model label (table OIDs change on rest
 nothing once the queue is gone.
 """
 
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from linking import db
+from linking import db, lock
+from linking.conf import setting
 from linking.entities import Entity
 from linking.index import catalogue
+
+MOMENT = 0.1  # seconds
 
 # What leads to the records of an emptied table, whose ids may be used again.
 FORGET = """
@@ -80,23 +84,24 @@ def install(entity: Entity) -> None:
     _install_function()
     wanted = {(name, t.name): (event, t) for t in catalogue.tables(entity) for name, event in _names(entity)}
     there = {(name, table): (arguments, mode) for name, table, arguments, mode in db.execute(OURS)}
-    for name, left in there.keys() - wanted.keys():
-        if name in dict(_names(entity)):  # on a table that was renamed away, or a detached partition
-            _drop(name, left)
-    for place, (event, table) in wanted.items():
+    changes = [
+        (left, _drop(name, left))
+        for name, left in there.keys() - wanted.keys()
+        if name in dict(_names(entity))  # on a table that was renamed away, or a detached partition
+    ]
+    for (name, place), (event, table) in wanted.items():
         arguments = [entity.label, table.id_column, str(table.is_partition)]
         stored = "".join(f"{argument}\0" for argument in arguments).encode()
         # ENABLE TRIGGER ALL, with which a restore ends, leaves the ordinary mode. That will do.
-        if there.get(place) not in ((stored, "A"), (stored, "O")):
-            _create(*place, event, arguments)
+        if there.get((name, place)) not in ((stored, "A"), (stored, "O")):
+            changes += [(place, statement) for statement in _create(name, place, event, arguments)]
+    _alter(changes)
 
 
 def remove_others(entities: Iterable[Entity]) -> None:
     """Drop the triggers of models that are entities no longer."""
     wanted = {name for entity in entities for name, _ in _names(entity)}
-    for name, table, *_ in db.execute(OURS):
-        if name not in wanted:
-            _drop(name, table)
+    _alter([(table, _drop(name, table)) for name, table, *_ in db.execute(OURS) if name not in wanted])
 
 
 def remove_all() -> None:
@@ -139,15 +144,32 @@ def _install_function() -> None:
         db.execute("REVOKE ALL ON FUNCTION linking_queue() FROM PUBLIC")
 
 
-def _create(name: str, table: str, event: str, arguments: list[str]) -> None:
+def _create(name: str, table: str, event: str, arguments: list[str]) -> Iterator[str]:
     literals = ", ".join("'" + argument.replace("'", "''") + "'" for argument in arguments)
-    db.execute(
+    yield (
         f"CREATE OR REPLACE TRIGGER {name} AFTER {event} ON {table} {EVENTS[event]}"
         f" FOR EACH STATEMENT EXECUTE FUNCTION linking_queue({literals})"
     )
     # Also under session_replication_role = replica, which loaders set to skip foreign keys.
-    db.execute(f"ALTER TABLE {table} ENABLE ALWAYS TRIGGER {name}")
+    yield f"ALTER TABLE {table} ENABLE ALWAYS TRIGGER {name}"
 
 
-def _drop(name: str, table: str) -> None:
-    db.execute(f"DROP TRIGGER {db.quote(name)} ON {table}")
+def _drop(name: str, table: str) -> str:
+    return f"DROP TRIGGER {db.quote(name)} ON {table}"
+
+
+def _alter(changes: list[tuple[str, str]]) -> None:
+    """Run each table's statements. While one waits for its table, the site's writes queue behind it.
+
+    So it waits only for a moment, lets them pass, and tries again until ``LINKING_LOCK_TIMEOUT``.
+    """
+    if not changes:
+        return
+    tables = ", ".join(dict.fromkeys(table for table, _ in changes))
+    deadline = time.monotonic() + setting("LOCK_TIMEOUT")
+    # Holds up no writer, and its wait is long enough to make an autovacuum give way.
+    db.execute(f"LOCK TABLE {tables} IN SHARE UPDATE EXCLUSIVE MODE")
+    while not lock.within(MOMENT, *(statement for _, statement in changes)):
+        if time.monotonic() > deadline:
+            raise lock.busy(f"another transaction to end, which uses {tables}")
+        time.sleep(4 * MOMENT)

@@ -2,8 +2,10 @@
 
 from django.db import models
 
+from linking.models.base import Model
 
-class Alias(models.Model):
+
+class Alias(Model):
     """A key value, or a keyless row's fingerprint, that leads to a record."""
 
     class Kind(models.TextChoices):
@@ -31,7 +33,7 @@ class Alias(models.Model):
         return f"{self.entity} {self.record}: {self.key or self.kind}"
 
 
-class MergedId(models.Model):
+class MergedId(Model):
     """A record was merged into another. What names the old id is not rewritten: readers follow this."""
 
     entity = models.TextField(db_collation="C")

@@ -2,8 +2,10 @@
 
 from django.db import models
 
+from linking.models.base import Model
 
-class Lock(models.Model):
+
+class Lock(Model):
     """The one row that every writing transaction locks first."""
 
     id = models.SmallIntegerField(primary_key=True)
@@ -15,7 +17,7 @@ class Lock(models.Model):
         return "write lock"
 
 
-class KeyEntry(models.Model):
+class KeyEntry(Model):
     """A record stores a key value. Several records may store the same one."""
 
     pk = models.CompositePrimaryKey("record", "entity", "key")
@@ -32,7 +34,7 @@ class KeyEntry(models.Model):
         return f"{self.entity} {self.record}: {self.key}"
 
 
-class Change(models.Model):
+class Change(Model):
     """A trigger saw this record written, and its keys are yet to be worked out."""
 
     # No sequence: a fixture or a restore could set one back, and the site's next write would collide.
@@ -49,7 +51,7 @@ class Change(models.Model):
         return f"{self.entity} {self.record}"
 
 
-class IndexState(models.Model):
+class IndexState(Model):
     """The key definitions that an entity's entries were made with."""
 
     entity = models.TextField(primary_key=True)

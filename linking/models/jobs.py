@@ -7,9 +7,10 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from linking.conf import setting
+from linking.models.base import Model
 
 
-class Job(models.Model):
+class Job(Model):
     """What an import's run and a ``BackgroundJob`` share."""
 
     class State(models.TextChoices):

@@ -2,6 +2,8 @@ from typing import Any
 
 from django.db import models
 
+from linking.models.base import Model
+
 
 class GinIndex(models.Index):
     """Django's own would make every site install ``django.contrib.postgres``."""
@@ -10,7 +12,7 @@ class GinIndex(models.Index):
         return super().create_sql(model, schema_editor, " USING gin", **kwargs)
 
 
-class JournalPage(models.Model):
+class JournalPage(Model):
     """What one cause did to some records of one model. Read it through ``linking.history.journal``.
 
     A table row for each record would cost nearly as much as writing the record, so entries that set

@@ -1,8 +1,10 @@
 from django.db import models
 from django.utils import timezone
 
+from linking.models.base import Model
 
-class Merge(models.Model):
+
+class Merge(Model):
     """Records were merged into one. It stands until it is undone."""
 
     entity = models.TextField()
@@ -31,7 +33,7 @@ class Merge(models.Model):
         return f"merge:{self.pk}"
 
 
-class MergePart(models.Model):
+class MergePart(Model):
     """A record took part in a standing merge: as survivor, as loser, or as a related row that was folded."""
 
     merge = models.ForeignKey(Merge, models.CASCADE, related_name="parts")

@@ -1,7 +1,9 @@
 from django.db import models
 
+from linking.models.base import Model
 
-class Pair(models.Model):
+
+class Pair(Model):
     """Two records that matching noticed together, or that a person said are not duplicates.
 
     ``left`` sorts before ``right`` as text.

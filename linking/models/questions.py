@@ -2,9 +2,10 @@ from django.db import models
 from django.utils import timezone
 
 from linking.matching import Cover
+from linking.models.base import Model
 
 
-class Topic(models.Model):
+class Topic(Model):
     """What a question or an answer is about."""
 
     entity = models.TextField()

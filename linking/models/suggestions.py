@@ -6,9 +6,10 @@ from django.db import models
 from django.utils import timezone
 
 from linking.entities import registry
+from linking.models.base import Model
 
 
-class Scan(models.Model):
+class Scan(Model):
     """The last scan of an entity, and how far its list has followed the changes since."""
 
     entity = models.TextField(primary_key=True)
@@ -26,7 +27,7 @@ class Scan(models.Model):
         return self.entity
 
 
-class StoredSuggestion(models.Model):
+class StoredSuggestion(Model):
     """Two records that may be one. ``left`` and ``right`` are their primary keys as text."""
 
     scan = models.ForeignKey(Scan, models.CASCADE, db_index=False)
@@ -52,7 +53,7 @@ class StoredSuggestion(models.Model):
         return to_pk(self.left), to_pk(self.right)
 
 
-class MergeBatch(models.Model):
+class MergeBatch(Model):
     """Groups of duplicates that are planned, merged and unmerged together."""
 
     class State(models.TextChoices):
@@ -78,7 +79,7 @@ class MergeBatch(models.Model):
         return f"batch {self.pk}"
 
 
-class BatchGroup(models.Model):
+class BatchGroup(Model):
     """One merge of a batch. It is left out if it has a ``problem``."""
 
     batch = models.ForeignKey(MergeBatch, models.CASCADE, related_name="groups")

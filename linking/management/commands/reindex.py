@@ -1,9 +1,8 @@
-from functools import partial
 from typing import Any
 
 from django.core.management.base import CommandParser
 
-from linking import index, lock
+from linking import index
 from linking.entities import registry
 from linking.management import base
 from linking.management.arguments import entity_named
@@ -22,7 +21,7 @@ class Command(base.Command):
     def reply(self, **options: Any) -> base.Reply:
         entities = [entity_named(label) for label in options["models"]] or list(registry.values())
         work = index.drift if options["check"] else index.rebuild
-        counts = {e.model._meta.label: lock.write("reindex", partial(work, e)) for e in entities if e.keys}
+        counts = {e.model._meta.label: index.update(e, work) for e in entities if e.keys}
         what = "wrong entries" if options["check"] else "records indexed"
         text = "\n".join(f"{label}: {count:,} {what}" for label, count in counts.items())
         if options["check"]:
