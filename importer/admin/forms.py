@@ -14,12 +14,12 @@ from importer.pipeline.declarations.hooks import Hooks
 from importer.pipeline.declarations.schema import Relation, Schema
 from importer.reading import ReadOptions
 from importer.runs import mappings
+from importer.runs.drafts import SHAPING
 from linking.admin import Viewer
 from linking.errors import Refused
 
 MOST_COLUMNS = 500  # Django refuses a form of more than 1,000 fields
 LONGEST_NAME = 80
-SHAPING = ("sheet", "header_row", "delimiter", "encoding")  # these decide what the columns are
 
 AUTOMATIC = {"": "Work it out from the file"}
 ON_EXISTING = {

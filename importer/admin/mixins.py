@@ -4,18 +4,19 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.admin.options import IS_POPUP_VAR, IncorrectLookupParameters
 from django.contrib.admin.utils import flatten_fieldsets
 from django.core import checks
 from django.core.exceptions import PermissionDenied
 from django.db.models import Func, Model, Q, QuerySet, TextField
 from django.db.models.functions import Cast
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.http.response import HttpResponseBase
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from import_export.admin import ImportExportMixin
+from import_export.formats.base_formats import CSV, TSV
 
 from importer.admin import pages, visible, wizard
 from importer.models import Run
@@ -97,6 +98,21 @@ class LinkedImportMixin(LinkedAdminMixin, ImportExportMixin):  # type: ignore[mi
         if not self.has_import_permission(request):
             raise PermissionDenied
         return Viewer.of(request, self.admin_site)
+
+    def export_action(self, request: HttpRequest) -> HttpResponse:
+        try:
+            return super().export_action(request)  # type: ignore[no-any-return]
+        except IncorrectLookupParameters:
+            self.message_user(request, "That filter does not exist, so nothing was exported.", messages.ERROR)
+            return HttpResponseRedirect(
+                pages.model_url(Viewer.of(request, self.admin_site), self.model, "changelist")
+            )
+
+    def get_export_data(self, file_format: Any, request: HttpRequest, queryset: Any, **kwargs: Any) -> Any:
+        """Without a byte order mark, Excel misreads UTF-8. An admin's ``to_encoding`` comes first."""
+        if isinstance(file_format, CSV | TSV) and not kwargs.get("encoding"):
+            kwargs["encoding"] = "utf-8-sig"
+        return super().get_export_data(file_format, request, queryset, **kwargs)
 
     def get_valid_export_item_pks(self, request: HttpRequest) -> Any:
         return self.get_queryset(request).values_list("pk", flat=True)

@@ -48,7 +48,6 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         "links": list(_links(viewer, run, model, verdicts)),
         "tabs": tabs,
         **_open_tab(viewer, run, tabs, notes),
-        "all_or_nothing": run.options.get("atomic") or run.options.get("on_existing") == "create",
         "error": pages.plain(run.error),
         "questions": asked,
         "is_settled": run.held and not asked and held.settled(db.rows_of(Run).filter(pk=run.pk)).exists(),

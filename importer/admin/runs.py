@@ -122,6 +122,7 @@ class RunAdmin(PagesAdmin):
             ("undo", undoing.page, GET + POST),
             ("confirm", wizard.confirm, POST),
             ("discard", wizard.discard, POST),
+            ("retry", wizard.retry, POST),
             ("cancel", cancel, POST),
             ("resume", resume, POST),
         ):
@@ -155,7 +156,9 @@ def show(viewer: Viewer, run: Run) -> HttpResponse:
         return pages.to_run(viewer, run, "columns")
     context = report.context(viewer, run)
     if draft:
-        return pages.render_run(viewer, run, "preview", "Preview", token=drafts.token(run), **context)
+        context |= {"token": drafts.token(run), "obstacle": drafts.obstacle(run)}
+        return pages.render_run(viewer, run, "preview", "Preview", **context)
+    context["may_retry"] = wizard.is_retry_offered(viewer, run)
     return pages.render_run(viewer, run, "result", "Result", resumable=_is_resumable(run), **context)
 
 
@@ -202,6 +205,8 @@ def cancel(viewer: Viewer, run: Run) -> HttpResponse:
         messages.warning(viewer.request, "It had ended before it could be cancelled.")
         return pages.to_run(viewer, run)
     control.cancel(run)
+    stored = "Nothing was stored." if run.dry_run else "What it has stored stays, until you undo it."
+    messages.info(viewer.request, f"You have cancelled it. {stored}")
     if not run.dry_run:
         pages.log(viewer, run, "Cancelled the run.")
     return pages.to_run(viewer, run)

@@ -1,11 +1,13 @@
 """The undo page. It only counts the journal: a worker finds out what must be kept."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
 from django.db.models import Func, IntegerField, Sum
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseRedirect
+from django.utils import timezone
 
 from importer import tasks, undo
 from importer.admin import kept, pages, visible
@@ -18,8 +20,10 @@ from linking.admin.base import ButtonField, PageForm
 from linking.admin.records import counted
 from linking.errors import Refused
 from linking.history import journal
+from linking.models import BackgroundJob
 from linking.words import plural
 
+CHECK_LASTS = timedelta(minutes=1)
 EFFECTS = {
     "created": "Delete the {} that it created",
     "changed": "Restore the old values of {}",
@@ -69,7 +73,7 @@ def page(viewer: Viewer, run: Run) -> HttpResponse:
         raise Refused(obstacle)
     if UndoForm(viewer.request.POST).values()["rehearse"]:
         tasks.enqueue_rehearsal(run)
-        return pages.to_run(viewer, run, "undo")
+        return HttpResponseRedirect(f"{viewer.request.path}?checked")
     pages.log(viewer, run, "Asked to undo the run.")
     tasks.enqueue_undo(run, viewer.name, _describe(viewer, run))
     return pages.to_run(viewer, run)
@@ -81,9 +85,15 @@ def _describe(viewer: Viewer, run: Run) -> dict[str, str]:
     return UndoAccess.describe(viewer, model_admin.model if model_admin else Run)
 
 
+def _fresh_check(viewer: Viewer, run: Run) -> BackgroundJob | None:
+    """Any edit can outdate its result, so only the page that has just asked for it shows that."""
+    checks = jobs.background(REHEARSAL, [run.pk]).exclude(finished_at__lt=timezone.now() - CHECK_LASTS)
+    return checks.first() if "checked" in viewer.request.GET else None
+
+
 def _forecast(viewer: Viewer, run: Run) -> dict[str, Any]:
     later = visible.runs(viewer).filter(pk__gt=run.pk, entity=run.entity, scope=run.scope, unchanged__gt=0)
-    rehearsal = jobs.background(REHEARSAL, [run.pk]).first()
+    rehearsal = _fresh_check(viewer, run)
     return {
         "effects": list(_effects(run)),
         "relying": later.filter(undone_at=None, rolled_back=False).count(),

@@ -13,7 +13,7 @@ from django.utils.text import capfirst, slugify
 from importer import tasks
 from importer.admin import pages, visible
 from importer.admin.access import AdminAccess
-from importer.admin.forms import SHAPING, ColumnsForm, UploadForm, target_labels
+from importer.admin.forms import ColumnsForm, UploadForm, target_labels
 from importer.models import Draft, Run
 from importer.options import Options
 from importer.pipeline.declarations.faults import schema_of
@@ -90,18 +90,22 @@ def _scope_field(viewer: Viewer, entity: Entity) -> forms.Field:
 
 def columns(viewer: Viewer, run: Run) -> HttpResponse:
     draft = db.rows_of(Draft).filter(preview=run, confirmed=None).first()
-    if draft is None or run.state in (Run.State.QUEUED, Run.State.RUNNING):
+    if draft is None or run.state in Run.ACTIVE:
         return pages.to_run(viewer, run)
     schema, sample = schema_of(inputs.resource_of(run)), draft.sample or NO_SAMPLE
-    remembered = None if draft.fields else mappings.recall(run, sample["header"], schema.targets)
-    chosen = draft.fields or remembered or mappings.guess(sample["header"], schema.targets)
+    header, choices = sample["header"], draft.by_header or {}
+    has_fields = len(draft.fields) == len(header)
+    remembered = None if has_fields else mappings.recall(run, header)
+    earlier = (remembered.fields if remembered else {}) | choices
+    chosen = draft.fields if has_fields else mappings.apply(earlier, header, schema.targets)
     data = viewer.request.POST if viewer.request.method == "POST" else None
-    form = ColumnsForm(data, viewer, schema, Options.load(run.options, run.scope), sample["header"], chosen)
+    form = ColumnsForm(data, viewer, schema, Options.load(run.options, run.scope), header, chosen)
     if form.is_valid():
+        choices |= mappings.changes(header, chosen, form.chosen)
         if form.reads_again:
-            drafts.read_again(run, form.options)
+            drafts.read_again(run, form.options, form.chosen if header else draft.fields, choices)
         else:
-            drafts.preview(run, form.options, form.chosen)
+            drafts.preview(run, form.options, form.chosen, choices)
         tasks.enqueue(run)
         return pages.to_run(viewer, run)
     context = _layout(form, sample) | _refusal(run, form)
@@ -112,7 +116,7 @@ def columns(viewer: Viewer, run: Run) -> HttpResponse:
 
 def _layout(form: ColumnsForm, sample: dict[str, Any]) -> dict[str, Any]:
     unused = UNUSED_OPTIONS.get(sample["how"].get("format", ""), ())
-    shaping = [name for name in SHAPING if name not in unused or form[name].value()]
+    shaping = [name for name in drafts.SHAPING if name not in unused or form[name].value()]
     reading = [form[name] for name in ("date_order", "decimal", "phone_region", *shaping)]
     options = ("on_existing", "on_duplicate", "sort", "sources", *form.links, "blank", "empty", "atomic")
     return {
@@ -163,6 +167,19 @@ def confirm(viewer: Viewer, preview: Run) -> HttpResponse:
         pages.log(viewer, run, "Confirmed the import.", ADDITION)
         tasks.enqueue(run)
     return pages.to_run(viewer, run)
+
+
+def is_retry_offered(viewer: Viewer, run: Run) -> bool:
+    """A draft is its uploader's alone."""
+    return run.access.get("user") == str(viewer.user.pk) and drafts.may_reopen(run)
+
+
+def retry(viewer: Viewer, run: Run) -> HttpResponse:
+    if not is_retry_offered(viewer, run):
+        raise Refused("Only who uploaded the file can try it again, after its run has failed or was stopped.")
+    again = drafts.reopen(run)
+    tasks.enqueue(again)
+    return pages.to_run(viewer, again)
 
 
 def discard(viewer: Viewer, run: Run) -> HttpResponse:

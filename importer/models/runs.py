@@ -3,6 +3,7 @@
 from uuid import uuid4
 
 from django.db import models
+from django.utils import timezone
 
 from importer.conf import setting
 from importer.models.uploads import upload_storage
@@ -128,6 +129,7 @@ class Draft(Model):
     preview = models.OneToOneField(Run, models.CASCADE, related_name="draft")
     sample = models.JSONField(null=True, help_text="The header, some values and how it was read.")
     fields = models.JSONField(default=list, help_text="What a person chose for each column.")
+    by_header = models.JSONField(null=True, help_text="The choices made by hand, kept when it is read again.")
     confirmed = models.OneToOneField(Run, models.CASCADE, null=True, related_name="+")
 
     class Meta:
@@ -138,12 +140,14 @@ class Draft(Model):
 
 
 class ColumnMapping(Model):
-    """The columns that were last confirmed for a header."""
+    """The columns and options that were last confirmed for a header."""
 
     resource = models.TextField()
     scope = models.TextField(blank=True)
     header = models.TextField(help_text="A digest, in which order and spelling play no part.")
     fields = models.JSONField()
+    options = models.JSONField(default=dict)
+    confirmed_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
         default_permissions = ()

@@ -26,6 +26,7 @@ State = Run.State
 ROWS_SAMPLED = 200
 VALUES_SHOWN = 3
 LONGEST_VALUE = 80
+SHAPING = ("sheet", "header_row", "delimiter", "encoding")  # these decide what the columns are
 
 
 def start(
@@ -41,6 +42,24 @@ def start(
     return run
 
 
+def may_reopen(run: Run) -> bool:
+    has_file = db.rows_of(Source).filter(run=run).exclude(upload="").exists()
+    return run.state in (State.FAILED, State.STOPPED) and not (run.dry_run or run.pruned_at) and has_file
+
+
+def reopen(run: Run) -> Run:
+    """A new draft with the file and the options of a run that did not finish. That run stays as it is."""
+    source = db.rows_of(Source).get(run=run)
+    options = replace(Options.load(run.options, run.scope), dry_run=True, map={})
+    with transaction.atomic(db.alias()):
+        again = create_run(
+            inputs.resource_of(run), options, [source.name], by=run.started_by, access=run.access
+        )
+        db.rows_of(Draft).create(preview=again, by_header={})
+        db.rows_of(Source).filter(run=again).update(upload=source.upload.name)
+    return again
+
+
 def needs_sample(run: Run) -> bool:
     return db.rows_of(Draft).filter(preview=run, sample__isnull=True).exists()
 
@@ -50,12 +69,38 @@ def take_sample(run: Run) -> None:
     if not jobs.claim(run):
         return
     with jobs.Heartbeat(run), jobs.noting_failure(run):
-        options, sources = Options.load(run.options, run.scope), list(db.rows_of(Source).filter(run=run))
-        with inputs.open_uploads(inputs.resource_of(run), options, sources) as (table,):
-            sample = _sample(table)
+        options = Options.load(run.options, run.scope)
+        is_first = db.rows_of(Draft).filter(preview=run, by_header__isnull=True).exists()
+        options, sample = _as_remembered(run, options) if is_first else (options, _read(run, options))
         jobs.check_still_ours(run)
+        jobs.change(jobs.while_ours(run), options=options.dump())
         db.rows_of(Draft).filter(preview=run).update(sample=sample)
         jobs.end(run, State.DRAFT)
+
+
+def _as_remembered(run: Run, options: Options) -> tuple[Options, dict[str, Any]]:
+    """Prefer the sheet and header row that give a remembered header, and take its options."""
+    outcomes: list[dict[str, Any] | Refused] = []
+    for place in ({}, *mappings.places(run)):
+        reading = replace(options.reading, **place)
+        try:
+            outcomes.append(sample := _read(run, replace(options, reading=reading)))
+        except Refused as error:
+            outcomes.append(error)
+            continue
+        if mapping := mappings.recall(run, sample["header"]):
+            before = Options.load(mapping.options, run.scope)
+            reading = replace(before.reading, **{name: getattr(reading, name) for name in SHAPING})
+            return replace(before, dry_run=True, map={}, reading=reading), sample
+    if isinstance(outcomes[0], Refused):
+        raise outcomes[0]
+    return options, outcomes[0]
+
+
+def _read(run: Run, options: Options) -> dict[str, Any]:
+    sources = list(db.rows_of(Source).filter(run=run))
+    with inputs.open_uploads(inputs.resource_of(run), options, sources) as (table,):
+        return _sample(table)
 
 
 def _sample(table: Table) -> dict[str, Any]:
@@ -73,14 +118,27 @@ def _short(cell: str) -> str:
     return storable(shorten(cell.strip(), LONGEST_VALUE))
 
 
-def read_again(run: Run, options: Options) -> None:
-    """Queue a new sample. The header may differ, so the chosen columns are forgotten."""
-    _queue(run, replace(options, map={}), sample=None, fields=[])
+def read_again(run: Run, options: Options, fields: Sequence[str], by_hand: Mapping[str, str]) -> None:
+    """Queue a new sample. ``by_hand`` keeps a person's choices for the columns that it has too.
+
+    Another encoding changes the columns' names and not their order, so then ``fields`` stay as they are.
+    """
+    before = Options.load(run.options).reading
+    is_same = all(
+        getattr(before, name) == getattr(options.reading, name) for name in SHAPING if name != "encoding"
+    )
+    _queue(
+        run,
+        replace(options, map={}),
+        sample=None,
+        fields=list(fields) if is_same else [],
+        by_header=dict(by_hand),
+    )
 
 
-def preview(run: Run, options: Options, fields: Sequence[str]) -> None:
+def preview(run: Run, options: Options, fields: Sequence[str], by_hand: Mapping[str, str]) -> None:
     """Queue a new preview. ``fields`` has a field, or "", for each column."""
-    _queue(run, options, fields=list(fields))
+    _queue(run, options, fields=list(fields), by_header=dict(by_hand))
 
 
 def _queue(run: Run, options: Options, **changes: Any) -> None:
@@ -107,6 +165,8 @@ def confirm(preview: Run, seen: str) -> tuple[Run, bool]:
             return draft.confirmed, False
         if preview.state != State.DONE or seen != token(preview):
             raise Refused("The columns or options have changed since that preview. Look at this one first.")
+        if reason := obstacle(preview):
+            raise Refused(reason)
         source = db.rows_of(Source).get(run=preview)
         options = replace(Options.load(preview.options, preview.scope), dry_run=False)
         resource = inputs.resource_of(preview)
@@ -120,17 +180,27 @@ def confirm(preview: Run, seen: str) -> tuple[Run, bool]:
     return run, True
 
 
+def obstacle(preview: Run) -> str:
+    """Why confirming this preview would store nothing, or "" if it may be confirmed."""
+    if not preview.rows:
+        return "The file has no rows. Check the sheet and the header row, or upload another file."
+    if (preview.held or preview.rejected) and Options.load(preview.options).all_or_nothing:
+        return "With these options nothing is stored unless every row can be. Change them, or mend the file."
+    return ""
+
+
 def token(preview: Run) -> str:
     """Differs each time the preview is worked out."""
     return str(preview.worker)
 
 
 def discard(run: Run) -> None:
-    """Delete the draft and its file."""
+    """Delete the draft, and its file unless a run has that too."""
     with _idle(run):
         upload = db.rows_of(Source).get(run=run).upload
         jobs.row_of(run).delete()
-        transaction.on_commit(lambda: upload.delete(save=False), db.alias())
+        if not db.rows_of(Source).filter(upload=upload.name).exists():
+            transaction.on_commit(lambda: upload.delete(save=False), db.alias())
 
 
 @contextmanager

@@ -2,9 +2,11 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
+
+from django.utils import timezone
 
 from importer.models import ColumnMapping, Run
 from importer.reading import header_key, map_columns, recogniser
@@ -12,6 +14,8 @@ from importer.reading.headers import Targets
 from linking import db
 from linking.errors import Refused
 from linking.keyset import digest
+
+MOST_PLACES = 3  # each costs another reading of the file
 
 
 def guess(header: Sequence[str], targets: Targets) -> list[str]:
@@ -37,18 +41,39 @@ def as_map(header: Sequence[str], fields: Sequence[str], targets: Targets) -> di
     return {name(at): field for at, field in enumerate(fields) if field or knows(header[at])}
 
 
+def changes(header: Sequence[str], offered: Sequence[str], chosen: Sequence[str]) -> dict[str, str]:
+    """What a person has changed, in a form that ``apply`` puts on another header."""
+    return {key: now for key, was, now in zip(_keys(header), offered, chosen, strict=True) if now != was}
+
+
+def apply(choices: Mapping[str, str], header: Sequence[str], targets: Targets) -> list[str]:
+    """A field for each column: as chosen for its name, or else as guessed, unless that field is taken."""
+    keys = _keys(header)
+    chosen = {key: choices[key] if choices[key] in targets else "" for key in keys if key in choices}
+    guessed = ("" if field in chosen.values() else field for field in guess(header, targets))
+    return [chosen.get(key, field) for key, field in zip(keys, guessed, strict=True)]
+
+
 def remember(run: Run, header: Sequence[str], fields: Sequence[str]) -> None:
     chosen = dict(zip(_keys(header), fields, strict=False))
-    db.rows_of(ColumnMapping).update_or_create(**_identity(run, header), defaults={"fields": chosen})
+    defaults = {"fields": chosen, "options": run.options, "confirmed_at": timezone.now()}
+    db.rows_of(ColumnMapping).update_or_create(**_identity(run, header), defaults=defaults)
 
 
-def recall(run: Run, header: Sequence[str], targets: Targets) -> list[str] | None:
+def recall(run: Run, header: Sequence[str]) -> ColumnMapping | None:
     """What was last confirmed for this resource, scope and header."""
-    mapping = db.rows_of(ColumnMapping).filter(**_identity(run, header)).first()
-    if mapping is None:
-        return None
-    fields = (mapping.fields.get(key, "") for key in _keys(header))
-    return [field if field in targets else "" for field in fields]
+    return db.rows_of(ColumnMapping).filter(**_identity(run, header)).first()
+
+
+def places(run: Run) -> list[dict[str, Any]]:
+    """The sheets and header rows that people had to name for this resource and scope, the latest first."""
+    known = db.rows_of(ColumnMapping).filter(resource=run.resource, scope=run.scope).order_by("-confirmed_at")
+    readings = (options.get("reading", {}) for options in known.values_list("options", flat=True))
+    named = [(reading.get("sheet"), reading.get("header_row")) for reading in readings]
+    found = [
+        {"sheet": sheet, "header_row": row} for sheet, row in dict.fromkeys(named) if sheet or row is not None
+    ]
+    return found[:MOST_PLACES]
 
 
 def _identity(run: Run, header: Sequence[str]) -> dict[str, Any]:

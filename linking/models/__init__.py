@@ -3,9 +3,8 @@ from linking.models.index import Change, IndexState, KeyEntry, Lock
 from linking.models.jobs import BackgroundJob, Job
 from linking.models.journal import JournalPage
 from linking.models.merges import Merge, MergePart
-from linking.models.pairs import Pair
 from linking.models.questions import Answer, Question
-from linking.models.suggestions import BatchGroup, MergeBatch, Scan, StoredSuggestion
+from linking.models.suggestions import BatchGroup, MergeBatch, Pair, Scan, StoredSuggestion
 
 __all__ = [
     "Alias",

@@ -10,12 +10,14 @@ from openpyxl import Workbook
 
 from config.state import CHECKOUT
 from importer.admin import pages
+from importer.crm.admin import ProductAdmin
 from importer.crm.models import Company, Contact, Product
 from importer.crm.resources import ProductResource
 from importer.models import Run, Source
 from tests.factories import CompanyFactory, ContactFactory, ProductFactory
-from tests.importer.admin.clerk import downloaded, url
+from tests.importer.admin.clerk import Clerk, downloaded, url
 from tests.imports import crm_state, load, outcomes, stored
+from tests.tenantapp.factories import StaffFactory
 
 SAMPLE = (CHECKOUT / "importer/crm/samples/contacts.csv").read_text().splitlines()
 
@@ -116,12 +118,103 @@ def test_the_options_reach_the_run(clerk, options, expected):
     assert stored(Contact, "first_name", "city", "last_name") == [expected]
 
 
-def test_all_or_nothing_says_that_nothing_was_stored(clerk):
-    clerk.upload(Contact, "email", "a@mail.example", "bad").preview(atomic="on")
-    assert "nothing is stored unless" in clerk.text
-    assert "Nothing was stored" in clerk.confirm().text
-    assert not Contact.objects.exists()
+@pytest.mark.parametrize(
+    ("rows", "words"), [(["a@mail.example", "bad"], "nothing is stored unless"), ([], "has no rows")]
+)
+def test_what_would_store_nothing_cannot_be_confirmed(clerk, rows, words):
+    clerk.upload(Contact, "email", *rows).preview(atomic="on")
+    assert words in clerk.text
+    assert b"Confirm import" not in clerk.page.content
+    assert b"Upload another file" in clerk.page.content
+    assert clerk.confirm().run.dry_run
+    assert Run.objects.count() == 1
+
+
+@pytest.fixture
+def failed(clerk):
+    """Its company was deleted between the preview and the run."""
+    CompanyFactory(name="Acme")
+    clerk.upload(Contact, "Who,company", "a@mail.example,Acme")
+    clerk.preview(column_0="email", atomic="on", missing_company="reject")
+    Company.objects.all().delete()
+    return clerk.confirm().run
+
+
+def test_a_failed_run_leads_back_to_its_columns_and_options(clerk, failed):
+    assert "Nothing was stored" in clerk.text
     assert "Undo this" not in clerk.text
+    assert b"Change the options and try again" in clerk.page.content
+    assert (clerk.do("retry").mapping, clerk.form["atomic"].value()) == (["email", "company"], True)
+    assert outcomes(clerk.preview(missing_company="create").confirm().run) == {"created": 1}
+    assert "has failed or was stopped" in clerk.do("retry").text
+
+
+def test_discarding_a_second_try_leaves_the_file_to_its_run(clerk, failed):
+    clerk.do("retry").do("discard")
+    assert clerk.do("retry", failed).mapping == ["email", "company"]
+
+
+def test_only_the_uploader_tries_again(failed):
+    colleague = Clerk(StaffFactory(may=["crm"])).do("retry", failed)
+    assert "Only who uploaded" in colleague.text
+    assert b"Change the options" not in colleague.page.content
+
+
+def test_another_encoding_keeps_the_columns_that_were_chosen(clerk):
+    clerk.upload(Product, content="Größe,Nr\n3,A".encode())
+    assert clerk.preview(column_0="qty", column_1="sku", encoding="cp1252").mapping == ["qty", "sku"]
+    assert "GrÃ¶ÃŸe" in clerk.text
+
+
+def test_another_sheet_keeps_the_choices_for_the_columns_that_it_has_too(clerk):
+    content = workbook(
+        North=[["sku", "Nr", "name"], ["x", "N", "y"]], South=[["name", "sku", "Nr"], ["y", "x", "S"]]
+    )
+    clerk.upload(Product, name="stock.xlsx", content=content).preview(sheet="North")
+    clerk.preview(column_0="", column_1="sku").follow("Change columns")
+    assert clerk.preview(sheet="South").mapping == ["name", "", "sku"]
+
+
+def test_the_sheet_and_the_options_are_remembered_with_the_columns(clerk):
+    def upload(sku):
+        content = workbook(
+            Notes=[["sku", "name"], ["no", "no"]], Stock=[["sku", "available_on"], [sku, "02/03/2027"]]
+        )
+        return clerk.upload(Product, name="stock.xlsx", content=content)
+
+    upload("A").preview(sheet="Stock").preview(date_order="dmy", on_existing="fill").confirm()
+    assert [upload("B").form[name].value() for name in ("sheet", "on_existing")] == ["Stock", "fill"]
+    clerk.preview().confirm()
+    assert stored(Product, "sku", "available_on") == [(sku, date(2027, 3, 2)) for sku in "AB"]
+    assert clerk.upload(Product, "name,sku", "x,C").form["on_existing"].value() == "update"
+    assert "Several sheets" in upload("D").preview(sheet="").text
+
+
+def test_a_header_row_is_preferred_only_where_it_gives_the_remembered_header(clerk):
+    rows = ("sku,name", "Nr,Menge", "A,1")
+    clerk.upload(Product, *rows).preview(header_row=2).preview(column_0="sku", column_1="qty").confirm()
+    clerk.upload(Product, "name,qty", *rows[1:])
+    assert (clerk.form["header_row"].value(), clerk.mapping) == (2, ["sku", "qty"])
+    assert clerk.upload(Product, "sku,name", "B,x", "C,y").form["header_row"].value() is None
+
+
+@pytest.mark.parametrize(("encoding", "start"), [(None, b"\xef\xbb\xbfsku"), ("utf-8", b"sku")])
+def test_a_csv_export_tells_excel_its_encoding(clerk, monkeypatch, encoding, start):
+    ProductFactory(sku="Größe")
+    monkeypatch.setattr(ProductAdmin, "to_encoding", encoding)
+    form = {"format": 0, "resource": 0, "productresource_sku": "on"}
+    content = clerk.post("/admin/crm/product/export/", **form).page.content
+    assert content.split() == [start, "Größe".encode()]
+    assert outcomes(clerk.upload(Product, content=content).preview().run) == {"unchanged": 1}
+
+
+def test_an_export_with_an_unknown_filter_says_so(clerk):
+    assert "That filter does not exist" in clerk.open("/admin/crm/product/export/", foo=1).text
+
+
+def test_who_may_only_view_is_not_told_that_no_row_is_held(db):
+    load("contacts", "email,city", "a@mail.example,Oslo", "a@mail.example,Ipoh")
+    assert "Only those who may import" in Clerk(StaffFactory(may=["view_contact"])).open("/admin/").text
 
 
 def test_an_ambiguous_date_leads_back_to_its_option(clerk):
@@ -158,6 +251,7 @@ def test_refusals_are_put_in_the_forms_words(message, plain):
 
 def test_a_file_that_is_no_table_is_named_for_what_it_is_and_can_be_discarded(clerk):
     assert "This is a PDF" in clerk.upload(Contact, content=b"%PDF-1.7 ...").text
+    assert b"Upload another file" in clerk.page.content
     upload = Source.objects.get().upload
     storage, name = upload.storage, upload.name
     assert storage.exists(name)

@@ -1,9 +1,12 @@
 """What the pages say that an undo keeps, and whose permissions its worker applies."""
 
+from datetime import timedelta
+
 import pytest
 from django.contrib import admin
 from django.contrib.auth.models import User
 from django.test import TestCase
+from django.utils import timezone
 
 from importer import tasks
 from importer.crm.models import Company, Contact
@@ -45,7 +48,14 @@ def test_a_check_is_left_to_a_worker_and_replaces_the_last(clerk, run):
     assert "Checking what would be kept" in check(clerk, run).text
     assert "Acme" not in clerk.text
     tasks.check_undo.call(BackgroundJob.objects.get(subject=run.pk).pk)
-    assert "nothing would be kept" in clerk.open(url("undo", run)).text
+    assert "nothing would be kept" in clerk.open(url("undo", run), checked="").text
+
+
+def test_a_check_that_edits_may_have_outdated_is_not_shown(clerk, run):
+    check(clerk, run)
+    assert "of these would be kept" not in clerk.open(url("undo", run)).text
+    BackgroundJob.objects.update(finished_at=timezone.now() - timedelta(minutes=2))
+    assert "of these would be kept" not in clerk.open(url("undo", run), checked="").text
 
 
 def test_a_kept_record_is_named_and_linked_only_for_who_may_view_it(clerk, run):
