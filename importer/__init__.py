@@ -14,7 +14,18 @@ if TYPE_CHECKING:
     from importer.resources import LinkedResource
     from importer.runs import import_file, import_rows
 
-__all__ = ["Feed", "Link", "LinkedImportMixin", "LinkedResource", "Options", "Path", "dedupe_file", "import_file", "import_rows", "register"]
+__all__ = [
+    "Feed",
+    "Link",
+    "LinkedImportMixin",
+    "LinkedResource",
+    "Options",
+    "Path",
+    "dedupe_file",
+    "import_file",
+    "import_rows",
+    "register",
+]
 
 _HOMES = {
     "Feed": "feeds",

@@ -28,5 +28,7 @@ def check_resource(kind: "type[BaseResource]") -> list[CheckMessage]:
         resource = kind()
     except (TypeError, KeyError):  # it needs arguments, so its first import checks it
         return []
-    errors: list[CheckMessage] = [Error(text, obj=kind, id=f"importer.E{n:03}") for n, text in faults(resource)]
+    errors: list[CheckMessage] = [
+        Error(text, obj=kind, id=f"importer.E{n:03}") for n, text in faults(resource)
+    ]
     return errors or [Warning(text, obj=kind, id=f"importer.W{n:03}") for n, text in warnings(resource)]

@@ -94,17 +94,26 @@ def _option_faults(field: Any, path: str, link: Link) -> Iterator[Fault]:
         yield 6, f"The path '{path}' takes one field, as in Path(name=...)."
     if isinstance(link, Path) and not link.parent_field(field.related_model):
         label = field.related_model._meta.label
-        yield 6, f"The path '{path}' needs one link from {label} to itself. If it has several, add parent=FIELD."
+        yield (
+            6,
+            f"The path '{path}' needs one link from {label} to itself. If it has several, add parent=FIELD.",
+        )
 
 
 def _feed_faults(model: Any, feed: Any) -> Iterator[Fault]:
     if feed is None:
         return
-    if not isinstance(feed, Feed) or not feed.name or (isinstance(feed.retire, str) and feed.retire != "delete"):
+    if (
+        not isinstance(feed, Feed)
+        or not feed.name
+        or (isinstance(feed.retire, str) and feed.retire != "delete")
+    ):
         yield 12, 'Meta.feed must be an importer.Feed with a name, whose retire is a dict or "delete".'
         return
     names = {field.name for field in model._meta.concrete_fields}
-    unknown = feed.retired_values.keys() - names | feed.ranks.keys() - names - {f.name for f in model._meta.many_to_many}
+    unknown = feed.retired_values.keys() - names | feed.ranks.keys() - names - {
+        f.name for f in model._meta.many_to_many
+    }
     for name in sorted(unknown):
         yield 12, f"The feed names '{name}', but {model._meta.label} has: {', '.join(sorted(names))}."
 
@@ -115,18 +124,27 @@ def _schema_faults(schema: Schema) -> Iterator[Fault]:
     to_one = {name for name, relation in schema.relations.items() if not relation.level.many}
     for name in set(schema.id_fields) - schema.columns.keys() - to_one:
         yield 8, f"import_id_fields names '{name}', which the resource does not import."
-    if any(name in to_one and schema.relations[name].entity.label == schema.entity.label for name in schema.id_fields):
+    if any(
+        name in to_one and schema.relations[name].entity.label == schema.entity.label
+        for name in schema.id_fields
+    ):
         yield 9, "import_id_fields names a link to the model itself. Declare a Key with that link instead."
     needs = TopologicalSorter[str]()
     for level in schema.level.walk():
         first = (link for name, link in level.links.items() if name in (*level.key_links, *level.required))
         label = level.entity.model._meta.label
-        needs.add(label, *(link.entity.model._meta.label for link in first if link.entity.label != level.entity.label))
+        needs.add(
+            label,
+            *(link.entity.model._meta.label for link in first if link.entity.label != level.entity.label),
+        )
     try:
         needs.prepare()
     except CycleError as error:
         circle = " needs ".join(reversed(error.args[1]))
-        yield 11, f"The links form a cycle: {circle}. Leave one out, or make it optional and no part of a key."
+        yield (
+            11,
+            f"The links form a cycle: {circle}. Leave one out, or make it optional and no part of a key.",
+        )
 
 
 def _link_faults(relation: Relation) -> Iterator[Fault]:
@@ -148,7 +166,9 @@ def _link_faults(relation: Relation) -> Iterator[Fault]:
 def _ungiven(level: Level) -> list[Any]:
     """The required relations that neither the level nor the model's own ``save()`` can give."""
     given = {*level.links, *level.columns, *level.defaults, level.entity.scope}
-    fields = (f for f in level.model._meta.concrete_fields if f.is_relation and not (f.null or f.auto_created))
+    fields = (
+        f for f in level.model._meta.concrete_fields if f.is_relation and not (f.null or f.auto_created)
+    )
     lacking = [f for f in fields if is_required(f) and f.name not in given and not f.remote_field.parent_link]  # type: ignore[union-attr]
     return [] if overrides(level.model, models.Model, "save") else lacking
 
@@ -156,5 +176,10 @@ def _ungiven(level: Level) -> list[Any]:
 def _suggestion(field: Any, column: str = "") -> str:
     """A link for a relation, by the first field of its target's strongest key."""
     keys = entity_or_plain(field.related_model).keys
-    plain = (name for key in keys for name in key.parts if not field.related_model._meta.get_field(name).is_relation)
+    plain = (
+        name
+        for key in keys
+        for name in key.parts
+        if not field.related_model._meta.get_field(name).is_relation
+    )
     return f'Link({next(plain, "pk")}="{column or field.name}")'

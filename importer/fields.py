@@ -141,7 +141,9 @@ class Path(Link):
 
     def parent_field(self, model: type[Model]) -> Any:
         """None unless exactly one fits."""
-        own = [f for f in model._meta.concrete_fields if f.related_model and issubclass(model, f.related_model)]
+        own = [
+            f for f in model._meta.concrete_fields if f.related_model and issubclass(model, f.related_model)
+        ]
         fitting = [f for f in own if self.parent in (None, f.name) and not f.primary_key]
         return fitting[0] if len(fitting) == 1 else None
 

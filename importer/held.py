@@ -45,7 +45,10 @@ def release(questions: Sequence[int] | None, released: Released, **_: Any) -> No
             # Nobody has asked for this run just now, so it must not stop their import or merge.
             logger.warning("The held rows of run %s cannot be imported: %s", run.pk, error)
     if stale:
-        db.execute("UPDATE linking_question SET detail = detail - %s WHERE id = ANY(%s)", [STALE, [q.pk for q in stale]])
+        db.execute(
+            "UPDATE linking_question SET detail = detail - %s WHERE id = ANY(%s)",
+            [STALE, [q.pk for q in stale]],
+        )
     if runs or stale:
         open_questions = db.rows_of(Question).filter(state=Question.State.OPEN)
         open_questions.filter(held_rows=None).update(state=Question.State.SETTLED)
@@ -62,7 +65,10 @@ def _release(run: Run, rows: list[HeldRow], released: Released) -> None:
 
 
 def _delete(ids: Sequence[int]) -> None:
-    for table, column in ((HeldRow.questions.through._meta.db_table, "heldrow_id"), (HeldRow._meta.db_table, "id")):
+    for table, column in (
+        (HeldRow.questions.through._meta.db_table, "heldrow_id"),
+        (HeldRow._meta.db_table, "id"),
+    ):
         db.execute(f"DELETE FROM {table} WHERE {column} = ANY(%s)", [db.array(ids)])
 
 
@@ -70,14 +76,22 @@ def _discard(answer: Answer, released: Released) -> None:
     """The rows count as skipped, stay in their runs' reports, and stay out from now on."""
     held = db.rows_of(HeldRow).filter(questions=answer.question_id)
     rows, data = list(held.annotate(scope=F("run__scope"))), {"question": answer.question_id}
-    notes = (Note(run_id=r.run_id, kind=Note.Kind.DISCARDED, file=r.file, number=r.number, cells=r.cells, data=data) for r in rows)
+    notes = (
+        Note(
+            run_id=r.run_id, kind=Note.Kind.DISCARDED, file=r.file, number=r.number, cells=r.cells, data=data
+        )
+        for r in rows
+    )
     db.rows_of(Note).bulk_create(notes, batch_size=1000)
     count_as_skipped(Counter(int(run) for row in rows for run in (row.run_id, *row.earlier)))
     for label, scope in {(row.entity, row.scope) for row in rows}:
         entity = entity_of(label)
         keys = KeySet(entity, scope if entity.scope else "")
         digests = {keys.fingerprint(row.content) for row in rows if (row.entity, row.scope) == (label, scope)}
-        bindings.save(entity, [bindings.Bound(Binding.Kind.DISCARDED.value, one, "", cause=answer.cause) for one in digests])
+        bindings.save(
+            entity,
+            [bindings.Bound(Binding.Kind.DISCARDED.value, one, "", cause=answer.cause) for one in digests],
+        )
     _remove(held)
     released.rows += Counter(skipped=len(rows))
 

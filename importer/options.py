@@ -67,7 +67,9 @@ class Options:
     def most_retired(self, records: int) -> float:
         """How many of a feed's ``records`` a snapshot may retire."""
         if not (given := re.fullmatch(r"([0-9]+)|([0-9]+(?:\.[0-9]+)?) ?%", str(self.max_retire).strip())):
-            raise Misused(f"--max-retire takes a count or a share, such as 50 or 20%, not '{self.max_retire}'.")
+            raise Misused(
+                f"--max-retire takes a count or a share, such as 50 or 20%, not '{self.max_retire}'."
+            )
         return max(ALWAYS_RETIRED, int(given[1]) if given[1] else records * float(given[2]) / 100)
 
     def dump(self) -> dict[str, Any]:

@@ -1,19 +1,18 @@
 """Deleting the personal data that old imports and merges have left, and that nothing needs any more."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from typing import Any
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet, TextField, Value
+from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
 from django.db.models.functions import Concat, Now
 
 from importer import held
 from importer.models import REHEARSAL, Checkpoint, HeldRow, Note, RowTrace, Run, Source
 from linking import db, index, jobs, lock, merging
 from linking.entities import registry
-from linking.models import JournalPage, Question
+from linking.models import JournalPage
 from linking.review.forgetting import forget_closed
 
 State = Run.State
@@ -45,7 +44,7 @@ def prune_imports(before: datetime, *, dry_run: bool = False) -> Pruned:
     if not dry_run:
         _empty(db.having(db.rows_of(Run), "pk", runs), before)
         for entity in registry.values():
-            lock.write(f"indexing {entity.label}", partial(index.sync, entity))
+            index.update(entity)
     pruned.snapshots = merging.prune(before, dry_run)
     pruned.questions = forget_closed(before, Q(held_rows=None), dry_run=dry_run)
     return pruned

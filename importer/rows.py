@@ -69,7 +69,10 @@ class Batch:
         def some(column: Sequence[Any]) -> list[Any]:
             return [column[at] for at in positions]
 
-        tables = ({name: some(c) for name, c in table.items() if c} for table in (self.values, self.links, self.more))
+        tables = (
+            {name: some(c) for name, c in table.items() if c}
+            for table in (self.values, self.links, self.more)
+        )
         return Batch(self.file, some(self.indexes), some(self.numbers), *tables)
 
 

@@ -178,7 +178,9 @@ def _relation(target: Any, declared: Field) -> Relation:
     entity = entity_or_plain(target.related_model)
     by = _looked_up_by(target, declared, entity)
     name, separator = by or entity.model._meta.pk.name, getattr(declared.widget, "separator", None)
-    link = Link({name: declared.column_name}, missing="reject", separator=separator, replace=not declared.m2m_add)
+    link = Link(
+        {name: declared.column_name}, missing="reject", separator=separator, replace=not declared.m2m_add
+    )
     relation = _linked(target, declared, link, target.name)
     relation.level.keys, relation.custom = [Key.exact(name)], by is None
     return relation

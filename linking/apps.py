@@ -25,9 +25,8 @@ class LinkingConfig(AppConfig):
 
     def ready(self) -> None:
         from linking.checks import check_entities, check_tables
+        from linking.index.following import after_migrate, before_migrate
         from linking.resolving import problems  # noqa: F401  (stored notes have its messages)
-        from linking.index.following import before_migrate
-        from linking.index.install import after_migrate
 
         configure_normalisers()
         setting_changed.connect(configure_normalisers)

@@ -148,7 +148,9 @@ def choices(entity: Entity, pks: Collection[Any]) -> dict[Any, dict[str, Choices
         return {}
     family = aliases.family(entity, pks)
     found = list(db.having(rows, "record", family).values_list("record", "field", "value", "last_binding"))
-    fields = {field.name: field for field in (*entity.model._meta.concrete_fields, *entity.model._meta.many_to_many)}
+    fields = {
+        field.name: field for field in (*entity.model._meta.concrete_fields, *entity.model._meta.many_to_many)
+    }
     now = {
         name: _followed(fields[name], {p for _, other, value, _ in found if other == name for p in value})
         for name in {name for _, name, value, _ in found if isinstance(value, list) and name in fields}

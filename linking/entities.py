@@ -41,7 +41,9 @@ class Entity:
         declared = [key for _, key in inspect.getmembers(type(self), lambda member: isinstance(member, Key))]
         fields = self.model._meta.concrete_fields
         parents = [f.name for f in fields if f.is_relation and f.related_model in (self.model, model)]
-        self.keys: list[Key] = sorted((key.with_roots(parents) for key in declared), key=lambda k: -k.priority)
+        self.keys: list[Key] = sorted(
+            (key.with_roots(parents) for key in declared), key=lambda k: -k.priority
+        )
 
     def __repr__(self) -> str:
         return f"<Entity {self.label}>"

@@ -12,8 +12,8 @@ from django.db.models import ForeignKey
 from linking.entities import Entity
 from linking.errors import Refused
 from linking.keys import EXACT, FEED, Key
-from linking.rules.matching import Reference, strongest
 from linking.models.questions import Topic
+from linking.rules.matching import Reference, strongest
 from linking.values import load_values
 
 

@@ -14,8 +14,8 @@ from linking.bindings import Bound
 from linking.index import Pending
 from linking.index.entries import by_pk
 from linking.keyset import KeySet
-from linking.rules.matching import Holdings, Record, Reference
 from linking.models import Alias
+from linking.rules.matching import Holdings, Record, Reference
 from linking.values import Values
 
 # OFFSET 0 keeps the planner to one index probe for each digest. Left alone it scans the whole
@@ -92,7 +92,9 @@ class Finder:
         values = list(self.keys.reference(self.found.records[pk]))
         for n in self.feeds:
             ids = (one for one in self.found.ids[pk] if one.digest == self.keys.digest(n, one.name))
-            values[n] = next((one.name for one in ids if not one.retired and one.digest not in self.gone), None)
+            values[n] = next(
+                (one.name for one in ids if not one.retired and one.digest not in self.gone), None
+            )
         return tuple(values)
 
     def fetch(self, pks: Iterable[Any]) -> dict[Any, Any]:

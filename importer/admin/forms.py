@@ -8,18 +8,18 @@ from django import forms
 from django.utils.text import Truncator
 
 from importer.admin import pages
+from importer.compat.hooks import Hooks
 from importer.fields import Link
 from importer.options import Options
-from importer.compat.hooks import Hooks
-from importer.schema import Relation, Schema
 from importer.reading import ReadOptions
 from importer.runs import mappings
+from importer.runs.drafts import SHAPING
+from importer.schema import Relation, Schema
 from linking.admin import Viewer
 from linking.errors import Refused
 
 MOST_COLUMNS = 500  # Django refuses a form of more than 1,000 fields
 LONGEST_NAME = 80
-SHAPING = ("sheet", "header_row", "delimiter", "encoding")  # these decide what the columns are
 
 AUTOMATIC = {"": "Work it out from the file"}
 ON_EXISTING = {

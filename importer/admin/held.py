@@ -29,7 +29,9 @@ class HeldRows(Holder):
         return questions.exclude(pk__in=db.rows_of(Waits).filter(heldrow__run__in=closed).values("question"))
 
     def of_run(self, questions: QuerySet[Question], run: int) -> QuerySet[Question]:
-        return questions.filter(pk__in=db.rows_of(Waits).filter(HeldRow.of_run(run, "heldrow__")).values("question"))
+        return questions.filter(
+            pk__in=db.rows_of(Waits).filter(HeldRow.of_run(run, "heldrow__")).values("question")
+        )
 
     def row_count(self) -> Aggregate:
         return Count("held_rows__fingerprint", distinct=True)

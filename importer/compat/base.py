@@ -15,7 +15,6 @@ from importer.fields import Link, LinkColumn
 from importer.reading.cells import Absent
 
 
-
 class BaseResource(ModelResource):  # type: ignore[misc]
     """``step`` is set while hooks run for a row: an ``instances.Step``."""
 

@@ -29,7 +29,9 @@ def problems_of(error: Exception, schema: Schema, column: str = "") -> list[Prob
     if isinstance(error, ValidationError):
         by_field = error.message_dict if hasattr(error, "error_dict") else {NON_FIELD_ERRORS: error.messages}
         return [
-            Problem(column if name == NON_FIELD_ERRORS else schema.column_of(name), verbatim(" ".join(messages)))
+            Problem(
+                column if name == NON_FIELD_ERRORS else schema.column_of(name), verbatim(" ".join(messages))
+            )
             for name, messages in by_field.items()
         ]
     if isinstance(error, Busy | InterfaceError | MemoryError) or is_interrupt(error):

@@ -109,7 +109,9 @@ class Hooks:
         self.resource.before_import_row(data, **self.for_row(index))
         if changed := {name: v for name, v in state.items() if name not in before or before[name] is not v}:
             self._changed = self._changed | changed
-        if self._changed and (self.finds or self.builds or self.saves or self.deletes or self.has("after_import_row")):
+        if self._changed and (
+            self.finds or self.builds or self.saves or self.deletes or self.has("after_import_row")
+        ):
             self._states[index] = self._changed
 
     def turn_to(self, row: Row | None) -> None:

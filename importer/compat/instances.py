@@ -111,7 +111,9 @@ class Examiner:
 
     def _step(self, action: Action, values: Values, related: Related) -> Step:
         row, stored = lead(action), action.stored
-        instance = self.hooks.new_instance(row) if stored is None else instance_from(self.schema.model, stored)
+        instance = (
+            self.hooks.new_instance(row) if stored is None else instance_from(self.schema.model, stored)
+        )
         step = Step(self.schema, stored, values, {}, row.data or {}, dict(row.data or {}), instance)
         if self.needs_related:
             linked = {name: level for name, level in self.schema.level.links.items() if not level.many}

@@ -89,7 +89,9 @@ class Results:
     def _report(self, row: Row, action: Action, outcome: str) -> Reported:
         data, number = row.data or {}, self.hooks.number(row.number)
         one = self.resource.get_row_result_class()()
-        one.import_type = TYPES.get("deleted" if row in self._deleted else outcome, RowResult.IMPORT_TYPE_SKIP)
+        one.import_type = TYPES.get(
+            "deleted" if row in self._deleted else outcome, RowResult.IMPORT_TYPE_SKIP
+        )
         if self.resource._meta.store_row_values:
             one.row_values = data
         if crash := next((problem.crash for problem in action.problems if problem.crash), None):
@@ -170,7 +172,9 @@ class Results:
             diff.right.append(", ".join(new))
         return list(diff.as_html())
 
-    def _sides(self, action: Action, name: str, before: dict[str, Any], after: dict[str, Any]) -> list[list[str]]:
+    def _sides(
+        self, action: Action, name: str, before: dict[str, Any], after: dict[str, Any]
+    ) -> list[list[str]]:
         sides, level = [[before.get(name)], [after.get(name)]], self.schema.level.links.get(name)
         if level and level.many:
             old = sorted(self._applied.plan.members.of(level).get(action.record, ()))
@@ -182,7 +186,9 @@ class Results:
         fields = {str(part.declared.column_name): part.name for part in self.schema.parts.values()}
         messages = defaultdict(list)
         for problem in action.problems:
-            messages[fields.get(problem.column, problem.column or NON_FIELD_ERRORS)].append(str(problem.message))
+            messages[fields.get(problem.column, problem.column or NON_FIELD_ERRORS)].append(
+                str(problem.message)
+            )
         for title in self._titles.get(row, ()):
             messages[NON_FIELD_ERRORS].append(f"Held for review: {title}.")
         return ValidationError(dict(messages))

@@ -7,10 +7,11 @@ from django.db import models
 from importer.models.runs import Run
 from linking import messages
 from linking.models import Question
+from linking.models.base import Model
 from linking.models.journal import GinIndex
 
 
-class HeldRow(models.Model):
+class HeldRow(Model):
     """A row that waits for answers, stored once: it belongs to the latest run that has it."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="held_rows")
@@ -22,8 +23,12 @@ class HeldRow(models.Model):
     entity = models.TextField()
     content = models.TextField(help_text="The digest of its cleaned values.")
     fingerprint = models.TextField(help_text="The same for this row in every run that holds it.")
-    earlier = models.JSONField(default=dict, help_text="Other runs that hold it, each with a file and a number.")
-    baseline = models.JSONField(default=dict, help_text="For each record it may change, the values at the time.")
+    earlier = models.JSONField(
+        default=dict, help_text="Other runs that hold it, each with a file and a number."
+    )
+    baseline = models.JSONField(
+        default=dict, help_text="For each record it may change, the values at the time."
+    )
     ties = models.JSONField(default=dict, help_text="For each link, other rows' references that settled it.")
     superseded = models.JSONField(default=dict, help_text="From format 1: the fields that later runs set.")
 
@@ -38,7 +43,7 @@ class HeldRow(models.Model):
         return models.Q(**{f"{prefix}run": run}) | models.Q(**{f"{prefix}earlier__has_key": str(run)})
 
 
-class RowTrace(models.Model):
+class RowTrace(Model):
     """Which fields some stored rows gave their records. It is kept only while older or fellow rows are held.
 
     The journal cannot tell that: a row that repeats a stored value changes nothing.
@@ -57,7 +62,7 @@ class RowTrace(models.Model):
         return f"rows of run {self.run_id}"
 
 
-class Note(models.Model):
+class Note(Model):
     """One line of a run's report."""
 
     class Kind(models.TextChoices):
@@ -99,4 +104,6 @@ class Note(models.Model):
     @property
     def causes(self) -> str:
         """Of a rejection, in one line."""
-        return " ".join(f"{e['column']}: {e['message']}" if e["column"] else e["message"] for e in self.worded["errors"])
+        return " ".join(
+            f"{e['column']}: {e['message']}" if e["column"] else e["message"] for e in self.worded["errors"]
+        )

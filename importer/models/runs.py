@@ -1,12 +1,20 @@
+"""A run, its files and checkpoints, and what the admin keeps between its steps."""
+
 from uuid import uuid4
 
 from django.db import models
+from django.utils import timezone
 
 from importer.conf import setting
 from importer.models.uploads import upload_storage
 from linking.models import Job
+from linking.models.base import Model
 
 OUTCOMES = ("created", "updated", "unchanged", "skipped", "duplicate", "held", "rejected")
+UNDO, REHEARSAL = (
+    "undo",
+    "undo rehearsal",
+)  # kinds of ``BackgroundJob``, whose subject is a run
 
 
 class Run(Job):
@@ -31,7 +39,9 @@ class Run(Job):
     held = models.BigIntegerField(default=0)
     rejected = models.BigIntegerField(default=0)
     keyless = models.BigIntegerField(default=0, help_text="How many of the rows have no key.")
-    links = models.JSONField(default=dict, help_text="For each link's path, counts of the records it reached.")
+    links = models.JSONField(
+        default=dict, help_text="For each link's path, counts of the records it reached."
+    )
     feed = models.TextField(blank=True, db_default="")
     retired = models.BigIntegerField(default=0, db_default=0)
     restored = models.BigIntegerField(default=0, db_default=0)
@@ -77,7 +87,7 @@ def upload_path(source: "Source", name: str) -> str:
     return f"imports/{uuid4().hex}"
 
 
-class Source(models.Model):
+class Source(Model):
     """One file of a run, and how it was read."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="sources")
@@ -102,7 +112,7 @@ class Source(models.Model):
         return self.name
 
 
-class Checkpoint(models.Model):
+class Checkpoint(Model):
     """A chunk that has been committed. Deleted when its run is done."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="checkpoints")
@@ -114,3 +124,39 @@ class Checkpoint(models.Model):
 
     def __str__(self) -> str:
         return f"checkpoint {self.pk}"
+
+
+class Draft(Model):
+    """An upload that is yet to be confirmed. Its preview holds the file and the options."""
+
+    preview = models.OneToOneField(Run, models.CASCADE, related_name="draft")
+    sample = models.JSONField(null=True, help_text="The header, some values and how it was read.")
+    fields = models.JSONField(default=list, help_text="What a person chose for each column.")
+    by_header = models.JSONField(null=True, help_text="The choices made by hand, kept when it is read again.")
+    confirmed = models.OneToOneField(Run, models.CASCADE, null=True, related_name="+")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"draft {self.pk}"
+
+
+class ColumnMapping(Model):
+    """The columns and options that were last confirmed for a header."""
+
+    resource = models.TextField()
+    scope = models.TextField(blank=True)
+    header = models.TextField(help_text="A digest, in which order and spelling play no part.")
+    fields = models.JSONField()
+    options = models.JSONField(default=dict)
+    confirmed_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        default_permissions = ()
+        constraints = (
+            models.UniqueConstraint(fields=["resource", "scope", "header"], name="importer_mapping_once"),
+        )
+
+    def __str__(self) -> str:
+        return f"columns for {self.resource}"

@@ -46,7 +46,9 @@ def to_delete(job: Job, plan: Plan) -> tuple[Plan, list[Action]]:
 
     def checked(action: Action) -> Action:
         row = lead(action)
-        instance = instance_from(job.schema.model, action.stored) if action.stored else job.hooks.new_instance(row)
+        instance = (
+            instance_from(job.schema.model, action.stored) if action.stored else job.hooks.new_instance(row)
+        )
         job.hooks.turn_to(row)
         try:
             with guarded():
@@ -59,8 +61,13 @@ def to_delete(job: Job, plan: Plan) -> tuple[Plan, list[Action]]:
 
     if job.hooks.deletes:
         # A row that only names a record to delete lacks whatever a new record would need.
-        planned = (a.outcome in STORED or (a.outcome == "rejected" and not a.claims[0].problems) for a in plan.actions)
-        plan = plan.revised(checked(a) if is_so else a for a, is_so in zip(plan.actions, planned, strict=True))
+        planned = (
+            a.outcome in STORED or (a.outcome == "rejected" and not a.claims[0].problems)
+            for a in plan.actions
+        )
+        plan = plan.revised(
+            checked(a) if is_so else a for a, is_so in zip(plan.actions, planned, strict=True)
+        )
     return plan, doomed
 
 
@@ -106,7 +113,9 @@ def _examine(job: Job, plan: Plan, examiner: Examiner, action: Action, has_rules
     scope = action.level.keyset.scope_values() if action.stored is None else {}
     step = examiner.examine(action, given | scope, partial(_related, plan, action))
     if job.preview and job.hooks.has("before_save_instance") and examiner.is_to_save(step):
-        examiner.resource.before_save_instance(step.instance, step.row, **job.hooks.for_row(lead(action).number))
+        examiner.resource.before_save_instance(
+            step.instance, step.row, **job.hooks.for_row(lead(action).number)
+        )
     if has_rules:
         step.instance.validate_constraints(exclude=set(unsaved))
     values = step.differences(step.instance)  # hooks and clean() may have changed values
@@ -124,7 +133,10 @@ def _related(plan: Plan, action: Action, level: Level, pointer: Any) -> models.M
     stand_in = level.model()
     for claim in action.uses:
         if claim.level is level:
-            assign(stand_in, claim.values | {n: v for n, v in plan.linked[claim].values.items() if type(v) is not New})
+            assign(
+                stand_in,
+                claim.values | {n: v for n, v in plan.linked[claim].values.items() if type(v) is not New},
+            )
     if stand_in.pk is None and isinstance(stored_as(level.model._meta.pk), models.IntegerField):
         stand_in.pk = -1  # so that clean() finds the link set
     return stand_in

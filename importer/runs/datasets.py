@@ -11,19 +11,19 @@ from import_export import exceptions
 from import_export.results import Result, RowResult
 from tablib import Dataset
 
+from importer.compat.base import BaseResource
+from importer.compat.errors import guarded
+from importer.compat.results import Results
 from importer.exports import Export
 from importer.models import Run, Source
 from importer.options import Options
-from importer.compat.errors import guarded
-from importer.runs.job import Job
-from importer.runs.report import Report
 from importer.reading import ReadOptions, Table
 from importer.reading.damage import marked
 from importer.reading.guard import unguard
-from importer.compat.base import BaseResource
-from importer.compat.results import Results
 from importer.runs import control, execution, inputs, pipeline, rejects
 from importer.runs.arguments import Caller
+from importer.runs.job import Job
+from importer.runs.report import Report
 from importer.runs.starting import create_run
 from linking import db, lock
 
@@ -53,7 +53,9 @@ def import_dataset(
         job = Job(run, resource, options)
         job.hooks.arguments |= arguments | {"dry_run": dry_run, "using_transactions": in_transaction}
         job.reports = True
-        results = Results(job.hooks, raise_errors=raise_errors, collect_failed=collect_failed_rows, lenient=True)
+        results = Results(
+            job.hooks, raise_errors=raise_errors, collect_failed=collect_failed_rows, lenient=True
+        )
         with control.noting_failure(run):
             result = _import(job, dataset, results)
         control.end(run, Run.State.FAILED if result.base_errors else Run.State.DONE)

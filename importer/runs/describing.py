@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from importer.runs.job import Input, Job
-from importer.runs.cleaning import kind_of
 from importer.reading import Kind, Table, describe_conventions, map_columns, recogniser, settle
 from importer.reading.cells import storable
 from importer.reading.headers import Columns
+from importer.runs.cleaning import kind_of
+from importer.runs.job import Input, Job
 from linking.errors import Refused
 
 
@@ -41,7 +41,9 @@ def _kinds(job: Job) -> Iterator[tuple[str, Kind]]:
     fields = [(c.declared.column_name, c.field) for c in job.schema.columns.values() if not c.custom]
     for relation in job.schema.links.values():
         if not (relation.level.many or relation.custom):
-            fields += [(column, relation.entity.get_field(name)) for name, column in relation.level.columns.items()]
+            fields += [
+                (column, relation.entity.get_field(name)) for name, column in relation.level.columns.items()
+            ]
     return ((column, kind) for column, field in fields if (kind := kind_of(field)))
 
 

@@ -65,7 +65,9 @@ def announcing(run: Run) -> Iterator[None]:
         yield
     finally:
         with suppress(Error):  # with the database gone, there is nothing to say of the run
-            ended = control.row_of(run).filter(worker=run.worker, state__in=[State.DONE, State.FAILED, State.STOPPED])
+            ended = control.row_of(run).filter(
+                worker=run.worker, state__in=[State.DONE, State.FAILED, State.STOPPED]
+            )
             if not run.dry_run and (now := ended.first()):
                 transaction.on_commit(lambda: signals.run_finished.send_robust(Run, run=now), db.alias())
 

@@ -83,10 +83,18 @@ class Feeding:
     def repeated(self) -> Iterator[tuple[Input, Sequence[int], list[Record], Sequence[int | None]]]:
         """Rows that were left out, although another row has their id: they are folded with that one."""
         twice = self._left_out & self.ids.present
-        wanted = {index for index, one in zip(self.unchanged, self.bindings, strict=True) if one in twice} if twice else set()
+        wanted = (
+            {index for index, one in zip(self.unchanged, self.bindings, strict=True) if one in twice}
+            if twice
+            else set()
+        )
         index = 0
         for given in self.job.inputs.values() if wanted else ():
-            rows = [(n, row) for n, row in enumerate(given.table.rows(), index) if (index := n + 1) and n in wanted]
+            rows = [
+                (n, row)
+                for n, row in enumerate(given.table.rows(), index)
+                if (index := n + 1) and n in wanted
+            ]
             if rows:
                 page = [row for _, row in rows]
                 yield given, [n for n, _ in rows], page, self._hashes(given, page)
@@ -104,12 +112,20 @@ class Feeding:
             raise Refused("The snapshot has no rows, so it is taken for a faulty file.")
         if self.unreadable:
             name, row = job.inputs[self.unreadable[0]].source.name, self.unreadable[1]
-            raise Refused(f"{name}, row {row}: its id cannot be read, so the snapshot cannot say who is missing.")
+            raise Refused(
+                f"{name}, row {row}: its id cannot be read, so the snapshot cannot say who is missing."
+            )
         self.missing = [] if self.is_first else self.ids.missing()
         job.context.gone = {one.digest for one in self.missing}
         going = retiring.leaving(self.state, self.entity, self.missing)
-        count = len(retiring.deletable(self.entity, set(going.records) - going.shared) if self._deletes else going.records)
-        if count > job.options.most_retired(0) and count > job.options.most_retired(total := self.ids.count()):
+        count = len(
+            retiring.deletable(self.entity, set(going.records) - going.shared)
+            if self._deletes
+            else going.records
+        )
+        if count > job.options.most_retired(0) and count > job.options.most_retired(
+            total := self.ids.count()
+        ):
             raise Refused(problems.TOO_MANY(count=count, total=total, most=str(job.options.max_retire)))
         for action in ("delete" if self._deletes else "change",) if count else ():
             if not job.access.may(action, self.entity.model):
@@ -125,7 +141,9 @@ class Feeding:
         if self.missing:
             going = retiring.leaving(self.state, self.entity, self.missing, self.staying)
             retired = self._delete(going) if self._deletes else self._retire(going)
-        unchanged = sum(not self.report.is_done(i) for i in self.unchanged) if job.run.rows else len(self.unchanged)
+        unchanged = (
+            sum(not self.report.is_done(i) for i in self.unchanged) if job.run.rows else len(self.unchanged)
+        )
         page = Page(Counter(unchanged=unchanged, retired=retired.count), retired.lines)
         self.report.save(page)
         self.report.accept(page)
@@ -157,7 +175,9 @@ class Feeding:
         return Retired(len(done), lines=lines)
 
     def _delete(self, going: retiring.Leaving) -> Retired:
-        deleted, lines = _delete(self.job, going.records, going.shared, {pk: ids[0].name for pk, ids in going.ids.items()})
+        deleted, lines = _delete(
+            self.job, going.records, going.shared, {pk: ids[0].name for pk, ids in going.ids.items()}
+        )
         if not self.job.preview:  # what could not be deleted keeps its id, and is tried again next time
             left = set(going.records) - deleted - going.shared
             gone = {pk: ids for pk, ids in going.ids.items() if pk not in left}
@@ -170,12 +190,21 @@ class Feeding:
             return [None] * len(page)
         columns = dict(sorted(given.source.columns.items()))
         start = blake2b(self._declarations(given).encode(), digest_size=8).digest()
-        pick = itemgetter(*columns.values(), *columns.values()) if len(columns) < 2 else itemgetter(*columns.values())
+        pick = (
+            itemgetter(*columns.values(), *columns.values())
+            if len(columns) < 2
+            else itemgetter(*columns.values())
+        )
         rows = [pick(cells) for _, cells, _ in page]
         if set(map(type, chain.from_iterable(rows))) != {str}:  # a missing key is not a blank one
-            rows = [[cell if type(cell) is str else f"{type(cell).__name__}\1{cell}" for cell in row] for row in rows]
+            rows = [
+                [cell if type(cell) is str else f"{type(cell).__name__}\1{cell}" for cell in row]
+                for row in rows
+            ]
         texts = ("\0".join(row).encode("utf-8", "surrogatepass") for row in rows)
-        hashes: list[int | None] = [int.from_bytes(blake2b(start + t, digest_size=8).digest(), signed=True) for t in texts]
+        hashes: list[int | None] = [
+            int.from_bytes(blake2b(start + t, digest_size=8).digest(), signed=True) for t in texts
+        ]
         for at in [at for at, (_, _, problem) in enumerate(page) if problem]:
             hashes[at] = None
         return hashes
@@ -183,15 +212,26 @@ class Feeding:
     def _declarations(self, given: Input) -> str:
         job = self.job
         if given.source.position not in self._declared:
-            options = {name: value for name, value in job.options.dump().items() if name not in PASSING_OPTIONS}
+            options = {
+                name: value for name, value in job.options.dump().items() if name not in PASSING_OPTIONS
+            }
             levels = [
-                [one.path, one.columns, one.on_existing, one.missing, one.replace, [key.signature() for key in one.keys]]
+                [
+                    one.path,
+                    one.columns,
+                    one.on_existing,
+                    one.missing,
+                    one.replace,
+                    [key.signature() for key in one.keys],
+                ]
                 for one in job.context.levels
             ]
             links = [[link.link.separator, link.link.defaults] for link in job.schema.links.values()]
             read = [sorted(given.source.columns), given.source.conventions]
             feed = asdict(job.feed) | {"every": None} if job.feed else {}
-            self._declared[given.source.position] = json.dumps([options, levels, links, read, feed], sort_keys=True, default=str)
+            self._declared[given.source.position] = json.dumps(
+                [options, levels, links, read, feed], sort_keys=True, default=str
+            )
         return self._declared[given.source.position]
 
 
@@ -201,29 +241,46 @@ def delete_records(job: Job, rows: Mapping[Any, Claim]) -> Retired:
         return Retired()
     entity, feed = job.schema.entity, job.context.feed
     others = bindings.feed_ids(entity, rows)
-    shared = {pk for pk, ids in others.items() if any(not one.retired and not (feed and one.feed == feed.pk) for one in ids)}
+    shared = {
+        pk
+        for pk, ids in others.items()
+        if any(not one.retired and not (feed and one.feed == feed.pk) for one in ids)
+    }
     deleted, lines = _delete(job, list(rows), shared, {}, {pk: row.origin for pk, row in rows.items()})
     return Retired(len(deleted), {rows[pk] for pk in deleted}, lines)
 
 
-def _delete(job: Job, pks: list[Any], shared: set[Any], ids: Mapping[Any, str], origins: Any = None) -> tuple[set[Any], list[Line]]:
+def _delete(
+    job: Job, pks: list[Any], shared: set[Any], ids: Mapping[Any, str], origins: Any = None
+) -> tuple[set[Any], list[Line]]:
     """Only what nothing points at, and no other feed gives. The rest is listed."""
     entity, names, origins = job.schema.entity, _names(job, pks), origins or {}
     allowed = set(pks) - shared if job.access.may("delete", entity.model) else set()
     deleted = retiring.deletable(entity, allowed)
     left = set() if job.preview else set(deleted)
-    while left and (gone := history.delete(job.context.cause, entity, left)):  # children make way for their parent
+    while left and (
+        gone := history.delete(job.context.cause, entity, left)
+    ):  # children make way for their parent
         left -= gone
     deleted -= left
     lines = [_retired(pk, names[pk], ids.get(pk, ""), origins.get(pk, NO_ROW)) for pk in pks if pk in deleted]
     for pk in (pk for pk in pks if pk not in deleted):
-        why = problems.OTHER_FEED if pk in shared else problems.IN_USE if pk in allowed else problems.MAY_NOT_DELETE
+        why = (
+            problems.OTHER_FEED
+            if pk in shared
+            else problems.IN_USE
+            if pk in allowed
+            else problems.MAY_NOT_DELETE
+        )
         lines.append(notes.left_out(origins.get(pk, NO_ROW), why(name=names[pk])))
     return deleted, lines
 
 
 def _names(job: Job, pks: Sequence[Any]) -> dict[Any, str]:
-    return {record.pk: str(record) for record in db.having(db.rows_of(job.schema.entity.model), "pk", pks).iterator()}
+    return {
+        record.pk: str(record)
+        for record in db.having(db.rows_of(job.schema.entity.model), "pk", pks).iterator()
+    }
 
 
 def _retired(pk: Any, name: str, feed_id: str, origin: tuple[int, int] = NO_ROW) -> Line:

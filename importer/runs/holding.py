@@ -53,7 +53,11 @@ class Holding:
     def waiting(self, rows: Sequence[Row]) -> Waiting:
         if self._found and not self._is_checked:
             self._leave_parts_of_conflicts()
-        wanted = {self._found[row.number]: row for row in rows if row.number in self._found and not row.problems} if self._found else {}
+        wanted = (
+            {self._found[row.number]: row for row in rows if row.number in self._found and not row.problems}
+            if self._found
+            else {}
+        )
         if not wanted:
             return {}
         asked = defaultdict(list)
@@ -67,7 +71,9 @@ class Holding:
     def _leave_parts_of_conflicts(self) -> None:
         """A file that has only some of the rows in conflict may well have them right."""
         found, self._is_checked = set(self._found.values()), True
-        conflicts = db.having(db.rows_of(Waits), "heldrow", found).filter(question__kind=Question.Kind.CONFLICT)
+        conflicts = db.having(db.rows_of(Waits), "heldrow", found).filter(
+            question__kind=Question.Kind.CONFLICT
+        )
         rows = defaultdict(set)
         waits = db.rows_of(Waits).filter(question__in=conflicts.values("question"))
         for held, run, question in waits.values_list("heldrow", "heldrow__run", "question"):
@@ -101,7 +107,9 @@ class Holding:
         if again:
             _take_over(again)
         if waits:
-            db.copy(Waits._meta.db_table, ["heldrow_id", "question_id"], [(held.pk, pk) for held, pk in waits])
+            db.copy(
+                Waits._meta.db_table, ["heldrow_id", "question_id"], [(held.pk, pk) for held, pk in waits]
+            )
         self._trace(applied)
 
     def _taken_over(self, held: HeldRow, row: Row, baseline: dict[str, Values]) -> HeldRow:
@@ -111,12 +119,16 @@ class Holding:
         held.run_id, (held.file, held.number), held.baseline = self.job.run.pk, row.origin, baseline
         return held
 
-    def _held_row(self, applied: Applied, row: Row, baseline: dict[str, Values], seen: Counter[str]) -> HeldRow:
+    def _held_row(
+        self, applied: Applied, row: Row, baseline: dict[str, Values], seen: Counter[str]
+    ) -> HeldRow:
         job, (file, number), content = self.job, row.origin, row.content()
         seen[content] += 1
         held = HeldRow(run=job.run, file=file, number=number, cells=dump_cells(row.cells), baseline=baseline)
         held.entity, held.content = row.level.entity.label, row.content(whole=True)
-        held.fingerprint = (not row.reference and row.fingerprint) or row.level.keyset.fingerprint(content, seen[content])
+        held.fingerprint = (not row.reference and row.fingerprint) or row.level.keyset.fingerprint(
+            content, seen[content]
+        )
         ties = ((claim.level.path, self._ties_of(applied, claim)) for claim in row.below())
         for path, some in ties:
             held.ties |= {path: held.ties.get(path, []) + some} if some else {}
@@ -135,7 +147,9 @@ class Holding:
             ids, (key, value) = applied.plan.identities, strongest(claim.reference or ())
             group = ids.cache.groups.get(claim, ()) if key and type(ids.verdicts.get(claim)) is Match else ()
             others = (other for other in group if other.reference and not other.level.key_links)
-            givers = (o for o in others if o.reference and o.reference[key] == value and any(o.reference[:key]))
+            givers = (
+                o for o in others if o.reference and o.reference[key] == value and any(o.reference[:key])
+            )
             keyed = ({name: one.values[name] for name in one.keyed()} for one in islice(givers, MOST_TIES))
             self._ties[claim] = [dump_values(claim.level.entity.model, values) for values in keyed]
         return self._ties[claim]
@@ -144,7 +158,9 @@ class Holding:
         """Released rows' links are settled together with the references that were kept for them."""
         context, groups = self.job.context, self.job.resolver.cache.groups
         rows = (row for given in self.job.inputs.values() for row in given.held.values())
-        for path, text in {(path, json.dumps(v)) for row in rows for path, some in row.ties.items() for v in some}:
+        for path, text in {
+            (path, json.dumps(v)) for row in rows for path, some in row.ties.items() for v in some
+        }:
             if path in self.job.schema.links:
                 level = self.job.schema.links[path].level
                 values = load_values(level.entity.model, json.loads(text))
@@ -162,10 +178,16 @@ class Holding:
         """Until some row is held, the traces of this run's chunks wait on disk."""
         job, level = self.job, self.job.schema.level
         self._traces = _traces(applied)
-        held = db.rows_of(HeldRow).all() if job.context.clears else db.rows_of(HeldRow).filter(entity=level.entity.label)
+        held = (
+            db.rows_of(HeldRow).all()
+            if job.context.clears
+            else db.rows_of(HeldRow).filter(entity=level.entity.label)
+        )
         if held.exists():
             earlier = self.spool.pages("traces") if self._has_backlog else ()
-            pages = (page for traces in (*earlier, self._traces) for page in _trace_pages(job.run, level, traces))
+            pages = (
+                page for traces in (*earlier, self._traces) for page in _trace_pages(job.run, level, traces)
+            )
             db.copy(RowTrace._meta.db_table, ("run_id", "entity", "records", "entries"), pages)
             self._traces = []
         self._will_have_backlog = bool(self._traces)
@@ -186,7 +208,11 @@ def _held_alike(job: Job) -> dict[int, dict[str, list[int]]]:
     for source in db.rows_of(Source).filter(run__in=alike).order_by("run") if alike else ():
         for position, given in job.inputs.items():
             ours = given.source
-            if (ours.header, ours.columns, ours.conventions) == (source.header, source.columns, source.conventions):
+            if (ours.header, ours.columns, ours.conventions) == (
+                source.header,
+                source.columns,
+                source.conventions,
+            ):
                 rows = db.rows_of(HeldRow).filter(run=source.run_id, file=source.position).order_by("-number")
                 for pk, cells in rows.values_list("pk", "cells"):
                     found.setdefault(position, {}).setdefault(cells, []).append(pk)
@@ -196,13 +222,17 @@ def _held_alike(job: Job) -> dict[int, dict[str, list[int]]]:
 
 
 def _way_of(run: Run) -> Any:
-    options = {name: value for name, value in Options.load(run.options).dump().items() if name not in PASSING_OPTIONS}
+    options = {
+        name: value for name, value in Options.load(run.options).dump().items() if name not in PASSING_OPTIONS
+    }
     return json.dumps([run.arguments, run.access, options], sort_keys=True)
 
 
 def _take_over(rows: Sequence[HeldRow]) -> None:
     """One statement: ``bulk_update`` takes time in the square of its batch."""
-    columns = [(r.pk, r.run_id, r.file, r.number, json.dumps(r.earlier), json.dumps(r.baseline)) for r in rows]
+    columns = [
+        (r.pk, r.run_id, r.file, r.number, json.dumps(r.earlier), json.dumps(r.baseline)) for r in rows
+    ]
     db.execute(
         "UPDATE importer_heldrow SET run_id = r, file = f, number = n, earlier = e, baseline = b, superseded = '{}'"
         " FROM unnest(%s::bigint[], %s::bigint[], %s::int[], %s::bigint[], %s::jsonb[], %s::jsonb[])"
@@ -218,14 +248,18 @@ def baseline_key(level: Level, record: Any) -> str:
 def _baseline(applied: Applied, action: Action) -> dict[str, Values]:
     """The present values of each stored record that the rows may turn out to replace values of."""
     ids, found = applied.plan.identities, {}
-    updating = (claim for row in action.claims for claim in row.below() if claim.level.on_existing == "update")
+    updating = (
+        claim for row in action.claims for claim in row.below() if claim.level.on_existing == "update"
+    )
     for claim in (action.claims[0], *updating):
         level, verdict = claim.level, ids.verdicts.get(claim)
         names = [*level.columns, *(name for name, link in level.links.items() if not link.many)]
         records = verdict.candidates if verdict and len(verdict.candidates) <= MOST_CANDIDATES else ()
         for record in (record for record in records if type(record) is not New):
             values = applied.current(level, record)
-            found[baseline_key(level, record)] = dump_values(level.model, {n: values[n] for n in names if n in values})
+            found[baseline_key(level, record)] = dump_values(
+                level.model, {n: values[n] for n in names if n in values}
+            )
     return found
 
 
@@ -238,7 +272,11 @@ def _traces(applied: Applied) -> list[tuple[Any, int, int, tuple[str, ...]]]:
         if action.outcome not in STORED:
             continue
         pk = made[action.record] if action.stored is None else action.record
-        is_plain = action.draft is None and not action.notes and (action.stored is None or level.on_existing == "update")
+        is_plain = (
+            action.draft is None
+            and not action.notes
+            and (action.stored is None or level.on_existing == "update")
+        )
         for row in action.claims:
             names = (*row.values, *row.links) if is_plain else _heeded(action, row)
             if action.stored or applied.plan.context.clears or not is_plain or names not in shapes:
@@ -250,7 +288,10 @@ def _traces(applied: Applied) -> list[tuple[Any, int, int, tuple[str, ...]]]:
 
 def _heeded(action: Action, row: Claim) -> tuple[str, ...]:
     """The fields in which the record has this row's value. Those that it only wished for must not be emptied."""
-    only_fills, left = action.level.on_existing != "update", {note.params.get("field") for note in action.notes}
+    only_fills, left = (
+        action.level.on_existing != "update",
+        {note.params.get("field") for note in action.notes},
+    )
     names = []
     for name in (*row.values, *row.links):
         is_lost = action.draft is not None and row not in action.draft.donors.get(name, ())
@@ -265,5 +306,10 @@ def _trace_pages(run: Run, level: Level, traces: list[Any]) -> Iterator[tuple[An
     for start in range(0, len(traces), TRACE_PAGE):
         pks, files, numbers, names = zip(*traces[start : start + TRACE_PAGE], strict=True)
         shapes = {shape: n for n, shape in enumerate(dict.fromkeys(names))}
-        entries = {"files": files, "rows": numbers, "fields": list(shapes), "shapes": [shapes[one] for one in names]}
+        entries = {
+            "files": files,
+            "rows": numbers,
+            "fields": list(shapes),
+            "shapes": [shapes[one] for one in names],
+        }
         yield run.pk, level.entity.label, json.dumps(list(map(str, pks))), json.dumps(entries)

@@ -9,18 +9,18 @@ from typing import Any
 
 from tablib import Dataset
 
+from importer.compat.base import BaseResource
+from importer.faults import schema_of
 from importer.models import Run, Source
 from importer.options import Options
-from importer.faults import schema_of
-from importer.runs.job import Input, Job
-from importer.runs.describing import describe
-from importer.runs.feeding import ID_COLUMN
 from importer.ranking import find_column, unknown_column
 from importer.reading import Table, dump_cells, load_cells, map_columns, open_table, recogniser, to_cell
 from importer.reading.cells import ABSENT
 from importer.registry import resource_named
-from importer.compat.base import BaseResource
 from importer.runs import arguments, rejects
+from importer.runs.describing import describe
+from importer.runs.feeding import ID_COLUMN
+from importer.runs.job import Input, Job
 from linking.errors import Refused
 from linking.spool import Spool
 
@@ -68,7 +68,9 @@ def add_input(job: Job, source: Source, table: Table, natives: Any = None) -> No
     if job.feed and job.feed.id and given.table.header:
         at = source.columns.get(job.feed.id, find_column(job.feed.id, given.table.header))
         if at is None:
-            raise Refused(f"{table.name} lacks the feed's ids. {unknown_column(job.feed.id, given.table.header)}")
+            raise Refused(
+                f"{table.name} lacks the feed's ids. {unknown_column(job.feed.id, given.table.header)}"
+            )
         source.columns = {**source.columns, ID_COLUMN: at}
         source.ignored = [name for name in source.ignored if name.strip() != source.header[at].strip()]
 
@@ -89,7 +91,9 @@ def _set_column(job: Job, given: Input, column: str, text: str) -> None:
         return [*cells[:width], cell, *cells[width:]] if at is None else [*cells[:at], cell, *cells[at + 1 :]]
 
     header = put(table.header, column) if at is None else table.header
-    given.table = replace(table, header=header, read=lambda: ((n, put(c, text), p) for n, c, p in table.read()))
+    given.table = replace(
+        table, header=header, read=lambda: ((n, put(c, text), p) for n, c, p in table.read())
+    )
     given.natives = (lambda number: put(natives(number), text)) if natives else None
 
 

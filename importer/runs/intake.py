@@ -77,7 +77,9 @@ class BatchCleaner:
         self.job, self.given, self.schema, self.seen = job, given, job.schema, seen
         self.positions: dict[str, int] = given.source.columns
         # A hook may add any column to a row.
-        self.present = list({**self.schema.targets, **self.positions} if job.hooks.edits_rows else self.positions)
+        self.present = list(
+            {**self.schema.targets, **self.positions} if job.hooks.edits_rows else self.positions
+        )
         conventions, policies = given.source.conventions, job.options.policies
         self.columns = [
             (column, Cleaner(column.field, conventions.get(column.declared.column_name), job.options.empty))
@@ -86,7 +88,9 @@ class BatchCleaner:
         ]
         readers = (LinkReader(job, r, conventions, self.present) for r in self.schema.relations.values())
         self.readers = [reader for reader in readers if reader.all_columns]
-        self.schema.level.in_file.update([c.name for c, _ in self.columns], (r.relation.name for r in self.readers))
+        self.schema.level.in_file.update(
+            [c.name for c, _ in self.columns], (r.relation.name for r in self.readers)
+        )
         self.facts = fact_reader(given.table, policies, job.options.reading) if policies.columns else None
         self.needs_data = job.reports or job.hooks.see_rows
         self.has_bindings = not job.feed and bindings.exist_for_rows(self.schema.entity)
@@ -104,12 +108,16 @@ class BatchCleaner:
         facts = batch.more["facts"] = list(map(self.facts, lines)) if self.facts else ()
         rows = Rows(list(zip(repeat(batch.file), numbers)), facts, self.problems)
         for column, cleaner in self.columns:
-            batch.values[column.name] = self._clean_column(column, cleaner, cells[column.declared.column_name])
+            batch.values[column.name] = self._clean_column(
+                column, cleaner, cells[column.declared.column_name]
+            )
         ids = self._clean_ids(cells[ID_COLUMN]) if ID_COLUMN in cells else ()
         for reader in self.readers:
             if reader.relation.custom:
                 [header] = reader.columns
-                reader.use(self._by_widget(reader.relation.declared, header, cells[header], reader.parse_records))
+                reader.use(
+                    self._by_widget(reader.relation.declared, header, cells[header], reader.parse_records)
+                )
             else:
                 reader.parse(cells, rows)
         for reader in self.readers:
@@ -179,14 +187,22 @@ class BatchCleaner:
             columns = {name: [None if v is CLEAR else v for v in column] for name, column in columns.items()}
         for name in batch.links.keys() & level.key_links:  # which record a link is, is not known yet
             is_root = any(name in key.roots for key in level.keys)
-            columns[name] = ["?" if numbers else "" if numbers is None or not is_root else None for numbers in batch.links[name]]
-        values = [key.column(columns if key.name in level.key_names else {}, len(batch)) for key in level.keyset.keys]
+            columns[name] = [
+                "?" if numbers else "" if numbers is None or not is_root else None
+                for numbers in batch.links[name]
+            ]
+        values = [
+            key.column(columns if key.name in level.key_names else {}, len(batch))
+            for key in level.keyset.keys
+        ]
         if job.feed:
             ids = ids or self._ids_from_keys(batch, values)
             values[0] = batch.more["id"] = [None if at in misshapen else one for at, one in enumerate(ids)]
             for at in (at for at, one in enumerate(ids) if one is None and at not in self.problems):
                 self.problems[at] = [Problem(ID_COLUMN if job.feed.id else "", problems.NO_ID())]
-        references = [r if any(r) else None for r in zip(*values, strict=True)] if values else [None] * len(batch)
+        references = (
+            [r if any(r) else None for r in zip(*values, strict=True)] if values else [None] * len(batch)
+        )
         for at in self.problems:
             references[at] = None
         batch.more["reference"] = references
@@ -198,13 +214,19 @@ class BatchCleaner:
             batch.more["reference"] = references
             references = [row.spelt_reference() for row in batch.rows(self.job.context)]
         keys = self.schema.level.keyset.keys
-        named = ((n, value) if any(r) else (0, None) for r in references for n, value in [max(enumerate(r), key=lambda p: bool(p[1]))])
+        named = (
+            (n, value) if any(r) else (0, None)
+            for r in references
+            for n, value in [max(enumerate(r), key=lambda p: bool(p[1]))]
+        )
         return [value if n < 2 else f"{keys[n].name}: {value}" for n, value in named]
 
     def _add_fingerprints(self, batch: Batch) -> None:
         """For the rows without a key, and for all if a binding may be filed under one."""
         references, held = batch.more["reference"], self.given.held
-        wanted = [at for at, r in enumerate(references) if (self.has_bindings or not r) and at not in self.problems]
+        wanted = [
+            at for at, r in enumerate(references) if (self.has_bindings or not r) and at not in self.problems
+        ]
         if not wanted or self.job.inserts:
             return
         fingerprints: list[str | None] = [None] * len(batch)
@@ -219,7 +241,9 @@ class BatchCleaner:
                 fingerprints[at] = row.level.keyset.fingerprint(content, self.seen[short])
         batch.more["fingerprint"] = fingerprints
 
-    def _by_widget(self, declared: Any, header: str, cells: Sequence[str], then: Callable[[Any], Any]) -> list[Any]:
+    def _by_widget(
+        self, declared: Any, header: str, cells: Sequence[str], then: Callable[[Any], Any]
+    ) -> list[Any]:
         def clean(at: int) -> Any:
             data = self.data[at]
             cell = data.get(declared.column_name)

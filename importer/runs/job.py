@@ -41,7 +41,9 @@ class Job:
         self.inputs: dict[int, Input] = {}
         self.feed = self._feed()
         self._apply_options()
-        by_field = {self._named(name, self._fields(), "field"): p for name, p in options.policies.by_field.items()}
+        by_field = {
+            self._named(name, self._fields(), "field"): p for name, p in options.policies.by_field.items()
+        }
         self.resolver = Resolver(options.scope)
         self.context = Context(
             self.schema.level,
@@ -73,7 +75,9 @@ class Job:
 
     def _feed(self) -> Feed | None:
         declared, options = self.schema.feed, self.options
-        feed = Feed(options.feed) if options.feed and options.feed != getattr(declared, "name", "") else declared
+        feed = (
+            Feed(options.feed) if options.feed and options.feed != getattr(declared, "name", "") else declared
+        )
         if feed is None and (options.id or options.snapshot):
             raise Misused(f"{'--id' if options.id else '--snapshot'} needs a feed: name one with --feed.")
         return replace(feed, id=options.id) if feed and options.id else feed
@@ -108,11 +112,17 @@ class Job:
             raise Refused(f"{label} has no scope, and neither has anything it links to.")
         for relation in self.schema.key_links:
             if relation.level.missing == "blank":
-                raise Refused(f"'{relation.level.path}' is part of a key, so a missing one cannot be left blank.")
+                raise Refused(
+                    f"'{relation.level.path}' is part of a key, so a missing one cannot be left blank."
+                )
         ways = (parts for keys in keysets for key in keys.keys for parts in key.alternatives)
         if self.options.phone_region and any(normalise.phone in parts.values() for parts in ways):
-            raise Refused("Stored phone keys have one region: set LINKING_PHONE_REGION instead of --phone-region.")
+            raise Refused(
+                "Stored phone keys have one region: set LINKING_PHONE_REGION instead of --phone-region."
+            )
         if self.feed and (self.inserts or self.hooks.finds):
-            raise Refused("A feed finds its records by their ids, so it cannot insert plainly or find them by a hook.")
+            raise Refused(
+                "A feed finds its records by their ids, so it cannot insert plainly or find them by a hook."
+            )
         if self.feed and not self.feed.id and len(self.schema.level.keys) < 2:
             raise Refused(f"{label} has no key, so its feed needs a column of ids (--id).")

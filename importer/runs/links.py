@@ -50,16 +50,23 @@ class Rows:
 
 
 class LinkReader:
-    def __init__(self, job: Job, relation: Relation, conventions: Mapping[str, str], present: Sequence[str]) -> None:
+    def __init__(
+        self, job: Job, relation: Relation, conventions: Mapping[str, str], present: Sequence[str]
+    ) -> None:
         self.context, self.relation, self.level = job.context, relation, relation.level
         given = [(name, column) for name, column in relation.columns if column in present]
         self.names, self.columns = [name for name, _ in given], [column for _, column in given]
-        fields = (self.level.entity.get_field(name) if name in self.level.columns else ID for name in self.names)
+        fields = (
+            self.level.entity.get_field(name) if name in self.level.columns else ID for name in self.names
+        )
         pairs = zip(fields, self.columns, strict=True)
         self.cleaners = [Cleaner(one, conventions.get(column), job.options.empty) for one, column in pairs]
         nested = (LinkReader(job, one, conventions, present) for one in relation.nested.values())
         self.nested = [reader for reader in nested if reader.all_columns]
-        self.all_columns: list[str] = [*self.columns, *(c for reader in self.nested for c in reader.all_columns)]
+        self.all_columns: list[str] = [
+            *self.columns,
+            *(c for reader in self.nested for c in reader.all_columns),
+        ]
         self.is_path = isinstance(relation.link, Path)
         policies = job.context.policies
         self.ranks = any(policy.picks_row for policy in policies.all) or bool(policies.columns)
@@ -112,7 +119,9 @@ class LinkReader:
                     one.numbers, one.items = self._claims(one, (), rows.origins[at], None), None
             return [one.numbers if one else None for one in found]
         result: list[Numbers] = []
-        for at, (one, links) in enumerate(zip(found, zip(*below, strict=True) if below else repeat(()), strict=False)):
+        for at, (one, links) in enumerate(
+            zip(found, zip(*below, strict=True) if below else repeat(()), strict=False)
+        ):
             facts = rows.facts[at] if self.ranks and rows.facts else None
             if one and (key := (one.spelling, links, *(facts or {}).values())) not in self._entered:
                 self._entered[key] = self._claims(one, links, rows.origins[at], facts)
@@ -168,7 +177,11 @@ class LinkReader:
 
     def _path(self, cells: Sequence[str]) -> list[Item]:
         link: Any = self.relation.link
-        if link.in_one_cell and type(cells[0]) is not Broken and cells[0].strip().casefold() not in self.cleaners[0].empty:
+        if (
+            link.in_one_cell
+            and type(cells[0]) is not Broken
+            and cells[0].strip().casefold() not in self.cleaners[0].empty
+        ):
             names = [self._clean(0, text) for text in split_many(cells[0], link.separator)]
         else:
             names = [self._clean(n, cell) for n, cell in enumerate(cells)]

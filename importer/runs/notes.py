@@ -50,8 +50,13 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
         if action.outcome == "rejected":
             yield from (_rejected(job, row, action.problems) for row in rows_of(action))
         elif action.outcome == "held" and titles:
-            yield from (Line(Kind.HELD, *r.origin, {"questions": titles[r]}, dump_cells(r.cells)) for r in rows_of(action))
-        if (action.draft and action.draft.conflicts) or (preview and len(action.claims) > 1 and not action.problems):
+            yield from (
+                Line(Kind.HELD, *r.origin, {"questions": titles[r]}, dump_cells(r.cells))
+                for r in rows_of(action)
+            )
+        if (action.draft and action.draft.conflicts) or (
+            preview and len(action.claims) > 1 and not action.problems
+        ):
             yield _repeat(applied, action, action.claims, action.draft)
         if action.notes:
             yield from (left_out(action.claims[0].origin, message) for message in action.notes)
@@ -65,9 +70,16 @@ def _of_links(applied: Applied) -> Iterator[Line]:
     for claim in sorted(applied.used.intersection(plan.identities.links), key=lambda claim: claim.number):
         yield from (left_out(claim.origin, message) for message in plan.differing.get(claim, ()))
         action = plan.linked[claim]
-        if action.draft and action.draft.conflicts and action.values and (claim.level.keyset, action.record) not in seen:
+        if (
+            action.draft
+            and action.draft.conflicts
+            and action.values
+            and (claim.level.keyset, action.record) not in seen
+        ):
             seen.add((claim.level.keyset, action.record))
-            claims = {one for conflict in action.draft.conflicts for _, some in conflict.options for one in some}
+            claims = {
+                one for conflict in action.draft.conflicts for _, some in conflict.options for one in some
+            }
             yield _repeat(applied, action, claims, action.draft)
 
 
@@ -75,10 +87,15 @@ def _further_addresses(job: Job, actions: Iterable[Action]) -> Iterator[Line]:
     """A field holds one e-mail address, so only the first of a cell's is imported."""
     for name, column in job.schema.columns.items():
         if isinstance(column.field, EmailField) and not column.custom:
-            places = {file: given.source.columns.get(column.declared.column_name) for file, given in job.inputs.items()}
+            places = {
+                file: given.source.columns.get(column.declared.column_name)
+                for file, given in job.inputs.items()
+            }
             for row in [row for action in actions for row in rows_of(action)]:
                 if (at := places[row.origin[0]]) is not None and GOOGLE in row.cells[at] and not row.problems:
-                    yield left_out(row.origin, problems.ONE_ADDRESS(field=name, rest=row.cells[at].partition(GOOGLE)[2]))
+                    yield left_out(
+                        row.origin, problems.ONE_ADDRESS(field=name, rest=row.cells[at].partition(GOOGLE)[2])
+                    )
 
 
 def _rejected(job: Job, row: Row, causes: Iterable[Problem]) -> Line:
@@ -87,12 +104,16 @@ def _rejected(job: Job, row: Row, causes: Iterable[Problem]) -> Line:
         at = source.columns.get(problem.column)
         column = problem.column if at is None else source.header[at].strip() or problem.column
         value = to_cell((row.data or {}).get(problem.column)) if at is None else row.cells[at]
-        errors.append({"column": column, "value": storable(value[:MOST_SHOWN]), "message": _dumped(problem.message)})
+        errors.append(
+            {"column": column, "value": storable(value[:MOST_SHOWN]), "message": _dumped(problem.message)}
+        )
     return Line(Kind.REJECTED, *row.origin, {"errors": errors}, dump_cells(row.cells))
 
 
 def _dumped(message: Message) -> dict[str, Any]:
-    params = {name: storable(value) if isinstance(value, str) else value for name, value in message.params.items()}
+    params = {
+        name: storable(value) if isinstance(value, str) else value for name, value in message.params.items()
+    }
     return Message(message.code, params).dump()
 
 
@@ -117,7 +138,12 @@ def _repeat(applied: Applied, action: Action, claims: Iterable[Claim], draft: Dr
         ]
         conflicts.append({"field": conflict.field, "settled_by": conflict.settled_by, "options": options})
     first = min(action.claims, key=lambda claim: claim.origin)
-    data = {"name": first.words(), "outcome": action.outcome, "count": len(origins), "rows": origins[:MOST_SHOWN]}
+    data = {
+        "name": first.words(),
+        "outcome": action.outcome,
+        "count": len(origins),
+        "rows": origins[:MOST_SHOWN],
+    }
     return Line(Kind.REPEAT, *origins[0], data | {"conflicts": conflicts})
 
 
@@ -128,10 +154,17 @@ def _update(applied: Applied, action: Action) -> Line:
         for name, value in action.values.items()
     ]
     for name in {**action.added, **action.removed}:
-        old, new = (", ".join(describe(name, p) for p in side.get(name, ())) for side in (action.removed, action.added))
+        old, new = (
+            ", ".join(describe(name, p) for p in side.get(name, ()))
+            for side in (action.removed, action.added)
+        )
         changes.append({"field": name, "old": old, "new": new})
     name = name_by_keys(action.level, stored) or action.claims[0].words()
-    return Line(Kind.UPDATE, *action.claims[0].origin, {"record": str(action.record), "name": name, "changes": changes})
+    return Line(
+        Kind.UPDATE,
+        *action.claims[0].origin,
+        {"record": str(action.record), "name": name, "changes": changes},
+    )
 
 
 class LinkNotes:
@@ -144,7 +177,10 @@ class LinkNotes:
     def add(self, applied: Applied, titles: Mapping[Claim, list[str]]) -> None:
         plan, ids = applied.plan, applied.plan.identities
         self.below |= {claim: plan.linked[claim].uses for claim in applied.used if plan.linked[claim].uses}
-        rows, more = Counter[Claim](), Counter(c for a in plan.actions if a.outcome in STORED for c in set(a.uses))
+        rows, more = (
+            Counter[Claim](),
+            Counter(c for a in plan.actions if a.outcome in STORED for c in set(a.uses)),
+        )
         while more:
             rows, upper, more = rows + more, more, Counter[Claim]()
             for claim, count in upper.items():
@@ -153,7 +189,9 @@ class LinkNotes:
         for claim in sorted(rows, key=lambda claim: claim.number):
             record = ids.record_of(claim) or ids.cache.known[claim].record
             is_new, stored = type(record) is New, ids.finder(claim.level).found.records.get(record)
-            name = name_by_keys(claim.level, stored) if stored and not claim.level.key_links else claim.words()
+            name = (
+                name_by_keys(claim.level, stored) if stored and not claim.level.key_links else claim.words()
+            )
             data = {"outcome": "create" if is_new else "match", "record": None if is_new else str(record)}
             self._count(claim, record, data | {"name": name}, rows[claim])
         for action in (action for action in plan.actions if action.outcome == "held"):
@@ -170,7 +208,9 @@ class LinkNotes:
         path = claim.level.path
         entry = self.entries.setdefault((path, key), {"link": path, **data, "spellings": [], "rows": 0})
         entry["rows"] += rows
-        entry["spellings"] = list(dict.fromkeys(entry["spellings"] + (claim.spellings or [])))[:MOST_SPELLINGS]
+        entry["spellings"] = list(dict.fromkeys(entry["spellings"] + (claim.spellings or [])))[
+            :MOST_SPELLINGS
+        ]
 
     def lines(self) -> Iterator[Line]:
         """What needs a look comes first: questions, then new records, each with the most rows first."""

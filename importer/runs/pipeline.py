@@ -66,7 +66,9 @@ class Pipeline:
     ) -> None:
         self.job, self.report, self.results, self.past = job, report, results, past
         self.watcher = watcher or Watcher()
-        self.storage = Storage(job.context, hooked=job.hooks.see_instances, by_manager=job.hooks.has("save_m2m"))
+        self.storage = Storage(
+            job.context, hooked=job.hooks.see_instances, by_manager=job.hooks.has("save_m2m")
+        )
         self.feeding = Feeding(job, report) if job.feed else None
         job.context.files = {position: given.source.name for position, given in job.inputs.items()}
         job.context.fields = self._fields_to_read()
@@ -122,7 +124,10 @@ class Pipeline:
         if job.preview:
             applied = Applied.foreseen(plan)
         else:
-            on_error, meanwhile = partial(problems_of, schema=job.schema), self._meanwhile if self.checks_early else None
+            on_error, meanwhile = (
+                partial(problems_of, schema=job.schema),
+                self._meanwhile if self.checks_early else None,
+            )
             applied = job.resolver.apply(plan, self.storage, examiner, on_error, meanwhile)
             self.holding.hold(applied, waiting)
         titles = self.holding.titles(applied, waiting) if self.results or self.report.may_roll_back else {}
@@ -155,9 +160,14 @@ class Pipeline:
         names = {label: set[str | None]() for label in job.context.keysets}
         names[root.entity.label].update(job.context.retire, *unique_sets(root.model))
         for level in job.context.levels:
-            ends = (link.through_fields[0].target_field.name if link.many else name for name, link in level.links.items())
+            ends = (
+                link.through_fields[0].target_field.name if link.many else name
+                for name, link in level.links.items()
+            )
             names[level.entity.label].update(level.columns, ends, [level.target])
-        fields = {label: keys.entity.model._meta.concrete_fields for label, keys in job.context.keysets.items()}
+        fields = {
+            label: keys.entity.model._meta.concrete_fields for label, keys in job.context.keysets.items()
+        }
         return {
             label: [f.name for f in fields[label] if f.name in names[label] or getattr(f, "auto_now", False)]
             for label in fields

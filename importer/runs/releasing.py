@@ -33,7 +33,9 @@ def import_again(run: Run, rows: Sequence[HeldRow]) -> tuple[Counter[str], list[
     for source in db.rows_of(Source).filter(run=run):
         if held := {row.number: row for row in rows if row.file == source.position}:
             cells = [(number, load_cells(row.cells)) for number, row in held.items()]
-            job.inputs[source.position] = Input(source, Table.of(source.header, cells, source.name), held=held)
+            job.inputs[source.position] = Input(
+                source, Table.of(source.header, cells, source.name), held=held
+            )
     report = Report(job)
     pipeline.prepare(job)
     pipeline.Pipeline(job, report, Results(job.hooks) if job.reports else None, past=_Past(job, rows)).run()
@@ -58,7 +60,11 @@ def count_for_earlier_runs(rows: Sequence[HeldRow], outcomes: Mapping[Origin, st
 
 def _why(line: Line) -> str:
     note = Note(data=line.data)
-    return f"rejected. {note.causes}".removesuffix(".") if line.kind == Note.Kind.REJECTED else note.worded["message"]
+    return (
+        f"rejected. {note.causes}".removesuffix(".")
+        if line.kind == Note.Kind.REJECTED
+        else note.worded["message"]
+    )
 
 
 class _Past:
@@ -70,7 +76,9 @@ class _Past:
         ours = db.rows_of(Run).filter(pk__in={self.run.pk, *(run for row in rows for run in row.earlier)})
         self.ours = {run.cause: run.created_at for run in ours.only("created_at")}
 
-    def __call__(self, ids: Identities, level: Level, claims: Mapping[Any, list[Claim]]) -> dict[Any, Meanwhile]:
+    def __call__(
+        self, ids: Identities, level: Level, claims: Mapping[Any, list[Claim]]
+    ) -> dict[Any, Meanwhile]:
         family, entries, traces = aliases.family(level.entity, claims), defaultdict(list), defaultdict(list)
         for entry in journal.entries(level.entity, family, since=min(self.ours.values())):
             entries[family[entry.change.record]].append(entry)
@@ -90,17 +98,25 @@ class _Past:
             is_named = any(getattr(ids.verdicts[claim], "vouched", False) for claim in leading)
             if level.on_existing == "update" and (then or not is_named):
                 fields.update(_edited(level, stored, then, entries[record]))
-            own = ((origin, names) for run, origin, names in traces[record] if run == self.run.pk and not level.path)
+            own = (
+                (origin, names)
+                for run, origin, names in traces[record]
+                if run == self.run.pk and not level.path
+            )
             rest = [_as_said(level, stored, origin, set(names) - fields) for origin, names in own]
             is_ours = any(e.cause in self.ours and e.change.before is None for e in entries[record])
             result[record] = Meanwhile(fields, rest, is_ours)
         return result
 
-    def _traces(self, level: Level, records: Mapping[str, Any]) -> Iterator[tuple[str, int, Origin, list[str]]]:
+    def _traces(
+        self, level: Level, records: Mapping[str, Any]
+    ) -> Iterator[tuple[str, int, Origin, list[str]]]:
         pages = db.rows_of(RowTrace).filter(entity=level.entity.label, run__gte=self.run.pk)
         for page in pages.filter(records__has_any_keys=list(records)).iterator(20):
             data = json.loads(page.entries)
-            for record, file, number, shape in zip(page.records, data["files"], data["rows"], data["shapes"], strict=True):
+            for record, file, number, shape in zip(
+                page.records, data["files"], data["rows"], data["shapes"], strict=True
+            ):
                 if record in records:
                     yield record, page.run_id, (file, number), data["fields"][shape]
 
@@ -110,16 +126,22 @@ class _Past:
             kind, _, number = entry.cause.partition(":")
             if kind == "run" and entry.stands and int(number) >= self.run.pk + (not level.path):
                 is_new = entry.change.before is None
-                yield from (n for n, v in entry.change.after.items() if not (is_new and _is_unset(level, n, v)))
+                yield from (
+                    n for n, v in entry.change.after.items() if not (is_new and _is_unset(level, n, v))
+                )
 
     def _superseded(self, claims: Sequence[Claim]) -> Iterator[str]:
         rows = (self.job.inputs[c.origin[0]].held[c.origin[1]] for c in claims if not c.level.path)
         for by_run in (row.superseded for row in rows if row.superseded):
-            standing = db.rows_of(Run).filter(pk__in=list(by_run), undone_at=None).values_list("pk", flat=True)
+            standing = (
+                db.rows_of(Run).filter(pk__in=list(by_run), undone_at=None).values_list("pk", flat=True)
+            )
             yield from (name for run in standing for name in by_run[str(run)])
 
 
-def _edited(level: Level, stored: Values, then: Sequence[Values], entries: Sequence[journal.Entry]) -> Iterator[str]:
+def _edited(
+    level: Level, stored: Values, then: Sequence[Values], entries: Sequence[journal.Entry]
+) -> Iterator[str]:
     """The fields whose value neither was there when the row was held, nor has been journalled since."""
     for name in stored.keys() & {*level.columns, *level.links}:
         field, value = level.entity.get_field(name), stored[name]
@@ -136,4 +158,6 @@ def _is_unset(level: Level, name: str, value: Any) -> bool:
 
 def _as_said(level: Level, stored: Values, origin: Origin, names: set[str]) -> Claim:
     """A row that is stored already. The record has its values."""
-    return Claim(level, {n: stored[n] for n in stored if n in names and not is_blank(stored[n])}, {}, None, origin)
+    return Claim(
+        level, {n: stored[n] for n in stored if n in names and not is_blank(stored[n])}, {}, None, origin
+    )

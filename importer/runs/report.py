@@ -17,7 +17,7 @@ from linking import db
 from linking.history import journal
 from linking.resolving.applying import Applied
 from linking.resolving.claims import Claim
-from linking.resolving.plans import NOTHING, STORED
+from linking.resolving.plans import STORED
 from linking.spool import Spool
 
 WAYS = ("created", "matched", "updated", "differing")
@@ -42,7 +42,7 @@ class Page:
     counts: Counter[str]
     lines: list[Line]
     reached: Reached = field(default_factory=dict)
-    outcomes: Mapping[tuple[int, int], str] = NOTHING  # of released rows, by origin
+    outcomes: Mapping[tuple[int, int], str] = field(default_factory=dict)  # of released rows, by origin
 
 
 class Report:
@@ -85,13 +85,22 @@ class Report:
             self.links.add(applied, titles)
         lines = [*notes.lines_of(self.job, applied, titles if self.may_roll_back else {}), *retired.lines]
         own = self._own_records(applied)
-        page = Page(_counts(applied) + Counter(retired=retired.count), lines, self._newly_reached(applied, own))
+        page = Page(
+            _counts(applied) + Counter(retired=retired.count), lines, self._newly_reached(applied, own)
+        )
         if self.job.releases:
-            page.outcomes = {row.origin: o for a in actions for row, o in zip(a.claims, a.outcomes(), strict=True)}
+            page.outcomes = {
+                row.origin: o for a in actions for row, o in zip(a.claims, a.outcomes(), strict=True)
+            }
         elif self.spool is None:
-            ids = {path: {way: list(map(str, pks)) for way, pks in ways.items()} for path, ways in page.reached.items()}
+            ids = {
+                path: {way: list(map(str, pks)) for way, pks in ways.items()}
+                for path, ways in page.reached.items()
+            }
             spans = _spans(sorted([row.number for action in actions for row in action.claims]))
-            db.rows_of(Checkpoint).create(run=self.job.run, spans=spans, links=ids | {"": list(map(str, own))})
+            db.rows_of(Checkpoint).create(
+                run=self.job.run, spans=spans, links=ids | {"": list(map(str, own))}
+            )
         self._own |= own
         self.save(page)
         return page
@@ -102,7 +111,9 @@ class Report:
             if self.job.releases:
                 counts.subtract({"held": len(page.outcomes), "keyless": counts["keyless"]})
             save_lines(self.job.run, page.lines)
-            self._run().update(**{name: F(name) + n for name, n in counts.items()}, links=self._links(page.reached))
+            self._run().update(
+                **{name: F(name) + n for name, n in counts.items()}, links=self._links(page.reached)
+            )
 
     def accept(self, page: Page) -> None:
         """After the chunk has committed."""
@@ -137,13 +148,19 @@ class Report:
         plan, root = applied.plan, applied.plan.context.root
         if not plan.context.is_self_linked:
             return set()
-        linked = {plan.identities.record_of(c) for c in plan.identities.links if c.level.keyset is root.keyset}
-        return {applied.pk_of(root, a.record) for a in plan.actions if a.outcome in STORED and a.record in linked}
+        linked = {
+            plan.identities.record_of(c) for c in plan.identities.links if c.level.keyset is root.keyset
+        }
+        return {
+            applied.pk_of(root, a.record) for a in plan.actions if a.outcome in STORED and a.record in linked
+        }
 
     def _newly_reached(self, applied: Applied, own: set[Any]) -> Reached:
         plan, created = applied.plan, self.job.resolver.cache.created
         reached: Reached = defaultdict(lambda: {way: set() for way in WAYS})
-        leading = [(claim, plan.linked[claim].record) for claim in applied.used.intersection(plan.identities.links)]
+        leading = [
+            (claim, plan.linked[claim].record) for claim in applied.used.intersection(plan.identities.links)
+        ]
         for claim, record in (*leading, *((c, r) for c, records in plan.kept.items() for r in records)):
             level, pk = claim.level, applied.pk_of(claim.level, record)
             if level.keyset is plan.context.root.keyset and (pk in own or pk in self._own):
@@ -155,7 +172,10 @@ class Report:
                 ways["updated"].add(pk)
             if claim in plan.differing:
                 ways["differing"].add(pk)
-        return {path: {way: pks - self.reached[path][way] for way, pks in ways.items()} for path, ways in reached.items()}
+        return {
+            path: {way: pks - self.reached[path][way] for way, pks in ways.items()}
+            for path, ways in reached.items()
+        }
 
     def _run(self) -> Any:
         return db.rows_of(Run).filter(pk=self.job.run.pk)
@@ -163,7 +183,9 @@ class Report:
 
 def save_lines(run: Run, lines: Iterable[Line]) -> None:
     if not isinstance(lines, Sequence) or lines:
-        rows = ((run.pk, str(x.kind), x.file, x.number, json.dumps(x.data, default=str), x.cells) for x in lines)
+        rows = (
+            (run.pk, str(x.kind), x.file, x.number, json.dumps(x.data, default=str), x.cells) for x in lines
+        )
         db.copy(Note._meta.db_table, ("run_id", "kind", "file", "number", "data", "cells"), rows)
 
 
@@ -173,9 +195,13 @@ def _counts(applied: Applied) -> Counter[str]:
     for action in plan.actions:
         if len(action.claims) > 1:
             counts.update(action.outcomes()[1:])
-    counts["keyless"] = sum([1 for a in plan.actions for row in a.claims if row.fingerprint and not row.reference])
+    counts["keyless"] = sum(
+        [1 for a in plan.actions for row in a.claims if row.fingerprint and not row.reference]
+    )
     if plan.context.feed:
-        counts["restored"] = sum(1 for a in plan.actions if a.stored and a.outcome in STORED and plan.rulings.retirement(a.record))
+        counts["restored"] = sum(
+            1 for a in plan.actions if a.stored and a.outcome in STORED and plan.rulings.retirement(a.record)
+        )
     return counts
 
 

@@ -34,9 +34,14 @@ class Schedule:
         keys = {name: batch.more.get(name, ()) for name in ("reference", "fingerprint")}
         level = self.context.root
         has_more = level.key_links or self.context.is_self_linked or any(key.further for key in level.keys)
-        values = {name: column for name, column in batch.values.items() if has_more and name in level.key_fields}
+        values = {
+            name: column for name, column in batch.values.items() if has_more and name in level.key_fields
+        }
         self.spool.add(ROWS, [batch])
-        self.spool.add(KEYS, [Batch(batch.file, batch.indexes, batch.numbers, values, batch.links if has_more else {}, keys)])
+        self.spool.add(
+            KEYS,
+            [Batch(batch.file, batch.indexes, batch.numbers, values, batch.links if has_more else {}, keys)],
+        )
 
     def group(self) -> None:
         """It reads the database, so that ``chunks`` need not."""

@@ -7,20 +7,20 @@ from typing import IO, Any, cast
 
 from django.db import transaction
 
+from importer.compat.base import BaseResource
 from importer.models import Run, Source
 from importer.options import Options
-from importer.runs.job import Job
-from importer.runs.intake import Progress
-from importer.runs.report import WAYS
+from importer.reading import Table
 from importer.reading.cells import storable
 from importer.registry import name_of, resource_named
-from importer.compat.base import BaseResource
 from importer.runs import arguments, control
 from importer.runs.execution import announcing, execute
 from importer.runs.inputs import ROWS_NAME, open_file, table_of_dicts
+from importer.runs.intake import Progress
+from importer.runs.job import Job
+from importer.runs.report import WAYS
 from linking import db
 from linking.spool import Spool
-from importer.reading import Table
 
 File = str | os.PathLike[str] | IO[bytes]
 
@@ -70,7 +70,9 @@ def import_rows(
     return run
 
 
-def open_files(stack: ExitStack, resource: BaseResource, options: Options, files: Sequence[File], by: str) -> list[Table]:
+def open_files(
+    stack: ExitStack, resource: BaseResource, options: Options, files: Sequence[File], by: str
+) -> list[Table]:
     """They stay open until ``stack`` closes."""
     names = [os.path.basename(str(getattr(file, "name", file))) for file in files]
     with _noting_refusal(resource, options, names, by):
@@ -78,7 +80,9 @@ def open_files(stack: ExitStack, resource: BaseResource, options: Options, files
 
 
 @contextmanager
-def _noting_refusal(resource: BaseResource, options: Options, names: Sequence[str], by: str) -> Iterator[None]:
+def _noting_refusal(
+    resource: BaseResource, options: Options, names: Sequence[str], by: str
+) -> Iterator[None]:
     """A feed whose file is missing or unreadable leaves a failed run, so that someone notices."""
     try:
         yield

@@ -13,7 +13,9 @@ MOST_LISTED = 100
 def summarise(run: Run) -> dict[str, Any]:
     sources = list(db.rows_of(Source).filter(run=run))
     names = {source.position: source.name for source in sources}
-    questions = review.open_questions().filter(HeldRow.of_run(run.pk, "held_rows__")).distinct().order_by("pk")
+    questions = (
+        review.open_questions().filter(HeldRow.of_run(run.pk, "held_rows__")).distinct().order_by("pk")
+    )
     conflicts = [conflict for note in _repeats(run) for conflict in _conflicts(note, names)]
     titles = [title for note in _notes(run, Note.Kind.HELD) for title in note.data["questions"]]
     return {

@@ -56,7 +56,12 @@ def _links(summary: dict[str, Any]) -> Iterator[str]:
     if links:
         yield "Linked records:"
     for name, counts in links.items():
-        words = {"created": "new", "matched": "existing", "updated": "updated", "differing": "unlike the file"}
+        words = {
+            "created": "new",
+            "matched": "existing",
+            "updated": "updated",
+            "differing": "unlike the file",
+        }
         amounts = ", ".join(f"{counts[what]:,} {word}" for what, word in words.items() if counts.get(what))
         yield f"  {name:<{max(map(len, links))}}  {amounts}"
 
@@ -104,7 +109,10 @@ def _values(summary: dict[str, Any], conflict: dict[str, Any], *, kept: bool) ->
 def _left_out(summary: dict[str, Any]) -> Iterator[str]:
     if left_out := summary["left_out"]:
         yield "Stored in part:"
-        yield from (f"  {_place(summary, n) + ': ' if n['row'] else ''}{_short(n['message'])}" for n in left_out[:MOST_PRINTED])
+        yield from (
+            f"  {_place(summary, n) + ': ' if n['row'] else ''}{_short(n['message'])}"
+            for n in left_out[:MOST_PRINTED]
+        )
     if len(left_out) > MOST_PRINTED:
         yield "  and more: see --json, or the run's page in the admin."
 

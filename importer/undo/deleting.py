@@ -7,7 +7,6 @@ from typing import Any
 from django.db import models
 from django.db.models import signals
 
-from linking.spool import Spool
 from importer.undo.batches import Batch
 from importer.undo.doomed import Added, Doomed, Node, needs_of_losers
 from importer.undo.members import Memberships
@@ -16,6 +15,7 @@ from importer.undo.work import Work, ends
 from linking import aliases, db
 from linking.errors import Refused
 from linking.relations import lineage, pointing_at
+from linking.spool import Spool
 from linking.tables.text import Table
 
 

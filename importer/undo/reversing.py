@@ -10,8 +10,6 @@ from itertools import islice
 from django.db.models import signals
 
 from importer.models import Run
-from linking.garbage import collecting_rarely
-from linking.spool import Spool
 from importer.undo.batches import Batch, batches
 from importer.undo.deleting import Deleter
 from importer.undo.edits import find_edits
@@ -21,6 +19,8 @@ from importer.undo.since import Merges
 from importer.undo.work import BATCH, Work
 from linking import db
 from linking.errors import Refused
+from linking.garbage import collecting_rarely
+from linking.spool import Spool
 from linking.values import Values
 
 Restorer = Fields | Memberships

@@ -1,18 +1,11 @@
 """Clearing what a run left beside the records, as far as its changes are undone."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-
-from django.db.models import F, Func, JSONField, Value
-
 from importer import held
-from importer.models import Checkpoint, HeldRow, Run
-from importer.undo.batches import Net, batches
+from importer.models import Checkpoint, Run
 from importer.undo.report import Undone, left_by
 from importer.undo.work import Work
 from linking import bindings, db, index
 from linking.models import Alias
-from linking.values import Values
 
 
 def clear_traces(run: Run, works: list[Work], undone: Undone) -> None:
@@ -32,5 +25,3 @@ def _drop_aliases(run: Run, undone: Undone) -> None:
         if left.get((label, record), set()).isdisjoint(["", *values]):
             needless.append(pk)
     db.having(made, "pk", needless).delete()
-
-

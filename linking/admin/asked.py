@@ -14,8 +14,8 @@ from linking.admin.visible import holder
 from linking.entities import Entity
 from linking.merging.fields import visible as not_hidden
 from linking.models import BackgroundJob, Question
-from linking.review import wording
 from linking.resolving.decisions import is_settled
+from linking.review import wording
 from linking.review.questions import entity_of
 from linking.values import AnyField
 

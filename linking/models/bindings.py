@@ -2,10 +2,12 @@
 
 from django.db import models
 
+from linking.models.base import Model
+
 OF_ROWS = models.Q(kind__in=["row", "discarded"])
 
 
-class Binding(models.Model):
+class Binding(Model):
     """The record that a source's row became, and for a feed what the row last said.
 
     Bindings are only added. The latest of a digest counts, so taking a cause back deletes its own.
@@ -43,7 +45,7 @@ class Binding(models.Model):
         return f"{self.kind} of {self.entity} {self.record}"
 
 
-class PassedOver(models.Model):
+class PassedOver(Model):
     """In an answer or a merge, a person has chosen another value for a record's field than this one."""
 
     entity = models.TextField(db_collation="C")
@@ -61,7 +63,7 @@ class PassedOver(models.Model):
         return f"{self.entity} {self.record}: {self.field}"
 
 
-class FeedState(models.Model):
+class FeedState(Model):
     """A feed as its last run declared it, so that other feeds know its ranks."""
 
     entity = models.TextField()

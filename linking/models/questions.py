@@ -1,10 +1,11 @@
 from django.db import models
 from django.utils import timezone
 
+from linking.models.base import Model
 from linking.rules.matching import Cover
 
 
-class Topic(models.Model):
+class Topic(Model):
     """What a question or an answer is about."""
 
     entity = models.TextField()
@@ -37,7 +38,9 @@ class Question(Topic):
 
     kind = models.CharField(max_length=16, choices=Kind)
     reason = models.CharField(
-        max_length=16, blank=True, help_text="Of a match in doubt: several, contested, hidden, keys or overwrite."
+        max_length=16,
+        blank=True,
+        help_text="Of a match in doubt: several, contested, hidden, keys or overwrite.",
     )
     detail = models.JSONField(default=dict)
     state = models.CharField(max_length=16, choices=State, default=State.OPEN)

@@ -203,7 +203,9 @@ class Writer:
         creators = {action.record: n for n, action in enumerate(actions) if action.outcome == "created"}
 
         def needs(n: int) -> list[int]:
-            linked = (plan.linked[claim] for claim in plan.used_by([actions[n]]) if claim.level.keyset is keys)
+            linked = (
+                plan.linked[claim] for claim in plan.used_by([actions[n]]) if claim.level.keyset is keys
+            )
             return [creators[link.record] for link in linked if link.record in creators]
 
         seen: set[int] = set()
@@ -255,7 +257,9 @@ class _Attempt:
         for label, pk, written in self.written:
             if (first := self.applied.written[label].setdefault(pk, written)) is not written:
                 _add(first, written, self.plan.context.keysets[label].entity)
-        writer.active.difference_update(c for c in self.links if self._pk(c.level, self.plan.linked[c].record))
+        writer.active.difference_update(
+            c for c in self.links if self._pk(c.level, self.plan.linked[c].record)
+        )
         writer.leftovers += self.leftovers
         writer.memberships += self.memberships
         writer.results |= self.results
@@ -376,7 +380,9 @@ class _Attempt:
         pointers = [self._pointer(action, name, p) if type(p) is New else p for p in added]
         if action.draft and len(givers := action.draft.donors.get(name, ())) > 1:
             ids = self.plan.identities
-            named = ((row, one) for row in reversed(givers) for one in row.links[name] if one in self.plan.linked)
+            named = (
+                (row, one) for row in reversed(givers) for one in row.links[name] if one in self.plan.linked
+            )
             first = {ids.pointer(level, r): row for row, one in named if (r := self.plan.linked[one].record)}
             pairs = zip(added, pointers, strict=True)
             donors = {f"{name}:{pointer}": first[was].origin for was, pointer in pairs if was in first}
@@ -458,8 +464,12 @@ def _joined(actions: Sequence[Action], defaults: Values) -> Action:
 
 
 def _add(first: Written, more: Written, entity: Entity) -> None:
-    to_many = (name for name in more.values.keys() & first.values.keys() if entity.get_field(name).many_to_many)
-    first.values = first.values | more.values | {name: first.values[name] + more.values[name] for name in to_many}
+    to_many = (
+        name for name in more.values.keys() & first.values.keys() if entity.get_field(name).many_to_many
+    )
+    first.values = (
+        first.values | more.values | {name: first.values[name] + more.values[name] for name in to_many}
+    )
     first.donors = (first.donors or {}) | dict.fromkeys(more.values, more.origin) | (more.donors or {})
     first.removed = (first.removed or {}) | (more.removed or {})
 

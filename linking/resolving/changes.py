@@ -113,7 +113,16 @@ class Update:
         notes = [*draft.notes, *self.notes] if draft.notes else self.notes
         whole = draft if draft.donors else None
         return Action(
-            draft.claims, outcome, self.record, stored, self.values, self.added, uses, self.removed, whole, notes=notes
+            draft.claims,
+            outcome,
+            self.record,
+            stored,
+            self.values,
+            self.added,
+            uses,
+            self.removed,
+            whole,
+            notes=notes,
         )
 
     def _givers(self, name: str) -> list[Claim]:
@@ -123,14 +132,18 @@ class Update:
     def _may(self, name: str, value: Any, old: Any) -> bool:
         """Whether to write a value that differs. If not, it notes why."""
         replaces = not is_blank(old)
-        ruling = min(self.rulings.of(c, self.record, name, value, replaces=replaces) for c in self._givers(name))
+        ruling = min(
+            self.rulings.of(c, self.record, name, value, replaces=replaces) for c in self._givers(name)
+        )
         if ruling == Ruling.WRITE and replaces and self.identities.context.feed:
             self._note_replaced_edit(name, old)
         return self._heed(ruling, name)
 
     def _heed(self, ruling: Ruling, name: str) -> bool:
         level = self.draft.claims[0].level
-        is_expected = ruling == Ruling.PASSED_OVER and name in level.keyset.fields  # an alias has found the record
+        is_expected = (
+            ruling == Ruling.PASSED_OVER and name in level.keyset.fields
+        )  # an alias has found the record
         if ruling == Ruling.ASK:
             self.unsure.append(name)
         elif ruling in NOTES and not is_expected and (note := NOTES[ruling](field=name)) not in self.notes:
@@ -155,11 +168,17 @@ class Update:
         """Another spelling is written, but not to a key's field, nor by a row that may be a namesake's."""
         context = self.identities.context
         # A cell loses its padding on the way in, and some programs save an accent apart from its letter.
-        if isinstance(old, str) and isinstance(value, str) and normalize("NFC", old.strip()) == normalize("NFC", value):
+        if (
+            isinstance(old, str)
+            and isinstance(value, str)
+            and normalize("NFC", old.strip()) == normalize("NFC", value)
+        ):
             return True
         if context.comparable(level.entity, name, value) != context.comparable(level.entity, name, old):
             return False
-        if not context.feed and any(name in parts for key in level.keys for parts in (key.parts, *key.further)):
+        if not context.feed and any(
+            name in parts for key in level.keys for parts in (key.parts, *key.further)
+        ):
             return True
         return level.on_existing != "update" or not any(
             self.identities.is_certain(claim, self.record) for claim in self._givers(name)
@@ -185,11 +204,15 @@ class Update:
         followed = self.follow(links, present)
         new = [pointer for pointer in followed.pointers if pointer not in present]
         is_plain = not (new or followed.asks or followed.problems)
-        if is_plain or self._heed(min(self.rulings.of_additions(c, self.record, name) for c in self._givers(name)), name):
+        if is_plain or self._heed(
+            min(self.rulings.of_additions(c, self.record, name) for c in self._givers(name)), name
+        ):
             self.followed.append(followed)
             self.added.update({name: new} if new else {})
         if level.replace or not links:
-            meant = {self.identities.pointer(level, r) for one in links for r in self.identities.may_mean(one)}
+            meant = {
+                self.identities.pointer(level, r) for one in links for r in self.identities.may_mean(one)
+            }
             gone = [pointer for pointer in present if pointer not in meant]
             if gone and self._may(name, followed.pointers or None, gone):
                 self.removed[name] = gone
@@ -200,7 +223,9 @@ class Update:
         if name in claim.level.links or name not in self.rulings.said(claim, self.record)[0]:
             return
         given = [one.gives.get(name) for one in self.rulings.ids_of(self.record)]
-        if (old if type(old) in PLAIN else as_text(old)) not in given and not (is_blank(old) and None in given):
+        if (old if type(old) in PLAIN else as_text(old)) not in given and not (
+            is_blank(old) and None in given
+        ):
             self.notes.append(problems.EDIT_REPLACED(field=name, stored=as_text(old)))
 
 

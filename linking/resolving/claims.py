@@ -173,7 +173,9 @@ class Claim:
 
     def says(self) -> Values:
         """Its values as JSON, for a feed to tell news by."""
-        said = {name: value if type(value) in PLAIN else as_text(value) for name, value in self.values.items()}
+        said = {
+            name: value if type(value) in PLAIN else as_text(value) for name, value in self.values.items()
+        }
         for name, links in self.links.items():
             said[name] = sorted([one.identity for one in links])
         return said
@@ -188,11 +190,19 @@ class Claim:
             keys = self.level.keys
             names = list(dict.fromkeys(name for key in reversed(keys) for name in key.fields))
         texts = [
-            ", ".join(one.words() for one in self.links[name]) if name in self.links else self.values.get(name)
+            ", ".join(one.words() for one in self.links[name])
+            if name in self.links
+            else self.values.get(name)
             for name in names
         ]
-        ids = (value for key, value in zip(self.level.keyset.keys, self.reference or (), strict=False) if key.is_feed_id)
-        return " / ".join(str(text) for text in texts if text not in (None, "")) or next(filter(None, ids), "")
+        ids = (
+            value
+            for key, value in zip(self.level.keyset.keys, self.reference or (), strict=False)
+            if key.is_feed_id
+        )
+        return " / ".join(str(text) for text in texts if text not in (None, "")) or next(
+            filter(None, ids), ""
+        )
 
     def below(self) -> Iterator["Claim"]:
         """The claims of its links, at any depth."""

@@ -92,7 +92,13 @@ class Context:
         return entity.comparable(name, value)
 
     def enter(
-        self, level: Level, values: Values, links: Links, origin: Origin, facts: Any = None, spelling: str = ""
+        self,
+        level: Level,
+        values: Values,
+        links: Links,
+        origin: Origin,
+        facts: Any = None,
+        spelling: str = "",
     ) -> Claim | None:
         """The claim of a link, or the first one like it. None if it gives no key."""
         keys = level.keyset
@@ -100,14 +106,18 @@ class Context:
         reference = keys.reference(values | numbers if links else values, level.key_names)
         if not any(reference):
             return None
-        values = {name: value for name, value in values.items() if name in level.columns and value is not None}
+        values = {
+            name: value for name, value in values.items() if name in level.columns and value is not None
+        }
         claim = Claim(level, values, links, reference, origin, len(self.claims), facts)
         is_plain = all(len(key.alternatives) == 1 for key in level.keys) and all(reference)
         keyed = level.key_fields if is_plain else claim.keyed()
         others = [(name, str(value)) for name, value in values.items() if name not in keyed]
         further = [value for key in level.keys if key.further for value in key.values(values)]
         ranks = facts.values() if facts else ()
-        claim = self._entered.setdefault((level, reference, *others, *further, *numbers.items(), *ranks), claim)
+        claim = self._entered.setdefault(
+            (level, reference, *others, *further, *numbers.items(), *ranks), claim
+        )
         if claim.number == len(self.claims):
             self.claims.append(claim)
         if spelling and spelling not in (known := claim.spellings or []) and len(known) < MOST_SPELLINGS:

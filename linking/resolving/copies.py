@@ -38,7 +38,11 @@ class Copies:
             row, verdict = alike[0], self.identities.verdicts[alike[0]]
             # Records that a merge of their parents has brought together differ in whatever the row lacks.
             loosely = bool(self.level.key_links)
-            names = [n for n in self._fields() if n in row.values or n in row.links or not loosely and n in self.level.in_file]
+            names = [
+                n
+                for n in self._fields()
+                if n in row.values or n in row.links or not loosely and n in self.level.in_file
+            ]
             equal = self._equal(row, verdict.candidates, names)
             is_answered_so = isinstance(verdict, Match) and equal == [verdict.record]
             if equal and (loosely or len(equal) <= len(alike)) and not is_answered_so:
@@ -70,8 +74,12 @@ class Copies:
             self._shelves[key] = shelves = defaultdict(list)
             found = self.finder.found
             for pk in sorted(r for r in records if type(r) is not New and r not in found.hidden):
-                shelves[_texts(found.records[pk], plain), *(found.records[pk][name] for name in to_one)].append(pk)
-        choices = product([_texts(row.values, plain)], *(next(iter(self._named(row, n)), {None}) for n in to_one))
+                shelves[
+                    _texts(found.records[pk], plain), *(found.records[pk][name] for name in to_one)
+                ].append(pk)
+        choices = product(
+            [_texts(row.values, plain)], *(next(iter(self._named(row, n)), {None}) for n in to_one)
+        )
         equal = sorted(pk for choice in choices for pk in self._shelves[key].get(choice, ()))
         for name in (name for name in names if name in links and links[name].many) if equal else ():
             named, present = self._named(row, name), self.members.of(links[name])
@@ -81,7 +89,9 @@ class Copies:
     def _named(self, row: Claim, name: str) -> list[set[Any]]:
         """For each of a link's values, the records that it may mean."""
         ids, level = self.identities, self.level.links[name]
-        return [{ids.pointer(level, record) for record in ids.may_mean(one)} for one in row.links.get(name, ())]
+        return [
+            {ids.pointer(level, record) for record in ids.may_mean(one)} for one in row.links.get(name, ())
+        ]
 
     def _candidates(self, rows: Sequence[Claim]) -> list[Any]:
         """The records that this job has not made, and whose every value is some row's."""
@@ -93,7 +103,12 @@ class Copies:
                     given = {row.values.get(name) for row in rows}
                     records = records.filter(_among(name, given, is_text=isinstance(field, TEXT)))
             elif not level.links[name].many:
-                given = {p for row in rows for p in next(iter(self._named(row, name)), {None}) if type(p) is not New}
+                given = {
+                    p
+                    for row in rows
+                    for p in next(iter(self._named(row, name)), {None})
+                    if type(p) is not New
+                }
                 records = records.filter(_among(name, given, is_text=False))
         ours = db.rows_of(Binding).filter(
             entity=keys.entity.label,

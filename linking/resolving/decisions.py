@@ -96,7 +96,9 @@ class Memory:
         questions = list(db.having(db.rows_of(Question).filter(state=Question.State.OPEN), "anchor", anchors))
         # What an answer says of one row is in that row's binding.
         standing = db.rows_of(Answer).filter(withdrawn_at=None).exclude(cover=Cover.ROW)
-        answers = list(db.having(standing.exclude(action=Answer.Action.DISCARD), "anchor", anchors).order_by("pk"))
+        answers = list(
+            db.having(standing.exclude(action=Answer.Action.DISCARD), "anchor", anchors).order_by("pk")
+        )
         ids = {record for topic in (*questions, *answers) for record in topic.candidates}
         pks = {text: finder.entity.to_pk(text) for text in ids | {a.record for a in answers if a.record}}
         now = finder.fetch(pks.values())
@@ -122,7 +124,9 @@ class Memory:
         else:
             detail, record = answer.detail, self.now.get(answer.record)
             seen = self._candidates(answer) | {New(*pair) for pair in detail.get("expected", ())}
-            self.decisions[about.subject] = Decision(answer.pk, record, seen, BY_LINK in detail, COUNT in detail)
+            self.decisions[about.subject] = Decision(
+                answer.pk, record, seen, BY_LINK in detail, COUNT in detail
+            )
 
     def _candidates(self, topic: Topic) -> frozenset[Any]:
         return frozenset(self.now[record] for record in topic.candidates if record in self.now)

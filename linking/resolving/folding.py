@@ -35,7 +35,9 @@ class Folder:
         """``rows`` are in file order. Released ones are joined by what the rest of their file has said."""
         level, policies = rows[0].level, self.context.policies
         rest = self.rulings.meanwhile(level, record).rest
-        if rest and policies.columns:  # those rows' dates and sources are gone, so only a person can rank them
+        if (
+            rest and policies.columns
+        ):  # those rows' dates and sources are gone, so only a person can rank them
             policies = Policies()
         everyone = sorted([*rows, *rest], key=lambda claim: claim.origin) if rest else rows
         notes: list[Message] = []
@@ -62,7 +64,9 @@ class Folder:
             if givers := [claim for claim in _picked(policies, name, versions) if claim.links.get(name)]:
                 links[name] = tuple(dict.fromkeys(one for claim in givers for one in claim.links[name]))
                 donors[name] = givers
-        for name in [name for name, givers in donors.items() if not any(claim.number >= 0 for claim in givers)]:
+        for name in [
+            name for name, givers in donors.items() if not any(claim.number >= 0 for claim in givers)
+        ]:
             values.pop(name, None)  # the record has it already
         lead = next((claim for claim in chosen if claim.number >= 0), rows[0])
         claims = [lead, *(claim for claim in rows if claim is not lead)]
@@ -106,7 +110,9 @@ class Folder:
             return verdict.subject if verdict else claim.identity
         return ("record", self.identities.pointer(claim.level, verdict.record))
 
-    def _offers(self, claim: Claim, record: Record, notes: list[Message], among: Sequence[Claim] = ()) -> Values:
+    def _offers(
+        self, claim: Claim, record: Record, notes: list[Message], among: Sequence[Claim] = ()
+    ) -> Values:
         """A claim's single values, but for those that could not be written anyway."""
         level, offers = claim.level, _singles(claim)
         stored = self.identities.stored(level, record)
@@ -118,10 +124,14 @@ class Folder:
             old = stored.get(name)
             if _is_link(value):
                 is_same = self._target(value, old) == ("record", old)
-                value = {self.identities.pointer(level.links[name], r) for r in self.identities.may_mean(value[0])}
+                value = {
+                    self.identities.pointer(level.links[name], r) for r in self.identities.may_mean(value[0])
+                }
             else:
                 is_same = value == old
-            ruling = None if is_same else self.rulings.of(claim, record, name, value, replaces=not is_blank(old))
+            ruling = (
+                None if is_same else self.rulings.of(claim, record, name, value, replaces=not is_blank(old))
+            )
             is_stale = has_ids and not self.rulings.is_news(claim, record, name)
             if is_stale or ruling in (Ruling.PASSED_OVER, Ruling.ONLY_FILLS):
                 del offers[name]
@@ -170,7 +180,9 @@ class Folder:
         for claim in claims:
             alike[claim.bound_under()].append(claim)
         stored = self.identities.stored(level, record) or {}
-        likeness = {n: sum(stored.get(f) == v for f, v in part[0].values.items()) for n, part in alike.items()}
+        likeness = {
+            n: sum(stored.get(f) == v for f, v in part[0].values.items()) for n, part in alike.items()
+        }
         is_free = stored and not self.rulings.meanwhile(level, record).rest
         keeper = max(likeness, key=likeness.__getitem__) if is_free else None
         return {
@@ -189,7 +201,9 @@ class Folder:
             {
                 "id": self._option_id(claims[0], conflict.field, value),
                 "value": shown(self.identities, claims[0], conflict.field, value),
-                "rows": [[files.get(c.origin[0], ""), c.origin[1]] for c in dict.fromkeys(claims[:MOST_ROWS])],
+                "rows": [
+                    [files.get(c.origin[0], ""), c.origin[1]] for c in dict.fromkeys(claims[:MOST_ROWS])
+                ],
             }
             for value, claims in conflict.options
         ]

@@ -24,7 +24,9 @@ def group_links(context: Context, cache: Cache) -> "Grouping":
     by_entity, names = defaultdict(list), dict[Claim, int]()
     for claim in context.claims:
         by_entity[claim.level.entity.label].append(claim)
-    groupings = {label: Grouping(context, cache, context.keysets[label], names) for label in context.matching_order}
+    groupings = {
+        label: Grouping(context, cache, context.keysets[label], names) for label in context.matching_order
+    }
     for label, grouping in groupings.items():
         claims = by_entity[label]
         for start in range(0, len(claims), LOOK_UP):
@@ -50,7 +52,9 @@ class Grouping:
         self.has_merges = db.rows_of(MergedId).filter(entity=keys.entity.label).exists()
         # With one key, no alias and no binding, a record has just one value to be found by.
         has_aliases = db.rows_of(Alias).filter(entity=keys.entity.label).exists()
-        self.by_record = len(keys.keys) > 1 or has_aliases or self.has_merges or any(key.further for key in keys.keys)
+        self.by_record = (
+            len(keys.keys) > 1 or has_aliases or self.has_merges or any(key.further for key in keys.keys)
+        )
         self.by_record |= keys is context.root.keyset and bindings.exist_for_rows(keys.entity)
         self.by_record &= db.rows_of(keys.entity.model).exists()
 

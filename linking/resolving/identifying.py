@@ -38,7 +38,9 @@ class Identities:
     A claim has none if it is discarded, or if a link in its strongest key is in doubt.
     """
 
-    def __init__(self, context: Context, cache: Cache, claims: Sequence[Claim], pins: Mapping[Claim, Pin]) -> None:
+    def __init__(
+        self, context: Context, cache: Cache, claims: Sequence[Claim], pins: Mapping[Claim, Pin]
+    ) -> None:
         self.context, self.cache, self.pins = context, cache, pins
         self.finders = {label: self._finder(label) for label in context.keysets}
         self.memories: dict[str, Memory] = {}
@@ -78,7 +80,9 @@ class Identities:
     def name_of(self, level: Level, pointer: Any) -> str:
         """A link's target in words, by its keys."""
         if type(pointer) is New:
-            claims = (c for c in self.links if c.level.keyset is level.keyset and self.record_of(c) == pointer)
+            claims = (
+                c for c in self.links if c.level.keyset is level.keyset and self.record_of(c) == pointer
+            )
             return next((claim.words() for claim in claims), pointer.value)
         if level.target is None and self.finder(level).fetch([pointer]).get(pointer) == pointer:
             return name_by_keys(level, self.finder(level).found.records[pointer]) or str(pointer)
@@ -124,7 +128,9 @@ class Identities:
             return not keys.keys[match.key].weak
         pairs = enumerate(zip(self.reference(claim), keys.reference(found.records[record]), strict=True))
         differing = ((n, ours) for n, (ours, theirs) in pairs if ours and theirs and ours != theirs)
-        return not keys.keys[match.key].weak and all(record in found.holders[n].get(v, ()) for n, v in differing)
+        return not keys.keys[match.key].weak and all(
+            record in found.holders[n].get(v, ()) for n, v in differing
+        )
 
     def outdated(self, claim: Claim, record: Record) -> tuple[set[str], bool]:
         """The fields in which the claim has only an alias of the record, and whether it is a loser's."""
@@ -132,7 +138,9 @@ class Identities:
         is_losers = claim in self.bound and self.bound[claim].record not in ("", str(record))
         if by_alias and any(reference := self.reference(claim)):
             match = self.verdicts[claim]
-            first = match.key if isinstance(match, Match) and match.key >= 0 else matching.strongest(reference)[0]
+            first = (
+                match.key if isinstance(match, Match) and match.key >= 0 else matching.strongest(reference)[0]
+            )
             for n, key in enumerate(claim.level.keyset.keys):
                 kind = by_alias.get((n, reference[n] or "", record))
                 if kind == Alias.Kind.MERGE or (kind and n == first):
@@ -151,7 +159,9 @@ class Identities:
         # A merge leaves no alias of a value that the index lacks, and an answer may make a namesake.
         is_exact = not (key.indexed or key.is_feed_id or key.fields == [level.entity.model._meta.pk.name])
         asked = self.memories[level.entity.label].asked
-        return bool((is_exact and level.entity.keys) or (asked and (match.key, reference[match.key]) in asked))
+        return bool(
+            (is_exact and level.entity.keys) or (asked and (match.key, reference[match.key]) in asked)
+        )
 
     def _finder(self, label: str) -> Finder:
         context, keys = self.context, self.context.keysets[label]
@@ -261,10 +271,15 @@ class Identities:
         if any(key.further for key in finder.keys.keys):
             self._join_further_values(finder, references)
         distinct = set(references.values())
-        askable = {self._unsaved.get(claim, r) for claim, r in references.items()} if self._unsaved else distinct
+        askable = (
+            {self._unsaved.get(claim, r) for claim, r in references.items()} if self._unsaved else distinct
+        )
         memory = self.memories[label] = Memory(finder, askable or ({()} if claims else ()))
         holdings = finder.holdings(distinct)
-        placed = [(references.pop(claim), getattr(self.verdicts[claim], "record", None)) for claim in fixed & references.keys()]
+        placed = [
+            (references.pop(claim), getattr(self.verdicts[claim], "record", None))
+            for claim in fixed & references.keys()
+        ]
         decisions = memory.decisions
         for claim in self._unsaved.keys() & references.keys() if decisions else ():
             if decision := decisions.get(Subject(Cover.REFERENCE, self.askable(claim))):
@@ -282,7 +297,9 @@ class Identities:
         if level.path:
             # A row is found by the record of such a link, so that record cannot depend on the row.
             earlier = verdict.candidates.intersection(self.led_to.get(claim, ()))
-            in_key = any(level is other.links[name] for other in self.context.levels for name in other.key_links)
+            in_key = any(
+                level is other.links[name] for other in self.context.levels for name in other.key_links
+            )
             return Match(*earlier, NO_KEY, vouched=True) if in_key and len(earlier) == 1 else verdict
         if isinstance(verdict, Match):
             is_several = not verdict.vouched
@@ -332,17 +349,25 @@ class Identities:
     def _join_further_values(self, finder: Finder, references: dict[Claim, Reference]) -> None:
         """Of a key's several values, a reference keeps one: a stored one, or one that its likes share."""
         for n, key in enumerate(finder.keys.keys):
-            given = [(claim, key.values(claim.values)) for claim, r in references.items() if key.further and r[n]]
+            given = [
+                (claim, key.values(claim.values)) for claim, r in references.items() if key.further and r[n]
+            ]
             finder.look_up([(n, value) for value in {value for _, values in given for value in values}])
             holders, clusters = finder.found.holders[n], Clusters()
-            clusters.add_all((node, v) for node, (_, values) in enumerate(given) for v in values if not holders[v])
+            clusters.add_all(
+                (node, v) for node, (_, values) in enumerate(given) for v in values if not holders[v]
+            )
             joined, shared = clusters.find(), dict[int, str]()
             for node, (claim, values) in enumerate(given):
                 cluster = joined.get(node, [node])
                 if cluster[0] not in shared:
                     shared[cluster[0]] = min((not holders[v], v) for one in cluster for v in given[one][1])[1]
                 value = next((value for value in values if holders[value]), shared[cluster[0]])
-                self._references[claim] = references[claim] = (*references[claim][:n], value, *references[claim][n + 1 :])
+                self._references[claim] = references[claim] = (
+                    *references[claim][:n],
+                    value,
+                    *references[claim][n + 1 :],
+                )
 
     def _guard(self, finder: Finder, claims: list[Claim]) -> None:
         """No record is given an identifying value of another. A row asks, and a link leaves the value out."""
@@ -387,7 +412,9 @@ class Identities:
         if level.on_existing == "create":
             return
         if level.path or is_decided or (feed and match.key == 0):
-            ways = [parts for parts in key.further if value in key.values({f: claim.values.get(f) for f in parts})]
+            ways = [
+                parts for parts in key.further if value in key.values({f: claim.values.get(f) for f in parts})
+            ]
             names = ways[0] if ways else key.parts if key.further else key.giving(claim.values)
             self.withheld.setdefault(claim, {}).update(dict.fromkeys(names, value))
         else:

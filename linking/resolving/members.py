@@ -57,7 +57,9 @@ def write_by_manager(instance: models.Model, change: Membership) -> list[Values]
     rows = []
     if change.removed:
         source, target = level.through_fields
-        leaving = db.rows_of(source.model).filter(**{source.name: instance, f"{target.attname}__in": change.removed})
+        leaving = db.rows_of(source.model).filter(
+            **{source.name: instance, f"{target.attname}__in": change.removed}
+        )
         rows = [dump_values(source.model, values_of(row)) for row in leaving]
         manager.remove(*change.removed)
     if change.added:

@@ -46,7 +46,12 @@ def plan(
 class _Planner:
     def __init__(self, identities: Identities, waiting: Collection[Claim], past: Past | None) -> None:
         self.waiting = waiting
-        self.identities, self.context, self.cache, self.past = identities, identities.context, identities.cache, past
+        self.identities, self.context, self.cache, self.past = (
+            identities,
+            identities.context,
+            identities.cache,
+            past,
+        )
         self.members = Members(identities.finder(self.context.root).found.records)
         self.separated: dict[Claim, Pin] = {}
         self.linked: dict[Claim, Action] = {}
@@ -54,7 +59,9 @@ class _Planner:
         self.promised: dict[Claim, Problem] = {}
         self.coming: set[Record] = set()  # the new records that rows are to create
         self.awaited: dict[Record, Sequence[Ask]] = {}  # those whose rows are held instead
-        self.pools: dict[tuple[str, Record], list[Claim]] = defaultdict(list)  # the claims of links, by record
+        self.pools: dict[tuple[str, Record], list[Claim]] = defaultdict(
+            list
+        )  # the claims of links, by record
         self._followed: dict[tuple[Claim, ...], Followed] = {}
         self._folded: dict[tuple[str, Record], tuple[Draft | None, Sequence[Ask], set[str]]] = {}
 
@@ -64,7 +71,9 @@ class _Planner:
         for claim in ids.links:
             if claim.level.path and type(verdict := ids.verdicts.get(claim)) is Match:
                 self.pools[claim.level.entity.label, verdict.record].append(claim)
-        stored = {(self.context.root, record): group for record, group in groups.items() if type(record) is not New}
+        stored = {
+            (self.context.root, record): group for record, group in groups.items() if type(record) is not New
+        }
         for (_, record), pool in self.pools.items():
             for claim in pool if type(record) is not New else ():
                 stored.setdefault((claim.level, record), []).append(claim)
@@ -74,7 +83,9 @@ class _Planner:
             link = self._link(claim)
             actions.append(link._replace(values=NOTHING, uses=(claim,) if link.outcome in STORED else ()))
         if not self.context.is_self_linked:
-            return actions + [action for record, group in groups.items() for action in self._decide(record, group)]
+            return actions + [
+                action for record, group in groups.items() for action in self._decide(record, group)
+            ]
         self.coming = {record for record in groups if type(record) is New}
         decided = {record: self._decide(record, group) for record, group in groups.items()}
         self._do_without_the_failed(groups, decided)
@@ -93,7 +104,9 @@ class _Planner:
             if row in copies:
                 ids.verdicts[row] = verdict = Match(copies[row], NO_KEY, vouched=not row.reference)
                 if row.reference and firsts.setdefault(row.bound_under(), copies[row]) != copies[row]:
-                    actions.append(Action([row], "unchanged", copies[row], ids.stored(row.level, copies[row])))
+                    actions.append(
+                        Action([row], "unchanged", copies[row], ids.stored(row.level, copies[row]))
+                    )
                     continue
             if type(verdict) is not Match:
                 actions.append(self._hold([row], () if row in self.waiting else self._doubts(row)))
@@ -115,7 +128,9 @@ class _Planner:
         found = self.identities.finder(level).found
         return type(record) is New or (record in found.records and record not in found.hidden)
 
-    def _do_without_the_failed(self, groups: dict[Record, list[Claim]], decided: dict[Record, list[Action]]) -> None:
+    def _do_without_the_failed(
+        self, groups: dict[Record, list[Claim]], decided: dict[Record, list[Action]]
+    ) -> None:
         """Rows have counted on others to create their parent. Where those will not, decide them again."""
         counting_on = defaultdict(set)
         for record, rows in groups.items():
@@ -128,7 +143,9 @@ class _Planner:
                 self.coming.remove(record)
                 self.awaited[record] = [ask for action in decided[record] for ask in action.asks]
                 self._followed.clear()
-                for claim in (c for other in counting_on[record] for row in groups[other] for c in row.below()):
+                for claim in (
+                    c for other in counting_on[record] for row in groups[other] for c in row.below()
+                ):
                     self.linked.pop(claim, None)
                 for other in counting_on[record]:
                     decided[other] = self._decide(other, groups[other])
@@ -147,10 +164,16 @@ class _Planner:
         if stored is None:
             if level.missing != "create" and record.answer is None:
                 no_record = [Problem("", problems.NO_RECORD(noun=level.noun))]
-                return [Action(rows, "skipped") if level.missing == "skip" else Action(rows, "rejected", problems=no_record)]
+                return [
+                    Action(rows, "skipped")
+                    if level.missing == "skip"
+                    else Action(rows, "rejected", problems=no_record)
+                ]
             if len(rows) == 1 and not self.identities.withheld:
                 draft = Draft(rows, row.values, row.links)
-                return [changes.create(draft, record, self._follow, checks_required=self.context.checks_required)]
+                return [
+                    changes.create(draft, record, self._follow, checks_required=self.context.checks_required)
+                ]
         meanwhile = self.rulings.meanwhile(level, record)
         if stored is not None and level.on_existing == "skip" and not meanwhile.is_ours:
             return [Action(rows, "skipped", record, stored)]
@@ -158,15 +181,23 @@ class _Planner:
         if len(rows) > 1 or meanwhile.rest:
             draft, asks = self._settle(lambda takes: self.folder.fold_rows(rows, record, takes), record)
             if asks or draft.open:
-                return [self._hold(rows, asks, record)._replace(draft=draft if self.context.preview else None)]
-        if stored is not None and self.context.feed and (restored := changes.restored_values(level, record, self.rulings)):
+                return [
+                    self._hold(rows, asks, record)._replace(draft=draft if self.context.preview else None)
+                ]
+        if (
+            stored is not None
+            and self.context.feed
+            and (restored := changes.restored_values(level, record, self.rulings))
+        ):
             draft = draft._replace(values=restored | draft.values)
         try:
             return [self._change(draft, record, stored, checks_required=self.context.checks_required)]
         except Overwrites as error:
             return self._ask_before_overwriting(record, draft, error.names)
 
-    def _change(self, draft: Draft, record: Record, stored: Values | None, *, checks_required: bool) -> Action:
+    def _change(
+        self, draft: Draft, record: Record, stored: Values | None, *, checks_required: bool
+    ) -> Action:
         notes = []
         for claim in draft.claims if self.identities.withheld else ():
             for name, value in self.identities.withheld.get(claim, {}).items():
@@ -176,7 +207,9 @@ class _Planner:
         if stored is None:
             action = changes.create(draft, record, self._follow, checks_required=checks_required)
         else:
-            action = changes.Update(draft, record, stored, self.identities, self.rulings, self.members, self._follow).action()
+            action = changes.Update(
+                draft, record, stored, self.identities, self.rulings, self.members, self._follow
+            ).action()
         return action._replace(notes=[*action.notes, *notes]) if notes else action
 
     def _ask_before_overwriting(self, record: Record, draft: Draft, names: list[str]) -> list[Action]:
@@ -193,7 +226,9 @@ class _Planner:
 
     # Conflicts and questions
 
-    def _settle(self, fold: Callable[[Mapping[str, Claim]], Draft], record: Record) -> tuple[Draft, list[Ask]]:
+    def _settle(
+        self, fold: Callable[[Mapping[str, Claim]], Draft], record: Record
+    ) -> tuple[Draft, list[Ask]]:
         """The folded claims, with what people have said about their conflicts, or the questions."""
         draft = fold(NOTHING)
         if not draft.open:
@@ -226,8 +261,14 @@ class _Planner:
     def _ask(self, claim: Claim, doubt: Doubt, kind: str = Question.Kind.AMBIGUOUS) -> Ask:
         level, reference = claim.level, self.identities.askable(claim)
         cover = doubt.subject.cover if reference else Cover.ROW
-        subject = about_value(*strongest(reference), len(reference)) if cover == Cover.VALUE else Subject(cover, reference)
-        detail: dict[str, Any] = {"name": claim.words()} if level.key_links or not claim.values.keys() & level.key_fields else {}
+        subject = (
+            about_value(*strongest(reference), len(reference))
+            if cover == Cover.VALUE
+            else Subject(cover, reference)
+        )
+        detail: dict[str, Any] = (
+            {"name": claim.words()} if level.key_links or not claim.values.keys() & level.key_fields else {}
+        )
         # Whoever says where a contact works has not said which company a row of that name may overwrite.
         detail |= {BY_LINK: True} if level.path and doubt.reason != "overwrite" else {}
         about = About(subject, claim.content() if cover == Cover.ROW else "")
@@ -245,7 +286,9 @@ class _Planner:
                 is_alike_for_all = False
                 if (pointer := self._kept(claim, present)) is not None:
                     records = self.identities.may_mean(claim)
-                    self.kept[claim].update(r for r in records if self.identities.pointer(claim.level, r) == pointer)
+                    self.kept[claim].update(
+                        r for r in records if self.identities.pointer(claim.level, r) == pointer
+                    )
                     pointers.append(pointer)
                     continue
             action = self._link(claim)
@@ -272,7 +315,9 @@ class _Planner:
         if type(verdict) is Match and ids.pointer(level, verdict.record) in present:
             return None
         if level.target is not None:
-            return next((p for record in ids.may_mean(claim) if (p := ids.pointer(level, record)) in present), None)
+            return next(
+                (p for record in ids.may_mean(claim) if (p := ids.pointer(level, record)) in present), None
+            )
         candidates = verdict.candidates if type(verdict) is Doubt else verdict.rivals if verdict else ()  # type: ignore[union-attr]
         return next((p for p in present if p in candidates or p in ids.led_to.get(claim, ())), None)
 
@@ -286,7 +331,11 @@ class _Planner:
         if type(verdict) is not Match:
             return self._hold([claim], self._doubts(claim))
         record = verdict.record
-        if claim in self.cache.done and claim in self.cache.known and self.cache.known[claim].record == record:
+        if (
+            claim in self.cache.done
+            and claim in self.cache.known
+            and self.cache.known[claim].record == record
+        ):
             return Action([claim], "unchanged", record)
         stored = self.identities.stored(level, record)
         pool = self.pools[level.entity.label, record]
@@ -324,16 +373,28 @@ class _Planner:
             return None
         if level.keyset is self.context.root.keyset and self.awaited.get(record):
             return self._hold([claim], self.awaited[record])  # it comes with the answer to its own rows
-        return Action([claim], "skipped") if choice == "blank" else Action([claim], "rejected", problems=[_not_found(claim)])
+        return (
+            Action([claim], "skipped")
+            if choice == "blank"
+            else Action([claim], "rejected", problems=[_not_found(claim)])
+        )
 
-    def _draft_of(self, claim: Claim, record: Record, pool: list[Claim], *, is_new: bool) -> tuple[Draft, Sequence[Ask]]:
+    def _draft_of(
+        self, claim: Claim, record: Record, pool: list[Claim], *, is_new: bool
+    ) -> tuple[Draft, Sequence[Ask]]:
         """What the claim gives, in the words of whichever of the record's claims has won each field."""
         if len(pool) < 2:
             return Draft([claim], claim.values, claim.links), ()
         level = claim.level
         if (key := (level.entity.label, record)) not in self._folded:
-            has_more = any((other.values.keys() | other.links.keys()).difference(level.keyset.fields) for other in pool)
-            settled = self._settle(lambda t: self.folder.fold_links(pool, record, t), record) if has_more else (None, ())
+            has_more = any(
+                (other.values.keys() | other.links.keys()).difference(level.keyset.fields) for other in pool
+            )
+            settled = (
+                self._settle(lambda t: self.folder.fold_links(pool, record, t), record)
+                if has_more
+                else (None, ())
+            )
             self._folded[key] = (*settled, set().union(*(other.keyed() for other in pool)))
         folded, asks, keyed = self._folded[key]
         # Where one claim gives the company's own site, another's social page must not take the field first.
@@ -346,14 +407,26 @@ class _Planner:
         if folded is None:
             return Draft([claim], values, links), asks
         values |= {name: value for name, value in folded.values.items() if name in names}
-        links |= {name: value for name, value in folded.links.items() if name in names and name in level.links}
+        links |= {
+            name: value for name, value in folded.links.items() if name in names and name in level.links
+        }
         donors = {name: givers for name, givers in folded.donors.items() if name in names}
         return Draft([claim], values, links, donors, folded.conflicts, folded.answer), asks
 
     def finish(self, actions: list[Action]) -> Plan:
         """Each field of a linked record gets the spelling of the first claim whose row is to be stored."""
         differing: dict[Claim, list[Message]] = {}
-        result = Plan(self.context, actions, self.linked, self.identities, self.rulings, self.members, self.kept, self.promised, differing)
+        result = Plan(
+            self.context,
+            actions,
+            self.linked,
+            self.identities,
+            self.rulings,
+            self.members,
+            self.kept,
+            self.promised,
+            differing,
+        )
         written: dict[tuple[str, Record], Values] = {}
         if self.context.is_self_linked:
             own = (action for action in actions if action.outcome in STORED)
@@ -376,13 +449,23 @@ class _Planner:
         for name, value in claim.values.items():
             old = final.get(name)
             if old != value and not is_blank(old) and name not in ids.withheld.get(claim, ()):
-                if self.context.comparable(level.entity, name, old) != self.context.comparable(level.entity, name, value):
-                    yield problems.DIFFERS(column=level.columns[name], value=str(value), noun=level.noun, stored=str(old))
+                if self.context.comparable(level.entity, name, old) != self.context.comparable(
+                    level.entity, name, value
+                ):
+                    yield problems.DIFFERS(
+                        column=level.columns[name], value=str(value), noun=level.noun, stored=str(old)
+                    )
         for name, links in claim.links.items():
             old = final.get(name)
-            if links and old is not None and old not in {ids.pointer(links[0].level, r) for r in ids.may_mean(links[0])}:
+            if (
+                links
+                and old is not None
+                and old not in {ids.pointer(links[0].level, r) for r in ids.may_mean(links[0])}
+            ):
                 stored = ids.name_of(links[0].level, old)
-                yield problems.DIFFERS(column=level.column_of(name), value=links[0].words(), noun=level.noun, stored=stored)
+                yield problems.DIFFERS(
+                    column=level.column_of(name), value=links[0].words(), noun=level.noun, stored=stored
+                )
 
 
 def _not_found(claim: Claim) -> Problem:

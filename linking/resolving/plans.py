@@ -59,7 +59,9 @@ class Action(NamedTuple):
 
     def outcomes(self) -> list[str]:
         """One for each claim."""
-        return [self.outcome] + ["duplicate" if self.outcome in STORED else self.outcome] * (len(self.claims) - 1)
+        return [self.outcome] + ["duplicate" if self.outcome in STORED else self.outcome] * (
+            len(self.claims) - 1
+        )
 
     def rejected(self, problems: Sequence[Problem]) -> "Action":
         return Action(self.claims, "rejected", problems=problems)
@@ -73,9 +75,9 @@ class Plan:
     identities: Identities
     rulings: Rulings
     members: Members
-    kept: Mapping[Claim, set[Record]] = NOTHING  # the records at which a link stays although in doubt
-    promised: Mapping[Claim, Problem] = NOTHING  # links that may not create their record if its own row fails
-    differing: Mapping[Claim, Sequence[Message]] = NOTHING  # links' cells that are not written
+    kept: Mapping[Claim, set[Record]]  # the records at which a link stays although in doubt
+    promised: Mapping[Claim, Problem]  # links that may not create their record if its own row fails
+    differing: Mapping[Claim, Sequence[Message]]  # links' cells that are not written
 
     def revised(self, actions: Iterable[Action]) -> "Plan":
         return replace(self, actions=list(actions))

@@ -34,11 +34,15 @@ class Records:
         for label, written in applied.written.items():
             entity = self.levels[label].entity
             if exact:  # else the triggers have queued the records
-                self.entries += index.entry_rows(entity, {pk: w.values for pk, w in written.items() if w.created})
+                self.entries += index.entry_rows(
+                    entity, {pk: w.values for pk, w in written.items() if w.created}
+                )
             elif written:
                 _read_back(entity, written, self._stored(label))
             if self.context.cause:
-                self.pages += journal.to_pages(self.context.cause, entity, _changes(written, self._stored(label)))
+                self.pages += journal.to_pages(
+                    self.context.cause, entity, _changes(written, self._stored(label))
+                )
         if self.context.cause:
             self._bind_rows()
             self._bind_links()
@@ -55,7 +59,9 @@ class Records:
             self._note_pairs(level)
             for record, pk in self.applied.made[label].items():
                 if record.answer is not None:  # from now on, the answer leads to the record that it asked for
-                    db.rows_of(Answer).filter(pk=record.answer, action=Answer.Action.CREATE).update(record=str(pk))
+                    db.rows_of(Answer).filter(pk=record.answer, action=Answer.Action.CREATE).update(
+                        record=str(pk)
+                    )
         self._pass_over()
 
     def _stored(self, label: str) -> dict[Any, Values]:
@@ -92,18 +98,32 @@ class Records:
             if action.draft and len(by_id) == 1:
                 folded = Claim(row.level, action.draft.values, action.draft.links, None).says()
                 said = {n: v for n, v in folded.items() if any(n in r.values or n in r.links for r in rows)}
-            if action.stored and row.level.on_existing != "update":  # what it was not let to write is still news
+            if (
+                action.stored and row.level.on_existing != "update"
+            ):  # what it was not let to write is still news
                 said = {n: v for n, v in said.items() if n in action.values or n in action.added}
             text = _json(json.loads(old.said) | said if old else said)
             cells = row.hash if len(rows) == len(by_id) else None
             if not old or (old.said, old.cells, old.retired) != (text, cells, ""):
                 digest = row.level.keyset.digest(0, name)
                 # An id stays with the record that it was given to, so that an unmerge takes it along.
-                yield Bound(FEED, digest, old.record if old else pk, True, context.cause, context.feed.pk, name, text, cells)
+                yield Bound(
+                    FEED,
+                    digest,
+                    old.record if old else pk,
+                    True,
+                    context.cause,
+                    context.feed.pk,
+                    name,
+                    text,
+                    cells,
+                )
         if action.stored and action.outcome in STORED:
             for old in rulings.ids_of(action.record):
                 if old.feed == context.feed.pk and old.name not in by_id and old.retired not in ("", "{}"):
-                    yield old._replace(retired="{}", cause=context.cause)  # another id has restored the record
+                    yield old._replace(
+                        retired="{}", cause=context.cause
+                    )  # another id has restored the record
 
     def _bind_links(self) -> None:
         ids = self.identities
@@ -122,7 +142,9 @@ class Records:
         for claim, pin in ids.pins.items():
             if pin.answer:
                 pk = self.applied.pk_of(claim.level, pin.record)
-                one = Bound(ROW, claim.bound_under(), "" if pk is None else str(pk), True, f"answer:{pin.answer}")
+                one = Bound(
+                    ROW, claim.bound_under(), "" if pk is None else str(pk), True, f"answer:{pin.answer}"
+                )
                 self.bindings[claim.level.entity.label][one.digest] = one
         for claim, one in ids.bound.items():
             if not one.record and (pk := self.applied.pk_of(claim.level, ids.record_of(claim))) is not None:
@@ -140,7 +162,9 @@ class Records:
         for label, found in marks.items():
             bindings.pass_over(self.levels[label].entity, found.values())
 
-    def _passed(self, level: Level, conflicts: Sequence[Any], donors: Any) -> Iterator[tuple[str, bindings.Mark]]:
+    def _passed(
+        self, level: Level, conflicts: Sequence[Any], donors: Any
+    ) -> Iterator[tuple[str, bindings.Mark]]:
         for conflict in (one for one in conflicts if one.settled_by == A_PERSON and one.field in donors):
             name = conflict.field
             [chosen] = (value for value, claims in conflict.options if claims[0] in donors[name])
@@ -148,7 +172,10 @@ class Records:
                 if type(value) is tuple:
                     ids, link = self.identities, value[0]
                     stored = [ids.pointer(link.level, r) for r in ids.may_mean(link) if type(r) is not New]
-                    yield name, bindings.mark(level.entity, name, stored[0], None) if stored else "a new record"
+                    yield (
+                        name,
+                        bindings.mark(level.entity, name, stored[0], None) if stored else "a new record",
+                    )
                 else:
                     yield name, bindings.mark(level.entity, name, value, chosen)
 
@@ -162,7 +189,10 @@ class Records:
         if now and self.exact:
             index.replace_entries(entity, now, now)
         kind, cause = Alias.Kind.RENAME, self.context.cause
-        lost = (aliases.lost_values(entity, pk, stored[pk], new, kind=kind, cause=cause) for pk, new in now.items())
+        lost = (
+            aliases.lost_values(entity, pk, stored[pk], new, kind=kind, cause=cause)
+            for pk, new in now.items()
+        )
         db.rows_of(Alias).bulk_create((alias for some in lost for alias in some), batch_size=1000)
 
     def _note_pairs(self, level: Level) -> None:

@@ -25,7 +25,9 @@ def _level(entity: Entity, given: Sequence[Mapping[str, Any]], path: str, relati
         if field.name == entity.scope:
             raise Refused(f"'{name}' is the scope: pass it as scope=.")
         level.columns[field.name] = name
-        nested = [values[name] for values in given if field.is_relation and isinstance(values.get(name), Mapping)]
+        nested = [
+            values[name] for values in given if field.is_relation and isinstance(values.get(name), Mapping)
+        ]
         if nested:
             related = entity_for(cast("type[models.Model]", field.related_model))
             level.links[field.name] = _level(related, nested, f"{path}.{field.name}", field)
@@ -44,7 +46,9 @@ def _claim(context: Context, level: Level, given: Mapping[str, Any], number: int
             values[field.name] = getattr(value, cast("models.ForeignKey[Any]", field).target_field.attname)
         else:
             value = value.strip() if isinstance(value, str) else value
-            values[field.name] = stored_as(field).to_python(value) if field.is_relation else field.clean(value, None)
+            values[field.name] = (
+                stored_as(field).to_python(value) if field.is_relation else field.clean(value, None)
+            )
     claim = context.enter(level, values, links, (0, number))
     if claim is None:
         fields = ", ".join(level.keyset.fields)

@@ -86,7 +86,11 @@ class Resolver:
         cache, plan, ids = self.cache, applied.plan, applied.plan.identities
         for claim in ids.links:
             match, label = ids.verdicts.get(claim), claim.level.entity.label
-            pk = applied.pk_of(claim.level, match.record) if type(match) is Match and claim.level.path else None
+            pk = (
+                applied.pk_of(claim.level, match.record)
+                if type(match) is Match and claim.level.path
+                else None
+            )
             if type(match) is not Match or pk is None:
                 cache.known.pop(claim, None)
                 cache.done.discard(claim)
@@ -176,7 +180,11 @@ class Resolver:
     def _watch(self, execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: Any) -> Any:
         """The id of a rolled-back record must not be handed out, nor the values of a changed one."""
         result = execute(sql, params, many, context)
-        if self._resolved and not self._is_working and not (context["cursor"].statusmessage or "").startswith(HARMLESS):
+        if (
+            self._resolved
+            and not self._is_working
+            and not (context["cursor"].statusmessage or "").startswith(HARMLESS)
+        ):
             self._resolved.clear()
         return result
 
@@ -185,7 +193,9 @@ def resolve(model: type[M], /, *, scope: Any = None, **values: Any) -> M:
     """``Resolver.resolve`` for one reference. It takes the lock only if it has to create or fill."""
     context, claims = references.read(entity_for(model), [values], scope)
     context.preview = True
-    context.pending = {label: index.pending(keys.entity, LONE_QUEUE) for label, keys in context.keysets.items()}
+    context.pending = {
+        label: index.pending(keys.entity, LONE_QUEUE) for label, keys in context.keysets.items()
+    }
     plan = _certain(Resolver(scope).plan(context, claims))
     if not _has_work(plan) and (found := _records(Applied(plan), claims)[0]):
         return instance_from(model, found)  # type: ignore[return-value]
@@ -207,7 +217,9 @@ def _certain(plan: Plan) -> Plan:
             if fields := ask.detail.get("fields"):
                 raise InDoubt(f"The values for '{name}' disagree on {', '.join(fields)}.", ask.candidates)
             stored = (record for record in ask.candidates if type(record) is not New)
-            raise InDoubt(f"'{name}' {REASONS.get(ask.reason or "open", f'matched {count} records')}.", stored)
+            raise InDoubt(
+                f"'{name}' {REASONS.get(ask.reason or 'open', f'matched {count} records')}.", stored
+            )
     return plan
 
 

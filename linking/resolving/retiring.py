@@ -38,11 +38,15 @@ class Ids:
         """The ids that the feed has had so far, and that the file lacks."""
         absent = "NOT EXISTS (SELECT FROM unnest(%s::bigint[]) AS present (id) WHERE present.id = b.id)"
         parameters = [self.entity.label, self.feed.pk, self.last, f"{{{','.join(map(str, self.present))}}}"]
-        return list(map(Bound._make, db.execute(f"SELECT {COLUMNS} {LIVE} AND id <= %s AND {absent}", parameters)))
+        return list(
+            map(Bound._make, db.execute(f"SELECT {COLUMNS} {LIVE} AND id <= %s AND {absent}", parameters))
+        )
 
     def count(self) -> int:
         """How many records the feed has."""
-        return int(db.execute(f"SELECT count(DISTINCT record) {LIVE}", [self.entity.label, self.feed.pk])[0][0])
+        return int(
+            db.execute(f"SELECT count(DISTINCT record) {LIVE}", [self.entity.label, self.feed.pk])[0][0]
+        )
 
 
 class Leaving(NamedTuple):
@@ -53,10 +57,14 @@ class Leaving(NamedTuple):
     shared: set[Any]  # those of the records that another feed still gives
 
 
-def leaving(feed: FeedState, entity: Entity, missing: Collection[Bound], staying: Collection[Any] = ()) -> Leaving:
+def leaving(
+    feed: FeedState, entity: Entity, missing: Collection[Bound], staying: Collection[Any] = ()
+) -> Leaving:
     """What follows from some ids being missing, as things stand now. ``staying`` have got a new id."""
     gone = {one.id for one in missing}
-    all_ids = bindings.feed_ids(entity, set(aliases.survivors(entity, {one.record for one in missing}).values()))
+    all_ids = bindings.feed_ids(
+        entity, set(aliases.survivors(entity, {one.record for one in missing}).values())
+    )
     ids = {pk: going for pk, found in all_ids.items() if (going := [one for one in found if one.id in gone])}
     live = {pk: {one.feed for one in all_ids[pk] if not one.retired and one.id not in gone} for pk in ids}
     records = sorted(pk for pk in ids if feed.pk not in live[pk] and pk not in staying)
@@ -72,15 +80,21 @@ def note_retired(applied: Applied, going: Leaving) -> None:
         sides: dict[str, Any] = {"": [None, None]}  # the record itself is retired, not just one of its ids
         for name, value in context.retire.items():
             field = entity.get_field(name)
-            earlier = (json.loads(one.retired) for _, one in rulings.other_feeds(action.record, name) if one.retired)
-            before = next((one[name][0] for one in earlier if name in one), dump(field, (action.stored or {})[name]))
+            earlier = (
+                json.loads(one.retired) for _, one in rulings.other_feeds(action.record, name) if one.retired
+            )
+            before = next(
+                (one[name][0] for one in earlier if name in one), dump(field, (action.stored or {})[name])
+            )
             sides[name] = [before, dump(field, value)]
         retired[action.record] = json.dumps(sides)
     mark_gone(entity, {pk: ids for pk, ids in going.ids.items() if pk not in failed}, context.cause, retired)
 
 
 def mark_gone(entity: Entity, ids: dict[Any, list[Bound]], cause: str, retired: dict[Any, str]) -> None:
-    versions = [one._replace(retired=retired.get(pk, "{}"), cause=cause) for pk, some in ids.items() for one in some]
+    versions = [
+        one._replace(retired=retired.get(pk, "{}"), cause=cause) for pk, some in ids.items() for one in some
+    ]
     bindings.save(entity, versions)
 
 
@@ -90,5 +104,7 @@ def deletable(entity: Entity, pks: Iterable[Any]) -> set[Any]:
     own = {journal.ends(field)[0] for field in entity.model._meta.many_to_many}
     pointers = [p for p in pointing_at(entity.model, free) if p.relation.field not in own] if free else []
     while count != (count := len(free)):
-        free -= {p.record for p in pointers if not (issubclass(entity.model, p.relation.model) and p.row in free)}
+        free -= {
+            p.record for p in pointers if not (issubclass(entity.model, p.relation.model) and p.row in free)
+        }
     return free

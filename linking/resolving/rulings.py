@@ -31,7 +31,9 @@ Past = Callable[[Identities, Level, Mapping[Any, list[Claim]]], Mapping[Any, Mea
 
 
 class Rulings:
-    def __init__(self, identities: Identities, claims: Mapping[tuple[Level, Record], list[Claim]], past: Past | None):
+    def __init__(
+        self, identities: Identities, claims: Mapping[tuple[Level, Record], list[Claim]], past: Past | None
+    ):
         """``claims`` are all that lead to each stored record."""
         self.identities, self.context, self.is_release = identities, identities.context, past is not None
         by_level: dict[Level, dict[Any, list[Claim]]] = defaultdict(dict)
@@ -39,7 +41,9 @@ class Rulings:
             by_level[level][record] = group
         self._records = by_level
         self._choices: dict[Level, dict[Any, dict[str, Choices]]] = {}
-        self._past = {level: past(identities, level, found) for level, found in by_level.items()} if past else {}
+        self._past = (
+            {level: past(identities, level, found) for level, found in by_level.items()} if past else {}
+        )
         self._feeds: dict[int | None, FeedState] = {}
         self._said: dict[Claim, tuple[Values, Values]] = {}
 
@@ -100,7 +104,11 @@ class Rulings:
         if replaces and name in outdated:
             return True
         # Format 1 kept no values of a merge, so there a loser's row may only fill blanks, and give no parent.
-        if is_losers and "" in choices and (replaces or getattr(level.links.get(name), "keyset", 0) is level.keyset):
+        if (
+            is_losers
+            and "" in choices
+            and (replaces or getattr(level.links.get(name), "keyset", 0) is level.keyset)
+        ):
             return True
         if name not in choices:
             return False
@@ -109,17 +117,25 @@ class Rulings:
             return True  # the person chose among all that such rows had said
         if name not in level.links:
             return choices[name].covers(level.entity, name, value)
-        ways = [frozenset(value or ())] if level.links[name].many or not value else [frozenset([v]) for v in value]
+        ways = (
+            [frozenset(value or ())]
+            if level.links[name].many or not value
+            else [frozenset([v]) for v in value]
+        )
         return not choices[name].marks.isdisjoint(ways)
 
     def ids_of(self, record: Record) -> list[Bound]:
         """The record's ids in all feeds."""
-        return self.identities.finder(self.context.root).found.ids.get(record, []) if self.context.feed else []
+        return (
+            self.identities.finder(self.context.root).found.ids.get(record, []) if self.context.feed else []
+        )
 
     def binding_of(self, claim: Claim, record: Record) -> Bound | None:
         """What the feed last said under this row's id."""
         feed, name = self.context.feed, (claim.reference or (None,))[0]
-        return next((one for one in self.ids_of(record) if feed and (one.feed, one.name) == (feed.pk, name)), None)
+        return next(
+            (one for one in self.ids_of(record) if feed and (one.feed, one.name) == (feed.pk, name)), None
+        )
 
     def said(self, claim: Claim, record: Record) -> tuple[Values, Values]:
         """What the feed has said before, but for the fields that a retirement has set since, and says now."""
@@ -137,7 +153,9 @@ class Rulings:
 
     def is_outranked(self, record: Record, name: str) -> bool:
         feed = self.context.feed
-        return feed is not None and any(rank > feed.rank_of(name) for rank, _ in self.other_feeds(record, name))
+        return feed is not None and any(
+            rank > feed.rank_of(name) for rank, _ in self.other_feeds(record, name)
+        )
 
     def other_feeds(self, record: Record, name: str) -> Iterable[tuple[int, Bound]]:
         """Those that give the field, each with its rank for it."""

@@ -11,10 +11,10 @@ from linking import bindings, db, lock
 from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.lookup import Finder
-from linking.rules.matching import Cover
 from linking.models import Answer, Binding, Question
 from linking.resolving.decisions import BY_LINK, COUNT
 from linking.review import questions
+from linking.rules.matching import Cover
 
 Action = Answer.Action
 
@@ -98,7 +98,12 @@ def _answer_to(question: Question, action: str, by: str) -> Answer:
     if action == Action.RECORD and "expected" in question.detail:
         given.detail["expected"] = question.detail["expected"]
     given.detail |= {name: question.detail[name] for name in (BY_LINK, COUNT) if name in question.detail}
-    if question.reason == "overwrite" and question.cover == Cover.ROW and action == Action.RECORD and question.keys:
+    if (
+        question.reason == "overwrite"
+        and question.cover == Cover.ROW
+        and action == Action.RECORD
+        and question.keys
+    ):
         # "It is that record" holds for the name, not only for the one row that raised the question.
         given.cover, given.content = Cover.REFERENCE, ""
     return given
@@ -106,7 +111,9 @@ def _answer_to(question: Question, action: str, by: str) -> Answer:
 
 def _bind_row(question: Question, given: Answer) -> None:
     keys = KeySet(questions.entity_of(question.entity), question.scope)
-    one = bindings.Bound(Binding.Kind.ROW.value, keys.fingerprint(question.content), given.record, cause=given.cause)
+    one = bindings.Bound(
+        Binding.Kind.ROW.value, keys.fingerprint(question.content), given.record, cause=given.cause
+    )
     bindings.save(keys.entity, [one])
 
 

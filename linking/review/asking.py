@@ -26,25 +26,38 @@ def ask(asks: Iterable[Ask], applied: Applied) -> dict[tuple[KeySet, About], Que
         if key not in questions:
             questions[key] = memory.questions.get(one.about) or one.as_question()
         question = questions[key]
-        detail, candidates = dict(question.detail), list(one.candidates) if len(one.candidates) <= MOST_CANDIDATES else []
+        detail, candidates = (
+            dict(question.detail),
+            list(one.candidates) if len(one.candidates) <= MOST_CANDIDATES else [],
+        )
         if len(one.candidates) > MOST_CANDIDATES:
             if (one.keys, one.candidates) not in shortlists:
-                shortlists[one.keys, one.candidates] = _Shortlist(one.candidates, ids.finders[label].found.records)
+                shortlists[one.keys, one.candidates] = _Shortlist(
+                    one.candidates, ids.finders[label].found.records
+                )
             detail[COUNT] = len(one.candidates)
-            candidates = [] if question.candidates else shortlists[one.keys, one.candidates].most_like(one.values)
+            candidates = (
+                [] if question.candidates else shortlists[one.keys, one.candidates].most_like(one.values)
+            )
         records = (made.get(record) if isinstance(record, New) else record for record in candidates)
         known = {*question.candidates, *(str(memory.now.get(record)) for record in question.candidates)}
         more = sorted({str(record) for record in records if record is not None} - known)
         # Candidates that do not exist yet are part of the question, so they must not make its answer lapse.
-        if expected := {record[:2] for record in candidates if isinstance(record, New) and record not in made}:
+        if expected := {
+            record[:2] for record in candidates if isinstance(record, New) and record not in made
+        }:
             detail["expected"] = sorted(map(list, expected.union(map(tuple, detail.get("expected", ())))))
         if BY_LINK not in one.detail:
             detail.pop(BY_LINK, None)
-        detail |= {"fields": one.detail["fields"]} if "fields" in one.detail else {}  # the rows may have moved
+        detail |= (
+            {"fields": one.detail["fields"]} if "fields" in one.detail else {}
+        )  # the rows may have moved
         if more or detail != question.detail:
             question.candidates, question.detail = [*question.candidates, *more], detail
             changed[key] = question
-    db.rows_of(Question).bulk_update([q for q in changed.values() if q.pk], ["candidates", "detail"], batch_size=1000)
+    db.rows_of(Question).bulk_update(
+        [q for q in changed.values() if q.pk], ["candidates", "detail"], batch_size=1000
+    )
     db.rows_of(Question).bulk_create([q for q in questions.values() if not q.pk], batch_size=1000)
     return questions
 

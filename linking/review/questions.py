@@ -92,11 +92,15 @@ def sweep_after(cause: object, *entities: Entity) -> Released:
 def note_merge(entity: Entity, records: Iterable[Any]) -> None:
     """Have the next sweep plan the rows again whose question depends on these records' values."""
     ids, installed = list(map(str, records)), {model._meta.label_lower for model in apps.get_models()}
-    by_values = Q(kind=Question.Kind.CONFLICT) | Q(reason__in=["overwrite", "keys", "several"], cover=Cover.ROW)
+    by_values = Q(kind=Question.Kind.CONFLICT) | Q(
+        reason__in=["overwrite", "keys", "several"], cover=Cover.ROW
+    )
     stale = list(open_questions().filter(by_values, entity=entity.label, candidates__has_any_keys=ids))
     for label in installed.intersection(open_questions().values_list("entity", flat=True).distinct()):
         fields = entity_of(label).model._meta.concrete_fields
-        links = [f.name for f in fields if f.related_model and issubclass(entity.model, concrete(f.related_model))]
+        links = [
+            f.name for f in fields if f.related_model and issubclass(entity.model, concrete(f.related_model))
+        ]
         stale += open_questions().filter(entity=label, detail__fields__has_any_keys=links) if links else []
     for question in stale:
         question.detail[STALE] = True
@@ -130,7 +134,11 @@ def _refresh(entity: Entity, questions: Collection[Question]) -> None:
     for question in questions:
         before = (question.state, question.candidates)
         reference = references[question.pk]
-        _update(question, now, matching.settle([reference], holdings).verdicts[reference] if any(reference) else None)
+        _update(
+            question,
+            now,
+            matching.settle([reference], holdings).verdicts[reference] if any(reference) else None,
+        )
         if before != (question.state, question.candidates):
             changed.append(question)
     db.rows_of(Question).bulk_update(changed, ["state", "candidates"], batch_size=1000)

@@ -225,7 +225,9 @@ class _Matcher:
             left_out += tuple(pair for one in (first, *others) for pair in one.left_out)
             for between in range(key + 1, by):
                 if given := {value for r in group if (value := r[between]) is not None}:
-                    differing = {r for r in records if (own := self.own(r, between)) and given.isdisjoint(own)}
+                    differing = {
+                        r for r in records if (own := self.own(r, between)) and given.isdisjoint(own)
+                    }
                     left_out += tuple((record, by) for record in differing.difference(self.stored.hidden))
                     records -= differing
             if records:

@@ -14,9 +14,9 @@ from django.db.models import CharField, FloatField, JSONField
 from openpyxl import Workbook
 
 from importer.crm.models import Company, Contact, Product, Tag
-from importer.runs.cleaning import Cleaner
 from importer.reading import to_cell
 from importer.reading.damage import marked
+from importer.runs.cleaning import Cleaner
 from tests.imports import stored
 
 pytestmark = pytest.mark.django_db

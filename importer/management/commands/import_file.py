@@ -10,8 +10,8 @@ from importer.management.terminal import Interrupts, progress_bar
 from importer.models import Run
 from importer.registry import resource_named
 from importer.runs import aftermath, create_run, execute, summary, wording
-from importer.runs.starting import open_files
 from importer.runs.rejects import rejected_rows
+from importer.runs.starting import open_files
 from importer.writing import check_writable, write_table
 from linking import db
 from linking.causes import cause_of, is_interrupt
@@ -19,7 +19,17 @@ from linking.errors import Refused
 from linking.management import base
 from linking.management.arguments import add_dry_run, author, pairs
 
-PLAIN = ("dry_run", "atomic", "on_existing", "on_new", "on_duplicate", "sort", "blank", "scope", "phone_region")
+PLAIN = (
+    "dry_run",
+    "atomic",
+    "on_existing",
+    "on_new",
+    "on_duplicate",
+    "sort",
+    "blank",
+    "scope",
+    "phone_region",
+)
 OF_FEEDS = ("feed", "id", "snapshot", "max_retire")
 
 
@@ -64,7 +74,12 @@ class Command(base.Command):
         add("--feed", metavar="NAME", help="The system that sends this file again and again.")
         add("--id", metavar="COLUMN", help="The column with that system's own ids.")
         add("--snapshot", action="store_true", help="The file is complete: retire the records that it lacks.")
-        add("--max-retire", default="10%", metavar="COUNT|SHARE", help="Refuse to retire more (default: 10%%).")
+        add(
+            "--max-retire",
+            default="10%",
+            metavar="COUNT|SHARE",
+            help="Refuse to retire more (default: 10%%).",
+        )
         add("--scope", help="The tenant's id, for scoped models.")
         add("--rejects", metavar="PATH", help="Write the rejected rows here, to mend and import again.")
         add_reading_arguments(parser)
