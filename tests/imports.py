@@ -32,11 +32,16 @@ def outcomes(run):
     return {outcome: count for outcome, count in run.counts.items() if count}
 
 
+def reached(run, link):
+    """How many records a link has created and matched."""
+    return run.links[link]["created"], run.links[link]["matched"]
+
+
 def errors(run):
     """Row, column and message of each cause of rejection."""
     notes = run.notes.filter(kind="rejected")
     return [
-        (note.number, error["column"], error["message"]) for note in notes for error in note.data["errors"]
+        (note.number, error["column"], error["message"]) for note in notes for error in note.worded["errors"]
     ]
 
 

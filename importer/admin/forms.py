@@ -9,7 +9,7 @@ from django.utils.text import Truncator
 
 from importer.admin import pages
 from importer.compat.hooks import Hooks
-from importer.fields import Link
+from importer.fields import Link, Path
 from importer.options import Options
 from importer.reading import ReadOptions
 from importer.runs import mappings
@@ -74,11 +74,12 @@ def target_labels(schema: Schema) -> dict[str, str]:
     labels = {column: column for column in schema.targets}
     for name in schema.columns:
         labels[schema.column_of(name)] = pages.field_label(schema.model, name)
-    for name, relation in schema.relations.items():
-        label = pages.field_label(schema.model, name)
-        for field, column in relation.columns.items():
-            part = relation.entity.get_field(field).verbose_name
-            labels[column] = f"{label}: {part}" if len(relation.columns) > 1 else label
+    for path, relation in schema.links.items():
+        label, columns = pages.path_label(schema.model, path), relation.columns
+        for place, (field, column) in enumerate(columns, 1):
+            part = relation.entity.get_field(field).verbose_name if field in relation.level.columns else "id"
+            part = f"level {place}" if isinstance(relation.link, Path) else part
+            labels[column] = f"{label}: {part}" if len(columns) > 1 or relation.nested else label
     return labels
 
 
@@ -157,7 +158,7 @@ class ColumnsForm(forms.Form):
         for at in self.shown:
             choices = {"": "Do not import", **self.labels}
             self.fields[f"column_{at}"] = _select(self.name_of(at), choices, initial=chosen[at])
-        self.links = {f"missing_{name}": r for name, r in schema.relations.items() if not r.custom}
+        self.links = {f"missing_{name}": r for name, r in schema.links.items() if not r.custom}
         for name, relation in self.links.items():
             self.fields[name] = self._missing(viewer, relation)
         names = [header[at] for at in self.shown]
@@ -173,8 +174,10 @@ class ColumnsForm(forms.Form):
             del choices["create"]
         if relation in self.schema.key_links:
             del choices["blank"]
-        choice = self.options.missing.get(relation.name, relation.link.missing)
-        noun = relation.entity.model._meta.verbose_name if relation.many else relation.field.verbose_name
+        choice = self.options.missing.get(relation.level.path, relation.link.missing)
+        noun = (
+            relation.entity.model._meta.verbose_name if relation.level.many else relation.field.verbose_name
+        )
         return _select(
             f"If the {noun} is not found", choices, initial=choice if choice in choices else "hold"
         )
@@ -201,7 +204,7 @@ class ColumnsForm(forms.Form):
             self.add_error(None, pages.plain(str(error)))
 
     def _faults(self) -> Iterator[tuple[str | None, str]]:
-        hooks = Hooks(self.schema.resource, {})
+        hooks = Hooks(self.schema.resource, self.schema, {})
         if not (any(self.chosen) or hooks.edits_rows or hooks.has("before_import")):
             yield None, "Choose a field for at least one column."
         for at, field in enumerate(self.chosen):
@@ -216,7 +219,7 @@ class ColumnsForm(forms.Form):
             self.options,
             **{name: given[name] for name in ("on_existing", "blank", "atomic")} | _repeat_options(given),
             empty=_words(given["empty"]),
-            missing={relation.name: given[name] for name, relation in self.links.items()},
+            missing={relation.level.path: given[name] for name, relation in self.links.items()},
             map=mappings.as_map(self.header, self.chosen, self.schema.targets),
             phone_region=given["phone_region"].upper() or None,
             reading=ReadOptions(**{name: given[name] or None for name in pages.READING}),

@@ -89,6 +89,23 @@ def tally(run: Run) -> str:
     return ", ".join(f"{count:,} {OUTCOMES[name][1].lower()}" for name, count in run.counts.items() if count)
 
 
+def path_label(model: Any, path: str) -> str:
+    """Such as "Order › Customer" for the link ``order.customer``."""
+    labels = []
+    for name in path.split("."):
+        labels.append(field_label(model, name))
+        model = related_model(model, name)
+    return " › ".join(labels)
+
+
+def related_model(model: Any, path: str) -> Any:
+    """None if the models no longer have that link."""
+    for name in path.split("."):
+        fields = model._meta.get_fields() if model else ()
+        model = next((field.related_model for field in fields if field.name == name), None)
+    return model
+
+
 def field_label(model: type[Model] | None, name: str) -> str:
     try:
         field: Any = model._meta.get_field(name) if model else None

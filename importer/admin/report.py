@@ -90,21 +90,20 @@ def _links(
     for name, counts in sorted(run.links.items()):
         asks = verdicts.get(name, Counter())["ask"]
         if asks or any(counts.values()):
-            url = _records_url(viewer, run, _related(model, name), "linked") if counts["created"] else ""
-            yield {"label": pages.field_label(model, name), **counts, "asks": asks, "url": url}
-
-
-def _related(model: type[Model] | None, name: str) -> Any:
-    fields = model._meta.get_fields() if model else ()
-    return next((field.related_model for field in fields if field.name == name), None)
+            url = (
+                _records_url(viewer, run, pages.related_model(model, name), "linked")
+                if counts["created"]
+                else ""
+            )
+            yield {"label": pages.path_label(model, name), **counts, "asks": asks, "url": url}
 
 
 def _tabs(
     model: type[Model] | None, notes: QuerySet[Note], verdicts: dict[str, Counter[str]]
 ) -> Iterator[Tab]:
     for link, outcomes in sorted(verdicts.items()):
-        title, where = pages.field_label(model, link), Q(kind=Kind.LINK, data__link=link)
-        yield Tab(f"link-{link}", title, Kind.LINK, outcomes.total(), where, _related(model, link))
+        title, where = pages.path_label(model, link), Q(kind=Kind.LINK, data__link=link)
+        yield Tab(f"link-{link}", title, Kind.LINK, outcomes.total(), where, pages.related_model(model, link))
     counts = dict(notes.order_by().values_list("kind").annotate(Count("pk")))
     for kind, title in TITLES.items():
         if kind in counts:

@@ -74,7 +74,7 @@ def _schemas(viewer: Viewer, model_admin: Any) -> list[Schema]:
 
 
 def _scoped(schema: Schema) -> list[Entity]:
-    return visible.scoped([schema.model, *(relation.entity.model for relation in schema.relations.values())])
+    return visible.scoped([schema.model, *(relation.entity.model for relation in schema.links.values())])
 
 
 def _scope_field(viewer: Viewer, entity: Entity) -> forms.Field:
@@ -147,10 +147,12 @@ def _lacks(schema: Schema, form: ColumnsForm) -> dict[str, Any]:
     def is_fed(name: str) -> bool:
         return schema.column_of(name) in form.chosen
 
-    ways = [parts for key in schema.keys for parts in key.alternatives]
+    ways = [parts for key in schema.level.keys for parts in key.alternatives]
     keys = (" and ".join(pages.field_label(schema.model, name) for name in parts) for parts in ways)
     return {
-        "lacks_required": [pages.field_label(schema.model, n) for n in schema.required if not is_fed(n)],
+        "lacks_required": [
+            pages.field_label(schema.model, n) for n in schema.level.required if not is_fed(n)
+        ],
         "lacks_key": ""
         if any(all(map(is_fed, parts)) for parts in ways)
         else " or ".join(dict.fromkeys(keys)),

@@ -38,7 +38,10 @@ from linking.values import AnyField
 followers: dict[type[Model], tuple[str, ...]] = {
     Alias: ("values",),
     Answer: ("values",),
+    Binding: (),
     Change: (),
+    FeedState: ("ranks",),
+    PassedOver: (),
     JournalPage: ("fields",),
     Merge: ("sources",),
     MergedId: (),

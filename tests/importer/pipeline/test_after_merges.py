@@ -30,7 +30,7 @@ def test_what_a_losers_row_may_not_overwrite_is_reported():
     merge_named("A", "B")
     run = load("companies", "name,website,city,phone,address,parent", "B,a.example,OSLO,2,Quay 1,Other")
     assert stored(Company, "name", "phone", "address") == [("A", "1", "Quay 1"), ("Top", "", "")]
-    assert [note.data["message"].split()[0] for note in run.notes.order_by("pk")] == ["phone", "parent"]
+    assert [note.worded["message"].split()[0] for note in run.notes.order_by("pk")] == ["phone", "parent"]
 
 
 def test_a_blank_cell_does_not_clear_what_the_losers_row_gives():
@@ -52,7 +52,7 @@ def test_the_survivor_does_not_become_its_own_ancestor(survivor, loser):
     merged = crm_state()
     run = load("companies", *lines)
     assert (outcomes(run), crm_state()) == ({"unchanged": 2, "duplicate": 1}, merged)
-    notes = [note.data["message"] for note in run.notes.filter(kind="kept")]
+    notes = [note.worded["message"] for note in run.notes.filter(kind="kept")]
     assert ["own ancestor" in note for note in notes] == ([True] if survivor == "Top" else [])
 
 

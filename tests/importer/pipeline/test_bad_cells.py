@@ -61,7 +61,7 @@ def test_a_broken_unique_rule_names_row_column_and_cause(settings, size, dry_run
     run = load(BookResource, *lines, dry_run=dry_run)
     message = "Another book has this barcode already; it must be unique."
     assert errors(run) == [(2, "barcode", message), (5, "barcode", message)]
-    assert run.links["publisher"] == {"created": 1, "matched": 0}
+    assert run.links["publisher"] == {"created": 1, "matched": 0, "updated": 0, "differing": 0}
     assert stored(Publisher, "name") == ([] if dry_run else ["Quill"])
 
 

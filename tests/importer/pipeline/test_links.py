@@ -26,7 +26,7 @@ class TestWhateverTheChunksAndTheWriter:
     def test_the_first_spelling_is_stored(self):
         run = link(" Acme  Corp /", "/acme.example", "ACME CORP/www.acme.example")
         assert stored(Company, "name", "website") == [("Acme  Corp", "acme.example")]
-        assert run.links["company"] == {"created": 1, "matched": 0}
+        assert run.links["company"] == {"created": 1, "matched": 0, "updated": 0, "differing": 0}
 
     def test_a_companys_own_site_outranks_its_social_page(self):
         link("Acme/facebook.com/acme", "Acme/acme.example")

@@ -200,7 +200,7 @@ def test_an_old_name_stays_an_alias_only_while_the_rename_stands():
     Company.objects.filter(name="B2").update(name="B3")
     undo(run)
     assert stored(Alias, "values") == [{"name": "B"}]
-    assert link("A/", "B/").links["company"] == {"created": 0, "matched": 2}
+    assert link("A/", "B/").links["company"] == {"created": 0, "matched": 2, "updated": 0, "differing": 0}
 
 
 def test_a_kept_keyless_record_keeps_its_fingerprint():
