@@ -22,7 +22,9 @@ from linking.merging import renaming
 from linking.models import (
     Alias,
     Answer,
+    Binding,
     Change,
+    FeedState,
     IndexState,
     JournalPage,
     KeyEntry,
@@ -30,6 +32,7 @@ from linking.models import (
     MergedId,
     MergePart,
     Pair,
+    PassedOver,
     Question,
     Scan,
 )
