@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 # Exit status 3 means that rows were left for a person, as some of the sample's are meant to be.
 IMPORT_SAMPLE := $(MANAGE) import_file contacts importer/crm/samples/contacts.csv || [ $$? -eq 3 ]
 
-.PHONY: help demo serve stop test wheel newest lint bench soak postgres chromium migrate
+.PHONY: help demo serve stop test wheel newest lint bench soak postgres chromium libreoffice migrate
 
 help:
 	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-6s %s\n", $$1, $$2 }'
@@ -23,13 +23,13 @@ serve: migrate ## Run the site and a background worker until Ctrl-C
 stop: ## Stop the private PostgreSQL cluster
 	@"$$(scripts/need python)" -m config.postgres stop
 
-test: postgres chromium ## Run the tests
+test: postgres chromium libreoffice ## Run the tests
 	$(BIN)/pytest $(ARGS)
 
 wheel: postgres ## Install the built package into a new site, and follow the quick start
 	$(BIN)/pytest -m wheel tests/dropin $(ARGS)
 
-newest: postgres chromium ## Run the tests on the newest Django, if a Python for it is present
+newest: postgres chromium libreoffice ## Run the tests on the newest Django, if a Python for it is present
 	scripts/test-newest $(ARGS)
 
 lint: $(INSTALLED) ## Check style, types and the direction of imports
@@ -53,6 +53,9 @@ postgres: $(INSTALLED)
 
 chromium: postgres  # in turn, since apt runs one at a time
 	@scripts/need chromium
+
+libreoffice: chromium
+	@scripts/need libreoffice
 
 $(INSTALLED): pyproject.toml
 	@scripts/need venv

@@ -15,8 +15,8 @@ from tablib import Dataset
 
 from importer.fields import LinkColumn, is_stock
 from importer.reading import Typed, join_many, to_cell
-from importer.reading.guard import guard
-from importer.reading.numbers import plain_number
+from importer.reading.cells import guard
+from importer.reading.values import plain_number
 from importer.writing import workbook_bytes
 from linking.entities import entity_or_plain
 from linking.errors import Refused
@@ -66,7 +66,7 @@ class Export(Dataset):  # type: ignore[misc]
 
 
 def _guarded(values: Iterable[Any]) -> list[str]:
-    return ["" if value is None else guard(str(value)) for value in values]
+    return ["" if value is None else guard(str(value), keep_digits=True) for value in values]
 
 
 def _sheet_cell(value: Any) -> str:

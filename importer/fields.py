@@ -10,7 +10,7 @@ from import_export import widgets
 from import_export.fields import Field
 
 from importer.reading import join_many
-from importer.reading.numbers import plain_number
+from importer.reading.values import plain_number
 from linking.tables.behaviour import overrides
 
 # These widgets guess ("yes" becomes False, 1.9 becomes 1), so the model's field decides instead.

@@ -31,6 +31,18 @@ def fact_reader(
     return lambda cells: fixed | {column: _fact(cells[at], read) for column, at, read in readers}
 
 
+def date_doubts(table: Table, policies: Policies, options: ReadOptions) -> list[str]:
+    """For each column of ``newest`` whose dates are in doubt, a sentence that names the option to give."""
+    doubts = []
+    for column in policies.columns:
+        if "newest" in _uses(column, policies) and (at := find_column(column, table.header)) is not None:
+            try:
+                _convention(table, at, "datetime", options)
+            except Refused as error:
+                doubts.append(f"cannot use some dates in {column}; give {error.args[0].params['option']}")
+    return doubts
+
+
 def check_columns(tables: Iterable[Table], policies: Policies) -> None:
     """Refuse a column that the policies read and no table has."""
     headers = [table.header for table in tables]

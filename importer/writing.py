@@ -1,5 +1,6 @@
 """Writing tables that are safe to open in a spreadsheet, and that ``open_table`` reads back exactly."""
 
+import codecs
 import csv
 import io
 import os
@@ -8,14 +9,13 @@ import secrets
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
-from importer.reading.cells import Absent, Broken, Null, Typed, json_text
-from importer.reading.damage import is_error
-from importer.reading.guard import guard
+from importer.reading.cells import Absent, Broken, Null, Typed, guard, is_error, json_text
 from importer.reading.shown import number_cell
 from linking.errors import Refused
 
@@ -26,6 +26,19 @@ _MISLEADING = re.compile(r"[;\t|,]|^[\s\[{<%\ufeff]|^sep=|^PK", re.IGNORECASE)
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 _LONG_FLOAT = re.compile(r"-?(?:[1-9]\d{15,99}(?:\.0)?|[1-9](?:\.\d+)?[eE]\+(?:1[5-9]|[2-9]\d))")
 _SHEET_ROWS, _SHEET_CELL = 1_048_576, 32_767
+
+
+@dataclass(frozen=True)
+class Style:
+    """How CSV is written. ``for_spreadsheet`` also guards digits such as ``007``."""
+
+    separator: str = ","
+    for_spreadsheet: bool = False
+    byte_order_mark: bool = False
+    raw: bool = False
+
+
+_PLAIN = Style()
 
 
 def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
@@ -43,30 +56,29 @@ def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         raise Refused(f"Cannot write {path}: it is one of the files being read.")
 
 
-def write_table(path: PathLike, header: Sequence[str], rows: Rows, *, raw: bool = False) -> None:
+def write_table(
+    path: PathLike, header: Sequence[str], rows: Rows, style: Style = _PLAIN, *, raw: bool = False
+) -> None:
     """Write the format that the extension names. The file appears whole or not at all.
 
     ``raw`` leaves the formula guard off CSV and TSV cells.
     """
     check_writable(path)
-    try:
-        with _replacing(Path(path).resolve()) as file:
-            _WRITERS[Path(path).suffix.lower()](file, header, rows, raw)
-    except OSError as error:
-        raise Refused(f"Cannot write {path}: {error.strerror or error}.") from error
+    with replacing(path) as file:
+        _WRITERS[Path(path).suffix.lower()](file, header, rows, replace(style, raw=raw))
 
 
-def csv_lines(header: Sequence[str], rows: Rows, *, raw: bool = False, separator: str = ",") -> Iterator[str]:
+def csv_lines(header: Sequence[str], rows: Rows, style: Style = _PLAIN) -> Iterator[str]:
     """A CSV file line by line, for a ``StreamingHttpResponse``."""
     line = io.StringIO()
     plain, quoting = (
-        csv.writer(line, delimiter=separator, quoting=q) for q in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL)
+        csv.writer(line, delimiter=style.separator, quoting=q) for q in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL)
     )
 
     def text(writer: Any, cells: Sequence[str]) -> str:
         line.seek(0)
         line.truncate()
-        writer.writerow(cells if raw else [guard(cell) for cell in cells])
+        writer.writerow(cells if style.raw else [guard(c, keep_digits=style.for_spreadsheet) for c in cells])
         return line.getvalue()
 
     # Quotes keep a reader from taking other punctuation for the separator.
@@ -78,38 +90,43 @@ def csv_lines(header: Sequence[str], rows: Rows, *, raw: bool = False, separator
 def workbook_bytes(header: Sequence[str], rows: Rows) -> bytes:
     """An XLSX file in memory, with text stored as text."""
     file = io.BytesIO()
-    _write_xlsx(file, header, rows, raw=False)
+    _write_xlsx(file, header, rows, _PLAIN)
     return file.getvalue()
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    draft = path.with_name(f".{secrets.token_hex(8)}.part")
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """A file to write, which takes the place of ``path`` once it is whole."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
         with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
+            if target.exists():
+                shutil.copymode(target, draft)
             yield file
-        draft.replace(path)
+        draft.replace(target)
+    except OSError as error:
+        raise Refused(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _write_csv(file: IO[bytes], header: Sequence[str], rows: Rows, raw: bool) -> None:
-    _write_text(file, csv_lines(header, rows, raw=raw))
+def _write_csv(file: IO[bytes], header: Sequence[str], rows: Rows, style: Style) -> None:
+    file.write(codecs.BOM_UTF8 if style.byte_order_mark else b"")
+    _write_text(file, csv_lines(header, rows, style))
 
 
-def _write_tsv(file: IO[bytes], header: Sequence[str], rows: Rows, raw: bool) -> None:
-    _write_text(file, csv_lines(header, rows, raw=raw, separator="\t"))
+def _write_tsv(file: IO[bytes], header: Sequence[str], rows: Rows, style: Style) -> None:
+    _write_csv(file, header, rows, replace(style, separator="\t"))
 
 
-def _write_json(file: IO[bytes], header: Sequence[str], rows: Rows, raw: bool) -> None:
+def _write_json(file: IO[bytes], header: Sequence[str], rows: Rows, style: Style) -> None:
     file.write(b"[")
     _write_text(file, (("," if at else "") + "\n" + text for at, text in enumerate(_objects(header, rows))))
     file.write(b"\n]\n")
 
 
-def _write_json_lines(file: IO[bytes], header: Sequence[str], rows: Rows, raw: bool) -> None:
+def _write_json_lines(file: IO[bytes], header: Sequence[str], rows: Rows, style: Style) -> None:
     _write_text(file, (text + "\n" for text in _objects(header, rows)))
 
 
@@ -150,7 +167,7 @@ def _keys(header: Sequence[str], count: int) -> list[str]:
     return list(keys)
 
 
-def _write_xlsx(file: IO[bytes], header: Sequence[str], rows: Rows, raw: bool) -> None:
+def _write_xlsx(file: IO[bytes], header: Sequence[str], rows: Rows, style: Style) -> None:
     from openpyxl import Workbook
 
     book = Workbook(write_only=True)
@@ -209,7 +226,7 @@ def _as_shown(number: int | Decimal) -> str | None:
     )
 
 
-_WRITERS: dict[str, Callable[[IO[bytes], Sequence[str], Rows, bool], None]] = {
+_WRITERS: dict[str, Callable[[IO[bytes], Sequence[str], Rows, Style], None]] = {
     ".csv": _write_csv,
     ".tsv": _write_tsv,
     ".xlsx": _write_xlsx,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from django.apps import apps
 from django.utils.translation import gettext
 
 _TEXTS: dict[str, str] = {"text": "%(text)s"}
@@ -17,7 +18,8 @@ class Message:
     params: Mapping[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        return gettext(_TEXTS[self.code]) % self.params
+        text = _TEXTS[self.code]
+        return (gettext(text) if apps.ready else text) % self.params  # files can be read without Django
 
     def dump(self) -> dict[str, Any]:
         return {"code": self.code, "params": dict(self.params)}

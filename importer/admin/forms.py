@@ -47,6 +47,9 @@ READING = {
         "ymd": "Year first (27/12/31)",
     },
     "decimal": {".": "Point (1,234.50)", ",": "Comma (1.234,50)"},
+    "century": {"past": "Never in the future (64 is 1964)", "future": "From 2000 on (64 is 2064)"},
+    "duration": {"h:mm": "1:30 is hours and minutes", "m:ss": "1:30 is minutes and seconds"},
+    "quotes": {"none": "Quotes are part of the text", "strict": "Quotes always enclose one cell"},
     "delimiter": {name: name.capitalize() for name in ("comma", "semicolon", "tab", "pipe", "space")},
     "encoding": {
         "utf-8": "Unicode (UTF-8)",
@@ -84,7 +87,7 @@ def target_labels(schema: Schema) -> dict[str, str]:
 
 class UploadForm(forms.Form):
     file = forms.FileField(
-        help_text="CSV, Excel (.xlsx) or JSON, just as it is. You get a preview before anything is stored."
+        help_text="CSV, a spreadsheet or JSON, just as it is. You get a preview before anything is stored."
     )
 
     def __init__(self, *args: Any, schemas: Sequence[Schema], scope_field: forms.Field | None) -> None:
@@ -122,6 +125,13 @@ class ColumnsForm(forms.Form):
 
     date_order = _select(pages.LABELS["date_order"], AUTOMATIC | READING["date_order"])
     decimal = _select(pages.LABELS["decimal"], AUTOMATIC | READING["decimal"])
+    century = _select(pages.LABELS["century"], AUTOMATIC | READING["century"])
+    duration = _select(pages.LABELS["duration"], AUTOMATIC | READING["duration"])
+    round = forms.BooleanField(label=pages.LABELS["round"], required=False)
+    skip_last = forms.IntegerField(
+        label=pages.LABELS["skip_last"], required=False, min_value=0, max_value=1000
+    )
+    quotes = _select(pages.LABELS["quotes"], AUTOMATIC | READING["quotes"])
     phone_region = forms.RegexField(
         r"^[A-Za-z]{2}\Z",
         label=pages.LABELS["phone_region"],
@@ -134,9 +144,9 @@ class ColumnsForm(forms.Form):
     header_row = forms.IntegerField(
         label=pages.LABELS["header_row"],
         required=False,
-        min_value=1,
+        min_value=0,
         max_value=10**6,
-        help_text="The number of the row that names the columns.",
+        help_text="The number of the row that names the columns, or 0 if there is none.",
     )
     delimiter = _select(pages.LABELS["delimiter"], AUTOMATIC | READING["delimiter"])
     encoding = _select(pages.LABELS["encoding"], AUTOMATIC | READING["encoding"])
@@ -212,6 +222,7 @@ class ColumnsForm(forms.Form):
                 )
 
     def _options(self, given: dict[str, Any]) -> Options:
+        reading = {name: given[name] or None for name in pages.READING} | {"header_row": given["header_row"]}
         return replace(
             self.options,
             **{name: given[name] for name in ("on_existing", "blank", "atomic")} | _repeat_options(given),
@@ -219,7 +230,7 @@ class ColumnsForm(forms.Form):
             missing={relation.name: given[name] for name, relation in self.links.items()},
             map=mappings.as_map(self.header, self.chosen, self.schema.targets),
             phone_region=given["phone_region"].upper() or None,
-            reading=ReadOptions(**{name: given[name] or None for name in pages.READING}),
+            reading=ReadOptions(**reading),
         )
 
 

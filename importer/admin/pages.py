@@ -21,6 +21,11 @@ STEPS = ("Upload", "Columns", "Preview", "Run", "Result")
 READING = {
     "date_order": "Date order",
     "decimal": "Decimal mark",
+    "century": "Two-digit years",
+    "duration": "Durations",
+    "round": "Round decimals that have too many places",
+    "skip_last": "Last lines to leave out",
+    "quotes": "Quotes",
     "sheet": "Sheet",
     "header_row": "Header row",
     "delimiter": "Separator",

@@ -26,7 +26,10 @@ from linking.admin.base import PageForm, TextField
 from linking.entities import Entity
 from linking.errors import Refused
 
-UNUSED_OPTIONS = {"XLSX": ("delimiter", "encoding"), "CSV": ("sheet",), "TSV": ("sheet",)}
+UNUSED_OPTIONS = {
+    **dict.fromkeys(("XLSX", "XLS", "ODS"), ("delimiter", "quotes", "encoding")),
+    **dict.fromkeys(("CSV", "TSV"), ("sheet",)),
+}
 NO_SAMPLE: dict[str, Any] = {"header": [], "values": [], "how": {}, "titles": []}
 
 
@@ -117,7 +120,8 @@ def columns(viewer: Viewer, run: Run) -> HttpResponse:
 def _layout(form: ColumnsForm, sample: dict[str, Any]) -> dict[str, Any]:
     unused = UNUSED_OPTIONS.get(sample["how"].get("format", ""), ())
     shaping = [name for name in drafts.SHAPING if name not in unused or form[name].value()]
-    reading = [form[name] for name in ("date_order", "decimal", "phone_region", *shaping)]
+    values = ("date_order", "century", "decimal", "round", "duration", "phone_region", "skip_last")
+    reading = [form[name] for name in (*values, *shaping)]
     options = ("on_existing", "on_duplicate", "sort", "sources", *form.links, "blank", "empty", "atomic")
     return {
         "form": form,

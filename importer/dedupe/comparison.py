@@ -1,18 +1,24 @@
-"""When two cells are the same, and which rows share a key."""
+"""When two cells are the same, which rows share a key, and how much that depends on each rule."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
-from importer.dedupe.columns import Columns
+from importer.dedupe.results import Count, Explanation, RuleEffect
+from importer.dedupe.rows import Columns, Rows
 from importer.dedupe.settings import Settings
 from importer.reading import Broken
-from importer.reading.numbers import currency_of, read_number
+from importer.reading.cells import unlisted
+from importer.reading.values import currency_of, read_number
 from linking import normalise
 from linking.errors import Refused
 
 Key = list[str | tuple[str]]
+Groups = Sequence[Sequence[int]]
+
+_TEXT = ("unicode", "trim", "collapse", "casefold")
+_FOR_ANY_COLUMN = (*_TEXT, "numeric", "nullish", "punctuation", "accents")
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,7 @@ class Lens:
 
     def key_part(self, cell: str) -> str | None:
         """``None`` for a blank, a spreadsheet's error, and whatever the rules give no key for."""
+        cell = unlisted(cell)
         return None if isinstance(cell, Broken) or self.is_blank(cell) else self.normaliser(cell)
 
     def whole(self, cell: str) -> str | tuple[str]:
@@ -144,3 +151,43 @@ def _with_decimal_point(cell: str) -> str:
     """``1.000,50`` as the ``numeric`` rule knows it. A workbook's own numbers have a point already."""
     number = read_number(cell.strip(), ",") if type(cell) is str and not currency_of(cell) else None
     return cell if number is None else f"{number:f}"
+
+
+def explain(rows: Rows, comparison: Comparison, groups: Groups) -> Explanation:
+    """``groups`` are those of ``comparison``. Each other count takes one more pass over the rows."""
+    raw = comparison.changed(_bare)
+    by_raw_key = raw.groups(rows.cells)
+    by_whole_row = replace(raw, parts=()).groups(rows.cells) if raw.parts else by_raw_key
+    firsts = {index: group[0] for group in by_raw_key for index in group}
+    effects = []
+    for rule, in_use, change in _rules_alone(comparison):
+        found = comparison.changed(change).groups(rows.cells)
+        new = (group for group in found if len({firsts.get(index, index) for index in group}) > 1)
+        joins = [tuple(map(rows.origin, group)) for group in new]
+        effects.append(RuleEffect(**vars(_count(found)), rule=rule, in_use=in_use, joins=joins))
+    return Explanation(_count(by_whole_row), _count(by_raw_key), _count(groups), effects)
+
+
+def _rules_alone(comparison: Comparison) -> Iterator[tuple[str, bool, Callable[[Lens], Lens]]]:
+    """A rule in use is tried on the columns that use it, and any other on every column."""
+    used = [rule for lens in comparison.deciding for rule in _steps(lens)]
+    for rule in dict.fromkeys([*used, *_FOR_ANY_COLUMN]):
+        yield rule, rule in used, partial(_only, rule, rule not in used)
+    if any(lens.empty for lens in comparison.deciding):
+        yield "empty", True, lambda lens: replace(lens, rules=())
+
+
+def _steps(lens: Lens) -> list[str]:
+    return [step for rule in lens.rules for step in (_TEXT if rule == "text" else [rule])]
+
+
+def _only(rule: str, everywhere: bool, lens: Lens) -> Lens:
+    return replace(_bare(lens), rules=(rule,) if everywhere or rule in _steps(lens) else ())
+
+
+def _bare(lens: Lens) -> Lens:
+    return replace(lens, rules=(), empty=frozenset())
+
+
+def _count(groups: Groups) -> Count:
+    return Count(len(groups), sum(len(group) - 1 for group in groups))

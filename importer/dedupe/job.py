@@ -1,49 +1,71 @@
-"""One job: the groups of its rows, and what becomes of each."""
+"""One job: the groups of its rows, and the row that each is folded into."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
+from typing import Any
 
-from importer.dedupe.comparison import Comparison, Key
-from importer.dedupe.decisions import Decision, Stamp, read_decisions
-from importer.dedupe.folding import Fold, Folder
+from importer.dedupe.comparison import Comparison
 from importer.dedupe.results import Group
 from importer.dedupe.rows import Rows, Shelf
 from importer.dedupe.settings import Settings
+from importer.ranking import check_columns, fact_reader
 from importer.reading import Table, to_cell
-from importer.writing import PathLike
-from linking.survivorship import FILE
+from importer.reading.cells import ABSENT, Absent
+from linking.survivorship import FILE, Policies, Survivor, Version, consolidate, pick
 
 FLAG_COLUMNS = ("duplicate_group", "is_duplicate")
 
-_UNDECIDED = Decision()
+
+@dataclass
+class Decision:
+    """For one group: a donor's index by field, or to keep its rows separate."""
+
+    takes: dict[str, int] = field(default_factory=dict)
+    separate: bool = False
+    marks: dict[tuple[int, int], str] = field(default_factory=dict)  # by row index and column place
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A group's cells by row index, what survives of them, and the row that the others duplicate."""
+
+    cells: dict[int, list[str]]
+    survivor: Survivor
+    row: list[str]
+    original: Hashable
+    undated: dict[str, int]  # by column, a row whose lack of a date left a conflict open
 
 
 class Job:
-    """``members``, ``groups`` and ``folded`` hold each group's row indexes, summary and one row."""
+    """``members`` has each group's row indexes. ``settle`` adds ``groups`` and their ``folded`` rows."""
 
-    def __init__(
-        self, tables: Sequence[Table], settings: Settings, decisions: PathLike | None, stack: ExitStack
-    ) -> None:
+    def __init__(self, tables: Sequence[Table], settings: Settings, stack: ExitStack) -> None:
         self.settings = settings
         self.rows = Rows(tables, stack)
         self.comparison = Comparison.of(self.rows.columns, settings)
-        self.folder = Folder(self.rows, self.comparison, settings)
+        self.lenses = dict(zip(self.rows.columns.names, self.comparison.fields, strict=True))
+        self.policies = _policies(self.rows, settings)
+        self.fact_readers = [fact_reader(table, self.policies, settings) for table in tables]
         self.rows.read()
         self.members = self.comparison.groups(self.rows.cells)
-        self.decisions = read_decisions(decisions, self.stamp, self.rows, self.members) if decisions else {}
         self.folded = Shelf(stack)
         self.originals: set[object] = set()
         self.undated: dict[str, int] = {}
+
+    def settle(self, decisions: Mapping[int, Decision]) -> None:
+        """Fold each group. ``decisions`` go by a group's first row."""
+        self.decisions = decisions
         self.groups = [self._settle(number, members) for number, members in enumerate(self.members, 1)]
-        self.group_of = {i: group for group, members in self.each_group() for i in members}
+        self.group_of = {index: group for group, members in self.each_group() for index in members}
 
     @cached_property
-    def stamp(self) -> Stamp:
-        """The groups are part of it, since the site's settings can change a normaliser."""
-        policies = self.folder.policies
+    def stamp(self) -> tuple[str, str]:
+        """Digests of the input and of the rules, with the groups: the site's settings can change a rule."""
+        policies = self.policies
         names = [table.name for table in self.rows.tables] if FILE in policies.columns else []
         lenses = [
             (x.place, x.rules, sorted(x.empty)) for x in (*self.comparison.fields, *self.comparison.deciding)
@@ -51,22 +73,54 @@ class Job:
         reading = self.settings.phone_region, self.settings.date_order, self.settings.decimal
         ranking = str(policies.default), sorted(f"{f}={p}" for f, p in policies.by_field.items())
         rules = lenses, reading, ranking, list(map(str, policies.sort)), self.members
-        return Stamp(_digest((self.rows.digest(), names)), _digest(rules))
+        return _digest((self.rows.digest(), names)), _digest(rules)
 
     def hints(self) -> list[str]:
         """Why ``newest`` left conflicts open, where a person can mend the cause."""
         origins = {column: self.rows.origin(index) for column, index in self.undated.items()}
-        advice = "If day and month are in doubt, give --date-order."
+        advice = "If day and month are in doubt, give --date-order. For a two-digit year, give --century."
         return [f"{o.file}: Row {o.row} has no clear date in {name}. {advice}" for name, o in origins.items()]
 
     def each_group(self) -> Iterator[tuple[Group, list[int]]]:
         return zip(self.groups, self.members, strict=True)
 
     def decision(self, members: Sequence[int]) -> Decision:
-        return self.decisions.get(members[0], _UNDECIDED)
+        return self.decisions.get(members[0]) or Decision()
 
     def fold(self, members: Sequence[int]) -> Fold:
-        return self.folder.fold(members, self.decision(members).takes)
+        """Apply the policies to a group. The origin of a version is its row's index."""
+        cells = {index: self.rows.cells[index] for index in members}
+        versions = [self._version(index, row) for index, row in cells.items()]
+        survivor = consolidate(versions, self.policies, self._compare, self.decision(members).takes)
+        default = self.policies.default
+        original = pick(versions, default, self.policies.sort) if default.picks_row else versions[0]
+        row = self._row(survivor, cells.values())
+        return Fold(cells, survivor, row, original.origin, dict(self._undated(survivor, versions)))
+
+    def _undated(self, survivor: Survivor, versions: Sequence[Version]) -> Iterator[tuple[str, Any]]:
+        for conflict in survivor.open:
+            policy = self.policies.of(conflict.field)
+            for version in reversed(versions) if policy.name == "newest" else ():
+                if version.values[conflict.field] and version.facts[policy.column] is None:
+                    yield policy.column, version.origin
+
+    def _version(self, index: int, cells: Sequence[str]) -> Version:
+        values = [lens.value(cell) for lens, cell in zip(self.lenses.values(), cells, strict=True)]
+        table = self.rows.table_of(index)
+        facts = self.fact_readers[table]([values[place] for place in self.rows.places[table]])
+        return Version(index, dict(zip(self.lenses, values, strict=True)), facts)
+
+    def _compare(self, name: str, value: str) -> str | None:
+        return self.lenses[name].normaliser(value)
+
+    def _row(self, survivor: Survivor, rows: Iterable[Sequence[str]]) -> list[str]:
+        """A field with no value keeps the way of saying so of the first row that has the field."""
+        columns = zip(*rows, strict=True)
+        first = [next((cell for cell in cells if not isinstance(cell, Absent)), ABSENT) for cells in columns]
+        return [
+            survivor.values.get(name) or (cell if lens.is_blank(cell) else "")
+            for (name, lens), cell in zip(self.lenses.items(), first, strict=True)
+        ]
 
     def is_folded(self, group: Group) -> bool:
         return not (group.separate or self.settings.flag)
@@ -107,9 +161,10 @@ class Job:
         left_open = () if separate or self.settings.flag else fold.survivor.open
         if left_open:
             self.undated = fold.undated | self.undated
+        key = self.comparison.key(fold.cells[members[0]]) or []
         return Group(
             number=number,
-            key=_shown(self.comparison.key(fold.cells[members[0]]) or []),
+            key=" | ".join(part if isinstance(part, str) else part[0] for part in key),
             rows=tuple(map(self.rows.origin, members)),
             differ=tuple(compress(self.rows.columns.names, differs)),
             open=tuple(conflict.field for conflict in left_open),
@@ -117,8 +172,12 @@ class Job:
         )
 
 
-def _shown(key: Key) -> str:
-    return " | ".join(part if isinstance(part, str) else part[0] for part in key)
+def _policies(rows: Rows, settings: Settings) -> Policies:
+    """The policies, with each field called as the files call it."""
+    given = Policies.parse(settings.on_duplicate, settings.sort)
+    check_columns(rows.tables, given)
+    names = {name: rows.columns.names[rows.columns.place(name)] for name in given.fields}
+    return replace(given, by_field={names[name]: policy for name, policy in given.by_field.items()})
 
 
 def _digest(value: object) -> str:

@@ -1,15 +1,19 @@
-"""The reports: conflicts, provenance, unmerged rows and settings."""
+"""The reports on conflicts, provenance, unmerged rows and settings, and the decisions marked in them."""
 
-import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from importer.dedupe.decisions import read_lines
-from importer.dedupe.folding import Fold
-from importer.dedupe.job import Job
+from importer.dedupe.job import Decision, Fold, Job
 from importer.dedupe.results import Group
-from importer.writing import PathLike, check_writable, write_table
+from importer.dedupe.rows import Rows
+from importer.ranking import find_column
+from importer.reading import ReadOptions, open_table
+from importer.reading.cells import quoted
+from importer.writing import PathLike, check_writable, replacing, write_table
 from linking.errors import Refused
+from linking.normalise import text
 from linking.survivorship import Conflict
 
 Lines = Iterator[list[str]]
@@ -23,6 +27,12 @@ CONFLICTS, PROVENANCE, UNMERGED, SETTINGS = FILES = (
 _CONFLICTS_HEADER = ("group", "key", "field", "value", "file", "row", "status", "decision", "line_id")
 _PROVENANCE_HEADER = ("output_row", "field", "value", "file", "row", "source_value", "reason")
 _UNMERGED_HEADER = ("file", "row", "group", "reason")
+TAKE, SEPARATE = "take", "separate"
+
+_WORDS = {"take": TAKE, "x": TAKE, "separate": SEPARATE, "keep separate": SEPARATE}
+# No digit, accent or sign of a formula, and no boolean: a spreadsheet saves such text as it came.
+_LEFT_ALONE = re.compile(r"(?!true$|false$)[a-z][ -/:-~]*", re.IGNORECASE | re.ASCII)
+_LINE_ID = re.compile(r"v1-([0-9a-f]+)-([0-9a-f]+)-(\d{1,12})-(\d{1,12})")
 
 
 def prepare(folder: Path, inputs: Sequence[PathLike]) -> None:
@@ -48,7 +58,8 @@ def write_reports(job: Job, folder: Path, first_number: int) -> None:
     write_table(folder / CONFLICTS, _CONFLICTS_HEADER, _conflicts(job), raw=raw)
     write_table(folder / PROVENANCE, _PROVENANCE_HEADER, _provenance(job, first_number), raw=raw)
     write_table(folder / UNMERGED, _UNMERGED_HEADER, _unmerged(job), raw=raw)
-    _write_text(folder / SETTINGS, job.settings.as_text())
+    with replacing(folder / SETTINGS) as file:
+        file.write(job.settings.as_text().encode())
 
 
 def _conflicts(job: Job) -> Lines:
@@ -58,7 +69,7 @@ def _conflicts(job: Job) -> Lines:
             continue
         fold, marks = job.fold(members), job.decision(members).marks
         for conflict in fold.survivor.conflicts:
-            place = job.folder.lenses[conflict.field].place
+            place = job.lenses[conflict.field].place
             donors = set(fold.survivor.donors.get(conflict.field, ()))
             for index in sorted(index for _, origins in conflict.options for index in origins):
                 yield [
@@ -66,7 +77,7 @@ def _conflicts(job: Job) -> Lines:
                     *_origin(job, index),
                     _why_apart(job, group) or _status(conflict, index in donors),
                     marks.get((index, place), ""),
-                    job.stamp.line_id(index, place),
+                    "-".join(("v1", *job.stamp, str(index), str(place))),  # a spreadsheet leaves this alone
                 ]
 
 
@@ -90,9 +101,9 @@ def _provenance(job: Job, first_number: int) -> Lines:
 
 def _donors(job: Job, fold: Fold) -> Lines:
     for field, donors in fold.survivor.donors.items():
-        place, reason = job.folder.lenses[field].place, fold.survivor.reasons[field]
+        place, reason = job.lenses[field].place, fold.survivor.reasons[field]
         # Repeating an array of n values for each of n donors would be quadratic.
-        is_array = job.folder.policies.of(field).name == "distinct"
+        is_array = job.policies.of(field).name == "distinct"
         for nth, index in enumerate(sorted(donors)):
             value = "" if nth and is_array else fold.row[place]
             yield [field, value, *_origin(job, index), fold.cells[index][place], reason]
@@ -126,12 +137,73 @@ def _origin(job: Job, index: int) -> tuple[str, str]:
     return file, str(row)
 
 
-def _write_text(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        draft.write_text(text, "utf-8")
-        draft.replace(path)
-    except OSError as error:
-        raise Refused(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        draft.unlink(missing_ok=True)
+class Line(NamedTuple):
+    """What counts in one line of the report. ``where`` starts a message about it."""
+
+    where: str
+    decision: str
+    row: str
+    value: str
+    line_id: str
+
+
+def read_lines(path: PathLike) -> Iterator[Line]:
+    with open_table(path, ReadOptions(quotes="strict")) as table:
+        places = [at for name in Line._fields[1:] if (at := find_column(name, table.header)) is not None]
+        if len(places) < len(Line._fields[1:]):
+            raise Refused(
+                f"{table.name} is no conflicts report: it needs the columns decision, row, value, line_id."
+            )
+        for number, cells, problem in table.rows():
+            if problem:
+                raise Refused(f"{table.name}: Row {number}: {problem}.")
+            yield Line(f"{table.name}: Row {number}", *(cells[at].strip() for at in places))
+
+
+def read_decisions(path: PathLike, job: Job) -> dict[int, Decision]:
+    """The decisions by their group's first row."""
+    rows, firsts = job.rows, {index: group[0] for group in job.members for index in group}
+    decisions: dict[int, Decision] = {}
+    for line in read_lines(path):
+        index, place = _cell_of(line, *job.stamp) if line.decision or line.line_id else (0, 0)
+        if not line.decision:
+            continue
+        if index not in firsts or place >= len(rows.columns.names) or line.row != str(rows.numbers[index]):
+            raise Refused(f"{line.where} has a changed row or line_id. Change only the column decision.")
+        _decide(decisions.setdefault(firsts[index], Decision()), line, rows, index, place)
+    return decisions
+
+
+def _cell_of(line: Line, input_digest: str, rules_digest: str) -> tuple[int, int]:
+    found = _LINE_ID.fullmatch(line.line_id)
+    if not found:
+        raise Refused(f"{line.where} has a missing or changed line_id. Change only the column decision.")
+    if found[1] != input_digest:
+        raise Refused(f"{line.where} was written for another input. A decision holds only for the same rows.")
+    if found[2] != rules_digest:
+        raise Refused(
+            f"{line.where} was written under other rules. Give the same key, rules and policies, "
+            "for example with --repeat and the settings.json of that report."
+        )
+    return int(found[3]), int(found[4])
+
+
+def _decide(decision: Decision, line: Line, rows: Rows, index: int, place: int) -> None:
+    word = _WORDS.get(" ".join(line.decision.casefold().split()))
+    name = rows.columns.names[place]
+    if word is None:
+        raise Refused(f"{line.where} has the decision {quoted(line.decision)}. Write {TAKE} or {SEPARATE}.")
+    if word == TAKE and not _is_about(line.value, rows.cells[index][place]):
+        raise Refused(f"{line.where} has a changed value. Change only the column decision.")
+    if word == SEPARATE:
+        decision.separate = True
+    elif rows.cells[decision.takes.setdefault(name, index)][place] != rows.cells[index][place]:
+        raise Refused(f"{line.where} takes a second value for {quoted(name)} in its group. Take only one.")
+    if decision.separate and decision.takes:
+        raise Refused(f"{line.where} is in a group marked both {TAKE} and {SEPARATE}. Choose one.")
+    decision.marks[index, place] = word
+
+
+def _is_about(shown: str, cell: str) -> bool:
+    """A value retyped in the report would not be used. Only in plain text is a change surely a person's."""
+    return text(shown) == text(cell) or not _LEFT_ALONE.fullmatch(cell.strip())

@@ -2,19 +2,65 @@
 
 import hashlib
 import os
+import re
 import tempfile
 from array import array
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import cache
 
-from importer.dedupe.columns import Columns
-from importer.dedupe.results import Origin
-from importer.reading import ReadOptions, Table, dump_cells, load_cells, open_table
+from importer.dedupe.results import Origin, Rejected
+from importer.dedupe.settings import Settings
+from importer.ranking import find_column, unknown_column
+from importer.reading import Table, dump_cells, header_key, load_cells, open_table
 from importer.reading.cells import ABSENT
+from importer.reading.grid import why_no_record
 from importer.reading.source import Source, name_of
+from importer.reading.table import line_of
 from linking.errors import Refused
+
+
+class Columns:
+    """``header`` is what the files call the columns; ``names`` tells blank and repeated ones apart."""
+
+    def __init__(self) -> None:
+        self.header: list[str] = []
+        self.names: list[str] = []
+
+    def align(self, header: Sequence[str]) -> list[int]:
+        """The place of each of a file's columns. One that no earlier file has is added."""
+        places: dict[int, int] = {}
+        self._match(header, places, str.strip)
+        self._match(header, places, lambda cell: header_key(cell) or cell)
+        return [places[at] if at in places else self._add(cell) for at, cell in enumerate(header)]
+
+    def place(self, name: str) -> int:
+        """Where the column is that a person named."""
+        at = find_column(name, self.names)
+        if at is None:
+            raise unknown_column(name, self.names)
+        return at
+
+    def _match(self, header: Sequence[str], places: dict[int, int], spelling: Callable[[str], str]) -> None:
+        taken = set(places.values())
+        free: dict[str, list[int]] = {}
+        for place, cell in enumerate(self.header):
+            if place not in taken:
+                free.setdefault(spelling(cell), []).append(place)
+        for at, cell in enumerate(header):
+            if at not in places and (found := free.get(spelling(cell))):
+                places[at] = found.pop(0)
+
+    def _add(self, cell: str) -> int:
+        self.header.append(cell)
+        numbered = f"column {len(self.header)}"
+        name = cell.strip() or numbered
+        while name in self.names:
+            name = f"{name} ({numbered})"
+        self.names.append(name)
+        return len(self.header) - 1
 
 
 class Shelf:
@@ -52,21 +98,25 @@ class Rows:
         self.cells = Shelf(stack)
         self.numbers = array("Q")
         self.starts: list[int] = []
+        self.rejected: list[Rejected] = []
 
     def __len__(self) -> int:
         return len(self.cells)
 
     def read(self) -> None:
-        """A row that cannot be put in columns is refused, since no output could hold it whole."""
+        """A total is rejected. A row that cannot be put in columns is refused, as no output could hold it."""
         width = len(self.columns.header)
         for table, places in zip(self.tables, self.places, strict=True):
             self.starts.append(len(self))
             in_place = places == list(range(width))
             for number, cells, problem in table.rows():
-                if problem:
+                if not problem:
+                    self.cells.append(cells if in_place else _aligned(cells, places, width))
+                    self.numbers.append(number)
+                elif problem == why_no_record(cells, table.header):
+                    self.rejected.append(Rejected(table.name, number, line_of(cells), problem))
+                else:
                     raise Refused(f"{table.name}: Row {number}: {problem}. Mend it and run again.")
-                self.cells.append(cells if in_place else _aligned(cells, places, width))
-                self.numbers.append(number)
 
     def table_of(self, index: int) -> int:
         return bisect_right(self.starts, index) - 1
@@ -80,9 +130,16 @@ class Rows:
         return hashlib.sha256(layout + self.cells.digest()).digest()
 
 
-def open_tables(sources: Sequence[Source], options: ReadOptions, stack: ExitStack) -> list[Table]:
+def open_tables(sources: Sequence[Source], settings: Settings, stack: ExitStack) -> list[Table]:
+    """Part of a nested JSON object is a column only if a setting names it, as ``--key org.name`` does."""
+    words = " ".join((*settings.key, *settings.normalise, *settings.on_duplicate, *settings.sort)).casefold()
+
+    def is_named(column: str) -> bool:
+        return bool(re.search(rf"(?<![\w.]){re.escape(column.casefold())}(?![\w.])", words))
+
     named = zip(sources, _names(sources), strict=True)
-    return [stack.enter_context(open_table(source, options, name=name)) for source, name in named]
+    dotted = cache(is_named) if "." in words else None
+    return [stack.enter_context(open_table(one, settings, name=name, dotted=dotted)) for one, name in named]
 
 
 def paths_of(sources: Sequence[Source]) -> list[str]:

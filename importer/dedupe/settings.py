@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,14 @@ from linking.errors import Refused
 
 FORMAT = 1
 _LARGEST = 1 << 20
-_SWITCH: tuple[type, str] = (bool, "true or false")
+_TYPES: dict[str, tuple[type, str]] = {
+    **dict.fromkeys(("flag", "raw", "round"), (bool, "true or false")),
+    **dict.fromkeys(("header_row", "skip_last"), (int, "a number")),
+}
 
 
-@dataclass(frozen=True)
-class Settings:
+@dataclass(frozen=True, kw_only=True)
+class Settings(ReadOptions):
     """Each is the command's option of the same name. None of them is about one input's rows."""
 
     key: tuple[str, ...] = ()
@@ -28,16 +31,6 @@ class Settings:
     flag: bool = False
     raw: bool = False
     phone_region: str | None = None
-    encoding: str | None = None
-    delimiter: str | None = None
-    sheet: str | None = None
-    header_row: int | None = None
-    date_order: str | None = None
-    decimal: str | None = None
-
-    @property
-    def reading(self) -> ReadOptions:
-        return ReadOptions(**{field.name: getattr(self, field.name) for field in fields(ReadOptions)})
 
     def with_options(self, options: Mapping[str, Any]) -> "Settings":
         """These settings, with every option that is not ``None`` in place of its setting."""
@@ -74,13 +67,13 @@ def _stored(path: Path) -> dict[str, Any]:
 def _checked(name: str, value: Any) -> Any:
     defaults = asdict(Settings())
     if name not in defaults:
-        raise Refused(f"There is no setting {name!r}. Choose from: {', '.join(defaults)}.")
+        raise Refused(f"There is no setting {name!r}. Choose from: {', '.join(sorted(defaults))}.")
     if isinstance(defaults[name], tuple):
         items = tuple(value) if isinstance(value, list | tuple) else (value,)
         if not all(isinstance(item, str) for item in items):
             raise Refused(f"The setting {name} takes text or a list of texts, not {value!r}.")
         return items
-    kind, words = {"flag": _SWITCH, "raw": _SWITCH, "header_row": (int, "a number")}.get(name, (str, "text"))
+    kind, words = _TYPES.get(name, (str, "text"))
     if type(value) is not kind:
         raise Refused(f"The setting {name} takes {words}, not {value!r}.")
     return value

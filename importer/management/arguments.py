@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from importer.reading.options import DATE_ORDERS, DECIMAL_MARKS, ReadOptions
+from importer.reading.options import CHOICES, ReadOptions
 
 
 def add_reading_arguments(parser: ArgumentParser) -> None:
@@ -13,9 +13,15 @@ def add_reading_arguments(parser: ArgumentParser) -> None:
     add("--encoding", help="The text encoding, such as utf-8 or cp1252.")
     add("--delimiter", help="The separator: one character, or 'tab'.")
     add("--sheet", help="The workbook's sheet, by name or by number from 1.")
-    add("--header-row", type=int, metavar="N", help="The header's row number, as a spreadsheet shows it.")
-    add("--date-order", choices=DATE_ORDERS, help="The order of day, month and year in 01/02/2026.")
-    add("--decimal", choices=DECIMAL_MARKS, metavar="MARK", help="The decimal mark: '.' or ','.")
+    add(
+        "--quotes", choices=CHOICES["quotes"], help="Whether quotes are plain text, or always enclose a cell."
+    )
+    add("--header-row", type=int, metavar="N", help="The header's row number, or 0 if there is none.")
+    add("--skip-last", type=int, metavar="N", help="Leave out the last N lines, such as a total.")
+    add("--date-order", choices=CHOICES["date_order"], help="The order of day, month and year in 01/02/2026.")
+    add("--century", choices=CHOICES["century"], help="Whether 23/10/64 is in 1964 or 2064.")
+    add("--duration", choices=CHOICES["duration"], help="Whether 1:30 is 90 minutes or 90 seconds.")
+    add("--decimal", choices=CHOICES["decimal"], metavar="MARK", help="The decimal mark: '.' or ','.")
     add("--phone-region", metavar="REGION", help="The country of phone numbers without a +, such as US.")
 
 

@@ -12,8 +12,7 @@ from importer.pipeline.desk import Desk
 from importer.pipeline.planning.conflicts import in_words, shown
 from importer.pipeline.rows import Problem, Row, Unit
 from importer.reading import dump_cells, to_cell
-from importer.reading.cells import storable
-from importer.reading.many import GOOGLE
+from importer.reading.cells import GOOGLE, storable
 from linking import db
 from linking.matching import New
 from linking.review import Ask, wording

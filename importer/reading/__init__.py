@@ -5,10 +5,9 @@ with open_table("contacts.csv") as table:
         ...
 """
 
-from importer.reading.cells import Broken, Typed, dump_cells, load_cells, to_cell
+from importer.reading.cells import Broken, Typed, dump_cells, join_many, load_cells, split_many, to_cell
 from importer.reading.conventions import describe_conventions, settle
 from importer.reading.headers import Fallback, header_key, map_columns, recogniser
-from importer.reading.many import join_many, split_many
 from importer.reading.opening import open_table
 from importer.reading.options import ReadOptions
 from importer.reading.table import Table

@@ -1,17 +1,35 @@
 """Cells. Each is the text that a person sees; some also carry what the file knew about it."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, time
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, Self, TypeGuard
 
+GOOGLE = " ::: "  # between the values of one cell in a Google Contacts export
+DIGITS_LOST = "a spreadsheet shortened this number, and its last digits are lost"
+
 _MOST_ZEROS = 400  # 1e999999999 must not be written out
+_ERROR = r"#(?:N/A|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|ERROR)!)"
+_SHORTENED = r"\d(?:[.,]\d{1,5})?E\+1\d"  # a barcode, id or phone number, cut to six digits at most
+_DAMAGE = rf"\s*(?:{_ERROR}|{_SHORTENED})\s*"
+_NOT_TEXT = re.compile(rf"'*(?:[=+\-@\t\r]|{_DAMAGE}\Z)|'+0[0-9]+\Z")
+_NUMBER_OR_PHONE = re.compile(r"[+-][.,]?[0-9][0-9.,]*(?:[eE][+-]?[0-9]+)?|\+ ?\(?[0-9][0-9 ().\-/]*")
+_LOOKS_LIKE_A_NUMBER = re.compile(r"0[0-9]+|\+[0-9][0-9().\-/]*|\+[0-9]{1,3}(?: [0-9]{3})+")
+_SEPARATORS = r"[,;|]| ::: "
+_NEEDS_QUOTES = re.compile(r'[,;|"\\]|:::|^[\s\[]|\s\Z')
+
+is_error = re.compile(_ERROR).fullmatch
+is_shortened = re.compile(_SHORTENED).fullmatch
+_is_damage = re.compile(_DAMAGE).fullmatch
 
 
 class Typed(str):
     """A cell with a native ``value``, which needs no decimal mark or date order to be understood."""
 
+    __slots__ = ("value",)
     value: Any
 
     def __new__(cls, text: str, value: Any) -> Self:
@@ -60,6 +78,13 @@ _BLANKS = {"absent": ABSENT, "null": NULL}
 def is_nested(cell: str) -> TypeGuard[Typed]:
     """Whether the cell is a JSON object or list."""
     return isinstance(cell, Typed) and isinstance(cell.value, dict | list)
+
+
+def unlisted(cell: str) -> str:
+    """The value in a JSON list of one. Any other cell stays as it is."""
+    if isinstance(cell, Typed) and isinstance(cell.value, list) and len(cell.value) == 1:
+        return to_cell(cell.value[0])
+    return cell
 
 
 def to_cell(value: Any) -> str:
@@ -160,3 +185,78 @@ def quoted(text: str) -> str:
 def storable(text: str) -> str:
     """A file's text as a report in the database can hold it."""
     return text.encode(errors="replace").decode().replace("\0", "\\0")
+
+
+def marked(cell: str) -> str:
+    """``Broken`` for what a spreadsheet leaves in a CSV cell in place of its value, such as ``#N/A``."""
+    if not _is_damage(cell):
+        return cell
+    return Broken(cell, DIGITS_LOST) if is_shortened(cell.strip()) else error_cell(cell)
+
+
+def error_cell(text: str) -> Broken:
+    return Broken(text, f"the cell shows the error {text.strip()}")
+
+
+def guard(text: str, *, keep_digits: bool = False) -> str:
+    """The CSV cell that a spreadsheet takes for text: ``=1+1`` becomes ``'=1+1``, and ``-5`` stays.
+
+    With ``keep_digits``, ``007`` and ``+4722000000`` get the apostrophe too. So does the text
+    ``#N/A``, and text that only looks guarded, so that ``unguard`` restores every cell.
+    """
+    if keep_digits and _LOOKS_LIKE_A_NUMBER.fullmatch(text):
+        return "'" + text
+    if not _NOT_TEXT.match(text) or _NUMBER_OR_PHONE.fullmatch(text):
+        return text
+    return text if isinstance(text, Broken) and _is_damage(text) else "'" + text
+
+
+def unguard(text: str) -> str:
+    """Undo ``guard``. The apostrophe of ``'t Hooft`` is no guard."""
+    return text[1:] if text[:1] == "'" and _NOT_TEXT.match(text) else text
+
+
+def split_many(cell: str, separator: str | None = None) -> list[str]:
+    r"""``a; "b, c"``, ``a, b\, c`` and ``["a", "b, c"]`` all give ``a`` and ``b, c``. Blanks are left out.
+
+    With no ``separator``, any of ``,`` ``;`` ``|`` and `` ::: `` separates. A JSON object stays one cell.
+    """
+    if is_nested(cell) and isinstance(cell.value, dict):
+        return [cell]
+    if "[" in cell and (items := _json_array(cell)) is not None:
+        return [item for item in items if item.strip()]
+    between, escaped, one_value = _patterns(separator)
+    if '"' not in cell and "\\" not in cell:
+        return [value for part in between.split(cell) if (value := part.strip())]
+    pairs = one_value.findall(cell)
+    values = (inner.replace('""', '"') or escaped.sub("", bare).strip() for inner, bare in pairs)
+    return [value for value in values if value.strip()]
+
+
+def join_many(values: Iterable[str], separator: str | None = None) -> str:
+    """The cell that ``split_many`` turns back into ``values``."""
+    return (separator or ",").join(_protected(value, separator or ",") for value in values)
+
+
+def _protected(value: str, separator: str) -> str:
+    if _NEEDS_QUOTES.search(value) or (value + separator).find(separator) < len(value):
+        return '"' + value.replace('"', '""') + '"'
+    return value
+
+
+def _json_array(cell: str) -> list[str] | None:
+    try:
+        items = json.loads(cell, parse_float=Decimal)
+        return (
+            [c if is_nested(c) else str(c) for c in map(to_cell, items)] if isinstance(items, list) else None
+        )
+    except (ValueError, ArithmeticError, RecursionError):
+        return None
+
+
+@lru_cache
+def _patterns(separator: str | None) -> tuple[re.Pattern[str], ...]:
+    """A separator, the backslash before one, and a value. The quote in ``12" vinyl`` is part of its value."""
+    between = re.escape(separator) if separator else _SEPARATORS
+    value = rf'(?s)\s*"((?:[^"]|"")*+)"\s*?(?:{between}|\Z)|(.*?)(?:(?<!\\)(?:{between})|\Z)'
+    return tuple(map(re.compile, (between, rf"\\(?={between})", value)))

@@ -1,138 +1,225 @@
 """A column's decimal mark or date order, settled from all of its cells."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from importer.reading.cells import quoted
-from importer.reading.dates import read_datetime
-from importer.reading.numbers import currency_of, read_number
-from importer.reading.options import DECIMAL_MARKS, ReadOptions
+from importer.reading.options import CHOICES, ReadOptions, flag, hint, in_file
 from importer.reading.table import Table
-from importer.reading.values import ORDER_NAMES, Kind
+from importer.reading.values import (
+    ORDER_NAMES,
+    Kind,
+    currency_of,
+    is_century_open,
+    is_whole,
+    options_of,
+    read_datetime,
+    read_duration,
+    read_number,
+)
 from linking.errors import Refused
 
-_REMEMBERED = 20_000
+_FEW = 5  # different values, which one cell may settle
 _SHORT_DASHED = re.compile(r"\d\d-\d\d-\d\d\b")
+_OPTIONS: dict[Kind, str] = {
+    "integer": "decimal",
+    "decimal": "decimal",
+    "float": "decimal",
+    "date": "date_order",
+    "datetime": "date_order",
+    "duration": "duration",
+}
+_SUBJECTS = {
+    "decimal": "decimal mark",
+    "date_order": "date order",
+    "duration": "duration",
+    "century": "century",
+}
+_WORDS = ORDER_NAMES | {".": "point", ",": "comma"}
+
+_IN_DOUBT = hint(
+    "in_doubt",
+    "Column %(column)s has %(cell)s, which can be %(readings)s. "
+    "The file does not settle the %(subject)s. Give %(option)s.",
+)
+_MIXED = hint(
+    "mixed",
+    "Column %(column)s mixes two %(subject)ss: %(cell)s and %(other)s. "
+    "Mend it, or give %(option)s to reject the rows that differ.",
+)
+
+
+class _Vote(NamedTuple):
+    """What a cell says. A column has few different votes, however many cells it has."""
+
+    groups: frozenset[frozenset[str]]  # the conventions that can read it, grouped by the value they give
+    only_whole: str = ""  # in an integer column, the mark that alone makes it a whole number
+    far_ahead: frozenset[str] = frozenset()  # the orders under which its century is open
+    currency: str | None = None
+
+
+class _Cell(NamedTuple):
+    text: str
+    row: int
+
+    def __str__(self) -> str:
+        return f"{quoted(self.text)} in row {self.row}"
 
 
 class _Poll:
-    """Each cell rules out the conventions that cannot read it. Junk, which none can read, has no say."""
+    """The votes of one column, each with its first two cells."""
 
-    option: str
-    subject: str
-
-    def __init__(self, column: str) -> None:
-        self.column = column
-        self.seen: set[str] = set()
-        self.possible: list[str] = []
-        self.witness = ""  # the cell that last narrowed what is possible
-        self.doubts: dict[frozenset[str], str] = {}  # the first cell that tells two conventions apart
+    def __init__(self, column: str, kind: Kind, options: ReadOptions, noted: ReadOptions) -> None:
+        self.column, self.kind, self.option = quoted(column.strip()), kind, _OPTIONS[kind]
+        self.given: str | None = getattr(options, self.option) or getattr(noted, self.option)
+        self.century = (options.century or noted.century) if self.option == "date_order" else None
+        self.rounds = kind == "decimal" and (options.round or noted.round)
+        self.is_open = not self.given or (self.option == "date_order" and not self.century)
+        self.cells: dict[_Vote, list[_Cell]] = {}
+        self.values: set[str] = set()
+        self.vote = lru_cache(maxsize=20_000)(self._vote)
 
     def readings(self, text: str) -> dict[str, Any]:
-        raise NotImplementedError
+        """The cell's value under each convention that can read it."""
+        names = [self.given] if self.given else CHOICES[self.option]
+        if self.option == "date_order" and not (self.given or _SHORT_DASHED.match(text)):
+            names = ("dmy", "mdy")  # 26-01-31 may well start with its year, but 31/01/26 is not taken to
+        read: Any = {"decimal": read_number, "date_order": read_datetime, "duration": read_duration}
+        return {name: value for name in names if (value := read[self.option](text, name)) is not None}
 
-    def hear(self, number: int, text: str) -> None:
-        if len(self.seen) < _REMEMBERED and len(text) < 100:
-            self.seen.add(text)
-        if readings := self.readings(text.strip()):
-            self.count(readings, f"{quoted(text)} in row {number}", text)
+    def _vote(self, text: str) -> _Vote | None:
+        """``None`` for a cell that fits under no convention. One that needs none has no groups."""
+        if text[:4].isdecimal() if self.option == "date_order" else text.isdecimal():
+            return _Vote(frozenset())
+        if not (found := self.readings(text)):
+            return None
+        groups = frozenset(frozenset(n for n in found if found[n] == value) for value in found.values())
+        if self.option == "date_order":
+            has_month_name = any(char.isalpha() for char in text[:6])
+            far = frozenset(order for order in found if is_century_open(text, order, found[order]))
+            return _Vote(frozenset() if has_month_name else groups, far_ahead=far)
+        if self.option == "duration":
+            return _Vote(groups if len(groups) > 1 else frozenset())
+        whole = [mark for mark in found if self.kind != "integer" or is_whole(found[mark])]
+        currency = None if text[0].isdigit() and text[-1].isdigit() else currency_of(text)
+        return (
+            _Vote(groups, whole[0] if len(whole) < len(found) else "", currency=currency) if whole else None
+        )
 
-    def count(self, readings: dict[str, Any], place: str, text: str) -> None:
-        left = [name for name in self.possible or readings if name in readings]
-        if not left:
-            raise Refused(
-                f"{self.column} mixes two {self.subject}s: {self.witness} and {place}. "
-                f"Mend it, or give {self.option} to reject the rows that differ."
+    def hear(self, number: int, text: str, row: list[str], is_sound: Callable[[list[str]], bool]) -> None:
+        """Only a cell that would change the count costs a check of its row."""
+        if len(text) > 400 or not (vote := self.vote(text)):
+            return
+        is_new = len(self.values) <= _FEW and text not in self.values
+        if (is_new or len(self.cells.get(vote, ())) < 2) and is_sound(row):
+            self.values.add(text)
+            self.cells[vote] = [*self.cells.get(vote, ()), _Cell(text, number)][:2]
+
+    def own(self, by_wholeness: bool = False) -> tuple[str | None, _Cell | None]:
+        """The convention that the column shows, or else a cell that is in doubt."""
+        if self.given:
+            return self.given, None
+        ballots = [
+            (frozenset([frozenset([v.only_whole])]) if by_wholeness and v.only_whole else v.groups, cells)
+            for v, cells in self.cells.items()
+            if v.groups
+        ]
+        counts = [self._count(ballots)]
+        if len(self.values) > _FEW:  # a lone cell may be a slip, so nothing may depend on it
+            lone = (ballot for ballot in ballots if len(ballot[1]) == 1)
+            counts += [self._count([other for other in ballots if other is not one]) for one in lone]
+        is_shown = all(len(possible) == 1 for possible, _ in counts)
+        return counts[0][0][0] if is_shown else None, next((cell for _, cell in counts if cell), None)
+
+    def _count(
+        self, ballots: list[tuple[frozenset[frozenset[str]], list[_Cell]]]
+    ) -> tuple[list[str], _Cell | None]:
+        """The conventions that read every cell, and a cell that they read differently."""
+        possible, witness = list(CHOICES[self.option]), None
+        for groups, cells in ballots:
+            left = [name for name in possible if any(name in group for group in groups)]
+            if not left:
+                raise Refused(_MIXED(cell=str(witness), other=str(cells[0]), **self._about(self.option)))
+            possible, witness = left, witness if left == possible else cells[0]
+        split = (cells[0] for groups, cells in ballots if sum(bool(g & {*possible}) for g in groups) > 1)
+        return possible, next(split, None)
+
+    def result(self, marks_elsewhere: set[str]) -> str:
+        """The column's convention: the words that ``parser`` takes."""
+        found, doubt = self.own()
+        if doubt and self.option == "decimal":
+            found, doubt = (min(marks_elsewhere), None) if len(marks_elsewhere) == 1 else self.own(True)
+        if doubt:
+            raise self._refusal(doubt, self.option, self.readings(doubt.text))
+        order = found or "dmy"
+        far = next((cells[0] for vote, cells in self.cells.items() if order in vote.far_ahead), None)
+        if far and not self.century:
+            raise self._refusal(
+                far, "century", {c: read_datetime(far.text, order, c) for c in CHOICES["century"]}
             )
-        if left != self.possible:
-            self.possible, self.witness = left, place
-        for one in left:
-            for other in left:
-                if readings[one] != readings[other]:
-                    self.doubts.setdefault(frozenset((one, other)), place)
+        currencies = list({v.currency: cells[0] for v, cells in self.cells.items() if v.currency}.values())
+        if len(currencies) > 1:
+            raise Refused(
+                f"Column {self.column} mixes currencies: {currencies[0]} and {currencies[1]}. Use one."
+            )
+        return " ".join(filter(None, (found, self.century, "round" if self.rounds else None)))
 
-    def result(self) -> str | None:
-        for pair, place in self.doubts.items():
-            if pair <= set(self.possible):
-                choices = " or ".join(f"{self.option} {name}" for name in self.possible)
-                raise Refused(
-                    f"{self.column} has {place}, and no value shows the {self.subject}. Give {choices}."
-                )
-        return self.possible[0] if self.possible else None
+    def _refusal(self, cell: _Cell, option: str, readings: Mapping[str, Any]) -> Refused:
+        shown = " or ".join(f"{str(v).removesuffix(' 00:00:00')} ({name!r})" for name, v in readings.items())
+        return Refused(_IN_DOUBT(cell=str(cell), readings=shown, **self._about(option)))
+
+    def _about(self, option: str) -> dict[str, str]:
+        return {"column": self.column, "subject": _SUBJECTS[option], "option": flag(option)}
 
 
-class _NumberPoll(_Poll):
-    option, subject = "--decimal", "decimal mark"
-    currency: tuple[str, str] | None = None
-
-    def readings(self, text: str) -> dict[str, Any]:
-        if text.isdecimal():
-            return {}
-        return {mark: number for mark in DECIMAL_MARKS if (number := read_number(text, mark)) is not None}
-
-    def count(self, readings: dict[str, Any], place: str, text: str) -> None:
-        super().count(readings, place, text)
-        if not (text[0].isdigit() and text[-1].isdigit()) and (currency := currency_of(text)):
-            self.currency = self.currency or (currency, place)
-            if currency != self.currency[0]:
-                raise Refused(f"{self.column} mixes currencies: {self.currency[1]} and {place}. Use one.")
-
-
-class _DatePoll(_Poll):
-    option, subject = "--date-order", "date order"
-
-    def readings(self, text: str) -> dict[str, Any]:
-        if text[:4].isdecimal():  # a full year comes first
-            return {}
-        # 26-01-31 may well start with its year; 31/01/26 is not taken to, unless the user says so.
-        orders = ORDER_NAMES if _SHORT_DASHED.match(text) else ("dmy", "mdy")
-        found = {order: moment for order in orders if (moment := read_datetime(text, order))}
-        return found if text[:1].isdecimal() and not _has_month_name(text) else {}
-
-
-def _has_month_name(text: str) -> bool:
-    return any(char.isalpha() for char in text[:6])
-
-
-_POLLS: dict[Kind, type[_Poll]] = {
-    "integer": _NumberPoll,
-    "decimal": _NumberPoll,
-    "float": _NumberPoll,
-    "date": _DatePoll,
-    "datetime": _DatePoll,
-}
-
-
-def settle(table: Table, kinds: Mapping[int, Kind], options: ReadOptions) -> dict[int, str]:
+def settle(
+    table: Table,
+    kinds: Mapping[int, Kind],
+    options: ReadOptions,
+    is_sound: Callable[[list[str]], bool] = bool,
+    empty: Collection[str] = (),
+) -> dict[int, str]:
     """The convention for ``parser``, by column position. A column that needs none is left out.
 
-    It takes one pass over the rows, unless ``options`` leave nothing open.
+    A row has no say unless ``is_sound(cells)``, and neither have the words in ``empty``. It takes one
+    pass over the rows, unless ``options`` leave nothing open.
     """
-    given = {_NumberPoll.option: options.decimal, _DatePoll.option: options.date_order}
     polls = {
-        at: _POLLS[kind](f"{table.name}: Column {quoted(table.header[at].strip())}")
+        at: _Poll(table.header[at], kind, options, options_of(table.conventions.get(at)))
         for at, kind in kinds.items()
-        if kind in _POLLS
+        if kind in _OPTIONS
     }
-    if unsettled := [(at, poll) for at, poll in polls.items() if not given[poll.option]]:
-        _hear_all(table, unsettled)
-    return {at: found for at, poll in polls.items() if (found := given[poll.option] or poll.result())}
+    open_polls = [(at, poll) for at, poll in polls.items() if poll.is_open]
+    blanks = {"", *(word.strip().casefold() for word in empty)}
+    for number, cells, problem in table.rows() if open_polls else ():
+        for at, poll in () if problem else open_polls:
+            if type(cells[at]) is str and (text := cells[at].strip()).casefold() not in blanks:
+                poll.hear(number, text, cells, is_sound)
+    try:
+        marks = {mark for poll in polls.values() if poll.option == "decimal" and (mark := poll.own()[0])}
+        return {at: found for at, poll in polls.items() if (found := poll.result(marks))}
+    except Refused as error:
+        raise in_file(table.name, error) from error
 
 
-def _hear_all(table: Table, polls: list[tuple[int, _Poll]]) -> None:
-    for number, cells, problem in table.rows():
-        for at, poll in () if problem else polls:
-            if type(cell := cells[at]) is str and cell not in poll.seen:
-                poll.hear(number, cell)
+def candidates(kind: Kind | None, options: ReadOptions) -> list[str]:
+    """The conventions that a column of this kind may turn out to have."""
+    if kind not in _OPTIONS:
+        return [""]
+    names = [given] if (given := getattr(options, _OPTIONS[kind])) else CHOICES[_OPTIONS[kind]]
+    return [f"{name} {options.century or 'past'} {'round' if options.round else ''}" for name in names]
 
 
 def describe_conventions(table: Table, conventions: Mapping[int, str]) -> dict[str, str]:
     """More for ``table.how``, such as ``{"date order": "day first (available_on)"}``."""
-    words = {name: ("date order", said) for name, said in ORDER_NAMES.items()}
-    words |= {".": ("decimal mark", "point"), ",": ("decimal mark", "comma")}
     found: dict[str, list[str]] = {}
     for at, convention in conventions.items():
-        subject, said = words[convention]
-        found.setdefault(subject, []).append(f"{said} ({table.header[at].strip()})")
+        how, column = options_of(convention), table.header[at].strip()
+        for option, subject in _SUBJECTS.items():
+            if word := getattr(how, option):
+                found.setdefault(subject, []).append(f"{_WORDS.get(word, word)} ({column})")
+        if how.round:
+            found.setdefault("rounding", []).append(f"half up ({column})")
     return {subject: ", ".join(parts) for subject, parts in found.items()}

@@ -1,23 +1,87 @@
-"""CSV and its kin: which separator yields the header."""
+"""CSV and its kin: the records of a text file, and the separator that yields its header."""
 
+import csv
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
+from importer.conf import setting
 from importer.reading import limits
-from importer.reading.cells import Broken
-from importer.reading.dialect import Dialect
-from importer.reading.encoding import encoding_name, open_text
+from importer.reading.cells import Broken, marked, unguard
+from importer.reading.encoding import open_text, undecodable
 from importer.reading.grid import Grid
 from importer.reading.layout import Layout, find_layout, is_prose, no_header
-from importer.reading.options import SEPARATOR_NAMES, ReadOptions
+from importer.reading.options import SEPARATOR_NAMES, ReadOptions, hint
 from importer.reading.source import Content
-from importer.reading.table import Knows, Record, Table, filled
+from importer.reading.table import Knows, Record, Table, filled, is_blank
 from linking.errors import Refused
 
 SEPARATORS = ",;\t|"
 _SEP_LINE = re.compile(r'sep=([^"\r\n\0])[,;\t]*[\r\n]*|"sep=([^"\r\n\0])"[\r\n]+', re.IGNORECASE)
+_FORCED_TEXT = re.compile(r'="([^"]*)"')  # how some exports keep a spreadsheet from dropping zeros
+
+_STRAY_QUOTE = hint(
+    "stray_quote",
+    "Row %(row)s has a quote that is never closed, or text after a closing quote. Write a quote inside a "
+    'quoted cell twice (""), or give %(option)s if the file does not quote its cells.',
+    "quotes",
+)
+
+
+@dataclass
+class _Position:
+    """How far a pass has come."""
+
+    number: int = 0  # of the last whole record
+    length: int = 0  # of the record being read
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """One way to read a text file."""
+
+    content: Content
+    encoding: str
+    separator: str
+    sep_line: bool  # a spreadsheet hides it, so it has no row number
+    has_quotes: bool
+    spaced: bool = False  # a, "b"
+
+    def records(self, after: int | None = None) -> Iterator[Record]:
+        """The records after that row. With ``None`` all of them, and one that is faulty as a broken cell."""
+        at = _Position()
+        csv.field_size_limit(max(csv.field_size_limit(), setting("MAX_CELL_LENGTH")))
+        reader = csv.reader(
+            self._lines(at),
+            delimiter=self.separator,
+            quoting=csv.QUOTE_MINIMAL if self.has_quotes else csv.QUOTE_NONE,
+            skipinitialspace=self.spaced,
+            strict=True,
+        )
+        while True:
+            try:
+                yield from _numbered(reader, at, after)
+                return
+            except csv.Error as error:
+                at.number, at.length = at.number + 1, 0
+                if after is None:
+                    yield at.number, [Broken("(a line with a stray quote)", str(error))]
+                elif at.number > after:
+                    raise _fault(str(error), at.number) from error
+            except UnicodeError as error:
+                raise undecodable(error, self.encoding) from error
+
+    def _lines(self, at: _Position) -> Iterator[str]:
+        longest = setting("MAX_ROW_LENGTH")
+        with open_text(self.content, self.encoding) as text:
+            if self.sep_line:
+                text.readline(longest)
+            for line in iter(partial(text.readline, longest + 1), ""):
+                at.length += len(line)
+                if at.length > longest:
+                    raise limits.long_row(at.number + 1)
+                yield line
 
 
 def read_delimited(
@@ -25,18 +89,21 @@ def read_delimited(
 ) -> Table:
     declared = _declared_separator(content, encoding)
     given = options.separator or declared
-    dialects = [Dialect(content, encoding, mark, bool(declared)) for mark in given or SEPARATORS]
+    first = Dialect(content, encoding, ",", bool(declared), has_quotes=options.quotes != "none")
+    dialects = [replace(first, separator=mark) for mark in given or SEPARATORS]
     dialect, layout = _best(dialects, options.header_row, knows)
     _check_quotes(layout)
     if _is_spaced(dialect, layout):
         dialect, layout = _best([replace(dialect, spaced=True)], options.header_row, knows)
     records = partial(dialect.records, layout.number)
-    how = {"format": "TSV" if dialect.separator == "\t" else "CSV", "encoding": encoding_name(encoding)}
+    how = {"format": "TSV" if dialect.separator == "\t" else "CSV"}
+    how["separator"] = SEPARATOR_NAMES.get(dialect.separator, repr(dialect.separator))
     if len(layout.header) == 1 and not given:
-        grid = Grid(layout, lambda: _one_column(records()))
-        return grid.table(name, content.progress, how | {"separator": "none (one column)"})
-    separator = SEPARATOR_NAMES.get(dialect.separator, repr(dialect.separator))
-    return Grid(layout, records).table(name, content.progress, how | {"separator": separator})
+        records = partial(_one_column, dialect, layout.number)
+        how["separator"] = "none (one column)"
+    end = content.read(max(content.size - 1000, 0), 1000).rstrip(b"\0\x1a \t,;|")
+    grid = Grid(layout, records, options, dialect.separator, is_ended=end.endswith((b"\n", b"\r")))
+    return grid.table(name, content.progress, how)
 
 
 def _declared_separator(content: Content, encoding: str) -> str | None:
@@ -73,10 +140,9 @@ def _merit(layout: Layout) -> tuple[float, ...]:
 
 def _check_quotes(layout: Layout) -> None:
     """A faulty line may be a title only if the header below it is sure."""
-    doubtful = [] if layout.known else [cells for _, cells in layout.titles]
-    for cells in (*doubtful, layout.header):
+    for number, cells in (*([] if layout.known else layout.titles), (layout.number, layout.header)):
         if isinstance(cells[0], Broken):
-            raise Refused(cells[0].cause)
+            raise _fault(cells[0].cause, number)
 
 
 def _is_spaced(dialect: Dialect, layout: Layout) -> bool:
@@ -85,11 +151,42 @@ def _is_spaced(dialect: Dialect, layout: Layout) -> bool:
     if len(layout.header) < 2 or not all(map(is_prose, rows[:2])):
         return False
     spaced = find_layout(replace(dialect, spaced=True).records(), layout.number, None)
-    unquoted_spaces = bool(spaced and spaced.header != layout.header)
+    unquoted_spaces = bool(spaced and spaced != layout)
     return unquoted_spaces and any(cell.startswith(' "') for cells in rows for cell in cells)
 
 
-def _one_column(records: Iterator[Record]) -> Iterator[Record]:
+def _one_column(dialect: Dialect, after: int) -> Iterator[Record]:
     """With one column, the comma of ``Acme, Inc.`` needs no quotes."""
-    for number, cells in records:
+    for number, cells in dialect.records(after):
         yield number, [",".join(cells)] if len(cells) > 1 and is_prose(cells) else cells
+
+
+def _numbered(reader: Iterator[list[str]], at: _Position, after: int | None) -> Iterator[Record]:
+    """The loop that every row goes through: one joined string answers all that it asks."""
+    longest, most_cells, most_blank = map(setting, ("MAX_CELL_LENGTH", "MAX_COLUMNS", "MAX_BLANK_ROWS"))
+    last = at.number
+    for number, cells in enumerate(reader, at.number + 1):
+        at.number, at.length, joined = number, 0, "".join(cells)
+        if len(joined) > longest or len(cells) > most_cells:
+            if is_blank(cells[most_cells:]):  # a spreadsheet may save all of its 16,384 columns
+                del cells[most_cells:]
+            limits.check_row(number, cells)
+        if joined.strip():
+            last = number
+            if after is None or number > after:
+                if after is not None and ("#" in joined or "E+1" in joined):  # no header is damaged
+                    cells = list(map(marked, cells))
+                yield number, list(map(_as_shown, cells)) if "'" in joined or '="' in joined else cells
+        elif number - last > most_blank:
+            raise limits.many_blank_rows(last)
+
+
+def _as_shown(cell: str) -> str:
+    forced = cell[:1] == "=" and _FORCED_TEXT.fullmatch(cell)
+    return forced[1] if forced else unguard(cell)
+
+
+def _fault(error: str, number: int) -> Refused:
+    if "field limit" in error:
+        return limits.long_cell(number, " Is a quote in that row never closed?")
+    return Refused(_STRAY_QUOTE(row=number))

@@ -6,9 +6,17 @@ from dataclasses import dataclass
 from itertools import islice
 
 from importer.reading.cells import quoted
+from importer.reading.options import hint
 from linking.errors import Refused
 
 Targets = Mapping[str, Sequence[str]]
+
+_NONE_KNOWN = hint(
+    "no_known_column",
+    "No column is known. The header has %(header)s; the fields are %(fields)s. "
+    "Use --map COLUMN=FIELD, or %(option)s if that is not the header.",
+    "header_row",
+)
 
 
 class Fallback(str):
@@ -53,13 +61,12 @@ def map_columns(header: Sequence[str], targets: Targets, explicit: Mapping[str, 
         if field:
             claims.setdefault(field, []).append((rank, at))
     if not claims:
-        raise Refused(
-            f"No column is known. The header has {_listed(header)}; the fields are {', '.join(targets)}. "
-            "Use --map COLUMN=FIELD, or --header-row if that is not the header."
-        )
+        raise Refused(_NONE_KNOWN(header=_listed(header), fields=", ".join(targets)))
     positions = {field: _winner(field, ranked, header) for field, ranked in claims.items()}
     used = set(positions.values())
-    return Columns(positions, [_label(header, at) for at in range(len(header)) if at not in used])
+    objects = {header[at][:end] for at in used for end, char in enumerate(header[at]) if char == "."}
+    unused = (at for at, cell in enumerate(header) if at not in used and cell not in objects)
+    return Columns(positions, [_label(header, at) for at in unused])
 
 
 def _meanings(targets: Targets) -> dict[str, tuple[str, int]]:
@@ -101,6 +108,12 @@ def _places(name: str, names: Sequence[str]) -> list[int]:
 
 
 def _winner(field: str, ranked: list[tuple[int, int]], header: Sequence[str]) -> int:
+    """``company.name`` wins over ``company``, the object that it is part of, unless a map says otherwise."""
+    ranked = [
+        (rank, at)
+        for rank, at in ranked
+        if rank < 0 or not any(header[other].startswith(f"{header[at]}.") for _, other in ranked)
+    ]
     best = [at for rank, at in ranked if rank == min(ranked)[0]]
     if len(best) > 1:
         first, second = (f"{quoted(header[at])} (column {at + 1})" for at in best[:2])

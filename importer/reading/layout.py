@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import multimode
 
-from importer.reading.cells import Typed
+from importer.reading.cells import Typed, quoted
+from importer.reading.options import hint
 from importer.reading.table import Knows, Record, extent, filled
 from linking.errors import Refused
 
@@ -12,6 +14,17 @@ _SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 2_000_000
 _MOST_TITLES = 40
 _VALUE = re.compile(r"[\W\d]*\d[\W\d]*|\S+@\S+\.\S+|https?://\S+")
+_PERIOD = re.compile(r"(?:\d\d?\D){0,2}(?:19|20)\d\d(?:\D\d\d?){0,2}")  # may well name a column
+
+_EMPTY_ROW = hint(
+    "empty_header", "Row %(row)s is empty, so it is not the header. Check %(option)s.", "header_row"
+)
+NO_NAMES = hint(
+    "no_names",
+    "Row %(row)s may be a record, and not the header: it has %(cell)s. "
+    "Give %(option)s: 0 if the file has no header, or else %(row)s.",
+    "header_row",
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +43,8 @@ def find_layout(records: Iterable[Record], header_row: int | None, knows: Knows 
     sample = _sample(records, header_row or 0)
     if not sample or (header_row and sample[0][0] != header_row):
         return None
+    if header_row == 0:
+        return _without_header(sample)
     known = [_known(cells, knows) for _, cells in sample[:_MOST_TITLES]]
     at = 0 if header_row else _header_position(sample, known, knows)
     return Layout(sample[:at], *sample[at], sample[at + 1 :], known[at])
@@ -37,12 +52,21 @@ def find_layout(records: Iterable[Record], header_row: int | None, knows: Knows 
 
 def no_header(header_row: int | None) -> Refused:
     if header_row:
-        return Refused(f"Row {header_row} is empty, so it is not the header. Check --header-row.")
+        return Refused(_EMPTY_ROW(row=header_row))
     return Refused("The file is empty.")
 
 
+def check_names(layout: Layout) -> None:
+    """Refuse a header that was not asked for, and that has a value like those below it in place of a name."""
+    for at, cell in enumerate(() if layout.known else layout.header):
+        if is_value(cell) and not _PERIOD.fullmatch(cell.strip().removesuffix(" 00:00:00")):
+            below = filled(cells[at] for _, cells in layout.below if at < len(cells))
+            if sum(map(is_value, below)) * 2 >= len(below):
+                raise Refused(NO_NAMES(row=layout.number, cell=quoted(cell)))
+
+
 def is_value(cell: str) -> bool:
-    """A number, date, e-mail address or URL, which is seldom a column's name or a notice."""
+    """A number, date, e-mail address or URL, which is seldom a column's name."""
     return isinstance(cell, Typed) or (len(cell) < 300 and bool(_VALUE.fullmatch(cell.strip())))
 
 
@@ -60,6 +84,15 @@ def _sample(records: Iterable[Record], start: int) -> list[Record]:
         if len(sample) == _SAMPLE_ROWS or size > _SAMPLE_CHARACTERS:
             break
     return sample
+
+
+def _without_header(sample: Sequence[Record]) -> Layout:
+    """The columns are numbered. A file that we wrote from such a file has those names already."""
+    rows = [cells for _, cells in sample]
+    if rows[0][0] == "column 1":
+        return Layout([], *sample[0], sample[1:], 0)
+    width = min(map(len, rows)) if all(map(is_prose, rows)) else max(multimode(map(len, rows)))
+    return Layout([], 0, [f"column {at + 1}" for at in range(width)], sample, 0)
 
 
 def _known(cells: Sequence[str], knows: Knows | None) -> int:

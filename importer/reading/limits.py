@@ -23,6 +23,11 @@ def check_unpacked_size(size: int) -> None:
         raise OverLimit("The file unpacks to more than", "MAX_UNPACKED_SIZE", "bytes")
 
 
+def check_workbook_text(size: int) -> None:
+    if size > setting("MAX_WORKBOOK_TEXT"):
+        raise OverLimit("The workbook's text is more than", "MAX_WORKBOOK_TEXT", "bytes", " Save it as CSV.")
+
+
 def check_columns(number: int, count: int) -> None:
     if count > setting("MAX_COLUMNS"):
         raise OverLimit(f"Row {number} goes past", "MAX_COLUMNS", "columns")

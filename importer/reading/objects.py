@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from decimal import Decimal
 from functools import partial
@@ -11,14 +11,14 @@ from typing import IO, Any
 
 from importer.conf import setting
 from importer.reading import limits
-from importer.reading.cells import ABSENT, NULL, Broken, json_text, quoted, to_cell
-from importer.reading.encoding import encoding_name, open_text
-from importer.reading.source import BLOCK, Content
-from importer.reading.spool import Spool
+from importer.reading.cells import ABSENT, NULL, Absent, Broken, is_nested, json_text, quoted, to_cell
+from importer.reading.encoding import open_text
+from importer.reading.source import BLOCK, Content, Spool
 from importer.reading.table import Knows, Row, Table, is_blank
 from linking.errors import Refused
 
 Item = tuple[int, Any]
+_MOST_DOTTED = 200  # an object that is keyed by ids would give a column for each id
 _SPACE = re.compile(r"\s*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -40,20 +40,74 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal, object_pairs_hook=_object)
 
 
-def read_json(content: Content, encoding: str, name: str, knows: Knows | None, stack: ExitStack) -> Table:
+def read_json(
+    content: Content, encoding: str, name: str, knows: Knows | None, dotted: Knows | None, stack: ExitStack
+) -> Table:
     """The header is every key of every object, so the whole file is read here, once."""
     form, items = _items(partial(open_text, content, encoding), knows, stack)
-    columns: dict[str, int] = {}
-    spool = Spool((row for item in items if (row := _row(*item, columns))), stack)
-    if not columns and (first := next(iter(spool), None)):
+    columns = _Columns(knows, dotted)
+    spool = Spool((row for item in items if (row := columns.row(*item))), stack)
+    if not columns.places and (first := next(iter(spool), None)):
         raise Refused(f"Row {first[0]}: {first[2]}.")
+    header = [str(_cell(key)) for key in columns.places]
+    return Table(name, header, lambda: columns.completed(spool), spool.progress, {"format": form})
 
-    def rows() -> Iterator[Row]:
-        for number, cells, problem in spool:
-            yield number, cells + [ABSENT] * (len(columns) - len(cells)), problem
 
-    header = [str(_cell(key)) for key in columns]
-    return Table(name, header, rows, spool.progress, {"format": form, "encoding": encoding_name(encoding)})
+class _Columns:
+    """The keys met so far. ``{"org": {"name": "Acme"}}`` gives the columns ``org`` and ``org.name``."""
+
+    def __init__(self, knows: Knows | None, dotted: Knows | None) -> None:
+        self.knows, self.dotted = knows, dotted
+        self.places: dict[str, int] = {}
+        self.outer: dict[str, str] = {}  # for a dotted column, that of its object
+
+    def row(self, number: int, value: Any) -> Row | None:
+        if value is None:
+            return None
+        if not isinstance(value, dict):
+            _check_depth(number, value)
+            return number, [_cell(value)], value.cause if isinstance(value, Broken) else "not a JSON object"
+        values = dict(value)
+        objects = [value]
+        if any(isinstance(inner, dict | list) for inner in value.values()):
+            _check_depth(number, value)
+            objects += self._add_dotted(value, values)
+        for key in values:
+            self.places.setdefault(key, len(self.places))
+        cells = [NULL if (given := values.get(key, ABSENT)) is None else _cell(given) for key in self.places]
+        limits.check_row(number, cells)
+        if twice := [one.key for one in objects if isinstance(one, _Repeating)]:
+            return number, cells, f"the key {json_text(_cell(twice[0]))} is there twice"
+        return None if is_blank(cells) else (number, cells, None)
+
+    def _add_dotted(self, members: dict[str, Any], values: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Add to ``values`` what the objects among ``members`` hold, and yield those objects."""
+        for outer, inner in members.items():
+            if isinstance(inner, dict):
+                yield inner
+                named = {f"{outer}.{key}": value for key, value in inner.items()}
+                for name, value in named.items():
+                    if name in self.outer or self._is_wanted(name):
+                        self.outer[name] = outer
+                        values.setdefault(name, value)
+                yield from self._add_dotted(named, values)
+
+    def _is_wanted(self, name: str) -> bool:
+        if self.dotted:
+            return self.dotted(name)
+        return bool(self.knows and (len(self.outer) < _MOST_DOTTED or self.knows(name)))
+
+    def completed(self, rows: Iterable[Row]) -> Iterator[Row]:
+        """With a cell for each column. In place of an object, null blanks its parts, and text spoils them."""
+        places = self.places
+        parts = [(places[name], places[outer]) for name, outer in self.outer.items() if outer in places]
+        for number, cells, problem in rows:
+            cells += [ABSENT] * (len(places) - len(cells))
+            for at, outer in parts:
+                whole = cells[outer]
+                if isinstance(cells[at], Absent) and not (is_nested(whole) and whole.startswith(("{", "[]"))):
+                    cells[at] = Broken(whole, "other rows have an object here") if whole else whole
+            yield number, cells, problem
 
 
 def _items(
@@ -166,23 +220,6 @@ def _lines(file: IO[str]) -> Iterator[Item]:
             raise _too_deep(number) from None
         except (ValueError, ArithmeticError):
             yield number, Broken(line.strip(), "the line is not valid JSON")
-
-
-def _row(number: int, value: Any, columns: dict[str, int]) -> Row | None:
-    """``columns`` gains the keys that are new."""
-    if value is None:
-        return None
-    _check_depth(number, value)
-    if not isinstance(value, dict):
-        cause = value.cause if isinstance(value, Broken) else "not a JSON object"
-        return number, [_cell(value)], cause
-    for key in value:
-        columns.setdefault(key, len(columns))
-    cells = [NULL if (given := value.get(key, ABSENT)) is None else _cell(given) for key in columns]
-    limits.check_row(number, cells)
-    if isinstance(value, _Repeating):
-        return number, cells, f"the key {json_text(_cell(value.key))} is there twice"
-    return None if is_blank(cells) else (number, cells, None)
 
 
 def _cell(value: Any) -> str:

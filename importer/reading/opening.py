@@ -3,27 +3,28 @@
 import errno
 import re
 import tempfile
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from importer.reading.delimited import read_delimited
-from importer.reading.encoding import encoding_of, open_text, undecodable
+from importer.reading.encoding import describe_text, encoding_of, undecodable
 from importer.reading.objects import read_json
-from importer.reading.options import ReadOptions
-from importer.reading.source import Content, Source, content_of, name_of
-from importer.reading.table import Knows, Row, Table
+from importer.reading.options import ReadOptions, hint, in_file
+from importer.reading.source import ZIP, Content, Source, content_of, name_of
+from importer.reading.table import Knows, Row, Table, line_of
 from linking.errors import Refused
 
 _NO_OPTIONS = ReadOptions()
 _JSON = re.compile(r'\s*(?:\[\s*(?:\{|\[|\]\s*$)|\{\s*(?:"|\}))')
 _MARKUP = re.compile(r"\s*<(?:\?xml|!doctype|html|table)\b", re.IGNORECASE)
-_OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
-    b"%PDF-": "a PDF",
-    b"\x89PNG": "an image",
-    b"\xff\xd8\xff": "an image",
-}
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x19]")
+_XLS = b"\xd0\xcf\x11\xe0"
+_OTHER_FORMATS = {b"%PDF-": "a PDF", b"\x89PNG": "an image", b"\xff\xd8\xff": "an image"}
+_NOT_TEXT = hint(
+    "not_text", "This is not a CSV, XLSX or JSON file. If it is text, give %(option)s.", "encoding"
+)
 
 
 @contextmanager
@@ -33,10 +34,12 @@ def open_table(
     *,
     name: str | None = None,
     knows: Knows | None = None,
+    dotted: Knows | None = None,
 ) -> Iterator[Table]:
     """Open a path, ``"-"`` (standard input) or a binary file. Its content decides the format.
 
     ``knows`` says whether a cell names a column that the caller wants, which helps to find the header.
+    With it, nested JSON objects give columns such as ``org.name``: all, or those that ``dotted`` accepts.
     Opening, and each pass over the rows, may raise ``Refused``.
     """
     name = name or name_of(source)
@@ -44,10 +47,10 @@ def open_table(
         with _naming(name), ExitStack() as on_failure:
             on_failure.callback(stack.close)  # on a full disk, closing a temporary file fails too
             content = content_of(source, stack)
-            table = _read(content, name, options, knows, stack)
+            table = _read(content, name, options, knows, dotted, stack)
             on_failure.pop_all()
         if content.packed:
-            table.how["format"] += ", gzipped"
+            table.how["format"] += f", {content.packed}"
 
         def rows() -> Iterator[Row]:
             with _naming(name):
@@ -62,7 +65,7 @@ def _naming(name: str) -> Iterator[None]:
     try:
         yield
     except Refused as error:
-        raise Refused(f"{name}: {error}") from error
+        raise in_file(name, error) from error
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise Refused(
@@ -71,10 +74,17 @@ def _naming(name: str) -> Iterator[None]:
         raise Refused(f"{error.filename or name}: Cannot read it: {error.strerror or error}.") from error
 
 
-def _read(content: Content, name: str, options: ReadOptions, knows: Knows | None, stack: ExitStack) -> Table:
+def _read(
+    content: Content,
+    name: str,
+    options: ReadOptions,
+    knows: Knows | None,
+    dotted: Knows | None,
+    stack: ExitStack,
+) -> Table:
     head = content.read(0, 8)
-    if head.startswith(b"PK\x03\x04"):
-        from importer.reading.workbook import read_workbook
+    if head.startswith((ZIP, _XLS)):
+        from importer.reading.workbook import read_workbook  # openpyxl is slow to import
 
         return read_workbook(content, name, options, knows, stack)
     for signature, what in _OTHER_FORMATS.items():
@@ -83,15 +93,33 @@ def _read(content: Content, name: str, options: ReadOptions, knows: Knows | None
     encoding = options.encoding or encoding_of(content)
     try:
         if _is_json(content, encoding, name) and not options.delimiter:
-            return read_json(content, encoding, name, knows, stack)
-        return read_delimited(content, encoding, name, options, knows)
+            table = read_json(content, encoding, name, knows, dotted, stack)
+            table = _without_last(table, options.skip_last) if options.skip_last else table
+        else:
+            table = read_delimited(content, encoding, name, options, knows)
+        table.how = {"format": ""} | describe_text(content, encoding) | table.how
     except UnicodeError as error:
         raise undecodable(error, encoding) from error
+    return table
+
+
+def _without_last(table: Table, count: int) -> Table:
+    def rows() -> Iterator[Row]:
+        last: deque[Row] = deque()
+        for row in table.rows():
+            last.append(row)
+            if len(last) > count:
+                yield last.popleft()
+        table.footer[:] = [line_of(cells) for _, cells, _ in last]
+
+    return replace(table, read=rows)
 
 
 def _is_json(content: Content, encoding: str, name: str) -> bool:
-    with open_text(content, encoding) as text:
-        start = text.read(1000)
+    """Text that is no table at all is refused here."""
+    start = content.read(0, 1000).decode(encoding, "replace").lstrip("\ufeff")
+    if len(_CONTROL.findall(start)) > 8 + len(start) // 25:
+        raise Refused(_NOT_TEXT())
     if _MARKUP.match(start):
         raise Refused("This is an HTML or XML page. Save the table as CSV, XLSX or JSON.")
     is_named_so = name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))

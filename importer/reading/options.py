@@ -1,14 +1,21 @@
-"""What a person can say about a file when the file does not say it."""
+"""What a person can say about a file when the file does not say it, and the errors that ask for it."""
 
 import codecs
 import io
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from linking.errors import Misused
+from linking.errors import Misused, Refused
+from linking.messages import Message, define
 
-DATE_ORDERS = ("dmy", "mdy", "ymd")
-DECIMAL_MARKS = (".", ",")
 SEPARATOR_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "space"}
+CHOICES = {
+    "date_order": ("dmy", "mdy", "ymd"),
+    "decimal": (".", ","),
+    "century": ("past", "future"),
+    "duration": ("h:mm", "m:ss"),
+    "quotes": ("none", "strict"),
+}
 
 
 @dataclass(frozen=True)
@@ -21,18 +28,24 @@ class ReadOptions:
     header_row: int | None = None
     date_order: str | None = None
     decimal: str | None = None
+    century: str | None = None
+    duration: str | None = None
+    quotes: str | None = None
+    skip_last: int | None = None
+    round: bool | None = None
 
     def __post_init__(self) -> None:
         if self.encoding and not _is_encoding(self.encoding):
-            raise Misused(f"--encoding {self.encoding!r} is unknown. Examples: utf-8, utf-16, cp1252.")
+            raise Misused(_UNKNOWN_ENCODING(given=repr(self.encoding)))
         if self.separator and (len(self.separator) != 1 or self.separator in '"\r\n\0'):
-            raise Misused(f"--delimiter takes one character or 'tab', not {self.delimiter!r}.")
-        if self.header_row is not None and self.header_row < 1:
-            raise Misused("--header-row counts from 1.")
-        if self.date_order and self.date_order not in DATE_ORDERS:
-            raise Misused(f"--date-order takes dmy, mdy or ymd, not {self.date_order!r}.")
-        if self.decimal and self.decimal not in DECIMAL_MARKS:
-            raise Misused(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+            raise Misused(_BAD_DELIMITER(given=repr(self.delimiter)))
+        for name in ("header_row", "skip_last"):
+            if (getattr(self, name) or 0) < 0:
+                raise Misused(_NEGATIVE(option=flag(name)))
+        for name, choices in CHOICES.items():
+            if (given := getattr(self, name)) and given not in choices:
+                listed = " or ".join(map(repr, choices))
+                raise Misused(_NO_CHOICE(option=flag(name), choices=listed, given=repr(given)))
 
     @property
     def separator(self) -> str | None:
@@ -41,9 +54,39 @@ class ReadOptions:
         return named.get(self.delimiter.lower(), self.delimiter) if self.delimiter else None
 
 
+def flag(name: str) -> str:
+    """``date_order`` gives ``--date-order``."""
+    return "--" + name.replace("_", "-")
+
+
+def hint(code: str, text: str, option: str = "") -> Callable[..., Message]:
+    """Define a message that names an option, for an error to carry: ``Refused(NO_SHEET(name=...))``.
+
+    Its parameter ``option`` is the flag, in whose place a form can put its own label.
+    """
+    make = define(f"reading.{code}", "%(file)s" + text)
+    return lambda **params: make(**{"file": "", "option": flag(option)} | params)
+
+
+def in_file(name: str, error: Refused) -> Refused:
+    """The same refusal, with the file's name in front."""
+    message = error.args[0]
+    if isinstance(message, Message) and "file" in message.params:
+        return Refused(replace(message, params={**message.params, "file": f"{name}: "}))
+    return Refused(f"{name}: {error}")
+
+
 def _is_encoding(name: str) -> bool:
     try:
         io.TextIOWrapper(io.BytesIO(), encoding=codecs.lookup(name).name)
     except (LookupError, ValueError):
         return False
     return True
+
+
+_UNKNOWN_ENCODING = hint(
+    "unknown_encoding", "%(option)s %(given)s is unknown. Examples: utf-8, utf-16, cp1252.", "encoding"
+)
+_BAD_DELIMITER = hint("bad_delimiter", "%(option)s takes one character or 'tab', not %(given)s.", "delimiter")
+_NEGATIVE = hint("negative", "%(option)s takes 0 or more.")
+_NO_CHOICE = hint("no_choice", "%(option)s takes %(choices)s, not %(given)s.")

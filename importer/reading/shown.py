@@ -1,14 +1,26 @@
-"""A workbook's number as its cell shows it. No digit is rounded away."""
+"""A workbook's numbers and dates as their cells show them. No digit is rounded away."""
 
 import re
+from datetime import datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
 
-from importer.reading.cells import Broken, Typed
+from importer.reading.cells import Broken, Typed, to_cell
 
 _KEPT_DIGITS = 15  # a spreadsheet turns further digits into zeros
 _TOKEN = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]|[_*].|.', re.DOTALL)
 _UP_TO = re.compile(r"\[<=(\d+)\]")
+
+
+def moment_cell(value: datetime | time | timedelta, has_time: bool) -> str:
+    """A midnight is a day, unless the cell shows the time. A duration is text, such as ``26:00:05``."""
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(abs(value), timedelta(minutes=1))
+        text = f"{minutes // 60}:{minutes % 60:02}:{str(seconds)[5:]}"
+        return "-" + text if value < timedelta() else text
+    if isinstance(value, datetime) and value.time() == time() and not has_time:
+        return to_cell(value.date())
+    return to_cell(value)
 
 
 def number_cell(number: float, number_format: str) -> str:

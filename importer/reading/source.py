@@ -3,24 +3,29 @@
 import gzip
 import io
 import os
+import pickle
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from typing import IO, Any
+from typing import IO, Any, Generic, TypeVar
+from zipfile import BadZipFile, ZipFile
 
 from importer.reading.limits import check_size, check_unpacked_size
 from linking.errors import Refused
 
 Source = str | os.PathLike[str] | IO[bytes]
+T = TypeVar("T")
 BLOCK = 1 << 16
+ZIP = b"PK\x03\x04"
+_TABLES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson")
 
 
 class Content:
-    """A file's bytes. Each ``open()`` has a position of its own."""
+    """A file's bytes. Each ``open()`` has a position of its own. ``packed`` says what they came in."""
 
-    def __init__(self, file: IO[bytes], *, packed: bool = False) -> None:
+    def __init__(self, file: IO[bytes], packed: str = "") -> None:
         self.file, self.packed = file, packed
         file.seek(0, os.SEEK_END)
         self.size = file.tell()
@@ -53,6 +58,22 @@ class _Cursor(io.RawIOBase):
         return len(block)
 
 
+class Spool(Generic[T]):
+    """Keeps ``items`` on disk, so that a format that is slow to parse is parsed once."""
+
+    def __init__(self, items: Iterable[T], stack: ExitStack) -> None:
+        file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        for item in items:
+            pickle.dump(item, file)
+        self.content = Content(file)
+        self.progress = self.content.progress
+
+    def __iter__(self) -> Iterator[T]:
+        with self.content.open() as file:
+            while file.peek(1):
+                yield pickle.load(file)
+
+
 def name_of(source: Source) -> str:
     if source == "-":
         return "standard input"
@@ -63,28 +84,43 @@ def name_of(source: Source) -> str:
 def content_of(source: Source, stack: ExitStack) -> Content:
     """Open ``source``. Closing ``stack`` closes what was opened here, and never the caller's file."""
     file = _open(source, stack)
-    content = Content(file if file.seekable() else _spool(file.read, check_size, stack))
+    content = Content(file if file.seekable() else _copy(file.read, check_size, stack))
     check_size(content.size)
-    return _unpack(content, stack) if content.read(0, 2) == b"\x1f\x8b" else content
+    try:
+        if content.read(0, 2) == b"\x1f\x8b":
+            with gzip.GzipFile(fileobj=content.open()) as packed:
+                return Content(_copy(packed.read, check_unpacked_size, stack), "gzipped")
+        return _unzipped(content, stack) if content.read(0, 4) == ZIP else content
+    except (gzip.BadGzipFile, BadZipFile, EOFError, ValueError, zlib.error) as error:
+        kind = "workbook or ZIP" if content.read(0, 4) == ZIP else "gzip"
+        raise Refused(f"The {kind} file is damaged or cut short.") from error
+    except RuntimeError as error:
+        raise Refused("The ZIP file has a password, or is packed in a rare way. Unpack it first.") from error
 
 
 def _open(source: Source, stack: ExitStack) -> IO[bytes]:
     if source == "-":
-        return _spool(sys.stdin.buffer.read, check_size, stack)
+        return _copy(sys.stdin.buffer.read, check_size, stack)
     if isinstance(source, str | os.PathLike):
         return stack.enter_context(open(source, "rb"))
     return source
 
 
-def _unpack(content: Content, stack: ExitStack) -> Content:
-    try:
-        with gzip.GzipFile(fileobj=content.open()) as packed:
-            return Content(_spool(packed.read, check_unpacked_size, stack), packed=True)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise Refused("The gzip file is damaged or cut short.") from error
+def _unzipped(content: Content, stack: ExitStack) -> Content:
+    """The one table in an archive. A workbook, which is an archive too, stays as it is."""
+    with ZipFile(content.file) as archive:
+        check_unpacked_size(sum(part.file_size for part in archive.infolist()))
+        if {"[Content_Types].xml", "content.xml"} & set(archive.namelist()):
+            return content
+        files = [name for name in archive.namelist() if os.path.basename(name)[:1] not in ("", ".")]
+        tables = [name for name in files if name.lower().endswith(_TABLES)] or files
+        if len(tables) != 1:
+            raise Refused(f"The ZIP file holds {len(tables):,} files. Unpack it, and give the table.")
+        with archive.open(tables[0]) as packed:
+            return Content(_copy(packed.read, check_unpacked_size, stack), "zipped")
 
 
-def _spool(read: Callable[[int], bytes], check: Callable[[int], None], stack: ExitStack) -> IO[bytes]:
+def _copy(read: Callable[[int], bytes], check: Callable[[int], None], stack: ExitStack) -> IO[bytes]:
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     while block := read(1 << 20):
         check(copy.tell() + len(block))

@@ -16,7 +16,9 @@ class Table:
     """One file's rows.
 
     ``how`` says how it was read. ``titles`` has the lines above the header, and ``footer`` the
-    subtotals, rulers and lines below the last row, once ``rows()`` has run to its end.
+    rulers and the lines below the last row, once ``rows()`` has run to its end. ``conventions`` has
+    what the file itself says of its columns, as ``settle`` gives it. A caller adds to ``long_text``
+    the positions of the columns whose cells may hold any lines.
     """
 
     name: str
@@ -26,6 +28,8 @@ class Table:
     how: dict[str, str] = field(default_factory=dict)
     titles: list[str] = field(default_factory=list)
     footer: list[str] = field(default_factory=list)
+    conventions: dict[int, str] = field(default_factory=dict)
+    long_text: set[int] = field(default_factory=set)
 
     def rows(self) -> Iterator[Row]:
         """A new pass over the rows that are not blank, as (number, cells, problem or ``None``).

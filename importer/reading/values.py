@@ -1,20 +1,21 @@
-"""Cells to values. Nothing is cut, rounded or guessed to fit."""
+"""Cells to values: numbers, dates and the rest as people write them. Nothing is cut or guessed to fit."""
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
-from datetime import date, datetime, time
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, Literal, TypeVar
 
-from importer.reading.cells import Broken, Typed
-from importer.reading.damage import DIGITS_LOST
-from importer.reading.dates import read_datetime, read_time
-from importer.reading.numbers import read_number
-from importer.reading.options import DECIMAL_MARKS
+from django.utils.dateparse import parse_duration
 
-Kind = Literal["integer", "decimal", "float", "date", "datetime", "time", "boolean"]
+from importer.reading.cells import DIGITS_LOST, Broken, Typed
+from importer.reading.options import CHOICES, ReadOptions, flag, hint
+
+Kind = Literal["integer", "decimal", "float", "date", "datetime", "time", "duration", "boolean"]
 T = TypeVar("T")
 
 ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
@@ -22,15 +23,38 @@ _TRUE = "1 1.0 true t yes y on ja oui sí si sim wahr vrai verdadero ✓ ✔"
 _FALSE = "0 0.0 false f no n off nein nee nei nej non não falsch faux falso"
 _BOOLEANS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
 _SHORTENED = re.compile(r"\d[.,](\d+)E\+(\d\d)")
+_TWO_PARTS = re.compile(r"[^:]*\d:\d\d")
+_TWO_WAYS = hint("two_ways", "can be read in two ways; give %(option)s")
+
+_LONGEST_NUMBER = 400
+_SIGNS = str.maketrans({"−": "-", "–": "-", "’": "'"})
+_CURRENCY = (
+    r"(?:US|[ACRS]|AU|CA|NZ|HK)?\$|[£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CAD|AUD|[SND][EOK]K|PLN|kr\.?|zł"
+)
+_MONEY = re.compile(rf"([-+(]?) ?({_CURRENCY}) ?(.+)|(.+?) ?({_CURRENCY})(\)?)")
+
+_LONGEST_DATE = 80
+_LANGUAGES = ("en", "de", "fr", "es", "it", "pt", "nl", "sv", "da", "nb", "fi", "pl", "ru")
+_TIME = (
+    r"(?P<hour>\d{1,2})(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d{1,6})0*)?)?|(?= ?[ap]\.?m))"
+    r"(?: ?(?P<half>[ap])\.?m\.?)?"
+    r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes>[0-5]\d))?)?"
+)
+_CLOCK = re.compile(_TIME)
+_MOMENT = re.compile(rf"(?P<day>.+?)(?:t|,? (?:at )?){_TIME}")
+_NUMERIC = re.compile(r"(\d{1,4}) ?([-/. ]) ?(\d\d?) ?\2 ?(\d{1,4})\.?")
+_YEAR_FIRST = re.compile(r"(\d{4})(\d\d)(\d\d)|(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]")
+_ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th|er|º)\b")
+_FILLERS = {"of", "the", "de", "del", "den", "г"}
 
 
 def parser(kind: Kind, convention: str | None = None) -> Callable[[str], Any]:
     """A function from a trimmed cell that is not blank to its value. It raises ``ValueError(cause)``.
 
-    ``convention`` is the column's decimal mark or date order. With ``None``, a cell must be clear
+    ``convention`` is what ``settle`` found for the column. With ``None``, a cell must be clear
     by itself. ``parser("decimal", ",")("1.234,50")`` is ``Decimal("1234.5")``.
     """
-    convert = partial(_CONVERTERS[kind], convention=convention)
+    convert = partial(_CONVERTERS[kind], how=options_of(convention))
     remembered = lru_cache(maxsize=4096)(convert)  # most columns repeat a few values
 
     def parse(cell: str) -> Any:
@@ -41,6 +65,13 @@ def parser(kind: Kind, convention: str | None = None) -> Callable[[str], Any]:
         return convert(cell)
 
     return parse
+
+
+def options_of(convention: str | None) -> ReadOptions:
+    """A column's convention, such as ``"dmy past"`` or ``", round"``, as the options that say the same."""
+    words = (convention or "").split()
+    chosen: dict[str, Any] = {name: word for name in CHOICES for word in words if word in CHOICES[name]}
+    return ReadOptions(**chosen, round="round" in words)
 
 
 def choice_parser(choices: Iterable[tuple[Any, str]]) -> Callable[[str], Any]:
@@ -73,64 +104,91 @@ def _folded(text: str) -> str:
 def _sole(readings: Iterable[T | None], what: str, option: str) -> T:
     found = {reading for reading in readings if reading is not None}
     if len(found) != 1:
-        raise ValueError(f"can be read in two ways; give {option}" if found else f"not {what}")
+        raise ValueError(_TWO_WAYS(option=flag(option)) if found else f"not {what}")
     return found.pop()
 
 
-def _decimal(cell: str, convention: str | None) -> Decimal:
+def _numbers(cell: str, mark: str | None) -> list[Decimal]:
+    """What the cell can mean: one number, or two if the decimal mark is open."""
     if isinstance(cell, Typed) and type(cell.value) in (int, Decimal):
-        return read_number(str(cell.value), ".") or Decimal(cell.value)
-    if convention and (number := read_number(cell, convention)) is not None:
-        return number
-    number = _sole((read_number(cell, mark) for mark in DECIMAL_MARKS), "a number", "--decimal")
-    if convention:
-        raise ValueError(f"not a number with {convention!r} as its decimal mark")
-    return number
+        return [read_number(str(cell.value), ".") or Decimal(cell.value)]
+    if mark and (number := read_number(cell, mark)) is not None:
+        return [number]
+    found = [number for other in CHOICES["decimal"] if (number := read_number(cell, other)) is not None]
+    if mark or not found:
+        raise ValueError(f"not a number with {mark!r} as its decimal mark" if found else "not a number")
+    return found
 
 
-def _integer(cell: str, convention: str | None) -> int:
+def _decimal(cell: str, how: ReadOptions) -> Decimal:
+    return _sole(_numbers(cell, how.decimal), "a number", "decimal")
+
+
+def _integer(cell: str, how: ReadOptions) -> int:
     if type(cell) is str and cell.isdecimal() and len(cell) < 100:
         return int(cell)
-    number = _decimal(cell, convention)
-    if number != number.to_integral_value():
-        raise ValueError("not a whole number")
+    number = _sole((n for n in _numbers(cell, how.decimal) if is_whole(n)), "a whole number", "decimal")
     if (short := _SHORTENED.fullmatch(cell)) and len(short[1]) < int(short[2]) > 10:
         raise ValueError(DIGITS_LOST)
     return int(number)
 
 
-def _float(cell: str, convention: str | None) -> float:
-    number = _decimal(cell, convention)
+def is_whole(number: Decimal) -> bool:
+    return number == number.to_integral_value()
+
+
+def _float(cell: str, how: ReadOptions) -> float:
+    number = _decimal(cell, how)
     if not math.isfinite(float(number)) or (number and not float(number)):
         raise ValueError("the number is out of range")
     return float(number)
 
 
-def _datetime(cell: str, convention: str | None) -> datetime:
+def _datetime(cell: str, how: ReadOptions) -> datetime:
     if isinstance(cell, Typed) and isinstance(cell.value, date):
         return cell.value if isinstance(cell.value, datetime) else datetime.combine(cell.value, time())
-    if not convention:
-        return _sole((read_datetime(cell, order) for order in ("dmy", "mdy")), "a date", "--date-order")
-    if moment := read_datetime(cell, convention):
-        return moment
-    in_another_order = any(read_datetime(cell, order) for order in ORDER_NAMES)
-    raise ValueError(f"not a date with the {ORDER_NAMES[convention]}" if in_another_order else "not a date")
+    orders = [how.date_order] if how.date_order else ["dmy", "mdy"]
+    found = {order: moment for order in orders if (moment := read_datetime(cell, order, how.century))}
+    if how.date_order and not found and any(read_datetime(cell, order) for order in ORDER_NAMES):
+        raise ValueError(f"not a date with the {ORDER_NAMES[how.date_order]}")
+    if not how.century and any(is_century_open(cell, *reading) for reading in found.items()):
+        raise ValueError(_TWO_WAYS(option=flag("century")))
+    return _sole(found.values(), "a date", "date_order")
 
 
-def _date(cell: str, convention: str | None) -> date:
-    moment = _datetime(cell, convention)
+def is_century_open(text: str, order: str, moment: datetime) -> bool:
+    """Whether ``moment`` was read from a two-digit year, and lies more than ten years ahead."""
+    return moment.year > date.today().year + 10 and read_datetime(text, order, "past") != moment
+
+
+def _date(cell: str, how: ReadOptions) -> date:
+    moment = _datetime(cell, how)
     if moment.time() != time():
         raise ValueError("has a time of day, which a date cannot keep")
     return moment.date()
 
 
-def _time(cell: str, convention: str | None) -> time:
-    if (found := read_time(cell)) is None:
-        raise ValueError("not a time of day")
-    return found
+def _time(cell: str, how: ReadOptions) -> time:
+    found = _CLOCK.fullmatch(" ".join(cell.lower().split())) if len(cell) <= _LONGEST_DATE else None
+    with suppress(ValueError):
+        if found:
+            return _clock(found)
+    raise ValueError("not a time of day")
 
 
-def _boolean(cell: str, convention: str | None) -> bool:
+def _duration(cell: str, how: ReadOptions) -> timedelta:
+    forms = [how.duration] if how.duration else CHOICES["duration"]
+    return _sole((read_duration(cell, form) for form in forms), "a duration", "duration")
+
+
+def read_duration(text: str, form: str) -> timedelta | None:
+    """``1:30`` is 90 minutes as ``h:mm``, and 90 seconds as ``m:ss``. Django reads the other forms."""
+    with suppress(OverflowError, ValueError):
+        return parse_duration(text + ":00" if form == "h:mm" and _TWO_PARTS.fullmatch(text) else text)
+    return None
+
+
+def _boolean(cell: str, how: ReadOptions) -> bool:
     if (found := _BOOLEANS.get(cell.lower())) is None:
         raise ValueError("not yes or no")
     return found
@@ -143,5 +201,134 @@ _CONVERTERS: dict[Kind, Callable[..., Any]] = {
     "date": _date,
     "datetime": _datetime,
     "time": _time,
+    "duration": _duration,
     "boolean": _boolean,
 }
+
+
+def _pattern(mark: str, group: str) -> re.Pattern[str]:
+    western = rf"[1-9]\d{{0,2}}(?P<group>[{group} '])\d{{3}}(?:(?P=group)\d{{3}})*"
+    indian = r"[1-9]\d{0,2}(?:,\d\d)+,\d{3}" if mark == "." else western.replace("group", "other")
+    whole = rf"(?P<whole>\d*|{western}|{indian})"
+    return re.compile(rf"(?P<sign>[-+]?){whole}(?:[{mark}](?P<part>\d*))?(?P<power>[eE][-+]?\d{{1,3}})?")
+
+
+_NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+
+
+def read_number(text: str, mark: str) -> Decimal | None:
+    """The number that ``text`` is with this decimal mark, if any: ``1.234,50 €`` with ``,`` is 1234.5."""
+    if len(text) > _LONGEST_NUMBER:
+        return None
+    found = _NUMBER[mark].fullmatch(text) or _NUMBER[mark].fullmatch(_bare(text))
+    if not found or not (found["whole"] or found["part"]):
+        return None
+    whole, part = "".join(filter(str.isdigit, found["whole"])), (found["part"] or "").rstrip("0")
+    return Decimal(f"{found['sign']}{whole or 0}.{part}{found['power'] or ''}")
+
+
+def plain_number(number: int | float | Decimal) -> str:
+    """Text that needs no decimal mark to be settled: ``1.234`` could be a thousand, so it is ``1.2340``."""
+    text = f"{number:f}" if isinstance(number, Decimal) else str(number)
+    return text + "0" if "." in text and read_number(text, ",") is not None else text
+
+
+def currency_of(text: str) -> str | None:
+    found = _MONEY.fullmatch(_plain(text)) if len(text) <= _LONGEST_NUMBER else None
+    return found[2] or found[5] if found else None
+
+
+def _plain(text: str) -> str:
+    """Spaces, signs and full-width forms as ASCII. ``10²`` must not become ``102``."""
+    wide = (unicodedata.normalize("NFKC", c) if "\uff00" < c < "\uffef" else c for c in text)
+    return " ".join("".join(wide).split()).translate(_SIGNS)
+
+
+def _bare(text: str) -> str:
+    """Without its currency, and with an accountant's ``(5)`` or ``5-`` as ``-5``."""
+    text = _plain(text)
+    if money := _MONEY.fullmatch(text):
+        text = money[1] + money[3] if money[2] else money[4] + money[6]
+    if text[:1] == "(" and text[-1:] == ")":
+        return "-" + text[1:-1].strip()
+    if text.endswith((",-", ".-")):  # a price in whole units
+        return text[:-1]
+    return "-" + text[:-1] if text[-1:] == "-" else text
+
+
+def read_datetime(text: str, order: str, century: str | None = None) -> datetime | None:
+    """The moment that ``text`` is with this order of day, month and year, if any."""
+    if len(text) > _LONGEST_DATE:
+        return None
+    text = " ".join(text.lower().split())
+    found = _MOMENT.fullmatch(text)
+    try:
+        day = _day(*_parts(found["day"] if found else text, order), century)
+        return datetime.combine(day, _clock(found) if found else time())
+    except ValueError:
+        return None
+
+
+def _clock(found: re.Match[str]) -> time:
+    hour, minute, second = (int(found[name] or 0) for name in ("hour", "minute", "second"))
+    if found["half"]:
+        if not 1 <= hour <= 12:
+            raise ValueError(hour)
+        hour = hour % 12 + (12 if found["half"] == "p" else 0)
+    return time(hour, minute, second, int((found["part"] or "").ljust(6, "0")), _zone(found))
+
+
+def _zone(found: re.Match[str]) -> timezone | None:
+    if not found["sign"]:
+        return UTC if found["utc"] else None
+    offset = timedelta(hours=int(found["hours"]), minutes=int(found["minutes"] or 0))
+    return timezone(-offset if found["sign"] == "-" else offset)
+
+
+def _parts(text: str, order: str) -> tuple[str, str, str]:
+    """The year, month and day."""
+    if found := _YEAR_FIRST.fullmatch(text):
+        year, month, day = filter(None, found.groups())
+        return year, month, day
+    if found := _NUMERIC.fullmatch(text):
+        parts = dict(zip("ymd" if len(found[1]) == 4 else order, found.group(1, 3, 4), strict=True))
+        return parts["y"], parts["m"], parts["d"]
+    return _named_parts(text, order)
+
+
+def _named_parts(text: str, order: str) -> tuple[str, str, str]:
+    """``31 Jan 2026``, ``Saturday, January 31st, 2026``, ``31. März 26``."""
+    tokens = re.findall(r"\d+|[^\W\d_]+|[^\s,./'-]", _ORDINAL.sub("", text))
+    words = [token for token in tokens if not token.isdecimal() and token not in _FILLERS]
+    first, second = (token for token in tokens if token.isdecimal())
+    months, weekdays = _names()
+    if not words or words[-1] not in months or not set(words[:-1]) <= weekdays:
+        raise ValueError(text)
+    year_first = len(first) == 4 or (order == "ymd" and len(second) < 4 and tokens[0] == first)
+    year, day = (first, second) if year_first else (second, first)
+    return year, str(months[words[-1]]), day
+
+
+def _day(year: str, month: str, day: str, century: str | None) -> date:
+    if len(year) not in (2, 4) or len(month) > 2 or len(day) > 2:
+        raise ValueError(year)
+    if len(year) == 4:
+        return date(int(year), int(month), int(day))
+    last = {"past": date.today().year, "future": 2099}.get(century or "", 2068)  # 2068 as strptime has it
+    return date(last - (last - int(year)) % 100, int(month), int(day))
+
+
+@cache
+def _names() -> tuple[dict[str, int], set[str]]:
+    """Months and weekdays. A word that is another month in another language is neither."""
+    from babel.dates import get_day_names, get_month_names
+
+    months: dict[str, set[int]] = {"sept": {9}, "mrz": {3}, "mär": {3}}
+    weekdays = {"tues", "thur", "thurs"}
+    for language in _LANGUAGES:
+        for width in ("wide", "abbreviated"):
+            weekdays |= {name.lower().rstrip(".") for name in get_day_names(width, locale=language).values()}
+            for context in ("format", "stand-alone"):
+                for number, name in get_month_names(width, context, language).items():
+                    months.setdefault(name.lower().rstrip("."), set()).add(number)
+    return {name: min(numbers) for name, numbers in months.items() if len(numbers) == 1}, weekdays

@@ -1,49 +1,52 @@
 """Which sheet of a workbook is the table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
 from importer.reading.cells import quoted
 from importer.reading.grid import Grid
 from importer.reading.layout import Layout, find_layout, no_header
-from importer.reading.options import ReadOptions
-from importer.reading.source import Content
-from importer.reading.spool import Spool
+from importer.reading.options import ReadOptions, hint
+from importer.reading.sheets import Merged, Sheet, refusing_damage, sheets_of
+from importer.reading.source import Content, Spool
 from importer.reading.table import Knows, Record, Table, filled
-from importer.reading.xlsx import Book
 from linking.errors import Refused
+
+_NO_SHEET = hint("no_sheet", "There is no sheet %(name)s. %(option)s takes: %(sheets)s.", "sheet")
+_SEVERAL = hint(
+    "several_sheets", "Several sheets hold a table: %(sheets)s. Choose one with %(option)s.", "sheet"
+)
 
 
 def read_workbook(
     content: Content, name: str, options: ReadOptions, knows: Knows | None, stack: ExitStack
 ) -> Table:
-    book = Book(content.file)
-    sheets = [_named(book, str(options.sheet))] if options.sheet else _visible(book)
-    found = {sheet: find_layout(_even(book, sheet), options.header_row, knows) for sheet in sheets}
-    layouts = {sheet: layout for sheet, layout in found.items() if layout}
-    if not layouts:
-        raise no_header(options.header_row)
-    sheet = _choose(layouts)
-    layout = _widened(layouts[sheet])
-    width = len(layout.header)
-    records = (record for record in book.records(sheet) if record[0] > layout.number)
-    spool = Spool(_filled_down(records, book.merged_down(sheet)), stack)
-    grid = Grid(layout, lambda: ((n, cells + [""] * (width - len(cells))) for n, cells in spool))
-    others = ", ".join(other for other in layouts if other != sheet)
-    how = {"format": "XLSX", "sheet": f"{sheet} (not read: {others})" if others else sheet}
-    return grid.table(name, spool.progress, how)
+    with refusing_damage():
+        form, sheets = sheets_of(content, stack)
+        sheets = [_named(sheets, str(options.sheet))] if options.sheet else [s for s in sheets if s.visible]
+        found = {sheet: find_layout(_even(sheet), options.header_row, knows) for sheet in sheets}
+        layouts = {sheet: layout for sheet, layout in found.items() if layout}
+        if not layouts:
+            raise no_header(options.header_row)
+        sheet = _choose(layouts)
+        layout = _widened(layouts[sheet])
+        records = (record for record in sheet.records() if record[0] > layout.number)
+        spool = Spool(_filled_down(records, merged) if (merged := sheet.merged()) else records, stack)
+    others = ", ".join(other.name for other in layouts if other is not sheet)
+    how = {"format": form, "sheet": f"{sheet.name} (not read: {others})" if others else sheet.name}
+    return Grid(layout, spool.__iter__, options).table(name, spool.progress, how)
 
 
-def _even(book: Book, sheet: str) -> Iterator[Record]:
+def _even(sheet: Sheet) -> Iterator[Record]:
     """A sheet's row does not end at its last value, as a line of text does."""
     width = 0
-    for number, cells in book.records(sheet):
+    for number, cells in sheet.records():
         width = max(width, len(cells))
         yield number, cells + [""] * (width - len(cells))
 
 
-def _filled_down(records: Iterator[Record], merged: dict[int, dict[int, int]]) -> Iterator[Record]:
+def _filled_down(records: Iterator[Record], merged: Merged) -> Iterator[Record]:
     """A cell merged over several rows shows its value beside each of them."""
     carried: dict[int, tuple[int, str]] = {}
     for number, cells in records:
@@ -60,22 +63,16 @@ def _widened(layout: Layout) -> Layout:
     return replace(layout, header=layout.header + [""] * (width - len(layout.header)))
 
 
-def _visible(book: Book) -> list[str]:
-    return [sheet for sheet in book.sheets if sheet not in book.hidden]
-
-
-def _named(book: Book, wanted: str) -> str:
+def _named(sheets: Sequence[Sheet], wanted: str) -> Sheet:
     """A sheet by its name, or else by its place among the tabs."""
-    by_place = {str(place): sheet for place, sheet in enumerate(_visible(book), 1)}
-    by_name = {sheet.strip().casefold(): sheet for sheet in book.sheets}
+    by_place = {str(place): sheet for place, sheet in enumerate((s for s in sheets if s.visible), 1)}
+    by_name = {sheet.name.strip().casefold(): sheet for sheet in sheets}
     if sheet := (by_place | by_name).get(wanted.strip().casefold()):
         return sheet
-    raise Refused(
-        f"There is no sheet {quoted(wanted)}. --sheet takes: {', '.join(map(quoted, book.sheets))}."
-    )
+    raise Refused(_NO_SHEET(name=quoted(wanted), sheets=", ".join(quoted(s.name) for s in sheets)))
 
 
-def _choose(layouts: dict[str, Layout]) -> str:
+def _choose(layouts: dict[Sheet, Layout]) -> Sheet:
     """The one sheet that fits best. Between equals, a person chooses."""
     merits = {
         sheet: (layout.known > 0, bool(layout.below), layout.known, len(filled(layout.header)) > 1)
@@ -83,7 +80,5 @@ def _choose(layouts: dict[str, Layout]) -> str:
     }
     best = [sheet for sheet, merit in merits.items() if merit == max(merits.values())]
     if len(best) > 1:
-        raise Refused(
-            f"Several sheets hold a table: {', '.join(map(quoted, best))}. Choose one with --sheet."
-        )
+        raise Refused(_SEVERAL(sheets=", ".join(quoted(sheet.name) for sheet in best)))
     return best[0]

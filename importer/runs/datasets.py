@@ -19,8 +19,7 @@ from importer.pipeline.books import Books
 from importer.pipeline.errors import guarded
 from importer.pipeline.job import Job
 from importer.reading import ReadOptions, Table
-from importer.reading.damage import marked
-from importer.reading.guard import unguard
+from importer.reading.cells import marked, unguard
 from importer.resources import LinkedResource
 from importer.results import Results
 from importer.runs import control, execution, inputs, rejects

@@ -26,7 +26,7 @@ State = Run.State
 ROWS_SAMPLED = 200
 VALUES_SHOWN = 3
 LONGEST_VALUE = 80
-SHAPING = ("sheet", "header_row", "delimiter", "encoding")  # these decide what the columns are
+SHAPING = ("sheet", "header_row", "delimiter", "quotes", "encoding")  # these decide what the columns are
 
 
 def start(

@@ -2,11 +2,13 @@
 
 The cells are written as they came. What the first file knew about one, and its text alone does not
 tell, is noted after the cause: ``[city: '#N/A' means no value]``, ``[on: '01/02/2026' means 2026-02-01]``.
-A note holds for as long as the cell is not mended.
+A note holds for as long as the cell is not mended. The conventions of the run, such as
+``[on: --date-order dmy]``, hold for mended cells too.
 """
 
+import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -16,18 +18,21 @@ from importer.models import Note, Run, Source
 from importer.pipeline.notes import causes_of
 from importer.reading import Broken, Kind, Table, Typed, header_key, load_cells, parser
 from importer.reading.cells import ABSENT, Absent, is_nested, quoted
-from importer.reading.options import DECIMAL_MARKS
+from importer.reading.grid import why_no_record
+from importer.reading.options import CHOICES, SEPARATOR_NAMES, flag
 from importer.reading.table import Row, is_blank
+from importer.reading.values import options_of
+from importer.writing import Style
 from linking import db
 
 ROW, CAUSE, FILE = "_row", "_cause", "_file"
-NO_VALUE, NOT_GIVEN = "no value", "not given"
+NO_VALUE, NOT_GIVEN, A_LIST = "no value", "not given", "a list"
 
 Place = tuple[str, int]
 
 
-def rejected_rows(run: Run) -> tuple[list[str], Iterator[list[str]]]:
-    """The header and the rows. The cells come first; files are aligned by their columns."""
+def rejected_rows(run: Run) -> tuple[list[str], Iterator[list[str]], Style]:
+    """The header, rows and style for ``write_table``. Several files are aligned by their columns."""
     sources = {source.position: source for source in db.rows_of(Source).filter(run=run)}
     columns: dict[Place, str] = {}
     places = {position: _places(source, columns) for position, source in sources.items()}
@@ -48,7 +53,12 @@ def rejected_rows(run: Run) -> tuple[list[str], Iterator[list[str]]]:
         return [*(aligned.get(place, "") for place in columns), *ours, *surplus]
 
     notes = db.rows_of(Note).filter(run=run, kind=Note.Kind.REJECTED).order_by("file", "number")
-    return [*columns.values(), *([FILE] if len(sources) > 1 else []), ROW, CAUSE], map(line, notes.iterator())
+    header = [*columns.values(), *([FILE] if len(sources) > 1 else []), ROW, CAUSE]
+    # Excel misreads UTF-8 that has no byte order mark. Stored cells are JSON, with escapes beyond ASCII.
+    needs_mark = not "".join(header).isascii() or notes.filter(cells__contains="\\u").exists()
+    named = {name: mark for mark, name in SEPARATOR_NAMES.items() if mark != " "}
+    separator = next((named.get(source.how.get("separator"), ",") for source in sources.values()), ",")
+    return header, map(line, notes.iterator()), Style(separator, True, needs_mark)
 
 
 def read_back(table: Table) -> Table:
@@ -59,6 +69,7 @@ def read_back(table: Table) -> Table:
     cause = header.index(CAUSE)
     surplus = [at for at in range(cause + 1, len(header)) if header[at].strip() in ("", f"column {at + 1}")]
     own = [at for at, name in enumerate(header) if name not in (ROW, CAUSE, FILE) and at not in surplus]
+    names = [header[at] for at in own]
 
     def rows() -> Iterator[Row]:
         for number, cells, problem in read():
@@ -66,11 +77,24 @@ def read_back(table: Table) -> Table:
             mine = [_as_noted(header[at], cells[at], cells[cause]) for at in own]
             if extra:
                 problem = f"too many cells: {quoted(extra[0])} stands after {CAUSE}"
+            elif problem == why_no_record(cells, header):  # clearing the cause says that Total is a record
+                problem = why_no_record(mine, names) if cells[cause].strip() else None
             if problem or not is_blank(mine):
                 yield number, mine + extra, problem
 
-    table.header, table.read = [header[at] for at in own], rows
+    table.conventions.update(_noted_conventions(names, (cells[cause] for _, cells, _ in read())))
+    table.header, table.read = names, rows
     return table
+
+
+def _noted_conventions(names: Sequence[str], causes: Iterable[str]) -> dict[int, str]:
+    """By column position. A column has none if its rows come from files that differ in it."""
+    found: dict[int, set[str]] = {}
+    for cause in causes:
+        for at, name in enumerate(names) if ": --" in cause else ():
+            if flags := cause.partition(f"[{name}: --")[2].partition("]")[0]:
+                found.setdefault(at, set()).add(" ".join(word.lstrip("-") for word in flags.split()))
+    return {at: words.pop() for at, words in found.items() if len(words) == 1}
 
 
 def _places(source: Source, columns: dict[Place, str]) -> list[Place]:
@@ -99,6 +123,10 @@ def _notes(source: Source, cells: Sequence[str], header: Sequence[str]) -> Itera
     for column, at in sorted(source.columns.items(), key=lambda item: item[1]):
         if at < len(cells) and (meaning := _meaning(cells[at], source.conventions.get(column))) is not None:
             yield f"{_opening(header[at], cells[at])}{meaning}]"
+        how = options_of(source.conventions.get(column))
+        flags = [f"{flag(name)} {word}" for name in CHOICES if (word := getattr(how, name))]
+        if flags := flags + ([flag("round")] if how.round else []):
+            yield f"[{header[at]}: {' '.join(flags)}]"
 
 
 def _opening(column: str, cell: str) -> str:
@@ -110,9 +138,11 @@ def _meaning(cell: str, convention: str | None) -> Any:
     if isinstance(cell, Broken):
         return NO_VALUE
     if isinstance(cell, Typed):
+        if isinstance(cell.value, list) and len(cell.value) < 2:
+            return A_LIST
         is_fraction = type(cell.value) is Decimal and cell.value != int(cell.value)
         return cell.value if is_fraction and _read("decimal", None, str(cell)) != cell.value else None
-    kind: Kind = "decimal" if convention in DECIMAL_MARKS else "datetime"
+    kind: Kind = "decimal" if options_of(convention).decimal else "datetime"
     value = _read(kind, convention, cell) if convention else None
     if value is None or _read(kind, None, cell) == value:
         return None
@@ -133,5 +163,7 @@ def _as_noted(column: str, cell: str, cause: str) -> str:
         return ABSENT
     if meaning and type(cell) is str:
         with suppress(ValueError, ArithmeticError):
+            if meaning == A_LIST:
+                return Typed(cell, json.loads(cell, parse_float=Decimal))
             return Typed(cell, datetime.fromisoformat(meaning) if meaning[4:5] == "-" else Decimal(meaning))
     return cell

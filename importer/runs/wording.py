@@ -30,7 +30,7 @@ def _heading(summary: dict[str, Any]) -> Iterator[str]:
     for file in summary["files"]:
         yield f"  {_short(file['name'])}: " + "; ".join(_read_as(*pair) for pair in file["read_as"].items())
         if file["footer"]:
-            yield f"  Left out as a total, ruler or footer: {_short(' | '.join(file['footer']))}"
+            yield f"  Left out as a ruler or footer: {_short(' | '.join(file['footer']))}"
     if summary["ignored_columns"]:
         yield f"  Ignored columns: {_short(', '.join(summary['ignored_columns']), 300)}"
 

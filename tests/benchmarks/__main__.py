@@ -1,9 +1,10 @@
 """Import speed, as ratios from one run: ``python -m tests.benchmarks [PART...]``.
 
-The parts are speed, others and scale. The product is timed as the whole ``import_file contacts``
-command, with its defaults. What each loader stored is checked.
+The parts are speed, workbook, others and scale. The product is timed as the whole
+``import_file contacts`` command, with its defaults. What each loader stored is checked.
 """
 
+import csv
 import json
 import os
 import subprocess
@@ -13,6 +14,7 @@ from pathlib import Path
 from statistics import median
 
 import django
+from openpyxl import Workbook
 
 from config.state import CHECKOUT
 from tests.benchmarks.databases import Stored, database
@@ -71,6 +73,25 @@ class Bench:
         for what, seconds in zip(("new rows", "the same file again", "every row changed"), ours, strict=True):
             show(f"import_file, {what}", f"{seconds / sql:.2f} × SQL", f"{seconds:.1f} s")
 
+    def workbook(self):
+        text, sheet = self.file(ROWS), self.folder / "contacts.xlsx"
+        book = Workbook(write_only=True)
+        append = book.create_sheet().append
+        for row in csv.reader(text.read_text().splitlines()):
+            append(row)
+        book.save(sheet)
+        times = {text: [], sheet: []}
+        for path in [text, sheet] * REPEATS:
+            with database(self.empty) as db:
+                times[path].append(self.product(db, path, "created").seconds)
+                assert db.stored() == right(ROWS)
+        from_text, from_sheet = map(median, times.values())
+        show(
+            f"import_file, {ROWS:,} rows from XLSX",
+            f"{from_sheet / from_text:.2f} × CSV",
+            f"{from_sheet:.1f} s",
+        )
+
     def others(self):
         speeds = {}
         for name, rows in (
@@ -121,7 +142,7 @@ def main(parts):
     django.setup()
     with tempfile.TemporaryDirectory() as folder, database() as empty:
         empty.run("manage.py", "migrate")
-        for part in parts or ("speed", "others", "scale"):
+        for part in parts or ("speed", "workbook", "others", "scale"):
             getattr(Bench(Path(folder), empty), part)()
 
 

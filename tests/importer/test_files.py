@@ -7,16 +7,17 @@ import json
 import sys
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
-from django.core.management import call_command
-from django.db.models import CharField, FloatField, JSONField
+from django.core.management import CommandError, call_command
+from django.db.models import CharField, FloatField, JSONField, TextField
 from openpyxl import Workbook
 
 from importer.crm.models import Company, Contact, Product, Tag
 from importer.pipeline.surveying.cleaning import Cleaner
 from importer.reading import to_cell
-from importer.reading.damage import marked
+from importer.reading.cells import marked
 from tests.imports import stored
 
 pytestmark = pytest.mark.django_db
@@ -60,9 +61,9 @@ def counts(*args):
     return {name: summary[name] for name in ("created", "updated", "unchanged", "rejected") if summary[name]}
 
 
-def rows_of(name):
-    with open(name, newline="", encoding="utf-8") as file:
-        return list(csv.reader(file))
+def rows_of(name, separator=","):
+    with open(name, newline="", encoding="utf-8-sig") as file:
+        return list(csv.reader(file, delimiter=separator))
 
 
 def mend(name, old, new):
@@ -253,8 +254,8 @@ def test_barcodes_that_a_spreadsheet_shortened_are_not_one_product():
     file = save("in.csv", "sku;name;qty\n4,00638E+12;Pen;\n4,00638E+12;;5\n1E5;Ink;\n")
     assert counts("products", file, "--rejects", "out.csv") == {"created": 1, "rejected": 2}
     assert stored(Product, "sku") == ["1E5"]
-    assert [row[0] for row in rows_of("out.csv")[1:]] == ["4,00638E+12"] * 2
-    assert "digits are lost" in rows_of("out.csv")[1][-1]
+    assert [row[0] for row in rows_of("out.csv", ";")[1:]] == ["4,00638E+12"] * 2
+    assert "digits are lost" in rows_of("out.csv", ";")[1][-1]
 
 
 @pytest.mark.parametrize("out", ["out.csv", "out.xlsx", "out.json"])
@@ -282,7 +283,7 @@ def test_damage_is_text_behind_an_apostrophe_and_harmless_outside_the_imported_c
 def test_what_the_first_file_settled_holds_for_its_rejected_rows():
     text = "sku;qty;price;available_on\nA;1;1,5;13/02/2026\nB;many;1.234;01/02/2026\n"
     run("products", save("in.csv", text), "--rejects", "out.csv")
-    assert rows_of("out.csv")[1][:4] == ["B", "many", "1.234", "01/02/2026"]
+    assert rows_of("out.csv", ";")[1][:4] == ["B", "many", "1.234", "01/02/2026"]
     assert counts("products", mend("out.csv", "many", "2")) == {"created": 1}
     assert stored(Product, "price", "available_on")[1] == (Decimal(1234), date(2026, 2, 1))
 
@@ -310,8 +311,9 @@ def test_a_line_that_is_no_object_stays_rejected():
 @pytest.mark.parametrize(
     "nested",
     [
-        {"company": {"name": "Acme"}},
-        {"company": ["Acme"]},
+        {"company": {"label": "Acme"}},
+        {"company": ["Acme", "Brio"]},
+        {"company": [{"name": "Acme"}]},
         {"city": {"name": "Ipoh"}},
         {"tags": {"a": 1, "b": 2}},
         {"tags": [{"name": "vip"}]},
@@ -336,7 +338,94 @@ def test_the_cause_of_an_amount_that_does_not_fit(price, cause):
     assert cause in text
 
 
-def test_totals_are_reported_and_not_stored():
-    file = save("in.csv", "sku,name,qty\nA,a,1\nB,b,2\nSubtotal,,3\nC,c,4\nTotal,,7\n")
-    assert "Subtotal, 3 | Total, 7" in command("products", file)[0]
-    assert sorted(stored(Product, "sku")) == ["A", "B", "C"]
+@pytest.mark.parametrize(
+    "last", ["Total,,7\n", "sku,name,qty\n", "C,Fi", 'C,"Mug,1\nD,Pan 12",2\n'], ids=range(4)
+)
+def test_a_line_that_is_no_whole_record_is_rejected_and_stays_so(last):
+    file = save("in.csv", f"sku,name,qty\nA,a,1\n{last}")
+    assert counts("products", file, "--rejects", "out.csv") == {"created": 1, "rejected": 1}
+    assert counts("products", "out.csv") == {"rejected": 1}
+
+
+def test_a_record_called_total_is_imported_once_its_cause_is_cleared():
+    run("products", save("in.csv", "sku,qty\nTotal,7\n"), "--rejects", "out.csv")
+    assert counts("products", mend("out.csv", rows_of("out.csv")[1][-1], "")) == {"created": 1}
+
+
+def test_only_a_text_field_takes_lines_that_look_like_rows(monkeypatch):
+    file = save("in.csv", 'sku,name\nA,"Figs\ndried, in a box"\n')
+    assert counts("products", file) == counts("products", file, "--map", "name=") == {"rejected": 1}
+    monkeypatch.setattr(Product._meta.get_field("name"), "__class__", TextField)
+    assert counts("products", file) == {"created": 1}
+
+
+def test_a_row_that_is_rejected_for_another_cause_has_no_say():
+    file = save("in.csv", "sku,active,available_on\nA,yes,01/02/2026\nB,perhaps,01/13/2026\n")
+    with pytest.raises(CommandError, match="--date-order"):
+        run("products", file)
+    assert counts("products", save("in.csv", "sku;qty;price\nA;1.000;3,50\nB;2.5;4.20\n"))["created"] == 1
+    assert stored(Product, "qty") == [1000]
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.json"])
+def test_mended_cells_are_read_by_the_conventions_of_their_run(out):
+    file = save("in.csv", "sku;price;available_on\nA;1,5;04/25/2027\nB;dear;soon\nC;2,5;\n")
+    run("products", file, "--date-order", "dmy", "--rejects", out)
+    mended = mend(mend(out, "dear", "1.234"), "soon", "03/04/2027")
+    assert counts("products", mended) == {"created": 1, "rejected": 1}
+    assert stored(Product, "sku", "price", "available_on")[0] == ("B", 1234, date(2027, 4, 3))
+    assert counts("products", out, "--date-order", "mdy") == {"created": 1, "rejected": 1}
+
+
+def test_a_rejects_file_has_a_byte_order_mark_only_if_it_needs_one():
+    for name, start in (("Figs", b"sku"), ("Café", b"\xef\xbb\xbfsku")):
+        run("products", save("in.csv", f"sku,name,qty\n007,{name},many\n"), "--rejects", "out.csv")
+        assert Path("out.csv").read_bytes().startswith(start)
+        assert rows_of("out.csv")[1][:2] == ["'007", name]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "sku,price\nA,23.988\nB,1.5\nC,0.125\n",
+        workbook(["sku", "price"], ["A", 23.988], ["B", 1.5], ["C", 0.125]),
+        '[{"sku": "A", "price": 23.988}, {"sku": "B", "price": 1.5}, {"sku": "C", "price": 0.125}]',
+    ],
+    ids=["csv", "xlsx", "json"],
+)
+def test_an_amount_is_rounded_only_on_request(content):
+    summary = run("products", save("in", content))
+    assert (summary["created"], summary["rejected"]) == (1, 2)
+    assert "--round" in summary["errors"][0]["message"]
+    assert counts("products", "in", "--round") == {"created": 2, "unchanged": 1}
+    assert sorted(stored(Product, "price")) == [Decimal("0.13"), Decimal("1.5"), Decimal("23.99")]
+
+
+def test_a_map_by_position_does_not_lose_the_first_record():
+    arguments = "companies", save("in.csv", "Acme\nBrio\n"), "--map", "column 1=name"
+    with pytest.raises(CommandError, match=r"'Acme'.*--header-row"):
+        run(*arguments)
+    assert counts(*arguments, "--header-row", "0") == {"created": 2}
+
+
+def test_nested_objects_and_lists_of_one_fill_fields():
+    rows = [
+        {"email": ["a@x.example"], "company": {"name": "Acme", "size": 9}},
+        {"email": "b@x.example", "company": None},
+        {"email": "c@x.example", "company": "Brio"},
+        {"email": "mend-me", "city": ["Oslo"], "company": {"name": "Cato"}},
+    ]
+    summary = run("contacts", save("in.json", json.dumps(rows)), "--rejects", "out.csv")
+    assert (summary["created"], summary["rejected"], summary["ignored_columns"]) == (2, 2, ["company.size"])
+    assert counts("contacts", mend("out.csv", "mend-me", "d@x.example")) == {"created": 1, "rejected": 1}
+    assert stored(Contact, "email", "city", "company__name") == [
+        ("a@x.example", "", "Acme"),
+        ("b@x.example", "", None),
+        ("d@x.example", "Oslo", "Cato"),
+    ]
+
+
+def test_newest_says_that_its_dates_are_in_doubt():
+    file = save("in.csv", "sku,qty,seen\nA,1,01/02/2026\nA,2,02/01/2026\n")
+    text, status = command("products", file, "--on-duplicate", "newest:seen")
+    assert (status, "give --date-order" in text) == (3, True)

@@ -193,7 +193,7 @@ def test_real_processes_on_a_terminal_and_piped(save):
 
 
 @pytest.mark.parametrize(
-    "option", ["--missing=company=x", "--map=email", "--on-duplicate=best", "--header-row=0", "--encoding=x"]
+    "option", ["--missing=company=x", "--map=email", "--on-duplicate=best", "--header-row=-1", "--encoding=x"]
 )
 def test_an_option_that_no_file_could_make_right_is_wrong_usage(db, save, option):
     with pytest.raises(CommandError) as refusal:

@@ -6,7 +6,7 @@ import pytest
 from openpyxl import load_workbook
 
 from importer.reading import Typed, to_cell
-from importer.reading.guard import guard
+from importer.reading.cells import guard
 from importer.writing import check_writable, csv_lines, write_table
 from linking.errors import Refused
 from tests.importer.reading.files import read

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import CommandParser
 
 from importer.dedupe import Settings, dedupe_file
-from importer.dedupe.summary import summary
+from importer.dedupe.results import summary
 from importer.management.arguments import add_reading_arguments
 from linking.management import base
 from linking.normalise import NAMES
@@ -38,7 +38,7 @@ class Command(base.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
         parser.add_argument(
-            "files", nargs="+", metavar="FILE", help="CSV, XLSX or JSON; - is standard input."
+            "files", nargs="+", metavar="FILE", help="CSV, a workbook or JSON; - is standard input."
         )
         for name, (metavar, text) in _LISTS.items():
             parser.add_argument(name, action="append", metavar=metavar, help=text)
@@ -50,8 +50,8 @@ class Command(base.Command):
 
     def reply(self, **options: Any) -> base.Reply:
         names = ["output", "reports", "decisions", "repeat", "explain", *(f.name for f in fields(Settings))]
-        result = dedupe_file(*options["files"], **{name: options[name] for name in names})
-        status = base.LEFT_FOR_A_PERSON if result.open_conflicts else base.DONE
+        result = dedupe_file(*options["files"], **{name: options[name] for name in names if name in options})
+        status = base.LEFT_FOR_A_PERSON if result.open_conflicts or result.rejected else base.DONE
         if options["json"]:  # only one form is built, as each lists every group
             return base.Reply(result.as_json(), "", status)
         return base.Reply(None, summary(result), status)

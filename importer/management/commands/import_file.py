@@ -38,7 +38,7 @@ class Command(base.Command):
             "files",
             nargs="+",
             metavar="FILE",
-            help="CSV, TSV, XLSX, JSON or JSON Lines; - is standard input.",
+            help="CSV, a workbook, JSON or JSON Lines; - is standard input.",
         )
         add_dry_run(parser, "Show what would happen, and store nothing.")
         add("--atomic", action="store_true", help="Store nothing if any row is held or rejected.")
@@ -60,6 +60,7 @@ class Command(base.Command):
         repeatable("--map", "COLUMN=FIELD", "Read a column as this field, or with no field ignore it.")
         add("--scope", help="The tenant's id, for scoped models.")
         add("--rejects", metavar="PATH", help="Write the rejected rows here, to mend and import again.")
+        add("--round", action="store_true", default=None, help="Round decimals to their field's places.")
         add_reading_arguments(parser)
 
     def reply(self, **options: Any) -> base.Reply:

@@ -5,19 +5,19 @@ import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
-from decimal import Decimal
+from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.core.validators import DecimalValidator, EmailValidator, MaxLengthValidator
+from django.core.validators import EmailValidator, MaxLengthValidator
 from django.db import models
 from django.utils import timezone
 
 from importer.reading import Broken, Kind, Typed, choice_parser, parser
-from importer.reading.cells import Absent, Null, is_nested
-from importer.reading.damage import is_shortened
-from importer.reading.many import GOOGLE
+from importer.reading.cells import GOOGLE, Absent, Null, is_nested, is_shortened, unlisted
+from importer.reading.options import hint
+from importer.reading.values import options_of
 from linking.values import AnyField, stored_as
 
 KINDS: dict[type, Kind] = {
@@ -28,9 +28,14 @@ KINDS: dict[type, Kind] = {
     models.DateTimeField: "datetime",  # before the date, which it subclasses
     models.DateField: "date",
     models.TimeField: "time",
+    models.DurationField: "duration",
 }
 PLAIN_TEXT = (models.CharField, models.TextField)
 _JUST_TEXT = {str, Absent, Null}
+_HALF_UP = Context(prec=MAX_PREC, rounding=ROUND_HALF_UP)
+_TOO_PRECISE = hint(
+    "too_precise", "It has more than %(places)s decimal places; give %(option)s to round it.", "round"
+)
 
 # Spreadsheets and web pages leave these at the ends of cells, where nobody sees them.
 INVISIBLE = "\u200b\ufeff\u00ad\u2060\u200e\u200f\u202a\u202c\u202d"
@@ -60,9 +65,12 @@ class Cleaner:
     def __init__(self, field: AnyField, convention: str | None = None, empty: Collection[str] = ()) -> None:
         self.field = stored_as(field)
         self.empty = {word.strip().casefold() for word in empty}
-        self.validators: list[Any] = [] if field.is_relation else _validators(self.field)
+        self.validators: list[Any] = [] if field.is_relation else list(self.field.validators)
         self.keeps_text = type(self.field).to_python in [kind.to_python for kind in PLAIN_TEXT]
+        self.takes_one = self.keeps_text or bool(self.field.choices or kind_of(self.field))
         self.parse = self._parser(convention)
+        self.places = self.field.decimal_places if isinstance(self.field, models.DecimalField) else None
+        self.rounds = options_of(convention).round
         others = {type(validator) for validator in self.validators} - {MaxLengthValidator}
         self.is_email = type(self.field) is models.EmailField and others == {EmailValidator}
         is_text = self.is_email or (type(self.field) in PLAIN_TEXT and not others)
@@ -90,6 +98,8 @@ class Cleaner:
         is_simple = type(cell) is str and len(cell) < self.longest and cell.isascii() and "\0" not in cell
         if is_simple and not self.is_email:
             return cell.strip() or None
+        if self.takes_one:
+            cell = unlisted(cell)
         if isinstance(cell, Broken):
             if not self._can_use(cell.strip()):
                 raise ValueError(cell.cause)
@@ -109,10 +119,19 @@ class Cleaner:
         if isinstance(value, datetime):
             value = _in_site_time(value)
         elif isinstance(value, Decimal):
-            value = _without_final_zeros(value)
+            value = _without_final_zeros(self._in_its_places(value))
         for validator in self.validators:
             validator(value)
         return value
+
+    def _in_its_places(self, number: Decimal) -> Decimal:
+        """Django counts all digits first, but what is wrong with 3.33333333333333 is its decimal places."""
+        if self.places is None or not number.is_finite():
+            return number
+        rounded = number.quantize(Decimal(1).scaleb(-self.places), context=_HALF_UP)
+        if rounded != number and not self.rounds:
+            raise ValueError(_TOO_PRECISE(places=self.places))
+        return rounded
 
     def _can_use(self, cell: Broken) -> bool:
         """``--empty`` may name an error, and ``1.5E+12`` is a good amount, though no good barcode."""
@@ -153,14 +172,6 @@ def check_storable(text: str) -> None:
             text.encode()
         except UnicodeEncodeError:
             raise ValueError("It contains half of a Unicode character.") from None
-
-
-def _validators(field: AnyField) -> list[Any]:
-    """Django counts all digits first, but what is wrong with 3.33333333333333 is its decimal places."""
-    places = [
-        DecimalValidator(None, v.decimal_places) for v in field.validators if type(v) is DecimalValidator
-    ]
-    return [*places, *field.validators]
 
 
 def _not_text(cell: Typed) -> None:

@@ -1,13 +1,20 @@
 """Before the survey: which column is which, and how its values are written."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
+
+from django.db import models
 
 from importer.pipeline.job import Input, Job
-from importer.pipeline.surveying.cleaning import kind_of
-from importer.reading import Kind, Table, describe_conventions, map_columns, recogniser, settle
-from importer.reading.cells import storable
+from importer.pipeline.surveying.cleaning import Cleaner, kind_of
+from importer.ranking import date_doubts
+from importer.reading import Table, describe_conventions, map_columns, recogniser, settle
+from importer.reading.cells import quoted, storable
+from importer.reading.conventions import candidates
 from importer.reading.headers import Columns
+from importer.reading.layout import NO_NAMES
+from importer.reading.options import in_file
 from linking.errors import Refused
+from linking.values import AnyField
 
 
 def describe(job: Job, given: Input) -> None:
@@ -17,13 +24,18 @@ def describe(job: Job, given: Input) -> None:
     for needed in map(job.schema.column_of, job.schema.id_fields):
         if table.header and not job.hooks.edits_rows and needed not in columns.positions:
             raise Refused(f"{table.name} lacks the column '{needed}' of import_id_fields.")
-    kinds = {columns.positions[column]: kind for column, kind in _kinds(job) if column in columns.positions}
-    settled = settle(_without_empty(table, job.options.empty), kinds, job.options.reading)
+    fields = [(columns.positions[name], field) for name, field in _fields(job) if name in columns.positions]
+    table.long_text.update(at for at, field in fields if isinstance(field, models.TextField))
+    cleaned = [(columns.positions[name], f) for name, f in _fields(job, False) if name in columns.positions]
+    kinds = {at: kind for at, field in cleaned if (kind := kind_of(field))}
+    settled = settle(table, kinds, job.options.reading, _row_check(job, dict(cleaned)), job.options.empty)
     source.header = [storable(cell) for cell in table.header]
     source.columns = columns.positions
     source.ignored = [storable(cell) for cell in columns.ignored]
     source.conventions = {column: settled[at] for column, at in columns.positions.items() if at in settled}
     how = table.how | describe_conventions(table, settled)
+    if doubts := date_doubts(table, job.options.policies, job.options.reading):
+        how["newest"] = ", and ".join(doubts)
     source.how = {name: storable(text) for name, text in how.items()}
 
 
@@ -32,27 +44,36 @@ def _columns(job: Job, table: Table) -> Columns:
     if job.hooks.edits_rows and not any(map(recogniser(targets, explicit), table.header)):
         return Columns({}, [])  # the hook is to make the resource's columns from these
     try:
-        return map_columns(table.header, targets, explicit)
+        columns = map_columns(table.header, targets, explicit)
+        is_guessed = "header row" in table.how and job.options.reading.header_row is None
+        if is_guessed and not any(map(recogniser(targets, explicit), table.header)):  # all are by position
+            first = table.header[min(columns.positions.values(), default=0)]
+            raise Refused(NO_NAMES(row=table.how["header row"], cell=quoted(first)))
     except Refused as error:
-        raise Refused(f"{table.name}: {error}") from error
+        raise in_file(table.name, error) from error
+    return columns
 
 
-def _kinds(job: Job) -> Iterator[tuple[str, Kind]]:
-    fields = [(c.declared.column_name, c.field) for c in job.schema.columns.values() if not c.custom]
+def _fields(job: Job, with_custom: bool = True) -> Iterator[tuple[str, AnyField]]:
+    """The columns that hold one value, each with its field. A custom widget cleans a cell in its own way."""
+    for column in job.schema.columns.values():
+        if with_custom or not column.custom:
+            yield column.declared.column_name, column.field
     for relation in job.schema.relations.values():
         if not (relation.many or relation.custom):
-            fields += [(column, relation.entity.get_field(name)) for name, column in relation.columns.items()]
-    return ((column, kind) for column, field in fields if (kind := kind_of(field)))
+            yield from (
+                (column, relation.entity.get_field(name)) for name, column in relation.columns.items()
+            )
 
 
-def _without_empty(table: Table, empty: Sequence[str]) -> Table:
-    """A stand-in for no value, such as 0/0/0 or 9.999, has no say in how its column is read."""
-    words = {word.strip().casefold() for word in empty}
-    if not words:
-        return table
-
-    def read() -> Iterator[tuple[int, list[str], str | None]]:
-        for number, cells, problem in table.rows():
-            yield number, ["" if cell.strip().casefold() in words else cell for cell in cells], problem
-
-    return Table(table.name, table.header, read, table.progress)
+def _row_check(job: Job, fields: Mapping[int, AnyField]) -> Callable[[list[str]], bool]:
+    """A function that says whether each of a row's cells fits its field under some convention."""
+    options = job.options
+    cleaners = {
+        at: [Cleaner(field, one, options.empty) for one in candidates(kind_of(field), options.reading)]
+        for at, field in fields.items()
+        if not job.hooks.edits_rows  # a hook may yet mend the row
+    }
+    return lambda cells: all(
+        any(not cleaner.column([cells[at]])[1] for cleaner in each) for at, each in cleaners.items()
+    )

@@ -121,7 +121,7 @@ def test_files_of_one_name_go_by_their_paths(desk):
         ({"on_duplicate": "newest:seen"}, "no column 'seen'. Choose from: id, n, _file"),
         ({"on_duplicate": "first", "sort": "qty"}, "no column 'qty'"),
         ({"phone_region": "Atlantis"}, "no phone region"),
-        ({"keys": "id"}, "no setting 'keys'. Choose from: key"),
+        ({"keys": "id"}, "no setting 'keys'. Choose from: .*key"),
     ],
 )
 def test_mistakes_are_refused_even_with_no_duplicates(desk, options, message):

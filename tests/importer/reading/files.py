@@ -78,6 +78,14 @@ def edited(xlsx, old, new, part="xl/worksheets/sheet1.xml"):
     return out.getvalue()
 
 
+def zipped(**files):
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return out.getvalue()
+
+
 def objects(rows):
     return [dict(zip(rows[0], row, strict=True)) for row in rows[1:]]
 
@@ -88,6 +96,9 @@ GRIDS = {
     "semicolons": lambda rows: text(rows, delimiter=";"),
     "unicode text": lambda rows: text(padded(rows), delimiter="\t").encode("utf-16"),
     "gzip": lambda rows: gzip.compress(text(rows).encode()),
+    "zip": lambda rows: zipped(
+        **{"data/": "", "data/t.csv": text(rows), "__MACOSX/._t.csv": "", "README": ""}
+    ),
     "xlsx": lambda rows: saved(workbook(rows)),
 }
 FORMATS = GRIDS | {

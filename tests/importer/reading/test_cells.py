@@ -40,3 +40,15 @@ def test_cells_survive_storing_pickling_and_trimming():
 )
 def test_several_values_in_a_cell(cell, separator, values):
     assert split_many(cell, separator) == values
+
+
+@pytest.mark.parametrize(
+    ("cell", "separator", "values"),
+    [
+        (r"Bowls\, cups, Sale", None, ["Bowls, cups", "Sale"]),
+        (r'a\;b; "c\, d"; C:\dir', None, ["a;b", r"c\, d", r"C:\dir"]),
+        (r"a\|b|c\,d", "|", ["a|b", r"c\,d"]),
+    ],
+)
+def test_a_backslash_keeps_a_separator_in_its_value(cell, separator, values):
+    assert split_many(cell, separator) == values

@@ -20,8 +20,9 @@ SPECTRUM = Path(__file__).parents[4] / "shared" / "data" / "csv-spectrum"
         '\ufeff"sep=;"\r\nname;city\nAnn;Oslo\nBo;Rome\n',
         '"name", "city"\n"Ann", "Oslo"\nBo, Rome\n',
         "Staff, as of today\nname;city\nAnn;Oslo\nBo;Rome\n",
-        "name,city\nAnn,Oslo\n\ufeffname,city\nBo,Rome\n\x1a",
+        "name,city\nAnn,Oslo\nBo,Rome\n\x1a",
         "```csv\nname,city\nAnn,Oslo\nBo,Rome\n```\n",
+        "name,city\nAnn,Oslo\nBo,Rome\n\nThank you",
         'name,city\n="Ann",Oslo\nBo,Rome\n\nThank you for your custom\n',
         "".join(",".join(row) + "," * 16_382 + "\n" for row in CLEAN),
     ],
@@ -79,12 +80,42 @@ def test_an_unclosed_quote_names_its_row(content, row, knows):
         read(content, knows)
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        'sku\tname\tqty\nA\t"Mug\t1\nB\tPlate\t2\nC\tPan 12"\t3\n',
+        'sku,name,qty\r\nA,",1\r\n\r\nB,x,2\r\nC,",3\r\n',
+        'sku,name,qty\rA,"Mug,1\rB,x,2\rC,Pan,3"\r',
+    ],
+)
+def test_stray_quotes_that_join_rows_reject_them(content):
+    assert "--quotes" in read(content).problems[2]
+    assert [cells[0] for cells in read(content, quotes="none").grid] == ["sku", "A", "B", "C"]
+    assert len(read(content, quotes="strict").grid) == 2
+
+
+def test_lines_that_are_not_full_rows_are_one_cell():
+    assert read('name,address,city\nAnn,"1 Main St\nFlat 2, left",Oslo\n').problems == {}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("above", [0, 50])
+def test_a_short_last_row_is_cut_off_only_without_its_line_end(encoding, above):
+    content = "name,phone,city\n" + "Bo,555-0177\n" * above + "Ann,555-0"
+    assert read(content.encode(encoding)).problems == {
+        above + 2: "cut off: the file ends after 2 of this row's 3 cells"
+    }
+    for end in ("\n", "\r\n ", "\n,,", ",Oslo"):
+        assert read((content + end).encode(encoding)).problems == {}
+
+
 def test_a_title_may_have_stray_quotes():
     assert read('"Acme" staff\nname,city\nAnn,Oslo\nBo,Rome\n', KNOWS).grid == CLEAN
 
 
 def test_the_guard_comes_off_and_other_apostrophes_stay():
-    assert read("a,b,c,d\n'=1+1,'+47 22,'t Hooft,5\" nail\n").grid[1] == [
+    assert read("a,b,c,d,e\n'007,'=1+1,'+47 22,'t Hooft,5\" nail\n").grid[1] == [
+        "007",
         "=1+1",
         "+47 22",
         "'t Hooft",

@@ -49,7 +49,7 @@ def test_standard_input_is_not_read_to_its_end(settings, monkeypatch):
     assert sys.stdin.buffer.read(1)
 
 
-@pytest.mark.parametrize("form", ["gzip", "gzipped json", "xlsx"])
+@pytest.mark.parametrize("form", ["gzip", "zip", "gzipped json", "xlsx"])
 def test_unpacked_size(settings, form):
     settings.IMPORTER_MAX_UNPACKED_SIZE = 1000
     with pytest.raises(Refused, match="IMPORTER_MAX_UNPACKED_SIZE"):
@@ -73,10 +73,10 @@ def test_blank_rows(settings, line):
 
 def with_shared_strings(*strings):
     """As Excel stores text. openpyxl writes it into the sheet."""
-    kind = "application/vnd.openxmlformats-officedocument.spreadsheetml.sharedStrings+xml"
+    kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/sharedStrings"
     xlsx = edited(saved(workbook([["a"], [0], [1]])), b't="n"', b't="s"')
-    entry = f'<Override PartName="/xl/text.xml" ContentType="{kind}"/>'.encode()
-    out = io.BytesIO(edited(xlsx, b"<Default ", entry + b"<Default ", "[Content_Types].xml"))
+    entry = f'<Relationship Id="text" Target="text.xml" Type="{kind}"/></Relationships>'.encode()
+    out = io.BytesIO(edited(xlsx, b"</Relationships>", entry, "xl/_rels/workbook.xml.rels"))
     with zipfile.ZipFile(out, "a") as archive:
         items = "".join(f"<si>{string}</si>" for string in strings)
         space = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"

@@ -4,6 +4,7 @@ from decimal import Decimal
 import pytest
 
 from importer.reading import Broken
+from importer.reading.cells import Absent, Null
 from linking.errors import Refused
 from tests.importer.reading.files import KNOWS, read
 
@@ -66,3 +67,18 @@ def test_an_empty_array_has_no_rows():
 def test_a_faulty_array_is_refused(content, cause):
     with pytest.raises(Refused, match=cause):
         read(content)
+
+
+def test_a_nested_object_gives_dotted_columns_beside_its_own(save):
+    items = '{"org": {"name": "Acme", "at": {"city": "Oslo"}}}', '{"org": {"name": "Brio"}}'
+    found = read(save(*items, '{"org": null, "name": "Ann"}', '{"org": "Cato"}'), KNOWS)
+    assert found.table.header == ["org", "org.name", "org.at", "org.at.city", "name"]
+    whole, part, null, text = (cells for _, cells, _ in found.rows)
+    assert (whole[0].value["name"], whole[1], whole[3]) == ("Acme", "Acme", "Oslo")
+    assert [type(cells[3]) for cells in (part, null, text)] == [Absent, Null, Broken]
+
+
+def test_an_object_that_is_keyed_by_ids_passes_no_limit(save):
+    stock = json.dumps({"stock": {f"id{n}": n for n in range(3000)}, "com": {"pany": "Acme"}})
+    header, cells = read(save(stock), KNOWS).grid
+    assert (len(header), cells[header.index("com.pany")]) == (203, "Acme")

@@ -1,5 +1,6 @@
 import gzip
 import io
+import json
 import os
 import sys
 import threading
@@ -10,7 +11,8 @@ from django.core.files.storage import FileSystemStorage
 
 from importer.reading import ReadOptions, Table, open_table
 from linking.errors import Refused
-from tests.importer.reading.files import FORMATS, read, text
+from linking.messages import load
+from tests.importer.reading.files import FORMATS, read, text, zipped
 
 ROWS = [["name", "city"], ["Zoë Müller", "007"], [" Société, Générale ", 'a "b"\nc']]
 each_format = pytest.mark.parametrize("form", FORMATS)
@@ -69,9 +71,8 @@ def test_passes_are_independent_and_report_progress(form):
         ("utf-16", "Zoë 😀"),
         ("utf-16-le", "Zoë"),
         ("utf-16-be", "Иван"),
-        ("cp1252", "Hélène O’Neil"),
         ("cp1252", "BMW München"),
-        ("cp1250", "SPÓŁKA Łukasz Wałęsa"),
+        ("cp1253", "Αθήνα"),
         ("cp1251", "Иван Петров"),
         ("cp932", "山田太郎"),
         ("gb18030", "北京有限公司"),
@@ -109,11 +110,13 @@ def test_a_nul_stays_in_its_cell():
         (b"\xef\xbb\xbf\n ,\n", "empty"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "an image"),
         (b"%PDF-1.7\n", "a PDF"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "old .xls"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "damaged or has a password"),
         (b"<html><table>", "HTML"),
         (b"PK\x03\x04 cut short", "damaged"),
         (gzip.compress(b"name\n" * 99)[:-9], "gzip file is damaged"),
-        (bytes(range(256)), "not a CSV"),
+        (bytes(range(1, 128)), "not a CSV"),
+        (zipped(**{"a.csv": "a", "b.csv": "b"}), "holds 2 files"),
+        (zipped(**{"a.csv": "name\n" * 99})[:-9], "damaged"),
     ],
 )
 def test_what_is_no_table_is_refused_by_name(data, cause):
@@ -130,7 +133,7 @@ def test_a_missing_file_or_a_folder(tmp_path):
 
 @pytest.mark.parametrize(
     "option",
-    [{"encoding": "x"}, {"encoding": "hex"}, {"delimiter": "ab"}, {"header_row": 0}, {"date_order": "dym"}],
+    [{"encoding": "x"}, {"encoding": "hex"}, {"delimiter": "ab"}, {"header_row": -1}, {"date_order": "dym"}],
 )
 def test_a_wrong_option_is_named(option):
     with pytest.raises(Refused, match="--" + next(iter(option)).replace("_", "-")):
@@ -142,6 +145,7 @@ def test_how_it_was_read():
     assert found.how == {
         "format": "CSV, gzipped",
         "encoding": "Windows-1252",
+        "non-ASCII words": "Søren, Muñoz, Tromsø",
         "separator": "semicolon",
         "header row": "3",
     }
@@ -170,13 +174,47 @@ def test_a_table_in_memory():
         ("gb18030", ["王;芳;北京"]),
     ],
 )
-def test_names_beside_addresses_keep_their_letters(encoding, lines):
+def test_names_beside_addresses_keep_their_letters(settings, encoding, lines):
+    settings.LANGUAGE_CODE = "cs" if encoding == "cp1250" else "en-us"
     rows = [["email", "a", "b", "c"], *(["the.office@mail.example", *line.split(";")] for line in lines)]
     assert read(text(rows, delimiter=";").encode(encoding)).grid == rows
 
 
-@pytest.mark.parametrize("first", ["cp1252", "cp1250"])
-def test_the_order_of_the_setting_decides_a_near_tie(settings, first):
-    settings.IMPORTER_ENCODINGS = [first, *{"cp1252", "cp1250"} - {first}]
-    data = "name\nHélène O’Neil\n".encode("cp1252")
-    assert read(data).grid[1] == data.decode(first).splitlines()[1:]
+@pytest.mark.parametrize("word", ["Kies 1 m³", "£5 ½ inch", "Hélène O’Neil", "5°C", "Acme®s", "±5 µm"])
+def test_western_text_is_read_rightly_or_is_in_doubt(word):
+    content = f"name\n{word}\n".encode("cp1252")
+    try:
+        outcome = read(content).grid[1][0]
+    except Refused as refusal:
+        outcome = str(refusal)
+    assert outcome == word or outcome.endswith("Give --encoding.")
+    assert read(content, encoding="cp1252").grid[1] == [word]
+
+
+def test_a_site_accepts_one_latin_code_page(settings):
+    content = "name\nSPÓŁKA Łukasz Wałęsa\n".encode("cp1250")
+    with pytest.raises(Refused, match=r"'SPÓ£KA' as cp1252, and 'SPÓŁKA' as cp1250. Give --encoding"):
+        read(content)
+    settings.IMPORTER_CODE_PAGE = "windows-1250"
+    assert read(content).grid[1] == ["SPÓŁKA Łukasz Wałęsa"]
+    assert read("name\nMüller\n".encode("cp1252")).grid[1] == ["Müller"]
+
+
+def test_old_mac_line_ends_put_a_code_page_in_doubt():
+    with pytest.raises(Refused, match=r"'CafŽ'.*'Café' as mac-roman.*--encoding"):
+        read("name\rCafé\r".encode("mac-roman"))
+    assert read("name\rCafé\r").grid[1] == ["Café"]
+
+
+def test_a_long_line_of_utf8_is_not_cut_within_a_letter():
+    names = [{"name": "é" * 1001}] * 300
+    for pad in ("", " "):
+        assert len(read(pad + json.dumps(names, ensure_ascii=False)).grid) == 301
+
+
+def test_a_refusal_that_names_an_option_carries_a_message():
+    with pytest.raises(Refused) as refusal:
+        read("name\nAnn\n", name="100%.csv", header_row=7)
+    message = refusal.value.args[0]
+    assert (message.code, message.params["option"]) == ("reading.empty_header", "--header-row")
+    assert str(load(message.dump())).startswith("100%.csv: Row 7 is empty")

@@ -13,7 +13,18 @@ from linking.errors import Refused
 from tests.importer.reading.files import FORMATS, KNOWS, read, text
 
 often = settings(max_examples=200)
-TRICKY = ["_x000D_", "#N/A", "'#N/A", " #N/A", "' #N/A ", "6.01E+10", "007", '="1"', "a long \x1b one"]
+TRICKY = [
+    "_x000D_",
+    "#N/A",
+    "'#N/A",
+    " #N/A",
+    "' #N/A ",
+    "6.01E+10",
+    "007",
+    "'007",
+    '="1"',
+    "a long \x1b one",
+]
 AWKWARD = "ab1 ,;|\t\r\n\"'=+-@[]{}:\\é山😀"
 NAMES = st.text("abcdef _", min_size=1, max_size=6).filter(str.strip)
 
@@ -41,7 +52,7 @@ def tables(draw, cells, names=NAMES, narrowest=1):
 def test_random_tables_in_random_dialects(rows, delimiter, ending, quoting, encoding, above, pack):
     lines = (text([row], delimiter=delimiter, quoting=quoting).removesuffix("\r\n") for row in rows)
     content = above.format(delimiter, ending) + ending.join(lines)
-    assert read(pack(content.encode(encoding))).grid == rows
+    assert read(pack(content.encode(encoding)), quotes="strict").grid == rows
 
 
 @pytest.mark.parametrize("extension", ["csv", "tsv", "xlsx", "json", "jsonl"])
@@ -55,7 +66,7 @@ def test_random_tables_in_random_dialects(rows, delimiter, ending, quoting, enco
 def test_what_is_written_reads_back_exactly(tmp_path_factory, extension, rows):
     path = tmp_path_factory.getbasetemp() / f"table.{extension}"
     write_table(path, rows[0], rows[1:])
-    assert read(path).grid == rows
+    assert read(path, header_row=1, quotes="strict").grid == rows
 
 
 @often

@@ -37,6 +37,10 @@ def values(kind, *cells, **options):
         ("integer", "12.0", 12),
         ("integer", "−1 200", -1200),
         ("integer", "1,234,567", 1234567),
+        ("integer", "1,500", 1500),
+        ("integer", "200,00,000", 20_000_000),
+        ("duration", "1:30:00", timedelta(minutes=90)),
+        ("duration", "PT90M", timedelta(minutes=90)),
         ("integer", "1e3", 1000),
         ("integer", "12345678901234567890123456789012.0", 12345678901234567890123456789012),
         ("decimal", "1.234,50 €", Decimal("1234.5")),
@@ -118,6 +122,44 @@ def test_nothing_is_bent_to_fit(kind, cell, cause):
         values(kind, cell)
 
 
+def test_two_cells_settle_a_column_of_many_values():
+    days = [f"01.{n:02}.2027" for n in range(1, 13)]
+    assert values("date", *days, "01.13.2027", "01.13.2027")[1] == date(2027, 1, 2)
+
+
+def test_a_lone_cell_is_read_where_nothing_depends_on_it():
+    assert values("decimal", *"123456", "7,5")[-1] == Decimal("7.5")
+    assert values("integer", *"123456", "1,500")[-1] == 1500
+    assert values("integer", "2,000", "1,500") == [2000, 1500]
+
+
+def test_a_column_takes_the_decimal_mark_of_the_others():
+    def marks(*rows):
+        table = Table.of(["qty", "price", "cost"], enumerate(rows, 2))
+        return settle(table, {0: "integer", 1: "decimal", 2: "decimal"}, ReadOptions())
+
+    assert marks(["1.000", "3,50", ""], ["2.5", "", ""]) == {0: ",", 1: ","}
+    assert marks(["1,500", "3,50", "1.234"]) == {0: ",", 1: ",", 2: ","}
+    with pytest.raises(Refused, match=r"'qty'.*--decimal"):
+        marks(["1.000", "3,50", "2.5"])
+
+
+def test_the_century_and_the_form_of_a_duration_can_be_given():
+    soon = date.today().year + 3
+    cells = "23/10/64", f"23/10/{soon % 100}", "23/10/05", "23/10/99"
+    assert [day.year for day in values("date", *cells[1:])] == [soon, 2005, 1999]
+    assert [day.year for day in values("date", *cells, century="past")] == [1964, soon - 100, 2005, 1999]
+    assert [day.year for day in values("date", *cells, century="future")] == [2064, soon, 2005, 2099]
+    assert values("date", "23/10/2064") == [date(2064, 10, 23)]
+    assert values("duration", "1:30", "0:01:30", duration="h:mm") == [
+        timedelta(minutes=90),
+        timedelta(seconds=90),
+    ]
+    assert values("duration", "1:30", duration="m:ss") == [timedelta(seconds=90)]
+    with pytest.raises(Refused, match="--century"):
+        values("date", "23/10/64", date_order="dmy")
+
+
 def test_one_late_cell_settles_its_whole_column():
     assert values("decimal", *["1.234"] * 500, "12,5")[0] == 1234
     assert values("decimal", *["1.234"] * 500, "12.5")[0] == Decimal("1.234")
@@ -141,8 +183,13 @@ def test_each_column_has_its_own_convention(form):
     ("kind", "cells", "cause"),
     [
         ("date", ["2026-01-31", "01/02/2026", "31/31/2026"], "'x' has '01/02/2026' in row 3.*--date-order"),
-        ("date", ["26-01-31"], "--date-order dmy or --date-order ymd"),
+        ("date", ["26-01-31"], "2031-01-26 .'dmy'. or 2026-01-31 .'ymd'.*--date-order"),
         ("date", ["31/01/2026", "01/31/2026"], "row 2 and '01/31/2026' in row 3.*--date-order"),
+        ("date", [*(f"01.{n:02}.2027" for n in range(1, 7)), "01.13.2027"], "row 3.*--date-order"),
+        ("date", ["23/10/64"], "1964-10-23 .* or 2064-10-23.*--century"),
+        ("date", ["23-Oct-64"], "--century"),
+        ("duration", ["0:45:00", "1:30"], "1:30:00 .* or 0:01:30.*--duration"),
+        ("decimal", [*"12345", "1.234", "7,5"], "--decimal"),
         ("decimal", ["5", "1,234"], "'1,234' in row 3.*--decimal"),
         ("integer", ["1.000"], "--decimal"),
         ("decimal", ["1.5", "1,5"], "mixes two decimal marks"),
@@ -156,8 +203,8 @@ def test_doubt_is_refused(kind, cells, cause):
 
 def test_an_option_settles_it_without_a_pass():
     unreadable = Table("t", ["a", "b"], read=pytest.fail, progress=float)
-    options = ReadOptions(decimal=",", date_order="ymd")
-    assert settle(unreadable, {0: "decimal", 1: "date"}, options) == {0: ",", 1: "ymd"}
+    options = ReadOptions(decimal=",", date_order="ymd", century="past")
+    assert settle(unreadable, {0: "decimal", 1: "date"}, options) == {0: ",", 1: "ymd past"}
     assert values("date", "26/01/31", date_order="ymd") == [JANUARY_31]
     with pytest.raises(ValueError, match="decimal mark"):
         values("decimal", "1.5", decimal=",")
@@ -171,7 +218,12 @@ def test_native_values_neither_vote_nor_follow_the_convention():
 
 
 def test_a_parser_with_no_convention_does_not_guess():
-    for kind, cell in [("decimal", "1,234"), ("date", "01/02/2026")]:
+    for kind, cell in [
+        ("decimal", "1,234"),
+        ("date", "01/02/2026"),
+        ("date", "23/10/64"),
+        ("duration", "1:30"),
+    ]:
         with pytest.raises(ValueError, match="two ways"):
             parser(kind, None)(cell)
 

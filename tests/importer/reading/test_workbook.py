@@ -1,3 +1,5 @@
+import io
+import zipfile
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -6,7 +8,7 @@ from openpyxl.utils.datetime import MAC_EPOCH
 
 from importer.reading import Broken
 from linking.errors import Refused
-from tests.importer.reading.files import KNOWS, edited, read, saved, workbook
+from tests.importer.reading.files import KNOWS, edited, read, saved, workbook, zipped
 
 PEOPLE = [["name", "city"], ["Ann", "Oslo"]]
 OTHERS = [["name", "city"], ["Bo", "Rome"]]
@@ -47,7 +49,13 @@ def test_a_cell_gives_what_it_shows_and_keeps_its_value(value, number_format, sh
 
 @pytest.mark.parametrize(
     ("value", "shown"),
-    [("007", "007"), ("'=1", "'=1"), ("a_x000D_\nb", "a\r\nb"), (timedelta(hours=26, seconds=5), "26:00:05")],
+    [
+        ("007", "007"),
+        ("'=1", "=1"),
+        ("a_x2028_b_xD83D__xDE00_", "a\u2028b😀"),
+        ("a_x000D_\nb", "a\r\nb"),
+        (timedelta(hours=26, seconds=5), "26:00:05"),
+    ],
 )
 def test_text_stays_text(value, shown):
     assert (cell_of(value), type(cell_of(value))) == (shown, str)
@@ -73,6 +81,44 @@ def test_a_formula_gives_its_saved_value():
     xlsx = saved(workbook([["a", "b"], ["=1+1", "x"]]))
     assert read(edited(xlsx, b"</f><v />", b"</f><v>2</v>")).grid[1] == ["2", "x"]
     assert read(edited(xlsx, b'<c r="A2">', b'<c r="A2" t="str">')).grid[1] == ["", "x"]
+
+
+def rewritten(xlsx, *pairs):
+    """The workbook with each pair's first bytes replaced by its second, in all parts and their names."""
+    with zipfile.ZipFile(io.BytesIO(xlsx)) as archive:
+        parts = {name.encode(): archive.read(name) for name in archive.namelist()}
+    for old, new in pairs:
+        assert any(old in part for part in parts.values())
+        parts = {name.replace(old, new): part.replace(old, new) for name, part in parts.items()}
+    return zipped(**{name.decode(): part for name, part in parts.items()})
+
+
+STRICT = [
+    (b"schemas.openxmlformats.org/spreadsheetml/2006/main", b"purl.oclc.org/ooxml/spreadsheetml/main"),
+    (
+        b"schemas.openxmlformats.org/officeDocument/2006/relationships",
+        b"purl.oclc.org/ooxml/officeDocument/relationships",
+    ),
+    (b't="n"><v>46053</v>', b't="d"><v>2026-01-31</v>'),
+]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        STRICT,
+        [(b"styles.xml", b"look/styles2.xml")],
+        [(b'<c r="C2"', b'<c r="C2" s=""')],
+        [(b'numFmtId="14"', b'numFmtId="31"')],
+        [(b'numFmtId="14"', b'numFmtId="57"')],
+        [(f' r="{place}"'.encode(), b"") for place in ("A2", "B2", "C2", "2")],
+    ],
+    ids=["strict", "styles elsewhere", "empty style", "Japanese date", "Chinese date", "no places"],
+)
+def test_workbooks_as_other_programs_write_them(changes):
+    book = workbook([["a", "b", "c"], [date(2026, 1, 31), 501, 7]])
+    book.active["A2"].number_format, book.active["B2"].number_format = "mm-dd-yy", "00000"
+    assert read(rewritten(saved(book), *changes)).grid[1] == ["2026-01-31", "00501", "7"]
 
 
 def test_dates_counted_from_1904():
