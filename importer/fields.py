@@ -11,7 +11,7 @@ from import_export import widgets
 from import_export.fields import Field
 
 from importer.reading import join_many
-from importer.reading.numbers import plain_number
+from importer.reading.values import plain_number
 from linking import bindings, db
 from linking.entities import entity_or_plain
 from linking.models import FeedState

@@ -18,8 +18,7 @@ from importer.exports import Export
 from importer.models import Run, Source
 from importer.options import Options
 from importer.reading import ReadOptions, Table
-from importer.reading.damage import marked
-from importer.reading.guard import unguard
+from importer.reading.cells import marked, unguard
 from importer.runs import control, execution, inputs, pipeline, rejects
 from importer.runs.arguments import Caller
 from importer.runs.job import Job

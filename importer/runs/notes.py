@@ -8,8 +8,7 @@ from django.db.models import EmailField
 
 from importer.models import Note
 from importer.reading import dump_cells, to_cell
-from importer.reading.cells import storable
-from importer.reading.many import GOOGLE
+from importer.reading.cells import GOOGLE, storable
 from importer.rows import Row, rows_of
 from importer.runs.job import Job
 from linking.messages import Message
