@@ -95,7 +95,12 @@ class Folder:
             return self.context.comparable(entity, name, value)
 
         survivor = consolidate(versions, policies, compare, takes)
-        links = {name: value for name, value in survivor.values.items() if _is_link(value)}
+        # Claims that agree on a link may each say more of its record.
+        links = {
+            name: tuple(dict.fromkeys([*value, *(one for giver in survivor.donors[name] for one in giver.links.get(name, ()))]))
+            for name, value in survivor.values.items()
+            if _is_link(value)
+        }
         values = {name: value for name, value in survivor.values.items() if name not in links}
         return Draft(claims, values, links, survivor.donors, survivor.conflicts)
 

@@ -11,6 +11,7 @@ from linking.entities import entity_for
 from linking.history import journal
 from linking.models import Pair, Question
 from tests.factories import CompanyFactory
+from tests.importer.undo.support import answer
 from tests.imports import crm_state, csv_file, errors, link, load, outcomes, stored
 
 pytestmark = pytest.mark.django_db
@@ -39,6 +40,7 @@ class TestWhateverTheChunksAndTheWriter:
     def test_a_record_that_two_domains_claim_by_two_of_its_names_is_contested(self):
         load("companies", "name,email", "Old,a@old.example")
         load("companies", "name,email", "New,a@old.example")
+        answer("record", Company.objects.get())
         Company.objects.update(email="")
         assert outcomes(link("Old/a.example", "New/b.example")) == {"held": 2}
 
@@ -132,6 +134,7 @@ def test_another_address_at_the_same_domain_is_an_update():
 def test_an_old_name_is_an_alias_only_until_a_record_stores_it():
     load("companies", "name,website", "Acme,acme.example")
     load("companies", "name,website", "Apex,acme.example")
+    answer("record", Company.objects.get())
     assert outcomes(load("companies", "name,city", "Acme,Oslo")) == {"updated": 1}
     assert stored(Company, "name", "city") == [("Apex", "Oslo")]
     newcomer = CompanyFactory(name="Acme")
