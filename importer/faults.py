@@ -128,7 +128,7 @@ def _schema_faults(schema: Schema) -> Iterator[Fault]:
         name in to_one and schema.relations[name].entity.label == schema.entity.label
         for name in schema.id_fields
     ):
-        yield 9, "import_id_fields names a link to the model itself. Declare a Key with that link instead."
+        yield 9, "import_id_fields names a link to its own model. Declare a Key with that link instead."
     needs = TopologicalSorter[str]()
     for level in schema.level.walk():
         first = (link for name, link in level.links.items() if name in (*level.key_links, *level.required))

@@ -40,8 +40,8 @@ class Folder:
         ):  # those rows' dates and sources are gone, so only a person can rank them
             policies = Policies()
         everyone = sorted([*rows, *rest], key=lambda claim: claim.origin) if rest else rows
-        notes: list[Message] = []
-        offers = {claim: self._offers(claim, record, notes, among=rows) for claim in everyone}
+        passed: dict[str, None] = {}
+        offers = {claim: self._offers(claim, record, passed, among=rows) for claim in everyone}
         _drop_contained_values(offers)
         versions = [Version(claim, values, claim.facts or {}) for claim, values in offers.items()]
         draft = self._consolidate(versions, policies, record, takes)
@@ -70,14 +70,14 @@ class Folder:
             values.pop(name, None)  # the record has it already
         lead = next((claim for claim in chosen if claim.number >= 0), rows[0])
         claims = [lead, *(claim for claim in rows if claim is not lead)]
-        return Draft(claims, values, links, donors, draft.conflicts, notes=list(dict.fromkeys(notes)))
+        return Draft(claims, values, links, donors, draft.conflicts, notes=[problems.PASSED_OVER(field=name) for name in passed])
 
     def fold_links(self, pool: list[Claim], record: Record, takes: Mapping[str, Claim] = NOTHING) -> Draft:
         """For the claims of links, whose keys may be spelt in several ways, and where no blank ever wins."""
         policies, keyed = self.context.policies, pool[0].level.keyset.fields
         versions = []
         for claim in pool:
-            values = {n: value for n, value in self._offers(claim, record, []).items() if n not in keyed}
+            values = {n: value for n, value in self._offers(claim, record, {}).items() if n not in keyed}
             origins = (claim.origin, claim.last) if claim.last else (claim.origin,)
             versions += [(origin, Version(claim, values, claim.facts or {})) for origin in origins]
         versions.sort(key=lambda pair: pair[0])
@@ -116,9 +116,9 @@ class Folder:
         return ("record", self.identities.pointer(claim.level, verdict.record))
 
     def _offers(
-        self, claim: Claim, record: Record, notes: list[Message], among: Sequence[Claim] = ()
+        self, claim: Claim, record: Record, passed: dict[str, None], among: Sequence[Claim] = ()
     ) -> Values:
-        """A claim's single values, but for those that could not be written anyway."""
+        """A claim's single values, but for those that could not be written anyway. It adds to ``passed``."""
         level, offers = claim.level, _singles(claim)
         stored = self.identities.stored(level, record)
         if stored is None or claim.number < 0:
@@ -141,7 +141,7 @@ class Folder:
             if is_stale or ruling in (Ruling.PASSED_OVER, Ruling.ONLY_FILLS):
                 del offers[name]
             if ruling == Ruling.PASSED_OVER and not is_stale and name not in level.keyset.fields:
-                notes.append(problems.PASSED_OVER(field=name))
+                passed[name] = None
         return offers
 
     def question(self, draft: Draft, record: Record) -> Ask:

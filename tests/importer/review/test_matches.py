@@ -36,11 +36,11 @@ def test_asked_once_and_never_answered_by_a_rerun(acmes):
     [question] = review.open_questions()
     assert (review.count_rows([question]), stored(Contact, "pk")) == ({question.pk: 2}, [])
     done = review.answer(question.pk, "record", record=acmes[1].pk, by="mei")
-    assert (done.rows, done.answer.answered_by) == ({"created": 2, "unchanged": 2}, "mei")
+    assert (done.rows, done.answer.answered_by) == ({"created": 2}, "mei")
     assert done.answer.answered_at > question.asked_at
     for run in runs:
         run.refresh_from_db()
-    assert list(map(outcomes, runs)) == [{"created": 2}, {"unchanged": 2}]
+    assert list(map(outcomes, runs)) == [{"unchanged": 2}, {"created": 2}]
     assert (later("acme"), HeldRow.objects.count()) == (acmes[1], 0)
 
 
@@ -213,7 +213,7 @@ def test_keyless_rows_are_released_once_each(acmes):
     rows = ("contacts", "first_name,company", "Al,Acme", "Al,Acme", "Bo,Acme")
     load(*rows)
     load(*rows)
-    assert answer("record", acmes[0]).rows == {"created": 3, "unchanged": 3}
+    assert answer("record", acmes[0]).rows == {"created": 3}
     assert (outcomes(load(*rows)), stored(Contact, "first_name")) == ({"unchanged": 3}, ["Al", "Al", "Bo"])
 
 
@@ -221,8 +221,8 @@ def test_a_rows_own_record_in_doubt():
     twins = [ContactFactory(email="a@x.example", city=city) for city in ("Oslo", "Rome")]
     load("contacts", "email,city", "a@x.example,Lima")
     answer("record", twins[1])
-    load("contacts", "email,phone", "a@x.example,1")
-    assert stored(Contact, "city", "phone") == [("Lima", "1"), ("Oslo", "")]
+    assert outcomes(load("contacts", "email,phone", "a@x.example,1")) == {"held": 1}
+    assert stored(Contact, "city", "phone") == [("Lima", ""), ("Oslo", "")]
 
 
 def test_a_weak_key_overwrites_once_a_person_says_so():
@@ -236,7 +236,7 @@ def test_a_weak_keys_row_becomes_a_record_of_its_own():
     CompanyFactory(name="Kopi", city="Ipoh")
     for _ in range(2):
         load("companies", "name,city", "Kopi,Penang")
-    assert answer("create").rows == {"created": 1, "unchanged": 1}
+    assert answer("create").rows == {"created": 1}
     assert outcomes(load("companies", "name,city", "Kopi,Penang", "Kopi,Ipoh")) == {"unchanged": 2}
     assert stored(Company, "city") == ["Ipoh", "Penang"]
 

@@ -63,15 +63,12 @@ def test_a_keyless_copy_that_links_to_another_candidate_is_not_doubled(kopis):
     assert outcomes(load("contacts", "first_name,company", "Al,Kopi")) == {"unchanged": 1}
 
 
-def test_an_answer_about_a_link_lets_a_name_fill_but_asks_once_before_it_overwrites(kopis):
+def test_an_answer_about_a_link_says_nothing_of_a_row_of_that_name(kopis):
     link("Kopi/")
     answer("record", kopis[0])
-    assert outcomes(load("companies", "name,phone", "Kopi,555")) == {"updated": 1}
-    assert outcomes(load("companies", "name,city", "Kopi,Kluang")) == {"held": 1}
-    assert stored(Company, "city", "phone") == [("Ipoh", "555"), ("Muar", "")]
-    answer("record", kopis[0])
-    assert outcomes(load("companies", "name,city", "Kopi,Kulim")) == {"updated": 1}
-    assert stored(Company, "city") == ["Kulim", "Muar"]
+    assert outcomes(load("companies", "name,phone", "Kopi,555")) == {"held": 1}
+    answer("record", kopis[1])
+    assert stored(Company, "city", "phone") == [("Ipoh", ""), ("Muar", "555")]
 
 
 def test_an_answer_about_a_missing_link_does_not_rename_its_record():
@@ -82,11 +79,11 @@ def test_an_answer_about_a_missing_link_does_not_rename_its_record():
 
 
 @pytest.mark.parametrize("link_first", [True, False])
-def test_a_question_that_also_holds_the_records_own_row_lets_it_overwrite(kopis, link_first):
+def test_a_link_and_a_row_of_one_name_are_asked_about_apart(kopis, link_first):
     steps = [lambda: link("Kopi/"), lambda: load("companies", "name,city", "Kopi,Kluang")]
     for step in steps if link_first else reversed(steps):
         step()
-    assert answer("record", kopis[0]).rows == {"created": 1, "updated": 1}
+    assert [answer("record", kopis[0]).rows.total() for _ in steps] == [1, 1]
     assert (stored(Company, "city"), review.open_questions().count()) == (["Kluang", "Muar"], 0)
 
 
@@ -113,7 +110,7 @@ def test_values_that_were_taken_outlast_a_further_question_about_overwriting(act
     load(*lines)
     assert answer("take", city="2", name="3").rows == {"held": 2}
     answer(action, beta if action == "record" else None)
-    wanted = [("Beta", "Muar")] if action == "record" else [("Beta", "Ipoh"), ("Gam", "Muar")]
+    wanted = [("Beta", "Muar")] if action == "record" else [("Beta", "Ipoh"), ("Beta", "Muar")]
     assert (stored(Company, "name", "city"), review.open_questions().count()) == (wanted, 0)
     before = crm_state()
     assert (load(*lines).held, crm_state()) == (0, before)

@@ -96,11 +96,13 @@ def test_the_later_of_two_rows_for_one_question_wins(acme):
     assert stored(Contact, "city") == ["Lima"]
 
 
-def test_the_later_of_two_rows_wins_on_a_record_that_was_in_doubt():
+@pytest.mark.parametrize("order", ["pk", "-pk"])
+def test_the_later_of_two_rows_wins_on_a_record_that_was_in_doubt(order):
     twins = ContactFactory.create_batch(2, email="a@x.example")
     for city in ("Oslo", "Rome"):
         load("contacts", "email,city", f"a@x.example,{city}")
-    answer("record", twins[0])
+    for question in review.open_questions().order_by(order):
+        review.answer(question.pk, "record", record=twins[0].pk)
     assert stored(Contact, "city") == ["", "Rome"]
 
 
