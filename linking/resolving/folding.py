@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 from linking.keyset import digest
-from linking.messages import Message
 from linking.models import Question
 from linking.resolving import problems
 from linking.resolving.claims import Claim
@@ -70,7 +69,14 @@ class Folder:
             values.pop(name, None)  # the record has it already
         lead = next((claim for claim in chosen if claim.number >= 0), rows[0])
         claims = [lead, *(claim for claim in rows if claim is not lead)]
-        return Draft(claims, values, links, donors, draft.conflicts, notes=[problems.PASSED_OVER(field=name) for name in passed])
+        return Draft(
+            claims,
+            values,
+            links,
+            donors,
+            draft.conflicts,
+            notes=[problems.PASSED_OVER(field=name) for name in passed],
+        )
 
     def fold_links(self, pool: list[Claim], record: Record, takes: Mapping[str, Claim] = NOTHING) -> Draft:
         """For the claims of links, whose keys may be spelt in several ways, and where no blank ever wins."""
@@ -97,7 +103,11 @@ class Folder:
         survivor = consolidate(versions, policies, compare, takes)
         # Claims that agree on a link may each say more of its record.
         links = {
-            name: tuple(dict.fromkeys([*value, *(one for giver in survivor.donors[name] for one in giver.links.get(name, ()))]))
+            name: tuple(
+                dict.fromkeys(
+                    [*value, *(one for giver in survivor.donors[name] for one in giver.links.get(name, ()))]
+                )
+            )
             for name, value in survivor.values.items()
             if _is_link(value)
         }

@@ -149,7 +149,12 @@ class Rulings:
 
     def is_news(self, claim: Claim, record: Record, name: str) -> bool:
         before, now = self.said(claim, record)
-        if name in before and name in claim.level.links and not claim.level.links[name].many and now.get(name):
+        if (
+            name in before
+            and name in claim.level.links
+            and not claim.level.links[name].many
+            and now.get(name)
+        ):
             return now[name][0] not in before[name]  # rows of one id may name its target in several ways
         return name not in before or before[name] != now.get(name)
 

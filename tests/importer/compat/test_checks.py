@@ -23,7 +23,6 @@ def hook(*args, **kwargs):
     [
         (declare(meta={"using_db": "other"}), 1, "database"),
         (declare(None), 2, "Meta.model"),
-        (declare(for_delete=hook), 3, "never deletes"),
         (declare(import_row=hook), 3, "import_row()"),
         (declare(import_data_inner=hook), 3, "import_data_inner()"),
         (declare(get_bulk_update_fields=hook), 3, "readonly"),
@@ -45,16 +44,16 @@ def test_a_mistake_is_named(kind, code, words):
 
 
 def test_registered_resources_are_checked(monkeypatch):
-    monkeypatch.setitem(registry.registered(), "deleting", declare(for_delete=hook))
+    monkeypatch.setitem(registry.registered(), "odd", declare(import_row=hook))
     assert [e.id for e in run_checks(tags=["models"]) if e.id.startswith("importer.")] == ["importer.E003"]
 
 
 def test_a_resource_that_needs_arguments_is_checked_by_its_first_import(db):
-    class Needy(declare(for_delete=hook)):
+    class Needy(declare(import_row=hook)):
         def __init__(self, **kwargs):
             super().__init__()
             self.user = kwargs["user"]
 
     assert check_resource(Needy) == []
-    with pytest.raises(Refused, match="for_delete"):
+    with pytest.raises(Refused, match="import_row"):
         Needy(user="ann").import_data(dataset("email"))

@@ -1,0 +1,90 @@
+"""Shared keys, identifying keys, and keys with several values."""
+
+import pytest
+
+import linking
+from importer.crm.models import Company
+from importer.runs.summary import summarise
+from linking import Key, normalise, review
+from linking.review.wording import title
+from tests.importer.undo.support import answer
+from tests.imports import index_is_right, link, load, outcomes, stored
+from tests.orderapp.imports import Desks, Employees
+from tests.orderapp.models import Desk, Employee
+
+pytestmark = pytest.mark.usefixtures("writer")
+
+
+@pytest.mark.parametrize(
+    ("key", "shared"),
+    [
+        (Key("sku"), False),
+        (Key(email=normalise.email), False),
+        (Key(site=normalise.domain, shared=False), False),
+        (Key("sku", shared=True), True),
+        (Key("name").otherwise(mail=normalise.email_domain), True),
+        (Key(phone=normalise.chain(normalise.text, normalise.phone_in("MY"))), True),
+    ],
+)
+def test_which_keys_are_shared(key, shared):
+    assert key.shared == shared
+
+
+def test_a_shared_domain_links_but_asks_before_it_turns_one_company_into_another():
+    load("companies", "name,email,city", "Tern Bank,ir@group.example,Oslo")
+    assert outcomes(link("Gull Leasing/group.example")) == {"created": 1}
+    rows = "companies", "name,email,city", "Gull Leasing,hr@group.example,Bergen"
+    assert outcomes(load(*rows)) == {"held": 1}
+    answer("create")
+    assert (outcomes(load(*rows)), stored(Company, "name")) == (
+        {"unchanged": 1},
+        ["Gull Leasing", "Tern Bank"],
+    )
+
+
+@pytest.mark.parametrize("chosen", [0, 1])
+def test_keys_of_two_records_ask_and_no_answer_gives_one_the_others_value(chosen):
+    records = Employee.objects.bulk_create([Employee(email="a@x.example"), Employee(badge="B7")])
+    rows = Employees, "email,badge,name", "a@x.example,B7,Jo"
+    assert outcomes(load(*rows)) == {"held": 1}
+    assert title(review.open_questions().get()).endswith("has the keys of more than one employee")
+    assert "is left out: another employee has" in answer("record", records[chosen]).kept[0]
+    assert (stored(Employee, "email"), stored(Employee, "badge")) == (["", "a@x.example"], ["", "B7"])
+    assert (Employee.objects.get(name="Jo"), outcomes(load(*rows))) == (records[chosen], {"unchanged": 1})
+
+
+@pytest.mark.parametrize("size", [1, 100])
+def test_two_new_records_do_not_get_one_badge(settings, size):
+    settings.IMPORTER_CHUNK_SIZE = size
+    assert outcomes(load(Employees, "email,badge", "a@x.example,B7", "b@x.example,B7")) == {"held": 2}
+    answer("create")
+    answer("create")
+    assert stored(Employee, "email", "badge") == [("a@x.example", "B7"), ("b@x.example", "")]
+
+
+def test_a_link_follows_the_stronger_key_and_reports_the_other():
+    by_mail, _ = Employee.objects.bulk_create([Employee(email="a@x.example"), Employee(badge="B7")])
+    run = load(Desks, "name,email,badge", "D1,a@x.example,B7")
+    assert (Desk.objects.get().user, stored(Employee, "badge")) == (by_mail, ["", "B7"])
+    assert [note["message"] for note in summarise(run)["left_out"]] == [
+        "badge is left out: another employee has 'b7'"
+    ]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_either_address_in_either_column_finds_a_person(step):
+    rows = (
+        Employees,
+        "email,other_email,name",
+        *["a@x.example,b@x.example,", "b@x.example,,Jo", ",a@x.example,"][::step],
+    )
+    assert outcomes(load(*rows)) == {"created": 1, "duplicate": 2}
+    assert outcomes(load(*rows)) == {"unchanged": 1, "duplicate": 2}
+    assert outcomes(load(*rows[:2], "B@x.example,a@x.example,")) == {"unchanged": 1}
+    assert stored(Employee, "email", "other_email", "name") == [("a@x.example", "b@x.example", "Jo")]
+    assert (linking.resolve(Employee, email="b@x.example").name, index_is_right()) == ("Jo", True)
+
+
+def test_two_addresses_of_two_people_ask():
+    Employee.objects.bulk_create([Employee(email="a@x.example"), Employee(other_email="b@x.example")])
+    assert outcomes(load(Employees, "email,other_email", "a@x.example,b@x.example")) == {"held": 1}

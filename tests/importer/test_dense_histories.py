@@ -1,0 +1,183 @@
+"""Three names, three domains and stored namesakes. Every question is answered at random, between merges.
+
+After that the file changes nothing and asks nothing, and taking everything back restores the start.
+"""
+
+import os
+import random
+
+import pytest
+from django.db import transaction
+from django.test import override_settings
+
+from importer.crm.models import Company, Contact, Tag
+from importer.models import HeldRow, RowTrace, Run
+from importer.undo import undo_import
+from linking import merging, review
+from linking.errors import Refused
+from linking.models import Alias, Binding, Merge, MergedId
+from linking.review.answers import ALLOWED
+from linking.review.questions import entity_of
+from tests.imports import crm_state, index_is_right, load, outcomes
+
+NAMES = ["Acme", "Brio", "Tern"]
+DOMAINS = ["a.example", "b.example", "c.example"]
+CITIES = ["Oslo", "Rome", "Bern"]
+EMAILS = ["a@x.example", "b@x.example", "c@x.example"]
+TAGS = ["old", "new", "old;vip"]
+FILES = [
+    ("companies", "name,website,city,parent", [(NAMES, 0.15), (DOMAINS, 0.4), (CITIES, 0.4), (NAMES, 0.7)]),
+    (
+        "contacts",
+        "email,city,company,company_domain,tags",
+        [(EMAILS, 0.15), (CITIES, 0.4), (NAMES, 0.25), (DOMAINS, 0.6), (TAGS, 0.5)],
+    ),
+]
+
+
+class History:
+    def __init__(self, seed):
+        self.random, self.log = random.Random(seed), [f"seed {seed}"]
+
+    def some(self, values, blank):
+        return "" if self.random.random() < blank else self.random.choice(values)
+
+    def start(self):
+        for _ in range(self.random.randint(0, 4)):
+            values = self.some(NAMES, 0.1), self.some(DOMAINS, 0.6), self.some(CITIES, 0.5)
+            company = Company.objects.create(name=values[0], website=values[1], city=values[2])
+            self.log.append(f"company {company.pk} {values}")
+        for _ in range(self.random.randint(0, 2)):
+            company = self.random.choice([None, *Company.objects.order_by("pk")])
+            contact = Contact.objects.create(
+                email=self.some(EMAILS, 0), city=self.some(CITIES, 0.5), company=company
+            )
+            self.log.append(f"contact {contact.pk} {contact.email} {contact.city} {contact.company_id}")
+
+    def file(self):
+        resource, header, columns = self.random.choice([FILES[0], *FILES])
+        rows = ([self.some(*column) for column in columns] for _ in range(self.random.randint(2, 6)))
+        options = {
+            "on_existing": self.random.choice(["update", "update", "update", "fill", "skip"]),
+            "blank": self.random.choice(["keep", "keep", "clear"]),
+            "on_duplicate": self.random.choice(["merge", "merge", "merge", "first", "last", "city=last"]),
+            "missing": {
+                header.split(",")[3 if resource == "companies" else 2]: self.some(
+                    ["create", "create", "hold"], 0
+                )
+            },
+        }
+        return (resource, header, *(",".join(row) for row in rows if any(row))), options
+
+    def load(self, file, options):
+        size = self.random.choice([1, 100])
+        with override_settings(IMPORTER_CHUNK_SIZE=size):
+            run = load(*file, **options)
+        self.log.append(f"run {run.pk}: {file} {options} in chunks of {size}: {outcomes(run)}")
+        return run
+
+    def answer(self):
+        question = self.random.choice(list(review.open_questions().order_by("pk")))
+        action = self.random.choices(ALLOWED[question.kind], [5, 4, 1])[0]
+        records = entity_of(question.entity).model.objects.order_by("pk")
+        is_free = not question.candidates or self.random.random() < 0.15
+        choices = list(records if is_free else records.filter(pk__in=question.candidates))
+        record = self.random.choice(choices).pk if choices else None
+        takes = {name: self.random.choice(sides) for name, sides in question.detail.get("fields", {}).items()}
+        shown = {name: side["value"] for name, side in takes.items()}
+        self.log.append(
+            f"{question.kind} {question.reason} {question.values} {question.candidates}: {action} {record} {shown}"
+        )
+        if action != "record" or record:
+            done = review.answer(
+                question.pk, action, record=record, takes={n: s["id"] for n, s in takes.items()}
+            )
+            self.log.append(f"  {dict(done.rows)} {done.kept}")
+
+    def merge(self):
+        model = self.random.choice([Company, Company, Company, Contact, Contact, Tag])
+        if model.objects.count() > 1:
+            pair = self.random.sample(list(model.objects.order_by("pk").values_list("pk", flat=True)), 2)
+            fields = merging.plan_merge(model, pair[0], pair[1:]).fields
+            takes = {field.name: self.random.choice(pair) for field in fields if field.is_open}
+            if not merging.plan_merge(model, pair[0], pair[1:], takes=takes).obstacles:
+                self.log.append(f"merge {model.__name__} {pair} {takes}")
+                merging.merge(model, pair[0], pair[1:], takes=takes)
+
+    def review(self):
+        """Mostly until nothing is left to ask."""
+        most = self.random.choice([1, 40, 40, 40])
+        for _ in range(most):
+            if not review.open_questions().exists():
+                break
+            self.merge() if self.random.random() < 0.15 else self.answer()
+        assert most == 1 or not review.open_questions().exists(), "the questions never end"
+        for _ in range(self.random.randint(0, 3)):
+            self.merge()
+
+    def rerun(self, file, options):
+        before = crm_state(), set(review.open_questions().values_list("pk", flat=True))
+        self.log.append(f"state {[[tuple(row.values()) for row in table] for table in before[0][0]]}")
+        run = self.load(file, options)
+        assert (run.created, run.updated, run.rejected) == (0, 0, 0)
+        assert set(review.open_questions().values_list("pk", flat=True)) == before[1]
+        assert crm_state() == before[0]
+
+    def check_books(self):
+        for run in Run.objects.filter(undone_at=None):
+            assert min(run.counts.values()) >= 0
+            assert HeldRow.objects.filter(HeldRow.of_run(run.pk)).count() == run.held
+        assert not HeldRow.objects.exclude(questions__state="open").exists()
+        assert not review.open_questions().filter(held_rows=None).exists()
+        assert index_is_right(Company, Contact, Tag)
+
+    def reverse(self):
+        things = [*Run.objects.order_by("pk"), *Merge.objects.order_by("pk")]
+        for thing in self.random.sample(things, len(things)):
+            thing.refresh_from_db()
+            if not thing.undone_at:
+                self.log.append(f"take back {thing}")
+                undo_import(thing) if isinstance(thing, Run) else merging.unmerge(thing)
+
+    def live(self):
+        self.start()
+        start = crm_state()
+        if self.random.random() < 0.4:
+            self.load(*self.file())
+        file = self.file()
+        self.load(*file)
+        self.review()
+        self.rerun(*file)
+        self.check_books()
+        self.reverse()
+        assert crm_state() == start
+        assert not any(model.objects.exists() for model in (Alias, MergedId, HeldRow, RowTrace))
+        assert not Binding.objects.filter(cause__startswith="run:").exists()
+
+
+def live(seeds):
+    failures = []
+    for seed in seeds:
+        history = History(seed)
+        with transaction.atomic():
+            try:
+                history.live()
+            except (AssertionError, Refused) as error:
+                failures.append("\n".join([*history.log, repr(error)[:600]]))
+            except Exception as error:
+                error.add_note("\n".join(history.log))
+                raise
+            transaction.set_rollback(True)
+    assert not failures, f"{len(failures)} of {len(seeds)} histories:\n\n" + "\n\n".join(
+        sorted(failures, key=len)[:5]
+    )
+
+
+def test_what_was_decided_stays_decided(db):
+    live(range(*map(int, os.environ.get("HISTORY_SEEDS", "0-25").split("-"))))
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("first", range(0, 5000, 100))
+def test_five_thousand_histories(db, first):
+    live(range(first, first + 100))
