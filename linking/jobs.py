@@ -22,6 +22,7 @@ from django.db.models.functions import Now
 from linking import db, lock
 from linking.causes import cause_of, is_interrupt
 from linking.errors import Refused
+from linking.messages import Message, message_of
 from linking.models import BackgroundJob, Job
 from linking.words import storable
 
@@ -59,7 +60,7 @@ def is_stalled(job: Job) -> bool:
 def claim(job: Job) -> bool:
     """Become the job's one worker. False if another has it, or it is over."""
     worker = uuid4()
-    if not change(unattended(job), state=State.RUNNING, worker=worker, heartbeat_at=Now(), error=""):
+    if not change(unattended(job), state=State.RUNNING, worker=worker, heartbeat_at=Now(), **_error("")):
         return False
     job.refresh_from_db()
     job.worker = worker
@@ -91,17 +92,26 @@ def _lost(job: Job) -> Stopped:
 
 def cancel(job: Job) -> None:
     """A job that is being worked on stops after its present step."""
-    error = str(cancelled(job))
-    if not change(unattended(job), state=State.STOPPED, worker=None, finished_at=Now(), error=error):
+    error = _error(str(cancelled(job)))
+    if not change(unattended(job), state=State.STOPPED, worker=None, finished_at=Now(), **error):
         change(row_of(job).filter(state=State.RUNNING), cancel_requested=True)
 
 
-def end(job: Job, state: str, error: str = "") -> None:
+def end(job: Job, state: str, error: str | Message = "") -> None:
     """Does nothing if the job has been taken over."""
-    values = {"state": state, "error": storable(error), "finished_at": Now(), "stage": "", "progress": 0}
+    values = {"state": state, "finished_at": Now(), "stage": "", "progress": 0, **_error(error)}
     with _changing():
         if while_ours(job).update(**values) and state == State.DONE:
             job.clean_up()
+
+
+def _error(error: str | Message) -> dict[str, Any]:
+    """A file's text in the parameters may be more than the database can hold."""
+    text = storable(str(error))
+    return {
+        "error": text,
+        "error_code": error.dump() if isinstance(error, Message) and text == str(error) else None,
+    }
 
 
 @contextmanager
@@ -114,7 +124,7 @@ def noting_failure(job: Job) -> Iterator[None]:
         with suppress(Error):  # with the database gone, the job shows as stalled
             if not nested:
                 reconnect()
-            end(job, state_after(error), cause_of(error))
+            end(job, state_after(error), message_of(error) if isinstance(error, Refused) else cause_of(error))
         raise
 
 

@@ -46,3 +46,8 @@ def verbatim(text: str) -> Message:
 def load(data: str | Mapping[str, Any]) -> Message:
     """The message that ``dump`` gave. Format 1 stored finished sentences, which stay as they are."""
     return verbatim(data) if isinstance(data, str) else Message(data["code"], data["params"])
+
+
+def message_of(error: BaseException) -> Message:
+    """What an error was raised with, whether that is a ``Message`` or text."""
+    return error.args[0] if error.args and isinstance(error.args[0], Message) else verbatim(str(error))

@@ -17,6 +17,7 @@ from importer.runs import mappings
 from importer.runs.drafts import SHAPING
 from linking.admin import Viewer
 from linking.errors import Refused
+from linking.messages import message_of
 
 MOST_COLUMNS = 500  # Django refuses a form of more than 1,000 fields
 LONGEST_NAME = 80
@@ -174,6 +175,12 @@ class ColumnsForm(forms.Form):
         self.fields["on_duplicate"] = _select("If several rows are one record", _policies(names))
         self.fields["sort"] = _select("First and last go by", _orders(names))
 
+    def offer_sheets(self, names: Sequence[str]) -> None:
+        """A list in place of the text field, if the workbook's sheets are known."""
+        if names:
+            listed = {name: name for name in (*names, self.options.reading.sheet) if name}
+            self.fields["sheet"] = _select(pages.LABELS["sheet"], AUTOMATIC | listed)
+
     def name_of(self, at: int) -> str:
         return Truncator(self.header[at].strip()).chars(80) or f"Column {at + 1}"
 
@@ -208,7 +215,7 @@ class ColumnsForm(forms.Form):
         try:
             self.options = self._options(self.cleaned_data)
         except Refused as error:
-            self.add_error(None, pages.plain(str(error)))
+            self.add_error(None, pages.plain(message_of(error)))
 
     def _faults(self) -> Iterator[tuple[str | None, str]]:
         hooks = Hooks(self.schema.resource, {})

@@ -1,6 +1,5 @@
 """What all the import pages share: their frame, their addresses, and the words for outcomes and states."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,7 +14,9 @@ from django.utils.text import capfirst
 
 from importer.admin import visible
 from importer.models import Run
+from importer.reading.options import flag
 from linking.admin import Viewer
+from linking.messages import Message
 
 STEPS = ("Upload", "Columns", "Preview", "Run", "Result")
 READING = {
@@ -57,27 +58,16 @@ PHASES = {
 }
 STAGES = {"reading": "Reading the file", "checking": "Checking the rows", "writing": "Storing the rows"}
 
-_FLAGS = "|".join(name.replace("_", "-") for name in LABELS)
-_CHOICE = r"(?:dmy|mdy|ymd|[.,])"
-_OPTION = re.compile(
-    rf"(?:\b(?P<verb>[Gg]ive) (?:its )?)?--(?P<flag>{_FLAGS})(?: {_CHOICE}(?: or --\S+ {_CHOICE})+)?"
-)
+
+def option_in(message: Message) -> str | None:
+    """The form field that settles what the message is about, if it names an option."""
+    return next((name for name in LABELS if flag(name) == message.params.get("option")), None)
 
 
-def plain(message: str) -> str:
-    """A refusal with the form's labels in place of the command's options."""
-
-    def label(found: re.Match[str]) -> str:
-        verb = {"Give": "Set ", "give": "set "}.get(found["verb"], "")
-        return f"{verb}“{LABELS[found['flag'].replace('-', '_')]}”"
-
-    return _OPTION.sub(label, message)
-
-
-def option_in(message: str) -> str | None:
-    """The option that settles a refusal. It is named after whatever the message quotes from the file."""
-    flags = [found["flag"].replace("-", "_") for found in _OPTION.finditer(message)]
-    return flags[-1] if flags else None
+def plain(message: Message) -> str:
+    """Its words, with the form's label in place of the command's option."""
+    name = option_in(message)
+    return str(Message(message.code, {**message.params, "option": f"“{LABELS[name]}”"}) if name else message)
 
 
 def phase(run: Any) -> str:

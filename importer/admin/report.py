@@ -10,7 +10,7 @@ from django.utils.http import urlencode
 
 from importer.admin import held, kept, pages, undoing, visible
 from importer.models import UNDO, Note, Run
-from linking import db, jobs
+from linking import db, jobs, messages
 from linking.admin import Viewer
 from linking.admin.base import paged
 from linking.admin.visible import questions
@@ -48,7 +48,7 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         "links": list(_links(viewer, run, model, verdicts)),
         "tabs": tabs,
         **_open_tab(viewer, run, tabs, notes),
-        "error": pages.plain(run.error),
+        "error": pages.plain(run.error_message),
         "questions": asked,
         "is_settled": run.held and not asked and held.settled(db.rows_of(Run).filter(pk=run.pk)).exists(),
         "questions_url": viewer.url("linking_question_changelist"),
@@ -139,5 +139,5 @@ def _in_words(
         part["label"] = pages.field_label(model, part["field"]) if part.get("field") else ""
         part["many"] = part.get("field") in many
     for error in data.get("errors", ()):
-        error["message"] = pages.plain(error["message"])
+        error["message"] = pages.plain(messages.load(error["message"]))
     return data

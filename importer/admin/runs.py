@@ -30,6 +30,7 @@ from linking.admin import Viewer
 from linking.admin.base import GET, POST, PagesAdmin, Route, View
 from linking.entities import entity_or_plain
 from linking.errors import Refused
+from linking.messages import message_of
 
 State = Run.State
 
@@ -132,7 +133,7 @@ class RunAdmin(PagesAdmin):
         return self.changelist_view(viewer.request, {"title": "Import runs"})
 
     def refuse(self, viewer: Viewer, error: Refused, **arguments: Any) -> HttpResponseRedirect:
-        messages.error(viewer.request, pages.plain(str(error)))
+        messages.error(viewer.request, pages.plain(message_of(error)))
         return (
             pages.to_run(viewer, Run(**arguments)) if viewer.request.method == "POST" else self.back(viewer)
         )

@@ -103,6 +103,7 @@ def columns(viewer: Viewer, run: Run) -> HttpResponse:
     chosen = draft.fields if has_fields else mappings.apply(earlier, header, schema.targets)
     data = viewer.request.POST if viewer.request.method == "POST" else None
     form = ColumnsForm(data, viewer, schema, Options.load(run.options, run.scope), header, chosen)
+    form.offer_sheets(sample.get("sheets") or run.error_message.params.get("names", []))
     if form.is_valid():
         choices |= mappings.changes(header, chosen, form.chosen)
         if form.reads_again:
@@ -138,10 +139,10 @@ def _refusal(run: Run, form: ColumnsForm) -> dict[str, Any]:
     """Why the file could not be read or previewed, beside the option that settles it."""
     if form.is_bound or run.state != Run.State.FAILED:
         return {}
-    option = pages.option_in(run.error)
+    option = pages.option_in(run.error_message)
     if option:
         form.fields[option].widget.attrs |= {"autofocus": True, "aria-invalid": "true"}
-    found = {"refusal": pages.plain(run.error), "refused_option": option}
+    found = {"refusal": pages.plain(run.error_message), "refused_option": option}
     return found | ({"reading_is_open": True} if option else {})
 
 

@@ -9,6 +9,11 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.AddField(
+            model_name="run",
+            name="error_code",
+            field=models.JSONField(help_text="The error as a Message, if it was one.", null=True),
+        ),
+        migrations.AddField(
             model_name="columnmapping",
             name="confirmed_at",
             field=models.DateTimeField(default=django.utils.timezone.now),

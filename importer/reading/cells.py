@@ -8,6 +8,8 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Self, TypeGuard
 
+from linking.words import storable as storable
+
 GOOGLE = " ::: "  # between the values of one cell in a Google Contacts export
 DIGITS_LOST = "a spreadsheet shortened this number, and its last digits are lost"
 
@@ -180,11 +182,6 @@ def _load(text: str, tag: str, stored: str) -> str:
 def quoted(text: str) -> str:
     """A file's text as a one-line message shows it."""
     return repr(text[:60] + "…" if len(text) > 60 else str(text))
-
-
-def storable(text: str) -> str:
-    """A file's text as a report in the database can hold it."""
-    return text.encode(errors="replace").decode().replace("\0", "\\0")
 
 
 def marked(cell: str) -> str:

@@ -15,10 +15,10 @@ Knows = Callable[[str], bool]
 class Table:
     """One file's rows.
 
-    ``how`` says how it was read. ``titles`` has the lines above the header, and ``footer`` the
-    rulers and the lines below the last row, once ``rows()`` has run to its end. ``conventions`` has
-    what the file itself says of its columns, as ``settle`` gives it. A caller adds to ``long_text``
-    the positions of the columns whose cells may hold any lines.
+    ``how`` says how it was read, and ``sheets`` names a workbook's visible ones. ``titles`` has the
+    lines above the header, and ``footer`` the rulers and the lines below the last row, once ``rows()``
+    has run to its end. ``conventions`` has what the file itself says of its columns, as ``settle``
+    gives it. A caller adds to ``long_text`` the positions of the columns whose cells may hold any lines.
     """
 
     name: str
@@ -27,6 +27,7 @@ class Table:
     progress: Callable[[], float] = field(repr=False)
     how: dict[str, str] = field(default_factory=dict)
     titles: list[str] = field(default_factory=list)
+    sheets: list[str] = field(default_factory=list)
     footer: list[str] = field(default_factory=list)
     conventions: dict[int, str] = field(default_factory=dict)
     long_text: set[int] = field(default_factory=set)

@@ -6,17 +6,12 @@ from dataclasses import replace
 
 from importer.reading.cells import quoted
 from importer.reading.grid import Grid
-from importer.reading.layout import Layout, find_layout, no_header
-from importer.reading.options import ReadOptions, hint
+from importer.reading.layout import NO_SHEET, SEVERAL_SHEETS, Layout, find_layout, no_header
+from importer.reading.options import ReadOptions
 from importer.reading.sheets import Merged, Sheet, refusing_damage, sheets_of
 from importer.reading.source import Content, Spool
 from importer.reading.table import Knows, Record, Table, filled
 from linking.errors import Refused
-
-_NO_SHEET = hint("no_sheet", "There is no sheet %(name)s. %(option)s takes: %(sheets)s.", "sheet")
-_SEVERAL = hint(
-    "several_sheets", "Several sheets hold a table: %(sheets)s. Choose one with %(option)s.", "sheet"
-)
 
 
 def read_workbook(
@@ -24,6 +19,7 @@ def read_workbook(
 ) -> Table:
     with refusing_damage():
         form, sheets = sheets_of(content, stack)
+        names = [sheet.name for sheet in sheets if sheet.visible]
         sheets = [_named(sheets, str(options.sheet))] if options.sheet else [s for s in sheets if s.visible]
         found = {sheet: find_layout(_even(sheet), options.header_row, knows) for sheet in sheets}
         layouts = {sheet: layout for sheet, layout in found.items() if layout}
@@ -35,7 +31,9 @@ def read_workbook(
         spool = Spool(_filled_down(records, merged) if (merged := sheet.merged()) else records, stack)
     others = ", ".join(other.name for other in layouts if other is not sheet)
     how = {"format": form, "sheet": f"{sheet.name} (not read: {others})" if others else sheet.name}
-    return Grid(layout, spool.__iter__, options).table(name, spool.progress, how)
+    table = Grid(layout, spool.__iter__, options).table(name, spool.progress, how)
+    table.sheets = names
+    return table
 
 
 def _even(sheet: Sheet) -> Iterator[Record]:
@@ -69,7 +67,7 @@ def _named(sheets: Sequence[Sheet], wanted: str) -> Sheet:
     by_name = {sheet.name.strip().casefold(): sheet for sheet in sheets}
     if sheet := (by_place | by_name).get(wanted.strip().casefold()):
         return sheet
-    raise Refused(_NO_SHEET(name=quoted(wanted), sheets=", ".join(quoted(s.name) for s in sheets)))
+    raise Refused(NO_SHEET(name=quoted(wanted), sheets=", ".join(quoted(s.name) for s in sheets)))
 
 
 def _choose(layouts: dict[Sheet, Layout]) -> Sheet:
@@ -80,5 +78,6 @@ def _choose(layouts: dict[Sheet, Layout]) -> Sheet:
     }
     best = [sheet for sheet, merit in merits.items() if merit == max(merits.values())]
     if len(best) > 1:
-        raise Refused(_SEVERAL(sheets=", ".join(quoted(sheet.name) for sheet in best)))
+        listed = ", ".join(quoted(sheet.name) for sheet in best)
+        raise Refused(SEVERAL_SHEETS(sheets=listed, names=[sheet.name for sheet in layouts]))
     return best[0]

@@ -7,11 +7,10 @@ from django.db.models.functions import Now
 
 from importer.models import Run
 from importer.options import Options
-from importer.reading.cells import storable
 from importer.runs import control
 from linking.causes import cause_of, is_interrupt
 from linking.errors import Busy
-from linking.words import plural
+from linking.words import plural, storable
 
 State = Run.State
 

@@ -12,14 +12,13 @@ from django.db import transaction
 from importer.models import OUTCOMES, Draft, Note, Run, Source
 from importer.options import Options
 from importer.reading import Table
-from importer.reading.cells import storable
 from importer.reading.limits import check_size
 from importer.resources import LinkedResource
 from importer.runs import inputs, mappings
 from importer.runs.starting import create_run
 from linking import db, jobs
 from linking.errors import Refused
-from linking.words import shorten
+from linking.words import shorten, storable
 
 State = Run.State
 
@@ -90,7 +89,9 @@ def _as_remembered(run: Run, options: Options) -> tuple[Options, dict[str, Any]]
             continue
         if mapping := mappings.recall(run, sample["header"]):
             before = Options.load(mapping.options, run.scope)
-            reading = replace(before.reading, **{name: getattr(reading, name) for name in SHAPING})
+            reading = replace(
+                before.reading, **{name: getattr(reading, name) for name in (*SHAPING, "skip_last")}
+            )
             return replace(before, dry_run=True, map={}, reading=reading), sample
     if isinstance(outcomes[0], Refused):
         raise outcomes[0]
@@ -110,6 +111,7 @@ def _sample(table: Table) -> dict[str, Any]:
         "header": [storable(cell) for cell in table.header],
         "values": [[value for value in column if value][:VALUES_SHOWN] for column in columns],
         "how": {name: storable(text) for name, text in table.how.items()},
+        "sheets": list(map(storable, table.sheets)),
         "titles": [_short(line) for line in table.titles[:VALUES_SHOWN]],
     }
 

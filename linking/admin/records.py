@@ -33,11 +33,22 @@ class Use:
 
 
 def counted(count: int, model: type[Model]) -> str:
-    """Such as "3 contacts". A plain many-to-many row is named after its owner."""
-    meta = owner(model)._meta
-    if model._meta.auto_created:
-        return plural(count, f"{meta.verbose_name} link")
+    """Such as "3 contacts", or for plain many-to-many rows "3 links between contacts and tags"."""
+    meta = model._meta
+    if meta.auto_created:
+        ends = dict.fromkeys(str(end.related_model._meta.verbose_name_plural) for end in _ends(model))
+        return f"{plural(count, 'link')} between {' and '.join(ends)}"
     return f"{count:,} {meta.verbose_name if count == 1 else meta.verbose_name_plural}"
+
+
+def _ends(through: type[Model]) -> list[Any]:
+    return [field for field in through._meta.concrete_fields if field.is_relation]
+
+
+def _far_end(relation: Relation) -> Any:
+    """A plain many-to-many row goes with the record at its other end. None for any other row."""
+    ends = _ends(relation.model) if relation.model._meta.auto_created else []
+    return next((end for end in ends if end != relation.field), None)
 
 
 def reachable(viewer: Viewer, model: type[Model]) -> QuerySet[Any]:
@@ -134,9 +145,9 @@ def uses(viewer: Viewer, entity: Entity, records: Collection[Model]) -> dict[Any
             owners = {
                 relation.held(getattr(record, relation.target.attname)): record.pk for record in records
             }
-            rows = relation.rows(owners).filter(_among(relation, viewer.records))
+            rows, end = relation.rows(owners).filter(_among(relation, viewer.records)), _far_end(relation)
             for value, count in rows.values_list(relation.field.attname).annotate(linking_rows=Count("*")):
-                found[owners[value]].append(Use(relation.model, count))
+                found[owners[value]].append(Use(end.related_model if end else relation.model, count))
     return found
 
 
@@ -161,8 +172,6 @@ def _relations(entity: Entity) -> Iterator[Relation]:
 
 
 def _among(relation: Relation, records_of: Callable[[Any], QuerySet[Any]]) -> Q:
-    """A plain many-to-many row goes with the record at its other end."""
-    if not relation.model._meta.auto_created:
-        return Q(pk__in=records_of(relation.model).order_by().values("pk"))
-    [end] = (f for f in relation.model._meta.concrete_fields if f.is_relation and f != relation.field)
-    return Q(**{f"{end.name}__in": records_of(end.related_model).order_by().values("pk")})
+    if end := _far_end(relation):
+        return Q(**{f"{end.name}__in": records_of(end.related_model).order_by().values("pk")})
+    return Q(pk__in=records_of(relation.model).order_by().values("pk"))

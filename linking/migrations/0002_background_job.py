@@ -36,6 +36,10 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("error", models.TextField(blank=True)),
+                (
+                    "error_code",
+                    models.JSONField(help_text="The error as a Message, if it was one.", null=True),
+                ),
                 ("worker", models.UUIDField(help_text="Only this worker may commit a chunk.", null=True)),
                 ("heartbeat_at", models.DateTimeField(null=True)),
                 ("cancel_requested", models.BooleanField(default=False)),

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from django.db import models, router
 
@@ -11,13 +11,17 @@ class PrimaryQuerySet(models.QuerySet[Any]):
         return self._db or router.db_for_write(self.model)  # type: ignore[attr-defined]
 
 
+class PrimaryManager(models.Manager[Any]):
+    _queryset_class = PrimaryQuerySet
+
+
 class Model(models.Model):
     """The base of both apps' models. They are never read from a replica, which may be behind.
 
     That goes for ``objects``, for related objects and for ``refresh_from_db()``.
     """
 
-    objects = PrimaryQuerySet.as_manager()
+    objects: ClassVar["models.Manager[Self]"] = PrimaryManager()
 
     class Meta:
         abstract = True

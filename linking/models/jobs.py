@@ -6,6 +6,7 @@ from django.db import models
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from linking import messages
 from linking.conf import setting
 from linking.models.base import Model
 
@@ -26,6 +27,7 @@ class Job(Model):
 
     state = models.CharField(max_length=16, choices=State, default=State.QUEUED)
     error = models.TextField(blank=True)
+    error_code = models.JSONField(null=True, help_text="The error as a Message, if it was one.")
     worker = models.UUIDField(null=True, help_text="Only this worker may commit a chunk.")
     heartbeat_at = models.DateTimeField(null=True)
     cancel_requested = models.BooleanField(default=False)
@@ -48,6 +50,10 @@ class Job(Model):
         return models.Q(
             state=cls.State.RUNNING, heartbeat_at__lt=Now() - timedelta(seconds=cls.stalled_after())
         )
+
+    @property
+    def error_message(self) -> messages.Message:
+        return messages.load(self.error_code if self.error and self.error_code else self.error)
 
     def clean_up(self) -> None:
         """Called in the transaction that marks it as done, to delete what only resuming needs."""

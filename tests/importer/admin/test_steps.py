@@ -9,7 +9,6 @@ from import_export.signals import post_import
 from openpyxl import Workbook
 
 from config.state import CHECKOUT
-from importer.admin import pages
 from importer.crm.admin import ProductAdmin
 from importer.crm.models import Company, Contact, Product
 from importer.crm.resources import ProductResource
@@ -190,6 +189,11 @@ def test_the_sheet_and_the_options_are_remembered_with_the_columns(clerk):
     assert "Several sheets" in upload("D").preview(sheet="").text
 
 
+def test_lines_to_leave_out_are_not_remembered(clerk):
+    clerk.load(Product, "sku", "A", "the end", skip_last=1)
+    assert outcomes(clerk.load(Product, "sku", "B", "C")) == {"created": 2}
+
+
 def test_a_header_row_is_preferred_only_where_it_gives_the_remembered_header(clerk):
     rows = ("sku,name", "Nr,Menge", "A,1")
     clerk.upload(Product, *rows).preview(header_row=2).preview(column_0="sku", column_1="qty").confirm()
@@ -220,7 +224,7 @@ def test_who_may_only_view_is_not_told_that_no_row_is_held(db):
 def test_an_ambiguous_date_leads_back_to_its_option(clerk):
     clerk.upload(Product, "sku,Due", "A,02/03/2027").preview(column_1="available_on")
     assert clerk.page.context["refused_option"] == "date_order"
-    assert "Set “Date order”." in clerk.text
+    assert "“Date order”" in clerk.text
     assert "--" not in clerk.text
     clerk.preview(date_order="dmy").confirm()
     assert stored(Product, "available_on") == [date(2027, 3, 2)]
@@ -230,23 +234,18 @@ def test_a_workbook_with_two_tables_leads_to_the_sheet(clerk):
     content = workbook(North=[["sku", "name"], ["N", "x"]], South=[["name", "sku"], ["y", "S"]])
     clerk.upload(Product, name="stock.xlsx", content=content)
     assert "'North', 'South'. Choose one with “Sheet”." in clerk.text
+    assert [name for name, _ in clerk.form.fields["sheet"].choices] == ["", "North", "South"]
     assert clerk.preview(sheet="South").mapping == ["name", "sku"]
+    assert [name for name, _ in clerk.form.fields["sheet"].choices] == ["", "North", "South"]
     assert clerk.preview(sheet="North").mapping == ["sku", "name"]
     clerk.preview().confirm()
     assert stored(Product, "sku") == ["N"]
 
 
-@pytest.mark.parametrize(
-    ("message", "plain"),
-    [
-        ("Give --decimal . or --decimal ,.", "Set “Decimal mark”."),
-        ("The text is not UTF-8. Give its --encoding.", "The text is not UTF-8. Set “Encoding”."),
-        ("can be read in two ways; give --date-order", "can be read in two ways; set “Date order”"),
-        ("Check --header-row.", "Check “Header row”."),
-    ],
-)
-def test_refusals_are_put_in_the_forms_words(message, plain):
-    assert pages.plain(message) == plain
+def test_an_option_that_only_the_file_names_is_left_as_it_is(clerk):
+    clerk.upload(Product, "sku,--sheet", "A,02/03/2027").preview(column_1="available_on")
+    assert clerk.page.context["refused_option"] == "date_order"
+    assert "'--sheet'" in clerk.page.context["refusal"]
 
 
 def test_a_file_that_is_no_table_is_named_for_what_it_is_and_can_be_discarded(clerk):

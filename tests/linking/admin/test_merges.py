@@ -2,6 +2,7 @@ import pytest
 from django.contrib.admin.models import LogEntry
 from django.utils import timezone
 
+from importer.crm.models import Contact, Tag
 from linking.merging import merge, prune, unmerge
 from linking.models import Merge, Pair
 from tests.imports import stored
@@ -139,3 +140,14 @@ class TestUnmerge:
         prune(timezone.now())
         assert "Unmerge…" not in text_of(staff.get(url("merge_changelist")))
         assert "pruned" in said(staff.post(url("merge_unmerge", done.pk)))
+
+
+def test_many_to_many_rows_are_named_by_their_ends(admin_client):
+    contacts = [Contact.objects.create(first_name="Ann") for _ in range(2)]
+    for contact, names in zip(contacts, ("ab", "c"), strict=True):
+        contact.tags.set(Tag.objects.create(name=name) for name in names)
+    page = admin_client.get(
+        url("storedsuggestion_merge", "crm.contact"), {"record": [c.pk for c in contacts]}
+    )
+    assert "2 tags" in text_of(page)
+    assert "1 link between contacts and tags will move" in text_of(page)
