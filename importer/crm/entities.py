@@ -6,7 +6,7 @@ from linking import normalise
 @linking.register(Company)
 class CompanyEntity(linking.Entity):
     domain = linking.Key(website=normalise.domain, priority=80).otherwise(email=normalise.email_domain)
-    name = linking.Key("name", priority=10, weak=True)
+    name = linking.Key(name=normalise.organisation, priority=10, weak=True)
 
     normalisers = {"phone": normalise.phone}
     lookalikes = {

@@ -45,6 +45,7 @@ NAMES: Mapping[str, Normaliser] = {
     "numeric": steps.numeric,
     "nullish": steps.nullish,
     "punctuation": steps.punctuation,
+    "organisation": steps.organisation,
     "accents": steps.accents,
     "email": steps.email,
     "domain": web.domain,

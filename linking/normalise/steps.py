@@ -1,4 +1,4 @@
-"""Normalisers of plain text. Each but ``text`` and ``email`` does a single thing."""
+"""Normalisers of plain text. Each but ``text``, ``organisation`` and ``email`` does a single thing."""
 
 import re
 import unicodedata
@@ -16,6 +16,44 @@ _SIGN = re.compile(r"(?P<of_number>(?<=\d)[.,/:-](?=\d)|(?<!\w)[.-](?=\d))|[^\w\
 _WITHIN_WORDS = ".'\u2018\u2019"
 # Only this block: the marks of Indic scripts, Thai and kana are parts of their letters.
 _ACCENTS = dict.fromkeys(range(0x300, 0x370)) | str.maketrans("øØłŁđĐħĦ\u0131", "oOlLdDhHi")
+# Each legal form, with its other spellings as ``punctuation`` leaves them.
+_LEGAL_FORMS = {
+    "& co": ["and co", "& company", "and company"],
+    "ab": ["aktiebolag"],
+    "ag": ["aktiengesellschaft", "a g"],
+    "as": ["aksjeselskap", "aktieselskab", "a s"],
+    "bhd": ["berhad"],
+    "bv": ["besloten vennootschap", "b v"],
+    "co": ["company"],
+    "co ltd": ["coltd"],
+    "corp": ["corporation", "corpn"],
+    "gmbh": ["gesellschaft mit beschränkter haftung", "g m b h"],
+    "inc": ["incorporated"],
+    "kg": ["kommanditgesellschaft", "k g"],
+    "kk": ["kabushiki kaisha", "k k"],
+    "llc": ["limited liability company", "limited liability co", "l l c"],
+    "llp": ["limited liability partnership", "l l p"],
+    "lp": ["limited partnership", "l p"],
+    "ltd": ["limited"],
+    "ltda": ["limitada"],
+    "nv": ["naamloze vennootschap", "n v"],
+    "oy": ["osakeyhtiö"],
+    "plc": ["public limited company", "p l c"],
+    "pte ltd": ["pte limited", "pteltd"],
+    "pty ltd": ["proprietary limited", "proprietary ltd", "pty limited", "ptyltd"],
+    "pvt ltd": ["private limited", "private ltd", "pvt limited", "pvtltd"],
+    "sa": ["société anonyme", "societe anonyme", "sociedad anónima", "sociedad anonima", "s a"],
+    "sarl": ["société à responsabilité limitée", "sàrl", "sà rl", "s a r l"],
+    "sas": ["société par actions simplifiée", "s a s"],
+    "sdn bhd": ["sendirian berhad", "sdn berhad", "sdnbhd"],
+    "sl": ["sociedad limitada", "s l"],
+    "sp z oo": ["spółka z ograniczoną odpowiedzialnością", "sp z o o", "sp zoo"],
+    "spa": ["società per azioni", "s p a"],
+    "srl": ["società a responsabilità limitata", "s r l"],
+}
+_SHORT_FORMS = {form: short for short, others in _LEGAL_FORMS.items() for form in (short, *others)}
+_FORM_ENDS = {form.split()[-1] for form in _SHORT_FORMS}
+_LONGEST_FORM = max(len(form.split()) for form in _SHORT_FORMS)
 
 
 def text(value: str) -> str | None:
@@ -77,6 +115,22 @@ def _without_punctuation(sign: re.Match[str]) -> str:
     if sign["of_number"] or not unicodedata.category(sign[0]).startswith("P"):
         return sign[0]
     return "" if sign[0] in _WITHIN_WORDS else " "
+
+
+def organisation(value: str) -> str | None:
+    """``text`` and ``punctuation``, with the legal form at the end in one spelling. No word is dropped."""
+    name = text(value) or ""
+    if not name.replace(" ", "").isalnum():
+        name = punctuation(name) or ""
+    words, form = name.split(), list[str]()
+    while len(words) > 1 and words[-1] in _FORM_ENDS:
+        sizes = range(min(len(words) - 1, _LONGEST_FORM), 0, -1)
+        size = next((n for n in sizes if " ".join(words[-n:]) in _SHORT_FORMS), 0)
+        if not size:
+            break
+        form.insert(0, _SHORT_FORMS[" ".join(words[-size:])])
+        del words[-size:]
+    return " ".join(words + form) or None
 
 
 def accents(value: str) -> str | None:
