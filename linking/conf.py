@@ -7,7 +7,7 @@ from django.conf import settings
 DEFAULTS: dict[str, Any] = {
     "LOCK_TIMEOUT": 60,  # seconds
     "ROWS_IN_REQUEST": 500,  # the admin leaves more held rows than this to a background task
-    "SCAN_AGE": 3600,  # seconds, before the admin scans for duplicates again
+    "SCAN_AGE": 3600,  # seconds, before the admin scans again a table that has changed
     "STALLED_AFTER": 60,  # seconds without a heartbeat, for a background job
     "PHONE_REGION": None,
     "SHARED_HOSTS_ADD": (),

@@ -19,7 +19,8 @@ from linking import db, jobs, review, suggestions
 from linking.causes import is_interrupt
 from linking.entities import Entity, registry
 from linking.errors import Refused
-from linking.models import BackgroundJob, Job, Question
+from linking.models import BackgroundJob, Job, MergeBatch, Question
+from linking.suggestions import batches
 from linking.words import storable
 
 if TYPE_CHECKING or django.VERSION < (6, 0):
@@ -124,6 +125,24 @@ def scan(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> None:
 
 
 @background_task
+def batch_step(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> Any:
+    """Plans, merges or unmerges a batch, as its state says. The result is what an unmerge has kept."""
+    batch, by = batches.numbered(int(job.subject)), job.arguments["by"]
+
+    def progress(share: float) -> None:
+        heartbeat.share = share
+        jobs.check_still_ours(job)
+
+    if batch.state == batch.State.PLANNING:
+        batches.plan(batch, progress)
+    elif batch.state == batch.State.MERGING:
+        batches.merge(batch, by=by, progress=progress)
+    elif batch.state == batch.State.UNMERGING:
+        return batches.count_kept(batches.unmerge(batch, by=by, progress=progress)) or None
+    return None
+
+
+@background_task
 def sweep(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> None:
     review.sweep()
 
@@ -155,6 +174,10 @@ def forget_answers(questions: Collection[int]) -> None:
 
 def request_scan(entity: Entity) -> None:
     _request_once(scan, BackgroundJob.SCAN, entity.label)
+
+
+def request_batch_step(batch: MergeBatch, by: str) -> None:
+    batch_step.enqueue(queue(BackgroundJob.BATCH, batch.pk, by=by).pk)
 
 
 def request_sweep(*, always: bool = False) -> None:

@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from datetime import datetime
 
 from django.apps import apps
-from django.db.models import Aggregate, Count, Exists, Model, OuterRef, Q, QuerySet
+from django.db.models import Aggregate, Count, Exists, Model, OuterRef, QuerySet
 
 from importer.admin.visible import runs
 from importer.models import HeldRow, Run, Source
@@ -53,10 +52,6 @@ class HeldRows(Holder):
 
     def settled_rows(self, viewer: Viewer) -> int:
         return settled(runs(viewer)).count()
-
-    def imported_since(self, time: datetime) -> bool:
-        stored = db.rows_of(Run).filter(Q(created__gt=0) | Q(updated__gt=0), rolled_back=False)
-        return stored.filter(finished_at__gt=time).exists()
 
 
 def settled(among: QuerySet[Run]) -> QuerySet[HeldRow]:

@@ -7,18 +7,43 @@ from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model
 from django.http import HttpResponse, HttpResponseRedirect
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
 
-from linking import db, jobs, suggestions, tasks
-from linking.admin import records, scanning, visible
+from linking import db, jobs, lock, suggestions, tasks
+from linking.admin import batches, records, visible
 from linking.admin.access import Viewer
-from linking.admin.base import GET, POST, PagesAdmin, Route, entity_named, given, next_url, paged
+from linking.admin.base import (
+    GET,
+    POST,
+    ButtonField,
+    PageForm,
+    PagesAdmin,
+    Route,
+    TextField,
+    entity_named,
+    given,
+    next_url,
+    paged,
+)
 from linking.admin.merging import MergeForm, RecordsForm, describe, may_merge
+from linking.admin.mixins import MOST_MERGED
+from linking.conf import setting
 from linking.entities import Entity
 from linking.errors import Refused
-from linking.models import BackgroundJob, Pair
+from linking.models import BackgroundJob, Pair, Scan
 from linking.suggestions.decisions import followed
+from linking.suggestions.stored import group_numbers, groups_with, read_groups
 
 SHOWN_DETAILS = 4  # values under a record's name
+
+
+class ListForm(PageForm):
+    model = TextField()
+
+
+class DismissForm(RecordsForm):
+    group = ButtonField()
 
 
 class DuplicatesAdmin(PagesAdmin):
@@ -31,32 +56,38 @@ class DuplicatesAdmin(PagesAdmin):
         yield "<label>/dismiss/", "dismiss", self.dismiss, POST
         yield "<label>/dismissed/", "dismissed", self.dismissed, GET
         yield "<label>/restore/", "restore", self.restore, POST
+        yield "<label>/batch/", "plan", batches.plan, POST
+        yield "batches/<int:pk>/", "batch", self.batch, GET + POST
 
     def is_open(self, viewer: Viewer) -> bool:
         return bool(visible.entities(viewer))
 
     def suggested(self, viewer: Viewer) -> HttpResponse:
-        counts = {entity: visible.duplicates(viewer, entity).count() for entity in visible.entities(viewer)}
-        label = viewer.request.GET.get("model")
-        entity = entity_named(viewer, label) if label else max(counts, key=counts.__getitem__)
-        last, scans = suggestions.last_scan(entity.model), jobs.background(BackgroundJob.SCAN, [entity.label])
-        if is_stale := scanning.is_stale(entity, last):
-            scanning.start_unasked(entity)
-        for other, its_last in scanning.last_scans(viewer).items():  # the tabs count them too
-            if other is not entity and scanning.is_stale(other, its_last):
-                scanning.start_unasked(other)
-        paging = paged(viewer, visible.duplicates(viewer, entity), self.list_per_page)
-        pairs = _pairs(viewer, entity, [(one.records, one) for one in paging["page"]])
+        asked = ListForm(viewer.request.GET).values()
+        entity = entity_named(viewer, asked["model"]) if asked["model"] else None
+        # The tabs count the other lists too.
+        current = {
+            one: _bring_up_to_date(one) for one in {*last_scans(viewer), *([entity] if entity else [])}
+        }
+        counts = {
+            one: group_numbers(visible.duplicates(viewer, one)).count() for one in visible.entities(viewer)
+        }
+        entity = entity or max(counts, key=counts.__getitem__)
+        pairs = visible.duplicates(viewer, entity)
+        paging = paged(viewer, group_numbers(pairs), self.list_per_page)
+        groups = read_groups(pairs, paging["page"]).values()
         return self.render(
             viewer,
             "duplicates",
             f"Possible duplicate {entity.model._meta.verbose_name_plural}",
             tabs=[(e.label, e.model._meta.verbose_name_plural, count) for e, count in counts.items()],
-            here=f"{self.list_url(viewer)}?model={entity.label}&p={paging['page'].number}",
-            last=last,
-            is_stale=is_stale,
-            job=scans.first(),
-            pairs=list(pairs),
+            here=viewer.request.get_full_path(),
+            last=suggestions.last_scan(entity.model),
+            is_current=current[entity] if entity in current else _bring_up_to_date(entity),
+            job=jobs.background(BackgroundJob.SCAN, [entity.label]).first(),
+            groups=list(_listed(viewer, entity, [(one.records, one) for one in groups])),
+            batch_form=batches.BatchForm(viewer, entity),
+            batches=batches.own(viewer).filter(entity=entity.label).order_by("-pk")[:3],
             **_about(viewer, entity),
             **paging,
         )
@@ -88,12 +119,28 @@ class DuplicatesAdmin(PagesAdmin):
             **describe(merging),
         )
 
+    def batch(self, viewer: Viewer, pk: int) -> HttpResponse:
+        """A batch's plan, progress or result. A POST takes its next step."""
+        batch = get_object_or_404(batches.own(viewer), pk=pk)
+        entity = entity_named(viewer, batch.entity)
+        if viewer.request.method == "POST":
+            batches.take_step(viewer, entity, batch)
+            return HttpResponseRedirect(viewer.request.path)
+        title = f"Batch {pk}: merging {entity.model._meta.verbose_name_plural}"
+        return self.render(viewer, "batch", title, **batches.describe(viewer, entity, batch))
+
     def dismiss(self, viewer: Viewer, label: str) -> HttpResponse:
+        """Takes two records, or one and ``group``, which stands for the others of its group."""
         entity = entity_named(viewer, label)
-        one, other = pair = _posted_pair(viewer, entity)
-        suggestions.not_duplicates(entity.model, one, other, by=viewer.name)
-        viewer.log_records(pair, f"Marked {one.pk} and {other.pk} as not duplicates.")
-        messages.success(viewer.request, f"“{one}” and “{other}” will not be suggested again.")
+        form = DismissForm(viewer.request.POST).values()
+        one, *others = _posted(viewer, entity, form["record"], with_group=form["group"])
+        with lock.writing(f"dismissing duplicates of {entity.label}"):
+            for other in others:
+                suggestions.not_duplicates(entity.model, one, other, by=viewer.name)
+        ids = ", ".join(str(other.pk) for other in others)
+        viewer.log_records([one, *others], f"Marked {one.pk} and {ids} as not duplicates.")
+        rest = f"“{others[0]}”" if len(others) == 1 else f"the other {len(others):,}"
+        messages.success(viewer.request, f"“{one}” and {rest} will not be suggested again.")
         return self.back(viewer)
 
     def dismissed(self, viewer: Viewer, label: str) -> HttpResponse:
@@ -109,12 +156,12 @@ class DuplicatesAdmin(PagesAdmin):
             viewer, [(pks, pair) for pks, pair in every if seen.issuperset(pks)], self.list_per_page
         )
         title = f"Not duplicates: {entity.model._meta.verbose_name_plural}"
-        pairs = list(_pairs(viewer, entity, list(paging["page"])))
+        pairs = list(_listed(viewer, entity, list(paging["page"])))
         return self.render(viewer, "dismissed", title, pairs=pairs, **_about(viewer, entity), **paging)
 
     def restore(self, viewer: Viewer, label: str) -> HttpResponse:
         entity = entity_named(viewer, label)
-        one, other = pair = _posted_pair(viewer, entity)
+        one, other = pair = _posted(viewer, entity, RecordsForm(viewer.request.POST).values()["record"])
         suggestions.withdraw_dismissal(entity.model, one, other)
         viewer.log_records(pair, f"Withdrew that {one.pk} and {other.pk} are not duplicates.")
         messages.success(viewer.request, f"“{one}” and “{other}” may be suggested again.")
@@ -130,9 +177,9 @@ def _about(viewer: Viewer, entity: Entity) -> dict[str, Any]:
     }
 
 
-def _pairs(viewer: Viewer, entity: Entity, pairs: Sequence[tuple[Any, Any]]) -> Iterator[dict[str, Any]]:
-    """Each pair of ids comes with the row that lists it."""
-    stored = records.fetch(viewer, entity, {pk for pks, _ in pairs for pk in pks})
+def _listed(viewer: Viewer, entity: Entity, groups: Sequence[tuple[Any, Any]]) -> Iterator[dict[str, Any]]:
+    """Each pair or group of ids comes with the row that lists it."""
+    stored = records.fetch(viewer, entity, {pk for pks, _ in groups for pk in pks[:MOST_MERGED]})
     fields = records.shown_fields(viewer, entity, next(iter(stored.values()), None))
 
     def side(record: Model) -> dict[str, Any]:
@@ -140,16 +187,46 @@ def _pairs(viewer: Viewer, entity: Entity, pairs: Sequence[tuple[Any, Any]]) -> 
         details = [text for text in texts if text and text != str(record)][:SHOWN_DETAILS]
         return {"record": record, "url": viewer.record_url(entity.model, record.pk), "details": details}
 
-    for pks, row in pairs:
-        if all(str(pk) in stored for pk in pks):
-            yield {"sides": [side(stored[str(pk)]) for pk in pks], "row": row}
+    for pks, row in groups:
+        if all(str(pk) in stored for pk in pks[:MOST_MERGED]):
+            sides = [side(stored[str(pk)]) for pk in pks[:MOST_MERGED]]
+            yield {"sides": sides, "more": len(pks) - len(sides), "row": row}
 
 
-def _posted_pair(viewer: Viewer, entity: Entity) -> list[Model]:
+def _posted(viewer: Viewer, entity: Entity, ids: list[str], *, with_group: bool = False) -> list[Model]:
     viewer.require(entity.model, "change")
-    pair = records.chosen(viewer, entity, RecordsForm(viewer.request.POST).values()["record"][:3])
-    if len(pair) != 2:
+    found = records.chosen(viewer, entity, ids[:3])
+    if with_group and len(found) == 1:
+        groups = groups_with(visible.duplicates(viewer, entity), [found[0].pk])
+        found = records.chosen(viewer, entity, [*ids, *(str(pk) for one in groups for pk in one.records)])
+        if len(found) == 1:
+            raise Refused(f"“{found[0]}” is no longer in a group.")
+    elif len(found) != 2:
         raise Refused("Name two different records.")
-    if not all(viewer.may("change", entity.model, record) for record in pair):
+    if not all(viewer.may("change", entity.model, record) for record in found):
         raise PermissionDenied
-    return pair
+    return found
+
+
+def last_scans(viewer: Viewer) -> dict[Entity, Scan | None]:
+    """For each entity of which the viewer has any record."""
+    filled = (entity for entity in visible.entities(viewer) if viewer.records(entity.model).exists())
+    return {entity: suggestions.last_scan(entity.model) for entity in filled}
+
+
+def _bring_up_to_date(entity: Entity) -> bool:
+    """Whether the list is current now. If it is not, or its weights are old, a worker scans."""
+    is_current, last = suggestions.catch_up(entity.model), suggestions.last_scan(entity.model)
+    is_old = (
+        last and last.followed_at and (timezone.now() - last.started_at).total_seconds() > setting("SCAN_AGE")
+    )
+    if is_old or not is_current:
+        scan_unasked(entity)
+    return is_current
+
+
+def scan_unasked(entity: Entity) -> None:
+    """Not if the request would have to do the work, nor again after a failure or a worker's death."""
+    earlier = jobs.background(BackgroundJob.SCAN, [entity.label])
+    if tasks.has_workers() and not any(job.error or job.is_under_way or job.is_stalled for job in earlier):
+        tasks.request_scan(entity)

@@ -19,10 +19,12 @@ from linking.admin.mixins import MOST_MERGED
 from linking.admin.unmerging import may_unmerge
 from linking.entities import Entity, find_entity
 from linking.errors import Refused
-from linking.keyset import digest
 from linking.merging import Clash, FieldPlan, MergePlan, merge, plan_merge
 from linking.merging.fields import visible as not_hidden
 from linking.merging.rewiring import DROPPED
+from linking.messages import Message
+from linking.suggestions.batches import fingerprint
+from linking.suggestions.decisions import overruled
 from linking.values import is_blank
 
 WITHHELD = "(not shown in the admin)"
@@ -86,18 +88,23 @@ class Merging:
     @cached_property
     def fingerprint(self) -> str:
         """Changes if the records do, or what the merge would delete."""
-        return _fingerprint(self.offer)
+        return fingerprint(self.offer)
 
     @cached_property
     def barriers(self) -> list[str]:
         """Why this viewer may not do it. The plan is then not theirs to see."""
         return list(self._barriers(self.plan))
 
+    @cached_property
+    def overruled(self) -> list[Message]:
+        """The dismissals that this merge goes against."""
+        return overruled(self.entity, [record.pk for record in self.records])
+
     @property
     def is_plain(self) -> bool:
         """Whether there is nothing to choose, and no related row of any substance is deleted."""
         folds = [fold for fold in self.plan.folds if not fold.model._meta.auto_created]
-        return not (self.plan.obstacles or folds or self.barriers)
+        return not (self.plan.obstacles or folds or self.barriers or self.overruled)
 
     def apply(self, shown: str) -> None:
         """``shown`` is the fingerprint of what the person saw."""
@@ -105,7 +112,7 @@ class Merging:
         def approve(plan: MergePlan) -> None:
             if any(self._barriers(plan)):
                 raise PermissionDenied
-            if _fingerprint(self._plan()) != shown:
+            if fingerprint(self._plan()) != shown:
                 raise Refused("The records have changed since you opened this page. Look at them again.")
             if plan.obstacles:
                 raise Refused(" ".join(plan.blockers) or "Make a choice wherever the records differ.")
@@ -174,12 +181,6 @@ class Merging:
             names = sorted(str(m._meta.verbose_name_plural) for m in models if not self.viewer.may(action, m))
             if names:
                 yield f"This merge needs permission to {action} {', '.join(names)}."
-
-
-def _fingerprint(plan: MergePlan) -> str:
-    fields = [(f.name, f.value, f.conflict.options if f.conflict else None) for f in plan.fields]
-    folds = sorted(fold.row for fold in plan.folds if not fold.model._meta.auto_created)
-    return digest(repr([plan.survivor, fields, folds, [clash.rows for clash in plan.clashes]]))
 
 
 def describe(merging: Merging) -> dict[str, Any]:

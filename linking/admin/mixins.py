@@ -1,16 +1,21 @@
 """What a project adds to its own ``ModelAdmin``."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from django import forms
 from django.contrib import admin, messages
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponseRedirect
+from django.utils.html import format_html, format_html_join
 from django.utils.http import urlencode
 
-from linking import db, tasks
+from linking import db, suggestions, tasks
 from linking.admin.access import Viewer, within_scope
-from linking.entities import entity_for, entity_or_plain, find_entity
+from linking.entities import Entity, entity_for, entity_or_plain, find_entity
+from linking.suggestions.scan import compared_fields
 
 if TYPE_CHECKING:
     Base = admin.ModelAdmin[Any]
@@ -18,10 +23,11 @@ else:
     Base = object
 
 MOST_MERGED = 20  # side by side on one page
+ANYWAY = "_add_anyway"
 
 
 class LinkedAdminMixin(Base):
-    """Adds "Merge selected", and confines a scoped entity's pages to the request's tenant::
+    """Adds "Merge selected", warns of adding a duplicate, and confines a scoped entity to one tenant::
 
     class CustomerAdmin(LinkedAdminMixin, admin.ModelAdmin):
         def get_linking_scope(self, request):
@@ -46,6 +52,13 @@ class LinkedAdminMixin(Base):
             return choices
         its_own = Viewer.of(request, self.admin_site).scope(related)
         return within_scope(every, scope if its_own is None else its_own, request.user)
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **options: Any) -> Any:
+        form, entity = super().get_form(request, obj, change, **options), find_entity(self.model)
+        if obj is not None or entity is None:
+            return form
+        warning = partial(_duplicate_warning, Viewer.of(request, self.admin_site), entity)
+        return type(form.__name__, (_WarningForm, form), {"warning": staticmethod(warning)})
 
     def get_actions(self, request: HttpRequest, action_location: Any = None) -> dict[str, Any]:
         where = {} if action_location is None else {"action_location": action_location}  # from Django 6.1
@@ -80,3 +93,41 @@ class LinkedAdminMixin(Base):
         page = viewer.url("linking_storedsuggestion_merge", entity_for(self.model).label)
         query = urlencode({"record": pks, "next": request.get_full_path()}, doseq=True)
         return HttpResponseRedirect(f"{page}?{query}")
+
+
+class _WarningForm(forms.BaseForm):
+    """Holds back an otherwise valid add form with its ``warning``, until the box in that is ticked."""
+
+    instance: Model
+    warning: Callable[[Model], str]
+
+    def full_clean(self) -> None:
+        super().full_clean()
+        if self.is_valid() and ANYWAY not in self.data and (warning := self.warning(self.instance)):
+            self.add_error(None, warning)
+
+
+def _duplicate_warning(viewer: Viewer, entity: Entity, record: Model) -> str:
+    """HTML that links to what the new record resembles, among the records that the viewer may see."""
+    model, scope = entity.model, viewer.scope_text(entity.model)
+    values = {name: getattr(record, entity.get_field(name).attname) for name in compared_fields(entity)}
+    scope = entity.scope_of(values) if scope is None else scope
+    if not viewer.may("view", model) or (entity.scope and not scope):
+        return ""
+    seen = viewer.records(model)
+    found = suggestions.resembling(entity, scope, [values], seen, same_key=True).get(0, [])
+    stored = db.rows_of(model).in_bulk([one.record for one in found])
+    links = [
+        (viewer.record_url(model, one.record), stored[one.record], ", ".join(one.reasons))
+        for one in found
+        if one.record in stored and viewer.may("view", model, stored[one.record])
+    ]
+    if not links:
+        return ""
+    return format_html(
+        'This {} may exist already: {}.<br><label style="float: none; width: auto; padding: 8px 0">'
+        '<input type="checkbox" name="{}"> It is another one. Save it anyway.</label>',
+        model._meta.verbose_name,
+        format_html_join("; ", '<a href="{}" target="_blank">{}</a> ({})', links),
+        ANYWAY,
+    )

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from django.apps import apps
@@ -53,9 +52,6 @@ class Holder:
     def settled_rows(self, viewer: Viewer) -> int:
         """How many rows still wait although their questions have closed. A sweep releases them."""
         return 0
-
-    def imported_since(self, time: datetime) -> bool:
-        return False
 
 
 _holders = [Holder()]

@@ -24,7 +24,7 @@ class Offers:
         self.entity = entity
         self.records = records
         self.survivor = next(iter(records))
-        self.fields = {f.name: f for f in entity.model._meta.concrete_fields if _is_merged(f)}
+        self.fields = {f.name: f for f in entity.model._meta.concrete_fields if is_merged(f)}
         self.notes: list[str] = []
         self.offered = {
             pk: {name: values[name] for name in self.fields if not is_blank(values[name])}
@@ -128,7 +128,7 @@ def visible(entity: Entity, pks: list[Any]) -> set[Any]:
     return set(db.having(rows, "pk", pks).values_list("pk", flat=True))
 
 
-def _is_merged(field: AnyField) -> bool:
+def is_merged(field: AnyField) -> bool:
     return not (field.primary_key or is_automatic(field))
 
 

@@ -62,7 +62,7 @@ class Job(Model):
 class BackgroundJob(Job):
     """Work that a page has handed over. Once done it is deleted, unless it has a ``result``."""
 
-    ANSWER, SCAN, SWEEP = "answer", "scan", "sweep"  # another app may add kinds of its own
+    ANSWER, BATCH, SCAN, SWEEP = "answer", "batch", "scan", "sweep"  # another app may add its own kinds
 
     PATIENCE = timedelta(seconds=20)  # before a page says that no worker has taken it
     LOST_AFTER = timedelta(minutes=15)  # in the queue, before it may be asked for again

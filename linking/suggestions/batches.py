@@ -8,6 +8,7 @@
 Each group stands or fails by itself, and each step may be repeated after an interruption.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -17,9 +18,10 @@ from django.db.models import Model, QuerySet
 from django.utils.translation import gettext_noop
 
 from linking import db, lock, merging, messages, review
-from linking.entities import entity_for, registry
+from linking.entities import Entity, entity_for, registry
 from linking.errors import Refused
 from linking.keyset import digest
+from linking.merging.fields import is_merged
 from linking.models import BatchGroup, MergeBatch
 from linking.suggestions.decisions import dismissed
 from linking.suggestions.scan import Suggestion
@@ -35,6 +37,8 @@ DIFFER = messages.define("batch.differ", gettext_noop("The policy does not settl
 CLASH = messages.define("batch.clash", gettext_noop("Related rows clash, so a person must merge these."))
 DISMISSED = messages.define("batch.dismissed", gettext_noop("Two of these are marked as not duplicates."))
 CHANGED = messages.define("batch.changed", gettext_noop("These records have changed since the plan."))
+KEPT = messages.define("batch.kept", gettext_noop("Kept %(rows)s of %(what)s: %(reason)s."))
+MERGED_AGAIN = messages.define("batch.again", gettext_noop("Merge %(merge)s came later. Undo that first."))
 
 
 class _LeftOut(Refused):
@@ -50,7 +54,7 @@ def create(
     by: str = "",
 ) -> MergeBatch:
     """Store a batch that is yet to be planned. In each group, the record with the lowest id will stay."""
-    Policies.parse(on_duplicate, sort)
+    _check_policies(entity_for(model), Policies.parse(on_duplicate, sort))
     with transaction.atomic(db.alias()):
         batch: MergeBatch = db.rows_of(MergeBatch).create(
             entity=entity_for(model).label, on_duplicate=list(on_duplicate), sort=list(sort), created_by=by
@@ -60,6 +64,15 @@ def create(
         )
         db.rows_of(BatchGroup).bulk_create(rows, batch_size=5000)
     return batch
+
+
+def _check_policies(entity: Entity, policies: Policies) -> None:
+    """A faulty policy would otherwise be the problem of every group."""
+    fields = entity.model._meta.concrete_fields
+    merged = [field.name for field in fields if is_merged(field)]
+    for name in policies.fields:
+        if name not in merged:
+            raise Refused(f"'{name}' is no merged field of {entity.label}. Choose from: {', '.join(merged)}.")
 
 
 def numbered(number: int) -> MergeBatch:
@@ -142,22 +155,41 @@ def _merge_group(batch: MergeBatch, waiting: QuerySet[BatchGroup], by: str) -> N
 
 
 def unmerge(batch: MergeBatch, *, by: str = "", progress: Progress | None = None) -> list[merging.Kept]:
-    """Undo the batch's merges, the latest first, and any later merges of their records.
+    """Undo the batch's merges, the latest first, and return what was kept.
 
-    Returns what was kept. A merge that cannot be undone stays, with the cause as its group's ``problem``.
+    One that cannot be undone, or whose records were merged again, stays and gets a ``problem``.
     """
     advance(batch, State.UNMERGING, State.MERGING, State.MERGED, State.UNMERGING)
     kept, remaining = [], standing(batch)
     for group in _each(remaining.reverse(), progress):
+        kept += lock.write(
+            f"an unmerge of {batch}", partial(_unmerge_group, remaining.filter(pk=group.pk), by)
+        )
+    advance(batch, State.MERGED if remaining.exists() else State.UNMERGED, State.UNMERGING)
+    return kept
+
+
+def _unmerge_group(remaining: QuerySet[BatchGroup], by: str) -> list[merging.Kept]:
+    group, kept = remaining.first(), []
+    if group and group.merge_id:
         try:
-            if group.merge_id and remaining.filter(pk=group.pk).exists():
-                kept += merging.unmerge(group.merge_id, by=by).kept
-            group.problem = None
+            with transaction.atomic(db.alias()):
+                report = merging.unmerge(group.merge_id, by=by)
+                if len(report.merges) > 1:
+                    raise _LeftOut(MERGED_AGAIN(merge=report.merges[-2]))
+            group.problem, kept = None, report.kept
         except Refused as error:
             group.problem = _problem(error)
         group.save()
-    advance(batch, State.MERGED if remaining.exists() else State.UNMERGED, State.UNMERGING)
     return kept
+
+
+def count_kept(kept: Iterable[merging.Kept]) -> list[dict[str, Any]]:
+    """Messages that sum up what an unmerge has left as it was."""
+    rows: Counter[tuple[str, str]] = Counter()
+    for one in kept:
+        rows[f"{one.model}.{one.field}" if one.field else one.model, str(one.reason)] += len(one.rows)
+    return [KEPT(what=what, rows=count, reason=reason).dump() for (what, reason), count in rows.items()]
 
 
 def standing(batch: MergeBatch) -> QuerySet[BatchGroup]:

@@ -9,15 +9,21 @@ from typing import Any
 
 from django.db.models import Exists, Model, OuterRef, QuerySet
 from django.utils import timezone
+from django.utils.translation import gettext_noop
 
 from linking import db, index, lock
 from linking.aliases import survivors
 from linking.entities import Entity, entity_for
 from linking.errors import Refused
+from linking.messages import Message, define
 from linking.models import BatchGroup, Merge, Pair
 from linking.values import Values, concrete
 
 MOST_EXAMPLES = 2000  # merges
+
+WAS_DISMISSED = define(
+    "merge.dismissed", gettext_noop("Records %(one)s and %(other)s were marked as not duplicates on %(day)s.")
+)
 
 
 def not_duplicates(model: type[Model], a: Any, b: Any, *, by: str = "") -> None:
@@ -56,10 +62,14 @@ def dismissed(entity: Entity) -> set[frozenset[Any]]:
     return {frozenset(now) for now, _ in followed(entity, _dismissals(entity))}
 
 
-def dismissals_among(entity: Entity, pks: Iterable[Any]) -> list[tuple[tuple[Any, Any], Pair]]:
-    """The dismissals that merging these records would overrule, each with the two records that it means."""
+def overruled(entity: Entity, pks: Iterable[Any]) -> list[Message]:
+    """A warning for each dismissal that merging these records would go against."""
     among = set(pks)
-    return [(now, pair) for now, pair in followed(entity, _dismissals(entity)) if among.issuperset(now)]
+    return [
+        WAS_DISMISSED(one=str(a), other=str(b), day=f"{pair.dismissed_at:%Y-%m-%d}")
+        for (a, b), pair in followed(entity, _dismissals(entity))
+        if a in among and b in among
+    ]
 
 
 def merged_values(entity: Entity, scope: str) -> Iterator[tuple[Values, Values]]:

@@ -102,6 +102,10 @@ class Result:
     def groups(self) -> Iterator[Suggestion]:
         return map(self._named, self.search.groups())
 
+    def share_a_key(self, a: Any, b: Any) -> bool:
+        one, other = (self.search.records[self.search.place[self.pks.index(pk)]].keys for pk in (a, b))
+        return any(value and value == its for value, its in zip(one, other, strict=True))
+
     def _named(self, found: "Found") -> Suggestion:
         return Suggestion(tuple([self.pks[n] for n in found.records]), found.score, found.reasons)
 

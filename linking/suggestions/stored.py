@@ -21,6 +21,7 @@ from django.db.models import (
     Min,
     Model,
     OuterRef,
+    Q,
     QuerySet,
     Subquery,
     Sum,
@@ -257,6 +258,17 @@ def read_groups(pairs: QuerySet[StoredSuggestion], numbers: Iterable[int]) -> di
     for row in db.having(pairs, "group", rows).iterator():
         rows[row.group].append(row)
     return {number: _group(own) for number, own in rows.items() if own}
+
+
+def groups_with(pairs: QuerySet[StoredSuggestion], pks: Iterable[Any]) -> list[Suggestion]:
+    """The groups that hold any of these records."""
+    return list(read_groups(pairs, group_numbers(touching(pairs, pks))).values())
+
+
+def touching(pairs: QuerySet[StoredSuggestion], pks: Iterable[Any]) -> QuerySet[StoredSuggestion]:
+    """The pairs that any of these records is in."""
+    ids = db.array(pks)
+    return pairs.filter(Q(db.AnyOf(F("left"), ids)) | Q(db.AnyOf(F("right"), ids)))
 
 
 def _group(rows: list[StoredSuggestion]) -> Suggestion:

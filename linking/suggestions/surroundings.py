@@ -11,9 +11,11 @@ from linking import db
 from linking.entities import Entity
 from linking.keys import as_text
 from linking.keyset import KeySet
-from linking.suggestions.scan import Result, Scanner, compared_fields, listable
+from linking.models import KeyEntry
+from linking.suggestions.scan import MIN_SCORE, Result, Scanner, compared_fields, listable
 from linking.values import Values, is_blank
 
+MOST_BY_KEY = 20  # records for each row
 MOST_SHOWN = 5  # of the records that one resembles
 
 
@@ -34,18 +36,29 @@ class Resemblance:
 
 
 def resembling(
-    entity: Entity, scope: str, rows: Sequence[Values], queryset: QuerySet[Any] | None = None
+    entity: Entity,
+    scope: str,
+    rows: Sequence[Values],
+    queryset: QuerySet[Any] | None = None,
+    *,
+    same_key: bool = False,
 ) -> dict[int, list[Resemblance]]:
     """For each row that resembles a stored record or another row, by its position: those, best first.
 
     >>> resembling(entity, "", [{"name": "Quill Books"}, {"name": "Tern Freight"}])
     {1: [Resemblance(record=4, score=0.818, reasons=('same name apart from the legal form',))]}
 
-    ``scope`` is as ``entity.scope_text`` gives it, and ``queryset`` narrows the stored records.
+    ``scope`` is as ``entity.scope_text`` gives it, and ``queryset`` narrows the stored records. With
+    ``same_key``, a record that shares a key value is given however much else differs.
     """
     new = [{**row, "pk": New(n)} for n, row in enumerate(rows)]
     found = defaultdict(list)
-    for pair in _search(Scanner(entity), scope, new, queryset).pairs() if new else ():
+    if not new:
+        return {}
+    result = _search(Scanner(entity, 0 if same_key else MIN_SCORE), scope, new, queryset)
+    for pair in result.pairs():
+        if pair.score < MIN_SCORE and not result.share_a_key(*pair.records):
+            continue
         for one, other in (pair.records, pair.records[::-1]):
             if isinstance(one, New):
                 found[one.position].append(Resemblance(other, pair.score, pair.reasons))
@@ -73,8 +86,14 @@ def _search(scanner: Scanner, scope: str, rows: list[Values], queryset: QuerySet
         records = records.filter(**{entity.scope: None if is_null else scope})
     own = {row["pk"] for row in rows}
     near = set(_near(entity, records, rows))
-    if scanner.noticed or scanner.heirs:
-        near.update(pk for row in rows for pk, _ in scanner.ties(row["pk"], keys, keys.reference(row)))
+    digests: set[str] = set()
+    for row in rows:
+        reference = keys.reference(row)
+        digests.update(keys.digest(n, value) for n, value in enumerate(reference) if value)
+        near.update(pk for pk, _ in scanner.ties(row["pk"], keys, reference))
+    # The index finds what only a site's own normaliser sees as equal. It may lag, which words do not.
+    entries = db.having(db.rows_of(KeyEntry), "digest", digests).values_list("record", flat=True)
+    near.update(map(entity.to_pk, entries[: MOST_BY_KEY * len(rows)]))
     stored = db.having(records, "pk", near - own).values("pk", *compared_fields(entity))
     every = [*stored, *rows]
     every.sort(
@@ -107,9 +126,7 @@ def _near(entity: Entity, records: QuerySet[Any], rows: list[Values]) -> Iterato
         return
     parts = [_last_digits(name) if name in by_kind["phone"] else name for name in sorted(columns)]
     line = Func(*parts, template="concat_ws(' ', %(expressions)s)", output_field=TextField())
-    if records.query.is_empty():
-        return
-    sql, params = records.values_list("pk", line).query.get_compiler(db.alias()).as_sql()
+    sql, params = records.values_list("pk", line).query.get_compiler(db.alias(), elide_empty=False).as_sql()
     # One text for the whole table comes many times as fast as its rows do.
     joined = "string_agg(replace({}::text, chr(1), ''), chr(1))"
     [(ids, texts)] = db.execute(

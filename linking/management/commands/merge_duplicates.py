@@ -40,11 +40,11 @@ class Command(base.Command):
         else:
             kept = batches.unmerge(batch := batches.numbered(options["undo"]), by=by)
         groups = [_describe(batch, group) for group in batches.groups_of(batch)]
-        notes = [f"{one.model}: {one.reason}" for one in kept]
+        notes = [str(messages.load(one)) for one in batches.count_kept(kept)]
         is_left = notes or (batch.state != batch.State.UNMERGED and any(g["problem"] for g in groups))
         return base.Reply(
             {"batch": batch.pk, "state": batch.state, "groups": groups, "kept": notes},
-            "\n".join([*map(_lines, groups), *(f"Kept: {note}" for note in notes), _summary(batch, groups)]),
+            "\n".join([*map(_lines, groups), *notes, _summary(batch, groups)]),
             base.LEFT_FOR_A_PERSON if is_left else base.DONE,
         )
 
@@ -82,6 +82,8 @@ def _lines(group: dict[str, Any]) -> str:
 
 def _summary(batch: MergeBatch, groups: list[dict[str, Any]]) -> str:
     left = sum(bool(group["problem"]) for group in groups)
+    if batch.state == batch.State.MERGED and batches.standing(batch).filter(problem__isnull=False):
+        return f"Batch {batch.pk} is undone, except for {plural(batches.standing(batch).count(), 'group')}."
     counts = f"{plural(len(groups) - left, 'group')}, and leaves out {left:,}"
     if batch.state == batch.State.PLANNED:
         return f"Batch {batch.pk} would merge {counts}. To do it: merge_duplicates --apply {batch.pk}"

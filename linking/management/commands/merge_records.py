@@ -7,6 +7,7 @@ from linking.management import base
 from linking.management.arguments import add_by, add_dry_run, add_model, author, entity_named, pairs
 from linking.merging import wording
 from linking.review.wording import released_lines
+from linking.suggestions.decisions import overruled
 from linking.survivorship import Policies
 
 
@@ -35,18 +36,22 @@ class Command(base.Command):
             "policies": Policies.parse(options["on_duplicate"], options["sort"]),
             "drops": options["drop"],
         }
+        entity = entity_named(options["model"])
+        warnings = list(map(str, overruled(entity, map(entity.parse_pk, [records[1], *records[2]]))))
         if options["dry_run"]:
-            return _reply(merging.plan_merge(*records, **choices), None, review.Released())
+            return _reply(merging.plan_merge(*records, **choices), warnings, None, review.Released())
         plans: list[merging.MergePlan] = []
         done = merging.merge(*records, **choices, by=author(options), approve=plans.append, sweep=False)
-        return _reply(plans[-1], done.pk, review.sweep_after(done))
+        return _reply(plans[-1], warnings, done.pk, review.sweep_after(done))
 
 
-def _reply(plan: merging.MergePlan, merge: int | None, released: review.Released) -> base.Reply:
+def _reply(
+    plan: merging.MergePlan, warnings: list[str], merge: int | None, released: review.Released
+) -> base.Reply:
     what = f"{plan.entity.model._meta.label} {', '.join(map(str, plan.losers))} into {plan.survivor}"
     title = f"Merged {what}. To take it back: unmerge {merge}" if merge else f"The plan to merge {what}:"
     return base.Reply(
-        {"merge": merge, **wording.describe_plan(plan), "released": vars(released)},
-        "\n".join([title, *wording.plan_lines(plan), *released_lines(released)]),
+        {"merge": merge, **wording.describe_plan(plan), "warnings": warnings, "released": vars(released)},
+        "\n".join([*warnings, title, *wording.plan_lines(plan), *released_lines(released)]),
         base.LEFT_FOR_A_PERSON if plan.obstacles else base.DONE,
     )

@@ -8,6 +8,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import repeat
+from math import log1p
 from string import punctuation
 
 import numpy as np
@@ -29,9 +30,8 @@ def positions(text: str, values: Sequence[tuple[str, str]]) -> set[int]:
     words = _words(text.replace(SEPARATOR, f" {SEPARATOR} "))
     vocabulary = set(words)
     queries = {query for kind, value in set(values) for query in _queries(kind, value, vocabulary) if query}
-    holders = _holders(words, _spellings({word for query in queries for word in query}, vocabulary))
-    size = text.count(SEPARATOR) + 100
-    return {n for query in queries for n in _holding([holders[word] for word in query], size)}
+    holders, lengths = _holders(words, _spellings({word for query in queries for word in query}, vocabulary))
+    return {n for query in queries for n in _holding([holders[word] for word in query], lengths)}
 
 
 def _words(text: str) -> list[bytes]:
@@ -78,8 +78,8 @@ def _spellings(wanted: set[bytes], vocabulary: set[bytes]) -> dict[bytes, list[b
     return found
 
 
-def _holders(words: list[bytes], spellings: dict[bytes, list[bytes]]) -> dict[bytes, Array]:
-    """For each wanted word, the positions of the records that have one of its spellings, in order."""
+def _holders(words: list[bytes], spellings: dict[bytes, list[bytes]]) -> tuple[dict[bytes, Array], Array]:
+    """For each wanted word, the sorted positions of the records that spell it. And each record's length."""
     every = {word for own in spellings.values() for word in own} - {SEPARATOR.encode()}
     numbers = {word: n for n, word in enumerate([SEPARATOR.encode(), *every], 1)}
     found = np.fromiter(map(numbers.get, words, repeat(0)), np.int64, len(words))
@@ -88,15 +88,16 @@ def _holders(words: list[bytes], spellings: dict[bytes, list[bytes]]) -> dict[by
     starts = np.searchsorted(entries, np.arange(len(numbers) + 2) << 32).tolist()
     records = entries & 0xFFFFFFFF
     of = {word: records[starts[n] : starts[n + 1]] for word, n in numbers.items()}
-    return {
+    holders = {
         word: of[word] if len(own) == 1 else np.sort(np.concatenate([of[one] for one in own]))
         for word, own in spellings.items()
     }
+    return holders, np.diff(np.flatnonzero(found == 1), prepend=-1, append=len(words))
 
 
-def _holding(holders: list[Array], size: int) -> list[int]:
+def _holding(holders: list[Array], lengths: Array) -> list[int]:
     """The records that have enough of some words, given each word's holders. Rare words count most."""
-    weights = [np.log1p(size / (len(own) + 1)) for own in holders]
+    weights = [log1p((len(lengths) + 100) / (len(own) + 1)) for own in holders]
     least, rarest = ENOUGH * sum(weights), sorted(filter(len, holders), key=len)[:2]
     if sum(weight for weight, own in zip(weights, holders, strict=True) if len(own)) < least:
         return []
@@ -107,5 +108,5 @@ def _holding(holders: list[Array], size: int) -> list[int]:
         if len(own)
     )
     enough = np.flatnonzero(np.asarray(scores) >= least)
-    best = records[enough[np.argsort(-np.asarray(scores)[enough], kind="stable")]]
+    best = records[enough[np.lexsort((lengths[records[enough]], -np.asarray(scores)[enough]))]]
     return list(dict.fromkeys(best[: 4 * MOST].tolist()))[:MOST]

@@ -1,16 +1,19 @@
 from datetime import timedelta
 
 import pytest
+from django.contrib.auth.models import Permission
 from django.db import connection
 from django.utils import timezone
 
+from importer.crm.models import Company
 from linking import suggestions
 from linking.checks import check_entities
 from linking.entities import entity_for
 from linking.models import Scan, StoredSuggestion
+from linking.suggestions import stored
 from tests.imports import load
 from tests.linking.admin.support import text_of, url
-from tests.tenantapp.factories import CustomerFactory
+from tests.tenantapp.factories import CustomerFactory, ShopFactory, tenant_staff
 from tests.tenantapp.models import Customer, Lead
 
 LABEL = "tenantapp.customer"
@@ -31,14 +34,125 @@ def test_a_worker_scans_once_when_the_list_is_stale(staff, pair, work):
     assert work() == 0
 
 
-def test_age_and_imports_make_it_stale(staff, shop, pair, work):
+def test_the_list_follows_changes_and_is_scanned_again_when_old(staff, shop, pair, work):
     suggestions.refresh(Customer)
     Scan.objects.update(started_at=timezone.now() - timedelta(hours=2))
-    assert "newer changes are missing" in text_of(staff.get(LIST))
+    assert "and up to date" in text_of(staff.get(LIST))
+    assert work() == 0
+    CustomerFactory.create_batch(2, shop=shop, name="Bea", email="bea@mail.example")
+    assert len(staff.get(LIST).context["groups"]) == 2
     assert work() == 1
+
+
+def test_a_list_that_cannot_follow_says_that_it_is_out_of_date(staff, shop, pair, work, monkeypatch):
+    suggestions.refresh(Customer)
+    monkeypatch.setattr(stored, "MOST_FOLLOWED", 0)
     load("shop-customers", "name", "Bea", scope=shop.pk)
-    staff.get(LIST)
+    text = text_of(staff.get(LIST))
+    assert "This list is out of date" in text
+    assert "up to date" not in text
     assert work() == 1
+    assert "and up to date" in text_of(staff.get(LIST))
+
+
+def test_one_record_is_taken_out_of_its_group(staff, shop, pair):
+    third = CustomerFactory(shop=shop, name="Ann", email="ann@mail.example")
+    suggestions.refresh(Customer)
+    staff.post(url("storedsuggestion_dismiss", LABEL), {"record": third.pk, "group": ""})
+    [group] = staff.get(LIST).context["groups"]
+    assert [side["record"] for side in group["sides"]] == pair
+
+
+def test_the_merge_of_a_dismissed_pair_says_so(staff, pair):
+    page = url("storedsuggestion_merge", LABEL), {"record": [record.pk for record in pair]}
+    assert "marked as not duplicates" not in text_of(staff.get(*page))
+    suggestions.not_duplicates(Customer, *pair)
+    assert "were marked as not duplicates on" in text_of(staff.get(*page))
+
+
+class TestBatches:
+    @pytest.fixture
+    def planned(self, staff, shop, pair, work):
+        CustomerFactory(shop=shop, name="Bea", email="bea@mail.example")
+        CustomerFactory(shop=shop, name="Beatrice", email="bea@mail.example")
+        CustomerFactory.create_batch(2, name="Cy", email="cy@mail.example")  # another tenant's
+        suggestions.refresh(Customer)
+
+        def plan(policy="first", **form):
+            page = staff.post(
+                url("storedsuggestion_plan", LABEL), {"policy": policy, "min_score": 50, **form}
+            )
+            work()
+            return page.url
+
+        return plan
+
+    def test_plan_merge_and_unmerge(self, staff, planned, work):
+        before, page = list(Customer.objects.order_by("pk").values()), planned()
+        assert "Name: Bea not Beatrice" in text_of(staff.get(page))
+        assert Customer.objects.count() == 6
+        staff.post(page, {"step": "merge"})
+        assert Customer.objects.count() == 6
+        work()
+        assert sorted(Customer.objects.values_list("name", flat=True)) == ["Ann", "Bea", "Cy", "Cy"]
+        assert "2 groups are merged" in text_of(staff.get(page))
+        staff.post(page, {"step": "unmerge"})
+        work()
+        assert list(Customer.objects.order_by("pk").values()) == before
+        assert len(staff.get(LIST).context["groups"]) == 2
+
+    def test_only_the_ticked_groups(self, staff, planned, pair):
+        assert "1 group will be merged" in text_of(staff.get(planned(group=pair[0].pk)))
+
+    def test_a_conflict_that_the_policy_leaves_open_is_left_out(self, staff, planned):
+        assert "Left out The policy does not settle: name." in text_of(staff.get(planned("merge")))
+
+    def test_it_is_closed_to_others(self, client, planned):
+        page = planned()
+        client.force_login(tenant_staff(ShopFactory()))
+        assert client.get(page).status_code == client.post(page, {"step": "merge"}).status_code == 404
+
+    def test_it_needs_the_permissions_of_its_merges(self, staff, planned, work):
+        page = planned()
+        staff.user.user_permissions.remove(Permission.objects.get(codename="delete_customer"))
+        assert "needs permission to delete" in text_of(staff.post(page, {"step": "merge"}, follow=True))
+        work()
+        assert Customer.objects.count() == 6
+
+
+class TestAddForm:
+    ADD = "/admin/crm/company/add/"
+
+    @pytest.mark.parametrize(
+        "form",
+        [
+            {"name": "Tern Freight"},
+            {"website": "ternfreight.example"},
+            {"name": "Tern Freight Limited", "address": "9 Elm Rd", "phone": "310-555-0177"},
+        ],
+    )
+    def test_it_warns_links_and_saves_anyway(self, admin_client, form):
+        tern = Company.objects.create(
+            name="Tern <b>Freight</b> Ltd", address="1 Oak St", phone="212-555-0143"
+        )
+        form = {name: value.replace("Freight", "<b>Freight</b>") for name, value in form.items()}
+        if "website" in form:
+            Company.objects.update(name="Tern Freight Ltd")
+        page = admin_client.post(self.ADD, form).content.decode()
+        assert f'href="/admin/crm/company/{tern.pk}/change/"' in page
+        assert "<b>" not in page
+        assert admin_client.post(self.ADD, form | {"_add_anyway": "on"}).status_code == 302
+        assert Company.objects.count() == 2
+
+    def test_an_unlike_record_is_saved_at_once(self, admin_client):
+        Company.objects.create(name="Tern Freight Ltd")
+        assert admin_client.post(self.ADD, {"name": "Quill Books"}).status_code == 302
+
+    def test_another_tenants_record_is_not_shown(self, staff, shop):
+        CustomerFactory(name="Ann", email="ann@mail.example")
+        form = {"shop": shop.pk, "name": "Ann", "email": "ann@mail.example"}
+        assert staff.post("/admin/tenantapp/customer/add/", form).status_code == 302
+        assert "may exist already" in text_of(staff.post("/admin/tenantapp/customer/add/", form))
 
 
 def test_with_the_immediate_backend_only_the_button_scans(staff, pair):
@@ -62,7 +176,7 @@ def test_not_duplicates_can_be_withdrawn(staff, pair):
     assert "No duplicate customers were found" in text_of(staff.get(LIST))
     assert f"by {staff.user}" in text_of(staff.get(url("storedsuggestion_dismissed", LABEL)))
     staff.post(url("storedsuggestion_restore", LABEL), form)
-    assert len(staff.get(LIST).context["pairs"]) == 1
+    assert len(staff.get(LIST).context["groups"]) == 1
 
 
 def test_truncate_clears_only_that_entitys_scan(pair):
@@ -85,9 +199,9 @@ def test_an_unknown_lookalike_kind_fails_a_check(monkeypatch):
 def test_the_dashboard_starts_a_first_scan_and_says_what_its_count_lacks(staff, shop, pair, work):
     assert "? Possible duplicates Not scanned yet: customers" in text_of(staff.get("/admin/"))
     assert work() == 1
-    assert "1 Possible duplicate As of the last scan" in text_of(staff.get("/admin/"))
-    Scan.objects.update(started_at=timezone.now() - timedelta(days=1))
-    assert "scan newer changes" in text_of(staff.get("/admin/"))
+    assert "1 Possible duplicate Up to date" in text_of(staff.get("/admin/"))
+    CustomerFactory(shop=shop)
+    assert "include newer changes" in text_of(staff.get("/admin/"))
     assert work() == 0
 
 

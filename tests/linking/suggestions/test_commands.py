@@ -55,3 +55,71 @@ def test_a_dismissal_outlasts_a_merge_and_its_unmerge(companies):
     assert run("find_duplicates", "crm.Company", "--json") == []
     run("unmerge", merge)
     assert [one["records"] for one in run("find_duplicates", "crm.Company", "--json")] == [[a, c], [b, c]]
+
+
+def test_groups(companies):
+    group = companies("Acme", "Acme Inc", "ACME")
+    expected = [{"records": group, "score": 0.818, "reasons": ["same name apart from the legal form"]}]
+    assert run("find_duplicates", "crm.Company", "--groups", "--json") == expected
+    assert run("find_duplicates", "crm.Company", "--groups", "--store", "--json") == expected
+
+
+def test_the_merge_of_a_dismissed_pair_says_so_first(companies):
+    a, b = companies("Acme", "Acme")
+    run("not_duplicates", "crm.Company", a, b)
+    assert "not duplicates" in run("merge_records", "crm.Company", a, b, "--dry-run").splitlines()[0]
+
+
+def test_merges_raise_the_scores_of_pairs_like_them(companies):
+    names = ("Acme", "Tern", "Kopi", "Roti", "Quill")
+    *merged, _ = (companies(f"{name}|a{n}.example", f"{name}|b{n}.example") for n, name in enumerate(names))
+    before = run("find_duplicates", "crm.Company", "--json")[-1]["score"]
+    for a, b in merged:
+        run("merge_records", "crm.Company", a, b, "--take", f"website={b}")
+    [left] = run("find_duplicates", "crm.Company", "--json")
+    assert left["score"] > before + 0.05
+
+
+class TestMergingMany:
+    @pytest.fixture
+    def ids(self, companies):
+        return companies("Acme|acme.example", "Acme Inc|acme.example|||Ipoh", *["Tern|tern.example"] * 3)
+
+    def plan(self, *options):
+        return run("merge_duplicates", "crm.Company", "--on-duplicate", "name=first", *options, "--json")
+
+    def test_plan_apply_and_undo(self, ids):
+        before, plan = list(Company.objects.order_by("pk").values()), self.plan()
+        assert [group["conflicts"] for group in plan["groups"] if group["survivor"] == ids[0]] == [
+            {"name": {"kept": "Acme", "dropped": ["Acme Inc"]}}
+        ]
+        assert Company.objects.count() == 5
+        assert "has merged 2 groups" in run("merge_duplicates", "--apply", plan["batch"])
+        assert sorted(Company.objects.values_list("name", "city")) == [("Acme", "Ipoh"), ("Tern", "")]
+        with pytest.raises(CommandError, match="which is merged"):
+            run("merge_duplicates", "--apply", plan["batch"])
+        run("merge_duplicates", "--undo", plan["batch"])
+        assert list(Company.objects.order_by("pk").values()) == before
+
+    def test_a_group_that_has_changed_or_is_dismissed_since_the_plan_is_left_out(self, ids):
+        batch = self.plan()["batch"]
+        Company.objects.filter(pk=ids[1]).update(city="Melaka")
+        run("not_duplicates", "crm.Company", *ids[-2:])
+        with pytest.raises(SystemExit, match="3"):
+            run("merge_duplicates", "--apply", batch)
+        assert Company.objects.count() == 5
+
+    def test_undo_leaves_a_later_merge_alone(self, ids, companies):
+        batch = self.plan()["batch"]
+        run("merge_duplicates", "--apply", batch)
+        later = run("merge_records", "crm.Company", ids[0], *companies("Acme"), "--json")["merge"]
+        with pytest.raises(SystemExit, match="3"):
+            run("merge_duplicates", "--undo", batch)
+        assert Company.objects.count() == 4
+        run("unmerge", later)
+        run("merge_duplicates", "--undo", batch)
+        assert Company.objects.count() == 6
+
+    def test_an_unknown_field_in_a_policy_is_refused(self, ids):
+        with pytest.raises(CommandError, match="'nmae' is no merged field"):
+            self.plan("--on-duplicate", "nmae=last")

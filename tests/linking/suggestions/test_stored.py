@@ -5,7 +5,19 @@ from django.core.paginator import Paginator
 
 from importer.crm.models import Company
 from linking.models import Scan
-from linking.suggestions import find_duplicates, last_scan, not_duplicates, refresh, stored_duplicates
+from linking.suggestions import (
+    catch_up,
+    find_duplicates,
+    is_current,
+    last_scan,
+    not_duplicates,
+    refresh,
+    stored_duplicates,
+    withdraw_dismissal,
+)
+from linking.suggestions.scan import Scanner
+from linking.suggestions.stored import group_numbers, read_groups
+from tests.benchmarks import labelled
 from tests.suggestapp.models import Shop
 
 pytestmark = pytest.mark.django_db
@@ -58,3 +70,54 @@ def test_a_slow_scan_does_not_replace_a_later_one(companies):
     companies("Acme", "Acme")
     assert refresh(Company).started_at == later
     assert stored() == []
+
+
+def groups():
+    pairs = stored_duplicates(Company)
+    return sorted(one.records for one in read_groups(pairs, group_numbers(pairs)).values())
+
+
+def test_it_follows_any_change_without_a_scan(companies, monkeypatch):
+    a, b, c, d = companies("Acme", "Acme Inc", "Tern Freight", "Quill Books")
+    refresh(Company)
+    monkeypatch.setattr(Scanner, "scan", None)
+
+    def followed():
+        assert not is_current(Company)
+        assert catch_up(Company)
+        assert is_current(Company)
+        return groups()
+
+    e, f = companies("Tern Freigth Ltd", "|acme.example")
+    assert followed() == [(a, b, f), (c, e)]
+    Company.objects.filter(pk=b).update(name="Quill Books")
+    assert followed() == [(a, f), (b, d), (c, e)]
+    Company.objects.filter(pk=e).delete()
+    assert followed() == [(a, f), (b, d)]
+    not_duplicates(Company, b, d)
+    assert followed() == [(a, f)]
+    withdraw_dismissal(Company, b, d)
+    assert followed() == [(a, f), (b, d)]
+
+
+def test_a_dismissal_splits_a_stored_group(companies):
+    a, _, c = companies(*["Acme"] * 3)
+    refresh(Company)
+    not_duplicates(Company, a, c)
+    catch_up(Company)
+    [group] = groups()
+    assert len(group) == 2
+    assert group != (a, c)
+
+
+def test_following_finds_nearly_what_a_scan_does(companies):
+    rows = labelled.copied(labelled.invented(400, seed=5), copies=(1, 1, 2, 3), missing=0.2, seed=5)
+    fields = ("name", "website", "address", "phone", "city")
+    lines = ["|".join(row.get(field, "") for field in fields) for row in rows]
+    first = companies(*lines[:500])[0]
+    refresh(Company)
+    companies(*lines[500:])
+    catch_up(Company)
+    followed = labelled.quality(rows, [[pk - first for pk in group] for group in groups()])[2]
+    refresh(Company)
+    assert followed >= labelled.quality(rows, [[pk - first for pk in group] for group in groups()])[2] - 0.03

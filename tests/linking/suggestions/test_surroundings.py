@@ -1,0 +1,61 @@
+import pytest
+
+from importer.crm.models import Company, Contact, Product
+from linking.entities import entity_for
+from linking.suggestions import New, resembling
+from tests.suggestapp.models import Shop
+
+pytestmark = pytest.mark.django_db
+
+
+def found(*rows, model=Company, scope="", **options):
+    matches = resembling(entity_for(model), scope, rows, **options)
+    return {n: [one.record for one in own] for n, own in matches.items()}
+
+
+@pytest.mark.parametrize(
+    ("stored", "new"),
+    [
+        ("Tern Freight Ltd", {"name": "Tern Freight"}),
+        ("Tern Freight", {"name": "Freight, Tern Inc."}),
+        ("Northwind Traders", {"name": "Nortwhind Traders"}),
+        ("Café Müller", {"name": "Cafe Muller GmbH"}),
+        ("O'Neill & Sons", {"name": "ONeill and Sons"}),
+        ("東京商事", {"name": "東京商事 Inc"}),
+        ("Acme Corp", {"website": "acme.example"}),
+        ("Kopi Corner Sdn Bhd", {"website": "https://www.kopicorner.example/menu"}),
+        ("Kopi Corner", {"name": "kopi-corner.example"}),
+        ("|kopicorner.example", {"name": "Kopi Corner Ltd"}),
+        ("Tern Lines|||212-555-0143", {"name": "Tern Freight", "phone": "(212) 555 0143"}),
+    ],
+)
+def test_a_new_company_resembles_a_stored_one(companies, stored, new):
+    _, pk, _ = companies("Roti Studio|roti.example", stored, "Tern Bakery")
+    assert found({"name": "Quill Books"}, new) == {1: [pk]}
+
+
+def test_new_records_resemble_each_other(companies):
+    assert found({"name": "Acme Corp"}, {"name": "Tern"}, {"website": "acme.example"}) == {
+        0: [New(2)],
+        2: [New(0)],
+    }
+
+
+def test_it_is_found_among_many_that_hold_its_words(companies):
+    *_, pk = companies(*(f"Tern Depot {n}" for n in range(100)), "Tern Ltd")
+    assert found({"name": "Tern"})[0][0] == pk
+
+
+def test_people_and_keys():
+    ann = Contact.objects.create(first_name="Robert", last_name="Lee", phone="212-555-0143")
+    assert found({"first_name": "Bob", "last_name": "Lee", "phone": "2125550143"}, model=Contact) == {
+        0: [ann.pk]
+    }
+    cable = Product.objects.create(sku="A-1")
+    assert found({"sku": "a-1"}, {"sku": "A-2"}, model=Product) == {0: [cable.pk]}
+
+
+def test_only_within_the_scope_and_the_queryset():
+    mine, *_ = (Shop.objects.create(name="Acme", **how) for how in ({}, {"tenant": 2}, {"closed": True}))
+    assert found({"name": "Acme"}, model=Shop, scope="1") == {0: [mine.pk]}
+    assert found({"name": "Acme"}, model=Shop, scope="1", queryset=Shop.objects.none()) == {}
