@@ -6,7 +6,7 @@ from typing import Any
 from django import forms
 from django.apps import apps
 from django.core.exceptions import PermissionDenied
-from django.db.models import DateField, QuerySet
+from django.db.models import DateField
 from django.http import HttpResponseRedirect
 
 from linking import db, jobs, messages, tasks
@@ -57,14 +57,6 @@ class StepForm(PageForm):
     step = forms.ChoiceField(choices=[(step, step) for step in ("merge", "unmerge", "resume")])
 
 
-def own(viewer: Viewer) -> QuerySet[MergeBatch]:
-    """A batch shows the records that its maker could see, so only a superuser sees another's."""
-    every = db.rows_of(MergeBatch)
-    return (
-        every if viewer.user.is_superuser and not viewer.is_tenant else every.filter(created_by=viewer.name)
-    )
-
-
 def plan(viewer: Viewer, label: str) -> HttpResponseRedirect:
     entity = entity_named(viewer, label)
     viewer.require(entity.model, "change", "delete")
@@ -77,7 +69,13 @@ def plan(viewer: Viewer, label: str) -> HttpResponseRedirect:
     if not groups:
         raise Refused("No group is chosen. Tick some, or lower the score.")
     _check_reach(viewer, entity, [pk for group in groups for pk in group.records])
-    batch = batches.create(entity.model, groups, on_duplicate=form.policies(), by=viewer.name)
+    batch = batches.create(
+        entity.model,
+        groups,
+        on_duplicate=form.policies(),
+        scope=viewer.scope_text(entity.model) or "",
+        by=viewer.name,
+    )
     tasks.request_batch_step(batch, viewer.name)
     return HttpResponseRedirect(viewer.url("linking_storedsuggestion_batch", batch.pk))
 

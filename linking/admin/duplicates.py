@@ -87,7 +87,7 @@ class DuplicatesAdmin(PagesAdmin):
             job=jobs.background(BackgroundJob.SCAN, [entity.label]).first(),
             groups=list(_listed(viewer, entity, [(one.records, one) for one in groups])),
             batch_form=batches.BatchForm(viewer, entity),
-            batches=batches.own(viewer).filter(entity=entity.label).order_by("-pk")[:3],
+            batches=visible.batches(viewer).filter(entity=entity.label).order_by("-pk")[:3],
             **_about(viewer, entity),
             **paging,
         )
@@ -121,9 +121,10 @@ class DuplicatesAdmin(PagesAdmin):
 
     def batch(self, viewer: Viewer, pk: int) -> HttpResponse:
         """A batch's plan, progress or result. A POST takes its next step."""
-        batch = get_object_or_404(batches.own(viewer), pk=pk)
+        batch = get_object_or_404(visible.batches(viewer), pk=pk)
         entity = entity_named(viewer, batch.entity)
         if viewer.request.method == "POST":
+            viewer.require(entity.model, "change")
             batches.take_step(viewer, entity, batch)
             return HttpResponseRedirect(viewer.request.path)
         title = f"Batch {pk}: merging {entity.model._meta.verbose_name_plural}"

@@ -125,7 +125,7 @@ def _duplicate_warning(viewer: Viewer, entity: Entity, record: Model) -> str:
     if not links:
         return ""
     return format_html(
-        'This {} may exist already: {}.<br><label style="float: none; width: auto; padding: 8px 0">'
+        "This {} may exist already: {}.<br><label>"
         '<input type="checkbox" name="{}"> It is another one. Save it anyway.</label>',
         model._meta.verbose_name,
         format_html_join("; ", '<a href="{}" target="_blank">{}</a> ({})', links),

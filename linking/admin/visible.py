@@ -11,7 +11,7 @@ from django.db.models.functions import Cast
 from linking import db, review, suggestions
 from linking.admin.access import Viewer, any_of
 from linking.entities import Entity, entity_or_plain, find_entity, registry
-from linking.models import Answer, Merge, Question, StoredSuggestion
+from linking.models import Answer, Merge, MergeBatch, Question, StoredSuggestion
 
 
 @dataclass(frozen=True)
@@ -118,6 +118,13 @@ def merges(viewer: Viewer) -> QuerySet[Merge]:
         return viewer.in_scope(entity) & Q(merged_by=viewer.name, survivor__in=_ids(viewer, entity))
 
     return db.rows_of(Merge).filter(any_of(map(of, entities(viewer)))).defer("snapshot")
+
+
+def batches(viewer: Viewer) -> QuerySet[MergeBatch]:
+    def of(entity: Entity) -> Q:
+        return viewer.in_scope(entity) & (Q() if sees_others(viewer, entity) else Q(created_by=viewer.name))
+
+    return db.rows_of(MergeBatch).filter(any_of(map(of, entities(viewer))))
 
 
 def duplicates(viewer: Viewer, entity: Entity) -> QuerySet[StoredSuggestion]:

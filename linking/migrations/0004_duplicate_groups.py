@@ -49,6 +49,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("entity", models.TextField()),
+                ("scope", models.TextField(blank=True, help_text="Blank if it may span several.")),
                 (
                     "state",
                     models.CharField(

@@ -65,6 +65,7 @@ class MergeBatch(Model):
         UNMERGED = "unmerged"
 
     entity = models.TextField()
+    scope = models.TextField(blank=True, help_text="Blank if it may span several.")
     state = models.CharField(max_length=16, choices=State, default=State.PLANNING)
     on_duplicate = models.JSONField(default=list, help_text="Policies, as the command takes them.")
     sort = models.JSONField(default=list)

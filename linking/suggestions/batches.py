@@ -51,13 +51,18 @@ def create(
     *,
     on_duplicate: Sequence[str] = (),
     sort: Sequence[str] = (),
+    scope: str = "",
     by: str = "",
 ) -> MergeBatch:
     """Store a batch that is yet to be planned. In each group, the record with the lowest id will stay."""
     _check_policies(entity_for(model), Policies.parse(on_duplicate, sort))
     with transaction.atomic(db.alias()):
         batch: MergeBatch = db.rows_of(MergeBatch).create(
-            entity=entity_for(model).label, on_duplicate=list(on_duplicate), sort=list(sort), created_by=by
+            entity=entity_for(model).label,
+            scope=scope,
+            on_duplicate=list(on_duplicate),
+            sort=list(sort),
+            created_by=by,
         )
         rows = (
             BatchGroup(batch=batch, records=[*map(str, sorted(g.records))], score=g.score) for g in groups

@@ -1,12 +1,13 @@
 """The duplicates list's quality on labelled lists, and how its time and memory grow.
 
-python -m tests.benchmarks.suggestions [quality] [scale]
+python -m tests.benchmarks.suggestions [quality] [scale] [new_rows]
 """
 
 import os
 import resource
 import sys
 import time
+import timeit
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -110,6 +111,31 @@ def scale():
     print(f"Ten times the companies took {clock:.1f} times as long, and {cpu:.1f} times the CPU.")
 
 
+def new_rows():
+    """What looking for look-alikes adds to the preview of 1,000 new companies among 100,000."""
+    from linking import suggestions
+    from linking.entities import entity_for
+    from tests import imports
+
+    every = labelled.copied(labelled.invented(101_000), copies=(1,), missing=0.1)
+    load(every[:100_000])
+    company, rows = apps.get_model("crm.Company"), every[100_000:]
+    lines = [",".join(f'"{row.get(field, "")}"' for field in labelled.FIELDS) for row in rows]
+    imports.load("companies", "name", "Warm-up")  # builds the key index
+
+    def best(work):
+        return min(timeit.repeat(work, number=1, repeat=3))
+
+    preview = best(lambda: imports.load("companies", ",".join(labelled.FIELDS), *lines, dry_run=True))
+    search = best(lambda: suggestions.resembling(entity_for(company), "", rows))
+    print(f"A preview takes {preview:.2f} s, and the search for its look-alikes {search:.2f} s.")
+    suggestions.refresh(company)
+    check = best(lambda: suggestions.is_current(company))
+    company.objects.bulk_create(company(name=row["name"]) for row in rows[:10])
+    follow = timeit.timeit(lambda: suggestions.catch_up(company), number=1)
+    print(f"Checking the stored list takes {check:.2f} s, and following ten changes {follow:.2f} s.")
+
+
 def measure(database):
     from linking.suggestions import refresh, stored_duplicates
 
@@ -136,7 +162,7 @@ def main(parts):
     connection.settings_dict["TEST"]["NAME"] = f"bench_suggestions_{os.getpid()}"
     connection.creation.create_test_db(verbosity=0, serialize=False)
     try:
-        for part in (quality, scale):
+        for part in (quality, scale, new_rows):
             if not parts or part.__name__ in parts:
                 part()
     finally:

@@ -137,3 +137,18 @@ def test_a_list_is_readable_on_a_phone(admin_page, path):
     page.goto(path)
     assert page.evaluate("document.documentElement.scrollWidth") == 380
     assert page.locator("main tbody").get_by_role("link").first.bounding_box()["height"] < 50
+
+
+def test_many_groups_are_planned_merged_and_unmerged(admin_page, worker):
+    page = admin_page
+    for name in ("Acme", "Acme Inc", "ACME", "Tern", "Tern Ltd"):
+        CompanyFactory(name=name, website=f"{name[:4]}.example")
+    page.goto("/admin/linking/storedsuggestion/?model=crm.company")
+    sees(page, "and up to date")
+    press(page, "See the plan")
+    press(page, "Merge 2 groups")
+    sees(page, "2 groups are merged")
+    assert stored(Company, "name") == ["Acme", "Tern"]
+    press(page, "Unmerge all 2")
+    sees(page, "The batch is undone")
+    assert Company.objects.count() == 5

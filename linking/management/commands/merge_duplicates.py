@@ -53,7 +53,7 @@ def _plan(options: dict[str, Any], by: str) -> MergeBatch:
     model = entity_named(options["model"]).model
     least = batches.MIN_SCORE if options["min_score"] is None else options["min_score"]
     groups = suggestions.find_duplicates(model, min_score=least, scope=options["scope"], groups=True)
-    policies = {name: options[name] or [] for name in ("on_duplicate", "sort")}
+    policies: dict[str, Any] = {name: options[name] or [] for name in ("on_duplicate", "sort")}
     batch = batches.create(model, groups, by=by, **policies)
     batches.plan(batch)
     return batch

@@ -15,6 +15,7 @@ from linking import review, suggestions
 from linking.admin import Viewer, waiting
 from linking.merging import merge
 from linking.models import Answer, Merge
+from linking.suggestions import batches
 from tests.imports import load
 from tests.linking.admin.support import hidden, in_conflict, in_doubt, latest, missing, said, text_of, url
 from tests.tenantapp.factories import CustomerFactory, OrderFactory, ShopFactory, StaffFactory, tenant_staff
@@ -42,9 +43,11 @@ def build(shop, name):
     suggestions.not_duplicates(Customer, *dismissed, by=name)
     done = merge(Customer, survivor, [loser], by=name)
     suggestions.refresh(Customer)
+    group = suggestions.Suggestion(tuple(record.pk for record in pair), 1, ())
+    batches.plan(batch := batches.create(Customer, [group], scope=str(shop.pk), by=name))
     pks = [[record.pk for record in records] for records in (pair, dismissed)]
     return SimpleNamespace(
-        question=question.pk, answer=answer.pk, merge=done.pk, pair=pks[0], dismissed=pks[1]
+        question=question.pk, answer=answer.pk, merge=done.pk, batch=batch.pk, pair=pks[0], dismissed=pks[1]
     )
 
 
@@ -69,6 +72,8 @@ def requests(world, name):
         "storedsuggestion_dismiss": [("post", [LABEL], {"record": world.pair})],
         "storedsuggestion_dismissed": [("get", [LABEL], {})],
         "storedsuggestion_restore": [("post", [LABEL], {"record": world.dismissed})],
+        "storedsuggestion_plan": [("post", [LABEL], {"policy": "first", "min_score": 0})],
+        "storedsuggestion_batch": [("get", [world.batch], {}), ("post", [world.batch], {"step": "merge"})],
         "merge_changelist": [("get", [], {})],
         "storedsuggestion_merge": [
             ("get", [LABEL], {"record": world.pair}),
@@ -140,7 +145,9 @@ def test_changes_are_posts_with_a_csrf_token(world, shop):
             if method == "post":
                 assert strict.post(path, data).status_code == 403
             assert strict.get(path, data).status_code == (
-                405 if method == "post" and name != "storedsuggestion_merge" else 200
+                405
+                if method == "post" and name not in ("storedsuggestion_merge", "storedsuggestion_batch")
+                else 200
             )
     assert state() == before
 
@@ -161,6 +168,8 @@ def test_view_permission_changes_nothing_and_offers_no_buttons(world, shop):
                 "Merge…",
                 "Not duplicates</button>",
                 "Discard",
+                "See the plan",
+                "Merge 1 group",
             )
             assert not [button for button in buttons if button in reply.content.decode()], name
     assert state() == before
