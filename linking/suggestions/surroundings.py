@@ -1,7 +1,7 @@
 """What a few records resemble, without a scan: for new rows, an add form, and changes to a stored list."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,8 @@ from linking.models import KeyEntry
 from linking.suggestions.scan import MIN_SCORE, Result, Scanner, compared_fields, listable
 from linking.values import Values, is_blank
 
+FEW = 100  # rows
+SPELLING = ("name", "website", "email")  # the kinds of which one may spell another
 MOST_BY_KEY = 20  # records for each row
 MOST_SHOWN = 5  # of the records that one resembles
 
@@ -66,8 +68,7 @@ def resembling(
 
 
 def _stored_and_best_first(one: Resemblance) -> tuple[Any, ...]:
-    is_new = isinstance(one.record, New)
-    return is_new, -one.score, one.record.position if is_new else one.record
+    return isinstance(one.record, New), -one.score, _stored_first(one.record)
 
 
 def search_around(scanner: Scanner, pks: Collection[Any]) -> Iterator[Result]:
@@ -84,64 +85,86 @@ def _search(scanner: Scanner, scope: str, rows: list[Values], queryset: QuerySet
     if entity.scope:
         is_null = not scope and entity.get_field(entity.scope).null
         records = records.filter(**{entity.scope: None if is_null else scope})
+    # Rows that an import would create have no key in common with a record, and need to be quick.
+    is_thorough = len(rows) <= FEW or not isinstance(rows[0]["pk"], New)
+    near = _near(entity, records, rows, is_thorough=is_thorough)
+    if is_thorough:
+        references = {row["pk"]: keys.reference(row) for row in rows}
+        near.update(
+            references, (other for pk, its in references.items() for other, _ in scanner.ties(pk, keys, its))
+        )
+        # The index finds what only a site's own normaliser sees as equal. It may lag, which words do not.
+        digests = {
+            keys.digest(n, value) for its in references.values() for n, value in enumerate(its) if value
+        }
+        entries = db.having(db.rows_of(KeyEntry), "digest", digests).values_list("record", flat=True)
+        near.update(map(entity.to_pk, entries[: MOST_BY_KEY * len(rows)]))
     own = {row["pk"] for row in rows}
-    near = set(_near(entity, records, rows))
-    digests: set[str] = set()
-    for row in rows:
-        reference = keys.reference(row)
-        digests.update(keys.digest(n, value) for n, value in enumerate(reference) if value)
-        near.update(pk for pk, _ in scanner.ties(row["pk"], keys, reference))
-    # The index finds what only a site's own normaliser sees as equal. It may lag, which words do not.
-    entries = db.having(db.rows_of(KeyEntry), "digest", digests).values_list("record", flat=True)
-    near.update(map(entity.to_pk, entries[: MOST_BY_KEY * len(rows)]))
     stored = db.having(records, "pk", near - own).values("pk", *compared_fields(entity))
-    every = [*stored, *rows]
-    every.sort(
-        key=lambda row: (True, row["pk"].position) if isinstance(row["pk"], New) else (False, row["pk"])
-    )
-    return scanner.search(scope, every, only=own)
+    every = [*stored, *(row for row in rows if row["pk"] in near)]
+    return scanner.search(scope, sorted(every, key=lambda row: _stored_first(row["pk"])), only=own)
 
 
-def _near(entity: Entity, records: QuerySet[Any], rows: list[Values]) -> Iterator[Any]:
-    """The primary keys of the records that are worth comparing with ``rows``."""
+def _stored_first(record: Any) -> tuple[bool, Any]:
+    return (True, record.position) if isinstance(record, New) else (False, record)
+
+
+def _near(entity: Entity, records: QuerySet[Any], rows: list[Values], *, is_thorough: bool) -> set[Any]:
+    """The ``pk`` of each record and row that has enough in common with one of ``rows`` to be compared."""
     from linking.suggestions.scoring import nearby
 
-    # Fields that are looked for together, and all the fields that they are looked for in.
+    searches = [one for one in _searches(entity) if is_thorough or one[0] not in ("address", "date", "text")]
+    wanted = [(row, kind, names) for row in rows for kind, names in searches if _text(row, names)]
+    columns = {name for _, _, names in wanted for name in names}
+    if any(kind in SPELLING for _, kind, _ in wanted):
+        columns.update(name for name, kind in entity.lookalikes.items() if kind in SPELLING)
+    if not columns:
+        return set()
+    phones = {name for name in columns if entity.lookalikes.get(name) == "phone"}
+    ids, text = _as_one_text(records, [*sorted(columns - phones), *map(_last_digits, sorted(phones))])
+    new = [row for row in rows if isinstance(row["pk"], New)]
+    lines = (nearby.line(_text(row, columns - phones), _text(row, phones)) for row in new)
+    found = nearby.neighbours(
+        nearby.SEPARATOR.join([*([text] if ids else []), *lines]),
+        [(kind, _text(row, names)) for row, kind, names in wanted],
+    )
+    near = set()
+    for (row, _, _), positions in zip(wanted, found, strict=True):
+        pks = {entity.to_pk(ids[n]) if n < len(ids) else new[n - len(ids)]["pk"] for n in positions}
+        if pks - {row["pk"]}:
+            near |= pks | {row["pk"]}
+    return near
+
+
+def _searches(entity: Entity) -> Iterator[tuple[str, list[str]]]:
+    """Kinds, each with the fields whose words are looked for together."""
     by_kind = defaultdict(list)
     for name, kind in entity.lookalikes.items():
         by_kind[kind].append(name)
-    searches = [
-        (kind, names if kind in ("person", "address") else [name])
-        for kind, names in by_kind.items()
-        for name in (names[:1] if kind in ("person", "address") else names)
-        if kind not in ("place", "postcode")
-    ]
+    for kind, names in by_kind.items():
+        if kind in ("person", "address"):
+            yield kind, names
+        elif kind not in ("place", "postcode"):
+            yield from ((kind, [name]) for name in names)
     ways = (list(parts) for key in entity.keys for parts in key.alternatives)
-    searches += [("key", names) for names in ways if not entity.lookalikes.keys() >= set(names)]
-    wanted = [(kind, names, text) for row in rows for kind, names in searches if (text := _text(row, names))]
-    columns = {name for _, names, _ in wanted for name in names}
-    if {"name", "website", "email"}.intersection(kind for kind, _, _ in wanted):  # a domain may spell a name
-        columns.update(by_kind["name"], by_kind["website"], by_kind["email"])
-    if not columns:
-        return
-    parts = [_last_digits(name) if name in by_kind["phone"] else name for name in sorted(columns)]
-    line = Func(*parts, template="concat_ws(' ', %(expressions)s)", output_field=TextField())
+    yield from (("key", names) for names in ways if not entity.lookalikes.keys() >= set(names))
+
+
+def _as_one_text(records: QuerySet[Any], columns: list[Any]) -> tuple[list[str], str]:
+    """The records' ids, and their columns as one text, which comes many times as fast as rows do."""
+    line = Func(*columns, template="concat_ws(' ', %(expressions)s)", output_field=TextField())
     sql, params = records.values_list("pk", line).query.get_compiler(db.alias(), elide_empty=False).as_sql()
-    # One text for the whole table comes many times as fast as its rows do.
     joined = "string_agg(replace({}::text, chr(1), ''), chr(1))"
-    [(ids, texts)] = db.execute(
+    [(ids, text)] = db.execute(
         f"SELECT {joined.format('id')}, {joined.format('line')} FROM ({sql}) AS record(id, line)", params
     )
-    if ids is not None:
-        found = nearby.positions(texts, [(kind, text) for kind, _, text in wanted])
-        every = ids.split(nearby.SEPARATOR)
-        yield from (entity.to_pk(every[n]) for n in found)
+    return ([], "") if ids is None else (ids.split(chr(1)), text)
 
 
-def _text(row: Values, names: list[str]) -> str:
+def _text(row: Values, names: Iterable[str]) -> str:
     return " ".join(as_text(row[name]) for name in names if not is_blank(row.get(name)))
 
 
 def _last_digits(name: str) -> Func:
-    template = r"right(regexp_replace(%(expressions)s::text, '\D', '', 'g'), 7)"
+    template = "right(translate(%(expressions)s::text, ' -().+/', ''), 7)"
     return Func(name, template=template, output_field=TextField())
