@@ -1,7 +1,7 @@
 """What a few records resemble, without a scan: for new rows, an add form, and changes to a stored list."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +11,13 @@ from linking import db
 from linking.entities import Entity
 from linking.keys import as_text
 from linking.keyset import KeySet
-from linking.suggestions.scan import Result, Scanner, compared_fields, listable
+from linking.models import KeyEntry
+from linking.suggestions.scan import MIN_SCORE, Result, Scanner, compared_fields, listable
 from linking.values import Values, is_blank
 
+FEW = 100  # rows
+SPELLING = ("name", "website", "email")  # the kinds of which one may spell another
+MOST_BY_KEY = 20  # records for each row
 MOST_SHOWN = 5  # of the records that one resembles
 
 
@@ -34,18 +38,29 @@ class Resemblance:
 
 
 def resembling(
-    entity: Entity, scope: str, rows: Sequence[Values], queryset: QuerySet[Any] | None = None
+    entity: Entity,
+    scope: str,
+    rows: Sequence[Values],
+    queryset: QuerySet[Any] | None = None,
+    *,
+    same_key: bool = False,
 ) -> dict[int, list[Resemblance]]:
     """For each row that resembles a stored record or another row, by its position: those, best first.
 
     >>> resembling(entity, "", [{"name": "Quill Books"}, {"name": "Tern Freight"}])
     {1: [Resemblance(record=4, score=0.818, reasons=('same name apart from the legal form',))]}
 
-    ``scope`` is as ``entity.scope_text`` gives it, and ``queryset`` narrows the stored records.
+    ``scope`` is as ``entity.scope_text`` gives it, and ``queryset`` narrows the stored records. With
+    ``same_key``, a record that shares a key value is given however much else differs.
     """
     new = [{**row, "pk": New(n)} for n, row in enumerate(rows)]
     found = defaultdict(list)
-    for pair in _search(Scanner(entity), scope, new, queryset).pairs() if new else ():
+    if not new:
+        return {}
+    result = _search(Scanner(entity, 0 if same_key else MIN_SCORE), scope, new, queryset)
+    for pair in result.pairs():
+        if pair.score < MIN_SCORE and not result.share_a_key(*pair.records):
+            continue
         for one, other in (pair.records, pair.records[::-1]):
             if isinstance(one, New):
                 found[one.position].append(Resemblance(other, pair.score, pair.reasons))
@@ -53,8 +68,7 @@ def resembling(
 
 
 def _stored_and_best_first(one: Resemblance) -> tuple[Any, ...]:
-    is_new = isinstance(one.record, New)
-    return is_new, -one.score, one.record.position if is_new else one.record
+    return isinstance(one.record, New), -one.score, _stored_first(one.record)
 
 
 def search_around(scanner: Scanner, pks: Collection[Any]) -> Iterator[Result]:
@@ -71,60 +85,86 @@ def _search(scanner: Scanner, scope: str, rows: list[Values], queryset: QuerySet
     if entity.scope:
         is_null = not scope and entity.get_field(entity.scope).null
         records = records.filter(**{entity.scope: None if is_null else scope})
+    # Rows that an import would create have no key in common with a record, and need to be quick.
+    is_thorough = len(rows) <= FEW or not isinstance(rows[0]["pk"], New)
+    near = _near(entity, records, rows, is_thorough=is_thorough)
+    if is_thorough:
+        references = {row["pk"]: keys.reference(row) for row in rows}
+        near.update(
+            references, (other for pk, its in references.items() for other, _ in scanner.ties(pk, keys, its))
+        )
+        # The index finds what only a site's own normaliser sees as equal. It may lag, which words do not.
+        digests = {
+            keys.digest(n, value) for its in references.values() for n, value in enumerate(its) if value
+        }
+        entries = db.having(db.rows_of(KeyEntry), "digest", digests).values_list("record", flat=True)
+        near.update(map(entity.to_pk, entries[: MOST_BY_KEY * len(rows)]))
     own = {row["pk"] for row in rows}
-    near = set(_near(entity, records, rows))
-    if scanner.noticed or scanner.heirs:
-        near.update(pk for row in rows for pk, _ in scanner.ties(row["pk"], keys, keys.reference(row)))
     stored = db.having(records, "pk", near - own).values("pk", *compared_fields(entity))
-    every = [*stored, *rows]
-    every.sort(
-        key=lambda row: (True, row["pk"].position) if isinstance(row["pk"], New) else (False, row["pk"])
-    )
-    return scanner.search(scope, every, only=own)
+    every = [*stored, *(row for row in rows if row["pk"] in near)]
+    return scanner.search(scope, sorted(every, key=lambda row: _stored_first(row["pk"])), only=own)
 
 
-def _near(entity: Entity, records: QuerySet[Any], rows: list[Values]) -> Iterator[Any]:
-    """The primary keys of the records that are worth comparing with ``rows``."""
+def _stored_first(record: Any) -> tuple[bool, Any]:
+    return (True, record.position) if isinstance(record, New) else (False, record)
+
+
+def _near(entity: Entity, records: QuerySet[Any], rows: list[Values], *, is_thorough: bool) -> set[Any]:
+    """The ``pk`` of each record and row that has enough in common with one of ``rows`` to be compared."""
     from linking.suggestions.scoring import nearby
 
-    # Fields that are looked for together, and all the fields that they are looked for in.
+    searches = [one for one in _searches(entity) if is_thorough or one[0] not in ("address", "date", "text")]
+    wanted = [(row, kind, names) for row in rows for kind, names in searches if _text(row, names)]
+    columns = {name for _, _, names in wanted for name in names}
+    if any(kind in SPELLING for _, kind, _ in wanted):
+        columns.update(name for name, kind in entity.lookalikes.items() if kind in SPELLING)
+    if not columns:
+        return set()
+    phones = {name for name in columns if entity.lookalikes.get(name) == "phone"}
+    ids, text = _as_one_text(records, [*sorted(columns - phones), *map(_last_digits, sorted(phones))])
+    new = [row for row in rows if isinstance(row["pk"], New)]
+    lines = (nearby.line(_text(row, columns - phones), _text(row, phones)) for row in new)
+    found = nearby.neighbours(
+        nearby.SEPARATOR.join([*([text] if ids else []), *lines]),
+        [(kind, _text(row, names)) for row, kind, names in wanted],
+    )
+    near = set()
+    for (row, _, _), positions in zip(wanted, found, strict=True):
+        pks = {entity.to_pk(ids[n]) if n < len(ids) else new[n - len(ids)]["pk"] for n in positions}
+        if pks - {row["pk"]}:
+            near |= pks | {row["pk"]}
+    return near
+
+
+def _searches(entity: Entity) -> Iterator[tuple[str, list[str]]]:
+    """Kinds, each with the fields whose words are looked for together."""
     by_kind = defaultdict(list)
     for name, kind in entity.lookalikes.items():
         by_kind[kind].append(name)
-    searches = [
-        (kind, names if kind in ("person", "address") else [name])
-        for kind, names in by_kind.items()
-        for name in (names[:1] if kind in ("person", "address") else names)
-        if kind not in ("place", "postcode")
-    ]
+    for kind, names in by_kind.items():
+        if kind in ("person", "address"):
+            yield kind, names
+        elif kind not in ("place", "postcode"):
+            yield from ((kind, [name]) for name in names)
     ways = (list(parts) for key in entity.keys for parts in key.alternatives)
-    searches += [("key", names) for names in ways if not entity.lookalikes.keys() >= set(names)]
-    wanted = [(kind, names, text) for row in rows for kind, names in searches if (text := _text(row, names))]
-    columns = {name for _, names, _ in wanted for name in names}
-    if {"name", "website", "email"}.intersection(kind for kind, _, _ in wanted):  # a domain may spell a name
-        columns.update(by_kind["name"], by_kind["website"], by_kind["email"])
-    if not columns:
-        return
-    parts = [_last_digits(name) if name in by_kind["phone"] else name for name in sorted(columns)]
-    line = Func(*parts, template="concat_ws(' ', %(expressions)s)", output_field=TextField())
-    if records.query.is_empty():
-        return
-    sql, params = records.values_list("pk", line).query.get_compiler(db.alias()).as_sql()
-    # One text for the whole table comes many times as fast as its rows do.
+    yield from (("key", names) for names in ways if not entity.lookalikes.keys() >= set(names))
+
+
+def _as_one_text(records: QuerySet[Any], columns: list[Any]) -> tuple[list[str], str]:
+    """The records' ids, and their columns as one text, which comes many times as fast as rows do."""
+    line = Func(*columns, template="concat_ws(' ', %(expressions)s)", output_field=TextField())
+    sql, params = records.values_list("pk", line).query.get_compiler(db.alias(), elide_empty=False).as_sql()
     joined = "string_agg(replace({}::text, chr(1), ''), chr(1))"
-    [(ids, texts)] = db.execute(
+    [(ids, text)] = db.execute(
         f"SELECT {joined.format('id')}, {joined.format('line')} FROM ({sql}) AS record(id, line)", params
     )
-    if ids is not None:
-        found = nearby.positions(texts, [(kind, text) for kind, _, text in wanted])
-        every = ids.split(nearby.SEPARATOR)
-        yield from (entity.to_pk(every[n]) for n in found)
+    return ([], "") if ids is None else (ids.split(chr(1)), text)
 
 
-def _text(row: Values, names: list[str]) -> str:
+def _text(row: Values, names: Iterable[str]) -> str:
     return " ".join(as_text(row[name]) for name in names if not is_blank(row.get(name)))
 
 
 def _last_digits(name: str) -> Func:
-    template = r"right(regexp_replace(%(expressions)s::text, '\D', '', 'g'), 7)"
+    template = "right(translate(%(expressions)s::text, ' -().+/', ''), 7)"
     return Func(name, template=template, output_field=TextField())
