@@ -212,6 +212,7 @@ def _linked(target: Any, declared: Field, link: Link, path: str) -> Relation:
             link.defaults,
             link.replace,
             link.through_defaults,
+            next(iter(link.feed.values()), ""),
         )
 
     relation = Relation(target, declared, link, level(target), nested=nested)

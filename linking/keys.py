@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import cached_property
 from json.encoder import encode_basestring_ascii as _quoted
 from typing import Any
 
@@ -91,13 +92,15 @@ class Key:
         """Take the key's value from these fields where the earlier ones give none."""
         key = copy.copy(self)
         key.alternatives = [*self.alternatives, _parts(fields, parts)]
+        for name in ("fields", "shared"):  # they were worked out without these parts
+            vars(key).pop(name, None)
         return key
 
-    @property
+    @cached_property
     def fields(self) -> list[str]:
         return list(dict.fromkeys(field for parts in self.alternatives for field in parts))
 
-    @property
+    @cached_property
     def shared(self) -> bool:
         if self._shared is not None:
             return self._shared

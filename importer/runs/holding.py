@@ -15,7 +15,7 @@ from importer.runs.notes import title_of
 from linking import db, review
 from linking.models import Question
 from linking.resolving.applying import Applied
-from linking.resolving.claims import Claim, Level
+from linking.resolving.claims import Claim, Level, Origin
 from linking.resolving.plans import STORED, Action
 from linking.resolving.rulings import UNHEEDED, WHOLE
 from linking.review import wording
@@ -263,26 +263,25 @@ def _baseline(applied: Applied, action: Action) -> dict[str, Values]:
     return found
 
 
-def _traces(applied: Applied) -> list[tuple[Any, int, int, tuple[str, ...]]]:
+def _traces(applied: Applied) -> list[tuple[Any, Origin, tuple[str, ...]]]:
     """For each stored row: its record, its origin, and the fields that it gave."""
     level, traces = applied.plan.context.root, []
     made, shapes = applied.made[level.entity.label], dict[Any, tuple[str, ...]]()
-    replacing = [name for name, link in level.links.items() if link.many]
+    to_many, updates = (
+        [name for name, link in level.links.items() if link.many],
+        level.on_existing == "update",
+    )
     for action in applied.plan.actions:
         if action.outcome not in STORED:
             continue
         pk = made[action.record] if action.stored is None else action.record
-        is_plain = (
-            action.draft is None
-            and not action.notes
-            and (action.stored is None or level.on_existing == "update")
-        )
+        is_plain = action.draft is None and not action.notes and (updates or action.stored is None)
         for row in action.claims:
             names = (*row.values, *row.links) if is_plain else _heeded(action, row)
-            if action.stored or applied.plan.context.clears or not is_plain or names not in shapes:
-                whole = (n for n in replacing if n in names and (level.links[n].replace or not row.links[n]))
+            if names not in shapes or applied.plan.context.clears:
+                whole = (n for n in to_many if n in names and (level.links[n].replace or not row.links[n]))
                 shapes[names] = (*names, *map(WHOLE.format, whole))
-            traces.append((pk, *row.origin, shapes[names]))
+            traces.append((pk, row.origin, shapes[names]))
     return traces
 
 
@@ -304,11 +303,10 @@ def _heeded(action: Action, row: Claim) -> tuple[str, ...]:
 
 def _trace_pages(run: Run, level: Level, traces: list[Any]) -> Iterator[tuple[Any, ...]]:
     for start in range(0, len(traces), TRACE_PAGE):
-        pks, files, numbers, names = zip(*traces[start : start + TRACE_PAGE], strict=True)
+        pks, origins, names = zip(*traces[start : start + TRACE_PAGE], strict=True)
         shapes = {shape: n for n, shape in enumerate(dict.fromkeys(names))}
         entries = {
-            "files": files,
-            "rows": numbers,
+            "origins": origins,
             "fields": list(shapes),
             "shapes": [shapes[one] for one in names],
         }

@@ -73,6 +73,7 @@ class LinkReader:
         self.ranks &= bool((self.level.columns.keys() | relation.nested.keys()) - self.level.key_fields)
         self._parsed: dict[str, Parsed] = {}
         self._items: dict[str, list[Item]] = {}
+        self._members: dict[int, tuple[Item, Claim | None]] = {}  # by the item's id(), which it keeps in use
         self._entered: dict[Any, Numbers] = {}
         self._found: list[Parsed | None] = []  # for each row of the batch at hand
 
@@ -85,7 +86,7 @@ class LinkReader:
         # No cell with a NUL gets as far as being remembered, so the joined text stands for its cells.
         spellings = list(map("\0".join, given))
         if len(self._parsed) > REMEMBERED:
-            self._parsed, self._items, self._entered = {}, {}, {}
+            self._parsed, self._items, self._members, self._entered = {}, {}, {}, {}
         is_sound = Broken not in set(map(type, chain(*columns)))
         found = self._found = list(map(self._parsed.get, spellings)) if is_sound else [None] * len(given)
         for at in [at for at, one in enumerate(found) if one is None]:
@@ -139,7 +140,12 @@ class LinkReader:
         }
         items = parsed.items or ([({},)] if any(links.values()) else [])
         words = " / ".join(filter(str.strip, parsed.spelling.split("\0"))) if context.preview else ""
-        entered = (self._claim(item, links, origin, facts, words) for item in items)
+        if self.level.many:  # its values repeat far more than its cells do
+            for item in (item for item in items if id(item) not in self._members):
+                self._members[id(item)] = item, self._claim(item, links, origin, facts, words)
+            entered = [self._members[id(item)][1] for item in items]
+        else:
+            entered = [self._claim(item, links, origin, facts, words) for item in items]
         return tuple([claim.number for claim in entered if claim]) or (None if items else ())
 
     def _claim(self, item: Item, links: Any, origin: Origin, facts: Any, words: str) -> Claim | None:

@@ -114,8 +114,8 @@ class _Past:
         pages = db.rows_of(RowTrace).filter(entity=level.entity.label, run__gte=self.run.pk)
         for page in pages.filter(records__has_any_keys=list(records)).iterator(20):
             data = json.loads(page.entries)
-            for record, file, number, shape in zip(
-                page.records, data["files"], data["rows"], data["shapes"], strict=True
+            for record, (file, number), shape in zip(
+                page.records, data["origins"], data["shapes"], strict=True
             ):
                 if record in records:
                     yield record, page.run_id, (file, number), data["fields"][shape]

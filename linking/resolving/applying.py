@@ -376,18 +376,18 @@ class _Attempt:
         self.written.append((label, pk, written))
 
     def _note_members(self, action: Action, name: str, pk: Any, written: Written, instance: Any) -> None:
-        level, added = action.level.links[name], action.added.get(name, ())
+        level, added = action.claims[0].level.links[name], action.added.get(name, ())
         pointers = [self._pointer(action, name, p) if type(p) is New else p for p in added]
         if action.draft and len(givers := action.draft.donors.get(name, ())) > 1:
             ids = self.plan.identities
-            named = (
-                (row, one) for row in reversed(givers) for one in row.links[name] if one in self.plan.linked
-            )
-            first = {ids.pointer(level, r): row for row, one in named if (r := self.plan.linked[one].record)}
+            named = ((row, one) for row in reversed(givers) for one in row.links[name])
+            first = {ids.pointer(level, r): row for row, one in named if (r := ids.record_of(one))}
             pairs = zip(added, pointers, strict=True)
             donors = {f"{name}:{pointer}": first[was].origin for was, pointer in pairs if was in first}
             written.donors = (written.donors or {}) | donors
-        written.values[name] = pointers = [pointer for pointer in pointers if pointer is not None]
+        written.values[name] = pointers = (
+            [p for p in pointers if p is not None] if None in pointers else pointers
+        )
         membership = members.Membership(level, pk, pointers, action.removed.get(name, ()))
         if level in self.writer.storage.by_manager:
             instance = instance or instance_from(action.level.model, self._current(action.level, pk))

@@ -68,6 +68,23 @@ def create(draft: Draft, record: Record, follow: Follow, *, checks_required: boo
     return Action(draft.claims, "created", record, None, values, added, uses, NOTHING, whole)
 
 
+def agreeing(
+    claim: Claim, record: Record, stored: Values, members: Members, follow: Follow
+) -> tuple[Claim, ...] | None:
+    """The links that a claim follows, if its record plainly has all that it says. Most of a rerun ends here."""
+    if not claim.values.items() <= stored.items():
+        return None
+    uses: tuple[Claim, ...] = ()
+    for name, links in claim.links.items():
+        level = claim.level.links[name]
+        present = members.of(level)[record] if level.many else (stored[name],)
+        pointers, used, asks, refused = follow(links, present)
+        if asks or refused or len(pointers) != len(present) or not all(map(present.__contains__, pointers)):
+            return None
+        uses += used
+    return uses
+
+
 @dataclass(slots=True)
 class Update:
     """Works out the action for a stored record. ``action()`` may raise ``Overwrites``."""

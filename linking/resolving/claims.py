@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from django.db import models
 
 from linking.entities import Entity
-from linking.keys import Key, as_text
+from linking.keys import Key, Parts, as_text
 from linking.keyset import KeySet, digest
 from linking.resolving.problems import Problem
 from linking.rules.matching import Reference
@@ -40,6 +40,7 @@ class Level:
     defaults: Values = field(default_factory=dict)
     replace: bool = False
     through_defaults: Values = field(default_factory=dict)
+    id_column: str = ""  # of a link that names its record by a feed's id
     in_file: set[str] = field(default_factory=set)  # the fields and links that the input has a column for
     keyset: KeySet = field(init=False)  # the context sets it: all levels of an entity share one
 
@@ -65,6 +66,12 @@ class Level:
         return frozenset(key.name for key in self.keys)
 
     @cached_property
+    def ways(self) -> dict[str, list[Parts]]:
+        """For each key, those of its alternatives whose fields it gives."""
+        given = {*self.columns, *self.links}
+        return {key.name: [parts for parts in key.alternatives if given >= parts.keys()] for key in self.keys}
+
+    @cached_property
     def key_fields(self) -> frozenset[str]:
         return frozenset(name for key in self.keys for name in key.fields)
 
@@ -87,7 +94,10 @@ class Level:
         """The column that feeds a field, or the first that feeds a link."""
         if name in self.columns or name not in self.links:
             return self.columns.get(name, name)
-        return next((column for level in self.links[name].walk() for column in level.columns.values()), name)
+        return next(
+            (column for level in self.links[name].walk() for column in level.columns.values()),
+            self.links[name].id_column,
+        )
 
     def walk(self) -> Iterator["Level"]:
         """This level, and all below it."""
@@ -182,7 +192,12 @@ class Claim:
 
     def keyed(self) -> set[str]:
         """The fields that gave a key. A social page in the website column gave none."""
-        return {name for key in self.level.keys for name in key.giving(self.values)}
+        names: set[str] = set()
+        for key, value in zip(self.level.keyset.keys, self.reference or (), strict=False):
+            if value is not None:
+                ways = self.level.ways[key.name]
+                names.update(ways[0] if len(ways) == 1 else key.giving(self.values))
+        return names
 
     def words(self, names: Sequence[str] | None = None) -> str:
         """Its key values, or the given fields, as the row spelt them: ``SO-1 / W``."""

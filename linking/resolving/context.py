@@ -101,17 +101,16 @@ class Context:
         spelling: str = "",
     ) -> Claim | None:
         """The claim of a link, or the first one like it. None if it gives no key."""
-        keys = level.keyset
-        numbers = {name: str(links[name][0].number) if links[name] else None for name in links}
-        reference = keys.reference(values | numbers if links else values, level.key_names)
+        numbers = {name: str(some[0].number) if some else None for name, some in links.items()}
+        reference = level.keyset.reference(values | numbers if links else values, level.key_names)
         if not any(reference):
             return None
-        values = {
-            name: value for name, value in values.items() if name in level.columns and value is not None
-        }
+        if None in values.values() or level.id_column:
+            values = {
+                name: value for name, value in values.items() if name in level.columns and value is not None
+            }
         claim = Claim(level, values, links, reference, origin, len(self.claims), facts)
-        is_plain = all(len(key.alternatives) == 1 for key in level.keys) and all(reference)
-        keyed = level.key_fields if is_plain else claim.keyed()
+        keyed = claim.keyed()
         others = [(name, str(value)) for name, value in values.items() if name not in keyed]
         further = [value for key in level.keys if key.further for value in key.values(values)]
         ranks = facts.values() if facts else ()

@@ -50,6 +50,10 @@ class Identities:
         self.withheld: dict[Claim, dict[str, str]] = {}  # fields whose identifying value is another record's
         self.discarded: set[Claim] = set()
         self.pairs: dict[str, set[tuple[Record, Record, int]]] = {}
+        self.done: dict[
+            Claim, Any
+        ] = {}  # the links that earlier plans have dealt with, and what they point at
+        self._simple: set[tuple[Level, int]] = set()  # levels and keys that have proved to need no binding
         self._references: dict[Claim, Reference] = {}  # where they differ from the claim's own
         self._unsaved: dict[Claim, Reference] = {}  # without the values that name a record yet to be created
         self._names: dict[New, str] = {}
@@ -150,18 +154,22 @@ class Identities:
 
     def needs_binding(self, claim: Claim) -> bool:
         """Whether its keys alone might not find its record again."""
-        match, reference = self.verdicts[claim], self.reference(claim)
-        if not isinstance(match, Match) or match.key < 0 or match.rivals or claim in self.withheld:
+        match = self.verdicts[claim]
+        if type(match) is not Match or match.key < 0 or match.rivals or claim in self.withheld:
             return True
-        level, key = claim.level, claim.level.keyset.keys[match.key]
+        if (claim.level, match.key) in self._simple:
+            return False
+        reference, level, key = self.reference(claim), claim.level, claim.level.keyset.keys[match.key]
         if not key.identifies or any(reference[: match.key]) or (level.path and level.key_links):
             return True
         # A merge leaves no alias of a value that the index lacks, and an answer may make a namesake.
         is_exact = not (key.indexed or key.is_feed_id or key.fields == [level.entity.model._meta.pk.name])
         asked = self.memories[level.entity.label].asked
-        return bool(
-            (is_exact and level.entity.keys) or (asked and (match.key, reference[match.key]) in asked)
-        )
+        if is_exact and level.entity.keys:
+            return True
+        if not asked and match.key == 0:
+            self._simple.add((level, 0))
+        return (match.key, reference[match.key]) in asked
 
     def _finder(self, label: str) -> Finder:
         context, keys = self.context, self.context.keysets[label]
@@ -179,7 +187,9 @@ class Identities:
         cells = {links for row in rows for links in row.links.values()}
         named = {claim for claim in claims if claim.level.path}.union(*cells)
         self._recall(named)
-        waiting = {claim for claim in named if claim not in self.verdicts or claim not in self.cache.done}
+        done = self.verdicts.keys() & self.cache.done
+        self.done = {claim: self.pointer(claim.level, self.verdicts[claim].record) for claim in done}  # type: ignore[union-attr]
+        waiting = named - done
         waiting |= self.cache.with_groups(rows) if self.context.is_self_linked else set()
         gathered: set[Claim] = set()
         while waiting:

@@ -46,6 +46,7 @@ def plan(
 class _Planner:
     def __init__(self, identities: Identities, waiting: Collection[Claim], past: Past | None) -> None:
         self.waiting = waiting
+        self.is_plain = not (past or identities.context.feed or identities.context.root.on_existing == "skip")
         self.identities, self.context, self.cache, self.past = (
             identities,
             identities.context,
@@ -174,6 +175,12 @@ class _Planner:
                 return [
                     changes.create(draft, record, self._follow, checks_required=self.context.checks_required)
                 ]
+        elif (
+            len(rows) == 1
+            and self.is_plain
+            and (uses := changes.agreeing(row, record, stored, self.members, self._follow)) is not None
+        ):
+            return [Action(rows, "unchanged", record, stored, NOTHING, NOTHING, uses)]
         meanwhile = self.rulings.meanwhile(level, record)
         if stored is not None and level.on_existing == "skip" and not meanwhile.is_ours:
             return [Action(rows, "skipped", record, stored)]
@@ -280,9 +287,15 @@ class _Planner:
     def _follow(self, links: tuple[Claim, ...], present: Collection[Any]) -> Followed:
         if followed := self._followed.get(links):
             return followed
+        if len(links) == 1 and links[0] in self.identities.done and not self.context.preview:
+            return Followed([self.identities.done[links[0]]])
         pointers, uses, asks, refused, is_alike_for_all = [], [], [], [], True
         for claim in links:
-            if claim not in self.cache.done and self._is_unsure(claim):
+            if claim in self.identities.done:
+                pointers.append(self.identities.done[claim])
+                uses += [claim] if self.context.preview and self._link(claim) else []  # it counts their rows
+                continue
+            if self._is_unsure(claim):
                 is_alike_for_all = False
                 if (pointer := self._kept(claim, present)) is not None:
                     records = self.identities.may_mean(claim)
@@ -415,6 +428,7 @@ class _Planner:
 
     def finish(self, actions: list[Action]) -> Plan:
         """Each field of a linked record gets the spelling of the first claim whose row is to be stored."""
+        del self.folder  # it refers back to the planner, and a cycle would keep the whole chunk in memory
         differing: dict[Claim, list[Message]] = {}
         result = Plan(
             self.context,
@@ -471,6 +485,6 @@ class _Planner:
 def _not_found(claim: Claim) -> Problem:
     level = claim.level
     name = next(iter(claim.values), "")
-    column = level.columns.get(name) or next(iter(level.columns.values()), "")
+    column = level.columns.get(name) or level.id_column
     value = str(claim.values[name]) if name else claim.words()
     return Problem(column, problems.NOT_FOUND(noun=level.noun, field=name or "id", value=value))
