@@ -10,7 +10,7 @@ from typing import Any, Literal
 class Feed:
     """Goes in a resource's ``Meta``::
 
-        feed = importer.Feed("payroll", id="Employee No", rank=2, ranks={"phone": 1}, retire={"active": False})
+        feed = Feed("payroll", id="Employee No", rank=2, ranks={"phone": 1}, retire={"active": False})
 
     ``id`` is the column with the system's own id; without one, a row's strongest key value serves.
     Where feeds give one field, the higher ``rank`` wins. ``retire`` holds the values for a record that a

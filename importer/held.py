@@ -103,7 +103,7 @@ def count_as_skipped(rows: Counter[int]) -> None:
 
 
 def leave(run: Run) -> int:
-    """The run holds its rows no longer. Those that an earlier run has too go back to that. Returns how many."""
+    """The run gives up its held rows, and returns how many. One that an earlier run has too goes to that."""
     rows = list(db.rows_of(HeldRow).filter(HeldRow.of_run(run.pk)).only("run", "file", "number", "earlier"))
     for row in rows:
         row.earlier.pop(str(run.pk), None)

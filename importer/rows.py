@@ -69,10 +69,10 @@ class Batch:
         def some(column: Sequence[Any]) -> list[Any]:
             return [column[at] for at in positions]
 
-        tables = (
-            {name: some(c) for name, c in table.items() if c}
-            for table in (self.values, self.links, self.more)
-        )
+        def part(table: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
+            return {name: some(column) for name, column in table.items() if column}
+
+        tables = part(self.values), part(self.links), part(self.more)
         return Batch(self.file, some(self.indexes), some(self.numbers), *tables)
 
 

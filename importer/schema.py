@@ -82,6 +82,10 @@ class Schema:
         columns = {name: str(column.declared.column_name) for name, column in self.columns.items()}
         levels = {name: relation.level for name, relation in self.relations.items()}
         self.level = Level(self.model, self.entity, self._keys(), columns, levels, on_existing="update")
+        # A link to the resource's own model finds a record as its row does.
+        for level in (link.level for link in self.links.values() if self.id_fields):
+            if level.entity.label == self.entity.label and level.columns.keys() >= set(self.id_fields):
+                level.keys = list({key.name: key for key in self.level.keys + level.keys}.values())
 
     def _add(self, declared: Field) -> None:
         meta = self.model._meta

@@ -130,7 +130,7 @@ def pass_over(entity: Entity, marks: Iterable[tuple[Any, str, Mark, str]]) -> No
 
 
 def note_merge(entity: Entity, survivor: Any, before: Iterable[Values], after: Values, cause: str) -> None:
-    """Each value that a merged record had, and the survivor lacks, is passed over. To-many values are sets."""
+    """Each value that a merged record had and the survivor lacks is passed over. To-many values are sets."""
 
     def marks() -> Iterator[tuple[Any, str, Mark, str]]:
         for values in before:

@@ -91,7 +91,7 @@ def _fields(schema: Schema, table: str, columns: list[str]) -> tuple[Any, dict[s
         return schema.model, {name: schema.column_of(name) for name in own}
     for relation in schema.links.values():
         if linked := names(relation.entity.model):
-            first = relation.link.column_name
+            first = str(relation.link.column_name)
             return relation.entity.model, {name: relation.level.columns.get(name, first) for name in linked}
     return schema.model, {}
 

@@ -1,4 +1,5 @@
 from hashlib import blake2b
+from typing import Any
 
 import django.db.models.deletion
 from django.db import migrations, models
@@ -6,7 +7,7 @@ from django.db import migrations, models
 import linking.models.journal
 
 
-def bind_discarded_rows(apps, editor):
+def bind_discarded_rows(apps: Any, editor: Any) -> None:
     """Format 1 kept the rows' contents with the question, which may be about another model than they are."""
     database, binding = editor.connection.alias, apps.get_model("linking", "Binding")
     runs = apps.get_model("importer", "Run").objects.using(database)

@@ -53,6 +53,7 @@ class RowTrace(Model):
     entity = models.TextField()
     records = models.JSONField(help_text="Record ids, as text.")
     entries = models.TextField(help_text="JSON. For each record: file, row and fields.")
+    run_id: int
 
     class Meta:
         default_permissions = ()

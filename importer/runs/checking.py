@@ -28,7 +28,7 @@ class _Queried(BaseException):
 
 
 def pins(job: Job, rows: list[Row]) -> dict[Claim, Pin]:
-    """The records of rows that are not matched by their keys: a plain insert's, and those that a hook finds."""
+    """The records of rows that are not matched by keys: a plain insert's, and those that a hook finds."""
     found: dict[Claim, Pin] = {}
     for row in (row for row in rows if not row.problems) if job.inserts or job.hooks.finds else ():
         try:

@@ -60,7 +60,7 @@ def settle_questions(job: Job) -> None:
 
 @contextmanager
 def announcing(run: Run) -> Iterator[None]:
-    """Send ``run_finished`` however the block ends, unless the run is a preview or another worker's by then."""
+    """Send ``run_finished`` however the block ends, unless the run is a preview or another worker's."""
     try:
         yield
     finally:

@@ -298,5 +298,5 @@ def _state_of(job: Job) -> FeedState:
     is_same = known and all(getattr(known, name) == value for name, value in declared.items())
     if not (job.preview or is_same):
         with lock.writing(job.purpose):
-            state, _ = db.rows_of(FeedState).update_or_create(**named, defaults=declared)
+            state, _ = db.rows_of(FeedState).update_or_create(declared, None, **named)
     return state

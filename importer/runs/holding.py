@@ -234,7 +234,8 @@ def _take_over(rows: Sequence[HeldRow]) -> None:
         (r.pk, r.run_id, r.file, r.number, json.dumps(r.earlier), json.dumps(r.baseline)) for r in rows
     ]
     db.execute(
-        "UPDATE importer_heldrow SET run_id = r, file = f, number = n, earlier = e, baseline = b, superseded = '{}'"
+        "UPDATE importer_heldrow SET run_id = r, file = f, number = n, earlier = e, baseline = b,"
+        " superseded = '{}'"
         " FROM unnest(%s::bigint[], %s::bigint[], %s::int[], %s::bigint[], %s::jsonb[], %s::jsonb[])"
         " AS new (pk, r, f, n, e, b) WHERE id = pk",
         [db.array(column) for column in zip(*columns, strict=True)],
@@ -286,7 +287,7 @@ def _traces(applied: Applied) -> list[tuple[Any, Origin, tuple[str, ...]]]:
 
 
 def _heeded(action: Action, row: Claim) -> tuple[str, ...]:
-    """The fields in which the record has this row's value. Those that it only wished for must not be emptied."""
+    """The fields in which the record has this row's value. Those that it only offered are not emptied."""
     only_fills, left = (
         action.level.on_existing != "update",
         {note.params.get("field") for note in action.notes},

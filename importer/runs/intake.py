@@ -29,7 +29,7 @@ from linking.values import is_blank
 BATCH = 2_000
 
 Progress = Callable[[str, float], None]
-"""Is told the stage (reading, checking or writing) and how much of it is done. It may raise to stop the run."""
+"""Is told the stage (reading, checking or writing) and how much is done. It may raise to stop the run."""
 
 Record = tuple[int, list[str], str | None]
 Cells = Mapping[str, Sequence[str]]

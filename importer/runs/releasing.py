@@ -79,11 +79,12 @@ class _Past:
     def __call__(
         self, ids: Identities, level: Level, claims: Mapping[Any, list[Claim]]
     ) -> dict[Any, Meanwhile]:
-        family, entries, traces = aliases.family(level.entity, claims), defaultdict(list), defaultdict(list)
+        family, entries = aliases.family(level.entity, claims), defaultdict(list)
+        traces = defaultdict(list)
         for entry in journal.entries(level.entity, family, since=min(self.ours.values())):
             entries[family[entry.change.record]].append(entry)
-        for record, *trace in self._traces(level, family):
-            traces[family[record]].append(trace)
+        for record, run, origin, names in self._traces(level, family):
+            traces[family[record]].append((run, origin, names))
         members = defaultdict(list)
         for old, record in family.items():
             members[record].append(old)

@@ -1,4 +1,5 @@
 from hashlib import blake2b
+from typing import Any
 
 from django.db import migrations, models
 
@@ -14,7 +15,7 @@ SELECT DISTINCT entity, new, '', '""'::jsonb, 0, cause FROM linking_mergedid
 """
 
 
-def bind_answered_rows(apps, editor):
+def bind_answered_rows(apps: Any, editor: Any) -> None:
     """An answer about one row becomes that row's binding."""
     database, binding = editor.connection.alias, apps.get_model("linking", "Binding")
     answers = (

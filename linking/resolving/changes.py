@@ -71,7 +71,7 @@ def create(draft: Draft, record: Record, follow: Follow, *, checks_required: boo
 def agreeing(
     claim: Claim, record: Record, stored: Values, members: Members, follow: Follow
 ) -> tuple[Claim, ...] | None:
-    """The links that a claim follows, if its record plainly has all that it says. Most of a rerun ends here."""
+    """The links that a claim follows, if its record has all that it says. Most of a rerun ends here."""
     if not claim.values.items() <= stored.items():
         return None
     uses: tuple[Claim, ...] = ()
@@ -214,7 +214,8 @@ class Update:
             meant = {self.identities.pointer(links[0].level, r) for r in self.identities.may_mean(links[0])}
             if self._may(name, meant or {...}, old):
                 self.followed.append(followed)
-                self.values.update({name: pointer for pointer in followed.pointers})
+                if followed.pointers:
+                    self.values[name] = followed.pointers[-1]
 
     def _many(self, level: Level, name: str, links: tuple[Claim, ...]) -> None:
         present = self.members.of(level)[self.record]

@@ -1,4 +1,4 @@
-"""Claims: what one row says about one record. A row is a tree of them, and its levels are the tree's shape."""
+"""Claims: what one row says about one record. A row is a tree of them, and levels are the tree's shape."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence

@@ -133,7 +133,7 @@ class Cache:
     """What committed plans have settled. A plan that is rolled back leaves nothing here."""
 
     groups: dict[Claim, list[Claim]] = field(default_factory=dict)
-    """For a link's claim: all that must be settled with it, since key values or stored records connect them."""
+    """For a link's claim: all that must be settled with it, since key values or records connect them."""
 
     known: dict[Claim, Match] = field(default_factory=dict)
     """The claims of links whose record exists. Each plan checks that it still does."""

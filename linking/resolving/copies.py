@@ -33,7 +33,7 @@ class Copies:
 
     def among_candidates(self, rows: Sequence[Claim]) -> dict[Claim, Any]:
         """For rows that several records fit. There must be no more equal records than rows like it."""
-        copies = {}
+        copies: dict[Claim, Any] = {}
         for alike in _by_content(rows):
             row, verdict = alike[0], self.identities.verdicts[alike[0]]
             # Records that a merge of their parents has brought together differ in whatever the row lacks.
@@ -41,7 +41,7 @@ class Copies:
             names = [
                 n
                 for n in self._fields()
-                if n in row.values or n in row.links or not loosely and n in self.level.in_file
+                if n in row.values or n in row.links or (not loosely and n in self.level.in_file)
             ]
             equal = self._equal(row, verdict.candidates, names)
             is_answered_so = isinstance(verdict, Match) and equal == [verdict.record]

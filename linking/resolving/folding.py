@@ -1,4 +1,4 @@
-"""Several claims about one record, folded into one by the job's policies, and the question if they disagree."""
+"""Several claims about one record, folded into one by the policies, and the question if they disagree."""
 
 import json
 from collections import defaultdict

@@ -50,9 +50,7 @@ class Identities:
         self.withheld: dict[Claim, dict[str, str]] = {}  # fields whose identifying value is another record's
         self.discarded: set[Claim] = set()
         self.pairs: dict[str, set[tuple[Record, Record, int]]] = {}
-        self.done: dict[
-            Claim, Any
-        ] = {}  # the links that earlier plans have dealt with, and what they point at
+        self.done: dict[Claim, Any] = {}  # what the links point at that earlier plans have dealt with
         self._simple: set[tuple[Level, int]] = set()  # levels and keys that have proved to need no binding
         self._references: dict[Claim, Reference] = {}  # where they differ from the claim's own
         self._unsaved: dict[Claim, Reference] = {}  # without the values that name a record yet to be created
@@ -201,7 +199,7 @@ class Identities:
 
     def _recall(self, claims: Collection[Claim]) -> None:
         """Take over what earlier plans have settled, if its record is still there."""
-        by_entity = defaultdict(dict[Claim, Match])
+        by_entity: dict[str, dict[Claim, Match]] = defaultdict(dict)
         for claim in self.cache.known.keys() & claims:
             by_entity[claim.level.entity.label][claim] = self.cache.known[claim]
         for label, known in by_entity.items():
@@ -232,19 +230,8 @@ class Identities:
 
     def _read_bindings(self, finder: Finder, claims: list[Claim]) -> None:
         """Places the claims that are pinned, bound or without a key."""
-        root, keys = self.context.root, finder.keys
-        rows = [claim for claim in claims if claim.level is root and not root.path]
-        asking = [claim for claim in claims if claim.level.path]
-        wanted = defaultdict(list)
-        if rows and bindings.exist_for_rows(finder.entity):
-            asking += rows
-            has_more = any(set(level.columns) - level.key_fields for level in self.context.levels[1:])
-            for row in rows:
-                if has_more or not row.reference:  # equal rows are discarded together
-                    for content in {row.content(), row.content(whole=True)}:
-                        wanted[keys.fingerprint(content)].append(row)
-        for claim in asking:
-            wanted[claim.bound_under()].append(claim)
+        rows = [claim for claim in claims if not claim.level.path]
+        wanted = self._by_digest(finder, rows, [claim for claim in claims if claim.level.path])
         found = bindings.look_up(wanted)
         pks = {one.record: finder.entity.to_pk(one.record) for one in found if one.record}
         pinned = {claim: self.pins[claim] for claim in claims if claim in self.pins} if self.pins else {}
@@ -260,6 +247,19 @@ class Identities:
         for row in rows:
             if not row.reference and row not in self.verdicts:
                 self.verdicts[row] = Match(own_record(row), NO_KEY, vouched=True)
+
+    def _by_digest(self, finder: Finder, rows: list[Claim], links: list[Claim]) -> dict[str, list[Claim]]:
+        """The claims, under each digest that they may be bound by."""
+        wanted = defaultdict(list)
+        rows = rows if rows and bindings.exist_for_rows(finder.entity) else []
+        has_more = any(set(level.columns) - level.key_fields for level in self.context.levels[1:])
+        for row in rows:
+            if has_more or not row.reference:  # equal rows are discarded together
+                for content in {row.content(), row.content(whole=True)}:
+                    wanted[finder.keys.fingerprint(content)].append(row)
+        for claim in (*links, *rows):
+            wanted[claim.bound_under()].append(claim)
+        return wanted
 
     def _bind(self, claim: Claim, binding: Bound, record: Any, hidden: Collection[Any]) -> None:
         if binding.kind == Kind.DISCARDED:
@@ -310,7 +310,9 @@ class Identities:
             in_key = any(
                 level is other.links[name] for other in self.context.levels for name in other.key_links
             )
-            return Match(*earlier, NO_KEY, vouched=True) if in_key and len(earlier) == 1 else verdict
+            return (
+                Match(next(iter(earlier)), NO_KEY, vouched=True) if in_key and len(earlier) == 1 else verdict
+            )
         if isinstance(verdict, Match):
             is_several = not verdict.vouched
         else:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from linking.messages import Message
@@ -30,7 +31,7 @@ def plan(
     waiting: Collection[Claim] = (),
     past: Past | None = None,
 ) -> Plan:
-    """``waiting`` are rows that are held already. They stay so, unless another row has news of their record."""
+    """``waiting`` rows are held already. They stay so, unless another row has news of their record."""
     good = [claim for claim in claims if not claim.problems]
     while True:
         planner = _Planner(Identities(context, cache, good, pins), waiting, past)
@@ -47,12 +48,7 @@ class _Planner:
     def __init__(self, identities: Identities, waiting: Collection[Claim], past: Past | None) -> None:
         self.waiting = waiting
         self.is_plain = not (past or identities.context.feed or identities.context.root.on_existing == "skip")
-        self.identities, self.context, self.cache, self.past = (
-            identities,
-            identities.context,
-            identities.cache,
-            past,
-        )
+        self.identities, self.context, self.past = identities, identities.context, past
         self.members = Members(identities.finder(self.context.root).found.records)
         self.separated: dict[Claim, Pin] = {}
         self.linked: dict[Claim, Action] = {}
@@ -60,9 +56,7 @@ class _Planner:
         self.promised: dict[Claim, Problem] = {}
         self.coming: set[Record] = set()  # the new records that rows are to create
         self.awaited: dict[Record, Sequence[Ask]] = {}  # those whose rows are held instead
-        self.pools: dict[tuple[str, Record], list[Claim]] = defaultdict(
-            list
-        )  # the claims of links, by record
+        self.pools: dict[tuple[str, Record], list[Claim]] = defaultdict(list)  # links' claims, by record
         self._followed: dict[tuple[Claim, ...], Followed] = {}
         self._folded: dict[tuple[str, Record], tuple[Draft | None, Sequence[Ask], set[str]]] = {}
 
@@ -181,12 +175,17 @@ class _Planner:
             and (uses := changes.agreeing(row, record, stored, self.members, self._follow)) is not None
         ):
             return [Action(rows, "unchanged", record, stored, NOTHING, NOTHING, uses)]
+        return self._decide_in_full(record, rows, stored)
+
+    def _decide_in_full(self, record: Record, rows: list[Claim], stored: Values | None) -> list[Action]:
+        """For rows that are several, or that differ from their record."""
+        row, level = rows[0], rows[0].level
         meanwhile = self.rulings.meanwhile(level, record)
         if stored is not None and level.on_existing == "skip" and not meanwhile.is_ours:
             return [Action(rows, "skipped", record, stored)]
         draft = Draft(rows, row.values, row.links)
         if len(rows) > 1 or meanwhile.rest:
-            draft, asks = self._settle(lambda takes: self.folder.fold_rows(rows, record, takes), record)
+            draft, asks = self._settle(partial(self.folder.fold_rows, rows, record), record)
             if asks or draft.open:
                 return [
                     self._hold(rows, asks, record)._replace(draft=draft if self.context.preview else None)
@@ -289,7 +288,9 @@ class _Planner:
             return followed
         if len(links) == 1 and links[0] in self.identities.done and not self.context.preview:
             return Followed([self.identities.done[links[0]]])
-        pointers, uses, asks, refused, is_alike_for_all = [], [], [], [], True
+        asks: list[Ask] = []
+        refused: list[Problem] = []
+        pointers, uses, is_alike_for_all = [], [], True
         for claim in links:
             if claim in self.identities.done:
                 pointers.append(self.identities.done[claim])
@@ -344,11 +345,7 @@ class _Planner:
         if type(verdict) is not Match:
             return self._hold([claim], self._doubts(claim))
         record = verdict.record
-        if (
-            claim in self.cache.done
-            and claim in self.cache.known
-            and self.cache.known[claim].record == record
-        ):
+        if claim in self.identities.done:
             return Action([claim], "unchanged", record)
         stored = self.identities.stored(level, record)
         pool = self.pools[level.entity.label, record]
@@ -403,12 +400,9 @@ class _Planner:
             has_more = any(
                 (other.values.keys() | other.links.keys()).difference(level.keyset.fields) for other in pool
             )
-            settled = (
-                self._settle(lambda t: self.folder.fold_links(pool, record, t), record)
-                if has_more
-                else (None, ())
-            )
-            self._folded[key] = (*settled, set().union(*(other.keyed() for other in pool)))
+            fold = partial(self.folder.fold_links, pool, record)
+            draft, questions = self._settle(fold, record) if has_more else (None, [])
+            self._folded[key] = (draft, questions, {name for other in pool for name in other.keyed()})
         folded, asks, keyed = self._folded[key]
         # Where one claim gives the company's own site, another's social page must not take the field first.
         values = {name: value for name, value in claim.values.items() if name not in keyed - claim.keyed()}
@@ -458,17 +452,15 @@ class _Planner:
 
     def _differences(self, claim: Claim, action: Action, final: Values) -> Iterable[Message]:
         """The cells of a link that the record will not have."""
-        level, ids = claim.level, self.identities
+        level, ids, comparable = claim.level, self.identities, self.context.comparable
         yield from (note for note in action.notes if note.code == "taken")
         for name, value in claim.values.items():
             old = final.get(name)
-            if old != value and not is_blank(old) and name not in ids.withheld.get(claim, ()):
-                if self.context.comparable(level.entity, name, old) != self.context.comparable(
-                    level.entity, name, value
-                ):
-                    yield problems.DIFFERS(
-                        column=level.columns[name], value=str(value), noun=level.noun, stored=str(old)
-                    )
+            if old == value or is_blank(old) or name in ids.withheld.get(claim, ()):
+                continue
+            if comparable(level.entity, name, old) != comparable(level.entity, name, value):
+                column = level.columns[name]
+                yield problems.DIFFERS(column=column, value=str(value), noun=level.noun, stored=str(old))
         for name, links in claim.links.items():
             old = final.get(name)
             if (

@@ -9,7 +9,7 @@ from linking.entities import Entity, entity_for
 from linking.errors import Refused
 from linking.resolving.claims import Claim, Level
 from linking.resolving.context import Context
-from linking.values import is_blank, stored_as
+from linking.values import Values, is_blank, stored_as
 
 
 def read(entity: Entity, given: Sequence[Mapping[str, Any]], scope: Any) -> tuple[Context, list[Claim]]:
@@ -35,7 +35,8 @@ def _level(entity: Entity, given: Sequence[Mapping[str, Any]], path: str, relati
 
 
 def _claim(context: Context, level: Level, given: Mapping[str, Any], number: int) -> Claim:
-    values, links = {}, {}
+    values: Values = {}
+    links = {}
     for name, value in given.items():
         field = level.entity.get_field(name)
         if field.name in level.links and isinstance(value, Mapping):

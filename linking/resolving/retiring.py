@@ -29,7 +29,8 @@ class Ids:
     def unchanged_rows(self) -> dict[int, int]:
         """For the hash of each row whose record still exists: the id of its binding."""
         meta = self.entity.model._meta
-        exists = f"SELECT FROM {db.quote(meta.db_table)} AS t WHERE t.{db.quote(meta.pk.column or '')}::text = b.record"
+        table, pk = db.quote(meta.db_table), db.quote(meta.pk.column or "")
+        exists = f"SELECT FROM {table} AS t WHERE t.{pk}::text = b.record"
         query = f"SELECT array_agg(cells), array_agg(id) {LIVE} AND cells IS NOT NULL AND EXISTS ({exists})"
         [(hashes, ids)] = db.execute(query, [self.entity.label, self.feed.pk])
         return dict(zip(hashes or (), ids or (), strict=True))

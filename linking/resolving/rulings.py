@@ -48,7 +48,7 @@ class Rulings:
         self._said: dict[Claim, tuple[Values, Values]] = {}
 
     def of(self, claim: Claim, record: Record, name: str, value: Any, *, replaces: bool) -> Ruling:
-        """For a value that differs from the stored one. A link's is a collection of the targets it may mean."""
+        """For a value that differs from the stored one. A link's value is the targets that it may mean."""
         level, context = claim.level, self.context
         if type(record) is New:  # a preview's earlier rows would have made it
             return decide(Offer(replaces, only_fills=True))

@@ -57,8 +57,8 @@ class Seen(Protocol[C]):
 def needs_first(start: T, needs: Callable[[T], Iterable[T]], seen: Seen[T]) -> Iterator[tuple[T, bool]]:
     """``start`` and all that it needs, each after its own needs as far as cycles allow.
 
-    Nodes in ``seen`` are left out, and those that are given are added to it. Each node comes with whether everything
-    needed so far has been given, which is not so in the middle of a cycle.
+    Nodes in ``seen`` are left out, and those that are given are added to it. Each node comes with whether
+    everything needed so far has been given, which is not so in the middle of a cycle.
     """
     if start in seen:
         return

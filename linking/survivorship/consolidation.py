@@ -78,13 +78,23 @@ def _decide(
         return _from_row(field, options, pick(givers, policy, policies.sort), _row_reason(policy, policies))
     if len(options) == 1:
         (only,) = options
-        return Choice(only[0].values[field], only, "the only value" if len(only) == 1 else "the values agree")
+        reason = "the only value" if len(only) == 1 else "the values agree"
+        return Choice(_spelling(field, only, policy), only, reason)
     if policy.name == "distinct":
         return _every_value(field, options)
     if policy.column and (winner := leader(options, policy)):
         rank = "latest date" if policy.name == "newest" else "highest priority"
-        return Choice(winner[0].values[field], winner, f"{rank} in {policy.column}")
+        return Choice(_spelling(field, winner, policy), winner, f"{rank} in {policy.column}")
     return None
+
+
+def _spelling(field: str, option: Option, policy: Policy) -> Any:
+    """Of the ways to write one value: that of the version which the policy ranks highest, or the first."""
+    spellings: dict[str, list[Version]] = {}
+    for version in option if policy.column else ():
+        spellings.setdefault(str(version.values[field]), []).append(version)
+    ahead = leader(list(spellings.values()), policy) if len(spellings) > 1 else None
+    return (ahead or option)[0].values[field]
 
 
 def _every_value(field: str, options: list[Option]) -> Choice:

@@ -85,9 +85,8 @@ class History:
         record = self.random.choice(choices).pk if choices else None
         takes = {name: self.random.choice(sides) for name, sides in question.detail.get("fields", {}).items()}
         shown = {name: side["value"] for name, side in takes.items()}
-        self.log.append(
-            f"{question.kind} {question.reason} {question.values} {question.candidates}: {action} {record} {shown}"
-        )
+        asked = f"{question.kind} {question.reason} {question.values} {question.candidates}"
+        self.log.append(f"{asked}: {action} {record} {shown}")
         if action != "record" or record:
             done = review.answer(
                 question.pk, action, record=record, takes={n: s["id"] for n, s in takes.items()}

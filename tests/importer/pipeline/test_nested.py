@@ -62,7 +62,15 @@ class TestLevels:
     def test_every_level_is_filled_counted_and_undone(self):
         rows = line(), line(sku="T2"), line("2", "C2")
         preview, run = sell(*rows, dry_run=True), sell(*rows)
-        assert sizes() == dict(Land=1, State=1, Shelf=2, Article=2, Buyer=2, Sale=2, SaleLine=3)
+        assert sizes() == {
+            "Land": 1,
+            "State": 1,
+            "Shelf": 2,
+            "Article": 2,
+            "Buyer": 2,
+            "Sale": 2,
+            "SaleLine": 3,
+        }
         assert preview.links == run.links
         created = {path: counts["created"] for path, counts in run.links.items()}
         assert created == {
