@@ -148,7 +148,7 @@ class Writer:
             self.coming = {action.record for action in actions if action.outcome == "created"}
         if plan.context.is_self_linked:
             actions = list(self._parents_first(actions))
-        with _savepoints() if actions else nullcontext() as self._savepoint:
+        with _savepoints() if actions else nullcontext(nullcontext) as self._savepoint:
             for batch in [[action] for action in actions] if row_by_row else [actions] if actions else []:
                 self._try(batch, self.saver if row_by_row else None)
             for action, rest in self.leftovers:
