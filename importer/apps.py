@@ -8,10 +8,12 @@ class ImporterConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from importer import held
+        from importer import held, undo
         from importer.checks import check_resources
         from importer.models import HeldRow, Run
         from linking import review
+        from linking.history.links import asking_through_defaults
+        from linking.history.reverting import dropping_traces
         from linking.index.following import followers
         from linking.index.refile import refiled
 
@@ -19,4 +21,6 @@ class ImporterConfig(AppConfig):
         review.closed.connect(held.release)
         review.counting.connect(held.count)
         refiled.connect(held.refile)
+        dropping_traces.connect(undo.drop_traces)
+        asking_through_defaults.connect(undo.through_defaults)
         followers.update({Run: (), HeldRow: ("keys",)})

@@ -1,25 +1,22 @@
 """Which row or merge gave each field of a record its present value."""
 
-from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import reduce
-from operator import or_
 from typing import Any, Literal
 
 from django.db import models
-from django.db.models import Q
-from django.db.models.functions import Cast
 
-from importer.models import Run, Source
-from importer.undo.report import kept_notes
-from importer.undo.since import targets_now
+from importer.models import Source
 from linking import aliases, db
 from linking.entities import Entity, entity_or_plain
 from linking.errors import Refused
 from linking.history import journal
+from linking.history.journal import Kind
+from linking.history.work import targets_now
 from linking.models import Merge, MergePart
 from linking.values import AnyField, is_blank, load
+
+SETTING = (Kind.CREATED, Kind.CHANGED)
 
 FAMILY = """
 WITH RECURSIVE family (member) AS (
@@ -70,20 +67,18 @@ def provenance(model: type[models.Model], pk: Any) -> list[FieldOrigin]:
     entity = entity_or_plain(model)
     pk = entity.parse_pk(pk)
     values, history = _read(entity, pk), _History(entity, str(pk))
-    origins = [history.of_field(field, *value) for field, value in values.items()]
+    origins = [history.of_field(field, value) for field, value in values.items()]
     for field in entity.model._meta.many_to_many:
         members = db.rows_of(entity.model).filter(pk=pk).values_list(field.name, flat=True)
         origins += history.of_members(field, sorted(set(members) - {None}))
     return [origin for origin in origins if origin.kind != "unknown" or not is_blank(origin.value)]
 
 
-def _read(entity: Entity, pk: Any) -> dict[AnyField, tuple[Any, str | None]]:
-    """Each field's value, also as the database's text, which is how a merge notes it."""
+def _read(entity: Entity, pk: Any) -> dict[AnyField, Any]:
     fields = [f for f in entity.model._meta.concrete_fields if not (f.generated or f.auto_created)]
-    columns = (column for f in fields for column in (f.name, Cast(f.name, models.TextField())))
-    row = db.rows_of(entity.model).filter(pk=pk).values_list(*columns).first()
+    row = db.rows_of(entity.model).filter(pk=pk).values_list("pk", *(field.name for field in fields)).first()
     if row is not None:
-        return {field: (row[2 * n], row[2 * n + 1]) for n, field in enumerate(fields)}
+        return dict(zip(fields, row[1:], strict=True))
     noun, survivor = entity.model._meta.verbose_name, aliases.survivors(entity, [pk]).get(pk)
     if survivor is None:
         raise Refused(f"There is no {noun} {pk}.")
@@ -99,32 +94,37 @@ class _History:
         parts = db.rows_of(MergePart).filter(entity=entity.label, record__in=family)
         merges = db.rows_of(Merge).filter(entity=entity.label, pk__in=parts.values("merge"))
         self.merges = list(merges.order_by("-pk"))
-        self.entries = list(_standing_entries(entity, family))
+        standing = [
+            entry for entry in journal.entries(entity, family) if entry.stands and entry.kind in SETTING
+        ]
+        self.entries = [entry for entry in standing if entry.cause.startswith("run:")]
+        self.merged = {
+            entry.cause: entry.change.after for entry in standing if entry.cause.startswith("merge:")
+        }
         sources = db.rows_of(Source).filter(run__in={_run(entry) for entry in self.entries})
         self.sources = {
             (run, position): (name, by)
             for run, position, name, by in sources.values_list("run", "position", "name", "run__started_by")
         }
 
-    def of_field(self, field: AnyField, value: Any, text: str | None, record: str = "") -> FieldOrigin:
+    def of_field(self, field: AnyField, value: Any, record: str = "") -> FieldOrigin:
         record = record or self.record
         entry = next((e for e in reversed(self.entries) if _sets(e.change, record, field.name)), None)
         merge = next((m for m in self.merges if _changes(m, record, field.name)), None)
         if merge and (entry is None or merge.merged_at > entry.at):
-            return self._of_merged_field(merge, field, value, text)
+            return self._of_merged_field(merge, field, value)
         if entry is None:
             return FieldOrigin(field.name, value)
         origin, written = self._from_row(field.name, value, entry), entry.change.after[field.name]
-        stands = journal.holds(field, value, written) or _has_followed(field, written, value)
-        return origin if stands else replace(origin, kind="edited")
+        return origin if _stands(field, value, written) else replace(origin, kind="edited")
 
-    def _of_merged_field(self, merge: Merge, field: AnyField, value: Any, text: str | None) -> FieldOrigin:
+    def _of_merged_field(self, merge: Merge, field: AnyField, value: Any) -> FieldOrigin:
         donor = merge.sources[field.name]["records"][0]
-        given, written = self.of_field(field, value, text, donor), _written_by(merge, field)
-        if written is None:  # pruned, so only the loser's own row could show an edit
+        given, written = self.of_field(field, value, donor), self.merged.get(merge.cause, {})
+        if field.name not in written:  # pruned, so only the loser's own row could show an edit
             stands = given.kind != "edited"
         else:
-            stands = written == text or _has_followed(field, written, value)
+            stands = _stands(field, value, written[field.name])
         in_donor = given if given.kind != "edited" else FieldOrigin(field.name, value)
         origin = self._through(merge, donor, in_donor)
         return origin if stands else replace(origin, kind="edited")
@@ -179,36 +179,8 @@ def _changes(merge: Merge, record: str, name: str) -> bool:
     return bool(merge.survivor == record and source and source["changed"] and source["records"][0] != record)
 
 
-def _written_by(merge: Merge, field: AnyField) -> str | None:
-    steps = merge.snapshot["steps"] if merge.snapshot else ()
-    sets = (step for step in steps if step["do"] == "set" and step["model"] == field.model._meta.label)
-    return next((step["new"].get(field.column) for step in sets), None)
-
-
-def _has_followed(field: AnyField, written: Any, value: Any) -> bool:
-    """Whether a link differs only because its target was merged."""
-    if not field.is_relation or written is None:
-        return False
-    return value in targets_now(field, [load(field, written)]).values()
-
-
-def _standing_entries(entity: Entity, records: Collection[str]) -> Iterator[journal.Entry]:
-    """Oldest first. Of a run that was undone, only what the undo kept."""
-    found = journal.entries(entity, records)
-    undone = set(
-        db.rows_of(Run).filter(pk__in=map(_run, found)).exclude(undone_at=None).values_list("pk", flat=True)
-    )
-    kept = _kept(entity, records, undone)
-    for entry in found:
-        run, change = _run(entry), entry.change
-        if run in undone and (run, change.record, "") not in kept:
-            after = {name: v for name, v in change.after.items() if (run, change.record, name) in kept}
-            entry = entry._replace(change=change._replace(after=after))
-        yield entry
-
-
-def _kept(entity: Entity, records: Collection[str], runs: set[int]) -> set[tuple[int, str, str]]:
-    label = entity.model._meta.label
-    about = reduce(or_, (Q(data__contains={"model": label, "record": record}) for record in records))
-    notes = kept_notes().filter(about, run__in=runs).values_list("run", "data")
-    return {(run, data["record"], data["field"]) for run, data in notes}
+def _stands(field: AnyField, value: Any, written: Any) -> bool:
+    """A link may differ only because its target was merged."""
+    if journal.holds(field, value, written):
+        return True
+    return field.is_relation and value in targets_now(field, [load(field, written)]).values()

@@ -12,7 +12,7 @@ from importer import held
 from importer.models import REHEARSAL, Checkpoint, HeldRow, Note, Run, Source
 from linking import db, index, jobs, lock, merging
 from linking.entities import registry
-from linking.models import JournalPage, Question
+from linking.models import JournalPage, Leftover, Question
 from linking.review.forgetting import forget_closed
 
 State = Run.State
@@ -65,6 +65,7 @@ def _begin(before: datetime, dry_run: bool) -> tuple[Pruned, list[int]]:
     )
     if not dry_run:
         runs.filter(pruned_at=None).update(pruned_at=Now())
+        db.rows_of(Leftover).filter(cause__in=runs.values(journal=CAUSE)).delete()
         held.remove(db.having(db.rows_of(HeldRow), "pk", repeats))
         for run, count in Counter(repeats.values()).items():
             runs.filter(pk=run).update(held=F("held") - count, skipped=F("skipped") + count)

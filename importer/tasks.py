@@ -10,7 +10,6 @@ from importer import undo
 from importer.access import Access
 from importer.models import REHEARSAL, UNDO, Run
 from importer.runs import drafts, execute
-from importer.undo.report import describe_kept
 from linking import db, jobs, review, tasks
 from linking.errors import Refused
 from linking.models import BackgroundJob
@@ -75,5 +74,5 @@ def undo_run(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> None:
 def check_undo(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> dict[str, Any]:
     """Find out what an undo would keep, and change nothing."""
     kept = undo.undo_import(int(job.subject), dry_run=True).kept
-    first = [describe_kept(one) | {"number": one.number} for one in kept[:MOST_KEPT]]
+    first = [undo.dump_kept(one) | {"number": one.number} for one in kept[:MOST_KEPT]]
     return {"count": len(kept), "first": first}

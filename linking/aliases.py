@@ -34,6 +34,11 @@ def _moved(entity: Entity, pks: Collection[Any]) -> dict[Any, Any]:
     return {entity.to_pk(old): entity.to_pk(new) for old, new in merged.values_list("old", "new")}
 
 
+def merged_ids(entity: Entity, ids: Iterable[str]) -> list[MergedId]:
+    """For those of the ids that were merged away: into which record, and by which merge."""
+    return list(db.having(db.rows_of(MergedId).filter(entity=entity.label), "old", ids))
+
+
 def lost_values(
     entity: Entity, record: Any, old: Values, new: Values, *, kind: str, cause: str
 ) -> Iterator[Alias]:

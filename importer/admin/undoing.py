@@ -13,7 +13,6 @@ from importer import tasks, undo
 from importer.admin import kept, pages, visible
 from importer.admin.access import AdminAccess
 from importer.models import REHEARSAL, Run
-from importer.undo.work import models_of
 from linking import jobs
 from linking.admin import Viewer
 from linking.admin.base import ButtonField, PageForm
@@ -103,9 +102,11 @@ def _forecast(viewer: Viewer, run: Run) -> dict[str, Any]:
 
 
 def _effects(run: Run) -> Iterator[str]:
-    models = models_of(run)
+    models = undo.models_of(run.cause)
     size = Sum(Func("records", function="jsonb_array_length", output_field=IntegerField()))
-    pages = journal.pages_of(run.cause).filter(entity__in=models).values_list("entity", "kind")
+    pages = (
+        journal.pages_of(run.cause).filter(entity__in=models, kind__in=EFFECTS).values_list("entity", "kind")
+    )
     for label, kind, count in pages.annotate(size=size).order_by("-kind", "-size"):
         records = counted(count, models[label])
         yield EFFECTS[kind].format(records)

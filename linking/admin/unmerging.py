@@ -9,7 +9,7 @@ from django.apps import apps
 from django.contrib import messages
 from django.contrib.admin.models import ADDITION
 from django.db import transaction
-from django.db.models import BooleanField, ExpressionWrapper, F, Func, JSONField, Model, Q, QuerySet, Value
+from django.db.models import BooleanField, ExpressionWrapper, Model, Q, QuerySet
 from django.http import HttpResponse
 
 from linking import db, lock
@@ -28,7 +28,9 @@ from linking.admin.base import (
 )
 from linking.entities import registry
 from linking.errors import Refused
+from linking.history.journal import Kind
 from linking.merging import Kept, Unmerged, unmerge
+from linking.merging.unmerging import written_models
 from linking.models import Merge
 
 
@@ -73,7 +75,7 @@ class MergeAdmin(PagesAdmin):
 
 
 def _merges(viewer: Viewer) -> QuerySet[Any]:
-    is_undoable = ExpressionWrapper(Q(snapshot__isnull=False, undone_at=None), BooleanField())
+    is_undoable = ExpressionWrapper(Q(is_pruned=False, undone_at=None), BooleanField())
     return visible.merges(viewer).annotate(is_undoable=is_undoable)
 
 
@@ -148,9 +150,7 @@ def _undo(viewer: Viewer, merge: Merge) -> Outcome:
     """Only the work itself shows all that it touches, so a refusal comes after it and rolls it back."""
     entity = registry[merge.entity]
     viewer.require(entity.model, "add", "change")
-    later = db.rows_of(Merge).filter(pk__gte=merge.pk, undone_at=None)
     seen = set(visible.merges(viewer).filter(pk__gte=merge.pk).values_list("pk", flat=True))
-    deleted = _deleted_by(later)
     report = unmerge(merge, by=viewer.name)
     stored = list(
         db.having(
@@ -162,23 +162,9 @@ def _undo(viewer: Viewer, merge: Merge) -> Outcome:
     if not seen.issuperset(report.merges) or records.used_by_others(viewer, entity, stored):
         raise Refused("This unmerge reaches records that you cannot see. It needs someone with wider access.")
     _require(viewer, "change", report.models)
-    _require(viewer, "add", {model for number in report.merges for model in deleted[number]})
+    undone = db.rows_of(Merge).filter(pk__in=report.merges)
+    _require(viewer, "add", {model for each in undone for model in written_models(each, Kind.DELETED)})
     return Outcome(report.merges, list(_restored(viewer, report)), list(map(_kept_text, report.kept)))
-
-
-def _deleted_by(merges: QuerySet[Merge]) -> dict[int, set[type[Model]]]:
-    """For each merge, the models whose rows undoing it adds back. The snapshots stay in the database."""
-    labels = Func(
-        F("snapshot"),
-        Value('$.steps[*] ? (@.do == "delete").model'),
-        template="jsonb_path_query_array(%(expressions)s::jsonpath)",
-        output_field=JSONField(),
-    )
-    known = {m._meta.label: m for m in apps.get_models() if m._meta.app_label != Merge._meta.app_label}
-    return {
-        number: {known[label] for label in found or () if label in known}
-        for number, found in merges.values_list("pk", labels)
-    }
 
 
 def _require(viewer: Viewer, action: str, models: set[type[Model]]) -> None:

@@ -117,7 +117,7 @@ def merges(viewer: Viewer) -> QuerySet[Merge]:
             return viewer.in_scope(entity)
         return viewer.in_scope(entity) & Q(merged_by=viewer.name, survivor__in=_ids(viewer, entity))
 
-    return db.rows_of(Merge).filter(any_of(map(of, entities(viewer)))).defer("snapshot")
+    return db.rows_of(Merge).filter(any_of(map(of, entities(viewer))))
 
 
 def batches(viewer: Viewer) -> QuerySet[MergeBatch]:

@@ -1,19 +1,33 @@
-"""Deleting records in SQL, so that no ``on_delete`` cascades and no ``delete()`` only hides the record."""
+"""Deleting records, for a cause or to take their creation back.
+
+It is done in SQL, so that no ``on_delete`` cascades and no ``delete()`` only hides the record.
+"""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
-from django.db.models import Model, signals
+from django.apps import apps
+from django.db.models import ForeignKey, Model, Q, signals
 
-from linking import db
-from linking.entities import Entity
+from linking import aliases, db
+from linking.entities import Entity, entity_or_plain
 from linking.errors import Refused
 from linking.history import journal
-from linking.history.journal import NO_ROW, Change, Kind
+from linking.history import work as reasons
+from linking.history.journal import NO_ROW, Change, Entry, Kind
+from linking.history.work import Work, because_of
+from linking.messages import Message
+from linking.models import JournalPage
 from linking.relations import lineage, pointing_at
 from linking.tables.text import RowId, Table
+from linking.values import concrete, load
+
+Node = tuple[type[Model], Any]
+"""A model and a primary key."""
 
 
 def delete(cause: str, entity: Entity, pks: Collection[Any]) -> set[Any]:
@@ -40,6 +54,118 @@ def delete(cause: str, entity: Entity, pks: Collection[Any]) -> set[Any]:
         for part in lineage(model):
             journal.save(delete_rows(cause, Table(part), dict.fromkeys(map(row_id, doomed))))
     return doomed
+
+
+class Doomed:
+    """New records and through rows that could be deleted together. Each that stays spares what it needs."""
+
+    def __init__(self, work: Work) -> None:
+        self.work = work
+        self._clear()
+
+    def _clear(self) -> None:
+        self.rows: dict[type[Model], dict[Any, list[Entry]]] = defaultdict(dict)  # with what goes with each
+        self.needs: dict[Node, list[Node]] = defaultdict(list)
+        self.owners: dict[type[Model], type[Model]] = {}  # of the to-many field, for each through model
+
+    def add(self, model: type[Model], pk: Any, entries: list[Entry]) -> None:
+        """A record, with its creation and all that happened to it since."""
+        self.rows[model][pk] = [entry for entry in entries if entry.kind != Kind.NEEDED]
+
+    def add_link(
+        self, through: type[Model], rows: list[Any], new: list[Node], owner: type[Model], entries: list[Entry]
+    ) -> None:
+        """A link's one or two rows. They stay if one of the ``new`` records does."""
+        self.owners[through] = owner
+        self.rows[through].update({row: [] for row in rows} | {rows[0]: entries})
+        for node in (*new, *((through, row) for row in rows if len(rows) > 1)):
+            self.needs[node] += [(through, row) for row in rows]
+
+    def delete(self) -> None:
+        self._trace()
+        self._spare()
+        doomed = {model: rows for model, rows in self.rows.items() if rows}
+        with announcing_deletion({} if self.work.quietly else doomed):
+            for model, rows in doomed.items():
+                for table in map(self.work.tables.__getitem__, lineage(model)):
+                    ids = list(map(row_id, rows))
+                    refuse_cascades(table, ids)
+                    db.execute(f"DELETE FROM {table.name} WHERE {table.having_ids(ids)}")
+        for model, rows in doomed.items():
+            self.work.take_back(entry for entries in rows.values() for entry in entries)
+            self._count(model, [entries[0] for entries in rows.values() if entries])
+        self._clear()
+
+    def _count(self, model: type[Model], firsts: list[Entry]) -> None:
+        for entry in firsts:
+            if entry.kind == Kind.CREATED:
+                self.work.outcomes[entry.cause].deleted[model._meta.label] += 1
+            else:
+                self.work.note_restored(self.owners[model], entry, *entry.change.after)
+        if model not in self.owners and not (entity := entity_or_plain(model)).keys:  # else the index does
+            aliases.forget(entity, [entry.change.record for entry in firsts])
+
+    def _trace(self) -> None:
+        # A row of a parent's table is part of its multi-table child.
+        whole = {part: model for model in self.rows for part in lineage(model)} | {m: m for m in self.rows}
+        for model, rows in self.rows.items():
+            for relation, row, record in pointing_at(model, rows) if rows else ():
+                self.needs[whole.get(relation.model, relation.model), row].append((model, record))
+
+    def _spare(self) -> None:
+        staying = [node for node in self.needs if node[1] not in self.rows.get(node[0], ())]
+        for model, rows in self.rows.items():
+            for part in lineage(model) if rows else ():
+                for pk in rows.keys() & self._promised[part].keys():
+                    self._keep(
+                        model,
+                        pk,
+                        because_of(self._promised[part][pk], reasons.RUN_NEEDS, reasons.MERGE_NEEDS),
+                    )
+                    staying.append((model, pk))
+        while staying:
+            node = staying.pop()
+            for model, pk in self.needs.get(node, ()):
+                if pk in self.rows.get(model, ()):
+                    self._keep(model, pk, _pointed_at_by(*node))
+                    staying.append((model, pk))
+
+    def _keep(self, model: type[Model], pk: Any, why: Message) -> None:
+        entries = self.rows[model].pop(pk)
+        if entries and entries[0].kind == Kind.CREATED:
+            self.work.wait(model, entries[0], "", why)
+            return
+        for entry in entries:
+            self.work.wait(self.owners[model], entry, next(iter(entry.change.after)), reasons.LINK_IN_USE())
+
+    @cached_property
+    def _promised(self) -> dict[type[Model], dict[Any, str]]:
+        """What deleted rows point at, and survivors did before their merge, with the cause that needs it."""
+        kinds = Q(kind__in=[Kind.DELETED, Kind.FOLDED]) | Q(kind=Kind.CHANGED, cause__startswith="merge:")
+        pages = db.rows_of(JournalPage).filter(kinds, pk__gte=self.work.since)
+        labels = set(pages.values_list("entity", flat=True).distinct())
+        promised: dict[type[Model], dict[Any, str]] = defaultdict(dict)
+        for model in (m for m in apps.get_models(include_auto_created=True) if m._meta.label_lower in labels):
+            keys = [
+                f
+                for f in model._meta.concrete_fields
+                if isinstance(f, ForeignKey) and f.target_field.primary_key
+            ]
+            for entry in (
+                journal.read(model, pages.filter(entity=model._meta.label_lower), None) if keys else ()
+            ):
+                is_undone = entry.kind == Kind.CHANGED and entry.cause in self.work.causes
+                if entry.stands and not (is_undone or entry.is_revert):
+                    for key in keys:
+                        target = load(key, (entry.change.before or {}).get(key.name))
+                        promised[concrete(key.target_field.model)][target] = entry.cause
+        return promised
+
+
+def _pointed_at_by(model: type[Model], pk: Any) -> Message:
+    if owner := getattr(model._meta.auto_created, "_meta", None):
+        return reasons.IN_USE(model=owner.label, field=model.__name__.removeprefix(f"{owner.object_name}_"))
+    return reasons.POINTED_AT(model=model._meta.label, record=",".join(row_id(pk)))
 
 
 def delete_rows(
@@ -81,7 +207,7 @@ def announcing_deletion(doomed: Mapping[type[Model], Collection[Any]]) -> Iterat
         for model, pks in doomed.items()
         if signals.pre_delete.has_listeners(model) or signals.post_delete.has_listeners(model)
         if not model._meta.auto_created
-        for instance in db.rows_of(model).filter(pk__in=pks)
+        for instance in db.rows_of(model).filter(pk__in=list(pks))
     ]
     for instance in instances:
         signals.pre_delete.send(type(instance), instance=instance, using=db.alias(), origin=instance)
@@ -94,6 +220,12 @@ def row_id(pk: Any) -> RowId:
     return tuple(map(str, pk)) if isinstance(pk, tuple) else (str(pk),)
 
 
+def pk_reader(model: type[Model]) -> Callable[[str], Any]:
+    """Turns the journal's name for a row into its primary key."""
+    to_pk = entity_or_plain(model).to_pk
+    return to_pk if model._meta.pk.column else lambda record: tuple(to_pk(record))
+
+
 def record_of(key: Sequence[str] | None) -> str:
-    """How the journal names a row. ``Entity.to_pk`` reads it, also if the key is composite."""
+    """How the journal names a row."""
     return "" if key is None else key[0] if len(key) == 1 else json.dumps(list(key))

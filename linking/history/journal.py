@@ -17,7 +17,7 @@ from linking import db
 from linking.entities import Entity
 from linking.models import JournalPage
 from linking.relations import lineage
-from linking.values import PLAIN, AnyField, Values, dump, load
+from linking.values import PLAIN, AnyField, Values, dump, dump_values, load
 
 Kind = JournalPage.Kind
 
@@ -31,6 +31,12 @@ Origin = tuple[int, int]
 """A file's position in its run, and a row's number."""
 
 NO_ROW: Origin = (0, 0)
+
+MIRROR = "mirror row"
+"""In a removed row of a symmetrical link: the id of the row for the other direction."""
+
+JSON_NULL = {"linking": "null"}
+"""A JSON field held JSON's own null, which Django reads as None and would write back as SQL's."""
 
 COLUMNS = ("cause", "entity", "kind", "link", "fields", "records", "entries", "written_at", "reverts")
 
@@ -66,10 +72,30 @@ class Entry(NamedTuple):
     entity: str
     page: int
 
+    @property
+    def is_revert(self) -> bool:
+        return self.cause.startswith("revert:")
+
 
 def member_name(field: str, pointer: Any) -> str:
     """Stands for one value of a to-many field among a change's ``donors``."""
     return f"{field}:{pointer}"
+
+
+def through_rows(field: Any, leaving: Mapping[Any, Collection[Any]]) -> dict[Any, list[Values]]:
+    """For ``Change.before``: each record's through rows to these members, which are about to be removed."""
+    source, target = ends(field)
+    rows = db.rows_of(source.model).order_by("pk")
+    mirrors = db.having(rows, target.name, leaving) if field.remote_field.symmetrical else rows.none()
+    ids = {(own, other): pk for own, other, pk in mirrors.values_list(target.attname, source.attname, "pk")}
+    names, found = [f.name for f in source.model._meta.concrete_fields if not f.generated], defaultdict(list)
+    for row in db.having(rows, source.name, leaving).values(*names):
+        if row[target.name] in leaving[row[source.name]]:
+            mirror = ids.get((row[source.name], row[target.name]))
+            found[row[source.name]].append(
+                dump_values(source.model, row) | ({MIRROR: mirror} if mirror else {})
+            )
+    return found
 
 
 def to_pages(cause: str, entity: Entity, changes: Iterable[Change], kind: str = "") -> Iterator[Page]:
@@ -221,7 +247,7 @@ def _split(entry: Entry, taken: list[Change], to_many: Container[str]) -> Iterat
                 after[name] = [added for added in after[name] if added not in part.after[name]]
                 before[name] = [row for row in before[name] if row not in (part.before or {})[name]]
             else:
-                del after[name], before[name]
+                after.pop(name, None)
     if names := [name for name in after if name not in to_many or after[name] or before[name]]:
         after, before = ({name: side[name] for name in names} for side in (after, before))
         yield entry._replace(change=entry.change._replace(after=after, before=before))
@@ -251,6 +277,7 @@ def ends(to_many: Any) -> tuple[Any, Any]:
 
 def holds(field: AnyField, value: Any, written: Any) -> bool:
     """Whether a field's present value is the one that the journal has."""
+    value, written = (None if one == JSON_NULL else one for one in (value, written))
     if field.get_internal_type() == "DateField" and isinstance(written, str):
         written = written[:10]  # ``default=timezone.now`` gives a date field a time
     try:

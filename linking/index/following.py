@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from django.apps import apps
 from django.db import migrations
 from django.db.migrations.operations.base import Operation
 from django.db.migrations.state import ProjectState
@@ -18,7 +19,6 @@ from linking.entities import Entity, registry
 from linking.index import catalogue, triggers
 from linking.index.sync import update
 from linking.keys import EXACT
-from linking.merging import renaming
 from linking.models import (
     Alias,
     Answer,
@@ -26,6 +26,7 @@ from linking.models import (
     IndexState,
     JournalPage,
     KeyEntry,
+    Leftover,
     Merge,
     MergedId,
     MergePart,
@@ -40,6 +41,7 @@ followers: dict[type[Model], tuple[str, ...]] = {
     Answer: ("values",),
     Change: (),
     JournalPage: ("fields",),
+    Leftover: (),
     Merge: ("sources",),
     MergedId: (),
     MergePart: (),
@@ -97,9 +99,30 @@ def before_migrate(using: str, plan: Sequence[tuple[migrations.Migration, bool]]
 def rename_model(app: str, old: str, new: str) -> None:
     was, now = f"{app}.{old.lower()}", f"{app}.{new.lower()}"
     db.rows_of(Scan).filter(entity=was).delete()
+    _relabel(was, now)
+    # Django names a plain many-to-many table and its two fields after the models, and renames those too.
+    for label in _plain_tables():
+        pages = db.rows_of(JournalPage).filter(entity=label)
+        for side in ("", "from_", "to_"):
+            _rename_in(pages, "fields", side + old.lower(), side + new.lower())
+        if label.startswith(f"{was}_"):
+            _relabel(label, now + label.removeprefix(was))
+
+
+def _plain_tables() -> list[str]:
+    """The labels of the many-to-many tables in the journal. Only a merge or a deletion writes to those."""
+    if not catalogue.columns(JournalPage):
+        return []
+    labels = (
+        db.rows_of(JournalPage).filter(entity__regex=r"\..*_").values_list("entity", flat=True).distinct()
+    )
+    declared = {model._meta.label_lower for model in apps.get_models()}
+    return [label for label in labels if label not in declared]
+
+
+def _relabel(old: str, new: str) -> None:
     for model in filter(catalogue.columns, followers):
-        db.rows_of(model).filter(entity=was).update(entity=now)
-    renaming.rename_model(app, old, new)
+        db.rows_of(model).filter(entity=old).update(entity=new)
 
 
 def rename_field(label: str, field: AnyField, old: str, new: str) -> None:
@@ -109,8 +132,8 @@ def rename_field(label: str, field: AnyField, old: str, new: str) -> None:
             _rename_in(db.rows_of(model).filter(entity__in=labels), name, old, new)
     for model in (Question, Answer):
         _rename_keys(db.rows_of(model).filter(entity__in=labels), old, new)
-    suffix = "_id" if field.is_relation else ""
-    renaming.rename_field(label, old, new, {} if field.db_column else {old + suffix: new + suffix})
+    if field.many_to_many:
+        _relabel(f"{label}_{old.lower()}", f"{label}_{new.lower()}")
 
 
 def forget_model(label: str) -> None:

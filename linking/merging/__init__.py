@@ -3,9 +3,7 @@
 from linking.merging.applying import merge
 from linking.merging.planning import plan_merge
 from linking.merging.plans import Clash, FieldPlan, Fold, MergePlan, Move
-from linking.merging.pruning import prune
-from linking.merging.restoring import Kept
-from linking.merging.unmerging import Unmerged, unmerge
+from linking.merging.unmerging import Kept, Unmerged, prune, unmerge
 
 __all__ = [
     "Clash",

@@ -1,22 +1,30 @@
 """Applying a merge, and leaving word of where the losers went."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
-from django.db import models
+from django.db import models, transaction
 
-from linking import aliases, db, index, lock, review
+from linking import aliases, db, index, lock, review, signals
 from linking.entities import Entity, find_entity
 from linking.errors import Refused
+from linking.history import journal
+from linking.history.deleting import delete_rows, record_of, row_id
+from linking.history.following import moved
+from linking.history.journal import NO_ROW, Change, Kind
+from linking.history.work import checked
 from linking.index.entries import read_records
-from linking.merging import steps
 from linking.merging.fields import visible
-from linking.merging.planning import Request, work_out
+from linking.merging.planning import Request, read_values, work_out
 from linking.merging.plans import MergePlan
-from linking.merging.rewiring import Rewiring
+from linking.merging.rewiring import Rewiring, pointing, type_filter
 from linking.models import Alias, Merge, MergedId, MergePart
 from linking.relations import pointing_at
 from linking.survivorship import Policies
+from linking.tables.text import Row, RowId, Table
 from linking.values import Values
 
 
@@ -68,16 +76,100 @@ def _merge(
     if obstacles := plan.obstacles:
         more = f" And {len(obstacles) - 3} more: see the plan (--dry-run)." if len(obstacles) > 3 else ""
         raise Refused(" ".join(obstacles[:3]) + more)
-    successions = list(_successions(rewiring))
+    successions, before = list(_successions(rewiring)), _read(entity, request.pks)
     was_visible = visible(entity, [plan.survivor])
-    with steps.checked("merge"):
-        done = [*steps.apply(rewiring), *_free_ids(rewiring, successions)]
+    done, nulls = _record(plan, by), _json_nulls(entity, plan.survivor, before[plan.survivor])
+    with checked("merge"):
+        pages = [*_write(done.cause, rewiring), *_free_ids(done.cause, rewiring, successions)]
     if was_visible and not visible(entity, [plan.survivor]):
         raise Refused(f"The merged values would hide {entity.model._meta.label} {plan.survivor}.")
-    record = _record(plan, done, by)
+    journal.save([*pages, *_survivor_pages(done.cause, plan, before[plan.survivor] | nulls)])
     for succession in successions:
-        _leave_word(record, succession)
-    return record, [succession.entity for succession in successions]
+        _leave_word(done, succession)
+    _after_merge(done, entity, before)
+    return done, [succession.entity for succession in successions]
+
+
+def _after_merge(done: Merge, entity: Entity, before: dict[Any, Values]) -> None:
+    """Still in the merge's transaction. ``before`` is what each record had, the survivor first."""
+    transaction.on_commit(partial(signals.merged.send, entity.model, merge=done, before=before), db.alias())
+
+
+def _read(entity: Entity, pks: list[Any]) -> dict[Any, Values]:
+    """Each record's fields. A to-many field has the list of its related records' ids."""
+    records = read_values(entity, pks)
+    for field in entity.model._meta.many_to_many:
+        for values in records.values():
+            values[field.name] = []
+        rows = db.having(db.rows_of(entity.model), "pk", pks).filter(**{f"{field.name}__isnull": False})
+        for pk, member in rows.order_by().values_list("pk", field.name):
+            records[pk][field.name].append(member)
+    return records
+
+
+def _json_nulls(entity: Entity, pk: Any, values: Values) -> Values:
+    record = db.rows_of(entity.model).filter(pk=pk)
+    names = (f.name for f in entity.model._meta.concrete_fields if isinstance(f, models.JSONField))
+    return {
+        n: journal.JSON_NULL for n in names if values[n] is None and record.filter(**{f"{n}__isnull": False})
+    }
+
+
+def _write(cause: str, rewiring: Rewiring) -> Iterator[journal.Page]:
+    """In each table, deletions come first: they free the unique values that others take over."""
+    for table in rewiring.order():
+        heirs = {key: _id_after(rewiring, table, rewiring.heir(table, key)) for key in rewiring.heirs[table]}
+        is_plain = bool(table.model._meta.auto_created)
+        yield from delete_rows(cause, table, heirs, Kind.FOLDED if is_plain else Kind.DELETED)
+        if table in rewiring.survivor:
+            _set(table, rewiring.survivor[table])
+        yield from _move(cause, rewiring, table)
+        needed = (
+            [] if is_plain else [Change(record_of(key), NO_ROW, {}, {}) for key in set(heirs.values()) if key]
+        )
+        yield from journal.to_pages(cause, Entity(table.model), needed, Kind.NEEDED)
+
+
+def _id_after(rewiring: Rewiring, table: Table, row: Row | None) -> RowId | None:
+    return table.id_of(rewiring.redirects.row_after(table, row)) if row else None
+
+
+def _set(table: Table, result: Row) -> None:
+    where = table.having_ids([table.id_of(result)])
+    [before] = table.read(where).values()
+    if new := {c: text for c, text in result.items() if text != before[c] and c not in table.generated}:
+        table.update(where, new)
+
+
+def _move(cause: str, rewiring: Rewiring, table: Table) -> Iterator[journal.Page]:
+    for relation, moves in rewiring.redirects.of(table).items():
+        column = str(relation.field.column)
+        types: list[Row] = [{c: one} for c, texts in type_filter(relation).items() for one in texts] or [{}]
+        for old, only in product(table.distinct(column, pointing(table, relation, moves)), types):
+            wanted = (table.among(name, [text]) for name, text in {column: old, **only}.items())
+            rows = table.update(" AND ".join([*wanted, rewiring.others(table)]), {column: moves[old]})
+            yield from moved(cause, table, rows, {column: moves[old], **only}, {column: old, **only})
+
+
+def _is_same(now: Any, before: Any) -> bool:
+    return bool(now == (None if before == journal.JSON_NULL else before))
+
+
+def _survivor_pages(cause: str, plan: MergePlan, before: Values) -> Iterator[journal.Page]:
+    """The fields that changed, those whose value a loser gave as well, and the rows that point at it now."""
+    entity, pk = plan.entity, plan.survivor
+    now = read_values(entity, [pk])[pk]
+    stored = [field for field in entity.model._meta.concrete_fields if not field.generated]
+    if changed := [f.name for f in stored if not _is_same(now[f.name], before[f.name])]:
+        change = Change(pk, NO_ROW, {name: now[name] for name in changed}, {n: before[n] for n in changed})
+        yield from journal.to_pages(cause, entity, [change])
+    if given := {f.name: None for f in plan.fields if set(f.donors) - {pk} and f.name not in changed}:
+        yield from journal.to_pages(cause, entity, [Change(pk, NO_ROW, given, given)], Kind.NEEDED)
+    rows = defaultdict(list)
+    for relation, row, _ in pointing_at(entity.model, [pk]):
+        rows[relation.model].append(Change(record_of(row_id(row)), NO_ROW, {relation.field.name: None}, None))
+    for model, changes in rows.items():
+        yield from journal.to_pages(cause, Entity(model), changes, Kind.POINTING)
 
 
 def _successions(rewiring: Rewiring) -> Iterator[Succession]:
@@ -85,7 +177,7 @@ def _successions(rewiring: Rewiring) -> Iterator[Succession]:
     for table in rewiring.order():
         if not (entity := find_entity(table.model)):
             continue
-        rows = {row_id: rewiring.heir(table, row_id) for row_id in rewiring.heirs[table]}
+        rows = {key: rewiring.heir(table, key) for key in rewiring.heirs[table]}
         if table in rewiring.survivor:
             rows[table.id_of(rewiring.survivor[table])] = rewiring.survivor[table]
         for relation, moves in rewiring.redirects.of(table).items():
@@ -104,18 +196,15 @@ def _successions(rewiring: Rewiring) -> Iterator[Succession]:
             yield Succession(entity, ids, moved)
 
 
-def _free_ids(rewiring: Rewiring, successions: list[Succession]) -> Iterator[steps.Step]:
-    """A text id may be merged away, used again and merged again. Its older trail waits in the snapshot."""
+def _free_ids(cause: str, rewiring: Rewiring, successions: list[Succession]) -> Iterator[journal.Page]:
+    """A text id may be merged away, used again and merged again. Its older trail waits in the journal."""
     for entity, ids, _ in successions:
         gone = [old for old, new in ids.items() if old != new]
         trails = db.having(db.rows_of(MergedId).filter(entity=entity.label), "old", gone)
-        yield from steps.delete(rewiring.tables[MergedId], {(str(trail.pk),): None for trail in trails})
+        yield from delete_rows(cause, rewiring.tables[MergedId], {(str(trail.pk),): None for trail in trails})
 
 
-def _record(plan: MergePlan, done: list[steps.Step], by: str) -> Merge:
-    pointing: dict[str, list[str]] = {}
-    for pointer in pointing_at(plan.entity.model, [plan.survivor]):
-        pointing.setdefault(pointer.relation.label, []).append(str(pointer.row))
+def _record(plan: MergePlan, by: str) -> Merge:
     record = Merge(
         entity=plan.entity.label,
         scope=plan.scope,
@@ -130,7 +219,6 @@ def _record(plan: MergePlan, done: list[steps.Step], by: str) -> Merge:
             for field in plan.fields
             if field.donors
         },
-        snapshot={"version": 1, "steps": done, "pointing": pointing},
         merged_by=by,
     )
     record.save(using=db.alias())

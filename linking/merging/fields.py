@@ -9,9 +9,8 @@ from django.db.models.expressions import Col
 from linking import db
 from linking.entities import Entity
 from linking.errors import Refused
-from linking.merging.comparing import is_automatic
 from linking.merging.plans import FieldPlan
-from linking.merging.redirects import Redirects
+from linking.merging.rewiring import Redirects, is_automatic
 from linking.relations import lineage
 from linking.survivorship import Policies, Version, consolidate
 from linking.values import AnyField, Values, is_blank

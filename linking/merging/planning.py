@@ -11,8 +11,7 @@ from linking.entities import Entity, entity_for
 from linking.errors import Refused
 from linking.merging.fields import Offers
 from linking.merging.plans import FieldPlan, MergePlan
-from linking.merging.redirects import Redirects
-from linking.merging.rewiring import Rewiring
+from linking.merging.rewiring import Redirects, Rewiring
 from linking.relations import lineage
 from linking.review.questions import wait_for_merge
 from linking.survivorship import Policies
@@ -73,7 +72,7 @@ def work_out(request: Request, *, lock: bool) -> tuple[MergePlan, Rewiring]:
     entity, tables = request.entity, Tables()
     ids = [(str(pk),) for pk in request.pks]
     rows = {t: t.read(t.having_ids(ids), lock=lock) for t in map(tables.__getitem__, lineage(entity.model))}
-    offers = Offers(entity, _read(entity, request.pks))
+    offers = Offers(entity, read_values(entity, request.pks))
     scope = _scope(entity, offers.records)
     own = {table: {pk: found[(str(pk),)] for pk in request.pks} for table, found in rows.items()}
 
@@ -112,7 +111,7 @@ def _pk(entity: Entity, record: Any) -> Any:
     return entity.parse_pk(record.pk if isinstance(record, models.Model) else record)
 
 
-def _read(entity: Entity, pks: list[Any]) -> dict[Any, Values]:
+def read_values(entity: Entity, pks: list[Any]) -> dict[Any, Values]:
     names = [field.name for field in entity.model._meta.concrete_fields]
     found = {row["pk"]: row for row in db.having(db.rows_of(entity.model), "pk", pks).values("pk", *names)}
     for pk in pks:

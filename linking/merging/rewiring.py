@@ -4,15 +4,79 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache
 
+from django.db import models
+from psycopg.sql import quote as literal
+
 from linking import db
-from linking.merging.comparing import self_link_columns, telling_columns
 from linking.merging.plans import Clash, Fold, Move
-from linking.merging.redirects import Redirects, pointing
 from linking.relations import Relation, relations_to
-from linking.tables.text import Row, RowId, Table, Tables
+from linking.tables.text import Row, RowId, Table, Tables, UniqueRule
+from linking.values import AnyField, Values, concrete
 
 SELF_LINK = "would link the survivor to itself"
 DROPPED = "dropped by a person"
+
+
+class Redirects(dict[Relation, dict[str, str]]):
+    """For each relation, old value to new value. Both are text."""
+
+    def of(self, table: Table) -> dict[Relation, dict[str, str]]:
+        return {relation: moves for relation, moves in self.items() if relation.model is table.model}
+
+    def row_after(self, table: Table, row: Row) -> Row:
+        after = dict(row)
+        for relation, moves in self.of(table).items():
+            old = row[str(relation.field.column)]
+            if old in moves and all(row[column] in types for column, types in type_filter(relation).items()):
+                after[str(relation.field.column)] = moves[old]
+        return after
+
+    def values_after(self, model: type[models.Model], values: Values) -> Values:
+        after = dict(values)
+        for relation, moves in self.items():
+            name = relation.field.name
+            if issubclass(model, relation.model) and not relation.types and str(values.get(name)) in moves:
+                after[name] = relation.field.to_python(moves[str(values[name])])
+        return after
+
+    def touched(self, table: Table) -> str:
+        """SQL for the rows that move, and those that they move in with."""
+        either = (pointing(table, r, {*moves, *moves.values()}) for r, moves in self.of(table).items())
+        return f"({' OR '.join(either)})"
+
+    def collisions(self, table: Table, rule: UniqueRule, where: str) -> list[list[RowId]]:
+        """The groups of rows that would break ``rule``. The database compares them, and writes nothing."""
+        ids = ", ".join(f"{db.quote(column)}::text" for column in table.key)
+        columns = ", ".join(self._columns_after(table))
+        present = [] if rule.nulls_equal else [f"({part}) IS NOT NULL" for part in rule.parts]
+        query = (
+            f"SELECT array_agg(linking_id) FROM (SELECT ARRAY[{ids}] AS linking_id, {columns}"
+            f" FROM {table.name} WHERE {where}) AS moved WHERE {' AND '.join([rule.condition, *present])}"
+            f" GROUP BY {', '.join(f'ROW({part})' for part in rule.parts)} HAVING count(*) > 1"
+        )
+        return sorted(sorted(map(tuple, group)) for (group,) in db.execute(query))
+
+    def _columns_after(self, table: Table) -> Iterator[str]:
+        for column in table.types:
+            cases = " ".join(
+                f"WHEN {pointing(table, relation, [old])} THEN {literal(new)}"
+                for relation, moves in self.of(table).items()
+                if relation.field.column == column
+                for old, new in moves.items()
+            )
+            name = db.quote(column)
+            yield f"CASE {cases} ELSE {name} END AS {name}" if cases else name
+
+
+def type_filter(relation: Relation) -> dict[str, list[str]]:
+    """What else a row must hold for a generic key to mean this model."""
+    return {str(relation.type_field.column): list(map(str, relation.types))} if relation.type_field else {}
+
+
+def pointing(table: Table, relation: Relation, texts: Collection[str]) -> str:
+    """SQL for the rows that point at any of ``texts``."""
+    wanted = {str(relation.field.column): texts, **type_filter(relation)}
+    return f"({' AND '.join(table.among(column, values) for column, values in wanted.items())})"
 
 
 class Rewiring:
@@ -190,3 +254,34 @@ class Rewiring:
                 parent, ids = self.tables[model], [(str(row[str(link.column)]),) for row in rows]
                 found = parent.read(parent.having_ids(ids), lock=self.lock)
                 yield parent, [found[row_id] for row_id in ids]
+
+
+def is_automatic(field: AnyField) -> bool:
+    """Nobody chose its value, so it is no reason to tell two records apart."""
+    stamped = getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False)
+    return bool(field.generated or stamped)
+
+
+def telling_columns(table: Table) -> list[str]:
+    """The columns in which identical rows agree. A primary key that a person typed is one of them."""
+    meta = table.model._meta
+    mute = {field.column for field in meta.local_concrete_fields if is_automatic(field) or _is_serial(field)}
+    mute.update(link.column for link in meta.parents.values() if link)
+    return [column for column in table.types if column not in mute and column not in table.generated]
+
+
+def self_link_columns(table: Table) -> tuple[str, str] | None:
+    """The two ends, if this is the through table of a many-to-many from a model to itself."""
+    for key in table.model._meta.local_concrete_fields:
+        if isinstance(key, models.ForeignKey):
+            for field in key.related_model._meta.many_to_many:
+                is_loop = concrete(field.related_model) is concrete(field.model)
+                if is_loop and field.remote_field.through is table.model:
+                    return field.m2m_column_name(), field.m2m_reverse_name()
+    return None
+
+
+def _is_serial(field: AnyField) -> bool:
+    return field.primary_key and (
+        isinstance(field, models.AutoField) or field.has_default() or field.has_db_default()
+    )

@@ -1,21 +1,37 @@
-"""Unmerge: the losers come back with their ids, fields and relations."""
+"""Unmerge brings the losers back with their ids, fields and relations. Pruning makes a merge final."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
 from typing import Any
 
+from django.apps import apps
 from django.db import transaction
 from django.db.models import Exists, Model, OuterRef
 from django.utils import timezone
 
-from linking import db, index, lock
+from linking import db, history, index, lock, review, signals
 from linking.entities import Entity, registry
 from linking.errors import Refused
-from linking.merging import steps
+from linking.history import journal
+from linking.history.deleting import record_of, row_id
+from linking.history.journal import Kind
+from linking.history.work import FOLLOWS_LOSER, NEWCOMER, is_merge
 from linking.merging.plans import owner
-from linking.merging.restoring import Kept, Restorer
 from linking.models import Alias, Merge, MergedId, MergePart
 from linking.relations import Relation, lineage, pointing_at
+
+
+@dataclass(frozen=True)
+class Kept:
+    """Rows of a model that an unmerge left as they are, or could not bring back whole."""
+
+    model: str
+    rows: list[str]
+    field: str
+    reason: str
 
 
 @dataclass
@@ -23,12 +39,14 @@ class Unmerged:
     """What an unmerge did. ``merges`` are the ids of those undone, the latest first.
 
     ``restored`` holds the losers' ids by model label, and ``models`` all that was written to.
+    ``finished`` are the causes, such as ``run:7``, whose earlier undo or unmerge has got further.
     """
 
     merges: list[int] = field(default_factory=list)
     restored: dict[str, list[Any]] = field(default_factory=dict)
     kept: list[Kept] = field(default_factory=list)
     models: set[type[Model]] = field(default_factory=set)
+    finished: list[str] = field(default_factory=list)
 
 
 def unmerge(merge: Merge | int, *, by: str = "", dry_run: bool = False) -> Unmerged:
@@ -43,16 +61,29 @@ def unmerge(merge: Merge | int, *, by: str = "", dry_run: bool = False) -> Unmer
         report = Unmerged()
         with transaction.atomic(db.alias()):
             for each in _latest_first(number):
-                # Read each in its turn, since undoing one may revise the next one's snapshot.
-                _undo(db.rows_of(Merge).get(pk=each), by, report)
+                _undo(each, by, report, quietly=dry_run)
             transaction.set_rollback(dry_run, db.alias())
         return report
 
-    return lock.write(f"the unmerge of merge {number}", work)
+    report = lock.write(f"the unmerge of merge {number}", work)
+    if not dry_run and not all(map(is_merge, report.finished)):  # records have gone
+        review.sweep_after(f"the unmerge of merge {number}")
+    return report
 
 
-def _latest_first(number: int) -> list[int]:
-    merge = db.rows_of(Merge).filter(pk=number).defer("snapshot").first()
+def prune(before: datetime, dry_run: bool = False) -> int:
+    """Drop older merges from the journal, and return how many. Their aliases and ids stay."""
+    old = db.rows_of(Merge).filter(merged_at__lt=before, is_pruned=False)
+
+    def work() -> int:
+        history.prune([merge.cause for merge in old.only("pk")])
+        return old.update(is_pruned=True)
+
+    return old.count() if dry_run else lock.write("pruning merges", work)
+
+
+def _latest_first(number: int) -> list[Merge]:
+    merge = db.rows_of(Merge).filter(pk=number).first()
     if merge is None:
         raise Refused(f"There is no merge {number}.")
     if merge.undone_at:
@@ -63,64 +94,88 @@ def _latest_first(number: int) -> list[int]:
         shared = MergePart.objects.filter(merge=earlier, entity=OuterRef("entity"), record=OuterRef("record"))
         later = db.rows_of(MergePart).filter(Exists(shared), merge__gt=earlier)
         waiting |= set(later.values_list("merge", flat=True)) - numbers
-    return sorted(numbers, reverse=True)
+    return list(db.rows_of(Merge).filter(pk__in=numbers).order_by("-pk"))
 
 
-def _undo(merge: Merge, by: str, report: Unmerged) -> None:
-    entity = _entity(merge)
-    if merge.snapshot is None:
-        raise Refused(f"Merge {merge.pk} can no longer be undone: its snapshot was pruned.")
-    index.sync(entity)
-    restorer, survivor = Restorer(merge, entity.model), entity.to_pk(merge.survivor)
-    tables = [restorer.tables[model] for model in lineage(entity.model)]
-    is_there = all(table.read(table.having_ids([(merge.survivor,)]), lock=True) for table in tables)
-    # After a TRUNCATE the id may be another record's, but then the trail is gone.
-    trails, _ = (
-        db.rows_of(MergedId).filter(entity=entity.label, old__in=merge.losers, cause=merge.cause).delete()
-    )
-    if not is_there or not trails:
-        raise Refused(
-            f"Merge {merge.pk} cannot be undone: {entity.model._meta.label} {survivor} was deleted."
-        )
-    for model in (MergedId, Alias):
-        db.rows_of(model).filter(cause=merge.cause).delete()
-    merge.parts.all().delete()
-    db.rows_of(Merge).filter(pk=merge.pk).update(snapshot=None, undone_by=by, undone_at=timezone.now())
-    newcomers = _newcomers(entity, survivor, merge.snapshot["pointing"])
-    with steps.checked("unmerge"):
-        restorer.undo(merge.snapshot["steps"])
-        report.kept += [*restorer.kept, *(_stay(entity, survivor, *pair) for pair in newcomers.items())]
-    if restorer.overwritten:
-        rest = merge.snapshot | {"steps": restorer.overwritten[::-1], "pointing": {}}
-        db.rows_of(Merge).filter(pk=merge.pk).update(snapshot=rest)
+def _undo(merge: Merge, by: str, report: Unmerged, *, quietly: bool) -> None:
+    entity = _withdraw(merge, by)
+    newcomers = _newcomers(merge, entity)
+    outcomes = history.revert(merge.cause, quietly=quietly)
+    kept = outcomes.pop(merge.cause).kept
+    essential = {model._meta.label for model in lineage(entity.model)}
+    for one in kept:
+        if one.model in essential and one.record in merge.losers and not one.field:
+            raise Refused(f"Merge {merge.pk} cannot be undone: {str(one).rstrip('.')}.")
     report.merges.append(merge.pk)
     report.restored.setdefault(entity.model._meta.label, []).extend(map(entity.to_pk, merge.losers))
-    report.models.update(owner(model) for model in restorer.tables if model is not MergedId)
+    report.kept += [*_grouped(kept, entity), *_staying(merge, entity, newcomers)]
+    report.finished += [cause for cause in outcomes if cause not in report.finished]
+    report.models |= set(map(owner, written_models(merge)))
+    transaction.on_commit(partial(signals.unmerged.send, entity.model, merge=merge), db.alias())
 
 
-def _entity(merge: Merge) -> Entity:
+def written_models(merge: Merge, *kinds: str) -> set[type[Model]]:
+    """The site's models whose rows a merge wrote, in any way or in these."""
+    pages = journal.pages_of(merge.cause).exclude(kind__in=[Kind.NEEDED, Kind.POINTING])
+    labels = set((pages.filter(kind__in=kinds) if kinds else pages).values_list("entity", flat=True))
+    known = apps.get_models(include_auto_created=True)
+    return {model for model in known if model._meta.label_lower in labels and model is not MergedId}
+
+
+def _withdraw(merge: Merge, by: str) -> Entity:
+    """From here on, nothing leads from the losers to the survivor."""
     if merge.entity not in registry:
         raise Refused(f"Merge {merge.pk} cannot be undone: {merge.entity} is no longer an entity.")
-    return registry[merge.entity]
+    if merge.is_pruned:
+        raise Refused(f"Merge {merge.pk} can no longer be undone: its journal was pruned.")
+    entity = registry[merge.entity]
+    index.sync(entity)
+    survivor = db.rows_of(entity.model).filter(pk=entity.to_pk(merge.survivor)).select_for_update()
+    # After a TRUNCATE the id may be another record's, but then the trail is gone.
+    trails = db.rows_of(MergedId).filter(cause=merge.cause)
+    if not survivor.exists() or not trails.filter(entity=entity.label, old__in=merge.losers).exists():
+        raise Refused(
+            f"Merge {merge.pk} cannot be undone: {entity.model._meta.label} {merge.survivor} was deleted."
+        )
+    trails.delete()
+    db.rows_of(Alias).filter(cause=merge.cause).delete()
+    merge.parts.all().delete()
+    merge.undone_by, merge.undone_at = by, timezone.now()
+    merge.save(update_fields=["undone_by", "undone_at"])
+    return entity
 
 
-def _newcomers(entity: Entity, survivor: Any, pointing: dict[str, list[str]]) -> dict[Relation, list[Any]]:
+def _grouped(kept: list[history.Kept], entity: Entity) -> Iterator[Kept]:
+    alike = defaultdict(list)
+    for one in sorted(kept, key=lambda one: (one.model.lower() != entity.label, one.model, not one.field)):
+        alike[one.model, one.field, one.reason].append(one.record)
+    for (model, name, reason), rows in alike.items():
+        yield Kept(model, sorted(filter(None, rows)), name, reason)
+
+
+def _newcomers(merge: Merge, entity: Entity) -> dict[Relation, list[Any]]:
     """The rows that have come to point at the survivor. Only a person knows whose they are."""
-    known = {(label, row) for label, rows in pointing.items() for row in rows}
+    pages = journal.pages_of(merge.cause).filter(kind__in=[Kind.POINTING, Kind.MOVED])
+    listed = pages.values_list("entity", "fields", "records")
+    known = {(label, names[0], record) for label, names, records in listed for record in records}
     newcomers = defaultdict(list)
-    for relation, row, _ in pointing_at(entity.model, [survivor]):
-        if (relation.label, str(row)) not in known:
+    for relation, row, _ in pointing_at(entity.model, [entity.to_pk(merge.survivor)]):
+        if (relation.model._meta.label_lower, relation.field.name, record_of(row_id(row))) not in known:
             newcomers[relation].append(row)
     return newcomers
 
 
-def _stay(entity: Entity, survivor: Any, relation: Relation, rows: list[Any]) -> Kept:
+def _staying(merge: Merge, entity: Entity, newcomers: dict[Relation, list[Any]]) -> Iterator[Kept]:
     """A ``to_field`` value may have gone back to a loser, and would take these rows with it."""
-    reason = "has pointed at the survivor only since the merge"
-    if not relation.target.primary_key:
-        value = db.rows_of(entity.model).values_list(relation.target.attname, flat=True).get(pk=survivor)
-        if value is None:
-            reason += f", and now follows its {relation.target.name} to the loser"
+    survivor = db.rows_of(entity.model).filter(pk=entity.to_pk(merge.survivor))
+    for relation, pks in newcomers.items():
+        value, why = survivor.values_list(relation.target.attname, flat=True).first(), NEWCOMER()
+        rows = relation.model._base_manager.using(relation.database).filter(pk__in=pks)
+        if relation.target.primary_key:
+            rows = relation.rows([value]).filter(pk__in=pks)
+        elif value is None:
+            why = FOLLOWS_LOSER(field=relation.target.name)
         else:
-            db.rows_of(relation.model).filter(pk__in=rows).update(**{relation.field.attname: value})
-    return Kept(relation.model._meta.label, sorted(map(str, rows)), relation.field.name, reason)
+            rows.update(**{relation.field.attname: value})
+        if left := sorted(map(str, rows.values_list("pk", flat=True))):
+            yield Kept(relation.model._meta.label, left, relation.field.name, str(why))

@@ -74,7 +74,12 @@ def _fold_lines(plan: MergePlan) -> Iterator[str]:
 
 
 def describe_unmerge(report: Unmerged) -> dict[str, Any]:
-    return {"merges": report.merges, "restored": report.restored, "kept": list(map(asdict, report.kept))}
+    return {
+        "merges": report.merges,
+        "restored": report.restored,
+        "kept": list(map(asdict, report.kept)),
+        "finished": report.finished,
+    }
 
 
 def unmerge_lines(report: Unmerged) -> Iterator[str]:
@@ -84,6 +89,12 @@ def unmerge_lines(report: Unmerged) -> Iterator[str]:
         more = f" and {len(kept.rows) - SHOWN_IDS:,} more" if len(kept.rows) > SHOWN_IDS else ""
         field = f", {kept.field}" if kept.field else ""
         yield f"  {kept.model} {_listed(kept.rows[:SHOWN_IDS])}{more}{field}: {kept.reason}"
+    yield from finished_lines(report.finished)
+
+
+def finished_lines(causes: list[str]) -> list[str]:
+    names = ", ".join(cause.replace(":", " ") for cause in causes)
+    return [f"Also took back what had been kept of {names}."] if causes else []
 
 
 def _listed(ids: list[Any]) -> str:

@@ -1,7 +1,7 @@
 from linking.models.aliases import Alias, MergedId
 from linking.models.index import Change, IndexState, KeyEntry, Lock
 from linking.models.jobs import BackgroundJob, Job
-from linking.models.journal import JournalPage
+from linking.models.journal import JournalPage, Leftover
 from linking.models.merges import Merge, MergePart
 from linking.models.questions import Answer, Question
 from linking.models.suggestions import BatchGroup, MergeBatch, Pair, Scan, StoredSuggestion
@@ -16,6 +16,7 @@ __all__ = [
     "Job",
     "JournalPage",
     "KeyEntry",
+    "Leftover",
     "Lock",
     "Merge",
     "MergeBatch",

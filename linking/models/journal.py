@@ -50,3 +50,18 @@ class JournalPage(Model):
 
     def __str__(self) -> str:
         return f"journal page {self.pk}"
+
+
+class Leftover(models.Model):
+    """The records of one model for which the revert of a cause still has something to take back."""
+
+    cause = models.TextField(db_collation="C")
+    entity = models.TextField(db_collation="C")
+    records = models.JSONField(help_text="Record ids, as text.")
+    last_page = models.BigIntegerField(help_text="The journal's last page when they were last tried.")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"{self.entity} left over from {self.cause}"

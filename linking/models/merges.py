@@ -14,7 +14,7 @@ class Merge(Model):
     sources = models.JSONField(
         default=dict, help_text="For each field, which records gave its value and why."
     )
-    snapshot = models.JSONField(null=True, help_text="What is left to take back. Gone once pruned.")
+    is_pruned = models.BooleanField(default=False, help_text="Its pages of the journal are gone.")
     merged_by = models.TextField(blank=True)
     merged_at = models.DateTimeField(default=timezone.now)
     undone_by = models.TextField(blank=True)
@@ -29,7 +29,7 @@ class Merge(Model):
 
     @property
     def cause(self) -> str:
-        """What its aliases and merged ids are filed under."""
+        """What its journal pages, aliases and merged ids are filed under."""
         return f"merge:{self.pk}"
 
 

@@ -15,8 +15,10 @@ from linking import db, index, lock
 from linking.aliases import survivors
 from linking.entities import Entity, entity_for
 from linking.errors import Refused
+from linking.history import journal
+from linking.history.journal import Kind
 from linking.messages import Message, define
-from linking.models import BatchGroup, Merge, Pair
+from linking.models import BatchGroup, JournalPage, Merge, Pair
 from linking.values import Values, concrete
 
 MOST_EXAMPLES = 2000  # merges
@@ -79,20 +81,19 @@ def merged_values(entity: Entity, scope: str) -> Iterator[tuple[Values, Values]]
     """
     in_batch = Exists(BatchGroup.objects.filter(merge=OuterRef("pk")))
     merges = db.rows_of(Merge).filter(~in_batch, entity=entity.label, scope=scope, undone_at=None)
-    merges = merges.filter(snapshot__isnull=False).order_by("-pk")[:MOST_EXAMPLES]
-    found = list(merges.values_list("survivor", "snapshot__steps"))
-    columns = {field.column: field.name for field in entity.model._meta.concrete_fields}
-    stored = db.having(db.rows_of(entity.model), "pk", {entity.to_pk(survivor) for survivor, _ in found})
-    now = {str(row["pk"]): row for row in stored.values("pk", *columns.values())}
-    for survivor, steps in found:
-        own = [step for step in steps if step["model"] == entity.model._meta.label]
-        old = {columns.get(c, c): v for step in own if step["do"] == "set" for c, v in step["old"].items()}
-        for row in (row for step in own if step["do"] == "delete" for row in step["rows"]):
-            if survivor in now:
-                yield (
-                    now[survivor] | old,
-                    {columns.get(column, column): value for column, value in row.items()},
-                )
+    latest = merges.filter(is_pruned=False).order_by("-pk")[:MOST_EXAMPLES]
+    survivor_of = {merge.cause: entity.to_pk(merge.survivor) for merge in latest}
+    names = [field.name for field in entity.model._meta.concrete_fields]
+    now = {
+        row["pk"]: row
+        for row in db.having(db.rows_of(entity.model), "pk", survivor_of.values()).values("pk", *names)
+    }
+    pages = db.rows_of(JournalPage).filter(cause__in=survivor_of, entity=entity.label, reverts=None)
+    entries = journal.read(entity.model, pages.filter(kind__in=[Kind.CHANGED, Kind.DELETED]), None)
+    old = {entry.cause: entry.change.before or {} for entry in entries if entry.kind == Kind.CHANGED}
+    for entry in entries:
+        if entry.kind == Kind.DELETED and survivor_of[entry.cause] in now:
+            yield now[survivor_of[entry.cause]] | old.get(entry.cause, {}), entry.change.before or {}
 
 
 def followed(entity: Entity, pairs: QuerySet[Pair]) -> Iterator[tuple[tuple[Any, Any], Pair]]:

@@ -4,6 +4,7 @@ Text holds every column type without loss, also JSON's null and columns that no 
 going round the ORM means that no ``delete()`` override, cascade or ``auto_now`` has a say.
 """
 
+import json
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -77,6 +78,11 @@ class Table:
     def field_name(self, column: str) -> str:
         return next((f.name for f in self.model._meta.local_concrete_fields if f.column == column), column)
 
+    def by_column(self, texts: Mapping[str, str | None]) -> Row:
+        """A row that is given by ``field_name``."""
+        columns = {field.name: field.column for field in self.model._meta.local_concrete_fields}
+        return {columns.get(name) or name: text for name, text in texts.items()}
+
     def among(self, column: str, texts: Iterable[object]) -> str:
         return f"{db.quote(column)} = ANY({self._array(column, texts)})"
 
@@ -131,6 +137,22 @@ class Table:
             if db.execute(query):
                 return str(other)
         return None
+
+    def collisions(self, ids: Collection[RowId], others: list[Row]) -> set[tuple[RowId, int]]:
+        """Which of these rows would share a unique value with which of ``others``, if those were stored."""
+        key, found = ", ".join(f"{db.quote(column)}::text" for column in self.key), set()
+        unstored = (
+            f"json_populate_recordset(NULL::{self.name}, {literal(json.dumps(others))}) WITH ORDINALITY"
+        )
+        for rule in self.unique_rules:
+            parts = ", ".join(f"{part} AS linking_{n}" for n, part in enumerate(rule.parts))
+            ours = f"SELECT ARRAY[{key}] AS id, {parts} FROM {self.name} WHERE {self.having_ids(ids)}"
+            theirs = f"SELECT ordinality, {parts} FROM {unstored} WHERE {rule.condition}"
+            shared = ", ".join(f"linking_{n}" for n in range(len(rule.parts)))
+            pairs = f"({ours} AND {rule.condition}) AS ours JOIN ({theirs}) AS theirs USING ({shared})"
+            query = f"SELECT id, ordinality FROM {pairs}"
+            found |= {(tuple(row_id), place - 1) for row_id, place in db.execute(query)}
+        return found
 
     def _defaults(self, row: Row) -> dict[str, object]:
         fields = self.model._meta.local_concrete_fields

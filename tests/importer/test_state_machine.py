@@ -4,7 +4,6 @@ import os
 from dataclasses import replace
 
 from django.db import connection, transaction
-from django.db.models import Q
 from django.test import override_settings
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
@@ -18,10 +17,10 @@ from hypothesis.stateful import (
 
 from importer.crm.models import Company, Contact, Tag
 from importer.models import HeldRow, Note, Run
-from importer.undo import obstacle, undo_import
+from importer.undo import undo_import
 from linking import index, merging, review
 from linking.entities import entity_for
-from linking.models import Alias, JournalPage, Merge, MergedId
+from linking.models import Alias, Merge, MergedId
 from linking.review.answers import ALLOWED
 from tests.factories import CompanyFactory, ContactFactory, TagFactory
 from tests.imports import crm_state, load
@@ -56,15 +55,6 @@ def standing(model):
     return model.objects.filter(undone_at=None)
 
 
-def undo_all_runs():
-    """The latest first. Merges and released rows tie runs together, so what was kept gets further tries."""
-    before = None
-    while before != (before := (crm_state(), standing(Run).count())):
-        for run in Run.objects.order_by("-pk"):
-            if not obstacle(run, again=True):
-                undo_import(run, again=True)
-
-
 class Site(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
@@ -73,7 +63,7 @@ class Site(RuleBasedStateMachine):
         acme, _ = CompanyFactory.create_batch(2, name="Acme")
         CompanyFactory(name="Brio", city="Oslo", parent=acme)
         ContactFactory(email="a@x.example", city="Oslo", company=acme).tags.add(TagFactory(name="old"))
-        self.start, self.sizes, self.crossed = crm_state(), {}, False
+        self.start, self.sizes = crm_state(), {}
 
     def load(self, resource, header, lines, chunk, **chosen):
         with override_settings(IMPORTER_CHUNK_SIZE=chunk):
@@ -121,13 +111,7 @@ class Site(RuleBasedStateMachine):
     @precondition(lambda self: standing(Merge).exists())
     @rule(which=picks)
     def unmerge(self, which):
-        merge = pick(standing(Merge), which)
-        # An undo gives a removed to-many link back to the survivor, even if the merge is undone by now.
-        changes = JournalPage.objects.filter(kind="changed", written_at__gt=merge.merged_at)
-        self.crossed |= changes.filter(
-            cause__in=[r.cause for r in Run.objects.filter(Q(undone_at=None) | Q(notes__kind="kept"))]
-        ).exists()
-        merging.unmerge(merge)
+        merging.unmerge(pick(standing(Merge), which))
 
     @precondition(lambda self: standing(Run).exists())
     @rule(which=picks)
@@ -150,14 +134,13 @@ class Site(RuleBasedStateMachine):
         connection.check_constraints()
         assert [index.drift(entity_for(model)) for model in (Company, Contact, Tag)] == [0, 0, 0]
 
-    @precondition(lambda self: self.sizes and not self.crossed)
-    @rule()
-    def reversing_everything_restores_the_start(self):
+    @precondition(lambda self: self.sizes)
+    @rule(order=st.randoms(use_true_random=False))
+    def reversing_everything_restores_the_start(self, order):
         with transaction.atomic():
-            undo_all_runs()
-            for merge in standing(Merge).order_by("-pk"):
-                merging.unmerge(merge)
-                undo_all_runs()
+            while left := [*standing(Run).order_by("pk"), *standing(Merge).order_by("pk")]:
+                one = order.choice(left)
+                undo_import(one) if isinstance(one, Run) else merging.unmerge(one)
             assert crm_state() == self.start, list(
                 Note.objects.filter(kind="kept").values_list("run", "data")
             )

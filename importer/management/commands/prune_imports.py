@@ -16,7 +16,7 @@ TITLES = {
     "notes": "Lines of reports",
     "previews": "Previews and drafts",
     "held_rows": "Rows that a newer run holds too",
-    "snapshots": "Snapshots of merges",
+    "snapshots": "Journals of merges",
     "questions": "Details of closed questions",
 }
 
@@ -28,7 +28,7 @@ def days(text: str) -> timedelta:
 
 
 class Command(base.Command):
-    help = "Delete old uploads, journals, reports and snapshots. Their runs and merges become final."
+    help = "Delete old uploads, journals and reports. Their runs and merges become final."
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)

@@ -3,10 +3,10 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from importer.undo import Undone, undo_import
-from importer.undo.report import describe_kept
+from importer.undo import Kept, Undone, dump_kept, undo_import
 from linking.management import base
 from linking.management.arguments import add_by, add_dry_run, author
+from linking.merging.wording import finished_lines
 from linking.review.wording import released_lines
 
 MOST_KEPT = 20  # listed in the text
@@ -32,6 +32,10 @@ class Command(base.Command):
         return base.Reply(data, "\n".join([title, *lines_of(undone)]), status)
 
 
+def describe_kept(kept: Kept) -> dict[str, Any]:
+    return dump_kept(kept) | {"code": kept.why.code, "reason": kept.reason, "message": str(kept)}
+
+
 def lines_of(undone: Undone) -> list[str]:
     counts = {
         "Deleted": listed(undone.deleted),
@@ -46,7 +50,7 @@ def lines_of(undone: Undone) -> list[str]:
     if undone.later_runs:
         runs = ", ".join(map(str, undone.later_runs))
         lines.append(f"Later runs found rows unchanged: {runs}. If those are missing now, import them again.")
-    return lines + released_lines(undone.released)
+    return lines + finished_lines(undone.finished) + released_lines(undone.released)
 
 
 def listed(counts: Counter[str]) -> str:

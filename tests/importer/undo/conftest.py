@@ -10,4 +10,4 @@ def _database(db):
 def any_batch(request, monkeypatch):
     """How the records fall into batches must not show in the result."""
     if request.param == "one by one":
-        monkeypatch.setattr("importer.undo.work.BATCH", 1)
+        monkeypatch.setattr("linking.history.reverting.BATCH", 1)

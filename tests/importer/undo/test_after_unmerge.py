@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from importer.crm.models import Company, Contact, Product
 from linking import merging
-from linking.models import Merge
+from linking.models import JournalPage
 from tests.factories import CompanyFactory, ContactFactory
 from tests.importer.undo.support import answer, merge, undo
 from tests.imports import crm_state, link, load, stored
@@ -96,10 +96,9 @@ def test_a_held_row_sees_no_edit(survivor):
     assert (answer("record", acme).kept, stored(Contact, "city")) == ([], ["Lima", "Oslo"])
 
 
-def test_only_those_values_stay_in_the_snapshot_and_until_it_is_pruned(survivor):
-    done = merge(survivor, ContactFactory(city="Oslo", phone="555-0177"))
-    move_to("Rome")
+def test_what_a_pruned_merge_wrote_is_final(survivor):
+    done = merge(survivor, ContactFactory(city="Oslo"))
+    run = move_to("Rome")
     merging.unmerge(done)
-    [snapshot] = map(str, stored(Merge, "snapshot"))
-    assert ("Oslo" in snapshot, "555-0177" in snapshot) == (True, False)
-    assert (merging.prune(timezone.now()), stored(Merge, "snapshot")) == (1, [None])
+    assert (merging.prune(timezone.now()), set(stored(JournalPage, "cause"))) == (1, {run.cause})
+    assert (undo(run), stored(Contact, "city")) == ([], ["Oslo", "Oslo"])

@@ -7,7 +7,9 @@ from importer import import_file
 from importer.crm.models import Company, Contact, Product
 from importer.provenance import provenance
 from linking import merging
+from linking.entities import entity_for
 from linking.errors import Refused
+from linking.history import journal
 from tests.factories import CompanyFactory, ContactFactory, TagFactory
 from tests.importer.undo.support import command, merge, undo
 from tests.imports import csv_file, link, load
@@ -134,3 +136,17 @@ def test_the_command():
     ]:
         with pytest.raises(CommandError, match=message):
             command("provenance", model, record)
+
+
+def test_a_value_that_no_row_gave_names_only_its_run():
+    run = load("products", "sku", "A")
+    product = Product.objects.get()
+    Product.objects.update(active=False)
+    change = journal.Change(product.pk, journal.NO_ROW, {"active": False}, {"active": True})
+    journal.save(list(journal.to_pages(run.cause, entity_for(Product), [change])))
+    [origin] = [origin for origin in provenance(Product, product.pk) if origin.field == "active"]
+    assert (origin.file, origin.row, str(origin)) == (
+        "",
+        None,
+        f"run {run.pk}, as its file no longer had the record",
+    )

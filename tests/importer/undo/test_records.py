@@ -98,7 +98,7 @@ def test_replaced_tags_come_back_beside_later_ones():
     Contact.objects.get().tags.add(TagFactory(name="mine"))
     gone = Tag.objects.get(name="deleted").pk
     Tag.objects.filter(pk=gone).delete()
-    assert undo(run) == [f"Contact tags: its old target {gone} is gone"]
+    assert undo(run) == [f"Contact tags: not restored: its tag, {gone}, is gone"]
     assert stored(Contact, "tags__name") == stored(Tag, "name") == ["goes", "mine", "stays"]
 
 
@@ -111,9 +111,9 @@ def test_deletions_since_are_no_edits():
 
 def test_a_link_whose_old_target_is_gone_is_left_blank():
     link("Old/")
-    run = link("New/")
+    gone, run = Company.objects.get().pk, link("New/")
     Company.objects.filter(name="Old").delete()
-    assert undo(run) == ["Contact company: left blank: its old target is gone"]
+    assert undo(run) == [f"Contact company: left blank: its company, {gone}, is gone"]
     assert (stored(Contact, "company"), stored(Company, "name")) == ([None], [])
 
 
@@ -151,12 +151,14 @@ def test_the_records_of_a_standing_merge_stay_until_it_is_undone():
     a, b, _ = Contact.objects.order_by("email")
     done = merge(a, b)
     kept = undo(run)
-    assert {f"Contact: it takes part in merge {done.pk}", f"Contact: merged into {a.pk} since the import"} < {
-        *kept
-    }
-    merging.unmerge(done)
-    assert stored(Contact, "email", "company__name") == [("a@x.example", "Acme"), ("b@x.example", "Brio")]
-    assert (undo(run, again=True), stored(Contact, "pk"), stored(Company, "pk")) == ([], [], [])
+    assert kept == [
+        f"Contact: it takes part in merge {done.pk}",
+        f"Company: crm.Contact {a.pk} points at it",
+        f"Contact: merged since: it goes back when merge {done.pk} is undone",
+        f"Company: undoing merge {done.pk} would need it",
+    ]
+    assert merging.unmerge(done).finished == [run.cause]
+    assert (run.notes.count(), stored(Contact, "pk"), stored(Company, "pk")) == (0, [], [])
 
 
 def test_what_a_loser_had_too_stays_on_the_survivor():
@@ -164,7 +166,7 @@ def test_what_a_loser_had_too_stays_on_the_survivor():
     loser.tags.add(TagFactory(name="both"))
     run = load("contacts", "email,city,phone,tags", 'a@x.example,Oslo,1,"both,own"')
     merge(survivor, loser)
-    assert len(undo(run)) == 2
+    assert [kept.split(":")[0] for kept in undo(run)] == ["Contact city"]
     assert stored(Contact, "city", "phone", "tags__name") == [("Oslo", "", "both")]
 
 
@@ -180,17 +182,17 @@ def test_what_a_later_run_has_put_back_is_not_lost_by_undoing_both():
     load(*rows)
     before = crm_state()
     first, second = load(*rows[:2], "a@x.example,,", blank="clear"), load(*rows)
-    assert (len(undo(first)), undo(second), undo(first, again=True)) == (2, [], [])
+    assert (len(undo(first)), undo_import(second).finished) == (2, [first.cause])
     assert crm_state() == before
 
 
-def test_again_touches_only_what_was_kept():
+def test_a_later_try_touches_only_what_was_kept():
     ContactFactory(email="a@x.example", city="Oslo", phone="1")
     first = load("contacts", "email,city,phone", "a@x.example,Rome,2")
     second = load("contacts", "email,city", "a@x.example,Lima")
-    assert (len(undo(first)), undo(second)) == (1, [])
+    assert len(undo(first)) == 1
     Contact.objects.update(phone="2")
-    assert undo(first, again=True) == []
+    assert (len(undo(first, again=True)), undo(second)) == (1, [])
     assert (stored(Contact, "city", "phone"), first.notes.count()) == ([("Oslo", "2")], 0)
 
 

@@ -10,8 +10,9 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from importer.crm.models import Company, Contact
-from importer.models import Checkpoint, HeldRow, Run
+from importer.models import Checkpoint, HeldRow, Note, Run
 from importer.runs import requeue
+from importer.signals import undone
 from importer.undo import undo_import
 from linking import review
 from linking.errors import Refused
@@ -134,7 +135,7 @@ def test_the_journal_is_not_held_in_memory(monkeypatch):
         finally:
             tracemalloc.stop()
 
-    monkeypatch.setattr("importer.undo.work.BATCH", 100)
+    monkeypatch.setattr("linking.history.reverting.BATCH", 100)
     monkeypatch.setattr("linking.history.journal.PAGE", 100)
     peak(2)  # loads the modules
     few, many = peak(200), peak(1200)
@@ -155,3 +156,23 @@ def test_the_command():
     assert command("undo_import", run.pk, "--again")[0] == 0
     with pytest.raises(CommandError, match="There is no run 0"):
         command("undo_import", 0)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_runs_are_undone_in_any_order_and_each_undo_is_announced(django_capture_on_commit_callbacks, order):
+    link("Acme/")
+    before, heard = crm_state(), []
+    runs = [link(f"{name}/") for name in ("Brio", "Tern")][::order]
+
+    def listen(run, kept, **_):
+        heard.append((run.pk, len(kept)))
+
+    undone.connect(listen)
+    with django_capture_on_commit_callbacks(execute=True):
+        undo_import(runs[0], dry_run=True)
+        texts = [command("undo_import", run.pk)[1] for run in runs]
+    undone.disconnect(listen)
+    assert (crm_state(), Note.objects.count()) == (before, 0)
+    assert (f"kept of run {runs[0].pk}." in texts[1]) == (order == 1)
+    finished = [(run.pk, 0) for run in runs]
+    assert sorted(heard) == sorted(finished + [(runs[0].pk, 1)] * (order == 1))

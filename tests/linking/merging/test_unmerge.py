@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from django.utils import timezone
 from hypothesis import given, settings
@@ -8,7 +10,7 @@ import linking
 from linking import aliases
 from linking.entities import entity_for
 from linking.merging import Kept, merge, plan_merge, prune, unmerge
-from linking.models import Alias, Merge
+from linking.models import Alias, JournalPage, Merge
 from linking.survivorship import Policies
 from tests.linking.merging.support import assert_index_agrees, clubs, everything, merged, refused, sql
 from tests.mergeapp.models import Booking, Club, Ground, Membership, Phone, Player, Region, Team
@@ -33,9 +35,7 @@ def test_later_merges_of_the_same_records_are_undone_first():
     assert unmerge(merges[0], by="mei").merges == merges[::-1]
     assert everything() == before
     assert list(Merge.objects.filter(undone_at=None)) == [unrelated]
-    assert list(Merge.objects.filter(undone_by="mei", snapshot__isnull=True).order_by("pk")) == [
-        Merge(pk) for pk in merges
-    ]
+    assert list(Merge.objects.filter(undone_by="mei").order_by("pk")) == [Merge(pk) for pk in merges]
 
 
 def test_a_dry_run_reports_and_changes_nothing():
@@ -132,18 +132,23 @@ def test_a_text_id_may_be_used_and_merged_again():
         unmerge(first)
 
 
-def test_a_snapshot_outlives_changes_to_the_models():
+def test_the_journal_outlives_changes_to_the_models():
     keep, lose = Club.objects.create(), Club.objects.create(city="Oslo")
     sql("ALTER TABLE \"Merge Clubs\" ADD old text DEFAULT 'x'")
     done = merge(Club, keep, [lose])
     sql('ALTER TABLE "Merge Clubs" DROP old')
-    for added in ("Home Town", "active", "created"):
-        del done.snapshot["steps"][0]["rows"][0][added]
-    done.snapshot["steps"].append({"do": "delete", "model": "mergeapp.Gone", "rows": []})
-    done.save()
+    page = JournalPage.objects.get(cause=done.cause, kind="deleted")
+    data = json.loads(page.entries)
+    for added in ("city", "active", "created"):
+        del data["before"][page.fields.index(added)]
+        page.fields.remove(added)
+    page.entries = json.dumps(data)
+    page.save()
+    page.pk, page.entity = None, "mergeapp.gone"
+    page.save()
     assert [kept.reason for kept in unmerge(done).kept] == [
-        "the model no longer exists",
         "the field no longer exists",
+        "the model no longer exists",
     ]
     assert Club.objects.values_list("city", "active").get(pk=lose.pk) == ("", True)
 
@@ -153,8 +158,8 @@ def test_pruning_keeps_aliases_ids_and_provenance():
     done = merge(Club, keep, [lose], takes={"name": keep})
     assert prune(done.merged_at) == 0
     assert [prune(timezone.now(), dry_run) for dry_run in (True, False, False)] == [1, 1, 0]
-    assert "Brann" not in str(Merge.objects.values().get())
-    with refused("snapshot was pruned"):
+    assert "Brann" not in str([*Merge.objects.values(), *JournalPage.objects.values()])
+    with refused("journal was pruned"):
         unmerge(done)
     assert linking.resolve(Club, name="Brann") == keep
     assert aliases.survivors(entity_for(Club), [lose.pk]) == {lose.pk: keep.pk}

@@ -1,0 +1,193 @@
+"""Take an import back, as far as nobody has built on it. ``linking.history.revert`` does the work."""
+
+import json
+from collections import Counter
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from django.apps import apps
+from django.db import models, transaction
+from django.db.models.functions import Now
+
+from importer import held, signals
+from importer.models import Checkpoint, HeldRow, Note, Run
+from linking import db, history, lock, review
+from linking.entities import entity_or_plain
+from linking.errors import Refused
+from linking.history import Kept, journal
+from linking.history.journal import Kind
+from linking.jobs import is_stalled
+from linking.review import Released
+from linking.values import Values
+
+__all__ = ["Kept", "Undone", "needs", "obstacle", "undo_import"]
+
+ACTIONS: dict[str, str] = {Kind.CREATED: "delete", Kind.DELETED: "add"}
+
+
+@dataclass
+class Undone:
+    """``deleted`` and ``restored`` count records by model label, and ``held`` the rows that were discarded.
+
+    ``later_runs`` found rows unchanged after this run. Those rows may have counted on what is now undone.
+    ``finished`` are the causes, such as ``run:7``, whose earlier undo or unmerge has got further.
+    ``released`` are other runs' held rows, whose questions were about records that are gone now.
+    """
+
+    run: int
+    deleted: Counter[str] = field(default_factory=Counter)
+    restored: Counter[str] = field(default_factory=Counter)
+    kept: list[Kept] = field(default_factory=list)
+    held: int = 0
+    later_runs: list[int] = field(default_factory=list)
+    finished: list[str] = field(default_factory=list)
+    released: Released = field(default_factory=Released)
+
+
+def undo_import(run: Run | int, *, by: str = "", dry_run: bool = False, again: bool = False) -> Undone:
+    """Delete what a run created and restore what it changed, or raise ``Refused`` and change nothing::
+
+        undone = undo_import(run, by="mei")
+        for kept in undone.kept:
+            print(kept)  # crm.Contact 7: city was edited since the import
+
+    A dry run does the same work and rolls it back. ``again`` retries what an earlier undo has kept.
+    """
+    number = run.pk if isinstance(run, Run) else run
+
+    def work() -> tuple[Run, Undone]:
+        with transaction.atomic(db.alias()):
+            locked = _undoable(db.rows_of(Run).select_for_update(no_key=True), number, again)
+            undone = _undo(locked, by, dry_run)
+            transaction.set_rollback(dry_run, db.alias())
+        return locked, undone
+
+    _undoable(db.rows_of(Run), number, again)  # a live run may hold the lock for long
+    locked, undone = lock.write(f"the undo of run {number}", work)
+    if not dry_run:
+        written = {
+            label: model
+            for cause in (locked.cause, *undone.finished)
+            for label, model in models_of(cause).items()
+        }
+        if review.open_questions().filter(entity__in=written).exists():
+            undone.released = review.sweep_after(
+                f"the undo of run {number}", *map(entity_or_plain, written.values())
+            )
+        if isinstance(run, Run):
+            run.refresh_from_db()
+    return undone
+
+
+def obstacle(run: Run, *, again: bool = False) -> str:
+    """Why the run cannot be undone, or nothing if it can."""
+    if run.undone_at and not (again and _kept_notes(run).exists()):
+        return f"Run {run.pk} was undone already."
+    if run.pruned_at:
+        return f"Run {run.pk} can no longer be undone: its journal was pruned."
+    if run.dry_run or run.state == Run.State.DRAFT:
+        return f"Run {run.pk} is only a {'preview' if run.dry_run else 'draft'}, and has stored nothing."
+    if run.rolled_back:
+        return f"Run {run.pk} was rolled back, and has stored nothing."
+    if run.state == Run.State.RUNNING and not is_stalled(run):
+        return f"Run {run.pk} is still running. Cancel it, or wait for its end."
+    return ""
+
+
+def needs(run: Run) -> set[tuple[type[models.Model], str]]:
+    """What undoing the run may do to which model: ``delete``, ``change``, or ``add`` what it deleted."""
+    found = models_of(run.cause)
+    pages = journal.pages_of(run.cause).filter(entity__in=found).values_list("entity", "kind")
+    return {(found[label], ACTIONS.get(kind, "change")) for label, kind in pages.distinct()}
+
+
+def models_of(cause: str) -> dict[str, type[models.Model]]:
+    """The models that a cause wrote, by entity label. One that has been removed since is left out."""
+    labels = set(journal.pages_of(cause).values_list("entity", flat=True).distinct())
+    return {m._meta.label_lower: m for m in apps.get_models() if m._meta.label_lower in labels}
+
+
+def dump_kept(kept: Kept) -> dict[str, Any]:
+    """As it is stored, with its reason still to be put into words."""
+    return {"model": kept.model, "record": kept.record, "field": kept.field, "reason": kept.why.dump()}
+
+
+def _undoable(runs: models.QuerySet[Run], number: int, again: bool) -> Run:
+    run = runs.filter(pk=number).first()
+    if run is None:
+        raise Refused(f"There is no run {number}.")
+    if reason := obstacle(run, again=again):
+        raise Refused(reason)
+    return run
+
+
+def _undo(run: Run, by: str, dry_run: bool) -> Undone:
+    undone = Undone(run.pk, held=db.rows_of(HeldRow).filter(run=run).count())
+    db.rows_of(Run).filter(pk=run.pk).update(
+        state=Run.State.UNDONE, undone_at=Now(), undone_by=by, worker=None, stage="", progress=0
+    )
+    outcomes = history.revert(run.cause, quietly=dry_run)
+    outcome = outcomes.pop(run.cause)
+    undone.deleted, undone.finished = outcome.deleted, list(outcomes)
+    undone.kept = sorted(outcome.kept, key=lambda kept: (kept.file, kept.number))
+    for model, records in outcome.restored.items():
+        if not model._meta.auto_created:
+            undone.restored[model._meta.label] = len(records)
+    if undone.deleted or undone.restored:
+        later = db.rows_of(Run).filter(pk__gt=run.pk, entity=run.entity, scope=run.scope, unchanged__gt=0)
+        standing = later.filter(undone_at=None, rolled_back=False).order_by("pk")
+        undone.later_runs = list(standing.values_list("pk", flat=True))
+    return undone
+
+
+def _run_of(cause: str) -> Run | None:
+    kind, _, number = cause.partition(":")
+    return db.rows_of(Run).filter(pk=number).first() if kind == "run" else None
+
+
+def _kept_notes(run: Run) -> models.QuerySet[Note]:
+    """The notes that its undo wrote, without those of released rows."""
+    return db.rows_of(Note).filter(run=run, kind=Note.Kind.KEPT, data__has_key="record")
+
+
+def drop_traces(cause: str, kept: Collection[Kept], **_: Any) -> None:
+    """This app's part of ``linking.history.reverting.drop_traces``. The run's report lists what is kept."""
+    if (run := _run_of(cause)) is None:
+        return
+    held.remove(db.rows_of(HeldRow).filter(run=run))
+    _rebase_held_rows(run)
+    db.rows_of(Checkpoint).filter(run=run).delete()
+    _kept_notes(run).delete()
+    rows = ((run.pk, Note.Kind.KEPT.value, k.file, k.number, "", json.dumps(dump_kept(k))) for k in kept)
+    db.copy(Note._meta.db_table, ("run_id", "kind", "file", "number", "cells", "data"), rows)
+    transaction.on_commit(partial(signals.undone.send, Run, run=run, kept=list(kept)), db.alias())
+
+
+def _rebase_held_rows(run: Run) -> None:
+    """To the rows that other runs hold, a value that the undo put back must not look like an edit."""
+    for label, model in models_of(run.cause).items():
+        rows = list(db.rows_of(HeldRow).filter(entity=label))
+        records = {record for row in rows for record in row.baseline}
+        entries = journal.entries(entity_or_plain(model), records, since=run.undone_at)
+        changes = [entry.change for entry in entries if entry.is_revert and entry.change.before]
+        for row in rows:
+            row.superseded.pop(str(run.pk), None)
+            for change in (change for change in changes if change.record in row.baseline):
+                then, before = row.baseline[change.record], change.before or {}
+                then.update({n: v for n, v in change.after.items() if n in then and then[n] == before[n]})
+        db.rows_of(HeldRow).bulk_update(rows, ["baseline", "superseded"], batch_size=500)
+
+
+def through_defaults(cause: str, field: Any, **_: Any) -> Values:
+    """Without the resource, through rows that hold its defaults count as edited, and stay."""
+    from importer.runs.inputs import resource_of  # slow to import, and every process loads this module
+
+    run = _run_of(cause)
+    with suppress(Refused):
+        for link in resource_of(run).fields.values() if run else ():
+            if link.attribute == field.name and hasattr(link, "through_defaults"):
+                return dict(link.through_defaults)
+    return {}

@@ -1,0 +1,283 @@
+"""Taking back what runs added to and removed from to-many fields.
+
+A run names such a link by its two ends, and a merge by its through row. Where a standing merge has moved or
+folded the row since, that is *lifted*: taken back for the time of the revert, so that the ends are those that
+the run knew. At the end, ``following`` puts the rows that are left through the merge again.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from django.db import models
+from django.dispatch import Signal
+
+from linking import db
+from linking.entities import entity_or_plain
+from linking.history import journal
+from linking.history import work as reasons
+from linking.history.deleting import Doomed, record_of, row_id
+from linking.history.journal import Entry, Kind
+from linking.history.work import Loose, Work, because_of, part_of, targets_now, try_all
+from linking.messages import Message
+from linking.tables import BulkTable
+from linking.values import AnyField, Values, is_blank, load, load_values
+
+asking_through_defaults = Signal()
+"""Sent with a ``cause`` and a to-many ``field``. A receiver returns the values of its new through rows."""
+
+Lives = dict[str, list[Entry]]
+Pair = tuple[Any, Any]
+
+
+class Step(NamedTuple):
+    """One link was added, or removed if there is a ``row``."""
+
+    entry: Entry
+    pointer: Any  # as the journal has it
+    row: Values | None
+    is_birth: bool  # it goes only with its record
+
+
+def lift(work: Work, through: type[models.Model], rows: Iterable[str]) -> dict[str, list[Entry]]:
+    """Lift what merges did to these through rows, and to those that were folded into them.
+
+    Returns, for each row of the table, what merges did to it that still stands.
+    """
+    pages = journal.pages_about(through).filter(
+        pk__gte=work.since, kind__in=[Kind.MOVED, Kind.FOLDED, Kind.NEEDED]
+    )
+    standing: dict[str, list[Entry]] = defaultdict(list)
+    for entry in journal.read(through, pages, None):
+        if entry.stands and not entry.is_revert:
+            standing[entry.change.record].append(entry)
+    folded = defaultdict(list)
+    for entry in (e for entries in standing.values() for e in entries if e.change.heir):
+        folded[entry.change.heir].append(entry.change.record)
+    reached, waiting = set(), list(rows)
+    while waiting:
+        reached.add(row := waiting.pop())
+        twins = [twin for twin in folded.get(row, ()) if twin not in reached]
+        waiting += twins
+        if twins:  # the row is in doubt until its twins are back
+            standing[row] = [*standing[row], *(standing[twin][-1]._replace(stands=False) for twin in twins)]
+    keys = [field for field in through._meta.concrete_fields if isinstance(field, models.ForeignKey)]
+    if all(key.target_field.primary_key for key in keys):  # else no merge can be followed again
+        for row in reached.intersection(standing) - work.lifted[through]:
+            work.lifted[through].add(row)
+            work.has_progressed = True
+            for entry in standing[row]:
+                if entry.stands and entry.cause not in work.causes:
+                    work.wait(through, entry)
+    return standing
+
+
+def revert(
+    work: Work, model: type[models.Model], lives: Lives, births: Lives, now: dict[str, Values], doomed: Doomed
+) -> dict[str, Message | None]:
+    """Put removed links back, and doom added ones. Returns the new records that cannot go yet, and why."""
+    staying: dict[str, Message | None] = {}
+    for field in model._meta.many_to_many:
+        if any(field.name in entry.change.after for life in lives.values() for entry in life):
+            links = Links(work, model, field, doomed)
+            links.revert(links.gather(lives, births, now))
+            staying |= links.staying
+    return {record: why for record, why in staying.items() if record in births}
+
+
+class Links:
+    """One to-many field of one batch of records."""
+
+    def __init__(self, work: Work, model: type[models.Model], field: Any, doomed: Doomed) -> None:
+        self.work, self.model, self.field, self.doomed = work, model, field, doomed
+        self.to_pk = entity_or_plain(model).to_pk
+        self.source, self.target = journal.ends(field)
+        self.through = self.source.model
+        self.is_symmetrical = bool(field.remote_field.symmetrical)
+        self.extras = [f for f in self.through._meta.concrete_fields if f not in (self.source, self.target)]
+        self.defaults: dict[str, Values] = {}
+        self.staying: dict[str, Message | None] = {}
+
+    def gather(self, lives: Lives, births: Lives, now: dict[str, Values]) -> dict[Pair, list[Step]]:
+        """Each link's steps, oldest first, if any of them is to be taken back."""
+        own = self.source.target_field
+        steps: dict[Pair, list[Step]] = defaultdict(list)
+        for record, life in lives.items():
+            for step in self._steps(life, births.get(record, [])):
+                steps[self._pair(now[record][own.name], step)].append(step)
+        if self.is_symmetrical:  # the record at the other end has a say too, in whichever batch
+            others = {str(end) for pair in steps for end in pair} - lives.keys()
+            pages = journal.mentioning(self.model, others).filter(pk__gte=self.work.since)
+            theirs = [e for e in journal.read(self.model, pages, others) if not e.is_revert]
+            for step in self._steps([entry for entry in theirs if entry.stands], []):
+                if (pair := self._pair(self.to_pk(step.entry.change.record), step)) in steps:
+                    steps[pair].append(step)
+        return {
+            pair: sorted(found, key=lambda step: (step.entry.page, step.row is None))
+            for pair, found in steps.items()
+            if any(step.entry.cause in self.work.causes for step in found)
+        }
+
+    def _steps(self, entries: list[Entry], birth: list[Entry]) -> Iterator[Step]:
+        name = self.field.name
+        for entry in entries:
+            if name in entry.change.after:
+                is_birth = entry.kind == Kind.CREATED or entry in birth
+                for row in (entry.change.before or {}).get(name, ()):
+                    yield Step(entry, row[self.target.name], row, is_birth)
+                for pointer in entry.change.after[name]:
+                    yield Step(entry, pointer, None, is_birth)
+
+    def _pair(self, own: Any, step: Step) -> Pair:
+        other = load(self.target, step.pointer)
+        return (other, own) if self.is_symmetrical and str(other) < str(own) else (own, other)
+
+    def revert(self, steps: dict[Pair, list[Step]]) -> None:
+        ends = {end for pair in steps for end in pair[not self.is_symmetrical :]}
+        targets = targets_now(self.target, ends)
+        today = {
+            (own, other): (targets.get(own) if self.is_symmetrical else own, targets.get(other))
+            for own, other in steps
+        }
+        self.present = self._read(
+            {own for pair in (*steps, *today.values()) for own in pair[: 1 + self.is_symmetrical]}
+        )
+        nearby = {
+            pair: [record_of(row_id(row[0])) for row in self._rows(pair, today[pair])] for pair in steps
+        }
+        merged = lift(self.work, self.through, [row for rows in nearby.values() for row in rows])
+        returning = []
+        for pair, all_steps in steps.items():
+            latest = self._latest(all_steps)
+            by_merges = [entry for row in nearby[pair] for entry in merged.get(row, ())]
+            earlier = all_steps[: len(all_steps) - len(latest)]
+            if latest and all(step.is_birth for step in latest):  # new records go with all their first links
+                earlier = [step for step in earlier if not step.is_birth]
+            self._wait(earlier, self._covered(pair, all_steps, latest))
+            if not latest:
+                continue
+            if by_merges:
+                is_heir = any(entry.kind == Kind.NEEDED for entry in by_merges)
+                self._wait(latest, reasons.LINK_FOLDED(target=str(latest[0].pointer)) if is_heir else None)
+            elif latest[0].row is None:
+                self._doom(pair, latest, is_target_gone=None in today[pair])
+            elif steps_back := [step for step in latest if not step.is_birth]:
+                returning.append((pair, steps_back))
+        self._insert(returning)
+
+    def _read(self, owners: set[Any]) -> dict[Pair, list[tuple[Any, ...]]]:
+        """For each pair, its rows, oldest first: the id, and then the extra fields."""
+        names = [self.source.attname, self.target.attname, "pk", *(field.attname for field in self.extras)]
+        rows, found = (
+            db.having(db.rows_of(self.through), self.source.name, owners - {None}),
+            defaultdict(list),
+        )
+        for row in rows.order_by("pk").select_for_update().values_list(*names):
+            found[row[:2]].append(row[2:])
+        return found
+
+    def _rows(self, *pairs: Pair, most: int | None = None) -> list[tuple[Any, ...]]:
+        """A symmetrical link has them in both directions. ``most`` is for each."""
+        both = [*pairs, *(pair[::-1] for pair in pairs if self.is_symmetrical)]
+        return [row for pair in dict.fromkeys(both) for row in self.present.get(pair, [])[:most]]
+
+    def _latest(self, steps: list[Step]) -> list[Step]:
+        """The steps that can go now. Both ends of a symmetrical link may have made the same one."""
+        is_added = steps[-1].row is None
+        causes = self.work.causes
+        return list(
+            takewhile(lambda s: s.entry.cause in causes and (s.row is None) == is_added, reversed(steps))
+        )
+
+    def _covered(self, pair: Pair, steps: list[Step], latest: list[Step]) -> Message | None:
+        if latest or not self._rows(pair):
+            return None
+        return because_of(steps[-1].entry.cause, reasons.SET_SINCE, reasons.GIVEN)
+
+    def _wait(self, steps: Iterable[Step], why: Message | None) -> None:
+        for step in steps:
+            if not step.is_birth and step.entry.cause in self.work.causes:
+                self.work.wait(self.model, step.entry, self.field.name, why)
+            self.staying[step.entry.change.record] = why
+
+    def _doom(self, pair: Pair, steps: list[Step], *, is_target_gone: bool) -> None:
+        rows = self._rows(pair, most=1)
+        if any(self._is_edited(steps[0].entry.cause, row[1:]) for row in rows):
+            self._wait(steps, reasons.LINK_EDITED(target=str(steps[0].pointer)))
+        elif rows:
+            owners = [(self.model, self.to_pk(step.entry.change.record)) for step in steps if step.is_birth]
+            parts = [self._part(step) for step in steps if not step.is_birth]
+            self.doomed.add_link(self.through, [row[0] for row in rows], owners, self.model, parts)
+            self.staying.update({part.change.record: None for part in parts})
+        else:  # a merge may have given the row to another record, from which a run has removed it
+            self._wait([step for step in steps if not step.is_birth], None)
+            edited = (step.entry.change.record for step in steps if step.is_birth and not is_target_gone)
+            self.staying.update(dict.fromkeys(edited, reasons.FIELD_EDITED(field=self.field.name)))
+
+    def _is_edited(self, cause: str, values: tuple[Any, ...]) -> bool:
+        if cause not in self.defaults and not self.through._meta.auto_created:
+            answers: Any = asking_through_defaults.send(None, cause=cause, field=self.field)
+            self.defaults[cause] = {name: value for _, given in answers for name, value in given.items()}
+        defaults = self.defaults.get(cause, {})
+        for field, value in zip(self.extras, values, strict=True):
+            given = defaults.get(field.name, defaults.get(field.attname, self))
+            if given is self:
+                if not is_untouched(field, value):
+                    return True
+            elif not callable(given) and value != field.to_python(getattr(given, "pk", given)):
+                return True
+        return False
+
+    def _part(self, step: Step) -> Entry:
+        name = self.field.name
+        return part_of(
+            step.entry, {name: [] if step.row else [step.pointer]}, {name: [step.row] if step.row else []}
+        )
+
+    def _insert(self, returning: list[tuple[Pair, list[Step]]]) -> None:
+        table = BulkTable(self.through)
+        table.stamped = []
+        rows = {pair: self._missing_rows(pair, steps, table) for pair, steps in returning}
+        errors = dict(
+            try_all(list(rows), lambda pairs: table.insert([row for p in pairs for row in rows[p]]))
+        )
+        self.work.take_back(
+            self._part(step) for pair, steps in returning if pair not in errors for step in steps
+        )
+        for pair, steps in returning:
+            self.staying.update({step.entry.change.record: None for step in steps})
+            if pair in errors:
+                self._wait(steps, reasons.VALUE_REFUSED(error=errors[pair]))
+                continue
+            for row in rows[pair]:
+                self.work.note_restored(self.model, steps[0].entry, self.field.name)
+                key = tuple(str(row[field.name]) for field in self.through._meta.pk_fields)
+                self.work.loose[self.through][key] = Loose(self.model, steps[0].entry, self.field.name, True)
+
+    def _missing_rows(self, pair: Pair, steps: list[Step], table: BulkTable) -> list[Values]:
+        """None if someone has added the link again."""
+        source, target = self.source.name, self.target.name
+        loaded = [
+            (load_values(self.through, step.row), step.row.get(journal.MIRROR)) for step in steps if step.row
+        ]
+        rows = [row for row, _ in loaded]
+        if self.is_symmetrical and len({row[source] for row in rows}) < len(set(pair)):
+            for row, mirror in loaded:
+                pk = {table.pk.name: load(table.pk, mirror) or table.reserve(1)[0]} if table.pk.column else {}
+                rows.append(row | {source: row[target], target: row[source]} | pk)
+        return [row for row in rows if (row[source], row[target]) not in self.present]
+
+
+def is_untouched(field: AnyField, value: Any) -> bool:
+    """Whether a field that nobody set could have this value."""
+    is_stamp = getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False)
+    if field.primary_key or field.generated or is_stamp:
+        return True
+    if field.has_default():
+        default = field.get_default()
+        is_clock = callable(field.default) and field.get_internal_type() in ("DateField", "DateTimeField")
+        return bool(value == default or default != field.get_default() or is_clock)
+    if field.has_db_default():
+        return hasattr(field.db_default, "resolve_expression") or bool(value == field.db_default)
+    return is_blank(value)

@@ -1,0 +1,357 @@
+"""Taking back the changes to some records of one model: deletions, field values and creations.
+
+A field's changes are taken back from the latest down. One that stands, or an edit, stops those below it.
+A merge's move of a link does not: it is taken back with them, and made again if it still applies.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, models
+
+from linking import aliases, db
+from linking.entities import entity_or_plain
+from linking.history import journal, links
+from linking.history import work as reasons
+from linking.history.deleting import Doomed, pk_reader, row_id
+from linking.history.journal import Entry, Kind, holds
+from linking.history.work import Loose, Work, because_of, part_of, targets_now, try_all
+from linking.messages import Message
+from linking.relations import lineage
+from linking.tables import BulkTable
+from linking.tables.text import Row, Table
+from linking.values import AnyField, Values, load
+
+
+class Rewound(NamedTuple):
+    """A field's value before some of its entries, which come latest first, and why it goes no further."""
+
+    value: Any
+    entries: list[Entry]
+    obstacle: Message | None
+
+
+class Batch:
+    """``entries`` are all that the journal has on these records since the first page to take back."""
+
+    def __init__(self, work: Work, model: type[models.Model], entries: list[Entry]) -> None:
+        self.work, self.model, self.entity = work, model, entity_or_plain(model)
+        self.to_pk = pk_reader(model)
+        self.fields: dict[str, Any] = {f.name: f for f in model._meta.concrete_fields if not f.generated}
+        self.stamps = {name for name, field in self.fields.items() if getattr(field, "auto_now", False)}
+        self.histories: dict[str, list[Entry]] = defaultdict(list)
+        for entry in entries:
+            if not entry.is_revert:
+                self.histories[entry.change.record].append(entry)
+        self.now = self._read()
+        self.lives: dict[str, list[Entry]] = {}  # of each stored record: the entries that stand
+        self.births: dict[str, list[Entry]] = {}  # a creation to take back, and what its cause added at once
+
+    def revert(self, doomed: Doomed) -> None:
+        """Write what can be written now, and add to ``doomed`` what could be deleted."""
+        if self.model._meta.auto_created:
+            links.lift(self.work, self.model, self.histories)
+        deletions = [self._sort(record) for record in reversed(self.histories)]
+        self._insert([entry for entry in deletions if entry])
+        self.work.take_back(e for life in self.lives.values() for e in life if self._is_needless(e))
+        written, stuck = self._restore(self.lives, self.fields.keys() - self.stamps)
+        edited_links = links.revert(self.work, self.model, self.lives, self.births, self.now, doomed)
+        for record, (creation, *_) in self.births.items():
+            why = self._keeps_record(record) or edited_links.get(record)
+            if why or record in written or record in edited_links:
+                self.work.wait(self.model, creation, "", why)
+            else:
+                doomed.add(self.model, self.to_pk(record), self.lives.pop(record))
+        if self.stamps:
+            self._restore({r: life for r, life in self.lives.items() if r not in stuck}, self.stamps)
+
+    def _read(self) -> dict[str, Values]:
+        """The records as they are now, locked: nothing new can come to point at them."""
+        records = {self.to_pk(record): record for record in self.histories}
+        rows = db.rows_of(self.model).order_by(*(field.attname for field in self.model._meta.pk_fields))
+        rows = (
+            db.having(rows, "pk", records)
+            if self.model._meta.pk.column
+            else rows.filter(pk__in=list(records))
+        )
+        found = rows.select_for_update().values_list("pk", *self.fields)
+        return {records[pk]: dict(zip(self.fields, row, strict=True)) for pk, *row in found}
+
+    def _takes(self, entry: Entry) -> bool:
+        return self.work.takes(self.model, entry)
+
+    def _is_needless(self, entry: Entry) -> bool:
+        return entry.kind == Kind.NEEDED and self._takes(entry)
+
+    def _sort(self, record: str) -> Entry | None:
+        """Fill in ``lives`` and ``births``. Returns the record's deletion, if it is to come back."""
+        standing = [entry for entry in self.histories[record] if entry.stands]
+        deletions = [n for n, entry in enumerate(standing) if entry.kind in (Kind.DELETED, Kind.FOLDED)]
+        deletion = standing[deletions[-1]] if deletions else None
+        if record not in self.now:
+            comes_back = deletion is not None and self._takes(deletion)
+            for entry in standing:
+                if self._takes(entry) and entry is not deletion:
+                    self.work.wait(
+                        self.model, entry, "", None if comes_back else self._absence(entry, deletion)
+                    )
+            return deletion if comes_back else None
+        # An id may be used again.
+        start = max(
+            [0, *(n + 1 for n in deletions), *(n for n, e in enumerate(standing) if e.kind == Kind.CREATED)]
+        )
+        for entry in filter(self._takes, standing[:start]):
+            self.work.wait(self.model, entry, "", reasons.ID_TAKEN() if entry is deletion else None)
+        life = self.lives[record] = standing[start:]
+        if life and life[0].kind == Kind.CREATED and self._takes(life[0]):
+            since = (e for e in self.histories[record] if e.page >= life[0].page and e.kind != Kind.MOVED)
+            self.births[record] = list(takewhile(lambda entry: entry.cause == life[0].cause, since))
+        return None
+
+    def _absence(self, entry: Entry, deletion: Entry | None) -> Message | None:
+        if entry.kind == Kind.NEEDED:
+            return None
+        if deletion:
+            return because_of(deletion.cause, reasons.DELETED_BY, reasons.MERGED)
+        if merge := self._merges.get(entry.change.record):
+            return because_of(merge, reasons.DELETED_BY, reasons.MERGED)
+        return reasons.DELETED() if entry.kind == Kind.MOVED else None
+
+    @cached_property
+    def _merges(self) -> dict[str, str]:
+        """A merge that was pruned, or that moved a record's primary key, has no deletion in the journal."""
+        hops = aliases.merged_ids(self.entity, self.histories.keys() - self.now.keys())
+        return {hop.old: hop.cause for hop in hops}
+
+    def _insert(self, deletions: list[Entry]) -> None:
+        if not deletions:
+            return
+        table = self.work.tables[self.model]
+        names = set(map(table.field_name, table.types))
+        undoing = {entry.change.record: [entry, *self._moves_before(entry)] for entry in deletions}
+
+        def insert(entries: list[Entry]) -> None:
+            with self._sparing_deleted_rows({entry.change.record: entry.page for entry in entries}):
+                for entry in entries:
+                    befores = (one.change.before or {} for one in undoing[entry.change.record])
+                    table.insert(
+                        table.by_column({name: v for before in befores for name, v in before.items()})
+                    )
+
+        refused = {entry.change.record: error for entry, error in try_all(deletions, insert)}
+        self.work.take_back(entry for record in undoing.keys() - refused for entry in undoing[record])
+        for entry in deletions:
+            if error := refused.get(entry.change.record):
+                self.work.wait(self.model, entry, "", reasons.ROW_REFUSED(error=error))
+                continue
+            self.work.note_restored(self.model, entry)
+            key = row_id(self.to_pk(entry.change.record))
+            self.work.loose[self.model][key] = Loose(self.model, entry, "", is_removable=True)
+            for name, text in (entry.change.before or {}).items():
+                if text and name not in names:
+                    self.work.lose(self.model, entry, name, reasons.NO_FIELD())
+
+    def _moves_before(self, deletion: Entry) -> list[Entry]:
+        """A plain many-to-many row comes back as it was before it moved: a twin may be where it ended."""
+        history = self.histories[deletion.change.record] if self.model._meta.auto_created else []
+        earlier = (entry for entry in reversed(history) if entry.stands and entry.page < deletion.page)
+        return list(takewhile(lambda entry: entry.kind == Kind.MOVED and self._takes(entry), earlier))
+
+    def _restore(self, lives: dict[str, list[Entry]], names: set[str]) -> tuple[set[str], set[str]]:
+        """Give these fields their old values. Returns the records of which something went back, and stuck."""
+        plans: dict[str, dict[str, Rewound]] = defaultdict(dict)
+        changes = {record: list(self._changes(record, life)) for record, life in lives.items()}
+        for record, entries in changes.items():
+            for name in dict.fromkeys(n for entry in entries for n in entry.change.after if n in names):
+                birth = self.births.get(record, ())
+                plans[record][name] = self._rewind(record, name, [e for e in lives[record] if e not in birth])
+        self._check_targets(plans)
+        self._write(plans)
+        taken = [part for r, plan in plans.items() for part in self._note(r, plan, changes[r])]
+        self.work.take_back(taken)
+        stuck = {record for record, plan in plans.items() if any(one.obstacle for one in plan.values())}
+        return {part.change.record for part in taken}, stuck
+
+    def _changes(self, record: str, life: list[Entry]) -> Iterator[Entry]:
+        for entry in life:
+            is_change = entry.kind in (Kind.CHANGED, Kind.MOVED)
+            if is_change and self._takes(entry) and entry not in self.births.get(record, ()):
+                yield entry
+
+    def _rewind(self, record: str, name: str, life: list[Entry]) -> Rewound:
+        field, value = self.fields[name], self.now[record][name]
+        entries = [e for e in life if name in e.change.after and not self._is_needless(e)]
+        while entries and not self._takes(entries[0]):
+            del entries[0]
+        if all(entry.kind == Kind.MOVED for entry in entries if self._takes(entry)):
+            entries = [entry for entry in entries if entry.kind != Kind.NEEDED]
+        done = Rewound(value, [], None)
+        for n, entry in reversed(list(enumerate(entries))):
+            if not self._takes(entry) and entry.kind != Kind.MOVED:
+                return done._replace(obstacle=because_of(entry.cause, reasons.SET_SINCE, reasons.GIVEN))
+            before = entry.change.before
+            if not (
+                self._is_as_written(entry, name, value) or (before and holds(field, value, before[name]))
+            ):
+                cause = next(e.cause for e in entries[n::-1] if self._takes(e))
+                return done._replace(obstacle=because_of(cause, reasons.EDITED, reasons.EDITED_AFTER_MERGE))
+            try:
+                value = load(field, before[name]) if before else value
+            except ValidationError:
+                return done._replace(obstacle=reasons.NO_FIT())
+            if self._takes(entry):
+                done = Rewound(value, entries[n:][::-1], None)
+        return done
+
+    def _is_as_written(self, entry: Entry, name: str, value: Any) -> bool:
+        """A link that has only followed its target, into a merge or out of existence, is no edit."""
+        field, after = self.fields[name], entry.change.after
+        if entry.kind == Kind.MOVED:  # a generic key's move lists its content type too
+            others = (n for n in after.keys() & self.fields.keys() if n != name and n == list(after)[-1])
+            if any(self.now[entry.change.record][n] != after[n] for n in others):
+                return False
+        if value == after[name] or holds(field, value, after[name]):
+            return True
+        is_link = field.is_relation and after[name] is not None
+        return is_link and value == self._targets[name].get(after[name])
+
+    @cached_property
+    def _targets(self) -> dict[str, dict[Any, Any]]:
+        """For each link, where the values that the journal has written lead today."""
+        found = {}
+        for name, field in self.fields.items():
+            written = {}
+            for entry in (e for life in self.lives.values() for e in life) if field.is_relation else ():
+                with suppress(ValidationError):
+                    written[entry.change.after.get(name)] = load(field, entry.change.after.get(name))
+            now = targets_now(field, written.values()) if written else {}
+            found[name] = {data: now.get(value) for data, value in written.items()}
+        return found
+
+    def _check_targets(self, plans: dict[str, dict[str, Rewound]]) -> None:
+        """A required link waits for its old target. Others are mended at the end: see ``following``."""
+        for name, key in self.fields.items():
+            if not key.is_relation or not key.db_constraint:
+                continue
+            old = {r: plan[name].value for r, plan in plans.items() if name in plan and plan[name].entries}
+            targets = targets_now(key, old.values())
+            for record, value in old.items():
+                if value is None or targets.get(value) == value:
+                    continue
+                if value in targets or key.null or self.model._meta.auto_created:
+                    self._loosen(record, name, plans[record])
+                else:
+                    plans[record][name] = Rewound(self.now[record][name], [], reasons.TARGET_GONE())
+
+    def _loosen(self, record: str, name: str, plan: dict[str, Rewound]) -> None:
+        owner = self.fields[name].model  # a multi-table parent has its own table
+        values = self.now[record] | {n: one.value for n, one in plan.items()}
+        key = tuple(str(values[field.name]) for field in owner._meta.pk_fields)
+        is_removable = bool(owner._meta.auto_created) or record in self.work.lifted[self.model]
+        self.work.loose[owner].setdefault(key, Loose(self.model, plan[name].entries[-1], "", is_removable))
+
+    def _write(self, plans: dict[str, dict[str, Rewound]]) -> None:
+        """A record that the database refuses is tried field by field."""
+        changes = [
+            (record, {name: one.value for name, one in plan.items() if one.value != self.now[record][name]})
+            for record, plan in plans.items()
+        ]
+
+        def update(some: list[tuple[str, Values]]) -> None:
+            pages = {r: min(plans[r][name].entries[-1].page for name in values) for r, values in some}
+            with self._sparing_deleted_rows(pages):
+                self._update(some)
+
+        refused = try_all([change for change in changes if change[1]], update)
+        singles = [
+            (record, {name: value}) for (record, values), _ in refused for name, value in values.items()
+        ]
+        for (record, [name]), error in try_all(singles, update):
+            plans[record][name] = Rewound(self.now[record][name], [], reasons.VALUE_REFUSED(error=error))
+
+    @contextmanager
+    def _sparing_deleted_rows(self, pages: dict[str, int]) -> Iterator[None]:
+        """Refuse to give a record a unique value with which a row was deleted after the record's page.
+
+        That row could never come back, not even to have its own creation taken back.
+        """
+        ids = {row_id(self.to_pk(record)): page for record, page in pages.items()}
+        before = [table.collisions(ids, rows) for table, _, rows in self._deleted]
+        yield
+        for (table, entries, rows), known in zip(self._deleted, before, strict=True):
+            for key, n in table.collisions(ids, rows) - known:
+                if entries[n].page > ids[key]:
+                    raise IntegrityError(because_of(entries[n].cause, reasons.RUN_NEEDS, reasons.MERGE_NEEDS))
+
+    @cached_property
+    def _deleted(self) -> list[tuple[Table, list[Entry], list[Row]]]:
+        """For each of the model's tables with unique values, the deletions that stand, and their rows."""
+        found = []
+        for model in () if self.model._meta.auto_created else lineage(self.model):
+            pages = journal.pages_about(model).filter(kind=Kind.DELETED, pk__gte=self.work.since)
+            if pages.exists() and len((table := self.work.tables[model]).unique_rules) > 1:
+                entries = [e for e in journal.read(model, pages, None) if e.stands and not e.is_revert]
+                found.append((table, entries, [table.by_column(e.change.before or {}) for e in entries]))
+        return found
+
+    def _update(self, changes: list[tuple[str, Values]]) -> None:
+        """Round ``save()``, so that the values come back exactly."""
+        by_table: dict[Any, dict[Any, Values]] = defaultdict(lambda: defaultdict(dict))
+        for record, values in changes:
+            for name, value in values.items():
+                field, pk = self.fields[name], self.to_pk(record)
+                is_null = value == journal.JSON_NULL or (value is None and not field.null)
+                if is_null and isinstance(field, models.JSONField):
+                    db.rows_of(field.model).filter(pk=pk).update(**{name: models.Value(None, field)})
+                else:
+                    by_table[field.model][pk][name] = value
+        for model, rows in by_table.items():
+            if model._meta.pk.column:
+                table = BulkTable(model)
+                table.auto_now = []
+                table.update(rows)
+            else:
+                for pk, values in rows.items():
+                    db.rows_of(model).filter(pk=pk).update(**values)
+
+    def _note(self, record: str, plan: dict[str, Rewound], changes: list[Entry]) -> Iterator[Entry]:
+        """Report on one record's fields. Yields the parts of its entries that have been taken back."""
+        for name, one in plan.items():
+            for entry in changes:
+                if name in entry.change.after and entry not in one.entries:
+                    self.work.wait(self.model, entry, name, None if name in self.stamps else one.obstacle)
+        for entry in self.lives[record]:
+            if names := [name for name, one in plan.items() if entry in one.entries]:
+                after, before = entry.change.after, entry.change.before or {}
+                yield part_of(entry, {n: after[n] for n in names}, {n: before[n] for n in names})
+                written = [n for n in names if plan[n].value != self.now[record][n] and n not in self.stamps]
+                if written:
+                    self.work.note_restored(self.model, entry, *written)
+
+    def _keeps_record(self, record: str) -> Message | None:
+        """Why a record that was created cannot go, if its fields and its history give a reason."""
+        life, now = self.lives[record], self.now[record]
+        for entry in life:
+            if not self._takes(entry) and entry.kind != Kind.MOVED:
+                name = next(iter(entry.change.after), "")
+                return because_of(entry.cause, reasons.FIELD_SET, reasons.IN_MERGE, field=name)
+        given = life[0].change.after
+        for name, field in self.fields.items():
+            if name in self.stamps or (len(life) == 1 and name in given and given[name] == now[name]):
+                continue
+            rewound = self._rewind(record, name, life)
+            if rewound.obstacle or not (name in given or self._was_unset(field, life, now[name])):
+                return reasons.FIELD_EDITED(field=name)
+        return None
+
+    def _was_unset(self, field: AnyField, life: list[Entry], value: Any) -> bool:
+        """For a field that the creation does not list, such as one that the model has gained."""
+        first = next((e.change for e in life if e.kind != Kind.NEEDED and field.name in e.change.after), None)
+        return links.is_untouched(
+            field, load(field, first.before[field.name]) if first and first.before else value
+        )
