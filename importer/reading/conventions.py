@@ -23,6 +23,7 @@ from linking.errors import Refused
 
 _FEW = 5  # different values, which one cell may settle
 _SHORT_DASHED = re.compile(r"\d\d-\d\d-\d\d\b")
+_ONES = str.maketrans("23456789", "1" * 8)
 _OPTIONS: dict[Kind, str] = {
     "integer": "decimal",
     "decimal": "decimal",
@@ -110,7 +111,8 @@ class _Poll:
 
     def hear(self, number: int, text: str, row: list[str], is_sound: Callable[[list[str]], bool]) -> None:
         """Only a cell that would change the count costs a check of its row."""
-        if len(text) > 400 or not (vote := self.vote(text)):
+        # A number's vote depends only on its pattern and its zeros, so most are known already.
+        if len(text) > 400 or not (vote := self.vote(text.translate(_ONES) if self.option == "decimal" else text)):
             return
         is_new = len(self.values) <= _FEW and text not in self.values
         if (is_new or len(self.cells.get(vote, ())) < 2) and is_sound(row):

@@ -1,10 +1,12 @@
 """CSV and its kin: the records of a text file, and the separator that yields its header."""
 
 import csv
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 from importer.conf import setting
 from importer.reading import limits
@@ -17,6 +19,7 @@ from importer.reading.source import Content
 from importer.reading.table import Knows, Record, Table, filled, is_blank
 from linking.errors import Refused
 
+_BLOCK = 8192
 SEPARATORS = ",;\t|"
 _SEP_LINE = re.compile(r'sep=([^"\r\n\0])[,;\t]*[\r\n]*|"sep=([^"\r\n\0])"[\r\n]+', re.IGNORECASE)
 _FORCED_TEXT = re.compile(r'="([^"]*)"')  # how some exports keep a spreadsheet from dropping zeros
@@ -34,7 +37,6 @@ class _Position:
     """How far a pass has come."""
 
     number: int = 0  # of the last whole record
-    length: int = 0  # of the record being read
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Dialect:
         at = _Position()
         csv.field_size_limit(max(csv.field_size_limit(), setting("MAX_CELL_LENGTH")))
         reader = csv.reader(
-            self._lines(at),
+            chain.from_iterable(self._blocks(at)),
             delimiter=self.separator,
             quoting=csv.QUOTE_MINIMAL if self.has_quotes else csv.QUOTE_NONE,
             skipinitialspace=self.spaced,
@@ -64,7 +66,7 @@ class Dialect:
                 yield from _numbered(reader, at, after)
                 return
             except csv.Error as error:
-                at.number, at.length = at.number + 1, 0
+                at.number += 1
                 if after is None:
                     yield at.number, [Broken("(a line with a stray quote)", str(error))]
                 elif at.number > after:
@@ -72,16 +74,18 @@ class Dialect:
             except UnicodeError as error:
                 raise undecodable(error, self.encoding) from error
 
-    def _lines(self, at: _Position) -> Iterator[str]:
-        longest = setting("MAX_ROW_LENGTH")
+    def _blocks(self, at: _Position) -> Iterator[io.StringIO]:
+        """Whole lines, many at a time. A row that goes on through too many of them is refused."""
+        longest, length = setting("MAX_ROW_LENGTH"), 0
         with open_text(self.content, self.encoding) as text:
             if self.sep_line:
                 text.readline(longest)
-            for line in iter(partial(text.readline, longest + 1), ""):
-                at.length += len(line)
-                if at.length > longest:
-                    raise limits.long_row(at.number + 1)
-                yield line
+            while block := text.read(_BLOCK):
+                rest, number = text.readline(longest + 1), at.number
+                if max(length, len(rest)) > longest:
+                    raise limits.long_row(number + 1 + (block.count("\n") if length <= longest else 0))
+                yield io.StringIO(block + rest, newline="")
+                length = length + len(block) + len(rest) if at.number == number else 0
 
 
 def read_delimited(
@@ -164,13 +168,15 @@ def _one_column(dialect: Dialect, after: int) -> Iterator[Record]:
 def _numbered(reader: Iterator[list[str]], at: _Position, after: int | None) -> Iterator[Record]:
     """The loop that every row goes through: one joined string answers all that it asks."""
     longest, most_cells, most_blank = map(setting, ("MAX_CELL_LENGTH", "MAX_COLUMNS", "MAX_BLANK_ROWS"))
-    last = at.number
+    longest, last = min(longest, setting("MAX_ROW_LENGTH")), at.number
     for number, cells in enumerate(reader, at.number + 1):
-        at.number, at.length, joined = number, 0, "".join(cells)
+        at.number, joined = number, "".join(cells)
         if len(joined) > longest or len(cells) > most_cells:
             if is_blank(cells[most_cells:]):  # a spreadsheet may save all of its 16,384 columns
                 del cells[most_cells:]
             limits.check_row(number, cells)
+            if len(joined) > setting("MAX_ROW_LENGTH"):
+                raise limits.long_row(number)
         if joined.strip():
             last = number
             if after is None or number > after:

@@ -68,7 +68,7 @@ class Grid:
     def _rows(self) -> Iterator[Row]:
         """The last lines are held back, since they may be a footer."""
         records, skipped = self.records(), self.options.skip_last or 0
-        width, header, above = self.width, self.layout.header, self.layout.number
+        width, above, last_name = self.width, self.layout.number, self.layout.header[self.width - 1]
         rulers: list[str] = []
         last = deque(islice(records, _LONGEST_FOOTER + skipped))
         for record in records:
@@ -76,7 +76,7 @@ class Grid:
             above, cells = last.popleft()
             text = "".join(cells)
             is_usual = len(cells) == width and "\n" not in text and "\r" not in text
-            if is_usual and cells[-1] != header[width - 1] and not _may_be_no_record(text):
+            if is_usual and cells[-1] != last_name and not _may_be_no_record(text):
                 yield above, cells, None
             elif row := self._row(above, cells, rulers):
                 yield row

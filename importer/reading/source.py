@@ -16,7 +16,7 @@ from importer.reading.limits import check_size, check_unpacked_size
 from linking.errors import Refused
 
 Source = str | os.PathLike[str] | IO[bytes]
-T = TypeVar("T")
+T = TypeVar("T", bound=tuple[Any, ...])  # a row, whose second item is its cells
 BLOCK = 1 << 16
 ZIP = b"PK\x03\x04"
 _TABLES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".json", ".jsonl", ".ndjson")
@@ -59,19 +59,30 @@ class _Cursor(io.RawIOBase):
 
 
 class Spool(Generic[T]):
-    """Keeps ``items`` on disk, so that a format that is slow to parse is parsed once."""
+    """Keeps ``rows`` on disk, so that a format that is slow to parse is parsed once."""
 
-    def __init__(self, items: Iterable[T], stack: ExitStack) -> None:
+    def __init__(self, rows: Iterable[T], stack: ExitStack) -> None:
         file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        for item in items:
-            pickle.dump(item, file)
+        for page in _pages(rows):
+            pickle.dump(page, file)
         self.content = Content(file)
         self.progress = self.content.progress
 
     def __iter__(self) -> Iterator[T]:
         with self.content.open() as file:
             while file.peek(1):
-                yield pickle.load(file)
+                yield from pickle.load(file)
+
+
+def _pages(rows: Iterable[T]) -> Iterator[list[T]]:
+    """Many short rows pickle much faster together. Long ones must not fill the memory."""
+    page, size = [], 0
+    for row in rows:
+        page.append(row)
+        if (size := size + len(row[1]) + len("".join(row[1]))) > BLOCK // 4:
+            yield page
+            page, size = [], 0
+    yield page
 
 
 def name_of(source: Source) -> str:
