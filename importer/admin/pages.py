@@ -24,7 +24,7 @@ READING = {
     "decimal": "Decimal mark",
     "century": "Two-digit years",
     "duration": "Durations",
-    "round": "Round decimals that have too many places",
+    "round": "Round extra decimals",
     "skip_last": "Last lines to leave out",
     "quotes": "Quotes",
     "sheet": "Sheet",

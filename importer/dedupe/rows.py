@@ -9,12 +9,11 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import cache
 
 from importer.dedupe.results import Origin, Rejected
 from importer.dedupe.settings import Settings
 from importer.ranking import find_column, unknown_column
-from importer.reading import Table, dump_cells, header_key, load_cells, open_table
+from importer.reading import Table, dump_cells, header_key, load_cells, open_table, recogniser
 from importer.reading.cells import ABSENT
 from importer.reading.grid import why_no_record
 from importer.reading.source import Source, name_of
@@ -131,15 +130,13 @@ class Rows:
 
 
 def open_tables(sources: Sequence[Source], settings: Settings, stack: ExitStack) -> list[Table]:
-    """Part of a nested JSON object is a column only if a setting names it, as ``--key org.name`` does."""
-    words = " ".join((*settings.key, *settings.normalise, *settings.on_duplicate, *settings.sort)).casefold()
-
-    def is_named(column: str) -> bool:
-        return bool(re.search(rf"(?<![\w.]){re.escape(column.casefold())}(?![\w.])", words))
-
-    named = zip(sources, _names(sources), strict=True)
-    dotted = cache(is_named) if "." in words else None
-    return [stack.enter_context(open_table(one, settings, name=name, dotted=dotted)) for one, name in named]
+    """The columns that the settings name show which row is the header, and which nested values to read."""
+    items = (*settings.key, *settings.normalise, *settings.on_duplicate, *settings.sort)
+    knows = recogniser({name: () for item in items for name in re.split("[,|:=]", item)}, {})
+    return [
+        stack.enter_context(open_table(source, settings, name=name, knows=knows, dotted=knows))
+        for source, name in zip(sources, _names(sources), strict=True)
+    ]
 
 
 def paths_of(sources: Sequence[Source]) -> list[str]:

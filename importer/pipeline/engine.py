@@ -11,6 +11,7 @@ from importer.pipeline.chunk import Chunk
 from importer.pipeline.job import Job
 from importer.pipeline.planning import foresight, lateness
 from importer.pipeline.planning.plan import plan
+from importer.pipeline.surveying.describing import rows_at_once
 from importer.pipeline.surveying.schedule import Portion, schedule
 from importer.pipeline.surveying.survey import survey
 from importer.pipeline.tools.ahead import ReadAhead, checking_meanwhile
@@ -51,7 +52,7 @@ def process(job: Job, books: Books, watcher: Watcher) -> None:
         if not job.releases:
             save_sources(job)
         # A hook that finds records itself must see the ones that earlier rows created.
-        size = 1 if job.hooks.finds else setting("CHUNK_SIZE")
+        size = 1 if job.hooks.finds else rows_at_once(job, setting("CHUNK_SIZE"))
         portions = stack.enter_context(ReadAhead(schedule(job, spool, count, size)))
         worker = _Worker(job, books, watcher, portions.start)
         for portion in portions:

@@ -112,7 +112,8 @@ class _Poll:
     def hear(self, number: int, text: str, row: list[str], is_sound: Callable[[list[str]], bool]) -> None:
         """Only a cell that would change the count costs a check of its row."""
         # A number's vote depends only on its pattern and its zeros, so most are known already.
-        if len(text) > 400 or not (vote := self.vote(text.translate(_ONES) if self.option == "decimal" else text)):
+        pattern = text.translate(_ONES) if self.option == "decimal" else text
+        if len(text) > 400 or not (vote := self.vote(pattern)):
             return
         is_new = len(self.values) <= _FEW and text not in self.values
         if (is_new or len(self.cells.get(vote, ())) < 2) and is_sound(row):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from typing import IO, Any
 
@@ -57,7 +57,7 @@ class _Columns:
     """The keys met so far. ``{"org": {"name": "Acme"}}`` gives the columns ``org`` and ``org.name``."""
 
     def __init__(self, knows: Knows | None, dotted: Knows | None) -> None:
-        self.knows, self.dotted = knows, dotted
+        self.knows, self.dotted = knows and lru_cache(knows), dotted and lru_cache(dotted)
         self.places: dict[str, int] = {}
         self.outer: dict[str, str] = {}  # for a dotted column, that of its object
 

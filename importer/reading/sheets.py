@@ -26,8 +26,7 @@ from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
 
 from importer.conf import setting
 from importer.reading import limits
-from importer.reading.cells import Broken, Typed, error_cell, is_error, unguard
-from importer.reading.shown import moment_cell, number_cell
+from importer.reading.cells import Broken, Typed, error_cell, is_error, moment_cell, number_cell, unguard
 from importer.reading.source import ZIP, Content, Spool
 from importer.reading.table import Record, extent
 from linking.errors import Refused
@@ -116,7 +115,7 @@ def _text_cell(text: str, number_format: str) -> str:
     return text if number_format == "@" else unguard(text)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=20_000)
 def _serial_cell(serial: float, number_format: str, epoch: datetime) -> str:
     """XLSX and XLS store a date as a number, and only its format tells."""
     if number_format == "General" or not (shows := _moment_shown(number_format)):

@@ -5,8 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from importer.reading.cells import quoted
-from importer.reading.grid import Grid
-from importer.reading.layout import NO_SHEET, SEVERAL_SHEETS, Layout, find_layout, no_header
+from importer.reading.grid import NO_SHEET, SEVERAL_SHEETS, Grid, Layout, find_layout, no_header
 from importer.reading.options import ReadOptions
 from importer.reading.sheets import Merged, Sheet, refusing_damage, sheets_of
 from importer.reading.source import Content, Spool

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import sys
+import tracemalloc
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -429,3 +430,17 @@ def test_newest_says_that_its_dates_are_in_doubt():
     file = save("in.csv", "sku,qty,seen\nA,1,01/02/2026\nA,2,02/01/2026\n")
     text, status = command("products", file, "--on-duplicate", "newest:seen")
     assert (status, "give --date-order" in text) == (3, True)
+
+
+def test_columns_that_are_not_imported_do_not_fill_the_memory():
+    def peak(columns):
+        lines = (f"{columns}-{n}" + f",value {n}" * columns for n in range(2000))
+        file = save("in.csv", "\n".join(["sku" + "".join(f",c{n}" for n in range(columns)), *lines, ""]))
+        tracemalloc.start()
+        try:
+            assert counts("products", file) == {"created": 2000}
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(400) < peak(0) + 25_000_000  # all of those cells would take 55 MB

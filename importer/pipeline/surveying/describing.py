@@ -1,6 +1,8 @@
 """Before the survey: which column is which, and how its values are written."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 
 from django.db import models
 
@@ -10,11 +12,14 @@ from importer.ranking import date_doubts
 from importer.reading import Table, describe_conventions, map_columns, recogniser, settle
 from importer.reading.cells import quoted, storable
 from importer.reading.conventions import candidates
+from importer.reading.grid import NO_NAMES
 from importer.reading.headers import Columns
-from importer.reading.layout import NO_NAMES
 from importer.reading.options import in_file
 from linking.errors import Refused
 from linking.values import AnyField
+
+_IGNORED_IN_MEMORY = 5_000_000  # bytes
+_ROWS_WEIGHED = 50
 
 
 def describe(job: Job, given: Input) -> None:
@@ -37,6 +42,19 @@ def describe(job: Job, given: Input) -> None:
     if doubts := date_doubts(table, job.options.policies, job.options.reading):
         how["newest"] = ", and ".join(doubts)
     source.how = {name: storable(text) for name, text in how.items()}
+
+
+def rows_at_once(job: Job, most: int) -> int:
+    """How many rows to hold in memory: ``most``, or fewer if they carry much that is not imported.
+
+    Those cells stay with their row, since a rejected or held row is stored whole.
+    """
+    for given in job.inputs.values():
+        used, sample = set(given.source.columns.values()), list(islice(given.table.rows(), _ROWS_WEIGHED))
+        ignored = (cell for _, cells, _ in sample for at, cell in enumerate(cells) if at not in used)
+        if size := sum(8 + (sys.getsizeof(cell) if cell else 0) for cell in ignored):
+            most = min(most, max(_IGNORED_IN_MEMORY * len(sample) // size, 1))
+    return most
 
 
 def _columns(job: Job, table: Table) -> Columns:

@@ -7,6 +7,7 @@ from typing import Any
 
 from importer.pipeline.job import Input, Job
 from importer.pipeline.surveying.batch import CLEAR, Batch
+from importer.pipeline.surveying.describing import rows_at_once
 from importer.pipeline.surveying.intake import BatchCleaner
 from importer.pipeline.tools.spool import Spool
 from importer.ranking import check_columns, fact_reader
@@ -28,11 +29,12 @@ def survey(job: Job, spool: Spool, progress: Progress) -> int:
     policies = job.options.policies
     if not job.releases:
         check_columns([given.table for given in job.inputs.values()], policies)
+    size = rows_at_once(job, BATCH)
     for done, given in enumerate(job.inputs.values()):
         cleaner = BatchCleaner(job, given)
         facts = fact_reader(given.table, policies, job.options.reading) if policies.columns else None
         records = given.table.rows()
-        while page := list(islice(records, BATCH)):
+        while page := list(islice(records, size)):
             batch = cleaner.clean(count, page)
             _add_references(job, batch)
             _add_fingerprints(job, given, batch, seen)

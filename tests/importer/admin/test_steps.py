@@ -2,6 +2,7 @@
 
 import io
 from datetime import date
+from decimal import Decimal
 
 import pytest
 from django.contrib.admin.models import LogEntry
@@ -228,6 +229,17 @@ def test_an_ambiguous_date_leads_back_to_its_option(clerk):
     assert "--" not in clerk.text
     clerk.preview(date_order="dmy").confirm()
     assert stored(Product, "available_on") == [date(2027, 3, 2)]
+
+
+def test_a_file_with_no_header_and_a_doubtful_century_leads_to_each_option(clerk):
+    clerk.upload(Product, "Crème,23.9881,23/10/64", "Tea,1.5,24/10/64")
+    assert clerk.page.context["refused_option"] == "header_row"
+    assert "non-ASCII words: Crème" in clerk.preview(header_row=0).text
+    clerk.preview(header_row=0, column_0="sku", column_1="price", column_2="available_on")
+    assert clerk.page.context["refused_option"] == "century"
+    assert "more than 2 decimal places" in clerk.preview(header_row=0, century="past").text
+    clerk.open(url("columns", clerk.run)).preview(header_row=0, round=True).confirm()
+    assert stored(Product, "price", "available_on")[1] == (Decimal("23.99"), date(1964, 10, 23))
 
 
 def test_a_workbook_with_two_tables_leads_to_the_sheet(clerk):

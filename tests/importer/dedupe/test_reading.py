@@ -50,3 +50,8 @@ def test_newest_does_not_guess_a_century():
     options = {"key": "id", "on_duplicate": "newest:seen"}
     assert "--century" in dedupe(content, **options).hints[0]
     assert dedupe(content, century="past", **options).open_conflicts == 0
+
+
+def test_the_key_shows_which_row_is_the_header():
+    content = "Details,,Values\nemail,name,spent\na@x.example,Ann,1\na@x.example,Ann,1\n"
+    assert dedupe(content, key="email").groups == 1
