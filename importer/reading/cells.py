@@ -38,7 +38,7 @@ class Typed(str):
     value: Any
 
     def __new__(cls, text: str, value: Any) -> Self:
-        cell = super().__new__(cls, text)
+        cell = str.__new__(cls, text)
         cell.value = value
         return cell
 
@@ -47,7 +47,8 @@ class Typed(str):
 
     def strip(self, chars: str | None = None, /) -> "Typed":
         """Trimming keeps the value."""
-        return Typed(super().strip(chars), self.value)
+        text = str.strip(self, chars)
+        return self if text == self else Typed(text, self.value)
 
 
 class Broken(str):
@@ -278,13 +279,13 @@ def number_cell(number: float, number_format: str) -> str:
     if not abs(number) < 10**_KEPT_DIGITS:
         cause = f"a spreadsheet keeps only {_KEPT_DIGITS} digits of a number; store this one as text"
         return Broken(str(number), cause)
-    if number_format == "General" and number == (whole := int(number)):
-        return Typed(str(whole), whole)
-    exact = Decimal(f"{number:.{_KEPT_DIGITS}g}")
-    value = int(exact) if exact == int(exact) else exact
-    if number_format == "General":
-        return Typed(f"{exact:f}", value)
-    return Typed(_formatted(exact, _tokens(_section(number_format, exact))), value)
+    text = f"{number:.{_KEPT_DIGITS}g}"
+    value = int(text) if text.isdecimal() else Decimal(text)
+    if number_format == "General" and "e" not in text and text[0] != "-":
+        return Typed(text, value)
+    exact = Decimal(value)
+    shown = _formatted(exact, _tokens(_section(number_format, exact)))
+    return Typed(shown, int(exact) if exact == int(exact) else exact)
 
 
 def _section(number_format: str, number: Decimal) -> str:

@@ -212,7 +212,9 @@ class Grid:
         header = self._without_empty([str(cell) for cell in self.layout.header[: self.width]])
         titles = [line_of(cells) for _, cells in self.layout.titles]
         how = how | {"header row": str(self.layout.number or "none")}
-        return Table(name, header, self.rows, progress, how, titles, self.footer, long_text=self.long_text)
+        return Table(
+            name, header, self.rows, progress, how, titles, footer=self.footer, long_text=self.long_text
+        )
 
     def rows(self) -> Iterator[Row]:
         if not self.empty:

@@ -111,7 +111,7 @@ def _sole(readings: Iterable[T | None], what: str, option: str) -> T:
 def _numbers(cell: str, mark: str | None) -> list[Decimal]:
     """What the cell can mean: one number, or two if the decimal mark is open."""
     if isinstance(cell, Typed) and type(cell.value) in (int, Decimal):
-        return [read_number(str(cell.value), ".") or Decimal(cell.value)]
+        return [Decimal(cell.value)]
     if mark and (number := read_number(cell, mark)) is not None:
         return [number]
     found = [number for other in CHOICES["decimal"] if (number := read_number(cell, other)) is not None]
@@ -121,12 +121,15 @@ def _numbers(cell: str, mark: str | None) -> list[Decimal]:
 
 
 def _decimal(cell: str, how: ReadOptions) -> Decimal:
-    return _sole(_numbers(cell, how.decimal), "a number", "decimal")
+    found = _numbers(cell, how.decimal)
+    return found[0] if len(found) == 1 else _sole(found, "a number", "decimal")
 
 
 def _integer(cell: str, how: ReadOptions) -> int:
     if type(cell) is str and cell.isdecimal() and len(cell) < 100:
         return int(cell)
+    if isinstance(cell, Typed) and type(cell.value) is int:
+        return cell.value
     number = _sole((n for n in _numbers(cell, how.decimal) if is_whole(n)), "a whole number", "decimal")
     if (short := _SHORTENED.fullmatch(cell)) and len(short[1]) < int(short[2]) > 10:
         raise ValueError(DIGITS_LOST)
@@ -162,6 +165,8 @@ def is_century_open(text: str, order: str, moment: datetime) -> bool:
 
 
 def _date(cell: str, how: ReadOptions) -> date:
+    if isinstance(cell, Typed) and type(cell.value) is date:
+        return cell.value
     moment = _datetime(cell, how)
     if moment.time() != time():
         raise ValueError("has a time of day, which a date cannot keep")
