@@ -13,7 +13,7 @@ from importer.fields import Link, Path
 from importer.options import MISSING
 from importer.schema import Relation, Schema
 from linking import db
-from linking.entities import entity_or_plain, find_entity
+from linking.entities import Entity, entity_or_plain, find_entity
 from linking.errors import Refused
 from linking.resolving.claims import Level, is_required
 from linking.tables.behaviour import overrides
@@ -120,7 +120,7 @@ def _feed_faults(model: Any, feed: Any) -> Iterator[Fault]:
 
 def _schema_faults(schema: Schema) -> Iterator[Fault]:
     for relation in schema.links.values():
-        yield from _link_faults(relation)
+        yield from _link_faults(relation, schema.entity)
     to_one = {name for name, relation in schema.relations.items() if not relation.level.many}
     for name in set(schema.id_fields) - schema.columns.keys() - to_one:
         yield 8, f"import_id_fields names '{name}', which the resource does not import."
@@ -147,7 +147,7 @@ def _schema_faults(schema: Schema) -> Iterator[Fault]:
         )
 
 
-def _link_faults(relation: Relation) -> Iterator[Fault]:
+def _link_faults(relation: Relation, own: Entity) -> Iterator[Fault]:
     level, path, label = relation.level, relation.level.path, relation.entity.model._meta.label
     if relation.entity.scope in relation.link.given:
         yield 7, f"The link '{path}' reads the scope from a column, but only the caller may give it."
@@ -158,7 +158,7 @@ def _link_faults(relation: Relation) -> Iterator[Fault]:
         hint = " For a tree, use Path." if any(key.roots for key in relation.entity.keys) else ""
         yield 7, f"The link '{path}' gives no whole key of {label}. Its keys are: {keys}.{hint}"
     elif level.missing == "create" and any(key.indexed for key in level.keys):
-        for field in _ungiven(level):
+        for field in _ungiven(level) if level.entity.label != own.label else ():  # else a row may create it
             mend = f'Add {field.name}={_suggestion(field)}, give it in defaults, or set missing="reject".'
             yield 11, f"The link '{path}' cannot create a {level.noun}, which needs a {field.name}. {mend}"
 

@@ -102,8 +102,8 @@ def count_as_skipped(rows: Counter[int]) -> None:
         db.rows_of(Run).filter(pk=run).update(held=F("held") - number, skipped=F("skipped") + number)
 
 
-def leave(run: Run) -> int:
-    """The run gives up its held rows, and returns how many. One that an earlier run has too goes to that."""
+def leave(run: Run) -> None:
+    """The run gives up its held rows. One that an earlier run has too goes back to that."""
     rows = list(db.rows_of(HeldRow).filter(HeldRow.of_run(run.pk)).only("run", "file", "number", "earlier"))
     for row in rows:
         row.earlier.pop(str(run.pk), None)
@@ -114,7 +114,6 @@ def leave(run: Run) -> int:
     db.rows_of(HeldRow).bulk_update(staying, ["run", "file", "number", "earlier"], batch_size=200)
     db.rows_of(RowTrace).filter(run=run).delete()
     _remove(db.rows_of(HeldRow).filter(run=run))
-    return len(rows)
 
 
 def _remove(rows: QuerySet[HeldRow]) -> None:

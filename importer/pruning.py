@@ -12,7 +12,7 @@ from importer import held
 from importer.models import REHEARSAL, Checkpoint, HeldRow, Note, RowTrace, Run, Source
 from linking import db, index, jobs, lock, merging
 from linking.entities import registry
-from linking.models import JournalPage
+from linking.models import JournalPage, Leftover
 from linking.review.forgetting import forget_closed
 
 State = Run.State
@@ -66,6 +66,7 @@ def _begin(before: datetime, dry_run: bool) -> tuple[Pruned, list[int]]:
     )
     if not dry_run:
         runs.filter(pruned_at=None).update(pruned_at=Now())
+        db.rows_of(Leftover).filter(cause__in=runs.values(journal=CAUSE)).delete()
         held.count_as_skipped(Counter(int(run) for row in repeats for run in row.earlier.keys() & names))
         for row in repeats:
             row.earlier = {run: place for run, place in row.earlier.items() if run not in names}

@@ -130,13 +130,18 @@ def pass_over(entity: Entity, marks: Iterable[tuple[Any, str, Mark, str]]) -> No
 
 
 def note_merge(entity: Entity, survivor: Any, before: Iterable[Values], after: Values, cause: str) -> None:
-    """Each value that a merged record had and the survivor lacks is passed over. To-many values are sets."""
+    """Each value that a merged record had, and the survivor lacks, is passed over."""
+    fields = (*entity.model._meta.concrete_fields, *entity.model._meta.many_to_many)
+    names = after.keys() & {field.name for field in fields if not (field.primary_key or field.generated)}
 
     def marks() -> Iterator[tuple[Any, str, Mark, str]]:
         for values in before:
-            for name, value in values.items():
-                if value != after[name] and not (is_blank(value) and is_blank(after[name])):
-                    yield survivor, name, mark(entity, name, value, after[name]), cause
+            for name in sorted(names):
+                value, chosen = values[name], after[name]
+                if entity.get_field(name).many_to_many:
+                    value, chosen = set(value), set(chosen)
+                if value != chosen and not (is_blank(value) and is_blank(chosen)):
+                    yield survivor, name, mark(entity, name, value, chosen), cause
 
     pass_over(entity, marks())
 

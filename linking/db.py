@@ -1,6 +1,6 @@
 """The database that this app's tables live in, and the bulk statements that the ORM lacks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from django.db import connections, models, router
@@ -32,7 +32,7 @@ def quote(name: str) -> str:
     return connection().ops.quote_name(name)
 
 
-def execute(sql: str, params: Sequence[Any] | None = None) -> list[tuple[Any, ...]]:
+def execute(sql: str, params: Sequence[Any] | Mapping[str, Any] | None = None) -> list[tuple[Any, ...]]:
     with connection().cursor() as cursor:
         cursor.execute(sql, params)
         return list(cursor.fetchall()) if cursor.description else []

@@ -15,6 +15,7 @@ from importer.reading import Broken, Typed, to_cell
 from importer.reading.cells import ABSENT, Absent, storable
 from importer.rows import CLEAR, Batch
 from importer.runs.cleaning import Cleaner, check_storable
+from importer.runs.describing import rows_at_once
 from importer.runs.feeding import ID_COLUMN, Feeding
 from importer.runs.job import Input, Job
 from importer.runs.links import ID, LinkReader, Numbers, Rows
@@ -41,9 +42,10 @@ def read(job: Job, feeding: Feeding | None, progress: Progress) -> Iterator[Batc
     if not job.releases:
         check_columns([given.table for given in job.inputs.values()], job.options.policies)
     cleaners = [BatchCleaner(job, given, seen) for given in job.inputs.values()]
+    size = rows_at_once(job, BATCH)
     for done, cleaner in enumerate(cleaners):
         records = cleaner.given.table.rows()
-        while page := list(islice(records, BATCH)):
+        while page := list(islice(records, size)):
             indexes: Sequence[int] = range(count, count := count + len(page))
             hashes: Sequence[int | None] = ()
             if feeding:

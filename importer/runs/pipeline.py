@@ -12,6 +12,7 @@ from importer.conf import setting
 from importer.models import Source
 from importer.rows import Row
 from importer.runs import checking, intake
+from importer.runs.describing import rows_at_once
 from importer.runs.feeding import Feeding, delete_records
 from importer.runs.holding import Holding
 from importer.runs.intake import Progress
@@ -83,7 +84,8 @@ class Pipeline:
             self.schedule, self.holding = Schedule(job, spool), Holding(job, traces)
             self._read(self.watcher.progress)
             # A hook that finds records itself must see the ones that earlier rows created.
-            chunks, done = self.schedule.chunks(1 if job.hooks.finds else setting("CHUNK_SIZE")), 0
+            size = 1 if job.hooks.finds else rows_at_once(job, setting("CHUNK_SIZE"))
+            chunks, done = self.schedule.chunks(size), 0
             with closing(_ReadAhead(chunks)) as self.ahead:
                 for rows in self.ahead:
                     done += len(rows)

@@ -11,7 +11,7 @@ from django.core.exceptions import PermissionDenied
 from django.utils.html import format_html
 from django.utils.text import capfirst
 
-from linking import db
+from linking import db, lock
 from linking.admin import answering, records
 from linking.admin.access import Viewer
 from linking.admin.base import ButtonField, ListField, PageForm, TextField
@@ -118,12 +118,15 @@ class Merging:
                 raise Refused(" ".join(plan.blockers) or "Make a choice wherever the records differ.")
 
         choices: dict[str, Any] = {"takes": self.takes, "drops": self.drops, "by": self.viewer.name}
-        done = merge(
-            self.entity.model, self.survivor.pk, self._loser_pks, approve=approve, sweep=False, **choices
-        )
-        self.survivor.refresh_from_db(using=db.alias())
-        self._announce(done.pk)
-        answering.after_merge(self.viewer, self.entity.label, [record.pk for record in self.records])
+
+        def work() -> None:
+            model, pks = self.entity.model, [record.pk for record in self.records]
+            done = merge(model, self.survivor.pk, self._loser_pks, approve=approve, sweep=False, **choices)
+            self.survivor.refresh_from_db(using=db.alias())
+            self._announce(done.pk)
+            answering.after_merge(self.viewer, self.entity.label, pks)
+
+        lock.write(f"a merge of {self.entity.label}", work)
 
     def _announce(self, number: int) -> None:
         viewer, survivor = self.viewer, self.survivor

@@ -4,10 +4,12 @@ So that aliases and answers outlive a renamed model or field, it adds a step to 
 Django's content types do, which commits along with it.
 """
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from django.apps import apps
 from django.db import migrations
 from django.db.migrations.operations.base import Operation
 from django.db.migrations.state import ProjectState
@@ -18,7 +20,6 @@ from linking.entities import Entity, registry
 from linking.index import catalogue, triggers
 from linking.index.sync import update
 from linking.keys import EXACT
-from linking.merging import renaming
 from linking.models import (
     Alias,
     Answer,
@@ -28,6 +29,7 @@ from linking.models import (
     IndexState,
     JournalPage,
     KeyEntry,
+    Leftover,
     Merge,
     MergedId,
     MergePart,
@@ -46,6 +48,7 @@ followers: dict[type[Model], tuple[str, ...]] = {
     FeedState: ("ranks",),
     PassedOver: (),
     JournalPage: ("fields",),
+    Leftover: (),
     Merge: ("sources",),
     MergedId: (),
     MergePart: (),
@@ -53,6 +56,12 @@ followers: dict[type[Model], tuple[str, ...]] = {
     Question: ("values",),
 }
 """The models that have an entity's label in ``entity``, with their JSON fields that name its fields."""
+
+RENAME_SAID = """
+UPDATE linking_binding
+SET {0} = ({0}::jsonb - %(old)s::text || jsonb_build_object(%(new)s::text, {0}::jsonb -> %(old)s::text))::text
+WHERE entity = ANY(%(labels)s) AND nullif({0}, '')::jsonb ? %(old)s::text
+"""
 
 
 class Follow(Operation):
@@ -103,9 +112,30 @@ def before_migrate(using: str, plan: Sequence[tuple[migrations.Migration, bool]]
 def rename_model(app: str, old: str, new: str) -> None:
     was, now = f"{app}.{old.lower()}", f"{app}.{new.lower()}"
     db.rows_of(Scan).filter(entity=was).delete()
+    _relabel(was, now)
+    # Django names a plain many-to-many table and its two fields after the models, and renames those too.
+    for label in _plain_tables():
+        pages = db.rows_of(JournalPage).filter(entity=label)
+        for side in ("", "from_", "to_"):
+            _rename_in(pages, "fields", side + old.lower(), side + new.lower())
+        if label.startswith(f"{was}_"):
+            _relabel(label, now + label.removeprefix(was))
+
+
+def _plain_tables() -> list[str]:
+    """The labels of the many-to-many tables in the journal. Only a merge or a deletion writes to those."""
+    if not catalogue.columns(JournalPage):
+        return []
+    labels = (
+        db.rows_of(JournalPage).filter(entity__regex=r"\..*_").values_list("entity", flat=True).distinct()
+    )
+    declared = {model._meta.label_lower for model in apps.get_models()}
+    return [label for label in labels if label not in declared]
+
+
+def _relabel(old: str, new: str) -> None:
     for model in filter(catalogue.columns, followers):
-        db.rows_of(model).filter(entity=was).update(entity=now)
-    renaming.rename_model(app, old, new)
+        db.rows_of(model).filter(entity=old).update(entity=new)
 
 
 def rename_field(label: str, field: AnyField, old: str, new: str) -> None:
@@ -115,14 +145,19 @@ def rename_field(label: str, field: AnyField, old: str, new: str) -> None:
             _rename_in(db.rows_of(model).filter(entity__in=labels), name, old, new)
     for model in (Question, Answer):
         _rename_keys(db.rows_of(model).filter(entity__in=labels), old, new)
-    suffix = "_id" if field.is_relation else ""
-    renaming.rename_field(label, old, new, {} if field.db_column else {old + suffix: new + suffix})
+    if catalogue.columns(Binding):
+        db.rows_of(PassedOver).filter(entity__in=labels, field=old).update(field=new)
+        for column in ("said", "retired"):
+            db.execute(RENAME_SAID.format(column), {"labels": labels, "old": old, "new": new})
+    if field.many_to_many:
+        _relabel(f"{label}_{old.lower()}", f"{label}_{new.lower()}")
 
 
 def forget_model(label: str) -> None:
     """Its ids mean nothing now, even if a table of that name comes back."""
     for statement in triggers.FORGET.format(schema="", label="%s").split(";")[:-1]:
-        db.execute(statement, [label])
+        if db.execute("SELECT to_regclass(%s)", re.findall(r"linking_\w+", statement)[:1]) != [(None,)]:
+            db.execute(statement, [label])
     db.rows_of(Question).filter(entity=label, state=Question.State.OPEN).update(state=Question.State.SETTLED)
 
 

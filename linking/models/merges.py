@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import models
 from django.utils import timezone
 
@@ -14,11 +16,12 @@ class Merge(Model):
     sources = models.JSONField(
         default=dict, help_text="For each field, which records gave its value and why."
     )
-    snapshot = models.JSONField(null=True, help_text="What is left to take back. Gone once pruned.")
+    is_pruned = models.BooleanField(default=False, help_text="Its pages of the journal are gone.")
     merged_by = models.TextField(blank=True)
     merged_at = models.DateTimeField(default=timezone.now)
     undone_by = models.TextField(blank=True)
     undone_at = models.DateTimeField(null=True)
+    released: Any = None  # ``merge()`` leaves its ``review.Released`` here; it is not stored
 
     class Meta:
         default_permissions = ()
@@ -29,7 +32,7 @@ class Merge(Model):
 
     @property
     def cause(self) -> str:
-        """What its aliases and merged ids are filed under."""
+        """What its journal pages, aliases and merged ids are filed under."""
         return f"merge:{self.pk}"
 
 

@@ -41,8 +41,8 @@ class Command(base.Command):
         if options["dry_run"]:
             return _reply(merging.plan_merge(*records, **choices), warnings, None, review.Released())
         plans: list[merging.MergePlan] = []
-        done = merging.merge(*records, **choices, by=author(options), approve=plans.append, sweep=False)
-        return _reply(plans[-1], warnings, done.pk, review.sweep_after(done))
+        done = merging.merge(*records, **choices, by=author(options), approve=plans.append)
+        return _reply(plans[-1], warnings, done.pk, done.released)
 
 
 def _reply(

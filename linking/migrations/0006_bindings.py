@@ -36,7 +36,7 @@ def bind_answered_rows(apps: Any, editor: Any) -> None:
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("linking", "0004_duplicate_groups"),
+        ("linking", "0005_merges_in_journal"),
     ]
 
     operations = [

@@ -38,8 +38,8 @@ def bind_discarded_rows(apps: Any, editor: Any) -> None:
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("linking", "0005_bindings"),
-        ("importer", "0003_remembered_options"),
+        ("linking", "0006_bindings"),
+        ("importer", "0004_undone_runs"),
     ]
 
     operations = [
