@@ -272,7 +272,8 @@ class _Attempt:
                 if problem := self.plan.promised.get(actions[0].claims[0]):
                     raise Rejected(problem)  # its own row has been rejected
                 defaults = {name: getattr(v, "pk", v) for name, v in actions[0].level.defaults.items()}
-                new[record] = _joined(actions, defaults)
+                if not self._needs_a_row(action := _joined(actions, defaults)):
+                    new[record] = action
         if not new:
             return
         level = next(iter(new.values())).level
@@ -287,6 +288,15 @@ class _Attempt:
         seen: set[Record] = set()
         for record in (record for start in new for record, _ in needs_first(start, parents, seen)):
             self._create(level, [new[record]])
+
+    def _needs_a_row(self, action: Action) -> bool:
+        """Whether it requires a row's record that has no id yet. It is created with that row's leftovers."""
+        links, values = action.level.links, action.values
+        needed = ((links[name], values.get(name)) for name in action.level.required if name in links)
+        return any(
+            type(record) is New and record in self.writer.coming and self._pk(level, record) is None
+            for level, record in needed
+        )
 
     def _reserve(self, level: Level, actions: Sequence[Action]) -> None:
         """Ids for new records, so that they can point at each other before they are written."""

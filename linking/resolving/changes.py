@@ -19,7 +19,11 @@ from linking.rules.matching import Record
 from linking.rules.precedence import Ruling
 from linking.values import PLAIN, AnyField, Values, is_blank, load
 
-NOTES = {Ruling.SET_SINCE: problems.SET_SINCE, Ruling.PASSED_OVER: problems.PASSED_OVER}
+NOTES = {
+    Ruling.SET_SINCE: problems.SET_SINCE,
+    Ruling.PASSED_OVER: problems.PASSED_OVER,
+    Ruling.LOOPS: problems.LOOPS,
+}
 
 
 class Followed(NamedTuple):

@@ -81,6 +81,12 @@ class Level:
         return [name for name in self.links if name in self.key_fields]
 
     @cached_property
+    def parents(self) -> list[str]:
+        """The links to one other record of its own entity, by that record's id."""
+        own = (name for name, link in self.links.items() if link.entity.label == self.entity.label)
+        return [name for name in own if not self.links[name].many and self.links[name].target is None]
+
+    @cached_property
     def required(self) -> list[str]:
         """The fields that it gives and that a new record must have."""
         given = (name for name in {**self.columns, **self.links} if name not in self.defaults)

@@ -34,11 +34,13 @@ class Folder:
         """``rows`` are in file order. Released ones are joined by what the rest of their file has said."""
         level, policies = rows[0].level, self.context.policies
         rest = self.rulings.meanwhile(level, record).rest
-        if (
-            rest and policies.columns
-        ):  # those rows' dates and sources are gone, so only a person can rank them
-            policies = Policies()
         everyone = sorted([*rows, *rest], key=lambda claim: claim.origin) if rest else rows
+        if rest and policies.columns:
+            policies = Policies()  # those rows' dates and sources are gone, so only a person can rank them
+        if policies.default.picks_row and any(self.identities.outdated(row, record)[1] for row in rows):
+            # Rows of merged records do not repeat each other, so none of them gives way as a whole.
+            names = {name for row in everyone for name in _singles(row)}
+            policies = Policies(by_field={name: policies.of(name) for name in names}, sort=policies.sort)
         passed: dict[str, None] = {}
         offers = {claim: self._offers(claim, record, passed, among=rows) for claim in everyone}
         _drop_contained_values(offers)

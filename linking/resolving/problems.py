@@ -31,6 +31,7 @@ TOO_MANY = define(
 OTHER_FEED = define("other_feed", _("%(name)s is not deleted, since another feed gives it"))
 SET_SINCE = define("set_since", _("%(field)s was set since the row was held, and keeps its value"))
 PASSED_OVER = define("passed_over", _("%(field)s keeps its value, which was chosen over this row's"))
+LOOPS = define("loops", _("%(field)s is left as it is: since a merge, the record would be its own ancestor"))
 TAKEN = define("taken", _("%(field)s is left out: another %(noun)s has '%(value)s'"))
 DIFFERS = define("differs", _("%(column)s '%(value)s' is not written: the %(noun)s has '%(stored)s'"))
 EDIT_REPLACED = define("edit_replaced", _("%(field)s had been edited to '%(stored)s', and the feed has news"))

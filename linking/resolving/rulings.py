@@ -68,8 +68,21 @@ class Rulings:
                 is_passed_over=self._is_passed_over(claim, record, name, value, replaces),
                 is_outranked=is_fed and self.is_outranked(record, name),
                 is_news=not is_fed or self.is_news(claim, record, name),
+                loops=name in level.parents and self._loops(claim, record, name, value or ()),
             )
         )
+
+    def _loops(self, claim: Claim, record: Any, name: str, parents: Collection[Any]) -> bool:
+        """Only a merge's doing counts. Other loops are stored as the input gives them."""
+        ids, finder = self.identities, self.identities.finder(claim.level)
+        named = [(claim, record), *((link, pk) for link in claim.links.get(name, ()) for pk in parents)]
+        if not any(ids.outdated(one, pk)[1] for one, pk in named):
+            return False
+        seen, above = set[Any](), {pk for pk in parents if type(pk) is not New and pk is not ...}
+        while above := above - seen - {None}:
+            seen |= above
+            above = {finder.found.records[pk].get(name) for pk in finder.fetch(above).values()}
+        return record in seen
 
     def of_additions(self, claim: Claim, record: Record, name: str) -> Ruling:
         """For members that a to-many link lacks. They replace nothing."""

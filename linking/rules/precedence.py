@@ -14,6 +14,7 @@ class Ruling(IntEnum):
     OUTRANKED = 4  # a feed of higher rank gives the field
     NO_NEWS = 5  # the feed has said so before
     ONLY_FILLS = 6  # the row or link may only fill blanks
+    LOOPS = 7  # since a merge, this parent would make the record its own ancestor
 
 
 class Offer(NamedTuple):
@@ -26,6 +27,7 @@ class Offer(NamedTuple):
     is_passed_over: bool = False
     is_outranked: bool = False
     is_news: bool = True
+    loops: bool = False
 
 
 def decide(offer: Offer) -> Ruling:
@@ -38,6 +40,8 @@ def decide(offer: Offer) -> Ruling:
         return Ruling.OUTRANKED
     if offer.is_passed_over:
         return Ruling.PASSED_OVER
+    if offer.loops:
+        return Ruling.LOOPS
     if offer.is_set_since:
         return Ruling.SET_SINCE
     if offer.replaces and not offer.is_certain:

@@ -17,7 +17,7 @@ def merge_named(survivor, loser):
 
 
 @pytest.mark.parametrize("policy", ["merge", "first", "last"])
-def test_the_survivors_row_updates_and_the_losers_fills(policy):
+def test_both_rows_bring_their_news(policy):
     load("companies", "name,website,city", "A,a.example,Oslo", "B,b.example,Rome")
     merge_named("A", "B")
     rows = ("A,a.example,Lima,", "B,b.example,Rome,1")
@@ -25,12 +25,12 @@ def test_the_survivors_row_updates_and_the_losers_fills(policy):
     assert stored(Company, "name", "city", "phone") == [("A", "Lima", "1")]
 
 
-def test_what_a_losers_row_may_not_overwrite_is_reported():
-    load("companies", "name,website,city,phone,parent", "A,a.example,Oslo,1,Top", "B,,,,")
+def test_a_losers_row_writes_what_is_new_and_reports_what_was_passed_over():
+    load("companies", "name,website,city,phone,parent", "A,a.example,Oslo,1,Top", "B,b.example,Rome,2,Other")
     merge_named("A", "B")
-    run = load("companies", "name,website,city,phone,address,parent", "B,a.example,OSLO,2,Quay 1,Other")
-    assert stored(Company, "name", "phone", "address") == [("A", "1", "Quay 1"), ("Top", "", "")]
-    assert [note.worded["message"].split()[0] for note in run.notes.order_by("pk")] == ["phone", "parent"]
+    run = load("companies", "name,website,city,phone,parent", "B,b.example,ROME,3,Other")
+    assert stored(Company, "name", "city", "phone", "parent__name")[0] == ("A", "Oslo", "3", "Top")
+    assert [note.worded["message"].split()[0] for note in run.notes.order_by("pk")] == ["city", "parent"]
 
 
 def test_a_blank_cell_does_not_clear_what_the_losers_row_gives():
@@ -41,7 +41,7 @@ def test_a_blank_cell_does_not_clear_what_the_losers_row_gives():
     assert outcomes(load("contacts", *lines, blank="clear")) == {"unchanged": 1, "duplicate": 1}
     assert crm_state() == merged
     load("contacts", *lines[:2], blank="clear")
-    assert stored(Contact, "city", "company", "tags") == [("", None, None)]
+    assert crm_state() == merged  # the merge has passed those blanks over
 
 
 @pytest.mark.parametrize(("survivor", "loser"), [("Mid", "Kid"), ("Top", "Kid"), ("Top", "Mid")])
@@ -52,8 +52,19 @@ def test_the_survivor_does_not_become_its_own_ancestor(survivor, loser):
     merged = crm_state()
     run = load("companies", *lines)
     assert (outcomes(run), crm_state()) == ({"unchanged": 2, "duplicate": 1}, merged)
-    notes = [note.worded["message"] for note in run.notes.filter(kind="kept")]
-    assert ["own ancestor" in note for note in notes] == ([True] if survivor == "Top" else [])
+    assert {note.worded["message"].split()[0] for note in run.notes.filter(kind="kept")} == {"parent"}
+
+
+@pytest.mark.parametrize(("survivor", "loser"), [("Top", "Twin"), ("Twin", "Top")])
+@pytest.mark.parametrize("parent", ["Top", "Kid"])
+def test_nor_by_a_parent_that_is_new(survivor, loser, parent):
+    load("companies", "name,website,parent", "Kid,k.example,Top", "Top,t.example,", "Twin,w.example,")
+    merge_named(survivor, loser)
+    merged = crm_state()
+    row = f"Twin,w.example,{parent}" if loser == "Twin" or parent == "Top" else "Top,t.example,Kid"
+    run = load("companies", "name,website,parent", row)
+    assert crm_state() == merged
+    assert "own ancestor" in run.notes.get().worded["message"]
 
 
 def test_a_survivor_may_change_places_with_its_child():

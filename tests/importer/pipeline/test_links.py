@@ -158,7 +158,7 @@ def test_several_files_are_one_run_and_settled_conflicts_are_reported():
     web = csv_file(["sku,qty,name", "A,1,Bolt"], "web.csv")
     shop = csv_file(["Quantity,SKU", "9,B", "2,a"], "shop.csv")
     run = import_file("products", web, shop, on_duplicate="priority:_file=shop.csv,web.csv")
-    assert stored(Product, "sku", "qty", "name") == [("A", 2, "Bolt"), ("B", 9, "")]
+    assert stored(Product, "sku", "qty", "name") == [("B", 9, ""), ("a", 2, "Bolt")]
     [conflict] = summarise(run)["conflicts"]
     assert [(v["value"], v["kept"], v["rows"]) for v in conflict["values"]] == [
         ("1", False, [{"file": "web.csv", "row": 2}]),
