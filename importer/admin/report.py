@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import Count, Model, Q, QuerySet
 from django.utils.http import urlencode
 
-from importer.admin import held, kept, pages, undoing, visible
+from importer.admin import held, pages, undoing, visible
 from importer.models import UNDO, Note, Run
 from linking import db, jobs, messages
 from linking.admin import Viewer
@@ -122,7 +122,7 @@ def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab], notes: QuerySet[Note]) 
         for note in paging["page"]
     ]
     if tab.kind == Kind.KEPT:
-        listed = kept.in_words(viewer, listed)
+        listed = undoing.describe_kept(viewer, listed)
     else:
         may_view = tab.model is not None and viewer.may("view", tab.model)
         listed = [_in_words(viewer, data, tab.model, may_view) for data in listed]

@@ -1,22 +1,25 @@
-"""The undo page. It only counts the journal: a worker finds out what must be kept."""
+"""The undo page, and what an undo keeps. The page only counts the journal: a worker finds out the rest."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
+from django.apps import apps
 from django.core.exceptions import PermissionDenied
 from django.db.models import Func, IntegerField, Sum
 from django.http import HttpResponse, HttpResponseRedirect
 from django.utils import timezone
 
 from importer import tasks, undo
-from importer.admin import kept, pages, visible
+from importer.admin import pages, visible
 from importer.admin.access import AdminAccess
 from importer.models import REHEARSAL, Run
-from linking import jobs
-from linking.admin import Viewer
+from linking import jobs, messages
+from linking.admin import Viewer, records
 from linking.admin.base import ButtonField, PageForm
 from linking.admin.records import counted
+from linking.entities import entity_or_plain
 from linking.errors import Refused
 from linking.history import journal
 from linking.models import BackgroundJob
@@ -97,7 +100,7 @@ def _forecast(viewer: Viewer, run: Run) -> dict[str, Any]:
         "effects": list(_effects(run)),
         "relying": later.filter(undone_at=None, rolled_back=False).count(),
         "job": rehearsal,
-        "notes": kept.in_words(viewer, rehearsal.result["first"]) if rehearsal and rehearsal.result else [],
+        "notes": describe_kept(viewer, rehearsal.result["first"]) if rehearsal and rehearsal.result else [],
     }
 
 
@@ -112,3 +115,43 @@ def _effects(run: Run) -> Iterator[str]:
         yield EFFECTS[kind].format(records)
     if run.held:
         yield f"Discard {plural(run.held, 'held row')}"
+
+
+def describe_kept(viewer: Viewer, kept: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each is a note's data. Only a record that the viewer may open is named and linked."""
+    models = {model._meta.label: model for model in apps.get_models()}
+    ids = defaultdict(list)
+    for one in (one for one in kept if "model" in one):
+        for about in (one, messages.load(one["reason"]).params):
+            if "record" in about and about["model"] in models:
+                ids[models[about["model"]]].append(about["record"])
+    stored = {
+        (model._meta.label, pk): record
+        for model, pks in ids.items()
+        if viewer.may("view", model) and not model._meta.is_composite_pk
+        for pk, record in records.fetch(viewer, entity_or_plain(model), pks).items()
+    }
+
+    def noun(label: str) -> str:
+        return str(models[label]._meta.verbose_name) if label in models else label
+
+    def reason(why: messages.Message, label: str) -> str:
+        params, label = dict(why.params), why.params.get("model", label)
+        if "model" in params:
+            params["model"] = noun(label)
+        if "field" in params:
+            params["field"] = f"“{pages.field_label(models.get(label), params['field'])}”"
+        if record := stored.get((label, params.get("record", ""))):
+            params["record"] = f"“{record}”"
+        return str(messages.Message(why.code, params))
+
+    def describe(one: dict[str, Any]) -> dict[str, Any]:
+        record = stored.get((one["model"], one["record"]))
+        return one | {
+            "name": str(record) if record else f"{noun(one['model'])} {one['record']}".capitalize(),
+            "url": viewer.record_url(type(record), record.pk) if record else "",
+            "label": pages.field_label(models.get(one["model"]), one["field"]) if one["field"] else "",
+            "reason": reason(messages.load(one["reason"]), one["model"]),
+        }
+
+    return [describe(one) if "model" in one else one for one in kept]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from django.http import HttpResponse
 
 from linking import db, lock
 from linking.admin import records, visible
-from linking.admin.access import Viewer
+from linking.admin.access import Viewer, any_of
 from linking.admin.base import (
     GET,
     POST,
@@ -28,10 +29,11 @@ from linking.admin.base import (
 )
 from linking.entities import registry
 from linking.errors import Refused
+from linking.history import journal
 from linking.history.journal import Kind
 from linking.merging import Kept, Unmerged, unmerge
 from linking.merging.unmerging import written_models
-from linking.models import Merge
+from linking.models import JournalPage, Merge
 
 
 class UnmergeForm(PageForm):
@@ -85,18 +87,33 @@ def _merge(viewer: Viewer, pk: int) -> Any:
     return merge
 
 
+def _names_of_losers(merges: Sequence[Merge]) -> dict[tuple[str, str], str]:
+    """By cause and id, as the journal has them until it is pruned."""
+    own = any_of(Q(cause=merge.cause, entity=merge.entity) for merge in merges)
+    names = {}
+    for page in db.rows_of(JournalPage).filter(own, kind=Kind.DELETED, reverts=None):
+        model = registry[page.entity].model
+        for change in (entry.change for entry in journal.entries_of(page, None)):
+            texts, fields = change.before or {}, model._meta.concrete_fields
+            with suppress(Exception):  # the site's __str__ may need what has gone, or been changed
+                record = model(**{f.attname: f.to_python(texts[f.name]) for f in fields if f.name in texts})
+                names[page.cause, str(change.record)] = str(record)
+    return names
+
+
 def _described(viewer: Viewer, merges: Sequence[Any]) -> Iterator[dict[str, Any]]:
     ids = defaultdict(set)
     for merge in merges:
         ids[merge.entity].add(merge.survivor)
     stored = {label: records.follow(viewer, registry[label], named) for label, named in ids.items()}
     allowed = {label: may_unmerge(viewer, registry[label].model) for label in ids}
+    names = _names_of_losers(merges)
     for merge in merges:
         model, record = registry[merge.entity].model, stored[merge.entity].get(merge.survivor)
         yield {
             "merge": merge,
             "noun": model._meta.verbose_name,
-            "losers": records.counted(len(merge.losers), model),
+            "losers": [(pk, names.get((merge.cause, pk), model._meta.verbose_name)) for pk in merge.losers],
             "record": record,
             "url": viewer.record_url(model, record.pk) if record else "",
             "may_unmerge": merge.is_undoable and allowed[merge.entity],

@@ -332,7 +332,7 @@ def test_undo_says_what_it_will_do_and_then_what_it_kept(clerk):
     assert Contact.objects.count() == 2
     assert "was undone" in clerk.do("undo").text
     assert stored(Contact, "email") == ["b@mail.example"]
-    assert f"{Contact.objects.get()}: city was edited" in clerk.text
+    assert f"{Contact.objects.get()}: “City” was edited" in clerk.text
     assert "admin: Asked to undo" in clerk.text
     assert "undone already" in clerk.do("undo", run).text
 

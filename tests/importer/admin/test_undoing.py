@@ -35,7 +35,7 @@ def check(clerk, run):
 def test_a_check_lists_what_would_be_kept_and_changes_nothing(clerk, run):
     before = crm_state()
     assert "1 of these would be kept" in check(clerk, run).text
-    assert f"Acme: contact {Contact.objects.latest('pk').pk} points at it" in clerk.text
+    assert f"Acme: contact “{Contact.objects.latest('pk')}” points at it" in clerk.text
     assert crm_state() == before
     assert "was undone" in clerk.do("undo", run).text
     assert not BackgroundJob.objects.exists()
@@ -65,6 +65,13 @@ def test_a_kept_record_is_named_and_linked_only_for_who_may_view_it(clerk, run):
     assert f"Company {Company.objects.get().pk}: contact" in colleague.text
     assert link not in colleague.page.content.decode()
     assert colleague.post(url("undo", run), rehearse="1").page.status_code == 403
+
+
+def test_a_reason_names_fields_as_the_admin_does(clerk):
+    run = clerk.load(Contact, "email,tags", "a@mail.example,red")
+    Contact.objects.update(first_name="Al")
+    assert "“First name” was edited since the import" in clerk.do("undo", run).text
+    assert "red: it is among the “Tags” of a contact" in clerk.text
 
 
 def ask_to_undo(clerk, run):

@@ -76,7 +76,7 @@ def test_what_another_record_points_at_stays():
     later.tags.add(Tag.objects.get(name="used"))
     assert sorted(undo(run)) == [
         f"Company: crm.Contact {later.pk} points at it",
-        "Tag: it is in use by crm.Contact.tags",
+        "Tag: it is among the tags of a crm.Contact",
     ]
     assert stored(Contact, "pk", "company__name", "tags__name") == [(later.pk, "Acme", "used")]
 

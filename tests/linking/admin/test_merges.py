@@ -151,3 +151,12 @@ def test_many_to_many_rows_are_named_by_their_ends(admin_client):
     )
     assert "2 tags" in text_of(page)
     assert "1 link between contacts and tags will move" in text_of(page)
+
+
+def test_a_merged_away_record_keeps_its_name_until_it_is_pruned(staff, shop):
+    ann, anne = (CustomerFactory(shop=shop, name=name) for name in ("Ann", "Anne Lee"))
+    done = merge(Customer, ann.pk, [anne.pk], takes={"name": ann.pk})
+    for page in (url("merge_changelist"), url("merge_change", done.pk)):
+        assert f"Anne Lee #{anne.pk}" in text_of(staff.get(page))
+    prune(timezone.now())
+    assert f"customer #{anne.pk}" in text_of(staff.get(url("merge_changelist")))
