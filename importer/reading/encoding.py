@@ -22,6 +22,7 @@ _LATIN = {"cp1250", "cp1252", "cp1254", "cp1257", "cp1258", "iso8859-2", "iso885
 _WINDOWS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}
 _WORD = re.compile(r"[0-9A-Za-z]{0,20}(?:[^\0-\x7f][0-9A-Za-z]{0,20}){1,20}")
 _OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{3}")
+_NOT_IN_A_WORD = re.compile(rb"[a-z][\x87-\x8c\x8e\x9f]")  # as in CafŽ and MŸller
 _UTF8_LINE = re.compile(
     rb"^(?:[ -~\t]*+(?:[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]))++[ -~\t\r]*+$", re.MULTILINE
 )
@@ -56,8 +57,9 @@ def encoding_of(content: Content) -> str:
         return encoding
     if line := _UTF8_LINE.search(sample):
         raise Refused(_MIXED(line=quoted(line[0].decode().strip())))
-    if b"\r" in head and b"\n" not in head:  # the line end of old Macs, whose code page no detector knows
-        _check_alike(content, encoding, "mac-roman")
+    has_bare_returns = head.count(b"\r") > 2 * head.count(b"\n")
+    if has_bare_returns or (encoding == "cp1252" and _NOT_IN_A_WORD.search(sample)):
+        _check_alike(content, encoding, "mac-roman")  # which the detector never names
     if encoding in _LATIN or not _OTHER_SCRIPT.search(sample):  # 5°C alone is no sure sign of Chinese
         _check_alike(content, code_page(), encoding)
         return code_page()

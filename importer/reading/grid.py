@@ -24,7 +24,7 @@ _TOTAL = re.compile(rf"(?:\(\d+ )?(?:{_LABEL})(?: g[eé]n[eé]ral)?(?::[ \d.,]*)
 _AMOUNT = re.compile(r"[-($€£ ]*\d[\d.,' \xa0]*+[)%$€£ ]*")
 _RULER = re.compile(r"(?=.*(?:---|===|___|\*\*\*|```|\x1a))[-=_+|:*`\x1a\s]+")
 # Every row is asked this, so it fails at the first letter of nearly all.
-_may_be_no_record = re.compile(rf"[\W\d]*+(?:{_LABEL}|_|\Z)", re.IGNORECASE).match
+_may_be_no_record = re.compile(rf"[\W\d]*+(?:{_LABEL})|[\W_]++\Z", re.IGNORECASE).match
 
 IS_HEADER = "the row repeats the header"
 IS_TOTAL = hint(

@@ -191,7 +191,10 @@ class _Xlsx:
             found = next(top.iterfind(f"*/{parent}"), found)
             yield from found[:-1]  # the last may lack its end
             del found[:-1]
-        parser.close()
+            if len(top) and found in top[0][:-1]:
+                break  # what follows, such as a link for each row, may be large
+        else:
+            parser.close()
         yield from next(top.iterfind(f"*/{parent}"))
 
     def _records(self, path: str) -> Iterator[Record]:
@@ -316,7 +319,7 @@ class _Ods:
                 cells = self._cells(number, element, merged)
                 self.size += count * (len(cells) + sum(map(len, cells)))  # repeats unpack too
                 limits.check_unpacked_size(self.size)
-                yield from ((number + n, cells) for n in range(count if cells else 0))
+                yield from ((number + n, cells.copy()) for n in range(count if cells else 0))
                 number += count
                 parents[-1].remove(element)
 

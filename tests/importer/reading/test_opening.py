@@ -200,9 +200,11 @@ def test_a_site_accepts_one_latin_code_page(settings):
     assert read("name\nMüller\n".encode("cp1252")).grid[1] == ["Müller"]
 
 
-def test_old_mac_line_ends_put_a_code_page_in_doubt():
+def test_what_may_be_mac_roman_is_in_doubt():
+    with pytest.raises(Refused, match=r"'Pe–a'.*'Peña' as mac-roman"):
+        read('name\rPeña\r"a\nb"\rc\r'.encode("mac-roman"))
     with pytest.raises(Refused, match=r"'CafŽ'.*'Café' as mac-roman.*--encoding"):
-        read("name\rCafé\r".encode("mac-roman"))
+        read("name\nCafé\n".encode("mac-roman"))
     assert read("name\rCafé\r").grid[1] == ["Café"]
 
 

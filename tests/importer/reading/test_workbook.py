@@ -137,6 +137,12 @@ def test_a_cell_merged_down_belongs_to_each_row():
     assert read(saved(book)).grid[1:] == [["Ann", "Acme"], ["Bo", "Acme"], ["Cy", ""]]
 
 
+def test_a_link_for_each_row_passes_no_limit(settings):
+    settings.IMPORTER_MAX_ROW_LENGTH = 1000
+    links = b"</sheetData><hyperlinks>" + b'<hyperlink ref="A1" location="B1"/>' * 5000 + b"</hyperlinks>"
+    assert read(edited(saved(workbook(PEOPLE)), b"</sheetData>", links)).grid == PEOPLE
+
+
 def test_rows_far_apart():
     book = workbook(PEOPLE)
     book.active["B1000000"] = "Rome"
