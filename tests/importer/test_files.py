@@ -360,8 +360,9 @@ def test_only_a_text_field_takes_lines_that_look_like_rows(monkeypatch):
     assert counts("products", file) == {"created": 1}
 
 
-def test_a_row_that_is_rejected_for_another_cause_has_no_say():
-    file = save("in.csv", "sku,active,available_on\nA,yes,01/02/2026\nB,perhaps,01/13/2026\n")
+@pytest.mark.parametrize("start", ["B,perhaps", ",yes"])
+def test_a_row_that_is_rejected_for_another_cause_has_no_say(start):
+    file = save("in.csv", f"sku,active,available_on\nA,yes,01/02/2026\n{start},01/13/2026\n")
     with pytest.raises(CommandError, match="--date-order"):
         run("products", file)
     assert counts("products", save("in.csv", "sku;qty;price\nA;1.000;3,50\nB;2.5;4.20\n"))["created"] == 1

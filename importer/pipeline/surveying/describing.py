@@ -85,13 +85,19 @@ def _fields(job: Job, with_custom: bool = True) -> Iterator[tuple[str, AnyField]
 
 
 def _row_check(job: Job, fields: Mapping[int, AnyField]) -> Callable[[list[str]], bool]:
-    """A function that says whether each of a row's cells fits its field under some convention."""
-    options = job.options
+    """A function that says whether a row has its required keys, and each cell fits under some convention."""
+    if job.hooks.edits_rows:  # a hook may yet mend the row
+        return bool
+    schema, options = job.schema, job.options
+    keys = {name for key in schema.entity.keys for name in key.fields}
+    required = [schema.columns[name].field for name in schema.lacking({}) if name in keys & {*schema.columns}]
     cleaners = {
         at: [Cleaner(field, one, options.empty) for one in candidates(kind_of(field), options.reading)]
         for at, field in fields.items()
-        if not job.hooks.edits_rows  # a hook may yet mend the row
     }
-    return lambda cells: all(
-        any(not cleaner.column([cells[at]])[1] for cleaner in each) for at, each in cleaners.items()
-    )
+
+    def fits(at: int, cell: str) -> bool:
+        results = (cleaner.column([cell]) for cleaner in cleaners[at])
+        return any(not bad and (value is not None or fields[at] not in required) for [value], bad in results)
+
+    return lambda cells: all(fits(at, cells[at]) for at in fields)
