@@ -19,6 +19,7 @@ from importer.crm.models import Company, Contact, Product, Tag
 from importer.pipeline.surveying.cleaning import Cleaner
 from importer.reading import to_cell
 from importer.reading.cells import marked
+from tests.compatapp.models import Book
 from tests.imports import stored
 
 pytestmark = pytest.mark.django_db
@@ -330,6 +331,7 @@ def test_a_json_object_is_no_text(nested):
 
 
 def test_a_json_field_takes_an_object():
+    assert Cleaner(JSONField()).clean(to_cell([1])) == [1]
     assert Cleaner(JSONField()).clean(to_cell({"a": [1]})) == {"a": [1]}
 
 
@@ -445,3 +447,10 @@ def test_columns_that_are_not_imported_do_not_fill_the_memory():
             tracemalloc.stop()
 
     assert peak(400) < peak(0) + 25_000_000  # all of those cells would take 55 MB
+
+
+def test_a_json_field_takes_a_nested_object_whole():
+    file = save("in.json", '[{"title": "Emma", "extra": {"size": {"cm": 20}}, "other": {"a": 1}}]')
+    summary = run("tests.compatapp.resources.BookResource", file)
+    assert (summary["errors"], summary["ignored_columns"]) == ([], ["other", "other.a"])
+    assert Book.objects.get().extra == {"size": {"cm": 20}}

@@ -36,7 +36,8 @@ def describe(job: Job, given: Input) -> None:
     settled = settle(table, kinds, job.options.reading, _row_check(job, dict(cleaned)), job.options.empty)
     source.header = [storable(cell) for cell in table.header]
     source.columns = columns.positions
-    source.ignored = [storable(cell) for cell in columns.ignored]
+    whole = tuple(f"{table.header[at]}." for at, field in fields if isinstance(field, models.JSONField))
+    source.ignored = [storable(cell) for cell in columns.ignored if not cell.startswith(whole)]
     source.conventions = {column: settled[at] for column, at in columns.positions.items() if at in settled}
     how = table.how | describe_conventions(table, settled)
     if doubts := date_doubts(table, job.options.policies, job.options.reading):
