@@ -19,6 +19,7 @@ from importer.crm.models import Company, Contact, Product, Tag
 from importer.reading import to_cell
 from importer.reading.cells import marked
 from importer.runs.cleaning import Cleaner
+from tests.compatapp.models import Book
 from tests.imports import stored
 
 pytestmark = pytest.mark.django_db
@@ -330,6 +331,7 @@ def test_a_json_object_is_no_text(nested):
 
 
 def test_a_json_field_takes_an_object():
+    assert Cleaner(JSONField()).clean(to_cell([1])) == [1]
     assert Cleaner(JSONField()).clean(to_cell({"a": [1]})) == {"a": [1]}
 
 
@@ -360,8 +362,9 @@ def test_only_a_text_field_takes_lines_that_look_like_rows(monkeypatch):
     assert counts("products", file) == {"created": 1}
 
 
-def test_a_row_that_is_rejected_for_another_cause_has_no_say():
-    file = save("in.csv", "sku,active,available_on\nA,yes,01/02/2026\nB,perhaps,01/13/2026\n")
+@pytest.mark.parametrize("start", ["B,perhaps", ",yes"])
+def test_a_row_that_is_rejected_for_another_cause_has_no_say(start):
+    file = save("in.csv", f"sku,active,available_on\nA,yes,01/02/2026\n{start},01/13/2026\n")
     with pytest.raises(CommandError, match="--date-order"):
         run("products", file)
     assert counts("products", save("in.csv", "sku;qty;price\nA;1.000;3,50\nB;2.5;4.20\n"))["created"] == 1
@@ -444,3 +447,10 @@ def test_columns_that_are_not_imported_do_not_fill_the_memory():
             tracemalloc.stop()
 
     assert peak(400) < peak(0) + 25_000_000  # all of those cells would take 55 MB
+
+
+def test_a_json_field_takes_a_nested_object_whole():
+    file = save("in.json", '[{"title": "Emma", "extra": {"size": {"cm": 20}}, "other": {"a": 1}}]')
+    summary = run("tests.compatapp.resources.BookResource", file)
+    assert (summary["errors"], summary["ignored_columns"]) == ([], ["other", "other.a"])
+    assert Book.objects.get().extra == {"size": {"cm": 20}}

@@ -244,7 +244,7 @@ def test_export_needs_view_and_keeps_to_the_queryset(settings):
     path, data = "/admin/tenantapp/order/export/", {"format": 0, "resource": 0, "orderresource_number": "on"}
     assert Clerk(StaffFactory(shop=ours.shop, may=["add_order"])).post(path, **data).page.status_code == 403
     reader = Clerk(StaffFactory(shop=ours.shop, may=["view_order"]))
-    assert text(reader.post(path, **data).page) == f"number {ours.number}"
+    assert text(reader.post(path, **data).page) == f"\ufeffnumber {ours.number}"
     assert "export_items" in reader.post(path, export_items=[theirs.pk], **data).form.errors
     assert reader.upload(Order, "number", "A").page.status_code == 403
 
