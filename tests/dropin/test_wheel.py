@@ -1,7 +1,6 @@
 """The package as its users get it: in a new environment and a new site, following docs/quickstart.md."""
 
 import json
-import re
 import shlex
 import shutil
 import subprocess
@@ -12,11 +11,12 @@ from pathlib import Path
 import pytest
 
 from config.state import CHECKOUT
-from tests.dropin.sites import Site, server
+from tests.dropin.manual import blocks, start_project, write_files
+from tests.dropin.sites import Site
 
 pytestmark = pytest.mark.wheel
 
-BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", (CHECKOUT / "docs/quickstart.md").read_text(), re.M | re.S)
+BLOCKS = [(language, code) for language, _, code in blocks("quickstart.md")]
 VISIT = Path(__file__).with_name("visit.py").read_text()
 UNTRACKED = shutil.ignore_patterns(
     ".git", ".venv", ".local", ".*_cache", ".hypothesis", "__pycache__", "dist"
@@ -67,16 +67,8 @@ def python(request, environment, repository, wheel):
 @pytest.fixture
 def site(python, new_database, tmp_path):
     site = Site(tmp_path, new_database(), python)
-    site.run(python, "-m", "django", "startproject", "mysite", ".")
-    site.write("mysite/settings.py", f"DATABASES = {{'default': {server() | {'NAME': site.database}}}}", "a")
+    start_project(site)
     return site
-
-
-def write_files(site, wanted):
-    """A Python block that starts with a file's name is added to that file."""
-    for language, code in BLOCKS:
-        if language == "python" and (named := re.match(r"# (\S+\.py)\n", code)) and wanted(code):
-            site.write(named[1], code, "a")
 
 
 def import_file(site, *words, status=0):
@@ -95,7 +87,7 @@ def test_the_wheel_has_all_of_the_two_packages_and_nothing_else(wheel, repositor
 
 
 def test_the_crm_app(site, environment):
-    write_files(site, lambda code: "shop" not in code)
+    write_files(site, "quickstart.md", lambda code: "shop" not in code)
     [samples] = environment.glob("lib/*/site-packages/importer/crm/samples")
     site.manage("migrate")
     assert import_file(site, "contacts", samples / "contacts.csv", status=3)["links"]["company"]["created"]
@@ -105,7 +97,7 @@ def test_the_crm_app(site, environment):
 
 def test_the_sites_own_models(site):
     site.manage("startapp", "shop")
-    write_files(site, lambda code: "importer.crm" not in code)
+    write_files(site, "quickstart.md", lambda code: "importer.crm" not in code)
     [rows] = (code for language, code in BLOCKS if language == "csv")
     site.write("parts.csv", rows)
     lines = [line for language, code in BLOCKS if language == "sh" for line in code.splitlines()]
