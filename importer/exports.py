@@ -1,9 +1,11 @@
 """Exports that are safe to open in a spreadsheet, and that import again as they are."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -20,7 +22,8 @@ from importer.reading.values import plain_number
 from importer.writing import workbook_bytes
 from linking.entities import entity_or_plain
 from linking.errors import Refused
-from linking.tables.behaviour import overrides
+from linking.tables.behaviour import fields_with_descriptors, overrides
+from linking.values import AnyField, as_read, dump
 
 
 class Export(Dataset):  # type: ignore[misc]
@@ -83,7 +86,11 @@ def cell(field: Field, instance: Any, *, native: bool) -> str | None:
     Those widgets follow the locale, drop a time's offset and fraction, and do not quote a separator.
     """
     widget = field.widget
-    if overrides(type(field), Field, "export") or type(widget) is widgets.CharWidget:
+    if overrides(type(field), Field, "export"):
+        return None
+    if (source := _unusual_source(type(instance), field.attribute)) and is_stock(field):
+        return _text(source, as_read(source, field.get_value(instance)))
+    if type(widget) is widgets.CharWidget:
         return None
     if type(widget) is widgets.ManyToManyWidget:
         related = field.get_value(instance)
@@ -99,6 +106,25 @@ def cell(field: Field, instance: Any, *, native: bool) -> str | None:
     if isinstance(value, bool) or not isinstance(value, int | float | Decimal | date) or native:
         return None
     return str(value) if isinstance(value, date) else plain_number(value)
+
+
+@cache
+def _unusual_source(model: type[Any], attribute: str | None) -> AnyField | None:
+    """The model's field, if it holds what no stock widget writes well: a list, bytes or a package's object."""
+    for field in model._meta.concrete_fields if issubclass(model, models.Model) else ():
+        is_unusual = field.get_internal_type().endswith(
+            ("ArrayField", "BinaryField", "HStoreField", "RangeField")
+        )
+        if field.name == attribute and (is_unusual or field.name in fields_with_descriptors(model)):
+            return field
+    return None
+
+
+def _text(field: AnyField, value: Any) -> str:
+    if isinstance(value, list):
+        is_flat = not any(item is None or isinstance(item, list | dict) for item in value)
+        return join_many(map(str, value)) if is_flat else json.dumps(value, default=str)
+    return "" if value is None else str(dump(field, value))
 
 
 def in_scope(records: Any, model: type[models.Model], scope: Any) -> Any:

@@ -182,7 +182,9 @@ def is_stock(declared: Field) -> bool:
         return False
     if kind in FORMAT_SETTINGS:
         return bool(list(declared.widget.formats) == list(getattr(settings, FORMAT_SETTINGS[kind])))
-    return kind in REPLACED_WIDGETS
+    return kind in REPLACED_WIDGETS or (
+        kind is widgets.SimpleArrayWidget and declared.widget.separator == ","
+    )
 
 
 def _through(name: str, text_of: Cell, record: Any) -> str:

@@ -7,6 +7,7 @@ from linking import db
 from linking.entities import Entity
 from linking.keyset import KeySet
 from linking.models import Alias, Answer, Binding, MergedId, Pair, PassedOver
+from linking.sealing import SecretDict, has_secrets
 from linking.values import Values, dump_values
 
 FAMILY = """
@@ -64,6 +65,7 @@ def lost_values(
             if key.further:
                 ways = ({name: old.get(name) for name in parts} for parts in key.alternatives)
                 names = next(list(way) for way in ways if key.value(way) == value)
+            values = dump_values(entity.model, {name: old.get(name) for name in names})
             yield Alias(
                 entity=entity.label,
                 record=str(record),
@@ -71,7 +73,7 @@ def lost_values(
                 key=key.name,
                 digest=keys.digest(n, value),
                 scope=keys.scope,
-                values=dump_values(entity.model, {name: old.get(name) for name in names}),
+                values=SecretDict(values) if has_secrets(entity.model) else values,
                 cause=cause,
             )
 

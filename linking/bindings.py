@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from django.db.models import Max
@@ -13,6 +13,7 @@ from linking.keys import as_text
 from linking.keyset import digest
 from linking.models import Binding, PassedOver
 from linking.models.bindings import OF_ROWS
+from linking.sealing import PREFIX, SecretText, seal, unseal
 from linking.values import AnyField, Values, is_blank, stored_as
 
 Kind = Binding.Kind
@@ -43,6 +44,16 @@ class Bound(NamedTuple):
     retired: str = ""
     id: int = 0
 
+    @classmethod
+    def read(cls, row: Iterable[Any]) -> "Bound":
+        one = cls._make(row)
+        return one._with_texts(lambda text: SecretText(unseal(text))) if one.said.startswith(PREFIX) else one
+
+    def _with_texts(self, change: Callable[[str], str]) -> "Bound":
+        return self._replace(
+            name=change(self.name), said=change(self.said), retired=self.retired and change(self.retired)
+        )
+
     @property
     def answer(self) -> int | None:
         kind, _, number = self.cause.partition(":")
@@ -68,7 +79,7 @@ def look_up(digests: Collection[str]) -> list[Bound]:
     if not digests:
         return []
     rows = db.execute(LOOK_UP.format(columns=COLUMNS), ["{" + ",".join(digests) + "}"])
-    return list(map(Bound._make, rows))
+    return list(map(Bound.read, rows))
 
 
 def feed_ids(entity: Entity, pks: Iterable[Any]) -> dict[Any, list[Bound]]:
@@ -77,13 +88,14 @@ def feed_ids(entity: Entity, pks: Iterable[Any]) -> dict[Any, list[Bound]]:
     where = f"entity = %s AND kind = 'feed' AND record = ANY(%s::text[]) AND {LATEST}"
     query = f"SELECT {COLUMNS} FROM linking_binding AS b WHERE {where} ORDER BY id"
     for row in db.execute(query, [entity.label, db.array(family)]) if family else ():
-        found[family[row[2]]].append(Bound(*row))
+        found[family[row[2]]].append(Bound.read(row))
     return found
 
 
 def save(entity: Entity, bindings: Collection[Bound]) -> None:
     if bindings:
-        rows = ((entity.label, *one[:-1]) for one in bindings)
+        stored = (one._with_texts(seal) if type(one.said) is SecretText else one for one in bindings)
+        rows = ((entity.label, *one[:-1]) for one in stored)
         db.copy(Binding._meta.db_table, ("entity", *Bound._fields[:-1]), rows)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from importlib.util import find_spec
 from typing import Any
 
 from django.core.checks import CheckMessage, Error, Warning
@@ -10,6 +11,7 @@ from django.db import models, router
 from linking import db
 from linking.entities import Entity, registry
 from linking.index import catalogue
+from linking.sealing import has_secrets
 from linking.suggestions import KINDS
 
 
@@ -49,6 +51,11 @@ def _model_faults(entity: Entity) -> Iterator[tuple[int, str]]:
         for link in child._meta.parents.values()
     ):
         yield 3, f"{meta.label} has another primary key than its parent, whose changes cannot be followed."
+    if has_secrets(entity.model) and not find_spec("cryptography"):
+        yield (
+            9,
+            f"{meta.label} has an encrypted field. Install cryptography, to keep its values so in the journal.",
+        )
 
 
 def _key_faults(entity: Entity) -> Iterator[tuple[int, str]]:

@@ -24,6 +24,7 @@ from linking.causes import cause_of, is_interrupt
 from linking.errors import Refused
 from linking.messages import Message, message_of
 from linking.models import BackgroundJob, Job
+from linking.sealing import SecretText
 from linking.words import storable
 
 State = Job.State
@@ -100,6 +101,8 @@ def cancel(job: Job) -> None:
 def end(job: Job, state: str, error: str | Message = "") -> None:
     """Does nothing if the job has been taken over."""
     values = {"state": state, "finished_at": Now(), "stage": "", "progress": 0, **_error(error)}
+    if error and job.has_secrets:  # it may quote a cell
+        values |= {"error": SecretText(values["error"]), "error_code": None}
     with _changing():
         if while_ours(job).update(**values) and state == State.DONE:
             job.clean_up()

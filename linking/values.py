@@ -1,4 +1,4 @@
-"""Field values: when they are blank, and how they are kept in JSON."""
+"""Field values: their form when read, when they are blank or the same, and how they are kept in JSON."""
 
 from collections.abc import Mapping
 from types import SimpleNamespace
@@ -36,6 +36,36 @@ def stored_as(field: AnyField) -> AnyField:
     return field
 
 
+def as_read(field: AnyField, value: Any) -> Any:
+    """A value in the form that it has when it is saved and read again.
+
+    A text field turns a UUID into text, and a date field a moment into its day.
+    """
+    field = stored_as(field)
+    if value is None or hasattr(field, "from_db_value") or hasattr(value, "resolve_expression"):
+        return value
+    if isinstance(value, memoryview):
+        return bytes(value)
+    prepared = field.get_prep_value(value)
+    # It will be prepared again on its way in, so a field that hashes its value must get the one that it was given.
+    return prepared if is_djangos(type(field)) or field.get_prep_value(prepared) == prepared else value
+
+
+def is_djangos(kind: type) -> bool:
+    return kind.__module__.startswith("django.")
+
+
+def is_same(one: Any, other: Any) -> bool:
+    """Like ``==``, but as in JSON, ``True`` is not ``1`` at any depth."""
+    if one != other:
+        return False
+    if isinstance(one, dict):
+        return all(is_same(value, other[name]) for name, value in one.items())
+    if isinstance(one, list):
+        return all(map(is_same, one, other))
+    return (type(one) is bool) == (type(other) is bool)
+
+
 def dump(field: AnyField, value: Any) -> Any:
     """A value as JSON can hold it without loss, the way Django's fixtures do."""
     if type(value) in PLAIN or isinstance(field, models.JSONField):
@@ -45,7 +75,7 @@ def dump(field: AnyField, value: Any) -> Any:
 
 
 def load(field: AnyField, data: Any) -> Any:
-    return None if data is None else stored_as(field).to_python(data)
+    return None if data is None else as_read(field, stored_as(field).to_python(data))
 
 
 def dump_values(model: type[models.Model], values: Mapping[str, Any]) -> Values:

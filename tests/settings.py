@@ -13,10 +13,14 @@ from config.settings import DATABASES, INSTALLED_APPS
 
 INSTALLED_APPS = [
     *INSTALLED_APPS,
+    "django.contrib.postgres",
+    "auditlog",
+    "simple_history",
     *sorted(f"tests.{path.parent.name}" for path in Path(__file__).parent.glob("*app/__init__.py")),
 ]
 # The test apps have no migrations, so a table that they point to must be made along with theirs.
-MIGRATION_MODULES = {"auth": None, "contenttypes": None}
+MIGRATION_MODULES = {"auth": None, "contenttypes": None, "auditlog": None}
+SALT_KEY = "for the encrypted fields"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 
 _tasks = "django_tasks" if django.VERSION < (6, 0) else "django.tasks"

@@ -20,8 +20,8 @@ from linking.resolving.plans import Action
 from linking.resolving.problems import Problem, Rejected
 from linking.rules.matching import New
 from linking.tables import has_clean
-from linking.tables.saving import instance_from, values_of
-from linking.values import Values
+from linking.tables.saving import clean, instance_from, values_of
+from linking.values import Values, is_same
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Step:
 
     def differences(self, instance: models.Model) -> Values:
         stored = self.stored or {}
-        return {name: value for name, value in values_of(instance).items() if value != stored.get(name)}
+        return {name: v for name, v in values_of(instance).items() if not is_same(v, stored.get(name))}
 
     def is_unchanged(self, instance: models.Model) -> bool:
         if self.stored is None or self.differences(instance):
@@ -82,12 +82,13 @@ class Examiner:
         self.hooks.turn_to(row)
         step = self.resource.step = self.steps[row] = self._step(action, values, related)
         errors = self._import(step, self.hooks.for_row(row.number)) if self.hooks.see_instances else {}
-        for name in () if self.hooks.see_instances else values:
-            step.set(step.instance, name)
+        for one in () if self.hooks.see_instances else self.schema.model._meta.concrete_fields:
+            if one.name in values:
+                step.set(step.instance, one.name)
         if errors or not step.is_unchanged(step.instance):
             self.resource.validate_instance(step.instance, errors)
             if not self.resource._meta.clean_model_instances:
-                step.instance.clean()
+                clean(step.instance, values)
         return step
 
     def is_to_save(self, step: Step) -> bool:

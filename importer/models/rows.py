@@ -9,6 +9,7 @@ from linking import messages
 from linking.models import Question
 from linking.models.base import Model
 from linking.models.journal import GinIndex
+from linking.sealing import SealedJSONField, SealedTextField
 
 
 class HeldRow(Model):
@@ -17,7 +18,7 @@ class HeldRow(Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="held_rows")
     file = models.PositiveIntegerField(help_text="The position of its source in the run.")
     number = models.BigIntegerField()
-    cells = models.TextField()
+    cells = SealedTextField()
     questions = models.ManyToManyField(Question, related_name="held_rows")
 
     entity = models.TextField()
@@ -26,10 +27,10 @@ class HeldRow(Model):
     earlier = models.JSONField(
         default=dict, help_text="Other runs that hold it, each with a file and a number."
     )
-    baseline = models.JSONField(
+    baseline = SealedJSONField(
         default=dict, help_text="For each record it may change, the values at the time."
     )
-    ties = models.JSONField(default=dict, help_text="For each link, other rows' references that settled it.")
+    ties = SealedJSONField(default=dict, help_text="For each link, other rows' references that settled it.")
     superseded = models.JSONField(default=dict, help_text="From format 1: the fields that later runs set.")
 
     class Meta:
@@ -81,8 +82,8 @@ class Note(Model):
     kind = models.CharField(max_length=16, choices=Kind)
     file = models.PositiveIntegerField(default=0)
     number = models.BigIntegerField(default=0)
-    cells = models.TextField(blank=True)
-    data = models.JSONField(default=dict)
+    cells = SealedTextField(blank=True)
+    data = SealedJSONField(default=dict)
 
     class Meta:
         default_permissions = ()

@@ -1,14 +1,21 @@
 """A run, its files and checkpoints, and what the admin keeps between its steps."""
 
+from contextlib import suppress
+from functools import reduce
+from typing import Any
 from uuid import uuid4
 
+from django.apps import apps
+from django.core.exceptions import FieldDoesNotExist
 from django.db import models
 from django.utils import timezone
 
 from importer.conf import setting
 from importer.models.uploads import upload_storage
+from linking import sealing
 from linking.models import Job
 from linking.models.base import Model
+from linking.sealing import SealedJSONField
 
 OUTCOMES = ("created", "updated", "unchanged", "skipped", "duplicate", "held", "rejected")
 UNDO, REHEARSAL = (
@@ -24,7 +31,7 @@ class Run(Job):
     arguments = models.JSONField(default=dict, help_text="What the resource is constructed with.")
     entity = models.TextField(help_text="The label of the model that the rows are.")
     scope = models.TextField(blank=True)
-    options = models.JSONField(default=dict)
+    options = SealedJSONField(default=dict)
     access = models.JSONField(
         default=dict, help_text="The Access subclass under 'class', and whatever it needs."
     )
@@ -65,6 +72,17 @@ class Run(Job):
         self.checkpoints.all().delete()
 
     @property
+    def has_secrets(self) -> bool:
+        with suppress(LookupError, FieldDoesNotExist):  # the project has lost a model or a link since
+            own: Any = apps.get_model(self.entity)
+            paths = (path.split(".") for path in self.links)
+            linked = (
+                reduce(lambda m, name: m._meta.get_field(name).related_model, path, own) for path in paths
+            )
+            return any(map(sealing.has_secrets, (own, *linked)))
+        return False
+
+    @property
     def counts(self) -> dict[str, int]:
         return {outcome: getattr(self, outcome) for outcome in OUTCOMES}
 
@@ -100,8 +118,8 @@ class Source(Model):
         default=dict, help_text="The resource's column to its decimal mark or date order."
     )
     ignored = models.JSONField(default=list)
-    how = models.JSONField(default=dict)
-    footer = models.JSONField(default=list)
+    how = SealedJSONField(default=dict)
+    footer = SealedJSONField(default=list)
 
     class Meta:
         default_permissions = ()
@@ -130,7 +148,7 @@ class Draft(Model):
     """An upload that is yet to be confirmed. Its preview holds the file and the options."""
 
     preview = models.OneToOneField(Run, models.CASCADE, related_name="draft")
-    sample = models.JSONField(null=True, help_text="The header, some values and how it was read.")
+    sample = SealedJSONField(null=True, help_text="The header, some values and how it was read.")
     fields = models.JSONField(default=list, help_text="What a person chose for each column.")
     by_header = models.JSONField(null=True, help_text="The choices made by hand, kept when it is read again.")
     confirmed = models.OneToOneField(Run, models.CASCADE, null=True, related_name="+")
@@ -149,7 +167,7 @@ class ColumnMapping(Model):
     scope = models.TextField(blank=True)
     header = models.TextField(help_text="A digest, in which order and spelling play no part.")
     fields = models.JSONField()
-    options = models.JSONField(default=dict)
+    options = SealedJSONField(default=dict)
     confirmed_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

@@ -3,9 +3,11 @@
 import json
 import re
 import sys
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
 from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal
+from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -13,12 +15,14 @@ from django.core.exceptions import ValidationError
 from django.core.validators import EmailValidator, MaxLengthValidator
 from django.db import models
 from django.utils import timezone
+from django.utils.choices import flatten_choices
 
-from importer.reading import Broken, Kind, Typed, choice_parser, parser
+from importer.reading import Broken, Kind, Typed, choice_parser, parser, split_many
 from importer.reading.cells import GOOGLE, Absent, Null, is_nested, is_shortened, unlisted
 from importer.reading.options import hint
 from importer.reading.values import options_of
-from linking.values import AnyField, stored_as
+from linking.tables.behaviour import fields_with_descriptors
+from linking.values import AnyField, as_read, stored_as
 
 KINDS: dict[type, Kind] = {
     models.BooleanField: "boolean",
@@ -65,9 +69,13 @@ class Cleaner:
     def __init__(self, field: AnyField, convention: str | None = None, empty: Collection[str] = ()) -> None:
         self.field = stored_as(field)
         self.empty = {word.strip().casefold() for word in empty}
-        self.validators: list[Any] = [] if field.is_relation else list(self.field.validators)
+        # A descriptor's validators take the attribute's value, so they run on the instance.
+        is_described = hasattr(field, "model") and field.name in fields_with_descriptors(field.model)
+        self.validators: list[Any] = [] if field.is_relation or is_described else list(self.field.validators)
+        self.items = _item_cleaner(self.field, convention)
+        self.is_native = type(self.field) in (*KINDS, *PLAIN_TEXT)
         self.keeps_text = type(self.field).to_python in [kind.to_python for kind in PLAIN_TEXT]
-        self.takes_one = self.keeps_text or bool(self.field.choices or kind_of(self.field))
+        self.takes_one = not self.items and bool(self.keeps_text or self.field.choices or kind_of(self.field))
         self.parse = self._parser(convention)
         self.places = self.field.decimal_places if isinstance(self.field, models.DecimalField) else None
         self.rounds = options_of(convention).round
@@ -122,7 +130,7 @@ class Cleaner:
             value = _without_final_zeros(self._in_its_places(value))
         for validator in self.validators:
             validator(value)
-        return value
+        return value if self.is_native else as_read(self.field, value)
 
     def _in_its_places(self, number: Decimal) -> Decimal:
         """Django counts all digits first, but what is wrong with 3.33333333333333 is its decimal places."""
@@ -153,8 +161,12 @@ class Cleaner:
 
     def _parser(self, convention: str | None) -> Callable[[str], Any]:
         field = self.field
+        if items := self.items:
+            return lambda cell: [items(item) for item in split_many(cell, None if field.choices else ",")]
         if field.choices:
-            return choice_parser([(value, str(label)) for value, label in field.flatchoices])
+            return choice_parser(field.flatchoices)
+        if hasattr(field, "default_currency"):
+            return partial(_amount, parser("decimal", convention))
         if kind := kind_of(field):
             return parser(kind, convention)
         if isinstance(field, models.JSONField):
@@ -162,6 +174,22 @@ class Cleaner:
         if isinstance(field, models.EmailField):  # the run's report lists the further addresses
             return lambda cell: str(cell).partition(GOOGLE)[0].strip()
         return lambda cell: field.to_python(cell if type(cell) is str else str(cell))
+
+
+def _item_cleaner(field: AnyField, convention: str | None) -> Callable[[str], Any] | None:
+    """For a field that holds a list: an array, or several of its choices."""
+    if base := getattr(field, "base_field", None):
+        return Cleaner(base, convention).clean if field.get_internal_type() == "ArrayField" else None
+    choices = list(flatten_choices(field.choices or ()))
+    is_text = bool(choices) and isinstance(choices[-1][0], str)
+    return choice_parser(choices) if is_text and isinstance(field.to_python(choices[-1][0]), list) else None
+
+
+def _amount(parse: Callable[[str], Any], cell: str) -> Any:
+    """A currency is a field of its own, so one in the amount's cell would be lost."""
+    if not isinstance(cell, Typed) and any(c.isalpha() or unicodedata.category(c) == "Sc" for c in cell):
+        raise ValueError("Give the amount alone, and its currency in a column of its own.")
+    return parse(cell)
 
 
 def check_storable(text: str) -> None:

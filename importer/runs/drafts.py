@@ -18,6 +18,7 @@ from importer.runs import inputs, mappings
 from importer.runs.starting import create_run
 from linking import db, jobs
 from linking.errors import Refused
+from linking.sealing import SecretDict
 from linking.words import shorten, storable
 
 State = Run.State
@@ -99,7 +100,7 @@ def _as_remembered(run: Run, options: Options) -> tuple[Options, dict[str, Any]]
 def _read(run: Run, options: Options) -> dict[str, Any]:
     sources = list(db.rows_of(Source).filter(run=run))
     with inputs.open_uploads(inputs.resource_of(run), options, sources) as (table,):
-        return _sample(table)
+        return SecretDict(_sample(table)) if run.has_secrets else _sample(table)
 
 
 def _sample(table: Table) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from functools import partial
 
 from django.db import Error, transaction
 
@@ -48,7 +49,16 @@ def execute(
         else:
             execution.by_chunk()
     run.refresh_from_db()
+    if run.state == State.DONE and not run.dry_run and run.has_secrets:
+        _delete_uploads(sources)
     return True
+
+
+def _delete_uploads(sources: Sequence[Source]) -> None:
+    """Also for the failed runs that had the same file. They hold values in clear text."""
+    for upload in (source.upload for source in sources if source.upload):
+        db.rows_of(Source).filter(upload=upload.name).update(upload="")
+        transaction.on_commit(partial(upload.delete, save=False), db.alias())
 
 
 def settle_questions(job: Job) -> None:

@@ -21,6 +21,7 @@ from linking.resolving.rulings import UNHEEDED, WHOLE
 from linking.review import wording
 from linking.review.asking import MOST_CANDIDATES
 from linking.rules.matching import Match, New, strongest
+from linking.sealing import SecretDict, SecretText, with_secrets_sealed
 from linking.spool import Spool
 from linking.values import Values, dump_values, load_values
 
@@ -103,6 +104,9 @@ class Holding:
                 else:
                     new.append(held := self._held_row(applied, row, baseline, seen))
                 waits += [(held, question) for question in asked.difference(q.pk for q in before if held.pk)]
+        for held in (*new, *again) if self.job.schema.level.has_secrets else ():
+            held.cells, held.baseline = SecretText(held.cells), SecretDict(held.baseline)
+            held.ties = SecretDict(held.ties)
         db.rows_of(HeldRow).bulk_create(new, batch_size=1000)
         if again:
             _take_over(again)
@@ -231,7 +235,8 @@ def _way_of(run: Run) -> Any:
 def _take_over(rows: Sequence[HeldRow]) -> None:
     """One statement: ``bulk_update`` takes time in the square of its batch."""
     columns = [
-        (r.pk, r.run_id, r.file, r.number, json.dumps(r.earlier), json.dumps(r.baseline)) for r in rows
+        (r.pk, r.run_id, r.file, r.number, json.dumps(r.earlier), json.dumps(with_secrets_sealed(r.baseline)))
+        for r in rows
     ]
     db.execute(
         "UPDATE importer_heldrow SET run_id = r, file = f, number = n, earlier = e, baseline = b,"

@@ -279,10 +279,12 @@ def _message(cause: Any) -> Any:
 def _validated(cleaner: Cleaner, value: Any) -> Any:
     if is_blank(value):
         return None
+    if cleaner.items and isinstance(value, list):
+        return cleaner.validate([cleaner.items(to_cell(item)) for item in value])
     value = cleaner.field.to_python(value)
     if isinstance(value, str):
         check_storable(value)
-    if cleaner.field.choices and value not in dict(cleaner.field.flatchoices):
+    if cleaner.field.choices and not cleaner.items and value not in dict(cleaner.field.flatchoices):
         raise ValidationError(f"{value!r} is not one of the field's choices.")
     return cleaner.validate(value)
 

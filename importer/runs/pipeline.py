@@ -23,6 +23,7 @@ from linking import db, index, lock
 from linking.garbage import collecting_rarely
 from linking.resolving.applying import Applied, Storage
 from linking.resolving.rulings import Past
+from linking.sealing import SecretDict, SecretText
 from linking.spool import Spool
 from linking.tables import has_clean
 from linking.tables.behaviour import unique_sets
@@ -51,6 +52,11 @@ def prepare(job: Job) -> None:
 
 def save_sources(job: Job) -> None:
     fields = ["header", "columns", "conventions", "ignored", "how", "footer"]
+    for source in (given.source for given in job.inputs.values() if job.schema.level.has_secrets):
+        source.how, source.footer = (
+            SecretDict(source.how),
+            list(map(SecretText, source.footer)),
+        )  # they quote cells
     db.rows_of(Source).bulk_update([given.source for given in job.inputs.values()], fields)
 
 

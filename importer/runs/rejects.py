@@ -23,6 +23,7 @@ from importer.reading.table import Row, is_blank
 from importer.reading.values import options_of
 from importer.writing import Style
 from linking import db
+from linking.sealing import PREFIX
 
 ROW, CAUSE, FILE = "_row", "_cause", "_file"
 NO_VALUE, NOT_GIVEN, A_LIST = "no value", "not given", "a list"
@@ -54,7 +55,7 @@ def rejected_rows(run: Run) -> tuple[list[str], Iterator[list[str]], Style]:
     notes = db.rows_of(Note).filter(run=run, kind=Note.Kind.REJECTED).order_by("file", "number")
     header = [*columns.values(), *([FILE] if len(sources) > 1 else []), ROW, CAUSE]
     # Excel misreads UTF-8 that has no byte order mark. Stored cells are JSON, with escapes beyond ASCII.
-    needs_mark = not "".join(header).isascii() or notes.filter(cells__contains="\\u").exists()
+    needs_mark = not "".join(header).isascii() or notes.filter(cells__regex=rf"\\u|^{PREFIX}").exists()
     named = {name: mark for mark, name in SEPARATOR_NAMES.items() if mark != " "}
     separator = next((named.get(source.how.get("separator"), ",") for source in sources.values()), ",")
     return header, map(line, notes.iterator()), Style(separator, True, needs_mark)

@@ -18,6 +18,7 @@ from linking.history import journal
 from linking.resolving.applying import Applied
 from linking.resolving.claims import Claim
 from linking.resolving.plans import STORED
+from linking.sealing import seal, sealed
 from linking.spool import Spool
 
 WAYS = ("created", "matched", "updated", "differing")
@@ -183,10 +184,20 @@ class Report:
 
 def save_lines(run: Run, lines: Iterable[Line]) -> None:
     if not isinstance(lines, Sequence) or lines:
+        lines = map(_sealed, lines) if run.has_secrets else lines
         rows = (
             (run.pk, str(x.kind), x.file, x.number, json.dumps(x.data, default=str), x.cells) for x in lines
         )
         db.copy(Note._meta.db_table, ("run_id", "kind", "file", "number", "data", "cells"), rows)
+
+
+def _sealed(line: Line) -> Line:
+    """What the report's queries look at stays as it is."""
+    data = {
+        name: v if name in ("link", "outcome", "record") or not v else sealed(v)
+        for name, v in line.data.items()
+    }
+    return line._replace(data=data, cells=line.cells and seal(line.cells))
 
 
 def _counts(applied: Applied) -> Counter[str]:

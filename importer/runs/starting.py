@@ -20,6 +20,7 @@ from importer.runs.intake import Progress
 from importer.runs.job import Job
 from importer.runs.report import WAYS
 from linking import db
+from linking.sealing import SecretDict
 from linking.spool import Spool
 
 File = str | os.PathLike[str] | IO[bytes]
@@ -119,6 +120,8 @@ def create_run(
         state=state,
     )
     job = Job(run, resource, options)
+    if options.set and job.schema.level.has_secrets:
+        run.options["set"] = SecretDict(options.set)
     run.entity = job.schema.entity.label
     run.scope = max(keys.scope for keys in job.context.keysets.values())
     for keys in job.context.keysets.values():

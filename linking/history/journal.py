@@ -8,6 +8,7 @@ from operator import itemgetter
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from django.apps import apps
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models.expressions import RawSQL
@@ -17,7 +18,8 @@ from linking import db
 from linking.entities import Entity
 from linking.models import JournalPage
 from linking.relations import lineage
-from linking.values import PLAIN, AnyField, Values, dump, dump_values, load
+from linking.sealing import has_secrets, seal, unseal
+from linking.values import PLAIN, AnyField, Values, dump, dump_values, is_same, load
 
 Kind = JournalPage.Kind
 
@@ -134,7 +136,9 @@ def page_of(
         data["before"] = _columns(fields, names, [change.before or {} for change in changes])
     if kind == Kind.FOLDED:
         data["heirs"] = [change.heir for change in changes]
-    stored = json.dumps(names), json.dumps([str(c.record) for c in changes]), json.dumps(data, default=str)
+    text = json.dumps(data, default=str)
+    text = seal(text) if has_secrets(apps.get_model(label)) else text
+    stored = json.dumps(names), json.dumps([str(c.record) for c in changes]), text
     return cause, label, str(kind), changes[0].link, *stored, timezone.now(), reverts
 
 
@@ -218,7 +222,7 @@ def read(
 
 
 def entries_of(page: JournalPage, records: Container[str] | None) -> Iterator[Entry]:
-    data = json.loads(page.entries)
+    data = json.loads(unseal(page.entries))
     rest = True, page.kind, page.entity, page.pk
     sides = (list(zip(*data.get(side, ()), strict=True)) for side in ("after", "before"))
     afters, befores = sides
@@ -281,6 +285,6 @@ def holds(field: AnyField, value: Any, written: Any) -> bool:
     if field.get_internal_type() == "DateField" and isinstance(written, str):
         written = written[:10]  # ``default=timezone.now`` gives a date field a time
     try:
-        return bool(value == load(field, written) or dump(field, value) == written)
+        return is_same(value, load(field, written)) or is_same(dump(field, value), written)
     except ValidationError:  # the field has another type by now
         return False

@@ -25,7 +25,7 @@ from linking.messages import Message
 from linking.relations import lineage
 from linking.tables import BulkTable
 from linking.tables.text import Row, Table
-from linking.values import AnyField, Values, load
+from linking.values import AnyField, Values, is_same, load
 
 
 class Rewound(NamedTuple):
@@ -215,7 +215,7 @@ class Batch:
             others = (n for n in after.keys() & self.fields.keys() if n != name and n == list(after)[-1])
             if any(self.now[entry.change.record][n] != after[n] for n in others):
                 return False
-        if value == after[name] or holds(field, value, after[name]):
+        if is_same(value, after[name]) or holds(field, value, after[name]):
             return True
         is_link = field.is_relation and after[name] is not None
         return is_link and value == self._targets[name].get(after[name])
@@ -258,7 +258,14 @@ class Batch:
     def _write(self, plans: dict[str, dict[str, Rewound]]) -> None:
         """A record that the database refuses is tried field by field."""
         changes = [
-            (record, {name: one.value for name, one in plan.items() if one.value != self.now[record][name]})
+            (
+                record,
+                {
+                    name: one.value
+                    for name, one in plan.items()
+                    if not is_same(one.value, self.now[record][name])
+                },
+            )
             for record, plan in plans.items()
         ]
 
@@ -329,7 +336,11 @@ class Batch:
             if names := [name for name, one in plan.items() if entry in one.entries]:
                 after, before = entry.change.after, entry.change.before or {}
                 yield part_of(entry, {n: after[n] for n in names}, {n: before[n] for n in names})
-                written = [n for n in names if plan[n].value != self.now[record][n] and n not in self.stamps]
+                written = [
+                    n
+                    for n in names
+                    if not is_same(plan[n].value, self.now[record][n]) and n not in self.stamps
+                ]
                 if written:
                     self.work.note_restored(self.model, entry, *written)
 

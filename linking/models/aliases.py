@@ -3,6 +3,7 @@
 from django.db import models
 
 from linking.models.base import Model
+from linking.sealing import SealedJSONField
 
 
 class Alias(Model):
@@ -18,7 +19,7 @@ class Alias(Model):
     key = models.TextField(blank=True)
     digest = models.UUIDField(db_index=True)
     scope = models.TextField(blank=True)
-    values = models.JSONField(
+    values = SealedJSONField(
         default=dict, help_text="What the digest is made again from, if the key changes."
     )
     cause = models.TextField(db_collation="C")

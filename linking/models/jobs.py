@@ -9,6 +9,7 @@ from django.utils import timezone
 from linking import messages
 from linking.conf import setting
 from linking.models.base import Model
+from linking.sealing import SealedTextField
 
 
 class Job(Model):
@@ -26,7 +27,7 @@ class Job(Model):
     ACTIVE = (State.QUEUED, State.RUNNING)
 
     state = models.CharField(max_length=16, choices=State, default=State.QUEUED)
-    error = models.TextField(blank=True)
+    error = SealedTextField(blank=True)
     error_code = models.JSONField(null=True, help_text="The error as a Message, if it was one.")
     worker = models.UUIDField(null=True, help_text="Only this worker may commit a chunk.")
     heartbeat_at = models.DateTimeField(null=True)
@@ -50,6 +51,11 @@ class Job(Model):
         return models.Q(
             state=cls.State.RUNNING, heartbeat_at__lt=Now() - timedelta(seconds=cls.stalled_after())
         )
+
+    @property
+    def has_secrets(self) -> bool:
+        """Whether it works with the values of encrypted fields."""
+        return False
 
     @property
     def error_message(self) -> messages.Message:

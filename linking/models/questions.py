@@ -3,6 +3,7 @@ from django.utils import timezone
 
 from linking.models.base import Model
 from linking.rules.matching import Cover
+from linking.sealing import SealedJSONField
 
 
 class Topic(Model):
@@ -11,7 +12,7 @@ class Topic(Model):
     entity = models.TextField()
     scope = models.TextField(blank=True)
     cover = models.CharField(max_length=16, choices=[(cover.value, cover.value) for cover in Cover])
-    values = models.JSONField(help_text="The reference's fields, as the file spelt them.")
+    values = SealedJSONField(help_text="The reference's fields, as the file spelt them.")
     keys = models.JSONField(default=list, help_text="The names of the keys that it gave values for.")
     anchor = models.UUIDField(db_index=True, help_text="The digest of its strongest value.")
     content = models.TextField(
@@ -42,7 +43,7 @@ class Question(Topic):
         blank=True,
         help_text="Of a match in doubt: several, contested, hidden, keys or overwrite.",
     )
-    detail = models.JSONField(default=dict)
+    detail = SealedJSONField(default=dict)
     state = models.CharField(max_length=16, choices=State, default=State.OPEN)
     asked_at = models.DateTimeField(default=timezone.now)
 
@@ -67,7 +68,7 @@ class Answer(Topic):
     question = models.ForeignKey(Question, models.CASCADE, related_name="answers")
     action = models.CharField(max_length=16, choices=Action)
     record = models.TextField(blank=True, help_text="Blank until the record that was asked for is created.")
-    detail = models.JSONField(default=dict)
+    detail = SealedJSONField(default=dict)
     answered_by = models.TextField(blank=True)
     answered_at = models.DateTimeField(default=timezone.now)
     withdrawn_by = models.TextField(blank=True)

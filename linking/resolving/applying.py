@@ -22,7 +22,7 @@ from linking.rules.matching import New, Record
 from linking.tables import BulkTable, SavingTable, Table, saves_plainly, table_for
 from linking.tables.saving import instance_from
 from linking.tables.sequences import keep_ahead
-from linking.values import Values, is_blank
+from linking.values import Values, as_read, is_blank
 
 Related = Callable[[Level, Any], models.Model | None]
 """Gives the record that a link's value points at."""
@@ -363,14 +363,15 @@ class _Attempt:
             action = action._replace(stored=self._current(level, action.record))
         scope = level.keyset.scope_values() if action.stored is None else {}
         instance, values = saver.save(action, self._resolved(action, scope), self._related)
+        pk = as_read(instance._meta.pk, instance.pk)
         if action.stored is None:
-            self.made[level.entity.label][action.record] = instance.pk
-            keep_ahead(level.entity.model, [instance.pk] if name in action.values else [])
+            self.made[level.entity.label][action.record] = pk
+            keep_ahead(level.entity.model, [pk] if name in action.values else [])
         else:
             is_stamp = all(getattr(level.entity.get_field(one), "auto_now", False) for one in values)
             outcome = "unchanged" if is_stamp and not (action.added or action.removed) else "updated"
             self.results[action.claims[0]] = action._replace(outcome=outcome)
-        self._note(action, instance.pk, values, instance)
+        self._note(action, pk, values, instance)
         saver.saved(action)
 
     def _note(self, action: Action, pk: Any, values: Values, instance: models.Model | None = None) -> None:

@@ -1,9 +1,12 @@
 """What a draft changes on its record."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from unicodedata import normalize
+
+from django.db import DataError, InternalError
 
 from linking.keys import as_text
 from linking.messages import Message
@@ -17,7 +20,8 @@ from linking.resolving.problems import Problem
 from linking.resolving.rulings import Rulings
 from linking.rules.matching import Record
 from linking.rules.precedence import Ruling
-from linking.values import PLAIN, AnyField, Values, is_blank, load
+from linking.tables.bulk import evaluate
+from linking.values import PLAIN, AnyField, Values, as_read, is_blank, is_same, load
 
 NOTES = {
     Ruling.SET_SINCE: problems.SET_SINCE,
@@ -76,7 +80,9 @@ def agreeing(
     claim: Claim, record: Record, stored: Values, members: Members, follow: Follow
 ) -> tuple[Claim, ...] | None:
     """The links that a claim follows, if its record has all that it says. Most of a rerun ends here."""
-    if not claim.values.items() <= stored.items():
+    if not claim.values.items() <= stored.items() or (
+        claim.level.json_fields and _changed_json(claim.level, claim.values, stored)
+    ):
         return None
     uses: tuple[Claim, ...] = ()
     for name, links in claim.links.items():
@@ -114,6 +120,8 @@ class Update:
             for name, value in draft.values.items():
                 if value != stored.get(name) and name not in same:
                     self._value(level, name, value, stored.get(name))
+        for name in _changed_json(level, draft.values, stored) if level.json_fields else ():
+            self._value(level, name, draft.values[name], stored[name])
         for name, links in draft.links.items():
             if level.links[name].many:
                 self._many(level.links[name], name, links)
@@ -176,6 +184,10 @@ class Update:
             if not is_blank(old):
                 self._clear(level, name, old)
         elif (is_blank(old) or not self._is_same(level, name, value, old)) and self._may(name, value, old):
+            if name in level.id_fields:  # save() would overwrite the record that has this id
+                self.followed.append(
+                    Followed(problems=[Problem(level.column_of(name), problems.CHANGED_PK())])
+                )
             self.values[name] = value
 
     def _clear(self, level: Level, name: str, old: Any) -> None:
@@ -194,6 +206,8 @@ class Update:
             and isinstance(value, str)
             and normalize("NFC", old.strip()) == normalize("NFC", value)
         ):
+            return True
+        if name in level.sql_fields and _is_stored_as(level.entity.get_field(name), value, old):
             return True
         if context.comparable(level.entity, name, value) != context.comparable(level.entity, name, old):
             return False
@@ -260,6 +274,18 @@ def restored_values(level: Level, record: Record, rulings: Rulings) -> Values:
     return values
 
 
+def _changed_json(level: Level, values: Values, stored: Values) -> list[str]:
+    """The fields that ``==`` takes for unchanged, as it does ``1`` for ``true``."""
+    equal = (name for name in level.json_fields if name in values and values[name] == stored.get(name))
+    return [name for name in equal if not is_same(values[name], stored.get(name))]
+
+
+def _is_stored_as(one: AnyField, value: Any, stored: Any) -> bool:
+    with suppress(DataError, InternalError, ValueError):  # saving it will reject the row
+        return bool(evaluate(one, value) == stored)
+    return False
+
+
 def _held_in_any_field(level: Level, values: Values, stored: Values) -> set[str]:
     """The fields of a key with several values, if the record has all that the draft gives."""
     keys = (key for key in level.keys if key.further and key.values(values))
@@ -272,7 +298,7 @@ def _cleared(one: AnyField) -> Any:
         return None
     if one.blank and one.empty_strings_allowed:
         return ""
-    return one.get_default() if one.has_default() else ...
+    return as_read(one, one.get_default()) if one.has_default() else ...
 
 
 def _blank(level: Level, name: str) -> Problem:

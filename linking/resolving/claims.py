@@ -8,11 +8,13 @@ from typing import Any, TypeAlias
 
 from django.db import models
 
+from linking import sealing
 from linking.entities import Entity
 from linking.keys import Key, Parts, as_text
 from linking.keyset import KeySet, digest
 from linking.resolving.problems import Problem
 from linking.rules.matching import Reference
+from linking.tables.behaviour import has_own_sql
 from linking.values import PLAIN, AnyField, Values
 
 Origin: TypeAlias = tuple[int, int]
@@ -91,6 +93,28 @@ class Level:
         """The fields that it gives and that a new record must have."""
         given = (name for name in {**self.columns, **self.links} if name not in self.defaults)
         return [name for name in given if is_required(self.entity.get_field(name))]
+
+    @cached_property
+    def json_fields(self) -> list[str]:
+        """Those that it gives. ``==`` will not do for their values."""
+        return [
+            name for name in self.columns if self.entity.get_field(name).get_internal_type() == "JSONField"
+        ]
+
+    @cached_property
+    def id_fields(self) -> frozenset[str]:
+        """The primary key, and those of the model's parents."""
+        return frozenset(field.name for field in self.model._meta.concrete_fields if field.primary_key)
+
+    @cached_property
+    def sql_fields(self) -> frozenset[str]:
+        """The fields of which only the database can say what they store for a value."""
+        return frozenset(field.name for field in self.model._meta.concrete_fields if has_own_sql(field))
+
+    @cached_property
+    def has_secrets(self) -> bool:
+        """Whether a row may have the value of an encrypted field, here or below."""
+        return any(sealing.has_secrets(level.model) for level in self.walk())
 
     @property
     def noun(self) -> str:

@@ -14,8 +14,9 @@ from linking.resolving.applying import Applied, Written
 from linking.resolving.claims import Claim, Level
 from linking.resolving.plans import NOTHING, STORED, Action
 from linking.rules.matching import MOST_PAIRS, New
+from linking.sealing import SecretText
 from linking.survivorship.consolidation import A_PERSON
-from linking.values import Values
+from linking.values import Values, is_same
 
 ROW, LINK, FEED = (Binding.Kind[name].value for name in ("ROW", "LINK", "FEED"))
 
@@ -115,7 +116,7 @@ class Records:
                     context.cause,
                     context.feed.pk,
                     name,
-                    text,
+                    SecretText(text) if context.root.has_secrets else text,
                     cells,
                 )
         if action.stored and action.outcome in STORED:
@@ -222,7 +223,9 @@ def _read_back(entity: Entity, written: dict[Any, Written], stored: dict[Any, Va
         one, now = written[pk], dict(zip(names, row, strict=True))
         to_many = {name: v for name, v in one.values.items() if entity.get_field(name).many_to_many}
         if not one.created:
-            now = {name: value for name, value in now.items() if value != stored[pk].get(name, value)}
+            now = {
+                name: value for name, value in now.items() if not is_same(value, stored[pk].get(name, value))
+            }
         one.values = now | to_many
 
 

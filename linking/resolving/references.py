@@ -9,13 +9,30 @@ from linking.entities import Entity, entity_for
 from linking.errors import Refused
 from linking.resolving.claims import Claim, Level
 from linking.resolving.context import Context
-from linking.values import Values, is_blank, stored_as
+from linking.tables.behaviour import fields_with_descriptors
+from linking.values import Values, as_read, get_field, is_blank, stored_as
 
 
 def read(entity: Entity, given: Sequence[Mapping[str, Any]], scope: Any) -> tuple[Context, list[Claim]]:
     """A claim for each of ``given``. A bad value raises Django's ``ValidationError``."""
+    given = [_spelt_out(entity.model, values) for values in given]
     context = Context(_level(entity, given, entity.model._meta.model_name or ""), scope)
     return context, [_claim(context, context.root, values, n) for n, values in enumerate(given, 1)]
+
+
+def _spelt_out(model: type[models.Model], given: Mapping[str, Any]) -> Mapping[str, Any]:
+    """With the other fields that a descriptor sets, such as the currency of a ``Money``."""
+    values = dict(given)
+    for name, value in given.items():
+        field = get_field(model, name)
+        if field.related_model and isinstance(value, Mapping):
+            values[name] = _spelt_out(cast("type[models.Model]", field.related_model), value)
+        elif name in fields_with_descriptors(model):
+            instance, others = model(), [f for f in model._meta.concrete_fields if f.name not in given]
+            vars(instance).update((other.attname, None) for other in others)
+            setattr(instance, field.attname, value)
+            values |= {f.name: found for f in others if (found := vars(instance)[f.attname]) is not None}
+    return values
 
 
 def _level(entity: Entity, given: Sequence[Mapping[str, Any]], path: str, relation: Any = None) -> Level:
@@ -48,7 +65,9 @@ def _claim(context: Context, level: Level, given: Mapping[str, Any], number: int
         else:
             value = value.strip() if isinstance(value, str) else value
             values[field.name] = (
-                stored_as(field).to_python(value) if field.is_relation else field.clean(value, None)
+                stored_as(field).to_python(value)
+                if field.is_relation
+                else as_read(field, field.clean(value, None))
             )
     claim = context.enter(level, values, links, (0, number))
     if claim is None:

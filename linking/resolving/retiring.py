@@ -40,7 +40,7 @@ class Ids:
         absent = "NOT EXISTS (SELECT FROM unnest(%s::bigint[]) AS present (id) WHERE present.id = b.id)"
         parameters = [self.entity.label, self.feed.pk, self.last, f"{{{','.join(map(str, self.present))}}}"]
         return list(
-            map(Bound._make, db.execute(f"SELECT {COLUMNS} {LIVE} AND id <= %s AND {absent}", parameters))
+            map(Bound.read, db.execute(f"SELECT {COLUMNS} {LIVE} AND id <= %s AND {absent}", parameters))
         )
 
     def count(self) -> int:

@@ -12,7 +12,7 @@ from linking.resolving.claims import Claim, Level
 from linking.resolving.identifying import Identities
 from linking.rules.matching import New, Record
 from linking.rules.precedence import Offer, Ruling, decide
-from linking.values import Values
+from linking.values import Values, is_same
 
 WHOLE, UNHEEDED = "{}:whole", "{}:unheeded"
 """Among set fields: a to-many link that was replaced, and a field that must only not be emptied."""
@@ -169,7 +169,7 @@ class Rulings:
             and now.get(name)
         ):
             return now[name][0] not in before[name]  # rows of one id may name its target in several ways
-        return name not in before or before[name] != now.get(name)
+        return name not in before or not is_same(before[name], now.get(name))
 
     def is_outranked(self, record: Record, name: str) -> bool:
         feed = self.context.feed

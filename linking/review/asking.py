@@ -11,6 +11,7 @@ from linking.models import Question
 from linking.resolving.applying import Applied
 from linking.resolving.decisions import BY_LINK, COUNT, About, Ask
 from linking.rules.matching import New, Record
+from linking.sealing import SecretDict, SecretText
 from linking.values import PLAIN, Values
 
 MOST_CANDIDATES = 50  # that a question lists
@@ -55,11 +56,22 @@ def ask(asks: Iterable[Ask], applied: Applied) -> dict[tuple[KeySet, About], Que
         if more or detail != question.detail:
             question.candidates, question.detail = [*question.candidates, *more], detail
             changed[key] = question
+    for question in questions.values() if applied.plan.context.root.has_secrets else ():
+        _mark_secrets(question)
     db.rows_of(Question).bulk_update(
         [q for q in changed.values() if q.pk], ["candidates", "detail"], batch_size=1000
     )
     db.rows_of(Question).bulk_create([q for q in questions.values() if not q.pk], batch_size=1000)
     return questions
+
+
+def _mark_secrets(question: Question) -> None:
+    """Its detail keeps its shape, which queries look at."""
+    question.values = SecretDict(question.values)
+    if "name" in question.detail:
+        question.detail["name"] = SecretText(question.detail["name"])
+    for option in chain.from_iterable(question.detail.get("fields", {}).values()):
+        option["value"] = SecretText(option["value"])
 
 
 class _Shortlist:

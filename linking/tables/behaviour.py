@@ -1,24 +1,29 @@
 """Whether a model does anything for each row that a bulk statement would skip."""
 
+import inspect
 from collections.abc import Iterator
+from functools import cache
 
 from django.db import models
 from django.db.models import signals
 
 from linking import db
-from linking.values import AnyField, concrete
+from linking.values import AnyField, concrete, is_djangos
 
 KNOWN_PRE_SAVE = (models.Field, models.DateField, models.DateTimeField, models.TimeField)
+ONLY_CAST = ("django.db.", "django.contrib.postgres.")
 
 
 def saves_plainly(model: type[models.Model]) -> bool:
     meta = model._meta
     return not (
-        any(overrides(model, models.Model, name) for name in ("__init__", "save", "save_base"))
+        any(overrides(model, models.Model, name) for name in ("__init__", "__setattr__", "save", "save_base"))
         or any(s.has_listeners(model) for s in (signals.pre_save, signals.post_save, signals.post_init))
         or any(parent is not concrete(model) and not parent._meta.proxy for parent in meta.get_parent_list())
         or meta.order_with_respect_to
         or (meta.pk.has_db_default() and not meta.pk.has_default())
+        or any(map(has_own_sql, meta.concrete_fields))
+        or fields_with_descriptors(model)
         or not all(map(_is_plain, meta.concrete_fields))
         or not takes_copy(model)
     )
@@ -31,7 +36,25 @@ def takes_copy(model: type[models.Model]) -> bool:
 
 
 def has_clean(model: type[models.Model]) -> bool:
-    return overrides(model, models.Model, "clean")
+    """Whether its values can only be validated on an instance."""
+    return overrides(model, models.Model, "clean") or bool(fields_with_descriptors(model))
+
+
+@cache
+def fields_with_descriptors(model: type[models.Model]) -> frozenset[str]:
+    """The fields whose attribute is the work of a package, as an amount and a currency are one ``Money``."""
+    kinds = {
+        f.name: type(inspect.getattr_static(model, f.attname, None)) for f in model._meta.concrete_fields
+    }
+    return frozenset(
+        name for name, kind in kinds.items() if hasattr(kind, "__set__") and not is_djangos(kind)
+    )
+
+
+def has_own_sql(field: AnyField) -> bool:
+    """Whether the field wraps its value in SQL that is more than a cast, as a geometry's transform is."""
+    methods = (getattr(field, name, None) for name in ("get_placeholder", "get_placeholder_sql"))
+    return any(method and not method.__module__.startswith(ONLY_CAST) for method in methods)
 
 
 def unique_sets(model: type[models.Model]) -> Iterator[tuple[str, ...]]:

@@ -1,15 +1,18 @@
 """Writes with ``COPY`` and set-based updates, and stores what ``save()`` would."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any, cast
 
-from django.db import models
+from django.db import models, transaction
+from django.db.models.sql import Query
 
 from linking import db
-from linking.values import AnyField, Values, get_field, stored_as
+from linking.tables.behaviour import has_own_sql
+from linking.tables.text import Table
+from linking.values import AnyField, Values, as_read, get_field, is_djangos, stored_as
 
 # Fields whose Python values the driver takes as they are.
 NATIVE = frozenset(
@@ -49,13 +52,13 @@ class BulkTable:
     def knows_result(self) -> bool:
         """Whether the values that it writes are all that the record then has."""
         fields = self.model._meta.concrete_fields
-        converted = any(not type(field).__module__.startswith("django.") for field in fields)
+        converted = not all(is_djangos(type(field)) for field in fields)
         return not (converted or any(field.generated or field.has_db_default() for field in fields))
 
     def reserve(self, count: int) -> list[Any]:
         """Primary keys for new records, so that they can point at each other before they are written."""
         if not self.is_serial:
-            return [self.pk.get_default() for _ in range(count)]
+            return [_default(self.pk) for _ in range(count)]
         return (
             db.execute(RESERVE, [db.quote(self.model._meta.db_table), self.pk.column, count])[0][0]
             if count
@@ -93,9 +96,15 @@ class BulkTable:
         for names, group in shapes.items():
             self._update([get_field(self.model, name) for name in names], group)
 
+    @cached_property
+    def _types(self) -> dict[str, str]:
+        """Without their sizes: a cast to ``varchar(20)`` cuts a longer text, where an assignment refuses it."""
+        return Table(self.model).types
+
     def _update(self, fields: list[AnyField], changes: dict[Any, Values]) -> None:
-        types = [_unsized_type(field) for field in (self.pk, *fields)]
-        if any(name.endswith("]") for name in types):  # unnest would flatten an array of arrays
+        types = [self._types[str(field.column)] for field in (self.pk, *fields)]
+        is_array = any(name.endswith("]") for name in types)  # unnest would flatten an array of arrays
+        if is_array or any(map(has_own_sql, fields)):
             for pk, values in changes.items():
                 db.rows_of(self.model).filter(pk=pk).update(**values)
             return
@@ -114,10 +123,10 @@ class BulkTable:
         makers: dict[str, Callable[[], Any]] = {}
         for field in self.fields:
             by_database = field.has_db_default() or (field.primary_key and self.is_serial)
-            if callable(field.default) and field.has_default():
-                makers[field.name] = field.get_default
+            if field.has_default() and (callable(field.default) or _is_expression(field.default)):
+                makers[field.name] = partial(_default, field)
             elif field.has_default() or not by_database:
-                constants[field.name] = field.get_default()
+                constants[field.name] = _default(field)
         stamps = _stamps(self.stamped)
         records = [{**constants, **values, **stamps} for values in records]
         for name, make in makers.items():
@@ -125,6 +134,25 @@ class BulkTable:
                 if name not in values:
                     values[name] = make()
         return records
+
+
+def evaluate(field: AnyField, value: Any) -> Any:
+    """What the database makes of an expression, or of a value in the field's own SQL."""
+    expression = value if _is_expression(value) else models.Value(value, field)
+    query = Query(None)
+    resolved = expression.resolve_expression(query, for_save=True)
+    query.add_annotation(models.ExpressionWrapper(resolved, field), "value")
+    with transaction.atomic(db.alias()):
+        return next(query.get_compiler(db.alias()).results_iter())[0]
+
+
+def _is_expression(value: Any) -> bool:
+    return hasattr(value, "resolve_expression")
+
+
+def _default(field: AnyField) -> Any:
+    value = field.get_default()
+    return as_read(field, evaluate(field, value) if _is_expression(value) else value)
 
 
 def _stamps(fields: list[AnyField]) -> Values:
@@ -136,8 +164,3 @@ def _prepared(field: AnyField, values: list[Any]) -> list[Any]:
         return values
     connection = db.connection()
     return [field.get_db_prep_save(value, connection) for value in values]
-
-
-def _unsized_type(field: AnyField) -> str:
-    """A cast to ``varchar(20)`` would cut a longer text without a word; an assignment refuses it."""
-    return re.sub(r"\(.*\)", "", stored_as(field).db_type(connection=db.connection()) or "")

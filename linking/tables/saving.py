@@ -1,13 +1,14 @@
 """Writes through ``Model.save()``, one record at a time."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from django.db import models
 
 from linking import db
-from linking.values import Values, get_field
+from linking.tables.behaviour import fields_with_descriptors
+from linking.values import Values, as_read, get_field
 
 
 class SavingTable:
@@ -25,21 +26,33 @@ class SavingTable:
 
     def _save(self, instance: models.Model, values: Values) -> Values:
         assign(instance, values)
-        instance.clean()
-        instance.save(using=db.alias())
+        clean(instance, values)
+        # With an id that is taken, save() would overwrite that record, or its row in a parent's table.
+        inserts = instance._state.adding and any(get_field(self.model, name).primary_key for name in values)
+        instance.save(using=db.alias(), **({"force_insert": (models.Model,)} if inserts else {}))
         return values_of(instance)
 
 
 def assign(instance: models.Model, values: Mapping[str, Any]) -> None:
-    for name, value in values.items():
-        setattr(instance, get_field(type(instance), name).attname, value)
+    """In the model's order, as its constructor does: a descriptor may read an earlier field."""
+    for field in instance._meta.concrete_fields:
+        if field.name in values:
+            setattr(instance, field.attname, values[field.name])
+
+
+def clean(instance: models.Model, given: Collection[str]) -> None:
+    """The model's ``clean()``, after the validators of the given fields that need their descriptor's value."""
+    if names := fields_with_descriptors(type(instance)).intersection(given):
+        instance.clean_fields(exclude={field.name for field in instance._meta.fields} - names)
+    instance.clean()
 
 
 def values_of(instance: models.Model) -> Values:
     """The instance's field values. What only the database knows is left out, not fetched."""
     loaded = instance.__dict__
-    values = {f.name: loaded[f.attname] for f in instance._meta.concrete_fields if f.attname in loaded}
-    return {name: value for name, value in values.items() if not hasattr(value, "resolve_expression")}
+    values = ((f, loaded[f.attname]) for f in instance._meta.concrete_fields if f.attname in loaded)
+    known = ((field, value) for field, value in values if not hasattr(value, "resolve_expression"))
+    return {f.name: value if f.is_relation or f.generated else as_read(f, value) for f, value in known}
 
 
 def instance_from(model: type[models.Model], values: Mapping[str, Any]) -> models.Model:

@@ -1,0 +1,123 @@
+"""The value of an encrypted field is in none of this project's tables, and everything works as usual."""
+
+import pytest
+from django.apps import apps
+from django.core.files.base import ContentFile
+from django.db import models
+from django_countries.fields import CountryField
+from phonenumber_field.modelfields import PhoneNumberField
+
+import linking
+from importer.models import Draft, Run, Source
+from importer.runs import drafts, execute
+from importer.runs.rejects import rejected_rows
+from importer.undo import undo_import
+from linking import db, merging, review
+from linking.models import JournalPage, Question
+from linking.review import wording
+from linking.sealing import is_encrypted, unseal
+from tests.imports import errors, load, outcomes, stored
+from tests.packagesapp.imports import PatientResource, VisitResource
+from tests.packagesapp.models import LowerField, Patient
+
+pytestmark = pytest.mark.django_db
+
+HEADER = "name,ssn,diagnosis,salary"
+
+
+def leaks():
+    """Each secret here has the word "secret" in it, or is the salary. No cipher text has a space."""
+    ours = (*apps.get_app_config("linking").get_models(), *apps.get_app_config("importer").get_models())
+    query = r"SELECT t::text FROM {} AS t WHERE t::text ~* 'secret |\m9876543\M'"
+    return [row for model in ours for row in db.execute(query.format(model._meta.db_table))]
+
+
+def test_journal_aliases_and_merges():
+    load(PatientResource, HEADER, "Ann,secret 1,secret flu,9876543", "Bo,secret 2,,")
+    run = load(PatientResource, HEADER, "Ann,secret 1,secret cold,1")
+    ann, bo = Patient.objects.order_by("pk")
+    merge = merging.merge(Patient, ann.pk, [bo.pk], takes={"name": ann.pk, "ssn": ann.pk})
+    assert linking.resolve(Patient, ssn="secret 2") == ann
+    assert leaks() == []
+    merging.unmerge(merge)
+    undo_import(run)
+    assert leaks() == []
+    assert stored(Patient, "name", "ssn", "diagnosis", "salary") == [
+        ("Ann", "secret 1", "secret flu", 9876543),
+        ("Bo", "secret 2", None, None),
+    ]
+
+
+def test_held_and_rejected_rows_questions_and_answers():
+    Patient.objects.create(name="Ann", ssn="secret 1", salary=9876543)
+    lines = HEADER, "Ann,secret 1,secret flu,", "Ann,secret 1,secret cold,", "Bo,secret 2,é,secret sum"
+    load(PatientResource, *lines, dry_run=True)
+    load(PatientResource, *lines)
+    run = load(PatientResource, *lines)
+    assert outcomes(run) == {"held": 2, "rejected": 1}
+    assert leaks() == []
+    [question] = wording.describe_questions(list(Question.objects.all()))
+    assert "secret 1" in question["title"]
+    assert [option["value"] for option in question["conflicts"]["diagnosis"]] == ["secret flu", "secret cold"]
+    assert errors(run)[0][:2] == (4, "salary")
+    assert [row[:4] for row in rejected_rows(run)[1]] == [["Bo", "secret 2", "é", "secret sum"]]
+    review.answer(question["id"], "take", takes={"diagnosis": "3"})
+    assert stored(Patient, "diagnosis") == ["secret cold"]
+    assert leaks() == []
+    assert "held" not in outcomes(load(PatientResource, *lines))
+
+
+def test_feeds_links_and_set_cells():
+    assert outcomes(load(PatientResource, HEADER, "Ann,secret 1,secret flu,", feed="ward")) == {"created": 1}
+    Patient.objects.update(diagnosis="by hand")
+    run = load(PatientResource, HEADER, "Anne,secret 1,secret flu,", feed="ward", set={"salary": "9876543"})
+    assert (outcomes(run), stored(Patient, "name", "diagnosis")) == ({"updated": 1}, [("Anne", "by hand")])
+    lines = "name,patient,ssn,diagnosis", "Monday,Anne,secret 1,secret other"
+    load(VisitResource, *lines, dry_run=True)
+    load(VisitResource, *lines, feed="desk")
+    assert leaks() == []
+
+
+def test_a_refusal_that_quotes_a_cell():
+    with pytest.raises(linking.Refused, match="secret word"):
+        load(PatientResource, "secret word,x", "a,b")
+    assert "secret word" in Run.objects.get().error
+    assert leaks() == []
+
+
+def test_an_upload_goes_once_it_is_imported(django_capture_on_commit_callbacks):
+    preview = drafts.start(PatientResource(), ContentFile(b"name,ssn\nAnn,secret 1\n", "a.csv"), None, "", {})
+    drafts.take_sample(preview)
+    assert Draft.objects.get().sample["values"][1] == ["secret 1"]
+    assert leaks() == []
+    drafts.preview(preview, drafts.Options(), ["name", "ssn"], {})
+    preview.refresh_from_db()
+    execute(preview)
+    run, _ = drafts.confirm(preview, drafts.token(preview))
+    upload = Source.objects.get(run=run).upload
+    with django_capture_on_commit_callbacks(execute=True):
+        execute(run)
+    assert stored(Patient, "ssn") == ["secret 1"]
+    assert not upload.storage.exists(upload.name)
+
+
+def test_an_old_secret_key_still_opens_the_journal(settings):
+    run, old = load(PatientResource, "name", "Ann"), settings.SECRET_KEY
+    settings.SECRET_KEY = "another"
+    with pytest.raises(linking.Refused, match="SECRET_KEY_FALLBACKS"):
+        unseal(JournalPage.objects.get().entries)
+    settings.SECRET_KEY_FALLBACKS = [old]
+    assert undo_import(run).deleted == {"packagesapp.Patient": 1}
+
+
+def test_a_field_of_the_sites_own_is_known_by_what_it_stores():
+    class Scrambled(models.TextField):
+        def get_prep_value(self, value):
+            return value[::-1]
+
+        def from_db_value(self, value, expression, connection):
+            return value[::-1]
+
+    Scrambled.__module__ = "shop.fields"
+    fields = [Scrambled(), LowerField(), CountryField(), PhoneNumberField(), models.JSONField()]
+    assert list(map(is_encrypted, fields)) == [True, False, False, False, False]
