@@ -31,6 +31,7 @@ from linking.entities import registry
 from linking.errors import Refused
 from linking.history import journal
 from linking.history.journal import Kind
+from linking.history.work import is_merge
 from linking.merging import Kept, Unmerged, unmerge
 from linking.merging.unmerging import written_models
 from linking.models import JournalPage, Merge
@@ -70,7 +71,7 @@ class MergeAdmin(PagesAdmin):
             return self.render(viewer, "unmerge", f"Undo merge {pk}?", one=one, outcome=outcome)
         outcome = perform(viewer, merge, data["merge"])
         names = ", ".join(f"“{record}”" for record in outcome.restored)
-        messages.success(viewer.request, f"Merge {pk} is undone. Restored: {names}.")
+        messages.success(viewer.request, f"Merge {pk} is undone." + (f" Restored: {names}." if names else ""))
         for text in outcome.kept:
             messages.warning(viewer.request, f"Left as it is: {text}")
         return self.back(viewer)
@@ -127,6 +128,7 @@ class Outcome:
     merges: list[int]
     restored: list[Model]
     kept: list[str]
+    finishes: bool  # an earlier undo, which it had held up
 
 
 def may_unmerge(viewer: Viewer, model: type[Model]) -> bool:
@@ -138,7 +140,7 @@ def rehearse(viewer: Viewer, merge: Merge) -> Outcome:
 
     def work() -> Outcome:
         with transaction.atomic(db.alias()):
-            outcome = _undo(viewer, merge)
+            outcome = _undo(viewer, merge, is_trial=True)
             transaction.set_rollback(True, db.alias())
         return outcome
 
@@ -163,12 +165,12 @@ def perform(viewer: Viewer, merge: Merge, shown: list[int]) -> Outcome:
     return outcome
 
 
-def _undo(viewer: Viewer, merge: Merge) -> Outcome:
+def _undo(viewer: Viewer, merge: Merge, *, is_trial: bool = False) -> Outcome:
     """Only the work itself shows all that it touches, so a refusal comes after it and rolls it back."""
     entity = registry[merge.entity]
     viewer.require(entity.model, "add", "change")
     seen = set(visible.merges(viewer).filter(pk__gte=merge.pk).values_list("pk", flat=True))
-    report = unmerge(merge, by=viewer.name)
+    report = unmerge(merge, by=viewer.name, quietly=is_trial)
     stored = list(
         db.having(
             db.rows_of(entity.model),
@@ -181,7 +183,10 @@ def _undo(viewer: Viewer, merge: Merge) -> Outcome:
     _require(viewer, "change", report.models)
     undone = db.rows_of(Merge).filter(pk__in=report.merges)
     _require(viewer, "add", {model for each in undone for model in written_models(each, Kind.DELETED)})
-    return Outcome(report.merges, list(_restored(viewer, report)), list(map(_kept_text, report.kept)))
+    kept = list(map(_kept_text, report.kept))
+    return Outcome(
+        report.merges, list(_restored(viewer, report)), kept, not all(map(is_merge, report.finished))
+    )
 
 
 def _require(viewer: Viewer, action: str, models: set[type[Model]]) -> None:

@@ -49,24 +49,25 @@ class Unmerged:
     finished: list[str] = field(default_factory=list)
 
 
-def unmerge(merge: Merge | int, *, by: str = "", dry_run: bool = False) -> Unmerged:
+def unmerge(merge: Merge | int, *, by: str = "", dry_run: bool = False, quietly: bool = False) -> Unmerged:
     """Undo a merge, after the later merges of the same records. All or nothing.
 
     What was edited since, or has come to point at the survivor, stays and is listed in ``kept``.
-    A dry run does the same work and rolls it back.
+    A dry run does the same work and rolls it back. So may the caller, who then asks for it ``quietly``:
+    an undo that this finishes sends no model signals, and releases no held rows.
     """
-    number = merge.pk if isinstance(merge, Merge) else merge
+    number, quietly = merge.pk if isinstance(merge, Merge) else merge, quietly or dry_run
 
     def work() -> Unmerged:
         report = Unmerged()
         with transaction.atomic(db.alias()):
             for each in _latest_first(number):
-                _undo(each, by, report, quietly=dry_run)
+                _undo(each, by, report, quietly=quietly)
             transaction.set_rollback(dry_run, db.alias())
         return report
 
     report = lock.write(f"the unmerge of merge {number}", work)
-    if not dry_run and not all(map(is_merge, report.finished)):  # records have gone
+    if not quietly and not all(map(is_merge, report.finished)):  # records have gone
         review.sweep_after(f"the unmerge of merge {number}")
     return report
 

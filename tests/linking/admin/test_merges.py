@@ -1,12 +1,15 @@
 import pytest
 from django.contrib.admin.models import LogEntry
+from django.db.models.signals import post_delete
 from django.utils import timezone
 
 from importer.crm.models import Contact, Tag
+from linking import history
 from linking.merging import merge, prune, unmerge
 from linking.models import Merge, Pair
 from tests.imports import stored
 from tests.linking.admin.support import hidden, said, text_of, url
+from tests.linking.history.support import create
 from tests.tenantapp.factories import CustomerFactory, OrderFactory
 from tests.tenantapp.models import Card, Customer
 
@@ -123,6 +126,21 @@ class TestUnmerge:
         assert LogEntry.objects.count() == 2
         assert "Undone" in text_of(staff.get(url("merge_changelist")))
         assert "undone already" in said(staff.post(url("merge_unmerge", done.pk)))
+
+    def test_the_trial_warns_of_an_undo_that_it_finishes_and_sends_no_signal(self, staff, shop, pair):
+        new = create("run:1", Customer, shop=shop.pk, name="Ann")
+        done, heard = merge(Customer, pair[0], [new]), []
+        history.revert("run:1")
+
+        def listen(instance, **_):
+            heard.append(instance.pk)
+
+        post_delete.connect(listen, Customer)
+        trial = staff.post(url("merge_unmerge", done.pk))
+        assert ("They go now" in text_of(trial), heard) == (True, [])
+        staff.post(url("merge_unmerge", done.pk), hidden(trial) | {"confirm": ""})
+        post_delete.disconnect(listen, Customer)
+        assert (heard, Customer.objects.count()) == ([new.pk], 2)
 
     def test_a_merge_since_the_trial_is_not_undone_unseen(self, staff, shop, pair, done):
         trial = staff.post(url("merge_unmerge", done.pk))
