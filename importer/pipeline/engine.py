@@ -15,13 +15,13 @@ from importer.pipeline.surveying.describing import rows_at_once
 from importer.pipeline.surveying.schedule import Portion, schedule
 from importer.pipeline.surveying.survey import survey
 from importer.pipeline.tools.ahead import ReadAhead, checking_meanwhile
-from importer.pipeline.tools.garbage import collecting_rarely
 from importer.pipeline.tools.spool import Spool
 from importer.pipeline.writing import holding
 from importer.pipeline.writing.traces import Traces
 from importer.pipeline.writing.ways import Ways
 from importer.pipeline.writing.write import write
 from linking import db, index, lock
+from linking.garbage import collecting_rarely
 
 QUEUED_IN_MEMORY = 20_000  # past this many changed records, indexing them first is quicker
 

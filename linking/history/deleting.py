@@ -77,9 +77,11 @@ class Doomed:
     ) -> None:
         """A link's one or two rows. They stay if one of the ``new`` records does."""
         self.owners[through] = owner
-        self.rows[through].update({row: [] for row in rows} | {rows[0]: entries})
-        for node in (*new, *((through, row) for row in rows if len(rows) > 1)):
-            self.needs[node] += [(through, row) for row in rows]
+        nodes = [(through, row) for row in rows]
+        for n, row in enumerate(rows):
+            self.rows[through][row] = [] if n else entries
+        for node in new if len(rows) == 1 else new + nodes:
+            self.needs[node] += nodes
 
     def delete(self) -> None:
         self._trace()

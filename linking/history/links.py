@@ -7,6 +7,7 @@ the run knew. At the end, ``following`` puts the rows that are left through the 
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -40,37 +41,30 @@ class Step(NamedTuple):
     is_birth: bool  # it goes only with its record
 
 
-def lift(work: Work, through: type[models.Model], rows: Iterable[str]) -> dict[str, list[Entry]]:
-    """Lift what merges did to these through rows, and to those that were folded into them.
+def merged_rows(work: Work, through: type[models.Model]) -> Lives:
+    """For each through row, what merges did to it that still stands, such as folding a twin into it."""
+    pages = journal.pages_about(through).filter(kind__in=[Kind.MOVED, Kind.FOLDED, Kind.NEEDED])
+    merged = defaultdict(list)
+    for entry in journal.read(through, pages.filter(pk__gte=work.since), None):
+        for row in (
+            {entry.change.record, entry.change.heir} - {""} if entry.stands and not entry.is_revert else ()
+        ):
+            merged[row].append(entry)
+    return merged
 
-    Returns, for each row of the table, what merges did to it that still stands.
-    """
-    pages = journal.pages_about(through).filter(
-        pk__gte=work.since, kind__in=[Kind.MOVED, Kind.FOLDED, Kind.NEEDED]
-    )
-    standing: dict[str, list[Entry]] = defaultdict(list)
-    for entry in journal.read(through, pages, None):
-        if entry.stands and not entry.is_revert:
-            standing[entry.change.record].append(entry)
-    folded = defaultdict(list)
-    for entry in (e for entries in standing.values() for e in entries if e.change.heir):
-        folded[entry.change.heir].append(entry.change.record)
-    reached, waiting = set(), list(rows)
-    while waiting:
-        reached.add(row := waiting.pop())
-        twins = [twin for twin in folded.get(row, ()) if twin not in reached]
-        waiting += twins
-        if twins:  # the row is in doubt until its twins are back
-            standing[row] = [*standing[row], *(standing[twin][-1]._replace(stands=False) for twin in twins)]
+
+def lift(work: Work, through: type[models.Model], merged: Lives, rows: Iterable[str]) -> None:
+    """From now on, take back what ``merged`` has for these rows, and for their twins in turn."""
     keys = [field for field in through._meta.concrete_fields if isinstance(field, models.ForeignKey)]
-    if all(key.target_field.primary_key for key in keys):  # else no merge can be followed again
-        for row in reached.intersection(standing) - work.lifted[through]:
+    can_follow = all(key.target_field.primary_key for key in keys)
+    waiting = [row for row in rows if row in merged and can_follow]
+    while waiting:
+        if (row := waiting.pop()) not in work.lifted[through]:
             work.lifted[through].add(row)
             work.has_progressed = True
-            for entry in standing[row]:
-                if entry.stands and entry.cause not in work.causes:
-                    work.wait(through, entry)
-    return standing
+            for entry in merged[row]:
+                work.wait(through, entry)
+                waiting.append(entry.change.record)
 
 
 def revert(
@@ -93,7 +87,7 @@ class Links:
         self.work, self.model, self.field, self.doomed = work, model, field, doomed
         self.to_pk = entity_or_plain(model).to_pk
         self.source, self.target = journal.ends(field)
-        self.through = self.source.model
+        self.through, self.load = self.source.model, cache(partial(load, self.target))
         self.is_symmetrical = bool(field.remote_field.symmetrical)
         self.extras = [f for f in self.through._meta.concrete_fields if f not in (self.source, self.target)]
         self.defaults: dict[str, Values] = {}
@@ -130,70 +124,69 @@ class Links:
                     yield Step(entry, pointer, None, is_birth)
 
     def _pair(self, own: Any, step: Step) -> Pair:
-        other = load(self.target, step.pointer)
+        other = self.load(step.pointer)
         return (other, own) if self.is_symmetrical and str(other) < str(own) else (own, other)
 
     def revert(self, steps: dict[Pair, list[Step]]) -> None:
-        ends = {end for pair in steps for end in pair[not self.is_symmetrical :]}
-        targets = targets_now(self.target, ends)
-        today = {
-            (own, other): (targets.get(own) if self.is_symmetrical else own, targets.get(other))
-            for own, other in steps
-        }
-        self.present = self._read(
-            {own for pair in (*steps, *today.values()) for own in pair[: 1 + self.is_symmetrical]}
+        self.targets = targets_now(
+            self.target, {end for pair in steps for end in pair[not self.is_symmetrical :]}
         )
-        nearby = {
-            pair: [record_of(row_id(row[0])) for row in self._rows(pair, today[pair])] for pair in steps
-        }
-        merged = lift(self.work, self.through, [row for rows in nearby.values() for row in rows])
-        returning = []
+        owners = {own for own, _ in steps}
+        self.present = self._read(
+            owners.union(*steps, self.targets.values()) if self.is_symmetrical else owners
+        )
+        merged, returning = merged_rows(self.work, self.through), []
         for pair, all_steps in steps.items():
-            latest = self._latest(all_steps)
-            by_merges = [entry for row in nearby[pair] for entry in merged.get(row, ())]
-            earlier = all_steps[: len(all_steps) - len(latest)]
-            if latest and all(step.is_birth for step in latest):  # new records go with all their first links
-                earlier = [step for step in earlier if not step.is_birth]
-            self._wait(earlier, self._covered(pair, all_steps, latest))
-            if not latest:
+            rows = (
+                [record_of(row_id(row[0])) for row in self._rows(pair, self._today(pair))] if merged else []
+            )
+            by_merges = [entry for row in rows for entry in merged.get(row, ())]
+            if by_merges:
+                lift(self.work, self.through, merged, rows)
+            if not (latest := self._latest(pair, all_steps)):
                 continue
             if by_merges:
                 is_heir = any(entry.kind == Kind.NEEDED for entry in by_merges)
                 self._wait(latest, reasons.LINK_FOLDED(target=str(latest[0].pointer)) if is_heir else None)
             elif latest[0].row is None:
-                self._doom(pair, latest, is_target_gone=None in today[pair])
+                self._doom(pair, latest)
             elif steps_back := [step for step in latest if not step.is_birth]:
                 returning.append((pair, steps_back))
         self._insert(returning)
 
+    def _today(self, pair: Pair) -> Pair:
+        """Where merges have moved a link's ends. One that is gone is None."""
+        return self.targets.get(pair[0]) if self.is_symmetrical else pair[0], self.targets.get(pair[1])
+
     def _read(self, owners: set[Any]) -> dict[Pair, list[tuple[Any, ...]]]:
         """For each pair, its rows, oldest first: the id, and then the extra fields."""
         names = [self.source.attname, self.target.attname, "pk", *(field.attname for field in self.extras)]
-        rows, found = (
-            db.having(db.rows_of(self.through), self.source.name, owners - {None}),
-            defaultdict(list),
-        )
+        rows = db.having(db.rows_of(self.through), self.source.name, owners)
+        found = defaultdict(list)
         for row in rows.order_by("pk").select_for_update().values_list(*names):
             found[row[:2]].append(row[2:])
         return found
 
     def _rows(self, *pairs: Pair, most: int | None = None) -> list[tuple[Any, ...]]:
         """A symmetrical link has them in both directions. ``most`` is for each."""
-        both = [*pairs, *(pair[::-1] for pair in pairs if self.is_symmetrical)]
-        return [row for pair in dict.fromkeys(both) for row in self.present.get(pair, [])[:most]]
+        both = {*pairs, *(pair[::-1] for pair in pairs)} if self.is_symmetrical else set(pairs)
+        return [row for pair in both for row in self.present.get(pair, [])[:most]]
 
-    def _latest(self, steps: list[Step]) -> list[Step]:
-        """The steps that can go now. Both ends of a symmetrical link may have made the same one."""
-        is_added = steps[-1].row is None
-        causes = self.work.causes
-        return list(
-            takewhile(lambda s: s.entry.cause in causes and (s.row is None) == is_added, reversed(steps))
+    def _latest(self, pair: Pair, steps: list[Step]) -> list[Step]:
+        """The steps that can go now, while the rest wait. A symmetrical link's ends may both have made one."""
+        if len(steps) == 1:
+            return steps
+        is_added, causes = steps[-1].row is None, self.work.causes
+        latest = list(
+            takewhile(lambda s: s.entry.cause in causes and (s.row is None) == is_added, steps[::-1])
         )
-
-    def _covered(self, pair: Pair, steps: list[Step], latest: list[Step]) -> Message | None:
-        if latest or not self._rows(pair):
-            return None
-        return because_of(steps[-1].entry.cause, reasons.SET_SINCE, reasons.GIVEN)
+        earlier, why = steps[: len(steps) - len(latest)], None
+        if latest and all(step.is_birth for step in latest):  # new records go with all their first links
+            earlier = [step for step in earlier if not step.is_birth]
+        elif not latest and self._rows(pair):
+            why = because_of(steps[-1].entry.cause, reasons.SET_SINCE, reasons.GIVEN)
+        self._wait(earlier, why)
+        return latest
 
     def _wait(self, steps: Iterable[Step], why: Message | None) -> None:
         for step in steps:
@@ -201,25 +194,28 @@ class Links:
                 self.work.wait(self.model, step.entry, self.field.name, why)
             self.staying[step.entry.change.record] = why
 
-    def _doom(self, pair: Pair, steps: list[Step], *, is_target_gone: bool) -> None:
+    def _doom(self, pair: Pair, steps: list[Step]) -> None:
         rows = self._rows(pair, most=1)
-        if any(self._is_edited(steps[0].entry.cause, row[1:]) for row in rows):
+        if not self.through._meta.auto_created and any(
+            self._is_edited(steps[0].entry.cause, row[1:]) for row in rows
+        ):
             self._wait(steps, reasons.LINK_EDITED(target=str(steps[0].pointer)))
         elif rows:
             owners = [(self.model, self.to_pk(step.entry.change.record)) for step in steps if step.is_birth]
             parts = [self._part(step) for step in steps if not step.is_birth]
-            self.doomed.add_link(self.through, [row[0] for row in rows], owners, self.model, parts)
+            self.doomed.add_link(self.through, sorted(row[0] for row in rows), owners, self.model, parts)
             self.staying.update({part.change.record: None for part in parts})
         else:  # a merge may have given the row to another record, from which a run has removed it
             self._wait([step for step in steps if not step.is_birth], None)
+            is_target_gone = None in self._today(pair)
             edited = (step.entry.change.record for step in steps if step.is_birth and not is_target_gone)
             self.staying.update(dict.fromkeys(edited, reasons.FIELD_EDITED(field=self.field.name)))
 
     def _is_edited(self, cause: str, values: tuple[Any, ...]) -> bool:
-        if cause not in self.defaults and not self.through._meta.auto_created:
+        if cause not in self.defaults:
             answers: Any = asking_through_defaults.send(None, cause=cause, field=self.field)
             self.defaults[cause] = {name: value for _, given in answers for name, value in given.items()}
-        defaults = self.defaults.get(cause, {})
+        defaults = self.defaults[cause]
         for field, value in zip(self.extras, values, strict=True):
             given = defaults.get(field.name, defaults.get(field.attname, self))
             if given is self:

@@ -55,7 +55,7 @@ class Batch:
     def revert(self, doomed: Doomed) -> None:
         """Write what can be written now, and add to ``doomed`` what could be deleted."""
         if self.model._meta.auto_created:
-            links.lift(self.work, self.model, self.histories)
+            links.lift(self.work, self.model, links.merged_rows(self.work, self.model), self.histories)
         deletions = [self._sort(record) for record in reversed(self.histories)]
         self._insert([entry for entry in deletions if entry])
         self.work.take_back(e for life in self.lives.values() for e in life if self._is_needless(e))
@@ -341,6 +341,8 @@ class Batch:
                 name = next(iter(entry.change.after), "")
                 return because_of(entry.cause, reasons.FIELD_SET, reasons.IN_MERGE, field=name)
         given = life[0].change.after
+        if len(life) == 1 and now.items() <= given.items():
+            return None
         for name, field in self.fields.items():
             if name in self.stamps or (len(life) == 1 and name in given and given[name] == now[name]):
                 continue

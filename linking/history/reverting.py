@@ -17,6 +17,7 @@ from django.dispatch import Signal
 
 from linking import db, index
 from linking.entities import entity_or_plain
+from linking.garbage import collecting_rarely
 from linking.history import journal
 from linking.history.deleting import Doomed, pk_reader
 from linking.history.following import follow
@@ -69,7 +70,7 @@ def revert(cause: str, *, quietly: bool = False) -> dict[str, Outcome]:
     for label, records in leftovers.filter(entity__in=known).values_list("entity", "records"):
         todo[known[label]].update(records)
 
-    with checked("unmerge" if is_merge(cause) else "undo"):
+    with collecting_rarely(), checked("unmerge" if is_merge(cause) else "undo"):
         for (rule,) in db.execute(DEFERRED_RULES):  # so that an objection stops only the row that causes it
             db.execute(f"SET CONSTRAINTS {rule} IMMEDIATE")
         waiting = _round(work, todo, whole=cause)

@@ -131,7 +131,13 @@ class Site:
         return "\n".join(map(str, self.log))
 
 
-@pytest.mark.parametrize("seed", sorted({*range(FIRST, FIRST + COUNT), *TANGLED}))
+@pytest.mark.parametrize(
+    "seed",
+    [
+        *sorted({*range(FIRST, FIRST + COUNT), *TANGLED}),
+        *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(1000, 3000)),
+    ],
+)
 def test_reverting_everything_in_any_order_restores_the_start(db, monkeypatch, seed):
     world = list(WORLDS.values())[seed % 2]
     monkeypatch.setattr("linking.history.reverting.BATCH", 1 if seed % 10 < 2 else 100)
