@@ -173,7 +173,7 @@ class Links:
         return [row for pair in both for row in self.present.get(pair, [])[:most]]
 
     def _latest(self, pair: Pair, steps: list[Step]) -> list[Step]:
-        """The steps that can go now, while the rest wait. A symmetrical link's ends may both have made one."""
+        """The steps that can go now; the rest wait. A symmetrical link's ends may each have made one."""
         if len(steps) == 1:
             return steps
         is_added, causes = steps[-1].row is None, self.work.causes

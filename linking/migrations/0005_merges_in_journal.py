@@ -1,9 +1,11 @@
 """Format 1 kept what a merge did in a snapshot: a list of steps, with each value as the database's text."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
+from django.apps import apps as installed
 from django.db import DataError, migrations, models, transaction
 from django.db.models.functions import Cast
 
@@ -42,6 +44,8 @@ class Converter:
         yield self.page(self.merge.entity, "needed", [self.merge.survivor], after=blanks, before=blanks)
         for relation, rows in self.merge.snapshot["pointing"].items():
             label, _, name = relation.rpartition(".")
+            if (model := self.model(label)) and len(model._meta.pk_fields) > 1:  # each is a tuple's repr
+                rows = [record_of(list(map("".join, re.findall(r"'([^']*)'|(-?\d+)", row)))) for row in rows]
             yield self.page(label, "pointing", rows, after=[{name: None}] * len(rows))
 
     def delete(self, step: dict[str, Any]) -> Iterator[Any]:
@@ -72,7 +76,10 @@ class Converter:
 
     def model(self, label: str) -> Any:
         app, _, name = label.lower().partition(".")
-        return self.apps.all_models.get(app, {}).get(name)
+        has_no_migrations = any(
+            model.app_label == app for model in self.apps.real_models
+        )  # nor relations here
+        return (installed if has_no_migrations else self.apps).all_models.get(app, {}).get(name)
 
     def fields(self, label: str) -> dict[str, Any]:
         model = self.model(label)
