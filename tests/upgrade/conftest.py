@@ -20,7 +20,7 @@ def use(name):
 
 
 @pytest.fixture(scope="module")
-def upgraded(django_db_setup, django_db_blocker):
+def upgraded(request, django_db_setup, django_db_blocker):
     usual = connection.settings_dict["NAME"]
     name = f"{usual}_format1"
     with django_db_blocker.unblock():
@@ -29,6 +29,7 @@ def upgraded(django_db_setup, django_db_blocker):
         with django_db_blocker.unblock():
             use(name)
             connection.cursor().execute(Path(__file__).with_name("format1.sql").read_text())
+            connection.cursor().execute(getattr(request.module, "MORE_ROWS", "SELECT"))
             connection.close()  # the dump has emptied its search path
             call_command("migrate", run_syncdb=True, verbosity=0)
         yield
