@@ -40,6 +40,13 @@ class Step(NamedTuple):
     row: Values | None
     is_birth: bool  # it goes only with its record
 
+    def is_same(self, other: "Step") -> bool:
+        """One removal may take several rows, and a run may add a symmetrical link from both its ends."""
+        if (self.row is None) != (other.row is None) or self.entry.cause != other.entry.cause:
+            return False
+        is_other_end = self.entry.change.record != other.entry.change.record
+        return self.entry is other.entry or (is_other_end and self.row is None)
+
 
 def merged_rows(work: Work, through: type[models.Model]) -> Lives:
     """For each through row, what merges did to it that still stands, such as folding a twin into it."""
@@ -173,13 +180,11 @@ class Links:
         return [row for pair in both for row in self.present.get(pair, [])[:most]]
 
     def _latest(self, pair: Pair, steps: list[Step]) -> list[Step]:
-        """The steps that can go now; the rest wait. A symmetrical link's ends may each have made one."""
+        """The steps that can go now. The rest wait."""
         if len(steps) == 1:
             return steps
-        is_added, causes = steps[-1].row is None, self.work.causes
-        latest = list(
-            takewhile(lambda s: s.entry.cause in causes and (s.row is None) == is_added, steps[::-1])
-        )
+        last = steps[-1]
+        latest = list(takewhile(last.is_same, steps[::-1])) if last.entry.cause in self.work.causes else []
         earlier, why = steps[: len(steps) - len(latest)], None
         if latest and all(step.is_birth for step in latest):  # new records go with all their first links
             earlier = [step for step in earlier if not step.is_birth]
@@ -263,6 +268,11 @@ class Links:
                 pk = {table.pk.name: load(table.pk, mirror) or table.reserve(1)[0]} if table.pk.column else {}
                 rows.append(row | {source: row[target], target: row[source]} | pk)
         return [row for row in rows if (row[source], row[target]) not in self.present]
+
+
+def is_through(model: type[models.Model]) -> bool:
+    ends: Any = (field.related_model for field in model._meta.concrete_fields if field.is_relation)
+    return any(field.remote_field.through is model for end in ends for field in end._meta.many_to_many)
 
 
 def is_untouched(field: AnyField, value: Any) -> bool:

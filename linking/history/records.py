@@ -243,7 +243,7 @@ class Batch:
             for record, value in old.items():
                 if value is None or targets.get(value) == value:
                     continue
-                if value in targets or key.null or self.model._meta.auto_created:
+                if value in targets or key.null or links.is_through(self.model):
                     self._loosen(record, name, plans[record])
                 else:
                     plans[record][name] = Rewound(self.now[record][name], [], reasons.TARGET_GONE())
@@ -252,7 +252,7 @@ class Batch:
         owner = self.fields[name].model  # a multi-table parent has its own table
         values = self.now[record] | {n: one.value for n, one in plan.items()}
         key = tuple(str(values[field.name]) for field in owner._meta.pk_fields)
-        is_removable = bool(owner._meta.auto_created) or record in self.work.lifted[self.model]
+        is_removable = links.is_through(owner)
         self.work.loose[owner].setdefault(key, Loose(self.model, plan[name].entries[-1], "", is_removable))
 
     def _write(self, plans: dict[str, dict[str, Rewound]]) -> None:

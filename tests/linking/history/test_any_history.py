@@ -15,13 +15,13 @@ from linking import history, merging
 from linking.entities import entity_or_plain
 from linking.errors import Refused
 from linking.history import journal
-from linking.models import Alias, Merge, MergedId
+from linking.models import Alias, Leftover, Merge, MergedId
 from linking.survivorship import Policies
 from tests.linking.history.support import change, create, toggle
 from tests.undoapp.models import Course, Enrolment, Room, Student
 
 FIRST, COUNT = int(os.environ.get("FIRST_HISTORY", "0")), int(os.environ.get("HISTORIES", "20"))
-TANGLED = (53, 65, 270, 438, 580, 644)  # rare crossings of three or more causes
+TANGLED = (53, 65, 270, 438, 580, 644, 872, 1041, 1111, 1150)  # rare crossings of three or more causes
 
 WORLDS = {
     # Optional links, a tree and a plain many-to-many.
@@ -128,14 +128,14 @@ class Site:
         return False
 
     def story(self):
-        return "\n".join(map(str, self.log))
+        return "\n".join(map(str, [*self.log, *Leftover.objects.values_list("cause", "entity", "records")]))
 
 
 @pytest.mark.parametrize(
     "seed",
     [
         *sorted({*range(FIRST, FIRST + COUNT), *TANGLED}),
-        *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(1000, 3000)),
+        *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(2000, 4000)),
     ],
 )
 def test_reverting_everything_in_any_order_restores_the_start(db, monkeypatch, seed):
