@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
@@ -170,7 +170,6 @@ class Batch:
             for name in dict.fromkeys(n for entry in entries for n in entry.change.after if n in names):
                 birth = self.births.get(record, ())
                 plans[record][name] = self._rewind(record, name, [e for e in lives[record] if e not in birth])
-        self._check_targets(plans)
         self._write(plans)
         taken = [part for r, plan in plans.items() for part in self._note(r, plan, changes[r])]
         self.work.take_back(taken)
@@ -256,7 +255,11 @@ class Batch:
         self.work.loose[owner].setdefault(key, Loose(self.model, plan[name].entries[-1], "", is_removable))
 
     def _write(self, plans: dict[str, dict[str, Rewound]]) -> None:
-        """A record that the database refuses is tried field by field."""
+        """A record that the database refuses is tried field by field, and a field with one entry less.
+
+        So two records that have swapped a unique value go back by way of the third value that they used.
+        """
+        self._check_targets(plans)
         changes = [
             (record, {name: one.value for name, one in plan.items() if one.value != self.now[record][name]})
             for record, plan in plans.items()
@@ -271,8 +274,16 @@ class Batch:
         singles = [
             (record, {name: value}) for (record, values), _ in refused for name, value in values.items()
         ]
+        nearer: dict[str, dict[str, Rewound]] = defaultdict(dict)
         for (record, [name]), error in try_all(singles, update):
-            plans[record][name] = Rewound(self.now[record][name], [], reasons.VALUE_REFUSED(error=error))
+            entries = list(dropwhile(lambda e: not self._takes(e), plans[record][name].entries[-2::-1]))[::-1]
+            before = entries[-1].change.before if entries else None
+            value = load(self.fields[name], before[name]) if before else self.now[record][name]
+            nearer[record][name] = Rewound(value, entries, reasons.VALUE_REFUSED(error=error))
+        if nearer:
+            self._write(nearer)
+        for record, plan in nearer.items():
+            plans[record].update(plan)
 
     @contextmanager
     def _sparing_deleted_rows(self, pages: dict[str, int]) -> Iterator[None]:

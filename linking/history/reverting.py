@@ -41,7 +41,7 @@ GROUP BY part ORDER BY part DESC
 
 DEFERRED_RULES = """
 SELECT connamespace::regnamespace || '.' || quote_ident(conname) FROM pg_constraint
-WHERE condeferred AND contype IN ('u', 'x')
+WHERE condeferred AND contype IN ('u', 'x') AND pg_table_is_visible(conrelid)
 """
 
 dropping_traces = Signal()

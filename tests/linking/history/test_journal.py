@@ -1,5 +1,7 @@
 """What the journal says, deleting for a cause, and reverts that finish by themselves."""
 
+from itertools import permutations
+
 import pytest
 from django.utils import timezone
 
@@ -10,6 +12,7 @@ from linking.history import journal
 from linking.models import Leftover
 from tests.imports import crm_state, stored
 from tests.linking.history.support import change, create, toggle
+from tests.linking.merging.support import sql
 from tests.undoapp.models import Boarder, Course, Enrolment, Exam, Remark, Room, Student
 
 pytestmark = pytest.mark.django_db
@@ -105,6 +108,26 @@ def test_a_unique_value_that_a_loser_had_waits_for_the_unmerge():
     assert f"its old value cannot come back: undoing merge {done.pk} would need it" in kept("run:1")
     merging.unmerge(done)
     assert stored(Student, "pk", "locker") == [(first.pk, "1"), (survivor.pk, "2")]
+
+
+@pytest.mark.parametrize("order", permutations("123"))
+def test_swapped_unique_values_go_back_in_any_order(order):
+    room = Room.objects.create()
+    a, b = (Student.objects.create(room=room, locker=locker) for locker in "ab")
+    for number, student, locker in [(1, a, "spare"), (2, b, "a"), (3, a, "b")]:
+        change(f"run:{number}", student, locker=locker)
+    for number in order:
+        history.revert(f"run:{number}")
+    assert stored(Student, "pk", "locker") == [(a.pk, "a"), (b.pk, "b")]
+
+
+def test_a_deferred_unique_rule_stops_only_its_field():
+    sql("ALTER TABLE crm_contact ADD UNIQUE (phone) INITIALLY DEFERRED")
+    contact = Contact.objects.create(phone="1")
+    change("run:1", contact, phone="2", city="Oslo")
+    Contact.objects.create(phone="1")
+    [reason] = kept("run:1")
+    assert ("duplicate key" in reason, stored(Contact, "phone", "city")) == (True, [("1", ""), ("2", "")])
 
 
 def test_a_deep_chain_of_required_links_goes_together():
