@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from typing import Any, NamedTuple
 
 from django.core.exceptions import ValidationError
@@ -55,7 +55,7 @@ class Batch:
     def revert(self, doomed: Doomed) -> None:
         """Write what can be written now, and add to ``doomed`` what could be deleted."""
         if self.model._meta.auto_created:
-            links.lift(self.work, self.model, self.histories)
+            links.lift(self.work, self.model, links.merged_rows(self.work, self.model), self.histories)
         deletions = [self._sort(record) for record in reversed(self.histories)]
         self._insert([entry for entry in deletions if entry])
         self.work.take_back(e for life in self.lives.values() for e in life if self._is_needless(e))
@@ -170,7 +170,6 @@ class Batch:
             for name in dict.fromkeys(n for entry in entries for n in entry.change.after if n in names):
                 birth = self.births.get(record, ())
                 plans[record][name] = self._rewind(record, name, [e for e in lives[record] if e not in birth])
-        self._check_targets(plans)
         self._write(plans)
         taken = [part for r, plan in plans.items() for part in self._note(r, plan, changes[r])]
         self.work.take_back(taken)
@@ -243,7 +242,7 @@ class Batch:
             for record, value in old.items():
                 if value is None or targets.get(value) == value:
                     continue
-                if value in targets or key.null or self.model._meta.auto_created:
+                if value in targets or key.null or links.is_through(self.model):
                     self._loosen(record, name, plans[record])
                 else:
                     plans[record][name] = Rewound(self.now[record][name], [], reasons.TARGET_GONE())
@@ -252,11 +251,15 @@ class Batch:
         owner = self.fields[name].model  # a multi-table parent has its own table
         values = self.now[record] | {n: one.value for n, one in plan.items()}
         key = tuple(str(values[field.name]) for field in owner._meta.pk_fields)
-        is_removable = bool(owner._meta.auto_created) or record in self.work.lifted[self.model]
+        is_removable = links.is_through(owner)
         self.work.loose[owner].setdefault(key, Loose(self.model, plan[name].entries[-1], "", is_removable))
 
     def _write(self, plans: dict[str, dict[str, Rewound]]) -> None:
-        """A record that the database refuses is tried field by field."""
+        """A record that the database refuses is tried field by field, and a field with one entry less.
+
+        So two records that have swapped a unique value go back by way of the third value that they used.
+        """
+        self._check_targets(plans)
         changes = [
             (record, {name: one.value for name, one in plan.items() if one.value != self.now[record][name]})
             for record, plan in plans.items()
@@ -271,8 +274,16 @@ class Batch:
         singles = [
             (record, {name: value}) for (record, values), _ in refused for name, value in values.items()
         ]
+        nearer: dict[str, dict[str, Rewound]] = defaultdict(dict)
         for (record, [name]), error in try_all(singles, update):
-            plans[record][name] = Rewound(self.now[record][name], [], reasons.VALUE_REFUSED(error=error))
+            entries = list(dropwhile(lambda e: not self._takes(e), plans[record][name].entries[-2::-1]))[::-1]
+            before = entries[-1].change.before if entries else None
+            value = load(self.fields[name], before[name]) if before else self.now[record][name]
+            nearer[record][name] = Rewound(value, entries, reasons.VALUE_REFUSED(error=error))
+        if nearer:
+            self._write(nearer)
+        for record, plan in nearer.items():
+            plans[record].update(plan)
 
     @contextmanager
     def _sparing_deleted_rows(self, pages: dict[str, int]) -> Iterator[None]:
@@ -341,6 +352,8 @@ class Batch:
                 name = next(iter(entry.change.after), "")
                 return because_of(entry.cause, reasons.FIELD_SET, reasons.IN_MERGE, field=name)
         given = life[0].change.after
+        if len(life) == 1 and now.items() <= given.items():
+            return None
         for name, field in self.fields.items():
             if name in self.stamps or (len(life) == 1 and name in given and given[name] == now[name]):
                 continue

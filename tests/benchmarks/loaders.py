@@ -3,6 +3,7 @@
 Each prints the seconds that it took, without Python's and Django's start-up.
 """
 
+import csv
 import io
 import sys
 import time
@@ -18,15 +19,15 @@ from django.db import connection, transaction  # noqa: E402
 from django.db.models.signals import post_save  # noqa: E402
 from import_export import fields, instance_loaders, resources, widgets  # noqa: E402
 
+from importer import import_rows  # noqa: E402
 from importer.crm.models import Company, Contact, Tag  # noqa: E402
 from importer.crm.resources import ContactResource  # noqa: E402
+from tests.orderapp.imports import TABLES  # noqa: E402
 
-STAGE = """
-CREATE TEMP TABLE staged (
-    email text, first_name text, last_name text, phone text, city text, company text, website text, tags text
-) ON COMMIT DROP
+CONTACT_COLUMNS = """
+email text, first_name text, last_name text, phone text, city text, company text, website text, tags text
 """
-INSERTS = r"""
+CONTACTS = r"""
 CREATE TEMP TABLE keyed ON COMMIT DROP AS
     SELECT nextval('crm_contact_id_seq') AS id, *,
            lower(regexp_replace(trim(company), '\s+', ' ', 'g')) AS company_key
@@ -45,17 +46,50 @@ INSERT INTO crm_contact_tags (contact_id, tag_id)
     SELECT g.id, t.id FROM tagged g
     JOIN crm_tag t ON lower(regexp_replace(t.name, '\s+', ' ', 'g')) = g.tag_key
 """
+ORDER_COLUMNS = """
+number text, day date, code text, buyer text, city text, country text, sku text, item text, artist text,
+album text, qty int
+"""
+ORDERS = """
+CREATE TEMP TABLE keyed ON COMMIT DROP AS SELECT *,
+    lower(trim(number)) AS sale_key, lower(trim(code)) AS buyer_key, lower(trim(sku)) AS article_key,
+    lower(trim(city)) AS city_key, lower(trim(country)) AS land_key,
+    lower(trim(artist)) AS artist_key, lower(trim(album)) AS album_key
+    FROM staged;
+ANALYZE keyed;
+INSERT INTO orderapp_land (name) SELECT min(country) FROM keyed GROUP BY land_key;
+INSERT INTO orderapp_state (name, land_id)
+    SELECT min(city), l.id FROM keyed JOIN orderapp_land l ON lower(l.name) = land_key
+    GROUP BY city_key, l.id;
+INSERT INTO orderapp_shelf (name) SELECT min(artist) FROM keyed GROUP BY artist_key;
+INSERT INTO orderapp_shelf (name, parent_id) SELECT min(album), p.id
+    FROM keyed JOIN orderapp_shelf p ON lower(p.name) = artist_key GROUP BY album_key, p.id;
+INSERT INTO orderapp_buyer (code, name) SELECT min(code), min(buyer) FROM keyed GROUP BY buyer_key;
+ANALYZE orderapp_land, orderapp_state, orderapp_shelf, orderapp_buyer;
+INSERT INTO orderapp_article (sku, name, shelf_id)
+    SELECT k.sku, k.item, s.id FROM (SELECT DISTINCT ON (article_key) * FROM keyed) k
+    JOIN orderapp_shelf p ON lower(p.name) = artist_key
+    JOIN orderapp_shelf s ON s.parent_id = p.id AND lower(s.name) = album_key;
+INSERT INTO orderapp_sale (number, day, buyer_id, ship_to_id)
+    SELECT k.number, k.day, b.id, s.id FROM (SELECT DISTINCT ON (sale_key) * FROM keyed) k
+    JOIN orderapp_buyer b ON lower(b.code) = buyer_key JOIN orderapp_land l ON lower(l.name) = land_key
+    JOIN orderapp_state s ON s.land_id = l.id AND lower(s.name) = city_key;
+ANALYZE orderapp_article, orderapp_sale;
+INSERT INTO orderapp_saleline (sale_id, article_id, qty)
+    SELECT s.id, a.id, qty FROM keyed
+    JOIN orderapp_sale s ON lower(s.number) = sale_key JOIN orderapp_article a ON lower(a.sku) = article_key
+"""
 
 
-def sql(path):
+def sql(path, models, columns, inserts):
     """No validation, matching or undo, and no trigger of ours: the limit."""
     with transaction.atomic(), connection.cursor() as cursor:
-        for table in ("crm_company", "crm_contact", "crm_tag"):
-            cursor.execute(f"ALTER TABLE {table} DISABLE TRIGGER USER")
-        cursor.execute(STAGE)
+        for model in models:
+            cursor.execute(f"ALTER TABLE {model._meta.db_table} DISABLE TRIGGER USER")
+        cursor.execute(f"CREATE TEMP TABLE staged ({columns}) ON COMMIT DROP")
         with cursor.copy("COPY staged FROM STDIN (FORMAT csv, HEADER)") as stream:
             stream.write(path.read_bytes())
-        cursor.execute(INSERTS)
+        cursor.execute(inserts)
 
 
 class Finder:
@@ -71,6 +105,10 @@ class Finder:
         if key not in self.cache:
             self.cache[key] = self.model.objects.get_or_create(name=name.strip(), defaults=defaults)[0]
         return self.cache[key]
+
+
+def dataset(path):
+    return tablib.Dataset().load(path.read_text(), "csv")
 
 
 def import_export(path, *, cached, **options):
@@ -94,7 +132,7 @@ def import_export(path, *, cached, **options):
             "tags": fields.Field("tags", widget=TagsWidget(Tag)),
         },
     )
-    resource().import_data(tablib.Dataset().load(path.read_text(), "csv"), raise_errors=True)
+    resource().import_data(dataset(path), raise_errors=True)
 
 
 class SavedContact(Contact):
@@ -124,7 +162,10 @@ def with_signals(path):
 
 
 LOADERS = {
-    "sql": sql,
+    "sql": lambda path: sql(path, (Company, Contact, Tag), CONTACT_COLUMNS, CONTACTS),
+    "orders": lambda path: sql(path, TABLES, ORDER_COLUMNS, ORDERS),
+    "import_data": lambda path: ContactResource().import_data(dataset(path), raise_errors=True),
+    "import_rows": lambda path: import_rows("contacts", csv.DictReader(path.open(newline=""))),
     "get_or_create": lambda path: import_export(path, cached=False),
     "cached": lambda path: import_export(path, cached=True),
     "use_bulk": lambda path: import_export(path, cached=True, use_bulk=True),

@@ -21,9 +21,8 @@ STATE = {
     "questions": """
         SELECT entity, kind, reason, state, anchor, content, jsonb_array_length(candidates)
         FROM linking_question""",
-    # Each run keeps the rows that it held, so after a rerun some are there twice.
     "held": """
-        SELECT DISTINCT number, cells, fingerprint, q.anchor, q.content FROM importer_heldrow h
+        SELECT number, cells, fingerprint, q.anchor, q.content FROM importer_heldrow h
         JOIN importer_heldrow_questions ON heldrow_id = h.id JOIN linking_question q ON q.id = question_id""",
 }
 NOTHING = {name: [] for name in STATE}
