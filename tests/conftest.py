@@ -1,8 +1,19 @@
 """Property tests are seeded, and a busy machine cannot fail them."""
 
+import os
+
+import pytest
+from django.conf import settings as site
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_with_child_processes(django_db_modify_db_settings):
+    """Each parallel worker has a database and an upload folder of its own."""
+    os.environ["TEST_DATABASE"] = site.DATABASES["default"]["TEST"]["NAME"]
+    os.environ["TEST_UPLOADS"] = str(site.MEDIA_ROOT)

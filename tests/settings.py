@@ -28,10 +28,9 @@ _database = DATABASES["default"]
 _database.setdefault("OPTIONS", {}).setdefault("options", "-c synchronous_commit=off")
 if "TEST_DATABASE" in os.environ:
     _database["NAME"] = os.environ["TEST_DATABASE"]
-else:
-    os.environ["TEST_DATABASE"] = _database["TEST"]["NAME"]
 
-if "TEST_UPLOADS" not in os.environ:
-    os.environ["TEST_UPLOADS"] = tempfile.mkdtemp(prefix="test-uploads-")
-    atexit.register(shutil.rmtree, os.environ["TEST_UPLOADS"], ignore_errors=True)
-MEDIA_ROOT = Path(os.environ["TEST_UPLOADS"])
+if "TEST_UPLOADS" in os.environ:
+    MEDIA_ROOT = Path(os.environ["TEST_UPLOADS"])
+else:
+    MEDIA_ROOT = Path(tempfile.mkdtemp(prefix="test-uploads-"))
+    atexit.register(shutil.rmtree, MEDIA_ROOT, ignore_errors=True)

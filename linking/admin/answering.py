@@ -8,7 +8,6 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
-from django.db import transaction
 from django.db.models import Model, Q
 
 from linking import db, lock, review, tasks
@@ -103,7 +102,7 @@ def give(viewer: Viewer, questions: Sequence[Question], choice: Choice) -> None:
 
 
 def after_merge(viewer: Viewer, label: str, merged: Collection[Any]) -> None:
-    """Release the rows that waited for these records, if they are few. A task sees to the rest."""
+    """Release the rows that waited for these records, if they are few. The caller requests a sweep."""
     about_them = Q(entity=label, candidates__has_any_keys=list(map(str, merged)))
     asked = review.open_questions().filter(about_them | Q(detail__has_key=STALE))
     ids, released = list(asked.values_list("pk", flat=True)), review.Released()
@@ -119,7 +118,6 @@ def after_merge(viewer: Viewer, label: str, merged: Collection[Any]) -> None:
             lock.write("the questions that a merge has settled", settle)
     except Refused as error:
         messages.warning(viewer.request, f"The rows that wait for this merge were not imported. {error}")
-    transaction.on_commit(tasks.request_sweep, db.alias())
     if released.rows and is_seen:
         _report(viewer, "That settles what was asked about them.", released)
     elif not is_few and tasks.has_workers():

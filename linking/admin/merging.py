@@ -11,7 +11,7 @@ from django.core.exceptions import PermissionDenied
 from django.utils.html import format_html
 from django.utils.text import capfirst
 
-from linking import db, lock
+from linking import db, lock, tasks
 from linking.admin import answering, records
 from linking.admin.access import Viewer
 from linking.admin.base import ButtonField, ListField, PageForm, TextField
@@ -127,6 +127,7 @@ class Merging:
             answering.after_merge(self.viewer, self.entity.label, pks)
 
         lock.write(f"a merge of {self.entity.label}", work)
+        tasks.request_sweep()
 
     def _announce(self, number: int) -> None:
         viewer, survivor = self.viewer, self.survivor

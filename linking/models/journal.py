@@ -52,7 +52,7 @@ class JournalPage(Model):
         return f"journal page {self.pk}"
 
 
-class Leftover(models.Model):
+class Leftover(Model):
     """The records of one model for which the revert of a cause still has something to take back."""
 
     cause = models.TextField(db_collation="C")

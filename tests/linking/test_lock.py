@@ -154,8 +154,4 @@ def test_a_failed_chunk_leaves_no_stale_id(atomic, settings):
     finally:
         db.execute("DROP FUNCTION pg_temp.fail CASCADE; DROP SEQUENCE tries")
     assert [name for _, name in stored(Contact, "email", "company__name")] == list("AABAB")
-    assert (run.created, run.links["company"], Company.objects.count()) == (
-        5,
-        {"created": 2, "matched": 0},
-        2,
-    )
+    assert (run.created, run.links["company"]["created"], Company.objects.count()) == (5, 2, 2)

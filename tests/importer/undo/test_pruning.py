@@ -70,7 +70,7 @@ def test_fingerprints_and_aliases_outlive_it():
     merge(CompanyFactory(name="Acme"), CompanyFactory(name="Acme Ltd"))
     prune()
     assert outcomes(load("contacts", "first_name", "Al")) == {"unchanged": 1}
-    assert link("Acme Ltd/").links["company"] == {"created": 0, "matched": 1, "updated": 0, "differing": 0}
+    assert link("Acme Ltd/").links["company"] == {"created": 0, "matched": 1, "updated": 0, "differing": 1}
 
 
 def test_it_works_off_the_index_queue():

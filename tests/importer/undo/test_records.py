@@ -5,9 +5,9 @@ import pytest
 from importer.crm.models import Company, Contact, Product, Tag
 from importer.undo import needs, undo_import
 from linking import merging
-from linking.models import Alias
+from linking.models import Alias, Binding
 from tests.factories import CompanyFactory, ContactFactory, TagFactory
-from tests.importer.undo.support import merge, undo
+from tests.importer.undo.support import answer, merge, undo
 from tests.imports import crm_state, link, load, outcomes, stored
 from tests.undoapp.imports import Retagging
 
@@ -199,10 +199,12 @@ def test_a_later_try_touches_only_what_was_kept():
 def test_an_old_name_stays_an_alias_only_while_the_rename_stands():
     load("companies", "name,website", "A,a.example", "B,b.example")
     run = load("companies", "name,website", "A2,a.example", "B2,b.example")
+    for company in Company.objects.order_by("name"):
+        answer("record", company)
     Company.objects.filter(name="B2").update(name="B3")
     undo(run)
     assert stored(Alias, "values") == [{"name": "B"}]
-    assert link("A/", "B/").links["company"] == {"created": 0, "matched": 2, "updated": 0, "differing": 0}
+    assert link("A/", "B/").links["company"] == {"created": 0, "matched": 2, "updated": 0, "differing": 1}
 
 
 def test_a_kept_keyless_record_keeps_its_fingerprint():
@@ -210,7 +212,7 @@ def test_a_kept_keyless_record_keeps_its_fingerprint():
     run = load(*rows)
     Contact.objects.filter(first_name="Al").update(city="Oslo")
     undo(run)
-    assert Alias.objects.count() == 1
+    assert Binding.objects.count() == 1
     assert outcomes(load(*rows)) == {"unchanged": 1, "created": 1}
 
 
