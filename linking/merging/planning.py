@@ -9,6 +9,7 @@ from django.db import models
 from linking import aliases, db
 from linking.entities import Entity, entity_for
 from linking.errors import Refused
+from linking.merging.children import shared_keys
 from linking.merging.fields import Offers
 from linking.merging.plans import FieldPlan, MergePlan
 from linking.merging.rewiring import Redirects, Rewiring
@@ -89,6 +90,11 @@ def work_out(request: Request, *, lock: bool) -> tuple[MergePlan, Rewiring]:
         rewiring.survivor[table].update(rewiring.redirects.row_after(table, _result(table, by_pk, fields)))
 
     _check_drops(rewiring)
+    gone = {
+        *(fold.row for fold in rewiring.folds),
+        *(f"{entity.model._meta.label}:{pk}" for pk in request.pks[1:]),
+    }
+    notes = [*offers.notes, *shared_keys(entity, request.pks, gone)]
     plan = MergePlan(
         entity=entity,
         scope=scope,
@@ -99,7 +105,7 @@ def work_out(request: Request, *, lock: bool) -> tuple[MergePlan, Rewiring]:
         folds=rewiring.folds,
         clashes=list(rewiring.clashes.values()),
         blockers=[*sorted(rewiring.blockers), *_emptied(entity, fields)],
-        notes=offers.notes + ([RELEASES] if wait_for_merge(entity, request.pks) else []),
+        notes=notes + ([RELEASES] if wait_for_merge(entity, request.pks) else []),
     )
     return plan, rewiring
 

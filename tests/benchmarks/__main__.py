@@ -1,13 +1,12 @@
 """Import speed, as ratios from one run: ``python -m tests.benchmarks [PART...]``.
 
-The parts are speed, workbook, others and scale. The product is timed as the whole
-``import_file contacts`` command, with its defaults. What each loader stored is checked.
+``PARTS`` lists the parts. The product is timed as a whole process, with its defaults.
+What each loader stored is checked.
 """
 
 import csv
 import json
 import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -16,10 +15,12 @@ from statistics import median
 import django
 from openpyxl import Workbook
 
-from config.state import CHECKOUT
-from tests.benchmarks.databases import Stored, database
+from tests.benchmarks import files
+from tests.benchmarks.databases import SETTINGS, Stored, database
 
-MAKER = CHECKOUT.parent / "shared" / "data" / "make_contacts.py"
+PARTS = ("speed", "feed", "orders", "python", "shapes", "workbook", "others", "scale")
+FEED = ("--feed", "crm", "--id", "email", "--snapshot")
+LINES = "tests.orderapp.imports.Lines"
 ROWS = 100_000
 REPEATS = 3
 
@@ -36,42 +37,103 @@ class Bench:
     def __init__(self, folder, empty):
         self.folder, self.empty = folder, empty
 
-    def file(self, rows, old="", new=""):
-        path = self.folder / f"{rows}{new}.csv"
-        if not path.exists():
-            with path.open("w") as file:
-                subprocess.run([sys.executable, MAKER, str(rows)], stdout=file, check=True)
-            if old:
-                path.write_text(path.read_text().replace(old, new))
-        return path
+    def file(self, rows, name="", **options):
+        path = self.folder / f"{rows}{name}.csv"
+        return path if path.exists() else files.write(path, files.contacts(rows, **options))
 
-    def product(self, db, path, outcome):
-        measured = db.run("manage.py", "import_file", "contacts", path, "--json")
+    def product(self, db, path, outcome, *options, resource="contacts", but=0):
+        measured = db.run("manage.py", "import_file", resource, path, "--json", *options)
         summary = json.loads(measured.out)
-        assert summary[outcome] == summary["rows"], summary
+        assert summary[outcome] == summary["rows"] - but, summary
         return measured
 
     def loader(self, name, rows):
         with database(self.empty) as db:
             return float(db.run("-m", "tests.benchmarks.loaders", name, self.file(rows)).out), db.stored()
 
-    def round(self):
-        sql, stored = self.loader("sql", ROWS)
+    def beside_sql(self, round_):
+        """``round_`` gives each measurement by its title, and the SQL's seconds first."""
+        rounds = [dict(round_()) for _ in range(REPEATS)]
+        title, *titles = rounds[0]
+        sql = median(one[title] for one in rounds)
+        show(f"{title}, {ROWS:,} rows", f"{sql:.1f} s", f"{ROWS / sql:,.0f} rows/s")
+        for title in titles:
+            seconds, megabytes, _ = sorted(one[title] for one in rounds)[REPEATS // 2]
+            show(title, f"{seconds / sql:.2f} × SQL", f"{seconds:.1f} s, {megabytes:.0f} MB")
+
+    def contacts_by_sql(self):
+        seconds, stored = self.loader("sql", ROWS)
         assert stored == right(ROWS)
-        times = [sql]
-        with database(self.empty) as db:
-            same, changed = self.file(ROWS), self.file(ROWS, "Oslo", "Rome")
-            for path, outcome in ((same, "created"), (same, "unchanged"), (changed, "updated")):
-                times.append(self.product(db, path, outcome).seconds)
-                assert db.stored() == right(ROWS)
-                db.settle()
-        return times
+        return "hand-written SQL", seconds
 
     def speed(self):
-        sql, *ours = map(median, zip(*(self.round() for _ in range(REPEATS)), strict=True))
-        show(f"hand-written SQL, {ROWS:,} rows", f"{sql:.1f} s", f"{ROWS / sql:,.0f} rows/s")
-        for what, seconds in zip(("new rows", "the same file again", "every row changed"), ours, strict=True):
-            show(f"import_file, {what}", f"{seconds / sql:.2f} × SQL", f"{seconds:.1f} s")
+        self.beside_sql(self.contacts_round)
+
+    def contacts_round(self):
+        yield self.contacts_by_sql()
+        same, changed = self.file(ROWS), self.file(ROWS, "rome", city=lambda n: "Rome")
+        with database(self.empty) as db:
+            yield "import_file --dry-run", self.product(db, same, "created", "--dry-run")
+            for title, path, outcome in (
+                ("import_file, new rows", same, "created"),
+                ("import_file, the same file again", same, "unchanged"),
+                ("import_file, every row changed", changed, "updated"),
+            ):
+                yield title, self.product(db, path, outcome)
+                assert db.stored() == right(ROWS)
+                db.settle()
+
+    def python(self):
+        self.beside_sql(self.python_round)
+
+    def python_round(self):
+        yield self.contacts_by_sql()
+        for name in ("import_data", "import_rows"):
+            with database(self.empty) as db:
+                yield f"{name}()", db.run("-m", "tests.benchmarks.loaders", name, self.file(ROWS))
+                assert db.stored() == right(ROWS)
+
+    def feed(self):
+        self.beside_sql(lambda: [self.contacts_by_sql(), *self.two_nights(ROWS)])
+
+    def two_nights(self, rows):
+        changed = self.file(rows, "few", city=lambda n: "Oslo" if n % 100 else "Rome")
+        with database(self.empty) as db:
+            yield "a feed's first snapshot", self.product(db, self.file(rows), "created", *FEED)
+            assert db.stored() == right(rows)
+            db.settle()
+            measured = self.product(db, changed, "unchanged", *FEED, but=rows // 100)
+            yield "its next, with one row in a hundred changed", measured
+
+    def orders(self):
+        self.beside_sql(self.orders_round)
+
+    def orders_round(self):
+        path = files.write(self.folder / "orders.csv", files.orders(ROWS))
+        tables = list(django.apps.apps.get_app_config("orderapp").get_models())
+        with database(self.empty) as db:
+            yield (
+                "hand-written SQL for orders",
+                float(db.run("-m", "tests.benchmarks.loaders", "orders", path).out),
+            )
+            sizes = db.sizes(tables)
+        with database(self.empty) as db:
+            for title, outcome in (("into seven tables", "created"), ("the same file again", "unchanged")):
+                yield f"import_file, {title}", self.product(db, path, outcome, resource=LINES)
+                assert db.sizes(tables) == sizes
+                db.settle()
+
+    def shapes(self):
+        from tests.benchmarks.shapes import SHAPES
+
+        for name, (title, size, _) in SHAPES.items():
+            runs = []
+            for rows in (size, 10 * size):
+                with database(self.empty) as db:
+                    runs.append(db.run("-m", "tests.benchmarks.shapes", name, rows))
+            small, large = (float(run.out) for run in runs)
+            note = f"{small:.1f} s, {runs[0].megabytes:.0f} MB; {large:.1f} s, {runs[1].megabytes:.0f} MB"
+            show(title, f"{large / small:.1f} × {size:,}", note)
 
     def workbook(self):
         text, sheet = self.file(ROWS), self.folder / "contacts.xlsx"
@@ -116,7 +178,7 @@ class Bench:
             show(what, f"{speeds[name]:,.0f} rows/s", f"{ratio:.1f} × the first; {wrong or 'right'}")
 
     def scale(self):
-        few = [self.file(100, "@firm", f"@other{n}-") for n in range(5)]
+        few = [self.file(100, f"other{n}", mail=f"other{n}-") for n in range(5)]
         with database(self.empty) as db:
             tenth = self.product(db, self.file(ROWS), "created").seconds
         with database(self.empty) as db:
@@ -132,17 +194,17 @@ class Bench:
         show(f"100 rows into {10 * ROWS:,}", f"{into_full / into_empty:.2f} × empty", f"{into_full:.2f} s")
         note = f"{undone.seconds:.1f} s, {undone.megabytes:.0f} MB"
         show(f"undo_import, {10 * ROWS:,} rows", f"{undone.seconds / whole.seconds:.2f} × import", note)
+        for title, night in self.two_nights(10 * ROWS):
+            note = f"{night.seconds:.1f} s, {night.megabytes:.0f} MB"
+            show(title, f"{night.seconds / whole.seconds:.2f} × import", note)
 
 
 def main(parts):
-    if not MAKER.exists():
-        print(f"Skipped: there is no {MAKER}.")
-        return
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+    os.environ["DJANGO_SETTINGS_MODULE"] = SETTINGS
     django.setup()
     with tempfile.TemporaryDirectory() as folder, database() as empty:
-        empty.run("manage.py", "migrate")
-        for part in parts or ("speed", "workbook", "others", "scale"):
+        empty.run("manage.py", "migrate", "--run-syncdb")
+        for part in parts or PARTS:
             getattr(Bench(Path(folder), empty), part)()
 
 

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 
 from django.db import connection, transaction
 from django.test import override_settings
@@ -64,10 +65,12 @@ class Site(RuleBasedStateMachine):
         CompanyFactory(name="Brio", city="Oslo", parent=acme)
         ContactFactory(email="a@x.example", city="Oslo", company=acme).tags.add(TagFactory(name="old"))
         self.start, self.sizes = crm_state(), {}
+        self.last = None  # the latest import, unless something has been taken back since
 
     def load(self, resource, header, lines, chunk, **chosen):
         with override_settings(IMPORTER_CHUNK_SIZE=chunk):
             self.sizes[load(resource, header, *lines, **chosen).pk] = len(lines)
+        self.last = partial(load, resource, header, *lines, **chosen)
 
     @rule(
         lines=rows(emails, cities, names, domains, tags),
@@ -112,11 +115,12 @@ class Site(RuleBasedStateMachine):
     @rule(which=picks)
     def unmerge(self, which):
         merging.unmerge(pick(standing(Merge), which))
+        self.last = None
 
     @precondition(lambda self: standing(Run).exists())
     @rule(which=picks)
     def undo(self, which):
-        run, before = pick(standing(Run), which), crm_state()
+        run, before, self.last = pick(standing(Run), which), crm_state(), None
         planned = undo_import(run, dry_run=True)
         assert crm_state() == before
         assert replace(undo_import(run), released=planned.released) == planned  # a dry run releases no rows
@@ -125,7 +129,9 @@ class Site(RuleBasedStateMachine):
     def no_row_is_lost(self):
         for run in Run.objects.all():
             assert (run.rows, min(run.counts.values()) >= 0) == (self.sizes[run.pk], True)
-            assert run.held_rows.count() == (0 if run.undone_at else run.held)
+            assert HeldRow.objects.filter(HeldRow.of_run(run.pk)).count() == (
+                0 if run.undone_at else run.held
+            )
         assert not HeldRow.objects.exclude(questions__state="open").exists()
         assert not review.open_questions().filter(held_rows=None).exists()
 
@@ -133,6 +139,16 @@ class Site(RuleBasedStateMachine):
     def the_index_agrees_with_the_tables(self):
         connection.check_constraints()
         assert [index.drift(entity_for(model)) for model in (Company, Contact, Tag)] == [0, 0, 0]
+
+    @precondition(lambda self: self.last)
+    @invariant()
+    def a_rerun_changes_nothing_and_asks_nothing_new(self):
+        with transaction.atomic():
+            before = crm_state(), set(review.open_questions())
+            run = self.last()
+            assert (run.created, run.updated) == (0, 0)
+            assert (crm_state(), set(review.open_questions())) == before
+            transaction.set_rollback(True)
 
     @precondition(lambda self: self.sizes)
     @rule(order=st.randoms(use_true_random=False))
