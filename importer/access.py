@@ -29,7 +29,7 @@ class Access:
         """Raises ``Refused`` if a worker must not take the run up any more."""
 
     def may(self, action: str, model: type[models.Model]) -> bool:
-        """Whether a link may ``add`` or ``change`` (fill) a record of this model."""
+        """Whether a link may ``add`` or ``change`` (fill) a record of this model, or a report ``view`` it."""
         return True
 
     def visible(self, model: type[models.Model]) -> models.QuerySet[Any] | None:

@@ -20,6 +20,7 @@ from importer.reading import Typed, join_many, to_cell
 from importer.reading.cells import guard
 from importer.reading.values import plain_number
 from importer.writing import workbook_bytes
+from linking import db
 from linking.entities import entity_or_plain
 from linking.errors import Refused
 from linking.tables.behaviour import fields_with_descriptors, overrides
@@ -88,7 +89,7 @@ def cell(field: Field, instance: Any, *, native: bool) -> str | None:
     widget = field.widget
     if overrides(type(field), Field, "export"):
         return None
-    if (source := _unusual_source(type(instance), field.attribute)) and is_stock(field):
+    if (source := _unusual_source(instance.__class__, field.attribute)) and is_stock(field):
         return _text(source, as_read(source, field.get_value(instance)))
     if type(widget) is widgets.CharWidget:
         return None
@@ -109,13 +110,16 @@ def cell(field: Field, instance: Any, *, native: bool) -> str | None:
 
 
 @cache
-def _unusual_source(model: type[Any], attribute: str | None) -> AnyField | None:
-    """The model's field, if it holds what no stock widget writes well: a list, bytes or a package's object."""
-    for field in model._meta.concrete_fields if issubclass(model, models.Model) else ():
+def _unusual_source(model: type, attribute: str | None) -> AnyField | None:
+    """The model's field, if it holds what no stock widget writes well: a list, bytes or an object."""
+    if not issubclass(model, models.Model):
+        return None
+    described = fields_with_descriptors(model)
+    for field in model._meta.concrete_fields:
         is_unusual = field.get_internal_type().endswith(
             ("ArrayField", "BinaryField", "HStoreField", "RangeField")
         )
-        if field.name == attribute and (is_unusual or field.name in fields_with_descriptors(model)):
+        if field.name == attribute and (is_unusual or field.name in described):
             return field
     return None
 
@@ -133,10 +137,13 @@ def in_scope(records: Any, model: type[models.Model], scope: Any) -> Any:
         if scope is None:
             return records
         raise Refused(f"{model._meta.label} has no scope to export by.")
-    field, text = entity.get_field(entity.scope), entity.scope_text(scope)
+    condition = entity.in_scope(entity.scope_text(scope))
     if _can_be_narrowed(records):
-        return records.filter(**{field.attname: text})
-    return [record for record in records if str(getattr(record, field.attname)) == text]
+        return records.filter(condition)
+    records = list(records)
+    stored = db.having(db.rows_of(model).filter(condition), "pk", (record.pk for record in records))
+    ids = set(stored.values_list("pk", flat=True))
+    return [record for record in records if record.pk in ids]
 
 
 def in_order(records: Any) -> Any:

@@ -13,6 +13,7 @@ from importer.fields import Link, Path
 from importer.options import MISSING
 from importer.schema import Relation, Schema
 from linking import db
+from linking.checks import scope_faults
 from linking.entities import Entity, entity_or_plain, find_entity
 from linking.errors import Refused
 from linking.resolving.claims import Level, is_required
@@ -50,6 +51,7 @@ def faults(resource: BaseResource) -> list[Fault]:
     for name, link in resource.fields.items():
         if isinstance(link, Link):
             found += _declaration_faults(model, link.attribute, name, link)
+    found += ((13, text) for _, text in scope_faults(entity_or_plain(model)))
     found += _feed_faults(model, getattr(resource._meta, "feed", None))
     return found or list(_schema_faults(Schema(resource)))
 

@@ -89,6 +89,15 @@ class Link(Field):  # type: ignore[misc]
                 yield partial(_text, name), given
         yield from ((partial(_feed_id, feed), column) for feed, column in self.feed.items())
 
+    def unseen(self, model: Any, may_view: Callable[[type[Model]], bool]) -> set[str]:
+        """The columns, at any depth, that come from a model that may not be viewed."""
+        if not may_view(model):
+            return {column for _, column in self.leaves()}
+        below = (
+            link.unseen(get_field(model, name).related_model, may_view) for name, link in self.links.items()
+        )
+        return set().union(*below)
+
     def followed(self, model: type[Model]) -> Iterator[str]:
         """The relations that an export follows from a record of the related ``model``."""
         for name, link in self.links.items():

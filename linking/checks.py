@@ -9,10 +9,11 @@ from django.core.checks import CheckMessage, Error, Warning
 from django.db import models, router
 
 from linking import db
-from linking.entities import Entity, registry
+from linking.entities import Entity, entity_or_plain, registry
 from linking.index import catalogue
 from linking.sealing import has_secrets
 from linking.suggestions import KINDS
+from linking.values import concrete
 
 
 def check_entities(**_: Any) -> list[CheckMessage]:
@@ -23,7 +24,12 @@ def check_entities(**_: Any) -> list[CheckMessage]:
     return [
         Error(message, obj=type(entity), id=f"linking.E{code:03}")
         for entity in registry.values()
-        for code, message in (*_model_faults(entity), *_key_faults(entity), *_lookalike_faults(entity))
+        for code, message in (
+            *_model_faults(entity),
+            *_key_faults(entity),
+            *_lookalike_faults(entity),
+            *scope_faults(entity),
+        )
     ]
 
 
@@ -36,6 +42,25 @@ def check_tables(databases: Collection[str] | None = None, **_: Any) -> list[Che
         for entity in registry.values()
         if entity.keys and (message := catalogue.obstacle(entity, catalogue.tables(entity)))
     ]
+
+
+def scope_faults(entity: Entity) -> Iterator[tuple[int, str]]:
+    """Also for a model that is imported or has this app's admin, and is not registered."""
+    label = entity.model._meta.label
+    if paths := entity.unclear_scopes:
+        choices = " or ".join(f'scope = "{path}"' for path in paths)
+        yield (
+            8,
+            f"It is unclear which tenant owns a {label}. Give its entity {choices}, or scope = None.",
+        )
+    elif entity.scope and not entity.own_scope:
+        name, _, rest = entity.scope.partition("__")
+        above = {f.name: f.related_model for f in entity.model._meta.concrete_fields}.get(name)
+        if above is None or concrete(above) is entity.model or entity_or_plain(above).scope != rest:
+            yield (
+                8,
+                f"The scope of {label} must be a field, or a foreign key and then the scope of its model.",
+            )
 
 
 def _model_faults(entity: Entity) -> Iterator[tuple[int, str]]:
@@ -54,7 +79,7 @@ def _model_faults(entity: Entity) -> Iterator[tuple[int, str]]:
     if has_secrets(entity.model) and not find_spec("cryptography"):
         yield (
             9,
-            f"{meta.label} has an encrypted field. Install cryptography, to keep its values so in the journal.",
+            f"{meta.label} has an encrypted field. Install cryptography, to encrypt the journal too.",
         )
 
 

@@ -3,10 +3,11 @@
 import inspect
 from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, cast
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db import models
+from django.db.models.constants import LOOKUP_SEP
 
 from linking import normalise
 from linking.errors import Refused
@@ -25,9 +26,6 @@ class Entity:
         domain = linking.Key(website=normalise.domain, priority=80)
         name = linking.Key("name", priority=10, weak=True)
     """
-
-    scope: ClassVar[str | None] = None
-    """The tenant field. Each of its values has its own matches, duplicates and merges."""
 
     normalisers: ClassVar[Mapping[str, Normaliser]] = {}
     """How to tell whether two values of a field that is no key part are the same."""
@@ -53,10 +51,57 @@ class Entity:
         return self.model._default_manager.all()
 
     @cached_property
+    def scope(self) -> str | None:
+        """Declare the tenant field, the way to it (``"customer__shop"``), or None for a shared model.
+
+        Each tenant has its own matches, duplicates and merges. By default, a record belongs to the tenant
+        of the scoped record that it requires.
+        """
+        return next((path for path, is_required in _scope_paths(self.model) if is_required), None)
+
+    @property
+    def unclear_scopes(self) -> list[str]:
+        """The ways to a tenant among which a declaration has to choose, if there is no clear one."""
+        paths = _scope_paths(self.model) if _declared_scope(self.model) is ... else []
+        return [] if sum(is_required for _, is_required in paths) == 1 else [path for path, _ in paths]
+
+    @cached_property
+    def own_scope(self) -> str | None:
+        """``scope``, if it is a field of the model itself."""
+        return None if self.scope is None or LOOKUP_SEP in self.scope else self.scope
+
+    @cached_property
+    def parent(self) -> "models.ForeignKey[Any] | None":
+        """The link through which a record has its tenant, if it stores none."""
+        name = self.scope.partition(LOOKUP_SEP)[0] if self.scope and not self.own_scope else None
+        return cast("models.ForeignKey[Any]", self.get_field(name)) if name else None
+
+    @cached_property
+    def scope_field(self) -> AnyField:
+        """The field that stores the tenant, in this model or above it."""
+        if self.parent:
+            return entity_or_plain(self.parent.related_model).scope_field
+        return self.get_field(str(self.scope))
+
+    def in_scope(self, scope: str) -> models.Q:
+        """Filters the records by a ``scope_text``. Blank is for those that have no tenant."""
+        if not self.scope:
+            return models.Q()
+        if not scope and (self.parent or not self.scope_field.empty_strings_allowed or self.scope_field.null):
+            return models.Q(**{f"{self.scope}__isnull": True})
+        if not self.parent:
+            return models.Q(**{self.scope: scope})
+        # No join, which would make a SELECT FOR UPDATE lock the parents too.
+        above = entity_or_plain(self.parent.related_model)
+        return models.Q(
+            **{f"{self.parent.name}__in": above.model._base_manager.filter(above.in_scope(scope))}
+        )
+
+    @cached_property
     def key_fields(self) -> list[str]:
         """The fields that decide a record's index entries."""
         names = [field for key in self.keys for field in key.fields]
-        return list(dict.fromkeys([*names, self.scope] if self.scope else names))
+        return list(dict.fromkeys([*names, self.own_scope] if self.own_scope else names))
 
     @cached_property
     def to_pk(self) -> Callable[[str], Any]:
@@ -83,7 +128,7 @@ class Entity:
             return ""
         if scope is None or scope == "":
             raise Refused(f"{self.model._meta.label} is scoped by '{self.scope}': give a scope (--scope).")
-        field = stored_as(self.get_field(self.scope))
+        field = stored_as(self.scope_field)
         try:
             return str(
                 field.to_python(getattr(scope, field.attname) if isinstance(scope, models.Model) else scope)
@@ -92,6 +137,7 @@ class Entity:
             raise Refused(f"'{scope}' is no value for {self.model._meta.label}.{self.scope}.") from error
 
     def scope_of(self, values: Mapping[str, Any]) -> str:
+        """For values that were read with ``scope`` among their names."""
         value = values.get(self.scope) if self.scope else None
         return "" if value is None else str(value)
 
@@ -141,3 +187,34 @@ def entity_for(model: type[models.Model]) -> Entity:
 def entity_or_plain(model: type[models.Model]) -> Entity:
     """A model that is not registered has no keys of its own, but can still be matched by id."""
     return find_entity(model) or Entity(model)
+
+
+def _declared_scope(model: type[models.Model]) -> Any:
+    """``...`` if nothing is declared."""
+    declared = getattr(type(find_entity(model)), "scope", ...)
+    return ... if isinstance(declared, cached_property) else declared
+
+
+def _scope_paths(model: type[models.Model], below: tuple[Any, ...] = ()) -> list[tuple[str, bool]]:
+    """The ways from a model to a tenant, each with whether every record has it."""
+    model, paths = concrete(model), []
+    if model._meta.auto_created or model in below or _is_tenant(model):
+        return []
+    for field in model._meta.concrete_fields:
+        if not isinstance(field, models.ForeignKey) or concrete(field.related_model) is model:
+            continue
+        above = _declared_scope(field.related_model)
+        if above is ...:
+            further = _scope_paths(field.related_model, (*below, model))
+            above = next((path for path, is_required in further if is_required), None)
+        if above and field.remote_field.parent_link:  # the child has its parent's fields
+            return [(above, True)]
+        if above:
+            paths.append((f"{field.name}{LOOKUP_SEP}{above}", not field.null))
+    return paths
+
+
+def _is_tenant(model: type[models.Model]) -> bool:
+    scopes = ((entity.model, _declared_scope(entity.model)) for entity in registry.values())
+    fields = (f for owner, scope in scopes for f in owner._meta.concrete_fields if f.name == scope)
+    return any(field.related_model and concrete(field.related_model) is model for field in fields)

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import router
-from django.db.models import ForeignKey
+from django.db.models import ForeignKey, Q
 
 from linking.entities import Entity
 from linking.errors import Refused
@@ -32,7 +33,12 @@ class KeySet:
         self.by_name = {key.name: key for key in self.keys}
         parts = dict.fromkeys(field for key in self.keys for field in key.fields)
         self.fields = [field for field in parts if not field.startswith(FEED)]
-        self._prefixes = [f"{len(scope)}:{scope}/{entity.label}.{key.name}:" for key in self.keys]
+        self._scoped = [f"{len(scope)}:{scope}/{entity.label}.{key.name}:" for key in self.keys]
+        # No trigger tells a child that its parent has moved, so the index leaves such a scope to the look-up.
+        self._prefixes = [
+            f"0:/{entity.label}.{key.name}:" if scope and key.indexed and entity.parent else prefix
+            for key, prefix in zip(self.keys, self._scoped, strict=True)
+        ]
 
     @classmethod
     def of(cls, entity: Entity, topic: Topic) -> "KeySet":
@@ -67,7 +73,8 @@ class KeySet:
 
     def anchor(self, reference: Reference) -> str:
         """What questions, answers and held rows are filed under."""
-        return self.digest(*strongest(reference))
+        key, value = strongest(reference)
+        return digest(self._scoped[key] + value)
 
     @property
     def common_anchor(self) -> str:
@@ -80,17 +87,17 @@ class KeySet:
 
     def check_scope(self) -> None:
         """A tenant that does not exist would otherwise show only when the first chunk commits."""
-        for name, value in self.scope_values().items():
-            field = self.entity.get_field(name)
-            if isinstance(field, ForeignKey):
-                tenants = field.related_model._base_manager.db_manager(
-                    router.db_for_write(field.related_model)
-                )
-                if not tenants.filter(**{field.target_field.name: value}).exists():
-                    raise Refused(f"There is no {tenants.model._meta.verbose_name} '{value}' to import for.")
+        if self.entity.scope and isinstance(field := self.entity.scope_field, ForeignKey):
+            tenants = field.related_model._base_manager.db_manager(router.db_for_write(field.related_model))
+            if not tenants.filter(**{field.target_field.name: self.scope}).exists():
+                raise Refused(f"There is no {tenants.model._meta.verbose_name} '{self.scope}' to import for.")
 
     def scope_values(self) -> dict[str, Any]:
-        """What a record must store to be in this scope."""
-        if not self.entity.scope:
-            return {}
-        return {self.entity.scope: self.entity.get_field(self.entity.scope).to_python(self.scope)}
+        """What a new record must store to be in this scope. A child is in it by its parent."""
+        name = self.entity.own_scope
+        return {name: self.entity.scope_field.to_python(self.scope)} if name else {}
+
+    @cached_property
+    def in_scope(self) -> Q:
+        """Filters the records. Format 1 filed the questions about children under no scope."""
+        return self.entity.in_scope(self.scope) if self.scope else Q()

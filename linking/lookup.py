@@ -158,7 +158,7 @@ class Finder:
         key = self.keys.keys[n]
         if key.fields == [self.entity.model._meta.pk.name]:
             return [(value, self.entity.to_pk(value)) for value in values]
-        rows = db.rows_of(self.entity.model).filter(**self.keys.scope_values()).order_by()
+        rows = db.rows_of(self.entity.model).filter(self.keys.in_scope).order_by()
         for name, texts in zip(key.fields, zip(*map(key.split, values), strict=True), strict=True):
             rows = db.having(rows, name, map(self.entity.get_field(name).to_python, set(texts)))
         found = ((key.value(row), row["pk"]) for row in rows.values("pk", *key.fields))
@@ -168,7 +168,7 @@ class Finder:
         pks = set(pks).difference(self.found.records)
         if not pks:
             return
-        rows = db.having(db.rows_of(self.entity.model), "pk", pks).filter(**self.keys.scope_values())
+        rows = db.having(db.rows_of(self.entity.model), "pk", pks).filter(self.keys.in_scope)
         if self.lock:
             # In key order, and weakly enough to let others insert rows that point at these.
             rows = rows.select_for_update(no_key=True).order_by(*by_pk(self.entity))

@@ -117,7 +117,7 @@ class SealedJSONField(models.JSONField):
         return name, "django.db.models.JSONField", args, kwargs
 
 
-class SealedTextField(models.TextField):  # type: ignore[type-arg]
+class SealedTextField(models.TextField):
     """For text that never starts with ``PREFIX`` by itself. To migrations it is a plain ``TextField``."""
 
     def get_prep_value(self, value: Any) -> Any:

@@ -47,7 +47,7 @@ def as_read(field: AnyField, value: Any) -> Any:
     if isinstance(value, memoryview):
         return bytes(value)
     prepared = field.get_prep_value(value)
-    # It will be prepared again on its way in, so a field that hashes its value must get the one that it was given.
+    # It is prepared again on its way in, and a field that hashes its value must not do so twice.
     return prepared if is_djangos(type(field)) or field.get_prep_value(prepared) == prepared else value
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 from django.contrib import admin, messages
@@ -113,6 +114,11 @@ class LinkedImportMixin(LinkedAdminMixin, ImportExportMixin):  # type: ignore[mi
         if isinstance(file_format, CSV | TSV) and not kwargs.get("encoding"):
             kwargs["encoding"] = "utf-8-sig"
         return super().get_export_data(file_format, request, queryset, **kwargs)
+
+    def get_data_for_export(self, request: HttpRequest, queryset: Any, **kwargs: Any) -> Any:
+        if issubclass(self.choose_export_resource_class(kwargs.get("export_form"), request), LinkedResource):
+            kwargs["may_view"] = partial(Viewer.of(request, self.admin_site).may, "view")
+        return super().get_data_for_export(request, queryset, **kwargs)
 
     def get_valid_export_item_pks(self, request: HttpRequest) -> Any:
         return self.get_queryset(request).values_list("pk", flat=True)

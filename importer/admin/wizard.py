@@ -84,7 +84,7 @@ def _scope_field(viewer: Viewer, entity: Entity) -> forms.Field:
     """A superuser belongs to no tenant, and says which one the file is for."""
     if not viewer.user.is_superuser:
         raise PermissionDenied
-    field = entity.get_field(str(entity.scope))
+    field = entity.scope_field
     label = capfirst(field.verbose_name)
     if isinstance(field, ForeignKey):
         return forms.ModelChoiceField(field.related_model._default_manager.all(), label=label)

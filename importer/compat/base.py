@@ -1,9 +1,11 @@
 """The methods of ``ModelResource`` that a run calls, and exports."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
+from django.db.models import Model
 from import_export.fields import Field
 from import_export.resources import ModelResource
 from import_export.results import Result
@@ -77,23 +79,34 @@ class BaseResource(ModelResource):  # type: ignore[misc]
         """It must not reset the id sequence: another writer's next insert would collide."""
 
     def export(self, queryset: Any = None, **kwargs: Any) -> exports.Export:
-        """As django-import-export's. With ``scope``, only that tenant's records are exported."""
+        """As django-import-export's. With ``scope``, only that tenant's records are exported.
+
+        ``may_view`` is a function of a model. The columns of links to the others are left out.
+        """
+        unseen = self._unseen_columns(kwargs.pop("may_view")) if "may_view" in kwargs else ()
         self.before_export(queryset, **kwargs)
         queryset = self.filter_export(self.get_queryset() if queryset is None else queryset, **kwargs)
         if "scope" in kwargs:
             queryset = exports.in_scope(queryset, self._meta.model, kwargs["scope"])
         selected = kwargs.get("export_fields")
-        dataset = exports.Export(headers=self.get_export_headers(selected_fields=selected))
         records = self.iter_queryset(exports.in_order(queryset))
-        fields = self.get_export_fields(selected)
+        fields = [field for field in self.get_export_fields(selected) if field.column_name not in unseen]
         self._exported = selected, fields
         try:
+            dataset = exports.Export(headers=self.get_export_headers(selected_fields=selected))
             for record in exports.with_related(records, fields, self.get_chunk_size()):
                 dataset.append(self.export_resource(record, selected_fields=selected, **kwargs))
         finally:
             self._exported = None
         self.after_export(queryset, dataset, **kwargs)
         return dataset
+
+    def _unseen_columns(self, may_view: Callable[[type[Model]], bool]) -> set[str]:
+        links = (link for link in self.fields.values() if isinstance(link, Link))
+        meta = self._meta.model._meta
+        return set().union(
+            *(link.unseen(meta.get_field(link.attribute).related_model, may_view) for link in links)
+        )
 
     def get_export_fields(self, selected_fields: Any = None) -> list[Field]:
         """It is called for every record, so an export works it out once."""

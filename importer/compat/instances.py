@@ -122,7 +122,7 @@ class Examiner:
             records = {name: related(linked[name], p) for name, p in pointers.items() if p is not None}
             step.related = {name: record for name, record in records.items() if record is not None}
             step.unsaved = {name for name, pointer in pointers.items() if isinstance(pointer, New)}
-        scope = self.schema.entity.scope
+        scope = self.schema.entity.own_scope
         for name in step.related.keys() - values.keys() if stored else [scope] if scope else ():
             step.set(instance, name)
         return step

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
 from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
@@ -180,7 +180,7 @@ def _item_cleaner(field: AnyField, convention: str | None) -> Callable[[str], An
     """For a field that holds a list: an array, or several of its choices."""
     if base := getattr(field, "base_field", None):
         return Cleaner(base, convention).clean if field.get_internal_type() == "ArrayField" else None
-    choices = list(flatten_choices(field.choices or ()))
+    choices: list[Any] = list(flatten_choices(cast("Any", field.choices or ())))
     is_text = bool(choices) and isinstance(choices[-1][0], str)
     return choice_parser(choices) if is_text and isinstance(field.to_python(choices[-1][0]), list) else None
 

@@ -215,7 +215,7 @@ class LinkReader:
         if name not in level.columns or self.is_path or not self.cleaners[0].keeps_text:
             return set()
         has_one = {f"{name}__contains": separator} if separator else {f"{name}__regex": "[,;|]"}
-        records = db.rows_of(level.entity.model).filter(**has_one, **level.keyset.scope_values())
+        records = db.rows_of(level.entity.model).filter(level.keyset.in_scope, **has_one)
         return set(map(self._key_of, records.order_by().values_list(name, flat=True)))
 
     def _key_of(self, text: str) -> Any:

@@ -189,7 +189,9 @@ class LinkNotes:
             record = ids.record_of(claim) or ids.cache.known[claim].record
             is_new, stored = type(record) is New, ids.finder(claim.level).found.records.get(record)
             name = (
-                name_by_keys(claim.level, stored) if stored and not claim.level.key_links else claim.words()
+                name_by_keys(claim.level, stored)
+                if stored and not claim.level.key_links and plan.context.shows(claim.level)
+                else claim.words()
             )
             data = {"outcome": "create" if is_new else "match", "record": None if is_new else str(record)}
             self._count(claim, record, data | {"name": name}, rows[claim])

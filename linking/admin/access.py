@@ -16,7 +16,7 @@ from django.template.response import TemplateResponse
 from django.urls import NoReverseMatch, reverse
 
 from linking import db
-from linking.entities import Entity, entity_or_plain, find_entity
+from linking.entities import Entity, entity_or_plain
 from linking.values import concrete
 
 
@@ -65,11 +65,20 @@ class Viewer:
             raise PermissionDenied
 
     def scope(self, model: type[Model]) -> Any:
-        """What the model's ``get_linking_scope`` gives: a tenant, its id, or None."""
+        """What the model's ``get_linking_scope`` gives, or else its parent's: a tenant, its id, or None."""
         if model not in self._scopes:
             hook = getattr(self.model_admin(model), "get_linking_scope", None)
-            self._scopes[model] = hook(self.request) if hook else None
+            own = hook(self.request) if hook else None
+            self._scopes[model] = self.parents_scope(model) if own is None else own
         return self._scopes[model]
+
+    def parents_scope(self, model: type[Model]) -> Any:
+        """For a model that belongs to a tenant through another one."""
+        entity = entity_or_plain(model)
+        if entity.parent:
+            return self.scope(entity.parent.related_model)
+        base = entity.scope_field.model if entity.scope else entity.model  # of a multi-table child
+        return None if concrete(base) is entity.model else self.scope(base)
 
     def scope_text(self, model: type[Model]) -> str | None:
         """The scope as questions and merges store it. None if the model or the request has none."""
@@ -140,8 +149,8 @@ class Viewer:
 
 def within_scope(records: QuerySet[Any], scope: Any, user: Any) -> QuerySet[Any]:
     """With no scope, a superuser has every record of a scoped entity, and anyone else has none."""
-    entity = find_entity(records.model)
-    if entity is None or not entity.scope:
+    entity = entity_or_plain(records.model)
+    if not entity.scope:
         return records
     if scope is None:
         return records if user.is_superuser else records.none()

@@ -1,11 +1,12 @@
 """What a project adds to its own ``ModelAdmin``."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import partial, reduce
+from typing import TYPE_CHECKING, Any, cast
 
 from django import forms
 from django.contrib import admin, messages
+from django.core import checks
 from django.db import transaction
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponseRedirect
@@ -14,6 +15,7 @@ from django.utils.http import urlencode
 
 from linking import db, suggestions, tasks
 from linking.admin.access import Viewer, within_scope
+from linking.checks import scope_faults
 from linking.entities import Entity, entity_for, entity_or_plain, find_entity
 from linking.suggestions.scan import compared_fields
 
@@ -39,14 +41,30 @@ class LinkedAdminMixin(Base):
         return None
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return within_scope(super().get_queryset(request), self.get_linking_scope(request), request.user)
+        return within_scope(super().get_queryset(request), self._linking_scope(request), request.user)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        """Staff who have no tenant have nowhere to put a scoped record."""
+        has_tenant = not entity_or_plain(self.model).scope or self._linking_scope(request) is not None
+        return (has_tenant or request.user.is_superuser) and super().has_add_permission(request)
+
+    def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
+        faults = () if find_entity(self.model) else scope_faults(entity_or_plain(self.model))
+        errors = (checks.Error(text, obj=type(self), id=f"linking.E{code:03}") for code, text in faults)
+        return [*super().check(**kwargs), *errors]
+
+    def _linking_scope(self, request: HttpRequest) -> Any:
+        own = self.get_linking_scope(request)
+        return Viewer.of(request, self.admin_site).parents_scope(self.model) if own is None else own
 
     def get_field_queryset(self, db: str | None, db_field: Any, request: Any) -> QuerySet[Any] | None:
         """A form offers and accepts no other tenant, and none of another tenant's records."""
         choices, related = super().get_field_queryset(db, db_field, request), db_field.related_model
         every = related._default_manager.using(db) if choices is None else choices
-        entity, scope = find_entity(self.model), self.get_linking_scope(request)
-        if entity and scope is not None and entity.scope in (db_field.name, db_field.attname):
+        entity, scope = entity_or_plain(self.model), self._linking_scope(request)
+        if entity.scope in (db_field.name, db_field.attname):
+            if scope is None:
+                return choices if request.user.is_superuser else every.none()
             return every.filter(**{db_field.target_field.name: entity.scope_text(scope)})
         if not entity_or_plain(related).scope:
             return choices
@@ -111,11 +129,14 @@ def _duplicate_warning(viewer: Viewer, entity: Entity, record: Model) -> str:
     """HTML that links to what the new record resembles, among the records that the viewer may see."""
     model, scope = entity.model, viewer.scope_text(entity.model)
     values = {name: getattr(record, entity.get_field(name).attname) for name in compared_fields(entity)}
-    scope = entity.scope_of(values) if scope is None else scope
+    if scope is None and entity.scope:
+        *above, _ = entity.scope.split("__")
+        owner = reduce(lambda below, name: getattr(below, name, None), above, cast("Any", record))
+        scope = entity.scope_of({entity.scope: getattr(owner, entity.scope_field.attname, None)})
     if not viewer.may("view", model) or (entity.scope and not scope):
         return ""
     seen = viewer.records(model)
-    found = suggestions.resembling(entity, scope, [values], seen, same_key=True).get(0, [])
+    found = suggestions.resembling(entity, scope or "", [values], seen, same_key=True).get(0, [])
     stored = db.rows_of(model).in_bulk([one.record for one in found])
     links = [
         (viewer.record_url(model, one.record), stored[one.record], ", ".join(one.reasons))

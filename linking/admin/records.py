@@ -13,6 +13,7 @@ from linking import aliases, db
 from linking.admin.access import Viewer, any_of
 from linking.entities import Entity
 from linking.errors import Refused
+from linking.keyset import KeySet
 from linking.merging.plans import owner
 from linking.relations import Relation, relations_to
 from linking.values import AnyField, is_blank
@@ -92,7 +93,7 @@ def search(viewer: Viewer, entity: Entity, scope: str, text: str, like: str, lim
 
     fields = [entity.get_field(name) for name in entity.key_fields] or shown_fields(viewer, entity)
     names = [field.name for field in fields if isinstance(field, CharField | TextField)]
-    found = _matching(viewer, entity, names, text).filter(**{entity.scope: scope} if entity.scope else {})
+    found = _matching(viewer, entity, names, text).filter(KeySet(entity, scope).in_scope)
     starts = Case(When(_in_any(names, "istartswith", text), then=0), default=1)
     rows = found.order_by(starts, "pk").values_list("pk", *names)[:MOST_RANKED]
 

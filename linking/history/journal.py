@@ -137,7 +137,8 @@ def page_of(
     if kind == Kind.FOLDED:
         data["heirs"] = [change.heir for change in changes]
     text = json.dumps(data, default=str)
-    text = seal(text) if has_secrets(apps.get_model(label)) else text
+    model: type[models.Model] = apps.get_model(label)
+    text = seal(text) if has_secrets(model) else text
     stored = json.dumps(names), json.dumps([str(c.record) for c in changes]), text
     return cause, label, str(kind), changes[0].link, *stored, timezone.now(), reverts
 

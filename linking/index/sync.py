@@ -138,7 +138,7 @@ def _take(entity: Entity) -> Iterator[set[str]]:
 
 def _signature(entity: Entity) -> str:
     versions = [table.version for table in _tables(entity)]
-    definition = [entity.scope, versions, {key.name: key.signature() for key in entity.keys}]
+    definition = [entity.own_scope, versions, {key.name: key.signature() for key in entity.keys}]
     return digest(json.dumps(definition, sort_keys=True))
 
 

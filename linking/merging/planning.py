@@ -129,7 +129,8 @@ def read_values(entity: Entity, pks: list[Any]) -> dict[Any, Values]:
 
 
 def _scope(entity: Entity, records: dict[Any, Values]) -> str:
-    scope, *others = {entity.scope_of(values) for values in records.values()}
+    rows = db.having(db.rows_of(entity.model), "pk", records).values(entity.scope) if entity.scope else [{}]
+    scope, *others = set(map(entity.scope_of, rows))
     if others:
         raise Refused(f"The records differ in {entity.scope}, and nothing is merged across scopes.")
     return scope

@@ -118,7 +118,8 @@ class Applied:
         level = self.plan.context.root.links.get(name)
         if value is None or level is None or (level.target and type(value) is not New):
             return "" if value is None else str(value)
-        name = name_by_keys(level, self.current(level, self.pk_of(level, value)))
+        is_shown = self.plan.context.shows(level)
+        name = name_by_keys(level, self.current(level, self.pk_of(level, value))) if is_shown else ""
         return name or self.plan.identities.name_of(level, value)
 
 

@@ -115,13 +115,8 @@ class Update:
 
     def action(self) -> Action:
         draft, stored, level = self.draft, self.stored, self.draft.claims[0].level
-        if not draft.values.items() <= stored.items():
-            same = _held_in_any_field(level, draft.values, stored)
-            for name, value in draft.values.items():
-                if value != stored.get(name) and name not in same:
-                    self._value(level, name, value, stored.get(name))
-        for name in _changed_json(level, draft.values, stored) if level.json_fields else ():
-            self._value(level, name, draft.values[name], stored[name])
+        for name in _differing(level, draft.values, stored):
+            self._value(level, name, draft.values[name], stored.get(name))
         for name, links in draft.links.items():
             if level.links[name].many:
                 self._many(level.links[name], name, links)
@@ -272,6 +267,14 @@ def restored_values(level: Level, record: Record, rulings: Rulings) -> Values:
         if name and not any(one.retired for _, one in rulings.other_feeds(record, name)):
             values[name] = load(level.entity.get_field(name), before)
     return values
+
+
+def _differing(level: Level, values: Values, stored: Values) -> list[str]:
+    names = _changed_json(level, values, stored) if level.json_fields else []
+    if values.items() <= stored.items():
+        return names
+    same = _held_in_any_field(level, values, stored)
+    return [name for name, value in values.items() if value != stored.get(name) and name not in same] + names
 
 
 def _changed_json(level: Level, values: Values, stored: Values) -> list[str]:

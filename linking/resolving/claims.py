@@ -92,7 +92,10 @@ class Level:
     def required(self) -> list[str]:
         """The fields that it gives and that a new record must have."""
         given = (name for name in {**self.columns, **self.links} if name not in self.defaults)
-        return [name for name in given if is_required(self.entity.get_field(name))]
+        names = [name for name in given if is_required(self.entity.get_field(name))]
+        parent = self.entity.parent  # without one, the record would be in no scope
+        is_optional = parent and parent.null and parent.name not in (*names, *self.defaults)
+        return [*names, parent.name] if parent and is_optional else names
 
     @cached_property
     def json_fields(self) -> list[str]:

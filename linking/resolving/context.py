@@ -37,7 +37,7 @@ class Context:
     gone: Collection[str] = ()  # the digests of the feed's ids that a snapshot lacks
     phone_region: str | None = None
     files: dict[int, str] = field(default_factory=dict)  # their names, by position
-    may: Callable[[str, type[models.Model]], bool] = lambda action, model: True  # add or change, by a link
+    may: Callable[[str, type[models.Model]], bool] = lambda action, model: True  # view, add or change
     visible: Callable[[Entity], models.QuerySet[Any] | None] = lambda entity: None
     checks_required: bool = True  # False where hooks may yet give a new record its values
     fields: dict[str, list[str]] = field(default_factory=dict)  # to read of an entity's records, if not all
@@ -85,6 +85,14 @@ class Context:
             targets = (other.entity.label for name, other in level.links.items() if counts(level, name))
             needs[level.entity.label] += [label for label in targets if label != level.entity.label]
         return list(TopologicalSorter(needs).static_order())
+
+    def shows(self, level: Level) -> bool:
+        """Whether a report may have the stored values of this level's records."""
+        return level in self._shown
+
+    @cached_property
+    def _shown(self) -> set[Level]:
+        return {level for level in self.levels if self.may("view", level.entity.model)}
 
     def comparable(self, entity: Entity, name: str, value: Any) -> Hashable:
         if self.phone_region and entity.normalisers.get(name) is normalise.phone and isinstance(value, str):

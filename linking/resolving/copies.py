@@ -96,7 +96,7 @@ class Copies:
     def _candidates(self, rows: Sequence[Claim]) -> list[Any]:
         """The records that this job has not made, and whose every value is some row's."""
         keys, level = self.finder.keys, self.level
-        records = db.rows_of(keys.entity.model).filter(**keys.scope_values()).order_by()
+        records = db.rows_of(keys.entity.model).filter(keys.in_scope).order_by()
         for name in self._fields():
             if name not in level.links:
                 if isinstance(field := stored_as(level.entity.get_field(name)), TEXT + COMPARED):

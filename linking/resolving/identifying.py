@@ -80,12 +80,14 @@ class Identities:
         return self.finder(level).found.records[record][level.target]
 
     def name_of(self, level: Level, pointer: Any) -> str:
-        """A link's target in words, by its keys."""
+        """A link's target in words, by its keys, or by its id for whoever may not view it."""
         if type(pointer) is New:
             claims = (
                 c for c in self.links if c.level.keyset is level.keyset and self.record_of(c) == pointer
             )
             return next((claim.words() for claim in claims), pointer.value)
+        if not self.context.shows(level):
+            return f"{level.noun} {pointer}"
         if level.target is None and self.finder(level).fetch([pointer]).get(pointer) == pointer:
             return name_by_keys(level, self.finder(level).found.records[pointer]) or str(pointer)
         return str(pointer)

@@ -460,7 +460,7 @@ class _Planner:
                 continue
             if comparable(level.entity, name, old) != comparable(level.entity, name, value):
                 column = level.columns[name]
-                yield problems.DIFFERS(column=column, value=str(value), noun=level.noun, stored=str(old))
+                yield self._differs(level, column, str(value), str(old))
         for name, links in claim.links.items():
             old = final.get(name)
             if (
@@ -469,9 +469,15 @@ class _Planner:
                 and old not in {ids.pointer(links[0].level, r) for r in ids.may_mean(links[0])}
             ):
                 stored = ids.name_of(links[0].level, old)
-                yield problems.DIFFERS(
-                    column=level.column_of(name), value=links[0].words(), noun=level.noun, stored=stored
-                )
+                yield self._differs(level, level.column_of(name), links[0].words(), stored)
+
+    def _differs(self, level: Level, column: str, value: str, stored: str) -> Message:
+        about = {"column": column, "value": value, "noun": level.noun}
+        return (
+            problems.DIFFERS(**about, stored=stored)
+            if self.context.shows(level)
+            else problems.UNLIKE(**about)
+        )
 
 
 def _not_found(claim: Claim) -> Problem:

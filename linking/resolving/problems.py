@@ -34,6 +34,7 @@ PASSED_OVER = define("passed_over", _("%(field)s keeps its value, which was chos
 LOOPS = define("loops", _("%(field)s is left as it is: since a merge, the record would be its own ancestor"))
 TAKEN = define("taken", _("%(field)s is left out: another %(noun)s has '%(value)s'"))
 DIFFERS = define("differs", _("%(column)s '%(value)s' is not written: the %(noun)s has '%(stored)s'"))
+UNLIKE = define("unlike", _("%(column)s '%(value)s' is not written: the %(noun)s has another"))
 EDIT_REPLACED = define("edit_replaced", _("%(field)s had been edited to '%(stored)s', and the feed has news"))
 LEFT_EMPTY = define("left_empty", _("%(field)s was left empty: %(cause)s"))
 

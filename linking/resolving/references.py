@@ -5,7 +5,8 @@ from typing import Any, cast
 
 from django.db import models
 
-from linking.entities import Entity, entity_for
+from linking import db
+from linking.entities import Entity, entity_for, entity_or_plain
 from linking.errors import Refused
 from linking.resolving.claims import Claim, Level
 from linking.resolving.context import Context
@@ -17,7 +18,20 @@ def read(entity: Entity, given: Sequence[Mapping[str, Any]], scope: Any) -> tupl
     """A claim for each of ``given``. A bad value raises Django's ``ValidationError``."""
     given = [_spelt_out(entity.model, values) for values in given]
     context = Context(_level(entity, given, entity.model._meta.model_name or ""), scope)
-    return context, [_claim(context, context.root, values, n) for n, values in enumerate(given, 1)]
+    claims = [_claim(context, context.root, values, n) for n, values in enumerate(given, 1)]
+    for level in (level for level in context.levels if level.entity.parent):
+        _check_parents(level, [claim for claim in context.claims if claim.level is level])
+    return context, claims
+
+
+def _check_parents(level: Level, claims: Sequence[Claim]) -> None:
+    """A parent that is given as a record or an id is not looked up, and would take its child out of scope."""
+    field: Any = level.entity.parent
+    if given := {claim.values.get(field.name) for claim in claims} - {None}:
+        above = entity_or_plain(field.related_model)
+        parents = db.having(db.rows_of(above.model), field.target_field.name, given)
+        if parents.filter(above.in_scope(level.keyset.scope)).count() < len(given):
+            raise Refused(f"There is no such {above.model._meta.verbose_name} in this scope.")
 
 
 def _spelt_out(model: type[models.Model], given: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -26,7 +40,7 @@ def _spelt_out(model: type[models.Model], given: Mapping[str, Any]) -> Mapping[s
     for name, value in given.items():
         field = get_field(model, name)
         if field.related_model and isinstance(value, Mapping):
-            values[name] = _spelt_out(cast("type[models.Model]", field.related_model), value)
+            values[name] = _spelt_out(field.related_model, value)
         elif name in fields_with_descriptors(model):
             instance, others = model(), [f for f in model._meta.concrete_fields if f.name not in given]
             vars(instance).update((other.attname, None) for other in others)

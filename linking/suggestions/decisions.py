@@ -124,7 +124,7 @@ def _read(entity: Entity, record: Any) -> dict[str, Any]:
         raise Refused(f"'{record}' is no {name}.")
     pk = entity.parse_pk(record.pk if isinstance(record, Model) else record)
     rows = db.rows_of(entity.model).filter(pk=pk)
-    row: dict[str, Any] | None = rows.values("pk", *entity.key_fields).first()
+    row: dict[str, Any] | None = rows.values("pk", *filter(None, [entity.scope])).first()
     if row is None:
         raise Refused(f"There is no {name} {pk}. It may have been merged or deleted.")
     return row

@@ -81,11 +81,16 @@ def listable(entity: Entity, scope: Any = None, queryset: QuerySet[Any] | None =
         return records
     if not entity.scope:
         raise Refused(f"{label} has no scope.")
-    return records.filter(**{entity.scope: entity.scope_text(scope)})
+    return records.filter(entity.in_scope(entity.scope_text(scope)))
 
 
 def compared_fields(entity: Entity) -> list[str]:
     return list(dict.fromkeys([*entity.key_fields, *entity.lookalikes]))
+
+
+def read_compared(entity: Entity, records: QuerySet[Any]) -> QuerySet[Any, Values]:
+    """With their primary keys and scopes."""
+    return records.values(*dict.fromkeys(["pk", *compared_fields(entity), entity.scope or "pk"]))
 
 
 @dataclass
@@ -132,8 +137,10 @@ class Scanner:
     def scan(self, records: QuerySet[Any]) -> Iterator[Result]:
         """A result for each scope among ``records``."""
         entity = self.entity
-        order = [entity.get_field(name).attname for name in (entity.scope, "pk") if name]
-        rows = records.order_by(*order).values("pk", *compared_fields(entity)).iterator()
+        order = [entity.model._meta.pk.attname]
+        if entity.scope:  # by its column, not by the ordering of the tenants' model
+            order.insert(0, entity.scope.removesuffix(entity.scope_field.name) + entity.scope_field.attname)
+        rows = read_compared(entity, records.order_by(*order)).iterator()
         for scope, own in groupby(rows, entity.scope_of):
             yield self.search(scope, own)
 

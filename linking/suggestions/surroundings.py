@@ -12,7 +12,7 @@ from linking.entities import Entity
 from linking.keys import as_text
 from linking.keyset import KeySet
 from linking.models import KeyEntry
-from linking.suggestions.scan import MIN_SCORE, Result, Scanner, compared_fields, listable
+from linking.suggestions.scan import MIN_SCORE, Result, Scanner, compared_fields, listable, read_compared
 from linking.values import Values, is_blank
 
 FEW = 100  # rows
@@ -74,17 +74,14 @@ def _stored_and_best_first(one: Resemblance) -> tuple[Any, ...]:
 def search_around(scanner: Scanner, pks: Collection[Any]) -> Iterator[Result]:
     """For each scope, the pairs that these stored records are in."""
     entity, by_scope = scanner.entity, defaultdict(list)
-    for row in db.having(listable(entity), "pk", pks).values("pk", *compared_fields(entity)):
+    for row in read_compared(entity, db.having(listable(entity), "pk", pks)):
         by_scope[entity.scope_of(row)].append(row)
     return (_search(scanner, scope, rows, None) for scope, rows in by_scope.items())
 
 
 def _search(scanner: Scanner, scope: str, rows: list[Values], queryset: QuerySet[Any] | None) -> Result:
     entity, keys = scanner.entity, KeySet(scanner.entity, scope)
-    records = listable(entity, queryset=queryset)
-    if entity.scope:
-        is_null = not scope and entity.get_field(entity.scope).null
-        records = records.filter(**{entity.scope: None if is_null else scope})
+    records = listable(entity, queryset=queryset).filter(entity.in_scope(scope))
     # Rows that an import would create have no key in common with a record, and need to be quick.
     is_thorough = len(rows) <= FEW or not isinstance(rows[0]["pk"], New)
     near = _near(entity, records, rows, is_thorough=is_thorough)

@@ -98,7 +98,7 @@ class BulkTable:
 
     @cached_property
     def _types(self) -> dict[str, str]:
-        """Without their sizes: a cast to ``varchar(20)`` cuts a longer text, where an assignment refuses it."""
+        """Without sizes: a cast to ``varchar(20)`` cuts a longer text, where an assignment refuses it."""
         return Table(self.model).types
 
     def _update(self, fields: list[AnyField], changes: dict[Any, Values]) -> None:

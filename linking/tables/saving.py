@@ -29,7 +29,8 @@ class SavingTable:
         clean(instance, values)
         # With an id that is taken, save() would overwrite that record, or its row in a parent's table.
         inserts = instance._state.adding and any(get_field(self.model, name).primary_key for name in values)
-        instance.save(using=db.alias(), **({"force_insert": (models.Model,)} if inserts else {}))
+        options: Values = {"force_insert": (models.Model,)} if inserts else {}
+        instance.save(using=db.alias(), **options)
         return values_of(instance)
 
 
@@ -41,7 +42,7 @@ def assign(instance: models.Model, values: Mapping[str, Any]) -> None:
 
 
 def clean(instance: models.Model, given: Collection[str]) -> None:
-    """The model's ``clean()``, after the validators of the given fields that need their descriptor's value."""
+    """The model's ``clean()``, after the validators of the given fields that have a descriptor."""
     if names := fields_with_descriptors(type(instance)).intersection(given):
         instance.clean_fields(exclude={field.name for field in instance._meta.fields} - names)
     instance.clean()

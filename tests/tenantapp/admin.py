@@ -3,7 +3,7 @@ from django.contrib import admin
 from importer.admin import LinkedImportMixin
 from linking.admin import LinkedAdminMixin
 from tests.tenantapp import resources
-from tests.tenantapp.models import Customer, Label, Lead, Order, Voucher
+from tests.tenantapp.models import Customer, Label, Lead, Memo, Order, Voucher
 
 
 class ShopAdmin(LinkedImportMixin, admin.ModelAdmin):
@@ -38,3 +38,8 @@ class LeadAdmin(LinkedImportMixin, admin.ModelAdmin):
 @admin.register(Voucher)
 class VoucherAdmin(LinkedImportMixin, admin.ModelAdmin):
     resource_classes = [resources.VoucherResource]
+
+
+@admin.register(Memo)
+class MemoAdmin(LinkedImportMixin, admin.ModelAdmin):
+    resource_classes = [resources.MemoResource]

@@ -1,6 +1,6 @@
 import linking
 from linking import normalise
-from tests.tenantapp.models import Customer, Label, Lead, Order, Voucher
+from tests.tenantapp.models import Customer, Label, Lead, Memo, Order, Voucher
 
 
 @linking.register(Customer)
@@ -30,3 +30,9 @@ class LeadEntity(linking.Entity):
 class VoucherEntity(linking.Entity):
     scope = "shop"
     code = linking.Key("code")
+
+
+@linking.register(Memo)
+class MemoEntity(linking.Entity):
+    title = linking.Key("title")
+    lookalikes = {"text": "text"}

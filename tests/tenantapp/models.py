@@ -66,3 +66,15 @@ class Voucher(models.Model):
 
     def __str__(self):
         return self.code
+
+
+class Memo(models.Model):
+    """It belongs to the shop of its customer, and nothing declares that."""
+
+    customer = models.ForeignKey(Customer, models.CASCADE)
+    title = models.CharField(max_length=200)
+    text = models.CharField(max_length=200, blank=True)
+    follows = models.ForeignKey("self", models.SET_NULL, null=True, blank=True)
+
+    def __str__(self):
+        return self.title

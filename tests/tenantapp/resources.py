@@ -1,5 +1,5 @@
 import importer
-from tests.tenantapp.models import Customer, Lead, Order, Voucher
+from tests.tenantapp.models import Customer, Lead, Memo, Order, Voucher
 
 
 @importer.register("shop-customers")
@@ -31,3 +31,11 @@ class VoucherResource(importer.LinkedResource):
     class Meta:
         model = Voucher
         fields = ("code",)
+
+
+class MemoResource(importer.LinkedResource):
+    customer = importer.Link(name="customer")
+
+    class Meta:
+        model = Memo
+        fields = ("id", "title", "text", "customer")

@@ -1,0 +1,153 @@
+"""A record with no tenant field belongs to its parent's tenant. And a link shows only what may be viewed."""
+
+import pytest
+from django.db import models
+from django.test.utils import isolate_apps
+from django.urls import reverse
+
+import linking
+from importer.crm.models import Contact
+from importer.models import Note
+from linking import entities, merging, review, suggestions
+from linking.checks import scope_faults
+from linking.entities import entity_or_plain
+from linking.models import Question
+from tests.factories import CompanyFactory
+from tests.importer.admin.clerk import Clerk
+from tests.imports import index_is_right, load, outcomes, stored
+from tests.tenantapp.factories import CustomerFactory, ShopFactory, StaffFactory, tenant_staff
+from tests.tenantapp.models import Customer, Memo
+from tests.tenantapp.resources import MemoResource
+
+pytestmark = pytest.mark.django_db
+
+CONFLICT = "title,text,customer", "Call,today,Ann", "Call,tomorrow,Ann"
+
+
+@pytest.fixture
+def ours():
+    return ShopFactory()
+
+
+@pytest.fixture
+def theirs():
+    return Memo.objects.create(customer=CustomerFactory(name="Secret Ltd"), title="Call", text="secret")
+
+
+def test_an_import_leaves_another_tenants_child_alone(ours, theirs):
+    lines = "title,text,customer", "Call,ours,Ann"
+    assert outcomes(load(MemoResource, *lines, scope=ours.pk)) == {"created": 1}
+    assert outcomes(load(MemoResource, *lines, scope=ours.pk)) == {"unchanged": 1}
+    by_id = load(MemoResource, "id,title,text,customer", f"{theirs.pk},Other,taken,Ann", scope=ours.pk)
+    assert outcomes(by_id) == {"rejected": 1}
+    assert stored(Memo, "text", "customer__name") == [("ours", "Ann"), ("secret", "Secret Ltd")]
+    with pytest.raises(linking.Refused, match="give a scope"):
+        load(MemoResource, *lines)
+    assert index_is_right(Memo)
+
+
+def test_a_child_moves_with_its_parent(ours, theirs):
+    load(MemoResource, "title,text", "Call,first", scope=theirs.customer.shop_id)
+    Customer.objects.update(shop=ours)
+    assert outcomes(load(MemoResource, "title,text", "Call,second", scope=ours.pk)) == {"updated": 1}
+
+
+def test_an_answer_holds_for_its_own_tenant(ours):
+    load(MemoResource, *CONFLICT, scope=ours.pk)
+    review.answer(Question.objects.get().pk, "take", takes={"text": "2"})
+    assert outcomes(load(MemoResource, *CONFLICT, scope=ShopFactory().pk)) == {"held": 2}
+    assert "held" not in outcomes(load(MemoResource, *CONFLICT, scope=ours.pk))
+
+
+def test_a_resolver_takes_no_parent_of_another_tenant(ours, theirs):
+    with pytest.raises(linking.Refused, match="no such customer in this scope"):
+        linking.resolve(Memo, scope=ours, title="Call", customer=theirs.customer)
+    assert linking.resolve(Memo, scope=ours, title="Call", customer={"name": "Ann"}) != theirs
+
+
+def test_duplicates_merges_and_exports_stay_within_a_tenant(ours, theirs):
+    customer = CustomerFactory(shop=ours)
+    one, two = (Memo.objects.create(customer=customer, title="Call", text="secret") for _ in range(2))
+    assert [found.records for found in suggestions.find_duplicates(Memo)] == [(one.pk, two.pk)]
+    with pytest.raises(linking.Refused, match="across scopes"):
+        merging.merge(Memo, one, [theirs])
+    assert merging.merge(Memo, one, [two]).scope == str(ours.pk)
+    for records in (None, list(Memo.objects.all())):
+        assert MemoResource().export(records, scope=ours)["id"] == [str(one.pk)]
+
+
+def test_staff_see_their_own_children_runs_and_questions(ours, theirs):
+    clerk, other = Clerk(tenant_staff(ours)), Clerk(tenant_staff(theirs.customer.shop))
+    run = clerk.load(Memo, *CONFLICT, "Write,soon,Ann")
+    assert (run.scope, outcomes(run)) == (str(ours.pk), {"created": 1, "held": 2})
+    assert [memo.title for memo in clerk.open(reverse("admin:tenantapp_memo_changelist")).listed] == ["Write"]
+    form = clerk.open(reverse("admin:tenantapp_memo_add")).page.context["adminform"].form
+    assert [str(one) for name in ("customer", "follows") for one in form.fields[name].queryset] == [
+        "Ann",
+        "Write",
+    ]
+    assert "Secret" not in exported(clerk, "tenantapp_memo", "memoresource", "title", "customer")
+    colleague = Clerk(tenant_staff(ours))
+    for page, words in (("importer_run", "rows.csv"), ("linking_question", "disagree on text")):
+        assert words in colleague.open(reverse(f"admin:{page}_changelist")).text
+        assert words not in other.open(reverse(f"admin:{page}_changelist")).text
+
+
+@pytest.mark.parametrize("model", ["customer", "memo"])
+def test_staff_without_a_tenant_can_add_nothing(theirs, model):
+    clerk, path = Clerk(StaffFactory(may=["tenantapp"])), reverse(f"admin:tenantapp_{model}_add")
+    assert clerk.open(path).page.status_code == 403
+    given = {"shop": theirs.customer.shop_id, "name": "New", "customer": theirs.customer_id, "title": "New"}
+    assert clerk.post(path, **given).page.status_code == 403
+
+
+def exported(clerk, model, resource, *columns):
+    chosen = {f"{resource}_{column}": "on" for column in columns}
+    return clerk.post(reverse(f"admin:{model}_export"), format=0, resource=0, **chosen).page.content.decode(
+        "utf-8-sig"
+    )
+
+
+@pytest.mark.parametrize("may_view", [False, True])
+def test_a_link_shows_its_record_only_to_those_who_may_view_it(may_view):
+    CompanyFactory(name="Secret Ltd", website="https://acme.example/secret")
+    Contact.objects.create(email="jo@mail.example", company=CompanyFactory(name="Secret Past", website=""))
+    clerk = Clerk(StaffFactory(may=["add_contact", "change_contact", "view_contact", *["view_company"] * may_view]))
+    lines = "email,company,company_domain", "jo@mail.example,Guess,acme.example"
+    clerk.upload(Contact, *lines).preview()
+    notes = {note.kind: str(note.worded) for note in Note.objects.all()}
+    assert {kind: "Secret" in text for kind, text in notes.items()} == dict.fromkeys(
+        ["link", "update", "kept"], may_view
+    )
+    clerk.confirm()
+    text = exported(clerk, "crm_contact", "contactresource", "email", "company", "company_domain")
+    assert "jo@mail.example" in text
+    assert ("Secret" in text, "/secret" in text) == (may_view, may_view)
+
+
+@isolate_apps("tests.tenantapp")
+def test_which_scope_is_derived(monkeypatch):
+    def model(name, scope=..., **targets):
+        fields = {
+            field: models.ForeignKey(to, models.CASCADE, null=field.startswith("maybe"))
+            for field, to in targets.items()
+        }
+        made = type(name, (models.Model,), {"__module__": "tests.tenantapp.models", **fields})
+        if scope is not ...:
+            entity = type("Declared", (linking.Entity,), {"scope": scope})(made)
+            monkeypatch.setitem(entities.registry, entity.label, entity)
+        return made
+
+    def verdict(made):
+        entity = entity_or_plain(made)
+        return next((text for _, text in scope_faults(entity)), entity.scope)
+
+    line = model("Line", memo=Memo, maybe_buyer=Customer)
+    assert verdict(line) == "memo__customer__shop"
+    assert verdict(type("Vip", (Customer,), {"__module__": "tests.tenantapp.models"})) == "shop"
+    assert 'scope = "maybe_buyer__shop", or scope = None' in verdict(model("Hint", maybe_buyer=Customer))
+    assert '"a__shop" or scope = "b__shop"' in verdict(model("Deal", a=Customer, b=Customer))
+    assert verdict(model("Said", "b__shop", a=Customer, b=Customer)) == "b__shop"
+    assert verdict(shared := model("Shared", None, a=Customer)) is None
+    assert verdict(model("Below", above=shared)) is None
+    assert "must be a field" in verdict(model("Wrong", "a__city", a=Customer))
