@@ -12,7 +12,7 @@ from importer.feeds import Feed
 from importer.fields import Link, Path
 from importer.options import MISSING
 from importer.schema import Relation, Schema
-from linking import db
+from linking import db, trees
 from linking.checks import scope_faults
 from linking.entities import Entity, entity_or_plain, find_entity
 from linking.errors import Refused
@@ -112,6 +112,8 @@ def _feed_faults(model: Any, feed: Any) -> Iterator[Fault]:
     ):
         yield 12, 'Meta.feed must be an importer.Feed with a name, whose retire is a dict or "delete".'
         return
+    if feed.retire == "delete" and trees.is_positional(model):
+        yield 12, "A deleted treebeard node could not come back. Give retire the values of a retired one."
     names = {field.name for field in model._meta.concrete_fields}
     unknown = feed.retired_values.keys() - names | feed.ranks.keys() - names - {
         f.name for f in model._meta.many_to_many

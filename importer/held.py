@@ -11,6 +11,7 @@ from django.db.models import Count, F, Min, Q, QuerySet
 from importer.models import HeldRow, Note, RowTrace, Run
 from linking import bindings, db
 from linking.errors import Busy, Refused
+from linking.history import auditing
 from linking.keyset import KeySet
 from linking.models import Answer, Binding, Question
 from linking.review import Released
@@ -37,7 +38,7 @@ def release(questions: Sequence[int] | None, released: Released, **_: Any) -> No
     runs = list(db.rows_of(Run).filter(pk__in=rows.values("run")).order_by("pk"))
     for run in runs:
         try:
-            with transaction.atomic(db.alias()):
+            with auditing.acting(run.started_by), transaction.atomic(db.alias()):
                 _release(run, list(rows.filter(run=run).order_by("file", "number")), released)
         except Refused as error:
             if questions is not None or isinstance(error, Busy):

@@ -16,6 +16,7 @@ from linking.entities import Entity, entity_or_plain
 from linking.keys import Key
 from linking.resolving.claims import Level
 from linking.tables.behaviour import overrides
+from linking.trees import place_fields
 from linking.values import AnyField, Values, is_blank
 
 
@@ -172,6 +173,8 @@ class Schema:
 
 def _is_stamped(field: AnyField) -> bool:
     """``save()`` sets it whatever the file says."""
+    if field.name in place_fields(field.model):
+        return True
     return getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False)
 
 

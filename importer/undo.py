@@ -17,7 +17,7 @@ from importer.models import Checkpoint, HeldRow, Note, Run
 from linking import db, history, lock, review
 from linking.entities import entity_or_plain
 from linking.errors import Refused
-from linking.history import Kept, journal
+from linking.history import Kept, auditing, journal
 from linking.history.journal import Kind
 from linking.jobs import is_stalled
 from linking.review import Released
@@ -66,7 +66,8 @@ def undo_import(run: Run | int, *, by: str = "", dry_run: bool = False, again: b
         return locked, undone
 
     _undoable(db.rows_of(Run), number, again)  # a live run may hold the lock for long
-    locked, undone = lock.write(f"the undo of run {number}", work)
+    with auditing.acting(by):
+        locked, undone = lock.write(f"the undo of run {number}", work)
     if not dry_run:
         written = {
             label: model

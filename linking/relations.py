@@ -84,9 +84,10 @@ def lineage(model: type[models.Model]) -> list[type[models.Model]]:
 
 
 def relations_to(model: type[models.Model]) -> list[Relation]:
-    """The admin's log is none of them: it is history, and has no generic key."""
+    """The admin's log and the tables of django-simple-history and django-auditlog are left out."""
     family = lineage(model)
     found = [*_foreign_keys(family), *(relation for member in family for relation in _generic_keys(member))]
+    found = [relation for relation in found if not _is_history(relation.model)]
     columns: dict[tuple[Any, ...], Relation] = {}
     # An unmanaged model may be a second face of a table, or a view that follows its tables by itself.
     for relation in sorted(found, key=lambda relation: not relation.model._meta.managed):
@@ -129,6 +130,10 @@ def _content_types(faces: list[type[models.Model]]) -> tuple[int, ...]:
     names = {(face._meta.app_label, face._meta.model_name) for face in faces}
     rows = db.rows_of(apps.get_model("contenttypes.ContentType")).filter(model__in=[n for _, n in names])
     return tuple(sorted(row.pk for row in rows if (row.app_label, row.model) in names))
+
+
+def _is_history(model: type[models.Model]) -> bool:
+    return any(base.__module__ in ("simple_history.models", "auditlog.models") for base in model.__mro__)
 
 
 def _has_own_table(model: type[models.Model]) -> bool:

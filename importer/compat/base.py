@@ -15,6 +15,7 @@ from importer import exports
 from importer.conf import setting
 from importer.fields import Link, LinkColumn
 from importer.reading.cells import Absent
+from linking import trees
 
 
 class BaseResource(ModelResource):  # type: ignore[misc]
@@ -69,6 +70,10 @@ class BaseResource(ModelResource):  # type: ignore[misc]
         if not (self.step and self.step.is_unchanged(instance)):
             self.do_instance_save(instance, is_create)
         self.after_save_instance(instance, row, **kwargs)
+
+    def do_instance_save(self, instance: Any, is_create: bool) -> None:
+        if not (is_create and trees.add_node(instance)):
+            super().do_instance_save(instance, is_create)
 
     def save_m2m(self, instance: Any, row: Any, **kwargs: Any) -> None:
         """The to-many links have been written when this is called, but not other to-many fields."""

@@ -25,6 +25,7 @@ from importer.runs.job import Job
 from importer.runs.report import Report
 from importer.runs.starting import create_run
 from linking import db, lock
+from linking.history import auditing
 
 OPTIONS = {field.name for field in fields(Options)} - {"dry_run", "atomic"}
 
@@ -49,6 +50,7 @@ def import_dataset(
         run = create_run(resource, options, [name], by=by, access=access)
         control.claim(run)
         stack.enter_context(execution.announcing(run))
+        stack.enter_context(auditing.acting(by))
         job = Job(run, resource, options)
         job.hooks.arguments |= arguments | {"dry_run": dry_run, "using_transactions": in_transaction}
         job.reports = True

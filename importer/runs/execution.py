@@ -18,6 +18,7 @@ from importer.runs.job import Job
 from importer.runs.pipeline import Pipeline
 from importer.runs.report import Report
 from linking import db, lock, review
+from linking.history import auditing
 from linking.jobs import Heartbeat, end, noting_failure
 from linking.spool import Spool
 
@@ -38,6 +39,7 @@ def execute(
         return False
     # The heartbeat ends last: it may be waiting for a transaction that an interrupt has left open.
     with announcing(run), Heartbeat(run) as heartbeat, noting_failure(run), ExitStack() as stack:
+        stack.enter_context(auditing.acting(run.started_by))
         resource = resource or inputs.resource_of(run)
         options = Options.load(run.options, run.scope)
         sources = list(db.rows_of(Source).filter(run=run))

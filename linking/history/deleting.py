@@ -13,7 +13,7 @@ from typing import Any
 from django.apps import apps
 from django.db.models import ForeignKey, Model, Q, signals
 
-from linking import aliases, db
+from linking import aliases, db, trees
 from linking.entities import Entity, entity_or_plain
 from linking.errors import Refused
 from linking.history import journal
@@ -38,7 +38,7 @@ def delete(cause: str, entity: Entity, pks: Collection[Any]) -> set[Any]:
     model = entity.model
     own = [end for f in model._meta.many_to_many for end in journal.ends(f)[: 1 + f.remote_field.symmetrical]]
     stored = db.having(db.rows_of(model), "pk", pks).order_by("pk").select_for_update()
-    doomed = set(stored.values_list("pk", flat=True))
+    doomed = set() if trees.is_positional(model) else set(stored.values_list("pk", flat=True))
     pointers = list(pointing_at(model, doomed))
     doomed -= {pointer.record for pointer in pointers if pointer.relation.field not in own}
     for through in {end.model for end in own}:
@@ -53,6 +53,7 @@ def delete(cause: str, entity: Entity, pks: Collection[Any]) -> set[Any]:
             journal.save(delete_rows(cause, Table(through), dict.fromkeys(map(row_id, rows))))
         for part in lineage(model):
             journal.save(delete_rows(cause, Table(part), dict.fromkeys(map(row_id, doomed))))
+    trees.mend([model] if doomed else [])
     return doomed
 
 
@@ -117,6 +118,9 @@ class Doomed:
     def _spare(self) -> None:
         staying = [node for node in self.needs if node[1] not in self.rows.get(node[0], ())]
         for model, rows in self.rows.items():
+            for pk in trees.placed(model, rows):
+                self._keep(model, pk, reasons.IN_TREE())
+                staying.append((model, pk))
             for part in lineage(model) if rows else ():
                 for pk in rows.keys() & self._promised[part].keys():
                     self._keep(

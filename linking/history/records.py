@@ -24,6 +24,7 @@ from linking.history.work import Loose, Work, because_of, part_of, targets_now, 
 from linking.messages import Message
 from linking.relations import lineage
 from linking.tables import BulkTable
+from linking.tables.saving import own_fields
 from linking.tables.text import Row, Table
 from linking.values import AnyField, Values, is_same, load
 
@@ -42,7 +43,7 @@ class Batch:
     def __init__(self, work: Work, model: type[models.Model], entries: list[Entry]) -> None:
         self.work, self.model, self.entity = work, model, entity_or_plain(model)
         self.to_pk = pk_reader(model)
-        self.fields: dict[str, Any] = {f.name: f for f in model._meta.concrete_fields if not f.generated}
+        self.fields: dict[str, Any] = {f.name: f for f in own_fields(model) if not f.generated}
         self.stamps = {name for name, field in self.fields.items() if getattr(field, "auto_now", False)}
         self.histories: dict[str, list[Entry]] = defaultdict(list)
         for entry in entries:

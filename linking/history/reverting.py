@@ -7,6 +7,7 @@ a cause that may have been in its way is reverted. So reverting everything, in a
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from contextlib import nullcontext
 from itertools import islice
 from typing import Any
 
@@ -15,10 +16,10 @@ from django.db import models
 from django.db.models import Max, Min, signals
 from django.dispatch import Signal
 
-from linking import bindings, db, index
+from linking import bindings, db, index, trees
 from linking.entities import entity_or_plain
 from linking.garbage import collecting_rarely
-from linking.history import journal
+from linking.history import auditing, journal
 from linking.history.deleting import Doomed, pk_reader
 from linking.history.following import follow
 from linking.history.journal import Entry, Kind
@@ -70,7 +71,11 @@ def revert(cause: str, *, quietly: bool = False) -> dict[str, Outcome]:
     for label, records in leftovers.filter(entity__in=known).values_list("entity", "records"):
         todo[known[label]].update(records)
 
-    with collecting_rarely(), checked("unmerge" if is_merge(cause) else "undo"):
+    with (
+        collecting_rarely(),
+        nullcontext() if quietly else auditing.noting_changes(),
+        checked("unmerge" if is_merge(cause) else "undo"),
+    ):
         for (rule,) in db.execute(DEFERRED_RULES):  # so that an objection stops only the row that causes it
             db.execute(f"SET CONSTRAINTS {rule} IMMEDIATE")
         waiting = _round(work, todo, whole=cause)
@@ -78,6 +83,7 @@ def revert(cause: str, *, quietly: bool = False) -> dict[str, Outcome]:
         while waiting and work.has_progressed:
             waiting = _round(work, waiting)
         follow(work)
+        trees.mend(todo)
 
     leftovers.delete()
     _remember_leftovers(work)

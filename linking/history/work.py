@@ -32,6 +32,7 @@ DELETED_BY = define("kept.deleted_by", gettext_noop("deleted since by run %(numb
 DELETED = define("kept.deleted", gettext_noop("deleted since the merge"))
 POINTED_AT = define("kept.pointed_at", gettext_noop("%(model)s %(record)s points at it"))
 IN_USE = define("kept.in_use", gettext_noop("it is among the %(field)s of a %(model)s"))
+IN_TREE = define("kept.in_tree", gettext_noop("it has a parent or children in its tree"))
 RUN_NEEDS = define("kept.run_needs", gettext_noop("undoing run %(number)s would need it"))
 MERGE_NEEDS = define("kept.merge_needs", gettext_noop("undoing merge %(number)s would need it"))
 LINK_EDITED = define("kept.link_edited", gettext_noop("its link to %(target)s was edited since the import"))

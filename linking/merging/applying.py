@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from django.db import models, transaction
 
-from linking import aliases, bindings, db, index, lock, review, signals
+from linking import aliases, bindings, db, index, lock, review, signals, trees
 from linking.entities import Entity, find_entity
 from linking.errors import Refused
-from linking.history import journal
-from linking.history.deleting import delete_rows, record_of, row_id
+from linking.history import auditing, journal
+from linking.history.deleting import delete_rows, pk_reader, record_of, row_id
 from linking.history.following import moved
 from linking.history.journal import NO_ROW, Change, Kind
 from linking.history.work import checked
@@ -67,7 +67,8 @@ def merge(
             done.released = review.sweep_after(done, *entities)
         return done
 
-    return lock.write(f"a merge of {request.entity.label}", work)
+    with auditing.acting(by):
+        return lock.write(f"a merge of {request.entity.label}", work)
 
 
 def _merge(
@@ -84,11 +85,17 @@ def _merge(
     successions, before = list(_successions(rewiring)), _read(entity, request.pks)
     was_visible = visible(entity, [plan.survivor])
     done, nulls = _record(plan, by), _json_nulls(entity, plan.survivor, before[plan.survivor])
+    for table, gone in rewiring.heirs.items():
+        auditing.note_deletion(
+            table.model, [pk_reader(table.model)(record_of(key)) for key in gone], str(done)
+        )
     with checked("merge"):
         pages = [*_write(done.cause, rewiring), *_free_ids(done.cause, rewiring, successions)]
     if was_visible and not visible(entity, [plan.survivor]):
         raise Refused(f"The merged values would hide {entity.model._meta.label} {plan.survivor}.")
-    journal.save([*pages, *_survivor_pages(done.cause, plan, before[plan.survivor] | nulls)])
+    with auditing.noting_changes():
+        journal.save([*pages, *_survivor_pages(done.cause, plan, before[plan.survivor] | nulls)])
+        trees.mend(table.model for table in rewiring.order())
     for succession in successions:
         _leave_word(done, succession)
         review.note_merge(succession.entity, {*succession.ids, *succession.ids.values()})

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db import models
 
-from linking import aliases, db
+from linking import aliases, db, trees
 from linking.entities import Entity, entity_for
 from linking.errors import Refused
 from linking.merging.children import shared_keys
@@ -104,10 +104,19 @@ def work_out(request: Request, *, lock: bool) -> tuple[MergePlan, Rewiring]:
         moves=list(rewiring.moves()),
         folds=rewiring.folds,
         clashes=list(rewiring.clashes.values()),
-        blockers=[*sorted(rewiring.blockers), *_emptied(entity, fields)],
+        blockers=[*sorted(rewiring.blockers), *_emptied(entity, fields), *_nodes(rewiring)],
         notes=notes + ([RELEASES] if wait_for_merge(entity, request.pks) else []),
     )
     return plan, rewiring
+
+
+def _nodes(rewiring: Rewiring) -> list[str]:
+    labels = (
+        table.label for table, gone in rewiring.heirs.items() if gone and trees.is_positional(table.model)
+    )
+    return [
+        f"{label} is a treebeard tree, whose nodes a merge cannot move or bring back." for label in labels
+    ]
 
 
 def _pk(entity: Entity, record: Any) -> Any:

@@ -7,7 +7,7 @@ from functools import cache
 from django.db import models
 from psycopg.sql import quote as literal
 
-from linking import db
+from linking import db, trees
 from linking.merging.plans import Clash, Fold, Move
 from linking.relations import Relation, relations_to
 from linking.tables.text import Row, RowId, Table, Tables, UniqueRule
@@ -259,7 +259,7 @@ class Rewiring:
 def is_automatic(field: AnyField) -> bool:
     """Nobody chose its value, so it is no reason to tell two records apart."""
     stamped = getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False)
-    return bool(field.generated or stamped)
+    return bool(field.generated or stamped or field.name in trees.place_fields(field.model))
 
 
 def telling_columns(table: Table) -> list[str]:

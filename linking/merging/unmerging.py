@@ -15,7 +15,7 @@ from django.utils import timezone
 from linking import db, history, index, lock, review, signals
 from linking.entities import Entity, registry
 from linking.errors import Refused
-from linking.history import journal
+from linking.history import auditing, journal
 from linking.history.deleting import record_of, row_id
 from linking.history.journal import Kind
 from linking.history.work import FOLLOWS_LOSER, NEWCOMER, is_merge
@@ -66,7 +66,8 @@ def unmerge(merge: Merge | int, *, by: str = "", dry_run: bool = False, quietly:
             transaction.set_rollback(dry_run, db.alias())
         return report
 
-    report = lock.write(f"the unmerge of merge {number}", work)
+    with auditing.acting(by):
+        report = lock.write(f"the unmerge of merge {number}", work)
     if not quietly and not all(map(is_merge, report.finished)):  # records have gone
         review.sweep_after(f"the unmerge of merge {number}")
     return report

@@ -16,6 +16,7 @@ from linking.resolving.plans import NOTHING, STORED, Action
 from linking.rules.matching import MOST_PAIRS, New
 from linking.sealing import SecretText
 from linking.survivorship.consolidation import A_PERSON
+from linking.tables.saving import own_fields
 from linking.values import Values, is_same
 
 ROW, LINK, FEED = (Binding.Kind[name].value for name in ("ROW", "LINK", "FEED"))
@@ -218,7 +219,7 @@ _json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circul
 
 def _read_back(entity: Entity, written: dict[Any, Written], stored: dict[Any, Values]) -> None:
     """``save()``, a signal or the database may have stored something else than was planned."""
-    names = [field.name for field in entity.model._meta.concrete_fields if not field.generated]
+    names = [field.name for field in own_fields(entity.model) if not field.generated]
     for *row, pk in db.having(db.rows_of(entity.model).order_by(), "pk", written).values_list(*names, "pk"):
         one, now = written[pk], dict(zip(names, row, strict=True))
         to_many = {name: v for name, v in one.values.items() if entity.get_field(name).many_to_many}

@@ -7,7 +7,7 @@ from functools import cache
 from django.db import models
 from django.db.models import signals
 
-from linking import db
+from linking import db, trees
 from linking.values import AnyField, concrete, is_djangos
 
 KNOWN_PRE_SAVE = (models.Field, models.DateField, models.DateTimeField, models.TimeField)
@@ -20,6 +20,7 @@ def saves_plainly(model: type[models.Model]) -> bool:
         any(overrides(model, models.Model, name) for name in ("__init__", "__setattr__", "save", "save_base"))
         or any(s.has_listeners(model) for s in (signals.pre_save, signals.post_save, signals.post_init))
         or any(parent is not concrete(model) and not parent._meta.proxy for parent in meta.get_parent_list())
+        or trees.place_fields(model)
         or meta.order_with_respect_to
         or (meta.pk.has_db_default() and not meta.pk.has_default())
         or any(map(has_own_sql, meta.concrete_fields))

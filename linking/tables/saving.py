@@ -6,9 +6,9 @@ from typing import Any
 
 from django.db import models
 
-from linking import db
+from linking import db, trees
 from linking.tables.behaviour import fields_with_descriptors
-from linking.values import Values, as_read, get_field
+from linking.values import AnyField, Values, as_read, get_field
 
 
 class SavingTable:
@@ -30,7 +30,8 @@ class SavingTable:
         # With an id that is taken, save() would overwrite that record, or its row in a parent's table.
         inserts = instance._state.adding and any(get_field(self.model, name).primary_key for name in values)
         options: Values = {"force_insert": (models.Model,)} if inserts else {}
-        instance.save(using=db.alias(), **options)
+        if not (instance._state.adding and trees.add_node(instance)):
+            instance.save(using=db.alias(), **options)
         return values_of(instance)
 
 
@@ -48,16 +49,22 @@ def clean(instance: models.Model, given: Collection[str]) -> None:
     instance.clean()
 
 
+def own_fields(model: type[models.Model]) -> Sequence[AnyField]:
+    """Without a node's place in its tree. An instance reads that when it needs it, so it is never stale."""
+    fields, places = model._meta.concrete_fields, trees.place_fields(model)
+    return [field for field in fields if field.name not in places] if places else fields
+
+
 def values_of(instance: models.Model) -> Values:
     """The instance's field values. What only the database knows is left out, not fetched."""
     loaded = instance.__dict__
-    values = ((f, loaded[f.attname]) for f in instance._meta.concrete_fields if f.attname in loaded)
+    values = ((f, loaded[f.attname]) for f in own_fields(type(instance)) if f.attname in loaded)
     known = ((field, value) for field, value in values if not hasattr(value, "resolve_expression"))
     return {f.name: value if f.is_relation or f.generated else as_read(f, value) for f, value in known}
 
 
 def instance_from(model: type[models.Model], values: Mapping[str, Any]) -> models.Model:
     """An instance as if it had been read with these values."""
-    fields = [field for field in model._meta.concrete_fields if field.name in values]
+    fields = [field for field in own_fields(model) if field.name in values]
     own = (copy.deepcopy(v) if isinstance(v := values[field.name], dict | list) else v for field in fields)
     return model.from_db(db.alias(), [field.attname for field in fields], list(own))

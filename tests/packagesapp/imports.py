@@ -22,5 +22,9 @@ ShelfResource = resource(models.Shelf)
 StudioResource = resource(models.Studio)
 FilmResource = resource(models.Film, studio=Link(name="studio"))
 TapeResource = resource(
-    models.Tape, genre=Path(name="genre"), shelf=Link(name="shelf"), room=Link(name="room")
+    models.Tape,
+    genre=Path(name="genre"),
+    shelf=Link(name="shelf"),
+    room=Link(name="room"),
+    aisle=Path(name="aisle"),
 )

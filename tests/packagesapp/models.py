@@ -17,6 +17,7 @@ from encrypted_fields.fields import EncryptedCharField, EncryptedIntegerField
 from mptt.models import MPTTModel, TreeForeignKey
 from phonenumber_field.modelfields import PhoneNumberField
 from simple_history.models import HistoricalRecords
+from treebeard.al_tree import AL_Node
 from treebeard.mp_tree import MP_Node
 from treebeard.ns_tree import NS_Node
 
@@ -142,6 +143,11 @@ class Room(NS_Node, Named):
     pass
 
 
+class Aisle(AL_Node, Named):
+    parent = models.ForeignKey("self", models.CASCADE, **OPTIONAL)
+    sib_order = models.PositiveIntegerField()
+
+
 class Studio(Named):
     city = models.CharField(max_length=100, blank=True)
     history = HistoricalRecords()
@@ -156,6 +162,7 @@ class Film(Named):
 class Tape(Named):
     genre = models.ForeignKey(Genre, models.PROTECT, **OPTIONAL)
     shelf = models.ForeignKey(Shelf, models.PROTECT, **OPTIONAL)
+    aisle = models.ForeignKey(Aisle, models.PROTECT, **OPTIONAL)
     room = models.ForeignKey(Room, models.PROTECT, **OPTIONAL)
 
 

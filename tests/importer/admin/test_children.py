@@ -112,7 +112,9 @@ def exported(clerk, model, resource, *columns):
 def test_a_link_shows_its_record_only_to_those_who_may_view_it(may_view):
     CompanyFactory(name="Secret Ltd", website="https://acme.example/secret")
     Contact.objects.create(email="jo@mail.example", company=CompanyFactory(name="Secret Past", website=""))
-    clerk = Clerk(StaffFactory(may=["add_contact", "change_contact", "view_contact", *["view_company"] * may_view]))
+    clerk = Clerk(
+        StaffFactory(may=["add_contact", "change_contact", "view_contact", *["view_company"] * may_view])
+    )
     lines = "email,company,company_domain", "jo@mail.example,Guess,acme.example"
     clerk.upload(Contact, *lines).preview()
     notes = {note.kind: str(note.worded) for note in Note.objects.all()}

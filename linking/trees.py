@@ -1,0 +1,51 @@
+"""Trees of django-mptt and django-treebeard, whose nodes store their place in fields of the package's."""
+
+from collections.abc import Collection, Iterable
+from functools import cache
+from typing import Any
+
+from django.db import models
+
+from linking import db
+
+
+@cache
+def place_fields(model: type[models.Model]) -> frozenset[str]:
+    """They change whenever another node does, so they are not imported, journalled or merged."""
+    if options := getattr(model, "_mptt_meta", None):
+        return frozenset([options.left_attr, options.right_attr, options.level_attr, options.tree_id_attr])
+    bases = [base for base in model.__mro__ if base.__module__.startswith("treebeard.")]
+    own = {field.name for base in bases if hasattr(base, "_meta") for field in base._meta.fields}
+    return frozenset(f.name for f in model._meta.fields if bases and f.name in {*own, "sib_order"})
+
+
+def is_positional(model: type[models.Model]) -> bool:
+    """Whether its place is all that says who a node's parent is. Only treebeard can move such a node."""
+    return not hasattr(model, "_mptt_meta") and bool(place_fields(model) - {"sib_order"})
+
+
+def placed(model: type[models.Model], pks: Collection[Any]) -> set[Any]:
+    """Those of the records that no foreign key shows to be a parent or a child, though they are."""
+    nodes = db.having(db.rows_of(model), "pk", pks) if is_positional(model) else ()
+    return {node.pk for node in nodes if not (node.is_root() and node.is_leaf())}
+
+
+def add_node(node: Any) -> bool:
+    """Save a new treebeard node that has no place yet. False for anything else, which ``save()`` stores."""
+    model: Any = type(node)
+    names = () if hasattr(model, "_mptt_meta") else place_fields(model)
+    if not names or any(getattr(node, name) for name in names):
+        return False
+    if not is_positional(model):
+        siblings = db.rows_of(model).filter(parent=node.parent_id)
+        node.sib_order = siblings.aggregate(last=models.Max("sib_order", default=0))["last"] + 1
+        return False
+    manager = model.objects.db_manager(db.alias())
+    (manager if hasattr(manager, "add_root") else model).add_root(instance=node)  # older releases: the model
+    return True
+
+
+def mend(written: Iterable[Any]) -> None:
+    """Renumber the mptt trees of these models, after their rows were written in SQL."""
+    for model in {model._tree_manager.tree_model for model in written if hasattr(model, "_mptt_meta")}:
+        model._tree_manager.db_manager(db.alias()).rebuild()

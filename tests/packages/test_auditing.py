@@ -1,0 +1,71 @@
+"""django-simple-history and django-auditlog get the user and the changes, also away from a request."""
+
+import pytest
+from auditlog.models import LogEntry
+
+from importer.undo import undo_import
+from linking import merging, review
+from linking.models import Question
+from tests.imports import load, stored
+from tests.packagesapp.imports import FilmResource, StudioResource
+from tests.packagesapp.models import Film, Studio
+from tests.tenantapp.factories import StaffFactory
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture
+def news():
+    """A function that gives what both libraries have recorded since it was last called."""
+    StaffFactory(username="mei")
+    StaffFactory(username="ola")
+    seen = set()
+
+    def read():
+        rows = [row for model in (Studio, Film) for row in model.history.all() if row not in seen]
+        entries = [entry for entry in LogEntry.objects.all() if entry not in seen]
+        seen.update(rows, entries)
+        history = sorted((row.name, row.history_type, str(row.history_user)) for row in rows)
+        assert history == sorted((e.object_repr, "+~-"[e.action], str(e.actor)) for e in entries)
+        return history, {e.object_repr: e.changes for e in entries if e.action == e.Action.UPDATE}
+
+    return read
+
+
+def test_imports_and_their_undoing(news):
+    first = load(FilmResource, "name,studio", "Up,Pixar", by="mei")
+    assert news() == ([("Pixar", "+", "mei"), ("Up", "+", "mei")], {})
+    second = load(StudioResource, "name,city", "Pixar,Oslo", by="mei")
+    assert news() == ([("Pixar", "~", "mei")], {"Pixar": {"city": ["", "Oslo"]}})
+    undo_import(second, by="ola", dry_run=True)
+    undo_import(second, by="ola")
+    assert news() == ([("Pixar", "~", "ola")], {"Pixar": {"city": ["Oslo", ""]}})
+    assert undo_import(first, by="ola").kept == []  # the history points at both, and holds neither
+    assert news() == ([("Pixar", "-", "ola"), ("Up", "-", "ola")], {})
+    Studio.objects.create(name="Later")
+    assert news() == ([("Later", "+", "None")], {})
+
+
+def test_a_released_row_is_its_uploaders(news):
+    load(StudioResource, "name,city", "Pixar,Oslo", "Pixar,Rome", by="mei")
+    review.answer(Question.objects.get().pk, "take", takes={"city": "2"}, by="ola")
+    assert news() == ([("Pixar", "+", "mei")], {})
+
+
+def test_a_merge_and_its_unmerge(news):
+    one, other = Studio.objects.create(name="Pixar"), Studio.objects.create(name="Pixr", city="Oslo")
+    Film.objects.create(name="Up", studio=other)
+    news()
+    merge = merging.merge(Studio, one, [other], takes={"name": one.pk}, by="mei")
+    ids = [str(other.pk), str(one.pk)]
+    assert news() == (
+        [("Pixar", "~", "mei"), ("Pixr", "-", "mei"), ("Up", "~", "mei")],
+        {"Pixar": {"city": ["", "Oslo"]}, "Up": {"studio": ids}},
+    )
+    assert stored(Film.history.model, "history_type", "studio") == [("+", other.pk), ("~", one.pk)]
+    merging.unmerge(merge, by="ola")
+    assert news() == (
+        [("Pixar", "~", "ola"), ("Pixr", "+", "ola"), ("Up", "~", "ola")],
+        {"Pixar": {"city": ["Oslo", ""]}, "Up": {"studio": ids[::-1]}},
+    )
+    assert Film.history.first().history_change_reason == f"unmerge {merge.pk}"
