@@ -135,7 +135,8 @@ class Holding:
         if was := job.inputs[file].held.get(number):  # held again: it is still as old as it was
             held.superseded, held.earlier, held.ties = was.superseded, was.earlier, held.ties | was.ties
             is_named = getattr(applied.plan.identities.verdicts.get(row), "vouched", False)
-            held.baseline = (baseline if is_named else {}) | was.baseline
+            is_merged = not was.baseline.keys() <= baseline.keys()
+            held.baseline = (baseline if is_named or is_merged else {}) | was.baseline
         return held
 
     def _ties_of(self, applied: Applied, claim: Claim) -> list[Values]:

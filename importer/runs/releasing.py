@@ -97,7 +97,9 @@ class _Past:
             then = [self.baselines[key] for key in keys if key in self.baselines]
             # A person who names a record that was no candidate has its present values before their eyes.
             is_named = any(getattr(ids.verdicts[claim], "vouched", False) for claim in leading)
-            if level.on_existing == "update" and (then or not is_named):
+            # So has one who merges a candidate into such a record.
+            is_merged_in = bool(then) and baseline_key(level, record) not in self.baselines
+            if level.on_existing == "update" and (then or not is_named) and not is_merged_in:
                 fields.update(_edited(level, stored, then, entries[record]))
             own = (
                 (origin, names)

@@ -21,8 +21,9 @@ STATE = {
     "questions": """
         SELECT entity, kind, reason, state, anchor, content, jsonb_array_length(candidates)
         FROM linking_question""",
+    # Two runs at the same moment may both store a row that they hold.
     "held": """
-        SELECT number, cells, fingerprint, q.anchor, q.content FROM importer_heldrow h
+        SELECT DISTINCT number, cells, fingerprint, q.anchor, q.content FROM importer_heldrow h
         JOIN importer_heldrow_questions ON heldrow_id = h.id JOIN linking_question q ON q.id = question_id""",
 }
 NOTHING = {name: [] for name in STATE}
