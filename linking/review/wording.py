@@ -62,8 +62,8 @@ def describe_questions(questions: Sequence[Question]) -> list[dict[str, Any]]:
             "scope": question.scope,
             "title": title(question),
             "values": question.values,
-            "candidates": sorted(map(entity_of(question.entity).to_pk, question.candidates)),
-            "names": {record: names.get((question.entity, record), "") for record in question.candidates},
+            "candidates": (pks := sorted(map(entity_of(question.entity).to_pk, question.candidates))),
+            "names": {str(pk): names.get((question.entity, str(pk)), "") for pk in pks},
             "conflicts": question.detail.get("fields", {}),
             "rows": rows[question.pk],
         }

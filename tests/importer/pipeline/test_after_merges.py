@@ -3,6 +3,7 @@
 import pytest
 
 from importer.crm.models import Company, Contact
+from linking import review
 from tests.importer.undo.support import merge
 from tests.imports import crm_state, load, outcomes, stored
 
@@ -72,3 +73,13 @@ def test_a_survivor_may_change_places_with_its_child():
     merge_named("Top", "Twin")
     load("companies", "name,website,parent", "Top,t.example,Kid", "Kid,k.example,New")
     assert stored(Company, "name", "parent__name") == [("Kid", "New"), ("New", None), ("Top", "Kid")]
+
+
+def test_a_released_row_asks_about_a_survivors_value_at_once_and_not_on_the_rerun():
+    Company.objects.bulk_create([Company(name="Acme"), Company(name="Brio", city="Oslo")])
+    lines = ("name,website,city,parent", "Acme,a.example,,Brio", "Acme,a.example,Rome,Tern")
+    load("companies", *lines)
+    merge_named("Brio", "Acme")
+    before = crm_state(), list(review.open_questions())
+    load("companies", *lines)
+    assert (crm_state(), list(review.open_questions())) == before
