@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 # Exit status 3 means that rows were left for a person, as some of the sample's are meant to be.
 IMPORT_SAMPLE := $(MANAGE) import_file contacts importer/crm/samples/contacts.csv || [ $$? -eq 3 ]
 
-.PHONY: help demo serve stop test wheel newest lint bench soak postgres chromium libreoffice migrate
+.PHONY: help demo serve stop test wheel newest lowest lint bench soak postgres chromium libreoffice migrate
 
 help:
 	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-6s %s\n", $$1, $$2 }'
@@ -31,6 +31,9 @@ wheel: postgres ## Install the built package into a new site, and follow the qui
 
 newest: postgres chromium libreoffice ## Run the tests on the newest Django, if a Python for it is present
 	scripts/test-newest $(ARGS)
+
+lowest: postgres chromium libreoffice ## Run the tests on the lowest release of each dependency
+	scripts/test-lowest $(ARGS)
 
 lint: $(INSTALLED) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -26,6 +26,8 @@ from linking.errors import Refused
 from linking.tables.behaviour import fields_with_descriptors, overrides
 from linking.values import AnyField, as_read, dump
 
+ILLEGAL = re.compile("[\0-\b\v\f\x0e-\x1f]")
+
 
 class Export(Dataset):  # type: ignore[misc]
     """Holds the values as they are stored. Each format protects them in its own way."""
@@ -78,10 +80,14 @@ def _sheet_cell(value: Any) -> str:
         return Typed(str(value).upper(), value)
     if isinstance(value, float | Decimal) and (number := Decimal(str(value))).is_finite():
         return Typed(re.sub(r"\.0*$|(\.\d*?)0+$", r"\1", f"{number:f}"), number)
+    if isinstance(value, str) and ILLEGAL.search(value):
+        from openpyxl.utils.exceptions import IllegalCharacterError
+
+        raise IllegalCharacterError  # django-import-export replaces them, or refuses, as its setting says
     return to_cell(value)
 
 
-def cell(field: Field, instance: Any, *, native: bool) -> str | None:
+def cell(field: Field, instance: Any, *, native: bool) -> str | datetime | time | None:
     """What stands in for a stock widget's text, where that would not read back. Else None.
 
     Those widgets follow the locale, drop a time's offset and fraction, and do not quote a separator.
@@ -100,10 +106,13 @@ def cell(field: Field, instance: Any, *, native: bool) -> str | None:
     if not (is_stock(field) and widget.coerce_to_string) or type(widget) is widgets.JSONWidget:
         return None
     value = field.get_value(instance)
-    if isinstance(value, datetime):  # a sheet has no time zones
-        return str(timezone.localtime(value) if timezone.is_aware(value) else value)
+    if isinstance(value, datetime):
+        moment = timezone.localtime(value) if timezone.is_aware(value) else value
+        is_repeated = moment.replace(fold=0).utcoffset() != moment.replace(fold=1).utcoffset()
+        # A sheet has no time zones, so only text can tell the two hours apart when the clocks go back.
+        return moment.replace(tzinfo=None) if native and not is_repeated else str(moment)
     if isinstance(value, time):
-        return str(value)
+        return value if native else str(value)
     if isinstance(value, bool) or not isinstance(value, int | float | Decimal | date) or native:
         return None
     return str(value) if isinstance(value, date) else plain_number(value)

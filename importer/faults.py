@@ -5,6 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from django.db import models, router
+from import_export.exceptions import FieldError
 
 from importer.compat.base import BaseResource
 from importer.compat.hooks import Hooks, has_hook
@@ -30,10 +31,14 @@ NEVER_CALLED = {
 }
 
 
+class IdFieldError(Refused, FieldError):  # type: ignore[misc]
+    """``import_id_fields`` names what the resource or the file lacks."""
+
+
 def schema_of(resource: BaseResource) -> Schema:
     """Not every resource is registered, and so seen by the system checks."""
     if found := faults(resource):
-        raise Refused(f"{type(resource).__name__}: {found[0][1]}")
+        raise (IdFieldError if found[0][0] == 8 else Refused)(f"{type(resource).__name__}: {found[0][1]}")
     return Schema(resource)
 
 

@@ -163,7 +163,8 @@ class Schema:
 
     def lacking(self, values: Values) -> list[str]:
         """The required fields that a new record with these values would be without."""
-        return [name for name in self.level.required if is_blank(values.get(name))]
+        required = (name for name in self.level.required if name not in self.level.omitted)
+        return [name for name in required if is_blank(values.get(name))]
 
     def column_of(self, name: str) -> str:
         """The column that feeds a field of the model."""

@@ -30,7 +30,7 @@ def enqueue_rehearsal(run: Run) -> None:
     tasks.enqueue(check_undo, tasks.queue(REHEARSAL, run.pk))
 
 
-@tasks.task()
+@tasks.task
 def work(number: int, revivals: int = 0) -> None:
     """Sample, preview or import, as the run requires."""
     run = tasks.take(Run, number, work, revivals)

@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, datetime, time
 from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
@@ -214,6 +214,8 @@ def _is_kept_by_a_sheet(cell: Typed) -> bool:
     value = cell.value
     if isinstance(value, bool):
         return cell == str(value).upper()
+    if isinstance(value, datetime | time):
+        return cell == str(value) and not value.tzinfo and getattr(value, "year", 2000) > 1900
     if isinstance(value, date):
         return cell == str(value) and len(cell) == len("2026-01-31") and value.year > 1900
     return isinstance(value, int | Decimal) and cell == _as_shown(value)

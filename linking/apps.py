@@ -24,7 +24,7 @@ class LinkingConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from linking.checks import check_entities, check_tables
+        from linking.checks import check_driver, check_entities, check_tables
         from linking.index.following import after_migrate, before_migrate
         from linking.resolving import problems  # noqa: F401  (stored notes have its messages)
 
@@ -32,6 +32,7 @@ class LinkingConfig(AppConfig):
         setting_changed.connect(configure_normalisers)
         autodiscover_modules("entities")
         checks.register(check_entities, checks.Tags.models)
+        checks.register(check_driver, checks.Tags.compatibility)
         checks.register(check_tables, checks.Tags.database)
         pre_migrate.connect(before_migrate, sender=self)
         post_migrate.connect(after_migrate, sender=self)

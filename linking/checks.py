@@ -33,6 +33,14 @@ def check_entities(**_: Any) -> list[CheckMessage]:
     ]
 
 
+def check_driver(**_: Any) -> list[CheckMessage]:
+    if not find_spec("psycopg2"):
+        return []
+    text = "psycopg2 is installed, but Django uses psycopg 3, which django-import-linking needs."
+    hint = "Port the code that uses psycopg2's exceptions or adapters, and uninstall it."
+    return [Warning(text, hint=hint, id="linking.W002")]
+
+
 def check_tables(databases: Collection[str] | None = None, **_: Any) -> list[CheckMessage]:
     """A warning: an error would stop the very migration that mends the table."""
     if db.alias() not in (databases or ()) or check_entities():

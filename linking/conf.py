@@ -9,6 +9,7 @@ DEFAULTS: dict[str, Any] = {
     "ROWS_IN_REQUEST": 500,  # the admin leaves more held rows than this to a background task
     "SCAN_AGE": 3600,  # seconds, before the admin scans again a table that has changed
     "STALLED_AFTER": 60,  # seconds without a heartbeat, for a background job
+    "QUEUE": None,  # of the task backend; by default "default", or else its first
     "PHONE_REGION": None,
     "SHARED_HOSTS_ADD": (),
     "SHARED_HOSTS_REMOVE": (),

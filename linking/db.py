@@ -1,6 +1,7 @@
 """The database that this app's tables live in, and the bulk statements that the ORM lacks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from django.db import connections, models, router
@@ -17,6 +18,24 @@ def alias() -> str:
 
 def connection() -> BaseDatabaseWrapper:
     return connections[alias()]
+
+
+def schema() -> str | None:
+    """The present one, under django-tenants. A new thread or process starts in the public schema."""
+    return getattr(connection(), "schema_name", None)
+
+
+@contextmanager
+def in_schema(name: str | None) -> Iterator[None]:
+    """Work in what ``schema()`` gave, with its tenant as ``connection.tenant``."""
+    if name is None or name == schema():
+        yield
+        return
+    from django_tenants.utils import get_tenant_model, schema_context, tenant_context
+
+    tenant = rows_of(get_tenant_model()).filter(schema_name=name).first()
+    with tenant_context(tenant) if tenant else schema_context(name):
+        yield
 
 
 def is_in_transaction() -> bool:

@@ -168,7 +168,7 @@ class Heartbeat:
         self.stage, self.share = "reading", 0.0
         self.cancelled = False
         self._over = threading.Event()
-        self._thread = threading.Thread(target=self._beat, daemon=True)
+        self._thread = threading.Thread(target=self._beat, args=[db.schema()], daemon=True)
 
     def __enter__(self) -> Self:
         # Inside a caller's transaction the job's row is locked or unseen, and nobody could watch it anyway.
@@ -181,7 +181,9 @@ class Heartbeat:
         if self._thread.is_alive():
             self._thread.join()
 
-    def _beat(self) -> None:
+    def _beat(self, schema: str | None) -> None:
+        if schema:
+            db.connection().set_schema(schema)  # type: ignore[attr-defined]
         while not self._over.wait(min(1, self.job.stalled_after() / 4)):
             try:
                 # One bare statement: a host that froze in a transaction would keep the job's row locked.

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
@@ -17,6 +17,7 @@ from django.utils import timezone
 
 from linking import db, jobs, review, suggestions
 from linking.causes import is_interrupt
+from linking.conf import setting
 from linking.entities import Entity, registry
 from linking.errors import Refused
 from linking.models import BackgroundJob, Job, MergeBatch, Question
@@ -24,13 +25,30 @@ from linking.suggestions import batches
 from linking.words import storable
 
 if TYPE_CHECKING or django.VERSION < (6, 0):
-    from django_tasks import task as task
+    import django_tasks
 else:
-    from django.tasks import task
+    from django import tasks as django_tasks
 
 logger = logging.getLogger("linking")
 
 MOST_REVIVALS = 3  # it may be the job that kills its workers
+
+
+def task(work: Callable[[int, int], None]) -> Any:
+    """The task for a function of a job's id and its revivals. It runs in the schema that asked for it."""
+
+    @wraps(work)
+    def in_schema(number: int, revivals: int = 0, schema: str | None = None) -> None:
+        with db.in_schema(schema):
+            work(number, revivals)
+
+    queues = django_tasks.default_task_backend.queues
+    queue_name = setting("QUEUE") or ("default" if "default" in queues else min(queues, default="default"))
+    return django_tasks.task(queue_name=queue_name)(in_schema)
+
+
+def _hand_over(its_task: Any, *arguments: int) -> Callable[[], Any]:
+    return partial(its_task.enqueue, *arguments, **({"schema": db.schema()} if db.schema() else {}))
 
 
 def take(model: type[Job], number: int, this: Any, revivals: int) -> Any:
@@ -45,7 +63,7 @@ def take(model: type[Job], number: int, this: Any, revivals: int) -> Any:
     is_free = jobs.unattended(job).exists()
     if this.get_backend().supports_defer and revivals + is_free <= MOST_REVIVALS:
         later = timezone.now() + timedelta(seconds=job.stalled_after())
-        this.using(run_after=later).enqueue(number, revivals + is_free)
+        _hand_over(this.using(run_after=later), number, revivals + is_free)()
     return job if is_free else None
 
 
@@ -64,7 +82,7 @@ def background_task(work: Callable[[BackgroundJob, jobs.Heartbeat], Any]) -> Any
                     jobs.change(jobs.while_ours(job), result=result)
                 jobs.end(job, Job.State.DONE)
 
-    this = task()(perform)
+    this = task(perform)
     return this
 
 
@@ -93,7 +111,7 @@ def queue(kind: str, subject: Any, **arguments: Any) -> BackgroundJob:
 
 def enqueue(its_task: Any, job: Job) -> None:
     """Hand a queued job to a worker, once the present transaction has committed."""
-    transaction.on_commit(lambda: its_task.enqueue(job.pk), db.alias())
+    transaction.on_commit(_hand_over(its_task, job.pk), db.alias())
 
 
 def has_workers() -> bool:

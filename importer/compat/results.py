@@ -13,11 +13,13 @@ from import_export.results import Result, RowResult
 from importer.compat.errors import guarded
 from importer.compat.hooks import Hooks
 from importer.compat.instances import Step
+from importer.fields import Link
 from importer.reading import to_cell
 from importer.rows import Row, rows_of
 from linking.resolving.applying import Applied
 from linking.resolving.claims import Claim
 from linking.resolving.plans import STORED, Action
+from linking.resolving.problems import Problem
 from linking.rules.matching import New
 from linking.tables.behaviour import overrides
 from linking.tables.saving import instance_from
@@ -94,7 +96,7 @@ class Results:
         )
         if self.resource._meta.store_row_values:
             one.row_values = data
-        if crash := next((problem.crash for problem in action.problems if problem.crash), None):
+        if crash := next(filter(None, map(self._exception, action.problems)), None):
             self._fail(one, crash, row)
         elif one.import_type == RowResult.IMPORT_TYPE_INVALID:
             one.validation_error = self._validation_error(row, action)
@@ -104,6 +106,14 @@ class Results:
         if self.raise_errors and (error := one.errors[-1].error if one.errors else one.validation_error):
             raise exceptions.ImportError(error, number=number, row=data)
         return number, data, one
+
+    def _exception(self, problem: Problem) -> BaseException | None:
+        """Errors, as in django-import-export: a crash, and a ``ForeignKeyWidget``'s unknown value."""
+        for relation in self.schema.relations.values() if problem.message.code == "not_found" else ():
+            is_stock = not (isinstance(relation.declared, Link) or relation.level.many)
+            if is_stock and relation.declared.column_name == problem.column:
+                return relation.level.model.DoesNotExist(str(problem.message))
+        return problem.crash
 
     def _call_hook(self, row: Row, one: RowResult) -> None:
         """A preview saves nothing, so it has no record to hand to the hook."""

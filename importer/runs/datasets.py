@@ -15,6 +15,7 @@ from importer.compat.base import BaseResource
 from importer.compat.errors import guarded
 from importer.compat.results import Results
 from importer.exports import Export
+from importer.faults import IdFieldError, schema_of
 from importer.models import Run, Source
 from importer.options import Options
 from importer.reading import ReadOptions, Table
@@ -42,6 +43,13 @@ def import_dataset(
     arguments: dict[str, Any],
 ) -> Result:
     """A dry run writes and rolls back, as django-import-export's does, so all hooks run."""
+    try:
+        schema_of(resource)
+    except IdFieldError as error:
+        result = resource.get_result_class()()
+        result.run = None
+        resource.handle_import_error(result, error, raise_errors)
+        return result
     options = _options(arguments)
     in_transaction = use_transactions or dry_run
     with ExitStack() as stack, lock.read_committed() if in_transaction else nullcontext():

@@ -6,6 +6,7 @@ from itertools import islice
 
 from django.db import models
 
+from importer.faults import IdFieldError
 from importer.ranking import date_doubts
 from importer.reading import Table, describe_conventions, map_columns, recogniser, settle
 from importer.reading.cells import quoted, storable
@@ -28,7 +29,7 @@ def describe(job: Job, given: Input) -> None:
     columns = _columns(job, table)
     for needed in map(job.schema.column_of, job.schema.id_fields):
         if table.header and not job.hooks.edits_rows and needed not in columns.positions:
-            raise Refused(f"{table.name} lacks the column '{needed}' of import_id_fields.")
+            raise IdFieldError(f"{table.name} lacks the column '{needed}' of import_id_fields.")
     fields = [(columns.positions[name], field) for name, field in _fields(job) if name in columns.positions]
     table.long_text.update(at for at, field in fields if isinstance(field, models.TextField))
     cleaned = [(columns.positions[name], f) for name, f in _fields(job, False) if name in columns.positions]

@@ -93,6 +93,7 @@ class BatchCleaner:
         self.schema.level.in_file.update(
             [c.name for c, _ in self.columns], (r.relation.name for r in self.readers)
         )
+        self.schema.level.omitted.update(self._omitted())
         self.facts = fact_reader(given.table, policies, job.options.reading) if policies.columns else None
         self.needs_data = job.reports or job.hooks.see_rows
         self.has_bindings = not job.feed and bindings.exist_for_rows(self.schema.entity)
@@ -100,6 +101,18 @@ class BatchCleaner:
         self.indexes: Sequence[int] = ()
         self.problems: dict[int, list[Problem]] = {}
         self.data: list[dict[str, Any]] = []
+
+    def _omitted(self) -> Iterator[str]:
+        """As in django-import-export, a file may leave out a nullable field, even if forms require it."""
+        for name in self.schema.level.required:
+            field, relation = self.schema.entity.get_field(name), self.schema.relations.get(name)
+            columns = [c for _, c in relation.link.leaves()] if relation else [self.schema.column_of(name)]
+            if (
+                field.null
+                and field is not self.schema.entity.parent
+                and self.positions.keys().isdisjoint(columns)
+            ):
+                yield name
 
     def clean(self, indexes: Sequence[int], records: Sequence[Record], hashes: Sequence[int | None]) -> Batch:
         numbers, lines, faults = zip(*records, strict=True)

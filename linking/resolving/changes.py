@@ -70,7 +70,9 @@ def create(draft: Draft, record: Record, follow: Follow, *, checks_required: boo
             values[name] = pointers[0]
     if asks:
         return Action(draft.claims, "held", record, asks=asks)
-    if checks_required and (lacking := [name for name in level.required if name not in values]):
+    if checks_required and (
+        lacking := [name for name in level.required if name not in values and name not in level.omitted]
+    ):
         return Action(draft.claims, "rejected", problems=[_blank(level, name) for name in lacking])
     whole = draft if draft.donors else None
     return Action(draft.claims, "created", record, None, values, added, uses, NOTHING, whole)

@@ -17,11 +17,25 @@ from linking.values import Values, as_read, get_field, is_blank, stored_as
 def read(entity: Entity, given: Sequence[Mapping[str, Any]], scope: Any) -> tuple[Context, list[Claim]]:
     """A claim for each of ``given``. A bad value raises Django's ``ValidationError``."""
     given = [_spelt_out(entity.model, values) for values in given]
+    if scope is None and entity.parent:
+        scope = _parents_scope(entity.parent, given)
     context = Context(_level(entity, given, entity.model._meta.model_name or ""), scope)
     claims = [_claim(context, context.root, values, n) for n, values in enumerate(given, 1)]
     for level in (level for level in context.levels if level.entity.parent):
         _check_parents(level, [claim for claim in context.claims if claim.level is level])
     return context, claims
+
+
+def _parents_scope(field: Any, given: Sequence[Mapping[str, Any]]) -> Any:
+    """The tenant of the first parent that is given as a record or an id."""
+    above, values = (
+        entity_or_plain(field.related_model),
+        (v.get(field.name, v.get(field.attname)) for v in given),
+    )
+    parent = next((value for value in values if value and not isinstance(value, Mapping)), None)
+    pointer = getattr(parent, field.target_field.attname, parent)
+    parents = db.rows_of(above.model).filter(**{field.target_field.name: pointer})
+    return parents.values_list(str(above.scope), flat=True).first()
 
 
 def _check_parents(level: Level, claims: Sequence[Claim]) -> None:
