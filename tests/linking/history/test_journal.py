@@ -110,7 +110,7 @@ def test_a_unique_value_that_a_loser_had_waits_for_the_unmerge():
     assert stored(Student, "pk", "locker") == [(first.pk, "1"), (survivor.pk, "2")]
 
 
-@pytest.mark.parametrize("order", permutations("123"))
+@pytest.mark.parametrize("order", list(permutations("123")))
 def test_swapped_unique_values_go_back_in_any_order(order):
     room = Room.objects.create()
     a, b = (Student.objects.create(room=room, locker=locker) for locker in "ab")
