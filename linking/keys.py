@@ -117,6 +117,16 @@ class Key:
                 return text
         return None
 
+    def spelling(self, values: Mapping[str, Any]) -> str | None:
+        """The value with ``text`` in place of ``organisation``, if the key uses that.
+
+        Stored digests of rows are made of this, so they outlast a key's change from the one to the other.
+        """
+        if normalise.organisation not in self.parts.values():
+            return None
+        parts = {name: normalise.text if n is normalise.organisation else n for name, n in self.parts.items()}
+        return self._value(parts, values)
+
     def values(self, values: Mapping[str, Any]) -> list[str]:
         """``value``, and those of the ``also`` fields."""
         texts = [self.value(values), *(self._value(parts, values) for parts in self.further)]

@@ -8,8 +8,9 @@ from typing import Any
 from django.db.models import Count, Model, Q, QuerySet
 from django.utils.http import urlencode
 
-from importer.admin import held, pages, undoing, visible
+from importer.admin import held, lookalikes, pages, undoing, visible
 from importer.models import UNDO, Note, Run
+from importer.runs.lookalikes import created_entities
 from linking import db, jobs, messages
 from linking.admin import Viewer
 from linking.admin.base import paged
@@ -20,6 +21,7 @@ Kind = Note.Kind
 PER_PAGE = 50
 TITLES = {
     Kind.REJECTED: "Errors",
+    Kind.RESEMBLING: "Look-alikes",
     Kind.HELD: "Rows to ask about",
     Kind.UPDATE: "Updates",
     Kind.REPEAT: "Repeated rows",
@@ -47,6 +49,13 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
     return {
         "outcomes": list(_outcomes(viewer, run, model)),
         "links": list(_links(viewer, run, model, verdicts)),
+        "resembling": sum(run.resembling.values()),
+        "unchecked": [
+            entity.model._meta.verbose_name_plural
+            for entity, paths in created_entities(run).items()
+            if run.dry_run and any(count and path not in run.resembling for path, count in paths.items())
+        ],
+        "duplicates": list(lookalikes.duplicates_added(viewer, run)),
         "tabs": tabs,
         **_open_tab(viewer, run, tabs, notes),
         "error": pages.plain(run.error_message),
@@ -118,11 +127,14 @@ def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab], notes: QuerySet[Note]) 
     paging = paged(viewer, notes.filter(tab.where).defer("cells"), PER_PAGE)
     names = {source.position: source.name for source in run.sources.all()}
     listed = [
-        note.worded | {"number": note.number, "file": names[note.file] if len(names) > 1 else ""}
+        note.worded
+        | {"pk": note.pk, "number": note.number, "file": names[note.file] if len(names) > 1 else ""}
         for note in paging["page"]
     ]
     if tab.kind == Kind.KEPT:
         listed = undoing.describe_kept(viewer, listed)
+    elif tab.kind == Kind.RESEMBLING:
+        listed = lookalikes.in_words(viewer, listed)
     else:
         may_view = tab.model is not None and viewer.may("view", tab.model)
         listed = [_in_words(viewer, data, tab.model, may_view) for data in listed]

@@ -20,7 +20,7 @@ from django.utils.text import Truncator, capfirst
 from django.utils.timezone import template_localtime  # type: ignore[attr-defined]
 
 from importer import tasks
-from importer.admin import pages, report, undoing, visible, wizard
+from importer.admin import lookalikes, pages, report, undoing, visible, wizard
 from importer.models import UNDO, Draft, Run
 from importer.runs import control, drafts
 from importer.runs.rejects import rejected_rows
@@ -122,6 +122,7 @@ class RunAdmin(PagesAdmin):
             ("columns", wizard.columns, GET + POST),
             ("undo", undoing.page, GET + POST),
             ("confirm", wizard.confirm, POST),
+            ("join", lookalikes.join, POST),
             ("discard", wizard.discard, POST),
             ("retry", wizard.retry, POST),
             ("cancel", cancel, POST),

@@ -75,6 +75,7 @@ class Note(Model):
         # Only where nothing was stored:
         HELD = "held"  # questions: their titles
         UPDATE = "update"  # record, name, changes: [{field, old, new}]
+        RESEMBLING = "resembling"  # link, entity, scope, name, details, topics, others
         LINK = "link"  # link, outcome, name, record, spellings, rows
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="notes", db_index=False)

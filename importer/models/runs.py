@@ -42,6 +42,9 @@ class Run(Job):
     links = models.JSONField(
         default=dict, help_text="For each link's path, counts of the records it reached."
     )
+    resembling = models.JSONField(
+        default=dict, db_default={}, help_text="For each path that was looked at, its new look-alikes."
+    )
     feed = models.TextField(blank=True, db_default="")
     retired = models.BigIntegerField(default=0, db_default=0)
     restored = models.BigIntegerField(default=0, db_default=0)

@@ -16,7 +16,7 @@ from importer.reading import Table
 from importer.reading.limits import check_size
 from importer.runs import inputs, mappings
 from importer.runs.starting import create_run
-from linking import db, jobs
+from linking import db, jobs, lock
 from linking.errors import Refused
 from linking.words import shorten, storable
 
@@ -141,9 +141,17 @@ def preview(run: Run, options: Options, fields: Sequence[str], by_hand: Mapping[
     _queue(run, options, fields=list(fields), by_header=dict(by_hand))
 
 
+@contextmanager
+def previewing_again(run: Run) -> Iterator[None]:
+    """Queue the same preview again, together with whatever the block changes."""
+    with lock.writing(f"a change to the preview {run.pk}"), _idle(run):
+        yield
+        _queue(run, Options.load(run.options, run.scope))
+
+
 def _queue(run: Run, options: Options, **changes: Any) -> None:
     with _idle(run) as draft:
-        db.rows_of(Draft).filter(pk=draft.pk).update(**changes)
+        db.rows_of(Draft).filter(pk=draft.pk).update(preview=run, **changes)
         db.rows_of(Note).filter(run=run).delete()
         jobs.row_of(run).update(
             **dict.fromkeys((*OUTCOMES, "keyless", "retired", "restored"), 0),

@@ -11,7 +11,7 @@ from importer.compat.results import Results
 from importer.models import Run, Source
 from importer.options import Options
 from importer.reading import Table
-from importer.runs import control, inputs, pipeline
+from importer.runs import control, inputs, lookalikes, pipeline
 from importer.runs.intake import Progress
 from importer.runs.job import Job
 from importer.runs.pipeline import Pipeline
@@ -48,6 +48,8 @@ def execute(
         else:
             execution.by_chunk()
     run.refresh_from_db()
+    if run.state == State.DONE and not run.rolled_back:
+        lookalikes.count_created(run)
     return True
 
 

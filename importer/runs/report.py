@@ -12,6 +12,7 @@ from importer.models import Checkpoint, Note, Run
 from importer.rows import Row
 from importer.runs import notes
 from importer.runs.job import Job
+from importer.runs.lookalikes import Lookalikes
 from importer.runs.notes import Line
 from linking import db
 from linking.history import journal
@@ -53,6 +54,7 @@ class Report:
         self.counts: Counter[str] = Counter()
         self.reached: Reached = {path: {way: set() for way in WAYS} for path in job.schema.links}
         self.links = notes.LinkNotes()
+        self.lookalikes = Lookalikes(job)
         self.kept: list[Line] = []  # what released rows have left unwritten
         self.outcomes: dict[tuple[int, int], str] = {}
         self._own: set[Any] = set()  # the rows' own records that links lead to
@@ -83,6 +85,7 @@ class Report:
         actions = applied.plan.actions
         if self.job.preview:
             self.links.add(applied, titles)
+            self.lookalikes.add(applied)
         lines = [*notes.lines_of(self.job, applied, titles if self.may_roll_back else {}), *retired.lines]
         own = self._own_records(applied)
         page = Page(
@@ -131,7 +134,11 @@ class Report:
         if self.spool:
             save_lines(self.job.run, self.spool.items("notes"))
             save_lines(self.job.run, self.links.lines())
-            self._run().update(**self.counts, links=self._links({}), rolled_back=rolled_back)
+            lines, resembling = self.lookalikes.finish() if self.job.preview else ([], {})
+            save_lines(self.job.run, lines)
+            self._run().update(
+                **self.counts, links=self._links({}), resembling=resembling, rolled_back=rolled_back
+            )
 
     def _links(self, more: Reached) -> dict[str, dict[str, int]]:
         if self.job.releases:  # which records the run had matched is forgotten by now, so only new ones count

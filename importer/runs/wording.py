@@ -7,6 +7,7 @@ from importer.models import OUTCOMES
 from linking.words import one_line, plural
 
 MOST_PRINTED = 10
+LOOKS_ALIKE = "resembling another"
 MEANINGS = {"duplicate": " (folded into another row)", "held": " (for a person to decide)"}
 
 
@@ -47,6 +48,8 @@ def _counts(summary: dict[str, Any]) -> Iterator[str]:
     for outcome in OUTCOMES:
         if summary[outcome]:
             yield f"  {summary[outcome]:>{width},}  {outcome}{MEANINGS.get(outcome, '')}"
+    if summary.get("resembling"):
+        yield f"  {plural(summary['resembling'], 'new record')} {LOOKS_ALIKE}."
     if summary["keyless"]:
         yield f"  {plural(summary['keyless'], 'row')} without a key: an edited one will arrive as new."
 
@@ -58,6 +61,7 @@ def _links(summary: dict[str, Any]) -> Iterator[str]:
     for name, counts in links.items():
         words = {
             "created": "new",
+            "resembling": f"of them {LOOKS_ALIKE}",
             "matched": "existing",
             "updated": "updated",
             "differing": "unlike the file",

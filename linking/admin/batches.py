@@ -6,20 +6,21 @@ from typing import Any
 from django import forms
 from django.apps import apps
 from django.core.exceptions import PermissionDenied
-from django.db.models import DateField
+from django.db.models import DateField, QuerySet
 from django.http import HttpResponseRedirect
 
 from linking import db, jobs, messages, tasks
 from linking.admin import records, visible
 from linking.admin.access import Viewer
-from linking.admin.base import ListField, PageForm, TextField, entity_named, paged
+from linking.admin.base import ListField, NumberField, PageForm, TextField, entity_named, paged
 from linking.admin.merging import WITHHELD, may_merge
 from linking.entities import Entity
 from linking.errors import Refused
+from linking.history import journal
 from linking.merging.fields import is_merged
 from linking.models import BackgroundJob, BatchGroup, MergeBatch
 from linking.suggestions import batches
-from linking.suggestions.stored import group_numbers, groups_with, read_groups
+from linking.suggestions.stored import group_numbers, groups_with, read_groups, touching
 
 State = MergeBatch.State
 
@@ -32,6 +33,7 @@ class BatchForm(PageForm):
     group = ListField(TextField())
     min_score = forms.IntegerField(min_value=0, max_value=100, initial=round(batches.MIN_SCORE * 100))
     policy = forms.ChoiceField()
+    run = NumberField(required=False)
 
     def __init__(self, viewer: Viewer, entity: Entity, data: Any = None) -> None:
         super().__init__(data)
@@ -57,6 +59,11 @@ class StepForm(PageForm):
     step = forms.ChoiceField(choices=[(step, step) for step in ("merge", "unmerge", "resume")])
 
 
+def added_by(run: int | None, entity: Entity, pairs: QuerySet[Any]) -> QuerySet[Any]:
+    """The pairs with a record that the run created, or with no ``run`` all of them."""
+    return pairs if run is None else touching(pairs, journal.created_by(f"run:{run}", entity))
+
+
 def plan(viewer: Viewer, label: str) -> HttpResponseRedirect:
     entity = entity_named(viewer, label)
     viewer.require(entity.model, "change", "delete")
@@ -65,7 +72,9 @@ def plan(viewer: Viewer, label: str) -> HttpResponseRedirect:
         groups = groups_with(pairs, ticked)
     else:
         good = pairs.filter(group_score__gte=form.values()["min_score"] / 100)
-        groups = list(read_groups(pairs, group_numbers(good)).values())
+        groups = list(
+            read_groups(pairs, group_numbers(added_by(form.values()["run"], entity, good))).values()
+        )
     if not groups:
         raise Refused("No group is chosen. Tick some, or lower the score.")
     _check_reach(viewer, entity, [pk for group in groups for pk in group.records])

@@ -17,6 +17,7 @@ from linking.admin.base import (
     GET,
     POST,
     ButtonField,
+    NumberField,
     PageForm,
     PagesAdmin,
     Route,
@@ -35,11 +36,10 @@ from linking.models import BackgroundJob, Pair, Scan
 from linking.suggestions.decisions import followed
 from linking.suggestions.stored import group_numbers, groups_with, read_groups
 
-SHOWN_DETAILS = 4  # values under a record's name
-
 
 class ListForm(PageForm):
     model = TextField()
+    run = NumberField(required=False)
 
 
 class DismissForm(RecordsForm):
@@ -74,13 +74,16 @@ class DuplicatesAdmin(PagesAdmin):
         }
         entity = entity or max(counts, key=counts.__getitem__)
         pairs = visible.duplicates(viewer, entity)
-        paging = paged(viewer, group_numbers(pairs), self.list_per_page)
+        paging = paged(
+            viewer, group_numbers(batches.added_by(asked["run"], entity, pairs)), self.list_per_page
+        )
         groups = read_groups(pairs, paging["page"]).values()
         return self.render(
             viewer,
             "duplicates",
             f"Possible duplicate {entity.model._meta.verbose_name_plural}",
             tabs=[(e.label, e.model._meta.verbose_name_plural, count) for e, count in counts.items()],
+            run=asked["run"],
             here=viewer.request.get_full_path(),
             last=suggestions.last_scan(entity.model),
             is_current=current[entity] if entity in current else _bring_up_to_date(entity),
@@ -180,17 +183,10 @@ def _about(viewer: Viewer, entity: Entity) -> dict[str, Any]:
 
 def _listed(viewer: Viewer, entity: Entity, groups: Sequence[tuple[Any, Any]]) -> Iterator[dict[str, Any]]:
     """Each pair or group of ids comes with the row that lists it."""
-    stored = records.fetch(viewer, entity, {pk for pks, _ in groups for pk in pks[:MOST_MERGED]})
-    fields = records.shown_fields(viewer, entity, next(iter(stored.values()), None))
-
-    def side(record: Model) -> dict[str, Any]:
-        texts = (records.cell(record, field) for field in fields)
-        details = [text for text in texts if text and text != str(record)][:SHOWN_DETAILS]
-        return {"record": record, "url": viewer.record_url(entity.model, record.pk), "details": details}
-
+    stored = records.summaries(viewer, entity, {pk for pks, _ in groups for pk in pks[:MOST_MERGED]})
     for pks, row in groups:
         if all(str(pk) in stored for pk in pks[:MOST_MERGED]):
-            sides = [side(stored[str(pk)]) for pk in pks[:MOST_MERGED]]
+            sides = [stored[str(pk)] for pk in pks[:MOST_MERGED]]
             yield {"sides": sides, "more": len(pks) - len(sides), "row": row}
 
 

@@ -18,6 +18,7 @@ from linking.relations import Relation, relations_to
 from linking.values import AnyField, is_blank
 from linking.words import plural
 
+SHOWN_DETAILS = 4  # values under a record's name
 MOST_RANKED = 500  # of the records that a search finds
 
 
@@ -66,6 +67,22 @@ def fetch(viewer: Viewer, entity: Entity, ids: Iterable[Any]) -> dict[str, Any]:
     """By id as text. What is gone or out of reach is left out."""
     pks = [entity.to_pk(str(pk)) for pk in ids]
     return {str(r.pk): r for r in db.having(reachable(viewer, entity.model), "pk", pks)} if pks else {}
+
+
+def summaries(viewer: Viewer, entity: Entity, ids: Iterable[Any]) -> dict[str, dict[str, Any]]:
+    """As ``fetch``, but each ``record`` comes with its ``name``, its ``url`` and a few ``details``."""
+    stored, found = fetch(viewer, entity, ids), {}
+    fields = shown_fields(viewer, entity, next(iter(stored.values()), None))
+    for pk, record in stored.items():
+        texts = (cell(record, field) for field in fields)
+        details = [text for text in texts if text and text != str(record)][:SHOWN_DETAILS]
+        found[pk] = {
+            "record": record,
+            "name": str(record),
+            "url": viewer.record_url(entity.model, record.pk),
+            "details": details,
+        }
+    return found
 
 
 def follow(viewer: Viewer, entity: Entity, ids: Iterable[str]) -> dict[str, Any]:

@@ -139,7 +139,9 @@ class Claim:
         """Names its key values alike in every run, whichever records its links are."""
         if self._identity is None:
             pairs = zip(self.level.keyset.keys, self.spelt_reference(), strict=True)
-            self._identity = json.dumps({key.name: value for key, value in pairs if value is not None})
+            self._identity = json.dumps(
+                {key.name: key.spelling(self.values) or value for key, value in pairs if value is not None}
+            )
         return self._identity
 
     def spelt_reference(self) -> Reference:

@@ -113,6 +113,7 @@ class Context:
         keyed = claim.keyed()
         others = [(name, str(value)) for name, value in values.items() if name not in keyed]
         further = [value for key in level.keys if key.further for value in key.values(values)]
+        further += [spelt for key in level.keys if (spelt := key.spelling(values))]
         ranks = facts.values() if facts else ()
         claim = self._entered.setdefault(
             (level, reference, *others, *further, *numbers.items(), *ranks), claim

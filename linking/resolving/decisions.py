@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from django.db.models import Min
+
 from linking import db
 from linking.keys import FEED
 from linking.keyset import KeySet
@@ -11,6 +13,7 @@ from linking.lookup import Finder
 from linking.models import Answer, Question
 from linking.models.questions import Topic
 from linking.rules.matching import (
+    NO_KEY,
     NOBODY,
     Cover,
     Decision,
@@ -25,6 +28,7 @@ from linking.values import Values, dump_values
 
 # In the detail of a question, and of its answer:
 BY_LINK = "by_link"  # only links have raised it
+JOINED = "joined"  # all answers to its question mean one record
 COUNT = "count"  # of the candidates, if there are more than it lists
 
 ANY_FILED = """
@@ -103,6 +107,9 @@ class Memory:
         pks = {text: finder.entity.to_pk(text) for text in ids | {a.record for a in answers if a.record}}
         now = finder.fetch(pks.values())
         self.now = {text: now[pk] for text, pk in pks.items() if pk in now}
+        joined = {answer.question_id for answer in answers if JOINED in answer.detail and not answer.record}
+        firsts = db.having(standing, "question", joined).values_list("question").annotate(Min("pk"))
+        self._firsts = dict(firsts) if joined else {}  # the answer that names the record of each
         for question in questions:
             if (about := _about(finder.keys, question)) and not is_settled(question, self.now):
                 self._note_question(about, question)
@@ -124,12 +131,26 @@ class Memory:
         else:
             detail, record = answer.detail, self.now.get(answer.record)
             seen = self._candidates(answer) | {New(*pair) for pair in detail.get("expected", ())}
+            if JOINED in detail and record is None:
+                record = New(NO_KEY, JOINED, self._firsts[answer.question_id])
             self.decisions[about.subject] = Decision(
                 answer.pk, record, seen, BY_LINK in detail, COUNT in detail
             )
 
     def _candidates(self, topic: Topic) -> frozenset[Any]:
         return frozenset(self.now[record] for record in topic.candidates if record in self.now)
+
+
+def joined_values(keys: KeySet) -> dict[tuple[int, str], tuple[str, Any]]:
+    """The key values that people have joined to a record, each with that record or a name for a new one."""
+    answers = db.rows_of(Answer).filter(entity=keys.entity.label, scope=keys.scope, withdrawn_at=None)
+    return {
+        strongest(reference): ("record", keys.entity.to_pk(one.record))
+        if one.record
+        else (JOINED, one.question_id)
+        for one in answers.filter(detail__has_key=JOINED).order_by("pk")
+        if one.keys and any(reference := keys.recall(one))
+    }
 
 
 def _about(keys: KeySet, topic: Topic) -> About | None:

@@ -13,6 +13,7 @@ from linking.lookup import Finder
 from linking.models import Alias, MergedId
 from linking.resolving.claims import Claim
 from linking.resolving.context import Cache, Context
+from linking.resolving.decisions import joined_values
 from linking.rules.graphs import Clusters
 from linking.rules.matching import Reference
 
@@ -56,6 +57,8 @@ class Grouping:
             len(keys.keys) > 1 or has_aliases or self.has_merges or any(key.further for key in keys.keys)
         )
         self.by_record |= keys is context.root.keyset and bindings.exist_for_rows(keys.entity)
+        self.joined = joined_values(keys) if keys.entity.lookalikes else {}
+        self.by_record |= bool(self.joined)
         self.by_record &= db.rows_of(keys.entity.model).exists()
 
     def add_claims(self, nodes: Sequence[int], claims: Sequence[Claim]) -> None:
@@ -84,6 +87,12 @@ class Grouping:
 
     def _connect(self, values: list[tuple[int, int, str]]) -> None:
         self.clusters.add_all((node, (key, value)) for node, key, value in values)
+        if self.joined:
+            joined = [
+                (node, *self.joined[key, value]) for node, key, value in values if (key, value) in self.joined
+            ]
+            self.clusters.add_all((node, (kind, name)) for node, kind, name in joined if kind != "record")
+            self._join((node, pk) for node, kind, pk in joined if kind == "record")
         if self.by_record and values:
             asking = {(key, value): node for node, key, value in values if key in self.plain}
             self._join((asking[key, value], pk) for key, value, pk, _ in self.finder.hits(list(asking)))

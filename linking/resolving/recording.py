@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from django.db.models import Q
+
 from linking import aliases, bindings, db, index
 from linking.bindings import Bound
 from linking.entities import Entity
@@ -12,6 +14,7 @@ from linking.history import journal
 from linking.models import Alias, Answer, Binding, Pair
 from linking.resolving.applying import Applied, Written
 from linking.resolving.claims import Claim, Level
+from linking.resolving.decisions import JOINED
 from linking.resolving.plans import NOTHING, STORED, Action
 from linking.rules.matching import MOST_PAIRS, New
 from linking.survivorship.consolidation import A_PERSON
@@ -59,9 +62,9 @@ class Records:
             self._note_pairs(level)
             for record, pk in self.applied.made[label].items():
                 if record.answer is not None:  # from now on, the answer leads to the record that it asked for
-                    db.rows_of(Answer).filter(pk=record.answer, action=Answer.Action.CREATE).update(
-                        record=str(pk)
-                    )
+                    asking = db.rows_of(Answer).filter(action=Answer.Action.CREATE)
+                    joined = Q(question__answers=record.answer, detail__has_key=JOINED)
+                    asking.filter(Q(pk=record.answer) | joined).update(record=str(pk))
         self._pass_over()
 
     def _stored(self, label: str) -> dict[Any, Values]:

@@ -2,6 +2,7 @@
 
 from linking.review.answers import Answered, answer, standing_answers, withdraw
 from linking.review.asking import ask
+from linking.review.joining import join, may_join, topics_of
 from linking.review.questions import (
     Released,
     closed,
@@ -22,9 +23,12 @@ __all__ = [
     "count_rows",
     "counting",
     "note_merge",
+    "join",
+    "may_join",
     "open_questions",
     "standing_answers",
     "sweep",
     "sweep_after",
+    "topics_of",
     "withdraw",
 ]

@@ -43,7 +43,7 @@ def answer(
         question = _open_question(question_id, action)
         given = _answer_to(question, action, by)
         if action == Action.RECORD:
-            given.record = str(_chosen_record(question, record))
+            given.record = str(chosen_record(question, record))
         elif action == Action.TAKE:
             given.detail = {"takes": _chosen_values(question, takes or {})}
         given.save(using=db.alias())
@@ -117,7 +117,7 @@ def _bind_row(question: Question, given: Answer) -> None:
     bindings.save(keys.entity, [one])
 
 
-def _chosen_record(question: Question, record: Any) -> Any:
+def chosen_record(question: Question, record: Any) -> Any:
     entity = questions.entity_of(question.entity)
     pk, noun = entity.parse_pk(record), entity.model._meta.verbose_name
     finder = Finder(KeySet(entity, question.scope), lock=True)

@@ -25,6 +25,7 @@ def title(question: Question) -> str:
         "overwrite": f"{name} may be another {meta.verbose_name} of that name",
         "contested": f"{name} fits a {meta.verbose_name} that another row claims too",
         "keys": f"{name} has the keys of more than one {meta.verbose_name}",
+        "resembles": f"{name} resembles another {meta.verbose_name}",
         "hidden": f"{name} matched only a hidden or deleted {meta.verbose_name}",
     }
     if question.reason in by_reason:

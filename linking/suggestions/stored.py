@@ -45,8 +45,8 @@ from linking.suggestions.scan import (
     best_first,
     compared_fields,
     listable,
+    search_around,
 )
-from linking.suggestions.surroundings import search_around
 from linking.values import stored_as
 
 MOST_FOLLOWED = 2000  # changed records. More are left to a scan, which also fits the weights to them.

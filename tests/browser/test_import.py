@@ -137,3 +137,19 @@ def test_a_killed_workers_run_stalls_and_resumes(halfway, start_worker, by_butto
         sees(page, "No worker has taken this yet")
     start_worker(DJANGO_SETTINGS_MODULE=impatient.__name__)
     finishes_with_each_row_once(page)
+
+
+def test_look_alikes_are_joined_in_the_preview(admin_page, worker):
+    page = admin_page
+    Company.objects.create(name="Tern Freight Ltd", city="Oslo")
+    lines = ("a@mail.example,Tern Freight,", "b@mail.example,Acme Corp,", "c@mail.example,,acme.example")
+    upload(page, "contact", csv("email,company,company_domain", *lines))
+    press(page, "Preview")
+    sees(page, "3 new records resemble another")
+    press(page, "Tern Freight is Tern Freight Ltd")
+    sees(page, "2 new records resemble another")
+    press(page, "acme.example is Acme Corp")
+    sees(page, "1 found, 1 to create")
+    press(page, "Confirm import")
+    sees(page, "The import has finished")
+    assert stored(Company, "name", "website") == [("Acme Corp", "acme.example"), ("Tern Freight Ltd", "")]

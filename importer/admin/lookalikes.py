@@ -1,0 +1,88 @@
+"""The preview's new records beside what they resemble, joining them, and a result's links to duplicates."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpResponse, HttpResponseRedirect
+from django.utils.http import urlencode
+
+from importer import tasks
+from importer.admin import pages
+from importer.models import Note, Run
+from importer.runs import drafts, lookalikes
+from linking import db, review
+from linking.admin import Viewer, records, visible
+from linking.admin.base import NumberField, PageForm
+from linking.entities import registry
+from linking.errors import Refused
+from linking.resolving.decisions import BY_LINK
+
+
+class JoinForm(PageForm):
+    note = NumberField()
+    other = NumberField()  # its place among the note's others
+
+
+def in_words(viewer: Viewer, notes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The notes with the stored records that they name. Those that the viewer cannot see are left out."""
+    for label in {note["entity"] for note in notes}:
+        entity, own = registry[label], [note for note in notes if note["entity"] == label]
+        ids = {other["record"] for note in own for other in note["others"] if "record" in other}
+        stored = records.summaries(viewer, entity, ids) if viewer.may("view", entity.model) else {}
+        for note in own:
+            note["noun"] = entity.model._meta.verbose_name
+            note["others"] = [
+                other
+                | stored.get(other.get("record"), {})
+                | {"place": n, "may_join": review.may_join(_topics(note, other), to_stored="record" in other)}
+                for n, other in enumerate(note["others"])
+                if "record" not in other or other["record"] in stored
+            ]
+    return notes
+
+
+def _topics(note: dict[str, Any], other: dict[str, Any]) -> list[dict[str, Any]]:
+    if "record" in other:
+        return list(note["topics"])
+    return [*note["topics"], *other["topics"]] if note["topics"] and other["topics"] else []
+
+
+def join(viewer: Viewer, run: Run) -> HttpResponse:
+    """Remember that a new record is the one that it resembles, and work the preview out again."""
+    given = JoinForm(viewer.request.POST).values()
+    note = db.rows_of(Note).filter(run=run, kind=Note.Kind.RESEMBLING, pk=given["note"]).first()
+    if note is None or given["other"] >= len(note.data["others"]):
+        raise Refused("The preview has changed since you opened it. Look at this one.")
+    entity, other = registry[note.data["entity"]], note.data["others"][given["other"]]
+    topics, name = _topics(note.data, other), other.get("name")
+    if "record" in other:
+        [record] = records.chosen(viewer, entity, [other["record"]])
+        name = str(record)
+        # The answer lets a row overwrite the record. A link fills its blanks only as the run's access allows.
+        if not (all(topic[BY_LINK] for topic in topics) or viewer.may("change", entity.model, record)):
+            raise PermissionDenied
+    else:
+        viewer.require(entity.model, "add")
+    with drafts.previewing_again(run):
+        said = note.data["name"] if "record" in other else f"{note.data['name']} or {name}"
+        review.join(entity, note.data["scope"], topics, name=said, record=other.get("record"), by=viewer.name)
+    tasks.enqueue(run)
+    messages.success(viewer.request, f"“{note.data['name']}” is “{name}”, in this file and in later ones.")
+    return HttpResponseRedirect(f"{pages.to_run(viewer, run).url}?show={Note.Kind.RESEMBLING}#details")
+
+
+def duplicates_added(viewer: Viewer, run: Run) -> Iterator[dict[str, Any]]:
+    """For each entity that a run has created records of, the link to the duplicates that they are in."""
+    page = viewer.url("linking_storedsuggestion_changelist")
+    if not page or run.rolled_back or run.undone_at or run.pruned_at:
+        return
+    for entity, paths in lookalikes.created_entities(run).items():
+        if any(paths.values()) and entity in visible.entities(viewer):
+            is_counted = paths.keys() <= run.resembling.keys()
+            yield {
+                "nouns": entity.model._meta.verbose_name_plural,
+                "count": sum(run.resembling[path] for path in paths) if is_counted else None,
+                "url": f"{page}?{urlencode({'model': entity.label, 'run': str(run.pk)})}",
+            }

@@ -1,0 +1,115 @@
+"""Which of the records that a run creates resemble another. A score only shows them: a person joins them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.apps import apps
+from django.core.exceptions import FieldDoesNotExist
+
+from importer.models import Note, Run
+from importer.runs.job import Job
+from importer.runs.notes import Line
+from linking import db, review, suggestions
+from linking.entities import Entity, find_entity
+from linking.history import journal
+from linking.resolving.applying import Applied
+from linking.resolving.claims import Claim, Level
+from linking.resolving.plans import STORED
+from linking.rules.matching import New
+from linking.values import Values
+
+MOST_PREVIEWED = 5000  # new records of one entity
+# A run that stores its rows counts them only where that takes a moment.
+MOST_CREATED = 1000
+MOST_STORED = 20_000
+
+
+@dataclass
+class _Foreseen:
+    """A record that a preview would create, with all that the rows say of it."""
+
+    level: Level
+    values: Values = field(default_factory=dict)
+    claims: dict[Claim, None] = field(default_factory=dict)
+
+    def describe(self) -> dict[str, Any]:
+        claims, kinds = sorted(self.claims, key=lambda claim: claim.origin), self.level.entity.lookalikes
+        name = claims[0].words() or claims[0].words(list(kinds))
+        details = [str(self.values[one]) for one in kinds if str(self.values.get(one) or "") not in name]
+        return {"name": name, "details": details, "topics": review.topics_of(claims)}
+
+
+class Lookalikes:
+    """Is given each plan of a preview, and then gives the notes and the counts."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.new: dict[Entity, dict[New, _Foreseen]] = {
+            level.entity: {} for level in job.context.levels if level.entity.lookalikes
+        }
+
+    def add(self, applied: Applied) -> None:
+        plan = applied.plan
+        links = (plan.linked[claim] for claim in sorted(applied.used, key=lambda claim: claim.number))
+        for action in (*plan.actions, *links) if self.new else ():
+            new = self.new.get(action.level.entity)
+            if new is not None and type(action.record) is New and action.outcome in STORED:
+                one = new.setdefault(action.record, _Foreseen(action.level))
+                one.values = {**{n: v for n, v in action.values.items() if type(v) is not New}, **one.values}
+                one.claims |= dict.fromkeys(action.claims)
+                if len(new) > MOST_PREVIEWED:
+                    del self.new[action.level.entity]
+
+    def finish(self) -> tuple[list[Line], dict[str, int]]:
+        """A note for each record that resembles another, and their count for each path that was looked at."""
+        lines = [line for entity, new in self.new.items() for line in self._lines(entity, list(new.values()))]
+        counts = Counter(line.data["link"] for line in lines)
+        return lines, {lv.path: counts[lv.path] for lv in self.job.context.levels if lv.entity in self.new}
+
+    def _lines(self, entity: Entity, new: list[_Foreseen]) -> Iterator[Line]:
+        context = self.job.context
+        scope, rows = context.keysets[entity.label].scope, [one.values for one in new]
+        for n, found in suggestions.resembling(entity, scope, rows, context.visible(entity)).items():
+            others = [
+                {"score": one.score, "reasons": one.reasons}
+                | (
+                    new[one.record.position].describe()
+                    if isinstance(one.record, suggestions.New)
+                    else {"record": str(one.record)}
+                )
+                for one in found
+            ]
+            data = {"link": new[n].level.path, "entity": entity.label, "scope": scope, "others": others}
+            origin = min(claim.origin for claim in new[n].claims)
+            yield Line(Note.Kind.RESEMBLING, *origin, data | new[n].describe())
+
+
+def created_entities(run: Run) -> dict[Entity, dict[str, int]]:
+    """The entities that a run has created records of, each with how many at each path."""
+    found: dict[Entity, dict[str, int]] = defaultdict(dict)
+    for path, count in {"": run.created, **{path: one["created"] for path, one in run.links.items()}}.items():
+        with suppress(LookupError, FieldDoesNotExist):  # an old run's model or link may be gone
+            model: Any = apps.get_model(run.entity)
+            for name in filter(None, path.split(".")):
+                model = model._meta.get_field(name).related_model
+            if model and (entity := find_entity(model)) and entity.lookalikes:
+                found[entity][path] = count
+    return found
+
+
+def count_created(run: Run) -> None:
+    """For a run that has stored its rows. An entity's count goes to the first path that created any."""
+    counts: dict[str, int] = {}
+    for entity, paths in created_entities(run).items():
+        created = sum(paths.values())
+        if created > MOST_CREATED or (created and db.rows_of(entity.model)[MOST_STORED:].exists()):
+            continue
+        pks = journal.created_by(run.cause, entity) if created else set()
+        counts |= dict.fromkeys(paths, 0)
+        counts[max(paths, key=lambda path: bool(paths[path]))] = len(suggestions.with_lookalikes(entity, pks))
+    if counts:
+        db.rows_of(Run).filter(pk=run.pk).update(resembling=counts)
+        run.resembling = counts

@@ -1,0 +1,130 @@
+"""New records that resemble another: counted, shown in the preview, joined, and listed afterwards."""
+
+import pytest
+
+from importer.crm.models import Company, Contact
+from importer.runs import lookalikes
+from importer.runs.summary import summarise
+from linking import index, lock, normalise, review, suggestions
+from linking.entities import entity_for
+from tests.factories import CompanyFactory, ContactFactory
+from tests.importer.admin.clerk import url
+from tests.imports import link, load, outcomes, stored
+
+pytestmark = pytest.mark.django_db
+
+HEADER = "email,company,company_domain"
+
+
+def rows(*references):
+    return [HEADER, *(f"c{n}@mail.example,{one.replace('/', ',')}" for n, one in enumerate(references))]
+
+
+def shown(clerk):
+    clerk.open(url("change", clerk.run), show="resembling")
+    notes = clerk.page.context["notes"] if clerk.page.context["tab"].kind == "resembling" else []
+    return {note["name"]: note for note in notes}
+
+
+def join(clerk, name, other):
+    note = shown(clerk)[name]
+    [place] = [one["place"] for one in note["others"] if one["name"] == other]
+    clerk.post(url("join", clerk.run), note=note["pk"], other=place)
+
+
+@pytest.mark.parametrize("dry_run", [True, False])
+def test_they_are_counted(dry_run):
+    CompanyFactory(name="Tern Freight Ltd", website="")
+    summary = summarise(link("Tern Freight/", "Quill Books/", "Acme/", "/acme.example", dry_run=dry_run))
+    assert (summary["resembling"], summary["links"]["company"]["resembling"]) == (0, 3)
+    assert summarise(load("companies", "name", "Tern Freigth Ltd", dry_run=dry_run))["resembling"] == 1
+
+
+def test_a_large_import_leaves_them_uncounted_and_says_so(clerk, monkeypatch):
+    monkeypatch.setattr(lookalikes, "MOST_PREVIEWED", 1)
+    monkeypatch.setattr(lookalikes, "MOST_CREATED", 1)
+    assert "too many new" in clerk.upload(Contact, *rows("Acme/", "Acme Inc/")).preview().text
+    assert summarise(clerk.confirm().run)["links"]["company"]["resembling"] is None
+    assert "See any that this import added" in clerk.text
+
+
+def test_a_new_record_is_joined_to_a_stored_one_for_good(clerk):
+    tern = CompanyFactory(name="Tern Freight Ltd", website="")
+    file = rows("Tern Freight/", "/ternfreight.example")
+    assert "2 new records resemble another" in clerk.upload(Contact, *file).preview().text
+    join(clerk, "Tern Freight", "Tern Freight Ltd")
+    join(clerk, "ternfreight.example", "Tern Freight Ltd")
+    assert not shown(clerk)
+    clerk.confirm()
+    assert stored(Company, "name", "website") == [("Tern Freight Ltd", "ternfreight.example")]
+    load("contacts", HEADER, "later@mail.example,TERN FREIGHT,")
+    assert tern.contacts.count() == 3
+
+
+@pytest.mark.parametrize("chunk_size", [1, 100])
+def test_new_records_are_joined_to_each_other(clerk, settings, chunk_size):
+    settings.IMPORTER_CHUNK_SIZE = chunk_size
+    file = rows("Acme Corp/", "Acme Corp./", "/acme.example", "Acme/", "Quill/")
+    clerk.upload(Contact, *file).preview()
+    assert set(shown(clerk)) == {"Acme Corp", "acme.example", "Acme"}
+    join(clerk, "acme.example", "Acme Corp")
+    join(clerk, "Acme", "Acme Corp")
+    assert clerk.run.links["company"]["created"] == 2
+    assert outcomes(clerk.confirm().run) == {"created": 5}
+    assert stored(Company, "name", "website") == [("Acme Corp", "acme.example"), ("Quill", "")]
+    assert outcomes(load("contacts", *file)) == {"unchanged": 5}
+    assert link("Acme/").links["company"]["created"] == 0
+
+
+@pytest.mark.parametrize("chunk_size", [1, 100])
+def test_joined_rows_are_one_record_whatever_the_chunk_size(clerk, settings, chunk_size):
+    settings.IMPORTER_CHUNK_SIZE = chunk_size
+    clerk.upload(Company, "name,website,city", "Acme,,Ipoh", "Quill,,", ",acme.example,").preview()
+    join(clerk, "Acme", "acme.example")
+    assert outcomes(clerk.confirm().run) == {"created": 2, "duplicate": 1}
+    assert stored(Company, "name", "website", "city")[0] == ("Acme", "acme.example", "Ipoh")
+
+
+def test_a_row_without_a_key_is_joined_to_a_stored_record(clerk):
+    ContactFactory(email="", first_name="Robert", last_name="Lee", phone="212-555-0143", city="")
+    clerk.upload(Contact, "first_name,last_name,phone,city", "Bob,Lee,212-555-0143,Ipoh").preview()
+    join(clerk, "Bob / Lee / 212-555-0143 / Ipoh", "Robert Lee")
+    assert outcomes(clerk.confirm().run) == {"updated": 1}
+    assert stored(Contact, "city") == ["Ipoh"]
+
+
+def test_a_join_can_be_withdrawn(clerk):
+    clerk.upload(Contact, *rows("Acme/", "Acme Inc/")).preview()
+    join(clerk, "Acme", "Acme Inc")
+    assert "Acme Inc" in clerk.open("/admin/linking/answer/").text
+    review.withdraw(review.standing_answers().first().question_id)
+    assert link("Acme/", "Acme Inc/").links["company"]["created"] == 2
+
+
+def test_a_click_on_an_old_preview_joins_nothing(clerk):
+    note = shown(clerk.upload(Contact, *rows("Acme/", "Acme Inc/")).preview())["Acme"]
+    clerk.open(url("columns", clerk.run)).preview()
+    assert "The preview has changed" in clerk.post(url("join", clerk.run), note=note["pk"], other=0).text
+    assert not review.standing_answers()
+
+
+def test_the_result_links_to_the_duplicates_that_it_added(clerk):
+    for name in ("Tern Freight Ltd", "Roti", "Roti Inc"):
+        CompanyFactory(name=name, website="")
+    suggestions.refresh(Company)
+    clerk.load(Contact, *rows("Tern Freight/"))
+    [group] = clerk.follow("1 new one resembles another").page.context["groups"]
+    assert [str(side["record"]) for side in group["sides"]] == ["Tern Freight Ltd", "Tern Freight"]
+
+
+def test_a_keyless_row_is_known_again_after_its_links_key_became_an_organisation(monkeypatch):
+    entity, file = entity_for(Company), ("first_name,company", "Al,Acme Corp.", "Bo,Acme Corporation")
+    CompanyFactory(name="Acme Corp.", website="")
+    with monkeypatch.context() as earlier:
+        earlier.setitem(entity.keys[-1].parts, "name", normalise.text)
+        lock.write("test", lambda: index.rebuild(entity))
+        load("contacts", *file)
+    Company.objects.filter(name="Acme Corporation").delete()
+    Contact.objects.update(first_name="Edited")
+    lock.write("test", lambda: index.rebuild(entity))
+    assert "created" not in outcomes(load("contacts", file[0], *reversed(file[1:])))
