@@ -15,6 +15,7 @@ from linking import db
 from linking.aliases import survivors
 from linking.entities import Entity, entity_for
 from linking.errors import Refused
+from linking.garbage import collecting_rarely
 from linking.keys import as_text
 from linking.keyset import KeySet
 from linking.models import Alias, KeyEntry, Pair
@@ -265,6 +266,7 @@ def search_around(scanner: Scanner, pks: Collection[Any]) -> Iterator[Result]:
     return (_search(scanner, scope, rows, None) for scope, rows in by_scope.items())
 
 
+@collecting_rarely()
 def _search(scanner: Scanner, scope: str, rows: list[Values], queryset: QuerySet[Any] | None) -> Result:
     entity, keys = scanner.entity, KeySet(scanner.entity, scope)
     records = listable(entity, queryset=queryset)

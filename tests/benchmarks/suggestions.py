@@ -11,6 +11,7 @@ import timeit
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from unittest import mock
 
 import django
 from django.apps import apps
@@ -113,22 +114,31 @@ def scale():
 
 def new_rows():
     """What looking for look-alikes adds to the preview of 1,000 new companies among 100,000."""
+    from importer.runs import lookalikes
     from linking import suggestions
     from linking.entities import entity_for
     from tests import imports
 
-    every = labelled.copied(labelled.invented(101_000), copies=(1,), missing=0.1)
+    every = labelled.copied(labelled.invented(103_000), copies=(1,), missing=0.1)
     load(every[:100_000])
     company, rows = apps.get_model("crm.Company"), every[100_000:]
+    for key in entity_for(company).keys:  # a chain's further branch would match
+        known = {key.value(row) for row in every[:100_000]} - {None}
+        rows = [row for row in rows if key.value(row) not in known]
+    rows = rows[:1000]
     lines = [",".join(f'"{row.get(field, "")}"' for field in labelled.FIELDS) for row in rows]
     imports.load("companies", "name", "Warm-up")  # builds the key index
 
     def best(work):
-        return min(timeit.repeat(work, number=1, repeat=3))
+        return min(timeit.repeat(work, number=1, repeat=5))
 
-    preview = best(lambda: imports.load("companies", ",".join(labelled.FIELDS), *lines, dry_run=True))
-    search = best(lambda: suggestions.resembling(entity_for(company), "", rows))
-    print(f"A preview takes {preview:.2f} s, and the search for its look-alikes {search:.2f} s.")
+    def preview():
+        imports.load("companies", ",".join(labelled.FIELDS), *lines, dry_run=True)
+
+    with mock.patch.object(lookalikes, "MOST_PREVIEWED", 0):
+        plain = best(preview)
+    more = best(preview) - plain
+    print(f"A preview takes {plain:.2f} s, and look-alikes add {more:.2f} s: {more / plain:.1f} times that.")
     suggestions.refresh(company)
     check = best(lambda: suggestions.is_current(company))
     company.objects.bulk_create(company(name=row["name"]) for row in rows[:10])

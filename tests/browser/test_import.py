@@ -146,6 +146,7 @@ def test_look_alikes_are_joined_in_the_preview(admin_page, worker):
     upload(page, "contact", csv("email,company,company_domain", *lines))
     press(page, "Preview")
     sees(page, "3 new records resemble another")
+    follow(page, "See the look-alikes")
     press(page, "Tern Freight is Tern Freight Ltd")
     sees(page, "2 new records resemble another")
     press(page, "acme.example is Acme Corp")

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, combinations, count
 from math import log1p
@@ -163,7 +162,7 @@ def _alike(texts: list[str], pairs: Array, least: int, *, same: bool = True) -> 
 # search of the whole table's text.
 
 SEPARATOR = "\x01"
-MOST = 20  # records for each value
+MOST = 10  # records for each value
 ENOUGH = 0.7  # of the weight of a value's words
 
 _ACCENTS = re.compile("[\u0300-\u036f’]")
@@ -227,15 +226,14 @@ def _queries(kind: str, value: str, vocabulary: Collection[bytes]) -> Iterator[t
 def _spellings(wanted: set[bytes], vocabulary: Collection[bytes]) -> dict[bytes, list[bytes]]:
     """For each wanted word, the table's words that are it or are one slip from it."""
     found = {word: [word] if word in vocabulary else [] for word in wanted}
-    long = [word for word in vocabulary if len(word) > 3 and word.isalpha()]
+    asking = [word for word in wanted if len(word) > 4 and word.isalpha()]
     for part in (slice(3), slice(-3, None)):  # a slip leaves a longer word's start or its end
-        by_part = defaultdict(list)
-        for word in long:
+        by_part: dict[bytes, list[bytes]] = {word[part]: [] for word in asking}
+        for word in [word for word in vocabulary if word[part] in by_part]:
             by_part[word[part]].append(word)
-        for word in wanted:
-            if len(word) > 4:
-                near = process.extract(word, by_part.get(word[part], ()), scorer=OSA.distance, score_cutoff=1)
-                found[word] += [other for other, _, _ in near if other not in found[word]]
+        for word in asking:
+            near = process.extract(word, by_part[word[part]], scorer=OSA.distance, score_cutoff=1)
+            found[word] += [other for other, _, _ in near if other not in found[word]]
     return found
 
 
