@@ -92,7 +92,9 @@ class Search:
             self.weights.fit(self.found)
         merged = np.arange(table.size, len(table.columns[NAME].ids), 2)
         if len(decided := np.concatenate([pack(merged, merged + 1), self.dismissed])):
-            self.weights.learn(table.compare(*unpack(decided)), np.arange(len(decided)) < len(merged))
+            sides = np.array(unpack(decided))
+            counts = 1 / np.bincount(sides.ravel())[sides].max(0)  # taking a record out of a group is one
+            self.weights.learn(table.compare(*sides), np.arange(len(decided)) < len(merged), counts)
         chunks = np.array_split(np.arange(len(self.compared)), len(self.compared) // CHUNK + 1)
         self.odds = np.concatenate([self._judge(self.compared[at], self.found.take(at)) for at in chunks])
         self.grouping = _Grouping(self)

@@ -17,6 +17,7 @@ PRIOR = -5.0  # two records of a small table with nothing known about them
 TIED = 0.4  # the least log odds of a shared key that its records do not clearly contradict
 SMALL = 100  # records. A smaller table shows too little to fit anything.
 STRENGTH = 40
+MOST_LEARNT = 1.0  # for one outcome: people decide about the pairs that they are shown, not about a sample
 ROUNDS = 12
 
 
@@ -144,8 +145,11 @@ class Weights:
             counted.append(counts)
         return counted
 
-    def learn(self, found: Comparison, merged: Array) -> None:
-        """Correct the weights by people's decisions about these pairs: a logistic regression, held near 0."""
+    def learn(self, found: Comparison, merged: Array, counts: Array) -> None:
+        """Correct the weights by people's decisions about these pairs: a logistic regression, held near 0.
+
+        ``counts`` says how much of a decision each pair is.
+        """
         shown = [(n, one.reason) for n, column in enumerate(self.table.columns) for one in column.codes]
         outcomes = sorted({(n, reason) for n, reason in shown if reason})
         reasons = [np.array([one.reason for one in column.codes]) for column in self.table.columns]
@@ -153,12 +157,12 @@ class Weights:
         if not shows.any():
             return
         odds, corrections, pull = self.odds(self.of_columns(found)), np.zeros(len(outcomes)), 5
-        steepest = shows @ shows.T / 4 + pull * np.eye(len(outcomes))  # so that no step goes too far
+        steepest = (shows * counts) @ shows.T / 4 + pull * np.eye(len(outcomes))  # so that no step goes too far
         for _ in range(50):
-            errors = merged - probability(odds + corrections @ shows)
+            errors = counts * (merged - probability(odds + corrections @ shows))
             corrections += np.linalg.solve(steepest, shows @ errors - pull * corrections)
         for (n, reason), correction in zip(outcomes, corrections, strict=True):
-            self.learnt[n][reason] = correction
+            self.learnt[n][reason] = min(max(correction, -MOST_LEARNT), MOST_LEARNT)
 
 
 def _shares(outcomes: list[Evidence], counts: dict[str, float], usual: Array) -> Array:

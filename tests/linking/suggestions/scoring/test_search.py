@@ -240,3 +240,8 @@ def test_the_weights_learn_from_dismissals_and_merges():
     assert (0, 1) not in pairs(table, dismissed=[(n, n + 1) for n in range(2, 22, 2)])
     merged = [(table[0][n], table[0][n + 1]) for n in range(2, 22, 2)]
     assert pairs(table, merged=merged)[0, 1].score > pairs(table)[0, 1].score + 0.1
+
+
+def test_taking_one_record_out_of_a_large_group_does_not_empty_the_list():
+    table = read(["Acme"] * 40 + ["Tern", "Tern Inc"])
+    assert pairs(table, dismissed=[(0, n) for n in range(1, 40)])[1, 2].score > 0.8
