@@ -23,8 +23,8 @@ from linking.values import Values
 
 MOST_PREVIEWED = 5000  # new records of one entity
 # A run that stores its rows counts them only where that takes a moment.
-MOST_CREATED = 1000
-MOST_STORED = 20_000
+MOST_ROWS = 1000
+MOST_STORED = 20_000  # records of one entity
 
 
 @dataclass
@@ -103,9 +103,9 @@ def created_entities(run: Run) -> dict[Entity, dict[str, int]]:
 def count_created(run: Run) -> None:
     """For a run that has stored its rows. An entity's count goes to the first path that created any."""
     counts: dict[str, int] = {}
-    for entity, paths in created_entities(run).items():
+    for entity, paths in created_entities(run).items() if run.rows <= MOST_ROWS else ():
         created = sum(paths.values())
-        if created > MOST_CREATED or (created and db.rows_of(entity.model)[MOST_STORED:].exists()):
+        if created and db.rows_of(entity.model)[MOST_STORED:].exists():
             continue
         pks = journal.created_by(run.cause, entity) if created else set()
         counts |= dict.fromkeys(paths, 0)

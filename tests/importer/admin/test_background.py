@@ -153,7 +153,7 @@ def pages_of(clerk, rows, name="rows.csv"):
     yield url("columns", run)
     clerk.open(url("columns", run)).preview()
     tabs = [tab.name for tab in clerk.page.context["tabs"]]
-    assert tabs == ["link-company", "rejected", "held", "update", "repeat"]
+    assert tabs == ["link-company", "rejected", "resembling", "held", "update", "repeat"]
     yield from (f"{url('change', run)}?show={tab}" for tab in tabs)
     run = clerk.open(url("change", run)).confirm().run
     yield from (url(page, run) for page in ("change", "progress", "rejects", "undo"))

@@ -42,7 +42,7 @@ def test_they_are_counted(dry_run):
 
 def test_a_large_import_leaves_them_uncounted_and_says_so(clerk, monkeypatch):
     monkeypatch.setattr(lookalikes, "MOST_PREVIEWED", 1)
-    monkeypatch.setattr(lookalikes, "MOST_CREATED", 1)
+    monkeypatch.setattr(lookalikes, "MOST_ROWS", 1)
     assert "too many new" in clerk.upload(Contact, *rows("Acme/", "Acme Inc/")).preview().text
     assert summarise(clerk.confirm().run)["links"]["company"]["resembling"] is None
     assert "See any that this import added" in clerk.text
