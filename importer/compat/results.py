@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, cast
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db.models import Model
@@ -112,7 +112,8 @@ class Results:
         for relation in self.schema.relations.values() if problem.message.code == "not_found" else ():
             is_stock = not (isinstance(relation.declared, Link) or relation.level.many)
             if is_stock and relation.declared.column_name == problem.column:
-                return relation.level.model.DoesNotExist(str(problem.message))
+                model: Any = relation.level.model
+                return cast("Exception", model.DoesNotExist(str(problem.message)))
         return problem.crash
 
     def _call_hook(self, row: Row, one: RowResult) -> None:

@@ -12,7 +12,7 @@ from importer.compat.results import Results
 from importer.models import Run, Source
 from importer.options import Options
 from importer.reading import Table
-from importer.runs import control, inputs, pipeline
+from importer.runs import control, inputs, lookalikes, pipeline
 from importer.runs.intake import Progress
 from importer.runs.job import Job
 from importer.runs.pipeline import Pipeline
@@ -53,6 +53,8 @@ def execute(
     run.refresh_from_db()
     if run.state == State.DONE and not run.dry_run and run.has_secrets:
         _delete_uploads(sources)
+    if run.state == State.DONE and not run.rolled_back:
+        lookalikes.count_created(run)
     return True
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
@@ -204,7 +205,9 @@ class Update:
             and normalize("NFC", old.strip()) == normalize("NFC", value)
         ):
             return True
-        if name in level.sql_fields and _is_stored_as(level.entity.get_field(name), value, old):
+        if _is_rounded(value, old) or (
+            name in level.sql_fields and _is_stored_as(level.entity.get_field(name), value, old)
+        ):
             return True
         if context.comparable(level.entity, name, value) != context.comparable(level.entity, name, old):
             return False
@@ -283,6 +286,14 @@ def _changed_json(level: Level, values: Values, stored: Values) -> list[str]:
     """The fields that ``==`` takes for unchanged, as it does ``1`` for ``true``."""
     equal = (name for name in level.json_fields if name in values and values[name] == stored.get(name))
     return [name for name in equal if not is_same(values[name], stored.get(name))]
+
+
+def _is_rounded(value: Any, stored: Any) -> bool:
+    """A spreadsheet keeps a time to the millisecond."""
+    if type(value) is time and type(stored) is time:
+        value, stored = (datetime.combine(date.min, one) for one in (value, stored))
+    is_moment = type(value) is datetime and type(stored) is datetime and not value.microsecond % 1000
+    return is_moment and abs(value - stored) < timedelta(milliseconds=1)
 
 
 def _is_stored_as(one: AnyField, value: Any, stored: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from linking.review.answers import Answered, answer, standing_answers, withdraw
 from linking.review.asking import ask
+from linking.review.joining import join, may_join, topics_of
 from linking.review.questions import (
     Released,
     closed,
@@ -21,10 +22,13 @@ __all__ = [
     "closed",
     "count_rows",
     "counting",
+    "join",
+    "may_join",
     "note_merge",
     "open_questions",
     "standing_answers",
     "sweep",
     "sweep_after",
+    "topics_of",
     "withdraw",
 ]

@@ -55,9 +55,8 @@ class ByName:
     genres = Field("genres", widget=widgets.ManyToManyWidget(Genre, field="name"))
 
 
-@pytest.mark.parametrize(("line", "theirs"), [("2,Nobody,", "error"), ("2,,Nothing", "new")])
-def test_an_unknown_related_record_makes_its_row_invalid(line, theirs):
-    assert [o.totals for o in both(["isbn,author,genres", line], ByName)] == [{theirs: 1}, {"invalid": 1}]
+def test_an_unknown_to_many_value_makes_its_row_invalid():
+    assert [o.totals for o in both(["isbn,genres", "2,Nothing"], ByName)] == [{"new": 1}, {"invalid": 1}]
 
 
 def test_use_bulk_keeps_to_many_values():

@@ -1,11 +1,16 @@
 """What a resource does before and after it changes its base class."""
 
+import io
+from datetime import UTC, datetime, time
+
 import pytest
 from django.core.exceptions import ValidationError
 from import_export import exceptions, widgets
 from import_export.fields import Field
+from import_export.formats.base_formats import XLSX
 from import_export.instance_loaders import CachedInstanceLoader, ModelInstanceLoader
 from import_export.resources import Diff, ModelResource
+from openpyxl import load_workbook
 
 from importer import LinkedResource
 from tests.compatapp.models import Author, Book, Genre
@@ -322,3 +327,42 @@ def test_a_blank_row_keeps_its_place_in_the_numbering():
 def test_an_empty_dataset(lines):
     ours = same(lines, meta={"import_id_fields": ["id"]})
     assert (ours.totals, ours.result.has_errors()) == ({}, False)
+
+
+def test_an_unknown_foreign_key_is_an_error():
+    class ByName:
+        author = Field("author", widget=widgets.ForeignKeyWidget(Author, "name"))
+
+    [(_, [error])] = same(["isbn,author", "8,", "9,Nobody"], ByName).result.row_errors()
+    assert isinstance(error.error, Author.DoesNotExist)
+
+
+def test_a_nullable_column_that_forms_require_may_be_left_out(monkeypatch):
+    for name in ("copies", "author"):
+        monkeypatch.setattr(Book._meta.get_field(name), "blank", False)
+    assert same(["isbn,title", "9,New"]).totals == {"new": 1}
+    assert on(LinkedResource, ["isbn,copies", "9,"]).totals == {"invalid": 1}
+
+
+@pytest.mark.parametrize("base", [ModelResource, LinkedResource])
+@pytest.mark.parametrize("name", ["isbn", "no_such_field"])
+def test_faults_in_import_id_fields(base, name):
+    with pytest.raises(exceptions.ImportError) as raised:
+        on(base, ["title", "New"], meta={"import_id_fields": [name]}, raise_errors=True)
+    assert isinstance(raised.value.error, exceptions.FieldError)
+
+
+@pytest.mark.parametrize("base", [ModelResource, LinkedResource])
+def test_a_workbook_has_times_as_times_and_no_control_characters(base, settings):
+    settings.TIME_ZONE = "Europe/Oslo"
+    Book.objects.update(title="a\vb", sold_at=datetime(2026, 1, 2, 3, 4, 5, 600000, UTC), opens=time(9, 30))
+
+    def export():
+        made = resource(base=base, fields=("title", "sold_at", "opens"))
+        return XLSX().export_data(made.export(force_native_type=True))
+
+    with pytest.raises(ValueError, match="IllegalCharacterError"):
+        export()
+    settings.IMPORT_EXPORT_ESCAPE_ILLEGAL_CHARS_ON_EXPORT = True
+    row = list(load_workbook(io.BytesIO(export())).active.values)[1]
+    assert row == ("a\ufffdb", datetime(2026, 1, 2, 4, 4, 5, 600000), time(9, 30))
