@@ -72,7 +72,8 @@ class Lookalikes:
     def _lines(self, entity: Entity, new: list[_Foreseen]) -> Iterator[Line]:
         context = self.job.context
         scope, rows = context.keysets[entity.label].scope, [one.values for one in new]
-        for n, found in suggestions.resembling(entity, scope, rows, context.visible(entity)).items():
+        seen = context.visible(entity) if context.may("view", entity.model) else db.rows_of(entity.model).none()
+        for n, found in suggestions.resembling(entity, scope, rows, seen).items():
             others = [
                 {"score": one.score, "reasons": one.reasons}
                 | (

@@ -45,8 +45,8 @@ class LinkedAdminMixin(Base):
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         """Staff who have no tenant have nowhere to put a scoped record."""
-        has_tenant = not entity_or_plain(self.model).scope or self._linking_scope(request) is not None
-        return (has_tenant or request.user.is_superuser) and super().has_add_permission(request)
+        is_shut_out = Viewer.of(request, self.admin_site).is_shut_out(self.model)
+        return not is_shut_out and super().has_add_permission(request)
 
     def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
         faults = () if find_entity(self.model) else scope_faults(entity_or_plain(self.model))

@@ -354,15 +354,17 @@ def test_faults_in_import_id_fields(base, name):
 
 @pytest.mark.parametrize("base", [ModelResource, LinkedResource])
 def test_a_workbook_has_times_as_times_and_no_control_characters(base, settings):
-    settings.TIME_ZONE = "Europe/Oslo"
-    Book.objects.update(title="a\vb", sold_at=datetime(2026, 1, 2, 3, 4, 5, 600000, UTC), opens=time(9, 30))
+    settings.TIME_ZONE, settings.IMPORT_EXPORT_ESCAPE_FORMULAE_ON_EXPORT = "Europe/Oslo", False
+    Book.objects.update(title="ab", sold_at=datetime(2026, 1, 2, 3, 4, 5, 600000, UTC), opens=time(9, 30))
 
     def export():
         made = resource(base=base, fields=("title", "sold_at", "opens"))
-        return XLSX().export_data(made.export(force_native_type=True))
+        book = load_workbook(io.BytesIO(XLSX().export_data(made.export(force_native_type=True))))
+        return list(book.active.values)[1]
 
+    assert export() == ("ab", datetime(2026, 1, 2, 4, 4, 5, 600000), time(9, 30))
+    Book.objects.update(title="a\vb")
     with pytest.raises(ValueError, match="IllegalCharacterError"):
         export()
     settings.IMPORT_EXPORT_ESCAPE_ILLEGAL_CHARS_ON_EXPORT = True
-    row = list(load_workbook(io.BytesIO(export())).active.values)[1]
-    assert row == ("a\ufffdb", datetime(2026, 1, 2, 4, 4, 5, 600000), time(9, 30))
+    assert export()[0] == "a\ufffdb"

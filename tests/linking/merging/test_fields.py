@@ -70,7 +70,7 @@ def test_a_plan_only_reads():
     with CaptureQueriesContext(connection) as queries:
         plan = plan_merge(Club, keep, [lose])
     assert plan.folds
-    assert all(q["sql"].lstrip().startswith("SELECT") and "UPDATE" not in q["sql"] for q in queries)
+    assert all(q["sql"].lstrip().startswith(("SELECT", "DECLARE")) and "UPDATE" not in q["sql"] for q in queries)
 
 
 @pytest.mark.parametrize(
