@@ -164,7 +164,7 @@ def test_several_files_are_one_run_and_settled_conflicts_are_reported():
         ("1", False, [{"file": "web.csv", "row": 2}]),
         ("2", True, [{"file": "shop.csv", "row": 3}]),
     ]
-    [entry] = journal.entries(entity_for(Product), [Product.objects.get(sku="A").pk])
+    [entry] = journal.entries(entity_for(Product), [Product.objects.get(sku="a").pk])
     assert (entry.change.origin, entry.change.donors) == ((0, 2), {"qty": (1, 3)})
 
 
