@@ -8,6 +8,7 @@ from django.db import models
 from django.db.models import signals
 
 from linking import db
+from linking.history import journal
 from linking.resolving.claims import Level
 from linking.tables.behaviour import takes_copy
 from linking.tables.saving import values_of
@@ -56,11 +57,8 @@ def write_by_manager(instance: models.Model, change: Membership) -> list[Values]
     level, manager = change.level, getattr(instance, change.level.relation.name)
     rows = []
     if change.removed:
-        source, target = level.through_fields
-        leaving = db.rows_of(source.model).filter(
-            **{source.name: instance, f"{target.attname}__in": change.removed}
-        )
-        rows = [dump_values(source.model, values_of(row)) for row in leaving]
+        own = getattr(instance, level.through_fields[0].target_field.attname)
+        rows = journal.through_rows(level.relation, {own: change.removed})[own]
         manager.remove(*change.removed)
     if change.added:
         manager.add(*change.added, through_defaults=level.through_defaults)

@@ -6,9 +6,10 @@ from django.db.models import signals
 
 from importer.crm.models import Company, Contact
 from importer.undo import undo_import
+from linking import merging
 from linking.errors import Refused
 from linking.history import journal
-from tests.importer.undo.support import undo
+from tests.importer.undo.support import merge, undo
 from tests.imports import link, load, outcomes, stored
 from tests.undoapp.imports import Boarders, Students, Teachers
 from tests.undoapp.models import Boarder, Course, Enrolment, Exam, Remark, Room, Student, Teacher
@@ -174,3 +175,12 @@ def test_signals_are_sent_but_not_by_a_dry_run(dry_run):
             signal.disconnect(listen, model)
     deleted = [(signal, "New", None) for signal, _ in wanted[:2]]
     assert heard == ([] if dry_run else [*deleted, (signals.post_save, "c0@mail.example", {"company"})])
+
+
+def test_a_symmetrical_link_that_a_merge_moved_and_a_run_removed_goes_back_both_ways():
+    load(Students, "name,room,friends", "Al,R,Bo", "Bo,R,", "Cy,R,", "Di,R,")
+    before = everything()
+    done = merge(*(Student.objects.get(name=name) for name in ("Cy", "Bo")))
+    run = load(Students, "name,room,friends", "Al,R,Di")
+    merging.unmerge(done)
+    assert (undo(run), everything()) == ([], before)
