@@ -127,7 +127,7 @@ def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab], notes: QuerySet[Note]) 
     paging = paged(viewer, notes.filter(tab.where).defer("cells"), PER_PAGE)
     names = {source.position: source.name for source in run.sources.all()}
     listed = [
-        note.worded
+        (note.data if tab.kind == Kind.REJECTED else note.worded)  # errors are worded with the form's labels
         | {"pk": note.pk, "number": note.number, "file": names[note.file] if len(names) > 1 else ""}
         for note in paging["page"]
     ]

@@ -113,7 +113,7 @@ class Rows:
                     self.cells.append(cells if in_place else _aligned(cells, places, width))
                     self.numbers.append(number)
                 elif problem == why_no_record(cells, table.header):
-                    self.rejected.append(Rejected(table.name, number, line_of(cells), problem))
+                    self.rejected.append(Rejected(table.name, number, line_of(cells), str(problem)))
                 else:
                     raise Refused(f"{table.name}: Row {number}: {problem}. Mend it and run again.")
 

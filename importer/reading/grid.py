@@ -11,6 +11,7 @@ from importer.reading.cells import Broken, Typed, quoted
 from importer.reading.options import ReadOptions, hint
 from importer.reading.table import Knows, Record, Row, Table, extent, filled, fit, is_blank, line_of
 from linking.errors import Refused
+from linking.messages import Message
 
 _SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 2_000_000
@@ -253,7 +254,7 @@ class Grid:
         joined = self._joined(cells) if "\n" in text or "\r" in text else None
         _, cells, problem = fit(number, cells, self.width, self.room)
         if joined is not None:
-            problem = str(_JOINED(count=len(cells[joined].splitlines())))
+            problem = _JOINED(count=len(cells[joined].splitlines()))
             cells[joined] = Broken(cells[joined], "the cell may hold other rows")
         elif is_last and count < self.width and not self.is_ended:
             problem = f"cut off: the file ends after {count} of this row's {self.width} cells"
@@ -305,7 +306,7 @@ class Grid:
         return [cell for at, cell in enumerate(cells) if at not in self.empty]
 
 
-def why_no_record(cells: Sequence[str], header: Sequence[str]) -> str | None:
+def why_no_record(cells: Sequence[str], header: Sequence[str]) -> str | Message | None:
     """The problem of a row that repeats the header, or whose only text is a total's label."""
     words = [cell.strip() for cell in filled(cells)]
     if len(words) > 1 and [words[0].lstrip("\ufeff"), *words[1:]] == [
@@ -314,7 +315,7 @@ def why_no_record(cells: Sequence[str], header: Sequence[str]) -> str | None:
         return IS_HEADER
     labels = [word for word in words if not _AMOUNT.fullmatch(word)]
     has_numbers = len(words) > 1 or any(map(str.isdigit, "".join(labels)))
-    return str(IS_TOTAL()) if len(labels) == 1 and has_numbers and _TOTAL.fullmatch(labels[0]) else None
+    return IS_TOTAL() if len(labels) == 1 and has_numbers and _TOTAL.fullmatch(labels[0]) else None
 
 
 def _width(layout: Layout) -> int:

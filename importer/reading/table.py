@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from importer.reading.cells import to_cell
+from linking.messages import Message
 
 Record = tuple[int, list[str]]
-Row = tuple[int, list[str], str | None]
+Row = tuple[int, list[str], str | Message | None]  # a problem that names an option is a Message
 Knows = Callable[[str], bool]
 
 

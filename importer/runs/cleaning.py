@@ -18,6 +18,7 @@ from importer.reading import Broken, Kind, Typed, choice_parser, parser
 from importer.reading.cells import GOOGLE, Absent, Null, is_nested, is_shortened, unlisted
 from importer.reading.options import hint
 from importer.reading.values import options_of
+from linking.messages import Message, message_of
 from linking.values import AnyField, stored_as
 
 KINDS: dict[type, Kind] = {
@@ -78,7 +79,7 @@ class Cleaner:
         lengths = [v.limit_value for v in self.validators if type(v) is MaxLengthValidator]
         self.longest = min(lengths, default=sys.maxsize) if self.is_plain_text else 0
 
-    def column(self, cells: Sequence[str]) -> tuple[list[Any], dict[int, str]]:
+    def column(self, cells: Sequence[str]) -> tuple[list[Any], dict[int, Message]]:
         """The values, and the causes of the bad cells by position."""
         values: list[Any] = [None] * len(cells)
         unsure: Iterable[int] = range(len(cells))
@@ -91,7 +92,7 @@ class Cleaner:
             try:
                 values[at] = self.clean(cells[at])
             except ValueError as error:
-                values[at], causes[at] = None, str(error)
+                values[at], causes[at] = None, message_of(error)
         return values, causes
 
     def clean(self, cell: str) -> Any:

@@ -13,6 +13,7 @@ from typing import Any
 
 from importer.compat.errors import problems_of
 from importer.models import Note
+from importer.reading.table import Row as Record
 from importer.rows import Batch
 from importer.runs import notes
 from importer.runs.holding import PASSING_OPTIONS
@@ -32,7 +33,6 @@ from linking.words import plural
 
 ID_COLUMN = "@id"  # among a source's columns
 
-Record = tuple[int, list[str], str | None]
 Changed = tuple[Sequence[int], list[Record], Sequence[int | None]]
 """Some rows' indexes, the rows, and their hashes."""
 

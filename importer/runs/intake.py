@@ -13,6 +13,7 @@ from importer.compat.errors import guarded, problems_of
 from importer.ranking import check_columns, fact_reader
 from importer.reading import Broken, Typed, to_cell
 from importer.reading.cells import ABSENT, Absent, storable
+from importer.reading.table import Row as Record
 from importer.rows import CLEAR, Batch
 from importer.runs.cleaning import Cleaner, check_storable
 from importer.runs.describing import rows_at_once
@@ -32,7 +33,6 @@ BATCH = 2_000
 Progress = Callable[[str, float], None]
 """Is told the stage (reading, checking or writing) and how much is done. It may raise to stop the run."""
 
-Record = tuple[int, list[str], str | None]
 Cells = Mapping[str, Sequence[str]]
 
 
@@ -167,7 +167,7 @@ class BatchCleaner:
     def _by_cleaner(self, cleaner: Cleaner, header: str, cells: Sequence[str]) -> list[Any]:
         values, causes = cleaner.column(cells)
         for at, cause in causes.items():
-            self.problems.setdefault(at, []).append(Problem(header, _message(cause)))
+            self.problems.setdefault(at, []).append(Problem(header, cause))
         return values
 
     def _links(self, reader: LinkReader, rows: Rows, cells: Cells) -> list[Numbers]:

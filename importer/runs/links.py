@@ -14,7 +14,7 @@ from importer.runs.cleaning import Cleaner
 from importer.runs.job import Job
 from importer.schema import Relation
 from linking import db
-from linking.messages import verbatim
+from linking.messages import message_of
 from linking.resolving import problems
 from linking.resolving.claims import Claim, Origin
 from linking.resolving.problems import Problem, Rejected
@@ -205,7 +205,7 @@ class LinkReader:
         try:
             return self.cleaners[n].clean(cell)
         except ValueError as error:
-            raise Rejected(Problem(self.columns[n], verbatim(str(error)))) from error
+            raise Rejected(Problem(self.columns[n], message_of(error))) from error
 
     @cached_property
     def _whole_names(self) -> set[Any]:

@@ -237,7 +237,7 @@ def test_a_file_with_no_header_and_a_doubtful_century_leads_to_each_option(clerk
     assert "non-ASCII words: Crème" in clerk.preview(header_row=0).text
     clerk.preview(header_row=0, column_0="sku", column_1="price", column_2="available_on")
     assert clerk.page.context["refused_option"] == "century"
-    assert "more than 2 decimal places" in clerk.preview(header_row=0, century="past").text
+    assert "“Round extra decimals”" in clerk.preview(header_row=0, century="past").text
     clerk.open(url("columns", clerk.run)).preview(header_row=0, round=True).confirm()
     assert stored(Product, "price", "available_on")[1] == (Decimal("23.99"), date(1964, 10, 23))
 

@@ -30,7 +30,7 @@ class Read:
 
     @property
     def problems(self):
-        return {number: problem for number, _, problem in self.rows if problem}
+        return {number: str(problem) for number, _, problem in self.rows if problem}
 
 
 def read(content, knows=None, name=None, **options):
