@@ -206,7 +206,7 @@ def cancel(viewer: Viewer, run: Run) -> HttpResponse:
     if run.state not in Run.ACTIVE:
         messages.warning(viewer.request, "It had ended before it could be cancelled.")
         return pages.to_run(viewer, run)
-    control.cancel(run)
+    jobs.cancel(run)
     stored = "Nothing was stored." if run.dry_run else "What it has stored stays, until you undo it."
     messages.info(viewer.request, f"You have cancelled it. {stored}")
     if not run.dry_run:

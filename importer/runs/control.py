@@ -1,41 +1,17 @@
-"""A run's state. It changes like any job's, and a run that has its files can also be queued again."""
+"""A run that was cut short: saying what it has stored, and queueing it again."""
 
+from contextlib import suppress
+
+from django.db import Error
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import Now
 
 from importer.models import Run, Source
-from linking.jobs import (
-    Heartbeat,
-    Stopped,
-    cancel,
-    change,
-    check_still_ours,
-    claim,
-    end,
-    is_stalled,
-    keep_until_commit,
-    noting_failure,
-    reconnect,
-    row_of,
-    state_after,
-)
-
-__all__ = [
-    "Heartbeat",
-    "Stopped",
-    "cancel",
-    "change",
-    "check_still_ours",
-    "claim",
-    "end",
-    "is_resumable",
-    "is_stalled",
-    "keep_until_commit",
-    "noting_failure",
-    "reconnect",
-    "requeue",
-    "row_of",
-    "state_after",
-]
+from importer.options import Options
+from linking import jobs
+from linking.causes import cause_of, is_interrupt
+from linking.errors import Busy
+from linking.words import plural, storable
 
 State = Run.State
 
@@ -45,7 +21,9 @@ def requeue(run: Run) -> bool:
 
     False also for a run without uploads, such as a command's: repeating the command finishes that.
     """
-    return change(_resumable(run), state=State.QUEUED, worker=None, cancel_requested=False, finished_at=None)
+    return jobs.change(
+        _resumable(run), state=State.QUEUED, worker=None, cancel_requested=False, finished_at=None
+    )
 
 
 def is_resumable(run: Run) -> bool:
@@ -55,4 +33,42 @@ def is_resumable(run: Run) -> bool:
 def _resumable(run: Run) -> QuerySet[Run]:
     ended = Q(state__in=[State.STOPPED, State.FAILED], rolled_back=False) | Run.stalled()
     lacks_file = Exists(Source.objects.filter(run=OuterRef("pk"), upload=""))
-    return row_of(run).filter(ended, ~lacks_file, pruned_at=None)
+    return jobs.row_of(run).filter(ended, ~lacks_file, pruned_at=None)
+
+
+def close_after(run: Run, error: BaseException) -> str:
+    """End the run, and say what it has stored. Only the database knows whether a last commit got through."""
+    if run.dry_run:
+        with suppress(Error):
+            jobs.reconnect()
+            jobs.row_of(run).delete()
+        return "Nothing was stored."
+    try:
+        jobs.reconnect()
+        unended = jobs.row_of(run).filter(state__in=[State.QUEUED, State.RUNNING])
+        state = jobs.state_after(error)
+        jobs.change(unended, state=state, error=storable(cause_of(error)), finished_at=Now())
+        run.refresh_from_db()
+    except Error:
+        return _unknown(run)
+    return _known(run, may_pass=isinstance(error, Busy | Error) or is_interrupt(error))
+
+
+def _known(run: Run, *, may_pass: bool) -> str:
+    """``may_pass``: the fault is of a kind that the same command may not meet again."""
+    if run.state == State.DONE:
+        return f"Run {run.pk} had finished, and is stored."
+    if run.state == State.UNDONE:
+        return f"Run {run.pk} has been undone."
+    if run.rolled_back or not run.rows:
+        return "Nothing was stored." + (" Repeat the command." if may_pass else "")
+    done = f"Run {run.pk} is stored as far as it got: {plural(run.rows, 'row')}."
+    return f"{done} {'Repeat' if may_pass else 'Mend the cause, and repeat'} the command to finish."
+
+
+def _unknown(run: Run) -> str:
+    options = Options.load(run.options)
+    if options.on_existing == "create":
+        return f"Run {run.pk} is stored whole or not at all. A rerun would insert it again, so check first."
+    extent = "is stored whole or not at all" if options.atomic else "keeps the chunks that it committed"
+    return f"Run {run.pk} {extent}. Repeat the command when the database is back."

@@ -19,12 +19,12 @@ from importer.models import Run, Source
 from importer.options import Options
 from importer.reading import ReadOptions, Table
 from importer.reading.cells import marked, unguard
-from importer.runs import control, execution, inputs, pipeline, rejects
+from importer.runs import execution, inputs, pipeline, rejects
 from importer.runs.arguments import Caller
 from importer.runs.job import Job
 from importer.runs.report import Report
 from importer.runs.starting import create_run
-from linking import db, lock
+from linking import db, jobs, lock
 
 OPTIONS = {field.name for field in fields(Options)} - {"dry_run", "atomic"}
 
@@ -47,7 +47,7 @@ def import_dataset(
         name = arguments.get("file_name") or dataset.title or "dataset"
         by, access = str(arguments.get("user") or ""), Caller.describe(arguments)
         run = create_run(resource, options, [name], by=by, access=access)
-        control.claim(run)
+        jobs.claim(run)
         stack.enter_context(execution.announcing(run))
         job = Job(run, resource, options)
         job.hooks.arguments |= arguments | {"dry_run": dry_run, "using_transactions": in_transaction}
@@ -55,9 +55,9 @@ def import_dataset(
         results = Results(
             job.hooks, raise_errors=raise_errors, collect_failed=collect_failed_rows, lenient=True
         )
-        with control.noting_failure(run):
+        with jobs.noting_failure(run):
             result = _import(job, dataset, results)
-        control.end(run, Run.State.FAILED if result.base_errors else Run.State.DONE)
+        jobs.end(run, Run.State.FAILED if result.base_errors else Run.State.DONE)
         failed = result.has_errors() or (rollback_on_validation_errors and result.has_validation_errors())
         rolls_back = in_transaction and (dry_run or failed)
         if rolls_back:

@@ -11,12 +11,12 @@ from importer.compat.results import Results
 from importer.models import Run, Source
 from importer.options import Options
 from importer.reading import Table
-from importer.runs import control, inputs, lookalikes, pipeline
+from importer.runs import inputs, lookalikes, pipeline
 from importer.runs.intake import Progress
 from importer.runs.job import Job
 from importer.runs.pipeline import Pipeline
 from importer.runs.report import Report
-from linking import db, lock, review
+from linking import db, jobs, lock, review
 from linking.jobs import Heartbeat, end, noting_failure
 from linking.spool import Spool
 
@@ -33,7 +33,7 @@ def execute(
 
     Without ``tables``, it reads the uploads of the run's sources. An error is noted on the run, and raised.
     """
-    if not control.claim(run):
+    if not jobs.claim(run):
         return False
     # The heartbeat ends last: it may be waiting for a transaction that an interrupt has left open.
     with announcing(run), Heartbeat(run) as heartbeat, noting_failure(run), ExitStack() as stack:
@@ -67,7 +67,7 @@ def announcing(run: Run) -> Iterator[None]:
         yield
     finally:
         with suppress(Error):  # with the database gone, there is nothing to say of the run
-            ended = control.row_of(run).filter(
+            ended = jobs.row_of(run).filter(
                 worker=run.worker, state__in=[State.DONE, State.FAILED, State.STOPPED]
             )
             if not run.dry_run and (now := ended.first()):
@@ -97,8 +97,8 @@ class _Execution(pipeline.Watcher):
         settle_questions(job)
         with lock.writing(job.purpose) if job.feed else nullcontext():  # only a finished run retires anything
             if job.feed:
-                control.keep_until_commit(self.run)
-                control.check_still_ours(self.run)
+                jobs.keep_until_commit(self.run)
+                jobs.check_still_ours(self.run)
             rows.finish()
             end(self.run, State.DONE)
 
@@ -123,8 +123,8 @@ class _Execution(pipeline.Watcher):
                     self._close(job, report, State.FAILED, refusal)
 
     def _close(self, job: Job, report: Report, state: str, error: str = "") -> None:
-        control.keep_until_commit(self.run)
-        control.check_still_ours(self.run)
+        jobs.keep_until_commit(self.run)
+        jobs.check_still_ours(self.run)
         pipeline.save_sources(job)
         report.close(rolled_back=job.preview or state == State.FAILED)
         if state == State.DONE:
@@ -149,15 +149,15 @@ class _Execution(pipeline.Watcher):
     def progress(self, stage: str, share: float) -> None:
         self.heartbeat.stage, self.heartbeat.share = stage, share
         if self.heartbeat.cancelled and share < 1:
-            raise control.Stopped(f"Run {self.run.pk} was cancelled.")
+            raise jobs.Stopped(f"Run {self.run.pk} was cancelled.")
         if self.show:
             self.show(stage, share)
 
     def before_chunk(self) -> None:
-        control.check_still_ours(self.run)
+        jobs.check_still_ours(self.run)
         if self.heartbeat.stage == "reading":
             self.progress("checking" if self.options.dry_run else "writing", 0)
 
     def before_commit(self) -> None:
         if not (self.options.dry_run or self.options.all_or_nothing):
-            control.keep_until_commit(self.run)
+            jobs.keep_until_commit(self.run)

@@ -25,7 +25,7 @@ from linking import bindings
 from linking.messages import verbatim
 from linking.resolving import problems
 from linking.resolving.problems import Problem
-from linking.tables.sequences import keep_ahead
+from linking.tables.bulk import keep_ahead
 from linking.values import is_blank
 
 BATCH = 2_000

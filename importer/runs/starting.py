@@ -13,13 +13,13 @@ from importer.options import Options
 from importer.reading import Table
 from importer.reading.cells import storable
 from importer.registry import name_of, resource_named
-from importer.runs import arguments, control
+from importer.runs import arguments
 from importer.runs.execution import announcing, execute
 from importer.runs.inputs import ROWS_NAME, open_file, table_of_dicts
 from importer.runs.intake import Progress
 from importer.runs.job import Job
 from importer.runs.report import WAYS
-from linking import db
+from linking import db, jobs
 from linking.spool import Spool
 
 File = str | os.PathLike[str] | IO[bytes]
@@ -89,8 +89,8 @@ def _noting_refusal(
     except Exception as error:
         if (options.feed or getattr(resource._meta, "feed", None)) and not options.dry_run:
             run = create_run(resource, options, names, by=by)
-            control.claim(run)
-            with announcing(run), control.noting_failure(run):
+            jobs.claim(run)
+            with announcing(run), jobs.noting_failure(run):
                 raise error
         raise
 

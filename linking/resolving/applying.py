@@ -20,8 +20,8 @@ from linking.resolving.problems import Problem, Rejected
 from linking.rules.graphs import needs_first
 from linking.rules.matching import New, Record
 from linking.tables import BulkTable, SavingTable, Table, saves_plainly, table_for
+from linking.tables.bulk import keep_ahead
 from linking.tables.saving import instance_from
-from linking.tables.sequences import keep_ahead
 from linking.values import Values, is_blank
 
 Related = Callable[[Level, Any], models.Model | None]

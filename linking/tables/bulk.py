@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, cast
 
@@ -10,6 +10,12 @@ from django.db import models
 
 from linking import db
 from linking.values import AnyField, Values, get_field, stored_as
+
+# Never backwards: another writer may have taken ids that it has not committed yet.
+ADVANCE = """
+SELECT setval(name, %s) FROM (SELECT pg_get_serial_sequence(%s, %s)::regclass AS name) AS sequence
+WHERE coalesce(pg_sequence_last_value(name), 0) < %s
+"""
 
 # Fields whose Python values the driver takes as they are.
 NATIVE = frozenset(
@@ -141,3 +147,10 @@ def _prepared(field: AnyField, values: list[Any]) -> list[Any]:
 def _unsized_type(field: AnyField) -> str:
     """A cast to ``varchar(20)`` would cut a longer text without a word; an assignment refuses it."""
     return re.sub(r"\(.*\)", "", stored_as(field).db_type(connection=db.connection()) or "")
+
+
+def keep_ahead(model: type[models.Model], ids: Collection[Any]) -> None:
+    """After inserting these ids by hand, make sure that the sequence does not hand them out."""
+    pk = model._meta.pk
+    if ids and isinstance(pk, models.AutoField):
+        db.execute(ADVANCE, [max(ids), db.quote(model._meta.db_table), pk.column, max(ids)])

@@ -9,7 +9,7 @@ from importer.management.arguments import add_reading_arguments, read_options
 from importer.management.terminal import Interrupts, progress_bar
 from importer.models import Run
 from importer.registry import resource_named
-from importer.runs import aftermath, create_run, execute, summary, wording
+from importer.runs import control, create_run, execute, summary, wording
 from importer.runs.rejects import rejected_rows
 from importer.runs.starting import open_files
 from importer.writing import check_writable, write_table
@@ -17,7 +17,7 @@ from linking import db
 from linking.causes import cause_of, is_interrupt
 from linking.errors import Refused
 from linking.management import base
-from linking.management.arguments import add_dry_run, author, pairs
+from linking.management.base import add_dry_run, author, pairs
 
 PLAIN = (
     "dry_run",
@@ -95,7 +95,7 @@ class Command(base.Command):
             except (Exception, KeyboardInterrupt) as error:
                 if self.run is None or nested:
                     raise
-                stored = aftermath.close(self.run, error)
+                stored = control.close_after(self.run, error)
                 if not (isinstance(error, Refused | Error) or is_interrupt(error)):
                     error.add_note(stored)  # a bug in a hook keeps its traceback
                     raise

@@ -6,7 +6,7 @@ from django.core.management.base import CommandParser
 from importer.provenance import provenance
 from linking.errors import Refused
 from linking.management import base
-from linking.management.arguments import add_model
+from linking.management.base import add_model
 from linking.values import dump, get_field
 
 

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from importer.pruning import prune_imports
 from linking.management import base
-from linking.management.arguments import add_dry_run
+from linking.management.base import add_dry_run
 
 MOST_DAYS = 36_500
 TITLES = {

@@ -5,7 +5,7 @@ from django.core.management.base import CommandParser
 
 from importer.undo import Kept, Undone, dump_kept, undo_import
 from linking.management import base
-from linking.management.arguments import add_by, add_dry_run, author
+from linking.management.base import add_by, add_dry_run, author
 from linking.merging.wording import finished_lines
 from linking.review.wording import released_lines
 

@@ -6,7 +6,7 @@ from django.core.management.base import CommandParser
 from linking import db, suggestions
 from linking.entities import Entity
 from linking.management import base
-from linking.management.arguments import add_model, entity_named
+from linking.management.base import add_model, entity_named
 from linking.models import StoredSuggestion
 from linking.suggestions.stored import group_numbers, read_groups
 from linking.words import one_line, plural

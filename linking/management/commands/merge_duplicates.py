@@ -5,7 +5,7 @@ from django.core.management.base import CommandParser
 from linking import messages, suggestions
 from linking.errors import Misused
 from linking.management import base
-from linking.management.arguments import add_by, author, entity_named
+from linking.management.base import add_by, author, entity_named
 from linking.models import BatchGroup, MergeBatch
 from linking.suggestions import batches
 from linking.words import one_line, plural

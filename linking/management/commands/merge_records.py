@@ -4,7 +4,7 @@ from django.core.management.base import CommandParser
 
 from linking import merging, review
 from linking.management import base
-from linking.management.arguments import add_by, add_dry_run, add_model, author, entity_named, pairs
+from linking.management.base import add_by, add_dry_run, add_model, author, entity_named, pairs
 from linking.merging import wording
 from linking.review.wording import released_lines
 from linking.suggestions.decisions import overruled

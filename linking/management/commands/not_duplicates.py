@@ -4,7 +4,7 @@ from django.core.management.base import CommandParser
 
 from linking import suggestions
 from linking.management import base
-from linking.management.arguments import add_model, entity_named
+from linking.management.base import add_model, entity_named
 
 
 class Command(base.Command):

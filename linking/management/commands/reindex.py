@@ -5,7 +5,7 @@ from django.core.management.base import CommandParser
 from linking import index
 from linking.entities import registry
 from linking.management import base
-from linking.management.arguments import entity_named
+from linking.management.base import entity_named
 
 
 class Command(base.Command):

@@ -5,7 +5,7 @@ from django.core.management.base import CommandParser
 
 from linking import review
 from linking.management import base
-from linking.management.arguments import add_by, author, pairs
+from linking.management.base import add_by, author, pairs
 from linking.models import Answer
 from linking.review import wording
 

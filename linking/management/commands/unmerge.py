@@ -4,7 +4,7 @@ from django.core.management.base import CommandParser
 
 from linking import merging
 from linking.management import base
-from linking.management.arguments import add_by, add_dry_run, author
+from linking.management.base import add_by, add_dry_run, author
 from linking.merging import wording
 
 

@@ -254,6 +254,12 @@ def test_a_workbook_with_two_tables_leads_to_the_sheet(clerk):
     assert stored(Product, "sku") == ["N"]
 
 
+def test_a_rejected_row_names_an_option_by_its_label(clerk):
+    clerk.upload(Product, "sku,price", "A,1.5", "B,2.12345").preview()
+    assert "give “Round extra decimals”" in clerk.text
+    assert "--round" not in clerk.text
+
+
 def test_an_option_that_only_the_file_names_is_left_as_it_is(clerk):
     clerk.upload(Product, "sku,--sheet", "A,02/03/2027").preview(column_1="available_on")
     assert clerk.page.context["refused_option"] == "date_order"
