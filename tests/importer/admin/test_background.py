@@ -152,8 +152,9 @@ def pages_of(clerk, rows, name="rows.csv"):
     run = clerk.upload(Contact, *rows, name=name).run
     yield url("columns", run)
     clerk.open(url("columns", run)).preview()
-    tabs = [tab.name for tab in clerk.page.context["tabs"]]
-    assert tabs == ["link-company", "rejected", "resembling", "held", "update", "repeat"]
+    # Only the longer file has look-alikes.
+    tabs = [tab.name for tab in clerk.page.context["tabs"] if tab.name != "resembling"]
+    assert tabs == ["link-company", "rejected", "held", "update", "repeat"]
     yield from (f"{url('change', run)}?show={tab}" for tab in tabs)
     run = clerk.open(url("change", run)).confirm().run
     yield from (url(page, run) for page in ("change", "progress", "rejects", "undo"))
