@@ -1,7 +1,7 @@
 """Writes with ``COPY`` and set-based updates, and stores what ``save()`` would."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any, cast
@@ -13,6 +13,12 @@ from linking import db
 from linking.tables.behaviour import has_own_sql
 from linking.tables.text import Table
 from linking.values import AnyField, Values, as_read, get_field, is_djangos, stored_as
+
+# Never backwards: another writer may have taken ids that it has not committed yet.
+ADVANCE = """
+SELECT setval(name, %s) FROM (SELECT pg_get_serial_sequence(%s, %s)::regclass AS name) AS sequence
+WHERE coalesce(pg_sequence_last_value(name), 0) < %s
+"""
 
 # Fields whose Python values the driver takes as they are.
 NATIVE = frozenset(
@@ -164,3 +170,10 @@ def _prepared(field: AnyField, values: list[Any]) -> list[Any]:
         return values
     connection = db.connection()
     return [field.get_db_prep_save(value, connection) for value in values]
+
+
+def keep_ahead(model: type[models.Model], ids: Collection[Any]) -> None:
+    """After inserting these ids by hand, make sure that the sequence does not hand them out."""
+    pk = model._meta.pk
+    if ids and isinstance(pk, models.AutoField):
+        db.execute(ADVANCE, [max(ids), db.quote(model._meta.db_table), pk.column, max(ids)])
