@@ -18,6 +18,7 @@ from linking.checks import scope_faults
 from linking.entities import Entity, entity_or_plain, find_entity
 from linking.errors import Refused
 from linking.resolving.claims import Level, is_required
+from linking.sealing import can_be_queried
 from linking.tables.behaviour import overrides
 
 Fault = tuple[int, str]
@@ -133,6 +134,9 @@ def _schema_faults(schema: Schema) -> Iterator[Fault]:
     to_one = {name for name, relation in schema.relations.items() if not relation.level.many}
     for name in set(schema.id_fields) - schema.columns.keys() - to_one:
         yield 8, f"import_id_fields names '{name}', which the resource does not import."
+    for name in schema.columns.keys() & schema.id_fields:
+        if not can_be_queried(schema.columns[name].field):
+            yield 8, f"import_id_fields names the encrypted '{name}', which no query finds. Declare a Key."
     if any(
         name in to_one and schema.relations[name].entity.label == schema.entity.label
         for name in schema.id_fields

@@ -44,11 +44,19 @@ def is_encrypted(field: AnyField) -> bool:
         return True
     if not (isinstance(field, models.CharField | models.TextField) and hasattr(field, "from_db_value")):
         return False
+    return PROBE not in _stored_probe(field)
+
+
+def _stored_probe(field: AnyField) -> str:
     try:
-        stored = field.get_db_prep_save(PROBE, connection)
-    except Exception:  # it takes no such text
-        return False
-    return stored is not None and PROBE not in str(stored)
+        return str(field.get_db_prep_save(PROBE, connection) or PROBE)
+    except Exception:  # it takes no such text, so nothing is known
+        return PROBE
+
+
+def can_be_queried(field: AnyField) -> bool:
+    """False if the same value is stored differently each time, as most ciphers have it."""
+    return not is_encrypted(field) or _stored_probe(field) == _stored_probe(field)
 
 
 def seal(text: str) -> str:

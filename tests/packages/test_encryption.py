@@ -17,7 +17,7 @@ from linking.models import JournalPage, Question
 from linking.review import wording
 from linking.sealing import is_encrypted, unseal
 from tests.imports import errors, load, outcomes, stored
-from tests.packagesapp.imports import PatientResource, VisitResource
+from tests.packagesapp.imports import PatientResource, VisitResource, resource
 from tests.packagesapp.models import LowerField, Patient
 
 pytestmark = pytest.mark.django_db
@@ -121,3 +121,8 @@ def test_a_field_of_the_sites_own_is_known_by_what_it_stores():
     Scrambled.__module__ = "shop.fields"
     fields = [Scrambled(), LowerField(), CountryField(), PhoneNumberField(), models.JSONField()]
     assert list(map(is_encrypted, fields)) == [True, False, False, False, False]
+
+
+def test_import_id_fields_cannot_name_one():
+    with pytest.raises(linking.Refused, match="encrypted 'ssn'"):
+        load(resource(Patient, meta={"import_id_fields": ["ssn"]}), "name,ssn", "Ann,1")
