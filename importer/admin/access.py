@@ -54,6 +54,8 @@ class AdminAccess(Access):
 
     def check(self) -> None:
         is_allowed = self.model in visible.importable(self.viewer)
+        if self.run.options.get("snapshot") or self.run.options.get("feed"):
+            is_allowed = is_allowed and visible.has_whole_feeds(self.viewer, self.model)
         if not (is_allowed and visible.runs(self.viewer).filter(pk=self.run.pk).exists()):
             raise Refused(
                 f"{self.viewer.name} may no longer import these {self.model._meta.verbose_name_plural}."

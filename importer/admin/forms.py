@@ -1,16 +1,17 @@
 """The forms of the upload, and of its columns and options in plain words."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 from django import forms
 from django.utils.text import Truncator
 
-from importer.admin import pages
+from importer.admin import pages, visible
 from importer.compat.hooks import Hooks
 from importer.fields import Link, Path
 from importer.options import Options
+from importer.ranking import find_column
 from importer.reading import ReadOptions
 from importer.runs import mappings
 from importer.runs.drafts import SHAPING
@@ -20,6 +21,7 @@ from linking.errors import Refused
 from linking.messages import message_of
 
 MOST_COLUMNS = 500  # Django refuses a form of more than 1,000 fields
+MOST_CONSTANTS = 200
 LONGEST_NAME = 80
 
 AUTOMATIC = {"": "Work it out from the file"}
@@ -29,6 +31,7 @@ ON_EXISTING = {
     "skip": "Leave it as it is",
     "create": "Add a second record anyway",
 }
+ON_NEW = {"create": "Create it", "skip": "Skip the row", "reject": "Reject the row"}
 ON_DUPLICATE = {
     "merge": "Combine them, and ask if they disagree",
     "first": "Use the first row",
@@ -76,6 +79,8 @@ READING = {
 def target_labels(schema: Schema) -> dict[str, str]:
     """Each column that the resource reads, as a person knows it: "Company: website"."""
     labels = {column: column for column in schema.targets}
+    if schema.feed and schema.feed.id:
+        labels[schema.feed.id] = f"Id in {schema.feed.name}"
     for name in schema.columns:
         labels[schema.column_of(name)] = pages.field_label(schema.model, name)
     for path, relation in schema.links.items():
@@ -111,6 +116,7 @@ class ColumnsForm(forms.Form):
     """``chosen`` has a field, or "", for each cell of ``header``. When valid, it has the new ``options``."""
 
     on_existing = _select("If a record exists already", ON_EXISTING)
+    on_new = _select("If a record is new", ON_NEW)
     sources = forms.CharField(
         label="Sources, best first",
         required=False,
@@ -161,7 +167,9 @@ class ColumnsForm(forms.Form):
         options: Options,
         header: Sequence[str],
         chosen: Sequence[str],
+        declared_feeds: Collection[str] = (),
     ) -> None:
+        """``declared_feeds`` are the names that other resources' feeds have taken."""
         super().__init__(data, initial=_initial(options), label_suffix=":")
         self.schema, self.options, self.header, self.chosen = schema, options, header, list(chosen)
         self.labels = target_labels(schema)
@@ -175,6 +183,13 @@ class ColumnsForm(forms.Form):
         names = [header[at] for at in self.shown]
         self.fields["on_duplicate"] = _select("If several rows are one record", _policies(names))
         self.fields["sort"] = _select("First and last go by", _orders(names))
+        self.constants = {f"set_{n}": column for n, column in enumerate(_settable(schema)[:MOST_CONSTANTS])}
+        for name, column in self.constants.items():
+            initial = options.set.get(column)
+            self.fields[name] = forms.CharField(label=self.labels[column], required=False, initial=initial)
+        self.declared_feeds = declared_feeds
+        self.feed = _feed_fields(schema, names) if visible.has_whole_feeds(viewer, schema.model) else {}
+        self.fields |= self.feed
 
     def offer_sheets(self, names: Sequence[str]) -> None:
         """A list in place of the text field, if the workbook's sheets are known."""
@@ -195,8 +210,14 @@ class ColumnsForm(forms.Form):
         noun = (
             relation.entity.model._meta.verbose_name if relation.level.many else relation.field.verbose_name
         )
+        above, _, _ = relation.level.path.rpartition(".")
+        label = f"If the {noun} is not found"
         return _select(
-            f"If the {noun} is not found", choices, initial=choice if choice in choices else "hold"
+            f"{pages.path_label(self.schema.model, above)}: {label[0].lower()}{label[1:]}"
+            if above
+            else label,
+            choices,
+            initial=choice if choice in choices else "hold",
         )
 
     @property
@@ -209,9 +230,11 @@ class ColumnsForm(forms.Form):
             return
         for at in self.shown:
             self.chosen[at] = self.cleaned_data[f"column_{at}"]
-        if not self.reads_again:
-            for name, fault in self._faults():
-                self.add_error(name, fault)
+        faults = [] if self.reads_again else [*self._faults(), *self._constant_faults()]
+        for name, fault in (*faults, *self._feed_faults()):
+            self.add_error(name, fault)
+        if self.errors:
+            return
         if _needs_sources(self.cleaned_data) and not _words(self.cleaned_data["sources"]):
             self.add_error("sources", "List at least one source.")
             return
@@ -231,22 +254,93 @@ class ColumnsForm(forms.Form):
                     f"“{self.name_of(first)}” fills {self.labels[field]} already. Choose one of the two.",
                 )
 
+    def _given_constants(self) -> dict[str, str]:
+        return {column: text for name, column in self.constants.items() if (text := self.cleaned_data[name])}
+
+    def _constant_faults(self) -> Iterator[tuple[str, str]]:
+        """A constant takes the place of the file's column of that name, whatever that is imported as."""
+        for name, column in self.constants.items():
+            if self.cleaned_data[name]:
+                namesakes = (at for at, cell in enumerate(self.header) if find_column(column, [cell]) == 0)
+                if others := [at for at in namesakes if self.chosen[at] not in ("", column)]:
+                    yield name, f"Rename the file's column “{self.name_of(others[0])}” to use this."
+                elif column in self.chosen:
+                    filler = self.name_of(self.chosen.index(column))
+                    yield name, f"“{filler}” fills this already. Choose “Do not import” for that column."
+
+    def _feed_faults(self) -> Iterator[tuple[str, str]]:
+        given, names = self.cleaned_data, dict(zip(self.chosen, map(str.strip, self.header), strict=True))
+        if "feed" not in self.feed:
+            return
+        if not given["feed"] and (given["id"] or given["snapshot"]):
+            yield "feed", "Name the system that the file comes from."
+        elif given["feed"] in self.declared_feeds:
+            yield "feed", "Another kind of file has a feed of this name. Choose another name."
+        elif given["feed"] and not (given["id"] or self.schema.level.keys):
+            yield "id", "These records have no key, so choose the column with their ids."
+        elif given["id"] and names.get(given["id"], given["id"]) != given["id"]:
+            yield "id", "Another column is imported under this name. Rename this one in the file."
+
+    def _map(self, constants: Collection[str]) -> dict[str, str]:
+        chosen = list(self.chosen)
+        for column in constants:
+            if (at := find_column(column, self.header)) is not None:
+                chosen[at] = column
+        return mappings.as_map(self.header, chosen, self.schema.targets)
+
     def _options(self, given: dict[str, Any]) -> Options:
+        if given["on_existing"] == "create" and given["on_new"] != "create":
+            raise Refused("To add a second record anyway, new records have to be created.")
+        constants = self._given_constants()
         reading = {name: given[name] or None for name in pages.READING} | {"header_row": given["header_row"]}
         return replace(
             self.options,
-            **{name: given[name] for name in ("on_existing", "blank", "atomic")} | _repeat_options(given),
+            **{name: given[name] for name in ("on_existing", "on_new", "blank", "atomic")}
+            | _repeat_options(given),
             empty=_words(given["empty"]),
             missing={relation.level.path: given[name] for name, relation in self.links.items()},
-            map=mappings.as_map(self.header, self.chosen, self.schema.targets),
+            map=self._map(constants),
+            set=constants,
+            feed=given.get("feed") or None,
+            id=given.get("id") or None,
+            snapshot=given.get("snapshot", False),
             phone_region=given["phone_region"].upper() or None,
             reading=ReadOptions(**reading),
         )
 
 
 def _initial(options: Options) -> dict[str, Any]:
-    same = {name: getattr(options, name) for name in ("on_existing", "blank", "atomic", "phone_region")}
+    names = ("on_existing", "on_new", "blank", "atomic", "phone_region", "feed", "id", "snapshot")
+    same = {name: getattr(options, name) for name in names}
     return same | asdict(options.reading) | _repeat_initial(options) | {"empty": ", ".join(options.empty)}
+
+
+def _settable(schema: Schema) -> list[str]:
+    return [column for column in schema.targets if not (schema.feed and column == schema.feed.id)]
+
+
+def _feed_fields(schema: Schema, header: Iterable[str]) -> dict[str, forms.Field]:
+    """A resource that declares its feed leaves only the question whether the file is complete."""
+    snapshot = forms.BooleanField(
+        label="The file is complete",
+        required=False,
+        help_text="The records that this feed gave before, and that the file lacks, are retired. "
+        f"{pages.retiring(schema.model, schema.feed)} The preview lists them.",
+    )
+    if schema.feed:
+        return {"snapshot": snapshot}
+    name = forms.CharField(
+        label="The system that sent the file",
+        required=False,
+        max_length=LONGEST_NAME,
+        help_text="A name of your choice, such as payroll. Give the same one each time.",
+    )
+    ids = _select(
+        "The column with its ids",
+        {"": "None", **{column: column for column in _names(header)}},
+        help_text="A row with a known id updates its record, even if its name or e-mail has changed.",
+    )
+    return {"feed": name, "id": ids, "snapshot": snapshot}
 
 
 def _policies(header: Iterable[str]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from django.urls import URLPattern, path
 from import_export.admin import ImportExportMixin
 from import_export.formats.base_formats import CSV, TSV
 
-from importer.admin import pages, visible, wizard
+from importer.admin import feeds, pages, visible, wizard
 from importer.models import Run
 from importer.provenance import FieldOrigin, provenance
 from importer.resources import LinkedResource
@@ -29,31 +29,31 @@ from linking.models import JournalPage
 from linking.values import stored_as
 
 MOST_MEMBERS = 20  # of a to-many field
-WAYS = {
-    "created": ("Created by run {}", Q(kind="created", link="")),
-    "updated": ("Updated by run {}", Q(kind="changed", link="")),
-    "linked": ("Created for a link of run {}", Q(kind="created") & ~Q(link="")),
-}
+WAYS = {"created": JournalPage.Kind.CREATED, "updated": JournalPage.Kind.CHANGED}
 
 
 class ImportedBy(admin.SimpleListFilter):
-    """``?imported=7-created``, as a run's page links to it."""
+    """``?imported=7-created``, or for a link ``7-updated-order.customer``, as a run's page links to it."""
 
     title = "import"
     parameter_name = "imported"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        found = re.fullmatch(rf"([0-9]{{1,18}})-({'|'.join(WAYS)})", self.value() or "")
+        found = re.fullmatch(rf"([0-9]{{1,18}})-({'|'.join(WAYS)})(?:-([\w.]+))?", self.value() or "")
         if not found:
             raise IncorrectLookupParameters
-        runs = visible.runs(Viewer.of(request, model_admin.admin_site))
-        self.causes = [run.cause for run in runs.filter(pk=found[1])]
-        return [(f"{found[1]}-{way}", label.format(found[1])) for way, (label, _) in WAYS.items()]
+        number, way, path = found.groups("")
+        run = visible.runs(Viewer.of(request, model_admin.admin_site)).filter(pk=number).first()
+        self.where = Q(cause=run.cause, kind=WAYS[way], link=path) if run else Q(pk=None)
+        link = f", as {pages.path_label(visible.model_of(run), path)}" if run and path else ""
+        return [
+            (f"{number}-{way}{path and '-'}{path}", f"{way.capitalize()} by run {number}{link}")
+            for way in WAYS
+        ]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         entity = entity_or_plain(queryset.model)
-        _, way = WAYS[str(self.value()).partition("-")[2]]
-        pages = db.rows_of(JournalPage).filter(way, cause__in=self.causes, reverts=None, entity=entity.label)
+        pages = db.rows_of(JournalPage).filter(self.where, reverts=None, entity=entity.label)
         ids = Func("records", function="jsonb_array_elements_text", output_field=TextField())
         return queryset.filter(pk__in=pages.values(record=Cast(ids, stored_as(entity.model._meta.pk))))
 
@@ -133,9 +133,12 @@ class LinkedImportMixin(LinkedAdminMixin, ImportExportMixin):  # type: ignore[mi
         """Wraps whichever template the admin uses, so that a project's own keeps working."""
         response = super().render_change_form(request, context, add, change, form_url, obj)
         if obj and not add and IS_POPUP_VAR not in request.GET and isinstance(response, TemplateResponse):
+            viewer = Viewer.of(request, self.admin_site)
+            shown = _shown_fields(viewer, obj)
             response.context_data = (response.context_data or {}) | {
                 "importer_base": response.resolve_template(response.template_name),
-                "importer_origins": origins(Viewer.of(request, self.admin_site), obj),
+                "importer_origins": origins(viewer, obj, shown),
+                "importer_feeds": feeds.of_record(obj, shown),
             }
             response.template_name = "importer/record.html"
         return response
@@ -157,7 +160,7 @@ class LinkedImportMixin(LinkedAdminMixin, ImportExportMixin):  # type: ignore[mi
         return [*super().check(**kwargs), *errors]
 
 
-def origins(viewer: Viewer, record: Model) -> list[dict[str, Any]]:
+def origins(viewer: Viewer, record: Model, shown: set[str]) -> list[dict[str, Any]]:
     """Nothing, unless an import or a merge had a part. A run that the viewer may not see stays unnamed."""
     model = type(record)
     by_field = defaultdict(list)
@@ -167,13 +170,15 @@ def origins(viewer: Viewer, record: Model) -> list[dict[str, Any]]:
     if not by_field:
         return []
     numbers = {origin.run for found in by_field.values() for origin in found if origin.run}
-    seen = set(visible.runs(viewer).filter(pk__in=numbers).values_list("pk", flat=True))
-    shown = _shown_fields(viewer, record)
+    seen = visible.runs(viewer).in_bulk(numbers)
     return [
         {
             "label": pages.field_label(model, name),
             "value": value,
             "origin": origin,
+            "link": pages.path_label(visible.model_of(seen[origin.run]), origin.link)
+            if origin.run in seen and origin.link
+            else "",
             "url": viewer.url("importer_run_change", origin.run) if origin.run in seen else "",
         }
         for name, found in by_field.items()

@@ -4,19 +4,24 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.contrib.admin.models import CHANGE, LogEntry
+from django.contrib.admin.utils import display_for_field
 from django.contrib.contenttypes.models import ContentType
-from django.core.exceptions import FieldDoesNotExist
-from django.db.models import Model
+from django.core.exceptions import FieldDoesNotExist, ValidationError
+from django.db.models import BooleanField, Model
 from django.http import HttpResponseRedirect, StreamingHttpResponse
 from django.template.response import TemplateResponse
 from django.utils.http import content_disposition_header
 from django.utils.text import capfirst
+from django.utils.translation import gettext_noop
 
 from importer.admin import visible
+from importer.feeds import Feed
 from importer.models import Run
 from importer.reading.options import flag
 from linking.admin import Viewer
-from linking.messages import Message
+from linking.messages import Message, define
+from linking.resolving.problems import TOO_MANY
+from linking.values import AnyField, get_field, is_blank, load
 
 STEPS = ("Upload", "Columns", "Preview", "Run", "Result")
 READING = {
@@ -38,7 +43,7 @@ LABELS = READING | {"phone_region": "Phone numbers are from"}
 OUTCOMES = {
     "created": ("To create", "Created", "New records"),
     "updated": ("To update", "Updated", "With new values"),
-    "unchanged": ("Unchanged", "Unchanged", "Same as the file"),
+    "unchanged": ("Unchanged", "Unchanged", "No value to write"),
     "skipped": ("To skip", "Skipped", "Left alone"),
     "duplicate": ("Repeated", "Repeated", "Joined to a row"),
     "held": ("To ask about", "Held", "Need an answer"),
@@ -57,6 +62,12 @@ PHASES = {
     "undone": "Undone",
 }
 STAGES = {"reading": "Reading the file", "checking": "Checking the rows", "writing": "Storing the rows"}
+TOO_MANY_UNSEEN = define(
+    "too_many_retired_unseen",
+    gettext_noop(
+        "The file would retire %(count)s of the feed's %(total)s records. That many have to be allowed first."
+    ),
+)
 
 
 def option_in(message: Message) -> str | None:
@@ -66,6 +77,8 @@ def option_in(message: Message) -> str | None:
 
 def plain(message: Message) -> str:
     """Its words, with the form's label in place of the command's option."""
+    if message.code == TOO_MANY().code:
+        return str(TOO_MANY_UNSEEN(**message.params))
     name = option_in(message)
     return str(Message(message.code, {**message.params, "option": f"“{LABELS[name]}”"}) if name else message)
 
@@ -81,7 +94,9 @@ def phase(run: Any) -> str:
 
 def tally(run: Run) -> str:
     """Such as "12 created, 3 held"."""
-    return ", ".join(f"{count:,} {OUTCOMES[name][1].lower()}" for name, count in run.counts.items() if count)
+    counts = {OUTCOMES[name][1].lower(): count for name, count in run.counts.items()}
+    counts |= {"retired": run.retired, "restored": run.restored}
+    return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
 
 
 def path_label(model: Any, path: str) -> str:
@@ -107,6 +122,34 @@ def field_label(model: type[Model] | None, name: str) -> str:
     except FieldDoesNotExist:
         field = None
     return str(capfirst(getattr(field, "verbose_name", name)))
+
+
+def stored_value(field: AnyField, data: Any) -> Any:
+    """From JSON. It stays as it is if the field has another type by now."""
+    try:
+        return load(field, data)
+    except (ValidationError, TypeError):
+        return data
+
+
+def value_text(field: AnyField, value: Any) -> str:
+    """A value of a field that is no link, as the admin words it. "" if it is blank."""
+    if is_blank(value):
+        return ""
+    if isinstance(field, BooleanField) and not field.choices:
+        return "Yes" if value else "No"
+    return str(value if isinstance(value, str) and not field.choices else display_for_field(value, field, ""))
+
+
+def retiring(model: type[Model], feed: Feed | None) -> str:
+    """What becomes of a record that a snapshot lacks."""
+    if feed and feed.retire == "delete":
+        return "They are deleted, unless something points at them or another feed gives them."
+    values = (
+        f"{field_label(model, name)} becomes {value_text(get_field(model, name), value) or 'blank'}"
+        for name, value in (feed.retired_values if feed else {}).items()
+    )
+    return f"{', '.join(values) or 'They keep their values, and are marked as having left the feed'}."
 
 
 def plural_name(model: type[Model] | None) -> str:

@@ -5,28 +5,35 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Count, Model, Q, QuerySet
+from django.db.models import Case, Count, F, Model, Q, QuerySet, Value, When
 from django.utils.http import urlencode
 
 from importer.admin import held, pages, undoing, visible
 from importer.models import UNDO, Note, Run
+from importer.registry import resource_named
 from linking import db, jobs, messages
 from linking.admin import Viewer
 from linking.admin.base import paged
 from linking.admin.visible import questions
+from linking.errors import Refused
+from linking.resolving import problems
 
 Kind = Note.Kind
 
 PER_PAGE = 50
-TITLES = {
+DIFFERING = "differing"
+TITLES: dict[str, str] = {
+    Kind.RETIRED: "Retired",
     Kind.REJECTED: "Errors",
     Kind.HELD: "Rows to ask about",
     Kind.UPDATE: "Updates",
     Kind.REPEAT: "Repeated rows",
+    DIFFERING: "Not written",
     Kind.KEPT: "Left as it was",
     Kind.DISCARDED: "Discarded rows",
-    Kind.RETIRED: "Retired",
 }
+DIFFERS = Q(kind=Kind.KEPT, data__message__code=problems.DIFFERS().code)
+LIMIT = Q(kind=Kind.KEPT, data__message__code=problems.TOO_MANY().code)
 
 
 @dataclass(frozen=True)
@@ -42,12 +49,17 @@ class Tab:
 def context(viewer: Viewer, run: Run) -> dict[str, Any]:
     model, notes = visible.model_of(run), db.rows_of(Note).filter(run=run)
     verdicts = _verdicts(notes) if run.rolled_back else {}
-    tabs = list(_tabs(model, notes, verdicts))
+    sort = Case(When(DIFFERS, then=Value(DIFFERING)), When(LIMIT, then=Value("")), default=F("kind"))
+    notes = notes.annotate(sort=sort)
+    tabs = list(_tabs(run, model, notes, verdicts))
     asked = questions(viewer, run.pk).count() if run.held and not run.rolled_back else 0
     return {
         "outcomes": list(_outcomes(viewer, run, model)),
         "links": list(_links(viewer, run, model, verdicts)),
         "tabs": tabs,
+        "constants": run.options.get("set", {}).items(),
+        "differs": any(counts.get("differing") for counts in run.links.values()),
+        "retiring": _retiring(run, model) if run.retired and run.options.get("snapshot") else "",
         **_open_tab(viewer, run, tabs, notes),
         "error": pages.plain(run.error_message),
         "questions": asked,
@@ -57,6 +69,15 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         "undo_error": jobs.background(UNDO, [run.pk]).values_list("error", flat=True).first(),
         "history": [] if run.dry_run else pages.history(run),
     }
+
+
+def _retiring(run: Run, model: type[Model] | None) -> str:
+    """ "" if the resource is gone."""
+    try:
+        feed = getattr(resource_named(run.resource)._meta, "feed", None)
+    except Refused:
+        return ""
+    return pages.retiring(model, feed if feed and feed.name == run.feed else None) if model else ""
 
 
 def _outcomes(viewer: Viewer, run: Run, model: type[Model] | None) -> Iterator[dict[str, Any]]:
@@ -90,24 +111,26 @@ def _links(
     for name, counts in sorted(run.links.items()):
         asks = verdicts.get(name, Counter())["ask"]
         if asks or any(counts.values()):
-            url = (
-                _records_url(viewer, run, pages.related_model(model, name), "linked")
-                if counts["created"]
-                else ""
-            )
-            yield {"label": pages.path_label(model, name), **counts, "asks": asks, "url": url}
+            related, ways = pages.related_model(model, name), filter(counts.get, ("created", "updated"))
+            urls = {way: _records_url(viewer, run, related, f"{way}-{name}") for way in ways}
+            yield {"label": pages.path_label(model, name), **counts, "asks": asks, "urls": urls}
 
 
 def _tabs(
-    model: type[Model] | None, notes: QuerySet[Note], verdicts: dict[str, Counter[str]]
+    run: Run, model: type[Model] | None, notes: QuerySet[Any], verdicts: dict[str, Counter[str]]
 ) -> Iterator[Tab]:
+    counts = dict(notes.order_by().values_list("sort").annotate(Count("pk")))
+    titles = TITLES | ({Kind.RETIRED: "To retire"} if run.rolled_back else {})
+    tabs = [
+        Tab(sort, title, sort, counts[sort], Q(sort=sort), model)
+        for sort, title in titles.items()
+        if sort in counts
+    ]
+    yield from (tab for tab in tabs if tab.kind == Kind.RETIRED)  # it needs a look most
     for link, outcomes in sorted(verdicts.items()):
         title, where = pages.path_label(model, link), Q(kind=Kind.LINK, data__link=link)
         yield Tab(f"link-{link}", title, Kind.LINK, outcomes.total(), where, pages.related_model(model, link))
-    counts = dict(notes.order_by().values_list("kind").annotate(Count("pk")))
-    for kind, title in TITLES.items():
-        if kind in counts:
-            yield Tab(kind, title, kind, counts[kind], Q(kind=kind), model)
+    yield from (tab for tab in tabs if tab.kind != Kind.RETIRED)
 
 
 def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab], notes: QuerySet[Note]) -> dict[str, Any]:
@@ -123,10 +146,27 @@ def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab], notes: QuerySet[Note]) 
     ]
     if tab.kind == Kind.KEPT:
         listed = undoing.describe_kept(viewer, listed)
+    elif tab.kind == DIFFERING:
+        cells = (note.data["message"]["params"] for note in paging["page"])
+        listed = [
+            _differing(viewer, data | cell, tab.model) for data, cell in zip(listed, cells, strict=True)
+        ]
     else:
         may_view = tab.model is not None and viewer.may("view", tab.model)
         listed = [_in_words(viewer, data, tab.model, may_view) for data in listed]
     return {"tab": tab, "tab_template": f"importer/notes/{tab.kind}.html", "notes": listed, **paging}
+
+
+def _differing(viewer: Viewer, data: dict[str, Any], model: type[Model] | None) -> dict[str, Any]:
+    """What a linked record stores is for those who may view it."""
+    path = data.get("link", "")
+    related = pages.related_model(model, path)
+    may_view = related is not None and viewer.may("view", related)
+    return data | {
+        "label": pages.path_label(model, path),
+        "url": viewer.record_url(related, data["record"]) if may_view and data.get("record") else "",
+        "stored": data["stored"] if may_view else "",
+    }
 
 
 def _in_words(

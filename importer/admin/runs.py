@@ -20,7 +20,7 @@ from django.utils.text import Truncator, capfirst
 from django.utils.timezone import template_localtime  # type: ignore[attr-defined]
 
 from importer import tasks
-from importer.admin import pages, report, undoing, visible, wizard
+from importer.admin import feeds, pages, report, undoing, visible, wizard
 from importer.models import UNDO, Draft, Run
 from importer.runs import control, drafts
 from importer.runs.rejects import rejected_rows
@@ -115,6 +115,7 @@ class RunAdmin(PagesAdmin):
 
     def routes(self) -> Iterator[Route]:
         yield "", "changelist", self.listing, GET
+        yield "feeds/", "feeds", feeds.page, GET
         yield "<int:pk>/", "change", _of_run(show), GET
         for name, page, methods in (
             ("progress", progress, GET),
@@ -158,6 +159,7 @@ def show(viewer: Viewer, run: Run) -> HttpResponse:
     context = report.context(viewer, run)
     if draft:
         context |= {"token": drafts.token(run), "obstacle": drafts.obstacle(run)}
+        context["large"] = large.params if (large := drafts.large_retirement(run)) else None
         return pages.render_run(viewer, run, "preview", "Preview", **context)
     context["may_retry"] = wizard.is_retry_offered(viewer, run)
     return pages.render_run(viewer, run, "result", "Result", resumable=_is_resumable(run), **context)

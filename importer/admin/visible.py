@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.apps import apps
-from django.db.models import Exists, Model, OuterRef, Q, QuerySet, TextField
+from django.db.models import Exists, ForeignKey, Model, OuterRef, Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
 from importer.models import UNDO, Run
 from linking import db, jobs
 from linking.admin import Viewer
 from linking.admin.access import any_of
+from linking.admin.visible import sees_others
 from linking.entities import Entity, entity_or_plain
 
 
@@ -42,8 +43,7 @@ def listed(viewer: Viewer) -> QuerySet[Any]:
 
 
 def _of(viewer: Viewer, model: type[Model], own: Q) -> Q:
-    related = (f.related_model for f in (*model._meta.fields, *model._meta.many_to_many) if f.related_model)
-    entities = scoped([model, *related])
+    entities = scoped(_reachable(model))
     scope = scope_of(viewer, model, entities)
     if scope is not None:
         where = Q(scope__in={entity.scope_text(scope) for entity in entities}) | (Q(scope="") & own)
@@ -53,6 +53,30 @@ def _of(viewer: Viewer, model: type[Model], own: Q) -> Q:
         where = Q(scope="") & own if viewer.is_tenant else Q(scope="")
     whose = Q() if viewer.user.is_superuser or viewer.sees_all(model) else own
     return Q(entity=entity_or_plain(model).label) & where & whose
+
+
+def _reachable(model: type[Model]) -> list[type[Model]]:
+    """The model, and those that links of any depth could lead to, the nearest first."""
+    found = [model]
+    for one in found:
+        related: Any = (field.related_model for field in (*one._meta.fields, *one._meta.many_to_many))
+        found += [other for other in dict.fromkeys(related) if other and other not in found]
+    return found
+
+
+def has_whole_feeds(viewer: Viewer, model: type[Model]) -> bool:
+    """A feed's ids and its snapshots span a model and scope, so they are for those who see all of that."""
+    return sees_others(viewer, entity_or_plain(model))
+
+
+def tenant_name(run: Run) -> str:
+    """The name of the run's scope, or "" if it has none."""
+    model = model_of(run)
+    for entity in scoped(_reachable(model))[:1] if model and run.scope else ():
+        if isinstance(field := entity.get_field(str(entity.scope)), ForeignKey):
+            tenants = db.rows_of(field.related_model).filter(**{field.target_field.name: run.scope})
+            return str(tenants.first() or run.scope)
+    return run.scope
 
 
 def scoped(models: Iterable[type[Model]]) -> list[Entity]:

@@ -22,7 +22,7 @@ from importer.schema import Schema
 from importer.writing import csv_lines
 from linking import db
 from linking.admin import Viewer
-from linking.admin.base import PageForm, TextField
+from linking.admin.base import ButtonField, PageForm, TextField
 from linking.entities import Entity
 from linking.errors import Refused
 
@@ -102,7 +102,8 @@ def columns(viewer: Viewer, run: Run) -> HttpResponse:
     earlier = (remembered.fields if remembered else {}) | choices
     chosen = draft.fields if has_fields else mappings.apply(earlier, header, schema.targets)
     data = viewer.request.POST if viewer.request.method == "POST" else None
-    form = ColumnsForm(data, viewer, schema, Options.load(run.options, run.scope), header, chosen)
+    options = Options.load(run.options, run.scope)
+    form = ColumnsForm(data, viewer, schema, options, header, chosen, _declared_feeds(run) if data else ())
     form.offer_sheets(sample.get("sheets") or run.error_message.params.get("names", []))
     if form.is_valid():
         choices |= mappings.changes(header, chosen, form.chosen)
@@ -118,21 +119,45 @@ def columns(viewer: Viewer, run: Run) -> HttpResponse:
     )
 
 
+def _declared_feeds(run: Run) -> set[str]:
+    """A feed that is only named has no ranks, so it must not stand in for one that has."""
+    runs = db.rows_of(Run).filter(entity=run.entity, scope=run.scope, options__contains={"feed": None})
+    return set(runs.exclude(feed="").exclude(resource=run.resource).values_list("feed", flat=True).distinct())
+
+
 def _layout(form: ColumnsForm, sample: dict[str, Any]) -> dict[str, Any]:
     unused = UNUSED_OPTIONS.get(sample["how"].get("format", ""), ())
     shaping = [name for name in drafts.SHAPING if name not in unused or form[name].value()]
     values = ("date_order", "century", "decimal", "round", "duration", "phone_region", "skip_last")
     reading = [form[name] for name in (*values, *shaping)]
-    options = ("on_existing", "on_duplicate", "sort", "sources", *form.links, "blank", "empty", "atomic")
+    options = ("on_existing", "on_new", "on_duplicate", "sort", "sources", *form.links, "blank", "empty")
+    feed = form.schema.feed
+    sections = [
+        _section("constants", "Give every row the same value", [form[name] for name in form.constants]),
+        _section(
+            "feed",
+            f"This file belongs to the feed “{feed.name}”"
+            if feed
+            else "Another system sends this file again and again",
+            [form[name] for name in form.feed],
+            is_open=bool(feed),
+        ),
+    ]
     return {
         "form": form,
         "sample": sample,
         "columns": [(form[f"column_{at}"], sample["values"][at]) for at in form.shown],
         "unlisted": len(form.header) - len(form.shown),
-        "options": [form[name] for name in options],
+        "options": [form[name] for name in (*options, "atomic")],
+        "sections": [section for section in sections if section["fields"]],
         "reading": reading,
         "reading_is_open": not form.header or any(field.value() or field.errors for field in reading),
     }
+
+
+def _section(name: str, title: str, fields: list[forms.BoundField], is_open: bool = False) -> dict[str, Any]:
+    is_open = is_open or any(field.value() or field.errors for field in fields)
+    return {"name": name, "title": title, "fields": fields, "is_open": is_open}
 
 
 def _refusal(run: Run, form: ColumnsForm) -> dict[str, Any]:
@@ -150,7 +175,12 @@ def _lacks(schema: Schema, form: ColumnsForm) -> dict[str, Any]:
     """Allowed, but seldom meant."""
 
     def is_fed(name: str) -> bool:
-        return schema.column_of(name) in form.chosen
+        columns = (
+            {column for _, column in schema.relations[name].link.leaves()}
+            if name in schema.relations
+            else {schema.column_of(name)}
+        )
+        return not columns.isdisjoint((*form.chosen, *form.options.set))
 
     ways = [parts for key in schema.level.keys for parts in key.alternatives]
     keys = (" and ".join(pages.field_label(schema.model, name) for name in parts) for parts in ways)
@@ -159,19 +189,22 @@ def _lacks(schema: Schema, form: ColumnsForm) -> dict[str, Any]:
             pages.field_label(schema.model, n) for n in schema.level.required if not is_fed(n)
         ],
         "lacks_key": ""
-        if any(all(map(is_fed, parts)) for parts in ways)
+        if form.options.id or (schema.feed and schema.feed.id) or any(all(map(is_fed, p)) for p in ways)
         else " or ".join(dict.fromkeys(keys)),
     }
 
 
 class ConfirmForm(PageForm):
     seen = TextField()  # the token of the preview on screen
+    retire = ButtonField()  # a large retirement is allowed
 
 
 def confirm(viewer: Viewer, preview: Run) -> HttpResponse:
-    run, is_new = drafts.confirm(preview, ConfirmForm(viewer.request.POST).values()["seen"])
+    given = ConfirmForm(viewer.request.POST).values()
+    run, is_new = drafts.confirm(preview, given["seen"], allows_retiring=given["retire"])
     if is_new:
-        pages.log(viewer, run, "Confirmed the import.", ADDITION)
+        allowed = f", and allowed it to retire {run.options['max_retire']} records" if given["retire"] else ""
+        pages.log(viewer, run, f"Confirmed the import{allowed}.", ADDITION)
         tasks.enqueue(run)
     return pages.to_run(viewer, run)
 

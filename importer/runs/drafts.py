@@ -16,8 +16,9 @@ from importer.reading import Table
 from importer.reading.limits import check_size
 from importer.runs import inputs, mappings
 from importer.runs.starting import create_run
-from linking import db, jobs
+from linking import db, jobs, messages
 from linking.errors import Refused
+from linking.resolving.problems import TOO_MANY
 from linking.words import shorten, storable
 
 State = Run.State
@@ -47,7 +48,9 @@ def may_reopen(run: Run) -> bool:
 def reopen(run: Run) -> Run:
     """A new draft with the file and the options of a run that did not finish. That run stays as it is."""
     source = db.rows_of(Source).get(run=run)
-    options = replace(Options.load(run.options, run.scope), dry_run=True, map={})
+    options = replace(
+        Options.load(run.options, run.scope), dry_run=True, map={}, max_retire=Options.max_retire
+    )
     with transaction.atomic(db.alias()):
         again = create_run(
             inputs.resource_of(run), options, [source.name], by=run.started_by, access=run.access
@@ -90,7 +93,16 @@ def _as_remembered(run: Run, options: Options) -> tuple[Options, dict[str, Any]]
             reading = replace(
                 before.reading, **{name: getattr(reading, name) for name in (*SHAPING, "skip_last")}
             )
-            return replace(before, dry_run=True, map={}, reading=reading), sample
+            # What was said of the last file itself need not hold for this one.
+            return replace(
+                before,
+                dry_run=True,
+                map={},
+                set={},
+                snapshot=False,
+                max_retire=Options.max_retire,
+                reading=reading,
+            ), sample
     if isinstance(outcomes[0], Refused):
         raise outcomes[0]
     return options, outcomes[0]
@@ -148,7 +160,7 @@ def _queue(run: Run, options: Options, **changes: Any) -> None:
         jobs.row_of(run).update(
             **dict.fromkeys((*OUTCOMES, "keyless", "retired", "restored"), 0),
             options=replace(options, dry_run=True).dump(),
-            feed=options.feed or run.feed,
+            feed=options.feed or ("" if run.options.get("feed") else run.feed),
             state=State.QUEUED,
             worker=None,
             error="",
@@ -158,8 +170,11 @@ def _queue(run: Run, options: Options, **changes: Any) -> None:
         )
 
 
-def confirm(preview: Run, seen: str) -> tuple[Run, bool]:
-    """The queued run, and whether this call made it. ``seen`` is the ``token`` of the preview on screen."""
+def confirm(preview: Run, seen: str, *, allows_retiring: bool = False) -> tuple[Run, bool]:
+    """The queued run, and whether this call made it. ``seen`` is the ``token`` of the preview on screen.
+
+    ``allows_retiring`` lets it retire as many records as the preview would, and no more.
+    """
     with transaction.atomic(db.alias()):
         draft = _locked(preview)
         if draft.confirmed:
@@ -170,6 +185,10 @@ def confirm(preview: Run, seen: str) -> tuple[Run, bool]:
             raise Refused(reason)
         source = db.rows_of(Source).get(run=preview)
         options = replace(Options.load(preview.options, preview.scope), dry_run=False)
+        if large := large_retirement(preview):
+            if not allows_retiring:
+                raise Refused(large)
+            options = replace(options, max_retire=large.params["count"])
         resource = inputs.resource_of(preview)
         run = create_run(resource, options, [source.name], by=preview.started_by, access=preview.access)
         db.rows_of(Source).filter(run=run).update(upload=source.upload.name)
@@ -188,6 +207,13 @@ def obstacle(preview: Run) -> str:
     if (preview.held or preview.rejected) and Options.load(preview.options).all_or_nothing:
         return "With these options nothing is stored unless every row can be. Change them, or mend the file."
     return ""
+
+
+def large_retirement(preview: Run) -> messages.Message | None:
+    """What a run would be refused with, if the preview retires more than its options allow."""
+    notes = db.rows_of(Note).filter(run=preview, kind=Note.Kind.KEPT, data__message__code=TOO_MANY().code)
+    note = notes.first() if preview.options.get("snapshot") else None
+    return messages.load(note.data["message"]) if note else None
 
 
 def token(preview: Run) -> str:

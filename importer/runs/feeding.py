@@ -12,7 +12,7 @@ from operator import itemgetter
 from typing import Any
 
 from importer.compat.errors import problems_of
-from importer.models import Note
+from importer.models import Draft, Note
 from importer.rows import Batch
 from importer.runs import notes
 from importer.runs.holding import PASSING_OPTIONS
@@ -126,7 +126,11 @@ class Feeding:
         if count > job.options.most_retired(0) and count > job.options.most_retired(
             total := self.ids.count()
         ):
-            raise Refused(problems.TOO_MANY(count=count, total=total, most=str(job.options.max_retire)))
+            too_many = problems.TOO_MANY(count=count, total=total, most=str(job.options.max_retire))
+            if not db.rows_of(Draft).filter(preview=job.run).exists():
+                raise Refused(too_many)
+            # An upload's preview lists the records, so that its uploader can allow it.
+            self.report.accept(Page(Counter(), [notes.left_out(NO_ROW, too_many)]))
         for action in ("delete" if self._deletes else "change",) if count else ():
             if not job.access.may(action, self.entity.model):
                 raise Refused(f"Retiring {plural(count, 'record')} takes permission to {action} them.")

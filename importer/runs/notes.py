@@ -67,8 +67,11 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
 def _of_links(applied: Applied) -> Iterator[Line]:
     plan, seen = applied.plan, set()
     for claim in sorted(applied.used.intersection(plan.identities.links), key=lambda claim: claim.number):
-        yield from (left_out(claim.origin, message) for message in plan.differing.get(claim, ()))
         action = plan.linked[claim]
+        for message in plan.differing.get(claim, ()):
+            record = str(action.record) if action.stored else None
+            about = {"link": claim.level.path, "record": record, "name": claim.words()}
+            yield Line(Kind.KEPT, *claim.origin, {"message": _dumped(message), **about})
         if (
             action.draft
             and action.draft.conflicts

@@ -4,6 +4,10 @@ import pytest
 from playwright.sync_api import expect
 
 
+def csv(*lines, name="rows.csv"):
+    return {"name": name, "mimeType": "text/csv", "buffer": "\n".join(lines).encode()}
+
+
 def ready(locator):
     """The admin's sidebar script moves the page as it loads, and a click can land beside its target.
 

@@ -12,15 +12,11 @@ from config.state import CHECKOUT
 from importer.crm.models import Company, Contact, Product
 from importer.models import Run
 from tests.browser import impatient
-from tests.browser.hands import enter, follow, press, ready, sees, tab_to
+from tests.browser.hands import csv, enter, follow, press, ready, sees, tab_to
 from tests.factories import ProductFactory
 from tests.imports import outcomes, stored
 
 SAMPLE = CHECKOUT / "importer/crm/samples/contacts.csv"
-
-
-def csv(*lines, name="rows.csv"):
-    return {"name": name, "mimeType": "text/csv", "buffer": "\n".join(lines).encode()}
 
 
 def upload(page, model, file):

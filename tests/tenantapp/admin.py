@@ -3,7 +3,7 @@ from django.contrib import admin
 from importer.admin import LinkedImportMixin
 from linking.admin import LinkedAdminMixin
 from tests.tenantapp import resources
-from tests.tenantapp.models import Customer, Label, Lead, Order, Voucher
+from tests.tenantapp.models import Customer, Label, Lead, Order, Parcel, Voucher
 
 
 class ShopAdmin(LinkedImportMixin, admin.ModelAdmin):
@@ -19,6 +19,11 @@ class CustomerAdmin(ShopAdmin):
 @admin.register(Order)
 class OrderAdmin(ShopAdmin):
     resource_classes = [resources.OrderResource]
+
+
+@admin.register(Parcel)
+class ParcelAdmin(LinkedImportMixin, admin.ModelAdmin):
+    resource_classes = [resources.ParcelResource]
 
 
 @admin.register(Label)

@@ -1,6 +1,6 @@
 import linking
 from linking import normalise
-from tests.tenantapp.models import Customer, Label, Lead, Order, Voucher
+from tests.tenantapp.models import Customer, Delivery, Label, Lead, Order, Voucher
 
 
 @linking.register(Customer)
@@ -14,6 +14,11 @@ class CustomerEntity(linking.Entity):
 class OrderEntity(linking.Entity):
     scope = "shop"
     number = linking.Key("number")
+
+
+@linking.register(Delivery)
+class DeliveryEntity(linking.Entity):
+    number = linking.Key("customer", "number")
 
 
 @linking.register(Label)

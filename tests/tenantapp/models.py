@@ -40,6 +40,24 @@ class Order(models.Model):
         return self.number
 
 
+class Parcel(models.Model):
+    """It has no scope of its own, and reaches one only through two links."""
+
+    code = models.CharField(max_length=200)
+    delivery = models.ForeignKey("Delivery", models.CASCADE)
+
+    def __str__(self):
+        return self.code
+
+
+class Delivery(models.Model):
+    number = models.CharField(max_length=200)
+    customer = models.ForeignKey(Customer, models.CASCADE)
+
+    def __str__(self):
+        return self.number
+
+
 class Card(models.Model):
     """A customer has one, so two can clash in a merge."""
 

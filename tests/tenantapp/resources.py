@@ -1,5 +1,5 @@
 import importer
-from tests.tenantapp.models import Customer, Lead, Order, Voucher
+from tests.tenantapp.models import Customer, Lead, Order, Parcel, Voucher
 
 
 @importer.register("shop-customers")
@@ -17,6 +17,14 @@ class OrderResource(importer.LinkedResource):
     class Meta:
         model = Order
         fields = ("number", "note", "customer", "label")
+
+
+class ParcelResource(importer.LinkedResource):
+    delivery = importer.Link(number="delivery", customer=importer.Link(email="email", name="name"))
+
+    class Meta:
+        model = Parcel
+        fields = ("code", "delivery")
 
 
 @importer.register("shop-leads")

@@ -29,9 +29,10 @@ def names(model_admin):
 
 
 # Read from the admins, so that a new URL is tested from the start.
-RUN_URLS = sorted(names(admin.site.get_model_admin(Run)) - {"importer_run_changelist"})
+LISTS = {"importer_run_changelist", "importer_run_feeds"}
+RUN_URLS = sorted(names(admin.site.get_model_admin(Run)) - LISTS)
 MIXIN_URLS = sorted(names(admin.site.get_model_admin(Order)) - names(admin.ModelAdmin(Order, admin.site)))
-OPEN_URLS = ["importer_run_changelist", *MIXIN_URLS]
+OPEN_URLS = [*sorted(LISTS), *MIXIN_URLS]
 
 
 @pytest.fixture
@@ -106,6 +107,7 @@ def test_every_url_hides_another_tenants_runs(runs):
         "active_runs": 0,
         "stalled_runs": 0,
         "draft_runs": 0,
+        "failed_runs": 0,
     }
 
 

@@ -1,0 +1,114 @@
+"""Feeds as staff see them: how each has been running, and what each says of a record."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import F, Max, Model, Q, Window
+from django.db.models.functions import RowNumber
+from django.http import HttpResponse
+from django.utils import timezone
+from django.utils.timesince import timesince
+
+from importer.admin import pages, visible
+from importer.models import Run
+from linking import bindings, db
+from linking.admin import Viewer
+from linking.entities import entity_or_plain
+from linking.models import FeedState
+from linking.values import is_blank
+
+RECENT_RUNS = 7
+SAME_FEED = ("entity", "scope", "feed")
+
+
+@dataclass(frozen=True)
+class FeedStatus:
+    """``runs`` are the latest, newest first. ``done_at`` is the end of the last one that finished."""
+
+    runs: list[Any]
+    done_at: datetime | None
+    every: timedelta | None
+
+    @property
+    def last(self) -> Any:
+        return self.runs[0]
+
+    @property
+    def has_failed(self) -> bool:
+        return pages.phase(self.last) in ("failed", "stopped", "stalled")
+
+    @property
+    def is_overdue(self) -> bool:
+        return bool(self.every and (self.done_at or self.runs[-1].created_at) + self.every < timezone.now())
+
+    @property
+    def needs_a_look(self) -> bool:
+        return self.has_failed or self.is_overdue
+
+
+def statuses(viewer: Viewer) -> list[FeedStatus]:
+    """Of the feeds whose runs the viewer may see, those that need a look first. It takes two queries.
+
+    They are read from the runs, since a feed whose first file was refused has no ``FeedState``.
+    """
+    same = [F(name) for name in SAME_FEED]
+    runs = visible.followed(viewer).filter(options__dry_run=False).exclude(feed="")
+    runs = runs.annotate(
+        place=Window(RowNumber(), same, "-pk"),
+        done_at=Window(Max("finished_at", filter=Q(state=Run.State.DONE)), same),
+    )
+    recent = defaultdict(list)
+    for run in runs.filter(place__lte=RECENT_RUNS).order_by(*SAME_FEED, "-pk"):
+        recent[run.entity, run.scope, run.feed].append(run)
+    declared = db.rows_of(FeedState).filter(name__in={name for _, _, name in recent})
+    every = {(state.entity, state.scope, state.name): state.every for state in declared}
+    found = [
+        # A run also has a scope where only its links have one.
+        FeedStatus(its, its[0].done_at, every.get((entity, scope, name)) or every.get((entity, "", name)))
+        for (entity, scope, name), its in recent.items()
+    ]
+    return sorted(found, key=lambda status: not status.needs_a_look)
+
+
+def page(viewer: Viewer) -> HttpResponse:
+    def describe(status: FeedStatus) -> dict[str, Any]:
+        model, now = visible.model_of(status.last), timezone.now()
+        return {
+            "status": status,
+            "records": pages.plural_name(model),
+            "tenant": visible.tenant_name(status.last) if not viewer.is_tenant else "",
+            "every": timesince(now - status.every, now) if status.every else "",
+            "error": pages.plain(status.last.error_message) if status.has_failed else "",
+            "runs": [(run, pages.phase(run), pages.PHASES[pages.phase(run)]) for run in status.runs],
+        }
+
+    return pages.render(viewer, "feeds", None, title="Feeds", feeds=list(map(describe, statuses(viewer))))
+
+
+def of_record(record: Model, shown: Collection[str]) -> dict[str, Any]:
+    """Its id in each feed, and those of the ``shown`` fields where a feed says other than is stored."""
+    entity = entity_or_plain(type(record))
+    ids = bindings.feed_ids(entity, [record.pk])[record.pk]
+    if not ids:
+        return {}
+    feeds = db.rows_of(FeedState).in_bulk({one.feed for one in ids})
+    ids.sort(key=lambda one: (-feeds[one.feed].rank, feeds[one.feed].name))
+    disputes = []
+    for field in record._meta.concrete_fields:
+        if field.name in shown and not field.is_relation:
+            stored = getattr(record, field.attname)
+            said = [_said(field, stored, one.gives) for one in ids]
+            if any(one and not one["agrees"] for one in said):
+                label = pages.field_label(type(record), field.name)
+                disputes.append({"label": label, "stored": pages.value_text(field, stored), "said": said})
+    return {"ids": [(feeds[one.feed].name, one.name, bool(one.retired)) for one in ids], "disputes": disputes}
+
+
+def _said(field: Any, stored: Any, gives: dict[str, Any]) -> dict[str, Any] | None:
+    if field.name not in gives or is_blank(gives[field.name]):
+        return None
+    value = pages.stored_value(field, gives[field.name])
+    return {"text": pages.value_text(field, value), "agrees": value == stored}
