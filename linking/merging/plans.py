@@ -61,7 +61,7 @@ class Clash:
 
 @dataclass(frozen=True)
 class MergePlan:
-    """``blockers`` are obstacles that no choice removes. ``notes`` say which values are not on offer."""
+    """``blockers`` are obstacles that no choice removes. ``notes`` are for a person to read."""
 
     entity: Entity
     scope: str

@@ -13,6 +13,7 @@ from django.db import connection
 
 from config.state import CHECKOUT
 
+SETTINGS = "tests.benchmarks.settings"
 COUNTS = """
 SELECT (SELECT count(*) FROM crm_contact WHERE company_id IS NOT NULL), (SELECT count(*) FROM crm_company),
        (SELECT count(*) FROM crm_tag), (SELECT count(*) FROM crm_contact_tags)
@@ -41,7 +42,7 @@ class Database:
 
     def run(self, *arguments, statuses=(0,)):
         """One Python process, from its start to its end."""
-        environment = {**os.environ, "DATABASE_URL": self.url, "DJANGO_SETTINGS_MODULE": "config.settings"}
+        environment = {**os.environ, "DATABASE_URL": self.url, "DJANGO_SETTINGS_MODULE": SETTINGS}
         execute("CHECKPOINT")  # so that none pays for the writes of the one before
         start = time.perf_counter()
         command = [sys.executable, *map(str, arguments)]
@@ -58,6 +59,10 @@ class Database:
     def stored(self):
         with psycopg.connect(self.url) as session:
             return Stored(*session.execute(COUNTS).fetchone())
+
+    def sizes(self, models):
+        with psycopg.connect(self.url) as session:
+            return [session.execute(f"SELECT count(*) FROM {m._meta.db_table}").fetchone()[0] for m in models]
 
     def settle(self):
         """What autovacuum does between two nights."""

@@ -18,6 +18,7 @@ from importer.crm.models import Contact, Product, Tag
 from importer.provenance import provenance
 from importer.runs.summary import summarise
 from linking import Refused, review
+from linking.merging import plan_merge
 from linking.review.wording import title
 from tests.importer.undo.support import answer, merge, undo
 from tests.imports import errors, index_is_right, load, outcomes, stored
@@ -150,7 +151,12 @@ class TestLevels:
     def test_children_that_a_merge_of_their_parents_has_made_namesakes(self):
         rows = line(), line("3", sku="T3").replace("Norway", "Norge").replace("Band", "Duo")
         sell(*rows)
-        merge(*Land.objects.order_by("name"))
+        land, other = Land.objects.order_by("name")
+        first, second = State.objects.order_by("pk").values_list("pk", flat=True)
+        assert plan_merge(Land, land, [other], takes={"name": land}).notes == [
+            f"These states will share a key, so merge them next: “Oslo” ({first}), “Oslo” ({second})."
+        ]
+        merge(land, other)
         merge(*Shelf.objects.filter(parent=None).order_by("name"))
         assert_quiet(*rows)
         assert outcomes(load(States, "name,land", "Oslo,Norway")) == {"unchanged": 1}
