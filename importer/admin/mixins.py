@@ -195,9 +195,9 @@ def _shown_fields(viewer: Viewer, record: Model) -> set[str]:
 
 def _named(model: type[Model], name: str, found: list[FieldOrigin]) -> list[tuple[FieldOrigin, Any]]:
     field: Any = model._meta.get_field(name)
-    names = dict(field.flatchoices)
-    if field.is_relation:
-        target = "pk" if field.many_to_many else field.target_field.attname
-        records = db.rows_of(field.related_model).filter(**{f"{target}__in": [o.value for o in found]})
-        names = {getattr(record, target): str(record) for record in records}
-    return [(origin, names.get(origin.value, origin.value) if names else origin.value) for origin in found]
+    if not field.is_relation:
+        return [(origin, pages.value_text(field, origin.value)) for origin in found]
+    target = "pk" if field.many_to_many else field.target_field.attname
+    records = db.rows_of(field.related_model).filter(**{f"{target}__in": [o.value for o in found]})
+    names = {getattr(record, target): str(record) for record in records}
+    return [(origin, names.get(origin.value, origin.value)) for origin in found]
