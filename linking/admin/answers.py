@@ -35,7 +35,7 @@ class AnswerAdmin(PagesAdmin):
         answers, text = visible.answers(viewer), searched(viewer)
         # Keeping rows separate leaves an answer for each row. They are withdrawn together.
         firsts = answers.values("question").annotate(first=Min("pk")).values("first")
-        answers = answers.filter(pk__in=firsts).defer("detail").order_by("-pk")
+        answers = answers.filter(pk__in=firsts).select_related("question").order_by("-pk")
         paging = paged(
             viewer, answers.filter(values__icontains=text) if text else answers, self.list_per_page
         )

@@ -302,7 +302,8 @@ def test_the_result_links_to_its_records(clerk):
     run = clerk.load(Contact, "email,company", "a@mail.example,Acme", "b@mail.example,Acme")
     assert [c.email for c in clerk.follow("See the created").listed] == ["b@mail.example"]
     assert clerk.open(url("change", run)).follow("See the updated").listed == [old]
-    assert [c.name for c in clerk.open(url("change", run)).follow("1 created").listed] == ["Acme"]
+    [company] = clerk.open(url("change", run)).page.context["links"]
+    assert [c.name for c in clerk.open(company["urls"]["created"]).listed] == ["Acme"]
     assert len(clerk.open("/admin/crm/company/", imported="x").listed) == 2
 
 
