@@ -18,6 +18,7 @@ class ImporterConfig(AppConfig):
 
         checks.register(check_resources, checks.Tags.models)
         review.closed.connect(held.release)
+        review.reopened.connect(held.hold_again)
         review.counting.connect(held.count)
         dropping_traces.connect(undo.drop_traces)
         asking_through_defaults.connect(undo.through_defaults)

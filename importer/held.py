@@ -1,38 +1,48 @@
 """Held rows: counting them, and importing them once their questions are closed."""
 
 import logging
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Count, F, Min, Q, QuerySet
+from django.db.models import Count, F, Max, Min, Q, QuerySet
 
-from importer.models import HeldRow, Note, RowTrace, Run
+from importer.models import OUTCOMES, HeldRow, Note, RowTrace, Run
 from linking import bindings, db
 from linking.errors import Busy, Refused
 from linking.keyset import KeySet
 from linking.models import Answer, Binding, Question
-from linking.review import Released
+from linking.review import Released, standing_answers
 from linking.review.questions import STALE, entity_of
 
 logger = logging.getLogger("linking")
 
+Waits = HeldRow.questions.through
+MOST_REMEMBERED = 10_000  # rows of an answer that can be changed
+COUNTED = (*OUTCOMES, "retired", "restored")
+
 
 def count(questions: Sequence[int], **_: Any) -> dict[int, int]:
     """A row that several runs hold counts once."""
-    waiting = db.having(db.rows_of(HeldRow.questions.through), "question", questions)
+    waiting = db.having(db.rows_of(Waits), "question", questions)
     return dict(waiting.values_list("question").annotate(Count("heldrow__fingerprint", distinct=True)))
 
 
-def release(questions: Sequence[int] | None, released: Released, **_: Any) -> None:
+def release(questions: Sequence[int] | None, released: Released, answer: int | None = None, **_: Any) -> None:
+    with _remembering(answer, questions) if answer and questions else nullcontext():
+        _release_all(questions, released)
+
+
+def _release_all(questions: Sequence[int] | None, released: Released) -> None:
     """Oldest run first, as they would have been stored. Rows that have other questions are held again."""
     asked = db.rows_of(Question) if questions is None else db.rows_of(Question).filter(pk__in=questions)
     stale = list(asked.filter(state=Question.State.OPEN, detail__has_key=STALE))
     due = asked.filter(~Q(state=Question.State.OPEN) | Q(pk__in=[question.pk for question in stale]))
-    for answer in db.rows_of(Answer).filter(question__in=questions or (), action=Answer.Action.DISCARD):
+    for answer in standing_answers().filter(question__in=questions or (), action=Answer.Action.DISCARD):
         _discard(answer, released)
-    waiting = db.rows_of(HeldRow.questions.through).filter(question__in=due).values("heldrow")
+    waiting = db.rows_of(Waits).filter(question__in=due).values("heldrow")
     rows = db.rows_of(HeldRow).filter(pk__in=waiting)
     runs = list(db.rows_of(Run).filter(pk__in=rows.values("run")).order_by("pk"))
     for run in runs:
@@ -55,6 +65,95 @@ def release(questions: Sequence[int] | None, released: Released, **_: Any) -> No
         drop_needless_traces()
 
 
+@contextmanager
+def _remembering(answer: int, questions: Sequence[int]) -> Iterator[None]:
+    """Leave a note on each run, with its rows as they were held and what their release did to the report."""
+    waits = db.having(db.rows_of(Waits), "question", questions)
+    rows = list(db.rows_of(HeldRow).filter(pk__in=waits.values("heldrow")).values()[: MOST_REMEMBERED + 1])
+    if len(rows) > MOST_REMEMBERED:
+        yield
+        return
+    asked = defaultdict(list)
+    for row, question in waits.values_list("heldrow", "question"):
+        asked[row].append(question)
+    runs = db.rows_of(Run).filter(pk__in={run for row in rows for run in (row["run_id"], *row["earlier"])})
+    counts, ids = _counts(runs), _last_ids()
+    yield
+    spans = {name: [ids[name], last] for name, last in _last_ids().items()}
+    still = db.rows_of(HeldRow).filter(run__in=runs, pk__gt=ids["held"]).values_list("run", "file", "number")
+    places = set(still)
+    for row in rows:
+        row["questions"], row["is_held"] = (
+            asked[row["id"]],
+            (row["run_id"], row["file"], row["number"]) in places,
+        )
+    notes = (
+        Note(
+            run_id=run,
+            kind=Note.Kind.ANSWERED,
+            number=answer,
+            data={
+                "rows": [row for row in rows if row["run_id"] == run],
+                "counts": {name: count - counts[run].get(name, 0) for name, count in now.items()},
+                "runs": len(counts),
+                **spans,
+            },
+        )
+        for run, now in _counts(runs).items()
+    )
+    db.rows_of(Note).bulk_create(notes)
+
+
+def hold_again(answer: int, **_: Any) -> None:
+    """Put back the rows that an answer released, and take them out of their runs' reports."""
+    notes = list(db.rows_of(Note).filter(kind=Note.Kind.ANSWERED, number=answer).select_related("run"))
+    if not notes or len(notes) < notes[0].data["runs"] or any(note.run.pruned_at for note in notes):
+        raise Refused("Its rows are no longer kept, so this answer cannot be changed. You can withdraw it.")
+    if any(note.run.undone_at for note in notes):
+        raise Refused("Its import has been undone. Withdraw the answer, and import the file again.")
+    for note in notes:
+        run, data = note.run, note.data
+        _put_back(run, data["rows"])
+        for name, model in (("notes", Note), ("traces", RowTrace)):
+            db.rows_of(model).filter(run=run, pk__gt=data[name][0], pk__lte=data[name][1]).delete()
+        for path, counts in run.links.items():
+            counts["created"] -= data["counts"].get(f"links.{path}", 0)
+        changes = {name: F(name) - data["counts"][name] for name in COUNTED}
+        db.rows_of(Run).filter(pk=run.pk).update(**changes, links=run.links)
+        note.delete()
+    db.rows_of(Question).filter(state=Question.State.OPEN, held_rows=None).update(
+        state=Question.State.SETTLED
+    )
+
+
+def _put_back(run: Run, rows: list[dict[str, Any]]) -> None:
+    """A row that was still held for another question takes that up again after the next answer."""
+    held = db.rows_of(HeldRow).filter(run=run).values_list("file", "number", "pk")
+    places = {(file, number): pk for file, number, pk in held}
+    again = [places.get((row["file"], row["number"])) for row in rows if row.pop("is_held")]
+    if None in again:
+        raise Refused("A later answer has imported some of its rows. Change that answer first.")
+    _delete(list(filter(None, again)))
+    waits = [Waits(heldrow_id=row["id"], question_id=pk) for row in rows for pk in row.pop("questions")]
+    db.rows_of(HeldRow).bulk_create((HeldRow(**row) for row in rows), batch_size=1000)
+    db.rows_of(Waits).bulk_create(waits, batch_size=1000)
+
+
+def _counts(runs: QuerySet[Run]) -> dict[int, dict[str, int]]:
+    return {
+        run["pk"]: {name: run[name] for name in COUNTED}
+        | {f"links.{path}": counts["created"] for path, counts in run["links"].items()}
+        for run in runs.values("pk", "links", *COUNTED)
+    }
+
+
+def _last_ids() -> dict[str, int]:
+    models = {"notes": Note, "traces": RowTrace, "held": HeldRow}
+    return {
+        name: db.rows_of(model).aggregate(id=Max("pk", default=0))["id"] for name, model in models.items()
+    }
+
+
 def _release(run: Run, rows: list[HeldRow], released: Released) -> None:
     from importer.runs.releasing import import_again  # slow to load, and most processes never need it
 
@@ -66,7 +165,7 @@ def _release(run: Run, rows: list[HeldRow], released: Released) -> None:
 
 def _delete(ids: Sequence[int]) -> None:
     for table, column in (
-        (HeldRow.questions.through._meta.db_table, "heldrow_id"),
+        (Waits._meta.db_table, "heldrow_id"),
         (HeldRow._meta.db_table, "id"),
     ):
         db.execute(f"DELETE FROM {table} WHERE {column} = ANY(%s)", [db.array(ids)])

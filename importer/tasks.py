@@ -74,5 +74,5 @@ def undo_run(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> None:
 def check_undo(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> dict[str, Any]:
     """Find out what an undo would keep, and change nothing."""
     kept = undo.undo_import(int(job.subject), dry_run=True).kept
-    first = [undo.dump_kept(one) | {"number": one.number} for one in kept[:MOST_KEPT]]
+    first = [one.dump() | {"number": one.number} for one in kept[:MOST_KEPT]]
     return {"count": len(kept), "first": first}

@@ -18,14 +18,11 @@ from linking import db, history, lock, review
 from linking.entities import entity_or_plain
 from linking.errors import Refused
 from linking.history import Kept, journal
-from linking.history.journal import Kind
 from linking.jobs import is_stalled
 from linking.review import Released
 from linking.values import Values
 
 __all__ = ["Kept", "Undone", "needs", "obstacle", "undo_import"]
-
-ACTIONS: dict[str, str] = {Kind.CREATED: "delete", Kind.DELETED: "add"}
 
 
 @dataclass
@@ -101,18 +98,13 @@ def needs(run: Run) -> set[tuple[type[models.Model], str]]:
     """What undoing the run may do to which model: ``delete``, ``change``, or ``add`` what it deleted."""
     found = models_of(run.cause)
     pages = journal.pages_of(run.cause).filter(entity__in=found).values_list("entity", "kind")
-    return {(found[label], ACTIONS.get(kind, "change")) for label, kind in pages.distinct()}
+    return {(found[label], journal.REVERTING.get(kind, "change")) for label, kind in pages.distinct()}
 
 
 def models_of(cause: str) -> dict[str, type[models.Model]]:
     """The models that a cause wrote, by entity label. One that has been removed since is left out."""
     labels = set(journal.pages_of(cause).values_list("entity", flat=True).distinct())
     return {m._meta.label_lower: m for m in apps.get_models() if m._meta.label_lower in labels}
-
-
-def dump_kept(kept: Kept) -> dict[str, Any]:
-    """As it is stored, with its reason still to be put into words."""
-    return {"model": kept.model, "record": kept.record, "field": kept.field, "reason": kept.why.dump()}
 
 
 def _undoable(runs: models.QuerySet[Run], number: int, again: bool) -> Run:
@@ -160,7 +152,7 @@ def drop_traces(cause: str, kept: Collection[Kept], **_: Any) -> None:
     held.leave(run)
     db.rows_of(Checkpoint).filter(run=run).delete()
     _kept_notes(run).delete()
-    rows = ((run.pk, Note.Kind.KEPT.value, k.file, k.number, "", json.dumps(dump_kept(k))) for k in kept)
+    rows = ((run.pk, Note.Kind.KEPT.value, k.file, k.number, "", json.dumps(k.dump())) for k in kept)
     db.copy(Note._meta.db_table, ("run_id", "kind", "file", "number", "cells", "data"), rows)
     transaction.on_commit(partial(signals.undone.send, Run, run=run, kept=list(kept)), db.alias())
 

@@ -31,6 +31,7 @@ else:
 logger = logging.getLogger("linking")
 
 MOST_REVIVALS = 3  # it may be the job that kills its workers
+ANSWERS_AT_ONCE = 1_000
 
 
 def take(model: type[Job], number: int, this: Any, revivals: int) -> Any:
@@ -105,18 +106,29 @@ def has_workers() -> bool:
 def answer(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> None:
     """Each question stands or fails by itself. A failure is kept as a job of its own."""
     questions, how = job.arguments["questions"], job.arguments["how"]
-    for done, question in enumerate(questions):
+    for done in range(0, len(questions), ANSWERS_AT_ONCE):
         heartbeat.share = done / len(questions)
-        if review.open_questions().filter(pk=question).exists():
-            jobs.check_still_ours(job)
-            try:
-                with _logged(job):
-                    review.answer(question, **how)
-            except Refused as error:
-                failed = queue(job.kind, question, questions=[question])
-                jobs.change(jobs.row_of(failed), state=Job.State.FAILED, error=storable(str(error)))
+        _answer_some(job, questions[done : done + ANSWERS_AT_ONCE], how)
     if review.open_questions().filter(kind=Question.Kind.MISSING).exists():
         request_sweep()  # a new record may be the one that another question misses
+
+
+def _answer_some(job: BackgroundJob, questions: list[int], how: dict[str, Any]) -> None:
+    """Together if they all can be answered, and else half by half."""
+    ids = list(review.open_questions().filter(pk__in=questions).order_by("pk").values_list("pk", flat=True))
+    if not ids:
+        return
+    jobs.check_still_ours(job)
+    try:
+        with _logged(job):
+            review.answer_all(ids, **how)
+    except Refused as error:
+        if len(ids) > 1:
+            _answer_some(job, ids[: len(ids) // 2], how)
+            _answer_some(job, ids[len(ids) // 2 :], how)
+        else:
+            failed = queue(job.kind, ids[0], questions=ids)
+            jobs.change(jobs.row_of(failed), state=Job.State.FAILED, error=storable(str(error)))
 
 
 @background_task

@@ -7,15 +7,23 @@ from django.apps import apps
 from django.db.models import Aggregate, Count, Exists, Model, OuterRef, QuerySet
 
 from importer.admin.visible import runs
+from importer.faults import schema_of
 from importer.models import HeldRow, Run, Source
+from importer.options import Options
 from importer.reading import load_cells
+from importer.runs.inputs import resource_of
+from importer.schema import Schema
 from linking import db
 from linking.admin.access import Viewer
-from linking.admin.visible import Holder, Sample, plug_in
+from linking.admin.visible import Holder, Offer, Sample, plug_in
+from linking.errors import Refused
 from linking.models import Question
 from linking.resolving.decisions import BY_LINK
+from linking.review.questions import entity_of
+from linking.values import is_blank
 
 SHOWN_ROWS = 8
+MOST_OFFERS = 1_000  # rows that are compared with a record before they are linked to it
 
 Waits = HeldRow.questions.through
 
@@ -43,19 +51,50 @@ class HeldRows(Holder):
         first = _first_rows(db.rows_of(HeldRow).filter(questions=question))
         return [_sample(viewer, source, rows) for source, rows in first.items()]
 
-    def own_values(self, question: Question) -> dict[str, str]:
-        own = db.rows_of(HeldRow).filter(questions=question, entity=question.entity)
-        own = own.none() if BY_LINK in question.detail else own
-        texts: dict[str, set[str]] = defaultdict(set)
-        for source, rows in _first_rows(own).items():
-            for cells in (load_cells(row.cells) for row in rows):
-                for column, position in source.columns.items():
-                    if position < len(cells) and (text := cells[position].strip()):
-                        texts[column].add(text)
-        return {column: " / ".join(sorted(given)) for column, given in texts.items() if given}
+    def offers(self, questions: Collection[Question]) -> list[Offer]:
+        by_link = {question.pk for question in questions if BY_LINK in question.detail}
+        waits = db.having(db.rows_of(Waits), "question", [question.pk for question in questions])
+        waits = waits.order_by("heldrow").select_related("heldrow", "question")[:MOST_OFFERS]
+        sources = db.rows_of(Source).filter(run__in={wait.heldrow.run_id for wait in waits})
+        readers = {(s.run_id, s.position): _Reader(s) for s in sources.select_related("run")}
+        offers = []
+        for row, question in ((wait.heldrow, wait.question) for wait in waits):
+            reader = readers[row.run_id, row.file]
+            is_own = row.entity == question.entity and question.pk not in by_link
+            offers.append(reader.of_row(row) if is_own else reader.of_link(question))
+        return offers
 
     def settled_rows(self, viewer: Viewer) -> int:
         return settled(runs(viewer)).count()
+
+
+class _Reader:
+    """Reads held rows as their run will, without cleaning them."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.options = source, Options.load(source.run.options)
+        try:
+            self.schema: Schema | None = schema_of(resource_of(source.run))
+        except Refused:  # then no answer can import the rows either
+            self.schema = None
+
+    def of_row(self, row: HeldRow) -> Offer:
+        cells, texts = load_cells(row.cells), {}
+        for name in (*self.schema.columns, *self.schema.relations) if self.schema else ():
+            at = self.source.columns.get(self.schema.column_of(name)) if self.schema else None
+            if at is not None and at < len(cells):
+                text = "" if cells[at].strip() in self.options.empty else cells[at].strip()
+                texts |= {name: text} if text or self.options.blank == "clear" else {}
+        return Offer(texts, self.options.on_existing == "update")
+
+    def of_link(self, question: Question) -> Offer:
+        levels = (relation.level for relation in self.schema.links.values()) if self.schema else ()
+        updates = any(one.entity.label == question.entity and one.on_existing == "update" for one in levels)
+        entity = entity_of(question.entity)
+        plain = {field.name for field in entity.model._meta.concrete_fields if not field.is_relation}
+        return Offer(
+            {n: str(v) for n, v in question.values.items() if n in plain and not is_blank(v)}, updates
+        )
 
 
 def settled(among: QuerySet[Run]) -> QuerySet[HeldRow]:

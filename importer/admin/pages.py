@@ -6,12 +6,11 @@ from typing import Any
 from django.contrib.admin.models import CHANGE, LogEntry
 from django.contrib.admin.utils import display_for_field
 from django.contrib.contenttypes.models import ContentType
-from django.core.exceptions import FieldDoesNotExist, ValidationError
+from django.core.exceptions import ValidationError
 from django.db.models import BooleanField, Model
 from django.http import HttpResponseRedirect, StreamingHttpResponse
 from django.template.response import TemplateResponse
 from django.utils.http import content_disposition_header
-from django.utils.text import capfirst
 from django.utils.translation import gettext_noop
 
 from importer.admin import visible
@@ -19,6 +18,7 @@ from importer.feeds import Feed
 from importer.models import Run
 from importer.reading.options import flag
 from linking.admin import Viewer
+from linking.admin.records import field_label as field_label
 from linking.messages import Message, define
 from linking.resolving.problems import TOO_MANY
 from linking.values import AnyField, get_field, is_blank, load
@@ -114,14 +114,6 @@ def related_model(model: Any, path: str) -> Any:
         fields = model._meta.get_fields() if model else ()
         model = next((field.related_model for field in fields if field.name == name), None)
     return model
-
-
-def field_label(model: type[Model] | None, name: str) -> str:
-    try:
-        field: Any = model._meta.get_field(name) if model else None
-    except FieldDoesNotExist:
-        field = None
-    return str(capfirst(getattr(field, "verbose_name", name)))
 
 
 def stored_value(field: AnyField, data: Any) -> Any:

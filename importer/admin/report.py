@@ -8,11 +8,11 @@ from typing import Any
 from django.db.models import Case, Count, F, Model, Q, QuerySet, Value, When
 from django.utils.http import urlencode
 
-from importer.admin import held, pages, undoing, visible
+from importer.admin import changes, held, pages, undoing, visible
 from importer.models import UNDO, Note, Run
 from importer.registry import resource_named
 from linking import db, jobs, messages
-from linking.admin import Viewer
+from linking.admin import Viewer, records
 from linking.admin.base import paged
 from linking.admin.visible import questions
 from linking.errors import Refused
@@ -27,6 +27,7 @@ TITLES: dict[str, str] = {
     Kind.REJECTED: "Errors",
     Kind.HELD: "Rows to ask about",
     Kind.UPDATE: "Updates",
+    Kind.CREATE: "New records",
     Kind.REPEAT: "Repeated rows",
     DIFFERING: "Not written",
     Kind.KEPT: "Left as it was",
@@ -42,7 +43,7 @@ class Tab:
     title: str
     kind: str
     count: int
-    where: Q
+    items: Any  # notes, or the journal's changes
     model: type[Model] | None
 
 
@@ -51,7 +52,7 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
     verdicts = _verdicts(notes) if run.rolled_back else {}
     sort = Case(When(DIFFERS, then=Value(DIFFERING)), When(LIMIT, then=Value("")), default=F("kind"))
     notes = notes.annotate(sort=sort)
-    tabs = list(_tabs(run, model, notes, verdicts))
+    tabs = [*_tabs(run, model, notes.defer("cells"), verdicts), *_journal_tabs(viewer, run, model)]
     asked = questions(viewer, run.pk).count() if run.held and not run.rolled_back else 0
     return {
         "outcomes": list(_outcomes(viewer, run, model)),
@@ -60,7 +61,7 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         "constants": run.options.get("set", {}).items(),
         "differs": any(counts.get("differing") for counts in run.links.values()),
         "retiring": _retiring(run, model) if run.retired and run.options.get("snapshot") else "",
-        **_open_tab(viewer, run, tabs, notes),
+        **_open_tab(viewer, run, tabs),
         "error": pages.plain(run.error_message),
         "questions": asked,
         "is_settled": run.held and not asked and held.settled(db.rows_of(Run).filter(pk=run.pk)).exists(),
@@ -121,40 +122,53 @@ def _tabs(
 ) -> Iterator[Tab]:
     counts = dict(notes.order_by().values_list("sort").annotate(Count("pk")))
     titles = TITLES | ({Kind.RETIRED: "To retire"} if run.rolled_back else {})
+    titles |= {Kind.CREATE: "The first new records"} if run.created > counts.get(Kind.CREATE, 0) else {}
     tabs = [
-        Tab(sort, title, sort, counts[sort], Q(sort=sort), model)
+        Tab(sort, title, sort, counts[sort], notes.filter(sort=sort), model)
         for sort, title in titles.items()
         if sort in counts
     ]
     yield from (tab for tab in tabs if tab.kind == Kind.RETIRED)  # it needs a look most
     for link, outcomes in sorted(verdicts.items()):
-        title, where = pages.path_label(model, link), Q(kind=Kind.LINK, data__link=link)
+        title, where = pages.path_label(model, link), notes.filter(kind=Kind.LINK, data__link=link)
         yield Tab(f"link-{link}", title, Kind.LINK, outcomes.total(), where, pages.related_model(model, link))
     yield from (tab for tab in tabs if tab.kind != Kind.RETIRED)
 
 
-def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab], notes: QuerySet[Note]) -> dict[str, Any]:
+def _journal_tabs(viewer: Viewer, run: Run, model: type[Model] | None) -> Iterator[Tab]:
+    for some in () if run.rolled_back else changes.of_run(viewer, run):
+        kind = changes.TABS[some.kind]
+        title = f"{pages.path_label(model, some.link)}: {TITLES[kind].lower()}" if some.link else TITLES[kind]
+        yield Tab(changes.tab_name(some.kind, some.link), title, kind, len(some), some, some.model)
+
+
+def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab]) -> dict[str, Any]:
     if not tabs:
         return {}
     wanted = viewer.request.GET.get("show", Kind.KEPT if run.undone_at else "")
     tab = next((tab for tab in tabs if tab.name == wanted), tabs[0])
-    paging = paged(viewer, notes.filter(tab.where).defer("cells"), PER_PAGE)
+    paging = paged(viewer, tab.items, PER_PAGE)
     names = {source.position: source.name for source in run.sources.all()}
-    listed = [
-        note.worded | {"number": note.number, "file": names[note.file] if len(names) > 1 else ""}
-        for note in paging["page"]
-    ]
+    listed = _described(viewer, tab, list(paging["page"]))
+    listed = [data | {"file": names[data["file"]] if len(names) > 1 else ""} for data in listed]
+    return {"tab": tab, "tab_template": f"importer/notes/{tab.kind}.html", "notes": listed, **paging}
+
+
+def _described(viewer: Viewer, tab: Tab, items: list[Any]) -> list[dict[str, Any]]:
+    if isinstance(tab.items, changes.Changes):
+        return changes.describe(viewer, tab.items.model, items)
+    listed = [note.worded | {"number": note.number or "", "file": note.file} for note in items]
     if tab.kind == Kind.KEPT:
-        listed = undoing.describe_kept(viewer, listed)
+        listed = records.describe_kept(viewer, listed)
     elif tab.kind == DIFFERING:
-        cells = (note.data["message"]["params"] for note in paging["page"])
+        cells = (note.data["message"]["params"] for note in items)
         listed = [
             _differing(viewer, data | cell, tab.model) for data, cell in zip(listed, cells, strict=True)
         ]
     else:
         may_view = tab.model is not None and viewer.may("view", tab.model)
         listed = [_in_words(viewer, data, tab.model, may_view) for data in listed]
-    return {"tab": tab, "tab_template": f"importer/notes/{tab.kind}.html", "notes": listed, **paging}
+    return listed
 
 
 def _differing(viewer: Viewer, data: dict[str, Any], model: type[Model] | None) -> dict[str, Any]:

@@ -1,25 +1,22 @@
 """The undo page, and what an undo keeps. The page only counts the journal: a worker finds out the rest."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from django.apps import apps
 from django.core.exceptions import PermissionDenied
-from django.db.models import Func, IntegerField, Sum
+from django.db.models import Min, Sum
 from django.http import HttpResponse, HttpResponseRedirect
 from django.utils import timezone
 
 from importer import tasks, undo
-from importer.admin import pages, visible
+from importer.admin import changes, pages, visible
 from importer.admin.access import AdminAccess
 from importer.models import REHEARSAL, Run
-from linking import jobs, messages
+from linking import jobs
 from linking.admin import Viewer, records
 from linking.admin.base import ButtonField, PageForm
 from linking.admin.records import counted
-from linking.entities import entity_or_plain
 from linking.errors import Refused
 from linking.history import journal
 from linking.models import BackgroundJob
@@ -97,61 +94,23 @@ def _forecast(viewer: Viewer, run: Run) -> dict[str, Any]:
     later = visible.runs(viewer).filter(pk__gt=run.pk, entity=run.entity, scope=run.scope, unchanged__gt=0)
     rehearsal = _fresh_check(viewer, run)
     return {
-        "effects": list(_effects(run)),
+        "effects": list(_effects(viewer, run)),
         "relying": later.filter(undone_at=None, rolled_back=False).count(),
         "job": rehearsal,
-        "notes": describe_kept(viewer, rehearsal.result["first"]) if rehearsal and rehearsal.result else [],
+        "notes": records.describe_kept(viewer, rehearsal.result["first"])
+        if rehearsal and rehearsal.result
+        else [],
     }
 
 
-def _effects(run: Run) -> Iterator[str]:
+def _effects(viewer: Viewer, run: Run) -> Iterator[dict[str, str]]:
+    """Each leads to the tab of the run's page that lists its values, if there is one."""
     models = undo.models_of(run.cause)
-    size = Sum(Func("records", function="jsonb_array_length", output_field=IntegerField()))
-    pages = (
-        journal.pages_of(run.cause).filter(entity__in=models, kind__in=EFFECTS).values_list("entity", "kind")
-    )
-    for label, kind, count in pages.annotate(size=size).order_by("-kind", "-size"):
-        records = counted(count, models[label])
-        yield EFFECTS[kind].format(records)
+    found = journal.pages_of(run.cause).filter(entity__in=models, kind__in=EFFECTS)
+    sizes = found.values_list("entity", "kind").annotate(size=Sum(changes.SIZE), first=Min("link"))
+    for label, kind, count, link in sizes.order_by("-kind", "-size"):
+        is_listed = kind in changes.TABS and viewer.may("view", models[label])
+        tab = changes.tab_name(kind, link) if is_listed else ""
+        yield {"text": EFFECTS[kind].format(counted(count, models[label])), "tab": tab}
     if run.held:
-        yield f"Discard {plural(run.held, 'held row')}"
-
-
-def describe_kept(viewer: Viewer, kept: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Each is a note's data. Only a record that the viewer may open is named and linked."""
-    models = {model._meta.label: model for model in apps.get_models()}
-    ids = defaultdict(list)
-    for one in (one for one in kept if "model" in one):
-        for about in (one, messages.load(one["reason"]).params):
-            if "record" in about and about["model"] in models:
-                ids[models[about["model"]]].append(about["record"])
-    stored = {
-        (model._meta.label, pk): record
-        for model, pks in ids.items()
-        if viewer.may("view", model) and not model._meta.is_composite_pk
-        for pk, record in records.fetch(viewer, entity_or_plain(model), pks).items()
-    }
-
-    def noun(label: str) -> str:
-        return str(models[label]._meta.verbose_name) if label in models else label
-
-    def reason(why: messages.Message, label: str) -> str:
-        params, label = dict(why.params), why.params.get("model", label)
-        if "model" in params:
-            params["model"] = noun(label)
-        if "field" in params:
-            params["field"] = f"“{pages.field_label(models.get(label), params['field'])}”"
-        if record := stored.get((label, params.get("record", ""))):
-            params["record"] = f"“{record}”"
-        return str(messages.Message(why.code, params))
-
-    def describe(one: dict[str, Any]) -> dict[str, Any]:
-        record = stored.get((one["model"], one["record"]))
-        return one | {
-            "name": str(record) if record else f"{noun(one['model'])} {one['record']}".capitalize(),
-            "url": viewer.record_url(type(record), record.pk) if record else "",
-            "label": pages.field_label(models.get(one["model"]), one["field"]) if one["field"] else "",
-            "reason": reason(messages.load(one["reason"]), one["model"]),
-        }
-
-    return [describe(one) if "model" in one else one for one in kept]
+        yield {"text": f"Discard {plural(run.held, 'held row')}"}

@@ -72,8 +72,10 @@ class Note(Model):
         KEPT = "kept"  # message: what was not written or not undone, and why
         DISCARDED = "discarded"  # question
         RETIRED = "retired"  # record, name, id
+        ANSWERED = "answered"  # what holding an answer's rows again takes; it is not shown
         # Only where nothing was stored:
         HELD = "held"  # questions: their titles
+        CREATE = "create"  # changes: [{field, new}], for the first new records
         UPDATE = "update"  # record, name, changes: [{field, old, new}]
         LINK = "link"  # link, outcome, name, record, spellings, rows
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 from django.db.models import EmailField
@@ -147,6 +148,12 @@ def _repeat(applied: Applied, action: Action, claims: Iterable[Claim], draft: Dr
         "rows": origins[:MOST_SHOWN],
     }
     return Line(Kind.REPEAT, *origins[0], data | {"conflicts": conflicts})
+
+
+def new_records(applied: Applied, most: int) -> list[Line]:
+    """For a preview: the values of the first few."""
+    created = (action for action in applied.plan.actions if action.outcome == "created")
+    return [_update(applied, action)._replace(kind=Kind.CREATE) for action in islice(created, max(most, 0))]
 
 
 def _update(applied: Applied, action: Action) -> Line:

@@ -21,6 +21,7 @@ from linking.resolving.plans import STORED
 from linking.spool import Spool
 
 WAYS = ("created", "matched", "updated", "differing")
+MOST_NEW_LISTED = 200
 
 Reached = dict[str, dict[str, set[Any]]]
 """For each link's path, the records that it has reached in each of the ``WAYS``."""
@@ -84,6 +85,8 @@ class Report:
         if self.job.preview:
             self.links.add(applied, titles)
         lines = [*notes.lines_of(self.job, applied, titles if self.may_roll_back else {}), *retired.lines]
+        if self.job.preview:
+            lines += notes.new_records(applied, MOST_NEW_LISTED - self.counts["created"])
         own = self._own_records(applied)
         page = Page(
             _counts(applied) + Counter(retired=retired.count), lines, self._newly_reached(applied, own)

@@ -39,7 +39,9 @@ class Choice:
     takes: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        return f"link to “{self.record}”" if self.record else str(Action(self.action).label)
+        return (
+            f"link to “{self.record}” (#{self.record.pk})" if self.record else str(Action(self.action).label)
+        )
 
     @property
     def arguments(self) -> dict[str, Any]:

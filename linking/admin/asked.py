@@ -1,10 +1,13 @@
 """A question as the pages show it: its title, the file's values and the candidates."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db.models import Model
 
 from linking import aliases, normalise, tasks
@@ -20,6 +23,7 @@ from linking.review.questions import entity_of
 from linking.values import AnyField
 
 SHOWN_ROWS = 100  # of a conflict
+SHOWN_TEXTS = 8  # of one field, where the rows differ
 
 
 @dataclass(frozen=True)
@@ -43,10 +47,12 @@ class Asked:
 
     @property
     def title(self) -> str:
-        """It does not count what the viewer cannot see."""
+        """It counts the candidates as they are now, and not those that the viewer cannot see."""
         name = wording.name_of(self.question)
+        if self.is_settled:
+            return f"“{name}” is no longer in doubt"
         if not self.has_unseen or self.question.kind != Question.Kind.AMBIGUOUS:
-            return wording.title(self.question)
+            return wording.title(self.question, len(self.candidates))
         return f"“{name}” {'also ' * bool(self.candidates)}fits a {self.noun} that you cannot see"
 
     @property
@@ -74,33 +80,96 @@ def describe(viewer: Viewer, questions: Sequence[Question]) -> list[Asked]:
     return list(map(one, questions))
 
 
-def comparison(viewer: Viewer, asked: Sequence[Asked], stored: Sequence[Model]) -> dict[str, Any]:
-    """The context of ``candidates.html``: the file's values, if it is one question, above records."""
-    entity = asked[0].entity
-    fields = records.shown_fields(viewer, entity, stored[0] if stored else None)
-    in_file = _file_values(viewer, asked[0], fields) if len(asked) == 1 else {}
-    cells = {record.pk: {f.name: records.cell(record, f) for f in fields} for record in stored}
-    fields = [f for f in fields if in_file.get(f.name) or any(own[f.name] for own in cells.values())]
-    used, linkable = records.uses(viewer, entity, stored), not_hidden(entity, list(cells))
-    no_use = records.no_use(viewer, entity)
+class Comparison:
+    """Stored records beside what the rows of some questions say."""
 
-    def row(record: Model) -> dict[str, Any]:
-        own = cells[record.pk]
-        return {
-            "record": record,
-            "url": viewer.record_url(entity.model, record.pk),
-            "cells": [(own[f.name], _agree(entity, f, own[f.name], in_file.get(f.name))) for f in fields],
-            "uses": used.get(record.pk, []),
-            "no_use": no_use,
-            "is_hidden": record.pk not in linkable,
-            "may_link": all(answering.may_link(viewer, one.question, record) for one in asked),
+    def __init__(self, viewer: Viewer, questions: Sequence[Question]) -> None:
+        self.viewer, self.questions, self.entity = viewer, questions, entity_of(questions[0].entity)
+        self.offers = holder().offers(questions)
+
+    @cached_property
+    def in_file(self) -> dict[str, str]:
+        """By field, if it is one question."""
+        if len(self.questions) > 1:
+            return {}
+        texts = defaultdict(set)
+        for name, text in (item for offer in self.offers for item in offer.texts.items() if item[1]):
+            texts[name].add(text)
+        return self._key_values() | {
+            name: " / ".join(sorted(some)[:SHOWN_TEXTS]) for name, some in texts.items()
         }
 
-    return {
-        "labels": list(map(records.label, fields)),
-        "in_file": [in_file.get(f.name, "") for f in fields] if in_file else [],
-        "rows": list(map(row, stored)),
-    }
+    def ranked(self, stored: Iterable[Model]) -> list[Model]:
+        """Those that agree with the file in most fields first, and among them the most alike."""
+        from rapidfuzz import fuzz
+
+        fields = [field for field in self.entity.model._meta.concrete_fields if field.name in self.in_file]
+
+        def agreement(record: Model) -> tuple[int, float]:
+            pairs = [(field, records.cell(record, field), self.in_file[field.name]) for field in fields]
+            likeness = (fuzz.ratio(ours.casefold(), theirs.casefold()) for _, ours, theirs in pairs)
+            return sum(self._agrees(record, field, theirs) for field, _, theirs in pairs), sum(likeness)
+
+        return sorted(stored, key=agreement, reverse=True)
+
+    def table(self, stored: Sequence[Model]) -> dict[str, Any]:
+        """The context of ``candidates.html``: the file's values above the records."""
+        viewer, entity, in_file = self.viewer, self.entity, self.in_file
+        shown = records.shown_fields(viewer, entity, stored[0] if stored else None)
+        fields = [f for f in shown if in_file.get(f.name) or any(records.cell(one, f) for one in stored)]
+        used, linkable = records.uses(viewer, entity, stored), not_hidden(entity, [one.pk for one in stored])
+        no_use = records.no_use(viewer, entity)
+
+        def row(record: Model) -> dict[str, Any]:
+            replaced = self._replaced(record)
+            return {
+                "record": record,
+                "url": viewer.record_url(entity.model, record.pk),
+                "cells": [
+                    (records.cell(record, f), self._agrees(record, f, in_file.get(f.name, "")), f in replaced)
+                    for f in fields
+                ],
+                "replaces": [field.verbose_name for field in replaced],
+                "uses": used.get(record.pk, []),
+                "no_use": no_use,
+                "is_hidden": record.pk not in linkable,
+                "may_link": all(answering.may_link(viewer, one, record) for one in self.questions),
+            }
+
+        return {
+            "labels": list(map(records.label, fields)),
+            "in_file": [in_file.get(f.name, "") for f in fields] if in_file else [],
+            "rows": list(map(row, stored)),
+        }
+
+    def _replaced(self, record: Model) -> list[AnyField]:
+        """The fields whose stored value would go if the rows were linked to the record."""
+        texts = {item for offer in self.offers if offer.replaces for item in offer.texts.items()}
+        return [
+            field
+            for field in self.entity.model._meta.concrete_fields
+            if any(name == field.name and not self._agrees(record, field, text) for name, text in texts)
+            and records.cell(record, field)
+        ]
+
+    def _agrees(self, record: Model, field: AnyField, text: str) -> bool:
+        if not (text and (stored := records.cell(record, field))):
+            return False
+        with suppress(ValidationError):
+            if not field.is_relation and field.to_python(text) == field.value_from_object(record):
+                return True
+        is_alike = self.entity.comparable(field.name, stored) == self.entity.comparable(field.name, text)
+        return is_alike or normalise.text(stored) == normalise.text(text)
+
+    def _key_values(self) -> dict[str, str]:
+        values = {name: str(value) for name, value in self.questions[0].values.items() if value is not None}
+        fields: Any = self.entity.model._meta.concrete_fields
+        for field in (f for f in fields if f.is_relation and f.name in values):  # it holds an id
+            linked = self.viewer.records(field.related_model).filter(
+                **{field.target_field.name: values[field.name]}
+            )
+            values[field.name] = str(linked.first() or "")
+        return values
 
 
 def conflict(asked: Asked) -> dict[str, Any]:
@@ -119,21 +188,3 @@ def conflict(asked: Asked) -> dict[str, Any]:
         "more": len(firsts[SHOWN_ROWS:]),
         "has_files": len({file for file, _ in firsts}) > 1,
     }
-
-
-def _file_values(viewer: Viewer, asked: Asked, fields: list[AnyField]) -> dict[str, str]:
-    values = {name: str(value) for name, value in asked.question.values.items()}
-    for field in fields:
-        if field.is_relation and field.name in values:  # a key's part that is a link holds an id
-            target: Any = field
-            where = {target.target_field.name: values[field.name]}
-            linked = viewer.records(target.related_model).filter(**where)
-            values[field.name] = str(linked.first() or values[field.name])
-    return values | holder().own_values(asked.question)
-
-
-def _agree(entity: Entity, field: AnyField, stored: str, in_file: str | None) -> bool:
-    if not (stored and in_file):
-        return False
-    is_alike = entity.comparable(field.name, stored) == entity.comparable(field.name, in_file)
-    return is_alike or normalise.text(stored) == normalise.text(in_file)

@@ -8,7 +8,6 @@ from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
 from django.db import transaction
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponseRedirect, QueryDict
 from django.http.response import HttpResponseBase
 from django.template.response import TemplateResponse
@@ -175,8 +174,8 @@ def entity_named(viewer: Viewer, label: str) -> Entity:
     raise PermissionDenied
 
 
-def paged(viewer: Viewer, items: QuerySet[Any] | list[Any], size: int) -> dict[str, Any]:
-    """The context of ``paginator.html``."""
+def paged(viewer: Viewer, items: Any, size: int) -> dict[str, Any]:
+    """The context of ``paginator.html``, for anything that has a length and can be sliced."""
     paginator = Paginator(items, size)
     page = paginator.get_page(viewer.request.GET.get("p"))
     return {"page": page, "page_numbers": list(paginator.get_elided_page_range(page.number))}

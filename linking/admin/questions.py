@@ -168,8 +168,9 @@ class QuestionAdmin(PagesAdmin):
         queue, question = Queue(viewer), _find(viewer, pk)
         [one] = asked.describe(viewer, [question])
         model, text = one.entity.model, searched(viewer)
-        paging = paged(viewer, one.candidates, SHOWN_RECORDS)
-        stored = list(records.fetch(viewer, one.entity, paging["page"]).values())
+        comparison = asked.Comparison(viewer, [question])
+        candidates = comparison.ranked(records.fetch(viewer, one.entity, one.candidates).values())
+        paging = paged(viewer, candidates, SHOWN_RECORDS)
         if not text and question.kind == Question.Kind.MISSING:
             text = "".join(wording.name_of(question).split()[:1])
         following, samples = queue.following(question), holder().samples(viewer, question)
@@ -182,7 +183,7 @@ class QuestionAdmin(PagesAdmin):
             asked=one,
             question=question,
             filters=queue.query,
-            table=asked.comparison(viewer, [one], stored),
+            table=comparison.table(list(paging["page"])),
             conflict=asked.conflict(one) if question.kind == Question.Kind.CONFLICT else None,
             samples=samples,
             more_rows=question.rows - sum(len(sample.rows) for sample in samples),
@@ -193,7 +194,7 @@ class QuestionAdmin(PagesAdmin):
             may_answer=not (lacking or one.is_under_way or one.is_settled),
             may_create=viewer.may("add", model),
             merge_url=_merge_url(queue, question, one.candidates) if can_merge else "",
-            **_found(viewer, [one], text),
+            **_found(comparison, text),
             **paging,
         )
 
@@ -234,7 +235,11 @@ class QuestionAdmin(PagesAdmin):
             rows=visible.rows_held(db.having(db.rows_of(Question), "pk", [q.pk for q in questions])),
             filters=queue.query,
             may_answer=True,
-            **(_found(viewer, shown, searched(viewer)) if action == Action.RECORD else {}),
+            **(
+                _found(asked.Comparison(viewer, questions), searched(viewer))
+                if action == Action.RECORD
+                else {}
+            ),
         )
 
     def sweep(self, viewer: Viewer) -> HttpResponse:
@@ -275,12 +280,12 @@ def _merge_url(queue: Queue, question: Question, pks: list[Any]) -> str:
     return f"{page}?{urlencode(query, doseq=True)}"
 
 
-def _found(viewer: Viewer, questions: list[asked.Asked], text: str) -> dict[str, Any]:
+def _found(comparison: asked.Comparison, text: str) -> dict[str, Any]:
     """The context of a search for another record."""
-    first = questions[0]
+    viewer, entity, first = comparison.viewer, comparison.entity, comparison.questions[0]
+    noun = entity.model._meta.verbose_name
     if not text:
-        return {"noun": first.noun}
-    name = wording.name_of(first.question)
-    stored = records.search(viewer, first.entity, first.question.scope, text, name, SHOWN_FOUND + 1)
-    table = asked.comparison(viewer, questions, stored[:SHOWN_FOUND])
-    return {"noun": first.noun, "q": text, "found": table, "found_more": len(stored) > SHOWN_FOUND}
+        return {"noun": noun}
+    stored = records.search(viewer, entity, first.scope, text, wording.name_of(first), SHOWN_FOUND + 1)
+    table = comparison.table(stored[:SHOWN_FOUND])
+    return {"noun": noun, "q": text, "found": table, "found_more": len(stored) > SHOWN_FOUND}

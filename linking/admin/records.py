@@ -1,17 +1,19 @@
 """Stored records as the pages show them: only the viewer's, and only the fields that their admin shows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from django.apps import apps
 from django.contrib.admin.utils import display_for_field, flatten_fieldsets
+from django.core.exceptions import FieldDoesNotExist
 from django.db.models import Case, CharField, Count, Model, Q, QuerySet, TextField, When
 from django.utils.text import capfirst
 
-from linking import aliases, db
+from linking import aliases, db, messages
 from linking.admin.access import Viewer, any_of
-from linking.entities import Entity
+from linking.entities import Entity, entity_or_plain
 from linking.errors import Refused
 from linking.merging.plans import owner
 from linking.relations import Relation, relations_to
@@ -117,18 +119,30 @@ def _in_any(names: list[str], lookup: str, text: str) -> Q:
     return any_of(Q((f"{name}__{lookup}", text)) for name in names)
 
 
-def shown_fields(viewer: Viewer, entity: Entity, record: Model | None = None) -> list[AnyField]:
-    """What the record's own page has. Without such a page, its keys."""
+def shown_names(viewer: Viewer, entity: Entity, record: Model | None = None) -> list[str]:
+    """The fields that the record's own page has. Without such a page, those of its keys."""
     its_admin = viewer.model_admin(entity.model)
     names = (
         flatten_fieldsets(its_admin.get_fieldsets(viewer.request, record)) if its_admin else entity.key_fields
     )
-    fields = {f.name: f for f in entity.model._meta.concrete_fields if f.name != "password"}
-    return [fields[name] for name in dict.fromkeys(names) if name in fields]
+    return [str(name) for name in dict.fromkeys(names) if name != "password"]
+
+
+def shown_fields(viewer: Viewer, entity: Entity, record: Model | None = None) -> list[AnyField]:
+    fields = {field.name: field for field in entity.model._meta.concrete_fields}
+    return [fields[name] for name in shown_names(viewer, entity, record) if name in fields]
 
 
 def label(field: AnyField) -> str:
     return str(capfirst(field.verbose_name))
+
+
+def field_label(model: type[Model] | None, name: str) -> str:
+    try:
+        field: Any = model._meta.get_field(name) if model else None
+    except FieldDoesNotExist:
+        field = None
+    return str(capfirst(getattr(field, "verbose_name", name)))
 
 
 def cell(record: Model, field: AnyField) -> str:
@@ -175,3 +189,43 @@ def _among(relation: Relation, records_of: Callable[[Any], QuerySet[Any]]) -> Q:
     if end := _far_end(relation):
         return Q(**{f"{end.name}__in": records_of(end.related_model).order_by().values("pk")})
     return Q(pk__in=records_of(relation.model).order_by().values("pk"))
+
+
+def describe_kept(viewer: Viewer, kept: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each is a note's data. Only a record that the viewer may open is named and linked."""
+    models = {model._meta.label: model for model in apps.get_models()}
+    ids = defaultdict(list)
+    for one in (one for one in kept if "model" in one):
+        for about in (one, messages.load(one["reason"]).params):
+            if "record" in about and about["model"] in models:
+                ids[models[about["model"]]].append(about["record"])
+    stored = {
+        (model._meta.label, pk): record
+        for model, pks in ids.items()
+        if viewer.may("view", model) and not model._meta.is_composite_pk
+        for pk, record in fetch(viewer, entity_or_plain(model), pks).items()
+    }
+
+    def noun(label: str) -> str:
+        return str(models[label]._meta.verbose_name) if label in models else label
+
+    def reason(why: messages.Message, label: str) -> str:
+        params, label = dict(why.params), why.params.get("model", label)
+        if "model" in params:
+            params["model"] = noun(label)
+        if "field" in params:
+            params["field"] = f"“{field_label(models.get(label), params['field'])}”"
+        if record := stored.get((label, params.get("record", ""))):
+            params["record"] = f"“{record}”"
+        return str(messages.Message(why.code, params))
+
+    def describe(one: dict[str, Any]) -> dict[str, Any]:
+        record = stored.get((one["model"], one["record"]))
+        return one | {
+            "name": str(record) if record else f"{noun(one['model'])} {one['record']}".capitalize(),
+            "url": viewer.record_url(type(record), record.pk) if record else "",
+            "label": field_label(models.get(one["model"]), one["field"]) if one["field"] else "",
+            "reason": reason(messages.load(one["reason"]), one["model"]),
+        }
+
+    return [describe(one) if "model" in one else one for one in kept]

@@ -24,6 +24,14 @@ class Sample:
     rows: list[tuple[int, list[str]]]
 
 
+@dataclass(frozen=True)
+class Offer:
+    """One row's text for each field. A blank one clears. Unless it ``replaces``, it only fills blanks."""
+
+    texts: dict[str, str]
+    replaces: bool
+
+
 class Holder:
     """Holds no rows. The app that does calls ``plug_in`` with a subclass."""
 
@@ -45,9 +53,9 @@ class Holder:
     def samples(self, viewer: Viewer, question: Question) -> list[Sample]:
         return []
 
-    def own_values(self, question: Question) -> dict[str, str]:
-        """If the question is which record some rows are, their first cells by field."""
-        return {}
+    def offers(self, questions: Collection[Question]) -> list[Offer]:
+        """What the rows that wait for these questions would write to the record that they are about."""
+        return []
 
     def settled_rows(self, viewer: Viewer) -> int:
         """How many rows still wait although their questions have closed. A sweep releases them."""

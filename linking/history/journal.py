@@ -20,6 +20,8 @@ from linking.relations import lineage
 from linking.values import PLAIN, AnyField, Values, dump, dump_values, load
 
 Kind = JournalPage.Kind
+REVERTING: dict[str, str] = {Kind.CREATED: "delete", Kind.DELETED: "add"}
+"""The permission that taking back a kind of page needs, if it is not "change"."""
 
 PAGE = 500
 FEW = 100  # records. For more, reading each page's ids once is quicker than asking the index for each.

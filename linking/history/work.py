@@ -74,6 +74,10 @@ class Kept:
     def reason(self) -> str:
         return str(self.why)
 
+    def dump(self) -> dict[str, Any]:
+        """As it is stored, with its reason still to be put into words."""
+        return {"model": self.model, "record": self.record, "field": self.field, "reason": self.why.dump()}
+
     def __str__(self) -> str:
         return f"{self.model} {self.record}{', ' if self.field else ''}{self.field}: {self.reason}"
 

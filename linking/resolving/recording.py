@@ -9,7 +9,7 @@ from linking import aliases, bindings, db, index
 from linking.bindings import Bound
 from linking.entities import Entity
 from linking.history import journal
-from linking.models import Alias, Answer, Binding, Pair
+from linking.models import Alias, Binding, Pair
 from linking.resolving.applying import Applied, Written
 from linking.resolving.claims import Claim, Level
 from linking.resolving.plans import NOTHING, STORED, Action
@@ -18,6 +18,10 @@ from linking.survivorship.consolidation import A_PERSON
 from linking.values import Values
 
 ROW, LINK, FEED = (Binding.Kind[name].value for name in ("ROW", "LINK", "FEED"))
+CREATED_FOR = """
+UPDATE linking_answer SET record = made FROM unnest(%s::bigint[], %s::text[]) AS new (answer, made)
+WHERE id = answer AND action = 'create'
+"""
 
 
 class Records:
@@ -57,11 +61,9 @@ class Records:
             bindings.save(level.entity, self.bindings[label].values())
             self._rekey(level)
             self._note_pairs(level)
-            for record, pk in self.applied.made[label].items():
-                if record.answer is not None:  # from now on, the answer leads to the record that it asked for
-                    db.rows_of(Answer).filter(pk=record.answer, action=Answer.Action.CREATE).update(
-                        record=str(pk)
-                    )
+            # From now on, an answer leads to the record that it asked for.
+            if asked := {r.answer: str(pk) for r, pk in self.applied.made[label].items() if r.answer}:
+                db.execute(CREATED_FOR, [db.array(asked), db.array(asked.values())])
         self._pass_over()
 
     def _stored(self, label: str) -> dict[Any, Values]:

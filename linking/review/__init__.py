@@ -1,6 +1,6 @@
 """Questions for a person, and their remembered answers."""
 
-from linking.review.answers import Answered, answer, standing_answers, withdraw
+from linking.review.answers import Answered, answer, answer_all, standing_answers, withdraw
 from linking.review.asking import ask
 from linking.review.questions import (
     Released,
@@ -12,17 +12,21 @@ from linking.review.questions import (
     sweep,
     sweep_after,
 )
+from linking.review.reopening import reopen, reopened
 
 __all__ = [
     "Answered",
     "Released",
     "answer",
+    "answer_all",
     "ask",
     "closed",
     "count_rows",
     "counting",
     "note_merge",
     "open_questions",
+    "reopen",
+    "reopened",
     "standing_answers",
     "sweep",
     "sweep_after",

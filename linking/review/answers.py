@@ -1,6 +1,6 @@
 """Answering a question, and taking the answer back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from linking.lookup import Finder
 from linking.models import Answer, Binding, Question
 from linking.resolving.decisions import BY_LINK, COUNT
 from linking.review import questions
+from linking.review.reopening import noting_writes
 from linking.rules.matching import Cover
 
 Action = Answer.Action
@@ -38,27 +39,48 @@ def answer(
     ``record`` goes with the action ``record``. ``takes`` goes with ``take``, and names for each
     field in conflict the row to take it from, as ``7`` or ``file.csv:7``.
     """
+    return answer_all([question_id], action, record=record, takes=takes, by=by)
+
+
+def answer_all(
+    question_ids: Sequence[int],
+    action: str,
+    *,
+    record: Any = None,
+    takes: Mapping[str, str] | None = None,
+    by: str = "",
+) -> Answered:
+    """Give several questions one answer, all or nothing. Their rows are imported in one pass."""
 
     def work() -> Answered:
-        question = _open_question(question_id, action)
-        given = _answer_to(question, action, by)
-        if action == Action.RECORD:
-            given.record = str(_chosen_record(question, record))
-        elif action == Action.TAKE:
-            given.detail = {"takes": _chosen_values(question, takes or {})}
-        given.save(using=db.alias())
-        if question.cover == Cover.ROW and action in (Action.RECORD, Action.CREATE):
-            _bind_row(question, given)
-        db.rows_of(Question).filter(pk=question.pk).update(state=Question.State.ANSWERED)
-        done = Answered(answer=given)
-        questions.release([question.pk], done)
-        given.refresh_from_db()
-        if action == Action.CREATE and not given.record and set(done.rows) == {"rejected"}:
-            # Remembered, it would go on rejecting rows that by then fit a record.
-            raise Refused(f"Nothing could be created, so question {question_id} stays open. {done.kept[0]}")
+        asked = _open_questions(question_ids, action)
+        answers = [_answer_to(question, action, by) for question in asked]
+        for question, given in zip(asked, answers, strict=True):
+            if action == Action.RECORD:
+                given.record = str(_chosen_record(question, record))
+            elif action == Action.TAKE:
+                given.detail = {"takes": _chosen_values(question, takes or {})}
+        db.rows_of(Answer).bulk_create(answers)
+        db.having(db.rows_of(Question), "pk", question_ids).update(state=Question.State.ANSWERED)
+        done = Answered(answer=answers[0])
+        with noting_writes(answers):
+            for question, given in zip(asked, answers, strict=True):
+                if question.cover == Cover.ROW and action in (Action.RECORD, Action.CREATE):
+                    _bind_row(question, given)
+            questions.release(list(question_ids), done, answer=done.answer.pk)
+        done.answer.refresh_from_db()
+        if action == Action.CREATE and done.rows["rejected"]:
+            _check_created(answers, done)
         return done
 
-    return lock.write(f"the answer to question {question_id}", work)
+    return lock.write(f"the answer to question {question_ids[0]}", work)
+
+
+def _check_created(answers: list[Answer], done: Answered) -> None:
+    """Remembered without its record, an answer would go on rejecting rows that by then fit one."""
+    vain = db.having(db.rows_of(Answer), "pk", [one.pk for one in answers]).filter(record="").first()
+    if vain and (len(answers) > 1 or set(done.rows) == {"rejected"}):
+        raise Refused(f"Nothing could be created, so question {vain.question_id} stays open. {done.kept[0]}")
 
 
 def standing_answers() -> QuerySet[Answer]:
@@ -78,17 +100,17 @@ def withdraw(question_id: int, *, by: str = "") -> None:
         raise Refused(f"Question {question_id} has no remembered answer.")
 
 
-def _open_question(question_id: int, action: str) -> Question:
-    question = db.rows_of(Question).filter(pk=question_id).first()
-    if question is None:
-        raise Refused(f"There is no question {question_id}.")
-    if question.state != Question.State.OPEN:
-        raise Refused(f"Question {question_id} is {question.state} already.")
-    allowed = ALLOWED[question.kind]
-    if action not in allowed:
-        raise Refused(f"Question {question_id} ({question.get_kind_display()}) takes: {', '.join(allowed)}.")
-    questions.refresh([question])
-    return question  # type: ignore[no-any-return]
+def _open_questions(ids: Sequence[int], action: str) -> list[Question]:
+    found = db.rows_of(Question).in_bulk(ids)
+    for pk in ids:
+        if (question := found.get(pk)) is None:
+            raise Refused(f"There is no question {pk}.")
+        if question.state != Question.State.OPEN:
+            raise Refused(f"Question {pk} is {question.state} already.")
+        if action not in (allowed := ALLOWED[question.kind]):
+            raise Refused(f"Question {pk} ({question.get_kind_display()}) takes: {', '.join(allowed)}.")
+    questions.refresh(found.values())
+    return [found[pk] for pk in ids]
 
 
 def _answer_to(question: Question, action: str, by: str) -> Answer:

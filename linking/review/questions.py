@@ -31,6 +31,7 @@ closed = Signal()
 """Sent under the lock with ``questions``: ids that are open no longer, or None for any, ``STALE`` ones too.
 
 Whoever holds rows for them releases those, and adds what became of them to ``released``.
+If they were answered, ``answer`` is the id under which ``reopened`` may ask for the rows back.
 """
 
 counting = Signal()
@@ -59,8 +60,8 @@ def count_rows(questions: Iterable[Question]) -> Counter[int]:
     return sum((Counter(cast("dict[int, int]", reply)) for _, reply in replies), Counter())
 
 
-def release(questions: list[int] | None, released: Released) -> None:
-    closed.send(sender=Question, questions=questions, released=released)
+def release(questions: list[int] | None, released: Released, answer: int | None = None) -> None:
+    closed.send(sender=Question, questions=questions, released=released, answer=answer)
 
 
 def sweep(*entities: Entity) -> Released:

@@ -13,14 +13,14 @@ from linking.words import plural
 MOST_CANDIDATES = 10  # named in a text
 
 
-def title(question: Question) -> str:
-    """Such as: “Acme Corp” matched 3 companies."""
+def title(question: Question, candidates: int | None = None) -> str:
+    """Such as: “Acme Corp” matched 3 companies. ``candidates`` is how many are left of those listed."""
     meta, name = entity_of(question.entity).model._meta, f"“{name_of(question)}”"
     if question.kind == Question.Kind.CONFLICT:
         return f"The rows for {name} disagree on {', '.join(question.detail['fields'])}"
     if question.kind == Question.Kind.MISSING:
         return f"There is no {meta.verbose_name} {name}"
-    count = question.detail.get(COUNT) or len(question.candidates)
+    count = question.detail.get(COUNT) or (len(question.candidates) if candidates is None else candidates)
     by_reason = {
         "overwrite": f"{name} may be another {meta.verbose_name} of that name",
         "contested": f"{name} fits a {meta.verbose_name} that another row claims too",

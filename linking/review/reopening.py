@@ -1,0 +1,100 @@
+"""Taking an answer back with all that it wrote, so that its rows wait for another."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Max, QuerySet
+from django.dispatch import Signal
+from django.utils import timezone
+
+from linking import db, history, lock
+from linking.errors import Refused
+from linking.models import Alias, Answer, Binding, JournalPage, PassedOver, Question
+
+WROTE = "wrote"  # in an answer's detail: the first answer that was given with it, and the ids that they wrote
+TRACES = {"pages": JournalPage, "bindings": Binding, "aliases": Alias, "passed": PassedOver}
+
+reopened = Signal()
+"""Sent under the lock with ``answer``, the id that ``closed`` was sent with, and the open ``questions``.
+
+Whoever released rows for them holds those again, or raises ``Refused``.
+"""
+
+
+class InTheWay(Refused):
+    """Something has been built on what the answer wrote."""
+
+    def __init__(self, kept: list[history.Kept]) -> None:
+        super().__init__(f"The answer cannot be taken back. {kept[0]}.")
+        self.kept = kept
+
+
+@contextmanager
+def noting_writes(answers: list[Answer]) -> Iterator[None]:
+    """Note on the answers what the block writes. The caller holds the lock, so that is a range of ids."""
+    before = _last_ids()
+    yield
+    wrote = {"first": answers[0].pk} | {name: [before[name], last] for name, last in _last_ids().items()}
+    db.execute(
+        "UPDATE linking_answer SET detail = detail || %s::jsonb WHERE id = ANY(%s)",
+        [json.dumps({WROTE: wrote}), [answer.pk for answer in answers]],
+    )
+
+
+def given_with(answer: Answer) -> QuerySet[Answer]:
+    """The answer and those whose rows were imported along with its own. None if that was not noted."""
+    first = answer.detail.get(WROTE, {}).get("first", 0)
+    return db.rows_of(Answer).filter(pk__gte=first, **{f"detail__{WROTE}__first": first})
+
+
+def written(answer: Answer, trace: str = "pages") -> QuerySet[Any]:
+    """The journal's pages, or another of the ``TRACES``, that came of it and of those given with it."""
+    after, last = answer.detail.get(WROTE, {}).get(trace, (0, 0))
+    return db.rows_of(TRACES[trace]).filter(pk__gt=after, pk__lte=last)
+
+
+def reopen(question_id: int, *, by: str = "") -> list[int]:
+    """Take back a question's answer and what its rows wrote, and hold those rows again.
+
+    Answers that were given together are taken back together. Returns the questions that are open again.
+    Raises ``Refused``, and changes nothing, if any of it has been edited, merged or used since.
+    """
+
+    def work() -> list[int]:
+        answer = db.rows_of(Answer).filter(question=question_id, withdrawn_at=None).order_by("pk").first()
+        if answer is None:
+            raise Refused(f"Question {question_id} has no remembered answer.")
+        with transaction.atomic(db.alias()):  # so that a refusal comes before any model signal
+            _take_back(answer, by, quietly=True)
+            transaction.set_rollback(True, db.alias())
+        return _take_back(answer, by, quietly=False)
+
+    return lock.write(f"asking question {question_id} again", work)
+
+
+def _take_back(answer: Answer, by: str, *, quietly: bool) -> list[int]:
+    if WROTE not in answer.detail:
+        raise Refused("This answer is too old to be changed. Withdraw it, and correct its records by hand.")
+    answers = given_with(answer)
+    questions, causes = sorted(one.question_id for one in answers), [one.cause for one in answers]
+    answers.filter(withdrawn_at=None).update(withdrawn_at=timezone.now(), withdrawn_by=by)
+    db.having(db.rows_of(Question), "pk", questions).update(state=Question.State.OPEN)
+    reopened.send(Question, answer=answer.detail[WROTE]["first"], questions=questions)
+    # Released rows write under their run's cause. Under the answer's, they can be reverted by themselves.
+    for trace in TRACES:
+        written(answer, trace).update(cause=answer.cause)
+    if kept := history.revert(answer.cause, quietly=quietly)[answer.cause].kept:
+        raise InTheWay(kept)
+    history.prune([answer.cause])
+    for model in (Binding, PassedOver):  # what later rows have remembered of these answers
+        db.having(db.rows_of(model), "cause", causes).delete()
+    return questions
+
+
+def _last_ids() -> dict[str, int]:
+    return {
+        name: db.rows_of(model).aggregate(id=Max("pk", default=0))["id"] for name, model in TRACES.items()
+    }

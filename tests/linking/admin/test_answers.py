@@ -1,0 +1,179 @@
+"""What an answer will change, and changing the answer afterwards."""
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from importer.models import HeldRow, Run
+from importer.undo import undo_import
+from linking import review
+from linking.models import Answer, JournalPage
+from tests.imports import index_is_right, load, outcomes, stored
+from tests.linking.admin.support import in_conflict, in_doubt, latest, missing, said, text_of, url
+from tests.tenantapp.factories import CustomerFactory, OrderFactory, StaffFactory
+from tests.tenantapp.models import Customer, Label, Order
+
+
+def answer(client, question, **data):
+    return client.post(url("question_answer", question.pk), data)
+
+
+def change(client, question):
+    return client.post(url("answer_reopen", review.standing_answers().get(question=question).pk))
+
+
+def customers(shop, *lines, **options):
+    return load("shop-customers", *lines, scope=shop.pk, **options)
+
+
+def conflicts(shop, numbers):
+    customers(shop, "email,name", *(f"c{n}@mail.example,{name} {n}" for n in numbers for name in ("A", "B")))
+
+
+@pytest.mark.parametrize(
+    ("options", "replaced"),
+    [({}, ["city"]), ({"blank": "clear"}, ["email", "city"]), ({"on_existing": "fill"}, [])],
+)
+def test_a_question_says_what_linking_replaces_and_that_is_what_it_replaces(staff, shop, options, replaced):
+    ann = CustomerFactory(shop=shop, name="Ann", city="Ipoh", email="ann@mail.example")
+    CustomerFactory(shop=shop, name="Ann", city="Kluang")
+    customers(shop, "name,town,email", "Ann,Penang,", map={"town": "city"}, **options)
+    page = staff.get(url("question_change", latest().pk))
+    assert next(row["replaces"] for row in page.context["table"]["rows"] if row["record"] == ann) == replaced
+    assert ("Replaces its" in text_of(page)) == bool(replaced)
+    answer(staff, latest(), record=ann.pk)
+    now = Customer.objects.get(pk=ann.pk)
+    assert [name for name in ("email", "city") if getattr(now, name) != getattr(ann, name)] == replaced
+
+
+def test_a_link_replaces_nothing(staff, shop):
+    question, _ = in_doubt(shop)
+    assert "Replaces its" not in text_of(staff.get(url("question_change", question.pk)))
+
+
+def test_linking_many_rows_to_one_record_says_what_they_replace(staff, shop):
+    for name in ("Ann", "Bea"):
+        CustomerFactory(shop=shop, name=name, city="Ipoh")
+    customers(shop, "name,city", "Ann,Penang", "Bea,Kluang")
+    page = staff.post(url("question_together"), {"action": "record", "all": "on", "q": "Ann"})
+    assert "Replaces its name, city" in text_of(page)
+
+
+def test_candidates_that_agree_with_the_row_come_first(staff, shop):
+    for city in ("Ipoh", "Pahang", "Penang Hill"):
+        CustomerFactory(shop=shop, name="Ann", city=city)
+    customers(shop, "name,city", "Ann,Penang Hills")
+    rows = staff.get(url("question_change", latest().pk)).context["table"]["rows"]
+    assert [row["record"].city for row in rows] == ["Penang Hill", "Pahang", "Ipoh"]
+
+
+def test_a_title_follows_its_candidates(staff, shop):
+    _, namesakes = in_doubt(shop, cities=("Ipoh", "Penang", "Kluang"))
+    for title in ("matched 3 customers", "matched 2 customers", "is no longer in doubt"):
+        assert f"“Ann Lee” {title}" in text_of(staff.get(url("question_changelist")))
+        namesakes.pop().delete()
+
+
+def test_changing_an_answer_moves_its_rows(staff, shop):
+    question, (ipoh, penang) = in_doubt(shop, rows=2)
+    answer(staff, question, record=ipoh.pk)
+    assert "Change" in text_of(staff.get(url("answer_changelist"))).partition("Link to")[2]
+    assert change(staff, question).url == url("question_change", question.pk)
+    assert (Order.objects.count(), outcomes(Run.objects.get())) == (0, {"held": 2})
+    answer(staff, question, record=penang.pk)
+    assert (penang.orders.count(), outcomes(Run.objects.get())) == (2, {"created": 2})
+    assert review.standing_answers().get().record == str(penang.pk)
+    assert not undo_import(Run.objects.get()).kept
+    assert not Order.objects.exists()
+
+
+def test_changing_an_answer_brings_back_what_it_overwrote(staff, shop):
+    CustomerFactory(shop=shop, name="Ann", city="Ipoh")
+    lines = ("name,city", "Ann,Penang", "Bo,Kluang")
+    customers(shop, *lines)
+    question, pages = latest(), JournalPage.objects.count()
+    answer(staff, question, record=Customer.objects.get(name="Ann").pk)
+    change(staff, question)
+    assert (stored(Customer, "city"), JournalPage.objects.count()) == (["Ipoh", "Kluang"], pages)
+    answer(staff, question, action="create")
+    assert stored(Customer, "city") == ["Ipoh", "Kluang", "Penang"]
+    assert outcomes(customers(shop, *lines)) == {"unchanged": 2}
+    assert index_is_right(Customer)
+
+
+@pytest.mark.parametrize("action", ["create", "discard"])
+def test_a_new_record_or_a_discard_can_be_taken_back(staff, shop, action):
+    question = missing(shop, "Xi")
+    before = list(Run.objects.values()), list(HeldRow.objects.values())
+    answer(staff, question, action=action)
+    change(staff, question)
+    assert (list(Run.objects.values()), list(HeldRow.objects.values())) == before
+    assert [Customer.objects.count(), Run.objects.get().notes.count()] == [0, 0]
+    answer(staff, question, record=CustomerFactory(shop=shop, name="Xi Ong").pk)
+    assert stored(Order, "customer__name") == ["Xi Ong"]
+
+
+def test_chosen_values_are_shown_and_can_be_chosen_again(staff, shop):
+    question = in_conflict(shop)
+    ids = {o["value"]: o["id"] for options in question.detail["fields"].values() for o in options}
+    answer(staff, question, action="take", **{"take:name": ids["Bob"], "take:city": ids["Ipoh"]})
+    text = text_of(staff.get(url("answer_changelist")))
+    assert "Name: Bob" in text
+    assert "City: Ipoh" in text
+    change(staff, question)
+    answer(staff, question, action="take", **{"take:name": ids["Bo"], "take:city": ids["Penang"]})
+    assert stored(Customer, "name", "city") == [("Bo", "Penang")]
+
+
+def test_an_answer_that_has_been_built_on_stays(staff, shop):
+    question = missing(shop, "Xi")
+    answer(staff, question, action="create")
+    OrderFactory(shop=shop, number="Later", customer=Customer.objects.get())
+    assert "cannot be changed. Xi: order “Later” points at it" in said(change(staff, question))
+    assert (Order.objects.count(), review.standing_answers().count(), HeldRow.objects.count()) == (2, 1, 0)
+    assert set(JournalPage.objects.values_list("cause", flat=True)) == {Run.objects.get().cause}
+
+
+def test_the_answer_to_an_undone_import_cannot_be_changed(staff, shop):
+    question, (ipoh, _) = in_doubt(shop)
+    answer(staff, question, record=ipoh.pk)
+    undo_import(Run.objects.get())
+    assert "has been undone" in said(change(staff, question))
+
+
+def test_a_row_with_two_questions_goes_back_by_its_last_answer(staff, shop):
+    hold = {"customer": "hold", "label": "hold"}
+    run = load("shop-orders", "number,customer,label", "N-1,Xi,Rush", scope=shop.pk, missing=hold)
+    first, second = review.open_questions().order_by("pk")
+    for question in (first, second):
+        answer(staff, question, action="create")
+    assert "Change that answer first" in said(change(staff, first))
+    change(staff, second)
+    assert [model.objects.count() for model in (Order, Customer, Label)] == [0, 0, 0]
+    for _ in range(2):
+        answer(staff, review.open_questions().first(), action="create")
+    assert stored(Order, "customer__name", "label__name") == [("Xi", "Rush")]
+    assert outcomes(Run.objects.get(pk=run.pk)) == {"created": 1}
+
+
+def test_changing_an_answer_takes_the_permissions_of_an_undo(staff, client, shop):
+    question, (ipoh, _) = in_doubt(shop)
+    answer(staff, question, record=ipoh.pk)
+    client.force_login(StaffFactory(shop=shop, may=["change_customer", "add_order", "change_order"]))
+    assert "takes permission to delete orders" in said(change(client, question))
+    client.force_login(StaffFactory(shop=shop, may=["change_customer", "delete_order"]))
+    assert "an import that you may not see" in said(change(client, question))
+    assert Order.objects.count() == 1
+
+
+def test_many_answers_take_no_more_queries_than_few_and_go_back_together(staff, shop):
+    def queries(numbers):
+        conflicts(shop, numbers)
+        with CaptureQueriesContext(connection) as captured:
+            staff.post(url("question_together"), {"action": "separate", "all": "on", "confirm": ""})
+        return len(captured)
+
+    assert queries(range(12)) >= queries(range(12, 72))
+    assert Customer.objects.count() == 144
+    assert "the 59 that were given along" in said(change(staff, Answer.objects.latest("pk").question))
+    assert (Customer.objects.count(), review.open_questions().count()) == (24, 60)
