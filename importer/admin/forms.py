@@ -7,6 +7,7 @@ from typing import Any
 from django import forms
 from django.utils.text import Truncator
 
+from importer import references
 from importer.admin import pages, visible
 from importer.compat.hooks import Hooks
 from importer.fields import Link, Path
@@ -22,6 +23,7 @@ from linking.messages import message_of
 
 MOST_COLUMNS = 500  # Django refuses a form of more than 1,000 fields
 MOST_CONSTANTS = 200
+MOST_POLICIES = 60  # fields, and columns to find the newest row by
 LONGEST_NAME = 80
 
 AUTOMATIC = {"": "Work it out from the file"}
@@ -92,9 +94,24 @@ def target_labels(schema: Schema) -> dict[str, str]:
     return labels
 
 
+class FilesInput(forms.FileInput):
+    allow_multiple_selected = True
+
+
+class FilesField(forms.FileField):
+    """Cleans to a list of at least one file."""
+
+    widget = FilesInput
+
+    def clean(self, data: Any, initial: Any = None) -> list[Any]:
+        clean_one = super().clean
+        return [clean_one(one) for one in data or [None]]
+
+
 class UploadForm(forms.Form):
-    file = forms.FileField(
-        help_text="CSV, a spreadsheet or JSON, just as it is. You get a preview before anything is stored."
+    file = FilesField(
+        help_text="CSV, a spreadsheet or JSON, just as it is. Several files with the same columns are "
+        "imported as one. You get a preview before anything is stored."
     )
 
     def __init__(self, *args: Any, schemas: Sequence[Schema], scope_field: forms.Field | None) -> None:
@@ -173,7 +190,9 @@ class ColumnsForm(forms.Form):
         super().__init__(data, initial=_initial(options), label_suffix=":")
         self.schema, self.options, self.header, self.chosen = schema, options, header, list(chosen)
         self.labels = target_labels(schema)
-        self.shown = [at for at, field in enumerate(chosen) if field or at < MOST_COLUMNS]
+        self.reference = references.position(header)
+        listed = (at for at, field in enumerate(chosen) if field or at < MOST_COLUMNS)
+        self.shown = [at for at in listed if at != self.reference]
         for at in self.shown:
             choices = {"": "Do not import", **self.labels}
             self.fields[f"column_{at}"] = _select(self.name_of(at), choices, initial=chosen[at])
@@ -183,6 +202,13 @@ class ColumnsForm(forms.Form):
         names = [header[at] for at in self.shown]
         self.fields["on_duplicate"] = _select("If several rows are one record", _policies(names))
         self.fields["sort"] = _select("First and last go by", _orders(names))
+        own = [*schema.columns, *schema.relations][:MOST_POLICIES]
+        self.policies = {f"policy_{name}": name for name in own}
+        for name, field in self.policies.items():
+            policy = str(options.policies.by_field.get(field, ""))
+            self.fields[name] = _select(
+                pages.field_label(schema.model, field), _field_policies(names), initial=policy
+            )
         self.constants = {f"set_{n}": column for n, column in enumerate(_settable(schema)[:MOST_CONSTANTS])}
         for name, column in self.constants.items():
             initial = options.set.get(column)
@@ -292,11 +318,12 @@ class ColumnsForm(forms.Form):
         if given["on_existing"] == "create" and given["on_new"] != "create":
             raise Refused("To add a second record anyway, new records have to be created.")
         constants = self._given_constants()
+        by_field = {field: given[name] for name, field in self.policies.items() if given[name]}
         reading = {name: given[name] or None for name in pages.READING} | {"header_row": given["header_row"]}
         return replace(
             self.options,
             **{name: given[name] for name in ("on_existing", "on_new", "blank", "atomic")}
-            | _repeat_options(given),
+            | _repeat_options(given, by_field),
             empty=_words(given["empty"]),
             missing={relation.level.path: given[name] for name, relation in self.links.items()},
             map=self._map(constants),
@@ -354,6 +381,11 @@ def _policies(header: Iterable[str]) -> dict[str, Any]:
     return ON_DUPLICATE | {title: group for title, group in groups.items() if group}
 
 
+def _field_policies(header: Iterable[str]) -> dict[str, Any]:
+    newest = {f"newest:{name}": f"Use the newest by “{name}”" for name in _names(header)[:MOST_POLICIES]}
+    return {"": "As for the other fields", **ON_DUPLICATE, "merge": "Ask me", **newest}
+
+
 def _orders(header: Iterable[str]) -> dict[str, str]:
     ways = {"asc": "lowest or earliest first", "desc": "highest or latest first"}
     by_column = {
@@ -362,13 +394,14 @@ def _orders(header: Iterable[str]) -> dict[str, str]:
     return {"": "The file's own order", **by_column}
 
 
-def _repeat_options(given: dict[str, Any]) -> dict[str, Any]:
+def _repeat_options(given: dict[str, Any], by_field: dict[str, str]) -> dict[str, Any]:
     """``sort`` and ``sources`` count only with the policies that use them."""
     policy = given["on_duplicate"]
     if _needs_sources(given):
         policy += "=" + ",".join(_words(given["sources"]))
-    is_sorted = given["sort"] and policy in ("first", "last")
-    return {"on_duplicate": [policy], "sort": [given["sort"]] if is_sorted else []}
+    is_sorted = given["sort"] and not {"first", "last"}.isdisjoint([policy, *by_field.values()])
+    policies = [policy, *(f"{field}={its}" for field, its in by_field.items())]
+    return {"on_duplicate": policies, "sort": [given["sort"]] if is_sorted else []}
 
 
 def _needs_sources(given: dict[str, Any]) -> bool:

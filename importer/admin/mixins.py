@@ -66,6 +66,9 @@ class LinkedImportMixin(LinkedAdminMixin, ImportExportMixin):  # type: ignore[mi
         resource_classes = [ContactResource]
     """
 
+    export_references = True
+    """Whether exports have the column by which an edited row finds its record again."""
+
     def has_import_permission(self, request: HttpRequest) -> bool:
         viewer = Viewer.of(request, self.admin_site)
         may_write = viewer.may("add", self.model) and viewer.may("change", self.model)
@@ -113,6 +116,9 @@ class LinkedImportMixin(LinkedAdminMixin, ImportExportMixin):  # type: ignore[mi
         if isinstance(file_format, CSV | TSV) and not kwargs.get("encoding"):
             kwargs["encoding"] = "utf-8-sig"
         return super().get_export_data(file_format, request, queryset, **kwargs)
+
+    def get_data_for_export(self, request: HttpRequest, queryset: Any, **kwargs: Any) -> Any:
+        return super().get_data_for_export(request, queryset, references=self.export_references, **kwargs)
 
     def get_valid_export_item_pks(self, request: HttpRequest) -> Any:
         return self.get_queryset(request).values_list("pk", flat=True)

@@ -38,6 +38,16 @@ READING = {
     "encoding": "Encoding",
 }
 LABELS = READING | {"phone_region": "Phone numbers are from"}
+CHOICES = {"--blank clear": "If a cell is blank: Clear the stored value"}
+ABOUT_OWN_FIELD = {
+    "emptied",
+    "one_address",
+    "set_since",
+    "passed_over",
+    "loops",
+    "edit_replaced",
+    "left_empty",
+}
 
 # What a preview says, what a result says, and what it means.
 OUTCOMES = {
@@ -75,12 +85,16 @@ def option_in(message: Message) -> str | None:
     return next((name for name in LABELS if flag(name) == message.params.get("option")), None)
 
 
-def plain(message: Message) -> str:
-    """Its words, with the form's label in place of the command's option."""
+def plain(message: Message, model: type[Model] | None = None) -> str:
+    """Its words, with the form's label in place of the command's option, and a field's of its name."""
     if message.code == TOO_MANY().code:
         return str(TOO_MANY_UNSEEN(**message.params))
-    name = option_in(message)
-    return str(Message(message.code, {**message.params, "option": f"“{LABELS[name]}”"}) if name else message)
+    params = dict(message.params)
+    if label := LABELS.get(option_in(message) or "") or CHOICES.get(params.get("option", "")):
+        params["option"] = f"“{label}”"
+    if model and "field" in params and message.code in ABOUT_OWN_FIELD:
+        params["field"] = field_label(model, params["field"])
+    return str(Message(message.code, params))
 
 
 def phase(run: Any) -> str:

@@ -59,6 +59,7 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         "links": list(_links(viewer, run, model, verdicts)),
         "tabs": tabs,
         "constants": run.options.get("set", {}).items(),
+        "emptied": notes.filter(kind=Kind.KEPT, data__message__code=problems.EMPTIED().code).count(),
         "differs": any(counts.get("differing") for counts in run.links.values()),
         "retiring": _retiring(run, model) if run.retired and run.options.get("snapshot") else "",
         **_open_tab(viewer, run, tabs),
@@ -157,8 +158,10 @@ def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab]) -> dict[str, Any]:
 def _described(viewer: Viewer, tab: Tab, items: list[Any]) -> list[dict[str, Any]]:
     if isinstance(tab.items, changes.Changes):
         return changes.describe(viewer, tab.items.model, items)
-    listed = [note.worded | {"number": note.number or "", "file": note.file} for note in items]
+    listed = [note.data | {"number": note.number or "", "file": note.file} for note in items]
     if tab.kind == Kind.KEPT:
+        for data in (data for data in listed if "message" in data):
+            data["message"] = pages.plain(messages.load(data["message"]), tab.model)
         listed = records.describe_kept(viewer, listed)
     elif tab.kind == DIFFERING:
         cells = (note.data["message"]["params"] for note in items)

@@ -133,6 +133,7 @@ def _layout(form: ColumnsForm, sample: dict[str, Any]) -> dict[str, Any]:
     options = ("on_existing", "on_new", "on_duplicate", "sort", "sources", *form.links, "blank", "empty")
     feed = form.schema.feed
     sections = [
+        _section("policies", "If rows of one record disagree on a field", [form[n] for n in form.policies]),
         _section("constants", "Give every row the same value", [form[name] for name in form.constants]),
         _section(
             "feed",
@@ -147,7 +148,7 @@ def _layout(form: ColumnsForm, sample: dict[str, Any]) -> dict[str, Any]:
         "form": form,
         "sample": sample,
         "columns": [(form[f"column_{at}"], sample["values"][at]) for at in form.shown],
-        "unlisted": len(form.header) - len(form.shown),
+        "unlisted": len(form.header) - len(form.shown) - (form.reference is not None),
         "options": [form[name] for name in (*options, "atomic")],
         "sections": [section for section in sections if section["fields"]],
         "reading": reading,
@@ -189,7 +190,10 @@ def _lacks(schema: Schema, form: ColumnsForm) -> dict[str, Any]:
             pages.field_label(schema.model, n) for n in schema.level.required if not is_fed(n)
         ],
         "lacks_key": ""
-        if form.options.id or (schema.feed and schema.feed.id) or any(all(map(is_fed, p)) for p in ways)
+        if form.reference is not None
+        or form.options.id
+        or (schema.feed and schema.feed.id)
+        or any(all(map(is_fed, p)) for p in ways)
         else " or ".join(dict.fromkeys(keys)),
     }
 

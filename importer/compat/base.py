@@ -9,10 +9,12 @@ from import_export.resources import ModelResource
 from import_export.results import Result
 from tablib import Dataset
 
-from importer import exports
+from importer import exports, references
 from importer.conf import setting
 from importer.fields import Link, LinkColumn
 from importer.reading.cells import Absent
+from linking.entities import entity_or_plain
+from linking.tables.behaviour import overrides
 
 
 class BaseResource(ModelResource):  # type: ignore[misc]
@@ -77,23 +79,36 @@ class BaseResource(ModelResource):  # type: ignore[misc]
         """It must not reset the id sequence: another writer's next insert would collide."""
 
     def export(self, queryset: Any = None, **kwargs: Any) -> exports.Export:
-        """As django-import-export's. With ``scope``, only that tenant's records are exported."""
+        """As django-import-export's. With ``scope``, only that tenant's records are exported.
+
+        ``references`` adds a last column by which each row finds its record again.
+        """
         self.before_export(queryset, **kwargs)
         queryset = self.filter_export(self.get_queryset() if queryset is None else queryset, **kwargs)
         if "scope" in kwargs:
             queryset = exports.in_scope(queryset, self._meta.model, kwargs["scope"])
         selected = kwargs.get("export_fields")
-        dataset = exports.Export(headers=self.get_export_headers(selected_fields=selected))
+        signer = self._references() if kwargs.get("references") else None
+        headers = self.get_export_headers(selected_fields=selected)
+        dataset = exports.Export(headers=[*headers, references.COLUMN] if signer else headers)
         records = self.iter_queryset(exports.in_order(queryset))
         fields = self.get_export_fields(selected)
         self._exported = selected, fields
         try:
             for record in exports.with_related(records, fields, self.get_chunk_size()):
-                dataset.append(self.export_resource(record, selected_fields=selected, **kwargs))
+                row = self.export_resource(record, selected_fields=selected, **kwargs)
+                dataset.append([*row, signer.of(record.pk)] if signer else row)
         finally:
             self._exported = None
         self.after_export(queryset, dataset, **kwargs)
         return dataset
+
+    def _references(self) -> references.References | None:
+        """A site's ``after_export`` counts on its own columns."""
+        is_plain = not (
+            overrides(type(self), BaseResource, "after_export") or self._meta.model._meta.is_composite_pk
+        )
+        return references.References(entity_or_plain(self._meta.model)) if is_plain else None
 
     def get_export_fields(self, selected_fields: Any = None) -> list[Field]:
         """It is called for every record, so an export works it out once."""

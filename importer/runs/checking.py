@@ -7,11 +7,13 @@ from typing import Any
 
 from django.db import models
 
+from importer import references
 from importer.compat.errors import guarded, problems_of, unique_problem
 from importer.compat.instances import Examiner
 from importer.rows import Row, lead
 from importer.runs.job import Job
 from linking import db
+from linking.lookup import Finder
 from linking.resolving.applying import Skipped, Storage
 from linking.resolving.claims import Claim, Level
 from linking.resolving.identifying import Pin, own_record
@@ -28,8 +30,8 @@ class _Queried(BaseException):
 
 
 def pins(job: Job, rows: list[Row]) -> dict[Claim, Pin]:
-    """The records of rows that are not matched by keys: a plain insert's, and those that a hook finds."""
-    found: dict[Claim, Pin] = {}
+    """The records of rows that are not matched by keys: a plain insert's, a hook's and an export's."""
+    found = {} if job.inserts or job.hooks.finds or job.feed else _referenced(job, rows)
     for row in (row for row in rows if not row.problems) if job.inserts or job.hooks.finds else ():
         try:
             with nullcontext() if job.inserts else guarded():
@@ -38,6 +40,23 @@ def pins(job: Job, rows: list[Row]) -> dict[Claim, Pin]:
         except Exception as error:
             row.problems = problems_of(error, job.schema)
     return found
+
+
+def _referenced(job: Job, rows: list[Row]) -> dict[Claim, Pin]:
+    """A reference counts only for a record that the row could have matched by its keys too."""
+    places = {file: references.position(given.source.header) for file, given in job.inputs.items()}
+    if set(places.values()) == {None}:
+        return {}
+    level, signer = job.schema.level, references.References(job.schema.entity)
+    pks = {
+        row: signer.pk_in(row.cells[at])
+        for row in rows
+        if not row.problems and (at := places[row.origin[0]]) is not None
+    }
+    finder = Finder(level.keyset, lock=not job.preview, visible=job.context.visible(level.entity))
+    now = finder.fetch(pk for pk in pks.values() if pk is not None)
+    usable = {pk for pk, record in now.items() if pk == record and pk not in finder.found.hidden}
+    return {row: Pin(pk) for row, pk in pks.items() if pk in usable}
 
 
 def to_delete(job: Job, plan: Plan) -> tuple[Plan, list[Action]]:

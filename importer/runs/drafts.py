@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -29,15 +30,29 @@ LONGEST_VALUE = 80
 SHAPING = ("sheet", "header_row", "delimiter", "quotes", "encoding")  # these decide what the columns are
 
 
-def start(resource: BaseResource, file: "File[bytes]", scope: Any, by: str, access: Mapping[str, Any]) -> Run:
-    """Store the file, and return its preview, which waits to be sampled."""
-    check_size(file.size)
+def start(
+    resource: BaseResource, files: "Sequence[File[bytes]]", scope: Any, by: str, access: Mapping[str, Any]
+) -> Run:
+    """Store the files, and return their preview, which waits to be sampled."""
+    for file in files:
+        check_size(file.size)
     with transaction.atomic(db.alias()):
-        options = Options(dry_run=True, scope=scope)
-        run = create_run(resource, options, [file.name or "upload"], by=by, access=access)
+        options, names = Options(dry_run=True, scope=scope), [file.name or "upload" for file in files]
+        run = create_run(resource, options, names, by=by, access=access)
         db.rows_of(Draft).create(preview=run)
-        db.rows_of(Source).get(run=run).upload.save("upload", file)
+        for source, file in zip(db.rows_of(Source).filter(run=run), files, strict=True):
+            source.upload.save("upload", file)
     return run
+
+
+def _with_same_files(run: Run, options: Options) -> Run:
+    """A new run of the same resource and person, which shares the uploads."""
+    sources = list(db.rows_of(Source).filter(run=run))
+    names = [source.name for source in sources]
+    new = create_run(inputs.resource_of(run), options, names, by=run.started_by, access=run.access)
+    for source in sources:
+        db.rows_of(Source).filter(run=new, position=source.position).update(upload=source.upload.name)
+    return new
 
 
 def may_reopen(run: Run) -> bool:
@@ -47,16 +62,12 @@ def may_reopen(run: Run) -> bool:
 
 def reopen(run: Run) -> Run:
     """A new draft with the file and the options of a run that did not finish. That run stays as it is."""
-    source = db.rows_of(Source).get(run=run)
     options = replace(
         Options.load(run.options, run.scope), dry_run=True, map={}, max_retire=Options.max_retire
     )
     with transaction.atomic(db.alias()):
-        again = create_run(
-            inputs.resource_of(run), options, [source.name], by=run.started_by, access=run.access
-        )
+        again = _with_same_files(run, options)
         db.rows_of(Draft).create(preview=again, by_header={})
-        db.rows_of(Source).filter(run=again).update(upload=source.upload.name)
     return again
 
 
@@ -110,7 +121,9 @@ def _as_remembered(run: Run, options: Options) -> tuple[Options, dict[str, Any]]
 
 def _read(run: Run, options: Options) -> dict[str, Any]:
     sources = list(db.rows_of(Source).filter(run=run))
-    with inputs.open_uploads(inputs.resource_of(run), options, sources) as (table,):
+    with inputs.open_uploads(inputs.resource_of(run), options, sources) as (table, *others):
+        for other in (other for other in others if other.header != table.header):
+            raise Refused(f"{other.name} has other columns than {table.name}. Upload it by itself.")
         return _sample(table)
 
 
@@ -183,15 +196,12 @@ def confirm(preview: Run, seen: str, *, allows_retiring: bool = False) -> tuple[
             raise Refused("The columns or options have changed since that preview. Look at this one first.")
         if reason := obstacle(preview):
             raise Refused(reason)
-        source = db.rows_of(Source).get(run=preview)
         options = replace(Options.load(preview.options, preview.scope), dry_run=False)
         if large := large_retirement(preview):
             if not allows_retiring:
                 raise Refused(large)
             options = replace(options, max_retire=large.params["count"])
-        resource = inputs.resource_of(preview)
-        run = create_run(resource, options, [source.name], by=preview.started_by, access=preview.access)
-        db.rows_of(Source).filter(run=run).update(upload=source.upload.name)
+        run = _with_same_files(preview, options)
         db.rows_of(Source).filter(run=preview).update(upload="")
         db.rows_of(Note).filter(run=preview).delete()
         db.rows_of(Draft).filter(pk=draft.pk).update(confirmed=run, sample=None, fields=[])
@@ -224,10 +234,11 @@ def token(preview: Run) -> str:
 def discard(run: Run) -> None:
     """Delete the draft, and its file unless a run has that too."""
     with _idle(run):
-        upload = db.rows_of(Source).get(run=run).upload
+        uploads = [source.upload for source in db.rows_of(Source).filter(run=run)]
         jobs.row_of(run).delete()
-        if not db.rows_of(Source).filter(upload=upload.name).exists():
-            transaction.on_commit(lambda: upload.delete(save=False), db.alias())
+        for upload in uploads:
+            if not db.rows_of(Source).filter(upload=upload.name).exists():
+                transaction.on_commit(partial(upload.delete, save=False), db.alias())
 
 
 @contextmanager

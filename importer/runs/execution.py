@@ -17,7 +17,7 @@ from importer.runs.job import Job
 from importer.runs.pipeline import Pipeline
 from importer.runs.report import Report
 from linking import db, lock, review
-from linking.jobs import Heartbeat, end, noting_failure
+from linking.jobs import Heartbeat, end, noting_failure, while_ours
 from linking.spool import Spool
 
 State = Run.State
@@ -146,6 +146,8 @@ class _Execution(pipeline.Watcher):
 
     def progress(self, stage: str, share: float) -> None:
         self.heartbeat.stage, self.heartbeat.share = stage, share
+        if stage == "writing" and not self.options.all_or_nothing:  # in step with the chunk's counts
+            while_ours(self.run).update(stage=stage, progress=share)
         if self.heartbeat.cancelled and share < 1:
             raise control.Stopped(f"Run {self.run.pk} was cancelled.")
         if self.show:

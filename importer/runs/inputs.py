@@ -9,6 +9,7 @@ from typing import Any
 
 from tablib import Dataset
 
+from importer import references
 from importer.compat.base import BaseResource
 from importer.faults import schema_of
 from importer.models import Run, Source
@@ -64,7 +65,10 @@ def add_input(job: Job, source: Source, table: Table, natives: Any = None) -> No
     given = job.inputs[source.position] = Input(source, table, natives)
     for column, text in job.options.set.items():
         _set_column(job, given, column, text)
+    if (at := references.position(table.header)) is not None:
+        given.table = references.without_copies(given.table, at)
     describe(job, given)
+    source.ignored = [name for name in source.ignored if name != references.COLUMN]
     if job.feed and job.feed.id and given.table.header:
         at = source.columns.get(job.feed.id, find_column(job.feed.id, given.table.header))
         if at is None:

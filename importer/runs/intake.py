@@ -126,6 +126,8 @@ class BatchCleaner:
             batch.links[reader.relation.name] = self._links(reader, rows, cells)
         batch.more["data"] = self.data
         self._add_references(batch, ids, misshapen)
+        for at in misshapen:  # its cells may be in the wrong columns, so their errors would mislead
+            del self.problems[at][1:]
         if self.problems:
             batch.more["problems"] = [self.problems.get(at, ()) for at in range(len(batch))]
         self._add_fingerprints(batch)

@@ -23,6 +23,7 @@ from linking.resolving.plans import STORED, Action, Draft
 from linking.resolving.problems import Problem
 from linking.review import wording
 from linking.rules.matching import New
+from linking.values import is_blank
 
 Kind = Note.Kind
 MOST_SHOWN = 200  # characters of a bad cell, or rows of a group
@@ -63,6 +64,27 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
         if preview and action.outcome == "updated":
             yield _update(applied, action)
     yield from _of_links(applied)
+    yield from _emptied(job, applied)
+
+
+def referenced(job: Job, applied: Applied) -> set[Claim]:
+    """The rows that an export's reference has led to their record."""
+    pins = {} if job.inserts or job.hooks.finds else applied.plan.identities.pins
+    return {claim for claim, pin in pins.items() if pin.answer is None and not claim.level.path}
+
+
+def _emptied(job: Job, applied: Applied) -> Iterator[Line]:
+    """An exported row had all its record's values, so a blank cell in it may be meant as a deletion."""
+    level, plan = job.schema.level, applied.plan
+    rows = referenced(job, applied) if not job.context.clears and level.on_existing == "update" else ()
+    for action in (
+        (a for a in plan.actions if a.stored and a.outcome in STORED and a.claims[0] in rows) if rows else ()
+    ):
+        row, stored = action.claims[0], action.stored or {}
+        for name in sorted(level.in_file - row.values.keys() - {n for n, some in row.links.items() if some}):
+            link = level.links.get(name)
+            if plan.members.of(link)[action.record] if link and link.many else not is_blank(stored.get(name)):
+                yield left_out(row.origin, problems.EMPTIED(field=name, option="--blank clear"))
 
 
 def _of_links(applied: Applied) -> Iterator[Line]:
@@ -181,6 +203,7 @@ class LinkNotes:
 
     def __init__(self) -> None:
         self.entries: dict[tuple[str, Any], dict[str, Any]] = {}
+        self.most_values = Counter[tuple[str, Any]]()
         self.below: dict[Claim, Iterable[Claim]] = {}  # a later plan does not follow a claim's links again
 
     def add(self, applied: Applied, titles: Mapping[Claim, list[str]]) -> None:
@@ -194,7 +217,7 @@ class LinkNotes:
             rows, upper, more = rows + more, more, Counter[Claim]()
             for claim, count in upper.items():
                 more.update(dict.fromkeys(self.below.get(claim, ()), count))
-        # The first claim names a new record, as it does when the record is written.
+        # The first of the claims that say most names a new record.
         for claim in sorted(rows, key=lambda claim: claim.number):
             record = ids.record_of(claim) or ids.cache.known[claim].record
             is_new, stored = type(record) is New, ids.finder(claim.level).found.records.get(record)
@@ -217,6 +240,8 @@ class LinkNotes:
         path = claim.level.path
         entry = self.entries.setdefault((path, key), {"link": path, **data, "spellings": [], "rows": 0})
         entry["rows"] += rows
+        if data["outcome"] == "create" and len(claim.values) > self.most_values[path, key]:
+            entry["name"], self.most_values[path, key] = data["name"], len(claim.values)
         entry["spellings"] = list(dict.fromkeys(entry["spellings"] + (claim.spellings or [])))[
             :MOST_SPELLINGS
         ]

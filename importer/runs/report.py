@@ -89,7 +89,9 @@ class Report:
             lines += notes.new_records(applied, MOST_NEW_LISTED - self.counts["created"])
         own = self._own_records(applied)
         page = Page(
-            _counts(applied) + Counter(retired=retired.count), lines, self._newly_reached(applied, own)
+            _counts(self.job, applied) + Counter(retired=retired.count),
+            lines,
+            self._newly_reached(applied, own),
         )
         if self.job.releases:
             page.outcomes = {
@@ -192,15 +194,14 @@ def save_lines(run: Run, lines: Iterable[Line]) -> None:
         db.copy(Note._meta.db_table, ("run_id", "kind", "file", "number", "data", "cells"), rows)
 
 
-def _counts(applied: Applied) -> Counter[str]:
+def _counts(job: Job, applied: Applied) -> Counter[str]:
     plan = applied.plan
     counts = Counter([action.outcome for action in plan.actions])
     for action in plan.actions:
         if len(action.claims) > 1:
             counts.update(action.outcomes()[1:])
-    counts["keyless"] = sum(
-        [1 for a in plan.actions for row in a.claims if row.fingerprint and not row.reference]
-    )
+    keyless = [row for a in plan.actions for row in a.claims if row.fingerprint and not row.reference]
+    counts["keyless"] = len(keyless) - len(notes.referenced(job, applied).intersection(keyless))
     if plan.context.feed:
         counts["restored"] = sum(
             1 for a in plan.actions if a.stored and a.outcome in STORED and plan.rulings.retirement(a.record)

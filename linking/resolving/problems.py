@@ -35,6 +35,9 @@ LOOPS = define("loops", _("%(field)s is left as it is: since a merge, the record
 TAKEN = define("taken", _("%(field)s is left out: another %(noun)s has '%(value)s'"))
 DIFFERS = define("differs", _("%(column)s '%(value)s' is not written: the %(noun)s has '%(stored)s'"))
 EDIT_REPLACED = define("edit_replaced", _("%(field)s had been edited to '%(stored)s', and the feed has news"))
+EMPTIED = define(
+    "emptied", _("%(field)s is blank in the file and keeps its value; to empty it, use %(option)s")
+)
 LEFT_EMPTY = define("left_empty", _("%(field)s was left empty: %(cause)s"))
 
 
