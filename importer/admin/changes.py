@@ -125,7 +125,7 @@ class _Values:
 
     @cached_property
     def _names(self) -> dict[tuple[str, str], str]:
-        pointers, names = defaultdict(set), {}
+        pointers, names = defaultdict[Any, set[str]](set), dict[tuple[str, str], str]()
         for change in self.changes:
             for field in (f for name, f in self.fields.items() if f.is_relation and name in change.after):
                 pointers[field].update(str(value) for side in self._sides(change, field) for value in side)

@@ -79,7 +79,7 @@ class _Reader:
             self.schema = None
 
     def of_row(self, row: HeldRow) -> Offer:
-        cells, texts = load_cells(row.cells), {}
+        cells, texts = load_cells(row.cells), dict[str, str]()
         for name in (*self.schema.columns, *self.schema.relations) if self.schema else ():
             at = self.source.columns.get(self.schema.column_of(name)) if self.schema else None
             if at is not None and at < len(cells):

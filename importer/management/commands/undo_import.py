@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 
-from importer.undo import Kept, Undone, dump_kept, undo_import
+from importer.undo import Kept, Undone, undo_import
 from linking.management import base
 from linking.management.arguments import add_by, add_dry_run, author
 from linking.merging.wording import finished_lines
@@ -33,7 +33,7 @@ class Command(base.Command):
 
 
 def describe_kept(kept: Kept) -> dict[str, Any]:
-    return dump_kept(kept) | {"code": kept.why.code, "reason": kept.reason, "message": str(kept)}
+    return kept.dump() | {"code": kept.why.code, "reason": kept.reason, "message": str(kept)}
 
 
 def lines_of(undone: Undone) -> list[str]:
