@@ -56,7 +56,7 @@ def upload(viewer: Viewer, model_admin: Any) -> HttpResponse:
         "upload",
         "Upload",
         title=f"Import {pages.plural_name(model)}",
-        opts=model._meta,
+        section=model._meta,
         form=form,
         kinds=[(schema.resource.get_display_name(), target_labels(schema).values()) for schema in schemas],
     )

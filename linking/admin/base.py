@@ -91,7 +91,8 @@ class PagesAdmin(Base):
         return False
 
     def render(self, viewer: Viewer, template: str, title: str, **context: Any) -> TemplateResponse:
-        shared = {"title": title, "opts": self.opts, "list_url": self.list_url(viewer)}
+        # Given ``opts``, django-unfold would show the section's name in place of the title.
+        shared = {"title": title, "section": self.opts, "list_url": self.list_url(viewer)}
         return viewer.render(f"admin/linking/{template}.html", shared | context)
 
     def list_url(self, viewer: Viewer) -> str:

@@ -25,7 +25,7 @@
       if (now.textContent !== notice.textContent) notice.textContent = now.textContent;
       notice.className = now.className;
       setTimeout(watch, POLL, notice);
-    } else if (document.querySelector("#content input:checked")) {
+    } else if (document.querySelector("#content-main input:checked")) {
       notice.textContent = "The background work has finished. Reload the page to see its result.";
     } else {
       location.reload();
