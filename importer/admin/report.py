@@ -8,9 +8,10 @@ from typing import Any
 from django.db.models import Case, Count, F, Model, Q, QuerySet, Value, When
 from django.utils.http import urlencode
 
-from importer.admin import changes, held, pages, undoing, visible
+from importer.admin import changes, held, lookalikes, pages, undoing, visible
 from importer.models import UNDO, Note, Run
 from importer.registry import resource_named
+from importer.runs.lookalikes import created_entities
 from linking import db, jobs, messages
 from linking.admin import Viewer, records
 from linking.admin.base import paged
@@ -25,6 +26,7 @@ DIFFERING = "differing"
 TITLES: dict[str, str] = {
     Kind.RETIRED: "Retired",
     Kind.REJECTED: "Errors",
+    Kind.RESEMBLING: "Look-alikes",
     Kind.HELD: "Rows to ask about",
     Kind.UPDATE: "Updates",
     Kind.CREATE: "New records",
@@ -57,6 +59,13 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
     return {
         "outcomes": list(_outcomes(viewer, run, model)),
         "links": list(_links(viewer, run, model, verdicts)),
+        "resembling": sum(run.resembling.values()),
+        "unchecked": [
+            entity.model._meta.verbose_name_plural
+            for entity, paths in created_entities(run).items()
+            if run.dry_run and any(count and path not in run.resembling for path, count in paths.items())
+        ],
+        "duplicates": list(lookalikes.duplicates_added(viewer, run)),
         "tabs": tabs,
         "constants": run.options.get("set", {}).items(),
         "emptied": notes.filter(kind=Kind.KEPT, data__message__code=problems.EMPTIED().code).count(),
@@ -158,7 +167,7 @@ def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab]) -> dict[str, Any]:
 def _described(viewer: Viewer, tab: Tab, items: list[Any]) -> list[dict[str, Any]]:
     if isinstance(tab.items, changes.Changes):
         return changes.describe(viewer, tab.items.model, items)
-    listed = [note.data | {"number": note.number or "", "file": note.file} for note in items]
+    listed = [note.data | {"pk": note.pk, "number": note.number or "", "file": note.file} for note in items]
     if tab.kind == Kind.KEPT:
         for data in (data for data in listed if "message" in data):
             data["message"] = pages.plain(messages.load(data["message"]), tab.model)
@@ -168,6 +177,8 @@ def _described(viewer: Viewer, tab: Tab, items: list[Any]) -> list[dict[str, Any
         listed = [
             _differing(viewer, data | cell, tab.model) for data, cell in zip(listed, cells, strict=True)
         ]
+    elif tab.kind == Kind.RESEMBLING:
+        listed = lookalikes.in_words(viewer, listed)
     else:
         may_view = tab.model is not None and viewer.may("view", tab.model)
         listed = [_in_words(viewer, data, tab.model, may_view) for data in listed]

@@ -77,6 +77,7 @@ class Note(Model):
         HELD = "held"  # questions: their titles
         CREATE = "create"  # changes: [{field, new}], for the first new records
         UPDATE = "update"  # record, name, changes: [{field, old, new}]
+        RESEMBLING = "resembling"  # link, entity, scope, name, details, topics, others
         LINK = "link"  # link, outcome, name, record, spellings, rows
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="notes", db_index=False)

@@ -12,6 +12,7 @@ from linking.history import journal
 from linking.models import Alias, Binding, Pair
 from linking.resolving.applying import Applied, Written
 from linking.resolving.claims import Claim, Level
+from linking.resolving.decisions import JOINED
 from linking.resolving.plans import NOTHING, STORED, Action
 from linking.rules.matching import MOST_PAIRS, New
 from linking.survivorship.consolidation import A_PERSON
@@ -19,8 +20,10 @@ from linking.values import Values
 
 ROW, LINK, FEED = (Binding.Kind[name].value for name in ("ROW", "LINK", "FEED"))
 CREATED_FOR = """
-UPDATE linking_answer SET record = made FROM unnest(%s::bigint[], %s::text[]) AS new (answer, made)
-WHERE id = answer AND action = 'create'
+UPDATE linking_answer AS one SET record = made
+FROM unnest(%s::bigint[], %s::text[]) AS new (answer, made)
+JOIN linking_answer AS asking ON asking.id = answer
+WHERE one.question_id = asking.question_id AND one.action = 'create' AND (one.id = answer OR one.detail ? %s)
 """
 
 
@@ -63,7 +66,7 @@ class Records:
             self._note_pairs(level)
             # From now on, an answer leads to the record that it asked for.
             if asked := {r.answer: str(pk) for r, pk in self.applied.made[label].items() if r.answer}:
-                db.execute(CREATED_FOR, [db.array(asked), db.array(asked.values())])
+                db.execute(CREATED_FOR, [db.array(asked), db.array(asked.values()), JOINED])
         self._pass_over()
 
     def _stored(self, label: str) -> dict[Any, Values]:

@@ -2,6 +2,7 @@
 
 from linking.review.answers import Answered, answer, answer_all, standing_answers, withdraw
 from linking.review.asking import ask
+from linking.review.joining import join, may_join, topics_of
 from linking.review.questions import (
     Released,
     closed,
@@ -23,6 +24,8 @@ __all__ = [
     "closed",
     "count_rows",
     "counting",
+    "join",
+    "may_join",
     "note_merge",
     "open_questions",
     "reopen",
@@ -30,5 +33,6 @@ __all__ = [
     "standing_answers",
     "sweep",
     "sweep_after",
+    "topics_of",
     "withdraw",
 ]

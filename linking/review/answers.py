@@ -57,7 +57,7 @@ def answer_all(
         answers = [_answer_to(question, action, by) for question in asked]
         for question, given in zip(asked, answers, strict=True):
             if action == Action.RECORD:
-                given.record = str(_chosen_record(question, record))
+                given.record = str(chosen_record(question, record))
             elif action == Action.TAKE:
                 given.detail = {"takes": _chosen_values(question, takes or {})}
         db.rows_of(Answer).bulk_create(answers)
@@ -139,7 +139,7 @@ def _bind_row(question: Question, given: Answer) -> None:
     bindings.save(keys.entity, [one])
 
 
-def _chosen_record(question: Question, record: Any) -> Any:
+def chosen_record(question: Question, record: Any) -> Any:
     entity = questions.entity_of(question.entity)
     pk, noun = entity.parse_pk(record), entity.model._meta.verbose_name
     finder = Finder(KeySet(entity, question.scope), lock=True)
