@@ -9,7 +9,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Count, F, Max, Min, Q, QuerySet
 
-from importer.models import OUTCOMES, HeldRow, Note, RowTrace, Run
+from importer.models import OUTCOMES, HeldRow, Note, Release, RowTrace, Run
 from linking import bindings, db
 from linking.errors import Busy, Refused
 from linking.keyset import KeySet
@@ -67,7 +67,7 @@ def _release_all(questions: Sequence[int] | None, released: Released) -> None:
 
 @contextmanager
 def _remembering(answer: int, questions: Sequence[int]) -> Iterator[None]:
-    """Leave a note on each run, with its rows as they were held and what their release did to the report."""
+    """Keep each run's rows as they were held, and what their release did to the report."""
     waits = db.having(db.rows_of(Waits), "question", questions)
     rows = list(db.rows_of(HeldRow).filter(pk__in=waits.values("heldrow")).values()[: MOST_REMEMBERED + 1])
     if len(rows) > MOST_REMEMBERED:
@@ -87,11 +87,10 @@ def _remembering(answer: int, questions: Sequence[int]) -> Iterator[None]:
             asked[row["id"]],
             (row["run_id"], row["file"], row["number"]) in places,
         )
-    notes = (
-        Note(
+    releases = (
+        Release(
             run_id=run,
-            kind=Note.Kind.ANSWERED,
-            number=answer,
+            answer=answer,
             data={
                 "rows": [row for row in rows if row["run_id"] == run],
                 "counts": {name: count - counts[run].get(name, 0) for name, count in now.items()},
@@ -101,18 +100,18 @@ def _remembering(answer: int, questions: Sequence[int]) -> Iterator[None]:
         )
         for run, now in _counts(runs).items()
     )
-    db.rows_of(Note).bulk_create(notes)
+    db.rows_of(Release).bulk_create(releases)
 
 
 def hold_again(answer: int, **_: Any) -> None:
     """Put back the rows that an answer released, and take them out of their runs' reports."""
-    notes = list(db.rows_of(Note).filter(kind=Note.Kind.ANSWERED, number=answer).select_related("run"))
-    if not notes or len(notes) < notes[0].data["runs"] or any(note.run.pruned_at for note in notes):
+    releases = list(db.rows_of(Release).filter(answer=answer).select_related("run"))
+    if not releases or len(releases) < releases[0].data["runs"] or any(one.run.pruned_at for one in releases):
         raise Refused("Its rows are no longer kept, so this answer cannot be changed. You can withdraw it.")
-    if any(note.run.undone_at for note in notes):
+    if any(one.run.undone_at for one in releases):
         raise Refused("Its import has been undone. Withdraw the answer, and import the file again.")
-    for note in notes:
-        run, data = note.run, note.data
+    for one in releases:
+        run, data = one.run, one.data
         _put_back(run, data["rows"])
         for name, model in (("notes", Note), ("traces", RowTrace)):
             db.rows_of(model).filter(run=run, pk__gt=data[name][0], pk__lte=data[name][1]).delete()
@@ -120,7 +119,7 @@ def hold_again(answer: int, **_: Any) -> None:
             counts["created"] -= data["counts"].get(f"links.{path}", 0)
         changes = {name: F(name) - data["counts"][name] for name in COUNTED}
         db.rows_of(Run).filter(pk=run.pk).update(**changes, links=run.links)
-        note.delete()
+        one.delete()
     db.rows_of(Question).filter(state=Question.State.OPEN, held_rows=None).update(
         state=Question.State.SETTLED
     )

@@ -1,4 +1,4 @@
-from importer.models.rows import HeldRow, Note, RowTrace
+from importer.models.rows import HeldRow, Note, Release, RowTrace
 from importer.models.runs import OUTCOMES, REHEARSAL, UNDO, Checkpoint, ColumnMapping, Draft, Run, Source
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Draft",
     "HeldRow",
     "Note",
+    "Release",
     "RowTrace",
     "Run",
     "Source",

@@ -63,6 +63,20 @@ class RowTrace(Model):
         return f"rows of run {self.run_id}"
 
 
+class Release(Model):
+    """The held rows of a run that an answer has released, so that changing the answer can hold them again."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+")
+    answer = models.BigIntegerField(db_index=True)
+    data = models.JSONField(help_text="The rows, and what their release added to the run's report.")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"rows released by answer {self.answer}"
+
+
 class Note(Model):
     """One line of a run's report."""
 
@@ -72,7 +86,6 @@ class Note(Model):
         KEPT = "kept"  # message: what was not written or not undone, and why
         DISCARDED = "discarded"  # question
         RETIRED = "retired"  # record, name, id
-        ANSWERED = "answered"  # what holding an answer's rows again takes; it is not shown
         # Only where nothing was stored:
         HELD = "held"  # questions: their titles
         CREATE = "create"  # changes: [{field, new}], for the first new records
