@@ -17,6 +17,7 @@ from django.utils import timezone
 
 from linking import db, jobs, review, suggestions
 from linking.causes import is_interrupt
+from linking.conf import setting
 from linking.entities import Entity, registry
 from linking.errors import Refused
 from linking.models import BackgroundJob, Job, MergeBatch, Question
@@ -31,7 +32,6 @@ else:
 logger = logging.getLogger("linking")
 
 MOST_REVIVALS = 3  # it may be the job that kills its workers
-ANSWERS_AT_ONCE = 1_000
 
 
 def take(model: type[Job], number: int, this: Any, revivals: int) -> Any:
@@ -106,9 +106,10 @@ def has_workers() -> bool:
 def answer(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> None:
     """Each question stands or fails by itself. A failure is kept as a job of its own."""
     questions, how = job.arguments["questions"], job.arguments["how"]
-    for done in range(0, len(questions), ANSWERS_AT_ONCE):
+    size = setting("ANSWERS_AT_ONCE")
+    for done in range(0, len(questions), size):
         heartbeat.share = done / len(questions)
-        _answer_some(job, questions[done : done + ANSWERS_AT_ONCE], how)
+        _answer_some(job, questions[done : done + size], how)
     if review.open_questions().filter(kind=Question.Kind.MISSING).exists():
         request_sweep()  # a new record may be the one that another question misses
 

@@ -209,7 +209,7 @@ def test_a_csv_export_tells_excel_its_encoding(clerk, monkeypatch, encoding, sta
     monkeypatch.setattr(ProductAdmin, "to_encoding", encoding)
     form = {"format": 0, "resource": 0, "productresource_sku": "on"}
     content = clerk.post("/admin/crm/product/export/", **form).page.content
-    assert content.split() == [start, "Größe".encode()]
+    assert [line.split(b",")[0] for line in content.split()] == [start, "Größe".encode()]
     assert outcomes(clerk.upload(Product, content=content).preview().run) == {"unchanged": 1}
 
 
@@ -237,7 +237,7 @@ def test_a_file_with_no_header_and_a_doubtful_century_leads_to_each_option(clerk
     assert "non-ASCII words: Crème" in clerk.preview(header_row=0).text
     clerk.preview(header_row=0, column_0="sku", column_1="price", column_2="available_on")
     assert clerk.page.context["refused_option"] == "century"
-    assert "more than 2 decimal places" in clerk.preview(header_row=0, century="past").text
+    assert "“Round extra decimals”" in clerk.preview(header_row=0, century="past").text
     clerk.open(url("columns", clerk.run)).preview(header_row=0, round=True).confirm()
     assert stored(Product, "price", "available_on")[1] == (Decimal("23.99"), date(1964, 10, 23))
 
@@ -252,6 +252,12 @@ def test_a_workbook_with_two_tables_leads_to_the_sheet(clerk):
     assert clerk.preview(sheet="North").mapping == ["sku", "name"]
     clerk.preview().confirm()
     assert stored(Product, "sku") == ["N"]
+
+
+def test_a_rejected_row_names_an_option_by_its_label(clerk):
+    clerk.upload(Product, "sku,price", "A,1.5", "B,2.12345").preview()
+    assert "give “Round extra decimals”" in clerk.text
+    assert "--round" not in clerk.text
 
 
 def test_an_option_that_only_the_file_names_is_left_as_it_is(clerk):
