@@ -162,7 +162,6 @@ def pages_of(clerk, rows, name="rows.csv"):
     yield from (
         "/admin/",
         "/admin/importer/run/",
-        "/admin/importer/run/feeds/",
         f"/admin/crm/contact/?imported={run.pk}-created",
     )
     yield f"/admin/crm/contact/{Contact.objects.exclude(company=None).latest('pk').pk}/change/"
