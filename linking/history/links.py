@@ -38,7 +38,7 @@ class Step(NamedTuple):
     entry: Entry
     pointer: Any  # as the journal has it
     row: Values | None
-    is_birth: bool  # it goes only with its record
+    is_birth: bool  # added with its record, and goes only with that
 
     def is_same(self, other: "Step") -> bool:
         """One removal may take several rows, and a run may add a symmetrical link from both its ends."""
@@ -126,7 +126,7 @@ class Links:
             if name in entry.change.after:
                 is_birth = entry.kind == Kind.CREATED or entry in birth
                 for row in (entry.change.before or {}).get(name, ()):
-                    yield Step(entry, row[self.target.name], row, is_birth)
+                    yield Step(entry, row[self.target.name], row, is_birth=False)
                 for pointer in entry.change.after[name]:
                     yield Step(entry, pointer, None, is_birth)
 
@@ -157,8 +157,8 @@ class Links:
                 self._wait(latest, reasons.LINK_FOLDED(target=str(latest[0].pointer)) if is_heir else None)
             elif latest[0].row is None:
                 self._doom(pair, latest)
-            elif steps_back := [step for step in latest if not step.is_birth]:
-                returning.append((pair, steps_back))
+            else:
+                returning.append((pair, latest))
         self._insert(returning)
 
     def _today(self, pair: Pair) -> Pair:
@@ -186,9 +186,7 @@ class Links:
         last = steps[-1]
         latest = list(takewhile(last.is_same, steps[::-1])) if last.entry.cause in self.work.causes else []
         earlier, why = steps[: len(steps) - len(latest)], None
-        if latest and all(step.is_birth for step in latest):  # new records go with all their first links
-            earlier = [step for step in earlier if not step.is_birth]
-        elif not latest and self._rows(pair):
+        if not latest and self._rows(pair):
             why = because_of(steps[-1].entry.cause, reasons.SET_SINCE, reasons.GIVEN)
         self._wait(earlier, why)
         return latest

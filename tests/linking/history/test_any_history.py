@@ -21,7 +21,7 @@ from tests.linking.history.support import change, create, toggle
 from tests.undoapp.models import Course, Enrolment, Room, Student
 
 FIRST, COUNT = int(os.environ.get("FIRST_HISTORY", "0")), int(os.environ.get("HISTORIES", "20"))
-TANGLED = (53, 65, 270, 438, 580, 644, 872, 1041, 1111, 1150)  # rare crossings of three or more causes
+TANGLED = (53, 65, 270, 438, 580, 644, 872, 1041, 1111, 1150, 1957)  # rare crossings of three or more causes
 
 WORLDS = {
     # Optional links, a tree and a plain many-to-many.
