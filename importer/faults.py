@@ -5,6 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from django.db import models, router
+from import_export.exceptions import FieldError
 
 from importer.compat.base import BaseResource
 from importer.compat.hooks import Hooks, has_hook
@@ -12,7 +13,8 @@ from importer.feeds import Feed
 from importer.fields import Link, Path
 from importer.options import MISSING
 from importer.schema import Relation, Schema
-from linking import db
+from linking import db, trees
+from linking.checks import scope_faults
 from linking.entities import Entity, entity_or_plain, find_entity
 from linking.errors import Refused
 from linking.resolving.claims import Level, is_required
@@ -29,10 +31,14 @@ NEVER_CALLED = {
 }
 
 
+class IdFieldError(Refused, FieldError):  # type: ignore[misc]
+    """``import_id_fields`` names what the resource or the file lacks."""
+
+
 def schema_of(resource: BaseResource) -> Schema:
     """Not every resource is registered, and so seen by the system checks."""
     if found := faults(resource):
-        raise Refused(f"{type(resource).__name__}: {found[0][1]}")
+        raise (IdFieldError if found[0][0] == 8 else Refused)(f"{type(resource).__name__}: {found[0][1]}")
     return Schema(resource)
 
 
@@ -50,6 +56,7 @@ def faults(resource: BaseResource) -> list[Fault]:
     for name, link in resource.fields.items():
         if isinstance(link, Link):
             found += _declaration_faults(model, link.attribute, name, link)
+    found += ((13, text) for _, text in scope_faults(entity_or_plain(model)))
     found += _feed_faults(model, getattr(resource._meta, "feed", None))
     return found or list(_schema_faults(Schema(resource)))
 
@@ -110,6 +117,8 @@ def _feed_faults(model: Any, feed: Any) -> Iterator[Fault]:
     ):
         yield 12, 'Meta.feed must be an importer.Feed with a name, whose retire is a dict or "delete".'
         return
+    if feed.retire == "delete" and trees.is_positional(model):
+        yield 12, "A deleted treebeard node could not come back. Give retire the values of a retired one."
     names = {field.name for field in model._meta.concrete_fields}
     unknown = feed.retired_values.keys() - names | feed.ranks.keys() - names - {
         f.name for f in model._meta.many_to_many

@@ -12,6 +12,7 @@ from django.db.models import Count, F, Max, Min, Q, QuerySet
 from importer.models import OUTCOMES, HeldRow, Note, Release, RowTrace, Run
 from linking import bindings, db
 from linking.errors import Busy, Refused
+from linking.history import auditing
 from linking.keyset import KeySet
 from linking.models import Answer, Binding, Question
 from linking.review import Released, standing_answers
@@ -47,7 +48,7 @@ def _release_all(questions: Sequence[int] | None, released: Released) -> None:
     runs = list(db.rows_of(Run).filter(pk__in=rows.values("run")).order_by("pk"))
     for run in runs:
         try:
-            with transaction.atomic(db.alias()):
+            with auditing.acting(run.started_by), transaction.atomic(db.alias()):
                 _release(run, list(rows.filter(run=run).order_by("file", "number")), released)
         except Refused as error:
             if questions is not None or isinstance(error, Busy):

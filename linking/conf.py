@@ -10,6 +10,7 @@ DEFAULTS: dict[str, Any] = {
     "ANSWERS_AT_ONCE": 1000,  # of one answer for many questions, in one transaction
     "SCAN_AGE": 3600,  # seconds, before the admin scans again a table that has changed
     "STALLED_AFTER": 60,  # seconds without a heartbeat, for a background job
+    "QUEUE": None,  # of the task backend; by default "default", or else its first
     "PHONE_REGION": None,
     "SHARED_HOSTS_ADD": (),
     "SHARED_HOSTS_REMOVE": (),

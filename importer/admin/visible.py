@@ -73,7 +73,7 @@ def tenant_name(run: Run) -> str:
     """The name of the run's scope, or "" if it has none."""
     model = model_of(run)
     for entity in scoped(_reachable(model))[:1] if model and run.scope else ():
-        if isinstance(field := entity.get_field(str(entity.scope)), ForeignKey):
+        if isinstance(field := entity.scope_field, ForeignKey):
             tenants = db.rows_of(field.related_model).filter(**{field.target_field.name: run.scope})
             return str(tenants.first() or run.scope)
     return run.scope

@@ -20,6 +20,7 @@ from importer.runs.starting import create_run
 from linking import db, jobs, lock, messages
 from linking.errors import Refused
 from linking.resolving.problems import TOO_MANY
+from linking.sealing import SecretDict
 from linking.words import shorten, storable
 
 State = Run.State
@@ -124,7 +125,7 @@ def _read(run: Run, options: Options) -> dict[str, Any]:
     with inputs.open_uploads(inputs.resource_of(run), options, sources) as (table, *others):
         for other in (other for other in others if other.header != table.header):
             raise Refused(f"{other.name} has other columns than {table.name}. Upload it by itself.")
-        return _sample(table)
+        return SecretDict(_sample(table)) if run.has_secrets else _sample(table)
 
 
 def _sample(table: Table) -> dict[str, Any]:

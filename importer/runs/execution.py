@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from functools import partial
 
 from django.db import Error, transaction
 
@@ -17,6 +18,7 @@ from importer.runs.job import Job
 from importer.runs.pipeline import Pipeline
 from importer.runs.report import Report
 from linking import db, jobs, lock, review
+from linking.history import auditing
 from linking.jobs import Heartbeat, end, noting_failure
 from linking.spool import Spool
 
@@ -37,6 +39,7 @@ def execute(
         return False
     # The heartbeat ends last: it may be waiting for a transaction that an interrupt has left open.
     with announcing(run), Heartbeat(run) as heartbeat, noting_failure(run), ExitStack() as stack:
+        stack.enter_context(auditing.acting(run.started_by))
         resource = resource or inputs.resource_of(run)
         options = Options.load(run.options, run.scope)
         sources = list(db.rows_of(Source).filter(run=run))
@@ -48,9 +51,18 @@ def execute(
         else:
             execution.by_chunk()
     run.refresh_from_db()
+    if run.state == State.DONE and not run.dry_run and run.has_secrets:
+        _delete_uploads(sources)
     if run.state == State.DONE and not run.rolled_back:
         lookalikes.count_created(run)
     return True
+
+
+def _delete_uploads(sources: Sequence[Source]) -> None:
+    """Also for the failed runs that had the same file. They hold values in clear text."""
+    for upload in (source.upload for source in sources if source.upload):
+        db.rows_of(Source).filter(upload=upload.name).update(upload="")
+        transaction.on_commit(partial(upload.delete, save=False), db.alias())
 
 
 def settle_questions(job: Job) -> None:

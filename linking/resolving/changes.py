@@ -1,9 +1,13 @@
 """What a draft changes on its record."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 from unicodedata import normalize
+
+from django.db import DataError, InternalError
 
 from linking.keys import as_text
 from linking.messages import Message
@@ -17,7 +21,8 @@ from linking.resolving.problems import Problem
 from linking.resolving.rulings import Rulings
 from linking.rules.matching import Record
 from linking.rules.precedence import Ruling
-from linking.values import PLAIN, AnyField, Values, is_blank, load
+from linking.tables.bulk import evaluate
+from linking.values import PLAIN, AnyField, Values, as_read, is_blank, is_same, load
 
 NOTES = {
     Ruling.SET_SINCE: problems.SET_SINCE,
@@ -66,7 +71,9 @@ def create(draft: Draft, record: Record, follow: Follow, *, checks_required: boo
             values[name] = pointers[0]
     if asks:
         return Action(draft.claims, "held", record, asks=asks)
-    if checks_required and (lacking := [name for name in level.required if name not in values]):
+    if checks_required and (
+        lacking := [name for name in level.required if name not in values and name not in level.omitted]
+    ):
         return Action(draft.claims, "rejected", problems=[_blank(level, name) for name in lacking])
     whole = draft if draft.donors else None
     return Action(draft.claims, "created", record, None, values, added, uses, NOTHING, whole)
@@ -76,7 +83,9 @@ def agreeing(
     claim: Claim, record: Record, stored: Values, members: Members, follow: Follow
 ) -> tuple[Claim, ...] | None:
     """The links that a claim follows, if its record has all that it says. Most of a rerun ends here."""
-    if not claim.values.items() <= stored.items():
+    if not claim.values.items() <= stored.items() or (
+        claim.level.json_fields and _changed_json(claim.level, claim.values, stored)
+    ):
         return None
     uses: tuple[Claim, ...] = ()
     for name, links in claim.links.items():
@@ -109,11 +118,8 @@ class Update:
 
     def action(self) -> Action:
         draft, stored, level = self.draft, self.stored, self.draft.claims[0].level
-        if not draft.values.items() <= stored.items():
-            same = _held_in_any_field(level, draft.values, stored)
-            for name, value in draft.values.items():
-                if value != stored.get(name) and name not in same:
-                    self._value(level, name, value, stored.get(name))
+        for name in _differing(level, draft.values, stored):
+            self._value(level, name, draft.values[name], stored.get(name))
         for name, links in draft.links.items():
             if level.links[name].many:
                 self._many(level.links[name], name, links)
@@ -176,6 +182,10 @@ class Update:
             if not is_blank(old):
                 self._clear(level, name, old)
         elif (is_blank(old) or not self._is_same(level, name, value, old)) and self._may(name, value, old):
+            if name in level.id_fields:  # save() would overwrite the record that has this id
+                self.followed.append(
+                    Followed(problems=[Problem(level.column_of(name), problems.CHANGED_PK())])
+                )
             self.values[name] = value
 
     def _clear(self, level: Level, name: str, old: Any) -> None:
@@ -193,6 +203,10 @@ class Update:
             isinstance(old, str)
             and isinstance(value, str)
             and normalize("NFC", old.strip()) == normalize("NFC", value)
+        ):
+            return True
+        if _is_rounded(value, old) or (
+            name in level.sql_fields and _is_stored_as(level.entity.get_field(name), value, old)
         ):
             return True
         if context.comparable(level.entity, name, value) != context.comparable(level.entity, name, old):
@@ -260,6 +274,34 @@ def restored_values(level: Level, record: Record, rulings: Rulings) -> Values:
     return values
 
 
+def _differing(level: Level, values: Values, stored: Values) -> list[str]:
+    names = _changed_json(level, values, stored) if level.json_fields else []
+    if values.items() <= stored.items():
+        return names
+    same = _held_in_any_field(level, values, stored)
+    return [name for name, value in values.items() if value != stored.get(name) and name not in same] + names
+
+
+def _changed_json(level: Level, values: Values, stored: Values) -> list[str]:
+    """The fields that ``==`` takes for unchanged, as it does ``1`` for ``true``."""
+    equal = (name for name in level.json_fields if name in values and values[name] == stored.get(name))
+    return [name for name in equal if not is_same(values[name], stored.get(name))]
+
+
+def _is_rounded(value: Any, stored: Any) -> bool:
+    """A spreadsheet keeps a time to the millisecond."""
+    if type(value) is time and type(stored) is time:
+        value, stored = (datetime.combine(date.min, one) for one in (value, stored))
+    is_moment = type(value) is datetime and type(stored) is datetime and not value.microsecond % 1000
+    return is_moment and abs(value - stored) < timedelta(milliseconds=1)
+
+
+def _is_stored_as(one: AnyField, value: Any, stored: Any) -> bool:
+    with suppress(DataError, InternalError, ValueError):  # saving it will reject the row
+        return bool(evaluate(one, value) == stored)
+    return False
+
+
 def _held_in_any_field(level: Level, values: Values, stored: Values) -> set[str]:
     """The fields of a key with several values, if the record has all that the draft gives."""
     keys = (key for key in level.keys if key.further and key.values(values))
@@ -272,7 +314,7 @@ def _cleared(one: AnyField) -> Any:
         return None
     if one.blank and one.empty_strings_allowed:
         return ""
-    return one.get_default() if one.has_default() else ...
+    return as_read(one, one.get_default()) if one.has_default() else ...
 
 
 def _blank(level: Level, name: str) -> Problem:

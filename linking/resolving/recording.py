@@ -15,8 +15,10 @@ from linking.resolving.claims import Claim, Level
 from linking.resolving.decisions import JOINED
 from linking.resolving.plans import NOTHING, STORED, Action
 from linking.rules.matching import MOST_PAIRS, New
+from linking.sealing import SecretText
 from linking.survivorship.consolidation import A_PERSON
-from linking.values import Values
+from linking.tables.saving import own_fields
+from linking.values import Values, is_same
 
 ROW, LINK, FEED = (Binding.Kind[name].value for name in ("ROW", "LINK", "FEED"))
 CREATED_FOR = """
@@ -120,7 +122,7 @@ class Records:
                     context.cause,
                     context.feed.pk,
                     name,
-                    text,
+                    SecretText(text) if context.root.has_secrets else text,
                     cells,
                 )
         if action.stored and action.outcome in STORED:
@@ -222,12 +224,14 @@ _json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circul
 
 def _read_back(entity: Entity, written: dict[Any, Written], stored: dict[Any, Values]) -> None:
     """``save()``, a signal or the database may have stored something else than was planned."""
-    names = [field.name for field in entity.model._meta.concrete_fields if not field.generated]
+    names = [field.name for field in own_fields(entity.model) if not field.generated]
     for *row, pk in db.having(db.rows_of(entity.model).order_by(), "pk", written).values_list(*names, "pk"):
         one, now = written[pk], dict(zip(names, row, strict=True))
         to_many = {name: v for name, v in one.values.items() if entity.get_field(name).many_to_many}
         if not one.created:
-            now = {name: value for name, value in now.items() if value != stored[pk].get(name, value)}
+            now = {
+                name: value for name, value in now.items() if not is_same(value, stored[pk].get(name, value))
+            }
         one.values = now | to_many
 
 

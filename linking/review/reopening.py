@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from linking import db, history, lock
 from linking.errors import Refused
+from linking.history import auditing
 from linking.models import Alias, Answer, Binding, JournalPage, PassedOver, Question
 
 WROTE = "wrote"  # in an answer's detail: the first answer that was given with it, and the ids that they wrote
@@ -72,7 +73,8 @@ def reopen(question_id: int, *, by: str = "") -> list[int]:
             transaction.set_rollback(True, db.alias())
         return _take_back(answer, by, quietly=False)
 
-    return lock.write(f"asking question {question_id} again", work)
+    with auditing.acting(by):
+        return lock.write(f"asking question {question_id} again", work)
 
 
 def _take_back(answer: Answer, by: str, *, quietly: bool) -> list[int]:

@@ -124,3 +124,65 @@ def test_server_side_binding_a_stricter_isolation_level_and_naive_times(site):
     """
     site.write("more.csv", "sku,maker\nA,Another\nE,Acme")
     site.shell(PRELUDE, "call_command('migrate')", STILL_RIGHT, more)
+
+
+TENANTS = """
+DATABASES["default"]["ENGINE"] = "django_tenants.postgresql_backend"
+DATABASE_ROUTERS = ["django_tenants.routers.TenantSyncRouter"]
+TENANT_APPS = INSTALLED_APPS
+SHARED_APPS = ["django_tenants", "clients", "django_tasks_db"]
+INSTALLED_APPS = SHARED_APPS + TENANT_APPS
+TENANT_MODEL, TENANT_DOMAIN_MODEL = "clients.Client", "clients.Domain"
+TASKS = {"default": {"BACKEND": "django_tasks_db.DatabaseBackend", "QUEUES": ["slow"]}}
+IMPORTER_STALLED_AFTER = 0.2
+"""
+
+CLIENTS = """
+from django_tenants.models import DomainMixin, TenantMixin
+
+class Client(TenantMixin):
+    pass
+
+class Domain(DomainMixin):
+    pass
+"""
+
+IN_A_SCHEMA = """
+import time
+from clients.models import Client
+from django.core.files import File
+from django_tenants.utils import tenant_context
+from importer import tasks
+from importer.models import Run
+from importer.runs import drafts
+from shop.resources import ItemResource
+
+call_command("makemigrations", "clients", verbosity=0)
+call_command("check")
+call_command("migrate_schemas", "--shared", verbosity=0)
+north = Client(schema_name="north")
+north.save(verbosity=0)
+
+def wait_for_a_beat(stage, share):
+    deadline = time.monotonic() + 30
+    while stage == "reading" and not Run.objects.filter(stage=stage, progress=share).exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+with tenant_context(north), open("items.csv", "rb") as file:
+    assert import_file("items", "items.csv", progress=wait_for_a_beat).created == 4
+    preview = drafts.start(ItemResource(), File(file), None, "", {})
+    tasks.enqueue(preview)
+call_command("db_worker", "--batch", "--queue-name=slow", "--no-startup-delay", "--no-reload")
+assert connection.schema_name == "public"
+with tenant_context(north):
+    assert Run.objects.get(pk=preview.pk).draft.sample["header"] == ["sku", "maker"]
+"""
+
+
+def test_django_tenants_and_a_task_backend_without_a_default_queue(site, new_database):
+    site.database = new_database()
+    site.write("settings.py", TENANTS, "a")
+    site.write("clients/models.py", CLIENTS)
+    site.write("clients/__init__.py", "")
+    site.shell(PRELUDE, IN_A_SCHEMA)

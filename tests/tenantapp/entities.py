@@ -1,6 +1,6 @@
 import linking
 from linking import normalise
-from tests.tenantapp.models import Customer, Delivery, Label, Lead, Order, Voucher
+from tests.tenantapp.models import Customer, Delivery, Label, Lead, Memo, Order, Voucher
 
 
 @linking.register(Customer)
@@ -35,3 +35,9 @@ class LeadEntity(linking.Entity):
 class VoucherEntity(linking.Entity):
     scope = "shop"
     code = linking.Key("code")
+
+
+@linking.register(Memo)
+class MemoEntity(linking.Entity):
+    title = linking.Key("title")
+    lookalikes = {"text": "text"}
