@@ -64,6 +64,20 @@ class RowTrace(Model):
         return f"rows of run {self.run_id}"
 
 
+class Release(Model):
+    """The held rows of a run that an answer has released, so that changing the answer can hold them again."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+")
+    answer = models.BigIntegerField(db_index=True)
+    data = SealedJSONField(help_text="The rows, and what their release added to the run's report.")
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return f"rows released by answer {self.answer}"
+
+
 class Note(Model):
     """One line of a run's report."""
 
@@ -75,6 +89,7 @@ class Note(Model):
         RETIRED = "retired"  # record, name, id
         # Only where nothing was stored:
         HELD = "held"  # questions: their titles
+        CREATE = "create"  # changes: [{field, new}], for the first new records
         UPDATE = "update"  # record, name, changes: [{field, old, new}]
         RESEMBLING = "resembling"  # link, entity, scope, name, details, topics, others
         LINK = "link"  # link, outcome, name, record, spellings, rows

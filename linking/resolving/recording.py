@@ -5,13 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from django.db.models import Q
-
 from linking import aliases, bindings, db, index
 from linking.bindings import Bound
 from linking.entities import Entity
 from linking.history import journal
-from linking.models import Alias, Answer, Binding, Pair
+from linking.models import Alias, Binding, Pair
 from linking.resolving.applying import Applied, Written
 from linking.resolving.claims import Claim, Level
 from linking.resolving.decisions import JOINED
@@ -23,6 +21,12 @@ from linking.tables.saving import own_fields
 from linking.values import Values, is_same
 
 ROW, LINK, FEED = (Binding.Kind[name].value for name in ("ROW", "LINK", "FEED"))
+CREATED_FOR = """
+UPDATE linking_answer AS one SET record = made
+FROM unnest(%s::bigint[], %s::text[]) AS new (answer, made)
+JOIN linking_answer AS asking ON asking.id = answer
+WHERE one.question_id = asking.question_id AND one.action = 'create' AND (one.id = answer OR one.detail ? %s)
+"""
 
 
 class Records:
@@ -62,11 +66,9 @@ class Records:
             bindings.save(level.entity, self.bindings[label].values())
             self._rekey(level)
             self._note_pairs(level)
-            for record, pk in self.applied.made[label].items():
-                if record.answer is not None:  # from now on, the answer leads to the record that it asked for
-                    asking = db.rows_of(Answer).filter(action=Answer.Action.CREATE)
-                    joined = Q(question__answers=record.answer, detail__has_key=JOINED)
-                    asking.filter(Q(pk=record.answer) | joined).update(record=str(pk))
+            # From now on, an answer leads to the record that it asked for.
+            if asked := {r.answer: str(pk) for r, pk in self.applied.made[label].items() if r.answer}:
+                db.execute(CREATED_FOR, [db.array(asked), db.array(asked.values()), JOINED])
         self._pass_over()
 
     def _stored(self, label: str) -> dict[Any, Values]:

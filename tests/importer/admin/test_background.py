@@ -154,11 +154,16 @@ def pages_of(clerk, rows, name="rows.csv"):
     clerk.open(url("columns", run)).preview()
     # Only the longer file has look-alikes.
     tabs = [tab.name for tab in clerk.page.context["tabs"] if tab.name != "resembling"]
-    assert tabs == ["link-company", "rejected", "held", "update", "repeat"]
+    assert tabs == ["link-company", "rejected", "held", "update", "create", "repeat"]
     yield from (f"{url('change', run)}?show={tab}" for tab in tabs)
     run = clerk.open(url("change", run)).confirm().run
+    yield from (f"{url('change', run)}?show={tab}" for tab in ("update", "create", "create-company"))
     yield from (url(page, run) for page in ("change", "progress", "rejects", "undo"))
-    yield from ("/admin/", "/admin/importer/run/", f"/admin/crm/contact/?imported={run.pk}-created")
+    yield from (
+        "/admin/",
+        "/admin/importer/run/",
+        f"/admin/crm/contact/?imported={run.pk}-created",
+    )
     yield f"/admin/crm/contact/{Contact.objects.exclude(company=None).latest('pk').pk}/change/"
 
 

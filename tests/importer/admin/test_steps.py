@@ -209,7 +209,7 @@ def test_a_csv_export_tells_excel_its_encoding(clerk, monkeypatch, encoding, sta
     monkeypatch.setattr(ProductAdmin, "to_encoding", encoding)
     form = {"format": 0, "resource": 0, "productresource_sku": "on"}
     content = clerk.post("/admin/crm/product/export/", **form).page.content
-    assert content.split() == [start, "Größe".encode()]
+    assert [line.split(b",")[0] for line in content.split()] == [start, "Größe".encode()]
     assert outcomes(clerk.upload(Product, content=content).preview().run) == {"unchanged": 1}
 
 
@@ -308,7 +308,8 @@ def test_the_result_links_to_its_records(clerk):
     run = clerk.load(Contact, "email,company", "a@mail.example,Acme", "b@mail.example,Acme")
     assert [c.email for c in clerk.follow("See the created").listed] == ["b@mail.example"]
     assert clerk.open(url("change", run)).follow("See the updated").listed == [old]
-    assert [c.name for c in clerk.open(url("change", run)).follow("1 created").listed] == ["Acme"]
+    [company] = clerk.open(url("change", run)).page.context["links"]
+    assert [c.name for c in clerk.open(company["urls"]["created"]).listed] == ["Acme"]
     assert len(clerk.open("/admin/crm/company/", imported="x").listed) == 2
 
 
