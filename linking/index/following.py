@@ -4,6 +4,7 @@ So that aliases and answers outlive a renamed model or field, it adds a step to 
 Django's content types do, which commits along with it.
 """
 
+import json
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -38,6 +39,7 @@ from linking.models import (
     Question,
     Scan,
 )
+from linking.sealing import PREFIX, TOKEN, seal, unseal
 from linking.values import AnyField
 
 followers: dict[type[Model], tuple[str, ...]] = {
@@ -60,7 +62,7 @@ followers: dict[type[Model], tuple[str, ...]] = {
 RENAME_SAID = """
 UPDATE linking_binding
 SET {0} = ({0}::jsonb - %(old)s::text || jsonb_build_object(%(new)s::text, {0}::jsonb -> %(old)s::text))::text
-WHERE entity = ANY(%(labels)s) AND nullif({0}, '')::jsonb ? %(old)s::text
+WHERE entity = ANY(%(labels)s) AND substring({0} FROM '^[{{].*')::jsonb ? %(old)s::text
 """
 
 
@@ -149,6 +151,7 @@ def rename_field(label: str, field: AnyField, old: str, new: str) -> None:
         db.rows_of(PassedOver).filter(entity__in=labels, field=old).update(field=new)
         for column in ("said", "retired"):
             db.execute(RENAME_SAID.format(column), {"labels": labels, "old": old, "new": new})
+            _rename_sealed(db.rows_of(Binding).filter(entity__in=labels), column, old, new)
     if field.many_to_many:
         _relabel(f"{label}_{old.lower()}", f"{label}_{new.lower()}")
 
@@ -168,9 +171,17 @@ def _with_heirs(label: str) -> list[str]:
 
 
 def _rename_in(rows: QuerySet[Any], name: str, old: str, new: str) -> None:
-    named = rows.filter(**{f"{name}__has_key": old}).values_list("pk", name)
+    named = rows.filter(**{f"{name}__has_any_keys": [old, TOKEN]}).values_list("pk", name)
     changed = [rows.model(pk=pk, **{name: _renamed(data, old, new)}) for pk, data in named]
     rows.bulk_update(changed, [name], batch_size=1000)
+
+
+def _rename_sealed(rows: QuerySet[Any], name: str, old: str, new: str) -> None:
+    texts = rows.filter(**{f"{name}__startswith": PREFIX}).values_list("pk", name)
+    renamed = ((pk, json.dumps(_renamed(json.loads(unseal(text)), old, new))) for pk, text in texts)
+    rows.bulk_update(
+        [rows.model(pk=pk, **{name: seal(text)}) for pk, text in renamed], [name], batch_size=1000
+    )
 
 
 def _rename_keys(topics: QuerySet[Any], old: str, new: str) -> None:
@@ -181,7 +192,7 @@ def _rename_keys(topics: QuerySet[Any], old: str, new: str) -> None:
 
 def _renamed(data: dict[str, Any] | list[str], old: str, new: str) -> Any:
     names = [new if name == old else name for name in data]
-    return dict(zip(names, data.values(), strict=True)) if isinstance(data, dict) else names
+    return type(data)(zip(names, data.values(), strict=True)) if isinstance(data, dict) else names
 
 
 def _renamed_key(name: str, old: str, new: str) -> str:

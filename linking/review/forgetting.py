@@ -46,5 +46,6 @@ def _trim_values(topic: Topic) -> bool:
         return False
     entity, count = entity_of(topic.entity), len(topic.values)
     needed = {*entity.key_fields, *KeySet.of(entity, topic).fields}
-    topic.values = {name: value for name, value in topic.values.items() if name in needed}
+    for name in topic.values.keys() - needed:  # in place, so that secret values stay marked
+        del topic.values[name]
     return len(topic.values) < count

@@ -1,19 +1,25 @@
 """The value of an encrypted field is in none of this project's tables, and everything works as usual."""
 
+from datetime import timedelta
+
 import pytest
 from django.apps import apps
 from django.core.files.base import ContentFile
 from django.db import models
+from django.utils import timezone
 from django_countries.fields import CountryField
 from phonenumber_field.modelfields import PhoneNumberField
 
 import linking
 from importer.models import Draft, Run, Source
+from importer.pruning import prune_imports
 from importer.runs import drafts, execute
 from importer.runs.rejects import rejected_rows
 from importer.undo import undo_import
-from linking import db, merging, review
-from linking.models import JournalPage, Question
+from linking import bindings, db, merging, review
+from linking.entities import entity_for
+from linking.index.following import rename_field
+from linking.models import Answer, JournalPage, Question
 from linking.review import wording
 from linking.sealing import is_encrypted, unseal
 from tests.imports import errors, load, outcomes, stored
@@ -126,3 +132,16 @@ def test_a_field_of_the_sites_own_is_known_by_what_it_stores():
 def test_import_id_fields_cannot_name_one():
     with pytest.raises(linking.Refused, match="encrypted 'ssn'"):
         load(resource(Patient, meta={"import_id_fields": ["ssn"]}), "name,ssn", "Ann,1")
+
+
+def test_renaming_a_field_and_pruning_keep_the_seal():
+    load(PatientResource, HEADER, "Ann,secret 1,secret flu,", feed="ward")
+    Patient.objects.bulk_create(Patient(name="Bo", ssn="secret 2") for _ in range(2))
+    load(PatientResource, HEADER, "Bob,secret 2,secret cold,")
+    review.answer(Question.objects.get().pk, "create")
+    prune_imports(timezone.now() + timedelta(1))
+    rename_field("packagesapp.patient", Patient._meta.get_field("ssn"), "ssn", "number")
+    assert leaks() == []
+    assert Answer.objects.get().values["number"] == "secret 2"
+    ann = Patient.objects.get(name="Ann").pk
+    assert bindings.feed_ids(entity_for(Patient), [ann])[ann][0].gives["number"] == "secret 1"
