@@ -25,6 +25,8 @@ from importer.provenance import FieldOrigin, provenance
 from importer.resources import LinkedResource
 from linking import db
 from linking.admin import LinkedAdminMixin, Viewer
+from linking.admin.unmerging import names_of_losers
+from linking.admin.visible import merges as visible_merges
 from linking.entities import entity_or_plain
 from linking.models import JournalPage
 from linking.values import stored_as
@@ -181,8 +183,11 @@ def origins(viewer: Viewer, record: Model, shown: set[str]) -> list[dict[str, An
         return []
     numbers = {origin.run for found in by_field.values() for origin in found if origin.run}
     seen = visible.runs(viewer).in_bulk(numbers)
+    merges = {origin.merge for found in by_field.values() for origin in found if origin.kind == "merge"}
+    losers = names_of_losers(list(visible_merges(viewer).filter(pk__in=merges))) if merges else {}
     return [
         {
+            "loser": losers.get((f"merge:{origin.merge}", str(origin.record)), ""),
             "label": pages.field_label(model, name),
             "value": value,
             "origin": origin,

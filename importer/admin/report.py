@@ -77,6 +77,7 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         "is_settled": run.held and not asked and held.settled(db.rows_of(Run).filter(pk=run.pk)).exists(),
         "questions_url": viewer.url("linking_question_changelist"),
         "may_undo": undoing.is_offered(viewer, run),
+        "undo_lacks": "" if run.dry_run else undoing.why_not(viewer, run),
         "undo_error": jobs.background(UNDO, [run.pk]).values_list("error", flat=True).first(),
         "history": [] if run.dry_run else pages.history(run),
     }

@@ -53,6 +53,16 @@ def is_offered(viewer: Viewer, run: Run) -> bool:
     )
 
 
+def why_not(viewer: Viewer, run: Run) -> str:
+    """What the viewer lacks to undo a run that could be undone, or ""."""
+    if undo.obstacle(run) or _is_allowed(viewer, run):
+        return ""
+    lacking = sorted(f"{do} {pages.plural_name(m)}" for m, do in undo.needs(run) if not viewer.may(do, m))
+    if lacking:
+        return f"To undo this import, you need permission to {', '.join(lacking)}."
+    return "This import may have reached records that you cannot see, so someone else must undo it."
+
+
 def _is_allowed(viewer: Viewer, run: Run) -> bool:
     """Another's run may have reached linked records that the viewer's queryset leaves out."""
     is_own = run.access.get("user") == str(viewer.user.pk)

@@ -51,6 +51,9 @@ class Asked:
         name = wording.name_of(self.question)
         if self.is_settled:
             return f"“{name}” is no longer in doubt"
+        if self.question.kind == Question.Kind.CONFLICT:
+            labels = (records.field_label(self.entity.model, one) for one in self.question.detail["fields"])
+            return f"The rows for “{name}” disagree on {', '.join(labels).lower()}"
         if not self.has_unseen or self.question.kind != Question.Kind.AMBIGUOUS:
             return wording.title(self.question, len(self.candidates))
         return f"“{name}” {'also ' * bool(self.candidates)}fits a {self.noun} that you cannot see"
@@ -126,7 +129,12 @@ class Comparison:
                 "record": record,
                 "url": viewer.record_url(entity.model, record.pk),
                 "cells": [
-                    (records.cell(record, f), self._agrees(record, f, in_file.get(f.name, "")), f in replaced)
+                    (
+                        records.label(f),
+                        records.cell(record, f),
+                        self._agrees(record, f, in_file.get(f.name, "")),
+                        f in replaced,
+                    )
                     for f in fields
                 ],
                 "replaces": [field.verbose_name for field in replaced],
@@ -138,7 +146,7 @@ class Comparison:
 
         return {
             "labels": list(map(records.label, fields)),
-            "in_file": [in_file.get(f.name, "") for f in fields] if in_file else [],
+            "in_file": [(records.label(f), in_file.get(f.name, "")) for f in fields] if in_file else [],
             "rows": list(map(row, stored)),
         }
 

@@ -60,7 +60,12 @@ class MergeAdmin(PagesAdmin):
         merge = _merge(viewer, pk)
         [one] = _described(viewer, [merge])
         fields = records.shown_fields(viewer, registry[merge.entity], one["record"])
-        sources = [(records.label(f), merge.sources[f.name]) for f in fields if f.name in merge.sources]
+        names = dict(one["losers"]) | {merge.survivor: one["record"] or one["noun"]}
+        sources = [
+            (records.label(field), source, [f"{names.get(str(pk), '')} #{pk}" for pk in source["records"]])
+            for field in fields
+            if (source := merge.sources.get(field.name))
+        ]
         return self.render(viewer, "merged", f"Merge {pk}", one=one, sources=sources)
 
     def unmerge(self, viewer: Viewer, pk: int) -> HttpResponse:
@@ -88,7 +93,7 @@ def _merge(viewer: Viewer, pk: int) -> Any:
     return merge
 
 
-def _names_of_losers(merges: Sequence[Merge]) -> dict[tuple[str, str], str]:
+def names_of_losers(merges: Sequence[Merge]) -> dict[tuple[str, str], str]:
     """By cause and id, as the journal has them until it is pruned."""
     own = any_of(Q(cause=merge.cause, entity=merge.entity) for merge in merges)
     names = {}
@@ -108,7 +113,7 @@ def _described(viewer: Viewer, merges: Sequence[Any]) -> Iterator[dict[str, Any]
         ids[merge.entity].add(merge.survivor)
     stored = {label: records.follow(viewer, registry[label], named) for label, named in ids.items()}
     allowed = {label: may_unmerge(viewer, registry[label].model) for label in ids}
-    names = _names_of_losers(merges)
+    names = names_of_losers(merges)
     for merge in merges:
         model, record = registry[merge.entity].model, stored[merge.entity].get(merge.survivor)
         yield {

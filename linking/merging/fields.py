@@ -84,7 +84,8 @@ class Offers:
                 for pk, offered in self.offered.items():
                     if name in offered and self._leads_to(field, offered[name]) not in (None, pk):
                         self.notes.append(
-                            f"The {name} of {pk} is left out: the survivor would be its own ancestor."
+                            f"The {field.verbose_name} of #{pk} is left out:"
+                            " the survivor would be its own ancestor."
                         )
                         del offered[name]
                         if pk == self.survivor:
@@ -111,14 +112,15 @@ class Offers:
         shown = visible(self.entity, list(self.records))
         if shown and self.survivor not in shown:
             raise Refused(
-                f"{self.entity.model._meta.label} {self.survivor} is hidden, as a soft-deleted record is:"
-                " restore it, or choose another survivor."
+                f"The {self.entity.model._meta.verbose_name} #{self.survivor} is hidden,"
+                " as a soft-deleted record is: restore it, or choose another survivor."
             )
         hiding = set(_columns_in(self.entity.get_queryset().query.where))
         for pk, offered in self.offered.items():
             if shown and pk not in shown:
                 for name in [name for name in offered if self.fields[name] in hiding]:
-                    self.notes.append(f"The {name} of {pk} is left out: it would hide the survivor.")
+                    label = self.fields[name].verbose_name
+                    self.notes.append(f"The {label} of #{pk} is left out: it would hide the survivor.")
                     del offered[name]
 
 

@@ -159,7 +159,8 @@ def _result(table: Table, rows: dict[Any, Row], fields: list[FieldPlan]) -> Row:
 def _emptied(entity: Entity, fields: list[FieldPlan]) -> Iterator[str]:
     for field in fields:
         if field.changes and not (field.donors or field.is_open or entity.get_field(field.name).null):
-            yield f"The survivor needs a {field.name}, and each one on offer would make it its own ancestor."
+            label = entity.get_field(field.name).verbose_name
+            yield f"The survivor needs a {label}, and each one on offer would make it its own ancestor."
 
 
 def _check_drops(rewiring: Rewiring) -> None:

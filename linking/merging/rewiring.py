@@ -178,8 +178,9 @@ class Rewiring:
 
     def _block(self, relation: Relation, old: str | None, why: str) -> None:
         if relation.rows([old]).exists():
+            noun, users = relation.target.model._meta.verbose_name, relation.model._meta.verbose_name_plural
             self.blockers.add(
-                f"{relation.target.model._meta.label} {old} is used by {relation.label}, {why}."
+                f"The {noun} {old} is the {relation.field.verbose_name} of some {users}, {why}."
             )
 
     def _find_self_links(self, table: Table) -> None:

@@ -182,7 +182,9 @@ class Folder:
                 given = references.key_values(claim)
                 values = {name: given[name] for name in parts if name in given}
         else:
-            detail["name"], content = f"{draft.claims[0].level.noun} {record}", [str(record), content]
+            first = draft.claims[0]
+            detail["name"] = first.words([name for name in first.values if name not in detail["fields"]][:3])
+            detail["name"], content = detail["name"] or f"{first.level.noun} {record}", [str(record), content]
         about = About(Subject(Cover.ROWS, reference), digest(json.dumps(content, sort_keys=True)))
         candidates = frozenset(() if type(record) is New else [record])
         return Ask(keys, about, Question.Kind.CONFLICT, reference, values, candidates, detail=detail)

@@ -86,7 +86,9 @@ def test_a_refusal_that_quotes_a_cell():
 
 
 def test_an_upload_goes_once_it_is_imported(django_capture_on_commit_callbacks):
-    preview = drafts.start(PatientResource(), ContentFile(b"name,ssn\nAnn,secret 1\n", "a.csv"), None, "", {})
+    preview = drafts.start(
+        PatientResource(), [ContentFile(b"name,ssn\nAnn,secret 1\n", "a.csv")], None, "", {}
+    )
     drafts.take_sample(preview)
     assert Draft.objects.get().sample["values"][1] == ["secret 1"]
     assert leaks() == []

@@ -7,8 +7,9 @@ from urllib.parse import urljoin
 import pytest
 
 from importer.crm.models import Company, Contact
+from linking.merging import merge
 from tests.factories import CompanyFactory, ContactFactory
-from tests.importer.admin.clerk import Clerk
+from tests.importer.admin.clerk import Clerk, url
 from tests.tenantapp.factories import StaffFactory
 
 IMPORTING = ["add_contact", "change_contact"]
@@ -62,3 +63,24 @@ def test_a_record_is_not_called_unused_to_someone_who_cannot_view_its_users(db):
 
 def test_the_first_page_has_no_list_of_tasks(clerk):
     assert "Task Results" not in clerk.open("/admin/").text
+
+
+def test_a_page_says_why_a_button_is_missing(clerk):
+    CompanyFactory.create_batch(2, name="Twin")
+    run = clerk.load(Contact, "email,company", "a@mail.example,", "b@mail.example,Twin")
+    assert "you need permission" not in clerk.text
+    clerk.post("/admin/linking/storedsuggestion/crm.company/scan/")
+    other = Clerk(StaffFactory(may=[*IMPORTING, "view_company"]))
+    assert (
+        "To undo this import, you need permission to delete contacts" in other.open(url("change", run)).text
+    )
+    assert "You may not add one" in other.follow("Answer 1 question").follow("Start answering").text
+    other.open("/admin/linking/storedsuggestion/", model="crm.company")
+    assert "To merge companies, you need permission" in other.text
+
+
+def test_a_merged_away_record_is_named_on_the_survivors_page_and_the_merges(clerk):
+    stays, goes = CompanyFactory(name="Acme", city=""), CompanyFactory(name="Acme Oslo", city="Oslo")
+    done = merge(Company, stays, [goes], takes={"name": stays.pk})
+    assert "Merged from “Acme Oslo”" in clerk.open(f"/admin/crm/company/{stays.pk}/change/").text
+    assert f"CityAcme Oslo #{goes.pk}" in clerk.open(f"/admin/linking/merge/{done.pk}/").text
