@@ -183,7 +183,7 @@ def origins(viewer: Viewer, record: Model, shown: set[str]) -> list[dict[str, An
         return []
     numbers = {origin.run for found in by_field.values() for origin in found if origin.run}
     seen = visible.runs(viewer).in_bulk(numbers)
-    merges = {origin.merge for found in by_field.values() for origin in found if origin.kind == "merge"}
+    merges = {origin.merge for found in by_field.values() for origin in found if origin.merge}
     losers = names_of_losers(list(visible_merges(viewer).filter(pk__in=merges))) if merges else {}
     return [
         {

@@ -171,7 +171,7 @@ def wait_for_a_beat(stage, share):
 
 with tenant_context(north), open("items.csv", "rb") as file:
     assert import_file("items", "items.csv", progress=wait_for_a_beat).created == 4
-    preview = drafts.start(ItemResource(), File(file), None, "", {})
+    preview = drafts.start(ItemResource(), [File(file)], None, "", {})
     tasks.enqueue(preview)
 call_command("db_worker", "--batch", "--queue-name=slow", "--no-startup-delay", "--no-reload")
 assert connection.schema_name == "public"

@@ -238,7 +238,7 @@ def test_rows_in_another_database_stop_the_merge(keep, lose, monkeypatch):
     # A second alias for the same connection is enough to tell the router's word from ours.
     monkeypatch.setattr(connections._connections, "other", connections["default"], raising=False)
     monkeypatch.setattr("django.db.router.routers", [PhonesElsewhere()])
-    with refused("Phone.club, from the database 'other'"):
+    with refused("the club of some phones, from the database 'other'"):
         merge(Club, keep, [lose])
 
 
