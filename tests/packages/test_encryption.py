@@ -98,7 +98,7 @@ def test_an_upload_goes_once_it_is_imported(django_capture_on_commit_callbacks):
     drafts.take_sample(preview)
     assert Draft.objects.get().sample["values"][1] == ["secret 1"]
     assert leaks() == []
-    drafts.preview(preview, drafts.Options(), ["name", "ssn"], {})
+    drafts.preview(preview, drafts.Options(set={"diagnosis": "secret flu"}), ["name", "ssn"], {})
     preview.refresh_from_db()
     execute(preview)
     run, _ = drafts.confirm(preview, drafts.token(preview))
@@ -107,6 +107,7 @@ def test_an_upload_goes_once_it_is_imported(django_capture_on_commit_callbacks):
         execute(run)
     assert stored(Patient, "ssn") == ["secret 1"]
     assert not upload.storage.exists(upload.name)
+    assert leaks() == []
 
 
 def test_an_old_secret_key_still_opens_the_journal(settings):
