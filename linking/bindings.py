@@ -58,6 +58,12 @@ class Bound(NamedTuple):
 COLUMNS = ", ".join(Bound._fields).replace("digest", "replace(digest::text, '-', '')")
 
 
+def exist(entity: Entity) -> bool:
+    """In order, or the planner may look for the first one by reading the table."""
+    query = "SELECT 1 FROM linking_binding WHERE entity = %s ORDER BY entity, record LIMIT 1"
+    return bool(db.execute(query, [entity.label]))
+
+
 def exist_for_rows(entity: Entity) -> bool:
     """If not, a row's content need not be worked out."""
     return db.rows_of(Binding).filter(OF_ROWS, entity=entity.label).exists()
@@ -81,9 +87,10 @@ def feed_ids(entity: Entity, pks: Iterable[Any]) -> dict[Any, list[Bound]]:
     return found
 
 
-def save(entity: Entity, bindings: Collection[Bound]) -> None:
+def save(entity: Entity, bindings: Iterable[Bound]) -> None:
     if bindings:
-        rows = ((entity.label, *one[:-1]) for one in bindings)
+        label = entity.label
+        rows = ((label, *one[:-1]) for one in bindings)
         db.copy(Binding._meta.db_table, ("entity", *Bound._fields[:-1]), rows)
 
 

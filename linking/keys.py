@@ -18,6 +18,7 @@ Parts = dict[str, Normaliser]
 
 # These start the names of the keys that no entity declares.
 EXACT, FEED = "=", "@"
+_PLAIN = {str, int, type(None)}  # two of these are equal only if their texts are
 
 
 class Key:
@@ -153,11 +154,20 @@ class Key:
         given = {field: columns[field] for field in self.fields if field in columns}
         if not given:
             return [None] * count
-        if len(self.fields) == len(self.alternatives) == 1:
+        types = {kind for column in given.values() for kind in set(map(type, column))}
+        if len(self.fields) == len(self.alternatives) == 1 and types <= {str, type(None)} and not self.roots:
             [texts], [normaliser] = given.values(), self.parts.values()
-            if set(map(type, texts)) <= {str, type(None)}:
-                return [(normaliser(t) or None) if t and not t.isspace() else None for t in texts]
+            return [(normaliser(t) or None) if t and not t.isspace() else None for t in texts]
+        if len(self.alternatives) == 1 and len(given) == len(self.parts) > 1 and types <= _PLAIN:
+            parts = (self._part(field, column) for field, column in given.items())
+            return [None if None in row else f"[{', '.join(row)}]" for row in zip(*parts, strict=True)]
         return [self.value(dict(zip(given, row, strict=True))) for row in zip(*given.values(), strict=True)]
+
+    def _part(self, field: str, column: Sequence[Any]) -> Iterable[Any]:
+        """Each value as it stands in a key of several parts. Such values repeat, so each is done once."""
+        part = {field: self.parts[field]}
+        texts = {value: self._value(part, {field: value}) for value in set(column)}
+        return map({value: t if t is None else _quoted(t) for value, t in texts.items()}.__getitem__, column)
 
     def giving(self, values: Mapping[str, Any]) -> Iterable[str]:
         """The fields that the key's values come from."""

@@ -1,7 +1,8 @@
 """Claims: what one row says about one record. A row is a tree of them, and levels are the tree's shape."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -191,11 +192,11 @@ class Claim:
 
     def says(self) -> Values:
         """Its values as JSON, for a feed to tell news by."""
-        said = {
-            name: value if type(value) in PLAIN else as_text(value) for name, value in self.values.items()
-        }
+        said = dict(self.values)
+        if not PLAIN.issuperset(map(type, said.values())):
+            said = {name: value if type(value) in PLAIN else as_text(value) for name, value in said.items()}
         for name, links in self.links.items():
-            said[name] = sorted([one.identity for one in links])
+            said[name] = sorted([one._identity or one.identity for one in links])
         return said
 
     def keyed(self) -> set[str]:
@@ -233,6 +234,33 @@ class Claim:
             for one in links:
                 yield one
                 yield from one.below()
+
+
+def references_with(claims: Sequence[Claim], target: Callable[[Claim], Any]) -> list[Reference]:
+    """``reference_with`` for many claims of one level. ``target`` stands for a link's claim, or is None."""
+    level = claims[0].level
+    columns = {name: [c.values.get(name) for c in claims] for name in level.key_fields - {*level.key_links}}
+    for name in level.key_links:
+        cells = [claim.links.get(name) for claim in claims]
+        # None is a root, where a key has those. A blank text gives no key.
+        texts = {links: (target(links[0]) if links else None) for links in set(cells)}
+        texts = {links: "" if text is None and links != () else text for links, text in texts.items()}
+        columns[name] = list(map(texts.__getitem__, cells))
+    values = []
+    for n, key in enumerate(level.keyset.keys):
+        given = [claim.reference and claim.reference[n] for claim in claims]
+        new = given if key.is_feed_id or not any(given) else key.column(columns, len(claims))
+        values.append([old and value for old, value in zip(given, new, strict=True)])
+    return list(zip(*values, strict=True))
+
+
+def by_level(claims: Iterable[Claim]) -> Iterable[list[Claim]]:
+    """Those that have a link in their keys."""
+    groups: dict[Level, list[Claim]] = defaultdict(list)
+    for claim in claims:
+        if claim.level.key_links and claim.reference:
+            groups[claim.level].append(claim)
+    return groups.values()
 
 
 def is_required(field: AnyField) -> bool:

@@ -101,7 +101,7 @@ class Context:
         spelling: str = "",
     ) -> Claim | None:
         """The claim of a link, or the first one like it. None if it gives no key."""
-        numbers = {name: str(some[0].number) if some else None for name, some in links.items()}
+        numbers = {name: str(one[0].number) if one else None for name, one in links.items()} if links else {}
         reference = level.keyset.reference(values | numbers if links else values, level.key_names)
         if not any(reference):
             return None

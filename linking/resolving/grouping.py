@@ -11,7 +11,7 @@ from linking import aliases, bindings, db
 from linking.keyset import KeySet
 from linking.lookup import Finder
 from linking.models import Alias, MergedId
-from linking.resolving.claims import Claim
+from linking.resolving.claims import Claim, by_level, references_with
 from linking.resolving.context import Cache, Context
 from linking.resolving.decisions import joined_values
 from linking.rules.graphs import Clusters
@@ -62,16 +62,17 @@ class Grouping:
         self.by_record &= db.rows_of(keys.entity.model).exists()
 
     def add_claims(self, nodes: Sequence[int], claims: Sequence[Claim]) -> None:
-        references = []
-        for node, claim in zip(nodes, claims, strict=True):
-            reference = claim.reference
-            if reference and claim.level.key_links:
-                named = {name: self._name(links[0]) for name, links in claim.key_links() if links}
-                reference = claim.reference_with(named)
-            if self.is_tree and node < 0:  # its children come before the groups are known
-                self.names[claim] = self.firsts.setdefault(reference, claim.number)
-            references.append(reference)
-        self.add_references(nodes, references, [claim.fingerprint for claim in claims])
+        references = {claim: claim.reference for claim in claims}
+        if self.is_tree:  # one by one: a node's children come before the groups are known
+            for node, claim in zip(nodes, claims, strict=True):
+                if claim.reference and claim.level.key_links:
+                    named = {name: self._name(links[0]) for name, links in claim.key_links() if links}
+                    references[claim] = claim.reference_with(named)
+                if node < 0:
+                    self.names[claim] = self.firsts.setdefault(references[claim], claim.number)
+        for some in () if self.is_tree else by_level(claims):
+            references.update(zip(some, references_with(some, self._name), strict=True))
+        self.add_references(nodes, list(references.values()), [claim.fingerprint for claim in claims])
         for n, key in enumerate(self.keys.keys):
             further = zip(nodes, claims, strict=True) if key.further else ()
             self._connect([(node, n, value) for node, claim in further for value in key.values(claim.values)])

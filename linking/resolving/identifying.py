@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from linking import bindings
@@ -9,7 +10,7 @@ from linking.bindings import Bound
 from linking.keyset import digest
 from linking.lookup import Finder
 from linking.models import Alias, Binding, Question
-from linking.resolving.claims import Claim, Level
+from linking.resolving.claims import Claim, Level, by_level, references_with
 from linking.resolving.context import Cache, Context
 from linking.resolving.decisions import BY_LINK, About, Memory
 from linking.rules import matching
@@ -257,7 +258,7 @@ class Identities:
             if has_more or not row.reference:  # equal rows are discarded together
                 for content in {row.content(), row.content(whole=True)}:
                     wanted[finder.keys.fingerprint(content)].append(row)
-        for claim in (*links, *rows):
+        for claim in (*(links if links and bindings.exist(finder.entity) else ()), *rows):
             wanted[claim.bound_under()].append(claim)
         return wanted
 
@@ -333,25 +334,28 @@ class Identities:
     def _with_links(self, finder: Finder, claims: list[Claim]) -> dict[Claim, Reference]:
         """The references of the claims that have one, with the records of the links in their keys."""
         references = {claim: claim.reference for claim in claims if claim.reference}
-        for claim in [claim for claim in references if claim.level.key_links]:
-            stored, new = {}, {}
-            for name, links in claim.key_links():
-                if links and type(match := self.verdicts.get(links[0])) is Match:
-                    if type(match.record) is New:
-                        new[name] = self._name(match.record)
-                    else:
-                        stored[name] = self.pointer(links[0].level, match.record)
-            reference = claim.reference_with(stored | new)
-            if reference[matching.strongest(references[claim])[0]] is None:
-                del references[claim]
-                continue
-            self._references[claim] = references[claim] = reference
-            if new:
-                part = self._unsaved[claim] = claim.reference_with(stored) if len(reference) > 1 else (None,)
-                for key, value in enumerate(reference):
-                    if value is not None and value != part[key]:  # no stored record points at a new one
-                        finder.found.holders[key][value] = set()
+        for some in by_level(claims):
+            wholes = references_with(some, self._target)
+            parts = references_with(some, partial(self._target, stored_only=True)) if self._names else wholes
+            for claim, whole, part in zip(some, wholes, parts, strict=True):
+                if None in whole and whole[matching.strongest(references[claim])[0]] is None:
+                    del references[claim]
+                    continue
+                self._references[claim] = references[claim] = whole
+                if part != whole:
+                    self._unsaved[claim] = part
+                    for key, value in enumerate(whole):
+                        if value is not None and value != part[key]:  # no stored record points at a new one
+                            finder.found.holders[key][value] = set()
         return references
+
+    def _target(self, link: Claim, stored_only: bool = False) -> Any:
+        """What stands for a link's record in a key. None if that is in doubt."""
+        if type(match := self.verdicts.get(link)) is not Match:
+            return None
+        if type(match.record) is not New:
+            return self.pointer(link.level, match.record)
+        return None if stored_only else self._name(match.record)
 
     def _name(self, record: New) -> str:
         if record not in self._names:

@@ -369,6 +369,9 @@ class _Planner:
     def _if_missing(self, claim: Claim, record: New, pool: list[Claim]) -> Action | None:
         """What becomes of a link whose record does not exist, unless the link is to create it."""
         level, ids, choice = claim.level, self.identities, claim.level.missing
+        is_plain = level.keys[0].indexed and not ids.memories[level.entity.label].questions
+        if choice == "create" and is_plain and self.context.may("add", level.entity.model):
+            return None
         leader = next((other for other in pool if strongest(ids.reference(other)) == record[:2]), claim)
         doubt = Doubt(about_value(*strongest(ids.reference(leader)), len(level.keyset.keys)), frozenset(), "")
         by_id = any(not key.indexed and ids.reference(claim)[n] for n, key in enumerate(level.keyset.keys))

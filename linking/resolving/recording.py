@@ -47,7 +47,8 @@ class Records:
                     self.context.cause, entity, _changes(written, self._stored(label))
                 )
         if self.context.cause:
-            self._bind_rows()
+            if not self.context.feed:
+                self._bind_rows()
             self._bind_links()
             self._bind_answered()
 
@@ -56,6 +57,8 @@ class Records:
         index.save_entries(self.entries)
         if self.replaced:
             db.having(db.rows_of(Binding), "pk", self.replaced).delete()
+        if self.context.cause and self.context.feed:  # worked out while PostgreSQL stores them
+            bindings.save(self.context.root.entity, self._feed_ids(self.context.feed.pk))
         for label, level in self.levels.items():
             bindings.save(level.entity, self.bindings[label].values())
             self._rekey(level)
@@ -70,63 +73,46 @@ class Records:
     def _stored(self, label: str) -> dict[Any, Values]:
         return self.identities.finders[label].found.records
 
-    def _bind_rows(self) -> None:
-        level, ids = self.context.root, self.identities
-        found, made = self.bindings[level.entity.label], self.applied.made[level.entity.label]
+    def _placed(self) -> Iterator[tuple[Action, str]]:
+        """The actions of rows that have their record, each with its id."""
+        made = self.applied.made[self.context.root.entity.label]
         for action in self.plan.actions:
             pk = made.get(action.record) if type(action.record) is New else action.record
-            if pk is None or action.outcome == "held":
-                continue
-            if self.context.feed:
-                found.update((one.digest, one) for one in self._feed_ids(action, str(pk)))
-                continue
+            if pk is not None and action.outcome != "held":
+                yield action, str(pk)
+
+    def _bind_rows(self) -> None:
+        ids, found = self.identities, self.bindings[self.context.root.entity.label]
+        for action, pk in self._placed():
             for row in action.claims:
                 is_contested = action.draft is not None and action.draft.conflicts
                 if (is_contested or ids.needs_binding(row)) and row not in ids.bound and row not in ids.pins:
                     certain = action.outcome == "created" or ids.is_certain(row, action.record)
-                    one = Bound(ROW, row.bound_under(), str(pk), certain, self.context.cause)
+                    one = Bound(ROW, row.bound_under(), pk, certain, self.context.cause)
                     found.setdefault(one.digest, one)
 
-    def _feed_ids(self, action: Action, pk: str) -> Iterator[Bound]:
-        """A new binding for each id whose row has changed."""
-        context, rulings, rows = self.context, self.plan.rulings, action.claims
-        if not context.feed or not rows[0].reference:
-            return
-        by_id = {row.reference[0] or "": row for row in rows if row.reference}
-        for name, row in by_id.items():
-            old = rulings.binding_of(row, action.record) if action.stored else None
-            if old and action.outcome not in STORED:
+    def _feed_ids(self, feed: int) -> Iterator[Bound]:
+        """A new binding for each id whose row has changed. It makes no query."""
+        cause, digest, rulings = self.context.cause, self.context.root.keyset.digest, self.plan.rulings
+        for action, pk in self._placed():
+            if not action.claims[0].reference:
                 continue
-            said = row.says()
-            if action.draft and len(by_id) == 1:
-                folded = Claim(row.level, action.draft.values, action.draft.links, None).says()
-                said = {n: v for n, v in folded.items() if any(n in r.values or n in r.links for r in rows)}
-            if (
-                action.stored and row.level.on_existing != "update"
-            ):  # what it was not let to write is still news
-                said = {n: v for n, v in said.items() if n in action.values or n in action.added}
-            text = _json(json.loads(old.said) | said if old else said)
-            cells = row.hash if len(rows) == len(by_id) else None
-            if not old or (old.said, old.cells, old.retired) != (text, cells, ""):
-                digest = row.level.keyset.digest(0, name)
-                # An id stays with the record that it was given to, so that an unmerge takes it along.
-                yield Bound(
-                    FEED,
-                    digest,
-                    old.record if old else pk,
-                    True,
-                    context.cause,
-                    context.feed.pk,
-                    name,
-                    text,
-                    cells,
-                )
-        if action.stored and action.outcome in STORED:
-            for old in rulings.ids_of(action.record):
-                if old.feed == context.feed.pk and old.name not in by_id and old.retired not in ("", "{}"):
-                    yield old._replace(
-                        retired="{}", cause=context.cause
-                    )  # another id has restored the record
+            by_id = {row.reference[0] or "": row for row in action.claims if row.reference}
+            for name, row in by_id.items():
+                old = rulings.binding_of(row, action.record) if action.stored else None
+                if old and action.outcome not in STORED:
+                    continue
+                said = _said(action, row, is_alone=len(by_id) == 1)
+                text = _json(json.loads(old.said) | said if old else said)
+                cells = row.hash if len(action.claims) == len(by_id) else None
+                if not old or (old.said, old.cells, old.retired) != (text, cells, ""):
+                    # An id stays with the record that it was given to, so that an unmerge takes it along.
+                    record = old.record if old else pk
+                    yield Bound(FEED, digest(0, name), record, True, cause, feed, name, text, cells)
+            # Another id has restored the record.
+            for old in rulings.ids_of(action.record) if action.stored and action.outcome in STORED else ():
+                if old.feed == feed and old.name not in by_id and old.retired not in ("", "{}"):
+                    yield old._replace(retired="{}", cause=cause)
 
     def _bind_links(self) -> None:
         ids = self.identities
@@ -216,6 +202,18 @@ class Records:
 
 
 _json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+def _said(action: Action, row: Claim, *, is_alone: bool) -> Values:
+    """What a feed's id has said. ``is_alone``: the record's rows have no other id."""
+    if action.draft and is_alone:
+        folded = Claim(row.level, action.draft.values, action.draft.links, None).says()
+        said = {n: v for n, v in folded.items() if any(n in r.values or n in r.links for r in action.claims)}
+    else:
+        said = row.says()
+    if action.stored and row.level.on_existing != "update":  # what it was not let to write is still news
+        return {name: value for name, value in said.items() if name in action.values or name in action.added}
+    return said
 
 
 def _read_back(entity: Entity, written: dict[Any, Written], stored: dict[Any, Values]) -> None:
