@@ -1,9 +1,11 @@
 """Exports that are safe to open in a spreadsheet, and that import again as they are."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -18,9 +20,13 @@ from importer.reading import Typed, join_many, to_cell
 from importer.reading.cells import guard
 from importer.reading.values import plain_number
 from importer.writing import workbook_bytes
+from linking import db
 from linking.entities import entity_or_plain
 from linking.errors import Refused
-from linking.tables.behaviour import overrides
+from linking.tables.behaviour import fields_with_descriptors, overrides
+from linking.values import AnyField, as_read, dump
+
+ILLEGAL = re.compile("[\0-\b\v\f\x0e-\x1f]")
 
 
 class Export(Dataset):  # type: ignore[misc]
@@ -74,16 +80,24 @@ def _sheet_cell(value: Any) -> str:
         return Typed(str(value).upper(), value)
     if isinstance(value, float | Decimal) and (number := Decimal(str(value))).is_finite():
         return Typed(re.sub(r"\.0*$|(\.\d*?)0+$", r"\1", f"{number:f}"), number)
+    if isinstance(value, str) and ILLEGAL.search(value):
+        from openpyxl.utils.exceptions import IllegalCharacterError
+
+        raise IllegalCharacterError  # django-import-export replaces them, or refuses, as its setting says
     return to_cell(value)
 
 
-def cell(field: Field, instance: Any, *, native: bool) -> str | None:
+def cell(field: Field, instance: Any, *, native: bool) -> str | datetime | time | None:
     """What stands in for a stock widget's text, where that would not read back. Else None.
 
     Those widgets follow the locale, drop a time's offset and fraction, and do not quote a separator.
     """
     widget = field.widget
-    if overrides(type(field), Field, "export") or type(widget) is widgets.CharWidget:
+    if overrides(type(field), Field, "export"):
+        return None
+    if (source := _unusual_source(instance.__class__, field.attribute)) and is_stock(field):
+        return _text(source, as_read(source, field.get_value(instance)))
+    if type(widget) is widgets.CharWidget:
         return None
     if type(widget) is widgets.ManyToManyWidget:
         related = field.get_value(instance)
@@ -92,13 +106,38 @@ def cell(field: Field, instance: Any, *, native: bool) -> str | None:
     if not (is_stock(field) and widget.coerce_to_string) or type(widget) is widgets.JSONWidget:
         return None
     value = field.get_value(instance)
-    if isinstance(value, datetime):  # a sheet has no time zones
-        return str(timezone.localtime(value) if timezone.is_aware(value) else value)
+    if isinstance(value, datetime):
+        moment = timezone.localtime(value) if timezone.is_aware(value) else value
+        is_repeated = moment.replace(fold=0).utcoffset() != moment.replace(fold=1).utcoffset()
+        # A sheet has no time zones, so only text can tell the two hours apart when the clocks go back.
+        return moment.replace(tzinfo=None) if native and not is_repeated else str(moment)
     if isinstance(value, time):
-        return str(value)
+        return value if native else str(value)
     if isinstance(value, bool) or not isinstance(value, int | float | Decimal | date) or native:
         return None
     return str(value) if isinstance(value, date) else plain_number(value)
+
+
+@cache
+def _unusual_source(model: type, attribute: str | None) -> AnyField | None:
+    """The model's field, if it holds what no stock widget writes well: a list, bytes or an object."""
+    if not issubclass(model, models.Model):
+        return None
+    described = fields_with_descriptors(model)
+    for field in model._meta.concrete_fields:
+        is_unusual = field.get_internal_type().endswith(
+            ("ArrayField", "BinaryField", "HStoreField", "RangeField")
+        )
+        if field.name == attribute and (is_unusual or field.name in described):
+            return field
+    return None
+
+
+def _text(field: AnyField, value: Any) -> str:
+    if isinstance(value, list):
+        is_flat = not any(item is None or isinstance(item, list | dict) for item in value)
+        return join_many(map(str, value)) if is_flat else json.dumps(value, default=str)
+    return "" if value is None else str(dump(field, value))
 
 
 def in_scope(records: Any, model: type[models.Model], scope: Any) -> Any:
@@ -107,10 +146,13 @@ def in_scope(records: Any, model: type[models.Model], scope: Any) -> Any:
         if scope is None:
             return records
         raise Refused(f"{model._meta.label} has no scope to export by.")
-    field, text = entity.get_field(entity.scope), entity.scope_text(scope)
+    condition = entity.in_scope(entity.scope_text(scope))
     if _can_be_narrowed(records):
-        return records.filter(**{field.attname: text})
-    return [record for record in records if str(getattr(record, field.attname)) == text]
+        return records.filter(condition)
+    records = list(records)
+    stored = db.having(db.rows_of(model).filter(condition), "pk", (record.pk for record in records))
+    ids = set(stored.values_list("pk", flat=True))
+    return [record for record in records if record.pk in ids]
 
 
 def in_order(records: Any) -> Any:

@@ -89,6 +89,15 @@ class Link(Field):  # type: ignore[misc]
                 yield partial(_text, name), given
         yield from ((partial(_feed_id, feed), column) for feed, column in self.feed.items())
 
+    def unseen(self, model: Any, may_view: Callable[[type[Model]], bool]) -> set[str]:
+        """The columns, at any depth, that come from a model that may not be viewed."""
+        if not may_view(model):
+            return {column for _, column in self.leaves()}
+        below = (
+            link.unseen(get_field(model, name).related_model, may_view) for name, link in self.links.items()
+        )
+        return set().union(*below)
+
     def followed(self, model: type[Model]) -> Iterator[str]:
         """The relations that an export follows from a record of the related ``model``."""
         for name, link in self.links.items():
@@ -182,7 +191,9 @@ def is_stock(declared: Field) -> bool:
         return False
     if kind in FORMAT_SETTINGS:
         return bool(list(declared.widget.formats) == list(getattr(settings, FORMAT_SETTINGS[kind])))
-    return kind in REPLACED_WIDGETS
+    return kind in REPLACED_WIDGETS or (
+        kind is widgets.SimpleArrayWidget and declared.widget.separator == ","
+    )
 
 
 def _through(name: str, text_of: Cell, record: Any) -> str:

@@ -16,6 +16,7 @@ from linking.entities import Entity, entity_or_plain
 from linking.keys import Key
 from linking.resolving.claims import Level
 from linking.tables.behaviour import overrides
+from linking.trees import place_fields
 from linking.values import AnyField, Values, is_blank
 
 
@@ -162,7 +163,8 @@ class Schema:
 
     def lacking(self, values: Values) -> list[str]:
         """The required fields that a new record with these values would be without."""
-        return [name for name in self.level.required if is_blank(values.get(name))]
+        required = (name for name in self.level.required if name not in self.level.omitted)
+        return [name for name in required if is_blank(values.get(name))]
 
     def column_of(self, name: str) -> str:
         """The column that feeds a field of the model."""
@@ -172,6 +174,8 @@ class Schema:
 
 def _is_stamped(field: AnyField) -> bool:
     """``save()`` sets it whatever the file says."""
+    if field.name in place_fields(field.model):
+        return True
     return getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False)
 
 

@@ -24,6 +24,7 @@ from linking.causes import cause_of, is_interrupt
 from linking.errors import Refused
 from linking.messages import Message, message_of
 from linking.models import BackgroundJob, Job
+from linking.sealing import SecretText
 from linking.words import storable
 
 State = Job.State
@@ -100,6 +101,8 @@ def cancel(job: Job) -> None:
 def end(job: Job, state: str, error: str | Message = "") -> None:
     """Does nothing if the job has been taken over."""
     values = {"state": state, "finished_at": Now(), "stage": "", "progress": 0, **_error(error)}
+    if error and job.has_secrets:  # it may quote a cell
+        values |= {"error": SecretText(values["error"]), "error_code": None}
     with _changing():
         if while_ours(job).update(**values) and state == State.DONE:
             job.clean_up()
@@ -165,7 +168,7 @@ class Heartbeat:
         self.stage, self.share = "reading", 0.0
         self.cancelled = False
         self._over = threading.Event()
-        self._thread = threading.Thread(target=self._beat, daemon=True)
+        self._thread = threading.Thread(target=self._beat, args=[db.schema()], daemon=True)
 
     def __enter__(self) -> Self:
         # Inside a caller's transaction the job's row is locked or unseen, and nobody could watch it anyway.
@@ -178,7 +181,9 @@ class Heartbeat:
         if self._thread.is_alive():
             self._thread.join()
 
-    def _beat(self) -> None:
+    def _beat(self, schema: str | None) -> None:
+        if schema:
+            db.connection().set_schema(schema)  # type: ignore[attr-defined]
         while not self._over.wait(min(1, self.job.stalled_after() / 4)):
             try:
                 # One bare statement: a host that froze in a transaction would keep the job's row locked.

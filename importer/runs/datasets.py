@@ -15,16 +15,18 @@ from importer.compat.base import BaseResource
 from importer.compat.errors import guarded
 from importer.compat.results import Results
 from importer.exports import Export
+from importer.faults import IdFieldError, schema_of
 from importer.models import Run, Source
 from importer.options import Options
 from importer.reading import ReadOptions, Table
 from importer.reading.cells import marked, unguard
-from importer.runs import control, execution, inputs, pipeline, rejects
+from importer.runs import execution, inputs, pipeline, rejects
 from importer.runs.arguments import Caller
 from importer.runs.job import Job
 from importer.runs.report import Report
 from importer.runs.starting import create_run
-from linking import db, lock
+from linking import db, jobs, lock
+from linking.history import auditing
 
 OPTIONS = {field.name for field in fields(Options)} - {"dry_run", "atomic"}
 
@@ -41,23 +43,31 @@ def import_dataset(
     arguments: dict[str, Any],
 ) -> Result:
     """A dry run writes and rolls back, as django-import-export's does, so all hooks run."""
+    try:
+        schema_of(resource)
+    except IdFieldError as error:
+        result = resource.get_result_class()()
+        result.run = None
+        resource.handle_import_error(result, error, raise_errors)
+        return result
     options = _options(arguments)
     in_transaction = use_transactions or dry_run
     with ExitStack() as stack, lock.read_committed() if in_transaction else nullcontext():
         name = arguments.get("file_name") or dataset.title or "dataset"
         by, access = str(arguments.get("user") or ""), Caller.describe(arguments)
         run = create_run(resource, options, [name], by=by, access=access)
-        control.claim(run)
+        jobs.claim(run)
         stack.enter_context(execution.announcing(run))
+        stack.enter_context(auditing.acting(by))
         job = Job(run, resource, options)
         job.hooks.arguments |= arguments | {"dry_run": dry_run, "using_transactions": in_transaction}
         job.reports = True
         results = Results(
             job.hooks, raise_errors=raise_errors, collect_failed=collect_failed_rows, lenient=True
         )
-        with control.noting_failure(run):
+        with jobs.noting_failure(run):
             result = _import(job, dataset, results)
-        control.end(run, Run.State.FAILED if result.base_errors else Run.State.DONE)
+        jobs.end(run, Run.State.FAILED if result.base_errors else Run.State.DONE)
         failed = result.has_errors() or (rollback_on_validation_errors and result.has_validation_errors())
         rolls_back = in_transaction and (dry_run or failed)
         if rolls_back:

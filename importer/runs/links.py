@@ -14,7 +14,7 @@ from importer.runs.cleaning import Cleaner
 from importer.runs.job import Job
 from importer.schema import Relation
 from linking import db
-from linking.messages import verbatim
+from linking.messages import message_of
 from linking.resolving import problems
 from linking.resolving.claims import Claim, Origin
 from linking.resolving.problems import Problem, Rejected
@@ -205,7 +205,7 @@ class LinkReader:
         try:
             return self.cleaners[n].clean(cell)
         except ValueError as error:
-            raise Rejected(Problem(self.columns[n], verbatim(str(error)))) from error
+            raise Rejected(Problem(self.columns[n], message_of(error))) from error
 
     @cached_property
     def _whole_names(self) -> set[Any]:
@@ -215,7 +215,7 @@ class LinkReader:
         if name not in level.columns or self.is_path or not self.cleaners[0].keeps_text:
             return set()
         has_one = {f"{name}__contains": separator} if separator else {f"{name}__regex": "[,;|]"}
-        records = db.rows_of(level.entity.model).filter(**has_one, **level.keyset.scope_values())
+        records = db.rows_of(level.entity.model).filter(level.keyset.in_scope, **has_one)
         return set(map(self._key_of, records.order_by().values_list(name, flat=True)))
 
     def _key_of(self, text: str) -> Any:

@@ -24,8 +24,9 @@ from linking.history.work import Loose, Work, because_of, part_of, targets_now, 
 from linking.messages import Message
 from linking.relations import lineage
 from linking.tables import BulkTable
+from linking.tables.saving import own_fields
 from linking.tables.text import Row, Table
-from linking.values import AnyField, Values, load
+from linking.values import AnyField, Values, is_same, load
 
 
 class Rewound(NamedTuple):
@@ -42,7 +43,7 @@ class Batch:
     def __init__(self, work: Work, model: type[models.Model], entries: list[Entry]) -> None:
         self.work, self.model, self.entity = work, model, entity_or_plain(model)
         self.to_pk = pk_reader(model)
-        self.fields: dict[str, Any] = {f.name: f for f in model._meta.concrete_fields if not f.generated}
+        self.fields: dict[str, Any] = {f.name: f for f in own_fields(model) if not f.generated}
         self.stamps = {name for name, field in self.fields.items() if getattr(field, "auto_now", False)}
         self.histories: dict[str, list[Entry]] = defaultdict(list)
         for entry in entries:
@@ -214,7 +215,7 @@ class Batch:
             others = (n for n in after.keys() & self.fields.keys() if n != name and n == list(after)[-1])
             if any(self.now[entry.change.record][n] != after[n] for n in others):
                 return False
-        if value == after[name] or holds(field, value, after[name]):
+        if is_same(value, after[name]) or holds(field, value, after[name]):
             return True
         is_link = field.is_relation and after[name] is not None
         return is_link and value == self._targets[name].get(after[name])
@@ -261,7 +262,14 @@ class Batch:
         """
         self._check_targets(plans)
         changes = [
-            (record, {name: one.value for name, one in plan.items() if one.value != self.now[record][name]})
+            (
+                record,
+                {
+                    name: one.value
+                    for name, one in plan.items()
+                    if not is_same(one.value, self.now[record][name])
+                },
+            )
             for record, plan in plans.items()
         ]
 
@@ -340,7 +348,11 @@ class Batch:
             if names := [name for name, one in plan.items() if entry in one.entries]:
                 after, before = entry.change.after, entry.change.before or {}
                 yield part_of(entry, {n: after[n] for n in names}, {n: before[n] for n in names})
-                written = [n for n in names if plan[n].value != self.now[record][n] and n not in self.stamps]
+                written = [
+                    n
+                    for n in names
+                    if not is_same(plan[n].value, self.now[record][n]) and n not in self.stamps
+                ]
                 if written:
                     self.work.note_restored(self.model, entry, *written)
 

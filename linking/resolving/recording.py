@@ -17,8 +17,10 @@ from linking.resolving.claims import Claim, Level
 from linking.resolving.decisions import JOINED
 from linking.resolving.plans import NOTHING, STORED, Action
 from linking.rules.matching import MOST_PAIRS, New
+from linking.sealing import SecretText
 from linking.survivorship.consolidation import A_PERSON
-from linking.values import Values
+from linking.tables.saving import own_fields
+from linking.values import Values, is_same
 
 ROW, LINK, FEED = (Binding.Kind[name].value for name in ("ROW", "LINK", "FEED"))
 
@@ -108,6 +110,7 @@ class Records:
                 if not old or (old.said, old.cells, old.retired) != (text, cells, ""):
                     # An id stays with the record that it was given to, so that an unmerge takes it along.
                     record = old.record if old else pk
+                    text = SecretText(text) if self.context.root.has_secrets else text
                     yield Bound(FEED, digest(0, name), record, True, cause, feed, name, text, cells)
             # Another id has restored the record.
             for old in rulings.ids_of(action.record) if action.stored and action.outcome in STORED else ():
@@ -218,12 +221,14 @@ def _said(action: Action, row: Claim, *, is_alone: bool) -> Values:
 
 def _read_back(entity: Entity, written: dict[Any, Written], stored: dict[Any, Values]) -> None:
     """``save()``, a signal or the database may have stored something else than was planned."""
-    names = [field.name for field in entity.model._meta.concrete_fields if not field.generated]
+    names = [field.name for field in own_fields(entity.model) if not field.generated]
     for *row, pk in db.having(db.rows_of(entity.model).order_by(), "pk", written).values_list(*names, "pk"):
         one, now = written[pk], dict(zip(names, row, strict=True))
         to_many = {name: v for name, v in one.values.items() if entity.get_field(name).many_to_many}
         if not one.created:
-            now = {name: value for name, value in now.items() if value != stored[pk].get(name, value)}
+            now = {
+                name: value for name, value in now.items() if not is_same(value, stored[pk].get(name, value))
+            }
         one.values = now | to_many
 
 

@@ -82,11 +82,16 @@ def listable(entity: Entity, scope: Any = None, queryset: QuerySet[Any] | None =
         return records
     if not entity.scope:
         raise Refused(f"{label} has no scope.")
-    return records.filter(**{entity.scope: entity.scope_text(scope)})
+    return records.filter(entity.in_scope(entity.scope_text(scope)))
 
 
 def compared_fields(entity: Entity) -> list[str]:
     return list(dict.fromkeys([*entity.key_fields, *entity.lookalikes]))
+
+
+def read_compared(entity: Entity, records: QuerySet[Any]) -> QuerySet[Any, Values]:
+    """With their primary keys and scopes."""
+    return records.values(*dict.fromkeys(["pk", *compared_fields(entity), entity.scope or "pk"]))
 
 
 @dataclass
@@ -133,8 +138,10 @@ class Scanner:
     def scan(self, records: QuerySet[Any]) -> Iterator[Result]:
         """A result for each scope among ``records``."""
         entity = self.entity
-        order = [entity.get_field(name).attname for name in (entity.scope, "pk") if name]
-        rows = records.order_by(*order).values("pk", *compared_fields(entity)).iterator()
+        order = [entity.model._meta.pk.attname]
+        if entity.scope:  # by its column, not by the ordering of the tenants' model
+            order.insert(0, entity.scope.removesuffix(entity.scope_field.name) + entity.scope_field.attname)
+        rows = read_compared(entity, records.order_by(*order)).iterator()
         for scope, own in groupby(rows, entity.scope_of):
             yield self.search(scope, own)
 
@@ -261,7 +268,7 @@ def with_lookalikes(entity: Entity, pks: Collection[Any]) -> set[Any]:
 def search_around(scanner: Scanner, pks: Collection[Any]) -> Iterator[Result]:
     """For each scope, the pairs that these stored records are in."""
     entity, by_scope = scanner.entity, defaultdict(list)
-    for row in db.having(listable(entity), "pk", pks).values("pk", *compared_fields(entity)):
+    for row in read_compared(entity, db.having(listable(entity), "pk", pks)):
         by_scope[entity.scope_of(row)].append(row)
     return (_search(scanner, scope, rows, None) for scope, rows in by_scope.items())
 
@@ -269,10 +276,7 @@ def search_around(scanner: Scanner, pks: Collection[Any]) -> Iterator[Result]:
 @collecting_rarely()
 def _search(scanner: Scanner, scope: str, rows: list[Values], queryset: QuerySet[Any] | None) -> Result:
     entity, keys = scanner.entity, KeySet(scanner.entity, scope)
-    records = listable(entity, queryset=queryset)
-    if entity.scope:
-        is_null = not scope and entity.get_field(entity.scope).null
-        records = records.filter(**{entity.scope: None if is_null else scope})
+    records = listable(entity, queryset=queryset).filter(entity.in_scope(scope))
     # Rows that an import would create have no key in common with a record, and need to be quick.
     is_thorough = len(rows) <= FEW or not isinstance(rows[0]["pk"], New)
     near = _near(entity, records, rows, is_thorough=is_thorough)

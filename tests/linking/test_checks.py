@@ -11,7 +11,7 @@ import linking
 from importer.checks import check_resources
 from importer.crm.models import Company
 from linking import Key, db
-from linking.checks import check_entities
+from linking.checks import check_driver, check_entities
 
 
 @pytest.fixture
@@ -94,3 +94,10 @@ def test_a_record_must_have_one_id(faults):
 def test_a_mistaken_declaration(faults, attributes, start):
     [fault] = faults(**attributes)
     assert fault.startswith(f"linking.{start}")
+
+
+def test_a_site_is_told_that_its_psycopg2_is_not_used(monkeypatch, tmp_path):
+    assert check_driver() == []
+    (tmp_path / "psycopg2.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    assert [message.id for message in check_driver()] == ["linking.W002"]
