@@ -35,7 +35,8 @@ class Folder:
         level = rows[0].level
         rest = self.rulings.meanwhile(level, record).rest
         everyone = sorted([*rows, *rest], key=lambda claim: claim.origin) if rest else rows
-        policies = self._policies(rows, rest, record)
+        # Those rows' dates and sources are gone, so only a person can rank them.
+        policies = Policies() if rest and self.context.policies.columns else self.context.policies
         passed: dict[str, None] = {}
         offers = {claim: self._offers(claim, record, passed, among=rows) for claim in everyone}
         _drop_contained_values(offers)
@@ -74,16 +75,6 @@ class Folder:
             draft.conflicts,
             notes=[problems.PASSED_OVER(field=name) for name in passed],
         )
-
-    def _policies(self, rows: list[Claim], rest: Sequence[Claim], record: Record) -> Policies:
-        policies = self.context.policies
-        if rest and policies.columns:
-            return Policies()  # those rows' dates and sources are gone, so only a person can rank them
-        if policies.default.picks_row and any(self.identities.outdated(row, record)[1] for row in rows):
-            # Rows of merged records do not repeat each other, so none of them gives way as a whole.
-            names = {name for row in (*rows, *rest) for name in _singles(row)}
-            return Policies(by_field={name: policies.of(name) for name in names}, sort=policies.sort)
-        return policies
 
     def fold_links(self, pool: list[Claim], record: Record, takes: Mapping[str, Claim] = NOTHING) -> Draft:
         """For the claims of links, whose keys may be spelt in several ways, and where no blank ever wins."""

@@ -173,7 +173,9 @@ def live(seeds):
 
 
 def test_what_was_decided_stays_decided(db):
-    live(range(*map(int, os.environ.get("HISTORY_SEEDS", "0-25").split("-"))))
+    """``HISTORY_SEEDS=63,200-300`` tries others."""
+    spans = (span.split("-") for span in os.environ.get("HISTORY_SEEDS", "0-24,63,106,202").split(","))
+    live([seed for span in spans for seed in range(int(span[0]), int(span[-1]) + 1)])
 
 
 @pytest.mark.soak

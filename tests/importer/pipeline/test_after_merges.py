@@ -17,13 +17,15 @@ def merge_named(survivor, loser):
     merge(Company.objects.get(name=survivor), Company.objects.get(name=loser))
 
 
-@pytest.mark.parametrize("policy", ["merge", "first", "last"])
-def test_both_rows_bring_their_news(policy):
+@pytest.mark.parametrize(
+    ("policy", "city", "phone"), [("merge", "Lima", "1"), ("first", "Lima", ""), ("last", "Oslo", "1")]
+)
+def test_both_rows_bring_their_news_unless_the_policy_picks_one(policy, city, phone):
     load("companies", "name,website,city", "A,a.example,Oslo", "B,b.example,Rome")
     merge_named("A", "B")
     rows = ("A,a.example,Lima,", "B,b.example,Rome,1")
     load("companies", "name,website,city,phone", *rows, on_duplicate=[policy])
-    assert stored(Company, "name", "city", "phone") == [("A", "Lima", "1")]
+    assert stored(Company, "name", "city", "phone") == [("A", city, phone)]
 
 
 def test_a_losers_row_writes_what_is_new_and_reports_what_was_passed_over():
