@@ -5,30 +5,38 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Count, Model, Q, QuerySet
+from django.db.models import Case, Count, F, Model, Q, QuerySet, Value, When
 from django.utils.http import urlencode
 
-from importer.admin import held, lookalikes, pages, undoing, visible
+from importer.admin import changes, held, lookalikes, pages, undoing, visible
 from importer.models import UNDO, Note, Run
+from importer.registry import resource_named
 from importer.runs.lookalikes import created_entities
 from linking import db, jobs, messages
-from linking.admin import Viewer
+from linking.admin import Viewer, records
 from linking.admin.base import paged
 from linking.admin.visible import questions
+from linking.errors import Refused
+from linking.resolving import problems
 
 Kind = Note.Kind
 
 PER_PAGE = 50
-TITLES = {
+DIFFERING = "differing"
+TITLES: dict[str, str] = {
+    Kind.RETIRED: "Retired",
     Kind.REJECTED: "Errors",
     Kind.RESEMBLING: "Look-alikes",
     Kind.HELD: "Rows to ask about",
     Kind.UPDATE: "Updates",
+    Kind.CREATE: "New records",
     Kind.REPEAT: "Repeated rows",
+    DIFFERING: "Not written",
     Kind.KEPT: "Left as it was",
     Kind.DISCARDED: "Discarded rows",
-    Kind.RETIRED: "Retired",
 }
+DIFFERS = Q(kind=Kind.KEPT, data__message__code=problems.DIFFERS().code)
+LIMIT = Q(kind=Kind.KEPT, data__message__code=problems.TOO_MANY().code)
 
 
 @dataclass(frozen=True)
@@ -37,14 +45,16 @@ class Tab:
     title: str
     kind: str
     count: int
-    where: Q
+    items: Any  # notes, or the journal's changes
     model: type[Model] | None
 
 
 def context(viewer: Viewer, run: Run) -> dict[str, Any]:
     model, notes = visible.model_of(run), db.rows_of(Note).filter(run=run)
     verdicts = _verdicts(notes) if run.rolled_back else {}
-    tabs = list(_tabs(model, notes, verdicts))
+    sort = Case(When(DIFFERS, then=Value(DIFFERING)), When(LIMIT, then=Value("")), default=F("kind"))
+    notes = notes.annotate(sort=sort)
+    tabs = [*_tabs(run, model, notes.defer("cells"), verdicts), *_journal_tabs(viewer, run, model)]
     asked = questions(viewer, run.pk).count() if run.held and not run.rolled_back else 0
     return {
         "outcomes": list(_outcomes(viewer, run, model)),
@@ -57,7 +67,11 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         ],
         "duplicates": list(lookalikes.duplicates_added(viewer, run)),
         "tabs": tabs,
-        **_open_tab(viewer, run, tabs, notes),
+        "constants": run.options.get("set", {}).items(),
+        "emptied": notes.filter(kind=Kind.KEPT, data__message__code=problems.EMPTIED().code).count(),
+        "differs": any(counts.get("differing") for counts in run.links.values()),
+        "retiring": _retiring(run, model) if run.retired and run.options.get("snapshot") else "",
+        **_open_tab(viewer, run, tabs),
         "error": pages.plain(run.error_message),
         "questions": asked,
         "is_settled": run.held and not asked and held.settled(db.rows_of(Run).filter(pk=run.pk)).exists(),
@@ -66,6 +80,15 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         "undo_error": jobs.background(UNDO, [run.pk]).values_list("error", flat=True).first(),
         "history": [] if run.dry_run else pages.history(run),
     }
+
+
+def _retiring(run: Run, model: type[Model] | None) -> str:
+    """ "" if the resource is gone."""
+    try:
+        feed = getattr(resource_named(run.resource)._meta, "feed", None)
+    except Refused:
+        return ""
+    return pages.retiring(model, feed if feed and feed.name == run.feed else None) if model else ""
 
 
 def _outcomes(viewer: Viewer, run: Run, model: type[Model] | None) -> Iterator[dict[str, Any]]:
@@ -99,46 +122,79 @@ def _links(
     for name, counts in sorted(run.links.items()):
         asks = verdicts.get(name, Counter())["ask"]
         if asks or any(counts.values()):
-            url = (
-                _records_url(viewer, run, pages.related_model(model, name), "linked")
-                if counts["created"]
-                else ""
-            )
-            yield {"label": pages.path_label(model, name), **counts, "asks": asks, "url": url}
+            related, ways = pages.related_model(model, name), filter(counts.get, ("created", "updated"))
+            urls = {way: _records_url(viewer, run, related, f"{way}-{name}") for way in ways}
+            yield {"label": pages.path_label(model, name), **counts, "asks": asks, "urls": urls}
 
 
 def _tabs(
-    model: type[Model] | None, notes: QuerySet[Note], verdicts: dict[str, Counter[str]]
+    run: Run, model: type[Model] | None, notes: QuerySet[Any], verdicts: dict[str, Counter[str]]
 ) -> Iterator[Tab]:
+    counts = dict(notes.order_by().values_list("sort").annotate(Count("pk")))
+    titles = TITLES | ({Kind.RETIRED: "To retire"} if run.rolled_back else {})
+    titles |= {Kind.CREATE: "The first new records"} if run.created > counts.get(Kind.CREATE, 0) else {}
+    tabs = [
+        Tab(sort, title, sort, counts[sort], notes.filter(sort=sort), model)
+        for sort, title in titles.items()
+        if sort in counts
+    ]
+    yield from (tab for tab in tabs if tab.kind == Kind.RETIRED)  # it needs a look most
     for link, outcomes in sorted(verdicts.items()):
-        title, where = pages.path_label(model, link), Q(kind=Kind.LINK, data__link=link)
+        title, where = pages.path_label(model, link), notes.filter(kind=Kind.LINK, data__link=link)
         yield Tab(f"link-{link}", title, Kind.LINK, outcomes.total(), where, pages.related_model(model, link))
-    counts = dict(notes.order_by().values_list("kind").annotate(Count("pk")))
-    for kind, title in TITLES.items():
-        if kind in counts:
-            yield Tab(kind, title, kind, counts[kind], Q(kind=kind), model)
+    yield from (tab for tab in tabs if tab.kind != Kind.RETIRED)
 
 
-def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab], notes: QuerySet[Note]) -> dict[str, Any]:
+def _journal_tabs(viewer: Viewer, run: Run, model: type[Model] | None) -> Iterator[Tab]:
+    for some in () if run.rolled_back else changes.of_run(viewer, run):
+        kind = changes.TABS[some.kind]
+        title = f"{pages.path_label(model, some.link)}: {TITLES[kind].lower()}" if some.link else TITLES[kind]
+        yield Tab(changes.tab_name(some.kind, some.link), title, kind, len(some), some, some.model)
+
+
+def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab]) -> dict[str, Any]:
     if not tabs:
         return {}
     wanted = viewer.request.GET.get("show", Kind.KEPT if run.undone_at else "")
     tab = next((tab for tab in tabs if tab.name == wanted), tabs[0])
-    paging = paged(viewer, notes.filter(tab.where).defer("cells"), PER_PAGE)
+    paging = paged(viewer, tab.items, PER_PAGE)
     names = {source.position: source.name for source in run.sources.all()}
-    listed = [
-        (note.data if tab.kind == Kind.REJECTED else note.worded)  # errors are worded with the form's labels
-        | {"pk": note.pk, "number": note.number, "file": names[note.file] if len(names) > 1 else ""}
-        for note in paging["page"]
-    ]
+    listed = _described(viewer, tab, list(paging["page"]))
+    listed = [data | {"file": names[data["file"]] if len(names) > 1 else ""} for data in listed]
+    return {"tab": tab, "tab_template": f"importer/notes/{tab.kind}.html", "notes": listed, **paging}
+
+
+def _described(viewer: Viewer, tab: Tab, items: list[Any]) -> list[dict[str, Any]]:
+    if isinstance(tab.items, changes.Changes):
+        return changes.describe(viewer, tab.items.model, items)
+    listed = [note.data | {"pk": note.pk, "number": note.number or "", "file": note.file} for note in items]
     if tab.kind == Kind.KEPT:
-        listed = undoing.describe_kept(viewer, listed)
+        for data in (data for data in listed if "message" in data):
+            data["message"] = pages.plain(messages.load(data["message"]), tab.model)
+        listed = records.describe_kept(viewer, listed)
+    elif tab.kind == DIFFERING:
+        cells = (note.data["message"]["params"] for note in items)
+        listed = [
+            _differing(viewer, data | cell, tab.model) for data, cell in zip(listed, cells, strict=True)
+        ]
     elif tab.kind == Kind.RESEMBLING:
         listed = lookalikes.in_words(viewer, listed)
     else:
         may_view = tab.model is not None and viewer.may("view", tab.model)
         listed = [_in_words(viewer, data, tab.model, may_view) for data in listed]
-    return {"tab": tab, "tab_template": f"importer/notes/{tab.kind}.html", "notes": listed, **paging}
+    return listed
+
+
+def _differing(viewer: Viewer, data: dict[str, Any], model: type[Model] | None) -> dict[str, Any]:
+    """What a linked record stores is for those who may view it."""
+    path = data.get("link", "")
+    related = pages.related_model(model, path)
+    may_view = related is not None and viewer.may("view", related)
+    return data | {
+        "label": pages.path_label(model, path),
+        "url": viewer.record_url(related, data["record"]) if may_view and data.get("record") else "",
+        "stored": data["stored"] if may_view else "",
+    }
 
 
 def _in_words(

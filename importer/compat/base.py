@@ -11,11 +11,13 @@ from import_export.resources import ModelResource
 from import_export.results import Result
 from tablib import Dataset
 
-from importer import exports
+from importer import exports, references
 from importer.conf import setting
 from importer.fields import Link, LinkColumn
 from importer.reading.cells import Absent
 from linking import trees
+from linking.entities import entity_or_plain
+from linking.tables.behaviour import overrides
 
 
 class BaseResource(ModelResource):  # type: ignore[misc]
@@ -87,8 +89,10 @@ class BaseResource(ModelResource):  # type: ignore[misc]
         """As django-import-export's. With ``scope``, only that tenant's records are exported.
 
         ``may_view`` is a function of a model. The columns of links to the others are left out.
+        ``references`` adds a last column by which each row finds its record again.
         """
         unseen = self._unseen_columns(kwargs.pop("may_view")) if "may_view" in kwargs else ()
+        signer = self._references() if kwargs.pop("references", False) else None
         self.before_export(queryset, **kwargs)
         queryset = self.filter_export(self.get_queryset() if queryset is None else queryset, **kwargs)
         if "scope" in kwargs:
@@ -98,13 +102,22 @@ class BaseResource(ModelResource):  # type: ignore[misc]
         fields = [field for field in self.get_export_fields(selected) if field.column_name not in unseen]
         self._exported = selected, fields
         try:
-            dataset = exports.Export(headers=self.get_export_headers(selected_fields=selected))
+            headers = self.get_export_headers(selected_fields=selected)
+            dataset = exports.Export(headers=[*headers, references.COLUMN] if signer else headers)
             for record in exports.with_related(records, fields, self.get_chunk_size()):
-                dataset.append(self.export_resource(record, selected_fields=selected, **kwargs))
+                row = self.export_resource(record, selected_fields=selected, **kwargs)
+                dataset.append([*row, signer.of(record.pk)] if signer else row)
         finally:
             self._exported = None
         self.after_export(queryset, dataset, **kwargs)
         return dataset
+
+    def _references(self) -> references.References | None:
+        """A site's ``after_export`` counts on its own columns."""
+        is_plain = not (
+            overrides(type(self), BaseResource, "after_export") or self._meta.model._meta.is_composite_pk
+        )
+        return references.References(entity_or_plain(self._meta.model)) if is_plain else None
 
     def _unseen_columns(self, may_view: Callable[[type[Model]], bool]) -> set[str]:
         links = (link for link in self.fields.values() if isinstance(link, Link))

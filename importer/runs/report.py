@@ -23,6 +23,7 @@ from linking.sealing import seal, sealed
 from linking.spool import Spool
 
 WAYS = ("created", "matched", "updated", "differing")
+MOST_NEW_LISTED = 200
 
 Reached = dict[str, dict[str, set[Any]]]
 """For each link's path, the records that it has reached in each of the ``WAYS``."""
@@ -88,9 +89,13 @@ class Report:
             self.links.add(applied, titles)
             self.lookalikes.add(applied)
         lines = [*notes.lines_of(self.job, applied, titles if self.may_roll_back else {}), *retired.lines]
+        if self.job.preview:
+            lines += notes.new_records(applied, MOST_NEW_LISTED - self.counts["created"])
         own = self._own_records(applied)
         page = Page(
-            _counts(applied) + Counter(retired=retired.count), lines, self._newly_reached(applied, own)
+            _counts(self.job, applied) + Counter(retired=retired.count),
+            lines,
+            self._newly_reached(applied, own),
         )
         if self.job.releases:
             page.outcomes = {
@@ -204,18 +209,19 @@ def _sealed(line: Line) -> Line:
         name: v if name in ("link", "outcome", "record") or not v else sealed(v)
         for name, v in line.data.items()
     }
+    if message := line.data.get("message"):
+        data["message"] = message | {"params": sealed(message["params"])}
     return line._replace(data=data, cells=line.cells and seal(line.cells))
 
 
-def _counts(applied: Applied) -> Counter[str]:
+def _counts(job: Job, applied: Applied) -> Counter[str]:
     plan = applied.plan
     counts = Counter([action.outcome for action in plan.actions])
     for action in plan.actions:
         if len(action.claims) > 1:
             counts.update(action.outcomes()[1:])
-    counts["keyless"] = sum(
-        [1 for a in plan.actions for row in a.claims if row.fingerprint and not row.reference]
-    )
+    keyless = [row for a in plan.actions for row in a.claims if row.fingerprint and not row.reference]
+    counts["keyless"] = len(keyless) - len(notes.referenced(job, applied).intersection(keyless))
     if plan.context.feed:
         counts["restored"] = sum(
             1 for a in plan.actions if a.stored and a.outcome in STORED and plan.rulings.retirement(a.record)

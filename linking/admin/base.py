@@ -8,7 +8,6 @@ from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
 from django.db import transaction
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponseRedirect, QueryDict
 from django.http.response import HttpResponseBase
 from django.template.response import TemplateResponse
@@ -92,7 +91,8 @@ class PagesAdmin(Base):
         return False
 
     def render(self, viewer: Viewer, template: str, title: str, **context: Any) -> TemplateResponse:
-        shared = {"title": title, "opts": self.opts, "list_url": self.list_url(viewer)}
+        # Given ``opts``, django-unfold would show the section's name in place of the title.
+        shared = {"title": title, "section": self.opts, "list_url": self.list_url(viewer)}
         return viewer.render(f"admin/linking/{template}.html", shared | context)
 
     def list_url(self, viewer: Viewer) -> str:
@@ -175,8 +175,8 @@ def entity_named(viewer: Viewer, label: str) -> Entity:
     raise PermissionDenied
 
 
-def paged(viewer: Viewer, items: QuerySet[Any] | list[Any], size: int) -> dict[str, Any]:
-    """The context of ``paginator.html``."""
+def paged(viewer: Viewer, items: Any, size: int) -> dict[str, Any]:
+    """The context of ``paginator.html``, for anything that has a length and can be sliced."""
     paginator = Paginator(items, size)
     page = paginator.get_page(viewer.request.GET.get("p"))
     return {"page": page, "page_numbers": list(paginator.get_elided_page_range(page.number))}

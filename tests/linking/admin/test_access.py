@@ -66,6 +66,7 @@ def requests(world, name):
         ],
         "question_sweep": [("post", [], {})],
         "answer_changelist": [("get", [], {})],
+        "answer_reopen": [("post", [world.answer], {})],
         "answer_withdraw": [("post", [world.answer], {})],
         "storedsuggestion_changelist": [("get", [], {"model": LABEL})],
         "storedsuggestion_scan": [("post", [LABEL], {})],
