@@ -95,9 +95,8 @@ def _may_resume() -> Q:
     has_file = Exists(Source.objects.filter(run=OuterRef("pk")).exclude(upload=""))
     is_halfway = Exists(Checkpoint.objects.filter(run=OuterRef("pk")))
     ended = Q(has_file, is_halfway, state__in=[State.STOPPED, State.FAILED])
-    active = Q(state__in=[State.QUEUED, State.RUNNING]) & (
-        has_file | ~Run.stalled()
-    )  # not a killed command's
+    can_go_on = has_file | ~Run.stalled()  # a killed command's run cannot
+    active = Q(can_go_on, state__in=[State.QUEUED, State.RUNNING])
     return (active | ended) & ~_is_preview() & Q(pruned_at=None)
 
 

@@ -175,15 +175,17 @@ def choices(entity: Entity, pks: Collection[Any]) -> dict[Any, dict[str, Choices
     fields = {
         field.name: field for field in (*entity.model._meta.concrete_fields, *entity.model._meta.many_to_many)
     }
-    now = {
-        name: _followed(fields[name], {p for _, other, value, _ in found if other == name for p in value})
-        for name in {name for _, name, value, _ in found if isinstance(value, list) and name in fields}
-    }
+    pointers: dict[str, set[str]] = defaultdict(set)
+    for _, name, value, _ in found:
+        if isinstance(value, list) and name in fields:
+            pointers[name].update(value)
+    now = {name: _followed(fields[name], some) for name, some in pointers.items()}
     result: dict[Any, dict[str, Choices]] = defaultdict(lambda: defaultdict(Choices))
     for record, name, value, last in found:
         one = result[family[record]][name]
         one.last_binding = max(one.last_binding, last)
-        one.marks.add(frozenset(now[name].get(p, p) for p in value) if name in now else str(value))
+        is_link = name in now and isinstance(value, list)
+        one.marks.add(frozenset(now[name].get(p, p) for p in value) if is_link else str(value))
     return {pk: dict(by_field) for pk, by_field in result.items()}
 
 

@@ -18,10 +18,7 @@ from linking.models.base import Model
 from linking.sealing import SealedJSONField
 
 OUTCOMES = ("created", "updated", "unchanged", "skipped", "duplicate", "held", "rejected")
-UNDO, REHEARSAL = (
-    "undo",
-    "undo rehearsal",
-)  # kinds of ``BackgroundJob``, whose subject is a run
+UNDO, REHEARSAL = "undo", "undo rehearsal"  # kinds of ``BackgroundJob``, whose subject is a run
 
 
 class Run(Job):

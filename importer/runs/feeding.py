@@ -262,10 +262,8 @@ def _delete(
     allowed = set(pks) - shared if job.access.may("delete", entity.model) else set()
     deleted = retiring.deletable(entity, allowed)
     left = set() if job.preview else set(deleted)
-    while left and (
-        gone := history.delete(job.context.cause, entity, left)
-    ):  # children make way for their parent
-        left -= gone
+    while left and (gone := history.delete(job.context.cause, entity, left)):
+        left -= gone  # children make way for their parent
     deleted -= left
     lines = [_retired(pk, names[pk], ids.get(pk, ""), origins.get(pk, NO_ROW)) for pk in pks if pk in deleted]
     for pk in (pk for pk in pks if pk not in deleted):

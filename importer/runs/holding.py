@@ -163,21 +163,17 @@ class Holding:
         """Released rows' links are settled together with the references that were kept for them."""
         context, groups = self.job.context, self.job.resolver.cache.groups
         rows = (row for given in self.job.inputs.values() for row in given.held.values())
-        for path, text in {
-            (path, json.dumps(v)) for row in rows for path, some in row.ties.items() for v in some
-        }:
+        ties = {(path, json.dumps(v)) for row in rows for path, some in row.ties.items() for v in some}
+        claims: dict[Any, Claim] = {
+            (c.level, *strongest(c.reference or ())): c for c in context.claims if ties
+        }
+        for path, text in ties:
             if path in self.job.schema.links:
                 level = self.job.schema.links[path].level
                 values = load_values(level.entity.model, json.loads(text))
-                tie = Claim(level, values, {}, level.keyset.reference(values))
-                for claim in self._tied(context.claims, tie):
+                tie = Claim(level, values, {}, reference := level.keyset.reference(values))
+                for claim in filter(None, (claims.get((level, *pair)) for pair in enumerate(reference))):
                     groups.setdefault(claim, [claim]).append(tie)
-
-    def _tied(self, claims: Sequence[Claim], tie: Claim) -> Iterator[Claim]:
-        if not hasattr(self, "_by_value"):
-            self._by_value = {(c.level, *strongest(c.reference or ())): c for c in claims}
-        pairs = ((tie.level, key, value) for key, value in enumerate(tie.reference or ()))
-        return (self._by_value[pair] for pair in pairs if pair in self._by_value)
 
     def _trace(self, applied: Applied) -> None:
         """Until some row is held, the traces of this run's chunks wait on disk."""

@@ -53,10 +53,8 @@ def prepare(job: Job) -> None:
 def save_sources(job: Job) -> None:
     fields = ["header", "columns", "conventions", "ignored", "how", "footer"]
     for source in (given.source for given in job.inputs.values() if job.schema.level.has_secrets):
-        source.how, source.footer = (
-            SecretDict(source.how),
-            list(map(SecretText, source.footer)),
-        )  # they quote cells
+        source.how = SecretDict(source.how)  # these two quote cells
+        source.footer = list(map(SecretText, source.footer))
     db.rows_of(Source).bulk_update([given.source for given in job.inputs.values()], fields)
 
 

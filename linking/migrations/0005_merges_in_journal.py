@@ -76,9 +76,8 @@ class Converter:
 
     def model(self, label: str) -> Any:
         app, _, name = label.lower().partition(".")
-        has_no_migrations = any(
-            model.app_label == app for model in self.apps.real_models
-        )  # nor relations here
+        # Such an app's models have no relations here.
+        has_no_migrations = any(model.app_label == app for model in self.apps.real_models)
         return (installed if has_no_migrations else self.apps).all_models.get(app, {}).get(name)
 
     def fields(self, label: str) -> dict[str, Any]:

@@ -168,9 +168,7 @@ class Update:
 
     def _heed(self, ruling: Ruling, name: str) -> bool:
         level = self.draft.claims[0].level
-        is_expected = (
-            ruling == Ruling.PASSED_OVER and name in level.keyset.fields
-        )  # an alias has found the record
+        is_expected = ruling == Ruling.PASSED_OVER and name in level.keyset.fields  # an alias has found it
         if ruling == Ruling.ASK:
             self.unsure.append(name)
         elif ruling in NOTES and not is_expected and (note := NOTES[ruling](field=name)) not in self.notes:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,13 +22,10 @@ from linking.values import Values, is_blank
 
 MOST_ROWS = 100  # that a question lists for one value
 
-Kept = Callable[[Claim, Sequence[Any]], Any]
-"""The one of the present targets at which a link stays although in doubt, or None."""
-
 
 class Folder:
-    def __init__(self, identities: Identities, rulings: Rulings, kept: Kept) -> None:
-        self.identities, self.context, self.rulings, self.kept = identities, identities.context, rulings, kept
+    def __init__(self, identities: Identities, rulings: Rulings) -> None:
+        self.identities, self.context, self.rulings = identities, identities.context, rulings
 
     def fold_rows(self, rows: list[Claim], record: Record, takes: Mapping[str, Claim] = NOTHING) -> Draft:
         """``rows`` are in file order. Released ones are joined by what the rest of their file has said."""
@@ -117,7 +114,7 @@ class Folder:
             return ("record", value)
         [claim] = value
         verdict = self.identities.verdicts.get(claim)
-        if present is not None and (kept := self.kept(claim, (present,))) is not None:
+        if present is not None and (kept := self.identities.stays_at(claim, (present,))) is not None:
             return ("record", kept)
         if verdict is None or isinstance(verdict, Doubt):
             return verdict.subject if verdict else claim.identity

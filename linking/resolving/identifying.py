@@ -122,6 +122,24 @@ class Identities:
         verdict = self.verdicts.get(claim)
         return {*(verdict.candidates if verdict else ()), *self.led_to.get(claim, ())}
 
+    def is_unsure(self, claim: Claim) -> bool:
+        verdict, earlier = self.verdicts.get(claim), self.led_to.get(claim, ())
+        return type(verdict) is not Match or bool(verdict.rivals) or any(r != verdict.record for r in earlier)
+
+    def stays_at(self, claim: Claim, present: Collection[Any]) -> Any:
+        """A ``present`` target that fits stays, despite new namesakes and answers for other rows."""
+        if not present or not self.is_unsure(claim):
+            return None
+        level, verdict = claim.level, self.verdicts.get(claim)
+        if type(verdict) is Match and self.pointer(level, verdict.record) in present:
+            return None
+        if level.target is not None:
+            return next(
+                (p for record in self.may_mean(claim) if (p := self.pointer(level, record)) in present), None
+            )
+        candidates = verdict.candidates if type(verdict) is Doubt else verdict.rivals if verdict else ()  # type: ignore[union-attr]
+        return next((p for p in present if p in candidates or p in self.led_to.get(claim, ())), None)
+
     def is_certain(self, claim: Claim, record: Record) -> bool:
         """False if only a weak key has found the record, or a shared one that another key contradicts."""
         match = self.verdicts[claim]

@@ -67,6 +67,10 @@ class Action(NamedTuple):
         return Action(self.claims, "rejected", problems=problems)
 
 
+def held(claims: Sequence[Claim], asks: Sequence[Ask], record: Record = None) -> Action:
+    return Action(claims, "held", record, asks=asks)
+
+
 @dataclass(frozen=True)
 class Plan:
     context: Context

@@ -50,9 +50,8 @@ def ask(asks: Iterable[Ask], applied: Applied) -> dict[tuple[KeySet, About], Que
             detail["expected"] = sorted(map(list, expected.union(map(tuple, detail.get("expected", ())))))
         if BY_LINK not in one.detail:
             detail.pop(BY_LINK, None)
-        detail |= (
-            {"fields": one.detail["fields"]} if "fields" in one.detail else {}
-        )  # the rows may have moved
+        if "fields" in one.detail:  # the rows may have moved
+            detail["fields"] = one.detail["fields"]
         if more or detail != question.detail:
             question.candidates, question.detail = [*question.candidates, *more], detail
             changed[key] = question

@@ -5,6 +5,7 @@ After that the file changes nothing and asks nothing, and taking everything back
 
 import os
 import random
+import traceback
 
 import pytest
 from django.db import transaction
@@ -14,7 +15,6 @@ from importer.crm.models import Company, Contact, Tag
 from importer.models import HeldRow, RowTrace, Run
 from importer.undo import undo_import
 from linking import merging, review
-from linking.errors import Refused
 from linking.models import Alias, Binding, Merge, MergedId
 from linking.review.answers import ALLOWED
 from linking.review.questions import entity_of
@@ -161,11 +161,8 @@ def live(seeds):
         with transaction.atomic():
             try:
                 history.live()
-            except (AssertionError, Refused) as error:
-                failures.append("\n".join([*history.log, repr(error)[:600]]))
-            except Exception as error:
-                error.add_note("\n".join(history.log))
-                raise
+            except Exception:
+                failures.append("\n".join([*history.log, traceback.format_exc(-2)[:900]]))
             transaction.set_rollback(True)
     assert not failures, f"{len(failures)} of {len(seeds)} histories:\n\n" + "\n\n".join(
         sorted(failures, key=len)[:5]
@@ -174,7 +171,7 @@ def live(seeds):
 
 def test_what_was_decided_stays_decided(db):
     """``HISTORY_SEEDS=63,200-300`` tries others."""
-    spans = (span.split("-") for span in os.environ.get("HISTORY_SEEDS", "0-24,63,106,202").split(","))
+    spans = (span.split("-") for span in os.environ.get("HISTORY_SEEDS", "0-24,63,106,202,255").split(","))
     live([seed for span in spans for seed in range(int(span[0]), int(span[-1]) + 1)])
 
 

@@ -157,9 +157,8 @@ class Weights:
         if not shows.any():
             return
         odds, corrections, pull = self.odds(self.of_columns(found)), np.zeros(len(outcomes)), 5
-        steepest = (shows * counts) @ shows.T / 4 + pull * np.eye(
-            len(outcomes)
-        )  # so that no step goes too far
+        # So that no step goes too far.
+        steepest = (shows * counts) @ shows.T / 4 + pull * np.eye(len(outcomes))
         for _ in range(50):
             errors = counts * (merged - probability(odds + corrections @ shows))
             corrections += np.linalg.solve(steepest, shows @ errors - pull * corrections)

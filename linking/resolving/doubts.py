@@ -1,0 +1,65 @@
+"""The questions that a plan asks, and the conflicts that people have settled already."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from linking.models import Answer, Question
+from linking.resolving.claims import Claim
+from linking.resolving.decisions import BY_LINK, About, Ask
+from linking.resolving.folding import Folder
+from linking.resolving.identifying import Pin
+from linking.resolving.plans import NOTHING, Draft
+from linking.rules.matching import Cover, Doubt, Record, Subject, about_value, strongest
+
+
+class Asking:
+    def __init__(self, folder: Folder) -> None:
+        self.folder, self.identities = folder, folder.identities
+        self.separated: dict[Claim, Pin] = {}  # by an answer; the plan has to start again with these
+
+    def settle(self, fold: Callable[[Mapping[str, Claim]], Draft], record: Record) -> tuple[Draft, list[Ask]]:
+        """The folded claims, with what people have said about their conflicts, or the questions."""
+        draft = fold(NOTHING)
+        if not draft.open:
+            return draft, []
+        links = (value for conflict in draft.open for value, _ in conflict.options if type(value) is tuple)
+        if asks := [ask for [claim] in links for ask in self.doubts(claim)]:
+            return draft, asks  # their answers may show that there is no conflict
+        ask = self.folder.question(draft, record)
+        answer = self.identities.memories[ask.keys.entity.label].answers.get(ask.about)
+        if answer is None:
+            return draft, [ask]
+        if answer.action != Answer.Action.SEPARATE:
+            return fold(self.folder.donors(draft, answer.detail["takes"]))._replace(answer=answer.pk), []
+        pins = self.folder.separate(draft.claims, record, answer.pk)
+        if pins.items() <= self.identities.pins.items():
+            return draft, [ask]  # equal claims cannot be kept apart
+        self.separated |= pins
+        return draft, []
+
+    def doubts(self, claim: Claim) -> list[Ask]:
+        """The question about which record a claim is, or those about the links in its key."""
+        verdict = self.identities.verdicts.get(claim)
+        if verdict is None:
+            return [ask for _, links in claim.key_links() for one in links for ask in self.doubts(one)]
+        return [self.question(claim, verdict)] if type(verdict) is Doubt else []
+
+    def overwrite(self, claim: Claim, record: Record) -> Ask:
+        return self.question(claim, self.identities.doubt_about(claim, [record], "overwrite"))
+
+    def question(self, claim: Claim, doubt: Doubt, kind: str = Question.Kind.AMBIGUOUS) -> Ask:
+        level, reference = claim.level, self.identities.askable(claim)
+        cover = doubt.subject.cover if reference else Cover.ROW
+        subject = (
+            about_value(*strongest(reference), len(reference))
+            if cover == Cover.VALUE
+            else Subject(cover, reference)
+        )
+        detail: dict[str, Any] = (
+            {"name": claim.words()} if level.key_links or not claim.values.keys() & level.key_fields else {}
+        )
+        # Whoever says where a contact works has not said which company a row of that name may overwrite.
+        detail |= {BY_LINK: True} if level.path and doubt.reason != "overwrite" else {}
+        about = About(subject, claim.content() if cover == Cover.ROW else "")
+        values = self.identities.key_values(claim)
+        return Ask(level.keyset, about, kind, reference, values, doubt.candidates, doubt.reason, detail)

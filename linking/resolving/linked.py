@@ -1,0 +1,232 @@
+"""The part of a plan that is about links: where each leads, and what it creates or fills there."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from linking.messages import Message
+from linking.models import Question
+from linking.resolving import changes, problems
+from linking.resolving.changes import Followed, Overwrites
+from linking.resolving.claims import Claim, Level
+from linking.resolving.decisions import About, Ask
+from linking.resolving.doubts import Asking
+from linking.resolving.members import Members
+from linking.resolving.plans import STORED, Action, Draft, held
+from linking.resolving.problems import Problem
+from linking.rules.matching import Doubt, Match, New, Record, about_value, strongest
+from linking.values import Values, is_blank
+
+
+class LinkPlanner:
+    """``pools`` are the claims of links, by entity and record."""
+
+    def __init__(
+        self, asking: Asking, members: Members, pools: Mapping[tuple[str, Record], list[Claim]]
+    ) -> None:
+        self.asking, self.members, self.pools, self.folder = asking, members, pools, asking.folder
+        self.identities, self.context, self.rulings = (
+            asking.identities,
+            self.folder.context,
+            self.folder.rulings,
+        )
+        self.linked: dict[Claim, Action] = {}
+        self.kept: dict[Claim, set[Record]] = defaultdict(set)
+        self.promised: dict[Claim, Problem] = {}
+        self.differing: dict[Claim, list[Message]] = {}
+        self.coming: set[Record] = set()  # the new records that rows are to create
+        self.awaited: dict[Record, Sequence[Ask]] = {}  # those whose rows are held instead
+        self._followed: dict[tuple[Claim, ...], Followed] = {}
+        self._folded: dict[tuple[str, Record], tuple[Draft | None, Sequence[Ask], set[str]]] = {}
+
+    def follow(self, links: tuple[Claim, ...], present: Collection[Any]) -> Followed:
+        if followed := self._followed.get(links):
+            return followed
+        if len(links) == 1 and links[0] in self.identities.done and not self.context.preview:
+            return Followed([self.identities.done[links[0]]])
+        asks: list[Ask] = []
+        refused: list[Problem] = []
+        pointers, uses, is_alike_for_all = [], [], True
+        for claim in links:
+            if claim in self.identities.done:
+                pointers.append(self.identities.done[claim])
+                uses += [claim] if self.context.preview and self.action(claim) else []  # it counts their rows
+                continue
+            if self.identities.is_unsure(claim):
+                is_alike_for_all = False
+                if (pointer := self.identities.stays_at(claim, present)) is not None:
+                    records = self.identities.may_mean(claim)
+                    self.kept[claim].update(
+                        r for r in records if self.identities.pointer(claim.level, r) == pointer
+                    )
+                    pointers.append(pointer)
+                    continue
+            action = self.action(claim)
+            asks += action.asks
+            refused += action.problems
+            if action.record is not None:
+                pointers.append(self.identities.pointer(claim.level, action.record))
+            if action.outcome in STORED:
+                uses.append(claim)
+        followed = Followed(list(dict.fromkeys(pointers)), tuple(uses), asks, refused)
+        if is_alike_for_all:
+            self._followed[links] = followed
+        return followed
+
+    def action(self, claim: Claim) -> Action:
+        if claim not in self.linked:
+            self.linked[claim] = self._decide_link(claim)
+        return self.linked[claim]
+
+    def _decide_link(self, claim: Claim) -> Action:
+        level, verdict = claim.level, self.identities.verdicts.get(claim)
+        if type(verdict) is not Match:
+            return held([claim], self.asking.doubts(claim))
+        record = verdict.record
+        if claim in self.identities.done:
+            return Action([claim], "unchanged", record)
+        stored = self.identities.stored(level, record)
+        pool = self.pools[level.entity.label, record]
+        if stored is None and (refusal := self._if_missing(claim, record, pool)):
+            if level.keyset is not self.context.root.keyset or record not in self.coming:
+                return refusal
+            self.promised[claim] = _not_found(claim)
+        draft, asks = self._draft_of(claim, record, pool, is_new=stored is None)
+        if asks:
+            return held([claim], asks, record)
+        try:
+            action = self.change(draft, record, stored, checks_required=False)
+        except Overwrites:
+            return held([claim], [self.asking.overwrite(claim, record)], record)
+        if action.outcome == "created" and record not in self.coming:
+            for name in (name for name in level.required if name not in action.values):
+                problem = Problem(level.column_of(name), problems.INCOMPLETE(noun=level.noun, field=name))
+                return action.rejected([problem])
+        return action
+
+    def _if_missing(self, claim: Claim, record: New, pool: list[Claim]) -> Action | None:
+        """What becomes of a link whose record does not exist, unless the link is to create it."""
+        level, ids, choice = claim.level, self.identities, claim.level.missing
+        is_plain = level.keys[0].indexed and not ids.memories[level.entity.label].questions
+        if choice == "create" and is_plain and self.context.may("add", level.entity.model):
+            return None
+        leader = next((other for other in pool if strongest(ids.reference(other)) == record[:2]), claim)
+        doubt = Doubt(about_value(*strongest(ids.reference(leader)), len(level.keyset.keys)), frozenset(), "")
+        by_id = any(not key.indexed and ids.reference(claim)[n] for n, key in enumerate(level.keyset.keys))
+        if record.answer is not None:
+            choice = "create"
+        elif any(other.level.missing == "create" for other in pool):
+            is_asked = About(doubt.subject) in ids.memories[level.entity.label].questions
+            choice = "create" if self.context.may("add", level.entity.model) and not is_asked else "hold"
+        if choice == "hold":
+            return held([claim], [self.asking.question(leader, doubt, Question.Kind.MISSING)])
+        if choice == "create" and not by_id:
+            return None
+        if level.keyset is self.context.root.keyset and self.awaited.get(record):
+            return held([claim], self.awaited[record])  # it comes with the answer to its own rows
+        return (
+            Action([claim], "skipped")
+            if choice == "blank"
+            else Action([claim], "rejected", problems=[_not_found(claim)])
+        )
+
+    def _draft_of(
+        self, claim: Claim, record: Record, pool: list[Claim], *, is_new: bool
+    ) -> tuple[Draft, Sequence[Ask]]:
+        """What the claim gives, in the words of whichever of the record's claims has won each field."""
+        if len(pool) < 2:
+            return Draft([claim], claim.values, claim.links), ()
+        level = claim.level
+        if (key := (level.entity.label, record)) not in self._folded:
+            has_more = any(
+                (other.values.keys() | other.links.keys()).difference(level.keyset.fields) for other in pool
+            )
+            fold = partial(self.folder.fold_links, pool, record)
+            draft, questions = self.asking.settle(fold, record) if has_more else (None, [])
+            self._folded[key] = (draft, questions, {name for other in pool for name in other.keyed()})
+        folded, asks, keyed = self._folded[key]
+        # Where one claim gives the company's own site, another's social page must not take the field first.
+        values = {name: value for name, value in claim.values.items() if name not in keyed - claim.keyed()}
+        links = dict(claim.links)
+        names = {*values, *links, *(level.required if is_new else ())}
+        for other in reversed(pool) if is_new or level.on_existing == "update" else ():
+            wanted = names.difference(values) if is_new else other.keyed() & names
+            values |= {name: value for name, value in other.values.items() if name in wanted}
+        if folded is None:
+            return Draft([claim], values, links), asks
+        values |= {name: value for name, value in folded.values.items() if name in names}
+        links |= {
+            name: value for name, value in folded.links.items() if name in names and name in level.links
+        }
+        donors = {name: givers for name, givers in folded.donors.items() if name in names}
+        return Draft([claim], values, links, donors, folded.conflicts, folded.answer), asks
+
+    def change(self, draft: Draft, record: Record, stored: Values | None, *, checks_required: bool) -> Action:
+        notes = []
+        for claim in draft.claims if self.identities.withheld else ():
+            for name, value in self.identities.withheld.get(claim, {}).items():
+                if name in draft.values and draft.values[name] != (stored or {}).get(name):
+                    notes.append(problems.TAKEN(field=name, noun=claim.level.noun, value=value))
+                    draft = draft._replace(values={n: v for n, v in draft.values.items() if n != name})
+        if stored is None:
+            action = changes.create(draft, record, self.follow, checks_required=checks_required)
+        else:
+            action = changes.Update(
+                draft, record, stored, self.identities, self.rulings, self.members, self.follow
+            ).action()
+        return action._replace(notes=[*action.notes, *notes]) if notes else action
+
+    def settle_spellings(self, used: set[Claim], written: dict[tuple[str, Record], Values]) -> None:
+        """Each field of a linked record gets the spelling of the first ``used`` claim, unless ``written``."""
+        for claim in sorted(used.intersection(self.identities.links), key=lambda claim: claim.number):
+            action = self.linked[claim]
+            first = written.setdefault((claim.level.entity.label, action.record), {})
+            values = {name: first.setdefault(name, value) for name, value in action.values.items()}
+            if values != action.values:
+                self.linked[claim] = action._replace(values=values)
+            if notes := list(self._differences(claim, action, {**(action.stored or {}), **first})):
+                self.differing[claim] = notes
+
+    def forget(self, claims: Iterable[Claim]) -> None:
+        """They are to be decided again."""
+        self._followed.clear()
+        for claim in claims:
+            self.linked.pop(claim, None)
+
+    def _differences(self, claim: Claim, action: Action, final: Values) -> Iterable[Message]:
+        """The cells of a link that the record will not have."""
+        level, ids, comparable = claim.level, self.identities, self.context.comparable
+        yield from (note for note in action.notes if note.code == "taken")
+        for name, value in claim.values.items():
+            old = final.get(name)
+            if old == value or is_blank(old) or name in ids.withheld.get(claim, ()):
+                continue
+            if comparable(level.entity, name, old) != comparable(level.entity, name, value):
+                column = level.columns[name]
+                yield self._differs(level, column, str(value), str(old))
+        for name, links in claim.links.items():
+            old = final.get(name)
+            if (
+                links
+                and old is not None
+                and old not in {ids.pointer(links[0].level, r) for r in ids.may_mean(links[0])}
+            ):
+                stored = ids.name_of(links[0].level, old)
+                yield self._differs(level, level.column_of(name), links[0].words(), stored)
+
+    def _differs(self, level: Level, column: str, value: str, stored: str) -> Message:
+        about = {"column": column, "value": value, "noun": level.noun}
+        return (
+            problems.DIFFERS(**about, stored=stored)
+            if self.context.shows(level)
+            else problems.UNLIKE(**about)
+        )
+
+
+def _not_found(claim: Claim) -> Problem:
+    level = claim.level
+    name = next(iter(claim.values), "")
+    column = level.columns.get(name) or level.id_column
+    value = str(claim.values[name]) if name else claim.words()
+    return Problem(column, problems.NOT_FOUND(noun=level.noun, field=name or "id", value=value))
