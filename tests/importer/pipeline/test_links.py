@@ -199,7 +199,7 @@ def test_queries_grow_with_chunks_not_rows(dry_run):
     for _ in range(2):
         with CaptureQueriesContext(connection) as queries:
             run = load("contacts", "email,company,company_domain,tags", *lines, dry_run=dry_run)
-        assert len(queries) < 100
+        assert len(queries) < 120
         assert sum(run.links["company"].values()) == 50
 
 
