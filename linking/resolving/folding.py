@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,20 +22,18 @@ from linking.values import Values, is_blank
 
 MOST_ROWS = 100  # that a question lists for one value
 
-Kept = Callable[[Claim, Sequence[Any]], Any]
-"""The one of the present targets at which a link stays although in doubt, or None."""
-
 
 class Folder:
-    def __init__(self, identities: Identities, rulings: Rulings, kept: Kept) -> None:
-        self.identities, self.context, self.rulings, self.kept = identities, identities.context, rulings, kept
+    def __init__(self, identities: Identities, rulings: Rulings) -> None:
+        self.identities, self.context, self.rulings = identities, identities.context, rulings
 
     def fold_rows(self, rows: list[Claim], record: Record, takes: Mapping[str, Claim] = NOTHING) -> Draft:
         """``rows`` are in file order. Released ones are joined by what the rest of their file has said."""
         level = rows[0].level
         rest = self.rulings.meanwhile(level, record).rest
         everyone = sorted([*rows, *rest], key=lambda claim: claim.origin) if rest else rows
-        policies = self._policies(rows, rest, record)
+        # Those rows' dates and sources are gone, so only a person can rank them.
+        policies = Policies() if rest and self.context.policies.columns else self.context.policies
         passed: dict[str, None] = {}
         offers = {claim: self._offers(claim, record, passed, among=rows) for claim in everyone}
         _drop_contained_values(offers)
@@ -74,16 +72,6 @@ class Folder:
             draft.conflicts,
             notes=[problems.PASSED_OVER(field=name) for name in passed],
         )
-
-    def _policies(self, rows: list[Claim], rest: Sequence[Claim], record: Record) -> Policies:
-        policies = self.context.policies
-        if rest and policies.columns:
-            return Policies()  # those rows' dates and sources are gone, so only a person can rank them
-        if policies.default.picks_row and any(self.identities.outdated(row, record)[1] for row in rows):
-            # Rows of merged records do not repeat each other, so none of them gives way as a whole.
-            names = {name for row in (*rows, *rest) for name in _singles(row)}
-            return Policies(by_field={name: policies.of(name) for name in names}, sort=policies.sort)
-        return policies
 
     def fold_links(self, pool: list[Claim], record: Record, takes: Mapping[str, Claim] = NOTHING) -> Draft:
         """For the claims of links, whose keys may be spelt in several ways, and where no blank ever wins."""
@@ -126,7 +114,7 @@ class Folder:
             return ("record", value)
         [claim] = value
         verdict = self.identities.verdicts.get(claim)
-        if present is not None and (kept := self.kept(claim, (present,))) is not None:
+        if present is not None and (kept := self.identities.stays_at(claim, (present,))) is not None:
             return ("record", kept)
         if verdict is None or isinstance(verdict, Doubt):
             return verdict.subject if verdict else claim.identity
