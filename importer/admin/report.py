@@ -35,7 +35,7 @@ TITLES: dict[str, str] = {
     Kind.KEPT: "Left as it was",
     Kind.DISCARDED: "Discarded rows",
 }
-DIFFERS = Q(kind=Kind.KEPT, data__message__code=problems.DIFFERS().code)
+DIFFERS = Q(kind=Kind.KEPT, data__message__code__in=[problems.DIFFERS().code, problems.UNLIKE().code])
 LIMIT = Q(kind=Kind.KEPT, data__message__code=problems.TOO_MANY().code)
 
 
@@ -194,7 +194,7 @@ def _differing(viewer: Viewer, data: dict[str, Any], model: type[Model] | None) 
     return data | {
         "label": pages.path_label(model, path),
         "url": viewer.record_url(related, data["record"]) if may_view and data.get("record") else "",
-        "stored": data["stored"] if may_view else "",
+        "stored": data.get("stored", "") if may_view else "",
     }
 
 

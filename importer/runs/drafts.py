@@ -176,6 +176,8 @@ def previewing_again(run: Run) -> Iterator[None]:
 
 
 def _queue(run: Run, options: Options, **changes: Any) -> None:
+    if options.set and run.has_secrets:
+        options = replace(options, set=SecretDict(options.set))
     with _idle(run) as draft:
         db.rows_of(Draft).filter(pk=draft.pk).update(preview=run, **changes)
         db.rows_of(Note).filter(run=run).delete()
