@@ -23,7 +23,7 @@ from importer.reading.options import hint
 from importer.reading.values import options_of
 from linking.messages import Message, message_of
 from linking.tables.behaviour import fields_with_descriptors
-from linking.values import AnyField, as_read, stored_as
+from linking.values import AnyField, as_read, is_djangos, stored_as
 
 KINDS: dict[type, Kind] = {
     models.BooleanField: "boolean",
@@ -74,7 +74,7 @@ class Cleaner:
         is_described = hasattr(field, "model") and field.name in fields_with_descriptors(field.model)
         self.validators: list[Any] = [] if field.is_relation or is_described else list(self.field.validators)
         self.items = _item_cleaner(self.field, convention)
-        self.is_native = type(self.field) in (*KINDS, *PLAIN_TEXT)
+        self.is_native = is_djangos(type(self.field)) and isinstance(self.field, (*KINDS, *PLAIN_TEXT))
         self.keeps_text = type(self.field).to_python in [kind.to_python for kind in PLAIN_TEXT]
         self.takes_one = not self.items and bool(self.keeps_text or self.field.choices or kind_of(self.field))
         self.parse = self._parser(convention)
