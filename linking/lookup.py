@@ -152,7 +152,17 @@ class Finder:
 
     def _in_feed(self, n: int, ids: set[str]) -> Iterable[tuple[str, Any]]:
         found = bindings.look_up([self.keys.digest(n, value) for value in ids])
-        return {one.name: self.entity.to_pk(one.record) for one in found}.items()
+        latest = {one.name: one for one in found}
+        pks = {name: self.entity.to_pk(one.record) for name, one in latest.items()}
+        # Another id has taken such an id's record. While both are in use, they are two records.
+        replaced = {name: pks[name] for name, one in latest.items() if not one.certain}
+        now = aliases.survivors(self.entity, set(replaced.values())) if replaced else {}
+        others = bindings.feed_ids(self.entity, set(now.values())) if now else {}
+        for name, pk in replaced.items():
+            rivals = (o for o in others.get(now.get(pk), ()) if o.feed == latest[name].feed and o.certain)
+            if any(o.name in ids or not (o.retired or o.digest in self.gone) for o in rivals):
+                del pks[name]
+        return pks.items()
 
     def _in_table(self, n: int, values: set[str]) -> list[tuple[str, Any]]:
         key = self.keys.keys[n]

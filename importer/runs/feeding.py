@@ -114,6 +114,7 @@ class Feeding:
             name, row = job.inputs[self.unreadable[0]].source.name, self.unreadable[1]
             raise Refused(
                 f"{name}, row {row}: its id cannot be read, so the snapshot cannot say who is missing."
+                " If it is a total or a footer, give --skip-last."
             )
         self.missing = [] if self.is_first else self.ids.missing()
         job.context.gone = {one.digest for one in self.missing}

@@ -15,6 +15,7 @@ from importer.reading import Table, header_key
 from linking import normalise
 from linking.errors import Misused, Refused
 from linking.keys import Key
+from linking.messages import Message
 from linking.resolving.context import Context
 from linking.resolving.resolver import Resolver
 
@@ -39,6 +40,7 @@ class Job:
         self.hooks = Hooks(resource, self.schema, arguments)
         self.reports = self.hooks.reports  # in django-import-export's Result
         self.inputs: dict[int, Input] = {}
+        self.unlinked: dict[tuple[int, int], list[Message]] = {}  # link cells that give no key, by first row
         self.feed = self._feed()
         self._apply_options()
         by_field = {

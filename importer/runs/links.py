@@ -67,6 +67,7 @@ class LinkReader:
             *self.columns,
             *(c for reader in self.nested for c in reader.all_columns),
         ]
+        self.unlinked = job.unlinked
         self.is_path = isinstance(relation.link, Path)
         policies = job.context.policies
         self.ranks = any(policy.picks_row for policy in policies.all) or bool(policies.columns)
@@ -146,7 +147,18 @@ class LinkReader:
             entered = [self._members[id(item)][1] for item in items]
         else:
             entered = [self._claim(item, links, origin, facts, words) for item in items]
+        if items and not any(entered):
+            self._note_unlinked(items[0][-1], links, origin)
         return tuple([claim.number for claim in entered if claim]) or (None if items else ())
+
+    def _note_unlinked(self, values: Values, links: Any, origin: Origin) -> None:
+        """A lone value that its normaliser refuses, as a free mail domain is, says nothing of a record."""
+        if links or not values.keys() <= {
+            name for key in self.level.keys if len(key.parts) == 1 for name in key.fields
+        }:
+            words = [*(one.words() for some in links.values() for one in some), *map(str, values.values())]
+            message = problems.NO_KEY(cells=" / ".join(words), noun=self.level.noun)
+            self.unlinked.setdefault(origin, []).append(message)
 
     def _claim(self, item: Item, links: Any, origin: Origin, facts: Any, words: str) -> Claim | None:
         level, claim = self.level, None

@@ -61,6 +61,8 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
             yield _repeat(applied, action, action.claims, action.draft)
         if action.notes:
             yield from (left_out(action.claims[0].origin, message) for message in action.notes)
+        for row in action.claims if job.unlinked and action.outcome in STORED else ():
+            yield from (left_out(row.origin, message) for message in job.unlinked.get(row.origin, ()))
         if preview and action.outcome == "updated":
             yield _update(applied, action)
     yield from _of_links(applied)

@@ -116,7 +116,10 @@ class Copies:
             kind=Binding.Kind.ROW,
             cause=self.identities.context.cause,
         )
-        return list(records.filter(~models.Exists(ours)).values_list("pk", flat=True))
+        # One index probe for each record. With stale statistics, NOT EXISTS reads all bindings for each.
+        probe = models.Subquery(ours.order_by("entity", "record").values("pk")[:1])
+        found = records.alias(binding=probe).filter(binding__isnull=True).values_list("pk", flat=True)
+        return [pk for pk in found if pk not in self.identities.cache.taken]
 
 
 def _by_content(rows: Iterable[Claim]) -> Iterable[list[Claim]]:

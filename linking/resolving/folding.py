@@ -83,7 +83,7 @@ class Folder:
             versions += [(origin, Version(claim, values, claim.facts or {})) for origin in origins]
         versions.sort(key=lambda pair: pair[0])
         names = {name for _, version in versions for name in version.values}
-        by_field = replace(policies, by_field=dict.fromkeys(names, policies.default))
+        by_field = replace(policies, by_field={name: policies.of(name) for name in names})
         return self._consolidate([version for _, version in versions], by_field, record, takes)
 
     def _consolidate(self, versions: list[Version], policies: Policies, record: Record, takes: Any) -> Draft:

@@ -90,7 +90,14 @@ class Identities:
         if not self.context.shows(level):
             return f"{level.noun} {pointer}"
         if level.target is None and self.finder(level).fetch([pointer]).get(pointer) == pointer:
-            return name_by_keys(level, self.finder(level).found.records[pointer]) or str(pointer)
+            values = self.finder(level).found.records[pointer]
+            links = ((level.links[name], values.get(name)) for name in level.key_links)
+            above = [
+                self.name_of(link, pk)
+                for link, pk in links
+                if pk is not None and link.keyset is not level.keyset
+            ]
+            return " / ".join(filter(None, [*above, name_by_keys(level, values)])) or str(pointer)
         return str(pointer)
 
     def record_of(self, claim: Claim) -> Record:

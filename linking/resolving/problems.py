@@ -32,10 +32,11 @@ OTHER_FEED = define("other_feed", _("%(name)s is not deleted, since another feed
 SET_SINCE = define("set_since", _("%(field)s was set since the row was held, and keeps its value"))
 PASSED_OVER = define("passed_over", _("%(field)s keeps its value, which was chosen over this row's"))
 LOOPS = define("loops", _("%(field)s is left as it is: since a merge, the record would be its own ancestor"))
+NO_KEY = define("no_key", _("'%(cells)s' is left out: it gives no whole key of a %(noun)s"))
 TAKEN = define("taken", _("%(field)s is left out: another %(noun)s has '%(value)s'"))
 DIFFERS = define("differs", _("%(column)s '%(value)s' is not written: the %(noun)s has '%(stored)s'"))
 UNLIKE = define("unlike", _("%(column)s '%(value)s' is not written: the %(noun)s has another"))
-EDIT_REPLACED = define("edit_replaced", _("%(field)s had been edited to '%(stored)s', and the feed has news"))
+EDIT_REPLACED = define("edit_replaced", _("%(field)s had been edited to '%(stored)s'; the feed replaced it"))
 EMPTIED = define(
     "emptied", _("%(field)s is blank in the file and keeps its value; to empty it, use %(option)s")
 )

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from linking import aliases, bindings, db, index
@@ -114,10 +114,19 @@ class Records:
                     record = old.record if old else pk
                     text = SecretText(text) if self.context.root.has_secrets else text
                     yield Bound(FEED, digest(0, name), record, True, cause, feed, name, text, cells)
-            # Another id has restored the record.
-            for old in rulings.ids_of(action.record) if action.stored and action.outcome in STORED else ():
-                if old.feed == feed and old.name not in by_id and old.retired not in ("", "{}"):
-                    yield old._replace(retired="{}", cause=cause)
+            if action.stored and action.outcome in STORED:
+                yield from self._former_ids(
+                    [one for one in rulings.ids_of(action.record) if one.feed == feed], by_id
+                )
+
+    def _former_ids(self, ids: list[Bound], present: Collection[str]) -> Iterator[Bound]:
+        """A record's other ids no longer keep it retired. If a new id has replaced them, they say so."""
+        is_replaced = not any(one.certain for one in ids if one.name in present)
+        for one in (one for one in ids if one.name not in present):
+            if is_replaced and one.certain and (one.retired or one.digest in self.context.gone):
+                yield one._replace(retired="{}", certain=False, cause=self.context.cause)
+            elif one.retired not in ("", "{}"):
+                yield one._replace(retired="{}", cause=self.context.cause)
 
     def _bind_links(self) -> None:
         ids = self.identities

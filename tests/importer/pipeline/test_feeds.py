@@ -72,6 +72,22 @@ class TestIdentity:
         assert (run.restored, active(), Employee.objects.count()) == (1, ["M1", "M2", "M3"], 3)
         assert feed(Payroll, "30,m3@x.example,M3,1").restored == 0
 
+    @pytest.mark.parametrize("between", [[], [staff(1)]], ids=["at once", "after both were gone"])
+    @pytest.mark.parametrize("step", [1, -1])
+    def test_an_id_that_returns_beside_its_successor_is_another_record(self, between, step):
+        both = ["9,sales@x.example,Alf,", "2,bo@x.example,Bo,"][::step]
+        nights = [["2,sales@x.example,Bo,"], ["9,sales@x.example,Alf,"], *between, both]
+        for rows in nights:
+            feed(Payroll, *rows, snapshot=True)
+        people = stored(Employee, "name", "email")
+        assert people[:2] == [("Alf", "sales@x.example"), ("Bo", "bo@x.example")]
+        assert (active(), outcomes(feed(Payroll, *both, snapshot=True))) == (["Alf", "Bo"], {"unchanged": 2})
+
+    def test_an_id_that_returns_in_place_of_its_successor_finds_its_record(self):
+        for row in ("2,a@x.example,Bo,", "9,a@x.example,Bo,", "2,b@x.example,Bo,"):
+            feed(Payroll, row, snapshot=True)
+        assert stored(Employee, "email", "active") == [("b@x.example", True)]
+
     def test_two_new_ids_that_fit_one_record_ask_and_stay_answered(self):
         typed = Employee.objects.create(email="home@x.example")
         assert outcomes(feed(Payroll, "1,home@x.example,A,", "2,home@x.example,B,")) == {"held": 2}
@@ -137,7 +153,7 @@ def test_an_edit_stays_until_there_is_news_and_is_then_listed():
     Employee.objects.update(phone="mended")
     assert (left_out(feed(Payroll, "1,a@x.example,B,1")), stored(Employee, "phone")) == ([], ["mended"])
     assert left_out(feed(Payroll, "1,a@x.example,C,2")) == [
-        "phone had been edited to 'mended', and the feed has news"
+        "phone had been edited to 'mended'; the feed replaced it"
     ]
 
 

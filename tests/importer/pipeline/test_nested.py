@@ -60,6 +60,16 @@ def any_way(request, settings, writer):
 
 @pytest.mark.usefixtures("any_way")
 class TestLevels:
+    def test_a_policy_for_a_linked_records_field(self):
+        sell(line(day="2026-01-01"), line(sku="T2", day="2026-01-02"), on_duplicate=["last", "day=first"])
+        assert Sale.objects.get().day.day == 1
+
+    def test_cells_that_give_no_whole_key_are_listed(self):
+        run = sell(line().replace("Norway", ""))
+        assert [one["message"] for one in summarise(run)["left_out"]] == [
+            "'Oslo' is left out: it gives no whole key of a state"
+        ]
+
     def test_every_level_is_filled_counted_and_undone(self):
         rows = line(), line(sku="T2"), line("2", "C2")
         preview, run = sell(*rows, dry_run=True), sell(*rows)
