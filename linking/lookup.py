@@ -68,6 +68,7 @@ class Finder:
         self.gone = gone
         self.feeds = [n for n, key in enumerate(keys.keys) if key.is_feed_id]
         self.found = Found([{} for _ in keys.keys])
+        self._replaced: dict[tuple[int, str], Bound] = {}  # feed ids that a newer id has taken over from
 
     def holdings(self, references: Collection[Reference]) -> Holdings:
         """What matching needs to know. Values that were looked up before cost no query."""
@@ -137,6 +138,9 @@ class Finder:
         now = self.fetch(pk for _, _, pk, _ in hits)
         for n, value in wanted:
             holders[n][value] = set()
+        if self._replaced:
+            asked = set(wanted)
+            hits = [h for h in hits if h[2] in now and not self._has_given_way(h[0], h[1], now[h[2]], asked)]
         others = []
         for n, value, pk, kind in hits:
             if pk in now:
@@ -153,16 +157,18 @@ class Finder:
     def _in_feed(self, n: int, ids: set[str]) -> Iterable[tuple[str, Any]]:
         found = bindings.look_up([self.keys.digest(n, value) for value in ids])
         latest = {one.name: one for one in found}
-        pks = {name: self.entity.to_pk(one.record) for name, one in latest.items()}
-        # Another id has taken such an id's record. While both are in use, they are two records.
-        replaced = {name: pks[name] for name, one in latest.items() if not one.certain}
-        now = aliases.survivors(self.entity, set(replaced.values())) if replaced else {}
-        others = bindings.feed_ids(self.entity, set(now.values())) if now else {}
-        for name, pk in replaced.items():
-            rivals = (o for o in others.get(now.get(pk), ()) if o.feed == latest[name].feed and o.certain)
-            if any(o.name in ids or not (o.retired or o.digest in self.gone) for o in rivals):
-                del pks[name]
-        return pks.items()
+        self._replaced.update({(n, name): one for name, one in latest.items() if not one.certain})
+        return [(name, self.entity.to_pk(one.record)) for name, one in latest.items()]
+
+    def _has_given_way(self, n: int, name: str, pk: Any, wanted: Collection[tuple[int, str]]) -> bool:
+        """Whether another id has taken this id's record, and is in use. Then they are two records."""
+        if (n, name) not in self._replaced:
+            return False
+        self.read_ids([pk])
+        others = (
+            one for one in self.found.ids[pk] if one.feed == self._replaced[n, name].feed and one.certain
+        )
+        return any((n, one.name) in wanted or not (one.retired or one.digest in self.gone) for one in others)
 
     def _in_table(self, n: int, values: set[str]) -> list[tuple[str, Any]]:
         key = self.keys.keys[n]

@@ -23,6 +23,7 @@ class Binding(Model):
     kind = models.CharField(max_length=16, choices=Kind, db_collation="C")
     digest = models.UUIDField(db_index=True)
     record = models.TextField(db_collation="C", blank=True, help_text="Blank until it is created.")
+    # For a feed's id, False means that a newer id has taken the record over.
     certain = models.BooleanField(default=True, help_text="False if the record may be a namesake.")
     cause = models.TextField(db_collation="C")
 

@@ -124,7 +124,7 @@ class Records:
         is_replaced = not any(one.certain for one in ids if one.name in present)
         for one in (one for one in ids if one.name not in present):
             if is_replaced and one.certain and (one.retired or one.digest in self.context.gone):
-                yield one._replace(retired="{}", certain=False, cause=self.context.cause)
+                yield one._replace(retired="{}", said="{}", certain=False, cause=self.context.cause)
             elif one.retired not in ("", "{}"):
                 yield one._replace(retired="{}", cause=self.context.cause)
 
