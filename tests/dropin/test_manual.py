@@ -31,7 +31,9 @@ def test_a_feed(site):
     assert json.loads((site.folder / "result.json").read_text())["unchanged"] == 2
 
     console = "django.core.mail.backends.console.EmailBackend"
-    site.write("mysite/settings.py", f"ADMINS, EMAIL_BACKEND = [('', 'ops@tern.example')], '{console}'", "a")
+    site.write("mysite/settings.py", "ADMINS = [('', 'ops@tern.example')]", "a")
+    if "MAILERS" not in (site.folder / "mysite/settings.py").read_text():  # Django 6.1 sets the console
+        site.write("mysite/settings.py", f"EMAIL_BACKEND = '{console}'", "a")
     (site.folder / "tuesday.csv").unlink()
     site.run("sh", "-c", script, status=1)
     assert "The feed payroll has failed" in (site.folder / "result.json").read_text()  # the console's mail
