@@ -134,7 +134,11 @@ def _put_back(run: Run, rows: list[dict[str, Any]]) -> None:
     if None in again:
         raise Refused("A later answer has imported some of its rows. Change that answer first.")
     _delete(list(filter(None, again)))
-    waits = [Waits(heldrow_id=row["id"], question_id=pk) for row in rows for pk in row.pop("questions")]
+    asked = [(row["id"], pk) for row in rows for pk in row.pop("questions")]
+    left = set(db.having(db.rows_of(Question), "pk", {pk for _, pk in asked}).values_list("pk", flat=True))
+    waits = [
+        Waits(heldrow_id=row, question_id=pk) for row, pk in asked if pk in left
+    ]  # a discard drops others
     db.rows_of(HeldRow).bulk_create((HeldRow(**row) for row in rows), batch_size=1000)
     db.rows_of(Waits).bulk_create(waits, batch_size=1000)
 

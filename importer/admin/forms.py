@@ -8,9 +8,9 @@ from django import forms
 from django.utils.text import Truncator
 
 from importer import references
-from importer.admin import pages, visible
+from importer.admin import choices, pages, visible
 from importer.compat.hooks import Hooks
-from importer.fields import Link, Path
+from importer.fields import Link
 from importer.options import Options
 from importer.ranking import find_column
 from importer.reading import ReadOptions
@@ -23,75 +23,6 @@ from linking.messages import message_of
 
 MOST_COLUMNS = 500  # Django refuses a form of more than 1,000 fields
 MOST_CONSTANTS = 200
-MOST_POLICIES = 60  # fields, and columns to find the newest row by
-LONGEST_NAME = 80
-
-AUTOMATIC = {"": "Work it out from the file"}
-ON_EXISTING = {
-    "update": "Update it with the file's values",
-    "fill": "Only fill its blank fields",
-    "skip": "Leave it as it is",
-    "create": "Add a second record anyway",
-}
-ON_NEW = {"create": "Create it", "skip": "Skip the row", "reject": "Reject the row"}
-ON_DUPLICATE = {
-    "merge": "Combine them, and ask if they disagree",
-    "first": "Use the first row",
-    "last": "Use the last row",
-}
-BLANK = {"keep": "Keep the stored value", "clear": "Clear the stored value"}
-MISSING = {
-    "create": "Create it",
-    "hold": "Ask me",
-    "reject": "Reject the row",
-    "blank": "Import the row without it",
-}
-READING = {
-    "date_order": {
-        "dmy": "Day first (31/12/2027)",
-        "mdy": "Month first (12/31/2027)",
-        "ymd": "Year first (27/12/31)",
-    },
-    "decimal": {".": "Point (1,234.50)", ",": "Comma (1.234,50)"},
-    "century": {"past": "Never in the future (64 is 1964)", "future": "From 2000 on (64 is 2064)"},
-    "duration": {"h:mm": "1:30 is hours and minutes", "m:ss": "1:30 is minutes and seconds"},
-    "quotes": {"none": "Quotes are part of the text", "strict": "Quotes always enclose one cell"},
-    "delimiter": {name: name.capitalize() for name in ("comma", "semicolon", "tab", "pipe", "space")},
-    "encoding": {
-        "utf-8": "Unicode (UTF-8)",
-        "utf-16": "Unicode (UTF-16)",
-        "cp1252": "Western European (Windows)",
-        "mac-roman": "Western European (Mac)",
-        "cp1250": "Central European",
-        "cp1257": "Baltic",
-        "cp1251": "Cyrillic",
-        "cp1253": "Greek",
-        "cp1254": "Turkish",
-        "cp1255": "Hebrew",
-        "cp1256": "Arabic",
-        "cp874": "Thai",
-        "cp932": "Japanese",
-        "cp949": "Korean",
-        "gb18030": "Simplified Chinese",
-        "cp950": "Traditional Chinese",
-    },
-}
-
-
-def target_labels(schema: Schema) -> dict[str, str]:
-    """Each column that the resource reads, as a person knows it: "Company: website"."""
-    labels = {column: column for column in schema.targets}
-    if schema.feed and schema.feed.id:
-        labels[schema.feed.id] = f"Id in {schema.feed.name}"
-    for name in schema.columns:
-        labels[schema.column_of(name)] = pages.field_label(schema.model, name)
-    for path, relation in schema.links.items():
-        label, columns = pages.path_label(schema.model, path), relation.columns
-        for place, (field, column) in enumerate(columns, 1):
-            part = relation.entity.get_field(field).verbose_name if field in relation.level.columns else "id"
-            part = f"level {place}" if isinstance(relation.link, Path) else part
-            labels[column] = f"{label}: {part}" if len(columns) > 1 or relation.nested else label
-    return labels
 
 
 class FilesInput(forms.FileInput):
@@ -117,29 +48,27 @@ class UploadForm(forms.Form):
     def __init__(self, *args: Any, schemas: Sequence[Schema], scope_field: forms.Field | None) -> None:
         super().__init__(*args)
         if len(schemas) > 1:
-            choices = [(n, schema.resource.get_display_name()) for n, schema in enumerate(schemas)]
-            self.fields["resource"] = forms.TypedChoiceField(
-                label="Kind of file", choices=choices, coerce=int
-            )
+            kinds = [(n, schema.resource.get_display_name()) for n, schema in enumerate(schemas)]
+            self.fields["resource"] = forms.TypedChoiceField(label="Kind of file", choices=kinds, coerce=int)
         if scope_field:
             self.fields["scope"] = scope_field
 
 
-def _select(label: str, choices: dict[str, Any], **more: Any) -> forms.ChoiceField:
-    return forms.ChoiceField(label=label, choices=choices, required="" not in choices, **more)
+def _select(label: str, offered: dict[str, Any], **more: Any) -> forms.ChoiceField:
+    return forms.ChoiceField(label=label, choices=offered, required="" not in offered, **more)
 
 
 class ColumnsForm(forms.Form):
     """``chosen`` has a field, or "", for each cell of ``header``. When valid, it has the new ``options``."""
 
-    on_existing = _select("If a record exists already", ON_EXISTING)
-    on_new = _select("If a record is new", ON_NEW)
+    on_existing = _select("If a record exists already", choices.ON_EXISTING)
+    on_new = _select("If a record is new", choices.ON_NEW)
     sources = forms.CharField(
         label="Sources, best first",
         required=False,
         help_text="The values of that column, separated by commas, such as: sales, website",
     )
-    blank = _select("If a cell is blank", BLANK)
+    blank = _select("If a cell is blank", choices.BLANK)
     empty = forms.CharField(
         label="Words that mean blank", required=False, help_text="Separated by commas, such as: N/A, unknown"
     )
@@ -148,15 +77,15 @@ class ColumnsForm(forms.Form):
         required=False,
     )
 
-    date_order = _select(pages.LABELS["date_order"], AUTOMATIC | READING["date_order"])
-    decimal = _select(pages.LABELS["decimal"], AUTOMATIC | READING["decimal"])
-    century = _select(pages.LABELS["century"], AUTOMATIC | READING["century"])
-    duration = _select(pages.LABELS["duration"], AUTOMATIC | READING["duration"])
+    date_order = _select(pages.LABELS["date_order"], choices.AUTOMATIC | choices.READING["date_order"])
+    decimal = _select(pages.LABELS["decimal"], choices.AUTOMATIC | choices.READING["decimal"])
+    century = _select(pages.LABELS["century"], choices.AUTOMATIC | choices.READING["century"])
+    duration = _select(pages.LABELS["duration"], choices.AUTOMATIC | choices.READING["duration"])
     round = forms.BooleanField(label=pages.LABELS["round"], required=False)
     skip_last = forms.IntegerField(
         label=pages.LABELS["skip_last"], required=False, min_value=0, max_value=1000
     )
-    quotes = _select(pages.LABELS["quotes"], AUTOMATIC | READING["quotes"])
+    quotes = _select(pages.LABELS["quotes"], choices.AUTOMATIC | choices.READING["quotes"])
     phone_region = forms.RegexField(
         r"^[A-Za-z]{2}\Z",
         label=pages.LABELS["phone_region"],
@@ -173,8 +102,8 @@ class ColumnsForm(forms.Form):
         max_value=10**6,
         help_text="The number of the row that names the columns, or 0 if there is none.",
     )
-    delimiter = _select(pages.LABELS["delimiter"], AUTOMATIC | READING["delimiter"])
-    encoding = _select(pages.LABELS["encoding"], AUTOMATIC | READING["encoding"])
+    delimiter = _select(pages.LABELS["delimiter"], choices.AUTOMATIC | choices.READING["delimiter"])
+    encoding = _select(pages.LABELS["encoding"], choices.AUTOMATIC | choices.READING["encoding"])
 
     def __init__(
         self,
@@ -189,25 +118,25 @@ class ColumnsForm(forms.Form):
         """``declared_feeds`` are the names that other resources' feeds have taken."""
         super().__init__(data, initial=_initial(options), label_suffix=":")
         self.schema, self.options, self.header, self.chosen = schema, options, header, list(chosen)
-        self.labels = target_labels(schema)
+        self.labels = choices.target_labels(schema)
         self.reference = references.position(header)
         listed = (at for at, field in enumerate(chosen) if field or at < MOST_COLUMNS)
         self.shown = [at for at in listed if at != self.reference]
         for at in self.shown:
-            choices = {"": "Do not import", **self.labels}
-            self.fields[f"column_{at}"] = _select(self.name_of(at), choices, initial=chosen[at])
+            targets = {"": "Do not import", **self.labels}
+            self.fields[f"column_{at}"] = _select(self.name_of(at), targets, initial=chosen[at])
         self.links = {f"missing_{name}": r for name, r in schema.links.items() if not r.custom}
         for name, relation in self.links.items():
             self.fields[name] = self._missing(viewer, relation)
         names = [header[at] for at in self.shown]
-        self.fields["on_duplicate"] = _select("If several rows are one record", _policies(names))
-        self.fields["sort"] = _select("First and last go by", _orders(names))
-        own = [*schema.columns, *schema.relations][:MOST_POLICIES]
+        self.fields["on_duplicate"] = _select("If several rows are one record", choices.policies(names))
+        self.fields["sort"] = _select("First and last go by", choices.orders(names))
+        own = [*schema.columns, *schema.relations][: choices.MOST_POLICIES]
         self.policies = {f"policy_{name}": name for name in own}
         for name, field in self.policies.items():
             policy = str(options.policies.by_field.get(field, ""))
             self.fields[name] = _select(
-                pages.field_label(schema.model, field), _field_policies(names), initial=policy
+                pages.field_label(schema.model, field), choices.field_policies(names), initial=policy
             )
         self.constants = {f"set_{n}": column for n, column in enumerate(_settable(schema)[:MOST_CONSTANTS])}
         for name, column in self.constants.items():
@@ -221,17 +150,17 @@ class ColumnsForm(forms.Form):
         """A list in place of the text field, if the workbook's sheets are known."""
         if names:
             listed = {name: name for name in (*names, self.options.reading.sheet) if name}
-            self.fields["sheet"] = _select(pages.LABELS["sheet"], AUTOMATIC | listed)
+            self.fields["sheet"] = _select(pages.LABELS["sheet"], choices.AUTOMATIC | listed)
 
     def name_of(self, at: int) -> str:
         return Truncator(self.header[at].strip()).chars(80) or f"Column {at + 1}"
 
     def _missing(self, viewer: Viewer, relation: Relation) -> forms.ChoiceField:
-        choices = dict(MISSING)
+        offered = dict(choices.MISSING)
         if not (isinstance(relation.declared, Link) and viewer.may("add", relation.entity.model)):
-            del choices["create"]
+            del offered["create"]
         if relation in self.schema.key_links:
-            del choices["blank"]
+            del offered["blank"]
         choice = self.options.missing.get(relation.level.path, relation.link.missing)
         noun = (
             relation.entity.model._meta.verbose_name if relation.level.many else relation.field.verbose_name
@@ -242,8 +171,8 @@ class ColumnsForm(forms.Form):
             f"{pages.path_label(self.schema.model, above)}: {label[0].lower()}{label[1:]}"
             if above
             else label,
-            choices,
-            initial=choice if choice in choices else "hold",
+            offered,
+            initial=choice if choice in offered else "hold",
         )
 
     @property
@@ -359,39 +288,15 @@ def _feed_fields(schema: Schema, header: Iterable[str]) -> dict[str, forms.Field
     name = forms.CharField(
         label="The system that sent the file",
         required=False,
-        max_length=LONGEST_NAME,
+        max_length=choices.LONGEST_NAME,
         help_text="A name of your choice, such as payroll. Give the same one each time.",
     )
     ids = _select(
         "The column with its ids",
-        {"": "None", **{column: column for column in _names(header)}},
+        {"": "None", **{column: column for column in choices.column_names(header)}},
         help_text="A row with a known id updates its record, even if its name or e-mail has changed.",
     )
     return {"feed": name, "id": ids, "snapshot": snapshot}
-
-
-def _policies(header: Iterable[str]) -> dict[str, Any]:
-    names = _names(header)
-    groups = {
-        "Prefer the row with the latest date": {f"newest:{name}": f"Newest by “{name}”" for name in names},
-        "Prefer the row from the best source": {
-            f"priority:{name}": f"Best source in “{name}”" for name in names if "=" not in name
-        },
-    }
-    return ON_DUPLICATE | {title: group for title, group in groups.items() if group}
-
-
-def _field_policies(header: Iterable[str]) -> dict[str, Any]:
-    newest = {f"newest:{name}": f"Use the newest by “{name}”" for name in _names(header)[:MOST_POLICIES]}
-    return {"": "As for the other fields", **ON_DUPLICATE, "merge": "Ask me", **newest}
-
-
-def _orders(header: Iterable[str]) -> dict[str, str]:
-    ways = {"asc": "lowest or earliest first", "desc": "highest or latest first"}
-    by_column = {
-        f"{name}:{way}": f"“{name}”, {text}" for name in _names(header) for way, text in ways.items()
-    }
-    return {"": "The file's own order", **by_column}
 
 
 def _repeat_options(given: dict[str, Any], by_field: dict[str, str]) -> dict[str, Any]:
@@ -419,7 +324,3 @@ def _repeat_initial(options: Options) -> dict[str, str]:
 
 def _words(text: str) -> list[str]:
     return [word.strip() for word in text.split(",") if word.strip()]
-
-
-def _names(header: Iterable[str]) -> list[str]:
-    return [name for name in map(str.strip, header) if 0 < len(name) <= LONGEST_NAME]

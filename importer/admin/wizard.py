@@ -13,7 +13,8 @@ from django.utils.text import capfirst, slugify
 from importer import tasks
 from importer.admin import pages, visible
 from importer.admin.access import AdminAccess
-from importer.admin.forms import ColumnsForm, UploadForm, target_labels
+from importer.admin.choices import target_labels
+from importer.admin.forms import ColumnsForm, UploadForm
 from importer.faults import schema_of
 from importer.models import Draft, Run
 from importer.options import Options

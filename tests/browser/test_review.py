@@ -54,6 +54,24 @@ def test_questions_are_answered_one_after_another_and_an_answer_is_withdrawn(adm
     assert load("contacts", "email,company", "new@mail.example,Acme").held == 1
 
 
+def test_a_wrong_link_is_seen_coming_and_mended_on_a_phone(admin_page):
+    page, (ipoh, penang) = admin_page, namesakes("Acme", "Ipoh", "Penang")
+    load("companies", "name,city", "Acme,Muar")
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(QUEUE)
+    follow(page, "Start answering")
+    expect(page.locator("main del", has_text="Ipoh")).to_be_in_viewport()
+    expect(page.get_by_role("row", name=f"#{ipoh.pk}")).to_contain_text("Replaces its city")
+    press(page, f"Link to #{ipoh.pk}")
+    sees(page, "No questions are waiting")
+    page.goto("/admin/linking/answer/")
+    press(page, "Change the answer about Acme")
+    sees(page, "is taken back")
+    press(page, f"Link to #{penang.pk}")
+    sees(page, "No questions are waiting")
+    assert stored(Company, "pk", "city") == [(ipoh.pk, "Ipoh"), (penang.pk, "Muar")]
+
+
 def test_a_worker_carries_out_one_answer_for_many(admin_page, start_worker):
     page = admin_page
     link(*(f"Firm {n}/" for n in range(12)), missing={"company": "hold"})

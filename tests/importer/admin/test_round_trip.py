@@ -12,8 +12,8 @@ from linking import merging, review
 from tests.factories import CompanyFactory, ContactFactory
 from tests.importer.admin.clerk import Clerk
 from tests.imports import outcomes, stored
-from tests.tenantapp.factories import CustomerFactory, tenant_staff
-from tests.tenantapp.models import Customer
+from tests.tenantapp.factories import CustomerFactory, StaffFactory, tenant_staff
+from tests.tenantapp.models import Customer, Lead
 
 pytestmark = pytest.mark.django_db
 
@@ -112,3 +112,10 @@ def test_an_admin_can_leave_the_references_out(clerk, monkeypatch):
     contact("jo@mail.example")
     monkeypatch.setattr(admin.site.get_model_admin(Contact), "export_references", False)
     assert "record_reference" not in export(clerk)[0]
+
+
+def test_a_reference_does_not_reach_past_the_admins_queryset(clerk):
+    Lead.objects.create(name="Theirs", owner="other")
+    rows = [export(clerk, Lead)[0] | {"name": "Mine"}]
+    preview(Clerk(StaffFactory(may=["tenantapp"])), rows, Lead).confirm()
+    assert stored(Lead, "name") == ["Mine", "Theirs"]

@@ -1,10 +1,14 @@
 """What an answer will change, and changing the answer afterwards."""
 
+from datetime import timedelta
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
-from importer.models import HeldRow, Run
+from importer.models import HeldRow, Release, Run
+from importer.pruning import prune_imports
 from importer.undo import undo_import
 from linking import review
 from linking.models import Answer, JournalPage
@@ -177,3 +181,42 @@ def test_many_answers_take_about_as_many_queries_as_few_and_go_back_together(sta
     assert Customer.objects.count() == 144
     assert "the 59 that were given along" in said(change(staff, Answer.objects.latest("pk").question))
     assert (Customer.objects.count(), review.open_questions().count()) == (24, 60)
+
+
+def test_a_discard_that_dropped_the_rows_other_question_can_be_changed(staff, shop):
+    hold = {"customer": "hold", "label": "hold"}
+    load("shop-orders", "number,customer,label", "N-1,Xi,Rush", scope=shop.pk, missing=hold)
+    answer(staff, first := review.open_questions().first(), action="discard")
+    change(staff, first)
+    connection.check_constraints()
+    for _ in range(2):
+        answer(staff, review.open_questions().get(), action="create")
+    assert stored(Order, "customer__name", "label__name") == [("Xi", "Rush")]
+
+
+@pytest.mark.parametrize("as_link", [True, False])
+def test_a_changed_answer_holds_although_the_file_was_imported_again_meanwhile(staff, shop, as_link):
+    ipoh, penang = (CustomerFactory(shop=shop, name="Ann", city=city) for city in ("Ipoh", "Penang"))
+    file = (
+        ("shop-orders", "number,customer", "N-1,Ann")
+        if as_link
+        else ("shop-customers", "name,city", "Ann,Kluang")
+    )
+    load(*file, scope=shop.pk)
+    answer(staff, question := latest(), record=ipoh.pk)
+    load(*file, scope=shop.pk)
+    change(staff, question)
+    answer(staff, question, record=penang.pk)
+    assert outcomes(load(*file, scope=shop.pk)) == {"unchanged": 1}
+    if as_link:
+        assert Order.objects.get().customer == penang
+    else:
+        assert stored(Customer, "pk", "city") == [(ipoh.pk, "Ipoh"), (penang.pk, "Kluang")]
+
+
+def test_pruning_drops_the_rows_that_an_answer_has_kept(staff, shop):
+    question, (ipoh, _) = in_doubt(shop)
+    answer(staff, question, record=ipoh.pk)
+    prune_imports(timezone.now() + timedelta(days=1))
+    assert not Release.objects.exists()
+    assert "no longer kept" in said(change(staff, question))
