@@ -69,6 +69,12 @@ class Bound(NamedTuple):
 COLUMNS = ", ".join(Bound._fields).replace("digest", "replace(digest::text, '-', '')")
 
 
+def exist(entity: Entity) -> bool:
+    """In order, or the planner may look for the first one by reading the table."""
+    query = "SELECT 1 FROM linking_binding WHERE entity = %s ORDER BY entity, record LIMIT 1"
+    return bool(db.execute(query, [entity.label]))
+
+
 def exist_for_rows(entity: Entity) -> bool:
     """If not, a row's content need not be worked out."""
     return db.rows_of(Binding).filter(OF_ROWS, entity=entity.label).exists()
@@ -92,10 +98,11 @@ def feed_ids(entity: Entity, pks: Iterable[Any]) -> dict[Any, list[Bound]]:
     return found
 
 
-def save(entity: Entity, bindings: Collection[Bound]) -> None:
+def save(entity: Entity, bindings: Iterable[Bound]) -> None:
     if bindings:
         stored = (one._with_texts(seal) if type(one.said) is SecretText else one for one in bindings)
-        rows = ((entity.label, *one[:-1]) for one in stored)
+        label = entity.label
+        rows = ((label, *one[:-1]) for one in stored)
         db.copy(Binding._meta.db_table, ("entity", *Bound._fields[:-1]), rows)
 
 
@@ -168,15 +175,17 @@ def choices(entity: Entity, pks: Collection[Any]) -> dict[Any, dict[str, Choices
     fields = {
         field.name: field for field in (*entity.model._meta.concrete_fields, *entity.model._meta.many_to_many)
     }
-    now = {
-        name: _followed(fields[name], {p for _, other, value, _ in found if other == name for p in value})
-        for name in {name for _, name, value, _ in found if isinstance(value, list) and name in fields}
-    }
+    pointers: dict[str, set[str]] = defaultdict(set)
+    for _, name, value, _ in found:
+        if isinstance(value, list) and name in fields:
+            pointers[name].update(value)
+    now = {name: _followed(fields[name], some) for name, some in pointers.items()}
     result: dict[Any, dict[str, Choices]] = defaultdict(lambda: defaultdict(Choices))
     for record, name, value, last in found:
         one = result[family[record]][name]
         one.last_binding = max(one.last_binding, last)
-        one.marks.add(frozenset(now[name].get(p, p) for p in value) if name in now else str(value))
+        is_link = name in now and isinstance(value, list)
+        one.marks.add(frozenset(now[name].get(p, p) for p in value) if is_link else str(value))
     return {pk: dict(by_field) for pk, by_field in result.items()}
 
 
