@@ -160,8 +160,6 @@ class _Execution(pipeline.Watcher):
 
     def progress(self, stage: str, share: float) -> None:
         self.heartbeat.stage, self.heartbeat.share = stage, share
-        if stage == "writing" and not self.options.all_or_nothing:  # in step with the chunk's counts
-            jobs.while_ours(self.run).update(stage=stage, progress=share)
         if self.heartbeat.cancelled and share < 1:
             raise jobs.Stopped(f"Run {self.run.pk} was cancelled.")
         if self.show:

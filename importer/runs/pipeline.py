@@ -93,11 +93,12 @@ class Pipeline:
             with closing(_ReadAhead(chunks)) as self.ahead:
                 for rows in self.ahead:
                     done += len(rows)
+                    self.report.share = done / len(self.schedule.indexes)
                     if rows := self.report.not_done(rows):
                         work = partial(self._import, rows)
                         accept = work() if job.preview else lock.write(job.purpose, work)
                         accept()
-                    self.watcher.progress(stage, done / len(self.schedule.indexes))
+                    self.watcher.progress(stage, self.report.share)
         job.hooks.turn_to(None)
 
     def finish(self) -> None:

@@ -54,6 +54,7 @@ class Report:
     def __init__(self, job: Job, spool: Spool | None = None) -> None:
         self.job, self.spool, self.may_roll_back = job, spool, spool is not None
         self.counts: Counter[str] = Counter()
+        self.share = 0.0  # of the rows, with the chunk at hand. It is saved in step with the counts
         self.reached: Reached = {path: {way: set() for way in WAYS} for path in job.schema.links}
         self.links = notes.LinkNotes()
         self.lookalikes = Lookalikes(job)
@@ -119,9 +120,12 @@ class Report:
             counts = Counter(page.counts)
             if self.job.releases:
                 counts.subtract({"held": len(page.outcomes), "keyless": counts["keyless"]})
+            progress = {} if self.job.releases else {"stage": "writing", "progress": self.share}
             save_lines(self.job.run, page.lines)
             self._run().update(
-                **{name: F(name) + n for name, n in counts.items()}, links=self._links(page.reached)
+                **{name: F(name) + n for name, n in counts.items()},
+                links=self._links(page.reached),
+                **progress,
             )
 
     def accept(self, page: Page) -> None:

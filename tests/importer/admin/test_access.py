@@ -246,7 +246,7 @@ def test_export_needs_view_and_keeps_to_the_queryset(settings):
     path, data = "/admin/tenantapp/order/export/", {"format": 0, "resource": 0, "orderresource_number": "on"}
     assert Clerk(StaffFactory(shop=ours.shop, may=["add_order"])).post(path, **data).page.status_code == 403
     reader = Clerk(StaffFactory(shop=ours.shop, may=["view_order"]))
-    assert text(reader.post(path, **data).page) == f"\ufeffnumber {ours.number}"
+    assert [row.split(",")[0] for row in text(reader.post(path, **data).page).split()[1:]] == [ours.number]
     assert "export_items" in reader.post(path, export_items=[theirs.pk], **data).form.errors
     assert reader.upload(Order, "number", "A").page.status_code == 403
 

@@ -223,3 +223,14 @@ def test_nul_and_formulas_do_no_harm(clerk):
     run = clerk.load(Contact, "email,city,no\0te", "=cmd(),a\0b,c\0")
     assert outcomes(run) == {"rejected": 1}
     assert b"\n'=cmd()" in clerk.client.get(url("rejects", run)).getvalue()
+
+
+def test_the_percentage_keeps_step_with_the_count(clerk, settings):
+    settings.IMPORTER_CHUNK_SIZE, seen = 10, []
+
+    def look(stage, share):
+        status = clerk.client.get(url("progress", Run.objects.get())).json()
+        seen.extend([(status["percent"], status["counts"])] if status["counts"] else [])
+
+    load("products", "sku", *(f"P{n}" for n in range(40)), progress=look)
+    assert seen == [(25 * n, f"{10 * n} created") for n in (1, 2, 3, 4)]
