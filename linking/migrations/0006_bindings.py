@@ -110,7 +110,7 @@ class Migration(migrations.Migration):
                     models.Index(fields=["entity", "record"], name="linking_bin_entity_d6e1e9_idx"),
                     models.Index(
                         condition=models.Q(("kind__in", ["row", "discarded"])),
-                        fields=["entity"],
+                        fields=["entity", "record"],
                         name="linking_binding_of_rows",
                     ),
                 ],

@@ -39,7 +39,7 @@ class Binding(Model):
         default_permissions = ()
         indexes = (
             models.Index(fields=["entity", "record"]),
-            models.Index(fields=["entity"], condition=OF_ROWS, name="linking_binding_of_rows"),
+            models.Index(fields=["entity", "record"], condition=OF_ROWS, name="linking_binding_of_rows"),
         )
 
     def __str__(self) -> str:
