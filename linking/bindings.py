@@ -69,6 +69,10 @@ class Bound(NamedTuple):
 COLUMNS = ", ".join(Bound._fields).replace("digest", "replace(digest::text, '-', '')")
 
 
+def last_id() -> int:
+    return int(db.rows_of(Binding).aggregate(last=Max("pk", default=0))["last"])
+
+
 def exist(entity: Entity) -> bool:
     """In order, or the planner may look for the first one by reading the table."""
     query = "SELECT 1 FROM linking_binding WHERE entity = %s ORDER BY entity, record LIMIT 1"
@@ -98,7 +102,7 @@ def feed_ids(entity: Entity, pks: Iterable[Any]) -> dict[Any, list[Bound]]:
     return found
 
 
-def save(entity: Entity, bindings: Iterable[Bound]) -> None:
+def save(entity: Entity, bindings: Collection[Bound]) -> None:
     if bindings:
         stored = (one._with_texts(seal) if type(one.said) is SecretText else one for one in bindings)
         label = entity.label
@@ -142,7 +146,7 @@ def mark(entity: Entity, name: str, value: Any, chosen: Any) -> Mark:
 def pass_over(entity: Entity, marks: Iterable[tuple[Any, str, Mark, str]]) -> None:
     """Store marks, each with its record, field and cause."""
     if marks := list(marks):
-        last = db.rows_of(Binding).aggregate(last=Max("pk", default=0))["last"]
+        last = last_id()
         rows = ((entity.label, str(pk), name, json.dumps(one), last, cause) for pk, name, one, cause in marks)
         columns = ("entity", "record", "field", "value", "last_binding", "cause")
         db.copy(PassedOver._meta.db_table, columns, rows)

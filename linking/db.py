@@ -64,6 +64,20 @@ def copy(table: str, columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> N
             stream.write_row(row)
 
 
+@contextmanager
+def compressing_quickly() -> Iterator[None]:
+    """Within a transaction: long values are stored with LZ4, if the server has it."""
+    choose = "SELECT set_config('default_toast_compression', %s, true)"
+    usual = execute(
+        "SELECT setting FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"
+    )
+    if usual:
+        execute(choose, ["lz4"])
+    yield
+    if usual:
+        execute(choose, usual[0])
+
+
 def array(values: Iterable[Any]) -> str:
     """An array literal, to pass as a parameter. The driver's own takes several times as long."""
     texts = [str(value).replace("\\", "\\\\").replace('"', '\\"') for value in values]

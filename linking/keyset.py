@@ -1,6 +1,6 @@
 """The keys that one job matches by, within one scope."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from hashlib import blake2b
@@ -70,6 +70,11 @@ class KeySet:
     def digest(self, key: int, value: str) -> str:
         """Of the value's name without ambiguity: its scope, then ``crm.company.name:acme corp``."""
         return digest(self._prefixes[key] + value)
+
+    def digests(self, pairs: Iterable[tuple[int, str]]) -> list[str]:
+        """``digest`` for many pairs of key and value."""
+        texts = [(self._prefixes[key] + value).encode("utf-8", "surrogatepass") for key, value in pairs]
+        return [blake2b(text, digest_size=16).hexdigest() for text in texts]
 
     def anchor(self, reference: Reference) -> str:
         """What questions, answers and held rows are filed under."""

@@ -23,7 +23,8 @@ from linking.values import Values
 HOLDERS = """
 SELECT n, record, kind FROM unnest(%s::uuid[]) WITH ORDINALITY AS wanted (digest, n), LATERAL (
     SELECT record, '' AS kind FROM linking_keyentry WHERE digest = wanted.digest
-    UNION ALL SELECT record, kind FROM linking_alias WHERE digest = wanted.digest OFFSET 0
+    UNION ALL SELECT record, kind FROM linking_alias
+    WHERE digest = wanted.digest AND EXISTS (SELECT FROM linking_alias) OFFSET 0
 ) AS holders
 """
 
@@ -124,7 +125,7 @@ class Finder:
         """Key, value, record and kind of alias, for pairs of key and value."""
         keys = self.keys.keys
         indexed = [pair for pair in wanted if keys[pair[0]].indexed]
-        digests = [self.keys.digest(n, value) for n, value in indexed]
+        digests = self.keys.digests(indexed)
         hits = [(*indexed[position], pk, kind) for position, pk, kind in self._in_index(digests)]
         for n, key in enumerate(keys):
             if not key.indexed and (values := {value for by, value in wanted if by == n}):
@@ -155,7 +156,7 @@ class Finder:
                 self.found.by_alias[n, value, pk] = kind
 
     def _in_feed(self, n: int, ids: set[str]) -> Iterable[tuple[str, Any]]:
-        found = bindings.look_up([self.keys.digest(n, value) for value in ids])
+        found = bindings.look_up(self.keys.digests(zip(repeat(n), ids)))
         latest = {one.name: one for one in found}
         self._replaced.update({(n, name): one for name, one in latest.items() if not one.certain})
         return [(name, self.entity.to_pk(one.record)) for name, one in latest.items()]

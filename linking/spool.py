@@ -1,5 +1,6 @@
 """Keeps on disk what is too much for memory."""
 
+import io
 import pickle
 import tempfile
 from collections import defaultdict
@@ -18,8 +19,12 @@ class Spool:
         self._lanes: dict[Hashable, list[tuple[int, int]]] = defaultdict(list)
         self._end = 0
 
-    def add(self, lane: Hashable, page: list[Any]) -> None:
-        data = pickle.dumps(page, pickle.HIGHEST_PROTOCOL)
+    def add(self, lane: Hashable, page: list[Any], *, is_tree: bool = False) -> None:
+        """``is_tree`` says that nothing in the page contains itself, which halves the time."""
+        pickler = pickle.Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+        pickler.fast = is_tree
+        pickler.dump(page)
+        data = buffer.getbuffer()
         try:
             self._file.seek(self._end)
             self._file.write(data)

@@ -1,6 +1,7 @@
 """A run of a feed: the rows that need no look, a snapshot's guards, and retiring what it lacks."""
 
 import json
+import struct
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -47,6 +48,7 @@ class Feeding:
         skips = self.hashes_rows and not (job.releases or job.reports)
         self.known = self.ids.unchanged_rows() if skips else {}
         self.is_first = not job.releases and not self.known and not self.ids.count()
+        self.is_alone, self._last_seen = self.is_first, self.ids.last
         self.unchanged = array("q")  # the indexes of the rows that are left out
         self.bindings = array("q")  # and the ids of their bindings
         self.rows = 0
@@ -136,6 +138,15 @@ class Feeding:
             if not job.access.may(action, self.entity.model):
                 raise Refused(f"Retiring {plural(count, 'record')} takes permission to {action} them.")
 
+    def before_chunk(self) -> None:
+        """In a first load, no id is known unless someone else has stored a binding since the last chunk."""
+        context = self.job.context
+        self.is_alone = self.is_alone and not context.is_self_linked and bindings.last_id() == self._last_seen
+        context.ids_are_new = self.is_alone
+
+    def before_commit(self) -> None:
+        self._last_seen = bindings.last_id() if self.is_alone else 0
+
     def accept(self, applied: Applied) -> None:
         if self.missing:
             self.staying.update(a.record for a in applied.plan.actions if a.stored and a.outcome != "held")
@@ -206,10 +217,9 @@ class Feeding:
                 [cell if type(cell) is str else f"{type(cell).__name__}\1{cell}" for cell in row]
                 for row in rows
             ]
-        texts = ("\0".join(row).encode("utf-8", "surrogatepass") for row in rows)
-        hashes: list[int | None] = [
-            int.from_bytes(blake2b(start + t, digest_size=8).digest(), signed=True) for t in texts
-        ]
+        texts = [start + text.encode("utf-8", "surrogatepass") for text in map("\0".join, rows)]
+        digests = b"".join([blake2b(text, digest_size=8).digest() for text in texts])
+        hashes: list[int | None] = list(struct.unpack(f">{len(texts)}q", digests))
         for at in [at for at, (_, _, problem) in enumerate(page) if problem]:
             hashes[at] = None
         return hashes

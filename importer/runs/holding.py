@@ -41,6 +41,7 @@ class Holding:
         self._found: dict[int, int] = {}  # the id of the held row that each row repeats
         self._is_checked = False
         self._traces: list[Any] = []  # of the chunk at hand, unless they have been stored
+        self._prepared: Applied | None = None
         self._has_backlog = self._will_have_backlog = False
         self._ties: dict[Claim, list[Values]] = {}
 
@@ -175,10 +176,16 @@ class Holding:
                 for claim in filter(None, (claims.get((level, *pair)) for pair in enumerate(reference))):
                     groups.setdefault(claim, [claim]).append(tie)
 
+    def prepare(self, applied: Applied) -> None:
+        """The part of ``hold`` that needs no query."""
+        self._traces, self._prepared = _traces(applied), applied
+
     def _trace(self, applied: Applied) -> None:
         """Until some row is held, the traces of this run's chunks wait on disk."""
         job, level = self.job, self.job.schema.level
-        self._traces = _traces(applied)
+        if self._prepared is not applied:
+            self.prepare(applied)
+        self._prepared = None
         held = (
             db.rows_of(HeldRow).all()
             if job.context.clears

@@ -96,8 +96,7 @@ class Pipeline:
                     self.report.share = done / len(self.schedule.indexes)
                     if rows := self.report.not_done(rows):
                         work = partial(self._import, rows)
-                        accept = work() if job.preview else lock.write(job.purpose, work)
-                        accept()
+                        self._last = (work() if job.preview else lock.write(job.purpose, work))()
                     self.watcher.progress(stage, self.report.share)
         job.hooks.turn_to(None)
 
@@ -119,11 +118,13 @@ class Pipeline:
         self.schedule.group()
         self.holding.recall_ties()
 
-    def _import(self, rows: list[Row]) -> Callable[[], None]:
+    def _import(self, rows: list[Row]) -> Callable[[], Applied]:
         """One chunk, under the lock unless it is a preview's. What it returns is called after the commit."""
         job, examiner = self.job, Examiner(self.job.hooks)
         self.watcher.before_chunk()
         self.schedule.note_groups(rows)
+        if self.feeding:
+            self.feeding.before_chunk()
         pins, waiting = checking.pins(job, rows), self.holding.waiting(rows)
         plan = job.resolver.plan(job.context, rows, pins, waiting, self.past)
         plan, doomed = checking.to_delete(job, plan)
@@ -140,10 +141,12 @@ class Pipeline:
         titles = self.holding.titles(applied, waiting) if self.results or self.report.may_roll_back else {}
         retired = delete_records(job, {action.record: action.claims[0] for action in doomed})
         results = self.results.report(applied, examiner.steps, titles, retired.rows) if self.results else []
+        if self.feeding:
+            self.feeding.before_commit()
         self.watcher.before_commit()
         page = self.report.write(applied, titles, retired)
 
-        def accept() -> None:
+        def accept() -> Applied:
             job.resolver.commit(applied)
             self.report.accept(page)
             self.holding.accept()
@@ -151,12 +154,13 @@ class Pipeline:
                 self.feeding.accept(applied)
             if self.results:
                 self.results.accept(results)
-            self._last = applied
+            return applied
 
         return accept
 
-    def _meanwhile(self) -> None:
+    def _meanwhile(self, applied: Applied) -> None:
         self.ahead.start()
+        self.holding.prepare(applied)
         self._last = None  # freeing a chunk's objects takes a while too
 
     def _fields_to_read(self) -> dict[str, list[str]]:

@@ -37,10 +37,12 @@ class Schedule:
         values = {
             name: column for name, column in batch.values.items() if has_more and name in level.key_fields
         }
-        self.spool.add(ROWS, [batch])
+        is_tree = not (batch.more.get("data") or batch.more.get("problems"))  # the site's code makes those
+        self.spool.add(ROWS, [batch], is_tree=is_tree)
         self.spool.add(
             KEYS,
             [Batch(batch.file, batch.indexes, batch.numbers, values, batch.links if has_more else {}, keys)],
+            is_tree=is_tree,
         )
 
     def group(self) -> None:

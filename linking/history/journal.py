@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from datetime import datetime
 from operator import itemgetter
 from types import MappingProxyType
@@ -25,6 +26,7 @@ Kind = JournalPage.Kind
 REVERTING: dict[str, str] = {Kind.CREATED: "delete", Kind.DELETED: "add"}
 """The permission that taking back a kind of page needs, if it is not "change"."""
 
+MANY_PAGES = 10
 PAGE = 500
 FEW = 100  # records. For more, reading each page's ids once is quicker than asking the index for each.
 
@@ -158,7 +160,8 @@ def _columns(fields: Mapping[str, AnyField], names: list[str], records: list[Val
 def save(pages: Collection[Page]) -> None:
     """The caller holds the lock."""
     if pages:
-        db.copy(JournalPage._meta.db_table, COLUMNS, pages)
+        with db.compressing_quickly() if len(pages) > MANY_PAGES else nullcontext():
+            db.copy(JournalPage._meta.db_table, COLUMNS, pages)
 
 
 def pages_of(cause: str) -> models.QuerySet[JournalPage]:

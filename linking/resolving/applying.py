@@ -389,7 +389,9 @@ class _Attempt:
 
     def _note_members(self, action: Action, name: str, pk: Any, written: Written, instance: Any) -> None:
         level, added = action.claims[0].level.links[name], action.added.get(name, ())
-        pointers = [self._pointer(action, name, p) if type(p) is New else p for p in added]
+        pointers = list(added)
+        if New in map(type, added):
+            pointers = [self._pointer(action, name, p) if type(p) is New else p for p in added]
         if action.draft and len(givers := action.draft.donors.get(name, ())) > 1:
             ids = self.plan.identities
             named = ((row, one) for row in reversed(givers) for one in row.links[name])

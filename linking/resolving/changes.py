@@ -276,7 +276,7 @@ def _differing(level: Level, values: Values, stored: Values) -> list[str]:
     names = _changed_json(level, values, stored) if level.json_fields else []
     if values.items() <= stored.items():
         return names
-    same = _held_in_any_field(level, values, stored)
+    same = _held_in_any_field(level, values, stored) if level.has_further_values else ()
     return [name for name, value in values.items() if value != stored.get(name) and name not in same] + names
 
 

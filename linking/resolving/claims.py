@@ -80,6 +80,10 @@ class Level:
         return frozenset(name for key in self.keys for name in key.fields)
 
     @cached_property
+    def has_further_values(self) -> bool:
+        return any(key.further for key in self.keys)
+
+    @cached_property
     def key_links(self) -> list[str]:
         """The links that are a part of a key."""
         return [name for name in self.links if name in self.key_fields]

@@ -35,6 +35,7 @@ class Context:
     feed: FeedState | None = None
     retire: Values = field(default_factory=dict)  # what the feed gives the records that it retires
     gone: Collection[str] = ()  # the digests of the feed's ids that a snapshot lacks
+    ids_are_new: bool = False  # no record has any of the rows' feed ids
     phone_region: str | None = None
     files: dict[int, str] = field(default_factory=dict)  # their names, by position
     may: Callable[[str, type[models.Model]], bool] = lambda action, model: True  # view, add or change
@@ -120,8 +121,9 @@ class Context:
         claim = Claim(level, values, links, reference, origin, len(self.claims), facts)
         keyed = claim.keyed()
         others = [(name, str(value)) for name, value in values.items() if name not in keyed]
-        further = [value for key in level.keys if key.further for value in key.values(values)]
-        further += [spelt for key in level.keys if (spelt := key.spelling(values))]
+        further = [spelt for key in level.keys if (spelt := key.spelling(values))]
+        if level.has_further_values:
+            further += [value for key in level.keys if key.further for value in key.values(values)]
         ranks = facts.values() if facts else ()
         claim = self._entered.setdefault(
             (level, reference, *others, *further, *numbers.items(), *ranks), claim

@@ -244,6 +244,8 @@ class Identities:
                     del self.verdicts[claim]
 
     def _identify(self, finder: Finder, claims: list[Claim]) -> None:
+        if self.context.ids_are_new and finder.keys is self.context.root.keyset:
+            finder.found.holders[0].update((c.reference[0] or "", set()) for c in claims if c.reference)
         self._read_bindings(finder, claims)
         if self.discarded:
             claims = [claim for claim in claims if claim not in self.discarded]

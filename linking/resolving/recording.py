@@ -53,7 +53,10 @@ class Records:
                     self.context.cause, entity, _changes(written, self._stored(label))
                 )
         if self.context.cause:
-            if not self.context.feed:
+            if self.context.feed:
+                ids = self._feed_ids(self.context.feed.pk)
+                self.bindings[self.context.root.entity.label].update((one.digest, one) for one in ids)
+            else:
                 self._bind_rows()
             self._bind_links()
             self._bind_answered()
@@ -63,8 +66,6 @@ class Records:
         index.save_entries(self.entries)
         if self.replaced:
             db.having(db.rows_of(Binding), "pk", self.replaced).delete()
-        if self.context.cause and self.context.feed:  # worked out while PostgreSQL stores them
-            bindings.save(self.context.root.entity, self._feed_ids(self.context.feed.pk))
         for label, level in self.levels.items():
             bindings.save(level.entity, self.bindings[label].values())
             self._rekey(level)
@@ -96,10 +97,16 @@ class Records:
                     found.setdefault(one.digest, one)
 
     def _feed_ids(self, feed: int) -> Iterator[Bound]:
-        """A new binding for each id whose row has changed. It makes no query."""
+        """A new binding for each id whose row has changed."""
         cause, digest, rulings = self.context.cause, self.context.root.keyset.digest, self.plan.rulings
+        as_text = SecretText if self.context.root.has_secrets else str
         for action, pk in self._placed():
-            if not action.claims[0].reference:
+            row = action.claims[0]
+            if not row.reference:
+                continue
+            if action.stored is None and len(action.claims) == 1:
+                name, text = row.reference[0] or "", as_text(_json(row.says()))
+                yield Bound(FEED, digest(0, name), pk, True, cause, feed, name, text, row.hash)
                 continue
             by_id = {row.reference[0] or "": row for row in action.claims if row.reference}
             for name, row in by_id.items():
@@ -112,8 +119,7 @@ class Records:
                 if not old or (old.said, old.cells, old.retired) != (text, cells, ""):
                     # An id stays with the record that it was given to, so that an unmerge takes it along.
                     record = old.record if old else pk
-                    text = SecretText(text) if self.context.root.has_secrets else text
-                    yield Bound(FEED, digest(0, name), record, True, cause, feed, name, text, cells)
+                    yield Bound(FEED, digest(0, name), record, True, cause, feed, name, as_text(text), cells)
             if action.stored and action.outcome in STORED:
                 yield from self._former_ids(
                     [one for one in rulings.ids_of(action.record) if one.feed == feed], by_id

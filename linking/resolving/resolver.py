@@ -44,6 +44,7 @@ class Resolver:
         self.scope = scope
         self.cache = Cache()
         self._resolved: dict[Hashable, Values] | None = None  # by model and key values, inside the block
+        self._records: Records | None = None
         self._is_working = False
         self._stack = ExitStack()
 
@@ -66,19 +67,23 @@ class Resolver:
         storage: Storage,
         saver: Saver | None = None,
         on_error: Callable[[Exception], Sequence[Problem]] | None = None,
-        meanwhile: Callable[[], None] | None = None,
+        meanwhile: Callable[[Applied], None] | None = None,
     ) -> Applied:
         """Write a plan, with its journal and bindings.
 
         ``meanwhile`` makes no query. With it, the deferred constraints are checked at once, beside it.
         """
-        applied = Writer(plan, storage, saver, on_error).write()
+        writer = Writer(plan, storage, saver, on_error)
+        applied = writer.write()
         # Checking the foreign keys takes as long as writing the rows did, so Python's work is done meanwhile.
         with _checking_constraints() if meanwhile and storage.exact else nullcontext():
+            del writer
+            self._records = None  # freeing the last plan's takes a while too
             if meanwhile:
-                meanwhile()
+                meanwhile(applied)
             records = Records(applied, exact=storage.exact)
         records.save()
+        self._records = records if meanwhile else None
         return applied
 
     def commit(self, applied: Applied) -> None:

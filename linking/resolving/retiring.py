@@ -4,13 +4,11 @@ import json
 from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
-from django.db.models import Max
-
 from linking import aliases, bindings, db
 from linking.bindings import COLUMNS, LATEST, Bound
 from linking.entities import Entity
 from linking.history import journal
-from linking.models import Binding, FeedState
+from linking.models import FeedState
 from linking.relations import pointing_at
 from linking.resolving.applying import Applied
 from linking.values import dump
@@ -23,7 +21,7 @@ class Ids:
 
     def __init__(self, feed: FeedState, entity: Entity) -> None:
         self.feed, self.entity = feed, entity
-        self.last = db.rows_of(Binding).aggregate(last=Max("pk", default=0))["last"]
+        self.last = bindings.last_id()
         self.present: set[int] = set()  # the ids of their bindings
 
     def unchanged_rows(self) -> dict[int, int]:

@@ -202,6 +202,10 @@ class _Matcher:
 
     def settle_unknown(self, key: int, groups: Groups, claims: Counter[frozenset[Record]]) -> None:
         """No record holds these values, so their references may claim one by weaker values."""
+        if self.is_unheld(key):  # as in a first import
+            new = ((Match(New(key, value), key), group) for value, group in groups.items())
+            self.result.verdicts.update((reference, match) for match, group in new for reference in group)
+            return
         found = {value: self.find(key, group) for value, group in groups.items()}
         claims.update(one.records for one in found.values())
         claimants: Counter[Record] = Counter()
@@ -213,6 +217,12 @@ class _Matcher:
                 self.result.pairs.update((verdict.record, other, by) for other, by in one.left_out)
             for reference in groups[value]:
                 self.result.verdicts[reference] = verdict
+
+    def is_unheld(self, key: int) -> bool:
+        """Whether no record holds any weaker value of any reference."""
+        return not any(
+            self.held[by] or any(self.stored.holders[by].values()) for by in range(key + 1, self.width)
+        )
 
     def find(self, key: int, group: list[Reference]) -> _Found:
         left_out: tuple[tuple[Record, int], ...] = ()

@@ -4,6 +4,7 @@
 What each loader stored is checked.
 """
 
+import compileall
 import csv
 import json
 import os
@@ -15,6 +16,7 @@ from statistics import median
 import django
 from openpyxl import Workbook
 
+from config.state import CHECKOUT
 from tests.benchmarks import files
 from tests.benchmarks.databases import SETTINGS, Stored, database
 
@@ -202,6 +204,8 @@ class Bench:
 def main(parts):
     os.environ["DJANGO_SETTINGS_MODULE"] = SETTINGS
     django.setup()
+    for package in ("config", "importer", "linking"):  # as pip does when it installs them
+        compileall.compile_dir(CHECKOUT / package, quiet=1)
     with tempfile.TemporaryDirectory() as folder, database() as empty:
         empty.run("manage.py", "migrate", "--run-syncdb")
         for part in parts or PARTS:
