@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-ALLOCATIONS = 500_000
+ALLOCATIONS = 1_000_000
 
 _lock = threading.Lock()
 _thresholds: list[tuple[int, ...]] = []  # one for each job under way; the first is the process's own

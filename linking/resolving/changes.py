@@ -53,7 +53,7 @@ class Overwrites(Exception):
 
 def create(draft: Draft, record: Record, follow: Follow, *, checks_required: bool) -> Action:
     """The action for a record that does not exist yet."""
-    level, values = draft.claims[0].level, dict(draft.values)
+    level, values = draft.claims[0].level, draft.values.copy()
     if None in values.values():
         values = {name: value for name, value in values.items() if value is not None}
     added: Any = NOTHING
