@@ -2,6 +2,7 @@
 BIN := .venv/bin
 MANAGE := $(BIN)/python manage.py
 INSTALLED := .venv/.installed
+WORKERS := --numprocesses=auto --maxprocesses=4
 # Exit status 3 means that rows were left for a person, as some of the sample's are meant to be.
 IMPORT_SAMPLE := $(MANAGE) import_file contacts importer/crm/samples/contacts.csv || [ $$? -eq 3 ]
 
@@ -24,16 +25,16 @@ stop: ## Stop the private PostgreSQL cluster
 	@"$$(scripts/need python)" -m config.postgres stop
 
 test: postgres chromium libreoffice ## Run the tests
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(WORKERS) $(ARGS)
 
 wheel: postgres ## Install the built package into a new site, and follow the quick start
 	$(BIN)/pytest -m wheel tests/dropin $(ARGS)
 
 newest: postgres chromium libreoffice ## Run the tests on the newest Django, if a Python for it is present
-	scripts/test-newest $(ARGS)
+	scripts/test-newest $(WORKERS) $(ARGS)
 
 lowest: postgres chromium libreoffice ## Run the tests on the lowest release of each dependency
-	scripts/test-lowest $(ARGS)
+	scripts/test-lowest $(WORKERS) $(ARGS)
 
 lint: $(INSTALLED) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
