@@ -26,6 +26,10 @@ def summarise(run: Run) -> dict[str, Any]:
         **run.counts,
         "keyless": run.keyless,
         "resembling": run.resembling.get(""),
+        "lookalikes": [
+            {"file": names[note.file], "row": note.number, **_lookalike(note.data)}
+            for note in _notes(run, Note.Kind.RESEMBLING)
+        ],
         "links": {path: one | {"resembling": run.resembling.get(path)} for path, one in run.links.items()},
         "feed": run.feed or None,
         "retired": run.retired,
@@ -53,6 +57,17 @@ def summarise(run: Run) -> dict[str, Any]:
 
 def _notes(run: Run, kind: str) -> list[Note]:
     return list(db.rows_of(Note).filter(run=run, kind=kind).defer("cells")[:MOST_LISTED])
+
+
+def _lookalike(data: dict[str, Any]) -> dict[str, Any]:
+    """The closest of what a new record resembles: a stored ``record``, or another new one by its name."""
+    other = data["others"][0]
+    return {
+        "link": data["link"],
+        "name": data["name"],
+        "record": other.get("record"),
+        "other": other.get("name"),
+    }
 
 
 def _repeats(run: Run) -> list[Note]:

@@ -17,6 +17,7 @@ def as_text(summary: dict[str, Any], rejects: str | None = None) -> str:
         _heading(summary),
         _counts(summary),
         _links(summary),
+        _lookalikes(summary),
         _retirements(summary),
         _errors(summary, rejects),
         _settled(summary),
@@ -108,6 +109,16 @@ def _settled(summary: dict[str, Any]) -> Iterator[str]:
 def _values(summary: dict[str, Any], conflict: dict[str, Any], *, kept: bool) -> str:
     values = [value for value in conflict["values"] if value["kept"] is kept][:4]
     return ", ".join(f"“{_short(v['value'], 40)}” ({_place(summary, v['rows'][0])})" for v in values)
+
+
+def _lookalikes(summary: dict[str, Any]) -> Iterator[str]:
+    if found := summary["lookalikes"]:
+        yield "New records that resemble another:"
+    for one in found[:MOST_PRINTED]:
+        other = f"the stored record {one['record']}" if one["record"] else f"“{_short(one['other'])}”"
+        yield f"  {_place(summary, one)}: “{_short(one['name'])}” and {other}"
+    if len(found) > MOST_PRINTED:
+        yield "  and more: see --json, or preview the file in the admin."
 
 
 def _left_out(summary: dict[str, Any]) -> Iterator[str]:

@@ -5,6 +5,7 @@ import pytest
 from importer.crm.models import Company, Contact
 from importer.runs import lookalikes
 from importer.runs.summary import summarise
+from importer.runs.wording import as_text
 from linking import index, lock, normalise, review, suggestions
 from linking.entities import entity_for
 from tests.factories import CompanyFactory, ContactFactory
@@ -38,6 +39,13 @@ def test_they_are_counted(dry_run):
     summary = summarise(link("Tern Freight/", "Quill Books/", "Acme/", "/acme.example", dry_run=dry_run))
     assert (summary["resembling"], summary["links"]["company"]["resembling"]) == (0, 3)
     assert summarise(load("companies", "name", "Tern Freigth Ltd", dry_run=dry_run))["resembling"] == 1
+
+
+def test_a_dry_run_names_them():
+    tern = CompanyFactory(name="Tern Freight Ltd", website="")
+    text = as_text(summarise(link("Tern Freight/", "Acme/", "/acme.example", dry_run=True)))
+    assert f"row 2: “Tern Freight” and the stored record {tern.pk}" in text
+    assert "row 3: “Acme” and “acme.example”" in text
 
 
 def test_a_large_import_leaves_them_uncounted_and_says_so(clerk, monkeypatch):
