@@ -116,7 +116,7 @@ class TestUnmerge:
     def test_the_trial_comes_first_and_changes_nothing(self, staff, shop, pair, done):
         OrderFactory(shop=shop, customer=pair[1])
         assert "Unmerge…" in text_of(staff.get(url("merge_changelist")))
-        assert f"City #{pair[0].pk}" in text_of(staff.get(url("merge_change", done.pk)))
+        assert f"City Ann #{pair[0].pk}" in text_of(staff.get(url("merge_change", done.pk)))
         trial = staff.post(url("merge_unmerge", done.pk))
         assert f"Ann #{pair[0].pk}" in text_of(trial)
         assert "1 order (customer): has pointed at" in text_of(trial)
