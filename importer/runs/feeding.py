@@ -8,9 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from hashlib import blake2b
-from itertools import chain
+from itertools import chain, compress
 from operator import itemgetter
 from typing import Any
+
+import numpy as np
 
 from importer.compat.errors import problems_of
 from importer.models import Draft, Note
@@ -46,8 +48,7 @@ class Feeding:
         # The site's own code may make something else of the same cells, and wants to see each row.
         self.hashes_rows = not (job.hooks.see_rows or job.options.policies.columns)
         skips = self.hashes_rows and not (job.releases or job.reports)
-        self.known = self.ids.unchanged_rows() if skips else {}
-        self.is_first = not job.releases and not self.known and not self.ids.count()
+        self.is_first = not (job.releases or (skips and self.ids.load_hashes()) or self.ids.count())
         self.is_alone, self._last_seen = self.is_first, self.ids.last
         self.unchanged = array("q")  # the indexes of the rows that are left out
         self.bindings = array("q")  # and the ids of their bindings
@@ -55,24 +56,18 @@ class Feeding:
         self.unreadable: tuple[int, int] | None = None  # the origin of a row without an id
         self.missing: list[Bound] = []
         self.staying: set[Any] = set()  # records that have got a new id
-        self._left_out: set[int] = set()
         self._declared: dict[int, str] = {}
 
     def changed(self, given: Input, indexes: Sequence[int], page: list[Record]) -> Changed:
         """Without the rows that are as they were last time."""
         self.rows += len(page)
         hashes = self._hashes(given, page)
-        found = list(map(self.known.get, hashes)) if self.known else []  # type: ignore[arg-type]
+        found = self.ids.unchanged(hashes)
         if not any(found):
             return indexes, page, hashes
-        left_out, rest = self._left_out, []
-        for at, binding in enumerate(found):
-            if binding is None or binding in left_out:
-                rest.append(at)
-            else:
-                left_out.add(binding)
-                self.unchanged.append(indexes[at])
-                self.bindings.append(binding)
+        self.unchanged.extend(compress(indexes, found))
+        self.bindings.extend(filter(None, found))
+        rest = [at for at, binding in enumerate(found) if not binding]
         return [indexes[at] for at in rest], [page[at] for at in rest], [hashes[at] for at in rest]
 
     def note_ids(self, batch: Batch) -> None:
@@ -80,16 +75,11 @@ class Feeding:
         if None in ids and not self.unreadable:
             self.unreadable = batch.file, batch.numbers[ids.index(None)]
         if not (self.is_first or self.job.releases):
-            self.ids.present.update(one.id for one in bindings.look_up({keys.digest(0, n) for n in ids if n}))
+            self.ids.present.extend(one.id for one in bindings.look_up({keys.digest(0, n) for n in ids if n}))
 
     def repeated(self) -> Iterator[tuple[Input, Sequence[int], list[Record], Sequence[int | None]]]:
         """Rows that were left out, although another row has their id: they are folded with that one."""
-        twice = self._left_out & self.ids.present
-        wanted = (
-            {index for index, one in zip(self.unchanged, self.bindings, strict=True) if one in twice}
-            if twice
-            else set()
-        )
+        wanted = set(compress(self.unchanged, np.isin(self.bindings, self.ids.present).tolist()))
         index = 0
         for given in self.job.inputs.values() if wanted else ():
             rows = [
@@ -106,8 +96,7 @@ class Feeding:
     def check_snapshot(self) -> None:
         """Raises ``Refused``, before anything is stored."""
         job = self.job
-        self.ids.present |= self._left_out
-        self.known, self._left_out, self.bindings = {}, set(), array("q")
+        self.ids.present += self.bindings
         if not job.options.snapshot or job.releases:
             return
         if not self.rows:

@@ -1,8 +1,11 @@
 """A feed's ids: the rows that are as they were last time, and the records that a snapshot retires."""
 
 import json
-from collections.abc import Collection, Iterable
+from array import array
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from linking import aliases, bindings, db
 from linking.bindings import COLUMNS, LATEST, Bound
@@ -17,29 +20,51 @@ LIVE = f"FROM linking_binding AS b WHERE entity = %s AND feed = %s AND retired =
 
 
 class Ids:
-    """Which of a feed's ids a file has. It is read without the lock, before any row is planned."""
+    """Which of a feed's ids a file has. It is read without the lock, before any row is planned.
+
+    A feed may have millions, so they are kept in arrays, by the ids of their bindings.
+    """
 
     def __init__(self, feed: FeedState, entity: Entity) -> None:
         self.feed, self.entity = feed, entity
         self.last = bindings.last_id()
-        self.present: set[int] = set()  # the ids of their bindings
+        self.present = array("q")
+        self._hashes = self._ids = np.zeros(0, np.int64)
+        self._is_seen = np.zeros(0, bool)
 
-    def unchanged_rows(self) -> dict[int, int]:
-        """For the hash of each row whose record still exists: the id of its binding."""
+    def load_hashes(self) -> int:
+        """Of the rows whose record still exists. Returns how many there are."""
         meta = self.entity.model._meta
         table, pk = db.quote(meta.db_table), db.quote(meta.pk.column or "")
         exists = f"SELECT FROM {table} AS t WHERE t.{pk}::text = b.record"
-        query = f"SELECT array_agg(cells), array_agg(id) {LIVE} AND cells IS NOT NULL AND EXISTS ({exists})"
-        [(hashes, ids)] = db.execute(query, [self.entity.label, self.feed.pk])
-        return dict(zip(hashes or (), ids or (), strict=True))
+        packed = "coalesce(string_agg(int8send(cells) || int8send(id), ''), '')"
+        query = f"SELECT {packed} {LIVE} AND cells IS NOT NULL AND EXISTS ({exists})"
+        [(data,)] = db.execute(query, [self.entity.label, self.feed.pk])
+        hashes, ids = np.frombuffer(data, ">i8").astype(np.int64).reshape(-1, 2).T
+        order = hashes.argsort()
+        self._hashes, self._ids, self._is_seen = hashes[order], ids[order], np.zeros(len(ids), bool)
+        return len(ids)
+
+    def unchanged(self, hashes: Sequence[int | None]) -> list[int]:
+        """For each row that is as it was last time, and the first like it: its binding. Otherwise 0."""
+        if not len(self._hashes):
+            return []
+        given = np.array([one or 0 for one in hashes], np.int64)
+        at = np.searchsorted(self._hashes, given).clip(max=len(self._hashes) - 1)
+        is_first = np.zeros(len(given), bool)
+        is_first[np.unique(given, return_index=True)[1]] = True
+        is_unchanged = is_first & (given != 0) & (self._hashes[at] == given) & ~self._is_seen[at]
+        self._is_seen[at[is_unchanged]] = True
+        return list(np.where(is_unchanged, self._ids[at], 0).tolist())
 
     def missing(self) -> list[Bound]:
         """The ids that the feed has had so far, and that the file lacks."""
-        absent = "NOT EXISTS (SELECT FROM unnest(%s::bigint[]) AS present (id) WHERE present.id = b.id)"
-        parameters = [self.entity.label, self.feed.pk, self.last, f"{{{','.join(map(str, self.present))}}}"]
-        return list(
-            map(Bound.read, db.execute(f"SELECT {COLUMNS} {LIVE} AND id <= %s AND {absent}", parameters))
-        )
+        query = f"SELECT coalesce(string_agg(int8send(id), ''), '') {LIVE} AND id <= %s"
+        [(data,)] = db.execute(query, [self.entity.label, self.feed.pk, self.last])
+        live = np.frombuffer(data, ">i8").astype(np.int64)
+        absent = db.array(live[~np.isin(live, self.present)].tolist())
+        found = db.execute(f"SELECT {COLUMNS} FROM linking_binding WHERE id = ANY(%s::bigint[])", [absent])
+        return list(map(Bound.read, found))
 
     def count(self) -> int:
         """How many records the feed has."""
