@@ -132,7 +132,7 @@ class TestLevels:
         run = sell(line(name="Joanna", city="Bergen"))
         assert [run.links[path]["differing"] for path in ("sale", "sale.buyer")] == [1, 1]
         assert sorted(note["message"] for note in summarise(run)["left_out"]) == [
-            "city 'Norway / Bergen' is not written: the sale has 'Oslo'",
+            "city 'Norway / Bergen' is not written: the sale has 'Norway / Oslo'",
             "customer_name 'Joanna' is not written: the buyer has 'Jo'",
         ]
         assert stored(State, "name") == ["Oslo"]
