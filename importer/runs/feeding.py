@@ -290,12 +290,14 @@ def _retired(pk: Any, name: str, feed_id: str, origin: tuple[int, int] = NO_ROW)
 
 
 def _state_of(job: Job) -> FeedState:
-    """A preview stores nothing, and released rows leave the declaration to the runs."""
+    """A preview stores nothing. Released rows, and a feed named by an option, leave known ranks alone."""
     feed, keys = job.feed, job.schema.level.keyset
     assert feed is not None
     named = {"entity": keys.entity.label, "scope": keys.scope, "name": feed.name}
     declared: dict[str, Any] = {"rank": feed.rank, "ranks": dict(feed.ranks), "every": feed.every}
     known = db.rows_of(FeedState).filter(**named).first()
+    if known and (job.releases or feed.name != getattr(job.schema.feed, "name", "")):
+        return known
     state = FeedState(pk=known.pk if known else 0 if job.preview else None, **named, **declared)
     is_same = known and all(getattr(known, name) == value for name, value in declared.items())
     if not (job.preview or is_same):

@@ -113,7 +113,9 @@ def to_pages(cause: str, entity: Entity, changes: Iterable[Change], kind: str = 
     for (is_new, _, *names), alike in shapes.items():
         own_kind = kind or (Kind.CREATED if is_new else Kind.CHANGED)
         for n in range(0, len(alike), PAGE):
-            yield page_of(cause, entity.label, own_kind, names, alike[n : n + PAGE], fields)
+            yield page_of(
+                cause, entity.label, own_kind, names, alike[n : n + PAGE], fields, model=entity.model
+            )
 
 
 def page_of(
@@ -124,6 +126,7 @@ def page_of(
     changes: list[Change],
     fields: Mapping[str, AnyField],
     reverts: int | None = None,
+    model: type[models.Model] | None = None,
 ) -> Page:
     """Values are stored column by column, which is quicker to write and packs better.
 
@@ -141,8 +144,7 @@ def page_of(
     if kind == Kind.FOLDED:
         data["heirs"] = [change.heir for change in changes]
     text = json.dumps(data, default=str)
-    model: type[models.Model] = apps.get_model(label)
-    text = seal(text) if has_secrets(model) else text
+    text = seal(text) if has_secrets(model or apps.get_model(label)) else text
     stored = json.dumps(names), json.dumps([str(c.record) for c in changes]), text
     return cause, label, str(kind), changes[0].link, *stored, timezone.now(), reverts
 

@@ -16,6 +16,7 @@ from importer.pruning import prune_imports
 from importer.runs.summary import summarise
 from importer.signals import run_finished
 from linking import Refused, merging, review
+from linking.models import FeedState
 from tests.importer.undo.support import answer, merge, undo
 from tests.imports import errors, index_is_right, load, outcomes, stored
 from tests.orderapp.imports import (
@@ -259,6 +260,12 @@ def test_for_delete():
     result = Leavers().import_data(Dataset(*rows, headers=["email", "left"]))
     assert ([row.import_type for row in result.rows], active()) == (["delete", "skip", "skip"], ["B"])
     assert (result.run.retired, undo(result.run), active()) == (1, [], ["A", "B"])
+
+
+def test_naming_a_declared_feed_by_option_keeps_its_rank():
+    feed(Payroll, *staff(1))
+    load(Directory, "no,email,name,phone", *staff(1), feed="payroll", id="no")
+    assert stored(FeedState, "name", "rank") == [("payroll", 3)]
 
 
 def test_each_finished_or_failed_run_is_announced(django_capture_on_commit_callbacks, tmp_path):
