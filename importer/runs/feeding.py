@@ -70,8 +70,8 @@ class Feeding:
         rest = [at for at, binding in enumerate(found) if not binding]
         return [indexes[at] for at in rest], [page[at] for at in rest], [hashes[at] for at in rest]
 
-    def note_ids(self, batch: Batch) -> None:
-        ids, keys = batch.more["id"], self.job.schema.level.keyset
+    def take_ids(self, batch: Batch) -> None:
+        ids, keys = batch.more.pop("id"), self.job.schema.level.keyset
         if None in ids and not self.unreadable:
             self.unreadable = batch.file, batch.numbers[ids.index(None)]
         if not (self.is_first or self.job.releases):

@@ -107,10 +107,10 @@ class Pipeline:
 
     def _read(self, progress: Progress) -> None:
         for batch in intake.read(self.job, self.feeding, progress):
+            if self.feeding:
+                self.feeding.take_ids(batch)
             self.schedule.add(batch)
             self.holding.recognise(batch)
-            if self.feeding:
-                self.feeding.note_ids(batch)
         if not self.job.releases:
             save_sources(self.job)
         if self.feeding:

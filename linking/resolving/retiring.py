@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from linking import aliases, bindings, db
 from linking.bindings import COLUMNS, LATEST, Bound
@@ -37,10 +38,8 @@ class Ids:
         meta = self.entity.model._meta
         table, pk = db.quote(meta.db_table), db.quote(meta.pk.column or "")
         exists = f"SELECT FROM {table} AS t WHERE t.{pk}::text = b.record"
-        packed = "coalesce(string_agg(int8send(cells) || int8send(id), ''), '')"
-        query = f"SELECT {packed} {LIVE} AND cells IS NOT NULL AND EXISTS ({exists})"
-        [(data,)] = db.execute(query, [self.entity.label, self.feed.pk])
-        hashes, ids = np.frombuffer(data, ">i8").astype(np.int64).reshape(-1, 2).T
+        pairs = self._read("int8send(cells) || int8send(id)", f"cells IS NOT NULL AND EXISTS ({exists})")
+        hashes, ids = pairs.reshape(-1, 2).T
         order = hashes.argsort()
         self._hashes, self._ids, self._is_seen = hashes[order], ids[order], np.zeros(len(ids), bool)
         return len(ids)
@@ -59,12 +58,19 @@ class Ids:
 
     def missing(self) -> list[Bound]:
         """The ids that the feed has had so far, and that the file lacks."""
-        query = f"SELECT coalesce(string_agg(int8send(id), ''), '') {LIVE} AND id <= %s"
-        [(data,)] = db.execute(query, [self.entity.label, self.feed.pk, self.last])
-        live = np.frombuffer(data, ">i8").astype(np.int64)
+        self._hashes = self._ids = np.zeros(0, np.int64)
+        live = self._read("int8send(id)", f"id <= {self.last:d}")
         absent = db.array(live[~np.isin(live, self.present)].tolist())
         found = db.execute(f"SELECT {COLUMNS} FROM linking_binding WHERE id = ANY(%s::bigint[])", [absent])
         return list(map(Bound.read, found))
+
+    def _read(self, numbers: str, condition: str) -> NDArray[np.int64]:
+        """Of the live bindings, packed, and in parts since the driver copies each several times."""
+        query = f"SELECT string_agg({numbers}, '') {LIVE} AND {condition} GROUP BY id / 50000"
+        parts = [
+            np.frombuffer(data, ">i8") for (data,) in db.execute(query, [self.entity.label, self.feed.pk])
+        ]
+        return np.concatenate([np.zeros(0, np.int64), *parts], dtype=np.int64)
 
     def count(self) -> int:
         """How many records the feed has."""
