@@ -295,7 +295,7 @@ def _state_of(job: Job) -> FeedState:
     assert feed is not None
     named = {"entity": keys.entity.label, "scope": keys.scope, "name": feed.name}
     declared: dict[str, Any] = {"rank": feed.rank, "ranks": dict(feed.ranks), "every": feed.every}
-    known = db.rows_of(FeedState).filter(**named).first()
+    known: FeedState | None = db.rows_of(FeedState).filter(**named).first()
     if known and (job.releases or feed.name != getattr(job.schema.feed, "name", "")):
         return known
     state = FeedState(pk=known.pk if known else 0 if job.preview else None, **named, **declared)

@@ -144,7 +144,8 @@ def page_of(
     if kind == Kind.FOLDED:
         data["heirs"] = [change.heir for change in changes]
     text = json.dumps(data, default=str)
-    text = seal(text) if has_secrets(model or apps.get_model(label)) else text
+    owner: type[models.Model] = model or apps.get_model(label)
+    text = seal(text) if has_secrets(owner) else text
     stored = json.dumps(names), json.dumps([str(c.record) for c in changes]), text
     return cause, label, str(kind), changes[0].link, *stored, timezone.now(), reverts
 
