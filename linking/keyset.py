@@ -73,8 +73,7 @@ class KeySet:
 
     def digests(self, pairs: Iterable[tuple[int, str]]) -> list[str]:
         """``digest`` for many pairs of key and value."""
-        texts = [(self._prefixes[key] + value).encode("utf-8", "surrogatepass") for key, value in pairs]
-        return [blake2b(text, digest_size=16).hexdigest() for text in texts]
+        return [digest(self._prefixes[key] + value) for key, value in pairs]
 
     def anchor(self, reference: Reference) -> str:
         """What questions, answers and held rows are filed under."""
