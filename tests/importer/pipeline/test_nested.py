@@ -256,20 +256,38 @@ def contents():
     return Counter(tuple(str(value).lower() for value in row) for row in rows), sizes()
 
 
+def random_tree(generator):
+    """A resource for the lines, in which each optional part may be missing, and each link may update."""
+
+    def link(required, **optional):
+        some = {name: part for name, part in optional.items() if generator.random() < 0.6}
+        return Link(**required, **some, on_existing=generator.choice(["fill", "update"]))
+
+    buyer = link({"code": "customer"}, name="customer_name")
+    ship_to = link({"name": "city", "land": link({"name": "country"})})
+    sale = link({"number": "order", "day": "date", "buyer": buyer}, ship_to=ship_to)
+    shelf = Path(name=["artist", "album"][: generator.randint(1, 2)])
+    article = link({"sku": "sku"}, name="item", shelf=shelf)
+    return resource("RandomLines", SaleLine, "sale article qty", sale=sale, article=article)
+
+
 @pytest.mark.parametrize("seed", range(12))
-def test_order_and_chunks_do_not_matter_a_rerun_is_quiet_and_undo_restores_the_start(seed):
+@pytest.mark.parametrize("tree", ["whole", "random"])
+def test_order_and_chunks_do_not_matter_a_rerun_is_quiet_and_undo_restores_the_start(tree, seed, monkeypatch):
     generator, results = random.Random(seed), []
     earlier, rows = random_lines(generator), random_lines(generator)
-    sell(*earlier, on_duplicate="first")
+    kind = Lines if tree == "whole" else random_tree(generator)
+    monkeypatch.setattr(f"{kind.__module__}.{kind.__name__}", kind, raising=False)  # answers load it by name
+    sell(*earlier, kind=kind, on_duplicate="first")
     start = state()
     for size, order in ((100, rows), (1, rows), (2, generator.sample(rows, len(rows)))):
         with transaction.atomic(), override_settings(IMPORTER_CHUNK_SIZE=size):
-            preview, run = sell(*order, dry_run=True), sell(*order)
+            preview, run = sell(*order, kind=kind, dry_run=True), sell(*order, kind=kind)
             assert (preview.counts, preview.links) == (run.counts, run.links)
             results.append((run.counts, contents(), review.open_questions().count()))
             while question := review.open_questions().first():
                 answer("take", **{name: sides[-1]["id"] for name, sides in question.detail["fields"].items()})
-            assert_quiet(*order)
+            assert_quiet(*order, kind=kind)
             assert (undo(run), state()) == ([], start)
             transaction.set_rollback(True)
     assert results[0] == results[1] == results[2]
