@@ -12,10 +12,12 @@ from tests.importer.reading.files import FORMATS, edited, read, saved, workbook
 
 ROWS = [["a", "b", "c"], ["x" * 500, "y" * 500, "z"]]
 CAPPED = """
-import resource, sys
-from importer.reading import open_table
+import pathlib, resource, sys
+from importer.reading import open_table, workbook
 from linking.errors import Refused
-resource.setrlimit(resource.RLIMIT_DATA, (200 << 20, 200 << 20))
+# On top of what the libraries reserve when they load, which depends on the release and the processors.
+loaded = int(pathlib.Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_DATA, (loaded + (100 << 20),) * 2)
 try:
     with open_table(sys.argv[1]) as table:
         print(sum(1 for _ in table.rows()), "rows")
