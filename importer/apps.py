@@ -1,10 +1,11 @@
 from django.apps import AppConfig
 from django.core import checks
+from django.utils.translation import gettext_lazy as _
 
 
 class ImporterConfig(AppConfig):
     name = "importer"
-    verbose_name = "Imports"
+    verbose_name = _("Imports")
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:

@@ -23,6 +23,7 @@ from importer.writing import workbook_bytes
 from linking import db
 from linking.entities import entity_or_plain
 from linking.errors import Refused
+from linking.messages import msg
 from linking.tables.behaviour import fields_with_descriptors, overrides
 from linking.values import AnyField, as_read, dump
 
@@ -145,7 +146,7 @@ def in_scope(records: Any, model: type[models.Model], scope: Any) -> Any:
     if not entity.scope:
         if scope is None:
             return records
-        raise Refused(f"{model._meta.label} has no scope to export by.")
+        raise Refused(msg("%(model)s has no scope to export by.", model=model._meta.label))
     condition = entity.in_scope(entity.scope_text(scope))
     if _can_be_narrowed(records):
         return records.filter(condition)

@@ -14,6 +14,7 @@ from linking import bindings, db
 from linking.errors import Busy, Refused
 from linking.history import auditing
 from linking.keyset import KeySet
+from linking.messages import msg
 from linking.models import Answer, Binding, Question
 from linking.review import Released, standing_answers
 from linking.review.questions import STALE, entity_of
@@ -108,9 +109,11 @@ def hold_again(answer: int, **_: Any) -> None:
     """Put back the rows that an answer released, and take them out of their runs' reports."""
     releases = list(db.rows_of(Release).filter(answer=answer).select_related("run"))
     if not releases or len(releases) < releases[0].data["runs"] or any(one.run.pruned_at for one in releases):
-        raise Refused("Its rows are no longer kept, so this answer cannot be changed. You can withdraw it.")
+        raise Refused(
+            msg("Its rows are no longer kept, so this answer cannot be changed. You can withdraw it.")
+        )
     if any(one.run.undone_at for one in releases):
-        raise Refused("Its import has been undone. Withdraw the answer, and import the file again.")
+        raise Refused(msg("Its import has been undone. Withdraw the answer, and import the file again."))
     for one in releases:
         run, data = one.run, one.data
         _put_back(run, data["rows"])
@@ -132,7 +135,7 @@ def _put_back(run: Run, rows: list[dict[str, Any]]) -> None:
     places = {(file, number): pk for file, number, pk in held}
     again = [places.get((row["file"], row["number"])) for row in rows if row.pop("is_held")]
     if None in again:
-        raise Refused("A later answer has imported some of its rows. Change that answer first.")
+        raise Refused(msg("A later answer has imported some of its rows. Change that answer first."))
     _delete(list(filter(None, again)))
     asked = [(row["id"], pk) for row in rows for pk in row.pop("questions")]
     left = set(db.having(db.rows_of(Question), "pk", {pk for _, pk in asked}).values_list("pk", flat=True))

@@ -8,6 +8,7 @@ from typing import Any
 
 from importer.reading import ReadOptions
 from linking.errors import Misused, Refused
+from linking.messages import msg
 from linking.survivorship import Policies
 
 ON_EXISTING = ("update", "fill", "skip", "create")
@@ -51,9 +52,9 @@ class Options:
             _check("--missing", choice, MISSING)
         self.most_retired(0)
         if self.on_existing == "create" and self.on_new != "create":
-            raise Misused("With --on-existing create every row is new, so --on-new has to be create.")
+            raise Misused(msg("With --on-existing create every row is new, so --on-new has to be create."))
         if self.policies.uses_distinct:
-            raise Refused("The policy 'distinct' is for dedupe_file only: a field holds one value.")
+            raise Refused(msg("The policy 'distinct' is for dedupe_file only: a field holds one value."))
 
     @cached_property
     def policies(self) -> Policies:
@@ -68,7 +69,10 @@ class Options:
         """How many of a feed's ``records`` a snapshot may retire."""
         if not (given := re.fullmatch(r"([0-9]+)|([0-9]+(?:\.[0-9]+)?) ?%", str(self.max_retire).strip())):
             raise Misused(
-                f"--max-retire takes a count or a share, such as 50 or 20%, not '{self.max_retire}'."
+                msg(
+                    "--max-retire takes a count or a share, such as 50 or 20%%, not '%(max_retire)s'.",
+                    max_retire=self.max_retire,
+                )
             )
         return max(ALWAYS_RETIRED, int(given[1]) if given[1] else records * float(given[2]) / 100)
 
@@ -84,4 +88,11 @@ class Options:
 
 def _check(option: str, choice: str, choices: Sequence[str]) -> None:
     if choice not in choices:
-        raise Misused(f"{option} takes {', '.join(choices)}, not '{choice}'.")
+        raise Misused(
+            msg(
+                "%(option)s takes %(choices)s, not '%(choice)s'.",
+                option=option,
+                choices=", ".join(choices),
+                choice=choice,
+            )
+        )

@@ -13,6 +13,7 @@ from linking.errors import Refused
 from linking.history import journal
 from linking.history.journal import Kind
 from linking.history.work import targets_now
+from linking.messages import msg
 from linking.models import Merge, MergePart
 from linking.values import AnyField, is_blank, load
 
@@ -48,14 +49,17 @@ class FieldOrigin:
     by: str = ""
 
     def __str__(self) -> str:
-        row = f"run {self.run}, {self.file}, row {self.row}" + (f" (link {self.link})" if self.link else "")
+        row: str = msg("run %(run)s, %(file)s, row %(row)s", run=self.run, file=self.file, row=self.row)
+        row += " " + msg("(link %(link)s)", link=self.link) if self.link else ""
         if self.row is None:
-            row = f"run {self.run}, as its file no longer had the record"
+            row = msg("run %(run)s, as its file no longer had the record", run=self.run)
         if self.kind == "edited" and self.merge:
-            return f"edited since merge {self.merge}"
+            return msg("edited since merge %(merge)s", merge=self.merge)
         if self.kind == "merge":
-            return f"merge {self.merge}, from record {self.record}" + (f": {row}" if self.run else "")
-        return {"import": row, "edited": f"edited since {row}"}.get(self.kind, "unknown")
+            return msg("merge %(merge)s, from record %(record)s", merge=self.merge, record=self.record) + (
+                f": {row}" if self.run else ""
+            )
+        return {"import": row, "edited": msg("edited since %(row)s", row=row)}.get(self.kind, msg("unknown"))
 
 
 def provenance(model: type[models.Model], pk: Any) -> list[FieldOrigin]:
@@ -81,8 +85,10 @@ def _read(entity: Entity, pk: Any) -> dict[AnyField, Any]:
         return dict(zip(fields, row[1:], strict=True))
     noun, survivor = entity.model._meta.verbose_name, aliases.survivors(entity, [pk]).get(pk)
     if survivor is None:
-        raise Refused(f"There is no {noun} {pk}.")
-    raise Refused(f"The {noun} {pk} has been merged into {survivor}.")
+        raise Refused(msg("There is no %(noun)s %(id)s.", noun=noun, id=pk))
+    raise Refused(
+        msg("The %(noun)s %(id)s has been merged into %(survivor)s.", noun=noun, id=pk, survivor=survivor)
+    )
 
 
 class _History:

@@ -7,6 +7,7 @@ from typing import Any
 
 from importer.reading import Broken, Kind, ReadOptions, Table, header_key, parser, settle
 from linking.errors import Refused
+from linking.messages import msg
 from linking.survivorship import FILE, Policies
 
 Read = Callable[[str], Any]
@@ -33,13 +34,19 @@ def fact_reader(
 
 def date_doubts(table: Table, policies: Policies, options: ReadOptions) -> list[str]:
     """For each column of ``newest`` whose dates are in doubt, a sentence that names the option to give."""
-    doubts = []
+    doubts: list[str] = []
     for column in policies.columns:
         if "newest" in _uses(column, policies) and (at := find_column(column, table.header)) is not None:
             try:
                 _convention(table, at, "datetime", options)
             except Refused as error:
-                doubts.append(f"cannot use some dates in {column}; give {error.args[0].params['option']}")
+                doubts.append(
+                    msg(
+                        "cannot use some dates in %(column)s; give %(option)s",
+                        column=column,
+                        option=error.args[0].params["option"],
+                    )
+                )
     return doubts
 
 
@@ -57,14 +64,24 @@ def find_column(name: str, header: Sequence[str]) -> int | None:
     places = [at for at, cell in enumerate(header) if cell.strip() == name.strip()]
     places = places or [at for at, cell in enumerate(header) if key and header_key(cell) == key]
     if len(places) > 1:
-        raise Refused(f"{name!r} could be column {places[0] + 1} or {places[1] + 1}. Rename one of them.")
+        raise Refused(
+            msg(
+                "%(name)s could be column %(one)s or %(other)s. Rename one of them.",
+                name=repr(name),
+                one=places[0] + 1,
+                other=places[1] + 1,
+            )
+        )
     return places[0] if places else None
 
 
 def unknown_column(name: str, valid: Iterable[str]) -> Refused:
     names = dict.fromkeys(" ".join(one.split()) for one in valid if one.strip())
-    choices = f"Choose from: {', '.join(names)}" if names else "The input has none"
-    return Refused(f"There is no column {name!r}. {choices}.")
+    if not names:
+        return Refused(msg("There is no column %(name)s. The input has none.", name=repr(name)))
+    return Refused(
+        msg("There is no column %(name)s. Choose from: %(names)s.", name=repr(name), names=", ".join(names))
+    )
 
 
 def _uses(column: str, policies: Policies) -> set[str]:

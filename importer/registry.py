@@ -8,6 +8,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import autodiscover_modules, import_string
 
 from linking.errors import Refused
+from linking.messages import msg
 
 if TYPE_CHECKING:
     from importer.compat.base import BaseResource
@@ -41,13 +42,18 @@ def resource_named(name: str) -> "type[BaseResource]":
     try:
         resource = registered().get(name) or import_string(name)
     except (ImportError, ValueError) as error:
-        known = ", ".join(sorted(registered())) or "none is registered"
+        known = ", ".join(sorted(registered())) or msg("none is registered")
         cause = f" ({error})" if "." in name else ""
         raise Refused(
-            f"There is no resource '{name}'{cause}. Give a dotted path, or one of: {known}."
+            msg(
+                "There is no resource '%(name)s'%(cause)s. Give a dotted path, or one of: %(known)s.",
+                name=name,
+                cause=cause,
+                known=known,
+            )
         ) from error
     if not (isinstance(resource, type) and issubclass(resource, BaseResource)):
-        raise Refused(f"'{name}' is no LinkedResource.")
+        raise Refused(msg("'%(name)s' is no LinkedResource.", name=name))
     return resource
 
 

@@ -14,6 +14,7 @@ from importer.fields import REPLACED_WIDGETS, Link, Path, is_stock
 from importer.reading import Fallback, header_key
 from linking.entities import Entity, entity_or_plain
 from linking.keys import Key
+from linking.languages import in_english, in_site_language
 from linking.resolving.claims import Level
 from linking.tables.behaviour import overrides
 from linking.trees import place_fields
@@ -64,6 +65,11 @@ class Relation:
         yield self
         for relation in self.nested.values():
             yield from relation.walk()
+
+
+def _labels(field: Any) -> list[str]:
+    """A header means the same whoever uploads the file, so the active language has no say."""
+    return list(dict.fromkeys([in_english(field.verbose_name), in_site_language(field.verbose_name)]))
 
 
 class Schema:
@@ -155,7 +161,7 @@ class Schema:
             if part := self.parts.get(id(declared)):
                 # A column that the resource has named otherwise outranks the model's names.
                 kind = str if header_key(declared.column_name) == header_key(part.name) else Fallback
-                yield declared.column_name, [kind(part.name), kind(part.field.verbose_name)]
+                yield declared.column_name, [kind(part.name), *map(kind, _labels(part.field))]
                 if isinstance(part, Relation):
                     yield from ((column, []) for _, column in part.link.leaves())
             elif declared in self.loose or not declared.attribute:

@@ -19,6 +19,7 @@ from linking.entities import entity_or_plain
 from linking.errors import Refused
 from linking.history import Kept, auditing, journal
 from linking.jobs import is_stalled
+from linking.messages import msg
 from linking.review import Released
 from linking.values import Values
 
@@ -83,15 +84,19 @@ def undo_import(run: Run | int, *, by: str = "", dry_run: bool = False, again: b
 def obstacle(run: Run, *, again: bool = False) -> str:
     """Why the run cannot be undone, or nothing if it can."""
     if run.undone_at and not (again and _kept_notes(run).exists()):
-        return f"Run {run.pk} was undone already."
+        return msg("Run %(run)s was undone already.", run=run.pk)
     if run.pruned_at:
-        return f"Run {run.pk} can no longer be undone: its journal was pruned."
+        return msg("Run %(run)s can no longer be undone: its journal was pruned.", run=run.pk)
     if run.dry_run or run.state == Run.State.DRAFT:
-        return f"Run {run.pk} is only a {'preview' if run.dry_run else 'draft'}, and has stored nothing."
+        return (
+            msg("Run %(run)s is only a preview, and has stored nothing.", run=run.pk)
+            if run.dry_run
+            else msg("Run %(run)s is only a draft, and has stored nothing.", run=run.pk)
+        )
     if run.rolled_back:
-        return f"Run {run.pk} was rolled back, and has stored nothing."
+        return msg("Run %(run)s was rolled back, and has stored nothing.", run=run.pk)
     if run.state == Run.State.RUNNING and not is_stalled(run):
-        return f"Run {run.pk} is still running. Cancel it, or wait for its end."
+        return msg("Run %(run)s is still running. Cancel it, or wait for its end.", run=run.pk)
     return ""
 
 
@@ -111,7 +116,7 @@ def models_of(cause: str) -> dict[str, type[models.Model]]:
 def _undoable(runs: models.QuerySet[Run], number: int, again: bool) -> Run:
     run = runs.filter(pk=number).first()
     if run is None:
-        raise Refused(f"There is no run {number}.")
+        raise Refused(msg("There is no run %(number)s.", number=number))
     if reason := obstacle(run, again=again):
         raise Refused(reason)
     return run

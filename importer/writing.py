@@ -17,6 +17,7 @@ from typing import IO, Any
 
 from importer.reading.cells import Absent, Broken, Null, Typed, guard, is_error, json_text, number_cell
 from linking.errors import Refused
+from linking.messages import msg
 
 PathLike = str | os.PathLike[str]
 Rows = Iterable[Sequence[str]]
@@ -44,15 +45,29 @@ def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse, before any work is done, a path that ``write_table`` cannot or must not write."""
     target = Path(path)
     if target.suffix.lower() not in _WRITERS:
-        raise Refused(f"Cannot write {path}: its name must end in one of {', '.join(_WRITERS)}.")
+        raise Refused(
+            msg(
+                "Cannot write %(path)s: its name must end in one of %(writers)s.",
+                path=path,
+                writers=", ".join(_WRITERS),
+            )
+        )
     if not os.path.isdir(target.parent):
-        raise Refused(f"Cannot write {path}: there is no folder {target.parent}.")
+        raise Refused(
+            msg("Cannot write %(path)s: there is no folder %(parent)s.", path=path, parent=target.parent)
+        )
     if os.path.isdir(target):
-        raise Refused(f"Cannot write {path}: it is a folder.")
+        raise Refused(msg("Cannot write %(path)s: it is a folder.", path=path))
     if not os.access(target.parent, os.W_OK):
-        raise Refused(f"Cannot write {path}: no permission to write in {target.parent}.")
+        raise Refused(
+            msg(
+                "Cannot write %(path)s: no permission to write in %(parent)s.",
+                path=path,
+                parent=target.parent,
+            )
+        )
     if os.path.exists(target) and any(os.path.exists(other) and target.samefile(other) for other in inputs):
-        raise Refused(f"Cannot write {path}: it is one of the files being read.")
+        raise Refused(msg("Cannot write %(path)s: it is one of the files being read.", path=path))
 
 
 def write_table(
@@ -105,7 +120,9 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
             yield file
         draft.replace(target)
     except OSError as error:
-        raise Refused(f"Cannot write {path}: {error.strerror or error}.") from error
+        raise Refused(
+            msg("Cannot write %(path)s: %(cause)s.", path=path, cause=error.strerror or error)
+        ) from error
     finally:
         draft.unlink(missing_ok=True)
 
@@ -175,7 +192,7 @@ def _write_xlsx(file: IO[bytes], header: Sequence[str], rows: Rows, style: Style
         sheet.append([_sheet_cell(sheet, 1, cell) for cell in header])
         for number, cells in enumerate(rows, 2):
             if number > _SHEET_ROWS:
-                raise Refused(f"A sheet holds only {_SHEET_ROWS:,} rows. Write CSV instead.")
+                raise Refused(msg("A sheet holds only %(count)s rows. Write CSV instead.", count=_SHEET_ROWS))
             row = [_sheet_cell(sheet, number, cell) for cell in cells]
             if row and row[-1] is None:
                 row[-1] = _text_cell(sheet, None)  # tablib refuses a row that is shorter than the header
@@ -195,7 +212,13 @@ def _sheet_cell(sheet: Any, number: int, text: str) -> Any:
         return float(text)
     escaped = _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
     if len(escaped) > _SHEET_CELL:
-        raise Refused(f"Row {number} has a cell of more than {_SHEET_CELL:,} characters. Write CSV instead.")
+        raise Refused(
+            msg(
+                "Row %(number)s has a cell of more than %(count)s characters. Write CSV instead.",
+                number=number,
+                count=_SHEET_CELL,
+            )
+        )
     return _text_cell(sheet, str(escaped))
 
 

@@ -5,9 +5,11 @@ from django.core import checks
 from django.core.signals import setting_changed
 from django.db.models.signals import post_migrate, pre_migrate
 from django.utils.module_loading import autodiscover_modules
+from django.utils.translation import pgettext_lazy
 
-from linking import normalise
+from linking import messages, normalise
 from linking.conf import setting
+from linking.languages import ActiveLanguage
 
 NORMALISER_SETTINGS = (
     "PHONE_REGION",
@@ -20,7 +22,7 @@ NORMALISER_SETTINGS = (
 
 class LinkingConfig(AppConfig):
     name = "linking"
-    verbose_name = "Review"
+    verbose_name = pgettext_lazy("section of the admin", "Review")
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
@@ -28,6 +30,7 @@ class LinkingConfig(AppConfig):
         from linking.index.following import after_migrate, before_migrate
         from linking.resolving import problems  # noqa: F401  (stored notes have its messages)
 
+        messages.language = ActiveLanguage()
         configure_normalisers()
         setting_changed.connect(configure_normalisers)
         autodiscover_modules("entities")

@@ -5,19 +5,20 @@ from collections.abc import Iterator
 from django.db import Error, OperationalError
 
 from linking.errors import Refused
+from linking.messages import Message, message_of, msg, verbatim
 
 
-def cause_of(error: BaseException) -> str:
+def cause_of(error: BaseException) -> Message:
     """Why the work ended, as a sentence for a person."""
     if is_interrupt(error):
-        return "Interrupted."
+        return msg("Interrupted.")
     if isinstance(error, Refused):
-        return str(error)
+        return message_of(error)
     if not isinstance(error, Error):
-        return f"{type(error).__name__}: {first_line(error)}"
+        return verbatim(f"{type(error).__name__}: {first_line(error)}")
     # On a lost connection the rollback fails too, and says less.
     faults = [error, *(earlier for earlier in _chain(error) if isinstance(earlier, OperationalError))]
-    return f"The database failed: {first_line(faults[-1]).rstrip('.')}."
+    return msg("The database failed: %(cause)s.", cause=first_line(faults[-1]).rstrip("."))
 
 
 def is_interrupt(error: BaseException) -> bool:

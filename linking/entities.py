@@ -12,6 +12,7 @@ from django.db.models.constants import LOOKUP_SEP
 from linking import normalise
 from linking.errors import Refused
 from linking.keys import Key, as_text
+from linking.messages import msg
 from linking.normalise import Normaliser
 from linking.values import AnyField, concrete, get_field, stored_as
 
@@ -117,7 +118,9 @@ class Entity:
                 stored_as(self.model._meta.pk).run_validators(pk)  # the column's range
             return pk
         except (ValueError, ValidationError) as error:
-            raise Refused(f"'{given}' is no id of a {self.model._meta.verbose_name}.") from error
+            raise Refused(
+                msg("'%(given)s' is no id of a %(noun)s.", given=given, noun=self.model._meta.verbose_name)
+            ) from error
 
     def get_field(self, name: str) -> AnyField:
         return get_field(self.model, name)
@@ -127,14 +130,27 @@ class Entity:
         if not self.scope:
             return ""
         if scope is None or scope == "":
-            raise Refused(f"{self.model._meta.label} is scoped by '{self.scope}': give a scope (--scope).")
+            raise Refused(
+                msg(
+                    "%(model)s is scoped by '%(scope)s': give a scope (--scope).",
+                    model=self.model._meta.label,
+                    scope=self.scope,
+                )
+            )
         field = stored_as(self.scope_field)
         try:
             return str(
                 field.to_python(getattr(scope, field.attname) if isinstance(scope, models.Model) else scope)
             )
         except ValidationError as error:
-            raise Refused(f"'{scope}' is no value for {self.model._meta.label}.{self.scope}.") from error
+            raise Refused(
+                msg(
+                    "'%(scope)s' is no value for %(model)s.%(other)s.",
+                    scope=scope,
+                    model=self.model._meta.label,
+                    other=self.scope,
+                )
+            ) from error
 
     def scope_of(self, values: Mapping[str, Any]) -> str:
         """For values that were read with ``scope`` among their names."""
@@ -180,7 +196,7 @@ def find_entity(model: type[models.Model]) -> Entity | None:
 def entity_for(model: type[models.Model]) -> Entity:
     entity = find_entity(model)
     if entity is None:
-        raise Refused(f"{model._meta.label} is no entity: register it in an entities.py.")
+        raise Refused(msg("%(model)s is no entity: register it in an entities.py.", model=model._meta.label))
     return entity
 
 

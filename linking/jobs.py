@@ -22,9 +22,10 @@ from django.db.models.functions import Now
 from linking import db, lock
 from linking.causes import cause_of, is_interrupt
 from linking.errors import Refused
-from linking.messages import Message, message_of
+from linking.languages import in_english
+from linking.messages import msg, verbatim
 from linking.models import BackgroundJob, Job
-from linking.sealing import SecretText
+from linking.sealing import SecretDict, SecretText
 from linking.words import storable
 
 State = Job.State
@@ -61,7 +62,9 @@ def is_stalled(job: Job) -> bool:
 def claim(job: Job) -> bool:
     """Become the job's one worker. False if another has it, or it is over."""
     worker = uuid4()
-    if not change(unattended(job), state=State.RUNNING, worker=worker, heartbeat_at=Now(), **_error("")):
+    if not change(
+        unattended(job), state=State.RUNNING, worker=worker, heartbeat_at=Now(), error="", error_code=None
+    ):
         return False
     job.refresh_from_db()
     job.worker = worker
@@ -84,37 +87,34 @@ def keep_until_commit(job: Job) -> None:
 
 
 def cancelled(job: Job) -> Stopped:
-    return Stopped(f"{str(job).capitalize()} was cancelled.")
+    return Stopped(msg("%(job)s was cancelled.", job=job.title))
 
 
 def _lost(job: Job) -> Stopped:
-    return Stopped(f"{str(job).capitalize()} was taken over, cancelled or undone.")
+    return Stopped(msg("%(job)s was taken over, cancelled or undone.", job=job.title))
 
 
 def cancel(job: Job) -> None:
     """A job that is being worked on stops after its present step."""
-    error = _error(str(cancelled(job)))
+    error = error_fields(job, message_of(cancelled(job)))
     if not change(unattended(job), state=State.STOPPED, worker=None, finished_at=Now(), **error):
         change(row_of(job).filter(state=State.RUNNING), cancel_requested=True)
 
 
-def end(job: Job, state: str, error: str | Message = "") -> None:
+def end(job: Job, state: str, error: str = "") -> None:
     """Does nothing if the job has been taken over."""
-    values = {"state": state, "finished_at": Now(), "stage": "", "progress": 0, **_error(error)}
-    if error and job.has_secrets:  # it may quote a cell
-        values |= {"error": SecretText(values["error"]), "error_code": None}
+    values = {"state": state, "finished_at": Now(), "stage": "", "progress": 0, **error_fields(job, error)}
     with _changing():
         if while_ours(job).update(**values) and state == State.DONE:
             job.clean_up()
 
 
-def _error(error: str | Message) -> dict[str, Any]:
-    """A file's text in the parameters may be more than the database can hold."""
-    text = storable(str(error))
-    return {
-        "error": text,
-        "error_code": error.dump() if isinstance(error, Message) and text == str(error) else None,
-    }
+def error_fields(job: Job, error: str) -> dict[str, Any]:
+    """Its English text, and the message from which readers get theirs. Either may quote a secret cell."""
+    text, data = storable(in_english(error)), verbatim(error).dump() if error else None
+    if data and job.has_secrets:
+        return {"error": SecretText(text), "error_code": SecretDict(data)}
+    return {"error": text, "error_code": data}
 
 
 @contextmanager
@@ -127,7 +127,7 @@ def noting_failure(job: Job) -> Iterator[None]:
         with suppress(Error):  # with the database gone, the job shows as stalled
             if not nested:
                 reconnect()
-            end(job, state_after(error), message_of(error) if isinstance(error, Refused) else cause_of(error))
+            end(job, state_after(error), cause_of(error))
         raise
 
 

@@ -13,6 +13,7 @@ from django.db.models import ForeignKey, Q
 from linking.entities import Entity
 from linking.errors import Refused
 from linking.keys import EXACT, FEED, Key
+from linking.messages import msg
 from linking.models.questions import Topic
 from linking.rules.matching import Reference, strongest
 from linking.values import load_values
@@ -94,7 +95,13 @@ class KeySet:
         if self.entity.scope and isinstance(field := self.entity.scope_field, ForeignKey):
             tenants = field.related_model._base_manager.db_manager(router.db_for_write(field.related_model))
             if not tenants.filter(**{field.target_field.name: self.scope}).exists():
-                raise Refused(f"There is no {tenants.model._meta.verbose_name} '{self.scope}' to import for.")
+                raise Refused(
+                    msg(
+                        "There is no %(noun)s '%(scope)s' to import for.",
+                        noun=tenants.model._meta.verbose_name,
+                        scope=self.scope,
+                    )
+                )
 
     def scope_values(self) -> dict[str, Any]:
         """What a new record must store to be in this scope. A child is in it by its parent."""

@@ -18,6 +18,7 @@ from django.db import OperationalError, transaction
 from linking import db
 from linking.conf import setting
 from linking.errors import Busy, Refused
+from linking.messages import msg
 from linking.models import Lock
 
 T = TypeVar("T")
@@ -67,7 +68,11 @@ def writing(purpose: str) -> Iterator[None]:
     except OperationalError as error:
         if sqlstate(error) != LOCK_TIMEOUT:
             raise
-        raise busy(f"another transaction, which has locked a row or table that {purpose} needs") from error
+        raise busy(
+            msg(
+                "another transaction, which has locked a row or table that %(purpose)s needs", purpose=purpose
+            )
+        ) from error
 
 
 @contextmanager
@@ -83,7 +88,9 @@ def read_committed() -> Iterator[str | None]:
             "SELECT current_setting('transaction_isolation'), current_setting('lock_timeout')"
         )
         if level != "read committed":
-            raise Refused(f"Linking needs READ COMMITTED, but this transaction is {level.upper()}.")
+            raise Refused(
+                msg("Linking needs READ COMMITTED, but this transaction is %(level)s.", level=level.upper())
+            )
         yield timeout
 
 
@@ -146,8 +153,15 @@ def _holder() -> str:
         " AND datname = current_database() AND starts_with(application_name, %s)",
         [TAG],
     )
-    return f"{holders[0][0].removeprefix(TAG) if holders else 'another writer'}, which holds the write lock"
+    holder = holders[0][0].removeprefix(TAG) if holders else msg("another writer")
+    return msg("%(holder)s, which holds the write lock", holder=holder)
 
 
 def busy(obstacle: str) -> Busy:
-    return Busy(f"Gave up after waiting {setting('LOCK_TIMEOUT')} s for {obstacle}.")
+    return Busy(
+        msg(
+            "Gave up after waiting %(seconds)s s for %(obstacle)s.",
+            seconds=setting("LOCK_TIMEOUT"),
+            obstacle=obstacle,
+        )
+    )

@@ -14,6 +14,7 @@ from django.db import connection, models
 from django.utils.crypto import salted_hmac
 
 from linking.errors import Refused
+from linking.messages import msg
 from linking.values import AnyField, is_djangos
 
 PREFIX = "sealed:"
@@ -73,7 +74,7 @@ def unseal(text: str) -> str:
         return str(_cipher().decrypt(text.removeprefix(PREFIX)).decode("utf-8", "surrogatepass"))
     except InvalidToken as error:
         raise Refused(
-            "This was encrypted with another SECRET_KEY: add it to SECRET_KEY_FALLBACKS."
+            msg("This was encrypted with another SECRET_KEY: add it to SECRET_KEY_FALLBACKS.")
         ) from error
 
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from linking.errors import Refused
+from linking.messages import msg
 
 
 class Spool:
@@ -31,7 +32,11 @@ class Spool:
             self._file.flush()
         except OSError as error:
             raise Refused(
-                f"Cannot write to {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR."
+                msg(
+                    "Cannot write to %(folder)s: %(cause)s. Set TMPDIR.",
+                    folder=tempfile.gettempdir(),
+                    cause=error.strerror,
+                )
             ) from error
         self._lanes[lane].append((self._end, len(data)))
         self._end += len(data)

@@ -20,9 +20,9 @@ from linking.causes import is_interrupt
 from linking.conf import setting
 from linking.entities import Entity, registry
 from linking.errors import Refused
+from linking.messages import message_of, msg
 from linking.models import BackgroundJob, Job, MergeBatch, Question
 from linking.suggestions import batches
-from linking.words import storable
 
 if TYPE_CHECKING or django.VERSION < (6, 0):
     import django_tasks
@@ -95,7 +95,7 @@ def _logged(job: BackgroundJob) -> Iterator[None]:
         if isinstance(error, Refused) or is_interrupt(error):
             raise
         logger.exception("The background job '%s' failed.", job)
-        raise Refused("Something unexpected went wrong. The site's log has the details.") from error
+        raise Refused(msg("Something unexpected went wrong. The site's log has the details.")) from error
 
 
 def queue(kind: str, subject: Any, **arguments: Any) -> BackgroundJob:
@@ -146,7 +146,9 @@ def _answer_some(job: BackgroundJob, questions: list[int], how: dict[str, Any]) 
             _answer_some(job, ids[len(ids) // 2 :], how)
         else:
             failed = queue(job.kind, ids[0], questions=ids)
-            jobs.change(jobs.row_of(failed), state=Job.State.FAILED, error=storable(str(error)))
+            jobs.change(
+                jobs.row_of(failed), state=Job.State.FAILED, **jobs.error_fields(failed, message_of(error))
+            )
 
 
 @background_task

@@ -1,9 +1,4 @@
-"""Counts and long texts, as messages give them."""
-
-
-def plural(count: int, noun: str) -> str:
-    """Such as "1,200 rows", for a noun whose plural adds an s."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+"""Long texts, as messages give them."""
 
 
 def shorten(text: str, most: int) -> str:

@@ -14,12 +14,16 @@ from importer.access import Access
 from importer.admin import visible
 from linking.admin import Viewer
 from linking.errors import Refused
+from linking.messages import msg
 
 
 class AdminAccess(Access):
     """The limits of the user who uploaded the file, as they are when the rows are worked on."""
 
-    GONE = "The {what} that started run {run} is gone. Import the file again."
+    def gone(self, what: str) -> str:
+        return msg(
+            "%(what)s that started run %(run)s is gone. Import the file again.", what=what, run=self.run.pk
+        )
 
     @classmethod
     def describe(cls, viewer: Viewer, model: type[Model]) -> dict[str, str]:
@@ -44,8 +48,7 @@ class AdminAccess(Access):
         # A project's own site may be named like Django's default one.
         site = max(sites, key=lambda s: _admin_path(s, self.model) == self.who["admin"], default=None)
         if user is None or site is None:
-            gone = "account" if user is None else "admin page"
-            raise Refused(self.GONE.format(what=gone, run=self.run.pk))
+            raise Refused(self.gone(msg("The account") if user is None else msg("The admin page")))
         request = HttpRequest()
         request.method, request.user = "GET", user
         if restore := getattr(site.get_model_admin(self.model), "restore_import_request", None):
@@ -58,7 +61,11 @@ class AdminAccess(Access):
             is_allowed = is_allowed and visible.has_whole_feeds(self.viewer, self.model)
         if not (is_allowed and visible.runs(self.viewer).filter(pk=self.run.pk).exists()):
             raise Refused(
-                f"{self.viewer.name} may no longer import these {self.model._meta.verbose_name_plural}."
+                msg(
+                    "%(name)s may no longer import these %(nouns)s.",
+                    name=self.viewer.name,
+                    nouns=self.model._meta.verbose_name_plural,
+                )
             )
 
     def may(self, action: str, model: type[Model]) -> bool:

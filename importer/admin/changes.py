@@ -16,6 +16,7 @@ from linking.admin import Viewer, records
 from linking.entities import entity_or_plain
 from linking.history import journal
 from linking.history.journal import Change, Kind
+from linking.messages import msg
 from linking.models import JournalPage
 from linking.values import is_blank
 
@@ -81,9 +82,9 @@ def describe(viewer: Viewer, model: type[Model], changes: Sequence[Change]) -> l
             "number": change.origin[1] or "",
             "name": str(record)
             if record
-            else "Deleted since"
+            else msg("Deleted since")
             if sees_all
-            else "A record that you cannot see",
+            else msg("A record that you cannot see"),
             "record": change.record,
             "url": viewer.record_url(model, record.pk) if record else "",
             "changes": list(values.of(change)) if record or sees_all else [],
@@ -121,7 +122,7 @@ class _Values:
         if not field.is_relation:
             return pages.value_text(field, pages.stored_value(field, data))
         noun = field.related_model._meta.verbose_name
-        return self._names.get((field.name, str(data))) or f"a {noun} that is gone or hidden"
+        return self._names.get((field.name, str(data))) or msg("a %(noun)s that is gone or hidden", noun=noun)
 
     @cached_property
     def _names(self) -> dict[tuple[str, str], str]:

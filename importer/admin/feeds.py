@@ -17,6 +17,7 @@ from importer.models import Run
 from linking import bindings, db
 from linking.admin import Viewer
 from linking.entities import entity_or_plain
+from linking.messages import msg
 from linking.models import FeedState
 from linking.values import is_blank
 
@@ -85,7 +86,9 @@ def page(viewer: Viewer) -> HttpResponse:
             "runs": [(run, pages.phase(run), pages.PHASES[pages.phase(run)]) for run in status.runs],
         }
 
-    return pages.render(viewer, "feeds", None, title="Feeds", feeds=list(map(describe, statuses(viewer))))
+    return pages.render(
+        viewer, "feeds", None, title=msg("Feeds"), feeds=list(map(describe, statuses(viewer)))
+    )
 
 
 def of_record(record: Model, shown: Collection[str]) -> dict[str, Any]:

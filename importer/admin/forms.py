@@ -6,6 +6,7 @@ from typing import Any
 
 from django import forms
 from django.utils.text import Truncator
+from django.utils.translation import gettext_lazy as _
 
 from importer import references
 from importer.admin import choices, pages, visible
@@ -19,7 +20,7 @@ from importer.runs.drafts import SHAPING
 from importer.schema import Relation, Schema
 from linking.admin import Viewer
 from linking.errors import Refused
-from linking.messages import message_of
+from linking.messages import message_of, msg
 
 MOST_COLUMNS = 500  # Django refuses a form of more than 1,000 fields
 MOST_CONSTANTS = 200
@@ -41,39 +42,46 @@ class FilesField(forms.FileField):
 
 class UploadForm(forms.Form):
     file = FilesField(
-        help_text="CSV, a spreadsheet or JSON, just as it is. Several files with the same columns are "
-        "imported as one. You get a preview before anything is stored."
+        label=_("File"),
+        help_text=_(
+            "CSV, a spreadsheet or JSON, just as it is. Several files with the same columns are imported as "
+            "one. You get a preview before anything is stored."
+        ),
     )
 
     def __init__(self, *args: Any, schemas: Sequence[Schema], scope_field: forms.Field | None) -> None:
         super().__init__(*args)
         if len(schemas) > 1:
             kinds = [(n, schema.resource.get_display_name()) for n, schema in enumerate(schemas)]
-            self.fields["resource"] = forms.TypedChoiceField(label="Kind of file", choices=kinds, coerce=int)
+            self.fields["resource"] = forms.TypedChoiceField(
+                label=msg("Kind of file"), choices=kinds, coerce=int
+            )
         if scope_field:
             self.fields["scope"] = scope_field
 
 
-def _select(label: str, offered: dict[str, Any], **more: Any) -> forms.ChoiceField:
+def _select(label: Any, offered: dict[str, Any], **more: Any) -> forms.ChoiceField:
     return forms.ChoiceField(label=label, choices=offered, required="" not in offered, **more)
 
 
 class ColumnsForm(forms.Form):
     """``chosen`` has a field, or "", for each cell of ``header``. When valid, it has the new ``options``."""
 
-    on_existing = _select("If a record exists already", choices.ON_EXISTING)
-    on_new = _select("If a record is new", choices.ON_NEW)
+    on_existing = _select(_("If a record exists already"), choices.ON_EXISTING)
+    on_new = _select(_("If a record is new"), choices.ON_NEW)
     sources = forms.CharField(
-        label="Sources, best first",
+        label=_("Sources, best first"),
         required=False,
-        help_text="The values of that column, separated by commas, such as: sales, website",
+        help_text=_("The values of that column, separated by commas, such as: sales, website"),
     )
-    blank = _select("If a cell is blank", choices.BLANK)
+    blank = _select(_("If a cell is blank"), choices.BLANK)
     empty = forms.CharField(
-        label="Words that mean blank", required=False, help_text="Separated by commas, such as: N/A, unknown"
+        label=_("Words that mean blank"),
+        required=False,
+        help_text=_("Separated by commas, such as: N/A, unknown"),
     )
     atomic = forms.BooleanField(
-        label="Store nothing unless every row can be stored",
+        label=_("Store nothing unless every row can be stored"),
         required=False,
     )
 
@@ -91,16 +99,16 @@ class ColumnsForm(forms.Form):
         label=pages.LABELS["phone_region"],
         required=False,
         strip=True,
-        help_text="A country's two letters, such as GB. It helps to compare numbers with no country code.",
-        error_messages={"invalid": "Enter two letters, such as GB."},
+        help_text=_("A country's two letters, such as GB. It helps to compare numbers with no country code."),
+        error_messages={"invalid": _("Enter two letters, such as GB.")},
     )
-    sheet = forms.CharField(label=pages.LABELS["sheet"], required=False, help_text="Its name or number.")
+    sheet = forms.CharField(label=pages.LABELS["sheet"], required=False, help_text=_("Its name or number."))
     header_row = forms.IntegerField(
         label=pages.LABELS["header_row"],
         required=False,
         min_value=0,
         max_value=10**6,
-        help_text="The number of the row that names the columns, or 0 if there is none.",
+        help_text=_("The number of the row that names the columns, or 0 if there is none."),
     )
     delimiter = _select(pages.LABELS["delimiter"], choices.AUTOMATIC | choices.READING["delimiter"])
     encoding = _select(pages.LABELS["encoding"], choices.AUTOMATIC | choices.READING["encoding"])
@@ -116,21 +124,21 @@ class ColumnsForm(forms.Form):
         declared_feeds: Collection[str] = (),
     ) -> None:
         """``declared_feeds`` are the names that other resources' feeds have taken."""
-        super().__init__(data, initial=_initial(options), label_suffix=":")
+        super().__init__(data, initial=_initial(options), label_suffix=None)
         self.schema, self.options, self.header, self.chosen = schema, options, header, list(chosen)
         self.labels = choices.target_labels(schema)
         self.reference = references.position(header)
         listed = (at for at, field in enumerate(chosen) if field or at < MOST_COLUMNS)
         self.shown = [at for at in listed if at != self.reference]
         for at in self.shown:
-            targets = {"": "Do not import", **self.labels}
+            targets = {"": msg("Do not import"), **self.labels}
             self.fields[f"column_{at}"] = _select(self.name_of(at), targets, initial=chosen[at])
         self.links = {f"missing_{name}": r for name, r in schema.links.items() if not r.custom}
         for name, relation in self.links.items():
             self.fields[name] = self._missing(viewer, relation)
         names = [header[at] for at in self.shown]
-        self.fields["on_duplicate"] = _select("If several rows are one record", choices.policies(names))
-        self.fields["sort"] = _select("First and last go by", choices.orders(names))
+        self.fields["on_duplicate"] = _select(msg("If several rows are one record"), choices.policies(names))
+        self.fields["sort"] = _select(msg("First and last go by"), choices.orders(names))
         own = [*schema.columns, *schema.relations][: choices.MOST_POLICIES]
         self.policies = {f"policy_{name}": name for name in own}
         for name, field in self.policies.items():
@@ -153,7 +161,7 @@ class ColumnsForm(forms.Form):
             self.fields["sheet"] = _select(pages.LABELS["sheet"], choices.AUTOMATIC | listed)
 
     def name_of(self, at: int) -> str:
-        return Truncator(self.header[at].strip()).chars(80) or f"Column {at + 1}"
+        return Truncator(self.header[at].strip()).chars(80) or msg("Column %(number)s", number=at + 1)
 
     def _missing(self, viewer: Viewer, relation: Relation) -> forms.ChoiceField:
         offered = dict(choices.MISSING)
@@ -166,7 +174,7 @@ class ColumnsForm(forms.Form):
             relation.entity.model._meta.verbose_name if relation.level.many else relation.field.verbose_name
         )
         above, _, _ = relation.level.path.rpartition(".")
-        label = f"If the {noun} is not found"
+        label = msg("If the %(noun)s is not found", noun=noun)
         return _select(
             f"{pages.path_label(self.schema.model, above)}: {label[0].lower()}{label[1:]}"
             if above
@@ -191,7 +199,7 @@ class ColumnsForm(forms.Form):
         if self.errors:
             return
         if _needs_sources(self.cleaned_data) and not _words(self.cleaned_data["sources"]):
-            self.add_error("sources", "List at least one source.")
+            self.add_error("sources", msg("List at least one source."))
             return
         try:
             self.options = self._options(self.cleaned_data)
@@ -201,12 +209,16 @@ class ColumnsForm(forms.Form):
     def _faults(self) -> Iterator[tuple[str | None, str]]:
         hooks = Hooks(self.schema.resource, self.schema, {})
         if not (any(self.chosen) or hooks.edits_rows or hooks.has("before_import")):
-            yield None, "Choose a field for at least one column."
+            yield None, msg("Choose a field for at least one column.")
         for at, field in enumerate(self.chosen):
             if field and (first := self.chosen.index(field)) != at:
                 yield (
                     f"column_{at}",
-                    f"“{self.name_of(first)}” fills {self.labels[field]} already. Choose one of the two.",
+                    msg(
+                        "“%(name)s” fills %(field)s already. Choose one of the two.",
+                        name=self.name_of(first),
+                        field=self.labels[field],
+                    ),
                 )
 
     def _given_constants(self) -> dict[str, str]:
@@ -218,23 +230,32 @@ class ColumnsForm(forms.Form):
             if self.cleaned_data[name]:
                 namesakes = (at for at, cell in enumerate(self.header) if find_column(column, [cell]) == 0)
                 if others := [at for at in namesakes if self.chosen[at] not in ("", column)]:
-                    yield name, f"Rename the file's column “{self.name_of(others[0])}” to use this."
+                    yield (
+                        name,
+                        msg("Rename the file's column “%(name)s” to use this.", name=self.name_of(others[0])),
+                    )
                 elif column in self.chosen:
                     filler = self.name_of(self.chosen.index(column))
-                    yield name, f"“{filler}” fills this already. Choose “Do not import” for that column."
+                    yield (
+                        name,
+                        msg(
+                            "“%(filler)s” fills this already. Choose “Do not import” for that column.",
+                            filler=filler,
+                        ),
+                    )
 
     def _feed_faults(self) -> Iterator[tuple[str, str]]:
         given, names = self.cleaned_data, dict(zip(self.chosen, map(str.strip, self.header), strict=True))
         if "feed" not in self.feed:
             return
         if not given["feed"] and (given["id"] or given["snapshot"]):
-            yield "feed", "Name the system that the file comes from."
+            yield "feed", msg("Name the system that the file comes from.")
         elif given["feed"] in self.declared_feeds:
-            yield "feed", "Another kind of file has a feed of this name. Choose another name."
+            yield "feed", msg("Another kind of file has a feed of this name. Choose another name.")
         elif given["feed"] and not (given["id"] or self.schema.level.keys):
-            yield "id", "These records have no key, so choose the column with their ids."
+            yield "id", msg("These records have no key, so choose the column with their ids.")
         elif given["id"] and names.get(given["id"], given["id"]) != given["id"]:
-            yield "id", "Another column is imported under this name. Rename this one in the file."
+            yield "id", msg("Another column is imported under this name. Rename this one in the file.")
 
     def _map(self, constants: Collection[str]) -> dict[str, str]:
         chosen = list(self.chosen)
@@ -245,7 +266,7 @@ class ColumnsForm(forms.Form):
 
     def _options(self, given: dict[str, Any]) -> Options:
         if given["on_existing"] == "create" and given["on_new"] != "create":
-            raise Refused("To add a second record anyway, new records have to be created.")
+            raise Refused(msg("To add a second record anyway, new records have to be created."))
         constants = self._given_constants()
         by_field = {field: given[name] for name, field in self.policies.items() if given[name]}
         reading = {name: given[name] or None for name in pages.READING} | {"header_row": given["header_row"]}
@@ -278,23 +299,26 @@ def _settable(schema: Schema) -> list[str]:
 def _feed_fields(schema: Schema, header: Iterable[str]) -> dict[str, forms.Field]:
     """A resource that declares its feed leaves only the question whether the file is complete."""
     snapshot = forms.BooleanField(
-        label="The file is complete",
+        label=msg("The file is complete"),
         required=False,
-        help_text="The records that this feed gave before, and that the file lacks, are retired. "
-        f"{pages.retiring(schema.model, schema.feed)} The preview lists them.",
+        help_text=msg(
+            "The records that this feed gave before, and that the file lacks, are retired. %(retiring)s The "
+            "preview lists them.",
+            retiring=pages.retiring(schema.model, schema.feed),
+        ),
     )
     if schema.feed:
         return {"snapshot": snapshot}
     name = forms.CharField(
-        label="The system that sent the file",
+        label=msg("The system that sent the file"),
         required=False,
         max_length=choices.LONGEST_NAME,
-        help_text="A name of your choice, such as payroll. Give the same one each time.",
+        help_text=msg("A name of your choice, such as payroll. Give the same one each time."),
     )
     ids = _select(
-        "The column with its ids",
-        {"": "None", **{column: column for column in choices.column_names(header)}},
-        help_text="A row with a known id updates its record, even if its name or e-mail has changed.",
+        msg("The column with its ids"),
+        {"": msg("None"), **{column: column for column in choices.column_names(header)}},
+        help_text=msg("A row with a known id updates its record, even if its name or e-mail has changed."),
     )
     return {"feed": name, "id": ids, "snapshot": snapshot}
 

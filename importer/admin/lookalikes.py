@@ -17,6 +17,7 @@ from linking.admin import Viewer, records, visible
 from linking.admin.base import NumberField, PageForm
 from linking.entities import registry
 from linking.errors import Refused
+from linking.messages import msg, one_of
 from linking.resolving.decisions import BY_LINK
 
 
@@ -54,7 +55,7 @@ def join(viewer: Viewer, run: Run) -> HttpResponse:
     given = JoinForm(viewer.request.POST).values()
     note = db.rows_of(Note).filter(run=run, kind=Note.Kind.RESEMBLING, pk=given["note"]).first()
     if note is None or given["other"] >= len(note.data["others"]):
-        raise Refused("The preview has changed since you opened it. Look at this one.")
+        raise Refused(msg("The preview has changed since you opened it. Look at this one."))
     entity, other = registry[note.data["entity"]], note.data["others"][given["other"]]
     topics, name = _topics(note.data, other), other.get("name")
     if "record" in other:
@@ -66,10 +67,13 @@ def join(viewer: Viewer, run: Run) -> HttpResponse:
     else:
         viewer.require(entity.model, "add")
     with drafts.previewing_again(run):
-        said = note.data["name"] if "record" in other else f"{note.data['name']} or {name}"
+        said = note.data["name"] if "record" in other else one_of([note.data["name"], name])
         review.join(entity, note.data["scope"], topics, name=said, record=other.get("record"), by=viewer.name)
     tasks.enqueue(run)
-    messages.success(viewer.request, f"“{note.data['name']}” is “{name}”, in this file and in later ones.")
+    messages.success(
+        viewer.request,
+        msg("“%(name)s” is “%(other)s”, in this file and in later ones.", name=note.data["name"], other=name),
+    )
     return HttpResponseRedirect(f"{pages.to_run(viewer, run).url}?show={Note.Kind.RESEMBLING}#details")
 
 

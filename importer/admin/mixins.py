@@ -16,6 +16,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.http.response import HttpResponseBase
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
+from django.utils.translation import pgettext_lazy
 from import_export.admin import ImportExportMixin
 from import_export.formats.base_formats import CSV, TSV
 
@@ -28,6 +29,7 @@ from linking.admin import LinkedAdminMixin, Viewer
 from linking.admin.unmerging import names_of_losers
 from linking.admin.visible import merges as visible_merges
 from linking.entities import entity_or_plain
+from linking.messages import msg
 from linking.models import JournalPage
 from linking.values import stored_as
 
@@ -38,7 +40,7 @@ WAYS = {"created": JournalPage.Kind.CREATED, "updated": JournalPage.Kind.CHANGED
 class ImportedBy(admin.SimpleListFilter):
     """``?imported=7-created``, or for a link ``7-updated-order.customer``, as a run's page links to it."""
 
-    title = "import"
+    title = pgettext_lazy("a list's filter", "import")
     parameter_name = "imported"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
@@ -48,11 +50,14 @@ class ImportedBy(admin.SimpleListFilter):
         number, way, path = found.groups("")
         run = visible.runs(Viewer.of(request, model_admin.admin_site)).filter(pk=number).first()
         self.where = Q(cause=run.cause, kind=WAYS[way], link=path) if run else Q(pk=None)
-        link = f", as {pages.path_label(visible.model_of(run), path)}" if run and path else ""
-        return [
-            (f"{number}-{way}{path and '-'}{path}", f"{way.capitalize()} by run {number}{link}")
-            for way in WAYS
-        ]
+        link = (
+            msg(", as %(link)s", link=pages.path_label(visible.model_of(run), path)) if run and path else ""
+        )
+        titles = {
+            "created": msg("Created by run %(number)s", number=number),
+            "updated": msg("Updated by run %(number)s", number=number),
+        }
+        return [(f"{number}-{way}{path and '-'}{path}", f"{titles[way]}{link}") for way in WAYS]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         entity = entity_or_plain(queryset.model)
@@ -109,7 +114,9 @@ class LinkedImportMixin(LinkedAdminMixin, ImportExportMixin):  # type: ignore[mi
         try:
             return super().export_action(request)  # type: ignore[no-any-return]
         except IncorrectLookupParameters:
-            self.message_user(request, "That filter does not exist, so nothing was exported.", messages.ERROR)
+            self.message_user(
+                request, msg("That filter does not exist, so nothing was exported."), messages.ERROR
+            )
             return HttpResponseRedirect(
                 pages.model_url(Viewer.of(request, self.admin_site), self.model, "changelist")
             )

@@ -1,5 +1,6 @@
 """What all the import pages share: their frame, their addresses, and the words for outcomes and states."""
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,34 +12,44 @@ from django.db.models import BooleanField, Model
 from django.http import HttpResponseRedirect, StreamingHttpResponse
 from django.template.response import TemplateResponse
 from django.utils.http import content_disposition_header
-from django.utils.translation import gettext_noop
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import gettext_noop, pgettext_lazy
 
 from importer.admin import visible
 from importer.feeds import Feed
 from importer.models import Run
 from importer.reading.options import flag
+from linking import messages
 from linking.admin import Viewer
 from linking.admin.records import field_label as field_label
-from linking.messages import Message, define
+from linking.languages import in_site_language
+from linking.messages import Message, define, msg
 from linking.resolving.problems import TOO_MANY
+from linking.review.wording import outcome_counts
 from linking.values import AnyField, get_field, is_blank, load
 
-STEPS = ("Upload", "Columns", "Preview", "Run", "Result")
-READING = {
-    "date_order": "Date order",
-    "decimal": "Decimal mark",
-    "century": "Two-digit years",
-    "duration": "Durations",
-    "round": "Round extra decimals",
-    "skip_last": "Last lines to leave out",
-    "quotes": "Quotes",
-    "sheet": "Sheet",
-    "header_row": "Header row",
-    "delimiter": "Separator",
-    "encoding": "Encoding",
+STEPS = {
+    "upload": pgettext_lazy("step", "Upload"),
+    "columns": pgettext_lazy("step", "Columns"),
+    "preview": pgettext_lazy("step", "Preview"),
+    "run": pgettext_lazy("step", "Run"),
+    "result": pgettext_lazy("step", "Result"),
 }
-LABELS = READING | {"phone_region": "Phone numbers are from"}
-CHOICES = {"--blank clear": "If a cell is blank: Clear the stored value"}
+READING = {
+    "date_order": _("Date order"),
+    "decimal": _("Decimal mark"),
+    "century": _("Two-digit years"),
+    "duration": _("Durations"),
+    "round": _("Round extra decimals"),
+    "skip_last": _("Last lines to leave out"),
+    "quotes": _("Quotes"),
+    "sheet": _("Sheet"),
+    "header_row": _("Header row"),
+    "delimiter": _("Separator"),
+    "encoding": _("Encoding"),
+}
+LABELS = READING | {"phone_region": _("Phone numbers are from")}
+CHOICES = {"--blank clear": _("If a cell is blank: Clear the stored value")}
 ABOUT_OWN_FIELD = {
     "emptied",
     "one_address",
@@ -51,27 +62,31 @@ ABOUT_OWN_FIELD = {
 
 # What a preview says, what a result says, and what it means.
 OUTCOMES = {
-    "created": ("To create", "Created", "New records"),
-    "updated": ("To update", "Updated", "With new values"),
-    "unchanged": ("Unchanged", "Unchanged", "No value to write"),
-    "skipped": ("To skip", "Skipped", "Left alone"),
-    "duplicate": ("Repeated", "Repeated", "Joined to a row"),
-    "held": ("To ask about", "Held", "Need an answer"),
-    "rejected": ("To reject", "Rejected", "Have an error"),
+    "created": (_("To create"), _("Created"), _("New records")),
+    "updated": (_("To update"), _("Updated"), _("With new values")),
+    "unchanged": (_("Unchanged"), _("Unchanged"), _("No value to write")),
+    "skipped": (_("To skip"), _("Skipped"), _("Left alone")),
+    "duplicate": (_("Repeated"), _("Repeated"), _("Joined to a row")),
+    "held": (_("To ask about"), _("Held"), _("Need an answer")),
+    "rejected": (_("To reject"), _("Rejected"), _("Have an error")),
 }
 PHASES = {
-    "draft": "Not confirmed",
-    "queued": "Waiting for a worker",
-    "running": "Running",
-    "cancelling": "Cancelling",
-    "stalled": "Stalled",
-    "done": "Done",
-    "stopped": "Stopped",
-    "failed": "Failed",
-    "undoing": "Being undone",
-    "undone": "Undone",
+    "draft": _("Not confirmed"),
+    "queued": _("Waiting for a worker"),
+    "running": _("Running"),
+    "cancelling": _("Cancelling"),
+    "stalled": _("Stalled"),
+    "done": _("Done"),
+    "stopped": _("Stopped"),
+    "failed": _("Failed"),
+    "undoing": _("Being undone"),
+    "undone": _("Undone"),
 }
-STAGES = {"reading": "Reading the file", "checking": "Checking the rows", "writing": "Storing the rows"}
+STAGES = {
+    "reading": _("Reading the file"),
+    "checking": _("Checking the rows"),
+    "writing": _("Storing the rows"),
+}
 TOO_MANY_UNSEEN = define(
     "too_many_retired_unseen",
     gettext_noop(
@@ -89,12 +104,12 @@ def plain(message: Message, model: type[Model] | None = None) -> str:
     """Its words, with the form's label in place of the command's option, and a field's of its name."""
     if message.code == TOO_MANY().code:
         return str(TOO_MANY_UNSEEN(**message.params))
-    params = dict(message.params)
-    if label := LABELS.get(option_in(message) or "") or CHOICES.get(params.get("option", "")):
-        params["option"] = f"“{label}”"
-    if model and "field" in params and message.code in ABOUT_OWN_FIELD:
-        params["field"] = field_label(model, params["field"])
-    return str(Message(message.code, params))
+    params: dict[str, str] = {}
+    if label := LABELS.get(option_in(message) or "") or CHOICES.get(message.params.get("option", "")):
+        params["option"] = msg("“%(label)s”", label=label)
+    if model and "field" in message.params and message.code in ABOUT_OWN_FIELD:
+        params["field"] = field_label(model, message.params["field"])
+    return message.replacing(**params)
 
 
 def phase(run: Any) -> str:
@@ -108,9 +123,7 @@ def phase(run: Any) -> str:
 
 def tally(run: Run) -> str:
     """Such as "12 created, 3 held"."""
-    counts = {OUTCOMES[name][1].lower(): count for name, count in run.counts.items()}
-    counts |= {"retired": run.retired, "restored": run.restored}
-    return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
+    return ", ".join(outcome_counts(run.counts | {"retired": run.retired, "restored": run.restored}))
 
 
 def path_label(model: Any, path: str) -> str:
@@ -143,27 +156,36 @@ def value_text(field: AnyField, value: Any) -> str:
     if is_blank(value):
         return ""
     if isinstance(field, BooleanField) and not field.choices:
-        return "Yes" if value else "No"
+        return msg("Yes") if value else msg("No")
     return str(value if isinstance(value, str) and not field.choices else display_for_field(value, field, ""))
 
 
 def retiring(model: type[Model], feed: Feed | None) -> str:
     """What becomes of a record that a snapshot lacks."""
     if feed and feed.retire == "delete":
-        return "They are deleted, unless something points at them or another feed gives them."
-    values = (
-        f"{field_label(model, name)} becomes {value_text(get_field(model, name), value) or 'blank'}"
+        return msg("They are deleted, unless something points at them or another feed gives them.")
+    texts = {
+        name: value_text(get_field(model, name), value)
         for name, value in (feed.retired_values if feed else {}).items()
+    }
+    if not texts:
+        return msg("They keep their values, and are marked as having left the feed.")
+    blank = msg("blank")
+    return (
+        ", ".join(
+            msg("%(field)s becomes %(value)s", field=field_label(model, name), value=text or blank)
+            for name, text in texts.items()
+        )
+        + "."
     )
-    return f"{', '.join(values) or 'They keep their values, and are marked as having left the feed'}."
 
 
 def plural_name(model: type[Model] | None) -> str:
-    return str(model._meta.verbose_name_plural) if model else "records"
+    return str(model._meta.verbose_name_plural) if model else msg("records")
 
 
 def render(viewer: Viewer, template: str, step: str | None, **context: Any) -> TemplateResponse:
-    steps = {"steps": STEPS, "step": STEPS.index(step) + 1 if step else None}
+    steps = {"steps": STEPS.values(), "step": list(STEPS).index(step) + 1 if step else None}
     return viewer.render(f"importer/{template}.html", steps | context)
 
 
@@ -171,7 +193,9 @@ def render_run(viewer: Viewer, run: Run, template: str, step: str | None, **cont
     model = visible.model_of(run)
     about = {
         "run": run,
-        "title": f"Import {plural_name(model)}" if run.dry_run else f"Run {run.pk}: {plural_name(model)}",
+        "title": msg("Import %(nouns)s", nouns=plural_name(model))
+        if run.dry_run
+        else f"{run.title}: {plural_name(model)}",
         "files": file_names(run),
         "phase": phase(run),
         "phase_name": PHASES[phase(run)],
@@ -206,13 +230,19 @@ def download(name: str, lines: Iterable[str]) -> StreamingHttpResponse:
     return response
 
 
-def log(viewer: Viewer, run: Run, message: str, flag: int = CHANGE) -> None:
+def log(viewer: Viewer, run: Run, message: Message, flag: int = CHANGE) -> None:
     """One entry for a run: its journal has the records."""
-    viewer.log([(run.pk, f"Import of {file_names(run)}")], Run, message, flag)
+    name = in_site_language(msg("Import of %(files)s", files=file_names(run)))
+    viewer.log([(run.pk, name)], Run, json.dumps(message.dump()) if message.params else message.code, flag)
 
 
-def history(run: Run) -> list[LogEntry]:
+def history(run: Run) -> list[tuple[LogEntry, str]]:
     entries = LogEntry.objects.filter(
         content_type=ContentType.objects.get_for_model(Run), object_id=str(run.pk)
     )
-    return list(entries.select_related("user").order_by("-pk")[:20])[::-1]
+    latest = list(entries.select_related("user").order_by("-pk")[:20])[::-1]
+    return [(entry, _logged(entry.change_message)) for entry in latest]
+
+
+def _logged(text: str) -> str:
+    return messages.load(json.loads(text) if text.startswith("{") else text)

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db.models import Case, Count, F, Model, Q, QuerySet, Value, When
 from django.utils.http import urlencode
+from django.utils.translation import gettext_lazy as _
 
 from importer.admin import changes, held, lookalikes, pages, undoing, visible
 from importer.models import UNDO, Note, Run
@@ -17,24 +18,26 @@ from linking.admin import Viewer, records
 from linking.admin.base import paged
 from linking.admin.visible import questions
 from linking.errors import Refused
+from linking.messages import msg
 from linking.resolving import problems
 
 Kind = Note.Kind
 
 PER_PAGE = 50
 DIFFERING = "differing"
-TITLES: dict[str, str] = {
-    Kind.RETIRED: "Retired",
-    Kind.REJECTED: "Errors",
-    Kind.RESEMBLING: "Look-alikes",
-    Kind.HELD: "Rows to ask about",
-    Kind.UPDATE: "Updates",
-    Kind.CREATE: "New records",
-    Kind.REPEAT: "Repeated rows",
-    DIFFERING: "Not written",
-    Kind.KEPT: "Left as it was",
-    Kind.DISCARDED: "Discarded rows",
+TITLES: dict[str, Any] = {
+    Kind.RETIRED: _("Retired"),
+    Kind.REJECTED: _("Errors"),
+    Kind.RESEMBLING: _("Look-alikes"),
+    Kind.HELD: _("Rows to ask about"),
+    Kind.UPDATE: _("Updates"),
+    Kind.CREATE: _("New records"),
+    Kind.REPEAT: _("Repeated rows"),
+    DIFFERING: _("Not written"),
+    Kind.KEPT: _("Left as it was"),
+    Kind.DISCARDED: _("Discarded rows"),
 }
+LINKED: dict[str, Any] = {Kind.UPDATE: _("updates"), Kind.CREATE: _("new records")}
 DIFFERS = Q(kind=Kind.KEPT, data__message__code__in=[problems.DIFFERS().code, problems.UNLIKE().code])
 LIMIT = Q(kind=Kind.KEPT, data__message__code=problems.TOO_MANY().code)
 
@@ -78,7 +81,7 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         "questions_url": viewer.url("linking_question_changelist"),
         "may_undo": undoing.is_offered(viewer, run),
         "undo_lacks": "" if run.dry_run else undoing.why_not(viewer, run),
-        "undo_error": jobs.background(UNDO, [run.pk]).values_list("error", flat=True).first(),
+        "undo_job": jobs.background(UNDO, [run.pk]).first(),
         "history": [] if run.dry_run else pages.history(run),
     }
 
@@ -132,8 +135,8 @@ def _tabs(
     run: Run, model: type[Model] | None, notes: QuerySet[Any], verdicts: dict[str, Counter[str]]
 ) -> Iterator[Tab]:
     counts = dict(notes.order_by().values_list("sort").annotate(Count("pk")))
-    titles = TITLES | ({Kind.RETIRED: "To retire"} if run.rolled_back else {})
-    titles |= {Kind.CREATE: "The first new records"} if run.created > counts.get(Kind.CREATE, 0) else {}
+    titles = TITLES | ({Kind.RETIRED: msg("To retire")} if run.rolled_back else {})
+    titles |= {Kind.CREATE: msg("The first new records")} if run.created > counts.get(Kind.CREATE, 0) else {}
     tabs = [
         Tab(sort, title, sort, counts[sort], notes.filter(sort=sort), model)
         for sort, title in titles.items()
@@ -149,7 +152,7 @@ def _tabs(
 def _journal_tabs(viewer: Viewer, run: Run, model: type[Model] | None) -> Iterator[Tab]:
     for some in () if run.rolled_back else changes.of_run(viewer, run):
         kind = changes.TABS[some.kind]
-        title = f"{pages.path_label(model, some.link)}: {TITLES[kind].lower()}" if some.link else TITLES[kind]
+        title = f"{pages.path_label(model, some.link)}: {LINKED[kind]}" if some.link else TITLES[kind]
         yield Tab(changes.tab_name(some.kind, some.link), title, kind, len(some), some, some.model)
 
 
@@ -207,6 +210,9 @@ def _in_words(
     for part in (data, *data.get("changes", ()), *data.get("conflicts", ())):
         part["label"] = pages.field_label(model, part["field"]) if part.get("field") else ""
         part["many"] = part.get("field") in many
+    data["questions"] = list(map(messages.load, data.get("questions", ())))
+    if isinstance(data.get("name"), dict):  # a question's title
+        data["name"] = messages.load(data["name"])
     for error in data.get("errors", ()):
         error["message"] = pages.plain(messages.load(error["message"]))
     return data

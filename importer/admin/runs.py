@@ -18,6 +18,7 @@ from django.utils.formats import date_format
 from django.utils.html import format_html
 from django.utils.text import Truncator, capfirst
 from django.utils.timezone import template_localtime  # type: ignore[attr-defined]
+from django.utils.translation import gettext_lazy as _
 
 from importer import tasks
 from importer.admin import feeds, lookalikes, pages, report, undoing, visible, wizard
@@ -30,24 +31,24 @@ from linking.admin import Viewer
 from linking.admin.base import GET, POST, PagesAdmin, Route, View
 from linking.entities import entity_or_plain
 from linking.errors import Refused
-from linking.messages import message_of
+from linking.messages import message_of, msg
 
 State = Run.State
 
 _CONFIRMED = Q(draft__isnull=True)
 PHASES = {
-    "draft": ("Not confirmed", ~_CONFIRMED),
-    "active": ("Under way", _CONFIRMED & Q(state__in=["queued", "running"], is_stalled=False)),
-    "stalled": ("Stalled", _CONFIRMED & Q(is_stalled=True)),
+    "draft": (_("Not confirmed"), ~_CONFIRMED),
+    "active": (_("Under way"), _CONFIRMED & Q(state__in=["queued", "running"], is_stalled=False)),
+    "stalled": (_("Stalled"), _CONFIRMED & Q(is_stalled=True)),
     **{
-        state: (state.capitalize(), _CONFIRMED & Q(state=state))
+        state: (pages.PHASES[state], _CONFIRMED & Q(state=state))
         for state in ("done", "stopped", "failed", "undone")
     },
 }
 
 
 class OfModel(admin.SimpleListFilter):
-    title = "records"
+    title = _("records")
     parameter_name = "of"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
@@ -61,11 +62,11 @@ class OfModel(admin.SimpleListFilter):
 
 
 class InPhase(admin.SimpleListFilter):
-    title = "state"
+    title = _("state")
     parameter_name = "phase"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [(name, label) for name, (label, _) in PHASES.items()]
+        return [(name, str(label)) for name, (label, _) in PHASES.items()]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         return queryset.filter(PHASES[name][1]) if (name := str(self.value())) in PHASES else queryset
@@ -78,33 +79,34 @@ class RunAdmin(PagesAdmin):
     list_display = ("name", "records", "status", "rows", "started")
     list_filter = (OfModel, InPhase)
     search_fields = ("sources__name", "started_by")
-    search_help_text = "By the file's name, or by who started the run."
+    search_help_text = _("By the file's name, or by who started the run.")
     show_facets = admin.ShowFacets.NEVER
     ordering = ("-pk",)
     actions = None
     change_list_template = "importer/runs.html"
 
-    @admin.display(description="File")
+    @admin.display(description=_("File"))
     def name(self, run: Run) -> str:
         names = Truncator(pages.file_names(run)).chars(60)
-        return names if run.dry_run else f"Run {run.pk}: {names}"
+        return names if run.dry_run else f"{run.title}: {names}"
 
-    @admin.display(ordering="entity")
+    @admin.display(description=_("Records"), ordering="entity")
     def records(self, run: Run) -> str:
         return str(capfirst(pages.plural_name(visible.model_of(run))))
 
-    @admin.display(description="State", ordering="state")
+    @admin.display(description=_("State"), ordering="state")
     def status(self, run: Run) -> str:
         phase = pages.phase(run)
         return format_html('<span class="importer-badge {}">{}</span>', phase, pages.PHASES[phase])
 
+    @admin.display(description=_("Rows"))
     def rows(self, run: Run) -> str:
         return "" if run.dry_run or run.rolled_back else pages.tally(run)
 
-    @admin.display(ordering="created_at")
+    @admin.display(description=_("Started"), ordering="created_at")
     def started(self, run: Run) -> str:
         when = date_format(template_localtime(run.created_at), "DATETIME_FORMAT")
-        who = [run.started_by, "" if "site" in run.access else "outside the admin"]
+        who = [run.started_by, "" if "site" in run.access else msg("outside the admin")]
         return format_html('{}<br><span class="quiet">{}</span>', when, ", ".join(filter(None, who)))
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
@@ -132,7 +134,7 @@ class RunAdmin(PagesAdmin):
             yield f"<int:pk>/{name}/", name, _of_run(page), methods
 
     def listing(self, viewer: Viewer) -> HttpResponse:
-        return self.changelist_view(viewer.request, {"title": "Import runs"})
+        return self.changelist_view(viewer.request, {"title": msg("Import runs")})
 
     def refuse(self, viewer: Viewer, error: Refused, **arguments: Any) -> HttpResponseRedirect:
         messages.error(viewer.request, pages.plain(message_of(error)))
@@ -161,13 +163,13 @@ def show(viewer: Viewer, run: Run) -> HttpResponse:
     if draft:
         context |= {"token": drafts.token(run), "obstacle": drafts.obstacle(run)}
         context["large"] = large.params if (large := drafts.large_retirement(run)) else None
-        return pages.render_run(viewer, run, "preview", "Preview", **context)
+        return pages.render_run(viewer, run, "preview", "preview", **context)
     context["may_retry"] = wizard.is_retry_offered(viewer, run)
-    return pages.render_run(viewer, run, "result", "Result", resumable=_is_resumable(run), **context)
+    return pages.render_run(viewer, run, "result", "result", resumable=_is_resumable(run), **context)
 
 
 def _waiting(viewer: Viewer, run: Run) -> HttpResponse:
-    step = "Run" if not run.dry_run else "Columns" if drafts.needs_sample(run) else "Preview"
+    step = "run" if not run.dry_run else "columns" if drafts.needs_sample(run) else "preview"
     status = _status(run)
     return pages.render_run(
         viewer,
@@ -206,21 +208,23 @@ def _is_resumable(run: Run) -> bool:
 
 def cancel(viewer: Viewer, run: Run) -> HttpResponse:
     if run.state not in Run.ACTIVE:
-        messages.warning(viewer.request, "It had ended before it could be cancelled.")
+        messages.warning(viewer.request, msg("It had ended before it could be cancelled."))
         return pages.to_run(viewer, run)
     jobs.cancel(run)
-    stored = "Nothing was stored." if run.dry_run else "What it has stored stays, until you undo it."
-    messages.info(viewer.request, f"You have cancelled it. {stored}")
+    stored = (
+        msg("Nothing was stored.") if run.dry_run else msg("What it has stored stays, until you undo it.")
+    )
+    messages.info(viewer.request, msg("You have cancelled it. %(stored)s", stored=stored))
     if not run.dry_run:
-        pages.log(viewer, run, "Cancelled the run.")
+        pages.log(viewer, run, msg("Cancelled the run."))
     return pages.to_run(viewer, run)
 
 
 def resume(viewer: Viewer, run: Run) -> HttpResponse:
     if not (_is_resumable(run) and control.requeue(run)):
-        raise Refused("This run cannot be resumed now.")
+        raise Refused(msg("This run cannot be resumed now."))
     if not run.dry_run:
-        pages.log(viewer, run, "Resumed the run.")
+        pages.log(viewer, run, msg("Resumed the run."))
     tasks.enqueue(run)
     return pages.to_run(viewer, run)
 

@@ -8,6 +8,7 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import Min, Sum
 from django.http import HttpResponse, HttpResponseRedirect
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
 from importer import tasks, undo
 from importer.admin import changes, pages, visible
@@ -19,26 +20,27 @@ from linking.admin.base import ButtonField, PageForm
 from linking.admin.records import counted
 from linking.errors import Refused
 from linking.history import journal
+from linking.messages import msg, nmsg
 from linking.models import BackgroundJob
-from linking.words import plural
 
 CHECK_LASTS = timedelta(minutes=1)
 EFFECTS = {
-    "created": "Delete the {} that it created",
-    "changed": "Restore the old values of {}",
-    "deleted": "Bring back the {} that it deleted",
+    "created": _("Delete the %(records)s that it created"),
+    "changed": _("Restore the old values of %(records)s"),
+    "deleted": _("Bring back the %(records)s that it deleted"),
 }
 
 
 class UndoAccess(AdminAccess):
     """The limits of the user who asked for an undo, as they are when a worker takes it up."""
 
-    GONE = "The {what} that asked for it is gone."
+    def gone(self, what: str) -> str:
+        return msg("%(what)s that asked for it is gone.", what=what)
 
     def check(self) -> None:
         is_visible = visible.runs(self.viewer).filter(pk=self.run.pk).exists()
         if not (is_visible and _is_allowed(self.viewer, self.run)):
-            raise Refused(f"{self.viewer.name} may no longer undo this import.")
+            raise Refused(msg("%(name)s may no longer undo this import.", name=self.viewer.name))
 
 
 class UndoForm(PageForm):
@@ -57,10 +59,9 @@ def why_not(viewer: Viewer, run: Run) -> str:
     """What the viewer lacks to undo a run that could be undone, or ""."""
     if undo.obstacle(run) or _is_allowed(viewer, run):
         return ""
-    lacking = sorted(f"{do} {pages.plural_name(m)}" for m, do in undo.needs(run) if not viewer.may(do, m))
-    if lacking:
-        return f"To undo this import, you need permission to {', '.join(lacking)}."
-    return "This import may have reached records that you cannot see, so someone else must undo it."
+    if lacking := viewer.lacks((action, model) for model, action in undo.needs(run)):
+        return msg("To undo this import, you need permission to %(permissions)s.", permissions=lacking)
+    return msg("This import may have reached records that you cannot see, so someone else must undo it.")
 
 
 def _is_allowed(viewer: Viewer, run: Run) -> bool:
@@ -77,13 +78,15 @@ def page(viewer: Viewer, run: Run) -> HttpResponse:
     obstacle = undo.obstacle(run)
     if viewer.request.method != "POST":
         context = {"obstacle": obstacle} if obstacle else _forecast(viewer, run)
-        return pages.render_run(viewer, run, "undo", None, title=f"Undo run {run.pk}?", **context)
+        return pages.render_run(
+            viewer, run, "undo", None, title=msg("Undo run %(run)s?", run=run.pk), **context
+        )
     if obstacle:
         raise Refused(obstacle)
     if UndoForm(viewer.request.POST).values()["rehearse"]:
         tasks.enqueue_rehearsal(run)
         return HttpResponseRedirect(f"{viewer.request.path}?checked")
-    pages.log(viewer, run, "Asked to undo the run.")
+    pages.log(viewer, run, msg("Asked to undo the run."))
     tasks.enqueue_undo(run, viewer.name, _describe(viewer, run))
     return pages.to_run(viewer, run)
 
@@ -121,6 +124,6 @@ def _effects(viewer: Viewer, run: Run) -> Iterator[dict[str, str]]:
     for label, kind, count, link in sizes.order_by("-kind", "-size"):
         is_listed = kind in changes.TABS and viewer.may("view", models[label])
         tab = changes.tab_name(kind, link) if is_listed else ""
-        yield {"text": EFFECTS[kind].format(counted(count, models[label])), "tab": tab}
+        yield {"text": EFFECTS[kind] % {"records": counted(count, models[label])}, "tab": tab}
     if run.held:
-        yield {"text": f"Discard {plural(run.held, 'held row')}"}
+        yield {"text": nmsg("Discard %(count)s held row", "Discard %(count)s held rows", run.held)}

@@ -26,6 +26,7 @@ from linking.admin import Viewer
 from linking.admin.base import ButtonField, PageForm, TextField
 from linking.entities import Entity
 from linking.errors import Refused
+from linking.messages import all_of, msg, one_of
 
 UNUSED_OPTIONS = {
     **dict.fromkeys(("XLSX", "XLS", "ODS"), ("delimiter", "quotes", "encoding")),
@@ -55,8 +56,8 @@ def upload(viewer: Viewer, model_admin: Any) -> HttpResponse:
     return pages.render(
         viewer,
         "upload",
-        "Upload",
-        title=f"Import {pages.plural_name(model)}",
+        "upload",
+        title=msg("Import %(nouns)s", nouns=pages.plural_name(model)),
         section=model._meta,
         form=form,
         kinds=[(schema.resource.get_display_name(), target_labels(schema).values()) for schema in schemas],
@@ -68,7 +69,7 @@ def template(viewer: Viewer, model_admin: Any) -> StreamingHttpResponse:
     schema = schemas.get(viewer.request.GET.get("resource", "0"))
     if schema is None:
         raise Http404
-    name = slugify(f"{pages.plural_name(model_admin.model)} template")
+    name = slugify(msg("%(nouns)s template", nouns=pages.plural_name(model_admin.model)))
     return pages.download(f"{name}.csv", csv_lines(list(schema.targets), []))
 
 
@@ -116,7 +117,7 @@ def columns(viewer: Viewer, run: Run) -> HttpResponse:
         return pages.to_run(viewer, run)
     context = _layout(form, sample) | _refusal(run, form)
     return pages.render_run(
-        viewer, run, "columns", "Columns", remembered=bool(remembered), **context, **_lacks(schema, form)
+        viewer, run, "columns", "columns", remembered=bool(remembered), **context, **_lacks(schema, form)
     )
 
 
@@ -134,13 +135,15 @@ def _layout(form: ColumnsForm, sample: dict[str, Any]) -> dict[str, Any]:
     options = ("on_existing", "on_new", "on_duplicate", "sort", "sources", *form.links, "blank", "empty")
     feed = form.schema.feed
     sections = [
-        _section("policies", "If rows of one record disagree on a field", [form[n] for n in form.policies]),
-        _section("constants", "Give every row the same value", [form[name] for name in form.constants]),
+        _section(
+            "policies", msg("If rows of one record disagree on a field"), [form[n] for n in form.policies]
+        ),
+        _section("constants", msg("Give every row the same value"), [form[name] for name in form.constants]),
         _section(
             "feed",
-            f"This file belongs to the feed “{feed.name}”"
+            msg("This file belongs to the feed “%(name)s”", name=feed.name)
             if feed
-            else "Another system sends this file again and again",
+            else msg("Another system sends this file again and again"),
             [form[name] for name in form.feed],
             is_open=bool(feed),
         ),
@@ -185,7 +188,7 @@ def _lacks(schema: Schema, form: ColumnsForm) -> dict[str, Any]:
         return not columns.isdisjoint((*form.chosen, *form.options.set))
 
     ways = [parts for key in schema.level.keys for parts in key.alternatives]
-    keys = (" and ".join(pages.field_label(schema.model, name) for name in parts) for parts in ways)
+    keys = (all_of(pages.field_label(schema.model, name) for name in parts) for parts in ways)
     return {
         "lacks_required": [
             pages.field_label(schema.model, n) for n in schema.level.required if not is_fed(n)
@@ -195,7 +198,7 @@ def _lacks(schema: Schema, form: ColumnsForm) -> dict[str, Any]:
         or form.options.id
         or (schema.feed and schema.feed.id)
         or any(all(map(is_fed, p)) for p in ways)
-        else " or ".join(dict.fromkeys(keys)),
+        else one_of(dict.fromkeys(keys) or [""]),
     }
 
 
@@ -208,8 +211,10 @@ def confirm(viewer: Viewer, preview: Run) -> HttpResponse:
     given = ConfirmForm(viewer.request.POST).values()
     run, is_new = drafts.confirm(preview, given["seen"], allows_retiring=given["retire"])
     if is_new:
-        allowed = f", and allowed it to retire {run.options['max_retire']} records" if given["retire"] else ""
-        pages.log(viewer, run, f"Confirmed the import{allowed}.", ADDITION)
+        allowed = msg(
+            "Confirmed the import, and allowed it to retire %(most)s records.", most=run.options["max_retire"]
+        )
+        pages.log(viewer, run, allowed if given["retire"] else msg("Confirmed the import."), ADDITION)
         tasks.enqueue(run)
     return pages.to_run(viewer, run)
 
@@ -221,7 +226,9 @@ def is_retry_offered(viewer: Viewer, run: Run) -> bool:
 
 def retry(viewer: Viewer, run: Run) -> HttpResponse:
     if not is_retry_offered(viewer, run):
-        raise Refused("Only who uploaded the file can try it again, after its run has failed or was stopped.")
+        raise Refused(
+            msg("Only who uploaded the file can try it again, after its run has failed or was stopped.")
+        )
     again = drafts.reopen(run)
     tasks.enqueue(again)
     return pages.to_run(viewer, again)
@@ -229,9 +236,9 @@ def retry(viewer: Viewer, run: Run) -> HttpResponse:
 
 def discard(viewer: Viewer, run: Run) -> HttpResponse:
     if not run.dry_run:
-        raise Refused("Only an upload that is not confirmed can be discarded.")
+        raise Refused(msg("Only an upload that is not confirmed can be discarded."))
     drafts.discard(run)
-    messages.success(viewer.request, "The upload was deleted. Nothing was imported.")
+    messages.success(viewer.request, msg("The upload was deleted. Nothing was imported."))
     return HttpResponseRedirect(
         pages.model_url(viewer, visible.model_of(run), "import") or viewer.url("index")
     )

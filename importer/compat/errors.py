@@ -11,8 +11,9 @@ from importer.schema import Schema
 from linking import db
 from linking.causes import first_line, is_interrupt
 from linking.errors import Busy
+from linking.languages import validation_message
 from linking.lock import sqlstate
-from linking.messages import verbatim
+from linking.messages import all_of, message_of, verbatim
 from linking.resolving import problems
 from linking.resolving.problems import Problem, Rejected
 
@@ -27,12 +28,12 @@ def problems_of(error: Exception, schema: Schema, column: str = "") -> list[Prob
     if isinstance(error, Rejected):
         return list(error.problems)
     if isinstance(error, ValidationError):
-        by_field = error.message_dict if hasattr(error, "error_dict") else {NON_FIELD_ERRORS: error.messages}
+        by_field = error.error_dict if hasattr(error, "error_dict") else {NON_FIELD_ERRORS: error.error_list}
         return [
             Problem(
-                column if name == NON_FIELD_ERRORS else schema.column_of(name), verbatim(" ".join(messages))
+                column if name == NON_FIELD_ERRORS else schema.column_of(name), validation_message(errors)
             )
-            for name, messages in by_field.items()
+            for name, errors in by_field.items()
         ]
     if isinstance(error, Busy | InterfaceError | MemoryError) or is_interrupt(error):
         raise error
@@ -41,7 +42,7 @@ def problems_of(error: Exception, schema: Schema, column: str = "") -> list[Prob
             raise error
         return [_database_problem(error, schema, column)]
     if isinstance(error, ValueError):
-        return [Problem(column, verbatim(str(error)))]
+        return [Problem(column, message_of(error))]
     return [Problem(column, verbatim(f"{type(error).__name__}: {error}"), _picklable(error))]
 
 
@@ -60,13 +61,13 @@ def _database_problem(error: DatabaseError, schema: Schema, column: str) -> Prob
     if sqlstate(error) == UNIQUE and names:
         return unique_problem(model, list(names), column)
     if sqlstate(error) == NOT_NULL:
-        return Problem(column, problems.NOT_NULL(noun=str(model._meta.verbose_name), field=diag.column_name))
+        return Problem(column, problems.NOT_NULL(noun=model._meta.verbose_name, field=diag.column_name))
     return Problem(column, problems.BROKEN_RULE(rule=diag.constraint_name))
 
 
 def unique_problem(model: Any, names: list[str], column: str) -> Problem:
-    words = " and ".join(str(model._meta.get_field(name).verbose_name) for name in names)
-    return Problem(column, problems.NOT_UNIQUE(noun=str(model._meta.verbose_name), fields=words))
+    words = all_of(model._meta.get_field(name).verbose_name for name in names)
+    return Problem(column, problems.NOT_UNIQUE(noun=model._meta.verbose_name, fields=words))
 
 
 def _constrained(table: str, constraint: str | None) -> list[str]:

@@ -16,6 +16,7 @@ from importer.compat.instances import Step
 from importer.fields import Link
 from importer.reading import to_cell
 from importer.rows import Row, rows_of
+from linking.messages import msg
 from linking.resolving.applying import Applied
 from linking.resolving.claims import Claim
 from linking.resolving.plans import STORED, Action
@@ -201,5 +202,5 @@ class Results:
                 str(problem.message)
             )
         for title in self._titles.get(row, ()):
-            messages[NON_FIELD_ERRORS].append(f"Held for review: {title}.")
+            messages[NON_FIELD_ERRORS].append(msg("Held for review: %(title)s.", title=title))
         return ValidationError(dict(messages))

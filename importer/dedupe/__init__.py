@@ -14,6 +14,7 @@ from importer.dedupe.settings import Settings
 from importer.reading.source import Source
 from importer.writing import PathLike, check_writable, write_table
 from linking.errors import Refused
+from linking.messages import msg
 
 __all__ = ["Count", "Explanation", "Group", "Origin", "Result", "RuleEffect", "Settings", "dedupe_file"]
 
@@ -35,7 +36,7 @@ def dedupe_file(
         result.groups, result.open_conflicts
     """
     if not sources:
-        raise Refused("Give at least one file.")
+        raise Refused(msg("Give at least one file."))
     settings = (Settings.load(repeat) if repeat else Settings()).with_options(options)
     _check_targets(paths_of(sources), output, reports, decisions, repeat)
     with ExitStack() as stack:
@@ -77,4 +78,4 @@ def _check_targets(
     if output:
         check_writable(output, [*inputs, *filter(None, (decisions, repeat))])
         if reports and Path(output).resolve() in [Path(reports, n).resolve() for n in reporting.FILES]:
-            raise Refused(f"Cannot write {output}: one of the reports has that name.")
+            raise Refused(msg("Cannot write %(output)s: one of the reports has that name.", output=output))

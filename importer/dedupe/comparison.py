@@ -13,6 +13,7 @@ from importer.reading.cells import unlisted
 from importer.reading.values import currency_of, read_number
 from linking import normalise
 from linking.errors import Refused
+from linking.messages import msg
 
 Key = list[str | tuple[str]]
 Groups = Sequence[Sequence[int]]
@@ -127,7 +128,9 @@ def _own_rules(columns: Columns, items: Iterable[str]) -> dict[int, tuple[str, .
     for item in items:
         name, equals, rules = item.rpartition("=")
         if not equals:
-            raise Refused(f"--normalise takes COLUMN=RULE, such as website=domain, not {item!r}.")
+            raise Refused(
+                msg("--normalise takes COLUMN=RULE, such as website=domain, not %(item)s.", item=repr(item))
+            )
         at = columns.place(name)
         own[at] = own.get(at, ()) + _rules([rules])
     return own

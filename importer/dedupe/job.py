@@ -15,6 +15,7 @@ from importer.dedupe.settings import Settings
 from importer.ranking import check_columns, fact_reader
 from importer.reading import Table, to_cell
 from importer.reading.cells import ABSENT, Absent
+from linking.messages import msg
 from linking.survivorship import FILE, Policies, Survivor, Version, consolidate, pick
 
 FLAG_COLUMNS = ("duplicate_group", "is_duplicate")
@@ -78,8 +79,16 @@ class Job:
     def hints(self) -> list[str]:
         """Why ``newest`` left conflicts open, where a person can mend the cause."""
         origins = {column: self.rows.origin(index) for column, index in self.undated.items()}
-        advice = "If day and month are in doubt, give --date-order. For a two-digit year, give --century."
-        return [f"{o.file}: Row {o.row} has no clear date in {name}. {advice}" for name, o in origins.items()]
+        return [
+            msg(
+                "%(file)s: Row %(row)s has no clear date in %(column)s. If day and month are in doubt, give "
+                "--date-order. For a two-digit year, give --century.",
+                file=o.file,
+                row=o.row,
+                column=name,
+            )
+            for name, o in origins.items()
+        ]
 
     def each_group(self) -> Iterator[tuple[Group, list[int]]]:
         return zip(self.groups, self.members, strict=True)

@@ -12,7 +12,9 @@ from importer.ranking import find_column
 from importer.reading import ReadOptions, open_table
 from importer.reading.cells import quoted
 from importer.writing import PathLike, check_writable, replacing, write_table
+from linking import messages
 from linking.errors import Refused
+from linking.messages import msg, verbatim
 from linking.normalise import text
 from linking.survivorship import Conflict
 
@@ -40,7 +42,9 @@ def prepare(folder: Path, inputs: Sequence[PathLike]) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise Refused(f"Cannot make the folder {folder}: {error.strerror or error}.") from error
+        raise Refused(
+            msg("Cannot make the folder %(folder)s: %(cause)s.", folder=folder, cause=error.strerror or error)
+        ) from error
     for name in FILES:
         check_writable(folder / name, inputs)
 
@@ -49,7 +53,12 @@ def protect_marks(folder: Path) -> None:
     """A rerun that forgets --decisions must not wipe a person's work."""
     path = folder / CONFLICTS
     if path.exists() and any(line.decision for line in read_lines(path)):
-        raise Refused(f"{path} holds decisions. Pass it with --decisions, or write the reports elsewhere.")
+        raise Refused(
+            msg(
+                "%(path)s holds decisions. Pass it with --decisions, or write the reports elsewhere.",
+                path=path,
+            )
+        )
 
 
 def write_reports(job: Job, folder: Path, first_number: int) -> None:
@@ -101,7 +110,7 @@ def _provenance(job: Job, first_number: int) -> Lines:
 
 def _donors(job: Job, fold: Fold) -> Lines:
     for field, donors in fold.survivor.donors.items():
-        place, reason = job.lenses[field].place, fold.survivor.reasons[field]
+        place, reason = job.lenses[field].place, messages.english(fold.survivor.reasons[field])
         # Repeating an array of n values for each of n donors would be quadratic.
         is_array = job.policies.of(field).name == "distinct"
         for nth, index in enumerate(sorted(donors)):
@@ -152,12 +161,25 @@ def read_lines(path: PathLike) -> Iterator[Line]:
         places = [at for name in Line._fields[1:] if (at := find_column(name, table.header)) is not None]
         if len(places) < len(Line._fields[1:]):
             raise Refused(
-                f"{table.name} is no conflicts report: it needs the columns decision, row, value, line_id."
+                msg(
+                    "%(name)s is no conflicts report: it needs the columns decision, row, value, line_id.",
+                    name=table.name,
+                )
             )
         for number, cells, problem in table.rows():
             if problem:
-                raise Refused(f"{table.name}: Row {number}: {problem}.")
-            yield Line(f"{table.name}: Row {number}", *(cells[at].strip() for at in places))
+                raise Refused(
+                    msg(
+                        "%(name)s: Row %(number)s: %(problem)s.",
+                        name=table.name,
+                        number=number,
+                        problem=verbatim(problem),
+                    )
+                )
+            yield Line(
+                msg("%(name)s: Row %(number)s", name=table.name, number=number),
+                *(cells[at].strip() for at in places),
+            )
 
 
 def read_decisions(path: PathLike, job: Job) -> dict[int, Decision]:
@@ -169,7 +191,12 @@ def read_decisions(path: PathLike, job: Job) -> dict[int, Decision]:
         if not line.decision:
             continue
         if index not in firsts or place >= len(rows.columns.names) or line.row != str(rows.numbers[index]):
-            raise Refused(f"{line.where} has a changed row or line_id. Change only the column decision.")
+            raise Refused(
+                msg(
+                    "%(where)s has a changed row or line_id. Change only the column decision.",
+                    where=line.where,
+                )
+            )
         _decide(decisions.setdefault(firsts[index], Decision()), line, rows, index, place)
     return decisions
 
@@ -177,13 +204,26 @@ def read_decisions(path: PathLike, job: Job) -> dict[int, Decision]:
 def _cell_of(line: Line, input_digest: str, rules_digest: str) -> tuple[int, int]:
     found = _LINE_ID.fullmatch(line.line_id)
     if not found:
-        raise Refused(f"{line.where} has a missing or changed line_id. Change only the column decision.")
+        raise Refused(
+            msg(
+                "%(where)s has a missing or changed line_id. Change only the column decision.",
+                where=line.where,
+            )
+        )
     if found[1] != input_digest:
-        raise Refused(f"{line.where} was written for another input. A decision holds only for the same rows.")
+        raise Refused(
+            msg(
+                "%(where)s was written for another input. A decision holds only for the same rows.",
+                where=line.where,
+            )
+        )
     if found[2] != rules_digest:
         raise Refused(
-            f"{line.where} was written under other rules. Give the same key, rules and policies, "
-            "for example with --repeat and the settings.json of that report."
+            msg(
+                "%(where)s was written under other rules. Give the same key, rules and policies, for example"
+                " with --repeat and the settings.json of that report.",
+                where=line.where,
+            )
         )
     return int(found[3]), int(found[4])
 
@@ -192,15 +232,38 @@ def _decide(decision: Decision, line: Line, rows: Rows, index: int, place: int) 
     word = _WORDS.get(" ".join(line.decision.casefold().split()))
     name = rows.columns.names[place]
     if word is None:
-        raise Refused(f"{line.where} has the decision {quoted(line.decision)}. Write {TAKE} or {SEPARATE}.")
+        raise Refused(
+            msg(
+                "%(where)s has the decision %(decision)s. Write %(take)s or %(separate)s.",
+                where=line.where,
+                decision=quoted(line.decision),
+                take=TAKE,
+                separate=SEPARATE,
+            )
+        )
     if word == TAKE and not _is_about(line.value, rows.cells[index][place]):
-        raise Refused(f"{line.where} has a changed value. Change only the column decision.")
+        raise Refused(
+            msg("%(where)s has a changed value. Change only the column decision.", where=line.where)
+        )
     if word == SEPARATE:
         decision.separate = True
     elif rows.cells[decision.takes.setdefault(name, index)][place] != rows.cells[index][place]:
-        raise Refused(f"{line.where} takes a second value for {quoted(name)} in its group. Take only one.")
+        raise Refused(
+            msg(
+                "%(where)s takes a second value for %(name)s in its group. Take only one.",
+                where=line.where,
+                name=quoted(name),
+            )
+        )
     if decision.separate and decision.takes:
-        raise Refused(f"{line.where} is in a group marked both {TAKE} and {SEPARATE}. Choose one.")
+        raise Refused(
+            msg(
+                "%(where)s is in a group marked both %(take)s and %(separate)s. Choose one.",
+                where=line.where,
+                take=TAKE,
+                separate=SEPARATE,
+            )
+        )
     decision.marks[index, place] = word
 
 

@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from linking.words import one_line, plural
+from linking.messages import msg, nmsg
+from linking.words import one_line
 
 _KEY_WIDTH = 60
 
@@ -129,24 +130,36 @@ def summary(result: Result) -> str:
 
 def _group(group: Group, with_files: bool) -> Iterator[str]:
     key = one_line(group.key, _KEY_WIDTH)
-    yield f"Group {group.number} ({key}): {len(group.rows)} rows: {_rows(group.rows, with_files)}"
+    yield nmsg(
+        "Group %(number)s (%(key)s): %(count)s row: %(rows)s",
+        "Group %(number)s (%(key)s): %(count)s rows: %(rows)s",
+        len(group.rows),
+        number=group.number,
+        key=key,
+        rows=_rows(group.rows, with_files),
+    )
     if group.differ:
-        yield f"  differ in: {one_line(', '.join(group.differ))}"
+        yield "  " + msg("differ in: %(differ)s", differ=one_line(", ".join(group.differ)))
     if group.open:
-        yield f"  to decide: {one_line(', '.join(group.open))}"
+        yield "  " + msg("to decide: %(open)s", open=one_line(", ".join(group.open)))
     if group.separate:
-        yield "  kept separate"
+        yield "  " + msg("kept separate")
 
 
 def _explanation(explanation: Explanation, with_files: bool) -> Iterator[str]:
-    yield f"{'Compared by':<26}{'groups':>10}{'duplicates':>12}"
-    yield _counts("whole row", explanation.whole_row)
-    yield _counts("raw key", explanation.raw_key)
-    yield _counts("normalised key", explanation.normalised_key)
-    yield "Each rule on its own"
+    compared, groups, duplicates = msg("Compared by"), msg("groups"), msg("duplicates")
+    yield f"{compared:<26}{groups:>10}{duplicates:>12}"
+    yield _counts(msg("whole row"), explanation.whole_row)
+    yield _counts(msg("raw key"), explanation.raw_key)
+    yield _counts(msg("normalised key"), explanation.normalised_key)
+    yield msg("Each rule on its own")
     for effect in explanation.rules:
-        yield _counts(effect.rule + ("" if effect.in_use else " (not in use)"), effect)
-        yield from (f"    joins rows {_rows(rows, with_files)}" for rows in effect.joins)
+        yield _counts(
+            effect.rule if effect.in_use else msg("%(rule)s (not in use)", rule=effect.rule), effect
+        )
+        yield from (
+            "    " + msg("joins rows %(rows)s", rows=_rows(rows, with_files)) for rows in effect.joins
+        )
 
 
 def _counts(label: str, count: Count) -> str:
@@ -156,25 +169,54 @@ def _counts(label: str, count: Count) -> str:
 def _totals(result: Result) -> Iterator[str]:
     for file in result.files:
         if words := file.how.get("non-ASCII words"):
-            yield f"{file.name}: read as {file.how['encoding']}, with the words {words}"
-        yield from (f"{file.name}: left out as no record: {line}" for line in file.left_out)
+            yield msg(
+                "%(name)s: read as %(encoding)s, with the words %(words)s",
+                name=file.name,
+                encoding=file.how["encoding"],
+                words=words,
+            )
+        yield from (
+            msg("%(name)s: left out as no record: %(line)s", name=file.name, line=line)
+            for line in file.left_out
+        )
     yield from (
-        f"{r.file}: rejected row {r.row} ({one_line(r.line, 60)}): {r.message}" for r in result.rejected
+        msg(
+            "%(file)s: rejected row %(row)s (%(line)s): %(message)s",
+            file=r.file,
+            row=r.row,
+            line=one_line(r.line, 60),
+            message=r.message,
+        )
+        for r in result.rejected
     )
-    yield (
-        f"{plural(result.rows, 'row')}, {plural(result.groups, 'group')}, "
-        f"{plural(result.duplicate_rows, 'duplicate row')}, {plural(result.output_rows, 'output row')}."
+    totals = (
+        nmsg("%(count)s row", "%(count)s rows", result.rows),
+        nmsg("%(count)s group", "%(count)s groups", result.groups),
+        nmsg("%(count)s duplicate row", "%(count)s duplicate rows", result.duplicate_rows),
+        nmsg("%(count)s output row", "%(count)s output rows", result.output_rows),
     )
-    yield f"{plural(result.open_groups, 'group')} for a person to decide."
+    yield f"{', '.join(totals)}."
+    yield nmsg(
+        "%(count)s group for a person to decide.",
+        "%(count)s groups for a person to decide.",
+        result.open_groups,
+    )
     if result.output:
-        yield f"Wrote {result.output}."
+        yield msg("Wrote %(output)s.", output=result.output)
     if result.reports:
-        yield f"Wrote the reports to {result.reports}."
+        yield msg("Wrote the reports to %(reports)s.", reports=result.reports)
     if result.open_conflicts:
-        report = "conflicts.csv" if result.reports else "the conflicts.csv of --reports DIR"
-        yield f"No output is written while a conflict is open ({plural(result.open_conflicts, 'field')})."
+        report = "conflicts.csv" if result.reports else msg("the conflicts.csv of --reports DIR")
+        yield nmsg(
+            "No output is written while a conflict is open (%(count)s field).",
+            "No output is written while a conflict is open (%(count)s fields).",
+            result.open_conflicts,
+        )
         yield from result.hints
-        yield f"Give an --on-duplicate that decides, or mark {report} and pass it with --decisions."
+        yield msg(
+            "Give an --on-duplicate that decides, or mark %(report)s and pass it with --decisions.",
+            report=report,
+        )
 
 
 def _rows(rows: Sequence[Origin], with_files: bool) -> str:

@@ -19,6 +19,7 @@ from importer.reading.grid import why_no_record
 from importer.reading.source import Source, name_of
 from importer.reading.table import line_of
 from linking.errors import Refused
+from linking.messages import msg, verbatim
 
 
 class Columns:
@@ -113,9 +114,16 @@ class Rows:
                     self.cells.append(cells if in_place else _aligned(cells, places, width))
                     self.numbers.append(number)
                 elif problem == why_no_record(cells, table.header):
-                    self.rejected.append(Rejected(table.name, number, line_of(cells), str(problem)))
+                    self.rejected.append(Rejected(table.name, number, line_of(cells), verbatim(problem)))
                 else:
-                    raise Refused(f"{table.name}: Row {number}: {problem}. Mend it and run again.")
+                    raise Refused(
+                        msg(
+                            "%(name)s: Row %(number)s: %(problem)s. Mend it and run again.",
+                            name=table.name,
+                            number=number,
+                            problem=verbatim(problem),
+                        )
+                    )
 
     def table_of(self, index: int) -> int:
         return bisect_right(self.starts, index) - 1
@@ -154,7 +162,7 @@ def _names(sources: Sequence[Source]) -> list[str]:
         if uses[name] > 1:
             name = os.fspath(source) if isinstance(source, str | os.PathLike) else f"{name} {place}"
         if name in names:
-            raise Refused(f"{name} is given twice.")
+            raise Refused(msg("%(name)s is given twice.", name=name))
         names.append(name)
     return names
 

@@ -9,12 +9,13 @@ from typing import Any
 from importer.reading import ReadOptions
 from importer.writing import PathLike
 from linking.errors import Refused
+from linking.messages import joined, message_of, msg, noop, verbatim
 
 FORMAT = 1
 _LARGEST = 1 << 20
 _TYPES: dict[str, tuple[type, str]] = {
-    **dict.fromkeys(("flag", "raw", "round"), (bool, "true or false")),
-    **dict.fromkeys(("header_row", "skip_last"), (int, "a number")),
+    **dict.fromkeys(("flag", "raw", "round"), (bool, noop("true or false"))),
+    **dict.fromkeys(("header_row", "skip_last"), (int, noop("a number"))),
 }
 
 
@@ -45,9 +46,11 @@ class Settings(ReadOptions):
         try:
             return cls().with_options(_stored(Path(path)))
         except OSError as error:
-            raise Refused(f"Cannot read {path}: {error.strerror or error}.") from error
+            raise Refused(
+                msg("Cannot read %(path)s: %(cause)s.", path=path, cause=error.strerror or error)
+            ) from error
         except Refused as error:
-            raise Refused(f"{path}: {error}") from error
+            raise Refused(joined(": ", [path, message_of(error)])) from error
 
 
 def _stored(path: Path) -> dict[str, Any]:
@@ -56,24 +59,51 @@ def _stored(path: Path) -> dict[str, Any]:
     try:
         stored = json.loads(content)
     except (ValueError, RecursionError) as error:
-        raise Refused(f"This is no settings file, since it is not JSON: {error}.") from error
+        raise Refused(
+            msg("This is no settings file, since it is not JSON: %(error)s.", error=error)
+        ) from error
     if not isinstance(stored, dict) or "format" not in stored:
-        raise Refused("This is no settings file. Give the settings.json that --reports wrote.")
+        raise Refused(msg("This is no settings file. Give the settings.json that --reports wrote."))
     if (found := stored.pop("format")) != FORMAT:
-        raise Refused(f"These settings have format {found!r}, and this version reads format {FORMAT}.")
+        raise Refused(
+            msg(
+                "These settings have format %(found)s, and this version reads format %(format)s.",
+                found=repr(found),
+                format=FORMAT,
+            )
+        )
     return stored
 
 
 def _checked(name: str, value: Any) -> Any:
     defaults = asdict(Settings())
     if name not in defaults:
-        raise Refused(f"There is no setting {name!r}. Choose from: {', '.join(sorted(defaults))}.")
+        raise Refused(
+            msg(
+                "There is no setting %(name)s. Choose from: %(defaults)s.",
+                name=repr(name),
+                defaults=", ".join(sorted(defaults)),
+            )
+        )
     if isinstance(defaults[name], tuple):
         items = tuple(value) if isinstance(value, list | tuple) else (value,)
         if not all(isinstance(item, str) for item in items):
-            raise Refused(f"The setting {name} takes text or a list of texts, not {value!r}.")
+            raise Refused(
+                msg(
+                    "The setting %(name)s takes text or a list of texts, not %(value)s.",
+                    name=name,
+                    value=repr(value),
+                )
+            )
         return items
-    kind, words = _TYPES.get(name, (str, "text"))
+    kind, words = _TYPES.get(name, (str, noop("text")))
     if type(value) is not kind:
-        raise Refused(f"The setting {name} takes {words}, not {value!r}.")
+        raise Refused(
+            msg(
+                "The setting %(name)s takes %(kind)s, not %(value)s.",
+                name=name,
+                kind=verbatim(words),
+                value=repr(value),
+            )
+        )
     return value

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Self
 
+from linking.messages import msg
+
 STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 ECHO = 1  # seconds in which a second signal is the same request: timeout(1) and sudo send two
 
@@ -21,13 +23,16 @@ def progress_bar(check: Callable[[], None]) -> Iterator[Callable[[str, float], N
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
+    stages = {"reading": msg("Reading"), "checking": msg("Checking"), "writing": msg("Writing")}
     columns = ("{task.description:<8}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("Reading", total=1)
+        task = bar.add_task(stages["reading"], total=1)
 
         def show(stage: str, share: float) -> None:
             check()
-            bar.update(task, description=stage.capitalize(), completed=min(share, 0.99))  # 1 stops the clock
+            bar.update(
+                task, description=stages.get(stage, stage), completed=min(share, 0.99)
+            )  # 1 stops the clock
 
         yield show
 

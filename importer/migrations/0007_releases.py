@@ -10,6 +10,10 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AlterModelOptions(
+            name="run",
+            options={"default_permissions": (), "verbose_name": "run", "verbose_name_plural": "runs"},
+        ),
         migrations.AlterField(
             model_name="note",
             name="kind",

@@ -6,6 +6,7 @@ from django.db import models
 
 from importer.models.runs import Run
 from linking import messages
+from linking.messages import joined
 from linking.models import Question
 from linking.models.base import Model
 from linking.models.journal import GinIndex
@@ -122,6 +123,5 @@ class Note(Model):
     @property
     def causes(self) -> str:
         """Of a rejection, in one line."""
-        return " ".join(
-            f"{e['column']}: {e['message']}" if e["column"] else e["message"] for e in self.worded["errors"]
-        )
+        errors = self.worded["errors"]
+        return joined(" ", (joined(": ", filter(None, [e["column"], e["message"]])) for e in errors))

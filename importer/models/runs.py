@@ -9,10 +9,12 @@ from django.apps import apps
 from django.core.exceptions import FieldDoesNotExist
 from django.db import models
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
 from importer.conf import setting
 from importer.models.uploads import upload_storage
 from linking import sealing
+from linking.messages import msg
 from linking.models import Job
 from linking.models.base import Model
 from linking.sealing import SealedJSONField
@@ -60,6 +62,8 @@ class Run(Job):
 
     class Meta:
         default_permissions = ()
+        verbose_name = _("run")
+        verbose_name_plural = _("runs")
 
     def __str__(self) -> str:
         return f"run {self.pk}"
@@ -67,6 +71,10 @@ class Run(Job):
     @classmethod
     def stalled_after(cls) -> float:
         return float(setting("STALLED_AFTER"))
+
+    @property
+    def title(self) -> str:
+        return msg("Run %(run)s", run=self.pk)
 
     def clean_up(self) -> None:
         self.checkpoints.all().delete()

@@ -8,10 +8,12 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Self, TypeGuard
 
+from linking import messages
+from linking.messages import msg, noop
 from linking.words import storable as storable
 
 GOOGLE = " ::: "  # between the values of one cell in a Google Contacts export
-DIGITS_LOST = "a spreadsheet shortened this number, and its last digits are lost"
+DIGITS_LOST = noop("a spreadsheet shortened this number, and its last digits are lost")
 
 _MOST_ZEROS = 400  # 1e999999999 must not be written out
 _ERROR = r"#(?:N/A|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|ERROR)!)"
@@ -116,15 +118,15 @@ def to_cell(value: Any) -> str:
 
 def _float_cell(value: float) -> str:
     if value.is_integer() and abs(value) >= 2**53:
-        return Broken(repr(value), "the number is too long for a float to have kept its digits")
+        return Broken(repr(value), noop("the number is too long for a float to have kept its digits"))
     return to_cell(int(value)) if value.is_integer() else _decimal_cell(Decimal(str(value)))
 
 
 def _decimal_cell(value: Decimal) -> str:
     if not value.is_finite():
-        return Broken(str(value), "not a finite number")
+        return Broken(str(value), noop("not a finite number"))
     if abs(value.adjusted()) > _MOST_ZEROS:
-        return Broken(str(value), "the number is out of range")
+        return Broken(str(value), noop("the number is out of range"))
     return Typed(f"{value:f}", value)
 
 
@@ -162,7 +164,7 @@ def load_cells(text: str) -> list[str]:
 
 def _dump(cell: str) -> str | list[str]:
     if isinstance(cell, Broken):
-        return [cell, "broken", cell.cause]
+        return [cell, "broken", messages.dump(cell.cause)]
     if isinstance(cell, Absent | Null):
         return ["", "absent" if isinstance(cell, Absent) else "null", ""]
     if not isinstance(cell, Typed):
@@ -175,7 +177,7 @@ def _dump(cell: str) -> str | list[str]:
 
 def _load(text: str, tag: str, stored: str) -> str:
     if tag == "broken":
-        return Broken(text, stored)
+        return Broken(text, messages.load(stored))
     if tag in _BLANKS:
         return _BLANKS[tag]
     if tag == "json":
@@ -196,7 +198,7 @@ def marked(cell: str) -> str:
 
 
 def error_cell(text: str) -> Broken:
-    return Broken(text, f"the cell shows the error {text.strip()}")
+    return Broken(text, msg("the cell shows the error %(error)s", error=text.strip()))
 
 
 def guard(text: str, *, keep_digits: bool = False) -> str:
@@ -277,7 +279,10 @@ def moment_cell(value: datetime | time | timedelta, has_time: bool) -> str:
 def number_cell(number: float, number_format: str) -> str:
     """``4821.0`` gives ``4821``; ``501`` under ``00000`` gives ``00501``; ``0.12`` under ``0%``, ``12%``."""
     if not abs(number) < 10**_KEPT_DIGITS:
-        cause = f"a spreadsheet keeps only {_KEPT_DIGITS} digits of a number; store this one as text"
+        cause = msg(
+            "a spreadsheet keeps only %(kept_digits)s digits of a number; store this one as text",
+            kept_digits=_KEPT_DIGITS,
+        )
         return Broken(str(number), cause)
     text = f"{number:.{_KEPT_DIGITS}g}"
     value = int(text) if text.isdecimal() else Decimal(text)

@@ -20,6 +20,7 @@ from importer.reading.values import (
     read_number,
 )
 from linking.errors import Refused
+from linking.messages import joined, msg, noop, one_of, verbatim
 
 _FEW = 5  # different values, which one cell may settle
 _SHORT_DASHED = re.compile(r"\d\d-\d\d-\d\d\b")
@@ -33,12 +34,17 @@ _OPTIONS: dict[Kind, str] = {
     "duration": "duration",
 }
 _SUBJECTS = {
-    "decimal": "decimal mark",
-    "date_order": "date order",
-    "duration": "duration",
-    "century": "century",
+    "decimal": noop("decimal mark"),
+    "date_order": noop("date order"),
+    "duration": noop("duration"),
+    "century": noop("century"),
 }
-_WORDS = ORDER_NAMES | {".": "point", ",": "comma"}
+_WORDS = ORDER_NAMES | {
+    ".": noop("point"),
+    ",": noop("comma"),
+    "past": noop("past"),
+    "future": noop("future"),
+}
 
 _IN_DOUBT = hint(
     "in_doubt",
@@ -47,7 +53,7 @@ _IN_DOUBT = hint(
 )
 _MIXED = hint(
     "mixed",
-    "Column %(column)s mixes two %(subject)ss: %(cell)s and %(other)s. "
+    "Column %(column)s mixes two kinds of %(subject)s: %(cell)s and %(other)s. "
     "Mend it, or give %(option)s to reject the rows that differ.",
 )
 
@@ -66,7 +72,7 @@ class _Cell(NamedTuple):
     row: int
 
     def __str__(self) -> str:
-        return f"{quoted(self.text)} in row {self.row}"
+        return msg("%(text)s in row %(row)s", text=quoted(self.text), row=self.row)
 
 
 class _Poll:
@@ -165,16 +171,21 @@ class _Poll:
         currencies = list({v.currency: cells[0] for v, cells in self.cells.items() if v.currency}.values())
         if len(currencies) > 1:
             raise Refused(
-                f"Column {self.column} mixes currencies: {currencies[0]} and {currencies[1]}. Use one."
+                msg(
+                    "Column %(column)s mixes currencies: %(one)s and %(other)s. Use one.",
+                    column=self.column,
+                    one=str(currencies[0]),
+                    other=str(currencies[1]),
+                )
             )
         return " ".join(filter(None, (found, self.century, "round" if self.rounds else None)))
 
     def _refusal(self, cell: _Cell, option: str, readings: Mapping[str, Any]) -> Refused:
-        shown = " or ".join(f"{str(v).removesuffix(' 00:00:00')} ({name!r})" for name, v in readings.items())
+        shown = one_of(f"{str(v).removesuffix(' 00:00:00')} ({name!r})" for name, v in readings.items())
         return Refused(_IN_DOUBT(cell=str(cell), readings=shown, **self._about(option)))
 
     def _about(self, option: str) -> dict[str, str]:
-        return {"column": self.column, "subject": _SUBJECTS[option], "option": flag(option)}
+        return {"column": self.column, "subject": verbatim(_SUBJECTS[option]), "option": flag(option)}
 
 
 def settle(
@@ -222,7 +233,9 @@ def describe_conventions(table: Table, conventions: Mapping[int, str]) -> dict[s
         how, column = options_of(convention), table.header[at].strip()
         for option, subject in _SUBJECTS.items():
             if word := getattr(how, option):
-                found.setdefault(subject, []).append(f"{_WORDS.get(word, word)} ({column})")
+                found.setdefault(subject, []).append(
+                    joined(" ", [verbatim(_WORDS.get(word, word)), f"({column})"])
+                )
         if how.round:
-            found.setdefault("rounding", []).append(f"half up ({column})")
-    return {subject: ", ".join(parts) for subject, parts in found.items()}
+            found.setdefault(noop("rounding"), []).append(msg("half up (%(column)s)", column=column))
+    return {subject: joined(", ", parts) for subject, parts in found.items()}

@@ -17,6 +17,7 @@ from importer.reading.options import SEPARATOR_NAMES, ReadOptions, hint
 from importer.reading.source import Content
 from importer.reading.table import Knows, Record, Table, filled, is_blank
 from linking.errors import Refused
+from linking.messages import msg, noop
 
 _BLOCK = 8192
 SEPARATORS = ",;\t|"
@@ -100,10 +101,10 @@ def read_delimited(
         dialect, layout = _best([replace(dialect, spaced=True)], options.header_row, knows)
     records = partial(dialect.records, layout.number)
     how = {"format": "TSV" if dialect.separator == "\t" else "CSV"}
-    how["separator"] = SEPARATOR_NAMES.get(dialect.separator, repr(dialect.separator))
+    how[noop("separator")] = SEPARATOR_NAMES.get(dialect.separator, repr(dialect.separator))
     if len(layout.header) == 1 and not given:
         records = partial(_one_column, dialect, layout.number)
-        how["separator"] = "none (one column)"
+        how["separator"] = noop("none (one column)")
     end = content.read(max(content.size - 1000, 0), 1000).rstrip(b"\0\x1a \t,;|")
     grid = Grid(layout, records, options, dialect.separator, is_ended=end.endswith((b"\n", b"\r")))
     return grid.table(name, content.progress, how)
@@ -193,5 +194,5 @@ def _as_shown(cell: str) -> str:
 
 def _fault(error: str, number: int) -> Refused:
     if "field limit" in error:
-        return limits.long_cell(number, " Is a quote in that row never closed?")
+        return limits.long_cell(number, msg("Is a quote in that row never closed?"))
     return Refused(_STRAY_QUOTE(row=number))

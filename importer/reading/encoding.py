@@ -15,6 +15,7 @@ from importer.reading.cells import quoted
 from importer.reading.options import hint
 from importer.reading.source import BLOCK, Content
 from linking.errors import Refused
+from linking.messages import noop
 
 _ENOUGH = 200_000  # bytes for the detector, which reads 8 MB a second
 _LATIN = {"cp1250", "cp1252", "cp1254", "cp1257", "cp1258", "iso8859-2", "iso8859-4", "iso8859-13"}
@@ -96,11 +97,11 @@ def open_text(content: Content, encoding: str) -> io.TextIOWrapper:
 def describe_text(content: Content, encoding: str) -> dict[str, str]:
     """For ``table.how``: the encoding, and the first words by which a person can check it."""
     how = {"encoding": codecs.lookup(encoding).name.removesuffix("-sig").upper()}
-    how["encoding"] = how["encoding"].replace("CP125", "Windows-125")
+    how[noop("encoding")] = how["encoding"].replace("CP125", "Windows-125")
     with open_text(content, encoding) as text:
         blocks = (block for block in iter(partial(text.read, BLOCK), "") if not block.isascii())
         words = dict.fromkeys(found[0] for found in islice(_WORD.finditer(next(blocks, "")), 100))
-    return how | {"non-ASCII words": ", ".join(islice(words, 3))} if words else how
+    return how | {noop("non-ASCII words"): ", ".join(islice(words, 3))} if words else how
 
 
 def undecodable(error: UnicodeError, encoding: str) -> Refused:

@@ -11,7 +11,7 @@ from importer.reading.cells import Broken, Typed, quoted
 from importer.reading.options import ReadOptions, hint
 from importer.reading.table import Knows, Record, Row, Table, extent, filled, fit, is_blank, line_of
 from linking.errors import Refused
-from linking.messages import Message
+from linking.messages import Message, msg, noop
 
 _SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 2_000_000
@@ -27,7 +27,7 @@ _RULER = re.compile(r"(?=.*(?:---|===|___|\*\*\*|```|\x1a))[-=_+|:*`\x1a\s]+")
 # Every row is asked this, so it fails at the first letter of nearly all.
 _may_be_no_record = re.compile(rf"[\W\d]*+(?:{_LABEL})|[\W_]++\Z", re.IGNORECASE).match
 
-IS_HEADER = "the row repeats the header"
+IS_HEADER = noop("the row repeats the header")
 IS_TOTAL = hint(
     "total", "the row looks like a total; remove it, or give %(option)s if it is last", "skip_last"
 )
@@ -79,7 +79,7 @@ def find_layout(records: Iterable[Record], header_row: int | None, knows: Knows 
 def no_header(header_row: int | None) -> Refused:
     if header_row:
         return Refused(_EMPTY_ROW(row=header_row))
-    return Refused("The file is empty.")
+    return Refused(msg("The file is empty."))
 
 
 def _check_names(layout: Layout) -> None:
@@ -212,7 +212,7 @@ class Grid:
     def table(self, name: str, progress: Callable[[], float], how: dict[str, str]) -> Table:
         header = self._without_empty([str(cell) for cell in self.layout.header[: self.width]])
         titles = [line_of(cells) for _, cells in self.layout.titles]
-        how = how | {"header row": str(self.layout.number or "none")}
+        how = how | {noop("header row"): str(self.layout.number or noop("none"))}
         return Table(
             name, header, self.rows, progress, how, titles, footer=self.footer, long_text=self.long_text
         )
@@ -255,10 +255,14 @@ class Grid:
         _, cells, problem = fit(number, cells, self.width, self.room)
         if joined is not None:
             problem = _JOINED(count=len(cells[joined].splitlines()))
-            cells[joined] = Broken(cells[joined], "the cell may hold other rows")
+            cells[joined] = Broken(cells[joined], noop("the cell may hold other rows"))
         elif is_last and count < self.width and not self.is_ended:
-            problem = f"cut off: the file ends after {count} of this row's {self.width} cells"
-            cells[count - 1] = Broken(cells[count - 1], "the cell may have lost its end")
+            problem = msg(
+                "cut off: the file ends after %(count)s of this row's %(width)s cells",
+                count=count,
+                width=self.width,
+            )
+            cells[count - 1] = Broken(cells[count - 1], noop("the cell may have lost its end"))
         return number, cells, problem or why_no_record(cells, self.layout.header)
 
     def _joined(self, cells: Sequence[str]) -> int | None:

@@ -8,6 +8,7 @@ from itertools import islice
 from importer.reading.cells import quoted
 from importer.reading.options import hint
 from linking.errors import Refused
+from linking.messages import msg
 
 Targets = Mapping[str, Sequence[str]]
 
@@ -88,7 +89,13 @@ def _chosen(header: Sequence[str], targets: Targets, explicit: Mapping[str, str]
     for column, field in explicit.items():
         places = _places(column, labels) or _places(column, numbered)
         if not places:
-            raise Refused(f"--map names the column {quoted(column)}, but the header has {_listed(labels)}.")
+            raise Refused(
+                msg(
+                    "--map names the column %(column)s, but the header has %(labels)s.",
+                    column=quoted(column),
+                    labels=_listed(labels),
+                )
+            )
         chosen |= dict.fromkeys(places, _field(field, targets) if field else "")
     return chosen
 
@@ -97,7 +104,13 @@ def _field(name: str, targets: Targets) -> str:
     fields = list(targets)
     if places := _places(name, fields):
         return fields[places[0]]
-    raise Refused(f"--map names the field {quoted(name)}, but the fields are {', '.join(fields)}.")
+    raise Refused(
+        msg(
+            "--map names the field %(name)s, but the fields are %(fields)s.",
+            name=quoted(name),
+            fields=", ".join(fields),
+        )
+    )
 
 
 def _places(name: str, names: Sequence[str]) -> list[int]:
@@ -116,10 +129,18 @@ def _winner(field: str, ranked: list[tuple[int, int]], header: Sequence[str]) ->
     ]
     best = [at for rank, at in ranked if rank == min(ranked)[0]]
     if len(best) > 1:
-        first, second = (f"{quoted(header[at])} (column {at + 1})" for at in best[:2])
+        first, second = (
+            msg("%(header)s (column %(number)s)", header=quoted(header[at]), number=at + 1) for at in best[:2]
+        )
         raise Refused(
-            f"Both {first} and {second} would fill {field}. "
-            f'Leave one out, for example with --map "column {best[1] + 1}=".'
+            msg(
+                "Both %(first)s and %(second)s would fill %(field)s. Leave one out, for example with --map "
+                '"column %(number)s=".',
+                first=first,
+                second=second,
+                field=field,
+                number=best[1] + 1,
+            )
         )
     return best[0]
 
@@ -130,4 +151,5 @@ def _label(header: Sequence[str], at: int) -> str:
 
 def _listed(names: Iterable[str]) -> str:
     shown = [quoted(name) for name in islice(names, 31)]
-    return ", ".join(shown[:30]) + (" and more" if len(shown) > 30 else "")
+    listed = ", ".join(shown[:30])
+    return msg("%(listed)s and more", listed=listed) if len(shown) > 30 else listed

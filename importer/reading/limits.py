@@ -1,36 +1,54 @@
 """The limits on what is read, and the words for passing one."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from importer.conf import setting
 from linking.errors import Refused
+from linking.messages import Message, joined, message_of, noop
 
 
 class OverLimit(Refused):
     """A file passed the limit in a setting."""
 
-    def __init__(self, what: str, limit: str, unit: str, hint: str = "") -> None:
-        super().__init__(f"{what} the limit of {setting(limit):,} {unit} (IMPORTER_{limit}).{hint}")
+
+def over(limit: str, text: str, **params: Any) -> OverLimit:
+    """``text`` has the placeholders ``total``, for the setting's value, and ``setting``."""
+    return OverLimit(Message(text, {"total": setting(limit), "setting": f"IMPORTER_{limit}", **params}))
 
 
 def check_size(size: int) -> None:
     if size > setting("MAX_FILE_SIZE"):
-        raise OverLimit("The file is larger than", "MAX_FILE_SIZE", "bytes")
+        raise over(
+            "MAX_FILE_SIZE", noop("The file is larger than the limit of %(total)s bytes (%(setting)s).")
+        )
 
 
 def check_unpacked_size(size: int) -> None:
     if size > setting("MAX_UNPACKED_SIZE"):
-        raise OverLimit("The file unpacks to more than", "MAX_UNPACKED_SIZE", "bytes")
+        raise over(
+            "MAX_UNPACKED_SIZE",
+            noop("The file unpacks to more than the limit of %(total)s bytes (%(setting)s)."),
+        )
 
 
 def check_workbook_text(size: int) -> None:
     if size > setting("MAX_WORKBOOK_TEXT"):
-        raise OverLimit("The workbook's text is more than", "MAX_WORKBOOK_TEXT", "bytes", " Save it as CSV.")
+        raise over(
+            "MAX_WORKBOOK_TEXT",
+            noop(
+                "The workbook's text is more than the limit of %(total)s bytes (%(setting)s). Save it as CSV."
+            ),
+        )
 
 
 def check_columns(number: int, count: int) -> None:
     if count > setting("MAX_COLUMNS"):
-        raise OverLimit(f"Row {number} goes past", "MAX_COLUMNS", "columns")
+        raise over(
+            "MAX_COLUMNS",
+            noop("Row %(row)s goes past the limit of %(total)s columns (%(setting)s)."),
+            row=number,
+        )
 
 
 def check_row(number: int, cells: Sequence[str]) -> None:
@@ -40,12 +58,22 @@ def check_row(number: int, cells: Sequence[str]) -> None:
 
 
 def long_cell(number: int, hint: str = "") -> OverLimit:
-    return OverLimit(f"Row {number} has a cell longer than", "MAX_CELL_LENGTH", "characters", hint)
+    text = noop("Row %(row)s has a cell longer than the limit of %(total)s characters (%(setting)s).")
+    error = over("MAX_CELL_LENGTH", text, row=number)
+    return OverLimit(joined(" ", [message_of(error), hint])) if hint else error
 
 
 def long_row(number: int) -> OverLimit:
-    return OverLimit(f"Row {number} is longer than", "MAX_ROW_LENGTH", "characters")
+    return over(
+        "MAX_ROW_LENGTH",
+        noop("Row %(row)s is longer than the limit of %(total)s characters (%(setting)s)."),
+        row=number,
+    )
 
 
 def many_blank_rows(after: int) -> OverLimit:
-    return OverLimit(f"The blank rows after row {after} go past", "MAX_BLANK_ROWS", "in a row")
+    return over(
+        "MAX_BLANK_ROWS",
+        noop("The blank rows after row %(row)s go past the limit of %(total)s in a row (%(setting)s)."),
+        row=after,
+    )

@@ -16,6 +16,7 @@ from importer.reading.encoding import open_text
 from importer.reading.source import BLOCK, Content, Spool
 from importer.reading.table import Knows, Row, Table, is_blank
 from linking.errors import Refused
+from linking.messages import msg, noop, verbatim
 
 Item = tuple[int, Any]
 _MOST_DOTTED = 200  # an object that is keyed by ids would give a column for each id
@@ -48,7 +49,7 @@ def read_json(
     columns = _Columns(knows, dotted)
     spool = Spool((row for item in items if (row := columns.row(*item))), stack)
     if not columns.places and (first := next(iter(spool), None)):
-        raise Refused(f"Row {first[0]}: {first[2]}.")
+        raise Refused(msg("Row %(number)s: %(problem)s.", number=first[0], problem=verbatim(str(first[2]))))
     header = [str(_cell(key)) for key in columns.places]
     return Table(name, header, lambda: columns.completed(spool), spool.progress, {"format": form})
 
@@ -66,7 +67,11 @@ class _Columns:
             return None
         if not isinstance(value, dict):
             _check_depth(number, value)
-            return number, [_cell(value)], value.cause if isinstance(value, Broken) else "not a JSON object"
+            return (
+                number,
+                [_cell(value)],
+                value.cause if isinstance(value, Broken) else noop("not a JSON object"),
+            )
         values = dict(value)
         objects = [value]
         if any(isinstance(inner, dict | list) for inner in value.values()):
@@ -77,7 +82,7 @@ class _Columns:
         cells = [NULL if (given := values.get(key, ABSENT)) is None else _cell(given) for key in self.places]
         limits.check_row(number, cells)
         if twice := [one.key for one in objects if isinstance(one, _Repeating)]:
-            return number, cells, f"the key {json_text(_cell(twice[0]))} is there twice"
+            return number, cells, msg("the key %(key)s is there twice", key=json_text(_cell(twice[0])))
         return None if is_blank(cells) else (number, cells, None)
 
     def _add_dotted(self, members: dict[str, Any], values: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -106,7 +111,7 @@ class _Columns:
             for at, outer in parts:
                 whole = cells[outer]
                 if isinstance(cells[at], Absent) and not (is_nested(whole) and whole.startswith(("{", "[]"))):
-                    cells[at] = Broken(whole, "other rows have an object here") if whole else whole
+                    cells[at] = Broken(whole, noop("other rows have an object here")) if whole else whole
             yield number, cells, problem
 
 
@@ -115,7 +120,7 @@ def _items(
 ) -> tuple[str, Iterator[Item]]:
     stream = _Stream(stack.enter_context(reopen()))
     if not stream.peek():
-        raise Refused("The file is empty.")
+        raise Refused(msg("The file is empty."))
     if stream.peek() == "[":
         return "JSON", _array(stream)
     try:
@@ -169,7 +174,9 @@ class _Stream:
             except RecursionError:
                 raise _too_deep(number) from None
             except (ValueError, ArithmeticError) as error:
-                raise Refused(f"Row {number} has a number that is out of range.") from error
+                raise Refused(
+                    msg("Row %(number)s has a number that is out of range.", number=number)
+                ) from error
             else:
                 if end - self.at > self.longest:
                     raise limits.long_row(number)
@@ -183,7 +190,9 @@ class _Stream:
             raise limits.long_row(number)
         if not cut_short or not self._extend():
             near = self.text[max(error.pos - 20, self.at) : error.pos + 20]
-            raise Refused(f"Row {number} is not valid JSON near {quoted(near)}.")
+            raise Refused(
+                msg("Row %(number)s is not valid JSON near %(near)s.", number=number, near=quoted(near))
+            )
 
     def _extend(self) -> bool:
         more = self.file.read(max(BLOCK, len(self.text) - self.at))
@@ -197,11 +206,15 @@ def _array(stream: _Stream) -> Iterator[Item]:
     stream.take("[")
     while not stream.take("]"):
         if number and not stream.take(","):
-            raise Refused(f"The JSON array is cut short, or lacks a comma, after row {number}.")
+            raise Refused(
+                msg("The JSON array is cut short, or lacks a comma, after row %(number)s.", number=number)
+            )
         number += 1
         yield number, stream.value(number)
     if stream.peek():
-        raise Refused("There is more text after the JSON array. Give one array, or one object on each line.")
+        raise Refused(
+            msg("There is more text after the JSON array. Give one array, or one object on each line.")
+        )
 
 
 def _lines(file: IO[str]) -> Iterator[Item]:
@@ -219,15 +232,15 @@ def _lines(file: IO[str]) -> Iterator[Item]:
         except RecursionError:
             raise _too_deep(number) from None
         except (ValueError, ArithmeticError):
-            yield number, Broken(line.strip(), "the line is not valid JSON")
+            yield number, Broken(line.strip(), noop("the line is not valid JSON"))
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, Decimal) and value.adjusted() >= 15 and "E" in str(value):
-        return Broken(str(value), "the number was written as a float, and its last digits are lost")
+        return Broken(str(value), noop("the number was written as a float, and its last digits are lost"))
     cell = to_cell(value)
     if not cell.isascii() and _SURROGATE.search(cell):
-        return Broken(cell.encode(errors="backslashreplace").decode(), "the text has half a character")
+        return Broken(cell.encode(errors="backslashreplace").decode(), noop("the text has half a character"))
     return cell
 
 
@@ -241,4 +254,8 @@ def _check_depth(number: int, value: Any) -> None:
 
 
 def _too_deep(number: int) -> Refused:
-    return limits.OverLimit(f"Row {number} is nested deeper than", "MAX_JSON_DEPTH", "levels")
+    return limits.over(
+        "MAX_JSON_DEPTH",
+        noop("Row %(row)s is nested deeper than the limit of %(total)s levels (%(setting)s)."),
+        row=number,
+    )

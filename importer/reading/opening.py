@@ -15,13 +15,14 @@ from importer.reading.options import ReadOptions, hint, in_file
 from importer.reading.source import ZIP, Content, Source, content_of, name_of
 from importer.reading.table import Knows, Row, Table, line_of
 from linking.errors import Refused
+from linking.messages import msg, noop, verbatim
 
 _NO_OPTIONS = ReadOptions()
 _JSON = re.compile(r'\s*(?:\[\s*(?:\{|\[|\]\s*$)|\{\s*(?:"|\}))')
 _MARKUP = re.compile(r"\s*<(?:\?xml|!doctype|html|table)\b", re.IGNORECASE)
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x19]")
 _XLS = b"\xd0\xcf\x11\xe0"
-_OTHER_FORMATS = {b"%PDF-": "a PDF", b"\x89PNG": "an image", b"\xff\xd8\xff": "an image"}
+_OTHER_FORMATS = {b"%PDF-": noop("a PDF"), b"\x89PNG": noop("an image"), b"\xff\xd8\xff": noop("an image")}
 _NOT_TEXT = hint(
     "not_text", "This is not a CSV, XLSX or JSON file. If it is text, give %(option)s.", "encoding"
 )
@@ -69,9 +70,19 @@ def _naming(name: str) -> Iterator[None]:
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise Refused(
-                f"Cannot write to {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR."
+                msg(
+                    "Cannot write to %(folder)s: %(cause)s. Set TMPDIR.",
+                    folder=tempfile.gettempdir(),
+                    cause=error.strerror,
+                )
             ) from error
-        raise Refused(f"{error.filename or name}: Cannot read it: {error.strerror or error}.") from error
+        raise Refused(
+            msg(
+                "%(name)s: Cannot read it: %(cause)s.",
+                name=error.filename or name,
+                cause=error.strerror or error,
+            )
+        ) from error
 
 
 def _read(
@@ -89,7 +100,7 @@ def _read(
         return read_workbook(content, name, options, knows, stack)
     for signature, what in _OTHER_FORMATS.items():
         if head.startswith(signature):
-            raise Refused(f"This is {what}. Save the table as CSV, XLSX or JSON.")
+            raise Refused(msg("This is %(what)s. Save the table as CSV, XLSX or JSON.", what=verbatim(what)))
     encoding = options.encoding or encoding_of(content)
     try:
         if _is_json(content, encoding, name) and not options.delimiter:
@@ -121,6 +132,6 @@ def _is_json(content: Content, encoding: str, name: str) -> bool:
     if len(_CONTROL.findall(start)) > 8 + len(start) // 25:
         raise Refused(_NOT_TEXT())
     if _MARKUP.match(start):
-        raise Refused("This is an HTML or XML page. Save the table as CSV, XLSX or JSON.")
+        raise Refused(msg("This is an HTML or XML page. Save the table as CSV, XLSX or JSON."))
     is_named_so = name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
     return is_named_so or bool(_JSON.match(start))

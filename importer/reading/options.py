@@ -3,12 +3,18 @@
 import codecs
 import io
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from linking.errors import Misused, Refused
-from linking.messages import Message, define
+from linking.messages import Message, define, message_of, noop, one_of
 
-SEPARATOR_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "space"}
+SEPARATOR_NAMES = {
+    ",": noop("comma"),
+    ";": noop("semicolon"),
+    "\t": noop("tab"),
+    "|": noop("pipe"),
+    " ": noop("space"),
+}
 CHOICES = {
     "date_order": ("dmy", "mdy", "ymd"),
     "decimal": (".", ","),
@@ -44,7 +50,7 @@ class ReadOptions:
                 raise Misused(_NEGATIVE(option=flag(name)))
         for name, choices in CHOICES.items():
             if (given := getattr(self, name)) and given not in choices:
-                listed = " or ".join(map(repr, choices))
+                listed = one_of(map(repr, choices))
                 raise Misused(_NO_CHOICE(option=flag(name), choices=listed, given=repr(given)))
 
     @property
@@ -64,16 +70,14 @@ def hint(code: str, text: str, option: str = "") -> Callable[..., Message]:
 
     Its parameter ``option`` is the flag, in whose place a form can put its own label.
     """
-    make = define(f"reading.{code}", "%(file)s" + text)
-    return lambda **params: make(**{"file": "", "option": flag(option)} | params)
+    make = define(f"reading.{code}", text)
+    return lambda **params: make(**{"option": flag(option)} | params)
 
 
 def in_file(name: str, error: Refused) -> Refused:
     """The same refusal, with the file's name in front."""
-    message = error.args[0]
-    if isinstance(message, Message) and "file" in message.params:
-        return Refused(replace(message, params={**message.params, "file": f"{name}: "}))
-    return Refused(f"{name}: {error}")
+    message = message_of(error)
+    return Refused(Message("%(file)s: %(message)s", {**message.params, "file": name, "message": message}))
 
 
 def _is_encoding(name: str) -> bool:

@@ -30,6 +30,7 @@ from importer.reading.cells import Broken, Typed, error_cell, is_error, moment_c
 from importer.reading.source import ZIP, Content, Spool
 from importer.reading.table import Record, extent
 from linking.errors import Refused
+from linking.messages import msg, noop
 
 Merged = dict[int, dict[int, int]]
 """For cells merged over several rows: the last row, by first row and column position."""
@@ -76,8 +77,10 @@ def refusing_damage() -> Iterator[None]:
         if isinstance(error, OSError) and error.errno:
             raise
         raise Refused(
-            "This is not an XLSX, XLS or ODS workbook, or it is damaged or has a password. "
-            "Save it as XLSX or CSV."
+            msg(
+                "This is not an XLSX, XLS or ODS workbook, or it is damaged or has a password. Save it as "
+                "XLSX or CSV."
+            )
         ) from error
 
 
@@ -99,7 +102,10 @@ def _blocks(archive: ZipFile, path: str, pending: Callable[[], object]) -> Itera
             length = length + len(block) if pending() is row else len(block)
             row = pending()
             if length > longest:
-                raise limits.OverLimit("A row is longer than", "MAX_ROW_LENGTH", "characters")
+                raise limits.over(
+                    "MAX_ROW_LENGTH",
+                    noop("A row is longer than the limit of %(total)s characters (%(setting)s)."),
+                )
             yield _without_entities(block)
 
 
@@ -123,7 +129,7 @@ def _serial_cell(serial: float, number_format: str, epoch: datetime) -> str:
     try:
         return moment_cell(from_excel(serial, epoch, timedelta=shows == "duration"), shows != "date")
     except (OverflowError, ValueError):
-        return Broken(str(serial), "the cell is formatted as a date, but holds none")
+        return Broken(str(serial), noop("the cell is formatted as a date, but holds none"))
 
 
 @lru_cache
@@ -158,7 +164,9 @@ class _Xlsx:
 
     def _whole(self, path: str) -> Element:
         if self.archive.getinfo(path).file_size > _LARGEST_INDEX:
-            raise Refused(f"The workbook's {path} is too large to read. Save the sheet as CSV.")
+            raise Refused(
+                msg("The workbook's %(path)s is too large to read. Save the sheet as CSV.", path=path)
+            )
         return fromstring(_without_entities(self.archive.read(path)))
 
     def _related(self, path: str) -> dict[str, tuple[str, str]]:
@@ -275,7 +283,7 @@ def _boolean_cell(value: bool) -> str:
 
 
 def _not_calculated(formula: str) -> str:
-    return Broken(formula, "the formula has no saved value; open the workbook and save it again")
+    return Broken(formula, noop("the formula has no saved value; open the workbook and save it again"))
 
 
 class _Ods:

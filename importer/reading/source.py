@@ -14,6 +14,7 @@ from zipfile import BadZipFile, ZipFile
 
 from importer.reading.limits import check_size, check_unpacked_size
 from linking.errors import Refused
+from linking.messages import msg
 
 Source = str | os.PathLike[str] | IO[bytes]
 T = TypeVar("T", bound=tuple[Any, ...])  # a row, whose second item is its cells
@@ -103,10 +104,16 @@ def content_of(source: Source, stack: ExitStack) -> Content:
                 return Content(_copy(packed.read, check_unpacked_size, stack), "gzipped")
         return _unzipped(content, stack) if content.read(0, 4) == ZIP else content
     except (gzip.BadGzipFile, BadZipFile, EOFError, ValueError, zlib.error) as error:
-        kind = "workbook or ZIP" if content.read(0, 4) == ZIP else "gzip"
-        raise Refused(f"The {kind} file is damaged or cut short.") from error
+        is_zip = content.read(0, 4) == ZIP
+        raise Refused(
+            msg("The workbook or ZIP file is damaged or cut short.")
+            if is_zip
+            else msg("The gzip file is damaged or cut short.")
+        ) from error
     except RuntimeError as error:
-        raise Refused("The ZIP file has a password, or is packed in a rare way. Unpack it first.") from error
+        raise Refused(
+            msg("The ZIP file has a password, or is packed in a rare way. Unpack it first.")
+        ) from error
 
 
 def _open(source: Source, stack: ExitStack) -> IO[bytes]:
@@ -126,7 +133,9 @@ def _unzipped(content: Content, stack: ExitStack) -> Content:
         files = [name for name in archive.namelist() if os.path.basename(name)[:1] not in ("", ".")]
         tables = [name for name in files if name.lower().endswith(_TABLES)] or files
         if len(tables) != 1:
-            raise Refused(f"The ZIP file holds {len(tables):,} files. Unpack it, and give the table.")
+            raise Refused(
+                msg("The ZIP file holds %(count)s files. Unpack it, and give the table.", count=len(tables))
+            )
         with archive.open(tables[0]) as packed:
             return Content(_copy(packed.read, check_unpacked_size, stack), "zipped")
 

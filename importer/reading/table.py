@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from importer.reading.cells import to_cell
-from linking.messages import Message
+from linking.messages import Message, msg
 
 Record = tuple[int, list[str]]
 Row = tuple[int, list[str], str | Message | None]  # a problem that names an option is a Message
@@ -82,4 +82,8 @@ def fit(number: int, cells: list[str], width: int, room: int) -> Row:
     if len(cells) <= room and is_blank(cells[width:]):
         return number, cells[:width], None
     count = len(cells) if len(cells) > room else extent(cells)
-    return number, cells, f"too many cells: the row has {count}, and the header has {width}"
+    return (
+        number,
+        cells,
+        msg("too many cells: the row has %(count)s, and the header has %(width)s", count=count, width=width),
+    )

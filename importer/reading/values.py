@@ -14,11 +14,12 @@ from django.utils.dateparse import parse_duration
 
 from importer.reading.cells import DIGITS_LOST, Broken, Typed
 from importer.reading.options import CHOICES, ReadOptions, flag, hint
+from linking.messages import msg, noop, verbatim
 
 Kind = Literal["integer", "decimal", "float", "date", "datetime", "time", "duration", "boolean"]
 T = TypeVar("T")
 
-ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+ORDER_NAMES = {"dmy": noop("day first"), "mdy": noop("month first"), "ymd": noop("year first")}
 _TRUE = "1 1.0 true t yes y on ja oui sí si sim wahr vrai verdadero ✓ ✔"
 _FALSE = "0 0.0 false f no n off nein nee nei nej non não falsch faux falso"
 _BOOLEANS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
@@ -91,7 +92,11 @@ def choice_parser(choices: Iterable[tuple[Any, str]]) -> Callable[[str], Any]:
         if len(found) > 1:
             found = [value for value, label in pairs if label == cell] or found
         if len(found) != 1:
-            raise ValueError("could be several of the choices" if found else f"not one of: {labels}")
+            raise ValueError(
+                msg("could be several of the choices")
+                if found
+                else msg("not one of: %(labels)s", labels=labels)
+            )
         return found[0]
 
     return parse
@@ -101,10 +106,10 @@ def _folded(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-def _sole(readings: Iterable[T | None], what: str, option: str) -> T:
+def _sole(readings: Iterable[T | None], otherwise: str, option: str) -> T:
     found = {reading for reading in readings if reading is not None}
     if len(found) != 1:
-        raise ValueError(_TWO_WAYS(option=flag(option)) if found else f"not {what}")
+        raise ValueError(_TWO_WAYS(option=flag(option)) if found else otherwise)
     return found.pop()
 
 
@@ -116,13 +121,17 @@ def _numbers(cell: str, mark: str | None) -> list[Decimal]:
         return [number]
     found = [number for other in CHOICES["decimal"] if (number := read_number(cell, other)) is not None]
     if mark or not found:
-        raise ValueError(f"not a number with {mark!r} as its decimal mark" if found else "not a number")
+        raise ValueError(
+            msg("not a number with %(mark)s as its decimal mark", mark=repr(mark))
+            if found
+            else msg("not a number")
+        )
     return found
 
 
 def _decimal(cell: str, how: ReadOptions) -> Decimal:
     found = _numbers(cell, how.decimal)
-    return found[0] if len(found) == 1 else _sole(found, "a number", "decimal")
+    return found[0] if len(found) == 1 else _sole(found, noop("not a number"), "decimal")
 
 
 def _integer(cell: str, how: ReadOptions) -> int:
@@ -130,7 +139,9 @@ def _integer(cell: str, how: ReadOptions) -> int:
         return int(cell)
     if isinstance(cell, Typed) and type(cell.value) is int:
         return cell.value
-    number = _sole((n for n in _numbers(cell, how.decimal) if is_whole(n)), "a whole number", "decimal")
+    number = _sole(
+        (n for n in _numbers(cell, how.decimal) if is_whole(n)), noop("not a whole number"), "decimal"
+    )
     if (short := _SHORTENED.fullmatch(cell)) and len(short[1]) < int(short[2]) > 10:
         raise ValueError(DIGITS_LOST)
     return int(number)
@@ -143,7 +154,7 @@ def is_whole(number: Decimal) -> bool:
 def _float(cell: str, how: ReadOptions) -> float:
     number = _decimal(cell, how)
     if not math.isfinite(float(number)) or (number and not float(number)):
-        raise ValueError("the number is out of range")
+        raise ValueError(msg("the number is out of range"))
     return float(number)
 
 
@@ -153,10 +164,10 @@ def _datetime(cell: str, how: ReadOptions) -> datetime:
     orders = [how.date_order] if how.date_order else ["dmy", "mdy"]
     found = {order: moment for order in orders if (moment := read_datetime(cell, order, how.century))}
     if how.date_order and not found and any(read_datetime(cell, order) for order in ORDER_NAMES):
-        raise ValueError(f"not a date with the {ORDER_NAMES[how.date_order]}")
+        raise ValueError(msg("not a date with the %(order)s", order=verbatim(ORDER_NAMES[how.date_order])))
     if not how.century and any(is_century_open(cell, *reading) for reading in found.items()):
         raise ValueError(_TWO_WAYS(option=flag("century")))
-    return _sole(found.values(), "a date", "date_order")
+    return _sole(found.values(), noop("not a date"), "date_order")
 
 
 def is_century_open(text: str, order: str, moment: datetime) -> bool:
@@ -169,7 +180,7 @@ def _date(cell: str, how: ReadOptions) -> date:
         return cell.value
     moment = _datetime(cell, how)
     if moment.time() != time():
-        raise ValueError("has a time of day, which a date cannot keep")
+        raise ValueError(msg("has a time of day, which a date cannot keep"))
     return moment.date()
 
 
@@ -178,12 +189,12 @@ def _time(cell: str, how: ReadOptions) -> time:
     with suppress(ValueError):
         if found:
             return _clock(found)
-    raise ValueError("not a time of day")
+    raise ValueError(msg("not a time of day"))
 
 
 def _duration(cell: str, how: ReadOptions) -> timedelta:
     forms = [how.duration] if how.duration else CHOICES["duration"]
-    return _sole((read_duration(cell, form) for form in forms), "a duration", "duration")
+    return _sole((read_duration(cell, form) for form in forms), noop("not a duration"), "duration")
 
 
 def read_duration(text: str, form: str) -> timedelta | None:
@@ -195,7 +206,7 @@ def read_duration(text: str, form: str) -> timedelta | None:
 
 def _boolean(cell: str, how: ReadOptions) -> bool:
     if (found := _BOOLEANS.get(cell.lower())) is None:
-        raise ValueError("not yes or no")
+        raise ValueError(msg("not yes or no"))
     return found
 
 

@@ -11,6 +11,7 @@ from importer.reading.sheets import Merged, Sheet, refusing_damage, sheets_of
 from importer.reading.source import Content, Spool
 from importer.reading.table import Knows, Record, Table, filled
 from linking.errors import Refused
+from linking.messages import msg, noop
 
 
 def read_workbook(
@@ -29,7 +30,12 @@ def read_workbook(
         records = (record for record in sheet.records() if record[0] > layout.number)
         spool = Spool(_filled_down(records, merged) if (merged := sheet.merged()) else records, stack)
     others = ", ".join(other.name for other in layouts if other is not sheet)
-    how = {"format": form, "sheet": f"{sheet.name} (not read: {others})" if others else sheet.name}
+    how = {
+        "format": form,
+        noop("sheet"): msg("%(name)s (not read: %(others)s)", name=sheet.name, others=others)
+        if others
+        else sheet.name,
+    }
     table = Grid(layout, spool.__iter__, options).table(name, spool.progress, how)
     table.sheets = names
     return table

@@ -21,7 +21,8 @@ from importer.reading import Broken, Kind, Typed, choice_parser, parser, split_m
 from importer.reading.cells import GOOGLE, Absent, Null, is_nested, is_shortened, unlisted
 from importer.reading.options import hint
 from importer.reading.values import options_of
-from linking.messages import Message, message_of
+from linking.languages import in_site_language, validation_message
+from linking.messages import Message, message_of, msg
 from linking.tables.behaviour import fields_with_descriptors
 from linking.values import AnyField, as_read, is_djangos, stored_as
 
@@ -122,7 +123,7 @@ class Cleaner:
         try:
             return self.validate(self.parse(cell if isinstance(cell, Typed) else text))
         except ValidationError as error:
-            raise ValueError(" ".join(error.messages)) from error
+            raise ValueError(validation_message(error.error_list)) from error
 
     def validate(self, value: Any) -> Any:
         if isinstance(value, datetime):
@@ -181,7 +182,8 @@ def _item_cleaner(field: AnyField, convention: str | None) -> Callable[[str], An
     """For a field that holds a list: an array, or several of its choices."""
     if base := getattr(field, "base_field", None):
         return Cleaner(base, convention).clean if field.get_internal_type() == "ArrayField" else None
-    choices: list[Any] = list(flatten_choices(cast("Any", field.choices or ())))
+    pairs: Any = flatten_choices(cast("Any", field.choices or ()))
+    choices = [(value, in_site_language(label)) for value, label in pairs]
     is_text = bool(choices) and isinstance(choices[-1][0], str)
     return choice_parser(choices) if is_text and isinstance(field.to_python(choices[-1][0]), list) else None
 
@@ -189,32 +191,35 @@ def _item_cleaner(field: AnyField, convention: str | None) -> Callable[[str], An
 def _amount(parse: Callable[[str], Any], cell: str) -> Any:
     """A currency is a field of its own, so one in the amount's cell would be lost."""
     if not isinstance(cell, Typed) and any(c.isalpha() or unicodedata.category(c) == "Sc" for c in cell):
-        raise ValueError("Give the amount alone, and its currency in a column of its own.")
+        raise ValueError(msg("Give the amount alone, and its currency in a column of its own."))
     return parse(cell)
 
 
 def check_storable(text: str) -> None:
     if "\0" in text:
-        raise ValueError("It contains a NUL character, which the database cannot store.")
+        raise ValueError(msg("It contains a NUL character, which the database cannot store."))
     if not text.isascii():
         try:
             text.encode()
         except UnicodeEncodeError:
-            raise ValueError("It contains half of a Unicode character.") from None
+            raise ValueError(msg("It contains half of a Unicode character.")) from None
 
 
 def _not_text(cell: Typed) -> None:
     """``{}`` and ``[]`` are blank."""
     if cell.value:
-        kind = "object" if isinstance(cell.value, dict) else "list"
-        raise ValueError(f"It is a JSON {kind}, and this field takes one piece of text.")
+        raise ValueError(
+            msg("It is a JSON object, and this field takes one piece of text.")
+            if isinstance(cell.value, dict)
+            else msg("It is a JSON list, and this field takes one piece of text.")
+        )
 
 
 def _json(cell: str) -> Any:
     try:
         return json.loads(cell)
     except (ValueError, RecursionError):
-        raise ValueError("It is not valid JSON.") from None
+        raise ValueError(msg("It is not valid JSON.")) from None
 
 
 def _in_site_time(moment: datetime) -> datetime:

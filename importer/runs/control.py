@@ -11,7 +11,7 @@ from importer.options import Options
 from linking import jobs
 from linking.causes import cause_of, is_interrupt
 from linking.errors import Busy
-from linking.words import plural, storable
+from linking.messages import msg, nmsg
 
 State = Run.State
 
@@ -42,12 +42,12 @@ def close_after(run: Run, error: BaseException) -> str:
         with suppress(Error):
             jobs.reconnect()
             jobs.row_of(run).delete()
-        return "Nothing was stored."
+        return msg("Nothing was stored.")
     try:
         jobs.reconnect()
         unended = jobs.row_of(run).filter(state__in=[State.QUEUED, State.RUNNING])
         state = jobs.state_after(error)
-        jobs.change(unended, state=state, error=storable(cause_of(error)), finished_at=Now())
+        jobs.change(unended, state=state, finished_at=Now(), **jobs.error_fields(run, cause_of(error)))
         run.refresh_from_db()
     except Error:
         return _unknown(run)
@@ -57,18 +57,38 @@ def close_after(run: Run, error: BaseException) -> str:
 def _known(run: Run, *, may_pass: bool) -> str:
     """``may_pass``: the fault is of a kind that the same command may not meet again."""
     if run.state == State.DONE:
-        return f"Run {run.pk} had finished, and is stored."
+        return msg("Run %(run)s had finished, and is stored.", run=run.pk)
     if run.state == State.UNDONE:
-        return f"Run {run.pk} has been undone."
+        return msg("Run %(run)s has been undone.", run=run.pk)
     if run.rolled_back or not run.rows:
-        return "Nothing was stored." + (" Repeat the command." if may_pass else "")
-    done = f"Run {run.pk} is stored as far as it got: {plural(run.rows, 'row')}."
-    return f"{done} {'Repeat' if may_pass else 'Mend the cause, and repeat'} the command to finish."
+        return msg("Nothing was stored. Repeat the command.") if may_pass else msg("Nothing was stored.")
+    done = nmsg(
+        "Run %(run)s is stored as far as it got: %(count)s row.",
+        "Run %(run)s is stored as far as it got: %(count)s rows.",
+        run.rows,
+        run=run.pk,
+    )
+    advice = (
+        msg("Repeat the command to finish.")
+        if may_pass
+        else msg("Mend the cause, and repeat the command to finish.")
+    )
+    return f"{done} {advice}"
 
 
 def _unknown(run: Run) -> str:
     options = Options.load(run.options)
     if options.on_existing == "create":
-        return f"Run {run.pk} is stored whole or not at all. A rerun would insert it again, so check first."
-    extent = "is stored whole or not at all" if options.atomic else "keeps the chunks that it committed"
-    return f"Run {run.pk} {extent}. Repeat the command when the database is back."
+        return msg(
+            "Run %(run)s is stored whole or not at all. A rerun would insert it again, so check first.",
+            run=run.pk,
+        )
+    if options.atomic:
+        return msg(
+            "Run %(run)s is stored whole or not at all. Repeat the command when the database is back.",
+            run=run.pk,
+        )
+    return msg(
+        "Run %(run)s keeps the chunks that it committed. Repeat the command when the database is back.",
+        run=run.pk,
+    )

@@ -16,7 +16,9 @@ from importer.reading.headers import Columns
 from importer.reading.options import in_file
 from importer.runs.cleaning import Cleaner, kind_of
 from importer.runs.job import Input, Job
+from linking import messages
 from linking.errors import Refused
+from linking.messages import joined, msg, noop
 from linking.values import AnyField
 
 _IGNORED_IN_MEMORY = 5_000_000  # bytes
@@ -29,7 +31,13 @@ def describe(job: Job, given: Input) -> None:
     columns = _columns(job, table)
     for needed in map(job.schema.column_of, job.schema.id_fields):
         if table.header and not job.hooks.edits_rows and needed not in columns.positions:
-            raise IdFieldError(f"{table.name} lacks the column '{needed}' of import_id_fields.")
+            raise IdFieldError(
+                msg(
+                    "%(name)s lacks the column '%(needed)s' of import_id_fields.",
+                    name=table.name,
+                    needed=needed,
+                )
+            )
     fields = [(columns.positions[name], field) for name, field in _fields(job) if name in columns.positions]
     table.long_text.update(at for at, field in fields if isinstance(field, models.TextField))
     cleaned = [(columns.positions[name], f) for name, f in _fields(job, False) if name in columns.positions]
@@ -42,8 +50,8 @@ def describe(job: Job, given: Input) -> None:
     source.conventions = {column: settled[at] for column, at in columns.positions.items() if at in settled}
     how = table.how | describe_conventions(table, settled)
     if doubts := date_doubts(table, job.options.policies, job.options.reading):
-        how["newest"] = ", and ".join(doubts)
-    source.how = {name: storable(text) for name, text in how.items()}
+        how[noop("newest")] = joined("; ", doubts)
+    source.how = {name: messages.dump(text) for name, text in how.items()}
 
 
 def rows_at_once(job: Job, most: int) -> int:
@@ -68,7 +76,7 @@ def _columns(job: Job, table: Table) -> Columns:
         is_guessed = "header row" in table.how and job.options.reading.header_row is None
         if is_guessed and not any(map(recogniser(targets, explicit), table.header)):  # all are by position
             first = table.header[min(columns.positions.values(), default=0)]
-            raise Refused(NO_NAMES(row=table.how["header row"], cell=quoted(first)))
+            raise Refused(NO_NAMES(row=table.how[msg("header row")], cell=quoted(first)))
     except Refused as error:
         raise in_file(table.name, error) from error
     return columns

@@ -19,6 +19,7 @@ from importer.runs import inputs, mappings
 from importer.runs.starting import create_run
 from linking import db, jobs, lock, messages
 from linking.errors import Refused
+from linking.messages import msg
 from linking.resolving.problems import TOO_MANY
 from linking.sealing import SecretDict
 from linking.words import shorten, storable
@@ -124,7 +125,13 @@ def _read(run: Run, options: Options) -> dict[str, Any]:
     sources = list(db.rows_of(Source).filter(run=run))
     with inputs.open_uploads(inputs.resource_of(run), options, sources) as (table, *others):
         for other in (other for other in others if other.header != table.header):
-            raise Refused(f"{other.name} has other columns than {table.name}. Upload it by itself.")
+            raise Refused(
+                msg(
+                    "%(name)s has other columns than %(other)s. Upload it by itself.",
+                    name=other.name,
+                    other=table.name,
+                )
+            )
         return SecretDict(_sample(table)) if run.has_secrets else _sample(table)
 
 
@@ -134,7 +141,7 @@ def _sample(table: Table) -> dict[str, Any]:
     return {
         "header": [storable(cell) for cell in table.header],
         "values": [[value for value in column if value][:VALUES_SHOWN] for column in columns],
-        "how": {name: storable(text) for name, text in table.how.items()},
+        "how": {name: messages.dump(text) for name, text in table.how.items()},
         "sheets": list(map(storable, table.sheets)),
         "titles": [_short(line) for line in table.titles[:VALUES_SHOWN]],
     }
@@ -204,7 +211,9 @@ def confirm(preview: Run, seen: str, *, allows_retiring: bool = False) -> tuple[
         if draft.confirmed:
             return draft.confirmed, False
         if preview.state != State.DONE or seen != token(preview):
-            raise Refused("The columns or options have changed since that preview. Look at this one first.")
+            raise Refused(
+                msg("The columns or options have changed since that preview. Look at this one first.")
+            )
         if reason := obstacle(preview):
             raise Refused(reason)
         options = replace(Options.load(preview.options, preview.scope), dry_run=False)
@@ -224,9 +233,11 @@ def confirm(preview: Run, seen: str, *, allows_retiring: bool = False) -> tuple[
 def obstacle(preview: Run) -> str:
     """Why confirming this preview would store nothing, or "" if it may be confirmed."""
     if not preview.rows:
-        return "The file has no rows. Check the sheet and the header row, or upload another file."
+        return msg("The file has no rows. Check the sheet and the header row, or upload another file.")
     if (preview.held or preview.rejected) and Options.load(preview.options).all_or_nothing:
-        return "With these options nothing is stored unless every row can be. Change them, or mend the file."
+        return msg(
+            "With these options nothing is stored unless every row can be. Change them, or mend the file."
+        )
     return ""
 
 
@@ -257,15 +268,15 @@ def _idle(run: Run) -> Iterator[Draft]:
     with transaction.atomic(db.alias()):
         draft = _locked(run)
         if draft.confirmed:
-            raise Refused("This file has been confirmed already.")
+            raise Refused(msg("This file has been confirmed already."))
         if run.state in Run.ACTIVE:
-            raise Refused("This file is being read. Wait for that, or cancel it.")
+            raise Refused(msg("This file is being read. Wait for that, or cancel it."))
         yield draft
 
 
 def _locked(preview: Run) -> Draft:
     draft: Draft | None = db.rows_of(Draft).select_for_update().filter(preview=preview).first()
     if draft is None:
-        raise Refused("This upload is gone. Upload the file again.")
+        raise Refused(msg("This upload is gone. Upload the file again."))
     preview.refresh_from_db()
     return draft

@@ -20,6 +20,7 @@ from importer.runs.report import Report
 from linking import db, jobs, lock, review
 from linking.history import auditing
 from linking.jobs import Heartbeat, end, noting_failure
+from linking.messages import msg, nmsg
 from linking.spool import Spool
 
 State = Run.State
@@ -131,7 +132,11 @@ class _Execution(pipeline.Watcher):
                 if job.preview:
                     self._close(job, report, State.DONE)
                 else:
-                    refusal = f"Nothing was stored, since {left:,} of the rows would be held or rejected."
+                    refusal = nmsg(
+                        "Nothing was stored, since %(count)s of the rows would be held or rejected.",
+                        "Nothing was stored, since %(count)s of the rows would be held or rejected.",
+                        left,
+                    )
                     self._close(job, report, State.FAILED, refusal)
 
     def _close(self, job: Job, report: Report, state: str, error: str = "") -> None:
@@ -161,7 +166,7 @@ class _Execution(pipeline.Watcher):
     def progress(self, stage: str, share: float) -> None:
         self.heartbeat.stage, self.heartbeat.share = stage, share
         if self.heartbeat.cancelled and share < 1:
-            raise jobs.Stopped(f"Run {self.run.pk} was cancelled.")
+            raise jobs.Stopped(msg("%(job)s was cancelled.", job=self.run.title))
         if self.show:
             self.show(stage, share)
 

@@ -26,13 +26,13 @@ from importer.runs.report import Page, Report, Retired
 from linking import bindings, db, history, lock
 from linking.bindings import Bound
 from linking.errors import Refused
+from linking.messages import msg, nmsg
 from linking.models import FeedState
 from linking.resolving import problems, retiring
 from linking.resolving.applying import Applied, Storage
 from linking.resolving.claims import NO_ROW, Claim
 from linking.resolving.identifying import Pin
 from linking.resolving.plans import STORED, Plan
-from linking.words import plural
 
 ID_COLUMN = "@id"  # among a source's columns
 
@@ -100,12 +100,16 @@ class Feeding:
         if not job.options.snapshot or job.releases:
             return
         if not self.rows:
-            raise Refused("The snapshot has no rows, so it is taken for a faulty file.")
+            raise Refused(msg("The snapshot has no rows, so it is taken for a faulty file."))
         if self.unreadable:
             name, row = job.inputs[self.unreadable[0]].source.name, self.unreadable[1]
             raise Refused(
-                f"{name}, row {row}: its id cannot be read, so the snapshot cannot say who is missing."
-                " If it is a total or a footer, give --skip-last."
+                msg(
+                    "%(name)s, row %(row)s: its id cannot be read, so the snapshot cannot say who is "
+                    "missing. If it is a total or a footer, give --skip-last.",
+                    name=name,
+                    row=row,
+                )
             )
         self.missing = [] if self.is_first else self.ids.missing()
         job.context.gone = {one.digest for one in self.missing}
@@ -125,7 +129,19 @@ class Feeding:
             self.report.accept(Page(Counter(), [notes.left_out(NO_ROW, too_many)]))
         for action in ("delete" if self._deletes else "change",) if count else ():
             if not job.access.may(action, self.entity.model):
-                raise Refused(f"Retiring {plural(count, 'record')} takes permission to {action} them.")
+                raise Refused(
+                    nmsg(
+                        "Retiring %(count)s record takes permission to delete them.",
+                        "Retiring %(count)s records takes permission to delete them.",
+                        count,
+                    )
+                    if self._deletes
+                    else nmsg(
+                        "Retiring %(count)s record takes permission to change them.",
+                        "Retiring %(count)s records takes permission to change them.",
+                        count,
+                    )
+                )
 
     def before_chunk(self) -> None:
         """In a first load, no id is known unless someone else has stored a binding since the last chunk."""

@@ -23,6 +23,7 @@ from importer.runs.describing import describe
 from importer.runs.feeding import ID_COLUMN
 from importer.runs.job import Input, Job
 from linking.errors import Refused
+from linking.messages import message_of, msg
 from linking.spool import Spool
 
 ROWS_NAME = "rows"  # in place of a file's name
@@ -33,7 +34,11 @@ def resource_of(run: Run) -> BaseResource:
         return resource_named(run.resource)(**arguments.load(run.arguments))
     except TypeError as error:
         raise Refused(
-            f"The resource {run.resource} cannot be made again from what the run stored: {error}"
+            msg(
+                "The resource %(resource)s cannot be made again from what the run stored: %(error)s",
+                resource=run.resource,
+                error=error,
+            )
         ) from error
 
 
@@ -56,7 +61,9 @@ def open_uploads(
             try:
                 file = stack.enter_context(source.upload.open("rb"))
             except (OSError, ValueError) as error:
-                raise Refused(f"{source.name} is not in storage. Import the file again.") from error
+                raise Refused(
+                    msg("%(name)s is not in storage. Import the file again.", name=source.name)
+                ) from error
             tables.append(stack.enter_context(open_file(resource, options, file, source.name)))
         yield tables
 
@@ -73,7 +80,11 @@ def add_input(job: Job, source: Source, table: Table, natives: Any = None) -> No
         at = source.columns.get(job.feed.id, find_column(job.feed.id, given.table.header))
         if at is None:
             raise Refused(
-                f"{table.name} lacks the feed's ids. {unknown_column(job.feed.id, given.table.header)}"
+                msg(
+                    "%(name)s lacks the feed's ids. %(cause)s",
+                    name=table.name,
+                    cause=message_of(unknown_column(job.feed.id, given.table.header)),
+                )
             )
         source.columns = {**source.columns, ID_COLUMN: at}
         source.ignored = [name for name in source.ignored if name.strip() != source.header[at].strip()]
@@ -104,7 +115,7 @@ def _set_column(job: Job, given: Input, column: str, text: str) -> None:
 def add_files(job: Job, sources: Sequence[Source], tables: Sequence[Table]) -> list[Dataset]:
     """Where a hook wants a whole file, it is loaded into memory. Returns those datasets."""
     if job.hooks.has_loader and len(tables) > 1:
-        raise Refused("A resource with its own instance_loader_class imports one file at a time.")
+        raise Refused(msg("A resource with its own instance_loader_class imports one file at a time."))
     datasets = []
     for source, table in zip(sources, tables, strict=True):
         if job.hooks.has("before_import", "after_import") or job.hooks.has_loader:
@@ -141,7 +152,13 @@ def table_of_dicts(rows: Iterable[Mapping[str, Any]], spool: Spool) -> Table:
     while page := list(islice(remaining, 1000)):
         for n, row in enumerate(page, count + 1):
             if not isinstance(row, Mapping):
-                raise Refused(f"Row {n} is a {type(row).__name__}, and each row has to be a dict.")
+                raise Refused(
+                    msg(
+                        "Row %(number)s is a %(type)s, and each row has to be a dict.",
+                        number=n,
+                        type=type(row).__name__,
+                    )
+                )
         spool.add("rows", [dump_cells(_in_columns(row, places)) for row in page])
         count += len(page)
 

@@ -22,7 +22,7 @@ from importer.runs.job import Input, Job
 from importer.runs.links import ID, LinkReader, Numbers, Rows
 from importer.schema import Column
 from linking import bindings
-from linking.messages import verbatim
+from linking.messages import msg, verbatim
 from linking.resolving import problems
 from linking.resolving.problems import Problem
 from linking.tables.bulk import keep_ahead
@@ -300,7 +300,7 @@ def _validated(cleaner: Cleaner, value: Any) -> Any:
     if isinstance(value, str):
         check_storable(value)
     if cleaner.field.choices and not cleaner.items and value not in dict(cleaner.field.flatchoices):
-        raise ValidationError(f"{value!r} is not one of the field's choices.")
+        raise ValidationError(msg("%(value)s is not one of the field's choices.", value=repr(value)))
     return cleaner.validate(value)
 
 

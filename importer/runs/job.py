@@ -15,7 +15,7 @@ from importer.reading import Table, header_key
 from linking import normalise
 from linking.errors import Misused, Refused
 from linking.keys import Key
-from linking.messages import Message
+from linking.messages import Message, msg, noop, verbatim
 from linking.resolving.context import Context
 from linking.resolving.resolver import Resolver
 
@@ -44,7 +44,8 @@ class Job:
         self.feed = self._feed()
         self._apply_options()
         by_field = {
-            self._named(name, self._fields(), "field"): p for name, p in options.policies.by_field.items()
+            self._named(name, self._fields(), noop("field")): p
+            for name, p in options.policies.by_field.items()
         }
         self.resolver = Resolver(options.scope)
         self.context = Context(
@@ -81,7 +82,12 @@ class Job:
             Feed(options.feed) if options.feed and options.feed != getattr(declared, "name", "") else declared
         )
         if feed is None and (options.id or options.snapshot):
-            raise Misused(f"{'--id' if options.id else '--snapshot'} needs a feed: name one with --feed.")
+            raise Misused(
+                msg(
+                    "%(flag)s needs a feed: name one with --feed.",
+                    flag="--id" if options.id else "--snapshot",
+                )
+            )
         return replace(feed, id=options.id) if feed and options.id else feed
 
     def _apply_options(self) -> None:
@@ -90,7 +96,9 @@ class Job:
         root.missing = options.on_new
         root.keys = [Key.of_feed(self.feed.name), *root.keys] if self.feed else root.keys
         for name, choice in options.missing.items():
-            path = self._named(name, {path: link.link.column_name for path, link in links.items()}, "link")
+            path = self._named(
+                name, {path: link.link.column_name for path, link in links.items()}, noop("link")
+            )
             for level in (level for level in links[path].level.walk() if level.path == path):
                 level.missing = choice
 
@@ -106,25 +114,39 @@ class Job:
         for known, spelling in ways:
             if header_key(name) == header_key(spelling):
                 return known
-        raise Refused(f"There is no {what} '{name}'. Choose from: {', '.join(columns) or 'none'}.")
+        choices = ", ".join(columns) or msg("none")
+        raise Refused(
+            msg(
+                "There is no %(what)s '%(name)s'. Choose from: %(choices)s.",
+                what=verbatim(what),
+                name=name,
+                choices=choices,
+            )
+        )
 
     def _check(self) -> None:
         keysets, label = self.context.keysets.values(), self.schema.model._meta.label
         if self.options.scope is not None and not any(keys.entity.scope for keys in keysets):
-            raise Refused(f"{label} has no scope, and neither has anything it links to.")
+            raise Refused(msg("%(label)s has no scope, and neither has anything it links to.", label=label))
         for relation in self.schema.key_links:
             if relation.level.missing == "blank":
                 raise Refused(
-                    f"'{relation.level.path}' is part of a key, so a missing one cannot be left blank."
+                    msg(
+                        "'%(path)s' is part of a key, so a missing one cannot be left blank.",
+                        path=relation.level.path,
+                    )
                 )
         ways = (parts for keys in keysets for key in keys.keys for parts in key.alternatives)
         if self.options.phone_region and any(normalise.phone in parts.values() for parts in ways):
             raise Refused(
-                "Stored phone keys have one region: set LINKING_PHONE_REGION instead of --phone-region."
+                msg("Stored phone keys have one region: set LINKING_PHONE_REGION instead of --phone-region.")
             )
         if self.feed and (self.inserts or self.hooks.finds):
             raise Refused(
-                "A feed finds its records by their ids, so it cannot insert plainly or find them by a hook."
+                msg(
+                    "A feed finds its records by their ids, so it cannot insert plainly or find them by a "
+                    "hook."
+                )
             )
         if self.feed and not self.feed.id and len(self.schema.level.keys) < 2:
-            raise Refused(f"{label} has no key, so its feed needs a column of ids (--id).")
+            raise Refused(msg("%(label)s has no key, so its feed needs a column of ids (--id).", label=label))

@@ -12,6 +12,7 @@ from importer.reading import dump_cells, to_cell
 from importer.reading.cells import GOOGLE, storable
 from importer.rows import Row, rows_of
 from importer.runs.job import Job
+from linking import messages
 from linking.messages import Message
 from linking.resolving import problems
 from linking.resolving.applying import Applied
@@ -39,7 +40,7 @@ class Line(NamedTuple):
 
 
 def left_out(origin: Origin, message: Message) -> Line:
-    return Line(Kind.KEPT, *origin, {"message": _dumped(message)})
+    return Line(Kind.KEPT, *origin, {"message": message.dump()})
 
 
 def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> Iterator[Line]:
@@ -52,7 +53,12 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
             yield from (_rejected(job, row, action.problems) for row in rows_of(action))
         elif action.outcome == "held" and titles:
             yield from (
-                Line(Kind.HELD, *r.origin, {"questions": titles[r]}, dump_cells(r.cells))
+                Line(
+                    Kind.HELD,
+                    *r.origin,
+                    {"questions": list(map(messages.dump, titles[r]))},
+                    dump_cells(r.cells),
+                )
                 for r in rows_of(action)
             )
         if (action.draft and action.draft.conflicts) or (
@@ -96,7 +102,7 @@ def _of_links(applied: Applied) -> Iterator[Line]:
         for message in plan.differing.get(claim, ()):
             record = str(action.record) if action.stored else None
             about = {"link": claim.level.path, "record": record, "name": claim.words()}
-            yield Line(Kind.KEPT, *claim.origin, {"message": _dumped(message), **about})
+            yield Line(Kind.KEPT, *claim.origin, {"message": message.dump(), **about})
         if (
             action.draft
             and action.draft.conflicts
@@ -132,16 +138,9 @@ def _rejected(job: Job, row: Row, causes: Iterable[Problem]) -> Line:
         column = problem.column if at is None else source.header[at].strip() or problem.column
         value = to_cell((row.data or {}).get(problem.column)) if at is None else row.cells[at]
         errors.append(
-            {"column": column, "value": storable(value[:MOST_SHOWN]), "message": _dumped(problem.message)}
+            {"column": column, "value": storable(value[:MOST_SHOWN]), "message": problem.message.dump()}
         )
     return Line(Kind.REJECTED, *row.origin, {"errors": errors}, dump_cells(row.cells))
-
-
-def _dumped(message: Message) -> dict[str, Any]:
-    params = {
-        name: storable(value) if isinstance(value, str) else value for name, value in message.params.items()
-    }
-    return Message(message.code, params).dump()
 
 
 def title_of(ask: Ask) -> str:
@@ -238,7 +237,12 @@ class LinkNotes:
         linked = applied.plan.linked.get(claim)
         asks = [ask for ask in linked.asks if ask.keys is claim.level.keyset] if linked else []
         for title in filter(titles.__contains__, map(title_of, asks)):
-            self._count(claim, title, {"outcome": "ask", "record": None, "name": title}, len(action.claims))
+            self._count(
+                claim,
+                title,
+                {"outcome": "ask", "record": None, "name": messages.dump(title)},
+                len(action.claims),
+            )
 
     def _count(self, claim: Claim, key: Any, data: dict[str, Any], rows: int) -> None:
         path = claim.level.path

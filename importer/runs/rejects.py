@@ -23,6 +23,7 @@ from importer.reading.table import Row, is_blank
 from importer.reading.values import options_of
 from importer.writing import Style
 from linking import db
+from linking.messages import msg, noop
 from linking.sealing import PREFIX
 
 ROW, CAUSE, FILE = "_row", "_cause", "_file"
@@ -76,7 +77,9 @@ def read_back(table: Table) -> Table:
             extra = [cell for cell in (*(cells[at] for at in surplus), *cells[len(header) :]) if cell.strip()]
             mine = [_as_noted(header[at], cells[at], cells[cause]) for at in own]
             if extra:
-                problem = f"too many cells: {quoted(extra[0])} stands after {CAUSE}"
+                problem = msg(
+                    "too many cells: %(cell)s stands after %(column)s", cell=quoted(extra[0]), column=CAUSE
+                )
             elif problem == why_no_record(cells, header):  # clearing the cause says that Total is a record
                 problem = why_no_record(mine, names) if cells[cause].strip() else None
             if problem or not is_blank(mine):
@@ -114,7 +117,7 @@ def _unusable(note: Note, source: Source, cells: Sequence[str]) -> list[str]:
     """In a CSV file, a JSON object that rejected its row would pass for text."""
     failed = {error["column"] for error in note.data["errors"]}
     return [
-        Broken(cell, "") if is_nested(cell) and name.strip() in failed else cell
+        Broken(cell, noop("")) if is_nested(cell) and name.strip() in failed else cell
         for name, cell in zip(source.header, cells, strict=False)
     ]
 
@@ -158,7 +161,10 @@ def _read(kind: Kind, convention: str | None, text: str) -> Any:
 def _as_noted(column: str, cell: str, cause: str) -> str:
     meaning = cause.partition(_opening(column, cell))[2].partition("]")[0]
     if meaning == NO_VALUE:
-        return Broken(cell, f"the first file had no usable value here; mend the cell, or clear {CAUSE}")
+        return Broken(
+            cell,
+            msg("the first file had no usable value here; mend the cell, or clear %(column)s", column=CAUSE),
+        )
     if meaning == NOT_GIVEN:
         return ABSENT
     if meaning and type(cell) is str:

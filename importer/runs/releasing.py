@@ -20,6 +20,7 @@ from importer.runs.notes import Line
 from importer.runs.report import Report
 from linking import aliases, db
 from linking.history import journal
+from linking.messages import joined, msg
 from linking.resolving.claims import Claim, Level, Origin
 from linking.resolving.identifying import Identities
 from linking.resolving.plans import STORED
@@ -40,7 +41,15 @@ def import_again(run: Run, rows: Sequence[HeldRow]) -> tuple[Counter[str], list[
     pipeline.prepare(job)
     pipeline.Pipeline(job, report, Results(job.hooks) if job.reports else None, past=_Past(job, rows)).run()
     count_for_earlier_runs(rows, report.outcomes)
-    kept = [f"{job.inputs[line.file].source.name}, row {line.number}: {_why(line)}." for line in report.kept]
+    kept: list[str] = [
+        msg(
+            "%(file)s, row %(number)s: %(why)s",
+            file=job.inputs[line.file].source.name,
+            number=line.number,
+            why=_why(line),
+        )
+        for line in report.kept
+    ]
     return +Counter({outcome: report.counts[outcome] for outcome in OUTCOMES}), kept
 
 
@@ -60,11 +69,9 @@ def count_for_earlier_runs(rows: Sequence[HeldRow], outcomes: Mapping[Origin, st
 
 def _why(line: Line) -> str:
     note = Note(data=line.data)
-    return (
-        f"rejected. {note.causes}".removesuffix(".")
-        if line.kind == Note.Kind.REJECTED
-        else note.worded["message"]
-    )
+    if line.kind == Note.Kind.REJECTED:
+        return msg("rejected. %(causes)s", causes=note.causes)
+    return joined("", [note.worded["message"], "."])
 
 
 class _Past:

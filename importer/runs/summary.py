@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from importer.models import HeldRow, Note, Run, Source
-from linking import db, review
+from linking import db, messages, review
 from linking.review import wording
 
 MOST_LISTED = 100
@@ -17,7 +17,9 @@ def summarise(run: Run) -> dict[str, Any]:
         review.open_questions().filter(HeldRow.of_run(run.pk, "held_rows__")).distinct().order_by("pk")
     )
     conflicts = [conflict for note in _repeats(run) for conflict in _conflicts(note, names)]
-    titles = [title for note in _notes(run, Note.Kind.HELD) for title in note.data["questions"]]
+    titles = [
+        messages.load(title) for note in _notes(run, Note.Kind.HELD) for title in note.data["questions"]
+    ]
     return {
         "run": run.pk,
         "resource": run.resource,
@@ -36,7 +38,7 @@ def summarise(run: Run) -> dict[str, Any]:
         "restored": run.restored,
         "retirements": [note.data for note in _notes(run, Note.Kind.RETIRED)],
         "ignored_columns": list(dict.fromkeys(column for source in sources for column in source.ignored)),
-        "files": [{"name": s.name, "read_as": s.how, "footer": s.footer} for s in sources],
+        "files": [{"name": s.name, "read_as": facts(s.how), "footer": s.footer} for s in sources],
         "questions": questions.count() if run.held else 0,
         "asked": [
             {"id": q.pk, "title": wording.title(q)} for q in questions[: MOST_LISTED if run.held else 0]
@@ -53,6 +55,12 @@ def summarise(run: Run) -> dict[str, Any]:
         "would_ask": list(dict.fromkeys(titles)),
         "conflicts": conflicts[:MOST_LISTED],
     }
+
+
+def facts(how: dict[str, Any]) -> dict[str, str]:
+    """How a file was read, from what was stored. Only the separator and the header row are fixed words."""
+    worded = {name for name, text in how.items() if isinstance(text, dict)} | {"separator", "header row"}
+    return {name: messages.load(text) if name in worded else text for name, text in how.items()}
 
 
 def _notes(run: Run, kind: str) -> list[Note]:

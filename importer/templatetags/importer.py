@@ -6,11 +6,12 @@ from typing import Any
 from django import template
 from django.db.models import Count, Q
 from django.utils import timezone
-from django.utils.formats import number_format
 
 from importer.admin import feeds, pages, visible
 from importer.admin.runs import PHASES
+from importer.runs import summary
 from linking.admin import Viewer, waiting
+from linking.messages import grouped, verbatim
 
 RECENT = timedelta(days=7)
 
@@ -40,5 +41,9 @@ def import_dashboard(context: template.Context) -> dict[str, Any]:
 
 
 @register.filter
-def grouped(number: int) -> str:
-    return number_format(number, force_grouping=True)
+def facts(how: dict[str, Any]) -> list[tuple[str, str]]:
+    """How a file was read, as names and values in the reader's language."""
+    return [(verbatim(name), text) for name, text in summary.facts(how).items() if name != "format"]
+
+
+register.filter(grouped)

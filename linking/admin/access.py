@@ -1,5 +1,6 @@
 """What one request may see and do. Whatever no ``ModelAdmin`` or permission grants is closed."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,8 @@ from django.urls import NoReverseMatch, reverse
 
 from linking import db
 from linking.entities import Entity, entity_or_plain
+from linking.languages import in_site_language
+from linking.messages import all_of, msg
 from linking.values import concrete
 
 
@@ -59,6 +62,11 @@ class Viewer:
             return bool(check(self.request) if action == "add" else check(self.request, record))
         codes = [get_permission_codename(a, model._meta) for a in {action, action.replace("view", "change")}]
         return any(self.user.has_perm(f"{model._meta.app_label}.{code}") for code in codes)
+
+    def lacks(self, needs: Iterable[tuple[str, type[Model]]]) -> str:
+        """Those of the actions on models that are not allowed, in words. "" if all are."""
+        lacking = [(action, model) for action, model in needs if not self.may(action, model)]
+        return permissions(lacking) if lacking else ""
 
     def require(self, model: type[Model], *actions: str) -> None:
         if not all(self.may(action, model) for action in actions):
@@ -138,7 +146,7 @@ class Viewer:
             "user_id": self.user.pk,
             "content_type": get_content_type_for_model(its_admin.model if its_admin else model),
             "action_flag": flag,
-            "change_message": message,
+            "change_message": in_site_language(message),
         }
         made = (LogEntry(object_id=str(pk), object_repr=name[:200], **shared) for pk, name in entries)
         LogEntry.objects.bulk_create(made, batch_size=5000)
@@ -155,6 +163,22 @@ def within_scope(records: QuerySet[Any], scope: Any, user: Any) -> QuerySet[Any]
     if scope is None:
         return records if user.is_superuser else records.none()
     return records.filter(**{entity.scope: entity.scope_text(scope)})
+
+
+def permissions(needs: Iterable[tuple[str, type[Model]]]) -> str:
+    """Actions on models, in words that follow "permission to": "change contacts, tags and delete tags"."""
+    names = defaultdict(set)
+    for action, model in needs:
+        names[action].add(str(model._meta.verbose_name_plural))
+    return str(all_of(_permission(action, ", ".join(sorted(names[action]))) for action in sorted(names)))
+
+
+def _permission(action: str, nouns: str) -> str:
+    return {
+        "add": msg("add %(nouns)s", nouns=nouns),
+        "change": msg("change %(nouns)s", nouns=nouns),
+        "delete": msg("delete %(nouns)s", nouns=nouns),
+    }[action]
 
 
 def any_of(conditions: Iterable[Q]) -> Q:

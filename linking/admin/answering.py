@@ -17,12 +17,13 @@ from linking.admin.base import ListField, PageForm, TextField
 from linking.admin.visible import holder
 from linking.conf import setting
 from linking.errors import Refused
+from linking.languages import in_english
+from linking.messages import msg, nmsg, verbatim
 from linking.models import Answer, Question
 from linking.review import wording
 from linking.review.answers import ALLOWED
 from linking.review.questions import STALE, entity_of, refresh, release
 from linking.values import is_blank
-from linking.words import plural
 
 Action = Answer.Action
 
@@ -40,7 +41,9 @@ class Choice:
 
     def __str__(self) -> str:
         return (
-            f"link to “{self.record}” (#{self.record.pk})" if self.record else str(Action(self.action).label)
+            msg("link to “%(record)s” (#%(id)s)", record=self.record, id=self.record.pk)
+            if self.record
+            else verbatim(in_english(Action(self.action).label))
         )
 
     @property
@@ -63,7 +66,7 @@ class AnswerForm(PageForm):
             self.fields[f"take:{name}"] = forms.ChoiceField(
                 choices=[(option["id"], option["value"]) for option in options],
                 error_messages=dict.fromkeys(
-                    ("required", "invalid_choice"), "Choose a value for each field."
+                    ("required", "invalid_choice"), msg("Choose a value for each field.")
                 ),
             )
 
@@ -119,11 +122,13 @@ def after_merge(viewer: Viewer, label: str, merged: Collection[Any]) -> None:
         if ids and is_few:
             lock.write("the questions that a merge has settled", settle)
     except Refused as error:
-        messages.warning(viewer.request, f"The rows that wait for this merge were not imported. {error}")
+        messages.warning(
+            viewer.request, msg("The rows that wait for this merge were not imported. %(error)s", error=error)
+        )
     if released.rows and is_seen:
-        _report(viewer, "That settles what was asked about them.", released)
+        _report(viewer, msg("That settles what was asked about them."), released)
     elif not is_few and tasks.has_workers():
-        messages.info(viewer.request, "The rows that this settles are being imported in the background.")
+        messages.info(viewer.request, msg("The rows that this settles are being imported in the background."))
 
 
 def _check(viewer: Viewer, questions: Sequence[Question], choice: Choice) -> None:
@@ -131,15 +136,17 @@ def _check(viewer: Viewer, questions: Sequence[Question], choice: Choice) -> Non
         raise PermissionDenied
     for question in questions:
         if choice.action not in ALLOWED[question.kind]:
-            raise Refused(f"That is no answer to the question about “{wording.name_of(question)}”.")
+            raise Refused(
+                msg("That is no answer to the question about “%(name)s”.", name=wording.name_of(question))
+            )
         if choice.action == Action.RECORD and choice.record is None:
-            raise Refused("Choose the record to link to.")
+            raise Refused(msg("Choose the record to link to."))
         if choice.record and not may_link(viewer, question, choice.record):
             raise PermissionDenied
     for label in {question.entity for question in questions} if choice.action == Action.CREATE else ():
         viewer.require(entity_of(label).model, "add")
     if under_way() & {question.pk for question in questions}:
-        raise Refused("An answer has been given already, and its rows are being imported.")
+        raise Refused(msg("An answer has been given already, and its rows are being imported."))
 
 
 def _answer_now(viewer: Viewer, questions: Sequence[Question], choice: Choice) -> None:
@@ -150,28 +157,50 @@ def _answer_now(viewer: Viewer, questions: Sequence[Question], choice: Choice) -
         except Refused as error:
             if len(questions) == 1:
                 raise
-            messages.warning(viewer.request, f"“{wording.name_of(question)}” is not answered. {error}")
+            messages.warning(
+                viewer.request,
+                msg("“%(name)s” is not answered. %(error)s", name=wording.name_of(question), error=error),
+            )
         else:
             done.append(question)
             released.rows += answered.rows
             released.kept += answered.kept
     if done:
         tasks.forget_answers([question.pk for question in done])
-        _log(viewer, done, f"Answered: {choice}.")
-        _report(viewer, f"Answered {_named(done)}: {choice}.", released)
+        _log(viewer, done, msg("Answered: %(choice)s.", choice=str(choice)))
+        _report(viewer, msg("Answered %(done)s: %(choice)s.", done=_named(done), choice=choice), released)
     if released.rows["created"] and review.open_questions().filter(kind=Question.Kind.MISSING).exists():
         tasks.request_sweep()  # a new record may be the one that another question misses
 
 
 def _hand_over(viewer: Viewer, questions: Sequence[Question], choice: Choice, rows: int) -> None:
     ids = [question.pk for question in questions]
-    _log(viewer, questions, f"Answered, for a background task to carry out: {choice}.")
+    _log(
+        viewer,
+        questions,
+        msg("Answered, for a background task to carry out: %(choice)s.", choice=str(choice)),
+    )
     tasks.request_answers(ids, action=choice.action, by=viewer.name, **choice.arguments)
-    text = f"Answered {_named(questions)}: {choice}."
+    text = msg("Answered %(questions)s: %(choice)s.", questions=_named(questions), choice=choice)
     if tasks.has_workers():
-        messages.info(viewer.request, f"{text} A background task sees to the {plural(rows, 'row')}.")
+        messages.info(
+            viewer.request,
+            nmsg(
+                "%(text)s A background task sees to the %(count)s row.",
+                "%(text)s A background task sees to the %(count)s rows.",
+                rows,
+                text=text,
+            ),
+        )
     elif failed := len(tasks.answer_jobs().keys() & ids):
-        messages.warning(viewer.request, f"{plural(failed, 'answer')} failed. The queue says why.")
+        messages.warning(
+            viewer.request,
+            nmsg(
+                "%(count)s answer failed. The queue says why.",
+                "%(count)s answers failed. The queue says why.",
+                failed,
+            ),
+        )
     else:
         messages.success(viewer.request, text)
 
@@ -182,17 +211,34 @@ def _report(viewer: Viewer, text: str, released: review.Released) -> None:
     for note in released.kept[:MOST_NOTES]:
         messages.warning(viewer.request, note)
     if more := released.kept[MOST_NOTES:]:
-        messages.warning(viewer.request, f"The import's own page lists {len(more):,} more.")
+        messages.warning(viewer.request, msg("The import's own page lists %(count)s more.", count=len(more)))
 
 
 def _outcomes(rows: Counter[str]) -> str:
-    words = {"held": "held for another question", "duplicate": "folded into another"}
-    counts = [f"{plural(n, 'row')} {words.get(outcome, outcome)}" for outcome, n in rows.items()]
+    counts = [_outcome(outcome, count) for outcome, count in rows.items()]
     return f"{', '.join(counts)}." if counts else ""
 
 
+def _outcome(outcome: str, count: int) -> str:
+    return {
+        "created": nmsg("%(count)s row created", "%(count)s rows created", count),
+        "updated": nmsg("%(count)s row updated", "%(count)s rows updated", count),
+        "unchanged": nmsg("%(count)s row unchanged", "%(count)s rows unchanged", count),
+        "skipped": nmsg("%(count)s row skipped", "%(count)s rows skipped", count),
+        "duplicate": nmsg("%(count)s row folded into another", "%(count)s rows folded into another", count),
+        "held": nmsg(
+            "%(count)s row held for another question", "%(count)s rows held for another question", count
+        ),
+        "rejected": nmsg("%(count)s row rejected", "%(count)s rows rejected", count),
+    }[outcome]
+
+
 def _named(questions: Sequence[Question]) -> str:
-    return f"“{wording.name_of(questions[0])}”" if len(questions) == 1 else f"{len(questions):,} questions"
+    return (
+        f"“{wording.name_of(questions[0])}”"
+        if len(questions) == 1
+        else nmsg("%(count)s question", "%(count)s questions", len(questions))
+    )
 
 
 def _log(viewer: Viewer, questions: Sequence[Question], message: str) -> None:

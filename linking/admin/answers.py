@@ -7,6 +7,7 @@ from typing import Any
 from django.contrib import messages
 from django.db.models import Min
 from django.http import HttpResponse, HttpResponseRedirect
+from django.utils.translation import gettext_lazy as _
 
 from linking import db, lock, review
 from linking.admin import records, visible
@@ -14,16 +15,17 @@ from linking.admin.access import Viewer
 from linking.admin.base import GET, POST, PagesAdmin, Route, paged, searched
 from linking.errors import Refused
 from linking.history.journal import REVERTING
+from linking.messages import msg, nmsg
 from linking.models import Answer, Question
 from linking.review import reopening, wording
 from linking.review.questions import entity_of
 
 DECISIONS = {
-    Answer.Action.RECORD: "Link to",
-    Answer.Action.CREATE: "Create",
-    Answer.Action.TAKE: "Use the chosen values",
-    Answer.Action.SEPARATE: "Keep the rows separate",
-    Answer.Action.DISCARD: "Discard the rows",
+    Answer.Action.RECORD: _("Link to"),
+    Answer.Action.CREATE: _("Create"),
+    Answer.Action.TAKE: _("Use the chosen values"),
+    Answer.Action.SEPARATE: _("Keep the rows separate"),
+    Answer.Action.DISCARD: _("Discard the rows"),
 }
 
 
@@ -42,14 +44,17 @@ class AnswerAdmin(PagesAdmin):
             viewer, answers.filter(values__icontains=text) if text else answers, self.list_per_page
         )
         listed = list(_described(viewer, list(paging["page"])))
-        return self.render(viewer, "answers", "Remembered answers", listed=listed, q=text, **paging)
+        return self.render(viewer, "answers", msg("Remembered answers"), listed=listed, q=text, **paging)
 
     def withdraw(self, viewer: Viewer, pk: int) -> HttpResponse:
         answer = _find(viewer, pk)
         review.withdraw(answer.question_id, by=viewer.name)
         name = wording.name_of(answer)
-        viewer.log([(answer.question_id, name)], Question, "Withdrew the answer.")
-        messages.success(viewer.request, f"The answer about “{name}” is withdrawn. What it imported stays.")
+        viewer.log([(answer.question_id, name)], Question, msg("Withdrew the answer."))
+        messages.success(
+            viewer.request,
+            msg("The answer about “%(name)s” is withdrawn. What it imported stays.", name=name),
+        )
         return self.back(viewer)
 
     def reopen(self, viewer: Viewer, pk: int) -> HttpResponse:
@@ -58,10 +63,12 @@ class AnswerAdmin(PagesAdmin):
 
         def work() -> list[int]:
             if lacking := _lacking(viewer, answer):
-                raise Refused(f"Changing this answer takes permission to {' and '.join(lacking)}.")
+                raise Refused(
+                    msg("Changing this answer takes permission to %(permissions)s.", permissions=lacking)
+                )
             asked = review.reopen(answer.question_id, by=viewer.name)
             if db.having(visible.questions(viewer), "pk", asked).count() < len(asked):
-                raise Refused("Some of its rows are from an import that you may not see.")
+                raise Refused(msg("Some of its rows are from an import that you may not see."))
             return asked
 
         try:
@@ -70,29 +77,39 @@ class AnswerAdmin(PagesAdmin):
             [first] = records.describe_kept(viewer, [error.kept[0].dump()])
             what = ", ".join(filter(None, [first["name"], first["label"]]))
             raise Refused(
-                f"The answer about “{name}” cannot be changed. {what}: {first['reason']}."
+                msg(
+                    "The answer about “%(name)s” cannot be changed. %(what)s: %(reason)s.",
+                    name=name,
+                    what=what,
+                    reason=first["reason"],
+                )
             ) from error
-        viewer.log([(answer.question_id, name)], Question, "Took the answer back, to answer again.")
-        others = f", with the {len(asked) - 1:,} that were given along with it" if len(asked) > 1 else ""
-        messages.success(viewer.request, f"The answer about “{name}” is taken back{others}. Answer again.")
+        viewer.log([(answer.question_id, name)], Question, msg("Took the answer back, to answer again."))
+        alone = msg("The answer about “%(name)s” is taken back. Answer again.", name=name)
+        together = nmsg(
+            "The answer about “%(name)s” is taken back, with the %(count)s that was given along with it. "
+            "Answer again.",
+            "The answer about “%(name)s” is taken back, with the %(count)s that were given along with it. "
+            "Answer again.",
+            len(asked) - 1,
+            name=name,
+        )
+        messages.success(viewer.request, together if len(asked) > 1 else alone)
         return HttpResponseRedirect(viewer.url("linking_question_change", answer.question_id))
 
 
 def _find(viewer: Viewer, pk: int) -> Answer:
     answer = visible.answers(viewer).filter(pk=pk).first()
     if answer is None:
-        raise Refused(f"There is no remembered answer {pk}. It may have been withdrawn.")
+        raise Refused(msg("There is no remembered answer %(id)s. It may have been withdrawn.", id=pk))
     viewer.require(entity_of(answer.entity).model, "change")
     return answer
 
 
-def _lacking(viewer: Viewer, answer: Answer) -> list[str]:
+def _lacking(viewer: Viewer, answer: Answer) -> str:
     """What taking back its rows would do, and the viewer may not: "delete contacts"."""
     written = reopening.written(answer).values_list("entity", "kind").distinct()
-    needs = {(REVERTING.get(kind, "change"), entity_of(label).model) for label, kind in written}
-    return sorted(
-        f"{do} {model._meta.verbose_name_plural}" for do, model in needs if not viewer.may(do, model)
-    )
+    return viewer.lacks((REVERTING.get(kind, "change"), entity_of(label).model) for label, kind in written)
 
 
 def _chosen(answer: Answer) -> Iterator[tuple[str, str]]:

@@ -16,6 +16,7 @@ from linking.admin.access import Viewer
 from linking.admin.visible import holder
 from linking.entities import Entity
 from linking.merging.fields import visible as not_hidden
+from linking.messages import msg
 from linking.models import BackgroundJob, Question
 from linking.resolving.decisions import is_settled
 from linking.review import wording
@@ -50,13 +51,15 @@ class Asked:
         """It counts the candidates as they are now, and not those that the viewer cannot see."""
         name = wording.name_of(self.question)
         if self.is_settled:
-            return f"“{name}” is no longer in doubt"
+            return msg("“%(name)s” is no longer in doubt", name=name)
         if self.question.kind == Question.Kind.CONFLICT:
-            labels = (records.field_label(self.entity.model, one) for one in self.question.detail["fields"])
-            return f"The rows for “{name}” disagree on {', '.join(labels).lower()}"
+            labels = (records.field_name(self.entity.model, one) for one in self.question.detail["fields"])
+            return msg("The rows for “%(name)s” disagree on %(fields)s", name=name, fields=", ".join(labels))
         if not self.has_unseen or self.question.kind != Question.Kind.AMBIGUOUS:
             return wording.title(self.question, len(self.candidates))
-        return f"“{name}” {'also ' * bool(self.candidates)}fits a {self.noun} that you cannot see"
+        if self.candidates:
+            return msg("“%(name)s” also fits a %(noun)s that you cannot see", name=name, noun=self.noun)
+        return msg("“%(name)s” fits a %(noun)s that you cannot see", name=name, noun=self.noun)
 
     @property
     def is_under_way(self) -> bool:

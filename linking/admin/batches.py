@@ -18,6 +18,7 @@ from linking.entities import Entity
 from linking.errors import Refused
 from linking.history import journal
 from linking.merging.fields import is_merged
+from linking.messages import msg
 from linking.models import BackgroundJob, BatchGroup, MergeBatch
 from linking.suggestions import batches
 from linking.suggestions.stored import group_numbers, groups_with, read_groups, touching
@@ -41,10 +42,16 @@ class BatchForm(PageForm):
         dates = (field for field in records.shown_fields(viewer, entity) if isinstance(field, DateField))
         self.fields["policy"] = forms.ChoiceField(
             choices=[
-                ("first", "keep the value of the record with the lowest id"),
-                ("last", "keep the value of the record with the highest id"),
-                *((f"newest:{f.name}", f"keep the value with the latest {f.verbose_name}") for f in dates),
-                ("merge", "leave the group out"),
+                ("first", msg("keep the value of the record with the lowest id")),
+                ("last", msg("keep the value of the record with the highest id")),
+                *(
+                    (
+                        f"newest:{f.name}",
+                        msg("keep the value with the latest %(field)s", field=f.verbose_name),
+                    )
+                    for f in dates
+                ),
+                ("merge", msg("leave the group out")),
             ]
         )
 
@@ -76,7 +83,7 @@ def plan(viewer: Viewer, label: str) -> HttpResponseRedirect:
             read_groups(pairs, group_numbers(added_by(form.values()["run"], entity, good))).values()
         )
     if not groups:
-        raise Refused("No group is chosen. Tick some, or lower the score.")
+        raise Refused(msg("No group is chosen. Tick some, or lower the score."))
     _check_reach(viewer, entity, [pk for group in groups for pk in group.records])
     batch = batches.create(
         entity.model,
@@ -113,15 +120,17 @@ def _check_reach(viewer: Viewer, entity: Entity, ids: list[Any]) -> None:
         raise PermissionDenied
     existing = db.having(db.rows_of(entity.model), "pk", [entity.to_pk(str(pk)) for pk in ids])
     if existing.count() > len(found) or records.used_by_others(viewer, entity, found):
-        raise Refused("These groups reach records that you cannot see. That needs someone with wider access.")
+        raise Refused(
+            msg("These groups reach records that you cannot see. That needs someone with wider access.")
+        )
 
 
 def _lacking(viewer: Viewer, batch: MergeBatch, step: str) -> Iterator[str]:
     for action, column in (("change", "changes"), ("delete" if step == "merge" else "add", "deletes")):
         lists = batches.groups_of(batch).order_by().values_list(column, flat=True).distinct()
         models = {apps.get_model(label) for labels in lists for label in labels}
-        if names := sorted(str(m._meta.verbose_name_plural) for m in models if not viewer.may(action, m)):
-            yield f"This needs permission to {action} {', '.join(names)}."
+        if lacking := viewer.lacks((action, model) for model in models):
+            yield msg("This needs permission to %(permissions)s.", permissions=lacking)
 
 
 def describe(viewer: Viewer, entity: Entity, batch: MergeBatch) -> dict[str, Any]:

@@ -32,6 +32,7 @@ from linking.admin.mixins import MOST_MERGED
 from linking.conf import setting
 from linking.entities import Entity
 from linking.errors import Refused
+from linking.messages import msg
 from linking.models import BackgroundJob, Pair, Scan
 from linking.suggestions.decisions import followed
 from linking.suggestions.stored import group_numbers, groups_with, read_groups
@@ -81,7 +82,7 @@ class DuplicatesAdmin(PagesAdmin):
         return self.render(
             viewer,
             "duplicates",
-            f"Possible duplicate {entity.model._meta.verbose_name_plural}",
+            msg("Possible duplicate %(nouns)s", nouns=entity.model._meta.verbose_name_plural),
             tabs=[(e.label, e.model._meta.verbose_name_plural, count) for e, count in counts.items()],
             run=asked["run"],
             here=viewer.request.get_full_path(),
@@ -113,7 +114,7 @@ class DuplicatesAdmin(PagesAdmin):
         return self.render(
             viewer,
             "merge",
-            f"Merge {records.counted(len(merging.records), merging.entity.model)}",
+            msg("Merge %(records)s", records=records.counted(len(merging.records), merging.entity.model)),
             merging=merging,
             noun=merging.entity.model._meta.verbose_name,
             error=error,
@@ -130,7 +131,7 @@ class DuplicatesAdmin(PagesAdmin):
             viewer.require(entity.model, "change")
             batches.take_step(viewer, entity, batch)
             return HttpResponseRedirect(viewer.request.path)
-        title = f"Batch {pk}: merging {entity.model._meta.verbose_name_plural}"
+        title = msg("Batch %(id)s: merging %(nouns)s", id=pk, nouns=entity.model._meta.verbose_name_plural)
         return self.render(viewer, "batch", title, **batches.describe(viewer, entity, batch))
 
     def dismiss(self, viewer: Viewer, label: str) -> HttpResponse:
@@ -142,9 +143,13 @@ class DuplicatesAdmin(PagesAdmin):
             for other in others:
                 suggestions.not_duplicates(entity.model, one, other, by=viewer.name)
         ids = ", ".join(str(other.pk) for other in others)
-        viewer.log_records([one, *others], f"Marked {one.pk} and {ids} as not duplicates.")
-        rest = f"“{others[0]}”" if len(others) == 1 else f"the other {len(others):,}"
-        messages.success(viewer.request, f"“{one}” and {rest} will not be suggested again.")
+        viewer.log_records(
+            [one, *others], msg("Marked %(one)s and %(ids)s as not duplicates.", one=one.pk, ids=ids)
+        )
+        rest = f"“{others[0]}”" if len(others) == 1 else msg("the other %(count)s", count=len(others))
+        messages.success(
+            viewer.request, msg("“%(one)s” and %(rest)s will not be suggested again.", one=one, rest=rest)
+        )
         return self.back(viewer)
 
     def dismissed(self, viewer: Viewer, label: str) -> HttpResponse:
@@ -159,7 +164,7 @@ class DuplicatesAdmin(PagesAdmin):
         paging = paged(
             viewer, [(pks, pair) for pks, pair in every if seen.issuperset(pks)], self.list_per_page
         )
-        title = f"Not duplicates: {entity.model._meta.verbose_name_plural}"
+        title = msg("Not duplicates: %(nouns)s", nouns=entity.model._meta.verbose_name_plural)
         pairs = list(_listed(viewer, entity, list(paging["page"])))
         return self.render(viewer, "dismissed", title, pairs=pairs, **_about(viewer, entity), **paging)
 
@@ -167,8 +172,12 @@ class DuplicatesAdmin(PagesAdmin):
         entity = entity_named(viewer, label)
         one, other = pair = _posted(viewer, entity, RecordsForm(viewer.request.POST).values()["record"])
         suggestions.withdraw_dismissal(entity.model, one, other)
-        viewer.log_records(pair, f"Withdrew that {one.pk} and {other.pk} are not duplicates.")
-        messages.success(viewer.request, f"“{one}” and “{other}” may be suggested again.")
+        viewer.log_records(
+            pair, msg("Withdrew that %(one)s and %(other)s are not duplicates.", one=one.pk, other=other.pk)
+        )
+        messages.success(
+            viewer.request, msg("“%(one)s” and “%(other)s” may be suggested again.", one=one, other=other)
+        )
         return self.back(viewer)
 
 
@@ -197,9 +206,9 @@ def _posted(viewer: Viewer, entity: Entity, ids: list[str], *, with_group: bool 
         groups = groups_with(visible.duplicates(viewer, entity), [found[0].pk])
         found = records.chosen(viewer, entity, [*ids, *(str(pk) for one in groups for pk in one.records)])
         if len(found) == 1:
-            raise Refused(f"“{found[0]}” is no longer in a group.")
+            raise Refused(msg("“%(found)s” is no longer in a group.", found=found[0]))
     elif len(found) != 2:
-        raise Refused("Name two different records.")
+        raise Refused(msg("Name two different records."))
     if not all(viewer.may("change", entity.model, record) for record in found):
         raise PermissionDenied
     return found

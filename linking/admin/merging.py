@@ -10,6 +10,7 @@ from django.contrib.admin.models import DELETION
 from django.core.exceptions import PermissionDenied
 from django.utils.html import format_html
 from django.utils.text import capfirst
+from django.utils.translation import gettext_lazy as _
 
 from linking import db, lock, tasks
 from linking.admin import answering, records
@@ -21,13 +22,13 @@ from linking.entities import Entity, find_entity
 from linking.errors import Refused
 from linking.merging import Clash, FieldPlan, MergePlan, merge, plan_merge
 from linking.merging.fields import visible as not_hidden
-from linking.merging.rewiring import DROPPED
-from linking.messages import Message
+from linking.merging.rewiring import DROPPED, IDENTICAL
+from linking.messages import Message, msg
 from linking.suggestions.batches import fingerprint
 from linking.suggestions.decisions import overruled
 from linking.values import is_blank
 
-WITHHELD = "(not shown in the admin)"
+WITHHELD = _("(not shown in the admin)")
 
 
 def may_merge(viewer: Viewer, entity: Entity, record: Any = None) -> bool:
@@ -68,7 +69,9 @@ class Merging:
     ) -> None:
         viewer.require(entity.model, "change", "delete")
         if not 2 <= len(set(ids)) <= MOST_MERGED:
-            raise Refused(f"Select between 2 and {MOST_MERGED} records to merge.")
+            raise Refused(
+                msg("Select between 2 and %(most_merged)s records to merge.", most_merged=MOST_MERGED)
+            )
         self.viewer, self.entity, self.choices = viewer, entity, choices or {}
         self.records = records.chosen(viewer, entity, ids)
         if not all(may_merge(viewer, entity, record) for record in self.records):
@@ -113,9 +116,9 @@ class Merging:
             if any(self._barriers(plan)):
                 raise PermissionDenied
             if fingerprint(self._plan()) != shown:
-                raise Refused("The records have changed since you opened this page. Look at them again.")
+                raise Refused(msg("The records have changed since you opened this page. Look at them again."))
             if plan.obstacles:
-                raise Refused(" ".join(plan.blockers) or "Make a choice wherever the records differ.")
+                raise Refused(" ".join(plan.blockers) or msg("Make a choice wherever the records differ."))
 
         choices: dict[str, Any] = {"takes": self.takes, "drops": self.drops, "by": self.viewer.name}
 
@@ -132,17 +135,32 @@ class Merging:
     def _announce(self, number: int) -> None:
         viewer, survivor = self.viewer, self.survivor
         names = ", ".join(f"“{loser}” ({loser.pk})" for loser in self.losers)
-        viewer.log_records(self.losers, f"Merged into {survivor.pk} (merge {number}).", DELETION)
-        viewer.log_records([survivor], f"Merged {names} into it (merge {number}).")
-        may_undo = may_unmerge(viewer, self.entity.model)
-        text = format_html(
-            'Merged {} into “<a href="{}">{}</a>”. You can <a href="{}">{} this merge</a>.',
-            records.counted(len(self.records), self.entity.model),
-            viewer.record_url(self.entity.model, survivor.pk),
-            survivor,
-            viewer.url("linking_merge_change", number),
-            "undo" if may_undo else "look at",
+        viewer.log_records(
+            self.losers,
+            msg(
+                "Merged into “%(name)s” (%(id)s) (merge %(number)s).",
+                name=survivor,
+                id=survivor.pk,
+                number=number,
+            ),
+            DELETION,
         )
+        viewer.log_records(
+            [survivor], msg("Merged %(names)s into it (merge %(number)s).", names=names, number=number)
+        )
+        may_undo = may_unmerge(viewer, self.entity.model)
+        link = '<a href="{}">{}</a>'
+        done = format_html(
+            msg("Merged {records} into “{survivor}”."),
+            records=records.counted(len(self.records), self.entity.model),
+            survivor=format_html(link, viewer.record_url(self.entity.model, survivor.pk), survivor),
+        )
+        offer = (
+            msg('You can <a href="{url}">undo this merge</a>.')
+            if may_undo
+            else msg('You can <a href="{url}">look at this merge</a>.')
+        )
+        text = format_html("{} {}", done, format_html(offer, url=viewer.url("linking_merge_change", number)))
         messages.success(viewer.request, text)
 
     @property
@@ -179,12 +197,13 @@ class Merging:
 
     def _barriers(self, plan: MergePlan) -> Iterator[str]:
         if records.used_by_others(self.viewer, self.entity, self.records):
-            yield "Records that you cannot see point at these, so someone with wider access must merge them."
+            yield msg(
+                "Records that you cannot see point at these, so someone with wider access must merge them."
+            )
             return
         for action, models in (("change", plan.changes), ("delete", plan.deletes)):
-            names = sorted(str(m._meta.verbose_name_plural) for m in models if not self.viewer.may(action, m))
-            if names:
-                yield f"This merge needs permission to {action} {', '.join(names)}."
+            if lacking := self.viewer.lacks((action, model) for model in models):
+                yield msg("This merge needs permission to %(permissions)s.", permissions=lacking)
 
 
 def describe(merging: Merging) -> dict[str, Any]:
@@ -223,7 +242,7 @@ def _fields(merging: Merging) -> Iterator[dict[str, Any]]:
         texts = [
             records.cell(record, field)
             if field in shown or is_blank(field.value_from_object(record))
-            else WITHHELD
+            else str(WITHHELD)
             for record in merging.records
         ]
         if plan.is_open or (field in shown and any(texts)):
@@ -261,14 +280,22 @@ def _effects(merging: Merging) -> Iterator[str]:
     plan, entity = merging.plan, merging.entity
     stays = f"“{merging.survivor}” ({merging.survivor.pk})"
     for move in plan.moves:
-        yield f"{records.counted(move.rows, move.model)} will move to {stays}."
+        yield msg(
+            "%(records)s will move to %(stays)s.", records=records.counted(move.rows, move.model), stays=stays
+        )
     if not plan.moves:
-        yield "No other records need to move."
+        yield msg("No other records need to move.")
     folds = Counter((fold.model, fold.reason) for fold in plan.folds if fold.reason != DROPPED)
     for (model, reason), count in folds.items():
-        why = f"{stays} has the same" if reason == "identical" else reason
-        yield f"{records.counted(count, model)} will be deleted, since {why}."
+        why = msg("%(stays)s has the same", stays=stays) if reason == IDENTICAL else reason
+        yield msg(
+            "%(records)s will be deleted, since %(why)s.", records=records.counted(count, model), why=why
+        )
     gone = ", ".join(f"“{loser}” ({loser.pk})" for loser in merging.losers)
     noun = entity.model._meta.verbose_name
-    yield f"{gone} will be deleted. Later files that name a deleted {noun} will link to the one that stays."
+    yield msg(
+        "%(gone)s will be deleted. Later files that name a deleted %(noun)s will link to the one that stays.",
+        gone=gone,
+        noun=noun,
+    )
     yield from (str(capfirst(note)) for note in plan.notes)

@@ -12,11 +12,13 @@ from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponseRedirect
 from django.utils.html import format_html, format_html_join
 from django.utils.http import urlencode
+from django.utils.translation import gettext_lazy as _
 
 from linking import db, suggestions, tasks
 from linking.admin.access import Viewer, within_scope
 from linking.checks import scope_faults
 from linking.entities import Entity, entity_for, entity_or_plain, find_entity
+from linking.messages import msg
 from linking.suggestions.scan import compared_fields
 
 if TYPE_CHECKING:
@@ -100,11 +102,15 @@ class LinkedAdminMixin(Base):
         has_page = entity is not None and bool(viewer.url("linking_storedsuggestion_merge", entity.label))
         return has_page and viewer.may("change", self.model) and viewer.may("delete", self.model)
 
-    @admin.action(description="Merge selected %(verbose_name_plural)s", permissions=["merge"])
+    @admin.action(description=_("Merge selected %(verbose_name_plural)s"), permissions=["merge"])
     def merge_selected(self, request: HttpRequest, queryset: QuerySet[Any]) -> HttpResponseRedirect | None:
         pks = list(queryset.order_by("pk").values_list("pk", flat=True).distinct()[: MOST_MERGED + 1])
         if not 2 <= len(pks) <= MOST_MERGED:
-            text = f"Select between 2 and {MOST_MERGED} {self.opts.verbose_name_plural} to merge."
+            text = msg(
+                "Select between 2 and %(most_merged)s %(nouns)s to merge.",
+                most_merged=MOST_MERGED,
+                nouns=self.opts.verbose_name_plural,
+            )
             self.message_user(request, text, messages.WARNING)
             return None
         viewer = Viewer(request, self.admin_site)
@@ -145,10 +151,14 @@ def _duplicate_warning(viewer: Viewer, entity: Entity, record: Model) -> str:
     ]
     if not links:
         return ""
+    found_links = format_html_join("; ", '<a href="{}" target="_blank">{}</a> ({})', links)
     return format_html(
-        "This {} may exist already: {}.<br><label>"
-        '<input type="checkbox" name="{}"> It is another one. Save it anyway.</label>',
-        model._meta.verbose_name,
-        format_html_join("; ", '<a href="{}" target="_blank">{}</a> ({})', links),
+        '{}<br><label><input type="checkbox" name="{}"> {}</label>',
+        format_html(
+            msg("This {noun} may exist already: {records}."),
+            noun=model._meta.verbose_name,
+            records=found_links,
+        ),
         ANYWAY,
+        msg("It is another one. Save it anyway."),
     )

@@ -10,6 +10,7 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import Q, QuerySet
 from django.http import Http404, HttpResponse, HttpResponseRedirect
 from django.utils.http import urlencode
+from django.utils.translation import gettext_lazy as _
 
 from linking import db, jobs, tasks
 from linking.admin import answering, asked, records, visible
@@ -32,21 +33,21 @@ from linking.admin.merging import Merging, may_merge
 from linking.admin.mixins import MOST_MERGED
 from linking.admin.visible import holder
 from linking.errors import Refused
+from linking.messages import msg, nmsg
 from linking.models import BackgroundJob, Question
 from linking.review import wording
 from linking.review.answers import ALLOWED
 from linking.review.questions import entity_of
-from linking.words import plural
 
 SHOWN_RECORDS = 20
 SHOWN_FOUND = 8
 SHOWN_QUESTIONS = 10
 
 TOGETHER = {
-    Action.CREATE: "Create a new record for each",
-    Action.RECORD: "Link all to one record",
-    Action.SEPARATE: "Keep their rows separate",
-    Action.DISCARD: "Discard their rows",
+    Action.CREATE: _("Create a new record for each"),
+    Action.RECORD: _("Link all to one record"),
+    Action.SEPARATE: _("Keep their rows separate"),
+    Action.DISCARD: _("Discard their rows"),
 }
 
 
@@ -92,7 +93,7 @@ class Queue(PageForm):
             for action in ALLOWED[kind]
             if action != Action.CREATE or self.viewer.may("add", entity_of(label).model)
         }
-        return [(action, name) for action, name in TOGETHER.items() if action in possible]
+        return [(action, str(name)) for action, name in TOGETHER.items() if action in possible]
 
 
 class SelectionForm(PageForm):
@@ -101,7 +102,7 @@ class SelectionForm(PageForm):
     action = forms.ChoiceField(
         choices=list(TOGETHER.items()),
         error_messages=dict.fromkeys(
-            ("required", "invalid_choice"), "Choose an answer for the selected questions."
+            ("required", "invalid_choice"), _("Choose an answer for the selected questions.")
         ),
     )
     all = ButtonField()
@@ -119,9 +120,13 @@ class SelectionForm(PageForm):
         chosen = list(visible.ranked(questions))
         fitting = [q for q in chosen if data["action"] in ALLOWED[q.kind] and q.pk not in busy]
         if not fitting:
-            raise Refused("Select at least one open question that can take this answer.")
+            raise Refused(msg("Select at least one open question that can take this answer."))
         if left := len(chosen) - len(fitting):
-            text = f"Left out: {plural(left, 'question')} that cannot take this answer."
+            text = nmsg(
+                "Left out: %(count)s question that cannot take this answer.",
+                "Left out: %(count)s questions that cannot take this answer.",
+                left,
+            )
             messages.warning(queue.viewer.request, text)
         return fitting
 
@@ -148,7 +153,7 @@ class QuestionAdmin(PagesAdmin):
         return self.render(
             viewer,
             "queue",
-            "Questions",
+            msg("Questions"),
             listed=listed,
             first=next((one.question for one in listed if not one.is_under_way), None),
             rows=visible.rows_held(queue.questions),
@@ -219,7 +224,7 @@ class QuestionAdmin(PagesAdmin):
             raise PermissionDenied
         action = Action(data["action"])
         if action == Action.RECORD and len({(q.entity, q.scope) for q in questions}) > 1:
-            raise Refused("To link them to one record, select questions about the same kind of record.")
+            raise Refused(msg("To link them to one record, select questions about the same kind of record."))
         if data["confirm"] or data["record"]:
             answering.give(viewer, questions, AnswerForm(viewer, questions[0]).choice())
             return self.back(viewer)
@@ -227,7 +232,12 @@ class QuestionAdmin(PagesAdmin):
         return self.render(
             viewer,
             "together",
-            f"{TOGETHER[action]}: {plural(len(questions), 'question')}",
+            nmsg(
+                "%(answer)s: %(count)s question",
+                "%(answer)s: %(count)s questions",
+                len(questions),
+                answer=TOGETHER[action],
+            ),
             action=action,
             listed=shown,
             more=len(questions) - len(shown),
@@ -246,17 +256,19 @@ class QuestionAdmin(PagesAdmin):
         if not visible.may_review(viewer, "change"):
             raise PermissionDenied
         tasks.request_sweep(always=True)
-        text = (
-            "being checked against today's records in the background" if tasks.has_workers() else "up to date"
+        messages.info(
+            viewer.request,
+            msg("The questions are being checked against today's records in the background.")
+            if tasks.has_workers()
+            else msg("The questions are up to date."),
         )
-        messages.info(viewer.request, f"The questions are {text}.")
         return self.back(viewer)
 
 
 def _find(viewer: Viewer, pk: int) -> Any:
     question = visible.ranked(visible.questions(viewer).filter(pk=pk)).first()
     if question is None:
-        raise Refused(f"There is no open question {pk}. It may have been answered or settled.")
+        raise Refused(msg("There is no open question %(id)s. It may have been answered or settled.", id=pk))
     return question
 
 
@@ -266,7 +278,7 @@ def _merge_candidates(queue: Queue, question: Question, shown: list[str]) -> str
         raise PermissionDenied
     [one] = asked.describe(queue.viewer, [question])
     if set(shown) != set(map(str, one.candidates)):
-        raise Refused("The candidates have changed since you opened this page. Look at them again.")
+        raise Refused(msg("The candidates have changed since you opened this page. Look at them again."))
     merging = Merging(queue.viewer, one.entity, list(map(str, one.candidates)))
     if not merging.is_plain:
         return _merge_url(queue, question, one.candidates)

@@ -17,9 +17,9 @@ from linking.entities import Entity, entity_or_plain
 from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.merging.plans import owner
+from linking.messages import all_of, grouped, msg, nmsg
 from linking.relations import Relation, relations_to
 from linking.values import AnyField, is_blank
-from linking.words import plural
 
 SHOWN_DETAILS = 4  # values under a record's name
 MOST_RANKED = 500  # of the records that a search finds
@@ -41,8 +41,10 @@ def counted(count: int, model: type[Model]) -> str:
     meta = model._meta
     if meta.auto_created:
         ends = dict.fromkeys(str(end.related_model._meta.verbose_name_plural) for end in _ends(model))
-        return f"{plural(count, 'link')} between {' and '.join(ends)}"
-    return f"{count:,} {meta.verbose_name if count == 1 else meta.verbose_name_plural}"
+        return nmsg(
+            "%(count)s link between %(nouns)s", "%(count)s links between %(nouns)s", count, nouns=all_of(ends)
+        )
+    return f"{grouped(count)} {meta.verbose_name if count == 1 else meta.verbose_name_plural}"
 
 
 def _ends(through: type[Model]) -> list[Any]:
@@ -102,7 +104,13 @@ def chosen(viewer: Viewer, entity: Entity, ids: Iterable[str]) -> list[Any]:
     for pk in pks:
         if pk not in found or not viewer.may("view", entity.model, found[pk]):
             noun = entity.model._meta.verbose_name
-            raise Refused(f"There is no {noun} {pk}. It may have been merged or deleted meanwhile.")
+            raise Refused(
+                msg(
+                    "There is no %(noun)s %(id)s. It may have been merged or deleted meanwhile.",
+                    noun=noun,
+                    id=pk,
+                )
+            )
     return [found[pk] for pk in pks]
 
 
@@ -156,11 +164,16 @@ def label(field: AnyField) -> str:
 
 
 def field_label(model: type[Model] | None, name: str) -> str:
+    return str(capfirst(field_name(model, name)))
+
+
+def field_name(model: type[Model] | None, name: str) -> str:
+    """Its verbose name, or ``name`` if the model has no such field."""
     try:
         field: Any = model._meta.get_field(name) if model else None
     except FieldDoesNotExist:
         field = None
-    return str(capfirst(getattr(field, "verbose_name", name)))
+    return str(getattr(field, "verbose_name", name))
 
 
 def cell(record: Model, field: AnyField) -> str:
@@ -186,7 +199,7 @@ def uses(viewer: Viewer, entity: Entity, records: Collection[Model]) -> dict[Any
 def no_use(viewer: Viewer, entity: Entity) -> str:
     """What to say of a record for which ``uses`` has nothing."""
     is_all = all(viewer.may("view", owner(relation.model)) for relation in _relations(entity))
-    return "nothing" if is_all else "nothing that you may view"
+    return msg("nothing") if is_all else msg("nothing that you may view")
 
 
 def used_by_others(viewer: Viewer, entity: Entity, records: Collection[Model]) -> bool:
@@ -240,7 +253,7 @@ def describe_kept(viewer: Viewer, kept: Sequence[dict[str, Any]]) -> list[dict[s
     def describe(one: dict[str, Any]) -> dict[str, Any]:
         record = stored.get((one["model"], one["record"]))
         return one | {
-            "name": str(record) if record else f"{noun(one['model'])} {one['record']}".capitalize(),
+            "name": str(record) if record else capfirst(f"{noun(one['model'])} {one['record']}"),
             "url": viewer.record_url(type(record), record.pk) if record else "",
             "label": field_label(models.get(one["model"]), one["field"]) if one["field"] else "",
             "reason": reason(messages.load(one["reason"]), one["model"]),

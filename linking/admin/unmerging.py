@@ -12,6 +12,7 @@ from django.contrib.admin.models import ADDITION
 from django.db import transaction
 from django.db.models import BooleanField, ExpressionWrapper, Model, Q, QuerySet
 from django.http import HttpResponse
+from django.template.loader import render_to_string
 
 from linking import db, lock
 from linking.admin import records, visible
@@ -34,6 +35,7 @@ from linking.history.journal import Kind
 from linking.history.work import is_merge
 from linking.merging import Kept, Unmerged, unmerge
 from linking.merging.unmerging import written_models
+from linking.messages import load, msg
 from linking.models import JournalPage, Merge
 
 
@@ -54,7 +56,7 @@ class MergeAdmin(PagesAdmin):
     def past(self, viewer: Viewer) -> HttpResponse:
         paging = paged(viewer, _merges(viewer).order_by("-pk"), self.list_per_page)
         listed = list(_described(viewer, list(paging["page"])))
-        return self.render(viewer, "merges", "Past merges", listed=listed, **paging)
+        return self.render(viewer, "merges", msg("Past merges"), listed=listed, **paging)
 
     def detail(self, viewer: Viewer, pk: int) -> HttpResponse:
         merge = _merge(viewer, pk)
@@ -62,24 +64,43 @@ class MergeAdmin(PagesAdmin):
         fields = records.shown_fields(viewer, registry[merge.entity], one["record"])
         names = dict(one["losers"]) | {merge.survivor: one["record"] or one["noun"]}
         sources = [
-            (records.label(field), source, [f"{names.get(str(pk), '')} #{pk}" for pk in source["records"]])
+            (
+                records.label(field),
+                source | {"reason": load(source["reason"])},
+                [f"{names.get(str(pk), '')} #{pk}" for pk in source["records"]],
+            )
             for field in fields
             if (source := merge.sources.get(field.name))
         ]
-        return self.render(viewer, "merged", f"Merge {pk}", one=one, sources=sources)
+        return self.render(
+            viewer, "merged", msg("Merge %(number)s", number=pk), one=one, sources=sources, **_in_html(one)
+        )
 
     def unmerge(self, viewer: Viewer, pk: int) -> HttpResponse:
         """The trial is a POST too: it takes the write lock."""
         merge, data = _merge(viewer, pk), UnmergeForm(viewer.request.POST).values()
         if not data["confirm"]:
             outcome, [one] = rehearse(viewer, merge), _described(viewer, [merge])
-            return self.render(viewer, "unmerge", f"Undo merge {pk}?", one=one, outcome=outcome)
+            return self.render(
+                viewer, "unmerge", msg("Undo merge %(id)s?", id=pk), outcome=outcome, **_in_html(one)
+            )
         outcome = perform(viewer, merge, data["merge"])
         names = ", ".join(f"“{record}”" for record in outcome.restored)
-        messages.success(viewer.request, f"Merge {pk} is undone." + (f" Restored: {names}." if names else ""))
+        messages.success(
+            viewer.request,
+            msg("Merge %(id)s is undone.", id=pk)
+            + (" " + msg("Restored: %(names)s.", names=names) if names else ""),
+        )
         for text in outcome.kept:
-            messages.warning(viewer.request, f"Left as it is: {text}")
+            messages.warning(viewer.request, msg("Left as it is: %(text)s", text=text))
         return self.back(viewer)
+
+
+def _in_html(one: dict[str, Any]) -> dict[str, str]:
+    """The names of a merge's records, for a translated sentence to place."""
+    return {
+        part: render_to_string(f"admin/linking/{part}.html", {"one": one}) for part in ("losers", "survivor")
+    }
 
 
 def _merges(viewer: Viewer) -> QuerySet[Any]:
@@ -89,7 +110,7 @@ def _merges(viewer: Viewer) -> QuerySet[Any]:
 
 def _merge(viewer: Viewer, pk: int) -> Any:
     if (merge := _merges(viewer).filter(pk=pk).first()) is None:
-        raise Refused(f"There is no merge {pk}.")
+        raise Refused(msg("There is no merge %(id)s.", id=pk))
     return merge
 
 
@@ -158,15 +179,17 @@ def perform(viewer: Viewer, merge: Merge, shown: list[int]) -> Outcome:
     def work() -> Outcome:
         outcome = _undo(viewer, merge)
         if outcome.merges != shown:
-            raise Refused("These records have been merged again or unmerged since the trial. Try it afresh.")
+            raise Refused(
+                msg("These records have been merged again or unmerged since the trial. Try it afresh.")
+            )
         return outcome
 
     outcome = lock.write(f"the unmerge of merge {merge.pk}", work)
     for record in outcome.restored:
-        viewer.log_records([record], f"Restored by undoing merge {merge.pk}.", ADDITION)
+        viewer.log_records([record], msg("Restored by undoing merge %(merge)s.", merge=merge.pk), ADDITION)
     entity = registry[merge.entity]
     for survivor in records.fetch(viewer, entity, [merge.survivor]).values():
-        viewer.log_records([survivor], f"Undid merge {merge.pk}.")
+        viewer.log_records([survivor], msg("Undid merge %(merge)s.", merge=merge.pk))
     return outcome
 
 
@@ -184,7 +207,9 @@ def _undo(viewer: Viewer, merge: Merge, *, is_trial: bool = False) -> Outcome:
         )
     )
     if not seen.issuperset(report.merges) or records.used_by_others(viewer, entity, stored):
-        raise Refused("This unmerge reaches records that you cannot see. It needs someone with wider access.")
+        raise Refused(
+            msg("This unmerge reaches records that you cannot see. It needs someone with wider access.")
+        )
     _require(viewer, "change", report.models)
     undone = db.rows_of(Merge).filter(pk__in=report.merges)
     _require(viewer, "add", {model for each in undone for model in written_models(each, Kind.DELETED)})
@@ -195,8 +220,8 @@ def _undo(viewer: Viewer, merge: Merge, *, is_trial: bool = False) -> Outcome:
 
 
 def _require(viewer: Viewer, action: str, models: set[type[Model]]) -> None:
-    if names := sorted(str(m._meta.verbose_name_plural) for m in models if not viewer.may(action, m)):
-        raise Refused(f"This unmerge needs permission to {action} {', '.join(names)}.")
+    if lacking := viewer.lacks((action, model) for model in models):
+        raise Refused(msg("This unmerge needs permission to %(permissions)s.", permissions=lacking))
 
 
 def _restored(viewer: Viewer, report: Unmerged) -> Iterator[Model]:

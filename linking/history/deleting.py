@@ -20,7 +20,7 @@ from linking.history import journal
 from linking.history import work as reasons
 from linking.history.journal import NO_ROW, Change, Entry, Kind
 from linking.history.work import Work, because_of
-from linking.messages import Message
+from linking.messages import Message, msg
 from linking.models import JournalPage
 from linking.relations import lineage, pointing_at
 from linking.tables.text import RowId, Table
@@ -183,7 +183,11 @@ def delete_rows(
     refuse_cascades(table, heirs)
     rows = table.delete(heirs)
     if len(rows) < len(heirs):
-        raise Refused(f"The database did not let a row of {table.label} be deleted: see its triggers.")
+        raise Refused(
+            msg(
+                "The database did not let a row of %(model)s be deleted: see its triggers.", model=table.label
+            )
+        )
     names = [table.field_name(column) for column in table.types]
     changes = (
         Change(
@@ -201,7 +205,11 @@ def delete_rows(
 def refuse_cascades(table: Table, ids: Collection[RowId]) -> None:
     if other := table.cascades_into(ids):
         raise Refused(
-            f"Deleting from {table.label} would cascade into the table {other}: move its rows first."
+            msg(
+                "Deleting from %(model)s would cascade into the table %(other)s: move its rows first.",
+                model=table.label,
+                other=other,
+            )
         )
 
 

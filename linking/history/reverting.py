@@ -74,7 +74,7 @@ def revert(cause: str, *, quietly: bool = False) -> dict[str, Outcome]:
     with (
         collecting_rarely(),
         nullcontext() if quietly else auditing.noting_changes(),
-        checked("unmerge" if is_merge(cause) else "undo"),
+        checked(),
     ):
         for (rule,) in db.execute(DEFERRED_RULES):  # so that an objection stops only the row that causes it
             db.execute(f"SET CONSTRAINTS {rule} IMMEDIATE")

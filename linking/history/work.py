@@ -15,7 +15,7 @@ from linking.entities import entity_or_plain
 from linking.errors import Refused
 from linking.history import journal
 from linking.history.journal import NO_ROW, Change, Entry, Kind
-from linking.messages import Message, define
+from linking.messages import Message, define, joined, msg
 from linking.tables.text import RowId, Tables
 
 T = TypeVar("T")
@@ -80,7 +80,7 @@ class Kept:
         return {"model": self.model, "record": self.record, "field": self.field, "reason": self.why.dump()}
 
     def __str__(self) -> str:
-        return f"{self.model} {self.record}{', ' if self.field else ''}{self.field}: {self.reason}"
+        return joined(": ", [f"{self.model} {self.record}{', ' if self.field else ''}{self.field}", self.why])
 
 
 @dataclass
@@ -200,7 +200,7 @@ def try_all(items: list[T], write: Callable[[list[T]], object]) -> list[tuple[T,
 
 
 @contextmanager
-def checked(action: str) -> Iterator[None]:
+def checked() -> Iterator[None]:
     """Check the deferred constraints at the end, and turn the database's objection into a refusal."""
     try:
         yield
@@ -209,7 +209,7 @@ def checked(action: str) -> Iterator[None]:
         raise
     except DatabaseError as error:
         raise Refused(
-            f"The database refused the {action}, and nothing was changed: {_objection(error)}"
+            msg("The database refused it, and nothing was changed: %(cause)s", cause=_objection(error))
         ) from error
 
 

@@ -14,6 +14,7 @@ from linking.errors import Refused
 from linking.index import catalogue, entries, triggers
 from linking.index.refile import refile
 from linking.keyset import digest
+from linking.messages import msg
 from linking.models import Change, IndexState, KeyEntry
 from linking.values import Values
 
@@ -110,8 +111,11 @@ def watch(entity: Entity) -> None:
         if lock.sqlstate(error) != NO_RIGHT:
             raise
         raise Refused(
-            f"The triggers of {entity.model._meta.label} are missing, disabled or out of date: "
-            "run migrate as the table's owner."
+            msg(
+                "The triggers of %(model)s are missing, disabled or out of date: run migrate as the table's "
+                "owner.",
+                model=entity.model._meta.label,
+            )
         ) from error
 
 

@@ -14,6 +14,7 @@ from linking import db, lock
 from linking.conf import setting
 from linking.entities import Entity
 from linking.index import catalogue
+from linking.messages import msg
 
 MOMENT = 0.1  # seconds
 
@@ -173,5 +174,5 @@ def _alter(changes: list[tuple[str, str]]) -> None:
     db.execute(f"LOCK TABLE {tables} IN SHARE UPDATE EXCLUSIVE MODE")
     while not lock.within(MOMENT, *(statement for _, statement in changes)):
         if time.monotonic() > deadline:
-            raise lock.busy(f"another transaction to end, which uses {tables}")
+            raise lock.busy(msg("another transaction to end, which uses %(tables)s", tables=tables))
         time.sleep(4 * MOMENT)

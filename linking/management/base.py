@@ -15,6 +15,8 @@ from django.db import Error
 from linking.causes import cause_of
 from linking.entities import Entity, registry
 from linking.errors import Misused, Refused
+from linking.languages import in_english
+from linking.messages import msg
 
 DONE = 0
 FAILED = 1
@@ -48,7 +50,7 @@ class Command(BaseCommand):
         except (Refused, Error, KeyboardInterrupt) as error:
             raise failure(cause_of(error)) from error
         if options["json"]:
-            self.stdout.write(json.dumps(reply.data, cls=DjangoJSONEncoder))
+            self.stdout.write(json.dumps(in_english(reply.data), cls=DjangoJSONEncoder))
         else:
             encoding = getattr(self.stdout, "encoding", None) or "utf-8"
             self.stdout.write(printable(reply.text).encode(encoding, "backslashreplace").decode(encoding))
@@ -90,7 +92,7 @@ def author(options: Mapping[str, Any]) -> str:
 def entity_named(label: str) -> Entity:
     if label.lower() not in registry:
         known = ", ".join(sorted(entity.model._meta.label for entity in registry.values()))
-        raise Refused(f"'{label}' is no entity. Choose from: {known}.")
+        raise Refused(msg("'%(label)s' is no entity. Choose from: %(known)s.", label=label, known=known))
     return registry[label.lower()]
 
 
@@ -98,5 +100,5 @@ def pairs(words: list[str], shape: str) -> dict[str, str]:
     """Reads repeated ``NAME=VALUE`` options."""
     for word in words:
         if "=" not in word:
-            raise Misused(f"'{word}' must have the form {shape}.")
+            raise Misused(msg("'%(word)s' must have the form %(shape)s.", word=word, shape=shape))
     return dict(word.rsplit("=", 1) for word in words)

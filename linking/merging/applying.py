@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from django.db import models, transaction
 
-from linking import aliases, bindings, db, index, lock, review, signals, trees
+from linking import aliases, bindings, db, index, lock, messages, review, signals, trees
 from linking.entities import Entity, find_entity
 from linking.errors import Refused
 from linking.history import auditing, journal
@@ -19,8 +19,9 @@ from linking.history.work import checked
 from linking.index.entries import read_records
 from linking.merging.fields import visible
 from linking.merging.planning import Request, read_values, work_out
-from linking.merging.plans import MergePlan
+from linking.merging.plans import MergePlan, record_name
 from linking.merging.rewiring import Rewiring, pointing, type_filter
+from linking.messages import joined, msg
 from linking.models import Alias, Merge, MergedId, MergePart
 from linking.relations import pointing_at
 from linking.survivorship import Policies
@@ -80,8 +81,12 @@ def _merge(
     if approve:
         approve(plan)
     if obstacles := plan.obstacles:
-        more = f" And {len(obstacles) - 3} more: see the plan (--dry-run)." if len(obstacles) > 3 else ""
-        raise Refused(" ".join(obstacles[:3]) + more)
+        more = (
+            [msg("And %(count)s more: see the plan (--dry-run).", count=len(obstacles) - 3)]
+            if obstacles[3:]
+            else []
+        )
+        raise Refused(joined(" ", [*obstacles[:3], *more]))
     successions, before = list(_successions(rewiring)), _read(entity, request.pks)
     was_visible = visible(entity, [plan.survivor])
     done, nulls = _record(plan, by), _json_nulls(entity, plan.survivor, before[plan.survivor])
@@ -89,10 +94,12 @@ def _merge(
         auditing.note_deletion(
             table.model, [pk_reader(table.model)(record_of(key)) for key in gone], str(done)
         )
-    with checked("merge"):
+    with checked():
         pages = [*_write(done.cause, rewiring), *_free_ids(done.cause, rewiring, successions)]
     if was_visible and not visible(entity, [plan.survivor]):
-        raise Refused(f"The merged values would hide {entity.model._meta.label} {plan.survivor}.")
+        raise Refused(
+            msg("The merged values would hide %(record)s.", record=record_name(entity.model, plan.survivor))
+        )
     with auditing.noting_changes():
         journal.save([*pages, *_survivor_pages(done.cause, plan, before[plan.survivor] | nulls)])
         trees.mend(table.model for table in rewiring.order())
@@ -223,7 +230,7 @@ def _record(plan: MergePlan, by: str) -> Merge:
         sources={
             field.name: {
                 "records": list(map(str, field.donors)),
-                "reason": field.reason,
+                "reason": messages.dump(field.reason),
                 "changed": field.changes,
             }
             for field in plan.fields

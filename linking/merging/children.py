@@ -11,6 +11,7 @@ from django.db.models import Q
 from linking import db
 from linking.entities import Entity, registry
 from linking.keys import Key
+from linking.messages import msg, nmsg
 from linking.values import concrete
 
 MOST_NAMED = 10  # groups, for each key
@@ -29,9 +30,15 @@ def shared_keys(parent: Entity, pks: list[Any], gone: Collection[str]) -> Iterat
             names = db.rows_of(child.model).in_bulk([pk for group in groups[:MOST_NAMED] for pk in group])
             for group in groups[:MOST_NAMED]:
                 records = ", ".join(f"“{names[pk]}” ({pk})" for pk in group)
-                yield f"These {meta.verbose_name_plural} will share a key, so merge them next: {records}."
+                yield msg(
+                    "These %(nouns)s will share a key, so merge them next: %(records)s.",
+                    nouns=meta.verbose_name_plural,
+                    records=records,
+                )
             if more := len(groups[MOST_NAMED:]):
-                yield f"So will {more:,} more of their groups."
+                yield nmsg(
+                    "So will %(count)s more of their groups.", "So will %(count)s more of their groups.", more
+                )
 
 
 def _groups(child: Entity, key: Key, links: list[str], pks: list[Any]) -> list[list[Any]]:

@@ -9,8 +9,9 @@ from django.db.models.expressions import Col
 from linking import db
 from linking.entities import Entity
 from linking.errors import Refused
-from linking.merging.plans import FieldPlan
+from linking.merging.plans import FieldPlan, record_name
 from linking.merging.rewiring import Redirects, is_automatic
+from linking.messages import msg
 from linking.relations import lineage
 from linking.survivorship import Policies, Version, consolidate
 from linking.values import AnyField, Values, is_blank
@@ -51,7 +52,7 @@ class Offers:
             elif conflict and conflict.settled_by is None:
                 value, donors, reason = None, [], ""
             elif name in self.offered[self.survivor]:
-                value, donors, reason = own, [self.survivor], "an empty value never erases a known one"
+                value, donors, reason = own, [self.survivor], msg("an empty value never erases a known one")
             else:
                 value, donors, reason = None if name in self.cleared else own, [], ""
             changes = value != own and (bool(donors) or name in self.cleared)
@@ -61,18 +62,32 @@ class Offers:
     def _check(self, takes: Mapping[str, Any], policies: Policies) -> None:
         label = self.entity.model._meta.label
         if policies.uses_distinct:
-            raise Refused("The policy distinct is for files only: a record's field holds one value.")
+            raise Refused(msg("The policy distinct is for files only: a record's field holds one value."))
         for name in (*takes, *policies.fields):
             if name not in self.fields:
                 raise Refused(
-                    f"'{name}' is no merged field of {label}. Choose from: {', '.join(self.fields)}."
+                    msg(
+                        "'%(name)s' is no merged field of %(label)s. Choose from: %(fields)s.",
+                        name=name,
+                        label=label,
+                        fields=", ".join(self.fields),
+                    )
                 )
         for name in policies.columns:
             if name not in self.records[self.survivor]:
-                raise Refused(f"'{name}' is no field of {label}.")
+                raise Refused(msg("'%(name)s' is no field of %(label)s.", name=name, label=label))
         for name, pk in takes.items():
             if pk not in self.records:
-                raise Refused(f"Cannot take {name} from {pk}: it is not among the records to merge.")
+                raise Refused(
+                    msg(
+                        "Cannot take %(field)s from %(id)s: it is not among the records to merge.",
+                        field=name,
+                        id=pk,
+                    )
+                )
+
+    def _name(self, pk: Any) -> str:
+        return record_name(self.entity.model, pk)
 
     def _compare(self, name: str, value: Any) -> Hashable:
         return str(value) if self.fields[name].is_relation else self.entity.comparable(name, value)
@@ -84,8 +99,12 @@ class Offers:
                 for pk, offered in self.offered.items():
                     if name in offered and self._leads_to(field, offered[name]) not in (None, pk):
                         self.notes.append(
-                            f"The {field.verbose_name} of #{pk} is left out:"
-                            " the survivor would be its own ancestor."
+                            msg(
+                                "The %(field)s of %(record)s is left out: the survivor would be its own "
+                                "ancestor.",
+                                field=field.verbose_name,
+                                record=self._name(pk),
+                            )
                         )
                         del offered[name]
                         if pk == self.survivor:
@@ -112,15 +131,24 @@ class Offers:
         shown = visible(self.entity, list(self.records))
         if shown and self.survivor not in shown:
             raise Refused(
-                f"The {self.entity.model._meta.verbose_name} #{self.survivor} is hidden,"
-                " as a soft-deleted record is: restore it, or choose another survivor."
+                msg(
+                    "%(record)s is hidden, as a soft-deleted record is: restore it, or choose another "
+                    "survivor.",
+                    record=self._name(self.survivor),
+                )
             )
         hiding = set(_columns_in(self.entity.get_queryset().query.where))
         for pk, offered in self.offered.items():
             if shown and pk not in shown:
                 for name in [name for name in offered if self.fields[name] in hiding]:
                     label = self.fields[name].verbose_name
-                    self.notes.append(f"The {label} of #{pk} is left out: it would hide the survivor.")
+                    self.notes.append(
+                        msg(
+                            "The %(field)s of %(record)s is left out: it would hide the survivor.",
+                            field=label,
+                            record=self._name(pk),
+                        )
+                    )
                     del offered[name]
 
 

@@ -11,15 +11,14 @@ from linking.entities import Entity, entity_for
 from linking.errors import Refused
 from linking.merging.children import shared_keys
 from linking.merging.fields import Offers
-from linking.merging.plans import FieldPlan, MergePlan
+from linking.merging.plans import FieldPlan, MergePlan, record_name
 from linking.merging.rewiring import Redirects, Rewiring
+from linking.messages import msg
 from linking.relations import lineage
 from linking.review.questions import wait_for_merge
 from linking.survivorship import Policies
 from linking.tables.text import Row, Table, Tables
 from linking.values import Values
-
-RELEASES = "Rows that are held over these records are imported after the merge, and may change its values."
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Request:
         entity = entity_for(model)
         pks = [_pk(entity, record) for record in records]
         if len(pks) < 2 or len(set(pks)) < len(pks):
-            raise Refused("A merge needs a survivor and at least one loser, each named once.")
+            raise Refused(msg("A merge needs a survivor and at least one loser, each named once."))
         donors = {name: _pk(entity, record) for name, record in (takes or {}).items()}
         return cls(entity, pks, donors, policies or Policies(), drops)
 
@@ -105,24 +104,39 @@ def work_out(request: Request, *, lock: bool) -> tuple[MergePlan, Rewiring]:
         folds=rewiring.folds,
         clashes=list(rewiring.clashes.values()),
         blockers=[*sorted(rewiring.blockers), *_emptied(entity, fields), *_nodes(rewiring)],
-        notes=notes + ([RELEASES] if wait_for_merge(entity, request.pks) else []),
+        notes=notes
+        + (
+            [
+                msg(
+                    "Rows that are held over these records are imported after the merge, and may change its "
+                    "values."
+                )
+            ]
+            if wait_for_merge(entity, request.pks)
+            else []
+        ),
     )
     return plan, rewiring
 
 
 def _nodes(rewiring: Rewiring) -> list[str]:
-    labels = (
-        table.label for table, gone in rewiring.heirs.items() if gone and trees.is_positional(table.model)
-    )
+    models = (table.model for table, gone in rewiring.heirs.items() if gone)
     return [
-        f"{label} is a treebeard tree, whose nodes a merge cannot move or bring back." for label in labels
+        msg(
+            "The %(nouns)s are a treebeard tree, whose nodes a merge cannot move or bring back.",
+            nouns=model._meta.verbose_name_plural,
+        )
+        for model in models
+        if trees.is_positional(model)
     ]
 
 
 def _pk(entity: Entity, record: Any) -> Any:
     meta = entity.model._meta
     if isinstance(record, models.Model) and not isinstance(record, entity.model):
-        raise Refused(f"A {record._meta.label} cannot be merged as a {meta.label}.")
+        raise Refused(
+            msg("A %(model)s cannot be merged as a %(other)s.", model=record._meta.label, other=meta.label)
+        )
     return entity.parse_pk(record.pk if isinstance(record, models.Model) else record)
 
 
@@ -132,8 +146,17 @@ def read_values(entity: Entity, pks: list[Any]) -> dict[Any, Values]:
     for pk in pks:
         if pk not in found:
             now = aliases.survivors(entity, [pk])
-            fate = f"was merged into {now[pk]}" if now else "does not exist"
-            raise Refused(f"{entity.model._meta.label} {pk} {fate}.")
+            noun = entity.model._meta.verbose_name
+            if now:
+                raise Refused(
+                    msg(
+                        "The %(noun)s %(id)s was merged into %(record)s.",
+                        noun=noun,
+                        id=pk,
+                        record=record_name(entity.model, now[pk]),
+                    )
+                )
+            raise Refused(msg("The %(noun)s %(id)s does not exist.", noun=noun, id=pk))
     return {pk: found[pk] for pk in pks}
 
 
@@ -141,7 +164,12 @@ def _scope(entity: Entity, records: dict[Any, Values]) -> str:
     rows = db.having(db.rows_of(entity.model), "pk", records).values(entity.scope) if entity.scope else [{}]
     scope, *others = set(map(entity.scope_of, rows))
     if others:
-        raise Refused(f"The records differ in {entity.scope}, and nothing is merged across scopes.")
+        raise Refused(
+            msg(
+                "The records differ in %(field)s, and nothing is merged across scopes.",
+                field=entity.scope_field.verbose_name,
+            )
+        )
     return scope
 
 
@@ -160,10 +188,13 @@ def _emptied(entity: Entity, fields: list[FieldPlan]) -> Iterator[str]:
     for field in fields:
         if field.changes and not (field.donors or field.is_open or entity.get_field(field.name).null):
             label = entity.get_field(field.name).verbose_name
-            yield f"The survivor needs a {label}, and each one on offer would make it its own ancestor."
+            yield msg(
+                "The survivor needs a %(field)s, and each one on offer would make it its own ancestor.",
+                field=label,
+            )
 
 
 def _check_drops(rewiring: Rewiring) -> None:
     named = {fold.row for fold in rewiring.folds}.union(*rewiring.clashes)
     if strays := sorted(rewiring.drops - named):
-        raise Refused(f"Cannot drop {strays[0]}: it clashes with nothing in this merge.")
+        raise Refused(msg("Cannot drop %(strays)s: it clashes with nothing in this merge.", strays=strays[0]))

@@ -5,7 +5,9 @@ from typing import Any
 
 from django.db.models import Model
 
+from linking import db
 from linking.entities import Entity
+from linking.messages import all_of, joined, msg
 from linking.survivorship import Conflict
 
 
@@ -81,11 +83,21 @@ class MergePlan:
         return [
             *self.blockers,
             *(
-                [f"The records differ in {', '.join(conflicts)}: take each from one (--take)."]
+                [
+                    msg(
+                        "The records differ in %(conflicts)s: take each from one (--take).",
+                        conflicts=", ".join(conflicts),
+                    )
+                ]
                 if conflicts
                 else []
             ),
-            *(f"{' and '.join(c.rows)} {c.reason}: choose what to drop (--drop)." for c in self.clashes),
+            *(
+                msg(
+                    "%(rows)s %(reason)s: choose what to drop (--drop).", rows=all_of(c.rows), reason=c.reason
+                )
+                for c in self.clashes
+            ),
         ]
 
     @property
@@ -105,3 +117,9 @@ class MergePlan:
 def owner(model: type[Model]) -> type[Model]:
     """The model whose permissions cover this one: a plain many-to-many table has none of its own."""
     return made_by if isinstance(made_by := model._meta.auto_created, type) else model
+
+
+def record_name(model: type[Model], value: Any, field: str = "pk") -> str:
+    """As the admin names it, with the id that tells it from a namesake: “Acme” (7)."""
+    record = db.rows_of(model).filter(**{field: value}).first()
+    return f"“{record}” ({record.pk})" if record else joined(" ", [model._meta.verbose_name, value])

@@ -8,13 +8,14 @@ from django.db import models
 from psycopg.sql import quote as literal
 
 from linking import db, trees
-from linking.merging.plans import Clash, Fold, Move
+from linking.merging.plans import Clash, Fold, Move, record_name
+from linking.messages import msg, noop
 from linking.relations import Relation, relations_to
 from linking.tables.text import Row, RowId, Table, Tables, UniqueRule
 from linking.values import AnyField, Values, concrete
 
-SELF_LINK = "would link the survivor to itself"
-DROPPED = "dropped by a person"
+IDENTICAL = noop("identical")
+DROPPED = noop("dropped by a person")
 
 
 class Redirects(dict[Relation, dict[str, str]]):
@@ -166,9 +167,15 @@ class Rewiring:
         if old == new or relation.held(old) is None:
             return
         if relation.database != db.alias():
-            self._block(relation, old, f"from the database '{relation.database}', which a merge cannot write")
+            self._block(
+                relation,
+                old,
+                msg(
+                    "from the database '%(database)s', which a merge cannot write", database=relation.database
+                ),
+            )
         elif relation.held(new) is None:
-            self._block(relation, old, "which would have nothing to point at")
+            self._block(relation, old, msg("which would have nothing to point at"))
         else:
             self.redirects.setdefault(relation, {})[str(old)] = str(new)
             # A one-to-one may be a primary key, which others point at in turn.
@@ -178,9 +185,16 @@ class Rewiring:
 
     def _block(self, relation: Relation, old: str | None, why: str) -> None:
         if relation.rows([old]).exists():
-            noun, users = relation.target.model._meta.verbose_name, relation.model._meta.verbose_name_plural
+            record = record_name(relation.target.model, old, relation.target.attname)
+            nouns = relation.model._meta.verbose_name_plural
             self.blockers.add(
-                f"The {noun} {old} is the {relation.field.verbose_name} of some {users}, {why}."
+                msg(
+                    "%(record)s is the %(field)s of some %(nouns)s, %(why)s.",
+                    record=record,
+                    field=relation.field.verbose_name,
+                    nouns=nouns,
+                    why=why,
+                )
             )
 
     def _find_self_links(self, table: Table) -> None:
@@ -194,9 +208,13 @@ class Rewiring:
                 continue
             if extra and name not in self.drops:
                 data = {table.field_name(column): row[column] for column in extra}
-                self.clashes[frozenset([name])] = Clash(table.model, SELF_LINK, {name: data})
+                self.clashes[frozenset([name])] = Clash(
+                    table.model, msg("would link the survivor to itself"), {name: data}
+                )
             else:
-                self._fold(table, row, None, DROPPED if extra else f"it {SELF_LINK}")
+                self._fold(
+                    table, row, None, DROPPED if extra else msg("it would link the survivor to itself")
+                )
 
     def _find_collisions(self, table: Table) -> None:
         moving = [str(relation.field.column) for relation in self.redirects.of(table)]
@@ -220,11 +238,13 @@ class Rewiring:
         wanted = [row for name, row in names.items() if name not in self.drops]
         if not wanted or any(self._differences(table, wanted)):
             shown = dict(zip(names, self._differences(table, rows), strict=True))
-            self.clashes[frozenset(names)] = Clash(table.model, f"would break the unique rule {rule}", shown)
+            self.clashes[frozenset(names)] = Clash(
+                table.model, msg("would break the unique rule %(rule)s", rule=rule), shown
+            )
             return
         for name, row in names.items():
             if row is not wanted[0]:
-                self._fold(table, row, wanted[0], DROPPED if name in self.drops else "identical")
+                self._fold(table, row, wanted[0], DROPPED if name in self.drops else IDENTICAL)
 
     def _differences(self, table: Table, rows: list[Row]) -> list[dict[str, str | None]]:
         """For each row, its values in the fields where the rows will not all agree."""

@@ -20,6 +20,7 @@ from linking.history.deleting import record_of, row_id
 from linking.history.journal import Kind
 from linking.history.work import FOLLOWS_LOSER, NEWCOMER, is_merge
 from linking.merging.plans import owner
+from linking.messages import msg
 from linking.models import Alias, Merge, MergedId, MergePart
 from linking.relations import Relation, lineage, pointing_at
 
@@ -87,9 +88,9 @@ def prune(before: datetime, dry_run: bool = False) -> int:
 def _latest_first(number: int) -> list[Merge]:
     merge = db.rows_of(Merge).filter(pk=number).first()
     if merge is None:
-        raise Refused(f"There is no merge {number}.")
+        raise Refused(msg("There is no merge %(merge)s.", merge=number))
     if merge.undone_at:
-        raise Refused(f"Merge {number} was undone already.")
+        raise Refused(msg("Merge %(number)s was undone already.", number=number))
     numbers, waiting = set(), {number}
     while waiting:
         numbers.add(earlier := waiting.pop())
@@ -107,7 +108,16 @@ def _undo(merge: Merge, by: str, report: Unmerged, *, quietly: bool) -> None:
     essential = {model._meta.label for model in lineage(entity.model)}
     for one in kept:
         if one.model in essential and one.record in merge.losers and not one.field:
-            raise Refused(f"Merge {merge.pk} cannot be undone: {str(one).rstrip('.')}.")
+            noun = entity.model._meta.verbose_name
+            raise Refused(
+                msg(
+                    "Merge %(merge)s cannot be undone because of the %(noun)s %(id)s: %(reason)s",
+                    merge=merge.pk,
+                    noun=noun,
+                    id=one.record,
+                    reason=one.why,
+                )
+            )
     report.merges.append(merge.pk)
     report.restored.setdefault(entity.model._meta.label, []).extend(map(entity.to_pk, merge.losers))
     report.kept += [*_grouped(kept, entity), *_staying(merge, entity, newcomers)]
@@ -127,9 +137,15 @@ def written_models(merge: Merge, *kinds: str) -> set[type[Model]]:
 def _withdraw(merge: Merge, by: str) -> Entity:
     """From here on, nothing leads from the losers to the survivor."""
     if merge.entity not in registry:
-        raise Refused(f"Merge {merge.pk} cannot be undone: {merge.entity} is no longer an entity.")
+        raise Refused(
+            msg(
+                "Merge %(merge)s cannot be undone: %(entity)s is no longer an entity.",
+                merge=merge.pk,
+                entity=merge.entity,
+            )
+        )
     if merge.is_pruned:
-        raise Refused(f"Merge {merge.pk} can no longer be undone: its journal was pruned.")
+        raise Refused(msg("Merge %(merge)s can no longer be undone: its journal was pruned.", merge=merge.pk))
     entity = registry[merge.entity]
     index.sync(entity)
     survivor = db.rows_of(entity.model).filter(pk=entity.to_pk(merge.survivor)).select_for_update()
@@ -137,7 +153,11 @@ def _withdraw(merge: Merge, by: str) -> Entity:
     trails = db.rows_of(MergedId).filter(cause=merge.cause)
     if not survivor.exists() or not trails.filter(entity=entity.label, old__in=merge.losers).exists():
         raise Refused(
-            f"Merge {merge.pk} cannot be undone: {entity.model._meta.label} {merge.survivor} was deleted."
+            msg(
+                "Merge %(merge)s cannot be undone: the %(noun)s that stayed was deleted.",
+                merge=merge.pk,
+                noun=entity.model._meta.verbose_name,
+            )
         )
     trails.delete()
     db.rows_of(Alias).filter(cause=merge.cause).delete()

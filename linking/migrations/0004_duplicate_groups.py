@@ -54,12 +54,12 @@ class Migration(migrations.Migration):
                     "state",
                     models.CharField(
                         choices=[
-                            ("planning", "Planning"),
-                            ("planned", "Planned"),
-                            ("merging", "Merging"),
-                            ("merged", "Merged"),
-                            ("unmerging", "Unmerging"),
-                            ("unmerged", "Unmerged"),
+                            ("planning", "planning"),
+                            ("planned", "planned"),
+                            ("merging", "merging"),
+                            ("merged", "merged"),
+                            ("unmerging", "unmerging"),
+                            ("unmerged", "unmerged"),
                         ],
                         default="planning",
                         max_length=16,

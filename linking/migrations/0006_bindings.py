@@ -40,6 +40,18 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        *(
+            migrations.AlterModelOptions(
+                name=name,
+                options={"default_permissions": (), "verbose_name": noun, "verbose_name_plural": f"{noun}s"},
+            )
+            for name, noun in (
+                ("answer", "remembered answer"),
+                ("merge", "past merge"),
+                ("question", "question"),
+                ("storedsuggestion", "duplicate"),
+            )
+        ),
         migrations.AlterField(
             model_name="alias",
             name="kind",

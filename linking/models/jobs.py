@@ -8,8 +8,9 @@ from django.utils import timezone
 
 from linking import messages
 from linking.conf import setting
+from linking.messages import msg
 from linking.models.base import Model
-from linking.sealing import SealedTextField
+from linking.sealing import SealedJSONField, SealedTextField
 
 
 class Job(Model):
@@ -28,7 +29,7 @@ class Job(Model):
 
     state = models.CharField(max_length=16, choices=State, default=State.QUEUED)
     error = SealedTextField(blank=True)
-    error_code = models.JSONField(null=True, help_text="The error as a Message, if it was one.")
+    error_code = SealedJSONField(null=True, help_text="The error as a Message, if it was one.")
     worker = models.UUIDField(null=True, help_text="Only this worker may commit a chunk.")
     heartbeat_at = models.DateTimeField(null=True)
     cancel_requested = models.BooleanField(default=False)
@@ -56,6 +57,11 @@ class Job(Model):
     def has_secrets(self) -> bool:
         """Whether it works with the values of encrypted fields."""
         return False
+
+    @property
+    def title(self) -> str:
+        """What a sentence about it starts with."""
+        return msg("The background job")
 
     @property
     def error_message(self) -> messages.Message:

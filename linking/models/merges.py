@@ -2,6 +2,7 @@ from typing import Any
 
 from django.db import models
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
 from linking.models.base import Model
 
@@ -25,7 +26,8 @@ class Merge(Model):
 
     class Meta:
         default_permissions = ()
-        verbose_name = "past merge"
+        verbose_name = _("past merge")
+        verbose_name_plural = _("past merges")
 
     def __str__(self) -> str:
         return f"merge {self.pk}"

@@ -1,5 +1,6 @@
 from django.db import models
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
 from linking.models.base import Model
 from linking.rules.matching import Cover
@@ -28,9 +29,9 @@ class Question(Topic):
     """Something that only a person can settle. It is asked once, however many rows raise it."""
 
     class Kind(models.TextChoices):
-        AMBIGUOUS = "ambiguous", "match in doubt"
-        MISSING = "missing", "missing link"
-        CONFLICT = "conflict", "rows in conflict"
+        AMBIGUOUS = "ambiguous", _("match in doubt")
+        MISSING = "missing", _("missing link")
+        CONFLICT = "conflict", _("rows in conflict")
 
     class State(models.TextChoices):
         OPEN = "open"
@@ -50,6 +51,8 @@ class Question(Topic):
     class Meta:
         default_permissions = ()
         indexes = (models.Index(fields=["entity", "state"]),)
+        verbose_name = _("question")
+        verbose_name_plural = _("questions")
 
     def __str__(self) -> str:
         return f"question {self.pk}"
@@ -59,11 +62,11 @@ class Answer(Topic):
     """A person's decision, remembered for later files."""
 
     class Action(models.TextChoices):
-        RECORD = "record", "link to a record"
-        CREATE = "create", "create a record"
-        TAKE = "take", "take values"
-        SEPARATE = "separate", "keep separate"
-        DISCARD = "discard", "discard the rows"
+        RECORD = "record", _("link to a record")
+        CREATE = "create", _("create a record")
+        TAKE = "take", _("take values")
+        SEPARATE = "separate", _("keep separate")
+        DISCARD = "discard", _("discard the rows")
 
     question = models.ForeignKey(Question, models.CASCADE, related_name="answers")
     action = models.CharField(max_length=16, choices=Action)
@@ -77,7 +80,8 @@ class Answer(Topic):
     class Meta:
         default_permissions = ()
         indexes = (models.Index(fields=["entity", "record"]),)
-        verbose_name = "remembered answer"
+        verbose_name = _("remembered answer")
+        verbose_name_plural = _("remembered answers")
 
     def __str__(self) -> str:
         return f"answer {self.pk}"

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.db import models
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
 from linking.entities import registry
 from linking.models.base import Model
@@ -42,7 +43,8 @@ class StoredSuggestion(Model):
     class Meta:
         default_permissions = ()
         indexes = (models.Index(fields=["scan", "-score", "id"], name="linking_duplicates_best_first"),)
-        verbose_name = "duplicate"
+        verbose_name = _("duplicate")
+        verbose_name_plural = _("duplicates")
 
     def __str__(self) -> str:
         return f"{self.scan_id} {self.left} and {self.right}"
@@ -57,12 +59,12 @@ class MergeBatch(Model):
     """Groups of duplicates that are planned, merged and unmerged together."""
 
     class State(models.TextChoices):
-        PLANNING = "planning"
-        PLANNED = "planned"
-        MERGING = "merging"
-        MERGED = "merged"
-        UNMERGING = "unmerging"
-        UNMERGED = "unmerged"
+        PLANNING = "planning", _("planning")
+        PLANNED = "planned", _("planned")
+        MERGING = "merging", _("merging")
+        MERGED = "merged", _("merged")
+        UNMERGING = "unmerging", _("unmerging")
+        UNMERGED = "unmerged", _("unmerged")
 
     entity = models.TextField()
     scope = models.TextField(blank=True, help_text="Blank if it may span several.")

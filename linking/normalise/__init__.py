@@ -9,6 +9,7 @@
 from collections.abc import Iterable
 
 from linking.errors import Refused
+from linking.messages import msg
 from linking.normalise import configuration
 from linking.normalise.chains import NAMES, Chain, chain, named
 from linking.normalise.phones import phone, phone_in
@@ -78,11 +79,19 @@ def configure(
 
 def _hosts(option: str, entries: Iterable[str]) -> frozenset[str]:
     if isinstance(entries, str):
-        raise Refused(f"{option} takes a list of hosts, not the text {entries!r}.")
+        raise Refused(
+            msg(
+                "%(option)s takes a list of hosts, not the text %(entries)s.",
+                option=option,
+                entries=repr(entries),
+            )
+        )
     hosts = set()
     for entry in entries:
         found = host(entry)
         if found is None:
-            raise Refused(f"{option} holds {entry!r}, which is no host name.")
+            raise Refused(
+                msg("%(option)s holds %(entry)s, which is no host name.", option=option, entry=repr(entry))
+            )
         hosts.add(found)
     return frozenset(hosts)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from linking.errors import Refused
+from linking.messages import msg
 from linking.normalise import steps, web
 from linking.normalise.phones import phone, phone_in
 from linking.normalise.steps import Normaliser
@@ -61,5 +62,11 @@ def named(names: str | Iterable[str], phone_region: str | None = None) -> Normal
     wanted = [name.strip() for name in (names.split(",") if isinstance(names, str) else names)]
     for name in wanted:
         if name not in known:
-            raise Refused(f"There is no normaliser {name!r}. Choose from: {', '.join(NAMES)}.")
+            raise Refused(
+                msg(
+                    "There is no normaliser %(name)s. Choose from: %(names)s.",
+                    name=repr(name),
+                    names=", ".join(NAMES),
+                )
+            )
     return known[wanted[0]] if len(wanted) == 1 else chain(*(known[name] for name in wanted))

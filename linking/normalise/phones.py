@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from linking.errors import Refused
+from linking.messages import msg
 from linking.normalise import configuration
 from linking.normalise.steps import Normaliser
 
@@ -45,5 +46,10 @@ def _known(region: str) -> str:
     import phonenumbers
 
     if region not in phonenumbers.SUPPORTED_REGIONS:
-        raise Refused(f"{region!r} is no phone region. Give a two-letter country code, such as US or MY.")
+        raise Refused(
+            msg(
+                "%(region)s is no phone region. Give a two-letter country code, such as US or MY.",
+                region=repr(region),
+            )
+        )
     return region

@@ -126,8 +126,8 @@ class Level:
         return any(sealing.has_secrets(level.model) for level in self.walk())
 
     @property
-    def noun(self) -> str:
-        return str(self.entity.model._meta.verbose_name)
+    def noun(self) -> Any:
+        return self.entity.model._meta.verbose_name
 
     def column_of(self, name: str) -> str:
         """The column that feeds a field, or the first that feeds a link."""

@@ -8,6 +8,7 @@ from django.db import models
 from linking import db
 from linking.entities import Entity, entity_for, entity_or_plain
 from linking.errors import Refused
+from linking.messages import msg
 from linking.resolving.claims import Claim, Level
 from linking.resolving.context import Context
 from linking.tables.behaviour import fields_with_descriptors
@@ -45,7 +46,9 @@ def _check_parents(level: Level, claims: Sequence[Claim]) -> None:
         above = entity_or_plain(field.related_model)
         parents = db.having(db.rows_of(above.model), field.target_field.name, given)
         if parents.filter(above.in_scope(level.keyset.scope)).count() < len(given):
-            raise Refused(f"There is no such {above.model._meta.verbose_name} in this scope.")
+            raise Refused(
+                msg("There is no such %(noun)s in this scope.", noun=above.model._meta.verbose_name)
+            )
 
 
 def _spelt_out(model: type[models.Model], given: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -68,7 +71,7 @@ def _level(entity: Entity, given: Sequence[Mapping[str, Any]], path: str, relati
     for name in dict.fromkeys(name for values in given for name in values):
         field = entity.get_field(name)
         if field.name == entity.scope:
-            raise Refused(f"'{name}' is the scope: pass it as scope=.")
+            raise Refused(msg("'%(name)s' is the scope: pass it as scope=.", name=name))
         level.columns[field.name] = name
         nested = [
             values[name] for values in given if field.is_relation and isinstance(values.get(name), Mapping)
@@ -100,5 +103,11 @@ def _claim(context: Context, level: Level, given: Mapping[str, Any], number: int
     claim = context.enter(level, values, links, (0, number))
     if claim is None:
         fields = ", ".join(level.keyset.fields)
-        raise Refused(f"These values give no key of {level.model._meta.label} (from {fields}).")
+        raise Refused(
+            msg(
+                "These values give no key of %(model)s (from %(fields)s).",
+                model=level.model._meta.label,
+                fields=fields,
+            )
+        )
     return claim

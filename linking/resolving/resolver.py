@@ -12,6 +12,7 @@ from django.db import models, transaction
 from linking import db, index, lock
 from linking.entities import entity_for
 from linking.errors import InDoubt
+from linking.messages import msg, nmsg
 from linking.resolving import planning, references
 from linking.resolving.applying import Applied, Saver, Storage, Writer, reserved_by
 from linking.resolving.claims import Claim
@@ -220,19 +221,33 @@ def _certain(plan: Plan) -> Plan:
         for ask in action.asks:
             name, count = action.claims[0].words(), len(ask.candidates)
             if fields := ask.detail.get("fields"):
-                raise InDoubt(f"The values for '{name}' disagree on {', '.join(fields)}.", ask.candidates)
+                raise InDoubt(
+                    msg(
+                        "The values for '%(name)s' disagree on %(fields)s.",
+                        name=name,
+                        fields=", ".join(fields),
+                    ),
+                    ask.candidates,
+                )
             stored = (record for record in ask.candidates if type(record) is not New)
+            texts = {
+                "hidden": msg("'%(name)s' matched only hidden records.", name=name),
+                "contested": msg("'%(name)s' matched a record that another reference claims too.", name=name),
+                "open": msg("'%(name)s' has an open question.", name=name),
+            }
             raise InDoubt(
-                f"'{name}' {REASONS.get(ask.reason or 'open', f'matched {count} records')}.", stored
+                texts.get(
+                    ask.reason or "open",
+                    nmsg(
+                        "'%(name)s' matched %(count)s record.",
+                        "'%(name)s' matched %(count)s records.",
+                        count,
+                        name=name,
+                    ),
+                ),
+                stored,
             )
     return plan
-
-
-REASONS = {
-    "hidden": "matched only hidden records",
-    "contested": "matched a record that another reference claims too",
-    "open": "has an open question",
-}
 
 
 def _has_work(plan: Plan) -> bool:

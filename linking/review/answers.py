@@ -11,6 +11,7 @@ from linking import bindings, db, lock
 from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.lookup import Finder
+from linking.messages import msg
 from linking.models import Answer, Binding, Question
 from linking.resolving.decisions import BY_LINK, COUNT
 from linking.review import questions
@@ -80,7 +81,13 @@ def _check_created(answers: list[Answer], done: Answered) -> None:
     """Remembered without its record, an answer would go on rejecting rows that by then fit one."""
     vain = db.having(db.rows_of(Answer), "pk", [one.pk for one in answers]).filter(record="").first()
     if vain and (len(answers) > 1 or set(done.rows) == {"rejected"}):
-        raise Refused(f"Nothing could be created, so question {vain.question_id} stays open. {done.kept[0]}")
+        raise Refused(
+            msg(
+                "Nothing could be created, so question %(question_id)s stays open. %(kept)s",
+                question_id=vain.question_id,
+                kept=done.kept[0],
+            )
+        )
 
 
 def standing_answers() -> QuerySet[Answer]:
@@ -97,18 +104,30 @@ def withdraw(question_id: int, *, by: str = "") -> None:
         return given.update(withdrawn_at=timezone.now(), withdrawn_by=by)
 
     if not lock.write("withdrawing an answer", work):
-        raise Refused(f"Question {question_id} has no remembered answer.")
+        raise Refused(msg("Question %(question)s has no remembered answer.", question=question_id))
 
 
 def _open_questions(ids: Sequence[int], action: str) -> list[Question]:
     found = db.rows_of(Question).in_bulk(ids)
     for pk in ids:
         if (question := found.get(pk)) is None:
-            raise Refused(f"There is no question {pk}.")
+            raise Refused(msg("There is no question %(id)s.", id=pk))
         if question.state != Question.State.OPEN:
-            raise Refused(f"Question {pk} is {question.state} already.")
+            is_answered = question.state == Question.State.ANSWERED
+            raise Refused(
+                msg("Question %(id)s is answered already.", id=pk)
+                if is_answered
+                else msg("Question %(id)s is settled already.", id=pk)
+            )
         if action not in (allowed := ALLOWED[question.kind]):
-            raise Refused(f"Question {pk} ({question.get_kind_display()}) takes: {', '.join(allowed)}.")
+            raise Refused(
+                msg(
+                    "Question %(id)s (%(kind)s) takes: %(allowed)s.",
+                    id=pk,
+                    kind=question.get_kind_display(),
+                    allowed=", ".join(allowed),
+                )
+            )
     questions.refresh(found.values())
     return [found[pk] for pk in ids]
 
@@ -145,11 +164,23 @@ def chosen_record(question: Question, record: Any) -> Any:
     finder = Finder(KeySet(entity, question.scope), lock=True)
     now = finder.fetch([pk]).get(pk)
     if now is None:
-        raise Refused(f"There is no {noun} {record}{' in this scope' if entity.scope else ''}.")
+        raise Refused(
+            msg("There is no %(noun)s %(id)s in this scope.", noun=noun, id=record)
+            if entity.scope
+            else msg("There is no %(noun)s %(id)s.", noun=noun, id=record)
+        )
     if now != pk:
-        raise Refused(f"The {noun} {record} has been merged into {now}.")
+        raise Refused(
+            msg("The %(noun)s %(id)s has been merged into %(survivor)s.", noun=noun, id=record, survivor=now)
+        )
     if pk in finder.found.hidden:
-        raise Refused(f"The {noun} {record} is hidden: restore it first, or create a new one.")
+        raise Refused(
+            msg(
+                "The %(noun)s %(record)s is hidden: restore it first, or create a new one.",
+                noun=noun,
+                record=record,
+            )
+        )
     return pk
 
 
@@ -157,7 +188,9 @@ def _chosen_values(question: Question, takes: Mapping[str, str]) -> dict[str, st
     """The values are remembered, not the rows: another file may have them in other rows."""
     fields = question.detail["fields"]
     if set(takes) != set(fields):
-        raise Refused(f"Take a row for each field in conflict, and no other: {', '.join(fields)}.")
+        raise Refused(
+            msg("Take a row for each field in conflict, and no other: %(fields)s.", fields=", ".join(fields))
+        )
     return {name: _option_of(name, options, str(takes[name])) for name, options in fields.items()}
 
 
@@ -167,5 +200,11 @@ def _option_of(name: str, options: list[dict[str, Any]], row: str) -> str:
 
     fitting = [o for o in options if row in (o["id"], *names(o), *(str(number) for _, number in o["rows"]))]
     if len(fitting) != 1:
-        raise Refused(f"Take {name} from one of: {', '.join(names(option)[0] for option in options)}.")
+        raise Refused(
+            msg(
+                "Take %(name)s from one of: %(options)s.",
+                name=name,
+                options=", ".join(names(option)[0] for option in options),
+            )
+        )
     return str(fitting[0]["id"])

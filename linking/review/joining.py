@@ -6,6 +6,7 @@ from typing import Any
 from linking import bindings, db, lock
 from linking.entities import Entity
 from linking.errors import Refused
+from linking.messages import msg
 from linking.models import Answer, Binding, Question
 from linking.resolving.claims import Claim
 from linking.resolving.decisions import BY_LINK, JOINED, About, Ask
@@ -58,7 +59,7 @@ def join(
     Returns the answered question, which ``withdraw`` takes.
     """
     if not may_join(topics, to_stored=record is not None):
-        raise Refused("These cannot be joined before they are stored. Import them, and merge them then.")
+        raise Refused(msg("These cannot be joined before they are stored. Import them, and merge them then."))
 
     def work() -> Question:
         first, place = {name: topics[0][name] for name in TOPIC}, {"entity": entity.label, "scope": scope}

@@ -13,6 +13,7 @@ from django.utils import timezone
 from linking import db, history, lock
 from linking.errors import Refused
 from linking.history import auditing
+from linking.messages import msg
 from linking.models import Alias, Answer, Binding, JournalPage, PassedOver, Question
 
 WROTE = "wrote"  # in an answer's detail: the first answer that was given with it, and the ids that they wrote
@@ -29,7 +30,7 @@ class InTheWay(Refused):
     """Something has been built on what the answer wrote."""
 
     def __init__(self, kept: list[history.Kept]) -> None:
-        super().__init__(f"The answer cannot be taken back. {kept[0]}.")
+        super().__init__(msg("The answer cannot be taken back. %(kept)s.", kept=str(kept[0])))
         self.kept = kept
 
 
@@ -67,7 +68,7 @@ def reopen(question_id: int, *, by: str = "") -> list[int]:
     def work() -> list[int]:
         answer = db.rows_of(Answer).filter(question=question_id, withdrawn_at=None).order_by("pk").first()
         if answer is None:
-            raise Refused(f"Question {question_id} has no remembered answer.")
+            raise Refused(msg("Question %(question)s has no remembered answer.", question=question_id))
         with transaction.atomic(db.alias()):  # so that a refusal comes before any model signal
             _take_back(answer, by, quietly=True)
             transaction.set_rollback(True, db.alias())
@@ -79,7 +80,9 @@ def reopen(question_id: int, *, by: str = "") -> list[int]:
 
 def _take_back(answer: Answer, by: str, *, quietly: bool) -> list[int]:
     if WROTE not in answer.detail:
-        raise Refused("This answer is too old to be changed. Withdraw it, and correct its records by hand.")
+        raise Refused(
+            msg("This answer is too old to be changed. Withdraw it, and correct its records by hand.")
+        )
     answers = given_with(answer)
     questions, causes = sorted(one.question_id for one in answers), [one.cause for one in answers]
     answers.filter(withdrawn_at=None).update(withdrawn_at=timezone.now(), withdrawn_by=by)

@@ -1,14 +1,14 @@
 """Questions and answers in plain words, and as JSON."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from linking import db, normalise
+from linking.messages import msg, nmsg
 from linking.models import Answer, Question
 from linking.resolving.decisions import COUNT
 from linking.review.questions import Released, count_rows, entity_of
-from linking.words import plural
 
 MOST_CANDIDATES = 10  # named in a text
 
@@ -17,22 +17,34 @@ def title(question: Question, candidates: int | None = None) -> str:
     """Such as: “Acme Corp” matched 3 companies. ``candidates`` is how many are left of those listed."""
     meta, name = entity_of(question.entity).model._meta, f"“{name_of(question)}”"
     if question.kind == Question.Kind.CONFLICT:
-        return f"The rows for {name} disagree on {', '.join(question.detail['fields'])}"
+        return msg(
+            "The rows for %(name)s disagree on %(fields)s",
+            name=name,
+            fields=", ".join(question.detail["fields"]),
+        )
     if question.kind == Question.Kind.MISSING:
-        return f"There is no {meta.verbose_name} {name}"
+        return msg("There is no %(noun)s %(name)s", noun=meta.verbose_name, name=name)
     count = question.detail.get(COUNT) or (len(question.candidates) if candidates is None else candidates)
     by_reason = {
-        "overwrite": f"{name} may be another {meta.verbose_name} of that name",
-        "contested": f"{name} fits a {meta.verbose_name} that another row claims too",
-        "keys": f"{name} has the keys of more than one {meta.verbose_name}",
-        "resembles": f"{name} resembles another {meta.verbose_name}",
-        "hidden": f"{name} matched only a hidden or deleted {meta.verbose_name}",
+        "overwrite": msg("%(name)s may be another %(noun)s of that name", name=name, noun=meta.verbose_name),
+        "contested": msg(
+            "%(name)s fits a %(noun)s that another row claims too", name=name, noun=meta.verbose_name
+        ),
+        "keys": msg("%(name)s has the keys of more than one %(noun)s", name=name, noun=meta.verbose_name),
+        "resembles": msg("%(name)s resembles another %(noun)s", name=name, noun=meta.verbose_name),
+        "hidden": msg(
+            "%(name)s matched only a hidden or deleted %(noun)s", name=name, noun=meta.verbose_name
+        ),
     }
     if question.reason in by_reason:
         return by_reason[question.reason]
     if count > 1:
-        return f"{name} matched {count} {meta.verbose_name_plural}"
-    return f"{name} also fits a {meta.verbose_name} whose own rows are not imported yet"
+        return msg(
+            "%(name)s matched %(count)s %(nouns)s", name=name, count=count, nouns=meta.verbose_name_plural
+        )
+    return msg(
+        "%(name)s also fits a %(noun)s whose own rows are not imported yet", name=name, noun=meta.verbose_name
+    )
 
 
 def name_of(topic: Question | Answer) -> str:
@@ -85,21 +97,45 @@ def _candidate_names(questions: Sequence[Question]) -> dict[tuple[str, str], str
 
 
 def question_text(question: dict[str, Any]) -> str:
-    lines = [f"{question['id']}: {question['title']} ({plural(question['rows'], 'row')})"]
+    rows = nmsg("%(count)s row", "%(count)s rows", question["rows"])
+    lines = [f"{question['id']}: {question['title']} ({rows})"]
     if question["kind"] != Question.Kind.CONFLICT:
         named = list(question["names"].items())[:MOST_CANDIDATES]
         lines += [f"    --record {pk}  {name}" for pk, name in named]
-        return "\n".join([*lines, "    --create" if question["names"] else "    --create, or --record PK"])
+        return "\n".join(
+            [*lines, "    --create" if question["names"] else "    " + msg("--create, or --record PK")]
+        )
     for name, options in question["conflicts"].items():
         one_file = len({file for option in options for file, _ in option["rows"]}) == 1
         for option in options:
             file, number = option["rows"][0]
-            lines.append(f"    --take {name}={number if one_file else f'{file}:{number}'}  {option['value']}")
+            row = number if one_file else f"{file}:{number}"
+            lines.append(f"    --take {name}={row}  {option['value']}")
     return "\n".join([*lines, "    --separate"])
 
 
-def released_lines(released: Released, title: str = "Held rows that this has released") -> list[str]:
-    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in released.rows.items())
+def outcome_counts(rows: Mapping[str, int]) -> list[str]:
+    """Such as "12 created" and "3 held", for each outcome that has any rows."""
+    return [outcome_count(outcome, count) for outcome, count in rows.items() if count]
+
+
+def outcome_count(outcome: str, count: int) -> str:
+    return {
+        "created": nmsg("%(count)s created", "%(count)s created", count),
+        "updated": nmsg("%(count)s updated", "%(count)s updated", count),
+        "unchanged": nmsg("%(count)s unchanged", "%(count)s unchanged", count),
+        "skipped": nmsg("%(count)s skipped", "%(count)s skipped", count),
+        "duplicate": nmsg("%(count)s repeated", "%(count)s repeated", count),
+        "held": nmsg("%(count)s held", "%(count)s held", count),
+        "rejected": nmsg("%(count)s rejected", "%(count)s rejected", count),
+        "retired": nmsg("%(count)s retired", "%(count)s retired", count),
+        "restored": nmsg("%(count)s restored", "%(count)s restored", count),
+    }[outcome]
+
+
+def released_lines(released: Released, title: str = "") -> list[str]:
+    counts = ", ".join(outcome_counts(released.rows))
+    title = title or msg("Held rows that this has released")
     return [f"{title}: {counts}.", *released.kept] if counts else []
 
 
@@ -121,5 +157,6 @@ def describe_answer(answer: Answer) -> dict[str, Any]:
 
 def answer_text(answer: dict[str, Any]) -> str:
     record = "" if answer["record"] is None else f" {answer['record']}"
-    who = f"{answer['by'] or 'unknown'}, {answer['at']:%Y-%m-%d}"
+    by = answer["by"] or msg("unknown")
+    who = f"{by}, {answer['at']:%Y-%m-%d}"
     return f"{answer['question']}: {answer['model']} “{answer['name']}” → {answer['action']}{record} ({who})"

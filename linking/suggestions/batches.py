@@ -10,9 +10,12 @@ Each group stands or fails by itself, and each step may be repeated after an int
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from django.apps import apps
+from django.core.exceptions import FieldDoesNotExist
 from django.db import transaction
 from django.db.models import Model, QuerySet
 from django.utils.translation import gettext_noop
@@ -22,6 +25,7 @@ from linking.entities import Entity, entity_for, registry
 from linking.errors import Refused
 from linking.keyset import digest
 from linking.merging.fields import is_merged
+from linking.messages import joined, message_of, msg
 from linking.models import BatchGroup, MergeBatch
 from linking.suggestions.decisions import dismissed
 from linking.suggestions.scan import Suggestion
@@ -39,10 +43,6 @@ DISMISSED = messages.define("batch.dismissed", gettext_noop("Two of these are ma
 CHANGED = messages.define("batch.changed", gettext_noop("These records have changed since the plan."))
 KEPT = messages.define("batch.kept", gettext_noop("Kept %(rows)s of %(what)s: %(reason)s."))
 MERGED_AGAIN = messages.define("batch.again", gettext_noop("Merge %(merge)s came later. Undo that first."))
-
-
-class _LeftOut(Refused):
-    """Its argument is a ``Message``."""
 
 
 def create(
@@ -77,13 +77,20 @@ def _check_policies(entity: Entity, policies: Policies) -> None:
     merged = [field.name for field in fields if is_merged(field)]
     for name in policies.fields:
         if name not in merged:
-            raise Refused(f"'{name}' is no merged field of {entity.label}. Choose from: {', '.join(merged)}.")
+            raise Refused(
+                msg(
+                    "'%(name)s' is no merged field of %(model)s. Choose from: %(merged)s.",
+                    name=name,
+                    model=entity.label,
+                    merged=", ".join(merged),
+                )
+            )
 
 
 def numbered(number: int) -> MergeBatch:
     batch: MergeBatch | None = db.rows_of(MergeBatch).filter(pk=number).first()
     if batch is None:
-        raise Refused(f"There is no batch {number}.")
+        raise Refused(msg("There is no batch %(number)s.", number=number))
     return batch
 
 
@@ -145,9 +152,9 @@ def _merge_group(batch: MergeBatch, waiting: QuerySet[BatchGroup], by: str) -> N
     def approve(found: merging.MergePlan) -> None:
         _check(found)
         if fingerprint(found) != group.fingerprint:
-            raise _LeftOut(CHANGED())
+            raise Refused(CHANGED())
         if any(pair <= {found.survivor, *found.losers} for pair in dismissed(entity)):
-            raise _LeftOut(DISMISSED())
+            raise Refused(DISMISSED())
 
     survivor, *losers = group.records
     choices: dict[str, Any] = {"policies": Policies.parse(batch.on_duplicate, batch.sort), "approve": approve}
@@ -181,7 +188,7 @@ def _unmerge_group(remaining: QuerySet[BatchGroup], by: str) -> list[merging.Kep
             with transaction.atomic(db.alias()):
                 report = merging.unmerge(group.merge_id, by=by)
                 if len(report.merges) > 1:
-                    raise _LeftOut(MERGED_AGAIN(merge=report.merges[-2]))
+                    raise Refused(MERGED_AGAIN(merge=report.merges[-2]))
             group.problem, kept = None, report.kept
         except Refused as error:
             group.problem = _problem(error)
@@ -191,10 +198,22 @@ def _unmerge_group(remaining: QuerySet[BatchGroup], by: str) -> list[merging.Kep
 
 def count_kept(kept: Iterable[merging.Kept]) -> list[dict[str, Any]]:
     """Messages that sum up what an unmerge has left as it was."""
-    rows: Counter[tuple[str, str]] = Counter()
+    rows: Counter[tuple[str, str, str]] = Counter()
     for one in kept:
-        rows[f"{one.model}.{one.field}" if one.field else one.model, str(one.reason)] += len(one.rows)
-    return [KEPT(what=what, rows=count, reason=reason).dump() for (what, reason), count in rows.items()]
+        rows[one.model, one.field, one.reason] += len(one.rows)
+    return [
+        KEPT(what=_names(model, field), rows=n, reason=why).dump() for (model, field, why), n in rows.items()
+    ]
+
+
+def _names(label: str, field: str) -> Any:
+    """As the admin has them, such as "contacts, company"."""
+    with suppress(LookupError, FieldDoesNotExist):  # the project may have lost it since
+        meta: Any = apps.get_model(label)._meta
+        return joined(
+            ", ", [meta.verbose_name_plural, *([meta.get_field(field).verbose_name] if field else [])]
+        )
+    return label
 
 
 def standing(batch: MergeBatch) -> QuerySet[BatchGroup]:
@@ -205,7 +224,13 @@ def standing(batch: MergeBatch) -> QuerySet[BatchGroup]:
 def advance(batch: MergeBatch, state: str, *only_from: str) -> None:
     if not db.rows_of(MergeBatch).filter(pk=batch.pk, state__in=only_from).update(state=state):
         batch.refresh_from_db(using=db.alias())
-        raise Refused(f"That cannot be done to batch {batch.pk}, which is {batch.state}.")
+        raise Refused(
+            msg(
+                "That cannot be done to batch %(batch)s, which is %(state)s.",
+                batch=batch.pk,
+                state=batch.get_state_display(),
+            )
+        )
     batch.state = state
 
 
@@ -218,18 +243,17 @@ def fingerprint(plan: merging.MergePlan) -> str:
 
 def _check(plan: merging.MergePlan) -> None:
     if plan.blockers:
-        raise Refused(" ".join(map(str, plan.blockers)))
-    if differing := [field.name for field in plan.fields if field.is_open]:
-        raise _LeftOut(DIFFER(fields=", ".join(differing)))
+        raise Refused(joined(" ", plan.blockers))
+    if differing := [
+        plan.entity.get_field(field.name).verbose_name for field in plan.fields if field.is_open
+    ]:
+        raise Refused(DIFFER(fields=joined(", ", differing)))
     if plan.clashes:
-        raise _LeftOut(CLASH())
+        raise Refused(CLASH())
 
 
 def _problem(error: Refused) -> dict[str, Any]:
-    message: messages.Message = (
-        error.args[0] if isinstance(error, _LeftOut) else messages.verbatim(str(error))
-    )
-    return message.dump()
+    return message_of(error).dump()
 
 
 def _each(groups: QuerySet[BatchGroup], progress: Progress | None) -> Iterator[BatchGroup]:

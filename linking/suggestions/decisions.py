@@ -17,7 +17,7 @@ from linking.entities import Entity, entity_for
 from linking.errors import Refused
 from linking.history import journal
 from linking.history.journal import Kind
-from linking.messages import Message, define
+from linking.messages import Message, define, msg
 from linking.models import BatchGroup, JournalPage, Merge, Pair
 from linking.values import Values, concrete
 
@@ -51,7 +51,9 @@ def withdraw_dismissal(model: type[Model], a: Any, b: Any) -> None:
         first, second = _two_records(entity, a, b)
         ids = [pair.pk for now, pair in followed(entity, _dismissals(entity)) if set(now) == {first, second}]
         if not ids:
-            raise Refused(f"{first} and {second} are not marked as not duplicates.")
+            raise Refused(
+                msg("%(first)s and %(second)s are not marked as not duplicates.", first=first, second=second)
+            )
         pairs = db.rows_of(Pair).filter(pk__in=ids)
         pairs.filter(key="").delete()
         pairs.update(dismissed_at=None, dismissed_by="")
@@ -111,9 +113,15 @@ def _dismissals(entity: Entity) -> QuerySet[Pair]:
 def _two_records(entity: Entity, a: Any, b: Any) -> tuple[Any, Any]:
     first, second = _read(entity, a), _read(entity, b)
     if first["pk"] == second["pk"]:
-        raise Refused(f"Give two different records, not {first['pk']} twice.")
+        raise Refused(msg("Give two different records, not %(first)s twice.", first=first["pk"]))
     if entity.scope_of(first) != entity.scope_of(second):
-        raise Refused(f"{first['pk']} and {second['pk']} are in different scopes, so they are never a pair.")
+        raise Refused(
+            msg(
+                "%(first)s and %(second)s are in different scopes, so they are never a pair.",
+                first=first["pk"],
+                second=second["pk"],
+            )
+        )
     return first["pk"], second["pk"]
 
 
@@ -121,10 +129,12 @@ def _read(entity: Entity, record: Any) -> dict[str, Any]:
     """A record's primary key and scope."""
     name = entity.model._meta.verbose_name
     if isinstance(record, Model) and not issubclass(concrete(type(record)), entity.model):
-        raise Refused(f"'{record}' is no {name}.")
+        raise Refused(msg("'%(record)s' is no %(noun)s.", record=record, noun=name))
     pk = entity.parse_pk(record.pk if isinstance(record, Model) else record)
     rows = db.rows_of(entity.model).filter(pk=pk)
     row: dict[str, Any] | None = rows.values("pk", *filter(None, [entity.scope])).first()
     if row is None:
-        raise Refused(f"There is no {name} {pk}. It may have been merged or deleted.")
+        raise Refused(
+            msg("There is no %(noun)s %(id)s. It may have been merged or deleted.", noun=name, id=pk)
+        )
     return row

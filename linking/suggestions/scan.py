@@ -18,6 +18,7 @@ from linking.errors import Refused
 from linking.garbage import collecting_rarely
 from linking.keys import as_text
 from linking.keyset import KeySet
+from linking.messages import msg
 from linking.models import Alias, KeyEntry, Pair
 from linking.suggestions.decisions import dismissed, followed, merged_values
 from linking.values import Values, concrete, is_blank
@@ -74,14 +75,20 @@ def listable(entity: Entity, scope: Any = None, queryset: QuerySet[Any] | None =
     label, records = entity.model._meta.label, db.rows_of(entity.model).order_by()
     for part in (entity.get_queryset(), *([] if queryset is None else [queryset])):
         if not issubclass(concrete(part.model), entity.model):
-            raise Refused(f"The queryset is of {part.model._meta.label}, not of {label}.")
+            raise Refused(
+                msg(
+                    "The queryset is of %(model)s, not of %(label)s.",
+                    model=part.model._meta.label,
+                    label=label,
+                )
+            )
         query = part.query
         if query.where or query.is_sliced or query.combinator or concrete(part.model) is not entity.model:
             records = records.filter(pk__in=part.using(db.alias()).values("pk"))
     if scope is None:
         return records
     if not entity.scope:
-        raise Refused(f"{label} has no scope.")
+        raise Refused(msg("%(label)s has no scope.", label=label))
     return records.filter(entity.in_scope(entity.scope_text(scope)))
 
 
@@ -190,11 +197,22 @@ class Scanner:
 
 def _check(entity: Entity, min_score: float) -> None:
     if not 0 <= min_score <= 1:
-        raise Refused(f"A score is between 0 and 1, so the least score cannot be {min_score}.")
+        raise Refused(
+            msg(
+                "A score is between 0 and 1, so the least score cannot be %(min_score)s.", min_score=min_score
+            )
+        )
     for name, kind in entity.lookalikes.items():
         if kind not in KINDS:
             where = f"{type(entity).__name__}.lookalikes['{name}']"
-            raise Refused(f"{where} is '{kind}', which is no kind. Choose from: {', '.join(KINDS)}.")
+            raise Refused(
+                msg(
+                    "%(where)s is '%(kind)s', which is no kind. Choose from: %(kinds)s.",
+                    where=where,
+                    kind=kind,
+                    kinds=", ".join(KINDS),
+                )
+            )
 
 
 def _label(key: str) -> str:

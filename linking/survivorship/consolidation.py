@@ -5,11 +5,12 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from linking.errors import Refused
+from linking.messages import msg, noop
 from linking.survivorship.policies import Policies, Policy
 from linking.survivorship.ranks import leader, pick
 from linking.survivorship.versions import Compare, Conflict, Survivor, Version, is_empty
 
-A_PERSON = "a person"
+A_PERSON = noop("a person")
 
 # The versions that agree on one value of a field, in file order.
 Option = Sequence[Version]
@@ -78,13 +79,17 @@ def _decide(
         return _from_row(field, options, pick(givers, policy, policies.sort), _row_reason(policy, policies))
     if len(options) == 1:
         (only,) = options
-        reason = "the only value" if len(only) == 1 else "the values agree"
+        reason = noop("the only value") if len(only) == 1 else noop("the values agree")
         return Choice(_spelling(field, only, policy), only, reason)
     if policy.name == "distinct":
         return _every_value(field, options)
     if policy.column and (winner := leader(options, policy)):
-        rank = "latest date" if policy.name == "newest" else "highest priority"
-        return Choice(_spelling(field, winner, policy), winner, f"{rank} in {policy.column}")
+        reason = (
+            msg("latest date in %(column)s", column=policy.column)
+            if policy.name == "newest"
+            else msg("highest priority in %(column)s", column=policy.column)
+        )
+        return Choice(_spelling(field, winner, policy), winner, reason)
     return None
 
 
@@ -103,7 +108,7 @@ def _every_value(field: str, options: list[Option]) -> Choice:
         (option[0].values[field] for option in options), key=lambda v: (str(v).casefold(), str(v))
     )
     donors = [version for option in options for version in option]
-    return Choice(json.dumps(values, ensure_ascii=False, default=str), donors, "every different value")
+    return Choice(json.dumps(values, ensure_ascii=False, default=str), donors, noop("every different value"))
 
 
 def _from_row(field: str, options: list[Option], row: Version, reason: str) -> Choice:
@@ -112,15 +117,26 @@ def _from_row(field: str, options: list[Option], row: Version, reason: str) -> C
 
 
 def _row_reason(policy: Policy, policies: Policies) -> str:
-    return f"the {policy.name} row by {', '.join(map(str, policies.sort)) or 'file order'}"
+    order = ", ".join(map(str, policies.sort)) or msg("file order")
+    return (
+        msg("the first row by %(order)s", order=order)
+        if policy.name == "first"
+        else msg("the last row by %(order)s", order=order)
+    )
 
 
 def _taken(field: str, options: list[Option], origin: Hashable) -> Choice:
     for option in options:
         for version in option:
             if version.origin == origin:
-                return Choice(version.values[field], option, "chosen by a person")
-    raise Refused(f"Cannot take {field} from {origin}: it gives no value for that field.")
+                return Choice(version.values[field], option, noop("chosen by a person"))
+    raise Refused(
+        msg(
+            "Cannot take %(field)s from %(origin)s: it gives no value for that field.",
+            field=field,
+            origin=origin,
+        )
+    )
 
 
 def _record(

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from linking.errors import Misused
+from linking.messages import msg
 
 FILE = "_file"
 POLICIES = ("merge", "newest:COLUMN", "priority:COLUMN=a,b,c", "distinct", "first", "last")
@@ -61,10 +62,18 @@ class Policies:
         chosen: dict[str, Policy] = {}
         for name, policy in map(_item, on_duplicate):
             if chosen.setdefault(name, policy) != policy:
-                raise Misused(f"Give one policy for {name or 'all fields'}, not {chosen[name]} and {policy}.")
+                fields = name or msg("all fields")
+                raise Misused(
+                    msg(
+                        "Give one policy for %(fields)s, not %(chosen)s and %(policy)s.",
+                        fields=fields,
+                        chosen=chosen[name],
+                        policy=policy,
+                    )
+                )
         policies = cls(chosen.pop("", Policy()), chosen, tuple(map(_sort, sort)))
         if sort and not any(policy.picks_row for policy in policies.all):
-            raise Misused("A sort order needs the policy first or last.")
+            raise Misused(msg("A sort order needs the policy first or last."))
         return policies
 
     @property
@@ -95,7 +104,13 @@ def _item(text: str) -> tuple[str, Policy]:
     match = _ITEM.fullmatch(text.strip())
     if match and (policy := _policy(match["policy"])):
         return match["field"] or "", policy
-    raise Misused(f"Unknown policy {text!r}. Valid policies, also as FIELD=POLICY: {'; '.join(POLICIES)}.")
+    raise Misused(
+        msg(
+            "Unknown policy %(text)s. Valid policies, also as FIELD=POLICY: %(policies)s.",
+            text=repr(text),
+            policies="; ".join(POLICIES),
+        )
+    )
 
 
 def _policy(text: str) -> Policy | None:
@@ -114,5 +129,7 @@ def _sort(text: str) -> Sort:
     if not colon or direction.strip().lower() not in ("asc", "desc"):
         column, direction = text, "asc"
     if not column.strip():
-        raise Misused(f"The sort order {text!r} names no column. Write COLUMN or COLUMN:desc.")
+        raise Misused(
+            msg("The sort order %(text)s names no column. Write COLUMN or COLUMN:desc.", text=repr(text))
+        )
     return Sort(column.strip(), direction.strip().lower() == "desc")

@@ -118,7 +118,7 @@ class Command(base.Command):
             run.delete()
             data["run"] = None
         if run.error:
-            self.stderr.write(run.error)
+            self.stderr.write(run.error_message)
         return base.Reply(data, wording.as_text(data, rejects), status_of(run))
 
 

@@ -7,6 +7,7 @@ from importer.provenance import provenance
 from linking.errors import Refused
 from linking.management import base
 from linking.management.base import add_model
+from linking.messages import msg
 from linking.values import dump, get_field
 
 
@@ -22,7 +23,9 @@ class Command(base.Command):
         try:
             model = apps.get_model(options["model"])
         except (LookupError, ValueError) as error:
-            raise Refused(f"'{options['model']}' is no model. Name one like crm.Company.") from error
+            raise Refused(
+                msg("'%(model)s' is no model. Name one like crm.Company.", model=options["model"])
+            ) from error
         origins = provenance(model, options["pk"])
         data = []
         for origin in origins:
@@ -30,4 +33,4 @@ class Command(base.Command):
             value = origin.value if field.is_relation else dump(field, origin.value)
             data.append(vars(origin) | {"value": value})
         lines = [f"{origin.field}: {origin.value}\n    {origin}" for origin in origins]
-        return base.Reply(data, "\n".join(lines) or "All of its fields are blank.")
+        return base.Reply(data, "\n".join(lines) or msg("All of its fields are blank."))

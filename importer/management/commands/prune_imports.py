@@ -4,20 +4,22 @@ from typing import Any
 
 from django.core.management.base import CommandParser
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
 from importer.pruning import prune_imports
 from linking.management import base
 from linking.management.base import add_dry_run
+from linking.messages import msg
 
 MOST_DAYS = 36_500
 TITLES = {
-    "uploads": "Uploaded files",
-    "journals": "Journals of runs",
-    "notes": "Lines of reports",
-    "previews": "Previews and drafts",
-    "held_rows": "Rows that a newer run holds too",
-    "snapshots": "Journals of merges",
-    "questions": "Details of closed questions",
+    "uploads": _("Uploaded files"),
+    "journals": _("Journals of runs"),
+    "notes": _("Lines of reports"),
+    "previews": _("Previews and drafts"),
+    "held_rows": _("Rows that a newer run holds too"),
+    "snapshots": _("Journals of merges"),
+    "questions": _("Details of closed questions"),
 }
 
 
@@ -40,9 +42,9 @@ class Command(base.Command):
         counts = [
             f"  {title}: {count:,}" for name, title in TITLES.items() if (count := getattr(pruned, name))
         ]
-        title = "Would delete:" if options["dry_run"] else "Deleted:"
-        lines = [title, *counts] if counts else ["Nothing to delete."]
+        title = msg("Would delete:") if options["dry_run"] else msg("Deleted:")
+        lines = [title, *counts] if counts else [msg("Nothing to delete.")]
         if pruned.unfinished:
             runs = ", ".join(map(str, pruned.unfinished))
-            lines.append(f"Unfinished runs stay until they are resumed or undone: {runs}.")
+            lines.append(msg("Unfinished runs stay until they are resumed or undone: %(runs)s.", runs=runs))
         return base.Reply(vars(pruned) | {"dry_run": options["dry_run"]}, "\n".join(lines))

@@ -7,6 +7,7 @@ from importer.undo import Kept, Undone, undo_import
 from linking.management import base
 from linking.management.base import add_by, add_dry_run, author
 from linking.merging.wording import finished_lines
+from linking.messages import msg
 from linking.review.wording import released_lines
 
 MOST_KEPT = 20  # listed in the text
@@ -27,7 +28,11 @@ class Command(base.Command):
         undone = undo_import(options["run"], by=by, dry_run=dry_run, again=options["again"])
         data = vars(undone) | {"dry_run": dry_run, "kept": list(map(describe_kept, undone.kept))}
         data["released"] = vars(undone.released)
-        title = f"{'Would undo' if dry_run else 'Undid'} run {undone.run}."
+        title = (
+            msg("Would undo run %(run)s.", run=undone.run)
+            if dry_run
+            else msg("Undid run %(run)s.", run=undone.run)
+        )
         status = base.LEFT_FOR_A_PERSON if undone.kept else base.DONE
         return base.Reply(data, "\n".join([title, *lines_of(undone)]), status)
 
@@ -38,18 +43,23 @@ def describe_kept(kept: Kept) -> dict[str, Any]:
 
 def lines_of(undone: Undone) -> list[str]:
     counts = {
-        "Deleted": listed(undone.deleted),
-        "Restored": listed(undone.restored),
-        "Held rows discarded": f"{undone.held:,}" if undone.held else "",
-        "Kept": f"{len(undone.kept):,}" if undone.kept else "",
+        msg("Deleted"): listed(undone.deleted),
+        msg("Restored"): listed(undone.restored),
+        msg("Held rows discarded"): f"{undone.held:,}" if undone.held else "",
+        msg("Kept"): f"{len(undone.kept):,}" if undone.kept else "",
     }
     lines = [f"{title}: {text}" for title, text in counts.items() if text]
     lines += [f"  {kept}" for kept in undone.kept[:MOST_KEPT]]
     if len(undone.kept) > MOST_KEPT:
-        lines.append(f"  and {len(undone.kept) - MOST_KEPT:,} more, which --json lists")
+        lines.append("  " + msg("and %(count)s more, which --json lists", count=len(undone.kept) - MOST_KEPT))
     if undone.later_runs:
         runs = ", ".join(map(str, undone.later_runs))
-        lines.append(f"Later runs found rows unchanged: {runs}. If those are missing now, import them again.")
+        lines.append(
+            msg(
+                "Later runs found rows unchanged: %(runs)s. If those are missing now, import them again.",
+                runs=runs,
+            )
+        )
     return lines + finished_lines(undone.finished) + released_lines(undone.released)
 
 

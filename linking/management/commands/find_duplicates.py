@@ -7,9 +7,10 @@ from linking import db, suggestions
 from linking.entities import Entity
 from linking.management import base
 from linking.management.base import add_model, entity_named
+from linking.messages import msg, nmsg
 from linking.models import StoredSuggestion
 from linking.suggestions.stored import group_numbers, read_groups
-from linking.words import one_line, plural
+from linking.words import one_line
 
 
 class Command(base.Command):
@@ -50,7 +51,12 @@ def _text(entity: Entity, found: list[dict[str, Any]], noun: str) -> str:
     records = db.having(db.rows_of(entity.model), "pk", {pk for one in found for pk in one["records"]})
     names = {record.pk: one_line(str(record)) for record in records.iterator()}
     lines = []
+    gone = msg("(deleted)")
     for one in found:
         lines.append(f"{one['score']:.2f}  {'; '.join(one['reasons'])}")
-        lines += [f"      {pk}  {names.get(pk, '(deleted)')}" for pk in one["records"]]
-    return "\n".join([*lines, f"{plural(len(found), f'likely {noun}')} of duplicates."])
+        lines += [f"      {pk}  {names.get(pk, gone)}" for pk in one["records"]]
+    pairs = nmsg("%(count)s likely pair of duplicates.", "%(count)s likely pairs of duplicates.", len(found))
+    groups = nmsg(
+        "%(count)s likely group of duplicates.", "%(count)s likely groups of duplicates.", len(found)
+    )
+    return "\n".join([*lines, groups if noun == "group" else pairs])

@@ -6,9 +6,10 @@ from linking import messages, suggestions
 from linking.errors import Misused
 from linking.management import base
 from linking.management.base import add_by, author, entity_named
+from linking.messages import grouped, msg, nmsg, one_of
 from linking.models import BatchGroup, MergeBatch
 from linking.suggestions import batches
-from linking.words import one_line, plural
+from linking.words import one_line
 
 
 class Command(base.Command):
@@ -34,7 +35,7 @@ class Command(base.Command):
         if options["model"]:
             batch = _plan(options, by)
         elif any(options[name] is not None for name in ("min_score", "scope", "on_duplicate", "sort")):
-            raise Misused("A batch keeps the options of its plan. To change them, plan another.")
+            raise Misused(msg("A batch keeps the options of its plan. To change them, plan another."))
         elif options["undo"] is None:
             batches.merge(batch := batches.numbered(options["apply"]), by=by)
         else:
@@ -74,19 +75,52 @@ def _describe(batch: MergeBatch, group: BatchGroup) -> dict[str, Any]:
 
 
 def _lines(group: dict[str, Any]) -> str:
-    lines = [f"{group['score']:.2f}  {', '.join(map(str, group['losers']))} into {group['survivor']}"]
+    what = msg(
+        "%(losers)s into %(survivor)s",
+        losers=", ".join(map(str, group["losers"])),
+        survivor=group["survivor"],
+    )
+    lines = [f"{group['score']:.2f}  {what}"]
     for name, values in group["conflicts"].items():
-        lines.append(one_line(f"{name}: {values['kept']}, not {' or '.join(values['dropped'])}"))
-    return "\n      ".join([*lines, *([f"Left out. {group['problem']}"] if group["problem"] else [])])
+        dropped = one_of(values["dropped"] or [""])
+        lines.append(
+            one_line(
+                msg("%(field)s: %(kept)s, not %(dropped)s", field=name, kept=values["kept"], dropped=dropped)
+            )
+        )
+    return "\n      ".join(
+        [*lines, *([msg("Left out. %(problem)s", problem=group["problem"])] if group["problem"] else [])]
+    )
 
 
 def _summary(batch: MergeBatch, groups: list[dict[str, Any]]) -> str:
     left = sum(bool(group["problem"]) for group in groups)
     if batch.state == batch.State.MERGED and batches.standing(batch).filter(problem__isnull=False):
-        return f"Batch {batch.pk} is undone, except for {plural(batches.standing(batch).count(), 'group')}."
-    counts = f"{plural(len(groups) - left, 'group')}, and leaves out {left:,}"
+        return nmsg(
+            "Batch %(batch)s is undone, except for %(count)s group.",
+            "Batch %(batch)s is undone, except for %(count)s groups.",
+            batches.standing(batch).count(),
+            batch=batch.pk,
+        )
+    count = len(groups) - left
     if batch.state == batch.State.PLANNED:
-        return f"Batch {batch.pk} would merge {counts}. To do it: merge_duplicates --apply {batch.pk}"
+        return nmsg(
+            "Batch %(batch)s would merge %(count)s group, and leaves out %(left)s. To do it: "
+            "merge_duplicates --apply %(batch)s",
+            "Batch %(batch)s would merge %(count)s groups, and leaves out %(left)s. To do it: "
+            "merge_duplicates --apply %(batch)s",
+            count,
+            batch=batch.pk,
+            left=grouped(left),
+        )
     if batch.state == batch.State.MERGED:
-        return f"Batch {batch.pk} has merged {counts}. To take it back: merge_duplicates --undo {batch.pk}"
-    return f"Batch {batch.pk} is undone."
+        return nmsg(
+            "Batch %(batch)s has merged %(count)s group, and leaves out %(left)s. To take it back: "
+            "merge_duplicates --undo %(batch)s",
+            "Batch %(batch)s has merged %(count)s groups, and leaves out %(left)s. To take it back: "
+            "merge_duplicates --undo %(batch)s",
+            count,
+            batch=batch.pk,
+            left=grouped(left),
+        )
+    return msg("Batch %(batch)s is undone.", batch=batch.pk)

@@ -6,6 +6,7 @@ from linking import merging, review
 from linking.management import base
 from linking.management.base import add_by, add_dry_run, add_model, author, entity_named, pairs
 from linking.merging import wording
+from linking.messages import msg
 from linking.review.wording import released_lines
 from linking.suggestions.decisions import overruled
 from linking.survivorship import Policies
@@ -48,8 +49,17 @@ class Command(base.Command):
 def _reply(
     plan: merging.MergePlan, warnings: list[str], merge: int | None, released: review.Released
 ) -> base.Reply:
-    what = f"{plan.entity.model._meta.label} {', '.join(map(str, plan.losers))} into {plan.survivor}"
-    title = f"Merged {what}. To take it back: unmerge {merge}" if merge else f"The plan to merge {what}:"
+    losers, survivor = f"{plan.entity.model._meta.label} {', '.join(map(str, plan.losers))}", plan.survivor
+    title = (
+        msg(
+            "Merged %(losers)s into %(survivor)s. To take it back: unmerge %(merge)s",
+            losers=losers,
+            survivor=survivor,
+            merge=merge,
+        )
+        if merge
+        else msg("The plan to merge %(losers)s into %(survivor)s:", losers=losers, survivor=survivor)
+    )
     return base.Reply(
         {"merge": merge, **wording.describe_plan(plan), "warnings": warnings, "released": vars(released)},
         "\n".join([*warnings, title, *wording.plan_lines(plan), *released_lines(released)]),

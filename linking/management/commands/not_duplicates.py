@@ -5,6 +5,7 @@ from django.core.management.base import CommandParser
 from linking import suggestions
 from linking.management import base
 from linking.management.base import add_model, entity_named
+from linking.messages import msg
 
 
 class Command(base.Command):
@@ -22,6 +23,12 @@ class Command(base.Command):
         a, b = map(entity.parse_pk, options["records"])
         if options["withdraw"]:
             suggestions.withdraw_dismissal(entity.model, a, b)
-            return base.Reply({"records": [a, b], "dismissed": False}, f"{a} and {b} may be suggested again.")
+            return base.Reply(
+                {"records": [a, b], "dismissed": False},
+                msg("%(one)s and %(other)s may be suggested again.", one=a, other=b),
+            )
         suggestions.not_duplicates(entity.model, a, b, by=options["by"])
-        return base.Reply({"records": [a, b], "dismissed": True}, f"{a} and {b} will not be suggested again.")
+        return base.Reply(
+            {"records": [a, b], "dismissed": True},
+            msg("%(one)s and %(other)s will not be suggested again.", one=a, other=b),
+        )

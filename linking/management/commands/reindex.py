@@ -6,6 +6,7 @@ from linking import index
 from linking.entities import registry
 from linking.management import base
 from linking.management.base import entity_named
+from linking.messages import nmsg
 
 
 class Command(base.Command):
@@ -22,8 +23,17 @@ class Command(base.Command):
         entities = [entity_named(label) for label in options["models"]] or list(registry.values())
         work = index.drift if options["check"] else index.rebuild
         counts = {e.model._meta.label: index.update(e, work) for e in entities if e.keys}
-        what = "wrong entries" if options["check"] else "records indexed"
-        text = "\n".join(f"{label}: {count:,} {what}" for label, count in counts.items())
+        text = "\n".join(
+            nmsg("%(model)s: %(count)s wrong entry", "%(model)s: %(count)s wrong entries", count, model=label)
+            if options["check"]
+            else nmsg(
+                "%(model)s: %(count)s record indexed",
+                "%(model)s: %(count)s records indexed",
+                count,
+                model=label,
+            )
+            for label, count in counts.items()
+        )
         if options["check"]:
             return base.Reply({"wrong": counts}, text, base.FAILED if any(counts.values()) else base.DONE)
         return base.Reply({"indexed": counts}, text)

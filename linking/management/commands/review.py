@@ -6,6 +6,7 @@ from django.core.management.base import CommandParser
 from linking import review
 from linking.management import base
 from linking.management.base import add_by, author, pairs
+from linking.messages import msg
 from linking.models import Answer
 from linking.review import wording
 
@@ -46,7 +47,9 @@ class Command(base.Command):
         review.sweep()
         questions = review.open_questions() if scope is None else review.open_questions().filter(scope=scope)
         listed = wording.describe_questions(list(questions))
-        return base.Reply(listed, "\n\n".join(map(wording.question_text, listed)) or "No open questions.")
+        return base.Reply(
+            listed, "\n\n".join(map(wording.question_text, listed)) or msg("No open questions.")
+        )
 
     def reply_answer(self, question: int, **options: Any) -> base.Reply:
         [action] = [action for action in Action.values if options[action] not in (None, False)]
@@ -54,16 +57,21 @@ class Command(base.Command):
         done = review.answer(question, action, record=options["record"], takes=takes, by=author(options))
         data = {"question": question, "record": wording.record_of(done.answer), "rows": dict(done.rows)}
         left = done.rows["held"] or done.rows["rejected"]
-        rows = "\n".join(wording.released_lines(done, "Its rows")) or "It held no rows."
-        text = f"Question {question} is answered. {rows}"
+        rows = "\n".join(wording.released_lines(done, msg("Its rows"))) or msg("It held no rows.")
+        text = msg("Question %(question)s is answered. %(rows)s", question=question, rows=rows)
         return base.Reply(data | {"kept": done.kept}, text, base.LEFT_FOR_A_PERSON if left else base.DONE)
 
     def reply_answers(self, scope: str | None, **_: Any) -> base.Reply:
         standing = review.standing_answers()
         answers = standing if scope is None else standing.filter(scope=scope)
         listed = [wording.describe_answer(answer) for answer in answers.order_by("pk")]
-        return base.Reply(listed, "\n".join(map(wording.answer_text, listed)) or "No remembered answers.")
+        return base.Reply(
+            listed, "\n".join(map(wording.answer_text, listed)) or msg("No remembered answers.")
+        )
 
     def reply_withdraw(self, question: int, **options: Any) -> base.Reply:
         review.withdraw(question, by=author(options))
-        return base.Reply({"question": question}, f"The answer to question {question} is withdrawn.")
+        return base.Reply(
+            {"question": question},
+            msg("The answer to question %(question)s is withdrawn.", question=question),
+        )

@@ -6,6 +6,7 @@ from linking import merging
 from linking.management import base
 from linking.management.base import add_by, add_dry_run, author
 from linking.merging import wording
+from linking.messages import msg
 
 
 class Command(base.Command):
@@ -20,7 +21,12 @@ class Command(base.Command):
     def reply(self, **options: Any) -> base.Reply:
         by, dry_run = author(options), options["dry_run"]
         report = merging.unmerge(options["merge"], by=by, dry_run=dry_run)
-        title = f"{'Would undo' if dry_run else 'Undid'} merge {', then '.join(map(str, report.merges))}:"
+        merges = msg(", then").join(f" {number}" for number in report.merges).strip()
+        title = (
+            msg("Would undo merge %(merges)s:", merges=merges)
+            if dry_run
+            else msg("Undid merge %(merges)s:", merges=merges)
+        )
         return base.Reply(
             wording.describe_unmerge(report),
             "\n".join([title, *wording.unmerge_lines(report)]),

@@ -26,7 +26,7 @@
       notice.className = now.className;
       setTimeout(watch, POLL, notice);
     } else if (document.querySelector("#content-main input:checked")) {
-      notice.textContent = "The background work has finished. Reload the page to see its result.";
+      notice.textContent = notice.dataset.busy;
     } else {
       location.reload();
     }
