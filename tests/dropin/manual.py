@@ -27,7 +27,7 @@ def write_files(site, page, wanted=lambda code: True):
 
 
 def follow(site, page):
-    """Each command must print what the page shows."""
+    """Set up a site as the quick start does, with the page's own files, and run its examples."""
     start_project(site)
     site.write("shop/__init__.py", "")
     write_files(site, "quickstart.md", lambda code: "INSTALLED_APPS" in code and "crm" not in code)
@@ -35,9 +35,15 @@ def follow(site, page):
     site.shell(
         "from django.core.management import call_command as c; c('makemigrations', 'shop'); c('migrate')"
     )
+    run_examples(site, page)
+
+
+def run_examples(site, page):
+    """Each command must print what the page shows."""
     for language, _, code in blocks(page):
         if language == "console":
             for command, shown in re.findall(r"^\$ python manage.py (.*)\n((?:(?!\$ ).*\n)*)", code, re.M):
-                assert site.manage(*shlex.split(command)).split() == shown.split()
+                status = 3 if " held " in shown else 0
+                assert site.manage(*shlex.split(command), status=status).split() == shown.split()
         elif language == "python" and not code.startswith("#") and "assert" in code:
             site.shell(code)

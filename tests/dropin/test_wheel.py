@@ -1,7 +1,6 @@
 """The package as its users get it: in a new environment and a new site, following docs/quickstart.md."""
 
 import json
-import shlex
 import shutil
 import subprocess
 import sys
@@ -11,12 +10,11 @@ from pathlib import Path
 import pytest
 
 from config.state import CHECKOUT
-from tests.dropin.manual import blocks, start_project, write_files
+from tests.dropin.manual import run_examples, start_project, write_files
 from tests.dropin.sites import Site
 
 pytestmark = pytest.mark.wheel
 
-BLOCKS = [(language, code) for language, _, code in blocks("quickstart.md")]
 VISIT = Path(__file__).with_name("visit.py").read_text()
 UNTRACKED = shutil.ignore_patterns(
     ".git", ".venv", ".local", ".*_cache", ".hypothesis", "__pycache__", "dist"
@@ -98,16 +96,12 @@ def test_the_crm_app(site, environment):
 def test_the_sites_own_models(site):
     site.manage("startapp", "shop")
     write_files(site, "quickstart.md", lambda code: "importer.crm" not in code)
-    [rows] = (code for language, code in BLOCKS if language == "csv")
-    site.write("parts.csv", rows)
-    lines = [line for language, code in BLOCKS if language == "sh" for line in code.splitlines()]
-    for line in lines:
-        if line.startswith("python manage.py"):
-            site.manage(*shlex.split(line)[2:])
+    site.manage("makemigrations", "shop")
+    site.manage("migrate")
+    run_examples(site, "quickstart.md")
     assert site.sql("SELECT count(*), count(DISTINCT supplier_id) FROM shop_part") == [(4, 2)]
     assert import_file(site, "parts", "parts.csv")["unchanged"] == 4
-    [script] = (code for language, code in BLOCKS if language == "python" and not code.startswith("#"))
     site.write("more.csv", "SKU;Supplier\nX-1;globex")
-    site.shell(script, VISIT, "assert visit(Part, 'more.csv').counts['created'] == 1")
+    site.shell(VISIT, "assert visit(Part, 'more.csv').counts['created'] == 1")
     assert site.sql("SELECT count(*), count(DISTINCT supplier_id) FROM shop_part") == [(5, 2)]
     assert site.sql("SELECT relname FROM pg_class WHERE relname LIKE 'crm%'") == []
