@@ -23,7 +23,7 @@ from linking import db, lock
 from linking.causes import cause_of, is_interrupt
 from linking.errors import Refused
 from linking.languages import in_english
-from linking.messages import msg, verbatim
+from linking.messages import message_of, msg, verbatim
 from linking.models import BackgroundJob, Job
 from linking.sealing import SecretDict, SecretText
 from linking.words import storable
