@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Manager, Model
+from django.db.models import Manager, Model, prefetch_related_objects
 from import_export import widgets
 from import_export.fields import Field
 
@@ -98,23 +98,25 @@ class Link(Field):  # type: ignore[misc]
         )
         return set().union(*below)
 
-    def followed(self, model: type[Model]) -> Iterator[str]:
-        """The relations that an export follows from a record of the related ``model``."""
+    def read_ahead(self, records: list[Any]) -> None:
+        """Read what an export follows from these related records, in one query for each relation."""
         for name, link in self.links.items():
-            yield name
-            yield from (f"{name}__{rest}" for rest in link.followed(get_field(model, name).related_model))  # type: ignore[arg-type]
+            link.read_ahead(linked_records(records, name))
+        if self.feed and records:
+            for record, ids in zip(records, _feed_ids(records), strict=True):
+                record._exported_feed_ids = ids
 
     def export(self, instance: Any, **kwargs: Any) -> str:
-        return self.cell(instance, self._first)
+        return self.cell(instance, self.text_of)
 
     @cached_property
-    def _first(self) -> Cell:
+    def text_of(self) -> Cell:
         return next(self.leaves())[0]
 
     def cell(self, instance: Any, text_of: Cell) -> str:
         related = self.get_value(instance)
         if isinstance(related, Manager):
-            return join_many(map(text_of, related.all()), self.between_values)
+            return join_many(map(text_of, members(related)), self.between_values)
         return "" if related is None else text_of(related)
 
     @property
@@ -159,8 +161,9 @@ class Path(Link):
     def leaves(self) -> Iterator[tuple[Cell, str]]:
         return ((partial(self._names, place), column) for place, column in enumerate(self.levels))
 
-    def followed(self, model: type[Model]) -> Iterator[str]:
-        yield "__".join([self.parent_field(model).name] * self.DEPTH)
+    def read_ahead(self, records: list[Any]) -> None:
+        for _ in range(self.DEPTH):
+            records = records and linked_records(records, self.parent_field(type(records[0])).name)
 
     def _names(self, place: int, node: Any) -> str:
         names, parent, separator = dict[Any, str](), self.parent_field(type(node)).name, self.separator or ">"
@@ -196,16 +199,42 @@ def is_stock(declared: Field) -> bool:
     )
 
 
+def members(related: Any) -> list[Any]:
+    """The records of a to-many manager, in their own order or else by primary key."""
+    if related is None:
+        return []
+    records = related.all()
+    return list(records) if getattr(records, "ordered", True) else sorted(records, key=lambda one: one.pk)
+
+
+def linked_records(records: list[Any], name: str) -> list[Any]:
+    """What these records reach by the relation ``name``. It is read in one query, and they keep it."""
+    prefetch_related_objects(records, name)
+    found = {}
+    for record in records:
+        related = getattr(record, name, None)
+        for one in related.all() if isinstance(related, Manager) else [related]:
+            found[id(one)] = one
+    return [one for one in found.values() if one is not None]
+
+
 def _through(name: str, text_of: Cell, record: Any) -> str:
     related = getattr(record, name)
     return "" if related is None else text_of(related)
 
 
 def _feed_id(feed: str, record: Any) -> str:
-    entity = entity_or_plain(type(record))
-    known = db.rows_of(FeedState).filter(entity=entity.label, name=feed).values_list("pk", flat=True)
-    ids = [one for one in bindings.feed_ids(entity, [record.pk])[record.pk] if one.feed in known]
-    return min(ids, key=lambda one: bool(one.retired)).name if ids else ""
+    ids = getattr(record, "_exported_feed_ids", None)
+    return (_feed_ids([record])[0] if ids is None else ids).get(feed, "")
+
+
+def _feed_ids(records: list[Any]) -> list[dict[str, str]]:
+    """For each record, its id by the feed's name. A current id goes before a retired one."""
+    entity = entity_or_plain(type(records[0]))
+    names = dict(db.rows_of(FeedState).filter(entity=entity.label).values_list("pk", "name"))
+    bound = bindings.feed_ids(entity, [record.pk for record in records])
+    ranked = (sorted(bound[record.pk], key=lambda one: bool(one.retired)) for record in records)
+    return [{names[one.feed]: one.name for one in reversed(ids) if one.feed in names} for ids in ranked]
 
 
 def _text(field: str, record: Any) -> str:

@@ -21,11 +21,14 @@ class References:
     def __init__(self, entity: Entity) -> None:
         table = db.quote(entity.model._meta.db_table)
         [(database, oid)] = db.execute("SELECT current_database(), %s::regclass::oid", [table])
-        self.entity, self.salt = entity, f"importer.references:{database}:{oid}"
+        self.entity = entity
+        self._keyed = salted_hmac(f"importer.references:{database}:{oid}", "", algorithm="sha256")
 
     def of(self, pk: Any) -> str:
         """It begins with a letter, so that no spreadsheet takes it for a number."""
-        return f"r{salted_hmac(self.salt, str(pk), algorithm='sha256').hexdigest()[:DIGITS]}-{pk}"
+        signature = self._keyed.copy()
+        signature.update(str(pk).encode())
+        return f"r{signature.hexdigest()[:DIGITS]}-{pk}"
 
     def pk_in(self, cell: str) -> Any:
         """None unless the cell is one of ours."""

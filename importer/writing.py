@@ -86,13 +86,6 @@ def csv_lines(header: Sequence[str], rows: Rows, style: Style = _PLAIN) -> Itera
         yield text(quoting if len(header) == 1 and _MISLEADING.search("".join(cells)) else plain, cells)
 
 
-def workbook_bytes(header: Sequence[str], rows: Rows) -> bytes:
-    """An XLSX file in memory, with text stored as text."""
-    file = io.BytesIO()
-    _write_xlsx(file, header, rows, _PLAIN)
-    return file.getvalue()
-
-
 @contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """A file to write, which takes the place of ``path`` once it is whole."""
@@ -166,7 +159,8 @@ def _keys(header: Sequence[str], count: int) -> list[str]:
     return list(keys)
 
 
-def _write_xlsx(file: IO[bytes], header: Sequence[str], rows: Rows, style: Style) -> None:
+def write_xlsx(file: IO[bytes], header: Sequence[str], rows: Rows, style: Style = _PLAIN) -> None:
+    """A workbook of one sheet, with text stored as text."""
     from openpyxl import Workbook
 
     book = Workbook(write_only=True)
@@ -230,7 +224,7 @@ def _as_shown(number: int | Decimal) -> str | None:
 _WRITERS: dict[str, Callable[[IO[bytes], Sequence[str], Rows, Style], None]] = {
     ".csv": _write_csv,
     ".tsv": _write_tsv,
-    ".xlsx": _write_xlsx,
+    ".xlsx": write_xlsx,
     ".json": _write_json,
     ".jsonl": _write_json_lines,
 }

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from functools import partial
 from typing import Any
 
 from django.contrib import admin, messages
@@ -17,9 +16,9 @@ from django.http.response import HttpResponseBase
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from import_export.admin import ImportExportMixin
-from import_export.formats.base_formats import CSV, TSV
 
 from importer.admin import feeds, pages, visible, wizard
+from importer.admin.exporting import ExportingMixin
 from importer.models import Run
 from importer.provenance import FieldOrigin, provenance
 from importer.resources import LinkedResource
@@ -61,16 +60,13 @@ class ImportedBy(admin.SimpleListFilter):
         return queryset.filter(pk__in=pages.values(record=Cast(ids, stored_as(entity.model._meta.pk))))
 
 
-class LinkedImportMixin(LinkedAdminMixin, ImportExportMixin):  # type: ignore[misc]
+class LinkedImportMixin(LinkedAdminMixin, ExportingMixin):
     """Adds Import, Export, "Merge selected", and the origin of a record's values::
 
     @admin.register(Contact)
     class ContactAdmin(LinkedImportMixin, admin.ModelAdmin):
         resource_classes = [ContactResource]
     """
-
-    export_references = True
-    """Whether exports have the column by which an edited row finds its record again."""
 
     def has_import_permission(self, request: HttpRequest) -> bool:
         viewer = Viewer.of(request, self.admin_site)
@@ -113,18 +109,6 @@ class LinkedImportMixin(LinkedAdminMixin, ImportExportMixin):  # type: ignore[mi
             return HttpResponseRedirect(
                 pages.model_url(Viewer.of(request, self.admin_site), self.model, "changelist")
             )
-
-    def get_export_data(self, file_format: Any, request: HttpRequest, queryset: Any, **kwargs: Any) -> Any:
-        """Without a byte order mark, Excel misreads UTF-8. An admin's ``to_encoding`` comes first."""
-        if isinstance(file_format, CSV | TSV) and not kwargs.get("encoding"):
-            kwargs["encoding"] = "utf-8-sig"
-        return super().get_export_data(file_format, request, queryset, **kwargs)
-
-    def get_data_for_export(self, request: HttpRequest, queryset: Any, **kwargs: Any) -> Any:
-        if issubclass(self.choose_export_resource_class(kwargs.get("export_form"), request), LinkedResource):
-            kwargs["may_view"] = partial(Viewer.of(request, self.admin_site).may, "view")
-            kwargs["references"] = self.export_references
-        return super().get_data_for_export(request, queryset, **kwargs)
 
     def get_valid_export_item_pks(self, request: HttpRequest) -> Any:
         return self.get_queryset(request).values_list("pk", flat=True)

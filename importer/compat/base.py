@@ -1,6 +1,8 @@
 """The methods of ``ModelResource`` that a run calls, and exports."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
 from typing import Any, Self
 
 from django.conf import settings
@@ -18,6 +20,8 @@ from importer.reading.cells import Absent
 from linking import trees
 from linking.entities import entity_or_plain
 from linking.tables.behaviour import overrides
+
+ROW_HOOKS = ("iter_queryset", "export_resource", "export_field")  # these are handed model instances
 
 
 class BaseResource(ModelResource):  # type: ignore[misc]
@@ -91,6 +95,15 @@ class BaseResource(ModelResource):  # type: ignore[misc]
         ``may_view`` is a function of a model. The columns of links to the others are left out.
         ``references`` adds a last column by which each row finds its record again.
         """
+        queryset, headers, batches = self.export_in_batches(queryset, kwargs)
+        dataset = exports.Export(*chain.from_iterable(batches), headers=headers)
+        self.after_export(queryset, dataset, **kwargs)
+        return dataset
+
+    def export_in_batches(
+        self, queryset: Any, kwargs: dict[str, Any]
+    ) -> tuple[Any, list[str], Iterator[Sequence[Sequence[Any]]]]:
+        """``export()`` up to its dataset: the records, the headers, and the rows, made batch by batch."""
         unseen = self._unseen_columns(kwargs.pop("may_view")) if "may_view" in kwargs else ()
         signer = self._references() if kwargs.pop("references", False) else None
         self.before_export(queryset, **kwargs)
@@ -98,19 +111,37 @@ class BaseResource(ModelResource):  # type: ignore[misc]
         if "scope" in kwargs:
             queryset = exports.in_scope(queryset, self._meta.model, kwargs["scope"])
         selected = kwargs.get("export_fields")
-        records = self.iter_queryset(exports.in_order(queryset))
-        fields = [field for field in self.get_export_fields(selected) if field.column_name not in unseen]
+        fields = [field for field in super().get_export_fields(selected) if field.column_name not in unseen]
+        with self._exporting(selected, fields):
+            headers = self.get_export_headers(selected_fields=selected)
+
+        def batches() -> Iterator[Sequence[Sequence[Any]]]:
+            with self._exporting(selected, fields):
+                for pks, rows in self._export_rows(exports.in_order(queryset), selected, kwargs):
+                    yield [[*r, signer.of(pk)] for pk, r in zip(pks, rows, strict=True)] if signer else rows
+
+        return queryset, [*headers, references.COLUMN] if signer else headers, batches()
+
+    @contextmanager
+    def _exporting(self, selected: Any, fields: list[Field]) -> Iterator[None]:
         self._exported = selected, fields
         try:
-            headers = self.get_export_headers(selected_fields=selected)
-            dataset = exports.Export(headers=[*headers, references.COLUMN] if signer else headers)
-            for record in exports.with_related(records, fields, self.get_chunk_size()):
-                row = self.export_resource(record, selected_fields=selected, **kwargs)
-                dataset.append([*row, signer.of(record.pk)] if signer else row)
+            yield
         finally:
             self._exported = None
-        self.after_export(queryset, dataset, **kwargs)
-        return dataset
+
+    def _export_rows(self, records: Any, selected: Any, kwargs: dict[str, Any]) -> Iterator[Any]:
+        """For each batch, the primary keys and the rows."""
+        fields, size = self.get_export_fields(selected), self.get_chunk_size()
+        if exports.is_plain(records) and not any(overrides(type(self), BaseResource, n) for n in ROW_HOOKS):
+            yield from exports.rows_in_batches(
+                records, fields, list(map(self._dehydrate, fields)), kwargs, size
+            )
+            return
+        for batch in exports.in_batches(self.iter_queryset(records), size):
+            exports.read_ahead(batch, fields)
+            rows = [self.export_resource(record, selected_fields=selected, **kwargs) for record in batch]
+            yield (record.pk for record in batch), rows
 
     def _references(self) -> references.References | None:
         """A site's ``after_export`` counts on its own columns."""
@@ -133,15 +164,14 @@ class BaseResource(ModelResource):  # type: ignore[misc]
         return list(super().get_export_fields(selected_fields))
 
     def export_field(self, field: Field, instance: Any, **kwargs: Any) -> Any:
-        dehydrate = field.get_dehydrate_method(self.get_field_name(field))
-        if not (callable(dehydrate) or hasattr(self, dehydrate)):
-            text = exports.cell(field, instance, native=bool(kwargs.get("force_native_type")))
-            if text is not None:
-                return text
-        return super().export_field(field, instance, **kwargs)
+        return (self._dehydrate(field) or exports.cell_function(field, instance.__class__, kwargs))(instance)
+
+    def _dehydrate(self, field: Field) -> Any:
+        method = field.get_dehydrate_method(self.get_field_name(field))
+        return method if callable(method) else getattr(self, method, None)
 
     def get_chunk_size(self) -> int:
-        """Each chunk of an export costs a query for each link, and the dataset is in memory anyway."""
+        """Each chunk of an export costs a query for each link, so the usual 100 is too few."""
         is_set = self._meta.chunk_size or hasattr(settings, "IMPORT_EXPORT_CHUNK_SIZE")
         return int(super().get_chunk_size() if is_set else setting("CHUNK_SIZE"))
 

@@ -28,6 +28,7 @@ _UP_TO = re.compile(r"\[<=(\d+)\]")
 
 is_error = re.compile(_ERROR).fullmatch
 is_shortened = re.compile(_SHORTENED).fullmatch
+may_need_guard = re.compile(r"[=+\-@'#\s\d]").match  # much quicker than ``guard``
 _is_damage = re.compile(_DAMAGE).fullmatch
 
 
@@ -236,10 +237,11 @@ def split_many(cell: str, separator: str | None = None) -> list[str]:
 
 def join_many(values: Iterable[str], separator: str | None = None) -> str:
     """The cell that ``split_many`` turns back into ``values``."""
-    return (separator or ",").join(_protected(value, separator or ",") for value in values)
+    return (separator or ",").join(member_of_many(value, separator or ",") for value in values)
 
 
-def _protected(value: str, separator: str) -> str:
+def member_of_many(value: str, separator: str) -> str:
+    """One value as ``join_many`` writes it."""
     if _NEEDS_QUOTES.search(value) or (value + separator).find(separator) < len(value):
         return '"' + value.replace('"', '""') + '"'
     return value

@@ -27,6 +27,7 @@ _TWO_PARTS = re.compile(r"[^:]*\d:\d\d")
 _TWO_WAYS = hint("two_ways", "can be read in two ways; give %(option)s")
 
 _LONGEST_NUMBER = 400
+_LIKE_A_THOUSAND = re.compile(r"-?[1-9]\d{0,2}\.\d{3}(?!\d)")
 _SIGNS = str.maketrans({"−": "-", "–": "-", "’": "'"})
 _CURRENCY = (
     r"(?:US|[ACRS]|AU|CA|NZ|HK)?\$|[£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CAD|AUD|[SND][EOK]K|PLN|kr\.?|zł"
@@ -235,7 +236,7 @@ def read_number(text: str, mark: str) -> Decimal | None:
 def plain_number(number: int | float | Decimal) -> str:
     """Text that needs no decimal mark to be settled: ``1.234`` could be a thousand, so it is ``1.2340``."""
     text = f"{number:f}" if isinstance(number, Decimal) else str(number)
-    return text + "0" if "." in text and read_number(text, ",") is not None else text
+    return f"{found[0]}0{text[found.end() :]}" if (found := _LIKE_A_THOUSAND.match(text)) else text
 
 
 def currency_of(text: str) -> str | None:

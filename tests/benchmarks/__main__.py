@@ -20,7 +20,7 @@ from config.state import CHECKOUT
 from tests.benchmarks import files
 from tests.benchmarks.databases import SETTINGS, Stored, database
 
-PARTS = ("speed", "feed", "orders", "python", "shapes", "workbook", "others", "scale")
+PARTS = ("speed", "feed", "orders", "python", "shapes", "workbook", "export", "others", "scale")
 FEED = ("--feed", "crm", "--id", "email", "--snapshot")
 LINES = "tests.orderapp.imports.Lines"
 ROWS = 100_000
@@ -155,6 +155,31 @@ class Bench:
             f"{from_sheet / from_text:.2f} × CSV",
             f"{from_sheet:.1f} s",
         )
+
+    def export(self):
+        with database(self.empty) as db:
+            self.product(db, self.file(ROWS), "created")
+            db.settle()
+            self.beside_sql(lambda: self.export_round(db))
+            db.run("-m", "tests.benchmarks.exports", "multiply", 10)
+            db.settle()
+            seconds, megabytes, lines = db.run("-m", "tests.benchmarks.exports", "admin")
+            assert int(lines) == 10 * ROWS + 1
+            show(f"the admin's export, {10 * ROWS:,} rows", f"{megabytes:.0f} MB", f"{seconds:.1f} s")
+
+    def export_round(self, db):
+        yield self.contacts_by_sql()
+        for title, resource in (
+            ("the export command, to CSV", "importer.crm.resources.ContactResource"),
+            ("the same with a dehydrate method", "tests.benchmarks.exports.Dehydrated"),
+        ):
+            measured = db.run("manage.py", "export", "CSV", resource)
+            rows = list(csv.DictReader(measured.out.splitlines()))
+            assert sum(bool(row["company"]) and "," in row["tags"] for row in rows) == ROWS
+            yield title, measured
+        measured = db.run("-m", "tests.benchmarks.exports", "admin")
+        assert int(measured.out) == ROWS + 1
+        yield "the admin's export", measured
 
     def others(self):
         speeds = {}

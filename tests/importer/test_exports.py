@@ -183,9 +183,9 @@ def test_a_workbook_has_text_as_text_and_numbers_as_numbers():
 
 def test_queries_do_not_grow_with_the_records(django_assert_num_queries):
     load("contacts", "email,company,tags", *(f"c{n}@x.example,Company {n},t{n}" for n in range(300)))
-    with django_assert_num_queries(3):
+    with django_assert_num_queries(4):
         assert ContactResource().export()[-1][-3:] == ("Company 299", "", "t299")
-    with django_assert_num_queries(3):
+    with django_assert_num_queries(4):
         assert len(ContactResource().export(Contact.objects.order_by("-pk")[:200])) == 200
 
 

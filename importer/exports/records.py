@@ -1,0 +1,274 @@
+"""Which records an export has, and their rows.
+
+Making a model instance for each record, and a queryset for each of its to-many fields, is most of
+the cost of an export. So a column that depends on one stored value is made from that value, and the
+cells of a linked record are made once.
+"""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from django.db import models
+from django.db.models import QuerySet, signals
+from django.db.models.fields import related_descriptors as descriptors
+from django.db.models.query import ModelIterable
+from django.db.models.query_utils import DeferredAttribute
+from import_export import widgets
+from import_export.fields import Field
+
+from importer.exports.cells import Function, cell_function, member_text, renderer
+from importer.fields import Link, LinkColumn, linked_records
+from importer.reading.cells import member_of_many
+from linking import db
+from linking.entities import entity_or_plain
+from linking.errors import Refused
+from linking.tables.behaviour import overrides
+
+MOST_REMEMBERED = 50_000  # linked records of one relation
+_ON_LOADING = ("from_db", "__init__", "__setattr__", "__getattribute__")
+_STORED = (DeferredAttribute, descriptors.ForeignKeyDeferredAttribute)
+_TO_ONE = (descriptors.ForwardManyToOneDescriptor, descriptors.ForwardOneToOneDescriptor)
+
+Batch = tuple[Sequence[Any], Sequence[Sequence[Any]]]  # primary keys, and their rows
+
+
+def in_scope(records: Any, model: type[models.Model], scope: Any) -> Any:
+    entity = entity_or_plain(model)
+    if not entity.scope:
+        if scope is None:
+            return records
+        raise Refused(f"{model._meta.label} has no scope to export by.")
+    condition = entity.in_scope(entity.scope_text(scope))
+    if _can_be_narrowed(records):
+        return records.filter(condition)
+    records = list(records)
+    stored = db.having(db.rows_of(model).filter(condition), "pk", (record.pk for record in records))
+    ids = set(stored.values_list("pk", flat=True))
+    return [record for record in records if record.pk in ids]
+
+
+def in_order(records: Any) -> Any:
+    """The same records give the same file."""
+    return records.order_by("pk") if _can_be_narrowed(records) and not records.ordered else records
+
+
+def _can_be_narrowed(records: Any) -> bool:
+    if not isinstance(records, QuerySet):
+        return False
+    query = records.query
+    return not (query.is_sliced or query.combinator or query.values_select or query.distinct_fields)
+
+
+def is_plain(records: Any) -> bool:
+    """Whether it is a queryset whose records, and those that they link to, are just what is stored."""
+    if not isinstance(records, QuerySet):
+        return False
+    inner: Any = records
+    query = records.query
+    return not (
+        inner._iterable_class is not ModelIterable
+        or overrides(type(records), QuerySet, "iterator")
+        or any(isinstance(lookup, models.Prefetch) for lookup in inner._prefetch_related_lookups)
+        or query.combinator
+        or query.extra
+        or (query.distinct and query.annotations)
+        or any(_is_own(records.model, name) for name in _ON_LOADING)
+        or signals.post_init.has_listeners(records.model)
+    )
+
+
+def _is_own(model: type[models.Model], name: str) -> bool:
+    return inspect.getattr_static(model, name) is not inspect.getattr_static(models.Model, name)
+
+
+def in_batches(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def rows_in_batches(
+    records: QuerySet[Any],
+    fields: Sequence[Field],
+    dehydrate: Sequence[Function | None],
+    kwargs: Mapping[str, Any],
+    size: int,
+) -> Iterator[Batch]:
+    """The rows of a queryset that ``is_plain``. ``dehydrate`` has each field's method, if it has one."""
+    relations: dict[str, Relation] = {}
+    columns = [
+        None if method else _column(field, records, kwargs, relations)
+        for field, method in zip(fields, dehydrate, strict=True)
+    ]
+    if columns and all(columns):
+        return _from_values(records, list(filter(None, columns)), size)
+    functions = [
+        column if column and column.is_to_many else method or cell_function(field, records.model, kwargs)
+        for field, method, column in zip(fields, dehydrate, columns, strict=True)
+    ]
+    return _from_instances(records, fields, functions, size)
+
+
+class Column(NamedTuple):
+    """``cells`` takes the values of the attribute ``source`` for a batch of records."""
+
+    source: str
+    cells: Callable[[Sequence[Any]], Iterable[Any]]
+    is_to_many: bool = False
+
+
+def _from_values(records: QuerySet[Any], columns: Sequence[Column], size: int) -> Iterator[Batch]:
+    sources = list(dict.fromkeys(["pk", *(column.source for column in columns)]))
+    for batch in in_batches(records.prefetch_related(None).values_list(*sources).iterator(size), size):
+        values = dict(zip(sources, zip(*batch, strict=True), strict=True))
+        yield values["pk"], list(zip(*(one.cells(values[one.source]) for one in columns), strict=True))
+
+
+def _from_instances(
+    records: QuerySet[Any], fields: Sequence[Field], makers: Sequence[Column | Function], size: int
+) -> Iterator[Batch]:
+    """Row by row, since a method may leave something for the next. Only to-many cells are made ahead."""
+    followed = [field for field, maker in zip(fields, makers, strict=True) if not isinstance(maker, Column)]
+    for batch in in_batches(records.iterator(size), size):
+        read_ahead(batch, followed)
+        functions = [_in_turn(maker, batch) if isinstance(maker, Column) else maker for maker in makers]
+        yield [record.pk for record in batch], [[cell(record) for cell in functions] for record in batch]
+
+
+def _in_turn(column: Column, records: Sequence[Any]) -> Function:
+    cells = iter(column.cells([getattr(record, column.source) for record in records]))
+    return lambda _: next(cells)
+
+
+def _column(
+    field: Field, records: QuerySet[Any], kwargs: Mapping[str, Any], relations: dict[str, "Relation"]
+) -> Column | None:
+    """None if the field needs the whole record."""
+    owner, model = _owner(field), records.model
+    if type(field).export not in (Field.export, Link.export, LinkColumn.export):
+        return None
+    if overrides(type(owner), Field, "get_value"):
+        return None
+    name, _, rest = (owner.attribute or "").partition("__")
+    descriptor: Any = inspect.getattr_static(model, name, None)
+    is_stored = type(descriptor) in _STORED or (
+        descriptor is None and name in records.query.annotation_select
+    )
+    if is_stored and not rest and not isinstance(owner, Link):
+        return Column(name, partial(map, renderer(field, model, kwargs)))
+    if type(descriptor) in _TO_ONE and type(field.widget).render.__module__ == widgets.__name__:
+        key, cell = descriptor.field, cell_function(field, model, kwargs)
+        linked = key.related_model._base_manager.using(records.db)
+        relation = relations.setdefault(name, Relation(linked, key.target_field.attname))
+        texts = relation.add(owner, lambda record: cell(SimpleNamespace(**{name: record})))
+        return Column(key.attname, lambda ids: map(texts(ids).__getitem__, ids))
+    if type(descriptor) is descriptors.ManyToManyDescriptor and not rest:
+        if isinstance(owner, Link):
+            text_of, separator = field.text_of, owner.between_values
+        elif type(field.widget) is widgets.ManyToManyWidget:
+            text_of, separator = partial(member_text, field.widget), field.widget.separator
+        else:
+            return None
+        between = separator or ","
+        source, query_name, linked = _other_end(descriptor, records.db)
+        relation = relations.setdefault(name, Relation(linked, "pk"))
+        texts = relation.add(
+            owner, lambda one: None if one is None else member_of_many(text_of(one), between)
+        )
+        return Column(source, partial(_joined, linked, query_name, texts, between), True)
+    return None
+
+
+def _owner(field: Field) -> Field:
+    return field.link if isinstance(field, LinkColumn) else field
+
+
+def _other_end(descriptor: Any, alias: str) -> tuple[str, str, QuerySet[Any]]:
+    """Of a to-many relation: the attribute that it points at, its name from the other end, and that end."""
+    field = descriptor.field
+    if descriptor.reverse:
+        key, query_name, model = field.m2m_reverse_field_name(), field.name, field.model
+    else:
+        key, query_name, model = field.m2m_field_name(), field.related_query_name(), field.related_model
+    source = descriptor.through._meta.get_field(key).target_field.attname
+    return source, query_name, model._default_manager.using(alias)
+
+
+def _joined(
+    linked: QuerySet[Any], query_name: str, texts: Function, separator: str, ids: Sequence[Any]
+) -> Iterator[str]:
+    """A to-many cell for each of ``ids``, in the order of ``fields.members``."""
+    owned = linked.prefetch_related(None).annotate(exported_id=models.F(query_name))
+    prepare = owned.query.annotations["exported_id"].output_field.get_db_prep_value
+    wanted = db.array(one if type(one) is int else prepare(one, db.connection()) for one in ids)
+    pairs = list(owned.filter(db.AnyOf(models.F("exported_id"), wanted)).values_list("pk", "exported_id"))
+    text_of, found = texts([pk for pk, _ in pairs]), {one: list[str]() for one in ids}
+    for pk, one in pairs if linked.ordered else sorted(pairs):
+        if text_of[pk] is not None:  # or it was deleted just now
+            found[one].append(text_of[pk])
+    return map(separator.join, map(found.__getitem__, ids))
+
+
+class Relation:
+    """The cells of the records at the other end of one relation, remembered from batch to batch."""
+
+    def __init__(self, records: QuerySet[Any], key: str) -> None:
+        self.records, self.key = records, key
+        self.fields: set[Field] = set()
+        self.columns: list[tuple[Function, dict[Any, Any]]] = []
+
+    def add(self, field: Field, cell: Function) -> Callable[[Iterable[Any]], dict[Any, Any]]:
+        """Takes the function from a linked record, or None, to a cell. Gives one from ids to cells by id."""
+        known: dict[Any, Any] = {}
+        self.columns.append((cell, known))
+        self.fields.add(field)
+        return partial(self._cells, known)
+
+    def _cells(self, known: dict[Any, Any], ids: Iterable[Any]) -> dict[Any, Any]:
+        wanted = set(ids)
+        if missing := wanted.difference(known):
+            if len(known) > MOST_REMEMBERED:
+                missing = wanted
+                for _, cells in self.columns:
+                    cells.clear()
+            found = {
+                getattr(one, self.key): one for one in db.having(self.records, self.key, missing - {None})
+            }
+            for field in self.fields:
+                _follow(list(found.values()), _path(field)[1:], field)
+            for cell, cells in self.columns:
+                cells.update((one, cell(found.get(one))) for one in missing)
+        return known
+
+
+def read_ahead(records: list[Any], fields: Iterable[Field]) -> None:
+    """Read what ``fields`` follow from these records, in one query for each relation."""
+    if isinstance(records[0], models.Model):
+        for field in dict.fromkeys(map(_owner, fields)):
+            _follow(records, _path(field), field)
+
+
+def _path(field: Field) -> list[str]:
+    return f"{field.attribute}__{getattr(field.widget, 'field', '')}".split("__")
+
+
+def _follow(records: list[Any], path: Sequence[str], field: Field) -> None:
+    """Along ``path`` as far as it names relations, and from there along the links of a ``Link``."""
+    for name in filter(None, path):
+        if not records or name not in _relation_names(type(records[0])):
+            return
+        records = linked_records(records, name)
+    if isinstance(field, Link):
+        field.read_ahead(records)
+
+
+def _relation_names(model: type[models.Model]) -> set[str | None]:
+    return {
+        other.get_accessor_name() if isinstance(other, models.ForeignObjectRel) else other.name
+        for other in model._meta.get_fields()
+        if isinstance(other.related_model, type)
+    }
