@@ -45,7 +45,9 @@ def renderer(field: Field, model: type, kwargs: Mapping[str, Any]) -> Function:
         return lambda related: join_many(
             map(partial(member_text, widget), members(related)), widget.separator
         )
-    if not (is_stock(field) and widget.coerce_to_string) or type(widget) is widgets.JSONWidget:
+    if type(widget) is widgets.JSONWidget:  # which writes 0, false and [] as it does null
+        return lambda value: None if value is None else json.dumps(value)
+    if not (is_stock(field) and widget.coerce_to_string):
         return by_widget
     return partial(_stock_cell, by_widget, bool(kwargs.get("force_native_type")))
 
@@ -85,5 +87,6 @@ def _unusual_source(model: type, attribute: str | None) -> AnyField | None:
 def _text(field: AnyField, value: Any) -> str:
     if isinstance(value, list):
         is_flat = not any(item is None or isinstance(item, list | dict) for item in value)
+        is_flat &= bool(value) or not field.null  # where a blank cell stands for null
         return join_many(map(str, value)) if is_flat else json.dumps(value, default=str)
     return "" if value is None else str(dump(field, value))

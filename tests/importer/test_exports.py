@@ -122,6 +122,13 @@ def test_every_kind_of_value_comes_back(comes_back, settings, language):
         comes_back(BookResource())
 
 
+@pytest.mark.parametrize("value", [0, False, [], {}])
+def test_empty_json_is_not_cleared(value):
+    Book.objects.create(extra=value)
+    file = io.BytesIO(BookResource().export().csv.encode())
+    assert outcomes(import_file(BookResource(), file, blank="clear")) == {"unchanged": 1}
+
+
 def test_long_numbers_come_back(comes_back):
     Book.objects.create(weight=Decimal("12345678901234567.891"), rating=0.1 + 0.2)
     Book.objects.create(rating=1e22)
