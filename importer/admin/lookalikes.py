@@ -12,7 +12,7 @@ from importer import tasks
 from importer.admin import pages
 from importer.models import Note, Run
 from importer.runs import drafts, lookalikes
-from linking import db, review
+from linking import db, reasons, review
 from linking.admin import Viewer, records, visible
 from linking.admin.base import NumberField, PageForm
 from linking.entities import registry
@@ -36,6 +36,7 @@ def in_words(viewer: Viewer, notes: list[dict[str, Any]]) -> list[dict[str, Any]
             note["others"] = [
                 other
                 | stored.get(other.get("record"), {})
+                | {"reasons": reasons.in_words(reasons.load(other["reasons"]))}
                 | {"place": n, "may_join": review.may_join(_topics(note, other), to_stored="record" in other)}
                 for n, other in enumerate(note["others"])
                 if "record" not in other or other["record"] in stored

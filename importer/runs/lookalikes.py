@@ -77,7 +77,7 @@ class Lookalikes:
         )
         for n, found in suggestions.resembling(entity, scope, rows, seen).items():
             others = [
-                {"score": one.score, "reasons": one.reasons}
+                {"score": one.score, "reasons": [reason.parts for reason in one.reasons]}
                 | (
                     new[one.record.position].describe()
                     if isinstance(one.record, suggestions.New)
@@ -101,6 +101,16 @@ def created_entities(run: Run) -> dict[Entity, dict[str, int]]:
             if model and (entity := find_entity(model)) and entity.lookalikes:
                 found[entity][path] = count
     return found
+
+
+def unchecked(run: Run) -> list[Entity]:
+    """The entities whose new records were too many, or among too many, to look for their look-alikes."""
+    return [
+        entity
+        for entity, paths in created_entities(run).items()
+        if any(count and path not in run.resembling for path, count in paths.items())
+        and (run.dry_run or not run.rolled_back)
+    ]
 
 
 def count_created(run: Run) -> None:

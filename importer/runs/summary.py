@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from importer.models import HeldRow, Note, Run, Source
+from importer.runs.lookalikes import unchecked
 from linking import db, review
 from linking.review import wording
 
@@ -30,6 +31,7 @@ def summarise(run: Run) -> dict[str, Any]:
             {"file": names[note.file], "row": note.number, **_lookalike(note.data)}
             for note in _notes(run, Note.Kind.RESEMBLING)
         ],
+        "lookalikes_unchecked": [entity.model._meta.label for entity in unchecked(run)],
         "links": {path: one | {"resembling": run.resembling.get(path)} for path, one in run.links.items()},
         "feed": run.feed or None,
         "retired": run.retired,

@@ -119,6 +119,11 @@ def _lookalikes(summary: dict[str, Any]) -> Iterator[str]:
         yield f"  {_place(summary, one)}: “{_short(one['name'])}” and {other}"
     if len(found) > MOST_PRINTED:
         yield "  and more: see --json, or preview the file in the admin."
+    for model in summary.get("lookalikes_unchecked", ()):
+        yield gettext(
+            "There are too many records to check for look-alikes during the run. "
+            "After the import, this lists them: %(command)s"
+        ) % {"command": f"find_duplicates {model} --groups"}
 
 
 def _left_out(summary: dict[str, Any]) -> Iterator[str]:

@@ -33,7 +33,9 @@ from linking.conf import setting
 from linking.entities import Entity
 from linking.errors import Refused
 from linking.models import BackgroundJob, Pair, Scan
+from linking.reasons import in_words
 from linking.suggestions.decisions import followed
+from linking.reasons import in_words
 from linking.suggestions.stored import group_numbers, groups_with, read_groups
 
 
@@ -187,7 +189,8 @@ def _listed(viewer: Viewer, entity: Entity, groups: Sequence[tuple[Any, Any]]) -
     for pks, row in groups:
         if all(str(pk) in stored for pk in pks[:MOST_MERGED]):
             sides = [stored[str(pk)] for pk in pks[:MOST_MERGED]]
-            yield {"sides": sides, "more": len(pks) - len(sides), "row": row}
+            reasons = in_words(getattr(row, "reasons", ()))
+            yield {"sides": sides, "more": len(pks) - len(sides), "row": row, "reasons": reasons}
 
 
 def _posted(viewer: Viewer, entity: Entity, ids: list[str], *, with_group: bool = False) -> list[Model]:

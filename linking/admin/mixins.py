@@ -13,7 +13,7 @@ from django.http import HttpRequest, HttpResponseRedirect
 from django.utils.html import format_html, format_html_join
 from django.utils.http import urlencode
 
-from linking import db, suggestions, tasks
+from linking import db, reasons, suggestions, tasks
 from linking.admin.access import Viewer, within_scope
 from linking.checks import scope_faults
 from linking.entities import Entity, entity_for, entity_or_plain, find_entity
@@ -139,7 +139,7 @@ def _duplicate_warning(viewer: Viewer, entity: Entity, record: Model) -> str:
     found = suggestions.resembling(entity, scope or "", [values], seen, same_key=True).get(0, [])
     stored = db.rows_of(model).in_bulk([one.record for one in found])
     links = [
-        (viewer.record_url(model, one.record), stored[one.record], ", ".join(one.reasons))
+        (viewer.record_url(model, one.record), stored[one.record], ", ".join(reasons.in_words(one.reasons)))
         for one in found
         if one.record in stored and viewer.may("view", model, stored[one.record])
     ]

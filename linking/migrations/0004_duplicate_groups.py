@@ -4,6 +4,8 @@ import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
+import linking.models.suggestions
+
 
 class Migration(migrations.Migration):
     dependencies = [
@@ -120,6 +122,11 @@ class Migration(migrations.Migration):
             model_name="storedsuggestion",
             name="is_dismissed",
             field=models.BooleanField(default=False, help_text="As of when the groups were made."),
+        ),
+        migrations.AlterField(
+            model_name="storedsuggestion",
+            name="reasons",
+            field=linking.models.suggestions.ReasonsField(),
         ),
         migrations.AddIndex(
             model_name="storedsuggestion",

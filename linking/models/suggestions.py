@@ -5,6 +5,7 @@ from typing import Any
 from django.db import models
 from django.utils import timezone
 
+from linking import reasons
 from linking.entities import registry
 from linking.models.base import Model
 
@@ -27,6 +28,13 @@ class Scan(Model):
         return self.entity
 
 
+class ReasonsField(models.JSONField):  # type: ignore[type-arg]
+    """Holds the ``parts`` of reasons, and gives the reasons."""
+
+    def from_db_value(self, value: Any, expression: Any, connection: Any) -> list[reasons.Reason]:
+        return reasons.load(super().from_db_value(value, expression, connection) or ())
+
+
 class StoredSuggestion(Model):
     """Two records that may be one. ``left`` and ``right`` are their primary keys as text."""
 
@@ -34,7 +42,7 @@ class StoredSuggestion(Model):
     left = models.TextField()
     right = models.TextField()
     score = models.FloatField()
-    reasons = models.JSONField()
+    reasons = ReasonsField()
     is_dismissed = models.BooleanField(default=False, help_text="As of when the groups were made.")
     group = models.PositiveIntegerField(null=True, help_text="The group that both records are in.")
     group_score = models.FloatField(null=True)

@@ -6,6 +6,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from linking.garbage import collecting_rarely
 from linking.keys import as_text
 from linking.keyset import KeySet
 from linking.models import Alias, KeyEntry, Pair
+from linking.reasons import Reason
 from linking.suggestions.decisions import dismissed, followed, merged_values
 from linking.values import Values, concrete, is_blank
 
@@ -37,7 +39,7 @@ class Suggestion:
 
     records: tuple[Any, ...]
     score: float
-    reasons: tuple[str, ...]
+    reasons: tuple[Reason, ...]
 
 
 def find_duplicates(
@@ -113,7 +115,12 @@ class Result:
         return any(value and value == its for value, its in zip(one, other, strict=True))
 
     def _named(self, found: "Found") -> Suggestion:
-        return Suggestion(tuple([self.pks[n] for n in found.records]), found.score, found.reasons)
+        return Suggestion(tuple([self.pks[n] for n in found.records]), found.score, _reasons(found.reasons))
+
+
+@lru_cache(4096)
+def _reasons(findings: tuple[tuple[str, str, int], ...]) -> tuple[Reason, ...]:
+    return tuple(Reason(*one) for one in findings)
 
 
 class Scanner:
@@ -123,10 +130,10 @@ class Scanner:
         _check(entity, min_score)
         self.entity, self.min_score = entity, min_score
         self.dismissed = dismissed(entity)
-        self.noticed: dict[Any, dict[Any, str]] = defaultdict(dict)  # for each record, others with a reason
+        self.noticed: dict[Any, dict[Any, str]] = defaultdict(dict)  # for each record, others with the key
         pairs = db.rows_of(Pair).filter(entity=entity.label).exclude(key="").order_by("pk")
         for (a, b), pair in followed(entity, pairs):
-            self.noticed[a][b] = self.noticed[b][a] = f"an imported {_label(pair.key)} fitted both"
+            self.noticed[a][b] = self.noticed[b][a] = pair.key
         self.heirs: dict[str, list[Any]] = defaultdict(list)  # by the digest of a merged-away record's key
         merged = db.rows_of(Alias).filter(entity=entity.label, kind=Alias.Kind.MERGE)
         aliases = list(merged.values_list("digest", "record"))
@@ -149,7 +156,7 @@ class Scanner:
         """``rows`` have a ``pk``. With ``only``, they are the surroundings of the records that it names."""
         from linking.suggestions.scoring.search import Known, Search
         from linking.suggestions.scoring.table import Record
-        from linking.suggestions.scoring.words import Evidence
+        from linking.suggestions.scoring.words import Finding
 
         keys, kinds = KeySet(self.entity, scope), self.entity.lookalikes
 
@@ -167,25 +174,20 @@ class Scanner:
             ties += [(row["pk"], *tie) for tie in self.ties(row["pk"], keys, records[-1].keys)]
         known = Known(
             # Sharing a key adds nothing if its fields are weighed as look-alikes already.
-            keys=[
-                Evidence(
-                    0 if kinds.keys() >= set(key.fields) else 7 if key.weak else 9, f"same {_label(key.name)}"
-                )
-                for key in keys.keys
-            ],
-            noticed={(at[a], at[b]): reason for a, b, reason in ties if b in at and a != b},
+            keys={k.name: 0 if kinds.keys() >= set(k.fields) else 7 if k.weak else 9 for k in keys.keys},
+            noticed={(at[a], at[b]): Finding(*why) for a, b, *why in ties if b in at and a != b},
             dismissed=[(at[a], at[b]) for a, b in self.dismissed if a in at and b in at],
             merged=[] if only else [(read(a), read(b)) for a, b in merged_values(self.entity, scope)],
         )
         among = None if only is None else [at[pk] for pk in only if pk in at]
         return Result(Search(records, kinds, known, self.min_score, among), list(at))
 
-    def ties(self, pk: Any, keys: KeySet, reference: Iterable[str | None]) -> Iterator[tuple[Any, str]]:
-        """The records that belong with this one although their values do not show it, each with a reason."""
-        yield from self.noticed.get(pk, {}).items()
+    def ties(self, pk: Any, keys: KeySet, reference: Iterable[str | None]) -> Iterator[tuple[Any, str, str]]:
+        """The records that belong with this one whatever their values, each with a reason's code and key."""
+        yield from ((other, "fitted_both", key) for other, key in self.noticed.get(pk, {}).items())
         for n, value in enumerate(reference if self.heirs else ()):
             for heir in self.heirs.get(keys.digest(n, value), ()) if value else ():
-                yield heir, f"one has the {_label(keys.keys[n].name)} of a record merged into the other"
+                yield heir, "merged_key", keys.keys[n].name
 
 
 def _check(entity: Entity, min_score: float) -> None:
@@ -195,10 +197,6 @@ def _check(entity: Entity, min_score: float) -> None:
         if kind not in KINDS:
             where = f"{type(entity).__name__}.lookalikes['{name}']"
             raise Refused(f"{where} is '{kind}', which is no kind. Choose from: {', '.join(KINDS)}.")
-
-
-def _label(key: str) -> str:
-    return key.replace("_", " ")
 
 
 # Around a few records: new rows, an add form, and changes to a stored list
@@ -222,7 +220,7 @@ class Resemblance:
 
     record: Any
     score: float
-    reasons: tuple[str, ...]
+    reasons: tuple[Reason, ...]
 
 
 def resembling(
@@ -283,7 +281,7 @@ def _search(scanner: Scanner, scope: str, rows: list[Values], queryset: QuerySet
     if is_thorough:
         references = {row["pk"]: keys.reference(row) for row in rows}
         near.update(
-            references, (other for pk, its in references.items() for other, _ in scanner.ties(pk, keys, its))
+            references, (other for pk, its in references.items() for other, *_ in scanner.ties(pk, keys, its))
         )
         # The index finds what only a site's own normaliser sees as equal. It may lag, which words do not.
         digests = {

@@ -36,6 +36,7 @@ from django.utils import timezone
 from linking import db
 from linking.entities import Entity, entity_for
 from linking.models import Pair, Scan, StoredSuggestion
+from linking.reasons import Reason
 from linking.suggestions.decisions import dismissed
 from linking.suggestions.scan import (
     MIN_SCORE,
@@ -63,7 +64,7 @@ class _Row:
     group: int | None
     group_score: float | None
     id: int | None
-    reasons: Sequence[str] = ()
+    reasons: Sequence[Reason] = ()
 
 
 def refresh(model: type[Model], *, min_score: float = MIN_SCORE) -> Scan:
@@ -165,7 +166,7 @@ def _insert(entity: Entity, rows: Iterable[_Row]) -> None:
             r.is_dismissed,
             r.group,
             r.group_score,
-            json.dumps(r.reasons),
+            json.dumps([reason.parts for reason in r.reasons]),
         )
         for r in rows
     )

@@ -8,6 +8,7 @@ from linking.entities import Entity
 from linking.management import base
 from linking.management.base import add_model, entity_named
 from linking.models import StoredSuggestion
+from linking.reasons import in_words
 from linking.suggestions.stored import group_numbers, read_groups
 from linking.words import one_line, plural
 
@@ -51,6 +52,6 @@ def _text(entity: Entity, found: list[dict[str, Any]], noun: str) -> str:
     names = {record.pk: one_line(str(record)) for record in records.iterator()}
     lines = []
     for one in found:
-        lines.append(f"{one['score']:.2f}  {'; '.join(one['reasons'])}")
+        lines.append(f"{one['score']:.2f}  {'; '.join(in_words(one['reasons']))}")
         lines += [f"      {pk}  {names.get(pk, '(deleted)')}" for pk in one["records"]]
     return "\n".join([*lines, f"{plural(len(found), f'likely {noun}')} of duplicates."])

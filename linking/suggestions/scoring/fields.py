@@ -23,15 +23,15 @@ from linking.suggestions.scoring.words import (
 
 # Addresses and places
 
-SAME_ADDRESS = Evidence(4.0, "same address", 0.82, by_value=True)
-SIMILAR_ADDRESS = Evidence(2.5, "similar address", 0.04, by_value=True)
-SAME_BUILDING = Evidence(1.5, "same building, different unit", 0.01)
-SAME_STREET = Evidence(0.8, "same street", 0.03)
-OTHER_NUMBER = Evidence(-1.2, "same street, different number", 0.04)
-OTHER_ADDRESS = Evidence(-2.7, "different address", 0.06)
-SAME_PLACE = Evidence(0.8, "same place", 0.88, by_value=True)
-SIMILAR_PLACE = Evidence(0.0, "similar place", 0.02, by_value=True)
-OTHER_PLACE = Evidence(-1.2, "different place", 0.1)
+SAME_ADDRESS = Evidence(4.0, "same_address", 0.82, by_value=True)
+SIMILAR_ADDRESS = Evidence(2.5, "similar_address", 0.04, by_value=True)
+SAME_BUILDING = Evidence(1.5, "same_building", 0.01)
+SAME_STREET = Evidence(0.8, "same_street", 0.03)
+OTHER_NUMBER = Evidence(-1.2, "other_number", 0.04)
+OTHER_ADDRESS = Evidence(-2.7, "different_address", 0.06)
+SAME_PLACE = Evidence(0.8, "same_place", 0.88, by_value=True)
+SIMILAR_PLACE = Evidence(0.0, "similar_place", 0.02, by_value=True)
+OTHER_PLACE = Evidence(-1.2, "different_place", 0.1)
 
 _STREET_TYPES = frozenset(
     words(
@@ -147,9 +147,9 @@ def read_place(value: str) -> tuple[str, ...]:
 
 # Phones are compared by their ends: lists seldom say which country or area they mean.
 
-SAME_PHONE = Evidence(4.5, "same phone", 0.8, by_value=True)
-SIMILAR_PHONE = Evidence(1.0, "similar phone", 0.06)
-OTHER_PHONE = Evidence(-1.8, "different phone", 0.14)
+SAME_PHONE = Evidence(4.5, "same_phone", 0.8, by_value=True)
+SIMILAR_PHONE = Evidence(1.0, "similar_phone", 0.06)
+OTHER_PHONE = Evidence(-1.8, "different_phone", 0.14)
 LOCAL = 7  # digits
 
 _SEPARATOR = re.compile(r"[;,|\n]| or |:::|(?<=\d{4}) / (?=[\d\W]{8})")
@@ -178,15 +178,15 @@ def compare_phones(a: str, b: str) -> Evidence:
 
 # Websites and e-mail addresses
 
-SAME_DOMAIN = Evidence(5.5, "same domain", 0.88, by_value=True)
-SAME_PAGE = Evidence(5.5, "same web page", 0.02, by_value=True)
-SIMILAR_DOMAIN = Evidence(2.5, "similar domain", 0.02)
-OTHER_DOMAIN = Evidence(-1.5, "different domain", 0.08)
-NAME_IN_DOMAIN = Evidence(5.5, "one's name resembles the other's domain")
-SAME_EMAIL = Evidence(7.0, "same email", 0.7, by_value=True)
-SIMILAR_EMAIL = Evidence(2.0, "similar email", 0.06, by_value=True)
-SAME_MAILBOX = Evidence(0.0, "same email name at another domain", 0.02)
-OTHER_EMAIL = Evidence(-1.5, "different email", 0.22)
+SAME_DOMAIN = Evidence(5.5, "same_domain", 0.88, by_value=True)
+SAME_PAGE = Evidence(5.5, "same_page", 0.02, by_value=True)
+SIMILAR_DOMAIN = Evidence(2.5, "similar_domain", 0.02)
+OTHER_DOMAIN = Evidence(-1.5, "different_domain", 0.08)
+NAME_IN_DOMAIN = Evidence(5.5, "name_in_domain")
+SAME_EMAIL = Evidence(7.0, "same_email", 0.7, by_value=True)
+SIMILAR_EMAIL = Evidence(2.0, "similar_email", 0.06, by_value=True)
+SAME_MAILBOX = Evidence(0.0, "same_mailbox", 0.02)
+OTHER_EMAIL = Evidence(-1.5, "different_email", 0.22)
 
 # Stricter than a host name, which "St.John" is too.
 _WEB_NAME = re.compile(
@@ -261,16 +261,16 @@ def _mailbox(email: str) -> tuple[str, str]:
     return box.partition("+")[0].replace(".", ""), host
 
 
-# Dates, postcodes and other text. "{}" in a reason stands for the field's name.
+# Dates, postcodes and other text.
 
-SAME_TEXT = Evidence(5.2, "same {}", 0.7, by_value=True)
-SAME_DATE = Evidence(4.0, "same {}", 0.8, by_value=True)
-SAME_POSTCODE = Evidence(2.0, "same {}", 0.8, by_value=True)
-ONE_SLIP = Evidence(1.5, "nearly the same {}", 0.08, by_value=True)
-SIMILAR_TEXT = Evidence(0.5, "similar {}", 0.04)
-SAME_START = Evidence(0.0, "partly the same {}", 0.03)
-OTHER_TEXT = Evidence(-1.0, "different {}", 0.15)
-OTHER_DATE = Evidence(-3.0, "different {}", 0.05)
+SAME_TEXT = Evidence(5.2, "same_field", 0.7, by_value=True)
+SAME_DATE = Evidence(4.0, "same_field", 0.8, by_value=True)
+SAME_POSTCODE = Evidence(2.0, "same_field", 0.8, by_value=True)
+ONE_SLIP = Evidence(1.5, "nearly_same_field", 0.08, by_value=True)
+SIMILAR_TEXT = Evidence(0.5, "similar_field", 0.04)
+SAME_START = Evidence(0.0, "partly_same_field", 0.03)
+OTHER_TEXT = Evidence(-1.0, "different_field", 0.15)
+OTHER_DATE = Evidence(-3.0, "different_field", 0.05)
 
 _MONTHS = words("jan feb mar apr may jun jul aug sep oct nov dec")
 _YEAR_FIRST = re.compile(r"([12]\d{3})(?:\W(\d\d?)\W(\d\d?)|(\d\d)(\d\d))(?:[t ].*)?")

@@ -11,13 +11,13 @@ from rapidfuzz import fuzz, process
 
 from linking.suggestions.scoring.words import Evidence, initials, is_misspelt, is_shortened, words
 
-SAME = Evidence(7.0, "same name", 0.45, by_value=True)
-SAME_BUT_FORM = Evidence(6.5, "same name apart from the legal form", 0.2, by_value=True)
-SIMILAR = Evidence(3.0, "similar name", 0.25)
-INITIALS = Evidence(2.5, "one name is the other's initials", 0.005)
-PARTLY = Evidence(0.0, "partly the same name", 0.05)
-DIFFERENT = Evidence(-4.0, "different name", 0.04)
-SAME_BRAND = Evidence(6.0, "same leading word, in a table with many variants of each name")
+SAME = Evidence(7.0, "same_name", 0.45, by_value=True)
+SAME_BUT_FORM = Evidence(6.5, "same_name_but_form", 0.2, by_value=True)
+SIMILAR = Evidence(3.0, "similar_name", 0.25)
+INITIALS = Evidence(2.5, "initials", 0.005)
+PARTLY = Evidence(0.0, "partly_same_name", 0.05)
+DIFFERENT = Evidence(-4.0, "different_name", 0.04)
+SAME_BRAND = Evidence(6.0, "same_brand")
 # The weight of a likeness between 0 and 1, by straight lines through these points.
 CURVE = ((0.0, DIFFERENT.weight), (0.25, 0.0), (0.5, 1.5), (0.8, 4.0), (0.9, 5.1), (1.0, 6.0))
 

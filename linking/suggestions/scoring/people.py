@@ -7,12 +7,12 @@ from rapidfuzz.distance import OSA, JaroWinkler
 
 from linking.suggestions.scoring.words import Evidence, is_misspelt, is_shortened, words
 
-SAME = Evidence(2.65, "same name", 0.7, by_value=True)
-MISSPELT = Evidence(1.2, "misspelt name", 0.1, by_value=True)
+SAME = Evidence(2.65, "same_name", 0.7, by_value=True)
+MISSPELT = Evidence(1.2, "misspelt_name", 0.1, by_value=True)
 NICKNAME = Evidence(1.2, "nickname", 0.05, by_value=True)
 INITIAL = Evidence(0.8, "initial", 0.03)
-LOOSE = Evidence(0.0, "loosely similar name", 0.04)
-DIFFERENT = Evidence(-3.5, "different name", 0.08)
+LOOSE = Evidence(0.0, "loosely_similar_name", 0.04)
+DIFFERENT = Evidence(-3.5, "different_name", 0.08)
 
 _TITLES = frozenset(words("dame dr esq lady lord miss mr mrs ms mx phd prof rev sir"))
 # Forms of one English first name. Plain beginnings, such as Chris, need no entry.
@@ -103,9 +103,9 @@ def describe(first: Evidence, last: Evidence) -> str:
     found = [part for part in (first, last) if part.reason]
     agreeing = [part for part in found if part is not DIFFERENT]
     if not agreeing:
-        return "different name" if found else ""
+        return "different_name" if found else ""
     if len(agreeing) == 1:
-        return "partly the same name" if len(found) == 1 else "partly different name"
+        return "partly_same_name" if len(found) == 1 else "partly_different_name"
     if NICKNAME in found:
-        return "same name but for a nickname or a middle name" if SAME in found else "similar name"
-    return "same name" if first is last is SAME else "similar name"
+        return "same_name_but_nickname" if SAME in found else "similar_name"
+    return "same_name" if first is last is SAME else "similar_name"

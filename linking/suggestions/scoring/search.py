@@ -12,7 +12,7 @@ from linking.suggestions.scoring import names, people
 from linking.suggestions.scoring.blocking import ALL_PAIRS, candidates, distinct, pack, unpack, within
 from linking.suggestions.scoring.table import LAST, NAME, Array, Comparison, Record, Table
 from linking.suggestions.scoring.weights import SMALL, Weights, probability
-from linking.suggestions.scoring.words import Evidence
+from linking.suggestions.scoring.words import Finding
 
 Couple = tuple[int, int]
 
@@ -22,21 +22,21 @@ HOPELESS = -7.0  # log odds below which the rest of two groups is not looked at
 SAMPLE = 5  # records that stand for a group
 MANY_VARIANTS = 8  # spellings of one name
 CHUNK = 100_000  # pairs
-THROUGH_A_THIRD = "both closely match a third record"
+THROUGH_A_THIRD = Finding("through_a_third")
 
 
 class Found(NamedTuple):
     records: tuple[int, ...]  # positions, in order
     score: float
-    reasons: tuple[str, ...]
+    reasons: tuple[Finding, ...]
 
 
 @dataclass
 class Known:
     """What is known besides the records' values. Couples are of positions."""
 
-    keys: Sequence[Evidence] = ()  # what sharing each key gives
-    noticed: Mapping[Couple, str] = field(default_factory=dict)  # pairs to list, each with a reason
+    keys: Mapping[str, float] = field(default_factory=dict)  # by name, the weight of sharing each
+    noticed: Mapping[Couple, Finding] = field(default_factory=dict)  # pairs to list, each with a reason
     dismissed: Collection[Couple] = ()
     merged: Sequence[tuple[Record, Record]] = ()  # as they were before people merged them
 
@@ -163,7 +163,7 @@ class Search:
     def _describe(self, pairs: Array, odds: Array, helped: Array | bool = False) -> Iterator[Found]:
         """``helped`` pairs owe their odds to the other records of their group."""
         through_a_third = iter(np.broadcast_to(helped, len(pairs)).tolist())
-        said: dict[tuple[bytes, str], tuple[str, ...]] = {}  # most pairs have the reasons of another
+        said: dict[tuple[bytes, Finding | None], tuple[Finding, ...]] = {}  # most pairs repeat another's
         order = np.array(self.order)
         for start in range(0, len(pairs), CHUNK):
             some = pairs[start : start + CHUNK]
@@ -175,27 +175,26 @@ class Search:
             for pair, couple, score, pattern in zip(some.tolist(), couples, scores, patterns, strict=True):
                 key = (
                     pattern.tobytes(),
-                    THROUGH_A_THIRD if next(through_a_third) else self.noticed.get(pair, ""),
+                    THROUGH_A_THIRD if next(through_a_third) else self.noticed.get(pair),
                 )
                 if key not in said:
                     said[key] = self._reasons(key[1], *pattern.reshape(3, -1).tolist())
                 yield Found(tuple(couple), score, said[key])
 
     def _reasons(
-        self, first: str, ranking: list[int], codes: list[int], owners: list[int]
-    ) -> tuple[str, ...]:
-        columns = self.table.columns
+        self, first: Finding | None, ranking: list[int], codes: list[int], owners: list[int]
+    ) -> tuple[Finding, ...]:
+        columns, keys = self.table.columns, self.table.keys
         found = [list(column.codes)[code] for column, code in zip(columns, codes, strict=True)]
-        reasons = [one.reason.replace("{}", column.label) for one, column in zip(found, columns, strict=True)]
+        said = [one.reason for one in found]
         if self.table.of_people:
-            reasons[NAME] = reasons[LAST] = people.describe(found[NAME], found[LAST])
-        for n in range(self.table.keys, len(columns)):
-            if any(reason.startswith(reasons[n]) for reason in reasons[: self.table.keys]):
-                reasons[n] = ""
-        for n, count in enumerate(owners):
-            if count and reasons[n]:
-                reasons[n] += f", but shared by {abs(count)} {'locations' if count > 0 else 'names'}"
-        return tuple(dict.fromkeys(filter(None, [first, *(reasons[n] for n in ranking)])))
+            said[NAME], said[LAST] = people.describe(found[NAME], found[LAST]), ""
+        for n in range(keys, len(columns)):  # a key named like a field adds nothing to "same name"
+            fields = (said[m].replace("field", columns[m].label) for m in range(keys))
+            if any(one.startswith(f"same_{columns[n].label}") for one in fields):
+                said[n] = ""
+        rest = (Finding(said[n], columns[n].label, owners[n]) for n in ranking if said[n])
+        return (first, *rest) if first else tuple(rest)
 
 
 class _Grouping:

@@ -71,21 +71,22 @@ class Record(NamedTuple):
 
 
 class Table:
-    """``kinds`` gives each field's kind, and ``keys`` the evidence that sharing each key gives.
+    """``kinds`` gives each field's kind, and ``keys`` the weight of sharing each key.
 
     Only the first ``size`` records are counted. The others are examples to learn from.
     """
 
     def __init__(
-        self, records: Sequence[Record], kinds: Mapping[str, str], keys: Sequence[Evidence], size: int
+        self, records: Sequence[Record], kinds: Mapping[str, str], keys: Mapping[str, float], size: int
     ) -> None:
         self.size = size
         self.of_people = "person" in kinds.values()
         self.of_organisations = "name" in kinds.values() and not self.of_people
         self.columns = self._read(records, kinds)
         self.keys = len(self.columns)  # where their columns begin
-        for n, evidence in enumerate(keys):
-            self.columns.append(Column((record.keys[n] for record in records), partial(_same_key, evidence)))
+        for n, (name, weight) in enumerate(keys.items()):
+            compare = partial(_same_key, Evidence(weight, "same_field"))
+            self.columns.append(Column((record.keys[n] for record in records), compare, name))
         self.holders = [np.bincount(c.ids[:size], minlength=len(c.values)) for c in self.columns]
         if self.of_people:  # first and last names are often swapped, so they are numbered together
             self.holders[NAME] = self.holders[LAST] = self.holders[NAME] + self.holders[LAST]
@@ -133,7 +134,7 @@ class Table:
             column("email", _each(fields.read_email), _best(self._compare_emails)),
             column("place", _joined(fields.read_place), fields.compare_places),
             *(
-                _text_column([record.values[n] for record in records], kind, field.replace("_", " "))
+                _text_column([record.values[n] for record in records], kind, field)
                 for n, (field, kind) in enumerate(kinds.items())
                 if kind in ("date", "postcode", "text")
             ),

@@ -14,12 +14,21 @@ class Evidence(NamedTuple):
     """One outcome of comparing two values. The numbers hold until a table is large enough to fit its own."""
 
     weight: float  # the natural logarithm of odds: for the pair if positive, against it if negative
-    reason: str
+    reason: str  # a code of ``linking.reasons``
     share: float = 0.0  # how many duplicates show this outcome
     by_value: bool = False  # it says more for a rare value than for a common one
 
 
 NOTHING = Evidence(0.0, "")
+
+
+class Finding(NamedTuple):
+    """What a ``linking.reasons.Reason`` is made from."""
+
+    code: str
+    field: str = ""
+    owners: int = 0
+
 
 _APOSTROPHE = re.compile(r"['’‘`´]")
 _INITIALS = re.compile(r"\b(?:[^\W\d_]\.)+[^\W\d_]\b")

@@ -4,6 +4,8 @@ import pytest
 
 from linking.suggestions.scoring.search import Known, Search
 from linking.suggestions.scoring.table import Record
+from linking.suggestions.scoring.words import Finding
+from linking import reasons
 
 CASES = {
     "name": [
@@ -108,5 +110,6 @@ CASES = {
 def test_reason(kind, a, b, reason):
     for values in ((a, b), (b, a)):
         records = [Record((value,)) for value in values]
-        [found] = Search(records, {"field": kind}, Known(noticed={(0, 1): "noticed"}), min_score=0).pairs()
-        assert found.reasons[1:] == ((reason,) if reason else ())
+        known = Known(noticed={(0, 1): Finding("fitted_both", "name")})
+        [found] = Search(records, {"field": kind}, known, min_score=0).pairs()
+        assert reasons.load(found.reasons[1:]) == ([reason] if reason else [])

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from linking import reasons
 from linking.suggestions import KINDS
 from linking.suggestions.scoring import search as searching
 from linking.suggestions.scoring.blocking import candidates, pack, unpack
@@ -25,7 +26,8 @@ def of_rows(rows, kinds=COMPANY):
 
 
 def pairs(table, **known):
-    return {found.records: found for found in Search(*table, Known(**known)).pairs()}
+    every = Search(*table, Known(**known)).pairs()
+    return {found.records: found._replace(reasons=tuple(reasons.load(found.reasons))) for found in every}
 
 
 def groups(table, **known):
