@@ -81,7 +81,9 @@ def _words(code: str, field: str, owners: int) -> str:
     reason = gettext(TEXTS[code]) % {"field": field.replace("_", " ")} if code in TEXTS else code
     if owners > 0:
         text = ngettext(
-            "%(reason)s, but shared by %(count)s location", "%(reason)s, but shared by %(count)s locations", owners
+            "%(reason)s, but shared by %(count)s location",
+            "%(reason)s, but shared by %(count)s locations",
+            owners,
         )
     elif owners < 0:
         text = ngettext(

@@ -11,7 +11,7 @@ from django.utils.http import urlencode
 from importer.admin import changes, held, lookalikes, pages, undoing, visible
 from importer.models import UNDO, Note, Run
 from importer.registry import resource_named
-from importer.runs.lookalikes import created_entities
+from importer.runs.lookalikes import unchecked
 from linking import db, jobs, messages
 from linking.admin import Viewer, records
 from linking.admin.base import paged
@@ -60,11 +60,7 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         "outcomes": list(_outcomes(viewer, run, model)),
         "links": list(_links(viewer, run, model, verdicts)),
         "resembling": sum(run.resembling.values()),
-        "unchecked": [
-            entity.model._meta.verbose_name_plural
-            for entity, paths in created_entities(run).items()
-            if run.dry_run and any(count and path not in run.resembling for path, count in paths.items())
-        ],
+        "unchecked": [entity.model._meta.verbose_name_plural for entity in unchecked(run)],
         "duplicates": list(lookalikes.duplicates_added(viewer, run)),
         "tabs": tabs,
         "constants": run.options.get("set", {}).items(),

@@ -109,7 +109,7 @@ def unchecked(run: Run) -> list[Entity]:
         entity
         for entity, paths in created_entities(run).items()
         if any(count and path not in run.resembling for path, count in paths.items())
-        and (run.dry_run or not run.rolled_back)
+        and run.state == Run.State.DONE
     ]
 
 

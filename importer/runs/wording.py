@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from django.utils.translation import gettext
+
 from importer.models import OUTCOMES
 from linking.words import one_line, plural
 

@@ -35,7 +35,6 @@ from linking.errors import Refused
 from linking.models import BackgroundJob, Pair, Scan
 from linking.reasons import in_words
 from linking.suggestions.decisions import followed
-from linking.reasons import in_words
 from linking.suggestions.stored import group_numbers, groups_with, read_groups
 
 

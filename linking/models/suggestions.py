@@ -28,7 +28,7 @@ class Scan(Model):
         return self.entity
 
 
-class ReasonsField(models.JSONField):  # type: ignore[type-arg]
+class ReasonsField(models.JSONField):
     """Holds the ``parts`` of reasons, and gives the reasons."""
 
     def from_db_value(self, value: Any, expression: Any, connection: Any) -> list[reasons.Reason]:

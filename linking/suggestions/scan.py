@@ -175,7 +175,7 @@ class Scanner:
         known = Known(
             # Sharing a key adds nothing if its fields are weighed as look-alikes already.
             keys={k.name: 0 if kinds.keys() >= set(k.fields) else 7 if k.weak else 9 for k in keys.keys},
-            noticed={(at[a], at[b]): Finding(*why) for a, b, *why in ties if b in at and a != b},
+            noticed={(at[a], at[b]): Finding(code, key) for a, b, code, key in ties if b in at and a != b},
             dismissed=[(at[a], at[b]) for a, b in self.dismissed if a in at and b in at],
             merged=[] if only else [(read(a), read(b)) for a, b in merged_values(self.entity, scope)],
         )

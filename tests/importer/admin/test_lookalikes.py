@@ -52,7 +52,10 @@ def test_a_large_import_leaves_them_uncounted_and_says_so(clerk, monkeypatch):
     monkeypatch.setattr(lookalikes, "MOST_PREVIEWED", 1)
     monkeypatch.setattr(lookalikes, "MOST_ROWS", 1)
     assert "too many new" in clerk.upload(Contact, *rows("Acme/", "Acme Inc/")).preview().text
-    assert summarise(clerk.confirm().run)["links"]["company"]["resembling"] is None
+    summary = summarise(clerk.confirm().run)
+    assert summary["links"]["company"]["resembling"] is None
+    assert summary["lookalikes_unchecked"] == ["crm.Contact", "crm.Company"]
+    assert "this lists them: find_duplicates crm.Company --groups" in as_text(summary)
     assert "See any that this import added" in clerk.text
 
 

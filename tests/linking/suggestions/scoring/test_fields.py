@@ -2,10 +2,10 @@
 
 import pytest
 
+from linking import reasons
 from linking.suggestions.scoring.search import Known, Search
 from linking.suggestions.scoring.table import Record
 from linking.suggestions.scoring.words import Finding
-from linking import reasons
 
 CASES = {
     "name": [

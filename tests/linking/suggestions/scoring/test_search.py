@@ -137,7 +137,7 @@ def test_people(other, suggested):
     "line", ["Acme|acme.example|1 Oak St|212-555-0143", "Firm {n}|f{n}.example||212-555-0143"]
 )
 def test_a_value_shared_by_thousands_costs_a_few_comparisons_each(line):
-    compared = candidates(Table(*read(line.format(n=n) for n in range(2000)), keys=[], size=2000))
+    compared = candidates(Table(*read(line.format(n=n) for n in range(2000)), keys={}, size=2000))
     assert len(compared) < 20 * 2000
     assert len(np.unique(unpack(compared))) == 2000
 
