@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from linking import reasons
 from linking.suggestions import KINDS
 from linking.suggestions.scoring import search as searching
 from linking.suggestions.scoring.blocking import candidates, pack, unpack
@@ -25,7 +26,8 @@ def of_rows(rows, kinds=COMPANY):
 
 
 def pairs(table, **known):
-    return {found.records: found for found in Search(*table, Known(**known)).pairs()}
+    every = Search(*table, Known(**known)).pairs()
+    return {found.records: found._replace(reasons=tuple(reasons.load(found.reasons))) for found in every}
 
 
 def groups(table, **known):
@@ -135,7 +137,7 @@ def test_people(other, suggested):
     "line", ["Acme|acme.example|1 Oak St|212-555-0143", "Firm {n}|f{n}.example||212-555-0143"]
 )
 def test_a_value_shared_by_thousands_costs_a_few_comparisons_each(line):
-    compared = candidates(Table(*read(line.format(n=n) for n in range(2000)), keys=[], size=2000))
+    compared = candidates(Table(*read(line.format(n=n) for n in range(2000)), keys={}, size=2000))
     assert len(compared) < 20 * 2000
     assert len(np.unique(unpack(compared))) == 2000
 
