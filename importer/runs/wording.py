@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from importer.models import OUTCOMES
@@ -184,6 +185,11 @@ def _lookalikes(summary: dict[str, Any]) -> Iterator[str]:
         )
     if len(found) > MOST_PRINTED:
         yield "  " + msg("and more: see --json, or preview the file in the admin.")
+    for model in summary.get("lookalikes_unchecked", ()):
+        yield gettext(
+            "There are too many records to check for look-alikes during the run. "
+            "After the import, this lists them: %(command)s"
+        ) % {"command": f"find_duplicates {model} --groups"}
 
 
 def _left_out(summary: dict[str, Any]) -> Iterator[str]:

@@ -9,6 +9,7 @@ from linking.management import base
 from linking.management.base import add_model, entity_named
 from linking.messages import msg, nmsg
 from linking.models import StoredSuggestion
+from linking.reasons import in_words
 from linking.suggestions.stored import group_numbers, read_groups
 from linking.words import one_line
 
@@ -53,7 +54,7 @@ def _text(entity: Entity, found: list[dict[str, Any]], noun: str) -> str:
     lines = []
     gone = msg("(deleted)")
     for one in found:
-        lines.append(f"{one['score']:.2f}  {'; '.join(one['reasons'])}")
+        lines.append(f"{one['score']:.2f}  {'; '.join(in_words(one['reasons']))}")
         lines += [f"      {pk}  {names.get(pk, gone)}" for pk in one["records"]]
     pairs = nmsg("%(count)s likely pair of duplicates.", "%(count)s likely pairs of duplicates.", len(found))
     groups = nmsg(
