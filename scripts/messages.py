@@ -37,7 +37,8 @@ def templates() -> dict[str, Catalog]:
         paths = (path for kind in ("py", "html") for path in (ROOT / app).rglob(f"*.{kind}"))
         for path in sorted(path for path in paths if "migrations" not in path.parts):
             for text, context in texts_in(path):
-                if app == "linking" or not found["linking"].get(text, context):
+                shared = found["linking"].get(text, context) if app != "linking" else None
+                if not (shared and shared.id == text):
                     found[app].add(text, context=context)
     return found
 

@@ -40,7 +40,7 @@ READING: dict[str, dict[str, Any]] = {
         "ymd": _("Year first (27/12/31)"),
     },
     "decimal": {".": _("Point (1,234.50)"), ",": _("Comma (1.234,50)")},
-    "century": {"past": _("Never in the future (64 is 1964)"), "future": "From 2000 on (64 is 2064)"},
+    "century": {"past": _("Never in the future (64 is 1964)"), "future": _("From 2000 on (64 is 2064)")},
     "duration": {"h:mm": _("1:30 is hours and minutes"), "m:ss": _("1:30 is minutes and seconds")},
     "quotes": {"none": _("Quotes are part of the text"), "strict": _("Quotes always enclose one cell")},
     "delimiter": {

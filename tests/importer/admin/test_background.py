@@ -49,7 +49,7 @@ def test_a_run_that_no_worker_has_taken_says_so_and_can_be_cancelled_and_resumed
     tasks.work.call(queued.pk)
     assert not Product.objects.exists()
     assert outcomes(clerk.do("resume").run) == {"created": 1}
-    assert [entry.change_message.split()[0] for entry in clerk.page.context["history"]] == [
+    assert [text.split()[0] for _, text in clerk.page.context["history"]] == [
         "Confirmed",
         "Cancelled",
         "Resumed",

@@ -192,7 +192,7 @@ def test_each_column_has_its_own_convention(form):
         ("decimal", [*"12345", "1.234", "7,5"], "--decimal"),
         ("decimal", ["5", "1,234"], "'1,234' in row 3.*--decimal"),
         ("integer", ["1.000"], "--decimal"),
-        ("decimal", ["1.5", "1,5"], "mixes two decimal marks"),
+        ("decimal", ["1.5", "1,5"], "mixes two kinds of decimal mark"),
         ("decimal", ["$5", "7", "6 €"], "mixes currencies"),
     ],
 )

@@ -100,7 +100,7 @@ def test_bad_records():
         ([other], "each named once"),
         ([0], "0 does not exist"),
         ([10**30], "is no id"),
-        ([lose], f"was merged into {keep.pk}"),
+        ([lose], "was merged into “"),
         ([Team(pk=keep.pk)], "Team cannot be merged as"),
     ]:
         with refused(message):

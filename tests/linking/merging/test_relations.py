@@ -208,7 +208,7 @@ def test_multi_table_children_clash_by_their_own_fields(db):
 
 @pytest.mark.parametrize(
     ("action", "message"),
-    [("CASCADE", "would cascade into the table legacy"), ("NO ACTION", "refused the merge")],
+    [("CASCADE", "would cascade into the table legacy"), ("NO ACTION", "The database refused it")],
 )
 def test_a_table_without_a_model_stops_the_merge(keep, lose, action, message):
     Team.objects.create(club=lose, name="A")
