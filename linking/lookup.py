@@ -12,7 +12,6 @@ from django.db.models import QuerySet
 from linking import aliases, bindings, db
 from linking.bindings import Bound
 from linking.index import Pending
-from linking.index.entries import by_pk
 from linking.keyset import KeySet
 from linking.models import Alias
 from linking.rules.matching import Holdings, Record, Reference
@@ -45,8 +44,8 @@ class Found:
 class Finder:
     """Looks records up by a key set, and reads ``fields`` of each.
 
-    With ``lock`` it locks what it finds, and the index must be in sync. Without, ``pending`` stands
-    in for the queue. ``visible`` hides more records than the entity does, such as a user's may not see.
+    The index must be in sync, or ``pending`` must stand in for its queue.
+    ``visible`` hides more records than the entity does, such as those that a user may not see.
     ``gone`` are the digests of the feed ids that a snapshot lacks.
     """
 
@@ -55,7 +54,6 @@ class Finder:
         keys: KeySet,
         fields: Iterable[str] = (),
         *,
-        lock: bool = False,
         pending: Pending | None = None,
         visible: QuerySet[Any] | None = None,
         gone: Collection[str] = (),
@@ -63,7 +61,6 @@ class Finder:
         self.keys = keys
         self.entity = keys.entity
         self.fields = list(dict.fromkeys([*keys.fields, *keys.entity.key_fields, *fields]))
-        self.lock = lock
         self.pending = pending or Pending()
         self.visible = visible
         self.gone = gone
@@ -185,10 +182,7 @@ class Finder:
         pks = set(pks).difference(self.found.records)
         if not pks:
             return
-        rows = db.having(db.rows_of(self.entity.model), "pk", pks).filter(self.keys.in_scope)
-        if self.lock:
-            # In key order, and weakly enough to let others insert rows that point at these.
-            rows = rows.select_for_update(no_key=True).order_by(*by_pk(self.entity))
+        rows = db.having(db.rows_of(self.entity.model), "pk", pks).filter(self.keys.in_scope).order_by()
         fields = self.fields
         found = list(rows.values_list(*fields, "pk"))
         read = dict(zip(map(itemgetter(-1), found), map(dict, map(zip, repeat(fields), found)), strict=True))

@@ -53,7 +53,7 @@ def _referenced(job: Job, rows: list[Row]) -> dict[Claim, Pin]:
         for row in rows
         if not row.problems and (at := places[row.origin[0]]) is not None
     }
-    finder = Finder(level.keyset, lock=not job.preview, visible=job.context.visible(level.entity))
+    finder = Finder(level.keyset, visible=job.context.visible(level.entity))
     now = finder.fetch(pk for pk in pks.values() if pk is not None)
     usable = {pk for pk, record in now.items() if pk == record and pk not in finder.found.hidden}
     return {row: Pin(pk) for row, pk in pks.items() if pk in usable}

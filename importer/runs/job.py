@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from importer.access import Access
@@ -12,12 +13,14 @@ from importer.feeds import Feed
 from importer.models import HeldRow, Run, Source
 from importer.options import Options
 from importer.reading import Table, header_key
+from importer.registry import registered
 from linking import normalise
 from linking.errors import Misused, Refused
 from linking.keys import Key
 from linking.messages import Message
 from linking.resolving.context import Context
 from linking.resolving.resolver import Resolver
+from linking.values import concrete
 
 
 @dataclass
@@ -59,6 +62,7 @@ class Job:
             may=self.access.may,
             visible=lambda entity: self.hooks.visible(entity, self.access.visible(entity.model)),
             checks_required=not self.hooks.see_instances,
+            site_writes=self.hooks.see_instances or self.hooks.deletes,
         )
         self._check()
 
@@ -75,11 +79,24 @@ class Job:
     def inserts(self) -> bool:
         return self.schema.level.on_existing == "create"
 
-    def _feed(self) -> Feed | None:
-        declared, options = self.schema.feed, self.options
-        feed = (
-            Feed(options.feed) if options.feed and options.feed != getattr(declared, "name", "") else declared
+    @cached_property
+    def declared_feed(self) -> Feed | None:
+        """The resource's own, or the one that ``--feed`` names, if a resource of the model declares it."""
+        if not self.options.feed:
+            return self.schema.feed
+        metas = (one._meta for one in registered().values())
+        others = (
+            getattr(meta, "feed", None)
+            for meta in metas
+            if meta.model and concrete(meta.model) is concrete(self.schema.model)
         )
+        return next(
+            (one for one in (self.schema.feed, *others) if one and one.name == self.options.feed), None
+        )
+
+    def _feed(self) -> Feed | None:
+        options = self.options
+        feed = self.declared_feed or (Feed(options.feed) if options.feed else None)
         if feed is None and (options.id or options.snapshot):
             raise Misused(f"{'--id' if options.id else '--snapshot'} needs a feed: name one with --feed.")
         return replace(feed, id=options.id) if feed and options.id else feed

@@ -41,6 +41,7 @@ class Context:
     may: Callable[[str, type[models.Model]], bool] = lambda action, model: True  # view, add or change
     visible: Callable[[Entity], models.QuerySet[Any] | None] = lambda entity: None
     checks_required: bool = True  # False where hooks may yet give a new record its values
+    site_writes: bool = False  # the site's code may change or delete any record that a row finds
     fields: dict[str, list[str]] = field(default_factory=dict)  # to read of an entity's records, if not all
     pending: dict[str, Pending] = field(default_factory=dict)  # for readers that do not hold the lock
     claims: list[Claim] = field(default_factory=list)

@@ -202,7 +202,6 @@ class Identities:
         return Finder(
             keys,
             context.fields.get(label) or [field.name for field in keys.entity.model._meta.concrete_fields],
-            lock=not context.preview,
             pending=context.pending.get(label) if context.preview else None,
             visible=context.visible(keys.entity),
             gone=context.gone,

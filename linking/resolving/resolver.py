@@ -17,6 +17,7 @@ from linking.resolving.applying import Applied, Saver, Storage, Writer, reserved
 from linking.resolving.claims import Claim
 from linking.resolving.context import Cache, Context
 from linking.resolving.identifying import Pin
+from linking.resolving.locking import RowLocks
 from linking.resolving.plans import NOTHING, Plan
 from linking.resolving.problems import Problem
 from linking.resolving.recording import Records
@@ -27,6 +28,7 @@ from linking.values import Values
 
 M = TypeVar("M", bound=models.Model)
 LONE_QUEUE = 200  # with more rows queued, a lone resolve() is quicker to take the lock and index them
+CHECK_NOW = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
 HARMLESS = ("SELECT", "INSERT", "SAVEPOINT", "RELEASE", "SET")  # PostgreSQL's own words for what it has done
 
 
@@ -59,7 +61,11 @@ class Resolver:
         """What the claims lead to. Unless it is a preview, the caller holds the lock until it is applied."""
         for keys in () if context.preview else context.keysets.values():
             index.sync(keys.entity)
-        return planning.plan(context, self.cache, claims, pins, waiting, past)
+        locks = RowLocks()
+        while True:  # what is locked stays so, and cannot outdate a second plan
+            plan = planning.plan(context, self.cache, claims, pins, waiting, past)
+            if context.preview or locks.take(plan):
+                return plan
 
     def apply(
         self,
@@ -71,7 +77,7 @@ class Resolver:
     ) -> Applied:
         """Write a plan, with its journal and bindings.
 
-        ``meanwhile`` makes no query. With it, the deferred constraints are checked at once, beside it.
+        With ``meanwhile``, the deferred constraints are checked beside it. Its queries wait for that.
         """
         writer = Writer(plan, storage, saver, on_error)
         applied = writer.write()
@@ -249,7 +255,7 @@ def _records(applied: Applied, claims: Sequence[Claim]) -> list[Values | None]:
 def _checking_constraints() -> Iterator[None]:
     connection = db.connection()
     with ThreadPoolExecutor(1) as thread:
-        checked = thread.submit(connection.connection.execute, "SET CONSTRAINTS ALL IMMEDIATE")
+        checked = thread.submit(connection.connection.execute, CHECK_NOW)
         yield
     with connection.wrap_database_errors:
         checked.result().close()

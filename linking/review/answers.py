@@ -142,7 +142,7 @@ def _bind_row(question: Question, given: Answer) -> None:
 def chosen_record(question: Question, record: Any) -> Any:
     entity = questions.entity_of(question.entity)
     pk, noun = entity.parse_pk(record), entity.model._meta.verbose_name
-    finder = Finder(KeySet(entity, question.scope), lock=True)
+    finder = Finder(KeySet(entity, question.scope))
     now = finder.fetch([pk]).get(pk)
     if now is None:
         raise Refused(f"There is no {noun} {record}{' in this scope' if entity.scope else ''}.")
