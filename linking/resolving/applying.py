@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
-from django.db import models, transaction
+from django.core.exceptions import ValidationError
+from django.db import DatabaseError, DataError, IntegrityError, InternalError, models, transaction
 
 from linking import db, index
 from linking.entities import Entity
@@ -19,13 +20,17 @@ from linking.resolving.plans import STORED, Action, Draft, Plan
 from linking.resolving.problems import Problem, Rejected
 from linking.rules.graphs import needs_first
 from linking.rules.matching import New, Record
-from linking.tables import BulkTable, SavingTable, Table, saves_plainly, table_for
+from linking.tables import BulkTable, SavingTable, Table, saves_plainly, table_for, trial
 from linking.tables.bulk import keep_ahead
 from linking.tables.saving import instance_from
 from linking.values import Values, as_read, is_blank
 
 Related = Callable[[Level, Any], models.Model | None]
 """Gives the record that a link's value points at."""
+
+OnError = Callable[[Exception], Sequence[Problem]]
+
+FEW_FAILURES = 30  # halving finds a bad row or two sooner than a trial of each row does
 
 
 class Skipped(Exception):
@@ -131,7 +136,7 @@ class Writer:
         plan: Plan,
         storage: Storage,
         saver: Saver | None = None,
-        on_error: Callable[[Exception], Sequence[Problem]] | None = None,
+        on_error: OnError | None = None,
     ) -> None:
         self.plan, self.storage, self.saver, self.on_error = plan, storage, saver, on_error
         self.applied = Applied(plan)
@@ -140,6 +145,7 @@ class Writer:
         self.results: dict[Claim, Action] = {}  # by first claim, where they differ from the plan
         self.leftovers: list[tuple[Action, Action]] = []  # an action, and a link of it that had to wait
         self.memberships: list[members.Membership] = []
+        self._failures = 0
         self.reserved = plan.identities.cache.reserved | reserved_by(plan)
 
     def write(self) -> Applied:
@@ -168,8 +174,8 @@ class Writer:
             return True
         return not self.active.isdisjoint(action.uses)
 
-    def _try(self, actions: list[Action], saver: Saver | None) -> None:
-        """A failure is narrowed down by halving, until it rejects the one row that causes it."""
+    def _try(self, actions: list[Action], saver: Saver | None, *, had_trial: bool = False) -> None:
+        """A failure is narrowed down until it rejects the one row that causes it."""
         attempt = _Attempt(self, actions)
         try:
             with self._savepoint():
@@ -179,15 +185,30 @@ class Writer:
         except Exception as error:
             if self.on_error is None:
                 raise
-            found = self.on_error(error)
+            found, self._failures = self.on_error(error), self._failures + 1
             if len(actions) == 1:
                 self.results[actions[0].claims[0]] = actions[0].rejected(found)
+            elif self._failures > FEW_FAILURES and not had_trial:
+                if rest := self._reject_refused(actions, self.on_error):
+                    self._try(rest, saver, had_trial=True)
             else:
-                self._try(actions[: len(actions) // 2], saver)
-                self._try(actions[len(actions) // 2 :], saver)
+                for half in (actions[: len(actions) // 2], actions[len(actions) // 2 :]):
+                    self._try(half, saver, had_trial=had_trial)
         else:
             attempt.accept()
         self.coming.difference_update(action.record for action in actions)
+
+    def _reject_refused(self, actions: list[Action], on_error: OnError) -> list[Action]:
+        """Let the database try each row. Returns the others, or all if a link is what fails."""
+        errors: dict[Claim, DatabaseError] = {}
+        with suppress(Rejected, ValidationError, DataError, IntegrityError, InternalError), self._savepoint():
+            errors = _Attempt(self, actions).refused()
+            raise Rejected  # so that the linked records are rolled back
+        found = {error: on_error(error) for error in set(errors.values())}
+        for action in (action for action in actions if action.claims[0] in errors):
+            self.results[action.claims[0]] = action.rejected(found[errors[action.claims[0]]])
+            self.coming.discard(action.record)
+        return [action for action in actions if action.claims[0] not in errors]
 
     def _finish(self, action: Action, rest: Action) -> None:
         """Write a link that pointed at a record which came later, as in a cycle of parents."""
@@ -229,18 +250,9 @@ class _Attempt:
 
     def write(self, saver: Saver | None) -> None:
         """The linked records that are missing, then the rows' own, and then what links have to add."""
-        linked: dict[str, dict[Record, list[Action]]] = defaultdict(lambda: defaultdict(list))
-        if self.writer.active:
-            self.links = sorted(self.plan.used_by(self.actions) & self.writer.active, key=lambda c: c.number)
-        for action in map(self.plan.linked.__getitem__, self.links):
-            if action.outcome != "unchanged":
-                linked[action.level.entity.label][action.record].append(action)
         own = [action for action in self.actions if action.values or not action.level.path]
         new = [action for action in own if action.outcome == "created"]
-        if saver is None:
-            self._reserve(self.level, new)
-        for label in self.plan.context.writing_order if linked else ():
-            self._create_linked(label, linked[label])
+        linked = self._make_way([] if saver else new)
         if saver:
             self._save(saver, *own)
         else:
@@ -250,6 +262,33 @@ class _Attempt:
             self._fill(records)
         if self.writer.storage.defers_checks:
             db.connection().check_constraints()
+
+    def refused(self) -> dict[Claim, DatabaseError]:
+        """In place of a bulk ``write``: the errors of the rows' own records, by their first claims."""
+        label, scope = self.level.entity.label, self.level.keyset.scope_values()
+        table, own = cast("BulkTable", self.tables[label]), [a for a in self.actions if a.values]
+        self._make_way([action for action in own if action.outcome == "created"])
+        writes = [
+            (None, self._resolved(action, scope) | {table.pk.name: self.made[label][action.record]})
+            if action.outcome == "created"
+            else (action.record, self._resolved(action))
+            for action in own
+        ]
+        with self._keying(self.level):
+            return {own[n].claims[0]: error for n, error in trial.refused(table.statements(writes)).items()}
+
+    def _make_way(self, new: list[Action]) -> Mapping[str, Mapping[Record, list[Action]]]:
+        """Reserve ids for ``new``, and create the linked records. Returns the links' actions by record."""
+        linked: dict[str, dict[Record, list[Action]]] = defaultdict(lambda: defaultdict(list))
+        if self.writer.active:
+            self.links = sorted(self.plan.used_by(self.actions) & self.writer.active, key=lambda c: c.number)
+        for action in map(self.plan.linked.__getitem__, self.links):
+            if action.outcome != "unchanged":
+                linked[action.level.entity.label][action.record].append(action)
+        self._reserve(self.level, new)
+        for label in self.plan.context.writing_order if linked else ():
+            self._create_linked(label, linked[label])
+        return linked
 
     def accept(self) -> None:
         writer = self.writer

@@ -1,13 +1,14 @@
 """Writes with ``COPY`` and set-based updates, and stores what ``save()`` would."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property, partial
 from types import SimpleNamespace
 from typing import Any, cast
 
 from django.db import models, transaction
 from django.db.models.sql import Query
+from psycopg import ClientCursor
 
 from linking import db
 from linking.tables.behaviour import has_own_sql
@@ -101,6 +102,30 @@ class BulkTable:
             shapes[tuple(values)][pk] = values
         for names, group in shapes.items():
             self._update([get_field(self.model, name) for name in names], group)
+
+    def statements(self, writes: Iterable[tuple[Any, Values]]) -> Iterator[str]:
+        """The SQL of each write by itself: a record's id, or None to insert one, and its values."""
+        table, cursor = db.quote(self.model._meta.db_table), ClientCursor(db.connection().connection)
+        writes = list(writes)
+        inserts = iter(self._completed([values for pk, values in writes if pk is None]))
+
+        @cache
+        def template(is_new: bool, *names: str) -> tuple[str, list[AnyField]]:
+            fields = [get_field(self.model, name) for name in names]
+            columns, marks = (
+                ", ".join(db.quote(str(f.column)) for f in fields),
+                ", ".join(["%s"] * len(fields)),
+            )
+            if is_new:
+                return f"INSERT INTO {table} ({columns}) VALUES ({marks})", fields
+            where = f"{db.quote(str(self.pk.column))} = %s"
+            return f"UPDATE {table} SET ({columns}) = ROW({marks}) WHERE {where}", [*fields, self.pk]
+
+        for pk, given in writes:
+            values = next(inserts) if pk is None else given | _stamps(self.auto_now)
+            sql, fields = template(pk is None, *values)
+            row = zip(fields, [*values.values(), pk], strict=False)
+            yield cursor.mogrify(sql, [_prepared(field, [value])[0] for field, value in row])
 
     @cached_property
     def _types(self) -> dict[str, str]:

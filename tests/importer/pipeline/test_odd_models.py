@@ -1,8 +1,9 @@
+import random
 from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from linking import Refused
@@ -219,3 +220,24 @@ def test_save_runs_and_its_failure_rejects_one_row():
     assert errors(run) == [(2, "", "RuntimeError: boom")]
     assert stored(Slogan, "slug", "publisher__name") == [("explode-too", "Quill")]
     assert stored(Publisher, "name") == ["Quill"]
+
+
+@pytest.mark.parametrize("writer", ["bulk"], indirect=True)
+def test_many_rows_that_break_constraints_are_found_at_once_and_as_one_by_one(settings, writer):
+    pick = random.Random(1).choice
+    first = [f"{n},T{n},h,," for n in range(0, 300, 3)]
+    rows = [f"{n},t{pick(range(300))},{pick('hp')},{pick([10, 9000])},P{pick(range(90))}" for n in range(300)]
+    results = []
+    for size in (1000, 10):
+        with transaction.atomic():
+            settings.IMPORTER_CHUNK_SIZE = 1000
+            load(BookResource, "isbn,title,binding,pages,publisher", *first)
+            settings.IMPORTER_CHUNK_SIZE = size
+            with CaptureQueriesContext(connection) as queries:
+                run = load(BookResource, "isbn,title,binding,pages,publisher", *rows)
+            results.append((errors(run), stored(Book, "isbn", "title", "binding", "publisher__name")))
+            results[-1] += (stored(Publisher, "name"), index_is_right(Book, Publisher))
+            assert size == 10 or len(queries) < 3 * len(rows)
+            transaction.set_rollback(True)
+    assert results[0] == results[1]
+    assert len({message for _, _, message in results[0][0]}) == 2
