@@ -1,14 +1,15 @@
 """A run's outcomes as django-import-export's ``Result``."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache, cached_property
 from typing import Any, cast
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db.models import Model
-from import_export import exceptions
+from import_export import exceptions, results
 from import_export.resources import Diff
-from import_export.results import Result, RowResult
+from import_export.results import Result
 
 from importer.compat.errors import guarded
 from importer.compat.hooks import Hooks
@@ -23,6 +24,24 @@ from linking.resolving.problems import Problem
 from linking.rules.matching import New
 from linking.tables.behaviour import overrides
 from linking.tables.saving import instance_from
+from linking.values import Values
+
+Sides = tuple[Sequence[str] | None, Sequence[str]]
+"""The text of each field before and after a row. A new record has nothing before."""
+
+
+class RowResult(results.RowResult):  # type: ignore[misc]
+    """Makes its ``diff`` when that is first read, since the HTML takes longer than the row's import."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        del self.diff
+        self.sides: Sides | None = None
+
+    @cached_property
+    def diff(self) -> list[str] | None:
+        return _as_html(Diff, self.sides) if self.sides else None
+
 
 Reported = tuple[int, dict[str, Any], RowResult]
 TYPES = {
@@ -32,6 +51,14 @@ TYPES = {
     "held": RowResult.IMPORT_TYPE_INVALID,
     "rejected": RowResult.IMPORT_TYPE_INVALID,
 }
+
+
+def _as_html(kind: type[Diff], sides: Sides) -> list[str]:
+    """The diff class would query each link of each row, so it is handed texts that are known already."""
+    diff = object.__new__(kind)
+    old, new = sides
+    diff.new, diff.left, diff.right = old is None, list(old or [""] * len(new)), list(new)
+    return list(diff.as_html())
 
 
 class Results:
@@ -47,9 +74,20 @@ class Results:
         meta = self.resource._meta
         self.keeps_instances = meta.store_instance or hooks.arguments.get("retain_instance_in_row_result")
         self.diffs = not (meta.skip_diff or meta.skip_html_diff)
+        row_class, self.diff_class = self.resource.get_row_result_class(), self.resource.get_diff_class()
+        self.is_lazy = row_class is results.RowResult and self.diff_class is Diff
+        self.row_class = RowResult if self.is_lazy else row_class
+        # A diff class that reads the instances in its own way gets them.
+        self.has_own_diff = any(
+            overrides(self.diff_class, Diff, name) for name in ("__init__", "compare_with")
+        )
+        parts = ((one, self.schema.parts.get(id(one))) for one in self.resource.get_import_fields())
+        self.columns = [(declared.column_name, part.name if part else "") for declared, part in parts]
+        self.calls_hook = hooks.has("after_import_row")
         # A run may be of any size, so it collects its rows only for a hook that is to get them.
         self.collects = lenient or hooks.has("after_import")
         self._rows: list[Reported] = []
+        self._applied: Any = None
 
     def report(
         self,
@@ -57,18 +95,21 @@ class Results:
         steps: Mapping[Claim, Step],
         titles: Mapping[Claim, list[str]],
         deleted: Collection[Claim],
-    ) -> list[Reported]:
-        """In a chunk's transaction. ``titles`` are those of the held rows' questions."""
+    ) -> None:
+        """Once in a chunk's transaction. ``titles`` are those of the held rows' questions."""
+        if applied is self._applied:
+            return
         self._applied, self._steps, self._titles, self._deleted = applied, steps, titles, deleted
         self._related: dict[tuple[str, Any], Model] = {}
+        self._name = cache(applied.describe)
         applied.plan.read_old_links()
         actions = applied.plan.actions
         outcomes = [(row, a, o) for a in actions for row, o in zip(rows_of(a), a.outcomes(), strict=True)]
-        return [self._report(*outcome) for outcome in sorted(outcomes, key=lambda o: o[0].number)]
+        self._chunk = [self._report(*outcome) for outcome in sorted(outcomes, key=lambda o: o[0].number)]
 
-    def accept(self, rows: list[Reported]) -> None:
+    def accept(self) -> None:
         """The chunk has committed."""
-        self._rows += rows if self.collects else ()
+        self._rows += self._chunk if self.collects else ()
 
     def finish(self) -> Result:
         result = self.result
@@ -90,13 +131,13 @@ class Results:
 
     def _report(self, row: Row, action: Action, outcome: str) -> Reported:
         data, number = row.data or {}, self.hooks.number(row.number)
-        one = self.resource.get_row_result_class()()
+        one = self.row_class()
         one.import_type = TYPES.get(
             "deleted" if row in self._deleted else outcome, RowResult.IMPORT_TYPE_SKIP
         )
         if self.resource._meta.store_row_values:
             one.row_values = data
-        if crash := next(filter(None, map(self._exception, action.problems)), None):
+        if action.problems and (crash := next(filter(None, map(self._exception, action.problems)), None)):
             self._fail(one, crash, row)
         elif one.import_type == RowResult.IMPORT_TYPE_INVALID:
             one.validation_error = self._validation_error(row, action)
@@ -105,7 +146,7 @@ class Results:
             self._call_hook(row, one)
         if self.raise_errors and (error := one.errors[-1].error if one.errors else one.validation_error):
             raise exceptions.ImportError(error, number=number, row=data)
-        return number, data, one
+        return number, data if one.errors or one.validation_error else {}, one
 
     def _exception(self, problem: Problem) -> BaseException | None:
         """Errors, as in django-import-export: a crash, and a ``ForeignKeyWidget``'s unknown value."""
@@ -118,7 +159,7 @@ class Results:
 
     def _call_hook(self, row: Row, one: RowResult) -> None:
         """A preview saves nothing, so it has no record to hand to the hook."""
-        if self._applied.plan.context.preview or not self.hooks.has("after_import_row"):
+        if self._applied.plan.context.preview or not self.calls_hook:
             return
         self.hooks.turn_to(row)
         try:
@@ -148,8 +189,16 @@ class Results:
         one.instance = instance if self.keeps_instances else None
         if before and not self.resource._meta.skip_diff:
             one.original = instance_from(model, before)
-        if self.diffs:
-            one.diff = self._own_diff(instance, one) or self._diff(action, before, after)
+        if self.diffs and self.has_own_diff:
+            diff = self.diff_class(
+                self.resource, one.original or self.resource.init_instance(), not one.original
+            )
+            diff.compare_with(self.resource, instance)
+            one.diff = list(diff.as_html())
+        elif self.diffs and self.is_lazy:
+            one.sides = self._sides(action, before, after)
+        elif self.diffs:
+            one.diff = _as_html(self.diff_class, self._sides(action, before, after))
 
     def _attach_related(self, instance: Model) -> None:
         """A ``__str__`` or a hook that follows a link then costs no query for each row."""
@@ -161,37 +210,23 @@ class Results:
             if pk is not None:
                 level.relation.set_cached_value(instance, self._related[name, pk])
 
-    def _own_diff(self, instance: Model | None, one: RowResult) -> list[str] | None:
-        """A diff class that reads the instances in its own way gets them."""
-        kind = self.resource.get_diff_class()
-        if not any(overrides(kind, Diff, name) for name in ("__init__", "compare_with")):
-            return None
-        diff = kind(self.resource, one.original or self.resource.init_instance(), one.original is None)
-        diff.compare_with(self.resource, instance)
-        return list(diff.as_html())
+    def _sides(self, action: Action, before: Values, after: Values) -> Sides:
+        old, new, members = dict(before), dict(after), self._applied.plan.members
+        for name, level in self.schema.level.links.items():
+            if level.many:
+                had = sorted(members.of(level).get(action.record, ())) if before else []
+                has = [pointer for pointer in had if pointer not in action.removed.get(name, ())]
+                has += action.added.get(name, ())
+            else:
+                had, has = [before.get(name)], [after.get(name)]
+            old[name], new[name] = (", ".join([self._name(name, one) for one in side]) for side in (had, has))
+        data = rows_of(action)[0].data or {}
+        return None if action.stored is None else self._texts(old, data), self._texts(new, data)
 
-    def _diff(self, action: Action, before: dict[str, Any], after: dict[str, Any]) -> list[str]:
-        """The diff class would query each link of each row, so it is handed texts that are known already."""
-        diff = object.__new__(self.resource.get_diff_class())
-        diff.new, diff.left, diff.right = action.stored is None, [], []
-        for declared in self.resource.get_import_fields():
-            part = self.schema.parts.get(id(declared))
-            cell = to_cell((rows_of(action)[0].data or {}).get(declared.column_name))
-            # What is no field of the record is shown as the row gives it, and as no change.
-            old, new = self._sides(action, part.name, before, after) if part else ([cell], [cell])
-            diff.left.append(", ".join(old))
-            diff.right.append(", ".join(new))
-        return list(diff.as_html())
-
-    def _sides(
-        self, action: Action, name: str, before: dict[str, Any], after: dict[str, Any]
-    ) -> list[list[str]]:
-        sides, level = [[before.get(name)], [after.get(name)]], self.schema.level.links.get(name)
-        if level and level.many:
-            old = sorted(self._applied.plan.members.of(level).get(action.record, ()))
-            staying = [pointer for pointer in old if pointer not in action.removed.get(name, ())]
-            sides = [old, [*staying, *action.added.get(name, ())]]
-        return [[self._applied.describe(name, value) for value in side] for side in sides]
+    def _texts(self, values: Values, data: Mapping[str, Any]) -> list[str]:
+        """What is no field of the record is shown as the row gives it, and as no change."""
+        given = [values.get(name) if name else to_cell(data.get(column)) for column, name in self.columns]
+        return ["" if value is None else str(value) for value in given]
 
     def _validation_error(self, row: Row, action: Action) -> ValidationError:
         fields = {str(part.declared.column_name): part.name for part in self.schema.parts.values()}

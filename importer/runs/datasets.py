@@ -1,5 +1,6 @@
 """``import_data``: a dataset through the pipeline, under django-import-export's transaction rules."""
 
+import logging
 from contextlib import ExitStack, nullcontext
 from dataclasses import fields
 from pathlib import PurePath
@@ -28,6 +29,8 @@ from importer.runs.starting import create_run
 from linking import db, jobs, lock
 from linking.history import auditing
 
+logger = logging.getLogger("importer")
+
 OPTIONS = {field.name for field in fields(Options)} - {"dry_run", "atomic"}
 
 
@@ -51,7 +54,7 @@ def import_dataset(
         resource.handle_import_error(result, error, raise_errors)
         return result
     options = _options(arguments)
-    in_transaction = use_transactions or dry_run
+    in_transaction, is_nested = use_transactions or dry_run, db.is_in_transaction()
     with ExitStack() as stack, lock.read_committed() if in_transaction else nullcontext():
         name = arguments.get("file_name") or dataset.title or "dataset"
         by, access = str(arguments.get("user") or ""), Caller.describe(arguments)
@@ -66,7 +69,7 @@ def import_dataset(
             job.hooks, raise_errors=raise_errors, collect_failed=collect_failed_rows, lenient=True
         )
         with jobs.noting_failure(run):
-            result = _import(job, dataset, results)
+            result = _import(job, dataset, results, is_nested=is_nested)
         jobs.end(run, Run.State.FAILED if result.base_errors else Run.State.DONE)
         failed = result.has_errors() or (rollback_on_validation_errors and result.has_validation_errors())
         rolls_back = in_transaction and (dry_run or failed)
@@ -75,6 +78,9 @@ def import_dataset(
     if rolls_back and not dry_run and arguments.get("retain_instance_in_row_result"):
         _disown(result)
     result.run = None if rolls_back else db.rows_of(Run).get(pk=run.pk)
+    if result.run and (left := result.run.held + result.run.rejected):
+        # django-import-export's own command says nothing of invalid rows.
+        logger.warning("Run %s has held or rejected %s of its rows. Its report has the causes.", run.pk, left)
     return result
 
 
@@ -100,7 +106,7 @@ def _disown(result: Result) -> None:
             result.increment_row_result_total(row)
 
 
-def _import(job: Job, dataset: Dataset, results: Results) -> Result:
+def _import(job: Job, dataset: Dataset, results: Results, *, is_nested: bool) -> Result:
     resource, result = job.schema.resource, results.result
     try:
         with guarded():
@@ -113,7 +119,7 @@ def _import(job: Job, dataset: Dataset, results: Results) -> Result:
         result.add_dataset_headers(dataset.headers)
     execution.settle_questions(job)
     pipeline.prepare(job)
-    rows = pipeline.Pipeline(job, Report(job), results)
+    rows = pipeline.Pipeline(job, Report(job), results, is_nested=is_nested)
     rows.run()
     with lock.writing(job.purpose) if job.feed else nullcontext():
         rows.finish()

@@ -100,6 +100,7 @@ class _Execution(pipeline.Watcher):
         self.run, self.resource, self.options = run, resource, options
         self.sources, self.tables = sources, tables
         self.heartbeat, self.show = heartbeat, progress
+        self.is_nested = db.is_in_transaction()
 
     def by_chunk(self) -> None:
         job = self._job()
@@ -152,7 +153,7 @@ class _Execution(pipeline.Watcher):
     def _process(self, job: Job, report: Report) -> Pipeline:
         results = Results(job.hooks) if job.reports else None
         datasets = inputs.add_files(job, self.sources, self.tables)
-        rows = Pipeline(job, report, results, self)
+        rows = Pipeline(job, report, results, self, is_nested=self.is_nested)
         rows.run()
         for dataset in datasets if results else ():
             self.resource.after_import(dataset, results and results.finish(), **job.hooks.arguments)

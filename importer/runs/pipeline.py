@@ -14,7 +14,7 @@ from importer.rows import Row
 from importer.runs import checking, intake
 from importer.runs.describing import rows_at_once
 from importer.runs.feeding import Feeding, delete_records
-from importer.runs.holding import Holding
+from importer.runs.holding import Holding, Waiting
 from importer.runs.intake import Progress
 from importer.runs.job import Job
 from importer.runs.report import Report
@@ -59,7 +59,7 @@ def save_sources(job: Job) -> None:
 
 
 class Pipeline:
-    """``past`` is given where the rows are held rows."""
+    """``past`` is given where the rows are held rows. ``is_nested``: in the site's own transaction."""
 
     def __init__(
         self,
@@ -68,6 +68,7 @@ class Pipeline:
         results: Results | None = None,
         watcher: Watcher | None = None,
         past: Past | None = None,
+        is_nested: bool = True,
     ) -> None:
         self.job, self.report, self.results, self.past = job, report, results, past
         self.watcher = watcher or Watcher()
@@ -77,8 +78,8 @@ class Pipeline:
         self.feeding = Feeding(job, report) if job.feed else None
         job.context.files = {position: given.source.name for position, given in job.inputs.items()}
         job.context.fields = self._fields_to_read()
-        # Only this app's code then runs between a chunk's writing and its COMMIT, and it defers no check.
-        self.checks_early = not (results or job.hooks.deletes or db.is_in_transaction())
+        # The site's own code may count on a constraint being checked only at COMMIT.
+        self.checks_early = not (is_nested or job.hooks.see_rows or job.hooks.has("before_import"))
         self._last: Applied | None = None
 
     def run(self) -> None:
@@ -132,15 +133,14 @@ class Pipeline:
         if job.preview:
             applied = Applied.foreseen(plan)
         else:
-            on_error, meanwhile = (
-                partial(problems_of, schema=job.schema),
-                self._meanwhile if self.checks_early else None,
-            )
+            on_error = partial(problems_of, schema=job.schema)
+            meanwhile = partial(self._meanwhile, waiting) if self.checks_early else None
             applied = job.resolver.apply(plan, self.storage, examiner, on_error, meanwhile)
             self.holding.hold(applied, waiting)
         titles = self.holding.titles(applied, waiting) if self.results or self.report.may_roll_back else {}
         retired = delete_records(job, {action.record: action.claims[0] for action in doomed})
-        results = self.results.report(applied, examiner.steps, titles, retired.rows) if self.results else []
+        if self.results:
+            self.results.report(applied, examiner.steps, titles, retired.rows)
         if self.feeding:
             self.feeding.before_commit()
         self.watcher.before_commit()
@@ -153,13 +153,16 @@ class Pipeline:
             if self.feeding:
                 self.feeding.accept(applied)
             if self.results:
-                self.results.accept(results)
+                self.results.accept()
             return applied
 
         return accept
 
-    def _meanwhile(self, applied: Applied) -> None:
+    def _meanwhile(self, waiting: Waiting, applied: Applied) -> None:
+        """What can be done while the database checks the chunk's constraints."""
         self.ahead.start()
+        if self.results:
+            self.results.report(applied, {}, self.holding.titles(applied, waiting), ())
         self.holding.prepare(applied)
         self._last = None  # freeing a chunk's objects takes a while too
 

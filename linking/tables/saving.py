@@ -2,13 +2,14 @@
 
 import copy
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from django.db import models
 
 from linking import db, trees
 from linking.tables.behaviour import fields_with_descriptors
-from linking.values import AnyField, Values, as_read, get_field
+from linking.values import PLAIN, AnyField, Values, as_read, get_field
 
 
 class SavingTable:
@@ -65,6 +66,15 @@ def values_of(instance: models.Model) -> Values:
 
 def instance_from(model: type[models.Model], values: Mapping[str, Any]) -> models.Model:
     """An instance as if it had been read with these values."""
-    fields = [field for field in own_fields(model) if field.name in values]
-    own = (copy.deepcopy(v) if isinstance(v := values[field.name], dict | list) else v for field in fields)
-    return model.from_db(db.alias(), [field.attname for field in fields], list(own))
+    names, attributes = _fields_among(model, *values)
+    own = list(map(values.__getitem__, names))
+    if not PLAIN.issuperset(map(type, own)):
+        own = [copy.deepcopy(value) if isinstance(value, dict | list) else value for value in own]
+    return model.from_db(db.alias(), attributes, own)
+
+
+@lru_cache
+def _fields_among(model: type[models.Model], *names: str) -> tuple[list[str], list[str]]:
+    """Their names and their attributes, in the model's order."""
+    fields = [field for field in own_fields(model) if field.name in names]
+    return [field.name for field in fields], [field.attname for field in fields]

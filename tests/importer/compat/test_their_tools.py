@@ -83,3 +83,9 @@ def test_the_commands_export_and_import_again(tmp_path, kind):
     assert "1 new" in load("--dry-run")
     assert "1 new" in load()
     assert stored(Contact, "city", "company__name") == [("=1+1", "Acme")]
+
+
+def test_the_import_command_leaves_no_row_out_unsaid(tmp_path, caplog):
+    (path := tmp_path / "contacts.csv").write_text("email\nnone\na@x.example\n")
+    call_command("import", RESOURCE, str(path), "--noinput", stderr=io.StringIO())
+    assert "has held or rejected 1 of its rows" in caplog.text
