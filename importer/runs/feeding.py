@@ -13,9 +13,11 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from django.utils.translation import gettext_noop
 
 from importer.compat.errors import problems_of
-from importer.models import Draft, Note
+from importer.models import Draft, Note, Run, Source
+from importer.reading import header_key
 from importer.reading.table import Row as Record
 from importer.rows import Batch
 from importer.runs import notes
@@ -26,6 +28,7 @@ from importer.runs.report import Page, Report, Retired
 from linking import bindings, db, history, lock
 from linking.bindings import Bound
 from linking.errors import Refused
+from linking.messages import Message, define
 from linking.models import FeedState
 from linking.resolving import problems, retiring
 from linking.resolving.applying import Applied, Storage
@@ -35,6 +38,20 @@ from linking.resolving.plans import STORED, Plan
 from linking.words import plural
 
 ID_COLUMN = "@id"  # among a source's columns
+_NO_ID = define(
+    "snapshot_without_id",
+    gettext_noop(
+        "%(file)s, row %(row)s: its id cannot be read (%(cause)s), so the snapshot cannot say who is missing."
+        " Mend the row. If it is only a total or a footer, give --skip-last."
+    ),
+)
+_OTHER_IDS = define(
+    "other_id_column",
+    gettext_noop(
+        "The feed %(feed)s has its ids in the column '%(old)s', not in '%(new)s'."
+        " To go by other ids, give the feed a new name."
+    ),
+)
 
 Changed = tuple[Sequence[int], list[Record], Sequence[int | None]]
 """Some rows' indexes, the rows, and their hashes."""
@@ -43,6 +60,8 @@ Changed = tuple[Sequence[int], list[Record], Sequence[int | None]]
 class Feeding:
     def __init__(self, job: Job, report: Report) -> None:
         self.job, self.report, self.entity = job, report, job.schema.entity
+        if not job.releases:
+            _check_id_column(job)
         self.state = job.context.feed = _state_of(job)
         self.ids = retiring.Ids(self.state, self.entity)
         # The site's own code may make something else of the same cells, and wants to see each row.
@@ -53,7 +72,7 @@ class Feeding:
         self.unchanged = array("q")  # the indexes of the rows that are left out
         self.bindings = array("q")  # and the ids of their bindings
         self.rows = 0
-        self.unreadable: tuple[int, int] | None = None  # the origin of a row without an id
+        self.unreadable: tuple[int, int, Message] | None = None  # the origin of a row without an id, and why
         self.missing: list[Bound] = []
         self.staying: set[Any] = set()  # records that have got a new id
         self._declared: dict[int, str] = {}
@@ -73,7 +92,8 @@ class Feeding:
     def take_ids(self, batch: Batch) -> None:
         ids, keys = batch.more.pop("id"), self.job.schema.level.keyset
         if None in ids and not self.unreadable:
-            self.unreadable = batch.file, batch.numbers[ids.index(None)]
+            at = ids.index(None)
+            self.unreadable = batch.file, batch.numbers[at], batch.more["problems"][at][0].message
         if not (self.is_first or self.job.releases):
             self.ids.present.extend(one.id for one in bindings.look_up({keys.digest(0, n) for n in ids if n}))
 
@@ -102,14 +122,12 @@ class Feeding:
         if not self.rows:
             raise Refused("The snapshot has no rows, so it is taken for a faulty file.")
         if self.unreadable:
-            name, row = job.inputs[self.unreadable[0]].source.name, self.unreadable[1]
-            raise Refused(
-                f"{name}, row {row}: its id cannot be read, so the snapshot cannot say who is missing."
-                " If it is a total or a footer, give --skip-last."
-            )
+            file, row, cause = self.unreadable
+            raise Refused(_NO_ID(file=job.inputs[file].source.name, row=row, cause=str(cause).rstrip(".")))
         self.missing = [] if self.is_first else self.ids.missing()
+        self.missing += self.ids.unsettled(job.context.retire)
         job.context.gone = {one.digest for one in self.missing}
-        going = retiring.leaving(self.state, self.entity, self.missing)
+        going = self._leaving()
         count = len(
             retiring.deletable(self.entity, set(going.records) - going.shared)
             if self._deletes
@@ -144,7 +162,7 @@ class Feeding:
         """Count the rows that were left out, and retire the records whose ids are all missing."""
         job, retired = self.job, Retired()
         if self.missing:
-            going = retiring.leaving(self.state, self.entity, self.missing, self.staying)
+            going = self._leaving()
             retired = self._delete(going) if self._deletes else self._retire(going)
         unchanged = (
             sum(not self.report.is_done(i) for i in self.unchanged) if job.run.rows else len(self.unchanged)
@@ -156,6 +174,12 @@ class Feeding:
     @property
     def _deletes(self) -> bool:
         return self.job.feed is not None and self.job.feed.retire == "delete"
+
+    def _leaving(self) -> retiring.Leaving:
+        going = retiring.leaving(self.job.context, self.missing, self.staying)
+        # That another feed keeps a record from being deleted is said once.
+        said = {pk for pk in going.shared if self._deletes and all(one.retired for one in going.ids[pk])}
+        return going._replace(records=[pk for pk in going.records if pk not in said])
 
     def _plan(self, records: Sequence[Any]) -> Plan:
         """A retirement is a claim of the feed's like any other, so ranks apply."""
@@ -289,6 +313,20 @@ def _retired(pk: Any, name: str, feed_id: str, origin: tuple[int, int] = NO_ROW)
     return Line(Note.Kind.RETIRED, *origin, {"record": str(pk), "name": name, "id": feed_id})
 
 
+def _check_id_column(job: Job) -> None:
+    """Another column's ids would lead rows to the wrong records. A column may be renamed, though."""
+    run = job.run
+    runs = db.rows_of(Run).filter(entity=run.entity, scope=run.scope, feed=run.feed, state=Run.State.DONE)
+    sources = db.rows_of(Source).filter(run__in=runs.filter(rolled_back=False, undone_at=None))
+    last = sources.filter(columns__has_key=ID_COLUMN).order_by("run").last()
+    if last is None:
+        return
+    for source in (given.source for given in job.inputs.values() if ID_COLUMN in given.source.columns):
+        old, new = (one.header[one.columns[ID_COLUMN]] for one in (last, source))
+        if header_key(old) != header_key(new) and header_key(old) in map(header_key, source.header):
+            raise Refused(_OTHER_IDS(feed=run.feed, old=old, new=new))
+
+
 def _state_of(job: Job) -> FeedState:
     """A preview stores nothing. Released rows, and a feed named by an option, leave known ranks alone."""
     feed, keys = job.feed, job.schema.level.keyset
@@ -296,7 +334,7 @@ def _state_of(job: Job) -> FeedState:
     named = {"entity": keys.entity.label, "scope": keys.scope, "name": feed.name}
     declared: dict[str, Any] = {"rank": feed.rank, "ranks": dict(feed.ranks), "every": feed.every}
     known: FeedState | None = db.rows_of(FeedState).filter(**named).first()
-    if known and (job.releases or feed.name != getattr(job.schema.feed, "name", "")):
+    if known and (job.releases or job.declared_feed is None):
         return known
     state = FeedState(pk=known.pk if known else 0 if job.preview else None, **named, **declared)
     is_same = known and all(getattr(known, name) == value for name, value in declared.items())

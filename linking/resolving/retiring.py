@@ -3,7 +3,7 @@
 import json
 from array import array
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +15,10 @@ from linking.history import journal
 from linking.models import FeedState
 from linking.relations import pointing_at
 from linking.resolving.applying import Applied
+from linking.resolving.context import Context
 from linking.values import dump
 
+WHOLE = ""  # among the fields of a retirement: the record itself is retired, not just one of its ids
 LIVE = f"FROM linking_binding AS b WHERE entity = %s AND feed = %s AND retired = '' AND {LATEST}"
 
 
@@ -30,15 +32,14 @@ class Ids:
         self.feed, self.entity = feed, entity
         self.last = bindings.last_id()
         self.present = array("q")
+        table, pk = db.quote(entity.model._meta.db_table), db.quote(entity.model._meta.pk.column or "")
+        self._exists = f"EXISTS (SELECT FROM {table} AS t WHERE t.{pk}::text = b.record)"
         self._hashes = self._ids = np.zeros(0, np.int64)
         self._is_seen = np.zeros(0, bool)
 
     def load_hashes(self) -> int:
         """Of the rows whose record still exists. Returns how many there are."""
-        meta = self.entity.model._meta
-        table, pk = db.quote(meta.db_table), db.quote(meta.pk.column or "")
-        exists = f"SELECT FROM {table} AS t WHERE t.{pk}::text = b.record"
-        pairs = self._read("int8send(cells) || int8send(id)", f"cells IS NOT NULL AND EXISTS ({exists})")
+        pairs = self._read("int8send(cells) || int8send(id)", f"cells IS NOT NULL AND {self._exists}")
         hashes, ids = pairs.reshape(-1, 2).T
         order = hashes.argsort()
         self._hashes, self._ids, self._is_seen = hashes[order], ids[order], np.zeros(len(ids), bool)
@@ -64,6 +65,18 @@ class Ids:
         found = db.execute(f"SELECT {COLUMNS} FROM linking_binding WHERE id = ANY(%s::bigint[])", [absent])
         return list(map(Bound.read, found))
 
+    def unsettled(self, names: Collection[str]) -> list[Bound]:
+        """Ids that went earlier without these fields being set, as when another id kept their record."""
+        has_all = " AND ".join(["strpos(retired, %s) > 0"] * (len(names) + 1))
+        query = (
+            f"SELECT {COLUMNS} FROM linking_binding AS b WHERE entity = %s AND feed = %s AND retired <> ''"
+            f" AND certain AND NOT ({has_all}) AND {LATEST} AND {self._exists}"
+        )
+        marks = [f"{json.dumps(name)}: [" for name in (WHOLE, *names)]
+        found = list(map(Bound.read, db.execute(query, [self.entity.label, self.feed.pk, *marks])))
+        is_back = np.isin([one.id for one in found], self.present)
+        return [one for one, back in zip(found, is_back, strict=True) if not back]
+
     def _read(self, numbers: str, condition: str) -> NDArray[np.int64]:
         """Of the live bindings, packed, and in parts since the driver copies each several times."""
         query = f"SELECT string_agg({numbers}, '') {LIVE} AND {condition} GROUP BY id / 50000"
@@ -87,17 +100,22 @@ class Leaving(NamedTuple):
     shared: set[Any]  # those of the records that another feed still gives
 
 
-def leaving(
-    feed: FeedState, entity: Entity, missing: Collection[Bound], staying: Collection[Any] = ()
-) -> Leaving:
+def leaving(context: Context, missing: Collection[Bound], staying: Collection[Any] = ()) -> Leaving:
     """What follows from some ids being missing, as things stand now. ``staying`` have got a new id."""
+    feed, entity, wanted = cast("FeedState", context.feed), context.root.entity, {WHOLE, *context.retire}
     gone = {one.id for one in missing}
     all_ids = bindings.feed_ids(
         entity, set(aliases.survivors(entity, {one.record for one in missing}).values())
     )
     ids = {pk: going for pk, found in all_ids.items() if (going := [one for one in found if one.id in gone])}
     live = {pk: {one.feed for one in all_ids[pk] if not one.retired and one.id not in gone} for pk in ids}
-    records = sorted(pk for pk in ids if feed.pk not in live[pk] and pk not in staying)
+
+    def goes(pk: Any) -> bool:
+        earlier = (json.loads(one.retired) for one in all_ids[pk] if one.retired and one.feed == feed.pk)
+        return feed.pk not in live[pk] and pk not in staying and not any(map(wanted.issubset, earlier))
+
+    records = sorted(filter(goes, ids))
+    ids = {pk: some for pk, some in ids.items() if goes(pk) or not all(one.retired for one in some)}
     return Leaving(ids, records, {pk for pk in records if live[pk]})
 
 
@@ -107,12 +125,10 @@ def note_retired(applied: Applied, going: Leaving) -> None:
     entity, retired = context.root.entity, {}
     failed = {applied.plan.identities.record_of(a.claims[0]) for a in applied.plan.actions if not a.stored}
     for action in (action for action in applied.plan.actions if action.stored):
-        sides: dict[str, Any] = {"": [None, None]}  # the record itself is retired, not just one of its ids
+        sides: dict[str, Any] = {WHOLE: [None, None]}
         for name, value in context.retire.items():
             field = entity.get_field(name)
-            earlier = (
-                json.loads(one.retired) for _, one in rulings.other_feeds(action.record, name) if one.retired
-            )
+            earlier = (json.loads(one.retired) for one in rulings.ids_of(action.record) if one.retired)
             before = next(
                 (one[name][0] for one in earlier if name in one), dump(field, (action.stored or {})[name])
             )
@@ -122,9 +138,8 @@ def note_retired(applied: Applied, going: Leaving) -> None:
 
 
 def mark_gone(entity: Entity, ids: dict[Any, list[Bound]], cause: str, retired: dict[Any, str]) -> None:
-    versions = [
-        one._replace(retired=retired.get(pk, "{}"), cause=cause) for pk, some in ids.items() for one in some
-    ]
+    marks = ((one, retired.get(pk, "{}")) for pk, some in ids.items() for one in some)
+    versions = [one._replace(retired=mark, cause=cause) for one, mark in marks if one.retired != mark]
     bindings.save(entity, versions)
 
 

@@ -187,9 +187,16 @@ class Rulings:
 
     def retirement(self, record: Record) -> dict[str, list[Any]]:
         """The fields that this feed has set on retiring the record, each with its value before and after."""
-        feed = self.context.feed
-        ours = (one for one in self.ids_of(record) if one.retired and feed and one.feed == feed.pk)
+        ours = self._retired_ids(record)
         return {name: sides for one in ours for name, sides in json.loads(one.retired).items()}
+
+    def retired_at(self, record: Record) -> int:
+        """The id of the binding that notes this feed's retirement of the record."""
+        return max((one.id for one in self._retired_ids(record)), default=0)
+
+    def _retired_ids(self, record: Record) -> list[Bound]:
+        feed = self.context.feed
+        return [one for one in self.ids_of(record) if one.retired and feed and one.feed == feed.pk]
 
 
 _NOTHING_NEW = Meanwhile()

@@ -13,12 +13,13 @@ import importer
 from importer.crm.models import Company
 from importer.models import Run
 from importer.pruning import prune_imports
+from importer.registry import registered
 from importer.runs.summary import summarise
 from importer.signals import run_finished
 from linking import Refused, merging, review
-from linking.models import FeedState
+from linking.models import Binding, FeedState
 from tests.importer.undo.support import answer, merge, undo
-from tests.imports import errors, index_is_right, load, outcomes, stored
+from tests.imports import csv_file, errors, index_is_right, load, outcomes, stored
 from tests.orderapp.imports import (
     HEADER,
     Badges,
@@ -28,6 +29,7 @@ from tests.orderapp.imports import (
     Lines,
     Payroll,
     Temps,
+    resource,
     state,
 )
 from tests.orderapp.models import Desk, Employee, SaleLine
@@ -162,7 +164,7 @@ def test_an_unchanged_row_is_not_looked_at_unless_the_options_have_changed():
     feed(Payroll, *staff(*range(50)))
     with CaptureQueriesContext(connection) as queries:
         assert outcomes(feed(Payroll, *staff(*range(50)))) == {"unchanged": 50}
-    assert not any("FOR NO KEY UPDATE" in query["sql"] and "employee" in query["sql"] for query in queries)
+    assert not any('"orderapp_employee"."email"' in query["sql"] for query in queries)
     Employee.objects.update(phone="1")
     assert outcomes(feed(Payroll, *staff(*range(50)), blank="clear")) == {"updated": 50}
 
@@ -307,3 +309,70 @@ def test_any_order_of_the_same_nights_ends_alike_and_undo_restores_the_start(see
             assert state() == start
             transaction.set_rollback(True)
     assert ends[0] == ends[1] == ends[2]
+
+
+def test_a_feed_keeps_its_column_of_ids_unless_that_is_renamed():
+    plain = resource("Plain", Employee, "email name")
+    options = {"header": "no,alt,email,name", "feed": "hr"}
+    feed(plain, "1,2,a@x.example,A", "2,1,b@x.example,B", id="no", **options)
+    with pytest.raises(Refused, match="has its ids in the column 'no', not in 'alt'"):
+        feed(plain, "1,2,a@x.example,A", "2,1,b@x.example,B", id="alt", **options)
+    renamed = feed(plain, "1,c@x.example,A", header="number,email,name", feed="hr", id="number")
+    assert (outcomes(renamed), stored(Employee, "email")) == ({"updated": 1}, ["b@x.example", "c@x.example"])
+
+
+def test_a_whole_number_is_one_id_with_or_without_a_point():
+    feed(Payroll, *staff(1))
+    run = importer.import_file(Payroll, csv_file(['[{"no": 1.0, "name": "New"}]'], "a.json"), snapshot=True)
+    assert (outcomes(run), active()) == ({"updated": 1}, ["New"])
+
+
+def test_the_option_names_a_feed_that_another_resource_declares(monkeypatch):
+    monkeypatch.setitem(registered(), "payroll", Payroll)
+    feed(Payroll, *staff(1, 2))
+    feed(resource("Plain", Employee, "email name"), *staff(1), feed="payroll", snapshot=True)
+    assert active() == ["M1"]
+
+
+def test_retire_values_that_are_declared_later_reach_those_who_have_left():
+    for numbers in [(1, 2), (1,)]:
+        feed(
+            resource("Plain", Employee, "email name"),
+            *staff(*numbers),
+            feed="payroll",
+            id="no",
+            snapshot=True,
+        )
+    assert [feed(Payroll, *staff(1), snapshot=True).retired for _ in range(2)] == [1, 0]
+    assert active() == ["M1"]
+    assert (feed(Payroll, *staff(1, 2), snapshot=True).restored, active()) == (1, ["M1", "M2"])
+
+
+@pytest.mark.parametrize("kind", [Payroll, Temps])
+def test_an_id_that_left_while_its_record_was_merged_is_retired_after_the_unmerge(kind):
+    feed(kind, *staff(1, 2))
+    done = merge(*Employee.objects.order_by("name"))
+    assert feed(kind, *staff(2), snapshot=True).retired == 0
+    before = Binding.objects.count()
+    assert (feed(kind, *staff(2), snapshot=True).retired, Binding.objects.count()) == (0, before)
+    merging.unmerge(done)
+    assert [feed(kind, *staff(2), snapshot=True).retired for _ in range(2)] == [1, 0]
+    assert active() == ["M2"]
+
+
+@pytest.mark.parametrize(("meanwhile", "phone"), [(["2,m2@x.example,M2,busy"], "busy"), ([], "off")])
+def test_a_restored_record_gets_what_another_feed_has_said_meanwhile(meanwhile, phone):
+    high = resource("High", Employee, "email", importer.Feed("hr", id="no", rank=2, retire={"phone": "gone"}))
+    low = resource("Low", Employee, "email phone", importer.Feed("dir", id="no", retire={"phone": "off"}))
+    feed(low, *staff(1), "2,m2@x.example,M2,on")
+    for numbers in [(1, 2), (1,)]:
+        feed(high, *staff(*numbers), snapshot=True)
+    feed(low, *staff(1), *meanwhile, snapshot=True)
+    assert Employee.objects.get(email="m2@x.example").phone == "gone"
+    feed(high, *staff(1, 2), snapshot=True)
+    assert Employee.objects.get(email="m2@x.example").phone == phone
+
+
+def test_a_refused_snapshot_says_what_is_wrong_with_the_row():
+    with pytest.raises(Refused, match=r"row 3: its id cannot be read \(too many cells"):
+        feed(Payroll, *staff(1), "2,b@x.example,B,1,surplus", snapshot=True)
