@@ -87,6 +87,7 @@ def _unusual_source(model: type, attribute: str | None) -> AnyField | None:
 def _text(field: AnyField, value: Any) -> str:
     if isinstance(value, list):
         is_flat = not any(item is None or isinstance(item, list | dict) for item in value)
+        is_flat &= all(text and text == text.strip() for text in map(str, value))
         is_flat &= bool(value) or not field.null  # where a blank cell stands for null
         return join_many(map(str, value)) if is_flat else json.dumps(value, default=str)
     return "" if value is None else str(dump(field, value))

@@ -218,21 +218,22 @@ def unguard(text: str) -> str:
     return text[1:] if text[:1] == "'" and _NOT_TEXT.match(text) else text
 
 
-def split_many(cell: str, separator: str | None = None) -> list[str]:
-    r"""``a; "b, c"``, ``a, b\, c`` and ``["a", "b, c"]`` all give ``a`` and ``b, c``. Blanks are left out.
+def split_many(cell: str, separator: str | None = None, *, blanks: bool = False) -> list[str]:
+    r"""``a; "b, c"``, ``a, b\, c`` and ``["a", "b, c"]`` all give ``a`` and ``b, c``.
 
     With no ``separator``, any of ``,`` ``;`` ``|`` and `` ::: `` separates. A JSON object stays one cell.
+    Blank values are left out, unless ``blanks``.
     """
     if is_nested(cell) and isinstance(cell.value, dict):
         return [cell]
     if "[" in cell and (items := _json_array(cell)) is not None:
-        return [item for item in items if item.strip()]
+        return [item for item in items if blanks or item.strip()]
     between, escaped, one_value = _patterns(separator)
     if '"' not in cell and "\\" not in cell:
-        return [value for part in between.split(cell) if (value := part.strip())]
+        return [value for part in between.split(cell) if (value := part.strip()) or blanks]
     pairs = one_value.findall(cell)
     values = (inner.replace('""', '"') or escaped.sub("", bare).strip() for inner, bare in pairs)
-    return [value for value in values if value.strip()]
+    return [value for value in values if blanks or value.strip()]
 
 
 def join_many(values: Iterable[str], separator: str | None = None) -> str:

@@ -5,7 +5,8 @@ import re
 import sys
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
-from datetime import datetime
+from contextlib import suppress
+from datetime import datetime, time
 from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal
 from functools import partial
 from typing import Any, cast
@@ -16,12 +17,13 @@ from django.core.validators import EmailValidator, MaxLengthValidator
 from django.db import models
 from django.utils import timezone
 from django.utils.choices import flatten_choices
+from django.utils.translation import gettext_noop
 
 from importer.reading import Broken, Kind, Typed, choice_parser, parser, split_many
 from importer.reading.cells import GOOGLE, Absent, Null, is_nested, is_shortened, unlisted
 from importer.reading.options import hint
 from importer.reading.values import options_of
-from linking.messages import Message, message_of
+from linking.messages import Message, define, message_of
 from linking.tables.behaviour import fields_with_descriptors
 from linking.values import AnyField, as_read, is_djangos, stored_as
 
@@ -41,6 +43,11 @@ _HALF_UP = Context(prec=MAX_PREC, rounding=ROUND_HALF_UP)
 _TOO_PRECISE = hint(
     "too_precise", "It has more than %(places)s decimal places; give %(option)s to round it.", "round"
 )
+_HAS_OFFSET = define("has_offset", gettext_noop("It has a time zone, which a time of day cannot keep."))
+_BLANK_ITEM = define(
+    "blank_item", gettext_noop("The list has a blank value, which this field does not allow.")
+)
+_NO_RANGE = define("no_range", gettext_noop("It is not a range, such as %(example)s."))
 
 # Spreadsheets and web pages leave these at the ends of cells, where nobody sees them.
 INVISIBLE = "\u200b\ufeff\u00ad\u2060\u200e\u200f\u202a\u202c\u202d"
@@ -73,10 +80,12 @@ class Cleaner:
         # A descriptor's validators take the attribute's value, so they run on the instance.
         is_described = hasattr(field, "model") and field.name in fields_with_descriptors(field.model)
         self.validators: list[Any] = [] if field.is_relation or is_described else list(self.field.validators)
-        self.items = _item_cleaner(self.field, convention)
+        self.parse_list = _list_parser(self.field, convention)
         self.is_native = is_djangos(type(self.field)) and isinstance(self.field, (*KINDS, *PLAIN_TEXT))
         self.keeps_text = type(self.field).to_python in [kind.to_python for kind in PLAIN_TEXT]
-        self.takes_one = not self.items and bool(self.keeps_text or self.field.choices or kind_of(self.field))
+        self.takes_one = not self.parse_list and bool(
+            self.keeps_text or self.field.choices or kind_of(self.field)
+        )
         self.parse = self._parser(convention)
         self.places = self.field.decimal_places if isinstance(self.field, models.DecimalField) else None
         self.rounds = options_of(convention).round
@@ -127,6 +136,8 @@ class Cleaner:
     def validate(self, value: Any) -> Any:
         if isinstance(value, datetime):
             value = _in_site_time(value)
+        elif isinstance(value, time) and value.tzinfo:
+            raise ValueError(_HAS_OFFSET())
         elif isinstance(value, Decimal):
             value = _without_final_zeros(self._in_its_places(value))
         for validator in self.validators:
@@ -162,14 +173,16 @@ class Cleaner:
 
     def _parser(self, convention: str | None) -> Callable[[str], Any]:
         field = self.field
-        if items := self.items:
-            return lambda cell: [items(item) for item in split_many(cell, None if field.choices else ",")]
+        if self.parse_list:
+            return self.parse_list
         if field.choices:
             return choice_parser(field.flatchoices)
         if hasattr(field, "default_currency"):
             return partial(_amount, parser("decimal", convention))
         if kind := kind_of(field):
             return parser(kind, convention)
+        if hasattr(field, "range_type"):
+            return partial(_range, field)
         if isinstance(field, models.JSONField):
             return _json
         if isinstance(field, models.EmailField):  # the run's report lists the further addresses
@@ -177,13 +190,55 @@ class Cleaner:
         return lambda cell: field.to_python(cell if type(cell) is str else str(cell))
 
 
-def _item_cleaner(field: AnyField, convention: str | None) -> Callable[[str], Any] | None:
+class IdCleaner(Cleaner):
+    """For a feed's ids. They are text, but the number 1.0 is the id 1."""
+
+    def __init__(self, empty: Collection[str]) -> None:
+        super().__init__(models.TextField(), None, empty)
+
+    def clean(self, cell: str) -> Any:
+        is_whole = (
+            isinstance(cell, Typed) and isinstance(cell.value, Decimal) and cell.value == int(cell.value)
+        )
+        return super().clean(re.sub(r"\.0+$", "", cell) if is_whole else cell)
+
+
+def _list_parser(field: AnyField, convention: str | None) -> Callable[[str], list[Any]] | None:
     """For a field that holds a list: an array, or several of its choices."""
     if base := getattr(field, "base_field", None):
-        return Cleaner(base, convention).clean if field.get_internal_type() == "ArrayField" else None
+        is_array = field.get_internal_type() == "ArrayField"
+        return partial(_array, Cleaner(base, convention)) if is_array else None
     choices: list[Any] = list(flatten_choices(cast("Any", field.choices or ())))
     is_text = bool(choices) and isinstance(choices[-1][0], str)
-    return choice_parser(choices) if is_text and isinstance(field.to_python(choices[-1][0]), list) else None
+    if not (is_text and isinstance(field.to_python(choices[-1][0]), list)):
+        return None
+    parse = choice_parser(choices)
+    return lambda cell: list(map(parse, split_many(cell)))
+
+
+def _array(base: Cleaner, cell: str) -> list[Any]:
+    """A blank value keeps its place, and a JSON list's texts stay as they are."""
+    items, listed = split_many(cell, ",", blanks=True), None
+    with suppress(ValueError, RecursionError):
+        listed = json.loads(cell) if cell[0] == "[" else None
+    while listed is None and items and not items[-1]:
+        items.pop()
+    values = list(map(base.clean, items))
+    for at, given in enumerate(listed or [None] * len(items)):
+        if isinstance(given, str) and base.is_plain_text and (values[at] or base.field.blank):
+            values[at] = base.validate(given)
+        elif values[at] is None and not base.field.null:
+            if not (base.keeps_text and base.field.blank):
+                raise ValueError(_BLANK_ITEM())
+            values[at] = ""
+    return values
+
+
+def _range(field: AnyField, cell: str) -> Any:
+    try:
+        return field.to_python(str(cell))
+    except (ValueError, TypeError, AttributeError):
+        raise ValueError(_NO_RANGE(example='{"lower": "1", "upper": "9", "bounds": "[)"}')) from None
 
 
 def _amount(parse: Callable[[str], Any], cell: str) -> Any:
@@ -212,7 +267,7 @@ def _not_text(cell: Typed) -> None:
 
 def _json(cell: str) -> Any:
     try:
-        return json.loads(cell)
+        return json.loads(cell, parse_constant=int)  # which refuses NaN, as PostgreSQL does
     except (ValueError, RecursionError):
         raise ValueError("It is not valid JSON.") from None
 

@@ -15,11 +15,11 @@ from importer.reading import Broken, Typed, to_cell
 from importer.reading.cells import ABSENT, Absent, storable
 from importer.reading.table import Row as Record
 from importer.rows import CLEAR, Batch
-from importer.runs.cleaning import Cleaner, check_storable
+from importer.runs.cleaning import Cleaner, IdCleaner, check_storable
 from importer.runs.describing import rows_at_once
 from importer.runs.feeding import ID_COLUMN, Feeding
 from importer.runs.job import Input, Job
-from importer.runs.links import ID, LinkReader, Numbers, Rows
+from importer.runs.links import LinkReader, Numbers, Rows
 from importer.schema import Column
 from linking import bindings
 from linking.messages import verbatim
@@ -177,7 +177,7 @@ class BatchCleaner:
         return values
 
     def _clean_ids(self, cells: Sequence[str]) -> list[Any]:
-        return self._by_cleaner(Cleaner(ID, None, self.job.options.empty), ID_COLUMN, cells)
+        return self._by_cleaner(IdCleaner(self.job.options.empty), ID_COLUMN, cells)
 
     def _by_cleaner(self, cleaner: Cleaner, header: str, cells: Sequence[str]) -> list[Any]:
         values, causes = cleaner.column(cells)
@@ -294,12 +294,12 @@ def _message(cause: Any) -> Any:
 def _validated(cleaner: Cleaner, value: Any) -> Any:
     if is_blank(value):
         return None
-    if cleaner.items and isinstance(value, list):
-        return cleaner.validate([cleaner.items(to_cell(item)) for item in value])
+    if cleaner.parse_list and isinstance(value, list):
+        return cleaner.validate(cleaner.parse_list(to_cell(value)))
     value = cleaner.field.to_python(value)
     if isinstance(value, str):
         check_storable(value)
-    if cleaner.field.choices and not cleaner.items and value not in dict(cleaner.field.flatchoices):
+    if cleaner.field.choices and not cleaner.parse_list and value not in dict(cleaner.field.flatchoices):
         raise ValidationError(f"{value!r} is not one of the field's choices.")
     return cleaner.validate(value)
 

@@ -10,7 +10,7 @@ from django.db import models
 
 from importer.fields import Path
 from importer.reading import Broken, split_many, to_cell
-from importer.runs.cleaning import Cleaner
+from importer.runs.cleaning import Cleaner, IdCleaner
 from importer.runs.job import Job
 from importer.schema import Relation
 from linking import db
@@ -22,7 +22,6 @@ from linking.values import Values
 
 REMEMBERED = 200_000  # spellings of whole cells, at about 250 bytes each
 DEEPEST = 100  # levels of a path
-ID = models.TextField()
 
 Numbers: TypeAlias = tuple[int, ...] | None
 """Of a link's claims. Blank cells give none, and cells that give no key give None."""
@@ -56,11 +55,12 @@ class LinkReader:
         self.context, self.relation, self.level = job.context, relation, relation.level
         given = [(name, column) for name, column in relation.columns if column in present]
         self.names, self.columns = [name for name, _ in given], [column for _, column in given]
-        fields = (
-            self.level.entity.get_field(name) if name in self.level.columns else ID for name in self.names
-        )
-        pairs = zip(fields, self.columns, strict=True)
-        self.cleaners = [Cleaner(one, conventions.get(column), job.options.empty) for one, column in pairs]
+        self.cleaners = [
+            Cleaner(self.level.entity.get_field(name), conventions.get(column), job.options.empty)
+            if name in self.level.columns
+            else IdCleaner(job.options.empty)
+            for name, column in given
+        ]
         nested = (LinkReader(job, one, conventions, present) for one in relation.nested.values())
         self.nested = [reader for reader in nested if reader.all_columns]
         self.all_columns: list[str] = [

@@ -13,6 +13,7 @@ from linking.merging.plans import FieldPlan
 from linking.merging.rewiring import Redirects, is_automatic
 from linking.relations import lineage
 from linking.survivorship import Policies, Version, consolidate
+from linking.tables.behaviour import units
 from linking.values import AnyField, Values, is_blank
 
 
@@ -30,6 +31,7 @@ class Offers:
             for pk, values in records.items()
         }
         self.cleared: set[str] = set()  # fields in which the survivor cannot keep its own value
+        self._withhold_lone_units()
         self._withhold_ancestors()
         self._withhold_hiding_values()
 
@@ -76,6 +78,11 @@ class Offers:
 
     def _compare(self, name: str, value: Any) -> Hashable:
         return str(value) if self.fields[name].is_relation else self.entity.comparable(name, value)
+
+    def _withhold_lone_units(self) -> None:
+        for unit, amount in units(self.entity.model).items():
+            for offered in (one for one in self.offered.values() if amount not in one):
+                offered.pop(unit, None)
 
     def _withhold_ancestors(self) -> None:
         family = lineage(self.entity.model)

@@ -21,6 +21,7 @@ from linking.resolving.problems import Problem
 from linking.resolving.rulings import Rulings
 from linking.rules.matching import Record
 from linking.rules.precedence import Ruling
+from linking.tables.behaviour import units
 from linking.tables.bulk import evaluate
 from linking.values import PLAIN, AnyField, Values, as_read, is_blank, is_same, load
 
@@ -119,7 +120,9 @@ class Update:
     def action(self) -> Action:
         draft, stored, level = self.draft, self.stored, self.draft.claims[0].level
         for name in _differing(level, draft.values, stored):
-            self._value(level, name, draft.values[name], stored.get(name))
+            amount = units(level.model).get(name)
+            is_void = amount and stored.get(amount) is None and draft.values[name] is not None
+            self._value(level, name, draft.values[name], None if is_void else stored.get(name))
         for name, links in draft.links.items():
             if level.links[name].many:
                 self._many(level.links[name], name, links)
@@ -264,11 +267,15 @@ class Update:
 
 
 def restored_values(level: Level, record: Record, rulings: Rulings) -> Values:
-    """For a retired record whose id is back: what it had before, unless another feed has retired it too."""
-    values = {}
+    """For a retired record whose id is back: what it had before, unless another feed has had a say since."""
+    values, since = {}, rulings.retired_at(record)
     for name, (before, _) in rulings.retirement(record).items():
-        if name and not any(one.retired for _, one in rulings.other_feeds(record, name)):
-            values[name] = load(level.entity.get_field(name), before)
+        others = rulings.other_feeds(record, name) if name else ()
+        says = [(rank, one.id, one) for rank, one in others if one.retired or one.id > since]
+        if says and name in level.links and not max(says)[2].retired:
+            continue  # a link is kept by its cells, and not by its record
+        if name:
+            values[name] = load(level.entity.get_field(name), max(says)[2].gives[name] if says else before)
     return values
 
 

@@ -118,7 +118,8 @@ class Level:
     @cached_property
     def sql_fields(self) -> frozenset[str]:
         """The fields of which only the database can say what they store for a value."""
-        return frozenset(field.name for field in self.model._meta.concrete_fields if has_own_sql(field))
+        fields = self.model._meta.concrete_fields
+        return frozenset(field.name for field in fields if has_own_sql(field) or hasattr(field, "range_type"))
 
     @cached_property
     def has_secrets(self) -> bool:

@@ -52,6 +52,13 @@ def fields_with_descriptors(model: type[models.Model]) -> frozenset[str]:
     )
 
 
+@cache
+def units(model: type[models.Model]) -> dict[str, str]:
+    """django-money's currency fields, each with its amount's. A currency without an amount says nothing."""
+    amounts = {field.name: getattr(field, "price_field", None) for field in model._meta.concrete_fields}
+    return {name: amount.name for name, amount in amounts.items() if amount}
+
+
 def has_own_sql(field: AnyField) -> bool:
     """Whether the field wraps its value in SQL that is more than a cast, as a geometry's transform is."""
     methods = (getattr(field, name, None) for name in ("get_placeholder", "get_placeholder_sql"))

@@ -15,6 +15,7 @@ import linking
 from importer.undo import undo_import
 from linking.tables import saves_plainly
 from linking.tables.text import Table
+from tests.importer.undo.support import merge
 from tests.imports import csv_file, errors, load, outcomes, row_by_row, stored
 from tests.packagesapp import imports
 from tests.packagesapp.models import Cinema, Defaults, Fancy, Plain, Sign
@@ -39,14 +40,16 @@ PLAIN = {
     "file": [("a/b.txt", "a/b.txt"), ("c.txt", "c.txt")],
     "settings": [('{"open": [1]}', {"open": [1]}), ('{"open": [true]}', {"open": [True]})],
     "blob": [("AP8=", b"\0\xff"), ("YQ==", b"a")],
-    "numbers": [("1,2", [1, 2]), ("[3]", [3])],
+    "numbers": [("1,,2,", [1, None, 2]), ("[null, 3]", [None, 3])],
     "days": [
         ("2026-01-31,2026-02-01", [date(2026, 1, 31), date(2026, 2, 1)]),
         ("2026-03-01", [date(2026, 3, 1)]),
     ],
-    "words": [('a,"b, c"', ["a", "b, c"]), ("d;e", ["d;e"])],
+    "words": [('a,"b, c"', ["a", "b, c"]), ('["d;e", "", " f"]', ["d;e", "", " f"])],
     "grid": [("[[1, 2], [3, 4]]", [[1, 2], [3, 4]]), ("[[5]]", [[5]])],
-    "ages": [(f'{{"lower": "{n}", "upper": "9", "bounds": "[)"}}', NumericRange(n, 9)) for n in (1, 2)],
+    "ages": [
+        (f'{{"lower": "1", "upper": "9", "bounds": "{b}"}}', NumericRange(1, 9, b)) for b in ("[)", "(]")
+    ],
     "fixed": [("DE", "DE"), ("FR", "FR")],
     "lower": [("ABC", "ABC"), ("Def", "Def")],
 }
@@ -141,6 +144,33 @@ def test_bad_values_reject_only_their_rows(dry_run):
         imports.PlainResource, "name,days,blob,fixed", "A,soon,,", "B,,a,", "C,,,DEU", "D,,,", dry_run=dry_run
     )
     assert [error[:2] for error in errors(run)] == [(2, "days"), (3, "blob"), (4, "fixed")]
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "cause"),
+    [
+        ("clock", "10:00+02:00", "time zone"),
+        ("days", '"2026-01-31,,2026-02-01"', "blank value"),
+        ("ages", '"[1,9)"', "not a range"),
+        ("settings", "NaN", "not valid JSON"),
+    ],
+)
+def test_what_a_field_cannot_keep_is_rejected(column, cell, cause):
+    [(_, name, message)] = errors(load(imports.PlainResource, f"name,{column}", f"A,{cell}"))
+    assert name == column
+    assert cause in message
+
+
+def test_a_currency_goes_with_the_amount_that_fills_a_blank():
+    a, _, c = (Fancy.objects.create(name=name, price=None) for name in "ABC")
+    Fancy.objects.create(name="D", price=Money(5, "GBP"))
+    load(imports.FancyResource, "name,price,price_currency", "A,1000,JPY", "D,7,JPY", on_existing="fill")
+    linking.resolve(Fancy, name="B", price=Money(1000, "JPY"))
+    merge(c, a)
+    assert [one.price for one in Fancy.objects.order_by("name")] == [
+        *[Money(1000, "JPY")] * 2,
+        Money(5, "GBP"),
+    ]
 
 
 def test_money_keeps_its_currency_in_a_resolver():
