@@ -70,7 +70,7 @@ def hint(code: str, text: str, option: str = "") -> Callable[..., Message]:
 
     Its parameter ``option`` is the flag, in whose place a form can put its own label.
     """
-    make = define(f"reading.{code}", text)
+    make = define("reading." + code, text)
     return lambda **params: make(**{"option": flag(option)} | params)
 
 
