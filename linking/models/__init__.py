@@ -5,7 +5,7 @@ from linking.models.jobs import BackgroundJob, Job
 from linking.models.journal import JournalPage, Leftover
 from linking.models.merges import Merge, MergePart
 from linking.models.questions import Answer, Question
-from linking.models.suggestions import BatchGroup, MergeBatch, Pair, Scan, StoredSuggestion
+from linking.models.suggestions import BatchGroup, MergeBatch, Pair, Scan, StoredSuggestion, WordIndex
 
 __all__ = [
     "Alias",
@@ -30,4 +30,5 @@ __all__ = [
     "Question",
     "Scan",
     "StoredSuggestion",
+    "WordIndex",
 ]

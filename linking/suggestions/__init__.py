@@ -1,16 +1,8 @@
 """The duplicates list. It only suggests: a person merges records, or says that they are not duplicates."""
 
 from linking.suggestions.decisions import not_duplicates, withdraw_dismissal
-from linking.suggestions.scan import (
-    KINDS,
-    MIN_SCORE,
-    New,
-    Resemblance,
-    Suggestion,
-    find_duplicates,
-    resembling,
-    with_lookalikes,
-)
+from linking.suggestions.nearby import New, Resemblance, resembling, with_lookalikes
+from linking.suggestions.scan import KINDS, MIN_SCORE, Suggestion, find_duplicates
 from linking.suggestions.stored import catch_up, is_current, last_scan, refresh, stored_duplicates
 
 __all__ = [

@@ -38,6 +38,7 @@ from linking.entities import Entity, entity_for
 from linking.models import Pair, Scan, StoredSuggestion
 from linking.reasons import Reason
 from linking.suggestions.decisions import dismissed
+from linking.suggestions.nearby import search_around
 from linking.suggestions.scan import (
     MIN_SCORE,
     Result,
@@ -46,7 +47,6 @@ from linking.suggestions.scan import (
     best_first,
     compared_fields,
     listable,
-    search_around,
 )
 from linking.values import stored_as
 

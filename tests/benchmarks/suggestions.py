@@ -129,16 +129,26 @@ def new_rows():
     lines = [",".join(f'"{row.get(field, "")}"' for field in labelled.FIELDS) for row in rows]
     imports.load("companies", "name", "Warm-up")  # builds the key index
 
+    def once(work):
+        return timeit.timeit(work, number=1)
+
     def best(work):
-        return min(timeit.repeat(work, number=1, repeat=5))
+        return min(once(work) for _ in range(5))
 
     def preview():
         imports.load("companies", ",".join(labelled.FIELDS), *lines, dry_run=True)
 
-    with mock.patch.object(lookalikes, "MOST_PREVIEWED", 0):
-        plain = best(preview)
-    more = best(preview) - plain
+    def plain_preview():
+        with mock.patch.object(lookalikes, "MOST_PREVIEWED", 0):
+            preview()
+
+    first = once(preview)  # reads the table, and stores its words
+    plain, full = map(min, zip(*[(once(plain_preview), once(preview)) for _ in range(15)], strict=True))
+    more = full - plain
     print(f"A preview takes {plain:.2f} s, and look-alikes add {more:.2f} s: {more / plain:.1f} times that.")
+    print(f"The first search of the table adds {first - plain:.2f} s.")
+    form = best(lambda: suggestions.resembling(entity_for(company), "", rows[:1], same_key=True))
+    print(f"The add form's warning takes {form:.2f} s.")
     suggestions.refresh(company)
     check = best(lambda: suggestions.is_current(company))
     company.objects.bulk_create(company(name=row["name"]) for row in rows[:10])

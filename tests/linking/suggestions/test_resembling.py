@@ -41,6 +41,10 @@ def test_new_records_resemble_each_other(companies):
     }
 
 
+def test_a_new_domain_spells_a_new_name_with_other_breaks(companies):
+    assert found({"name": "Ternfreight"}, {"website": "tern-freight.example"}) == {0: [New(1)], 1: [New(0)]}
+
+
 def test_it_is_found_among_many_that_hold_its_words(companies):
     *_, pk = companies(*(f"Tern Depot {n}" for n in range(100)), "Tern Ltd")
     assert found({"name": "Tern"})[0][0] == pk

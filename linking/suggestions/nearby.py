@@ -1,0 +1,157 @@
+"""The look-alikes of a few records: an import's new rows, an add form, or the changes since a scan."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import QuerySet
+
+from linking import db
+from linking.entities import Entity
+from linking.garbage import collecting_rarely
+from linking.keys import as_text
+from linking.keyset import KeySet
+from linking.models import KeyEntry
+from linking.reasons import Reason
+from linking.suggestions.scan import MIN_SCORE, Result, Scanner, compared_fields, listable, read_compared
+from linking.values import Values
+
+FEW = 100  # rows
+DETAILS = ("address", "date", "text")  # the kinds that only a thorough search goes by
+MOST_BY_KEY = 20  # records for each row
+MOST_SHOWN = 5  # of the records that one resembles
+
+
+@dataclass(frozen=True)
+class New:
+    """A record that does not exist yet, by its position among the rows that were given."""
+
+    position: int
+
+
+@dataclass(frozen=True)
+class Resemblance:
+    """``record`` is a primary key, or a ``New``."""
+
+    record: Any
+    score: float
+    reasons: tuple[Reason, ...]
+
+
+@collecting_rarely()
+def resembling(
+    entity: Entity,
+    scope: str,
+    rows: Sequence[Values],
+    queryset: QuerySet[Any] | None = None,
+    *,
+    same_key: bool = False,
+) -> dict[int, list[Resemblance]]:
+    """For each row that resembles a stored record or another row, by its position: those, best first.
+
+    >>> resembling(entity, "", [{"name": "Quill Books"}, {"name": "Tern Freight"}])
+    {1: [Resemblance(record=4, score=0.818, reasons=('same name apart from the legal form',))]}
+
+    ``scope`` is as ``entity.scope_text`` gives it, and ``queryset`` narrows the stored records. With
+    ``same_key``, a record that shares a key value is given however much else differs.
+    """
+    new = [{**row, "pk": New(n)} for n, row in enumerate(rows)]
+    found = defaultdict(list)
+    if not new:
+        return {}
+    result = _search(Scanner(entity, 0 if same_key else MIN_SCORE), scope, new, queryset)
+    for pair in result.pairs():
+        if pair.score < MIN_SCORE and not result.share_a_key(*pair.records):
+            continue
+        for one, other in (pair.records, pair.records[::-1]):
+            if isinstance(one, New):
+                found[one.position].append(Resemblance(other, pair.score, pair.reasons))
+    return {n: sorted(found[n], key=_stored_and_best_first)[:MOST_SHOWN] for n in sorted(found)}
+
+
+def _stored_and_best_first(one: Resemblance) -> tuple[Any, ...]:
+    return isinstance(one.record, New), -one.score, _stored_first(one.record)
+
+
+@collecting_rarely()
+def with_lookalikes(entity: Entity, pks: Collection[Any]) -> set[Any]:
+    """Those of these stored records that resemble another."""
+    results = search_around(Scanner(entity), pks) if pks else ()
+    return {pk for result in results for pair in result.pairs() for pk in pair.records}.intersection(pks)
+
+
+def search_around(scanner: Scanner, pks: Collection[Any]) -> Iterator[Result]:
+    """For each scope, the pairs that these stored records are in."""
+    entity, by_scope = scanner.entity, defaultdict(list)
+    for row in read_compared(entity, db.having(listable(entity), "pk", pks)):
+        by_scope[entity.scope_of(row)].append(row)
+    return (_search(scanner, scope, rows, None) for scope, rows in by_scope.items())
+
+
+def _search(scanner: Scanner, scope: str, rows: list[Values], queryset: QuerySet[Any] | None) -> Result:
+    entity, keys = scanner.entity, KeySet(scanner.entity, scope)
+    records = listable(entity, queryset=queryset).filter(entity.in_scope(scope))
+    # Rows that an import would create have no key in common with a record, and need to be quick.
+    is_thorough = len(rows) <= FEW or not isinstance(rows[0]["pk"], New)
+    near = _near(entity, scope, records, rows, is_thorough=is_thorough)
+    if is_thorough:
+        references = {row["pk"]: keys.reference(row) for row in rows}
+        near.update(
+            references, (other for pk, its in references.items() for other, *_ in scanner.ties(pk, keys, its))
+        )
+        # The index finds what only a site's own normaliser sees as equal. It may lag, which words do not.
+        digests = {
+            keys.digest(n, value) for its in references.values() for n, value in enumerate(its) if value
+        }
+        entries = db.having(db.rows_of(KeyEntry), "digest", digests).values_list("record", flat=True)
+        near.update(map(entity.to_pk, entries[: MOST_BY_KEY * len(rows)]))
+    own = {row["pk"] for row in rows}
+    stored = db.having(records, "pk", near - own).values("pk", *compared_fields(entity))
+    every = [*stored, *(row for row in rows if row["pk"] in near)]
+    return scanner.search(scope, sorted(every, key=lambda row: _stored_first(row["pk"])), only=own)
+
+
+def _stored_first(record: Any) -> tuple[bool, Any]:
+    return (True, record.position) if isinstance(record, New) else (False, record)
+
+
+def _near(
+    entity: Entity, scope: str, records: QuerySet[Any], rows: list[Values], *, is_thorough: bool
+) -> set[Any]:
+    """The ``pk`` of each record and row that has enough in common with one of ``rows`` to be compared."""
+    from linking.suggestions.wordindex import neighbours_of
+
+    new, near = [row for row in rows if isinstance(row["pk"], New)], set()
+    for are_details in (False, True) if is_thorough else (False,):
+        searches = [(kind, names) for kind, names in _searches(entity) if (kind in DETAILS) == are_details]
+        wanted = [
+            (row, kind, text) for row in rows for kind, names in searches if (text := _text(row, names))
+        ]
+        if not wanted:
+            continue
+        fields = sorted({name for _, names in searches for name in names})
+        found = neighbours_of(entity, scope, records, fields, new, [one[1:] for one in wanted])
+        for (row, *_), pks in zip(wanted, found, strict=True):
+            if pks - {row["pk"]}:
+                near |= pks | {row["pk"]}
+    return near
+
+
+def _searches(entity: Entity) -> Iterator[tuple[str, list[str]]]:
+    """Kinds, each with the fields whose words are looked for together."""
+    by_kind = defaultdict(list)
+    for name, kind in entity.lookalikes.items():
+        by_kind[kind].append(name)
+    for kind, names in by_kind.items():
+        if kind in ("person", "address"):
+            yield kind, names
+        elif kind not in ("place", "postcode"):
+            yield from ((kind, [name]) for name in names)
+    ways = (list(parts) for key in entity.keys for parts in key.alternatives)
+    yield from (("key", names) for names in ways if not entity.lookalikes.keys() >= set(names))
+
+
+def _text(row: Values, names: Iterable[str]) -> str:
+    values = [value for name in names if (value := row.get(name))]
+    return " ".join([value if isinstance(value, str) else as_text(value) for value in values])
