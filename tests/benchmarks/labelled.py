@@ -3,7 +3,7 @@
 import csv
 import random
 from collections import Counter, defaultdict
-from itertools import combinations
+from itertools import accumulate, combinations
 from pathlib import Path
 
 from faker import Faker
@@ -199,6 +199,63 @@ def sparse_people(count, *, copies=range(1, 20), blank=0.22, wrong=0.2, family=0
             rows.append(row)
     rng.shuffle(rows)
     return rows
+
+
+KEYBOARD = ("1234567890", "qwertyuiop", "asdfghjkl", "zxcvbnm")
+
+
+def _mistyped(value, rng):
+    """With one key's neighbour in its place, or any other slip."""
+    n = rng.randrange(len(value))
+    row = next((row for row in KEYBOARD if value[n] in row), None)
+    if row is None or rng.random() < 0.2:
+        return _slip(value, rng)
+    return value[:n] + row[(row.index(value[n]) + rng.choice([-1, 1])) % len(row)] + value[n + 1 :]
+
+
+def register_people(count, *, most=20, decay=0.04, locale="en_GB", seed=0):
+    """People as old registers give them: each further record of a person is worse than the one before.
+
+    A few names are very common, a title or an estate may stand for a name, a county for a town, and a
+    neighbour's postcode for one's own. Many know only the year of their birth.
+    """
+    fake, rng, rows = Faker(locale), random.Random(seed), []
+    fake.seed_instance(seed)
+
+    def skewed(values, power):
+        values = list(dict.fromkeys(value.lower() for value in values))
+        weights = list(accumulate(rank**-power for rank in range(1, len(values) + 1)))
+        return lambda: rng.choices(values, cum_weights=weights)[0]
+
+    first = skewed([*PET_NAMES, *(fake.first_name() for _ in range(2000))], 1)
+    last = skewed([fake.last_name() + rng.choice(["", "", "son", "ley", "ton"]) for _ in range(count)], 0.5)
+    town, county = skewed([fake.city() for _ in range(count // 2)], 0.9), skewed(TRADES.split(), 0.5)
+    regions = defaultdict(lambda: (county() + "shire", fake.bothify("??#").lower()))
+    for n in range(count):
+        place, year = town(), int(rng.triangular(1500, 1900, 1860))
+        day = "01-01" if rng.random() < 0.35 else f"{rng.randint(1, 12):02}-{rng.randint(1, 28):02}"
+        given, family, sector = first(), last(), f"{regions[place][1]} {rng.randrange(10)}"
+        is_titled, pet = rng.random() < 0.15, PET_NAMES.get(given.title(), given[:3]).lower()
+        forms = {
+            "first": [given, pet, first(), "sir" if is_titled else f"{given[0]}."],
+            "last": [family, *([last(), "baronet"] if is_titled else [family, family, first()])],
+            "born": [f"{year}-{day}"] * 3 + [f"{year}-01-01"],
+            "city": [place, regions[place][0], town()],
+            "postcode": [sector + fake.bothify("??").lower() for _ in range(6)],
+        }
+        for copy in range(rng.randint(1, most)):
+            row, wear = {"entity": n}, copy * decay
+            for field, own in forms.items():
+                value = rng.choice(own[1:]) if rng.random() < wear * 0.8 else own[0]
+                value = _mistyped(value, rng) if rng.random() < wear * SLIPS.get(field, 0) else value
+                row[field] = "" if rng.random() < wear * BLANKS.get(field, 0) else value
+            rows.append(row)
+    rng.shuffle(rows)
+    return rows
+
+
+SLIPS = {"first": 0.6, "last": 0.6, "born": 1}
+BLANKS = {"last": 0.35, "born": 0.85, "city": 0.5, "postcode": 0.85}
 
 
 # Organisations by name alone
