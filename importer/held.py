@@ -31,14 +31,17 @@ def count(questions: Sequence[int], **_: Any) -> dict[int, int]:
     return dict(waiting.values_list("question").annotate(Count("heldrow__fingerprint", distinct=True)))
 
 
-def release(questions: Sequence[int] | None, released: Released, answer: int | None = None, **_: Any) -> None:
+def release(
+    questions: Sequence[int] | None, released: Released, answer: int | None, tenant: str | None, **_: Any
+) -> None:
     with _remembering(answer, questions) if answer and questions else nullcontext():
-        _release_all(questions, released)
+        _release_all(questions, released, tenant)
 
 
-def _release_all(questions: Sequence[int] | None, released: Released) -> None:
+def _release_all(questions: Sequence[int] | None, released: Released, tenant: str | None) -> None:
     """Oldest run first, as they would have been stored. Rows that have other questions are held again."""
-    asked = db.rows_of(Question) if questions is None else db.rows_of(Question).filter(pk__in=questions)
+    ours = db.rows_of(Question).filter(scope=tenant) if tenant else db.rows_of(Question)
+    asked = ours if questions is None else ours.filter(pk__in=questions)
     stale = list(asked.filter(state=Question.State.OPEN, detail__has_key=STALE))
     due = asked.filter(~Q(state=Question.State.OPEN) | Q(pk__in=[question.pk for question in stale]))
     for answer in standing_answers().filter(question__in=questions or (), action=Answer.Action.DISCARD):
@@ -61,8 +64,7 @@ def _release_all(questions: Sequence[int] | None, released: Released) -> None:
             [STALE, [q.pk for q in stale]],
         )
     if runs or stale:
-        open_questions = db.rows_of(Question).filter(state=Question.State.OPEN)
-        open_questions.filter(held_rows=None).update(state=Question.State.SETTLED)
+        ours.filter(state=Question.State.OPEN, held_rows=None).update(state=Question.State.SETTLED)
         drop_needless_traces()
 
 
@@ -232,4 +234,6 @@ def drop_needless_traces() -> None:
     """Those of runs before the oldest that holds a row, or may yet come to."""
     holding = db.rows_of(HeldRow).aggregate(oldest=Min("run"))["oldest"]
     traces = db.rows_of(RowTrace).exclude(run__state__in=[Run.State.QUEUED, Run.State.RUNNING])
-    (traces if holding is None else traces.filter(run__lt=holding)).delete()
+    traces = traces if holding is None else traces.filter(run__lt=holding)
+    free = traces.select_for_update(skip_locked=True, of=["self"])  # another tenant may be at it too
+    db.rows_of(RowTrace).filter(pk__in=free).delete()

@@ -54,6 +54,8 @@ def quote(name: str) -> str:
 def execute(sql: str, params: Sequence[Any] | Mapping[str, Any] | None = None) -> list[tuple[Any, ...]]:
     with connection().cursor() as cursor:
         cursor.execute(sql, params)
+        while cursor.nextset():  # of several statements, the last gives the result
+            pass
         return list(cursor.fetchall()) if cursor.description else []
 
 

@@ -115,7 +115,7 @@ def _import(job: Job, dataset: Dataset, results: Results) -> Result:
     pipeline.prepare(job)
     rows = pipeline.Pipeline(job, Report(job), results)
     rows.run()
-    with lock.writing(job.purpose) if job.feed else nullcontext():
+    with lock.writing(job.purpose, job.tenant) if job.feed else nullcontext():
         rows.finish()
     execution.settle_questions(job)
     results.finish()

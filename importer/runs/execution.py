@@ -67,9 +67,8 @@ def _delete_uploads(sources: Sequence[Source]) -> None:
 
 def settle_questions(job: Job) -> None:
     """Before a run, so that older held rows go first, and after it, as it may bring missing records."""
-    keysets = job.context.keysets
-    if not job.preview and review.open_questions().filter(entity__in=keysets).exists():
-        review.sweep(*(keys.entity for keys in keysets.values()))
+    if not job.preview and review.open_questions().filter(entity__in=job.context.keysets).exists():
+        review.sweep(*job.context.entities, tenant=job.tenant or None)
 
 
 @contextmanager
@@ -107,7 +106,9 @@ class _Execution(pipeline.Watcher):
         report.resume()
         rows = self._process(job, report)
         settle_questions(job)
-        with lock.writing(job.purpose) if job.feed else nullcontext():  # only a finished run retires anything
+        with (
+            lock.writing(job.purpose, job.tenant) if job.feed else nullcontext()
+        ):  # only a finished run retires anything
             if job.feed:
                 jobs.keep_until_commit(self.run)
                 jobs.check_still_ours(self.run)
@@ -120,7 +121,7 @@ class _Execution(pipeline.Watcher):
             report = Report(job, spool)
             with lock.read_committed():
                 rows = self._process(job, report)
-                with nullcontext() if job.preview or not job.feed else lock.writing(job.purpose):
+                with nullcontext() if job.preview or not job.feed else lock.writing(job.purpose, job.tenant):
                     rows.finish()
                 left = report.counts["held"] + report.counts["rejected"]
                 if not (job.preview or left):

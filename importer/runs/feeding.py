@@ -49,7 +49,8 @@ class Feeding:
         self.hashes_rows = not (job.hooks.see_rows or job.options.policies.columns)
         skips = self.hashes_rows and not (job.releases or job.reports)
         self.is_first = not (job.releases or (skips and self.ids.load_hashes()) or self.ids.count())
-        self.is_alone, self._last_seen = self.is_first, self.ids.last
+        self.is_alone = self.is_first
+        self._last_seen: int | None = None  # of all bindings, at the end of the last chunk
         self.unchanged = array("q")  # the indexes of the rows that are left out
         self.bindings = array("q")  # and the ids of their bindings
         self.rows = 0
@@ -130,7 +131,10 @@ class Feeding:
     def before_chunk(self) -> None:
         """In a first load, no id is known unless someone else has stored a binding since the last chunk."""
         context = self.job.context
-        self.is_alone = self.is_alone and not context.is_self_linked and bindings.last_id() == self._last_seen
+        self.is_alone = self.is_alone and not context.is_self_linked
+        if self.is_alone:
+            is_first_chunk = self._last_seen is None
+            self.is_alone = not self.ids.count() if is_first_chunk else bindings.last_id() == self._last_seen
         context.ids_are_new = self.is_alone
 
     def before_commit(self) -> None:
@@ -301,6 +305,6 @@ def _state_of(job: Job) -> FeedState:
     state = FeedState(pk=known.pk if known else 0 if job.preview else None, **named, **declared)
     is_same = known and all(getattr(known, name) == value for name, value in declared.items())
     if not (job.preview or is_same):
-        with lock.writing(job.purpose):
+        with lock.writing(job.purpose, job.tenant):
             state, _ = db.rows_of(FeedState).update_or_create(declared, None, **named)
     return state

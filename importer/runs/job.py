@@ -67,6 +67,10 @@ class Job:
         return f"import run {self.run.pk} ({self.run.resource})"
 
     @property
+    def tenant(self) -> str:
+        return self.context.tenant
+
+    @property
     def releases(self) -> bool:
         """Whether its rows are held rows of its run."""
         return any(given.held for given in self.inputs.values())

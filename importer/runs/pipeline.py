@@ -46,8 +46,7 @@ class Watcher:
 
 def prepare(job: Job) -> None:
     """Call it before opening a transaction around a pipeline: it may take the lock for a moment."""
-    keysets = job.context.keysets.items()
-    job.context.pending = {label: index.pending(keys.entity, QUEUED_IN_MEMORY) for label, keys in keysets}
+    job.context.pending = index.pending(job.context.entities, QUEUED_IN_MEMORY, job.tenant)
 
 
 def save_sources(job: Job) -> None:
@@ -96,7 +95,7 @@ class Pipeline:
                     self.report.share = done / len(self.schedule.indexes)
                     if rows := self.report.not_done(rows):
                         work = partial(self._import, rows)
-                        self._last = (work() if job.preview else lock.write(job.purpose, work))()
+                        self._last = (work() if job.preview else lock.write(job.purpose, work, job.tenant))()
                     self.watcher.progress(stage, self.report.share)
         job.hooks.turn_to(None)
 

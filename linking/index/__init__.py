@@ -1,6 +1,6 @@
 """The stored key index. Triggers queue the rows that change; the lock's holder works out their keys."""
 
-from linking.index.entries import entry_rows, replace_entries, save_entries
+from linking.index.entries import entry_rows, save_entries
 from linking.index.sync import Pending, drift, pending, rebuild, sync, update
 from linking.index.triggers import keyed_by_caller
 
@@ -11,7 +11,6 @@ __all__ = [
     "keyed_by_caller",
     "pending",
     "rebuild",
-    "replace_entries",
     "save_entries",
     "sync",
     "update",

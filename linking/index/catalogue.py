@@ -1,5 +1,6 @@
 """What PostgreSQL's catalogue says about the tables that hold an entity's records."""
 
+import json
 from typing import NamedTuple
 
 from django.db.models import Model
@@ -11,27 +12,40 @@ from linking.keyset import digest
 # A catalogue row's xmin changes whenever its column or trigger is altered. That tells of what no
 # trigger sees: a column rewritten by ALTER TABLE, or a load while the triggers were disabled.
 TABLES = """
-SELECT id::regclass::text, id_column, id <> root,
-    (SELECT relkind IN ('r', 'p') FROM pg_class WHERE oid = id), row_security_active(id), concat(
+SELECT label, id::regclass::text, id_column, id <> root,
+    (SELECT relkind IN ('r', 'p') FROM pg_class WHERE oid = id), row_security_active(id),
+    EXISTS (SELECT FROM pg_trigger WHERE tgrelid = id AND NOT tgisinternal
+            AND tgfoid IS DISTINCT FROM to_regproc('linking_queue')),
+    concat(
         (SELECT relnamespace::regnamespace FROM pg_class WHERE oid = to_regclass('linking_change')),
         ARRAY(SELECT (attname, attnum, atttypid, atttypmod, xmin) FROM pg_attribute
-              WHERE attrelid = id AND attname = ANY(%s::name[]) ORDER BY attname),
+              WHERE attrelid = id AND attname = ANY(columns) ORDER BY attname),
         ARRAY(SELECT (oid, tgenabled, xmin) FROM pg_trigger
-              WHERE tgrelid = id AND starts_with(tgname, %s) ORDER BY tgname)
-    )
-FROM unnest(%s::text[], %s::text[]) AS given (name, id_column), to_regclass(name) AS root,
+              WHERE tgrelid = id AND starts_with(tgname, prefix) ORDER BY tgname)
+    ) {more}
+FROM json_to_recordset(%s::json) AS one (label text, name text, id_column text, prefix text, columns name[]),
+    to_regclass(name) AS root,
     unnest(ARRAY(SELECT root UNION SELECT relid FROM pg_partition_tree(root))) AS id
 WHERE root IS NOT NULL ORDER BY id
+"""
+INDEX_STATE = """,
+(SELECT signature FROM linking_indexstate WHERE entity = label),
+(SELECT true FROM linking_change WHERE entity = label ORDER BY entity, statement LIMIT 1)
 """
 
 
 class Table(NamedTuple):
+    entity: str
     name: str  # quoted
     id_column: str
     is_partition: bool
     takes_triggers: bool
     hides_rows: bool
+    has_site_triggers: bool
     version: str
+    # These two are the entity's, and are read only ``with_state``:
+    signature: str | None = None  # that its index entries were made with
+    has_queue: bool | None = None
 
 
 def models_of(entity: Entity) -> list[type[Model]]:
@@ -40,13 +54,28 @@ def models_of(entity: Entity) -> list[type[Model]]:
     return [model for model in lineage if not model._meta.proxy]
 
 
-def tables(entity: Entity) -> list[Table]:
-    """Those that exist, with their partitions."""
-    metas = [model._meta for model in models_of(entity)]
-    names, ids = [db.quote(meta.db_table) for meta in metas], [meta.pk.column for meta in metas]
-    columns = [*ids, *(entity.get_field(name).column for name in entity.key_fields)]
-    parameters = [db.array(columns), trigger_prefix(entity), db.array(names), db.array(ids)]
-    return [Table(*row) for row in db.execute(TABLES, parameters)]
+def tables(*entities: Entity, with_state: bool = False) -> list[Table]:
+    """Those that exist, with their partitions. It takes one query."""
+    given = [
+        {
+            "label": entity.label,
+            "name": db.quote(model._meta.db_table),
+            "id_column": model._meta.pk.column,
+            "prefix": trigger_prefix(entity),
+            "columns": [model._meta.pk.column, *key_columns(entity)],
+        }
+        for entity in entities
+        for model in models_of(entity)
+    ]
+    query = TABLES.format(more=INDEX_STATE if with_state else "")
+    return [Table(*row) for row in db.execute(query, [json.dumps(given)])]
+
+
+def key_columns(entity: Entity) -> list[str]:
+    """Those whose changes matter to the index. A trigger cannot read a virtual one, so then all do."""
+    fields = [entity.get_field(name) for name in entity.key_fields]
+    is_virtual = any(not getattr(field, "db_persist", True) for field in fields)
+    return [str(field.column) for field in (entity.model._meta.concrete_fields if is_virtual else fields)]
 
 
 def trigger_prefix(entity: Entity) -> str:

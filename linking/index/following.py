@@ -208,10 +208,11 @@ def after_migrate(using: str, **_: Any) -> None:
         return
     entities = [entity for entity in registry.values() if entity.keys]
     ready = list(filter(_is_ready, entities))
-    lock.write("migrate", partial(triggers.remove_others, entities))
-    lock.write("migrate", partial(_clear_others, ready))
-    for entity in ready:
-        update(entity)
+    with lock.heeding_sites_timeout():
+        lock.write("migrate", partial(triggers.remove_others, entities))
+        lock.write("migrate", partial(_clear_others, ready))
+        for entity in ready:
+            update(entity)
 
 
 def _is_ready(entity: Entity) -> bool:

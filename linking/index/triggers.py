@@ -4,14 +4,19 @@ The site's writes must succeed whatever happens. So the function reads no column
 looked up (one may be renamed), queues by model label (table OIDs change on restore), uses no sequence
 (a restore may set it back), runs as its owner (other roles have no rights on the queue), and does
 nothing once the queue is gone.
+
+A record is queued once. A unique index would make the site wait for whoever works the queue off, so the
+function instead locks the record's row in the queue, which keeps it there until this write can be seen. It
+adds a row if there is none to lock at once, and under an older snapshot, where locking a deleted one fails.
 """
 
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+
+from django.db import connections, transaction
 
 from linking import db, lock
-from linking.conf import setting
 from linking.entities import Entity
 from linking.index import catalogue
 
@@ -34,11 +39,13 @@ UPDATE {schema}linking_question SET state = 'settled'
 
 FUNCTION = """
 CREATE OR REPLACE FUNCTION {schema}linking_queue() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET DateStyle = ISO AS $body$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET DateStyle = ISO
+SET extra_float_digits = 1 SET enable_seqscan = off SET jit = off AS $body$
 DECLARE
     label text := TG_ARGV[0];
     id_column name := TG_ARGV[1];
     is_partition boolean := TG_ARGV[2];
+    keys text;
 BEGIN
     IF current_setting('linking.keyed', true) = label
         OR to_regclass($q${schema}linking_change$q$) IS NULL THEN
@@ -54,13 +61,24 @@ BEGIN
         END;
     -- Without that column the index is out of date anyway, and will be built again.
     ELSIF EXISTS (SELECT FROM pg_attribute WHERE attrelid = TG_RELID AND attname = id_column) THEN
+        -- As text, which every type has, and in which no collation takes two spellings for one.
+        SELECT format('%I, ROW(%s)::text COLLATE "C"', id_column, string_agg(quote_ident(attname), ', '))
+        INTO keys FROM pg_attribute WHERE attrelid = TG_RELID AND attname = ANY(TG_ARGV[3:]::name[]);
         EXECUTE format(
-            $q$INSERT INTO {schema}linking_change (entity, statement, position, record)
-            SELECT $1, $2, row_number() OVER (), concat(id) FROM ($q$ || CASE TG_OP
+            $q$WITH changed AS (SELECT concat(id) COLLATE "default" AS record FROM ($q$ || CASE TG_OP
                 WHEN 'INSERT' THEN 'SELECT %1$I FROM new_rows'
                 WHEN 'DELETE' THEN 'SELECT %1$I FROM old_rows'
-                ELSE 'SELECT %1$I FROM old_rows UNION SELECT %1$I FROM new_rows'
-            END || ') AS changed (id) WHERE id IS NOT NULL', id_column
+                ELSE 'SELECT %1$I FROM (SELECT %2$s FROM old_rows UNION ALL SELECT %2$s FROM new_rows)'
+                    || ' AS sides (%1$I, linking_keys) GROUP BY %1$I, linking_keys HAVING count(*) = 1'
+            END || $q$) AS written (id) WHERE id IS NOT NULL), queued AS (
+                SELECT record FROM {schema}linking_change
+                WHERE record = ANY(ARRAY(SELECT record FROM changed))
+                AND entity || '' = $1  -- so that only the index of records is of use
+                AND current_setting('transaction_isolation') = 'read committed' FOR KEY SHARE SKIP LOCKED
+            )
+            INSERT INTO {schema}linking_change (entity, statement, position, record)
+            SELECT $1, $2, row_number() OVER (), record FROM (TABLE changed EXCEPT TABLE queued) AS fresh$q$,
+            id_column, keys
         ) USING label, gen_random_uuid();
     END IF;
     RETURN NULL;
@@ -83,7 +101,6 @@ WHERE tgfoid = to_regproc('linking_queue')
 
 def install(entity: Entity) -> None:
     """Changes only what is not as it should be, so that a role that owns nothing may call it."""
-    _install_function()
     wanted = {(name, t.name): (event, t) for t in catalogue.tables(entity) for name, event in _names(entity)}
     there = {(name, table): (arguments, mode) for name, table, arguments, mode in db.execute(OURS)}
     changes = [
@@ -93,11 +110,13 @@ def install(entity: Entity) -> None:
     ]
     for (name, place), (event, table) in wanted.items():
         arguments = [entity.label, table.id_column, str(table.is_partition)]
-        stored = "".join(f"{argument}\0" for argument in arguments).encode()
+        columns = catalogue.key_columns(entity) if event == "UPDATE" else []
+        stored, mode = there.get((name, place), (b"", ""))
+        given = stored.decode().split("\0")
         # ENABLE TRIGGER ALL, with which a restore ends, leaves the ordinary mode. That will do.
-        if there.get((name, place)) not in ((stored, "A"), (stored, "O")):
-            changes += [(place, statement) for statement in _create(name, place, event, arguments)]
-    _alter(changes)
+        if given[:3] != arguments or not set(columns) <= set(given[3:]) or mode not in ("A", "O"):
+            changes += [(place, statement) for statement in _create(name, place, event, arguments + columns)]
+    _alter(changes, _function())
 
 
 def remove_others(entities: Iterable[Entity]) -> None:
@@ -108,15 +127,6 @@ def remove_others(entities: Iterable[Entity]) -> None:
 
 def remove_all() -> None:
     db.execute("DROP FUNCTION IF EXISTS linking_queue() CASCADE")
-
-
-def has_other_triggers(entity: Entity) -> bool:
-    """Whether the site's own triggers may change what is written to the entity's table."""
-    query = (
-        "SELECT 1 FROM pg_trigger WHERE tgrelid = ANY(%s::regclass[]) AND NOT tgisinternal"
-        " AND tgfoid IS DISTINCT FROM to_regproc('linking_queue') LIMIT 1"
-    )
-    return bool(db.execute(query, [db.array(table.name for table in catalogue.tables(entity))]))
 
 
 @contextmanager
@@ -135,15 +145,15 @@ def _names(entity: Entity) -> list[tuple[str, str]]:
     return [(catalogue.trigger_prefix(entity) + event.lower(), event) for event in EVENTS]
 
 
-def _install_function() -> None:
+def _function() -> list[str]:
+    """The statements that bring the function up to date, if it is not."""
     [(schema,)] = db.execute(
         "SELECT relnamespace::regnamespace || '.' FROM pg_class WHERE oid = 'linking_change'::regclass"
     )
     source = FUNCTION.format(schema=schema, forget=FORGET.format(schema=schema, label="label"))
     stored = db.execute("SELECT prosrc FROM pg_proc WHERE oid = to_regproc('linking_queue')")
-    if stored != [(source.split("$body$")[1],)]:
-        db.execute(source)
-        db.execute("REVOKE ALL ON FUNCTION linking_queue() FROM PUBLIC")
+    is_current = stored == [(source.split("$body$")[1],)]
+    return [] if is_current else [source, "REVOKE ALL ON FUNCTION linking_queue() FROM PUBLIC"]
 
 
 def _create(name: str, table: str, event: str, arguments: list[str]) -> Iterator[str]:
@@ -160,18 +170,52 @@ def _drop(name: str, table: str) -> str:
     return f"DROP TRIGGER {db.quote(name)} ON {table}"
 
 
-def _alter(changes: list[tuple[str, str]]) -> None:
+def _alter(changes: list[tuple[str, str]], first: Sequence[str] = ()) -> None:
     """Run each table's statements. While one waits for its table, the site's writes queue behind it.
 
-    So it waits only for a moment, lets them pass, and tries again until ``LINKING_LOCK_TIMEOUT``.
+    So it waits only for a moment, lets them pass, and tries again until the lock's timeout.
     """
-    if not changes:
+    tables = list(dict.fromkeys(table for table, _ in changes))
+    names, limit = ", ".join(tables), lock.timeout_now()
+    deadline = time.monotonic() + limit
+    with _committed_at_once(changes) if tables else nullcontext():
+        for statement in first:
+            db.execute(statement)
+        # Holds up no writer, and its wait is long enough to make an autovacuum give way.
+        while tables and not (
+            lock.within(deadline - time.monotonic(), f"LOCK TABLE {names} IN SHARE UPDATE EXCLUSIVE MODE")
+            and lock.within(min(MOMENT, limit), *(statement for _, statement in changes))
+        ):
+            if time.monotonic() > deadline:
+                raise lock.busy(f"another transaction to end, which uses {names}")
+            time.sleep(4 * MOMENT)
+
+
+@contextmanager
+def _committed_at_once(changes: list[tuple[str, str]]) -> Iterator[None]:
+    """A changed trigger stops its table's writers until the commit, so a second connection changes it.
+
+    That cannot be if this transaction's own locks are in the way, and must not be if it is a test's.
+    """
+    ours = db.connection()
+    drops = any(statement.startswith("DROP") for _, statement in changes)  # which waits for readers too
+    [(is_in_way, *context)] = db.execute(
+        "SELECT EXISTS (SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND relation = ANY(%s::regclass[])"
+        " AND (%s OR mode NOT IN ('AccessShareLock', 'RowShareLock'))),"
+        " current_setting('search_path'), current_setting('role')",
+        [db.array(table for table, _ in changes), drops],
+    )
+    if is_in_way or any(block._from_testcase for block in ours.atomic_blocks):  # type: ignore[attr-defined]
+        ours.check_constraints()  # a table with deferred checks to come cannot be altered
+        yield
         return
-    tables = ", ".join(dict.fromkeys(table for table, _ in changes))
-    deadline = time.monotonic() + setting("LOCK_TIMEOUT")
-    # Holds up no writer, and its wait is long enough to make an autovacuum give way.
-    db.execute(f"LOCK TABLE {tables} IN SHARE UPDATE EXCLUSIVE MODE")
-    while not lock.within(MOMENT, *(statement for _, statement in changes)):
-        if time.monotonic() > deadline:
-            raise lock.busy(f"another transaction to end, which uses {tables}")
-        time.sleep(4 * MOMENT)
+    with closing(ours.copy()) as second:
+        connections[ours.alias] = second
+        try:
+            with transaction.atomic(ours.alias):
+                db.execute(
+                    "SELECT set_config('search_path', %s, true), set_config('role', %s, true)", context
+                )
+                yield
+        finally:
+            connections[ours.alias] = ours

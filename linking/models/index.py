@@ -6,7 +6,7 @@ from linking.models.base import Model
 
 
 class Lock(Model):
-    """The one row that every writing transaction locks first."""
+    """Its table's number tells one schema's write lock from another's. It needs no rows."""
 
     id = models.SmallIntegerField(primary_key=True)
 
@@ -46,6 +46,7 @@ class Change(Model):
 
     class Meta:
         default_permissions = ()
+        indexes = (models.Index(fields=["record"], name="linking_change_record"),)
 
     def __str__(self) -> str:
         return f"{self.entity} {self.record}"

@@ -10,7 +10,6 @@ from django.db import models, transaction
 
 from linking import db, index
 from linking.entities import Entity
-from linking.index.triggers import has_other_triggers
 from linking.resolving import members, problems
 from linking.resolving.claims import Claim, Level, Origin
 from linking.resolving.context import Context
@@ -55,7 +54,7 @@ class Storage:
         self.row_by_row = not root.path and bool(hooked or self.by_manager or not saves_plainly(root.model))
         if not root.path:
             self.tables[root.entity.label] = (SavingTable if self.row_by_row else BulkTable)(root.model)
-        self.exact = all(_knows_result(self.tables[entity.label], entity) for entity in entities)
+        self.exact = all(_knows_result(table, context.pending[label]) for label, table in self.tables.items())
         """What is written is what is stored, so the journal and the index need not read it back."""
         given = (level.entity.get_field(name) for level in context.levels for name in level.defaults)
         fields = [*given, *(root.entity.model._meta.concrete_fields if hooked else ())]
@@ -334,9 +333,8 @@ class _Attempt:
 
     def _update(self, level: Level, actions: Sequence[Action]) -> None:
         changes = {action.record: values for action in actions if (values := self._resolved(action))}
-        if changes:
-            with self._keying(level):
-                self.tables[level.entity.label].update(changes)
+        if changes:  # the triggers queue a changed key: only who takes it from there may replace entries
+            self.tables[level.entity.label].update(changes)
         for action in actions:
             self._note(action, action.record, changes.get(action.record, {}))
 
@@ -517,5 +515,5 @@ def _defers_checks(entity: Entity) -> bool:
     return any(getattr(constraint, "deferrable", None) for constraint in entity.model._meta.constraints)
 
 
-def _knows_result(table: Table, entity: Entity) -> bool:
-    return isinstance(table, BulkTable) and table.knows_result and not has_other_triggers(entity)
+def _knows_result(table: Table, pending: index.Pending) -> bool:
+    return isinstance(table, BulkTable) and table.knows_result and not pending.has_site_triggers

@@ -42,7 +42,8 @@ class Context:
     visible: Callable[[Entity], models.QuerySet[Any] | None] = lambda entity: None
     checks_required: bool = True  # False where hooks may yet give a new record its values
     fields: dict[str, list[str]] = field(default_factory=dict)  # to read of an entity's records, if not all
-    pending: dict[str, Pending] = field(default_factory=dict)  # for readers that do not hold the lock
+    pending: dict[str, Pending] = field(default_factory=dict)  # what the indexes lack
+    writes_shared: bool = True  # False while a tenant does not hold the lock of the shared records
     claims: list[Claim] = field(default_factory=list)
     _entered: dict[Hashable, Claim] = field(default_factory=dict)
 
@@ -61,6 +62,16 @@ class Context:
                 self.keysets[entity.label] = KeySet(entity, entity.scope_text(self.scope), first)
             level.keyset = self.keysets[entity.label]
             self.links[level.keyset].update(level.links)
+
+    @cached_property
+    def entities(self) -> list[Entity]:
+        return [keys.entity for keys in self.keysets.values()]
+
+    @cached_property
+    def tenant(self) -> str:
+        """Whose write lock it needs. Blank if its own records are shared."""
+        scopes = {keys.scope for keys in self.keysets.values() if keys.scope}
+        return self.root.keyset.scope if len(scopes) == 1 else ""
 
     @cached_property
     def is_self_linked(self) -> bool:

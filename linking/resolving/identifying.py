@@ -202,8 +202,8 @@ class Identities:
         return Finder(
             keys,
             context.fields.get(label) or [field.name for field in keys.entity.model._meta.concrete_fields],
-            lock=not context.preview,
-            pending=context.pending.get(label) if context.preview else None,
+            lock=not context.preview and (bool(keys.scope) or context.writes_shared),
+            pending=context.pending.get(label),
             visible=context.visible(keys.entity),
             gone=context.gone,
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from linking import trees
 from linking.messages import Message
 from linking.resolving.claims import Claim, Level, Links
 from linking.resolving.context import Context
@@ -85,6 +86,21 @@ class Plan:
 
     def revised(self, actions: Iterable[Action]) -> "Plan":
         return replace(self, actions=list(actions))
+
+    def writes_shared(self) -> bool:
+        """Whether it writes, or asks about, what all tenants share. The numbering of a tree is such."""
+        ids, keysets = self.identities, self.context.keysets.values()
+        shared = {keys for keys in keysets if not keys.scope or trees.place_fields(keys.entity.model)}
+        if not shared:
+            return False
+        stored = [action for action in self.actions if action.outcome in STORED]
+        actions = (*stored, *(self.linked[claim] for claim in self.used_by(stored)))
+        return (
+            any(action.outcome != "unchanged" and action.level.keyset in shared for action in actions)
+            or any(ask.keys in shared for action in self.actions for ask in action.asks)
+            or any(not one.record and claim.level.keyset in shared for claim, one in ids.bound.items())
+            or any(ids.pairs.get(keys.entity.label) for keys in shared)
+        )
 
     def read_old_links(self) -> None:
         """So that the records which rows' links lead away from can be named without a query each."""

@@ -195,8 +195,6 @@ class Records:
             for pk, written in self.applied.written[entity.label].items()
             if not written.created and entity.keys and not written.values.keys().isdisjoint(entity.key_fields)
         }
-        if now and self.exact:
-            index.replace_entries(entity, now, now)
         kind, cause = Alias.Kind.RENAME, self.context.cause
         lost = (
             aliases.lost_values(entity, pk, stored[pk], new, kind=kind, cause=cause)

@@ -42,6 +42,7 @@ class Resolver:
 
     def __init__(self, scope: Any = None) -> None:
         self.scope = scope
+        self._tenant = "" if scope is None else str(getattr(scope, "pk", scope))
         self.cache = Cache()
         self._resolved: dict[Hashable, Values] | None = None  # by model and key values, inside the block
         self._records: Records | None = None
@@ -57,9 +58,16 @@ class Resolver:
         past: Past | None = None,
     ) -> Plan:
         """What the claims lead to. Unless it is a preview, the caller holds the lock until it is applied."""
-        for keys in () if context.preview else context.keysets.values():
-            index.sync(keys.entity)
-        return planning.plan(context, self.cache, claims, pins, waiting, past)
+        if context.preview:
+            return planning.plan(context, self.cache, claims, pins, waiting, past)
+        context.writes_shared = self.scope is None
+        while True:
+            context.pending = index.sync(*context.entities)
+            plan = planning.plan(context, self.cache, claims, pins, waiting, past)
+            if context.writes_shared or not plan.writes_shared():
+                return plan
+            lock.take_shared_records()  # and plan again: another tenant may have just created the same
+            context.writes_shared = True
 
     def apply(
         self,
@@ -122,7 +130,7 @@ class Resolver:
         if self._resolved is not None:
             raise RuntimeError("This resolver is in use already.")
         with ExitStack() as stack:
-            stack.enter_context(lock.writing("a resolver"))
+            stack.enter_context(lock.writing("a resolver", self._tenant))
             stack.enter_context(db.connection().execute_wrapper(self._watch))
             self._resolved, self._stack = {}, stack.pop_all()
         return self
@@ -165,6 +173,8 @@ class Resolver:
             return [self._resolved[name] for name in names]
         self._is_working = True
         try:
+            for tenant in {keys.scope for keys in context.keysets.values()} - {"", self._tenant}:
+                lock.take("a resolver", tenant)  # the model spells the scope in another way
             plan = _certain(self.plan(context, list(dict.fromkeys(claims))))
             has_work = _has_work(plan)
             found = _records(self._write(plan) if has_work and writes else Applied(plan), claims)
@@ -198,9 +208,7 @@ def resolve(model: type[M], /, *, scope: Any = None, **values: Any) -> M:
     """``Resolver.resolve`` for one reference. It takes the lock only if it has to create or fill."""
     context, claims = references.read(entity_for(model), [values], scope)
     context.preview = True
-    context.pending = {
-        label: index.pending(keys.entity, LONE_QUEUE) for label, keys in context.keysets.items()
-    }
+    context.pending = index.pending(context.entities, LONE_QUEUE, context.tenant)
     plan = _certain(Resolver(scope).plan(context, claims))
     if not _has_work(plan) and (found := _records(Applied(plan), claims)[0]):
         return instance_from(model, found)  # type: ignore[return-value]

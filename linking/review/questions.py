@@ -29,6 +29,7 @@ STALE = "stale"  # in the detail of an open question that a merge may have made 
 
 closed = Signal()
 """Sent under the lock with ``questions``: ids that are open no longer, or None for any, ``STALE`` ones too.
+A ``tenant`` limits them to its own.
 
 Whoever holds rows for them releases those, and adds what became of them to ``released``.
 If they were answered, ``answer`` is the id under which ``reopened`` may ask for the rows back.
@@ -60,25 +61,34 @@ def count_rows(questions: Iterable[Question]) -> Counter[int]:
     return sum((Counter(cast("dict[int, int]", reply)) for _, reply in replies), Counter())
 
 
-def release(questions: list[int] | None, released: Released, answer: int | None = None) -> None:
-    closed.send(sender=Question, questions=questions, released=released, answer=answer)
+def release(
+    questions: list[int] | None, released: Released, answer: int | None = None, tenant: str | None = None
+) -> None:
+    closed.send(sender=Question, questions=questions, released=released, answer=answer, tenant=tenant)
 
 
-def sweep(*entities: Entity) -> Released:
-    """Close the questions that a merge, a deletion or a new record has settled, and release their rows."""
+def sweep(*entities: Entity, tenant: str | None = None) -> Released:
+    """Close the questions that a merge, a deletion or a new record has settled, and release their rows.
+
+    A ``tenant``'s are swept beside other tenants' imports. Those about shared records hold anyone's rows,
+    so they are swept apart, and only if one has changed.
+    """
     labels = [entity.label for entity in entities]
     questions = open_questions().filter(entity__in=labels) if labels else open_questions()
+    by_keys = questions.exclude(kind=Question.Kind.CONFLICT)
 
-    def work() -> Released:
-        released = Released()
-        while True:  # released rows may bring a record that another question misses
-            refresh(questions.exclude(kind=Question.Kind.CONFLICT))
-            created = released.rows["created"]
-            release(None, released)
-            if released.rows["created"] == created:
-                return released
+    def work() -> tuple[Released, bool]:
+        released, created = Released(), -1
+        while created != (created := released.rows["created"]):  # they may be what another question misses
+            refresh(by_keys.filter(scope=tenant) if tenant else by_keys)
+            release(None, released, tenant=tenant)
+        stale = questions.filter(scope="", detail__has_key=STALE)
+        return released, bool(tenant and (_changed(by_keys.filter(scope="")) or stale.exists()))
 
-    return lock.write("the review queue", work)
+    released, shared_are_due = lock.write("the review queue", work, tenant)
+    if shared_are_due:
+        lock.when_alone(lambda: sweep_after("an import", *entities))
+    return released
 
 
 def sweep_after(cause: object, *entities: Entity) -> Released:
@@ -116,20 +126,24 @@ def wait_for_merge(entity: Entity, records: Iterable[Any]) -> bool:
 
 def refresh(questions: Iterable[Question]) -> None:
     """Bring the questions' candidates and states up to date. The caller holds the lock."""
+    db.rows_of(Question).bulk_update(_changed(questions), ["state", "candidates"], batch_size=1000)
+
+
+def _changed(questions: Iterable[Question]) -> list[Question]:
+    """Those that are out of date, as they should be. It stores nothing."""
     alike = defaultdict(list)
     for question in questions:
         alike[question.entity, question.scope, *question.keys].append(question)
     installed = {model._meta.label_lower for model in apps.get_models()}
-    for (label, *_), group in alike.items():
-        if label in installed:
-            _refresh(entity_of(label), group)
+    groups = ((entity_of(label), group) for (label, *_), group in alike.items() if label in installed)
+    return [question for entity, group in groups for question in _changed_alike(entity, group)]
 
 
-def _refresh(entity: Entity, questions: Collection[Question]) -> None:
-    index.sync(entity)
+def _changed_alike(entity: Entity, questions: Collection[Question]) -> list[Question]:
+    pending = index.sync(entity)[entity.label]
     keys = KeySet.of(entity, next(iter(questions)))
     references = {question.pk: keys.recall(question) for question in questions}
-    holdings = Finder(keys).holdings(references.values())
+    holdings = Finder(keys, pending=pending).holdings(references.values())
     now = aliases.survivors(entity, {record for question in questions for record in question.candidates})
     changed = []
     for question in questions:
@@ -142,7 +156,7 @@ def _refresh(entity: Entity, questions: Collection[Question]) -> None:
         )
         if before != (question.state, question.candidates):
             changed.append(question)
-    db.rows_of(Question).bulk_update(changed, ["state", "candidates"], batch_size=1000)
+    return changed
 
 
 def _update(question: Question, now: dict[Any, Any], verdict: matching.Verdict | None) -> None:

@@ -15,7 +15,9 @@ from importer.registry import resource_named
 from linking import db
 
 PATIENCE = 180  # seconds; only a failing test waits that long
-CHUNK_BEGINS = "pg_try_advisory_xact_lock"  # between two chunks: the lock is not held
+CHUNK_BEGINS = (
+    "linking.lock.*pg_try_advisory_xact_lock.*application_name"  # between two chunks: the lock is not held
+)
 CHECKPOINT = 'INSERT INTO "importer_checkpoint"'
 MID_CHUNK = r'"importer_run"\."cancel_requested" AS'  # the lock is held, also by an atomic run
 

@@ -1,24 +1,27 @@
 """A site's replica is never trusted, and its writes are not held up by the triggers' installation."""
 
 import threading
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 from django.apps import apps
 from django.core.management import call_command
-from django.db import connection, connections, router
+from django.db import connection, connections, router, transaction
 from tablib import Dataset
 
 import linking
 from importer.crm.models import Company
 from importer.crm.resources import ContactResource
 from importer.undo import undo_import
-from linking import db, merging, review
+from linking import db, index, lock, merging, review
+from linking.entities import entity_for
 from linking.index import entries, triggers
 from linking.index.following import after_migrate
+from linking.models import Change
 from tests.factories import CompanyFactory
 from tests.importer.admin.clerk import Clerk
 from tests.imports import index_is_right, link, outcomes
+from tests.linking.test_index import find, sync
 
 INSERT = (
     "INSERT INTO crm_company (name, website, email, phone, address, city) VALUES ('A', '', '', '', '', '')"
@@ -105,10 +108,29 @@ def test_migrate_gives_up_and_names_the_table(site, settings):
         after_migrate("default")
 
 
+def test_migrate_heeds_a_shorter_timeout_of_the_sites(site):
+    site.cursor().execute(f"BEGIN; {INSERT}")
+    db.execute("SET lock_timeout = 50")
+    with closing(connection), pytest.raises(linking.Busy, match=r"waiting 0\.05 s .* crm_company"):
+        after_migrate("default")
+
+
+def in_a_resolver(*_):
+    with transaction.atomic(), linking.Resolver() as resolver:
+        resolver.resolve(Company, name="C")
+
+
 @pytest.mark.parametrize(
-    "rebuild", [lambda: call_command("reindex", "crm.Company"), lambda: linking.resolve(Company, name="B")]
+    "rebuild",
+    [
+        lambda *_: call_command("reindex", "crm.Company"),
+        lambda *_: linking.resolve(Company, name="C"),
+        lambda one, two: merging.merge(Company, one, [two]),
+        in_a_resolver,
+    ],
 )
 def test_the_site_writes_while_the_index_is_rebuilt(site, monkeypatch, rebuild):
+    twins = [Company.objects.create(name="B") for _ in range(2)]
     read_all = entries.read_all
 
     def write_and_read(entity):
@@ -117,6 +139,35 @@ def test_the_site_writes_while_the_index_is_rebuilt(site, monkeypatch, rebuild):
 
     with monkeypatch.context() as patch:
         patch.setattr(entries, "read_all", write_and_read)
-        rebuild()
+        rebuild(*twins)
     assert Company.objects.filter(name="A").count() == 1
     assert index_is_right(Company)
+
+
+@pytest.fixture
+def queued(transactional_db):
+    """A company that is in the queue, and a connection of the site's that waits for no lock for long."""
+    with closing(connection.copy()) as other:
+        other.cursor().execute("SET lock_timeout = '5s'")
+        yield Company.objects.create(name="Old"), other.cursor()
+
+
+def test_a_write_that_relies_on_an_earlier_queue_row_is_not_lost(queued):
+    company, site = queued
+    site.execute("BEGIN; UPDATE crm_company SET name = 'New'")
+    assert list(lock.write("a test", lambda: index.sync(entity_for(Company)))["crm.company"].records) == [
+        str(company.pk)
+    ]
+    site.execute("COMMIT")
+    assert (Change.objects.count(), find(name="new"), find(name="old")) == (1, company, None)
+
+
+@pytest.mark.parametrize("level", ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"])
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_the_site_neither_waits_nor_fails_while_the_queue_is_worked_off(queued, level, is_committed):
+    company, site = queued
+    site.execute(f"BEGIN ISOLATION LEVEL {level}; SELECT FROM crm_company")
+    with nullcontext() if is_committed else transaction.atomic():
+        sync()
+        site.execute("UPDATE crm_company SET name = 'New'; COMMIT")
+    assert find(name="new") == company

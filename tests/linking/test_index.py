@@ -13,7 +13,7 @@ from importer.crm.models import Company, Product
 from linking import Key, db, index, lock, merging, normalise, review
 from linking.entities import entity_for, registry
 from linking.index import entries
-from linking.models import Alias, Answer, Change, KeyEntry, Question
+from linking.models import Alias, Answer, Change, IndexState, KeyEntry, Question
 from tests.factories import CompanyFactory, ProductFactory
 from tests.imports import index_is_right, link, outcomes, stored
 
@@ -26,7 +26,10 @@ def find(model=Company, **values):
 
 
 def sync(model=Company):
-    return lock.write("a test", lambda: index.sync(entity_for(model)))
+    """Returns whether it had to rebuild the index."""
+    signatures = set(stored(IndexState, "signature"))
+    lock.write("a test", lambda: index.sync(entity_for(model)))
+    return signatures != set(stored(IndexState, "signature"))
 
 
 def merge(survivor, loser):
@@ -92,6 +95,27 @@ def test_any_write_is_seen(write):
     assert not Change.objects.exists()
 
 
+def test_only_a_changed_key_is_queued_and_each_record_once():
+    one, two, _ = CompanyFactory.create_batch(3)
+    sync()
+    Company.objects.update(city="Oslo")
+    one.save()
+    assert not Change.objects.exists()
+    for name in ("Acme", "ACME", "Acme Ltd"):
+        Company.objects.filter(pk__in=[one.pk, two.pk]).update(name=name)
+    Company.objects.filter(pk=two.pk).delete()
+    assert sorted(map(int, stored(Change, "record"))) == [one.pk, two.pk]
+    assert find(name="acme ltd") == one
+
+
+def test_a_field_is_followed_once_it_has_become_a_key():
+    acme = CompanyFactory(city="Oslo")
+    with declared(name=Key("city")):
+        assert find(city="oslo") == acme
+        Company.objects.update(city="Rome")
+        assert find(city="rome") == acme
+
+
 def test_truncate_forgets_what_led_to_the_old_ids():
     one, two, twin, _ = (CompanyFactory(name=name) for name in ("One", "Two", "Twin", "Twin"))
     merge(one, two)
@@ -139,7 +163,7 @@ def test_a_column_that_is_rewritten_to_the_same_type_is_noticed():
 def test_a_change_to_another_column_costs_no_rebuild():
     alter("ALTER TABLE crm_company ALTER city TYPE text, ADD extra int")
     db.execute("ANALYZE crm_company")
-    assert sync() == {}
+    assert not sync()
 
 
 @pytest.mark.parametrize("then", ["ALTER TABLE crm_company ENABLE TRIGGER USER", "SELECT 1"])
@@ -208,7 +232,7 @@ def test_a_changed_setting_reindexes(settings):
     shop = CompanyFactory(website="shop.example")
     assert find(website="shop.example") == shop
     settings.LINKING_SHARED_HOSTS_ADD = ["shop.example"]
-    assert sync() is None
+    assert sync()
     assert not KeyEntry.objects.filter(key="domain").exists()
 
 

@@ -11,14 +11,14 @@ from django.test.utils import isolate_apps
 import importer
 import linking
 from importer.crm.models import Company, Contact, Product
-from linking import db, index, lock
+from linking import db
 from linking.checks import check_tables
 from linking.entities import registry
 from linking.index.following import after_migrate
 from linking.models import Change, KeyEntry
 from tests.factories import CompanyFactory, ProductFactory
 from tests.imports import index_is_right, link, load, outcomes, stored
-from tests.linking.test_index import alter, find, merge
+from tests.linking.test_index import alter, find, merge, sync
 
 pytestmark = pytest.mark.django_db
 
@@ -195,5 +195,5 @@ def test_a_retyped_id_does_not_choke_on_what_was_queued_before(declare):
     alter("ALTER TABLE thing ALTER id TYPE uuid USING gen_random_uuid()")
     with isolate_apps("importer.crm"):
         thing = declare("thing", id=models.UUIDField(primary_key=True))
-    assert lock.write("a test", lambda: index.sync(registry["crm.thing"])) is None
+    assert sync(thing)
     assert find(thing, sku="A")

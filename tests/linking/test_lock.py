@@ -2,16 +2,16 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 
 import pytest
 from django.db import OperationalError, connection, transaction
+from django.test.utils import CaptureQueriesContext
 
 import linking
 from importer.crm.models import Company, Contact
 from linking import db, lock
 from linking.errors import Busy, Refused
-from linking.models import Lock
 from tests.faults.support import PATIENCE, until, waiting
 from tests.imports import load, stored
 
@@ -94,12 +94,32 @@ def test_waiters_go_in_order_and_a_holder_that_comes_back_goes_last(monkeypatch)
     assert order == [0, 1, 2, 3]
 
 
-def test_a_missing_row_is_made_and_the_callers_timeout_comes_back(db):
-    Lock.objects.all().delete()
+def test_the_callers_timeout_comes_back(db):
     with connection.cursor() as cursor:
         cursor.execute("SET LOCAL lock_timeout = '7s'")
     assert lock.write("a test", lambda: show("lock_timeout")) == "1min"
-    assert (Lock.objects.count(), show("lock_timeout")) == (1, "7s")
+    assert show("lock_timeout") == "7s"
+
+
+@committing
+def test_a_free_lock_takes_one_query():
+    with CaptureQueriesContext(connection) as queries, lock.writing("a test", "1"):
+        pass
+    assert [query["sql"].split()[0] for query in queries] == ["BEGIN", "SET", "COMMIT"]
+
+
+@committing
+@pytest.mark.parametrize(
+    ("held", "wanted", "waits"),
+    [("1", "2", False), ("1", "1", True), ("1", None, True), ("1", "", True), (None, "1", True)],
+)
+def test_only_different_tenants_hold_it_together(held, wanted, waits, settings):
+    settings.LINKING_LOCK_TIMEOUT = 0.05
+    with (
+        held_elsewhere(lambda: lock.writing("the first", held)),
+        pytest.raises(Busy, match="for the first,") if waits else nullcontext(),
+    ):
+        lock.write("the second", lambda: None, wanted)
 
 
 @committing
