@@ -107,6 +107,7 @@ def test_a_question_about_a_shared_record_is_asked_once_and_settled_for_every_te
     orders(two, "1,Kim,vip", missing={"label": "hold"})
     assert (Question.objects.count(), HeldRow.objects.count()) == (1, 2)
     with transaction.atomic(), open_import(one, "2,Jo,"):
+        Label.objects.create(name="vip")
         orders(three, "1,Lu,vip")
         assert HeldRow.objects.count() == 2  # releasing them excludes everyone, so it waits for the commit
     assert sorted(Order.objects.filter(label__name="vip").values_list("shop", flat=True)) == [
