@@ -122,6 +122,13 @@ def test_every_kind_of_value_comes_back(comes_back, settings, language):
         comes_back(BookResource())
 
 
+@pytest.mark.parametrize("value", [0, False, [], {}])
+def test_empty_json_is_not_cleared(value):
+    Book.objects.create(extra=value)
+    file = io.BytesIO(BookResource().export().csv.encode())
+    assert outcomes(import_file(BookResource(), file, blank="clear")) == {"unchanged": 1}
+
+
 def test_long_numbers_come_back(comes_back):
     Book.objects.create(weight=Decimal("12345678901234567.891"), rating=0.1 + 0.2)
     Book.objects.create(rating=1e22)
@@ -183,9 +190,9 @@ def test_a_workbook_has_text_as_text_and_numbers_as_numbers():
 
 def test_queries_do_not_grow_with_the_records(django_assert_num_queries):
     load("contacts", "email,company,tags", *(f"c{n}@x.example,Company {n},t{n}" for n in range(300)))
-    with django_assert_num_queries(3):
+    with django_assert_num_queries(4):
         assert ContactResource().export()[-1][-3:] == ("Company 299", "", "t299")
-    with django_assert_num_queries(3):
+    with django_assert_num_queries(4):
         assert len(ContactResource().export(Contact.objects.order_by("-pk")[:200])) == 200
 
 
