@@ -17,6 +17,7 @@ from linking.resolving.applying import Applied, Saver, Storage, Writer, reserved
 from linking.resolving.claims import Claim
 from linking.resolving.context import Cache, Context
 from linking.resolving.identifying import Pin
+from linking.resolving.locking import RowLocks
 from linking.resolving.plans import NOTHING, Plan
 from linking.resolving.problems import Problem
 from linking.resolving.recording import Records
@@ -27,6 +28,7 @@ from linking.values import Values
 
 M = TypeVar("M", bound=models.Model)
 LONE_QUEUE = 200  # with more rows queued, a lone resolve() is quicker to take the lock and index them
+CHECK_NOW = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
 HARMLESS = ("SELECT", "INSERT", "SAVEPOINT", "RELEASE", "SET")  # PostgreSQL's own words for what it has done
 
 
@@ -58,16 +60,13 @@ class Resolver:
         past: Past | None = None,
     ) -> Plan:
         """What the claims lead to. Unless it is a preview, the caller holds the lock until it is applied."""
-        if context.preview:
-            return planning.plan(context, self.cache, claims, pins, waiting, past)
-        context.writes_shared = self.scope is None
-        while True:
-            context.pending = index.sync(*context.entities)
+        locks = RowLocks(has_shared=self.scope is None)
+        while True:  # what is locked stays so, and cannot outdate a second plan
+            if not context.preview:
+                context.pending = index.sync(*context.entities)
             plan = planning.plan(context, self.cache, claims, pins, waiting, past)
-            if context.writes_shared or not plan.writes_shared():
+            if context.preview or locks.take(plan):
                 return plan
-            lock.take_shared_records()  # and plan again: another tenant may have just created the same
-            context.writes_shared = True
 
     def apply(
         self,
@@ -79,7 +78,7 @@ class Resolver:
     ) -> Applied:
         """Write a plan, with its journal and bindings.
 
-        ``meanwhile`` makes no query. With it, the deferred constraints are checked at once, beside it.
+        With ``meanwhile``, the deferred constraints are checked beside it. Its queries wait for that.
         """
         writer = Writer(plan, storage, saver, on_error)
         applied = writer.write()
@@ -257,7 +256,7 @@ def _records(applied: Applied, claims: Sequence[Claim]) -> list[Values | None]:
 def _checking_constraints() -> Iterator[None]:
     connection = db.connection()
     with ThreadPoolExecutor(1) as thread:
-        checked = thread.submit(connection.connection.execute, "SET CONSTRAINTS ALL IMMEDIATE")
+        checked = thread.submit(connection.connection.execute, CHECK_NOW)
         yield
     with connection.wrap_database_errors:
         checked.result().close()
