@@ -6,10 +6,10 @@ WORKERS := --numprocesses=auto --maxprocesses=4
 # Exit status 3 means that rows were left for a person, as some of the sample's are meant to be.
 IMPORT_SAMPLE := $(MANAGE) import_file contacts importer/crm/samples/contacts.csv || [ $$? -eq 3 ]
 
-.PHONY: help demo serve stop test wheel newest lowest lint bench soak postgres chromium libreoffice migrate
+.PHONY: help demo serve stop test wheel newest lowest lint messages bench soak postgres chromium libreoffice migrate
 
 help:
-	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-6s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "make %-8s %s\n", $$1, $$2 }'
 
 demo: migrate ## Import a messy sample twice
 	@printf '\nFirst import of importer/crm/samples/contacts.csv\n\n'
@@ -41,6 +41,9 @@ lint: $(INSTALLED) ## Check style, types and the direction of imports
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+messages: $(INSTALLED) ## Update and compile the translation catalogues
+	$(BIN)/python scripts/messages.py
 
 bench: postgres ## Run the benchmarks
 	$(BIN)/python -m tests.benchmarks $(ARGS)

@@ -127,6 +127,10 @@ def one_of(parts: Iterable[Any]) -> Any:
     return reduce(lambda one, other: msg("%(one)s or %(other)s", one=one, other=other), parts)
 
 
+def in_quotes(text: Any) -> Message:
+    return msg("“%(label)s”", label=str(text))
+
+
 def grouped(number: int) -> str:
     return language.grouped(number)
 

@@ -12,7 +12,7 @@ from babel.messages.extract import extract
 from django.utils.translation.template import templatize
 
 ROOT = Path(__file__).resolve().parent.parent
-APPS = ("linking", "importer")
+APPS = ("linking", "importer", "importer/crm")  # a site without crm must not get its word for "parent"
 KEYWORDS = {
     **dict.fromkeys(("_", "gettext", "gettext_lazy", "gettext_noop", "msg", "noop")),
     **dict.fromkeys(("ngettext", "ngettext_lazy", "nmsg"), (1, 2)),
@@ -30,12 +30,16 @@ def texts_in(path: Path) -> Iterator[tuple[str | tuple[str, ...], str | None]]:
         yield text, context
 
 
+def sources(app: str) -> list[Path]:
+    paths = (path for kind in ("py", "html") for path in (ROOT / app).rglob(f"*.{kind}"))
+    return sorted(p for p in paths if not {"migrations", "crm"} & set(p.relative_to(ROOT / app).parts))
+
+
 def templates() -> dict[str, Catalog]:
-    """The texts of each app. One that both have belongs to ``linking``, which is always installed."""
+    """The texts of each app. One that ``linking`` has is left to it, since that is always installed."""
     found = {app: Catalog() for app in APPS}
     for app in APPS:
-        paths = (path for kind in ("py", "html") for path in (ROOT / app).rglob(f"*.{kind}"))
-        for path in sorted(path for path in paths if "migrations" not in path.parts):
+        for path in sources(app):
             for text, context in texts_in(path):
                 shared = found["linking"].get(text, context) if app != "linking" else None
                 if not (shared and shared.id == text):

@@ -131,6 +131,8 @@ class _Values:
             for field in (f for name, f in self.fields.items() if f.is_relation and name in change.after):
                 pointers[field].update(str(value) for side in self._sides(change, field) for value in side)
         for field, ids in pointers.items():
+            if not self.viewer.may("view", field.related_model):
+                continue
             target = field.target_field
             if target.primary_key:
                 found = records.follow(self.viewer, entity_or_plain(field.related_model), ids)

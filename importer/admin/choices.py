@@ -8,7 +8,7 @@ from django.utils.translation import gettext_lazy as _
 from importer.admin import pages
 from importer.fields import Path
 from importer.schema import Schema
-from linking.messages import msg
+from linking.messages import in_quotes, msg
 
 MOST_POLICIES = 60  # fields, and columns to find the newest row by
 LONGEST_NAME = 80
@@ -117,7 +117,9 @@ def field_policies(header: Iterable[str]) -> dict[str, Any]:
 def orders(header: Iterable[str]) -> dict[str, str]:
     ways = {"asc": msg("lowest or earliest first"), "desc": msg("highest or latest first")}
     by_column = {
-        f"{name}:{way}": f"“{name}”, {text}" for name in column_names(header) for way, text in ways.items()
+        f"{name}:{way}": f"{in_quotes(name)}, {text}"
+        for name in column_names(header)
+        for way, text in ways.items()
     }
     return {"": msg("The file's own order"), **by_column}
 

@@ -11,6 +11,7 @@ from django.db.models.functions import RowNumber
 from django.http import HttpResponse
 from django.utils import timezone
 from django.utils.timesince import timesince
+from django.utils.translation import gettext_lazy as _
 
 from importer.admin import pages, visible
 from importer.models import Run
@@ -22,6 +23,15 @@ from linking.models import FeedState
 from linking.values import is_blank
 
 RECENT_RUNS = 7
+COUNTS = {
+    "rows": _("Rows"),
+    "created": _("Created"),
+    "updated": _("Updated"),
+    "retired": _("Retired"),
+    "restored": _("Restored"),
+    "held": _("Held"),
+    "rejected": _("Rejected"),
+}
 SAME_FEED = ("entity", "scope", "feed")
 
 
@@ -83,12 +93,22 @@ def page(viewer: Viewer) -> HttpResponse:
             "tenant": visible.tenant_name(status.last) if not viewer.is_tenant else "",
             "every": timesince(now - status.every, now) if status.every else "",
             "error": pages.plain(status.last.error_message) if status.has_failed else "",
-            "runs": [(run, pages.phase(run), pages.PHASES[pages.phase(run)]) for run in status.runs],
+            "runs": list(map(_line, status.runs)),
         }
 
     return pages.render(
-        viewer, "feeds", None, title=msg("Feeds"), feeds=list(map(describe, statuses(viewer)))
+        viewer,
+        "feeds",
+        None,
+        title=msg("Feeds"),
+        columns=COUNTS.values(),
+        feeds=list(map(describe, statuses(viewer))),
     )
+
+
+def _line(run: Run) -> tuple[Run, dict[str, Any], list[tuple[Any, int]]]:
+    phase = {"name": pages.phase(run), "label": pages.PHASES[pages.phase(run)]}
+    return run, phase, [(label, getattr(run, name)) for name, label in COUNTS.items()]
 
 
 def of_record(record: Model, shown: Collection[str]) -> dict[str, Any]:

@@ -317,7 +317,7 @@ def _feed_fields(schema: Schema, header: Iterable[str]) -> dict[str, forms.Field
     )
     ids = _select(
         msg("The column with its ids"),
-        {"": msg("None"), **{column: column for column in choices.column_names(header)}},
+        {"": msg("No column"), **{column: column for column in choices.column_names(header)}},
         help_text=msg("A row with a known id updates its record, even if its name or e-mail has changed."),
     )
     return {"feed": name, "id": ids, "snapshot": snapshot}

@@ -23,7 +23,7 @@ from linking import messages
 from linking.admin import Viewer
 from linking.admin.records import field_label as field_label
 from linking.languages import in_site_language
-from linking.messages import Message, define, msg
+from linking.messages import Message, define, in_quotes, msg
 from linking.resolving.problems import TOO_MANY
 from linking.review.wording import outcome_counts
 from linking.values import AnyField, get_field, is_blank, load
@@ -106,7 +106,7 @@ def plain(message: Message, model: type[Model] | None = None) -> str:
         return str(TOO_MANY_UNSEEN(**message.params))
     params: dict[str, str] = {}
     if label := LABELS.get(option_in(message) or "") or CHOICES.get(message.params.get("option", "")):
-        params["option"] = msg("“%(label)s”", label=label)
+        params["option"] = in_quotes(label)
     if model and "field" in message.params and message.code in ABOUT_OWN_FIELD:
         params["field"] = field_label(model, message.params["field"])
     return message.replacing(**params)

@@ -7,7 +7,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from importer.models import OUTCOMES
-from linking.messages import grouped, msg, nmsg, verbatim
+from linking.messages import grouped, in_quotes, msg, nmsg, verbatim
 from linking.words import one_line
 
 MOST_PRINTED = 10
@@ -129,7 +129,7 @@ def _errors(summary: dict[str, Any], rejects: str | None) -> Iterator[str]:
         yield msg("Rejected, and written to %(rejects)s:", rejects=rejects) if rejects else msg("Rejected:")
     for error in errors:
         cell = f", {error['column']}" if error["column"] else ""
-        value = f" “{_short(error['value'], 40)}”" if error["value"] else ""
+        value = f" {in_quotes(_short(error['value'], 40))}" if error["value"] else ""
         yield f"  {_place(summary, error)}{cell}{value}: {_short(error['message'])}"
     if (more := summary["rejected"] - len({(error["file"], error["row"]) for error in errors})) > 0:
         yield (
@@ -165,7 +165,7 @@ def _settled(summary: dict[str, Any]) -> Iterator[str]:
 
 def _values(summary: dict[str, Any], conflict: dict[str, Any], *, kept: bool) -> str:
     values = [value for value in conflict["values"] if value["kept"] is kept][:4]
-    return ", ".join(f"“{_short(v['value'], 40)}” ({_place(summary, v['rows'][0])})" for v in values)
+    return ", ".join(f"{in_quotes(_short(v['value'], 40))} ({_place(summary, v['rows'][0])})" for v in values)
 
 
 def _lookalikes(summary: dict[str, Any]) -> Iterator[str]:
@@ -175,7 +175,7 @@ def _lookalikes(summary: dict[str, Any]) -> Iterator[str]:
         other = (
             msg("the stored record %(record)s", record=one["record"])
             if one["record"]
-            else f"“{_short(one['other'])}”"
+            else in_quotes(_short(one["other"]))
         )
         yield "  " + msg(
             "%(place)s: “%(name)s” and %(other)s",

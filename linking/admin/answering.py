@@ -18,7 +18,7 @@ from linking.admin.visible import holder
 from linking.conf import setting
 from linking.errors import Refused
 from linking.languages import in_english
-from linking.messages import msg, nmsg, verbatim
+from linking.messages import in_quotes, msg, nmsg, verbatim
 from linking.models import Answer, Question
 from linking.review import wording
 from linking.review.answers import ALLOWED
@@ -235,7 +235,7 @@ def _outcome(outcome: str, count: int) -> str:
 
 def _named(questions: Sequence[Question]) -> str:
     return (
-        f"“{wording.name_of(questions[0])}”"
+        in_quotes(wording.name_of(questions[0]))
         if len(questions) == 1
         else nmsg("%(count)s question", "%(count)s questions", len(questions))
     )

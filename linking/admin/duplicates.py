@@ -32,7 +32,7 @@ from linking.admin.mixins import MOST_MERGED
 from linking.conf import setting
 from linking.entities import Entity
 from linking.errors import Refused
-from linking.messages import msg
+from linking.messages import in_quotes, msg
 from linking.models import BackgroundJob, Pair, Scan
 from linking.reasons import in_words
 from linking.suggestions.decisions import followed
@@ -147,7 +147,7 @@ class DuplicatesAdmin(PagesAdmin):
         viewer.log_records(
             [one, *others], msg("Marked %(one)s and %(ids)s as not duplicates.", one=one.pk, ids=ids)
         )
-        rest = f"“{others[0]}”" if len(others) == 1 else msg("the other %(count)s", count=len(others))
+        rest = in_quotes(others[0]) if len(others) == 1 else msg("the other %(count)s", count=len(others))
         messages.success(
             viewer.request, msg("“%(one)s” and %(rest)s will not be suggested again.", one=one, rest=rest)
         )

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 from django import forms
 from django.contrib import admin, messages
+from django.contrib.admin.utils import get_fields_from_path
 from django.core import checks
 from django.db import transaction
-from django.db.models import Model, QuerySet
+from django.db.models import BooleanField, DateField, Model, QuerySet
 from django.http import HttpRequest, HttpResponseRedirect
 from django.utils.html import format_html, format_html_join
 from django.utils.http import urlencode
@@ -73,6 +74,13 @@ class LinkedAdminMixin(Base):
         its_own = Viewer.of(request, self.admin_site).scope(related)
         return within_scope(every, scope if its_own is None else its_own, request.user)
 
+    def get_list_filter(self, request: HttpRequest) -> list[Any]:
+        """Django's filters would offer every tenant's related records and their values."""
+        filters = list(super().get_list_filter(request))
+        if request.user.is_superuser and self._linking_scope(request) is None:
+            return filters
+        return [_confined(self.model, one) if isinstance(one, str) else one for one in filters]
+
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **options: Any) -> Any:
         form, entity = super().get_form(request, obj, change, **options), find_entity(self.model)
         if obj is not None or entity is None:
@@ -117,6 +125,27 @@ class LinkedAdminMixin(Base):
         page = viewer.url("linking_storedsuggestion_merge", entity_for(self.model).label)
         query = urlencode({"record": pks, "next": request.get_full_path()}, doseq=True)
         return HttpResponseRedirect(f"{page}?{query}")
+
+
+def _confined(model: type[Model], path: str) -> Any:
+    """A filter that offers only what the listed records have, if its path leads to a tenant's own."""
+    *_, field = fields = get_fields_from_path(model, path)
+    tenant = entity_or_plain(model).scope
+    if path != tenant and not any(f.related_model and entity_or_plain(f.related_model).scope for f in fields):
+        return path
+    if field.is_relation:
+        return path, admin.RelatedOnlyFieldListFilter
+    has_fixed_choices = getattr(field, "choices", None) or isinstance(field, BooleanField | DateField)
+    return path if has_fixed_choices else (path, _ListedValuesFilter)
+
+
+class _ListedValuesFilter(admin.AllValuesFieldListFilter):
+    def __init__(
+        self, field: Any, request: Any, params: Any, model: Any, model_admin: Any, field_path: str
+    ) -> None:
+        super().__init__(field, request, params, model, model_admin, field_path)
+        listed = model_admin.get_queryset(request).order_by(field_path)
+        self.lookup_choices = listed.values_list(field_path, flat=True).distinct()
 
 
 class _WarningForm(forms.BaseForm):

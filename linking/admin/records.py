@@ -17,7 +17,7 @@ from linking.entities import Entity, entity_or_plain
 from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.merging.plans import owner
-from linking.messages import all_of, grouped, msg, nmsg
+from linking.messages import all_of, grouped, in_quotes, msg, nmsg
 from linking.relations import Relation, relations_to
 from linking.values import AnyField, is_blank
 
@@ -245,9 +245,9 @@ def describe_kept(viewer: Viewer, kept: Sequence[dict[str, Any]]) -> list[dict[s
         if "model" in params:
             params["model"] = noun(label)
         if "field" in params:
-            params["field"] = f"“{field_label(models.get(label), params['field'])}”"
+            params["field"] = in_quotes(field_label(models.get(label), params["field"]))
         if record := stored.get((label, params.get("record", ""))):
-            params["record"] = f"“{record}”"
+            params["record"] = in_quotes(record)
         return str(messages.Message(why.code, params))
 
     def describe(one: dict[str, Any]) -> dict[str, Any]:

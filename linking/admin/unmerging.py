@@ -35,7 +35,7 @@ from linking.history.journal import Kind
 from linking.history.work import is_merge
 from linking.merging import Kept, Unmerged, unmerge
 from linking.merging.unmerging import written_models
-from linking.messages import load, msg
+from linking.messages import in_quotes, load, msg
 from linking.models import JournalPage, Merge
 
 
@@ -85,7 +85,7 @@ class MergeAdmin(PagesAdmin):
                 viewer, "unmerge", msg("Undo merge %(id)s?", id=pk), outcome=outcome, **_in_html(one)
             )
         outcome = perform(viewer, merge, data["merge"])
-        names = ", ".join(f"“{record}”" for record in outcome.restored)
+        names = ", ".join(in_quotes(record) for record in outcome.restored)
         messages.success(
             viewer.request,
             msg("Merge %(id)s is undone.", id=pk)

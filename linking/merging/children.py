@@ -11,7 +11,7 @@ from django.db.models import Q
 from linking import db
 from linking.entities import Entity, registry
 from linking.keys import Key
-from linking.messages import msg, nmsg
+from linking.messages import in_quotes, msg, nmsg
 from linking.values import concrete
 
 MOST_NAMED = 10  # groups, for each key
@@ -29,7 +29,7 @@ def shared_keys(parent: Entity, pks: list[Any], gone: Collection[str]) -> Iterat
             groups = [group for group in staying if len(group) > 1]
             names = db.rows_of(child.model).in_bulk([pk for group in groups[:MOST_NAMED] for pk in group])
             for group in groups[:MOST_NAMED]:
-                records = ", ".join(f"“{names[pk]}” ({pk})" for pk in group)
+                records = ", ".join(f"{in_quotes(names[pk])} ({pk})" for pk in group)
                 yield msg(
                     "These %(nouns)s will share a key, so merge them next: %(records)s.",
                     nouns=meta.verbose_name_plural,

@@ -7,7 +7,7 @@ from django.db.models import Model
 
 from linking import db
 from linking.entities import Entity
-from linking.messages import all_of, joined, msg
+from linking.messages import all_of, in_quotes, joined, msg
 from linking.survivorship import Conflict
 
 
@@ -122,4 +122,4 @@ def owner(model: type[Model]) -> type[Model]:
 def record_name(model: type[Model], value: Any, field: str = "pk") -> str:
     """As the admin names it, with the id that tells it from a namesake: “Acme” (7)."""
     record = db.rows_of(model).filter(**{field: value}).first()
-    return f"“{record}” ({record.pk})" if record else joined(" ", [model._meta.verbose_name, value])
+    return joined(" ", [in_quotes(record), f"({record.pk})"] if record else [model._meta.verbose_name, value])

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from linking import db, normalise
-from linking.messages import msg, nmsg
+from linking.messages import in_quotes, msg, nmsg
 from linking.models import Answer, Question
 from linking.resolving.decisions import COUNT
 from linking.review.questions import Released, count_rows, entity_of
@@ -15,7 +15,7 @@ MOST_CANDIDATES = 10  # named in a text
 
 def title(question: Question, candidates: int | None = None) -> str:
     """Such as: “Acme Corp” matched 3 companies. ``candidates`` is how many are left of those listed."""
-    meta, name = entity_of(question.entity).model._meta, f"“{name_of(question)}”"
+    meta, name = entity_of(question.entity).model._meta, in_quotes(name_of(question))
     if question.kind == Question.Kind.CONFLICT:
         return msg(
             "The rows for %(name)s disagree on %(fields)s",
@@ -159,4 +159,5 @@ def answer_text(answer: dict[str, Any]) -> str:
     record = "" if answer["record"] is None else f" {answer['record']}"
     by = answer["by"] or msg("unknown")
     who = f"{by}, {answer['at']:%Y-%m-%d}"
-    return f"{answer['question']}: {answer['model']} “{answer['name']}” → {answer['action']}{record} ({who})"
+    about = f"{answer['model']} {in_quotes(answer['name'])}"
+    return f"{answer['question']}: {about} → {answer['action']}{record} ({who})"

@@ -24,6 +24,9 @@ FAULTS = """() => {
   };
   const ground = (e) => (e ? [...ground(e.parentElement), getComputedStyle(e).backgroundColor] : []);
   const faults = document.documentElement.scrollWidth > innerWidth + 1 ? ["the page is too wide"] : [];
+  for (const e of document.querySelectorAll(".importer-scroll, .scroll:not(:has(.sheet)), .results")) {
+    if (e.scrollWidth > e.clientWidth + 1) faults.push(`scrolls sideways: ${e.outerHTML.slice(0, 90)}`);
+  }
   for (const e of document.querySelectorAll("#content-main :is(a, .button, input, td, p, table, fieldset)")) {
     const style = getComputedStyle(e), name = e.outerHTML.slice(0, 90);
     const hasBorder = parseFloat(style.borderTopWidth) > 0;
@@ -31,6 +34,7 @@ FAULTS = """() => {
     const isShown = e.checkVisibility({visibilityProperty: true});
     if (e.matches("fieldset:not([hidden])") && !isShown) faults.push(`hidden: ${name}`);
     if (!e.offsetWidth || e.matches("[type=checkbox], [type=radio], .visually-hidden")) continue;
+    if (e.matches("#searchbar")) continue;  // the theme's own
     const contrast = brightness([...ground(e), style.color]) / brightness(ground(e));
     if (Math.max(contrast, 1 / contrast) < 3) faults.push(`unreadable: ${name}`);
     if (e.matches(".button, [type=submit]") && !hasGround) faults.push(`bare: ${name}`);
@@ -63,11 +67,12 @@ def site(request, transactional_db):
 def paths(admin_user, transactional_db):
     clerk, sample = Clerk(admin_user), (CHECKOUT / "importer/crm/samples/contacts.csv").read_text()
     run, preview = clerk.load(Contact, sample).pk, clerk.upload(Contact, sample).preview().run.pk
+    clerk.load(Contact, "email", "jo@mail.example", feed="sales", snapshot="on")
     twins = "&".join(f"record={company.pk}" for company in Company.objects.filter(name="Index"))
     return [
         *(
             f"importer/run/{page}"
-            for page in (f"{preview}/columns/", f"{preview}/", f"{run}/", f"{run}/undo/")
+            for page in ("", "feeds/", f"{preview}/columns/", f"{preview}/", f"{run}/", f"{run}/undo/")
         ),
         *(f"linking/question/{question.pk}/" for question in Question.objects.all()),
         "linking/question/",
@@ -78,7 +83,8 @@ def paths(admin_user, transactional_db):
 @pytest.mark.parametrize("site", ["", "unfold", "jazzmin"], indirect=True)
 def test_pages_are_readable_and_fit(admin_page, paths, site):
     page, faults = admin_page, {}
-    for scheme, width in (("light", 1280), ("dark", 390)):
+    for scheme, width, language in (("light", 1280, "en"), ("dark", 390, "de")):  # German has the long words
+        page.context.add_cookies([{"name": "django_language", "value": language, "url": site}])
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 900})
         for path in paths:

@@ -42,6 +42,14 @@ def test_a_run_shows_old_and_new_values_also_before_and_after_its_undo(clerk):
     assert values(clerk.do("undo", run).follow("Updates")) == expected
 
 
+def test_a_result_does_not_name_linked_records_of_a_model_that_is_out_of_view():
+    ContactFactory(email="jo@mail.example")
+    CompanyFactory(name="Acme", website="a.example")
+    clerk = Clerk(StaffFactory(may=["add_contact", "change_contact"]))
+    clerk.load(Contact, "email,company_domain", "jo@mail.example,a.example")
+    assert values(clerk.follow("Updates")) == [(2, "Company", "", "a company that is gone or hidden")]
+
+
 def test_the_values_are_paged_across_the_journals_pages(clerk, settings):
     settings.IMPORTER_CHUNK_SIZE = 35
     run = clerk.load(Product, "sku", *(f"P{n}" for n in range(120)))

@@ -1,6 +1,7 @@
 """What ``LinkedAdminMixin`` does to a project's own forms."""
 
-from tests.tenantapp.factories import CustomerFactory
+from tests.tenantapp.admin import OrderAdmin
+from tests.tenantapp.factories import CustomerFactory, OrderFactory, ShopFactory
 from tests.tenantapp.models import Order
 
 ADD = "/admin/tenantapp/order/add/"
@@ -14,6 +15,15 @@ def test_a_form_offers_and_accepts_nothing_of_another_tenant(staff, shop):
     assert set(refused.context["adminform"].form.errors) == {"shop", "customer"}
     staff.post(ADD, {"number": "1", "shop": shop.pk, "customer": mine.pk})
     assert Order.objects.get().customer == mine
+
+
+def test_a_list_filter_offers_nothing_of_another_tenant(staff, shop, monkeypatch):
+    for name, its_shop in (("Ann", shop), ("Bea", shop), ("Stranger", ShopFactory(name="Stranger's"))):
+        customer = CustomerFactory(shop=its_shop, name=name, city=f"{name}ton")
+        OrderFactory(shop=its_shop, customer=customer)
+    monkeypatch.setattr(OrderAdmin, "list_filter", ["shop", "customer", "customer__city"], raising=False)
+    page = staff.get("/admin/tenantapp/order/").content.decode()
+    assert ("Ann<" in page, "Beaton<" in page, "Stranger" in page) == (True, True, False)
 
 
 def test_a_superuser_with_no_tenant_is_offered_all(admin_client):
