@@ -1,6 +1,6 @@
 """The database that this app's tables live in, and the bulk statements that the ORM lacks."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -58,10 +58,20 @@ def execute(sql: str, params: Sequence[Any] | Mapping[str, Any] | None = None) -
 
 
 def copy(table: str, columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> None:
+    copier(table, columns, rows)()
+
+
+def copier(table: str, columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> Callable[[], None]:
+    """A function that does the ``COPY`` on the present connection, from whichever thread calls it."""
     statement = f"COPY {quote(table)} ({', '.join(map(quote, columns))}) FROM STDIN"
-    with connection().cursor() as cursor, connection().wrap_database_errors, cursor.copy(statement) as stream:
-        for row in rows:
-            stream.write_row(row)
+    cursor, errors = connection().cursor(), connection().wrap_database_errors
+
+    def write() -> None:
+        with cursor, errors, cursor.copy(statement) as stream:
+            for row in rows:
+                stream.write_row(row)
+
+    return write
 
 
 @contextmanager

@@ -66,8 +66,8 @@ class Feeding:
         self.ids = retiring.Ids(self.state, self.entity)
         # The site's own code may make something else of the same cells, and wants to see each row.
         self.hashes_rows = not (job.hooks.see_rows or job.options.policies.columns)
-        skips = self.hashes_rows and not (job.releases or job.reports)
-        self.is_first = not (job.releases or (skips and self.ids.load_hashes()) or self.ids.count())
+        self.skips = self.hashes_rows and not (job.releases or job.reports)
+        self.is_first = not (job.releases or self.ids.load())
         self.is_alone, self._last_seen = self.is_first, self.ids.last
         self.unchanged = array("q")  # the indexes of the rows that are left out
         self.bindings = array("q")  # and the ids of their bindings
@@ -81,7 +81,7 @@ class Feeding:
         """Without the rows that are as they were last time."""
         self.rows += len(page)
         hashes = self._hashes(given, page)
-        found = self.ids.unchanged(hashes)
+        found = self.ids.unchanged(hashes) if self.skips else []
         if not any(found):
             return indexes, page, hashes
         self.unchanged.extend(compress(indexes, found))

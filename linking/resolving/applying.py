@@ -144,11 +144,12 @@ class Writer:
         self.coming: set[Record] = set()  # the new records that rows are yet to create
         self.results: dict[Claim, Action] = {}  # by first claim, where they differ from the plan
         self.leftovers: list[tuple[Action, Action]] = []  # an action, and a link of it that had to wait
-        self.memberships: list[members.Membership] = []
+        self.memberships: dict[Level, list[members.Membership]] = defaultdict(list)
         self._failures = 0
         self.reserved = plan.identities.cache.reserved | reserved_by(plan)
 
     def write(self) -> Applied:
+        """All but the members that ``memberships`` then says to add."""
         plan, row_by_row = self.plan, self.storage.row_by_row
         actions = [action for action in plan.actions if action.outcome in STORED and self._has_work(action)]
         if not plan.context.root.path:
@@ -161,7 +162,7 @@ class Writer:
             for action, rest in self.leftovers:
                 self._finish(action, rest)
         own = self.applied.written[plan.context.root.entity.label]
-        for owner, name, row in members.write_in_bulk(self.memberships):
+        for owner, name, row in members.remove_in_bulk(self.memberships):
             removed = own[owner].removed = own[owner].removed or {}
             removed.setdefault(name, []).append(row)
         if self.results:
@@ -244,7 +245,7 @@ class _Attempt:
         self.made: dict[str, dict[New, Any]] = defaultdict(dict)
         self.values: dict[str, dict[Any, Values]] = defaultdict(dict)
         self.written: list[tuple[str, Any, Written]] = []
-        self.memberships: list[members.Membership] = []
+        self.memberships: dict[Level, list[members.Membership]] = defaultdict(list)
         self.leftovers: list[tuple[Action, Action]] = []
         self.results: dict[Claim, Action] = {}
 
@@ -301,7 +302,8 @@ class _Attempt:
             c for c in self.links if self._pk(c.level, self.plan.linked[c].record)
         )
         writer.leftovers += self.leftovers
-        writer.memberships += self.memberships
+        for level, changes in self.memberships.items():
+            writer.memberships[level] += changes
         writer.results |= self.results
 
     def _create_linked(self, label: str, records: Mapping[Record, list[Action]]) -> None:
@@ -441,12 +443,14 @@ class _Attempt:
         written.values[name] = pointers = (
             [p for p in pointers if p is not None] if None in pointers else pointers
         )
-        membership = members.Membership(level, pk, pointers, action.removed.get(name, ()))
+        membership = members.Membership(pk, pointers, action.removed.get(name, ()))
         if level in self.writer.storage.by_manager:
             instance = instance or instance_from(action.level.model, self._current(action.level, pk))
-            written.removed = (written.removed or {}) | {name: members.write_by_manager(instance, membership)}
+            written.removed = (written.removed or {}) | {
+                name: members.write_by_manager(instance, level, membership)
+            }
         else:
-            self.memberships.append(membership)
+            self.memberships[level].append(membership)
 
     def _resolved(self, action: Action, more: Values | None = None) -> Values:
         values = {**action.values, **more} if more else {**action.values}

@@ -237,7 +237,7 @@ class Claim:
         names: set[str] = set()
         for key, value in zip(self.level.keyset.keys, self.reference or (), strict=False):
             if value is not None:
-                ways = self.level.ways[key.name]
+                ways = self.level.ways.get(key.name, ())
                 names.update(ways[0] if len(ways) == 1 else key.giving(self.values))
         return names
 

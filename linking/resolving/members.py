@@ -1,7 +1,7 @@
 """To-many links: reading their members, adding to them and removing from them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from django.db import models
@@ -39,7 +39,6 @@ class Members:
 class Membership(NamedTuple):
     """A change to one record's to-many link."""
 
-    level: Level
     owner: Any
     added: Sequence[Any]
     removed: Sequence[Any]
@@ -52,9 +51,9 @@ def needs_manager(level: Level) -> bool:
     return bool(signals.m2m_changed.has_listeners(remote.through) or remote.symmetrical or not is_plain)
 
 
-def write_by_manager(instance: models.Model, change: Membership) -> list[Values]:
+def write_by_manager(instance: models.Model, level: Level, change: Membership) -> list[Values]:
     """With the signals and the through model's defaults. Returns the through rows that were removed."""
-    level, manager = change.level, getattr(instance, change.level.relation.name)
+    manager = getattr(instance, level.relation.name)
     rows = []
     if change.removed:
         own = getattr(instance, level.through_fields[0].target_field.attname)
@@ -65,12 +64,10 @@ def write_by_manager(instance: models.Model, change: Membership) -> list[Values]
     return rows
 
 
-def write_in_bulk(changes: Iterable[Membership]) -> list[tuple[Any, str, Values]]:
+def remove_in_bulk(changes: Mapping[Level, list[Membership]]) -> list[tuple[Any, str, Values]]:
     """Returns the through rows that were removed, each with its owner and the link's name."""
-    by_level, removed = defaultdict(list), []
-    for change in changes:
-        by_level[change.level].append(change)
-    for level, group in by_level.items():
+    removed = []
+    for level, group in changes.items():
         source, target = level.through_fields
         if leaving := {change.owner: set(change.removed) for change in group if change.removed}:
             rows = db.having(db.rows_of(source.model), source.name, leaving)
@@ -79,6 +76,11 @@ def write_in_bulk(changes: Iterable[Membership]) -> list[tuple[Any, str, Values]
                 snapshot = dump_values(source.model, values_of(row))
                 removed.append((getattr(row, source.attname), level.relation.name, snapshot))
             db.having(db.rows_of(source.model), "pk", [row.pk for row in gone]).delete()
-        pairs = [(change.owner, pointer) for change in group for pointer in change.added]
-        db.copy(source.model._meta.db_table, [source.column, target.column], pairs)
     return removed
+
+
+def bulk_adder(level: Level, changes: Iterable[Membership]) -> Callable[[], None]:
+    """A function that adds the members. Any thread may call it."""
+    source, target = level.through_fields
+    pairs = [(change.owner, pointer) for change in changes for pointer in change.added]
+    return db.copier(source.model._meta.db_table, [source.column, target.column], pairs)

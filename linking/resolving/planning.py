@@ -137,10 +137,13 @@ class _Planner:
                 self.links.coming.remove(record)
                 self.links.awaited[record] = [ask for action in decided[record] for ask in action.asks]
                 rows = [row for other in counting_on[record] for row in groups[other]]
-                self.links.forget(claim for row in rows for claim in row.below())
+                self.links.forget(c for row in rows for c in row.below() if record in self._records_of(c))
                 for other in counting_on[record]:
                     decided[other] = self._decide(other, groups[other])
                     doubtful.append(other)
+
+    def _records_of(self, claim: Claim) -> set[Record]:
+        return set(map(self.identities.record_of, (claim, *claim.below())))
 
     def _decide(self, record: Record, rows: list[Claim]) -> list[Action]:
         if self.waiting and (waiting := [row for row in rows if row in self.waiting]):

@@ -12,7 +12,7 @@ from django.db import models, transaction
 from linking import db, index, lock
 from linking.entities import entity_for
 from linking.errors import InDoubt
-from linking.resolving import planning, references
+from linking.resolving import members, planning, references
 from linking.resolving.applying import Applied, Saver, Storage, Writer, reserved_by
 from linking.resolving.claims import Claim
 from linking.resolving.context import Cache, Context
@@ -77,19 +77,27 @@ class Resolver:
     ) -> Applied:
         """Write a plan, with its journal and bindings.
 
-        With ``meanwhile``, the deferred constraints are checked beside it. Its queries wait for that.
+        ``meanwhile`` may be called while the deferred constraints are checked. Its queries wait for that.
         """
         writer = Writer(plan, storage, saver, on_error)
         applied = writer.write()
-        # Checking the foreign keys takes as long as writing the rows did, so Python's work is done meanwhile.
-        with _checking_constraints() if meanwhile and storage.exact else nullcontext():
-            del writer
-            self._records = None  # freeing the last plan's takes a while too
-            if meanwhile:
+        adders = [members.bulk_adder(*item) for item in writer.memberships.items()]
+        if meanwhile and storage.exact:
+            # The database now has as much to do as Python has, so they do it at the same time.
+            with ThreadPoolExecutor(1) as thread:
+                added, checked = list(map(thread.submit, adders)), thread.submit(_constraint_check())
+                del writer
+                self._records = None  # freeing the last plan's takes a while too
+                self._records = records = Records(applied, exact=True)
+                for one in added:
+                    one.result()
                 meanwhile(applied)
+                checked.result()
+        else:
+            for add in adders:
+                add()
             records = Records(applied, exact=storage.exact)
         records.save()
-        self._records = records if meanwhile else None
         return applied
 
     def commit(self, applied: Applied) -> None:
@@ -251,11 +259,12 @@ def _records(applied: Applied, claims: Sequence[Claim]) -> list[Values | None]:
     return [None if pk is None else applied.current(level, pk) for pk in pks]
 
 
-@contextmanager
-def _checking_constraints() -> Iterator[None]:
+def _constraint_check() -> Callable[[], None]:
+    """A function that checks the deferred constraints. Any thread may call it."""
     connection = db.connection()
-    with ThreadPoolExecutor(1) as thread:
-        checked = thread.submit(connection.connection.execute, CHECK_NOW)
-        yield
-    with connection.wrap_database_errors:
-        checked.result().close()
+
+    def check() -> None:
+        with connection.wrap_database_errors:
+            connection.connection.execute(CHECK_NOW).close()
+
+    return check

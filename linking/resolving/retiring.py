@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from linking import aliases, bindings, db
 from linking.bindings import COLUMNS, LATEST, Bound
@@ -19,7 +18,7 @@ from linking.resolving.context import Context
 from linking.values import dump
 
 WHOLE = ""  # among the fields of a retirement: the record itself is retired, not just one of its ids
-LIVE = f"FROM linking_binding AS b WHERE entity = %s AND feed = %s AND retired = '' AND {LATEST}"
+LIVE = f"entity = %s AND feed = %s AND retired = '' AND {LATEST}"
 
 
 class Ids:
@@ -33,14 +32,22 @@ class Ids:
         self.last = bindings.last_id()
         self.present = array("q")
         table, pk = db.quote(entity.model._meta.db_table), db.quote(entity.model._meta.pk.column or "")
-        self._exists = f"EXISTS (SELECT FROM {table} AS t WHERE t.{pk}::text = b.record)"
+        self._records = f"SELECT {pk}::text AS id FROM {table}"
         self._hashes = self._ids = np.zeros(0, np.int64)
         self._is_seen = np.zeros(0, bool)
 
-    def load_hashes(self) -> int:
-        """Of the rows whose record still exists. Returns how many there are."""
-        pairs = self._read("int8send(cells) || int8send(id)", f"cells IS NOT NULL AND {self._exists}")
-        hashes, ids = pairs.reshape(-1, 2).T
+    def load(self) -> int:
+        """Read the live ids, and return how many there are. A row whose record is gone has no hash."""
+        # Packed, and in parts since the driver copies each several times.
+        query = (
+            "SELECT string_agg(int8send(CASE WHEN t.id IS NULL THEN 0 ELSE coalesce(cells, 0) END) || int8send(b.id), '')"
+            f" FROM linking_binding AS b LEFT JOIN ({self._records}) AS t ON t.id = b.record"
+            f" WHERE {LIVE} GROUP BY b.id / 50000"
+        )
+        parts = (
+            np.frombuffer(data, ">i8") for (data,) in db.execute(query, [self.entity.label, self.feed.pk])
+        )
+        hashes, ids = np.concatenate([self._ids, *parts], dtype=np.int64).reshape(-1, 2).T
         order = hashes.argsort()
         self._hashes, self._ids, self._is_seen = hashes[order], ids[order], np.zeros(len(ids), bool)
         return len(ids)
@@ -59,8 +66,7 @@ class Ids:
 
     def missing(self) -> list[Bound]:
         """The ids that the feed has had so far, and that the file lacks."""
-        self._hashes = self._ids = np.zeros(0, np.int64)
-        live = self._read("int8send(id)", f"id <= {self.last:d}")
+        live, self._hashes, self._ids = self._ids, np.zeros(0, np.int64), np.zeros(0, np.int64)
         absent = db.array(live[~np.isin(live, self.present)].tolist())
         found = db.execute(f"SELECT {COLUMNS} FROM linking_binding WHERE id = ANY(%s::bigint[])", [absent])
         return list(map(Bound.read, found))
@@ -70,26 +76,17 @@ class Ids:
         has_all = " AND ".join(["strpos(retired, %s) > 0"] * (len(names) + 1))
         query = (
             f"SELECT {COLUMNS} FROM linking_binding AS b WHERE entity = %s AND feed = %s AND retired <> ''"
-            f" AND certain AND NOT ({has_all}) AND {LATEST} AND {self._exists}"
+            f" AND certain AND NOT ({has_all}) AND {LATEST} AND record IN ({self._records})"
         )
         marks = [f"{json.dumps(name)}: [" for name in (WHOLE, *names)]
         found = list(map(Bound.read, db.execute(query, [self.entity.label, self.feed.pk, *marks])))
-        is_back = np.isin([one.id for one in found], self.present)
+        is_back = np.isin([one.id for one in found], self.present) if found else []
         return [one for one, back in zip(found, is_back, strict=True) if not back]
-
-    def _read(self, numbers: str, condition: str) -> NDArray[np.int64]:
-        """Of the live bindings, packed, and in parts since the driver copies each several times."""
-        query = f"SELECT string_agg({numbers}, '') {LIVE} AND {condition} GROUP BY id / 50000"
-        parts = [
-            np.frombuffer(data, ">i8") for (data,) in db.execute(query, [self.entity.label, self.feed.pk])
-        ]
-        return np.concatenate([np.zeros(0, np.int64), *parts], dtype=np.int64)
 
     def count(self) -> int:
         """How many records the feed has."""
-        return int(
-            db.execute(f"SELECT count(DISTINCT record) {LIVE}", [self.entity.label, self.feed.pk])[0][0]
-        )
+        query = f"SELECT count(DISTINCT record) FROM linking_binding AS b WHERE {LIVE}"
+        return int(db.execute(query, [self.entity.label, self.feed.pk])[0][0])
 
 
 class Leaving(NamedTuple):

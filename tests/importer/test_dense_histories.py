@@ -163,6 +163,7 @@ def live(seeds):
                 history.live()
             except Exception:
                 failures.append("\n".join([*history.log, traceback.format_exc(-2)[:900]]))
+                print(failures[-1], flush=True)  # a long soak may be stopped before its end
             transaction.set_rollback(True)
     assert not failures, f"{len(failures)} of {len(seeds)} histories:\n\n" + "\n\n".join(
         sorted(failures, key=len)[:5]
@@ -171,7 +172,9 @@ def live(seeds):
 
 def test_what_was_decided_stays_decided(db):
     """``HISTORY_SEEDS=63,200-300`` tries others."""
-    spans = (span.split("-") for span in os.environ.get("HISTORY_SEEDS", "0-24,63,106,202,255").split(","))
+    spans = (
+        span.split("-") for span in os.environ.get("HISTORY_SEEDS", "0-19,63,106,202,255,726,2868").split(",")
+    )
     live([seed for span in spans for seed in range(int(span[0]), int(span[-1]) + 1)])
 
 
