@@ -28,14 +28,13 @@ from importer.runs.report import Page, Report, Retired
 from linking import bindings, db, history, lock
 from linking.bindings import Bound
 from linking.errors import Refused
-from linking.messages import Message, define
+from linking.messages import Message, define, msg, nmsg
 from linking.models import FeedState
 from linking.resolving import problems, retiring
 from linking.resolving.applying import Applied, Storage
 from linking.resolving.claims import NO_ROW, Claim
 from linking.resolving.identifying import Pin
 from linking.resolving.plans import STORED, Plan
-from linking.words import plural
 
 ID_COLUMN = "@id"  # among a source's columns
 _NO_ID = define(
@@ -68,7 +67,8 @@ class Feeding:
         self.hashes_rows = not (job.hooks.see_rows or job.options.policies.columns)
         self.skips = self.hashes_rows and not (job.releases or job.reports)
         self.is_first = not (job.releases or self.ids.load())
-        self.is_alone, self._last_seen = self.is_first, self.ids.last
+        self.is_alone = self.is_first
+        self._last_seen: int | None = None  # of all bindings, at the end of the last chunk
         self.unchanged = array("q")  # the indexes of the rows that are left out
         self.bindings = array("q")  # and the ids of their bindings
         self.rows = 0
@@ -120,7 +120,7 @@ class Feeding:
         if not job.options.snapshot or job.releases:
             return
         if not self.rows:
-            raise Refused("The snapshot has no rows, so it is taken for a faulty file.")
+            raise Refused(msg("The snapshot has no rows, so it is taken for a faulty file."))
         if self.unreadable:
             file, row, cause = self.unreadable
             raise Refused(_NO_ID(file=job.inputs[file].source.name, row=row, cause=str(cause).rstrip(".")))
@@ -143,12 +143,27 @@ class Feeding:
             self.report.accept(Page(Counter(), [notes.left_out(NO_ROW, too_many)]))
         for action in ("delete" if self._deletes else "change",) if count else ():
             if not job.access.may(action, self.entity.model):
-                raise Refused(f"Retiring {plural(count, 'record')} takes permission to {action} them.")
+                raise Refused(
+                    nmsg(
+                        "Retiring %(count)s record takes permission to delete them.",
+                        "Retiring %(count)s records takes permission to delete them.",
+                        count,
+                    )
+                    if self._deletes
+                    else nmsg(
+                        "Retiring %(count)s record takes permission to change them.",
+                        "Retiring %(count)s records takes permission to change them.",
+                        count,
+                    )
+                )
 
     def before_chunk(self) -> None:
         """In a first load, no id is known unless someone else has stored a binding since the last chunk."""
         context = self.job.context
-        self.is_alone = self.is_alone and not context.is_self_linked and bindings.last_id() == self._last_seen
+        self.is_alone = self.is_alone and not context.is_self_linked
+        if self.is_alone:
+            is_first_chunk = self._last_seen is None
+            self.is_alone = not self.ids.count() if is_first_chunk else bindings.last_id() == self._last_seen
         context.ids_are_new = self.is_alone
 
     def before_commit(self) -> None:
@@ -339,6 +354,6 @@ def _state_of(job: Job) -> FeedState:
     state = FeedState(pk=known.pk if known else 0 if job.preview else None, **named, **declared)
     is_same = known and all(getattr(known, name) == value for name, value in declared.items())
     if not (job.preview or is_same):
-        with lock.writing(job.purpose):
+        with lock.writing(job.purpose, job.tenant):
             state, _ = db.rows_of(FeedState).update_or_create(declared, None, **named)
     return state

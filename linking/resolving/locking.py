@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from linking import db
+from linking import db, lock, trees
 from linking.index.entries import by_pk
 from linking.lookup import Finder
-from linking.resolving.plans import Plan
+from linking.resolving.plans import STORED, Plan
 from linking.rules.matching import New
 
 CHANGE = "NO KEY UPDATE"  # the site can still insert rows that point at the record
@@ -15,19 +15,42 @@ POINT_AT = "KEY SHARE"  # the site can still update the record, but not delete i
 
 
 class RowLocks:
-    """The locks that one transaction has taken for its plans."""
+    """The locks that one transaction has taken for its plans.
 
-    def __init__(self) -> None:
+    ``has_shared``: it may write what all tenants share. Until it may, it locks no such record, since the
+    tenant that it would come to wait for may want to change that.
+    """
+
+    def __init__(self, *, has_shared: bool) -> None:
+        self._has_shared = has_shared
         self._held: dict[tuple[str, str], set[Any]] = defaultdict(set)
 
     def take(self, plan: Plan) -> bool:
         """Lock the plan's records. False if one has changed since it was read, so the plan is outdated."""
+        keysets = () if self._has_shared else plan.context.keysets.values()
+        shared = {k.entity.label for k in keysets if not k.scope or trees.place_fields(k.entity.model)}
+        if shared and not shared.isdisjoint(_written(plan)):
+            lock.take_shared_records()
+            self._has_shared = True
+            return False  # another tenant may have just created the same
         is_current = True
-        for label, mode, pks in _needed(plan):
+        for label, mode, pks in (one for one in _needed(plan) if one[0] not in shared):
             if pks := pks - self._held[label, CHANGE] - self._held[label, mode]:
                 self._held[label, mode] |= pks
                 is_current &= _lock(plan.identities.finders[label], pks, mode)
         return is_current
+
+
+def _written(plan: Plan) -> set[str]:
+    """The entities of which it writes records, questions, pairs or waiting bindings."""
+    ids, stored = plan.identities, [action for action in plan.actions if action.outcome in STORED]
+    actions = (*stored, *(plan.linked[claim] for claim in plan.used_by(stored)))
+    return {
+        *(action.level.entity.label for action in actions if action.outcome != "unchanged"),
+        *(ask.keys.entity.label for action in plan.actions for ask in action.asks),
+        *(label for label, pairs in ids.pairs.items() if pairs),
+        *(claim.level.entity.label for claim, binding in ids.bound.items() if not binding.record),
+    }
 
 
 def _needed(plan: Plan) -> Iterator[tuple[str, str, set[Any]]]:
