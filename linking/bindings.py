@@ -12,7 +12,6 @@ from linking.entities import Entity, entity_or_plain
 from linking.keys import as_text
 from linking.keyset import digest
 from linking.models import Binding, PassedOver
-from linking.models.bindings import OF_ROWS
 from linking.sealing import PREFIX, SecretText, seal, unseal
 from linking.values import AnyField, Values, is_blank, stored_as
 
@@ -71,17 +70,6 @@ COLUMNS = ", ".join(Bound._fields).replace("digest", "replace(digest::text, '-',
 
 def last_id() -> int:
     return int(db.rows_of(Binding).aggregate(last=Max("pk", default=0))["last"])
-
-
-def exist(entity: Entity) -> bool:
-    """In order, or the planner may look for the first one by reading the table."""
-    query = "SELECT 1 FROM linking_binding WHERE entity = %s ORDER BY entity, record LIMIT 1"
-    return bool(db.execute(query, [entity.label]))
-
-
-def exist_for_rows(entity: Entity) -> bool:
-    """If not, a row's content need not be worked out."""
-    return db.rows_of(Binding).filter(OF_ROWS, entity=entity.label).exists()
 
 
 def look_up(digests: Collection[str]) -> list[Bound]:

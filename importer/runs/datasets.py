@@ -109,7 +109,7 @@ def _disown(result: Result) -> None:
 def _import(job: Job, dataset: Dataset, results: Results, *, is_nested: bool) -> Result:
     resource, result = job.schema.resource, results.result
     try:
-        with guarded():
+        with guarded() if job.hooks.has("before_import") else nullcontext():
             resource.before_import(dataset, **job.hooks.arguments)
             _add_dataset(job, dataset)
     except Exception as error:
@@ -126,7 +126,7 @@ def _import(job: Job, dataset: Dataset, results: Results, *, is_nested: bool) ->
     execution.settle_questions(job)
     results.finish()
     try:
-        with guarded():
+        with guarded() if job.hooks.has("after_import") else nullcontext():
             resource.after_import(dataset, result, **job.hooks.arguments)
     except exceptions.ImportError:
         raise

@@ -82,7 +82,8 @@ def announcing(run: Run) -> Iterator[None]:
             ended = jobs.row_of(run).filter(
                 worker=run.worker, state__in=[State.DONE, State.FAILED, State.STOPPED]
             )
-            if not run.dry_run and (now := ended.first()):
+            is_wanted = not run.dry_run and signals.run_finished.has_listeners(Run)
+            if is_wanted and (now := ended.first()):
                 transaction.on_commit(lambda: signals.run_finished.send_robust(Run, run=now), db.alias())
 
 

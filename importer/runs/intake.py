@@ -21,10 +21,10 @@ from importer.runs.feeding import ID_COLUMN, Feeding
 from importer.runs.job import Input, Job
 from importer.runs.links import LinkReader, Numbers, Rows
 from importer.schema import Column
-from linking import bindings
 from linking.messages import msg, verbatim
 from linking.resolving import problems
 from linking.resolving.problems import Problem
+from linking.resolving.remembered import remembered
 from linking.tables.bulk import keep_ahead
 from linking.values import is_blank
 
@@ -96,7 +96,8 @@ class BatchCleaner:
         self.schema.level.omitted.update(self._omitted())
         self.facts = fact_reader(given.table, policies, job.options.reading) if policies.columns else None
         self.needs_data = job.reports or job.hooks.see_rows
-        self.has_bindings = not job.feed and bindings.exist_for_rows(self.schema.entity)
+        label = self.schema.entity.label
+        self.has_bindings = not job.feed and remembered([label])[label].bindings_of_rows
         # Of the batch at hand:
         self.indexes: Sequence[int] = ()
         self.problems: dict[int, list[Problem]] = {}

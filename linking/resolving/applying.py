@@ -19,7 +19,8 @@ from linking.resolving.plans import STORED, Action, Draft, Plan
 from linking.resolving.problems import Problem, Rejected
 from linking.rules.graphs import needs_first
 from linking.rules.matching import New, Record
-from linking.tables import BulkTable, SavingTable, Table, saves_plainly, table_for, trial
+from linking.tables import BulkTable, SavingTable, Table, has_clean, saves_plainly, trial
+from linking.tables.behaviour import taking_copy
 from linking.tables.bulk import keep_ahead
 from linking.tables.saving import instance_from
 from linking.values import Values, as_read, is_blank
@@ -53,10 +54,21 @@ class Storage:
 
     def __init__(self, context: Context, *, hooked: bool = False, by_manager: bool = False) -> None:
         root, entities = context.root, [keys.entity for keys in context.keysets.values()]
-        to_many = (level for level in root.links.values() if level.many)
-        self.by_manager = {level for level in to_many if by_manager or members.needs_manager(level)}
-        self.tables: dict[str, Table] = {entity.label: table_for(entity.model) for entity in entities}
-        self.row_by_row = not root.path and bool(hooked or self.by_manager or not saves_plainly(root.model))
+        throughs = {link: link.relation.remote_field.through for link in root.links.values() if link.many}
+        copied = taking_copy([root.model, *(entity.model for entity in entities), *throughs.values()])
+        plain = set(filter(saves_plainly, copied))
+        self.by_manager = {
+            link
+            for link, rows in throughs.items()
+            if by_manager or rows not in copied or members.needs_manager(link)
+        }
+        self.tables: dict[str, Table] = {
+            one.label: (BulkTable if one.model in plain and not has_clean(one.model) else SavingTable)(
+                one.model
+            )
+            for one in entities
+        }
+        self.row_by_row = not root.path and bool(hooked or self.by_manager or root.model not in plain)
         if not root.path:
             self.tables[root.entity.label] = (SavingTable if self.row_by_row else BulkTable)(root.model)
         self.exact = all(_knows_result(table, context.pending[label]) for label, table in self.tables.items())

@@ -31,11 +31,6 @@ BY_LINK = "by_link"  # only links have raised it
 JOINED = "joined"  # all answers to its question mean one record
 COUNT = "count"  # of the candidates, if there are more than it lists
 
-ANY_FILED = """
-SELECT EXISTS (SELECT FROM linking_question WHERE entity = %s AND state = 'open')
-    OR EXISTS (SELECT FROM linking_answer WHERE entity = %s)
-"""
-
 
 class About(NamedTuple):
     """Two questions about the same thing are one question."""
@@ -92,8 +87,7 @@ class Memory:
         self.decisions: dict[Subject, Decision] = {}
         self.asked: set[tuple[int, str]] = set()  # the strongest values of the open questions
         self.now: dict[str, Any] = {}  # the records that they name, through merges
-        label = finder.entity.label
-        if references and db.execute(ANY_FILED, [label, label]) == [(True,)]:
+        if references:
             self._load(finder, {finder.keys.common_anchor, *map(finder.keys.anchor, filter(any, references))})
 
     def _load(self, finder: Finder, anchors: set[str]) -> None:

@@ -10,10 +10,10 @@ from typing import Any
 from linking import aliases, bindings, db
 from linking.keyset import KeySet
 from linking.lookup import Finder
-from linking.models import Alias, MergedId
 from linking.resolving.claims import Claim, by_level, references_with
 from linking.resolving.context import Cache, Context
 from linking.resolving.decisions import joined_values
+from linking.resolving.remembered import Remembered, remembered
 from linking.rules.graphs import Clusters
 from linking.rules.matching import Reference
 
@@ -25,8 +25,10 @@ def group_links(context: Context, cache: Cache) -> "Grouping":
     by_entity, names = defaultdict(list), dict[Claim, int]()
     for claim in context.claims:
         by_entity[claim.level.entity.label].append(claim)
+    known = remembered(context.keysets)
     groupings = {
-        label: Grouping(context, cache, context.keysets[label], names) for label in context.matching_order
+        label: Grouping(context, cache, context.keysets[label], names, known[label])
+        for label in context.matching_order
     }
     for label, grouping in groupings.items():
         claims = by_entity[label]
@@ -41,7 +43,9 @@ def group_links(context: Context, cache: Cache) -> "Grouping":
 class Grouping:
     """Connects one entity's claims that share a key value, or whose values lead to one stored record."""
 
-    def __init__(self, context: Context, cache: Cache, keys: KeySet, names: dict[Claim, int]) -> None:
+    def __init__(
+        self, context: Context, cache: Cache, keys: KeySet, names: dict[Claim, int], known: Remembered
+    ) -> None:
         self.context, self.cache, self.keys = context, cache, keys
         self.finder = Finder(keys, pending=context.pending.get(keys.entity.label))
         self.clusters = Clusters()
@@ -50,16 +54,14 @@ class Grouping:
         self.is_tree = any(key.roots for key in keys.keys)
         links = context.links[keys].keys()
         self.plain = [n for n, key in enumerate(keys.keys) if links.isdisjoint(key.fields)]
-        self.has_merges = db.rows_of(MergedId).filter(entity=keys.entity.label).exists()
+        self.has_merges = known.merges
+        self.joined = joined_values(keys) if keys.entity.lookalikes and known.questions else {}
         # With one key, no alias and no binding, a record has just one value to be found by.
-        has_aliases = db.rows_of(Alias).filter(entity=keys.entity.label).exists()
-        self.by_record = (
-            len(keys.keys) > 1 or has_aliases or self.has_merges or any(key.further for key in keys.keys)
+        has_more = (
+            len(keys.keys) > 1 or any(key.further for key in keys.keys) or known.aliases or known.merges
         )
-        self.by_record |= keys is context.root.keyset and bindings.exist_for_rows(keys.entity)
-        self.joined = joined_values(keys) if keys.entity.lookalikes else {}
-        self.by_record |= bool(self.joined)
-        self.by_record &= db.rows_of(keys.entity.model).exists()
+        is_bound = keys is context.root.keyset and known.bindings_of_rows
+        self.by_record = bool(has_more or is_bound or self.joined) and db.rows_of(keys.entity.model).exists()
 
     def add_claims(self, nodes: Sequence[int], claims: Sequence[Claim]) -> None:
         references = {claim: claim.reference for claim in claims}

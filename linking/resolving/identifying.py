@@ -13,6 +13,7 @@ from linking.models import Alias, Binding, Question
 from linking.resolving.claims import Claim, Level, by_level, references_with
 from linking.resolving.context import Cache, Context
 from linking.resolving.decisions import BY_LINK, About, Memory
+from linking.resolving.remembered import remembered
 from linking.rules import matching
 from linking.rules.graphs import Clusters
 from linking.rules.matching import NO_KEY, Cover, Doubt, Match, New, Record, Reference, Subject, Verdict
@@ -44,6 +45,7 @@ class Identities:
     ) -> None:
         self.context, self.cache, self.pins = context, cache, pins
         self.finders = {label: self._finder(label) for label in context.keysets}
+        self.remembered = remembered(context.keysets)
         self.memories: dict[str, Memory] = {}
         self.verdicts: dict[Claim, Verdict] = {}
         self.bound: dict[Claim, Bound] = {}  # the binding that has placed a claim
@@ -279,14 +281,14 @@ class Identities:
 
     def _by_digest(self, finder: Finder, rows: list[Claim], links: list[Claim]) -> dict[str, list[Claim]]:
         """The claims, under each digest that they may be bound by."""
-        wanted = defaultdict(list)
-        rows = rows if rows and bindings.exist_for_rows(finder.entity) else []
+        wanted, known = defaultdict(list), self.remembered[finder.entity.label]
+        rows = rows if known.bindings_of_rows else []
         has_more = any(set(level.columns) - level.key_fields for level in self.context.levels[1:])
         for row in rows:
             if has_more or not row.reference:  # equal rows are discarded together
                 for content in {row.content(), row.content(whole=True)}:
                     wanted[finder.keys.fingerprint(content)].append(row)
-        for claim in (*(links if links and bindings.exist(finder.entity) else ()), *rows):
+        for claim in (*(links if known.bindings else ()), *rows):
             wanted[claim.bound_under()].append(claim)
         return wanted
 
@@ -313,7 +315,8 @@ class Identities:
         askable = (
             {self._unsaved.get(claim, r) for claim, r in references.items()} if self._unsaved else distinct
         )
-        memory = self.memories[label] = Memory(finder, askable or ({()} if claims else ()))
+        is_needed = claims and self.remembered[label].questions
+        memory = self.memories[label] = Memory(finder, (askable or {()}) if is_needed else ())
         holdings = finder.holdings(distinct)
         placed = [
             (references.pop(claim), getattr(self.verdicts[claim], "record", None))

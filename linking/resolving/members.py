@@ -10,7 +10,6 @@ from django.db.models import signals
 from linking import db
 from linking.history import journal
 from linking.resolving.claims import Level
-from linking.tables.behaviour import takes_copy
 from linking.tables.saving import values_of
 from linking.values import Values, dump_values
 
@@ -47,7 +46,7 @@ class Membership(NamedTuple):
 def needs_manager(level: Level) -> bool:
     """Whether writing the through table in bulk would skip something of the site's."""
     remote = level.relation.remote_field
-    is_plain = remote.through._meta.auto_created and takes_copy(remote.through)
+    is_plain = remote.through._meta.auto_created
     return bool(signals.m2m_changed.has_listeners(remote.through) or remote.symmetrical or not is_plain)
 
 

@@ -49,6 +49,7 @@ class Resolver:
         self.cache = Cache()
         self._resolved: dict[Hashable, Values] | None = None  # by model and key values, inside the block
         self._records: Records | None = None
+        self._storages: dict[frozenset[str], Storage] = {}  # by their entities, inside the block
         self._is_working = False
         self._stack = ExitStack()
 
@@ -140,7 +141,7 @@ class Resolver:
         with ExitStack() as stack:
             stack.enter_context(lock.writing("a resolver", self._tenant))
             stack.enter_context(db.connection().execute_wrapper(self._watch))
-            self._resolved, self._stack = {}, stack.pop_all()
+            self._resolved, self._storages, self._stack = {}, {}, stack.pop_all()
         return self
 
     def __exit__(
@@ -193,7 +194,8 @@ class Resolver:
         return found
 
     def _write(self, plan: Plan) -> Applied:
-        storage = Storage(plan.context)
+        labels = frozenset(plan.context.keysets)
+        storage = self._storages[labels] = self._storages.get(labels) or Storage(plan.context)
         with nullcontext() if storage.exact else self.savepoint():
             applied = self.apply(plan, storage)
         if self._resolved and any(not w.created for some in applied.written.values() for w in some.values()):

@@ -29,7 +29,6 @@ class Ids:
 
     def __init__(self, feed: FeedState, entity: Entity) -> None:
         self.feed, self.entity = feed, entity
-        self.last = bindings.last_id()
         self.present = array("q")
         table, pk = db.quote(entity.model._meta.db_table), db.quote(entity.model._meta.pk.column or "")
         self._records = f"SELECT {pk}::text AS id FROM {table}"

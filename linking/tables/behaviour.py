@@ -1,7 +1,7 @@
 """Whether a model does anything for each row that a bulk statement would skip."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from django.db import models
@@ -26,14 +26,18 @@ def saves_plainly(model: type[models.Model]) -> bool:
         or any(map(has_own_sql, meta.concrete_fields))
         or fields_with_descriptors(model)
         or not all(map(_is_plain, meta.concrete_fields))
-        or not takes_copy(model)
     )
 
 
-def takes_copy(model: type[models.Model]) -> bool:
-    """``COPY`` refuses views and tables under row-level security."""
-    query = "SELECT relkind <> 'v' AND NOT row_security_active(oid) FROM pg_class WHERE oid = %s::regclass"
-    return bool(db.execute(query, [db.quote(model._meta.db_table)])[0][0])
+def taking_copy(some: Iterable[type[models.Model]]) -> set[type[models.Model]]:
+    """Those of the models whose table ``COPY`` accepts: no view, and none under row-level security."""
+    names = {model: db.quote(model._meta.db_table) for model in some}
+    query = (
+        "SELECT name FROM unnest(%s::text[]) AS name JOIN pg_class ON oid = name::regclass"
+        " WHERE relkind <> 'v' AND NOT row_security_active(oid)"
+    )
+    found = {name for (name,) in db.execute(query, [db.array(names.values())])}
+    return {model for model, name in names.items() if name in found}
 
 
 def has_clean(model: type[models.Model]) -> bool:
