@@ -3,6 +3,7 @@
 import json
 from array import array
 from collections.abc import Collection, Iterable, Sequence
+from itertools import compress
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -39,7 +40,8 @@ class Ids:
         """Read the live ids, and return how many there are. A row whose record is gone has no hash."""
         # Packed, and in parts since the driver copies each several times.
         query = (
-            "SELECT string_agg(int8send(CASE WHEN t.id IS NULL THEN 0 ELSE coalesce(cells, 0) END) || int8send(b.id), '')"
+            "SELECT string_agg(int8send(coalesce(CASE WHEN t.id IS NOT NULL THEN cells END, 0))"
+            " || int8send(b.id), '')"
             f" FROM linking_binding AS b LEFT JOIN ({self._records}) AS t ON t.id = b.record"
             f" WHERE {LIVE} GROUP BY b.id / 50000"
         )
@@ -79,8 +81,7 @@ class Ids:
         )
         marks = [f"{json.dumps(name)}: [" for name in (WHOLE, *names)]
         found = list(map(Bound.read, db.execute(query, [self.entity.label, self.feed.pk, *marks])))
-        is_back = np.isin([one.id for one in found], self.present) if found else []
-        return [one for one, back in zip(found, is_back, strict=True) if not back]
+        return list(compress(found, ~np.isin([one.id for one in found], self.present))) if found else []
 
     def count(self) -> int:
         """How many records the feed has."""
