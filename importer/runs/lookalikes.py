@@ -53,8 +53,9 @@ class Lookalikes:
 
     def add(self, applied: Applied) -> None:
         plan = applied.plan
-        links = (plan.linked[claim] for claim in sorted(applied.used, key=lambda claim: claim.number))
-        for action in (*plan.actions, *links) if self.new else ():
+        fresh = sorted(applied.used.difference(plan.identities.done), key=lambda claim: claim.number)
+        own = plan.actions if plan.context.root.entity in self.new else ()
+        for action in (*own, *map(plan.linked.__getitem__, fresh)) if self.new else ():
             new = self.new.get(action.level.entity)
             if new is not None and type(action.record) is New and action.outcome in STORED:
                 one = new.setdefault(action.record, _Foreseen(action.level))

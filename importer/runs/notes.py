@@ -221,6 +221,9 @@ class LinkNotes:
         # The first of the claims that say most names a new record.
         for claim in sorted(rows, key=lambda claim: claim.number):
             record = ids.record_of(claim) or ids.cache.known[claim].record
+            if claim in ids.done and (entry := self.entries.get((claim.level.path, record))):
+                entry["rows"] += rows[claim]  # an earlier plan has noted the rest
+                continue
             is_new, stored = type(record) is New, ids.finder(claim.level).found.records.get(record)
             name = (
                 name_by_keys(claim.level, stored)

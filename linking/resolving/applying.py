@@ -109,13 +109,15 @@ class Applied:
         stored = [action for action in plan.actions if action.outcome in STORED]
         applied = cls(plan, used=plan.used_by(stored))
         for action in (*stored, *(plan.linked[claim] for claim in applied.used)):
-            label, record = action.level.entity.label, action.record
+            claim, record = action.claims[0], action.record
+            label = claim.level.entity.label
             if action.outcome == "created":
                 applied.made[label][record] = record
-            if action.values:
-                first = Written(type(record) is New, {}, action.claims[0].origin)
-                written = applied.written[label].setdefault(record, first)
-                written.values = {**action.values, **written.values}
+            if first := applied.written[label].get(record):
+                first.values = {**action.values, **first.values}
+            elif action.values:
+                values = cast("Values", action.values)
+                applied.written[label][record] = Written(type(record) is New, values, claim.origin)
         return applied
 
     def pk_of(self, level: Level, record: Record) -> Any:

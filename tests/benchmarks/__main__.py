@@ -20,7 +20,20 @@ from config.state import CHECKOUT
 from tests.benchmarks import files
 from tests.benchmarks.databases import SETTINGS, Stored, database
 
-PARTS = ("speed", "feed", "orders", "python", "shapes", "workbook", "export", "others", "scale")
+PARTS = (
+    "speed",
+    "feed",
+    "orders",
+    "python",
+    "admin",
+    "refused",
+    "small",
+    "shapes",
+    "workbook",
+    "export",
+    "others",
+    "scale",
+)
 FEED = ("--feed", "crm", "--id", "email", "--snapshot")
 LINES = "tests.orderapp.imports.Lines"
 ROWS = 100_000
@@ -44,7 +57,7 @@ class Bench:
         return path if path.exists() else files.write(path, files.contacts(rows, **options))
 
     def product(self, db, path, outcome, *options, resource="contacts", but=0):
-        measured = db.run("manage.py", "import_file", resource, path, "--json", *options)
+        measured = db.run("manage.py", "import_file", resource, path, "--json", *options, statuses=(0, 3))
         summary = json.loads(measured.out)
         assert summary[outcome] == summary["rows"] - but, summary
         return measured
@@ -94,6 +107,35 @@ class Bench:
             with database(self.empty) as db:
                 yield f"{name}()", db.run("-m", "tests.benchmarks.loaders", name, self.file(ROWS))
                 assert db.stored() == right(ROWS)
+
+    def admin(self):
+        with database(self.empty) as db:
+            parts = [self.product(db, self.file(ROWS), "created", *more) for more in (["--dry-run"], [])]
+        with database(self.empty) as db:
+            seconds = float(db.run("-m", "tests.benchmarks.calls", "admin", self.file(ROWS)).out)
+            assert db.stored() == right(ROWS)
+        ratio = seconds / sum(part.seconds for part in parts)
+        show("the admin, from upload to result, with a worker", f"{ratio:.2f} × both", f"{seconds:.1f} s")
+
+    def refused(self):
+        """Every second row breaks a check constraint."""
+        times = []
+        for path in (self.file(ROWS), self.file(ROWS, "half", city=lambda n: "Rome" if n % 2 else "Oslo")):
+            with database(self.empty) as db:
+                db.execute("ALTER TABLE crm_contact ADD CHECK (city <> 'Rome')")
+                times.append(self.product(db, path, "created", but=len(times) * ROWS // 2).seconds)
+        show("half of the rows break a constraint", f"{times[1] / times[0]:.2f} × clean", f"{times[1]:.1f} s")
+
+    def small(self):
+        with database(self.empty) as db:
+            self.product(db, self.file(ROWS), "created")
+            db.settle()
+            for title, name in (
+                ("import_data(), one row", "one_row"),
+                ("resolve(), a new record", "resolve"),
+            ):
+                seconds, queries = json.loads(db.run("-m", "tests.benchmarks.calls", name).out)
+                show(title, f"{seconds * 1000:.1f} ms", f"{queries} queries")
 
     def feed(self):
         self.beside_sql(lambda: [self.contacts_by_sql(), *self.two_nights(ROWS)])

@@ -66,8 +66,11 @@ class Database:
 
     def settle(self):
         """What autovacuum does between two nights."""
+        self.execute("VACUUM ANALYZE")
+
+    def execute(self, sql):
         with psycopg.connect(self.url, autocommit=True) as session:
-            session.execute("VACUUM ANALYZE")
+            session.execute(sql)
 
 
 @contextmanager
