@@ -18,7 +18,7 @@ from importer.fields import Link
 from importer.reading import to_cell
 from importer.rows import Row, rows_of
 from linking.messages import msg
-from linking.resolving.applying import Applied
+from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim
 from linking.resolving.plans import STORED, Action
 from linking.resolving.problems import Problem

@@ -14,10 +14,11 @@ from importer.rows import Row, lead
 from importer.runs.job import Job
 from linking import db
 from linking.lookup import Finder
-from linking.resolving.applying import Skipped, Storage
+from linking.resolving.applying import Skipped
 from linking.resolving.claims import Claim, Level
 from linking.resolving.identifying import Pin, own_record
 from linking.resolving.plans import STORED, Action, Plan
+from linking.resolving.storage import Storage
 from linking.rules.matching import New
 from linking.tables import has_clean
 from linking.tables.behaviour import unique_sets

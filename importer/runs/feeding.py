@@ -31,10 +31,11 @@ from linking.errors import Refused
 from linking.messages import Message, define, msg, nmsg
 from linking.models import FeedState
 from linking.resolving import problems, retiring
-from linking.resolving.applying import Applied, Storage
+from linking.resolving.applied import Applied
 from linking.resolving.claims import NO_ROW, Claim
 from linking.resolving.identifying import Pin
 from linking.resolving.plans import STORED, Plan
+from linking.resolving.storage import Storage
 
 ID_COLUMN = "@id"  # among a source's columns
 _NO_ID = define(

@@ -14,7 +14,7 @@ from importer.runs.job import Job
 from importer.runs.notes import title_of
 from linking import db, review
 from linking.models import Question
-from linking.resolving.applying import Applied
+from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim, Level, Origin
 from linking.resolving.plans import STORED, Action
 from linking.resolving.rulings import UNHEEDED, WHOLE

@@ -15,7 +15,7 @@ from importer.runs.notes import Line
 from linking import db, review, suggestions
 from linking.entities import Entity, find_entity
 from linking.history import journal
-from linking.resolving.applying import Applied
+from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim, Level
 from linking.resolving.plans import STORED
 from linking.rules.matching import New

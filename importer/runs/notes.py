@@ -15,7 +15,7 @@ from importer.runs.job import Job
 from linking import messages
 from linking.messages import Message
 from linking.resolving import problems
-from linking.resolving.applying import Applied
+from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim, Origin
 from linking.resolving.decisions import COUNT, Ask
 from linking.resolving.folding import shown

@@ -21,8 +21,9 @@ from importer.runs.report import Report
 from importer.runs.scheduling import Schedule
 from linking import db, index, lock
 from linking.garbage import collecting_rarely
-from linking.resolving.applying import Applied, Storage
+from linking.resolving.applied import Applied
 from linking.resolving.rulings import Past
+from linking.resolving.storage import Storage
 from linking.sealing import SecretDict, SecretText
 from linking.spool import Spool
 from linking.tables import has_clean

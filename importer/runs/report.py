@@ -16,7 +16,7 @@ from importer.runs.lookalikes import Lookalikes
 from importer.runs.notes import Line
 from linking import db
 from linking.history import journal
-from linking.resolving.applying import Applied
+from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim
 from linking.resolving.plans import STORED
 from linking.sealing import seal, sealed

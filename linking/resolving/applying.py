@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
 from typing import Any, Protocol, cast
 
 from django.core.exceptions import ValidationError
@@ -12,15 +11,14 @@ from django.db import DatabaseError, DataError, IntegrityError, InternalError, m
 from linking import db, index
 from linking.entities import Entity
 from linking.resolving import members, problems
-from linking.resolving.claims import Claim, Level, Origin
-from linking.resolving.context import Context
-from linking.resolving.identifying import name_by_keys
+from linking.resolving.applied import Applied, Written
+from linking.resolving.claims import Claim, Level
 from linking.resolving.plans import STORED, Action, Draft, Plan
 from linking.resolving.problems import Problem, Rejected
+from linking.resolving.storage import Storage
 from linking.rules.graphs import needs_first
 from linking.rules.matching import New, Record
-from linking.tables import BulkTable, SavingTable, Table, has_clean, saves_plainly, trial
-from linking.tables.behaviour import taking_copy
+from linking.tables import BulkTable, trial
 from linking.tables.bulk import keep_ahead
 from linking.tables.saving import instance_from
 from linking.values import Values, as_read, is_blank
@@ -47,98 +45,6 @@ class Saver(Protocol):
 
     def saved(self, action: Action) -> None:
         """Its to-many links are written too."""
-
-
-class Storage:
-    """How a job's records have to be written. Per-row behaviour is found, and respected."""
-
-    def __init__(self, context: Context, *, hooked: bool = False, by_manager: bool = False) -> None:
-        root, entities = context.root, [keys.entity for keys in context.keysets.values()]
-        throughs = {link: link.relation.remote_field.through for link in root.links.values() if link.many}
-        copied = taking_copy([root.model, *(entity.model for entity in entities), *throughs.values()])
-        plain = set(filter(saves_plainly, copied))
-        self.by_manager = {
-            link
-            for link, rows in throughs.items()
-            if by_manager or rows not in copied or members.needs_manager(link)
-        }
-        self.tables: dict[str, Table] = {
-            one.label: (BulkTable if one.model in plain and not has_clean(one.model) else SavingTable)(
-                one.model
-            )
-            for one in entities
-        }
-        self.row_by_row = not root.path and bool(hooked or self.by_manager or root.model not in plain)
-        if not root.path:
-            self.tables[root.entity.label] = (SavingTable if self.row_by_row else BulkTable)(root.model)
-        self.exact = all(_knows_result(table, context.pending[label]) for label, table in self.tables.items())
-        """What is written is what is stored, so the journal and the index need not read it back."""
-        given = (level.entity.get_field(name) for level in context.levels for name in level.defaults)
-        fields = [*given, *(root.entity.model._meta.concrete_fields if hooked else ())]
-        self.defers_checks = any(map(_defers_checks, entities)) or any(one.is_relation for one in fields)
-        """A rule would be checked only at COMMIT, and take the whole chunk with the one bad row."""
-
-    def go_row_by_row(self) -> None:
-        self.row_by_row, self.exact = True, False
-
-
-@dataclass(slots=True)
-class Written:
-    """What a plan has written to one record. A to-many field has the members that were added."""
-
-    created: bool
-    values: Values
-    origin: Origin
-    link: str = ""
-    donors: dict[str, Origin] | None = None  # for the fields and members that another row gave
-    removed: dict[str, list[Values]] | None = None  # a to-many field's through rows
-
-
-@dataclass
-class Applied:
-    """A plan, with the actions as they have turned out."""
-
-    plan: Plan
-    made: dict[str, dict[New, Any]] = field(default_factory=lambda: defaultdict(dict))
-    written: dict[str, dict[Any, Written]] = field(default_factory=lambda: defaultdict(dict))
-    used: set[Claim] = field(default_factory=set)  # the claims of the stored rows' links
-
-    @classmethod
-    def foreseen(cls, plan: Plan) -> "Applied":
-        """For a plan that will not be written. New records count as created, under their own names."""
-        stored = [action for action in plan.actions if action.outcome in STORED]
-        applied = cls(plan, used=plan.used_by(stored))
-        for action in (*stored, *(plan.linked[claim] for claim in applied.used)):
-            claim, record = action.claims[0], action.record
-            label = claim.level.entity.label
-            if action.outcome == "created":
-                applied.made[label][record] = record
-            if first := applied.written[label].get(record):
-                first.values = {**action.values, **first.values}
-            elif action.values:
-                values = cast("Values", action.values)
-                applied.written[label][record] = Written(type(record) is New, values, claim.origin)
-        return applied
-
-    def pk_of(self, level: Level, record: Record) -> Any:
-        """None for a new record that has not been created."""
-        if type(record) is not New or (level.entity.label, record) in self.plan.identities.cache.foreseen:
-            return record
-        return self.made[level.entity.label].get(record)
-
-    def current(self, level: Level, pk: Any) -> Values:
-        written = self.written[level.entity.label].get(pk)
-        stored = self.plan.identities.finder(level).found.records.get(pk, {})
-        return stored | written.values if written else dict(stored)
-
-    def describe(self, name: str, value: Any) -> str:
-        """The value of a field of a row's record, in words. A link is named by its record's keys."""
-        level = self.plan.context.root.links.get(name)
-        if value is None or level is None or (level.target and type(value) is not New):
-            return "" if value is None else str(value)
-        is_shown = self.plan.context.shows(level)
-        name = name_by_keys(level, self.current(level, self.pk_of(level, value))) if is_shown else ""
-        return name or self.plan.identities.name_of(level, value)
 
 
 class Writer:
@@ -566,11 +472,3 @@ def _savepoints() -> Iterator[Callable[[], AbstractContextManager[None]]]:
 
     with transaction.atomic(db.alias()), connection.cursor() as cursor:
         yield savepoint
-
-
-def _defers_checks(entity: Entity) -> bool:
-    return any(getattr(constraint, "deferrable", None) for constraint in entity.model._meta.constraints)
-
-
-def _knows_result(table: Table, pending: index.Pending) -> bool:
-    return isinstance(table, BulkTable) and table.knows_result and not pending.has_site_triggers

@@ -10,7 +10,7 @@ from linking.bindings import Bound
 from linking.entities import Entity
 from linking.history import journal
 from linking.models import Alias, Binding, Pair
-from linking.resolving.applying import Applied, Written
+from linking.resolving.applied import Applied, Written
 from linking.resolving.claims import Claim, Level
 from linking.resolving.decisions import JOINED
 from linking.resolving.plans import NOTHING, STORED, Action

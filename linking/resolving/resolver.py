@@ -14,7 +14,8 @@ from linking.entities import entity_for
 from linking.errors import InDoubt
 from linking.messages import msg, nmsg
 from linking.resolving import members, planning, references
-from linking.resolving.applying import Applied, Saver, Storage, Writer, reserved_by
+from linking.resolving.applied import Applied
+from linking.resolving.applying import Saver, Writer, reserved_by
 from linking.resolving.claims import Claim
 from linking.resolving.context import Cache, Context
 from linking.resolving.identifying import Pin
@@ -23,6 +24,7 @@ from linking.resolving.plans import NOTHING, Plan
 from linking.resolving.problems import Problem
 from linking.resolving.recording import Records
 from linking.resolving.rulings import Past
+from linking.resolving.storage import Storage
 from linking.rules.matching import Match, New
 from linking.tables.saving import instance_from
 from linking.values import Values

@@ -14,7 +14,7 @@ from linking.entities import Entity
 from linking.history import journal
 from linking.models import FeedState
 from linking.relations import pointing_at
-from linking.resolving.applying import Applied
+from linking.resolving.applied import Applied
 from linking.resolving.context import Context
 from linking.values import dump
 

@@ -8,7 +8,7 @@ from typing import Any
 from linking import db
 from linking.keyset import KeySet
 from linking.models import Question
-from linking.resolving.applying import Applied
+from linking.resolving.applied import Applied
 from linking.resolving.decisions import BY_LINK, COUNT, About, Ask
 from linking.rules.matching import New, Record
 from linking.sealing import SecretDict, SecretText

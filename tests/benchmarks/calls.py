@@ -19,7 +19,6 @@ from tablib import Dataset  # noqa: E402
 import linking  # noqa: E402
 from importer.crm.models import Company, Contact  # noqa: E402
 from importer.crm.resources import ContactResource  # noqa: E402
-from importer.models import Run  # noqa: E402
 from tests.importer.admin.clerk import Clerk  # noqa: E402
 
 
@@ -53,19 +52,22 @@ def admin(path):
     setup_test_environment()
     clerk = Clerk(User.objects.create_superuser("clerk"))
 
-    def wait():
-        while Run.objects.filter(state__in=["queued", "running"]).exists():
-            time.sleep(0.1)
-        return clerk.open(clerk.page.request["PATH_INFO"])
+    def wait(is_ready):
+        """As the page does, it asks until the worker is done."""
+        while not is_ready(clerk.page.context):
+            time.sleep(0.5)
+            clerk.open(clerk.page.request["PATH_INFO"])
+        return clerk
 
     command = [sys.executable, "manage.py", "db_worker", "--no-reload", "--verbosity=0"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as worker:
         try:
             time.sleep(3)
             start = time.perf_counter()
-            clerk.upload(Contact, content=Path(path).read_bytes()).preview()
-            wait().confirm()
-            assert wait().run.state == "done"
+            clerk.upload(Contact, content=Path(path).read_bytes())
+            wait(lambda page: "columns" in page).preview()
+            wait(lambda page: "token" in page).confirm()
+            wait(lambda page: page["run"].state == "done")
             return time.perf_counter() - start
         finally:
             worker.terminate()

@@ -1,0 +1,49 @@
+"""Which of a job's tables can be written in bulk."""
+
+from linking import index
+from linking.entities import Entity
+from linking.resolving import members
+from linking.resolving.context import Context
+from linking.tables import BulkTable, SavingTable, Table, has_clean, saves_plainly
+from linking.tables.behaviour import taking_copy
+
+
+class Storage:
+    """How a job's records have to be written. Per-row behaviour is found, and respected."""
+
+    def __init__(self, context: Context, *, hooked: bool = False, by_manager: bool = False) -> None:
+        root, entities = context.root, [keys.entity for keys in context.keysets.values()]
+        throughs = {link: link.relation.remote_field.through for link in root.links.values() if link.many}
+        copied = taking_copy([root.model, *(entity.model for entity in entities), *throughs.values()])
+        plain = set(filter(saves_plainly, copied))
+        self.by_manager = {
+            link
+            for link, rows in throughs.items()
+            if by_manager or rows not in copied or members.needs_manager(link)
+        }
+        self.tables: dict[str, Table] = {
+            one.label: (BulkTable if one.model in plain and not has_clean(one.model) else SavingTable)(
+                one.model
+            )
+            for one in entities
+        }
+        self.row_by_row = not root.path and bool(hooked or self.by_manager or root.model not in plain)
+        if not root.path:
+            self.tables[root.entity.label] = (SavingTable if self.row_by_row else BulkTable)(root.model)
+        self.exact = all(_knows_result(table, context.pending[label]) for label, table in self.tables.items())
+        """What is written is what is stored, so the journal and the index need not read it back."""
+        given = (level.entity.get_field(name) for level in context.levels for name in level.defaults)
+        fields = [*given, *(root.entity.model._meta.concrete_fields if hooked else ())]
+        self.defers_checks = any(map(_defers_checks, entities)) or any(one.is_relation for one in fields)
+        """A rule would be checked only at COMMIT, and take the whole chunk with the one bad row."""
+
+    def go_row_by_row(self) -> None:
+        self.row_by_row, self.exact = True, False
+
+
+def _defers_checks(entity: Entity) -> bool:
+    return any(getattr(constraint, "deferrable", None) for constraint in entity.model._meta.constraints)
+
+
+def _knows_result(table: Table, pending: index.Pending) -> bool:
+    return isinstance(table, BulkTable) and table.knows_result and not pending.has_site_triggers
