@@ -1,5 +1,6 @@
 """Property tests are seeded, and a busy machine cannot fail them."""
 
+import gc
 import os
 
 import pytest
@@ -17,3 +18,9 @@ def shared_with_child_processes(django_db_modify_db_settings):
     """Each parallel worker has a database and an upload folder of its own."""
     os.environ["TEST_DATABASE"] = site.DATABASES["default"]["TEST"]["NAME"]
     os.environ["TEST_UPLOADS"] = str(site.MEDIA_ROOT)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of them compiles the whole package again
+
+
+def pytest_collection_finish():
+    """The modules and the tests live to the end, so the cycle collector need not walk them."""
+    gc.freeze()
