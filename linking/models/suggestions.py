@@ -4,6 +4,7 @@ from typing import Any
 
 from django.db import models
 from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
 from linking import reasons
 from linking.entities import registry
@@ -50,7 +51,8 @@ class StoredSuggestion(Model):
     class Meta:
         default_permissions = ()
         indexes = (models.Index(fields=["scan", "-score", "id"], name="linking_duplicates_best_first"),)
-        verbose_name = "duplicate"
+        verbose_name = _("duplicate")
+        verbose_name_plural = _("duplicates")
 
     def __str__(self) -> str:
         return f"{self.scan_id} {self.left} and {self.right}"
@@ -61,16 +63,35 @@ class StoredSuggestion(Model):
         return to_pk(self.left), to_pk(self.right)
 
 
+class WordIndex(Model):
+    """Hashes of the words in some fields of one scope's records. It is a cache: deleting it loses nothing."""
+
+    entity = models.TextField()
+    scope = models.TextField(blank=True)
+    fields = models.TextField()
+    checksums = models.BinaryField(help_text="One of eight bytes for each record.")
+    entries = models.BinaryField(help_text="Eight bytes for each word: its hash, and which record has it.")
+
+    class Meta:
+        default_permissions = ()
+        constraints = (
+            models.UniqueConstraint(fields=["entity", "scope", "fields"], name="linking_words_once"),
+        )
+
+    def __str__(self) -> str:
+        return f"{self.entity} {self.fields}"
+
+
 class MergeBatch(Model):
     """Groups of duplicates that are planned, merged and unmerged together."""
 
     class State(models.TextChoices):
-        PLANNING = "planning"
-        PLANNED = "planned"
-        MERGING = "merging"
-        MERGED = "merged"
-        UNMERGING = "unmerging"
-        UNMERGED = "unmerged"
+        PLANNING = "planning", _("planning")
+        PLANNED = "planned", _("planned")
+        MERGING = "merging", _("merging")
+        MERGED = "merged", _("merged")
+        UNMERGING = "unmerging", _("unmerging")
+        UNMERGED = "unmerged", _("unmerged")
 
     entity = models.TextField()
     scope = models.TextField(blank=True, help_text="Blank if it may span several.")

@@ -12,11 +12,13 @@ from django.db import models, transaction
 from linking import db, index, lock
 from linking.entities import entity_for
 from linking.errors import InDoubt
+from linking.messages import msg, nmsg
 from linking.resolving import planning, references
 from linking.resolving.applying import Applied, Saver, Storage, Writer, reserved_by
 from linking.resolving.claims import Claim
 from linking.resolving.context import Cache, Context
 from linking.resolving.identifying import Pin
+from linking.resolving.locking import RowLocks
 from linking.resolving.plans import NOTHING, Plan
 from linking.resolving.problems import Problem
 from linking.resolving.recording import Records
@@ -27,6 +29,7 @@ from linking.values import Values
 
 M = TypeVar("M", bound=models.Model)
 LONE_QUEUE = 200  # with more rows queued, a lone resolve() is quicker to take the lock and index them
+CHECK_NOW = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
 HARMLESS = ("SELECT", "INSERT", "SAVEPOINT", "RELEASE", "SET")  # PostgreSQL's own words for what it has done
 
 
@@ -42,6 +45,7 @@ class Resolver:
 
     def __init__(self, scope: Any = None) -> None:
         self.scope = scope
+        self._tenant = "" if scope is None else str(getattr(scope, "pk", scope))
         self.cache = Cache()
         self._resolved: dict[Hashable, Values] | None = None  # by model and key values, inside the block
         self._records: Records | None = None
@@ -57,9 +61,13 @@ class Resolver:
         past: Past | None = None,
     ) -> Plan:
         """What the claims lead to. Unless it is a preview, the caller holds the lock until it is applied."""
-        for keys in () if context.preview else context.keysets.values():
-            index.sync(keys.entity)
-        return planning.plan(context, self.cache, claims, pins, waiting, past)
+        locks = RowLocks(has_shared=self.scope is None)
+        while True:  # what is locked stays so, and cannot outdate a second plan
+            if not context.preview:
+                context.pending = index.sync(*context.entities)
+            plan = planning.plan(context, self.cache, claims, pins, waiting, past)
+            if context.preview or locks.take(plan):
+                return plan
 
     def apply(
         self,
@@ -71,7 +79,7 @@ class Resolver:
     ) -> Applied:
         """Write a plan, with its journal and bindings.
 
-        ``meanwhile`` makes no query. With it, the deferred constraints are checked at once, beside it.
+        With ``meanwhile``, the deferred constraints are checked beside it. Its queries wait for that.
         """
         writer = Writer(plan, storage, saver, on_error)
         applied = writer.write()
@@ -122,7 +130,7 @@ class Resolver:
         if self._resolved is not None:
             raise RuntimeError("This resolver is in use already.")
         with ExitStack() as stack:
-            stack.enter_context(lock.writing("a resolver"))
+            stack.enter_context(lock.writing("a resolver", self._tenant))
             stack.enter_context(db.connection().execute_wrapper(self._watch))
             self._resolved, self._stack = {}, stack.pop_all()
         return self
@@ -165,6 +173,8 @@ class Resolver:
             return [self._resolved[name] for name in names]
         self._is_working = True
         try:
+            for tenant in {keys.scope for keys in context.keysets.values()} - {"", self._tenant}:
+                lock.take("a resolver", tenant)  # the model spells the scope in another way
             plan = _certain(self.plan(context, list(dict.fromkeys(claims))))
             has_work = _has_work(plan)
             found = _records(self._write(plan) if has_work and writes else Applied(plan), claims)
@@ -198,9 +208,7 @@ def resolve(model: type[M], /, *, scope: Any = None, **values: Any) -> M:
     """``Resolver.resolve`` for one reference. It takes the lock only if it has to create or fill."""
     context, claims = references.read(entity_for(model), [values], scope)
     context.preview = True
-    context.pending = {
-        label: index.pending(keys.entity, LONE_QUEUE) for label, keys in context.keysets.items()
-    }
+    context.pending = index.pending(context.entities, LONE_QUEUE, context.tenant)
     plan = _certain(Resolver(scope).plan(context, claims))
     if not _has_work(plan) and (found := _records(Applied(plan), claims)[0]):
         return instance_from(model, found)  # type: ignore[return-value]
@@ -220,19 +228,33 @@ def _certain(plan: Plan) -> Plan:
         for ask in action.asks:
             name, count = action.claims[0].words(), len(ask.candidates)
             if fields := ask.detail.get("fields"):
-                raise InDoubt(f"The values for '{name}' disagree on {', '.join(fields)}.", ask.candidates)
+                raise InDoubt(
+                    msg(
+                        "The values for '%(name)s' disagree on %(fields)s.",
+                        name=name,
+                        fields=", ".join(fields),
+                    ),
+                    ask.candidates,
+                )
             stored = (record for record in ask.candidates if type(record) is not New)
+            texts = {
+                "hidden": msg("'%(name)s' matched only hidden records.", name=name),
+                "contested": msg("'%(name)s' matched a record that another reference claims too.", name=name),
+                "open": msg("'%(name)s' has an open question.", name=name),
+            }
             raise InDoubt(
-                f"'{name}' {REASONS.get(ask.reason or 'open', f'matched {count} records')}.", stored
+                texts.get(
+                    ask.reason or "open",
+                    nmsg(
+                        "'%(name)s' matched %(count)s record.",
+                        "'%(name)s' matched %(count)s records.",
+                        count,
+                        name=name,
+                    ),
+                ),
+                stored,
             )
     return plan
-
-
-REASONS = {
-    "hidden": "matched only hidden records",
-    "contested": "matched a record that another reference claims too",
-    "open": "has an open question",
-}
 
 
 def _has_work(plan: Plan) -> bool:
@@ -249,7 +271,7 @@ def _records(applied: Applied, claims: Sequence[Claim]) -> list[Values | None]:
 def _checking_constraints() -> Iterator[None]:
     connection = db.connection()
     with ThreadPoolExecutor(1) as thread:
-        checked = thread.submit(connection.connection.execute, "SET CONSTRAINTS ALL IMMEDIATE")
+        checked = thread.submit(connection.connection.execute, CHECK_NOW)
         yield
     with connection.wrap_database_errors:
         checked.result().close()
