@@ -37,13 +37,14 @@ class IdFieldError(Refused, FieldError):  # type: ignore[misc]
 
 
 def schema_of(resource: BaseResource) -> Schema:
-    """Not every resource is registered, and so seen by the system checks."""
+    """The resource's schema. Refuses faulty declarations, which no check sees in an unregistered one."""
     if found := faults(resource):
         raise (IdFieldError if found[0][0] == 8 else Refused)(f"{type(resource).__name__}: {found[0][1]}")
     return Schema(resource)
 
 
 def faults(resource: BaseResource) -> list[Fault]:
+    """The errors in a resource's declarations, each with the number of its system check."""
     model = resource._meta.model
     if model is None:
         return [(2, "Meta.model is not set.")]
@@ -63,7 +64,7 @@ def faults(resource: BaseResource) -> list[Fault]:
 
 
 def warnings(resource: BaseResource) -> Iterator[Fault]:
-    """Such a resource can still update records."""
+    """The warnings, numbered likewise: what keeps a resource from creating records."""
     schema = Schema(resource)
     for field in () if Hooks(resource, schema, {}).see_instances else _ungiven(schema.level):
         mend = f"{field.name} = {_suggestion(field)}"
@@ -177,7 +178,7 @@ def _link_faults(relation: Relation, own: Entity) -> Iterator[Fault]:
 
 
 def _ungiven(level: Level) -> list[Any]:
-    """The required relations that neither the level nor the model's own ``save()`` can give."""
+    """The required relations that nothing gives. Empty if the model's own ``save()`` might."""
     given = {*level.links, *level.columns, *level.defaults, level.entity.scope}
     fields = (
         f for f in level.model._meta.concrete_fields if f.is_relation and not (f.null or f.auto_created)
@@ -187,7 +188,7 @@ def _ungiven(level: Level) -> list[Any]:
 
 
 def _suggestion(field: Any, column: str = "") -> str:
-    """A link for a relation, by the first field of its target's strongest key."""
+    """The ``Link(...)`` to suggest for a relation: by the first field of its target's strongest key."""
     keys = entity_or_plain(field.related_model).keys
     plain = (
         name

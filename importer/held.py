@@ -27,7 +27,7 @@ COUNTED = (*OUTCOMES, "retired", "restored")
 
 
 def count(questions: Sequence[int], **_: Any) -> dict[int, int]:
-    """A row that several runs hold counts once."""
+    """The number of held rows by question id. A row that several runs hold counts once."""
     waiting = db.having(db.rows_of(Waits), "question", questions)
     return dict(waiting.values_list("question").annotate(Count("heldrow__fingerprint", distinct=True)))
 
@@ -35,6 +35,7 @@ def count(questions: Sequence[int], **_: Any) -> dict[int, int]:
 def release(
     questions: Sequence[int] | None, released: Released, answer: int | None, tenant: str | None, **_: Any
 ) -> None:
+    """Import the rows of these closed questions, or of all if None, and add the outcomes to ``released``."""
     with _remembering(answer, questions) if answer and questions else nullcontext():
         _release_all(questions, released, tenant)
 
@@ -71,7 +72,7 @@ def _release_all(questions: Sequence[int] | None, released: Released, tenant: st
 
 @contextmanager
 def _remembering(answer: int, questions: Sequence[int]) -> Iterator[None]:
-    """Keep each run's rows as they were held, and what their release did to the report."""
+    """Store the rows that the block releases and its changes to the counts, for ``hold_again``."""
     waits = db.having(db.rows_of(Waits), "question", questions)
     rows = list(db.rows_of(HeldRow).filter(pk__in=waits.values("heldrow")).values()[: MOST_REMEMBERED + 1])
     if len(rows) > MOST_REMEMBERED:
@@ -132,7 +133,7 @@ def hold_again(answer: int, **_: Any) -> None:
 
 
 def _put_back(run: Run, rows: list[dict[str, Any]]) -> None:
-    """A row that was still held for another question takes that up again after the next answer."""
+    """Store released rows as held again, in place of any copies that another question has held since."""
     held = db.rows_of(HeldRow).filter(run=run).values_list("file", "number", "pk")
     places = {(file, number): pk for file, number, pk in held}
     again = [places.get((row["file"], row["number"])) for row in rows if row.pop("is_held")]
@@ -205,13 +206,13 @@ def _discard(answer: Answer, released: Released) -> None:
 
 
 def count_as_skipped(rows: Counter[int]) -> None:
-    """``rows`` are by run."""
+    """Move rows from ``held`` to ``skipped``. ``rows`` has their number by run id."""
     for run, number in rows.items():
         db.rows_of(Run).filter(pk=run).update(held=F("held") - number, skipped=F("skipped") + number)
 
 
 def leave(run: Run) -> None:
-    """The run gives up its held rows. One that an earlier run has too goes back to that."""
+    """Drop the run's held rows. One that an earlier run holds too goes back to that run."""
     rows = list(db.rows_of(HeldRow).filter(HeldRow.of_run(run.pk)).only("run", "file", "number", "earlier"))
     for row in rows:
         row.earlier.pop(str(run.pk), None)
@@ -234,7 +235,7 @@ def _remove(rows: QuerySet[HeldRow]) -> None:
 
 
 def drop_needless_traces() -> None:
-    """Those of runs before the oldest that holds a row, or may yet come to."""
+    """Delete the row traces of finished runs older than any that holds a row."""
     holding = db.rows_of(HeldRow).aggregate(oldest=Min("run"))["oldest"]
     traces = db.rows_of(RowTrace).exclude(run__state__in=[Run.State.QUEUED, Run.State.RUNNING])
     traces = traces if holding is None else traces.filter(run__lt=holding)

@@ -169,24 +169,25 @@ def _run(entry: journal.Entry) -> int:
 
 
 def _crediting(entry: journal.Entry, name: str, pointer: Any) -> journal.Entry:
-    """With the row that gave this value of a to-many field as the field's donor."""
+    """The entry, with its donor set to the row that gave this value of a to-many field."""
     donor = entry.change.donors.get(journal.member_name(name, pointer))
     return entry._replace(change=entry.change._replace(donors={name: donor})) if donor else entry
 
 
 def _sets(change: journal.Change, record: str, name: str) -> bool:
-    """A new record's blank fields came from no row."""
+    """Whether the change set this field of the record. A new record's blank fields do not count."""
     is_set = change.record == record and name in change.after
     return is_set and not (change.before is None and is_blank(change.after[name]))
 
 
 def _changes(merge: Merge, record: str, name: str) -> bool:
+    """Whether the merge gave this field of the record a loser's value."""
     source = merge.sources.get(name)
     return bool(merge.survivor == record and source and source["changed"] and source["records"][0] != record)
 
 
 def _stands(field: AnyField, value: Any, written: Any) -> bool:
-    """A link may differ only because its target was merged."""
+    """Whether the field still has the written value. A link to a merged target counts as the same."""
     if journal.holds(field, value, written):
         return True
     return field.is_relation and value in targets_now(field, [load(field, written)]).values()

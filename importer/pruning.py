@@ -51,7 +51,10 @@ def prune_imports(before: datetime, *, dry_run: bool = False) -> Pruned:
 
 
 def _begin(before: datetime, dry_run: bool) -> tuple[Pruned, list[int]]:
-    """Once a run is marked, nothing undoes or resumes it. So the slow part needs no lock."""
+    """Count what will go, and mark its runs as pruned. Returns the counts and the runs' ids.
+
+    Nothing undoes or resumes a marked run, so the slow deleting needs no lock.
+    """
     old = _at_rest(before)
     ids = list(old.exclude(_may_resume()).values_list("pk", flat=True))
     runs, repeats = db.having(db.rows_of(Run), "pk", ids), _held_again(set(ids))
@@ -75,7 +78,7 @@ def _begin(before: datetime, dry_run: bool) -> tuple[Pruned, list[int]]:
 
 
 def _at_rest(before: datetime) -> QuerySet[Run]:
-    """Releasing a held row writes to its run's journal, and so makes the run young again."""
+    """The runs that have written nothing since ``before``. Releasing a held row counts as writing."""
     runs = db.rows_of(Run).filter(created_at__lt=before)
     for name in ("heartbeat_at", "finished_at", "undone_at"):
         runs = runs.exclude(**{f"{name}__gte": before})
@@ -101,14 +104,14 @@ def _may_resume() -> Q:
 
 
 def _uploads(runs: QuerySet[Run]) -> dict[str, Any]:
-    """A preview and its import may share a file, which then goes with the last of them."""
+    """The storage of each uploaded file, by name, that no other run uses. A preview may share its file."""
     sources = db.rows_of(Source).exclude(upload="")
     needed = sources.exclude(run__in=runs).values("upload")
     return {s.upload.name: s.upload.storage for s in sources.filter(run__in=runs).exclude(upload__in=needed)}
 
 
 def _empty(runs: QuerySet[Run], before: datetime) -> None:
-    """A run keeps its counts, and the headers that its held rows are read by."""
+    """Delete the runs' uploads, journals and reports. Their counts and headers stay."""
     for name, storage in _uploads(runs).items():
         storage.delete(name)
     db.rows_of(Source).filter(run__in=runs).exclude(upload="", footer=[]).update(upload="", footer=[])

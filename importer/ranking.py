@@ -1,4 +1,4 @@
-"""What the policies rank a file's rows by: dates, sources and sort values."""
+"""Reading the columns that conflict policies rank rows by: dates, sources and sort values."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -59,7 +59,7 @@ def check_columns(tables: Iterable[Table], policies: Policies) -> None:
 
 
 def find_column(name: str, header: Sequence[str]) -> int | None:
-    """Where ``name`` is as spelled, or failing that, in any spelling."""
+    """The position of ``name`` in the header, or None. An exact spelling wins over any other."""
     key = "" if name == FILE else header_key(name)  # a column called "File" is not the file's name
     places = [at for at, cell in enumerate(header) if cell.strip() == name.strip()]
     places = places or [at for at, cell in enumerate(header) if key and header_key(cell) == key]

@@ -28,7 +28,7 @@ def rows_of(action: Action) -> Sequence[Row]:
 
 
 def lead(action: Action) -> Row:
-    """The row that stands for the others."""
+    """The first of the action's rows, which takes its outcome. The others count as duplicates."""
     return cast("Row", action.claims[0])
 
 

@@ -1,4 +1,4 @@
-"""What a resource's declarations mean: its columns, and the tree of levels that its rows are claims about."""
+"""What a resource's declarations mean: which column fills which field, and the tree of its links."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -73,6 +73,10 @@ def _labels(field: Any) -> list[str]:
 
 
 class Schema:
+    """A resource's fields, sorted into ``columns``, ``relations`` and ``loose`` ones that are neither.
+
+    ``level`` describes the row's own record to the resolver, with a level below it for each link.
+    """
     def __init__(self, resource: Any) -> None:
         self.resource = resource
         self.model: type[models.Model] = resource._meta.model
@@ -120,7 +124,7 @@ class Schema:
 
     @cached_property
     def parts(self) -> dict[int, Column | Relation]:
-        """By the ``id()`` of the resource's field."""
+        """The column or relation for each of the resource's fields, by that field's ``id()``."""
         parts: list[Column | Relation] = [*self.columns.values(), *self.relations.values()]
         return {id(part.declared): part for part in parts}
 
@@ -179,7 +183,7 @@ class Schema:
 
 
 def _is_stamped(field: AnyField) -> bool:
-    """``save()`` sets it whatever the file says."""
+    """Whether ``save()`` sets the field whatever the file says."""
     if field.name in place_fields(field.model):
         return True
     return getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False)
@@ -237,6 +241,7 @@ def _linked(target: Any, declared: Field, link: Link, path: str) -> Relation:
 
 
 def _looked_up_by(target: Any, declared: Field, entity: Entity) -> str | None:
+    """The field of the related model that a stock widget matches by. None for the site's own widget."""
     widget = declared.widget
     if overrides(type(declared), Field, "clean") or getattr(widget, "use_natural_foreign_keys", False):
         return None

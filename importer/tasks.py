@@ -47,7 +47,7 @@ watch = work  # a task queue may still hold this name from release 0.1.0
 
 
 def _is_allowed(run: Run) -> bool:
-    """A permission may have been withdrawn while the run waited."""
+    """Fail the run, and return False, if its user has lost the permission while it waited."""
     try:
         Access.of(run).check()
     except Exception:

@@ -152,7 +152,7 @@ def _kept_notes(run: Run) -> models.QuerySet[Note]:
 
 
 def drop_traces(cause: str, kept: Collection[Kept], **_: Any) -> None:
-    """This app's part of ``linking.history.reverting.drop_traces``. The run's report lists what is kept."""
+    """Receiver: drop an undone run's held rows and checkpoint, and list in its report what was kept."""
     if (run := _run_of(cause)) is None:
         return
     held.leave(run)
@@ -164,7 +164,7 @@ def drop_traces(cause: str, kept: Collection[Kept], **_: Any) -> None:
 
 
 def through_defaults(cause: str, field: Any, **_: Any) -> Values:
-    """Without the resource, through rows that hold its defaults count as edited, and stay."""
+    """Receiver: the ``through_defaults`` of the run's link, so that undo does not take them for edits."""
     from importer.runs.inputs import resource_of  # slow to import, and every process loads this module
 
     run = _run_of(cause)

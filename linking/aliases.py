@@ -19,7 +19,7 @@ WITH RECURSIVE family (member, survivor) AS (
 
 
 def survivors(entity: Entity, ids: Iterable[Any]) -> dict[Any, Any]:
-    """For each id (or its text), the primary key of the record that it is now. Deleted ones are left out."""
+    """Map each id or its text to the record that it is after any merges. Deleted ones are left out."""
     now = {given: entity.to_pk(given) if isinstance(given, str) else given for given in ids}
     result: dict[Any, Any] = {}
     followed: set[tuple[Any, Any]] = set()  # ids that were used again could make a loop
@@ -36,13 +36,14 @@ def survivors(entity: Entity, ids: Iterable[Any]) -> dict[Any, Any]:
 
 
 def family(entity: Entity, pks: Iterable[Any]) -> dict[str, Any]:
-    """The ids, as text, of these records and of all that were merged into them, each with its record."""
+    """Map the ids (as text) of these records, and of all merged into them, to their present record."""
     members = {str(pk): pk for pk in pks}
     merged = db.execute(FAMILY, [db.array(members), entity.label, entity.label]) if members else ()
     return {old: members[survivor] for old, survivor in merged} | members
 
 
 def _moved(entity: Entity, pks: Collection[Any]) -> dict[Any, Any]:
+    """Map those of the ids that were merged away to the id that each was merged into."""
     if not pks:
         return {}
     merged = db.having(db.rows_of(MergedId).filter(entity=entity.label), "old", map(str, pks))
@@ -79,7 +80,10 @@ def lost_values(
 
 
 def forget(entity: Entity, ids: Collection[str]) -> None:
-    """Drop what leads to deleted records, since their ids may be used again. Merged ones keep it."""
+    """Delete the aliases, answers and the like of deleted records, since their ids may be used again.
+
+    Those of merged-away records stay.
+    """
     gone = set(ids).difference(map(str, _moved(entity, ids)))
     if gone:
         # The ids of a record that its feed has deleted stay, for an undo to bring back.

@@ -62,7 +62,7 @@ class Entity:
 
     @property
     def unclear_scopes(self) -> list[str]:
-        """The ways to a tenant among which a declaration has to choose, if there is no clear one."""
+        """The paths to a tenant that ``scope`` has to choose from. Empty if the tenant is clear."""
         paths = _scope_paths(self.model) if _declared_scope(self.model) is ... else []
         return [] if sum(is_required for _, is_required in paths) == 1 else [path for path, _ in paths]
 
@@ -153,12 +153,12 @@ class Entity:
             ) from error
 
     def scope_of(self, values: Mapping[str, Any]) -> str:
-        """For values that were read with ``scope`` among their names."""
+        """The scope text of a record, from field values that include ``scope``."""
         value = values.get(self.scope) if self.scope else None
         return "" if value is None else str(value)
 
     def comparable(self, field: str, value: Any) -> Hashable:
-        """Two values of a field conflict only if this differs for them."""
+        """A form of the value that is equal for two values exactly when they do not conflict."""
         if not isinstance(value, str):
             return as_text(value)
         normaliser = self._field_normalisers.get(field, normalise.text)
@@ -201,12 +201,12 @@ def entity_for(model: type[models.Model]) -> Entity:
 
 
 def entity_or_plain(model: type[models.Model]) -> Entity:
-    """A model that is not registered has no keys of its own, but can still be matched by id."""
+    """The model's entity. An unregistered model gets one with no keys, which can match by id."""
     return find_entity(model) or Entity(model)
 
 
 def _declared_scope(model: type[models.Model]) -> Any:
-    """``...`` if nothing is declared."""
+    """The ``scope`` that the model's entity declares, or ``...`` if it declares none."""
     declared = getattr(type(find_entity(model)), "scope", ...)
     return ... if isinstance(declared, cached_property) else declared
 

@@ -15,6 +15,7 @@ _thresholds: list[tuple[int, ...]] = []  # one for each job under way; the first
 
 @contextmanager
 def collecting_rarely() -> Iterator[None]:
+    """Raise the cycle collector's threshold for the process, and restore it afterwards."""
     with _lock:
         _thresholds.append(gc.get_threshold())
         if 0 < gc.get_threshold()[0] < ALLOCATIONS:

@@ -47,11 +47,12 @@ def row_of(job: Job) -> QuerySet[Any]:
 
 
 def while_ours(job: Job) -> QuerySet[Any]:
+    """A queryset of the job's row, which is empty once this worker no longer has the job."""
     return row_of(job).filter(state=State.RUNNING, worker=job.worker)
 
 
 def unattended(job: Job) -> QuerySet[Any]:
-    """Its row, if it waits for a worker or its worker has died."""
+    """A queryset of the job's row, which is empty unless the job is queued or stalled."""
     return row_of(job).filter(Q(state=State.QUEUED) | job.stalled())
 
 
@@ -81,7 +82,7 @@ def check_still_ours(job: Job) -> None:
 
 
 def keep_until_commit(job: Job) -> None:
-    """Whoever takes the job over comes before this, and we roll back, or after the commit, and sees it."""
+    """Lock the job until this transaction commits, or raise ``Stopped`` if another worker has taken it."""
     if not while_ours(job).select_for_update(no_key=True).exists():
         raise _lost(job)
 
@@ -95,7 +96,7 @@ def _lost(job: Job) -> Stopped:
 
 
 def cancel(job: Job) -> None:
-    """A job that is being worked on stops after its present step."""
+    """Stop a waiting job now, and a running one after its present step."""
     error = error_fields(job, message_of(cancelled(job)))
     if not change(unattended(job), state=State.STOPPED, worker=None, finished_at=Now(), **error):
         change(row_of(job).filter(state=State.RUNNING), cancel_requested=True)
@@ -136,7 +137,7 @@ def state_after(error: BaseException) -> str:
 
 
 def reconnect() -> None:
-    """An interrupt can strike in the middle of a statement, or of ``atomic``'s own bookkeeping."""
+    """Open a new connection. An interrupt may have left the old one in the middle of a statement."""
     _disconnect()
     with db.connection().wrap_database_errors:
         db.connection().connect()
@@ -153,7 +154,7 @@ def change(jobs: QuerySet[Any], **values: Any) -> bool:
 
 
 def _changing() -> AbstractContextManager[Any]:
-    """Where the database's default is REPEATABLE READ, a bare UPDATE fails if it meets a heartbeat."""
+    """READ COMMITTED, since under REPEATABLE READ an UPDATE fails if it meets a heartbeat."""
     return nullcontext() if db.is_in_transaction() else lock.read_committed()
 
 

@@ -78,7 +78,7 @@ class Key:
         return key
 
     def with_roots(self, fields: Iterable[str]) -> "Key":
-        """This key for a model whose ``fields`` link to the model itself."""
+        """A copy in which a blank in ``fields``, the model's links to itself, counts as a value: a root."""
         key = copy.copy(self)
         key.roots = frozenset(fields).intersection(self.fields)
         return key if key.roots else self
@@ -113,6 +113,7 @@ class Key:
         return not (self.weak or self.shared)
 
     def value(self, values: Mapping[str, Any]) -> str | None:
+        """The key text for a record's field values, or None if a part is blank or gives no key."""
         for parts in self.alternatives:
             if text := self._value(parts, values):
                 return text
@@ -129,7 +130,7 @@ class Key:
         return self._value(parts, values)
 
     def values(self, values: Mapping[str, Any]) -> list[str]:
-        """``value``, and those of the ``also`` fields."""
+        """All key texts for these field values: ``value``, and one for each ``also``."""
         texts = [self.value(values), *(self._value(parts, values) for parts in self.further)]
         return [text for text in dict.fromkeys(texts) if text]
 
@@ -150,7 +151,7 @@ class Key:
         return texts[0] if len(texts) == 1 else f"[{', '.join(map(_quoted, texts))}]"
 
     def column(self, columns: Mapping[str, Sequence[Any]], count: int) -> list[str | None]:
-        """``value`` for many records at once, whose values come field by field."""
+        """``value`` for ``count`` records at once. ``columns`` has a list of values for each field."""
         given = {field: columns[field] for field in self.fields if field in columns}
         if not given:
             return [None] * count
@@ -164,22 +165,22 @@ class Key:
         return [self.value(dict(zip(given, row, strict=True))) for row in zip(*given.values(), strict=True)]
 
     def _part(self, field: str, column: Sequence[Any]) -> Iterable[Any]:
-        """Each value as it stands in a key of several parts. Such values repeat, so each is done once."""
+        """Normalise and quote one column of a key of several parts. Each distinct value is done once."""
         part = {field: self.parts[field]}
         texts = {value: self._value(part, {field: value}) for value in set(column)}
         return map({value: t if t is None else _quoted(t) for value, t in texts.items()}.__getitem__, column)
 
     def giving(self, values: Mapping[str, Any]) -> Iterable[str]:
-        """The fields that the key's values come from."""
+        """The names of the fields that give this key its text, for these field values."""
         giving = [parts for parts in self.alternatives if self._value(parts, values)]
         return [field for parts in (giving if self.further else giving[:1]) for field in parts]
 
     def split(self, value: str) -> list[str]:
-        """The texts of a value's parts."""
+        """Split a key text into the texts of its parts."""
         return [value] if len(self.parts) == 1 else json.loads(value)
 
     def signature(self) -> list[Any]:
-        """Changes whenever the values that this key gives may have."""
+        """JSON that changes whenever this key may give other texts, so that the index is rebuilt."""
         ways = [*self.alternatives, *self.further]
         return [[(field, normalise.signature(n)) for field, n in parts.items()] for parts in ways] + sorted(
             self.roots

@@ -1,4 +1,7 @@
-"""The keys that one job matches by, within one scope."""
+"""The keys that one import or look-up matches by, within one scope.
+
+A *reference* is a tuple with a text, or None, for each key. A *topic* is a question or an answer.
+"""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -49,12 +52,12 @@ class KeySet:
         return cls(entity, topic.scope, [*ids, *exact])
 
     def recall(self, topic: Topic) -> Reference:
-        """The reference of a question or an answer, under today's normalisers."""
+        """The reference for a question's or an answer's stored values, under today's normalisers."""
         renamed = any(name not in self.by_name for name in topic.keys if not name.startswith((EXACT, FEED)))
         return self.remembered(topic.values, None if renamed else topic.keys)
 
     def remembered(self, data: Mapping[str, Any], only: Collection[str] | None = None) -> Reference:
-        """The reference of values kept as JSON, less those that a retyped field cannot hold."""
+        """The reference for values stored as JSON. Those that their field no longer accepts are left out."""
         values = {name: value for name, value in data.items() if name.startswith(FEED)}
         for item in data.items():
             with suppress(ValidationError):
@@ -62,10 +65,11 @@ class KeySet:
         return self.reference(values, only)
 
     def reference(self, values: Mapping[str, Any], only: Collection[str] | None = None) -> Reference:
-        """``only`` names the keys to use, if not all."""
+        """The key texts for these field values. ``only`` names the keys to use, if not all."""
         return tuple([key.value(values) if only is None or key.name in only else None for key in self.keys])
 
     def names(self, reference: Reference) -> list[str]:
+        """The names of the keys that have a value in the reference."""
         return [key.name for key, value in zip(self.keys, reference, strict=True) if value is not None]
 
     def digest(self, key: int, value: str) -> str:
@@ -77,21 +81,21 @@ class KeySet:
         return [digest(self._prefixes[key] + value) for key, value in pairs]
 
     def anchor(self, reference: Reference) -> str:
-        """What questions, answers and held rows are filed under."""
+        """The digest of the strongest value, by which questions, answers and held rows are found."""
         key, value = strongest(reference)
         return digest(self._scoped[key] + value)
 
     @property
     def common_anchor(self) -> str:
-        """What is filed under this has no reference, and is told apart by its content alone."""
+        """The anchor of rows with no key value, which are told apart by their content alone."""
         return digest(f"{self.scope}/{self.entity.label}")
 
     def fingerprint(self, content: str, occurrence: int = 0) -> str:
-        """What a row's binding is filed under. Equal rows without a key count from 1."""
+        """The digest by which a row's binding is found. ``occurrence`` numbers equal keyless rows from 1."""
         return digest(f"{self.scope}/{self.entity.label}#{content}:{occurrence}")
 
     def check_scope(self) -> None:
-        """A tenant that does not exist would otherwise show only when the first chunk commits."""
+        """Refuse a tenant that does not exist, which would otherwise show only at the first commit."""
         if self.entity.scope and isinstance(field := self.entity.scope_field, ForeignKey):
             tenants = field.related_model._base_manager.db_manager(router.db_for_write(field.related_model))
             if not tenants.filter(**{field.target_field.name: self.scope}).exists():

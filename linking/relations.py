@@ -38,7 +38,7 @@ class Relation:
         return router.db_for_write(self.model)
 
     def held(self, value: Any) -> Any:
-        """A target's value as the pointing column has it. None if it cannot, as an integer cannot a UUID."""
+        """A target's value in the pointing column's type. None if it does not fit, as a UUID an integer."""
         try:
             return None if value is None else self.field.to_python(str(value) if self.type_field else value)
         except ValidationError:
@@ -84,12 +84,12 @@ def lineage(model: type[models.Model]) -> list[type[models.Model]]:
 
 
 def relations_to(model: type[models.Model]) -> list[Relation]:
-    """The admin's log and the tables of django-simple-history and django-auditlog are left out."""
+    """Every column that can point at the model, except in the admin's log and in audit tables."""
     family = lineage(model)
     found = [*_foreign_keys(family), *(relation for member in family for relation in _generic_keys(member))]
     found = [relation for relation in found if not _is_history(relation.model)]
     columns: dict[tuple[Any, ...], Relation] = {}
-    # An unmanaged model may be a second face of a table, or a view that follows its tables by itself.
+    # An unmanaged model may share another model's table, or a view that follows its tables by itself.
     for relation in sorted(found, key=lambda relation: not relation.model._meta.managed):
         if relation.model._meta.managed or relation.database != db.alias() or _is_table(relation.model):
             columns.setdefault(
@@ -112,22 +112,22 @@ def _generic_keys(model: type[models.Model]) -> Iterator[Relation]:
         return
     from django.contrib.contenttypes.fields import GenericForeignKey, GenericRelation
 
-    faces = [face for face in apps.get_models() if concrete(face) is model]
+    proxies = [one for one in apps.get_models() if concrete(one) is model]
     keys: list[tuple[Any, str, str]] = []
     for owner in apps.get_models():
         for field in owner._meta.private_fields:
             if isinstance(field, GenericForeignKey):
                 keys.append((owner, field.fk_field, field.ct_field))
-            elif isinstance(field, GenericRelation) and owner in faces:
+            elif isinstance(field, GenericRelation) and owner in proxies:
                 keys.append((field.related_model, field.object_id_field_name, field.content_type_field_name))
-    if keys and (types := _content_types(faces)):
+    if keys and (types := _content_types(proxies)):
         for owner, id_field, type_field in keys:
             yield Relation(get_field(owner, id_field), model._meta.pk, get_field(owner, type_field), types)
 
 
-def _content_types(faces: list[type[models.Model]]) -> tuple[int, ...]:
-    """Not ``get_for_model``, which writes."""
-    names = {(face._meta.app_label, face._meta.model_name) for face in faces}
+def _content_types(proxies: list[type[models.Model]]) -> tuple[int, ...]:
+    """The ids of these models' content types. ``get_for_model`` would create missing ones."""
+    names = {(one._meta.app_label, one._meta.model_name) for one in proxies}
     rows = db.rows_of(apps.get_model("contenttypes.ContentType")).filter(model__in=[n for _, n in names])
     return tuple(sorted(row.pk for row in rows if (row.app_label, row.model) in names))
 

@@ -88,7 +88,7 @@ def background_task(work: Callable[[BackgroundJob, jobs.Heartbeat], Any]) -> Any
 
 @contextmanager
 def _logged(job: BackgroundJob) -> Iterator[None]:
-    """A bug's details are for the log, not for a page."""
+    """Log an unexpected error and raise ``Refused`` for it, so that no page shows its details."""
     try:
         yield
     except Exception as error:
@@ -121,7 +121,7 @@ def has_workers() -> bool:
 
 @background_task
 def answer(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> None:
-    """Each question stands or fails by itself. A failure is kept as a job of its own."""
+    """Answer many questions. One that fails is stored as a failed job, and does not stop the others."""
     questions, how = job.arguments["questions"], job.arguments["how"]
     size = setting("ANSWERS_AT_ONCE")
     for done in range(0, len(questions), size):
@@ -132,7 +132,7 @@ def answer(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> None:
 
 
 def _answer_some(job: BackgroundJob, questions: list[int], how: dict[str, Any]) -> None:
-    """Together if they all can be answered, and else half by half."""
+    """Answer the questions together. If that is refused, try each half."""
     ids = list(review.open_questions().filter(pk__in=questions).order_by("pk").values_list("pk", flat=True))
     if not ids:
         return
@@ -192,7 +192,7 @@ def answer_jobs() -> dict[int, BackgroundJob]:
 
 
 def forget_answers(questions: Collection[int]) -> None:
-    """These questions are answered anew, so a failed or stalled job no longer has to do with them."""
+    """Take the questions out of failed and stalled jobs, since they are being answered again."""
     for job in jobs.background(BackgroundJob.ANSWER):
         if not job.is_under_way:
             others = db.having(
@@ -219,6 +219,6 @@ def request_sweep(*, always: bool = False) -> None:
 
 
 def _request_once(its_task: Any, kind: str, subject: str) -> None:
-    """One that has started already may have missed the change, so another follows it."""
+    """Queue the job unless one is waiting. One that has started may have missed the change."""
     if not any(job.is_waiting for job in jobs.background(kind, [subject])):
         its_task.enqueue(queue(kind, subject).pk)

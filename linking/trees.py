@@ -11,7 +11,7 @@ from linking import db
 
 @cache
 def place_fields(model: type[models.Model]) -> frozenset[str]:
-    """They change whenever another node does, so they are not imported, journalled or merged."""
+    """The fields with a node's position. Other nodes change them, so they are not imported or merged."""
     if options := getattr(model, "_mptt_meta", None):
         return frozenset([options.left_attr, options.right_attr, options.level_attr, options.tree_id_attr])
     bases = [base for base in model.__mro__ if base.__module__.startswith("treebeard.")]
@@ -20,12 +20,12 @@ def place_fields(model: type[models.Model]) -> frozenset[str]:
 
 
 def is_positional(model: type[models.Model]) -> bool:
-    """Whether its place is all that says who a node's parent is. Only treebeard can move such a node."""
+    """Whether the tree has no parent field, so that only treebeard can move a node."""
     return not hasattr(model, "_mptt_meta") and bool(place_fields(model) - {"sib_order"})
 
 
 def placed(model: type[models.Model], pks: Collection[Any]) -> set[Any]:
-    """Those of the records that no foreign key shows to be a parent or a child, though they are."""
+    """Those of the records that have a parent or children in a tree with no parent field."""
     nodes = db.having(db.rows_of(model), "pk", pks) if is_positional(model) else ()
     return {node.pk for node in nodes if not (node.is_root() and node.is_leaf())}
 

@@ -59,7 +59,7 @@ class Command(BaseCommand):
 
 
 def failure(message: str, status: int = FAILED) -> CommandError:
-    """One line: even a file's name may hold a line break."""
+    """A ``CommandError`` of one line, even if a file's name holds a line break."""
     return CommandError(printable(message).replace("\n", "\\n"), returncode=status)
 
 

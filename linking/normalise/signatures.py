@@ -29,6 +29,7 @@ def signature(normaliser: Normaliser) -> str:
 
 
 def _describe(step: Any, version: object = None) -> list[Any]:
+    """What a normaliser's results depend on. ``version`` is that of a chain around it."""
     if isinstance(step, Chain):
         return [step.version, *(_describe(one, step.version or version) for one in step.steps)]
     if isinstance(step, PhoneIn):
@@ -73,7 +74,7 @@ def _own(value: Any, *within: Any) -> Any:
 
 
 def _parts(value: Any) -> list[Any]:
-    """Lists, dicts and attributes are left out: they may be caches, which differ by process."""
+    """The values that a callable was made with, less lists, dicts and attributes, which may be caches."""
     if isinstance(value, tuple | set | frozenset):
         return list(value)
     if isinstance(value, partial):

@@ -78,7 +78,7 @@ def answer_all(
 
 
 def _check_created(answers: list[Answer], done: Answered) -> None:
-    """Remembered without its record, an answer would go on rejecting rows that by then fit one."""
+    """Refuse a ``create`` that created nothing. Remembered, it would go on rejecting rows."""
     vain = db.having(db.rows_of(Answer), "pk", [one.pk for one in answers]).filter(record="").first()
     if vain and (len(answers) > 1 or set(done.rows) == {"rejected"}):
         raise Refused(
@@ -159,6 +159,7 @@ def _bind_row(question: Question, given: Answer) -> None:
 
 
 def chosen_record(question: Question, record: Any) -> Any:
+    """The primary key for the id that a person gave. Refuses a missing, merged or hidden record."""
     entity = questions.entity_of(question.entity)
     pk, noun = entity.parse_pk(record), entity.model._meta.verbose_name
     finder = Finder(KeySet(entity, question.scope))
@@ -185,7 +186,7 @@ def chosen_record(question: Question, record: Any) -> Any:
 
 
 def _chosen_values(question: Question, takes: Mapping[str, str]) -> dict[str, str]:
-    """The values are remembered, not the rows: another file may have them in other rows."""
+    """Map each field to the id of the chosen value. Rows would not do: another file has other rows."""
     fields = question.detail["fields"]
     if set(takes) != set(fields):
         raise Refused(

@@ -1,4 +1,4 @@
-"""Filing questions, each once."""
+"""Storing the questions of a plan, without asking any twice."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ MOST_CANDIDATES = 50  # that a question lists
 
 
 def ask(asks: Iterable[Ask], applied: Applied) -> dict[tuple[KeySet, About], Question]:
-    """File the questions of an applied plan, or bring those on file up to date. The caller holds the lock."""
+    """Create or update the questions of an applied plan, and return them by subject. Needs the lock."""
     ids, questions, changed = applied.plan.identities, dict[tuple[KeySet, About], Question](), {}
     shortlists: dict[tuple[KeySet, frozenset[Record]], _Shortlist] = {}
     for one in dict.fromkeys(asks):
@@ -65,7 +65,7 @@ def ask(asks: Iterable[Ask], applied: Applied) -> dict[tuple[KeySet, About], Que
 
 
 def _mark_secrets(question: Question) -> None:
-    """Its detail keeps its shape, which queries look at."""
+    """Have the question's values stored encrypted. ``detail`` keeps its shape, since queries look into it."""
     question.values = SecretDict(question.values)
     if "name" in question.detail:
         question.detail["name"] = SecretText(question.detail["name"])

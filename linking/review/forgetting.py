@@ -1,4 +1,4 @@
-"""Forgetting what closed questions know about rows."""
+"""Pruning the row values that closed questions still store."""
 
 from datetime import datetime
 
@@ -13,7 +13,7 @@ from linking.review.questions import entity_of
 
 
 def forget_closed(before: datetime, only: Q, *, dry_run: bool = False) -> int:
-    """Of the old closed questions, keep just what their remembered answers need. Returns how many change."""
+    """Delete old closed questions, or trim those with a remembered answer. Returns how many change."""
 
     def work() -> int:
         answers = Answer.objects.filter(question=OuterRef("pk"))
@@ -33,7 +33,7 @@ def forget_closed(before: datetime, only: Q, *, dry_run: bool = False) -> int:
 
 
 def _trim_detail(question: Question) -> bool:
-    """A conflict keeps its own name and those of its fields, for its title."""
+    """Drop all detail but the names that the title needs. True if a conflict's values went."""
     fields = question.detail.get("fields", {})
     named = {"name": question.detail["name"]} if "name" in question.detail else {}
     question.detail = {"fields": {name: [] for name in fields}, **named} if fields else named
@@ -41,7 +41,7 @@ def _trim_detail(question: Question) -> bool:
 
 
 def _trim_values(topic: Topic) -> bool:
-    """An answer is found again by its key values."""
+    """Drop all values but those of the keys, by which the answer is found. True if any went."""
     if topic.entity not in {model._meta.label_lower for model in apps.get_models()}:
         return False
     entity, count = entity_of(topic.entity), len(topic.values)

@@ -1,4 +1,4 @@
-"""Answering before a question is asked: a record that a preview would create is another one."""
+"""Joining look-alikes in a preview: an answer that is stored before any question is asked."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -17,9 +17,9 @@ TOPIC = ("cover", "values", "keys", "anchor", "content")
 
 
 def topics_of(claims: Iterable[Claim]) -> list[dict[str, Any]]:
-    """What answers about these claims' record would have to cover, as JSON.
+    """The key values or contents, as JSON, that answers need in order to cover these claims.
 
-    There are none if a key has a link for a part, whose record may not exist either.
+    Empty if a key includes a link, whose record may not exist yet.
     """
     found: dict[About, dict[str, Any]] = {}
     for claim in claims:
@@ -41,7 +41,7 @@ def topics_of(claims: Iterable[Claim]) -> list[dict[str, Any]]:
 
 
 def may_join(topics: Sequence[dict[str, Any]], *, to_stored: bool) -> bool:
-    """Rows without a key can be told which stored record they are, but not that they are one new record."""
+    """Whether ``join`` accepts the topics. Keyless rows can join a stored record, but not a new one."""
     return bool(topics) and (to_stored or all(topic["cover"] == Cover.VALUE for topic in topics))
 
 

@@ -1,4 +1,4 @@
-"""Keeping open questions true to the records, which others merge, delete and add meanwhile."""
+"""Open questions: counting their rows, and closing those that merges, deletions or new records settle."""
 
 import logging
 from collections import Counter, defaultdict
@@ -92,7 +92,7 @@ def sweep(*entities: Entity, tenant: str | None = None) -> Released:
 
 
 def sweep_after(cause: object, *entities: Entity) -> Released:
-    """What has settled the questions stands, so it must not be reported as failed if the sweep is."""
+    """``sweep``, but a refusal is only logged: the merge or undo that is its ``cause`` has succeeded."""
     try:
         return sweep(*entities)
     except Refused as error:
@@ -101,7 +101,7 @@ def sweep_after(cause: object, *entities: Entity) -> Released:
 
 
 def note_merge(entity: Entity, records: Iterable[Any]) -> None:
-    """Have the next sweep plan the rows again whose question depends on these records' values."""
+    """Mark as ``STALE`` the questions that depend on these records' values, for the next sweep."""
     ids, installed = list(map(str, records)), {model._meta.label_lower for model in apps.get_models()}
     by_values = Q(kind=Question.Kind.CONFLICT) | Q(
         reason__in=["overwrite", "keys", "several"], cover=Cover.ROW
@@ -160,7 +160,10 @@ def _changed_alike(entity: Entity, questions: Collection[Question]) -> list[Ques
 
 
 def _update(question: Question, now: dict[Any, Any], verdict: matching.Verdict | None) -> None:
-    """``verdict`` is what the question's reference comes to today, taken alone."""
+    """Set the question's state and candidates.
+
+    ``now`` maps candidates to their present records, and ``verdict`` is what its values match today.
+    """
     stored = (r for r in (verdict.candidates if verdict else ()) if not isinstance(r, matching.New))
     fitting = set(map(str, islice(stored, MOST_CANDIDATES)))
     is_found = isinstance(verdict, matching.Match) and bool(fitting)

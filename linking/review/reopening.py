@@ -27,7 +27,7 @@ Whoever released rows for them holds those again, or raises ``Refused``.
 
 
 class InTheWay(Refused):
-    """Something has been built on what the answer wrote."""
+    """The answer's records have been edited, merged or pointed at since. ``kept`` says how."""
 
     def __init__(self, kept: list[history.Kept]) -> None:
         super().__init__(msg("The answer cannot be taken back. %(kept)s.", kept=str(kept[0])))
@@ -47,13 +47,13 @@ def noting_writes(answers: list[Answer]) -> Iterator[None]:
 
 
 def given_with(answer: Answer) -> QuerySet[Answer]:
-    """The answer and those whose rows were imported along with its own. None if that was not noted."""
+    """The answers that were carried out together with this one, itself included. Empty for an old one."""
     first = answer.detail.get(WROTE, {}).get("first", 0)
     return db.rows_of(Answer).filter(pk__gte=first, **{f"detail__{WROTE}__first": first})
 
 
 def written(answer: Answer, trace: str = "pages") -> QuerySet[Any]:
-    """The journal's pages, or another of the ``TRACES``, that came of it and of those given with it."""
+    """The rows that the answer and ``given_with`` wrote to one of the ``TRACES``, by default the journal."""
     after, last = answer.detail.get(WROTE, {}).get(trace, (0, 0))
     return db.rows_of(TRACES[trace]).filter(pk__gt=after, pk__lte=last)
 
