@@ -22,7 +22,7 @@ def check_resources(**_: Any) -> list[CheckMessage]:
 
 
 def check_resource(kind: "type[BaseResource]") -> list[CheckMessage]:
-    from importer.faults import faults, warnings
+    from importer.declarations import faults, warnings
 
     try:
         resource = kind()

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Count, F, Max, Min, Q, QuerySet
+from django.db.models import Count, F, Min, Q, QuerySet
 
 from importer.models import OUTCOMES, HeldRow, Note, Release, RowTrace, Run
 from linking import bindings, db
@@ -82,11 +82,11 @@ def _remembering(answer: int, questions: Sequence[int]) -> Iterator[None]:
     for row, question in waits.values_list("heldrow", "question"):
         asked[row].append(question)
     runs = db.rows_of(Run).filter(pk__in={run for row in rows for run in (row["run_id"], *row["earlier"])})
-    counts, ids = _counts(runs), _last_ids()
-    yield
-    spans = {name: [ids[name], last] for name, last in _last_ids().items()}
-    still = db.rows_of(HeldRow).filter(run__in=runs, pk__gt=ids["held"]).values_list("run", "file", "number")
-    places = set(still)
+    counts = _counts(runs)
+    with db.new_ids({"notes": Note, "traces": RowTrace, "held": HeldRow}) as spans:
+        yield
+    held_again = db.rows_of(HeldRow).filter(run__in=runs, pk__gt=spans["held"][0])
+    places = set(held_again.values_list("run", "file", "number"))
     for row in rows:
         row["questions"], row["is_held"] = (
             asked[row["id"]],
@@ -154,13 +154,6 @@ def _counts(runs: QuerySet[Run]) -> dict[int, dict[str, int]]:
         run["pk"]: {name: run[name] for name in COUNTED}
         | {f"links.{path}": counts["created"] for path, counts in run["links"].items()}
         for run in runs.values("pk", "links", *COUNTED)
-    }
-
-
-def _last_ids() -> dict[str, int]:
-    models = {"notes": Note, "traces": RowTrace, "held": HeldRow}
-    return {
-        name: db.rows_of(model).aggregate(id=Max("pk", default=0))["id"] for name, model in models.items()
     }
 
 

@@ -19,13 +19,6 @@ from linking.values import AnyField, is_blank, load
 
 SETTING = (Kind.CREATED, Kind.CHANGED)
 
-FAMILY = """
-WITH RECURSIVE family (member) AS (
-    SELECT %s::text COLLATE "C"
-    UNION SELECT old FROM linking_mergedid JOIN family ON new = member WHERE entity = %s
-) SELECT member FROM family
-"""
-
 
 @dataclass(frozen=True)
 class FieldOrigin:
@@ -96,7 +89,7 @@ class _History:
 
     def __init__(self, entity: Entity, record: str) -> None:
         self.entity, self.record = entity, record
-        family = [member for (member,) in db.execute(FAMILY, [record, entity.label])]
+        family = list(aliases.family(entity, [record]))
         parts = db.rows_of(MergePart).filter(entity=entity.label, record__in=family)
         merges = db.rows_of(Merge).filter(entity=entity.label, pk__in=parts.values("merge"))
         self.merges = list(merges.order_by("-pk"))

@@ -13,7 +13,7 @@ from importer.models import REHEARSAL, Checkpoint, HeldRow, Note, Release, RowTr
 from linking import db, index, jobs, lock, merging
 from linking.entities import registry
 from linking.models import JournalPage, Leftover
-from linking.review.forgetting import forget_closed
+from linking.review.pruning import prune_questions
 
 State = Run.State
 CAUSE = Concat(Value("run:"), "pk", output_field=TextField())
@@ -46,7 +46,7 @@ def prune_imports(before: datetime, *, dry_run: bool = False) -> Pruned:
         for entity in registry.values():
             index.update(entity)
     pruned.snapshots = merging.prune(before, dry_run)
-    pruned.questions = forget_closed(before, Q(held_rows=None), dry_run=dry_run)
+    pruned.questions = prune_questions(before, Q(held_rows=None), dry_run=dry_run)
     return pruned
 
 

@@ -77,6 +77,7 @@ class Schema:
 
     ``level`` describes the row's own record to the resolver, with a level below it for each link.
     """
+
     def __init__(self, resource: Any) -> None:
         self.resource = resource
         self.model: type[models.Model] = resource._meta.model

@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from django.apps import apps
 from django.db import models, transaction
 from django.db.models.functions import Now
 
 from importer import held, signals
 from importer.models import Checkpoint, HeldRow, Note, Run
 from linking import db, history, lock, review
-from linking.entities import entity_or_plain
+from linking.entities import entity_or_plain, installed_models
 from linking.errors import Refused
 from linking.history import Kept, auditing, journal
 from linking.jobs import is_stalled
@@ -110,7 +109,7 @@ def needs(run: Run) -> set[tuple[type[models.Model], str]]:
 def models_of(cause: str) -> dict[str, type[models.Model]]:
     """The models that a cause wrote, by entity label. One that has been removed since is left out."""
     labels = set(journal.pages_of(cause).values_list("entity", flat=True).distinct())
-    return {m._meta.label_lower: m for m in apps.get_models() if m._meta.label_lower in labels}
+    return {label: model for label, model in installed_models().items() if label in labels}
 
 
 def _undoable(runs: models.QuerySet[Run], number: int, again: bool) -> Run:

@@ -47,6 +47,22 @@ def rows_of(model: type[models.Model]) -> models.QuerySet[Any]:
     return model._base_manager.using(alias())
 
 
+@contextmanager
+def new_ids(tables: Mapping[str, type[models.Model]]) -> Iterator[dict[str, list[int]]]:
+    """Yields, by name, each table's highest id before the block and after it.
+
+    The ids in between are those of the block's rows only if the caller has the whole write lock.
+    """
+
+    def highest(name: str) -> int:
+        return int(rows_of(tables[name]).aggregate(id=models.Max("pk", default=0))["id"])
+
+    spans = {name: [highest(name)] for name in tables}
+    yield spans
+    for name, span in spans.items():
+        span.append(highest(name))
+
+
 def quote(name: str) -> str:
     return connection().ops.quote_name(name)
 

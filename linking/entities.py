@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar, cast
 
+from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db import models
 from django.db.models.constants import LOOKUP_SEP
@@ -187,6 +188,11 @@ def register(model: type[models.Model]) -> Callable[[E], E]:
         return declaration
 
     return add
+
+
+def installed_models() -> dict[str, type[models.Model]]:
+    """Every model by its ``Entity.label``. A stored label may name one that has since been removed."""
+    return {model._meta.label_lower: model for model in apps.get_models()}
 
 
 def find_entity(model: type[models.Model]) -> Entity | None:

@@ -20,8 +20,8 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from linking import db, lock
-from linking.causes import cause_of, is_interrupt
 from linking.errors import Refused
+from linking.failures import describe_error, is_interrupt
 from linking.languages import in_english
 from linking.messages import message_of, msg, verbatim
 from linking.models import BackgroundJob, Job
@@ -128,7 +128,7 @@ def noting_failure(job: Job) -> Iterator[None]:
         with suppress(Error):  # with the database gone, the job shows as stalled
             if not nested:
                 reconnect()
-            end(job, state_after(error), cause_of(error))
+            end(job, state_after(error), describe_error(error))
         raise
 
 

@@ -16,10 +16,10 @@ from django.db import transaction
 from django.utils import timezone
 
 from linking import db, jobs, review, suggestions
-from linking.causes import is_interrupt
 from linking.conf import setting
 from linking.entities import Entity, registry
 from linking.errors import Refused
+from linking.failures import is_interrupt
 from linking.messages import message_of, msg
 from linking.models import BackgroundJob, Job, MergeBatch, Question
 from linking.suggestions import batches

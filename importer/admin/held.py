@@ -7,7 +7,7 @@ from django.apps import apps
 from django.db.models import Aggregate, Count, Exists, Model, OuterRef, QuerySet
 
 from importer.admin.visible import runs
-from importer.faults import schema_of
+from importer.declarations import schema_of
 from importer.models import HeldRow, Run, Source
 from importer.options import Options
 from importer.reading import load_cells

@@ -15,7 +15,7 @@ from importer.admin import pages, visible
 from importer.admin.access import AdminAccess
 from importer.admin.choices import target_labels
 from importer.admin.forms import ColumnsForm, UploadForm
-from importer.faults import schema_of
+from importer.declarations import schema_of
 from importer.models import Draft, Run
 from importer.options import Options
 from importer.runs import drafts, inputs, mappings

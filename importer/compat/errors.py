@@ -9,8 +9,8 @@ from django.db import DatabaseError, InterfaceError, transaction
 
 from importer.schema import Schema
 from linking import db
-from linking.causes import first_line, is_interrupt
 from linking.errors import Busy
+from linking.failures import first_line, is_interrupt
 from linking.languages import validation_message
 from linking.lock import sqlstate
 from linking.messages import all_of, message_of, verbatim

@@ -9,8 +9,8 @@ from django.db.models.functions import Now
 from importer.models import Run, Source
 from importer.options import Options
 from linking import jobs
-from linking.causes import cause_of, is_interrupt
 from linking.errors import Busy
+from linking.failures import describe_error, is_interrupt
 from linking.messages import msg, nmsg
 
 State = Run.State
@@ -47,7 +47,7 @@ def close_after(run: Run, error: BaseException) -> str:
         jobs.reconnect()
         unended = jobs.row_of(run).filter(state__in=[State.QUEUED, State.RUNNING])
         state = jobs.state_after(error)
-        jobs.change(unended, state=state, finished_at=Now(), **jobs.error_fields(run, cause_of(error)))
+        jobs.change(unended, state=state, finished_at=Now(), **jobs.error_fields(run, describe_error(error)))
         run.refresh_from_db()
     except Error:
         return _unknown(run)

@@ -15,8 +15,8 @@ from tablib import Dataset
 from importer.compat.base import BaseResource
 from importer.compat.errors import guarded
 from importer.compat.results import Results
+from importer.declarations import IdFieldError, schema_of
 from importer.exports import Export
-from importer.faults import IdFieldError, schema_of
 from importer.models import Run, Source
 from importer.options import Options
 from importer.reading import ReadOptions, Table

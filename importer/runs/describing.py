@@ -6,7 +6,7 @@ from itertools import islice
 
 from django.db import models
 
-from importer.faults import IdFieldError
+from importer.declarations import IdFieldError
 from importer.ranking import date_doubts
 from importer.reading import Table, describe_conventions, map_columns, recogniser, settle
 from importer.reading.cells import quoted, storable

@@ -11,7 +11,7 @@ from tablib import Dataset
 
 from importer import references
 from importer.compat.base import BaseResource
-from importer.faults import schema_of
+from importer.declarations import schema_of
 from importer.models import Run, Source
 from importer.options import Options
 from importer.ranking import find_column, unknown_column

@@ -8,7 +8,7 @@ from typing import Any
 from importer.access import Access
 from importer.compat.base import BaseResource
 from importer.compat.hooks import Hooks
-from importer.faults import schema_of
+from importer.declarations import schema_of
 from importer.feeds import Feed
 from importer.models import HeldRow, Run, Source
 from importer.options import Options

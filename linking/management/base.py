@@ -12,9 +12,9 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import Error
 
-from linking.causes import cause_of
 from linking.entities import Entity, registry
 from linking.errors import Misused, Refused
+from linking.failures import describe_error
 from linking.languages import in_english
 from linking.messages import msg
 
@@ -48,7 +48,7 @@ class Command(BaseCommand):
         except Misused as error:
             raise failure(str(error), WRONG_USAGE) from error
         except (Refused, Error, KeyboardInterrupt) as error:
-            raise failure(cause_of(error)) from error
+            raise failure(describe_error(error)) from error
         if options["json"]:
             self.stdout.write(json.dumps(in_english(reply.data), cls=DjangoJSONEncoder))
         else:
@@ -77,6 +77,16 @@ def add_dry_run(parser: ArgumentParser, text: str = "Only say what would happen.
     parser.add_argument("--dry-run", action="store_true", help=text)
 
 
+def add_repeated(parser: ArgumentParser, flag: str, shape: str, text: str) -> None:
+    parser.add_argument(flag, action="append", default=[], metavar=shape, help=f"{text} May be repeated.")
+
+
+def add_policies(parser: ArgumentParser) -> None:
+    policies = "merge (default), newest:COLUMN, priority:COLUMN=a,b, first or last"
+    add_repeated(parser, "--on-duplicate", "[FIELD=]POLICY", f"What settles a conflict: {policies}.")
+    add_repeated(parser, "--sort", "COLUMN[:desc]", "The order for the policies first and last.")
+
+
 def add_by(parser: ArgumentParser, who: str) -> None:
     parser.add_argument("--by", metavar="NAME", help=f"{who} Default: the system user.")
 
@@ -96,9 +106,9 @@ def entity_named(label: str) -> Entity:
     return registry[label.lower()]
 
 
-def pairs(words: list[str], shape: str) -> dict[str, str]:
-    """Reads repeated ``NAME=VALUE`` options."""
+def pairs(words: list[str], shape: str, *, at_last: bool = False) -> dict[str, str]:
+    """Read repeated ``NAME=VALUE`` options. A further "=" is the value's, or with ``at_last`` the name's."""
     for word in words:
         if "=" not in word:
             raise Misused(msg("'%(word)s' must have the form %(shape)s.", word=word, shape=shape))
-    return dict(word.rsplit("=", 1) for word in words)
+    return dict(word.rsplit("=", 1) if at_last else word.split("=", 1) for word in words)

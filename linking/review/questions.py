@@ -12,7 +12,7 @@ from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 
 from linking import aliases, db, index, lock
-from linking.entities import Entity, entity_or_plain
+from linking.entities import Entity, entity_or_plain, installed_models
 from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.lookup import Finder
@@ -102,12 +102,12 @@ def sweep_after(cause: object, *entities: Entity) -> Released:
 
 def note_merge(entity: Entity, records: Iterable[Any]) -> None:
     """Mark as ``STALE`` the questions that depend on these records' values, for the next sweep."""
-    ids, installed = list(map(str, records)), {model._meta.label_lower for model in apps.get_models()}
+    ids, installed = list(map(str, records)), installed_models()
     by_values = Q(kind=Question.Kind.CONFLICT) | Q(
         reason__in=["overwrite", "keys", "several"], cover=Cover.ROW
     )
     stale = list(open_questions().filter(by_values, entity=entity.label, candidates__has_any_keys=ids))
-    for label in installed.intersection(open_questions().values_list("entity", flat=True).distinct()):
+    for label in installed.keys() & open_questions().values_list("entity", flat=True).distinct():
         fields = entity_of(label).model._meta.concrete_fields
         links = [
             f.name for f in fields if f.related_model and issubclass(entity.model, concrete(f.related_model))
@@ -134,7 +134,7 @@ def _changed(questions: Iterable[Question]) -> list[Question]:
     alike = defaultdict(list)
     for question in questions:
         alike[question.entity, question.scope, *question.keys].append(question)
-    installed = {model._meta.label_lower for model in apps.get_models()}
+    installed = installed_models()
     groups = ((entity_of(label), group) for (label, *_), group in alike.items() if label in installed)
     return [question for entity, group in groups for question in _changed_alike(entity, group)]
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Max, QuerySet
+from django.db.models import QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
@@ -37,9 +37,9 @@ class InTheWay(Refused):
 @contextmanager
 def noting_writes(answers: list[Answer]) -> Iterator[None]:
     """Note on the answers what the block writes. The caller holds the lock, so that is a range of ids."""
-    before = _last_ids()
-    yield
-    wrote = {"first": answers[0].pk} | {name: [before[name], last] for name, last in _last_ids().items()}
+    with db.new_ids(TRACES) as spans:
+        yield
+    wrote = {"first": answers[0].pk, **spans}
     db.execute(
         "UPDATE linking_answer SET detail = detail || %s::jsonb WHERE id = ANY(%s)",
         [json.dumps({WROTE: wrote}), [answer.pk for answer in answers]],
@@ -97,9 +97,3 @@ def _take_back(answer: Answer, by: str, *, quietly: bool) -> list[int]:
     for model in (Binding, PassedOver):  # what later rows have remembered of these answers
         db.having(db.rows_of(model), "cause", causes).delete()
     return questions
-
-
-def _last_ids() -> dict[str, int]:
-    return {
-        name: db.rows_of(model).aggregate(id=Max("pk", default=0))["id"] for name, model in TRACES.items()
-    }

@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 from django.core.management import CommandError, call_command
 
-from importer.crm.models import Contact
+from importer.crm.models import Company, Contact
 from importer.crm.resources import ContactResource
 from importer.management.terminal import Interrupts
 from importer.models import Note, Run
@@ -52,6 +52,12 @@ def refusal(*words):
         command(*words)
     assert (caught.value.returncode, "\n" in str(caught.value)) == (1, False)
     return str(caught.value)
+
+
+def test_a_set_value_and_a_mapped_column_may_hold_an_equals_sign(db, save):
+    site = "https://acme.example/?page=1"
+    command("companies", save(["a=b", "Acme"]), "--map", "a=b=name", "--set", f"website={site}")
+    assert list(Company.objects.values_list("name", "website")) == [("Acme", site)]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,6 @@
 from contextlib import ExitStack
+from dataclasses import fields
+from functools import partial
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -14,23 +16,10 @@ from importer.runs.rejects import rejected_rows
 from importer.runs.starting import open_files
 from importer.writing import check_writable, write_table
 from linking import db
-from linking.causes import cause_of, is_interrupt
 from linking.errors import Refused
+from linking.failures import describe_error, is_interrupt
 from linking.management import base
 from linking.management.base import add_dry_run, author, pairs
-
-PLAIN = (
-    "dry_run",
-    "atomic",
-    "on_existing",
-    "on_new",
-    "on_duplicate",
-    "sort",
-    "blank",
-    "scope",
-    "phone_region",
-)
-OF_FEEDS = ("feed", "id", "snapshot", "max_retire")
 
 
 class Command(base.Command):
@@ -39,11 +28,7 @@ class Command(base.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
-        add = parser.add_argument
-
-        def repeatable(flag: str, metavar: str, text: str) -> None:
-            add(flag, action="append", default=[], metavar=metavar, help=f"{text} May be repeated.")
-
+        add, repeatable = parser.add_argument, partial(base.add_repeated, parser)
         add("resource", metavar="RESOURCE", help="A registered name, such as contacts, or a dotted path.")
         add(
             "files",
@@ -60,10 +45,7 @@ class Command(base.Command):
             help="For a row whose record exists.",
         )
         add("--on-new", choices=choices.ON_NEW, default="create", help="For a row that has no record.")
-        repeatable(
-            "--on-duplicate", "[FIELD=]POLICY", "merge, newest:COLUMN, priority:COLUMN=a,b, first or last."
-        )
-        repeatable("--sort", "COLUMN[:desc]", "The order in which first and last see the rows.")
+        base.add_policies(parser)
         add(
             "--blank", choices=choices.BLANK, default="keep", help="What a blank cell does to a stored value."
         )
@@ -80,7 +62,7 @@ class Command(base.Command):
             metavar="COUNT|SHARE",
             help="Refuse to retire more (default: 10%%).",
         )
-        add("--scope", help="The tenant's id, for scoped models.")
+        add("--scope", help="The tenant, as the model's scope field stores it: usually its id.")
         add("--rejects", metavar="PATH", help="Write the rejected rows here, to mend and import again.")
         add("--round", action="store_true", default=None, help="Round decimals to their field's places.")
         add_reading_arguments(parser)
@@ -99,7 +81,7 @@ class Command(base.Command):
                 if not (isinstance(error, Refused | Error) or is_interrupt(error)):
                     error.add_note(stored)  # a bug in a hook keeps its traceback
                     raise
-                raise base.failure(f"{cause_of(error)} {stored}") from error
+                raise base.failure(f"{describe_error(error)} {stored}") from error
 
     def load(self, options: dict[str, Any], interrupts: Interrupts) -> Run:
         resource, chosen = resource_named(options["resource"])(), chosen_in(options)
@@ -123,14 +105,16 @@ class Command(base.Command):
 
 
 def chosen_in(options: dict[str, Any]) -> choices.Options:
-    return choices.Options(
+    """The ``Options`` among the parsed arguments, which have the same names."""
+    given: dict[str, Any] = {field.name: options.get(field.name) for field in fields(choices.Options)}
+    given.update(
         missing=pairs(options["missing"], "LINK=CHOICE"),
-        map=pairs(options["map"], "COLUMN=FIELD"),
+        map=pairs(options["map"], "COLUMN=FIELD", at_last=True),
         set=pairs(options["set"], "COLUMN=VALUE"),
         empty=[word for words in options["empty"] for word in words.split(",")],
         reading=read_options(options),
-        **{name: options[name] for name in (*PLAIN, *OF_FEEDS)},
     )
+    return choices.Options(**given)
 
 
 def status_of(run: Run) -> int:

@@ -23,18 +23,14 @@ class Command(base.Command):
         what.add_argument("--undo", type=int, metavar="BATCH", help="Unmerge all of a batch.")
         parser.add_argument("--min-score", type=float, help="From 0 to 1 (default: 0.9).")
         parser.add_argument("--scope", help="Only this scope.")
-        for name, shape, text in (
-            ("--on-duplicate", "POLICY", "Settle conflicts by a policy, also as FIELD=POLICY."),
-            ("--sort", "FIELD[:desc]", "The order for the policies first and last."),
-        ):
-            parser.add_argument(name, action="append", metavar=shape, help=text)
+        base.add_policies(parser)
         add_by(parser, "Who merges.")
 
     def reply(self, **options: Any) -> base.Reply:
         by, kept = author(options), []
         if options["model"]:
             batch = _plan(options, by)
-        elif any(options[name] is not None for name in ("min_score", "scope", "on_duplicate", "sort")):
+        elif any(options[name] not in (None, []) for name in ("min_score", "scope", "on_duplicate", "sort")):
             raise Misused(msg("A batch keeps the options of its plan. To change them, plan another."))
         elif options["undo"] is None:
             batches.merge(batch := batches.numbered(options["apply"]), by=by)
@@ -54,8 +50,7 @@ def _plan(options: dict[str, Any], by: str) -> MergeBatch:
     model = entity_named(options["model"]).model
     least = batches.MIN_SCORE if options["min_score"] is None else options["min_score"]
     groups = suggestions.find_duplicates(model, min_score=least, scope=options["scope"], groups=True)
-    policies: dict[str, Any] = {name: options[name] or [] for name in ("on_duplicate", "sort")}
-    batch = batches.create(model, groups, by=by, **policies)
+    batch = batches.create(model, groups, by=by, on_duplicate=options["on_duplicate"], sort=options["sort"])
     batches.plan(batch)
     return batch
 

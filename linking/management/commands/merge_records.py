@@ -20,25 +20,21 @@ class Command(base.Command):
         add_model(parser)
         parser.add_argument("survivor", metavar="SURVIVOR", help="The id of the record that stays.")
         parser.add_argument("losers", metavar="LOSER", nargs="+", help="The ids of those that go.")
-        for name, shape, text in (
-            ("--take", "FIELD=PK", "Take this field's value from this record."),
-            ("--drop", "ROW", "Delete this clashing related row, named as in the plan."),
-            ("--on-duplicate", "POLICY", "Settle conflicts by a policy, also as FIELD=POLICY."),
-            ("--sort", "FIELD[:desc]", "The order for the policies first and last."),
-        ):
-            parser.add_argument(name, action="append", default=[], metavar=shape, help=text)
+        base.add_repeated(parser, "--take", "FIELD=PK", "Take this field's value from this record.")
+        base.add_repeated(parser, "--drop", "ROW", "Delete this clashing related row, named as in the plan.")
+        base.add_policies(parser)
         add_dry_run(parser, "Only print the plan.")
         add_by(parser, "Who merges.")
 
     def reply(self, **options: Any) -> base.Reply:
-        records = entity_named(options["model"]).model, options["survivor"], options["losers"]
+        entity, survivor, losers = entity_named(options["model"]), options["survivor"], options["losers"]
+        records = entity.model, survivor, losers
         choices: dict[str, Any] = {
             "takes": pairs(options["take"], "FIELD=PK"),
             "policies": Policies.parse(options["on_duplicate"], options["sort"]),
             "drops": options["drop"],
         }
-        entity = entity_named(options["model"])
-        warnings = list(map(str, overruled(entity, map(entity.parse_pk, [records[1], *records[2]]))))
+        warnings = list(map(str, overruled(entity, map(entity.parse_pk, [survivor, *losers]))))
         if options["dry_run"]:
             return _reply(merging.plan_merge(*records, **choices), warnings, None, review.Released())
         plans: list[merging.MergePlan] = []

@@ -4,7 +4,7 @@ from django.core.management.base import CommandParser
 
 from linking import suggestions
 from linking.management import base
-from linking.management.base import add_model, entity_named
+from linking.management.base import add_by, add_model, author, entity_named
 from linking.messages import msg
 
 
@@ -15,7 +15,7 @@ class Command(base.Command):
         super().add_arguments(parser)
         add_model(parser)
         parser.add_argument("records", metavar="PK", nargs=2)
-        parser.add_argument("--by", default="", help="Who decided.")
+        add_by(parser, "Who decides.")
         parser.add_argument("--withdraw", action="store_true", help="Let the pair be suggested again.")
 
     def reply(self, **options: Any) -> base.Reply:
@@ -27,7 +27,7 @@ class Command(base.Command):
                 {"records": [a, b], "dismissed": False},
                 msg("%(one)s and %(other)s may be suggested again.", one=a, other=b),
             )
-        suggestions.not_duplicates(entity.model, a, b, by=options["by"])
+        suggestions.not_duplicates(entity.model, a, b, by=author(options))
         return base.Reply(
             {"records": [a, b], "dismissed": True},
             msg("%(one)s and %(other)s will not be suggested again.", one=a, other=b),

@@ -8,7 +8,7 @@ from linking.errors import Refused
 from linking.messages import Message, message_of, msg, verbatim
 
 
-def cause_of(error: BaseException) -> Message:
+def describe_error(error: BaseException) -> Message:
     """Why the work ended, as a sentence for a person."""
     if is_interrupt(error):
         return msg("Interrupted.")

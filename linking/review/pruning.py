@@ -2,17 +2,17 @@
 
 from datetime import datetime
 
-from django.apps import apps
 from django.db.models import Exists, OuterRef, Q
 
 from linking import db, lock
+from linking.entities import installed_models
 from linking.keyset import KeySet
 from linking.models import Answer, Question
 from linking.models.questions import Topic
 from linking.review.questions import entity_of
 
 
-def forget_closed(before: datetime, only: Q, *, dry_run: bool = False) -> int:
+def prune_questions(before: datetime, only: Q, *, dry_run: bool = False) -> int:
     """Delete old closed questions, or trim those with a remembered answer. Returns how many change."""
 
     def work() -> int:
@@ -42,7 +42,7 @@ def _trim_detail(question: Question) -> bool:
 
 def _trim_values(topic: Topic) -> bool:
     """Drop all values but those of the keys, by which the answer is found. True if any went."""
-    if topic.entity not in {model._meta.label_lower for model in apps.get_models()}:
+    if topic.entity not in installed_models():
         return False
     entity, count = entity_of(topic.entity), len(topic.values)
     needed = {*entity.key_fields, *KeySet.of(entity, topic).fields}
