@@ -19,7 +19,8 @@ from linking.resolving.plans import STORED, Action, Draft, Plan
 from linking.resolving.problems import Problem, Rejected
 from linking.rules.graphs import needs_first
 from linking.rules.matching import New, Record
-from linking.tables import BulkTable, SavingTable, Table, saves_plainly, table_for, trial
+from linking.tables import BulkTable, SavingTable, Table, has_clean, saves_plainly, trial
+from linking.tables.behaviour import taking_copy
 from linking.tables.bulk import keep_ahead
 from linking.tables.saving import instance_from
 from linking.values import Values, as_read, is_blank
@@ -53,10 +54,21 @@ class Storage:
 
     def __init__(self, context: Context, *, hooked: bool = False, by_manager: bool = False) -> None:
         root, entities = context.root, [keys.entity for keys in context.keysets.values()]
-        to_many = (level for level in root.links.values() if level.many)
-        self.by_manager = {level for level in to_many if by_manager or members.needs_manager(level)}
-        self.tables: dict[str, Table] = {entity.label: table_for(entity.model) for entity in entities}
-        self.row_by_row = not root.path and bool(hooked or self.by_manager or not saves_plainly(root.model))
+        throughs = {link: link.relation.remote_field.through for link in root.links.values() if link.many}
+        copied = taking_copy([root.model, *(entity.model for entity in entities), *throughs.values()])
+        plain = set(filter(saves_plainly, copied))
+        self.by_manager = {
+            link
+            for link, rows in throughs.items()
+            if by_manager or rows not in copied or members.needs_manager(link)
+        }
+        self.tables: dict[str, Table] = {
+            one.label: (BulkTable if one.model in plain and not has_clean(one.model) else SavingTable)(
+                one.model
+            )
+            for one in entities
+        }
+        self.row_by_row = not root.path and bool(hooked or self.by_manager or root.model not in plain)
         if not root.path:
             self.tables[root.entity.label] = (SavingTable if self.row_by_row else BulkTable)(root.model)
         self.exact = all(_knows_result(table, context.pending[label]) for label, table in self.tables.items())
@@ -143,11 +155,12 @@ class Writer:
         self.coming: set[Record] = set()  # the new records that rows are yet to create
         self.results: dict[Claim, Action] = {}  # by first claim, where they differ from the plan
         self.leftovers: list[tuple[Action, Action]] = []  # an action, and a link of it that had to wait
-        self.memberships: list[members.Membership] = []
+        self.memberships: dict[Level, list[members.Membership]] = defaultdict(list)
         self._failures = 0
         self.reserved = plan.identities.cache.reserved | reserved_by(plan)
 
     def write(self) -> Applied:
+        """All but the members that ``memberships`` then says to add."""
         plan, row_by_row = self.plan, self.storage.row_by_row
         actions = [action for action in plan.actions if action.outcome in STORED and self._has_work(action)]
         if not plan.context.root.path:
@@ -160,7 +173,7 @@ class Writer:
             for action, rest in self.leftovers:
                 self._finish(action, rest)
         own = self.applied.written[plan.context.root.entity.label]
-        for owner, name, row in members.write_in_bulk(self.memberships):
+        for owner, name, row in members.remove_in_bulk(self.memberships):
             removed = own[owner].removed = own[owner].removed or {}
             removed.setdefault(name, []).append(row)
         if self.results:
@@ -243,7 +256,7 @@ class _Attempt:
         self.made: dict[str, dict[New, Any]] = defaultdict(dict)
         self.values: dict[str, dict[Any, Values]] = defaultdict(dict)
         self.written: list[tuple[str, Any, Written]] = []
-        self.memberships: list[members.Membership] = []
+        self.memberships: dict[Level, list[members.Membership]] = defaultdict(list)
         self.leftovers: list[tuple[Action, Action]] = []
         self.results: dict[Claim, Action] = {}
 
@@ -300,7 +313,8 @@ class _Attempt:
             c for c in self.links if self._pk(c.level, self.plan.linked[c].record)
         )
         writer.leftovers += self.leftovers
-        writer.memberships += self.memberships
+        for level, changes in self.memberships.items():
+            writer.memberships[level] += changes
         writer.results |= self.results
 
     def _create_linked(self, label: str, records: Mapping[Record, list[Action]]) -> None:
@@ -439,12 +453,14 @@ class _Attempt:
         written.values[name] = pointers = (
             [p for p in pointers if p is not None] if None in pointers else pointers
         )
-        membership = members.Membership(level, pk, pointers, action.removed.get(name, ()))
+        membership = members.Membership(pk, pointers, action.removed.get(name, ()))
         if level in self.writer.storage.by_manager:
             instance = instance or instance_from(action.level.model, self._current(action.level, pk))
-            written.removed = (written.removed or {}) | {name: members.write_by_manager(instance, membership)}
+            written.removed = (written.removed or {}) | {
+                name: members.write_by_manager(instance, level, membership)
+            }
         else:
-            self.memberships.append(membership)
+            self.memberships[level].append(membership)
 
     def _resolved(self, action: Action, more: Values | None = None) -> Values:
         values = {**action.values, **more} if more else {**action.values}
