@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar, cast
 
+from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db import models
 from django.db.models.constants import LOOKUP_SEP
@@ -62,7 +63,7 @@ class Entity:
 
     @property
     def unclear_scopes(self) -> list[str]:
-        """The ways to a tenant among which a declaration has to choose, if there is no clear one."""
+        """The paths to a tenant that ``scope`` has to choose from. Empty if the tenant is clear."""
         paths = _scope_paths(self.model) if _declared_scope(self.model) is ... else []
         return [] if sum(is_required for _, is_required in paths) == 1 else [path for path, _ in paths]
 
@@ -153,12 +154,12 @@ class Entity:
             ) from error
 
     def scope_of(self, values: Mapping[str, Any]) -> str:
-        """For values that were read with ``scope`` among their names."""
+        """The scope text of a record, from field values that include ``scope``."""
         value = values.get(self.scope) if self.scope else None
         return "" if value is None else str(value)
 
     def comparable(self, field: str, value: Any) -> Hashable:
-        """Two values of a field conflict only if this differs for them."""
+        """A form of the value that is equal for two values exactly when they do not conflict."""
         if not isinstance(value, str):
             return as_text(value)
         normaliser = self._field_normalisers.get(field, normalise.text)
@@ -189,6 +190,11 @@ def register(model: type[models.Model]) -> Callable[[E], E]:
     return add
 
 
+def installed_models() -> dict[str, type[models.Model]]:
+    """Every model by its ``Entity.label``. A stored label may name one that has since been removed."""
+    return {model._meta.label_lower: model for model in apps.get_models()}
+
+
 def find_entity(model: type[models.Model]) -> Entity | None:
     return registry.get(concrete(model)._meta.label_lower)
 
@@ -201,12 +207,12 @@ def entity_for(model: type[models.Model]) -> Entity:
 
 
 def entity_or_plain(model: type[models.Model]) -> Entity:
-    """A model that is not registered has no keys of its own, but can still be matched by id."""
+    """The model's entity. An unregistered model gets one with no keys, which can match by id."""
     return find_entity(model) or Entity(model)
 
 
 def _declared_scope(model: type[models.Model]) -> Any:
-    """``...`` if nothing is declared."""
+    """The ``scope`` that the model's entity declares, or ``...`` if it declares none."""
     declared = getattr(type(find_entity(model)), "scope", ...)
     return ... if isinstance(declared, cached_property) else declared
 

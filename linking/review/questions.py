@@ -1,4 +1,4 @@
-"""Keeping open questions true to the records, which others merge, delete and add meanwhile."""
+"""Open questions: counting their rows, and closing those that merges, deletions or new records settle."""
 
 import logging
 from collections import Counter, defaultdict
@@ -12,7 +12,7 @@ from django.db.models import Q, QuerySet
 from django.dispatch import Signal
 
 from linking import aliases, db, index, lock
-from linking.entities import Entity, entity_or_plain
+from linking.entities import Entity, entity_or_plain, installed_models
 from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.lookup import Finder
@@ -92,7 +92,7 @@ def sweep(*entities: Entity, tenant: str | None = None) -> Released:
 
 
 def sweep_after(cause: object, *entities: Entity) -> Released:
-    """What has settled the questions stands, so it must not be reported as failed if the sweep is."""
+    """``sweep``, but a refusal is only logged: the merge or undo that is its ``cause`` has succeeded."""
     try:
         return sweep(*entities)
     except Refused as error:
@@ -101,13 +101,13 @@ def sweep_after(cause: object, *entities: Entity) -> Released:
 
 
 def note_merge(entity: Entity, records: Iterable[Any]) -> None:
-    """Have the next sweep plan the rows again whose question depends on these records' values."""
-    ids, installed = list(map(str, records)), {model._meta.label_lower for model in apps.get_models()}
+    """Mark as ``STALE`` the questions that depend on these records' values, for the next sweep."""
+    ids, installed = list(map(str, records)), installed_models()
     by_values = Q(kind=Question.Kind.CONFLICT) | Q(
         reason__in=["overwrite", "keys", "several"], cover=Cover.ROW
     )
     stale = list(open_questions().filter(by_values, entity=entity.label, candidates__has_any_keys=ids))
-    for label in installed.intersection(open_questions().values_list("entity", flat=True).distinct()):
+    for label in installed.keys() & open_questions().values_list("entity", flat=True).distinct():
         fields = entity_of(label).model._meta.concrete_fields
         links = [
             f.name for f in fields if f.related_model and issubclass(entity.model, concrete(f.related_model))
@@ -134,7 +134,7 @@ def _changed(questions: Iterable[Question]) -> list[Question]:
     alike = defaultdict(list)
     for question in questions:
         alike[question.entity, question.scope, *question.keys].append(question)
-    installed = {model._meta.label_lower for model in apps.get_models()}
+    installed = installed_models()
     groups = ((entity_of(label), group) for (label, *_), group in alike.items() if label in installed)
     return [question for entity, group in groups for question in _changed_alike(entity, group)]
 
@@ -160,7 +160,10 @@ def _changed_alike(entity: Entity, questions: Collection[Question]) -> list[Ques
 
 
 def _update(question: Question, now: dict[Any, Any], verdict: matching.Verdict | None) -> None:
-    """``verdict`` is what the question's reference comes to today, taken alone."""
+    """Set the question's state and candidates.
+
+    ``now`` maps candidates to their present records, and ``verdict`` is what its values match today.
+    """
     stored = (r for r in (verdict.candidates if verdict else ()) if not isinstance(r, matching.New))
     fitting = set(map(str, islice(stored, MOST_CANDIDATES)))
     is_found = isinstance(verdict, matching.Match) and bool(fitting)
