@@ -15,7 +15,7 @@ from importer.runs.job import Job
 from linking import messages
 from linking.messages import Message
 from linking.resolving import problems
-from linking.resolving.applying import Applied
+from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim, Origin
 from linking.resolving.decisions import COUNT, Ask
 from linking.resolving.folding import shown
@@ -221,6 +221,9 @@ class LinkNotes:
         # The first of the claims that say most names a new record.
         for claim in sorted(rows, key=lambda claim: claim.number):
             record = ids.record_of(claim) or ids.cache.known[claim].record
+            if claim in ids.done and (entry := self.entries.get((claim.level.path, record))):
+                entry["rows"] += rows[claim]  # an earlier plan has noted the rest
+                continue
             is_new, stored = type(record) is New, ids.finder(claim.level).found.records.get(record)
             name = (
                 name_by_keys(claim.level, stored)
