@@ -115,7 +115,7 @@ class Hooks:
             self._states[index] = self._changed
 
     def turn_to(self, row: Row | None) -> None:
-        """All rows are surveyed before any is saved, so put back what the hook left for this one."""
+        """All rows are read before any is saved, so put back what the hook left for this one."""
         if row is None:
             self.resource.step = None
         if self._states:

@@ -33,7 +33,7 @@ class Step:
     values: Values
     related: Mapping[str, models.Model]
     row: dict[str, Any]
-    as_surveyed: dict[str, Any]
+    as_read: dict[str, Any]
     instance: models.Model
     original: Any = None
     unsaved: set[str] = field(default_factory=set)  # the links whose record is only a stand-in
@@ -43,7 +43,7 @@ class Step:
         part = self.schema.parts.get(id(declared))
         if part is None:  # the scope, a time stamp and a generated field are not the file's to set
             return declared in self.schema.fields and declared not in self.schema.loose
-        is_edited = row.get(declared.column_name) != self.as_surveyed.get(declared.column_name)
+        is_edited = row.get(declared.column_name) != self.as_read.get(declared.column_name)
         if is_edited and not isinstance(declared, Link):
             return False
         if part.name in self.values:

@@ -1,4 +1,4 @@
-"""Before the survey: which column is which, and how its values are written."""
+"""Before the rows are cleaned: which column is which, and how its values are written."""
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -26,7 +26,7 @@ _ROWS_WEIGHED = 50
 
 
 def describe(job: Job, given: Input) -> None:
-    """Note it on the source, which the survey and released rows are read by."""
+    """Note it on the source, by which its rows are read now and when they are released."""
     source, table = given.source, given.table
     columns = _columns(job, table)
     for needed in map(job.schema.column_of, job.schema.id_fields):
