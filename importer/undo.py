@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from django.apps import apps
 from django.db import models, transaction
 from django.db.models.functions import Now
 
 from importer import held, signals
 from importer.models import Checkpoint, HeldRow, Note, Run
 from linking import db, history, lock, review
-from linking.entities import entity_or_plain
+from linking.entities import entity_or_plain, installed_models
 from linking.errors import Refused
 from linking.history import Kept, auditing, journal
 from linking.jobs import is_stalled
@@ -110,7 +109,7 @@ def needs(run: Run) -> set[tuple[type[models.Model], str]]:
 def models_of(cause: str) -> dict[str, type[models.Model]]:
     """The models that a cause wrote, by entity label. One that has been removed since is left out."""
     labels = set(journal.pages_of(cause).values_list("entity", flat=True).distinct())
-    return {m._meta.label_lower: m for m in apps.get_models() if m._meta.label_lower in labels}
+    return {label: model for label, model in installed_models().items() if label in labels}
 
 
 def _undoable(runs: models.QuerySet[Run], number: int, again: bool) -> Run:
@@ -152,7 +151,7 @@ def _kept_notes(run: Run) -> models.QuerySet[Note]:
 
 
 def drop_traces(cause: str, kept: Collection[Kept], **_: Any) -> None:
-    """This app's part of ``linking.history.reverting.drop_traces``. The run's report lists what is kept."""
+    """Receiver: drop an undone run's held rows and checkpoint, and list in its report what was kept."""
     if (run := _run_of(cause)) is None:
         return
     held.leave(run)
@@ -164,7 +163,7 @@ def drop_traces(cause: str, kept: Collection[Kept], **_: Any) -> None:
 
 
 def through_defaults(cause: str, field: Any, **_: Any) -> Values:
-    """Without the resource, through rows that hold its defaults count as edited, and stay."""
+    """Receiver: the ``through_defaults`` of the run's link, so that undo does not take them for edits."""
     from importer.runs.inputs import resource_of  # slow to import, and every process loads this module
 
     run = _run_of(cause)

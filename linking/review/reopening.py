@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Max, QuerySet
+from django.db.models import QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
@@ -27,7 +27,7 @@ Whoever released rows for them holds those again, or raises ``Refused``.
 
 
 class InTheWay(Refused):
-    """Something has been built on what the answer wrote."""
+    """The answer's records have been edited, merged or pointed at since. ``kept`` says how."""
 
     def __init__(self, kept: list[history.Kept]) -> None:
         super().__init__(msg("The answer cannot be taken back. %(kept)s.", kept=str(kept[0])))
@@ -37,9 +37,9 @@ class InTheWay(Refused):
 @contextmanager
 def noting_writes(answers: list[Answer]) -> Iterator[None]:
     """Note on the answers what the block writes. The caller holds the lock, so that is a range of ids."""
-    before = _last_ids()
-    yield
-    wrote = {"first": answers[0].pk} | {name: [before[name], last] for name, last in _last_ids().items()}
+    with db.new_ids(TRACES) as spans:
+        yield
+    wrote = {"first": answers[0].pk, **spans}
     db.execute(
         "UPDATE linking_answer SET detail = detail || %s::jsonb WHERE id = ANY(%s)",
         [json.dumps({WROTE: wrote}), [answer.pk for answer in answers]],
@@ -47,13 +47,13 @@ def noting_writes(answers: list[Answer]) -> Iterator[None]:
 
 
 def given_with(answer: Answer) -> QuerySet[Answer]:
-    """The answer and those whose rows were imported along with its own. None if that was not noted."""
+    """The answers that were carried out together with this one, itself included. Empty for an old one."""
     first = answer.detail.get(WROTE, {}).get("first", 0)
     return db.rows_of(Answer).filter(pk__gte=first, **{f"detail__{WROTE}__first": first})
 
 
 def written(answer: Answer, trace: str = "pages") -> QuerySet[Any]:
-    """The journal's pages, or another of the ``TRACES``, that came of it and of those given with it."""
+    """The rows that the answer and ``given_with`` wrote to one of the ``TRACES``, by default the journal."""
     after, last = answer.detail.get(WROTE, {}).get(trace, (0, 0))
     return db.rows_of(TRACES[trace]).filter(pk__gt=after, pk__lte=last)
 
@@ -97,9 +97,3 @@ def _take_back(answer: Answer, by: str, *, quietly: bool) -> list[int]:
     for model in (Binding, PassedOver):  # what later rows have remembered of these answers
         db.having(db.rows_of(model), "cause", causes).delete()
     return questions
-
-
-def _last_ids() -> dict[str, int]:
-    return {
-        name: db.rows_of(model).aggregate(id=Max("pk", default=0))["id"] for name, model in TRACES.items()
-    }
