@@ -319,3 +319,46 @@ def name_variants(originals, *, most=300, divisions=0.3, slips=0.3, seed=0):
         rows += [{"name": name, "entity": n} for name in spellings]
     rng.shuffle(rows)
     return rows
+
+
+INSTITUTIONS = (
+    "{a} Institute for Applied {t} Research,Foundation for {t} and {u} Science,{c} University of Technology"
+    ",University Medical Center {c},{a} & {b} {t},{a}-{b} {t} Works,National {t} Laboratory of {c},{a} {t}"
+    ",{a} {t},{x} {t} Technologies,{x},{x} International,{c} {t} Company,{i} {t},{i} Holding,De {a} {t} Groep"
+)
+
+
+def applicant_names(count, *, most=400, seed=0):
+    """Names as clerks write them on forms: long, in capitals, cut short, abbreviated, run together or turned
+    round. Many are made of common words, and a large organisation has subsidiaries with long names.
+    """
+    fake, rng, rows = Faker(["en_GB", "nl_NL", "fr_FR"]), random.Random(seed), []
+    fake.seed_instance(seed)
+    trades, divisions, forms = TRADES.split(), DIVISIONS.split(","), FORMS.split(",")
+    changes = [
+        (0.15, lambda words: [word[: rng.randint(3, 6)] + "." if len(word) > 7 else word for word in words]),
+        (0.07, lambda words: ["".join(words[:2]), *words[2:]]),
+        (0.05, lambda words: [*words[1:], f", {words[0]}"]),
+        (0.1, lambda words: [*words, rng.choice(["c/o", "te", "of"]), fake.city()]),
+        (0.1, lambda words: " ".join(words)[:30].split()),
+        (0.4, lambda words: _mistyped(" ".join(words).lower(), rng).split()),
+        (0.15, lambda words: _mistyped(" ".join(words).lower(), rng).split()),
+    ]
+    for n in range(count):
+        t, u = rng.sample(trades, 2)
+        coined = "".join(rng.choice("bcdglmnrstvx") + rng.choice("aeiouy") for _ in range(rng.randint(2, 4)))
+        letters = "".join(rng.choices("ABCDEFGHKLMNPRST", k=3))
+        parts = {"a": fake.last_name(), "b": fake.last_name(), "c": fake.city(), "x": coined, "i": letters}
+        shape, size = rng.choice(INSTITUTIONS.split(",")), min(most, int(5 * rng.paretovariate(0.8)) - 4)
+        if "{u}" in shape and any(row["of"] == {t, u} for row in rows):
+            continue
+        name = shape.format(t=t, u=u, **parts)
+        stem = name.split()[0] if shape[:3] in ("{x}", "{i}") else name
+        family = [name, *(f"{stem} {' '.join(rng.sample(divisions, 2))}" for _ in range(size // 12))]
+        for _ in range(size):
+            words = [*rng.choice([name, rng.choice(family)]).split(), rng.choice(forms)]
+            for chance, change in changes:
+                words = change(words) if rng.random() < chance else words
+            rows.append({"name": " ".join(words).upper(), "entity": n, "of": "{u}" in shape and {t, u}})
+    rng.shuffle(rows)
+    return rows

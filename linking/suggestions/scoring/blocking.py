@@ -7,11 +7,24 @@ import numpy as np
 from rapidfuzz import fuzz, process
 
 from linking.suggestions.scoring import fields
-from linking.suggestions.scoring.table import ADDRESS, EMAIL, LAST, NAME, PHONE, PLACE, SITE, Array, Table
+from linking.suggestions.scoring.table import (
+    ADDRESS,
+    EMAIL,
+    LAST,
+    NAME,
+    PHONE,
+    PLACE,
+    SITE,
+    Array,
+    Column,
+    Table,
+)
 
 ALL_PAIRS = 50  # In a larger block, a record meets only its neighbours.
 FEW = 12  # The same, for a block that is a mere hint.
 NEIGHBOURS = 3
+SEVERAL = 3  # records. A group of no more may be a stray, and one of no fewer may take it in.
+HOSTS = 6  # groups that a stray is judged against
 
 
 def candidates(table: Table) -> Array:
@@ -25,7 +38,11 @@ def candidates(table: Table) -> Array:
 
 def pack(a: Array, b: Array) -> Array:
     """One number for each pair of positions, whichever comes first."""
-    packed: Array = np.minimum(a, b).astype(np.int64) << 32 | np.maximum(a, b)
+    return pack_in_order(np.minimum(a, b), np.maximum(a, b))
+
+
+def pack_in_order(a: Array, b: Array) -> Array:
+    packed: Array = a.astype(np.int64) << 32 | b
     return packed
 
 
@@ -36,6 +53,12 @@ def unpack(pairs: Array) -> tuple[Array, Array]:
 def distinct(numbers: Array) -> Array:
     numbers = np.sort(numbers)  # many times as fast as np.unique, which hashes
     found: Array = numbers[np.append(True, numbers[1:] != numbers[:-1])[: len(numbers)]]
+    return found
+
+
+def ranges(starts: Array, counts: Array) -> Array:
+    """From each start, so many consecutive numbers."""
+    found: Array = np.arange(counts.sum()) + (starts - counts.cumsum() + counts).repeat(counts)
     return found
 
 
@@ -151,3 +174,44 @@ def _alike(texts: list[str], pairs: Array, least: int, *, same: bool = True) -> 
     )
     alike: Array = pairs[(np.maximum(*scores) > 0) & (same | (a != b))]
     return alike
+
+
+def hosts_for_strays(table: Table, group: Array) -> tuple[Array, Array]:
+    """Small groups, each with the larger ones that have most in common with it, by their numbers in ``group``.
+
+    A value that many records have is still a hint if few groups have it.
+    """
+    sizes, pairs, hints = np.bincount(group), [group[:0]], [np.zeros(0)]
+    for marks in _marks(table):
+        marked = pack_in_order(marks, np.resize(group, len(marks)))
+        mark, holder = unpack(distinct(marked[marks > 0]))
+        is_host = sizes[holder] >= SEVERAL
+        first, end = (mark[is_host].searchsorted(mark, side) for side in ("left", "right"))
+        counts = np.where((sizes[holder] <= SEVERAL) & (end - first <= 2 * FEW), end - first, 0)
+        stray, host = holder.repeat(counts), holder[is_host][ranges(first, counts)]
+        pairs.append(pack_in_order(stray, host)[sizes[stray] < sizes[host]])
+        hints.append(counts.repeat(counts)[sizes[stray] < sizes[host]] ** -0.5)
+    found, at = np.unique(np.concatenate(pairs), return_inverse=True)
+    stray, host = unpack(found[np.lexsort((-np.bincount(at, np.concatenate(hints)), found >> 32))])
+    best = np.arange(len(stray)) - stray.searchsorted(stray) < HOSTS
+    return stray[best], host[best]
+
+
+def _marks(table: Table) -> Iterator[Array]:
+    """A number for what each record has of a value, and then of two values. 0 is for a blank."""
+    parts = {}
+    for n, column in enumerate(table.columns[: table.keys]):
+        if column.ids.any():
+            texts = [str(value or "").replace(" ", "") for value in column.values]
+            cut = [(text, text[: (half := max(3, (len(text) + 1) // 2))], text[-half:]) for text in texts]
+            parts[n] = [
+                Column(part, column.compare).ids[column.ids[: table.size]] for part in zip(*cut, strict=True)
+            ]
+    for n, own in parts.items():
+        if n == LAST and NAME in parts:  # they are often swapped
+            yield from map(np.concatenate, zip(parts[NAME], own, strict=True))
+        elif n != NAME or LAST not in parts:
+            yield from own
+    for (a, *halves_a), (b, *halves_b) in combinations(parts.values(), 2):
+        for one, other in [(a, b), *((a, half) for half in halves_b), *((half, b) for half in halves_a)]:
+            yield (np.unique(pack_in_order(one, other), return_inverse=True)[1] + 1) * (one > 0) * (other > 0)

@@ -12,7 +12,7 @@ from string import ascii_lowercase, punctuation
 import numpy as np
 
 from linking.suggestions.scoring import fields, names
-from linking.suggestions.scoring.blocking import distinct
+from linking.suggestions.scoring.blocking import distinct, ranges
 from linking.suggestions.scoring.table import Array
 
 MOST = 10  # records for each value
@@ -126,7 +126,7 @@ class Neighbours:
         starts, ends = (self.entries.searchsorted(h.view(np.uint64) << 32) for h in (hashes, hashes + 1))
         runs = np.array([numbers, starts, ends - starts])[:, starts < ends]
         numbers, starts, counts = runs[:, runs[0].argsort()]
-        return joined(numbers.repeat(counts) << 32 | self.positions[_ranges(starts, counts)])
+        return joined(numbers.repeat(counts) << 32 | self.positions[ranges(starts, counts)])
 
     def _holding(self, queries: list[frozenset[bytes]]) -> list[list[int]]:
         """Each query's number with each record that has enough of its words. Rare words count most."""
@@ -144,7 +144,7 @@ class Neighbours:
         # Whoever has enough has one of the rarest words, up to the first that cannot be spared.
         query, place = np.nonzero(weights.cumsum(1) - weights <= spare[:, None])
         term = terms[query, place]
-        records = holders[_ranges(starts[term], counts[term])] & POSITION
+        records = holders[ranges(starts[term], counts[term])] & POSITION
         query, place, lacking = query.repeat(counts[term]), place.repeat(counts[term]), np.zeros(len(records))
         for n in range(terms.shape[1]):
             at = np.flatnonzero((place != n) & (lengths[query] > n))
@@ -159,12 +159,6 @@ class Neighbours:
         at = at[np.lexsort((self.lengths[records[at]], lacking[at], query[at]))]
         at = at[np.arange(len(at)) - query[at].searchsorted(query[at]) < MOST]
         return list(np.array([query[at], records[at]]).T.tolist())
-
-
-def _ranges(starts: Array, counts: Array) -> Array:
-    """From each start, so many consecutive numbers."""
-    found: Array = np.arange(counts.sum()) + (starts - counts.cumsum() + counts).repeat(counts)
-    return found
 
 
 def _words(text: str) -> list[bytes]:

@@ -9,7 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from linking.suggestions.scoring import names, people
-from linking.suggestions.scoring.blocking import ALL_PAIRS, candidates, distinct, pack, unpack, within
+from linking.suggestions.scoring.blocking import (
+    ALL_PAIRS,
+    SEVERAL,
+    candidates,
+    distinct,
+    hosts_for_strays,
+    pack,
+    unpack,
+    within,
+)
 from linking.suggestions.scoring.table import LAST, NAME, Array, Comparison, Record, Table
 from linking.suggestions.scoring.weights import SMALL, Weights, probability
 from linking.suggestions.scoring.words import Finding
@@ -20,6 +29,9 @@ SURE = 6.0  # log odds from which a pair joins its groups, whatever else they ho
 CLOSE = 1.5  # log odds from which all pairs of a group are listed
 HOPELESS = -7.0  # log odds below which the rest of two groups is not looked at
 SAMPLE = 5  # records that stand for a group
+WHOLE = 20  # the same, where a stray is judged
+STRAY = 1.0  # log odds for being left over where few records are alone
+AT_ONCE = 5000  # pairs of groups
 MANY_VARIANTS = 8  # spellings of one name
 CHUNK = 100_000  # pairs
 THROUGH_A_THIRD = Finding("through_a_third")
@@ -97,7 +109,7 @@ class Search:
             self.weights.learn(table.compare(*sides), np.arange(len(decided)) < len(merged), counts)
         chunks = np.array_split(np.arange(len(self.compared)), len(self.compared) // CHUNK + 1)
         self.odds = np.concatenate([self._judge(self.compared[at], self.found.take(at)) for at in chunks])
-        self.grouping = _Grouping(self)
+        self.grouping = _Grouping(self, may_have_strays=fitting and not table.of_organisations)
 
     def _promising(self, pairs: Array) -> tuple[Array, Comparison]:
         found = self.table.compare(*unpack(pairs))
@@ -154,7 +166,7 @@ class Search:
         members = self.grouping.members
         odds = np.array([self.grouping.weakest[root][0] for root in members])
         links = np.array([self.grouping.weakest[root][1] for root in members], np.int64)
-        helped = self.odds[np.searchsorted(self.compared, links)] < self.least
+        helped = ~np.isin(links, self.compared[self.odds >= self.least])
         return [
             link._replace(records=tuple(sorted(self.order[n] for n in group)))
             for group, link in zip(members.values(), self._describe(links, odds, helped), strict=True)
@@ -204,7 +216,7 @@ class _Grouping:
     taken from another, and one weak pair does not outweigh what the other records say.
     """
 
-    def __init__(self, search: Search) -> None:
+    def __init__(self, search: Search, *, may_have_strays: bool) -> None:
         self.search = search
         self.group = np.arange(search.table.size)  # for each record, one that stands for its group
         self.members: dict[int, list[int]] = {}  # of groups of several
@@ -220,9 +232,15 @@ class _Grouping:
         for pair, own in zip(pairs[sure].tolist(), odds[sure].tolist(), strict=True):
             self._join(pair, own)
         doubtful = ~sure & (odds >= min(HOPELESS, search.least))
-        self._join_doubtful(pairs[doubtful], odds[doubtful])
+        pairs, odds = pairs[doubtful], odds[doubtful]
+        if may_have_strays:  # before close calls are made, so that a stray sees all its rivals
+            self._join_doubtful(pairs, odds, max(CLOSE, search.least))
+            self._adopt_strays()
+        self._join_doubtful(pairs, odds, search.least)
+        if may_have_strays:
+            self._adopt_strays()
 
-    def _join_doubtful(self, pairs: Array, odds: Array) -> None:
+    def _join_doubtful(self, pairs: Array, odds: Array, least: float) -> None:
         changed = np.ones(len(self.group), bool)
         while True:
             a, b = (self.group[side] for side in unpack(pairs))
@@ -231,11 +249,9 @@ class _Grouping:
             at = at[np.sort(np.unique(pack(a[at], b[at]), return_index=True)[1])]  # two groups' best pair
             if not len(at):
                 return
-            judged = np.concatenate(
-                [self._judge(pairs[some], odds[some]) for some in np.array_split(at, len(at) // 10_000 + 1)]
-            )
+            judged = self._judge_links(pairs[at], odds[at])
             changed[:] = False
-            for n in np.argsort(-judged, kind="stable")[: (judged >= self.search.least).sum()].tolist():
+            for n in np.argsort(-judged, kind="stable")[: (judged >= least).sum()].tolist():
                 ends = a[at[n]], b[at[n]]
                 # What was judged of a group no longer holds once it has grown, unless it was large already.
                 stale = [changed[end] and len(self.members.get(end, ())) < 4 * SAMPLE for end in ends]
@@ -245,22 +261,47 @@ class _Grouping:
                 ):
                     changed[list(ends)] = True
 
-    def _judge(self, links: Array, odds: Array) -> Array:
-        """The log odds that the groups at the ends of each link are one."""
-        ends = np.transpose(unpack(links)).tolist()
-        samples = [(self._sample(a), self._sample(b)) for a, b in ends]
-        at = [n for n, (a, b) in enumerate(samples) if len(a) + len(b) > 2]
-        if not at:
-            return odds
-        samples = [samples[n] for n in at]
+    def _adopt_strays(self) -> None:
+        """Where most records have several copies, one that is left over is likely a poor copy too.
+
+        It is judged against all that a large group says, and joins the one that outweighs its rivals.
+        """
+        sizes = np.bincount(self.group, minlength=len(self.group))
+        if (sizes[self.group] >= SEVERAL).mean() < 0.5:
+            return
+        strays, hosts = hosts_for_strays(self.search.table, self.group)
+        if not len(strays):
+            return
+        ends = zip(strays.tolist(), hosts.tolist(), strict=True)
+        odds, links = self._judge([(self._sample(a, WHOLE), self._sample(b, WHOLE)) for a, b in ends])
+        odds += STRAY + 0.25 * np.log(np.minimum(sizes[hosts], WHOLE) * sizes[strays])
+        ratios = np.exp(np.clip(odds, -30, 30))
+        odds -= np.log1p(np.maximum(np.bincount(strays, ratios)[strays] - ratios, 0))
+        for n in np.argsort(-odds, kind="stable")[: (odds >= max(self.search.least, 0)).sum()].tolist():
+            self._join(int(links[n]), odds[n])
+
+    def _judge_links(self, links: Array, odds: Array) -> Array:
+        """The log odds that the groups at the ends of each link are one, given the link's own."""
+        samples = [(self._sample(a), self._sample(b)) for a, b in np.transpose(unpack(links)).tolist()]
+        at, judged = [n for n, (a, b) in enumerate(samples) if len(a) + len(b) > 2], odds.astype(float)
+        if at:
+            judged[at] = self._judge([samples[n] for n in at])[0]
+        return judged
+
+    def _judge(self, samples: list[tuple[list[int], list[int]]]) -> tuple[Array, Array]:
+        """For each two lists of records: the log odds that they are one, and their closest pair."""
+        if len(samples) > AT_ONCE:
+            parts = (self._judge(samples[n : n + AT_ONCE]) for n in range(0, len(samples), AT_ONCE))
+            odds, closest = map(np.concatenate, zip(*parts, strict=True))
+            return odds, closest
         pairs = pack(*np.array([(x, y) for a, b in samples for x in a for y in b]).T)
-        starts = np.cumsum([0, *(len(a) * len(b) for a, b in samples[:-1])])
+        sizes = np.array([(len(a), len(b)) for a, b in samples])
+        starts = sizes.prod(1).cumsum() - sizes.prod(1)
         search = self.search
         found = search.comparison(pairs)
         weights, given = search.weights.of_columns(found), (found.codes > 0) & (found.scale > 0)
         counts = np.add.reduceat(given, starts, 1, int)
         # A mean that follows the best pair if one group is a single record, and less so the larger both are.
-        sizes = np.array([(len(a), len(b)) for a, b in samples])
         power = np.sqrt(sizes.min(1))
         ratios = np.add.reduceat(np.exp(weights / np.repeat(power, sizes.prod(1))) * given, starts, 1)
         mean = power * np.log(np.where(counts > 0, ratios / np.maximum(counts, 1), 1))
@@ -268,17 +309,16 @@ class _Grouping:
         confirmed = np.minimum(np.sqrt(counts), np.minimum(sizes.min(1), 2))
         tied = np.logical_or.reduceat(search.tied(pairs, found), starts)
         branches = np.logical_or.reduceat(search.weights.look_like_branches(found), starts)
-        judged = odds.astype(float)
-        judged[at] = search.weights.judge(np.where(mean < 0, mean * confirmed, mean), tied, branches)
+        odds = search.weights.judge(np.where(mean < 0, mean * confirmed, mean), tied, branches)
         if not search.table.of_organisations:  # a large group is likelier to have one more. So is a chain.
-            judged[at] += 0.75 * np.log(sizes.prod(1))
-        return judged
+            odds += 0.75 * np.log(sizes.prod(1))
+        return odds, pairs[np.lexsort((-weights.sum(0), starts.repeat(sizes.prod(1))))[starts]]
 
-    def _sample(self, record: int) -> list[int]:
+    def _sample(self, record: int, most: int = SAMPLE) -> list[int]:
         members = self.members.get(self.group[record])
-        if members is None or len(members) <= SAMPLE:
+        if members is None or len(members) <= most:
             return members or [record]
-        spread = [members[n * len(members) // SAMPLE] for n in range(SAMPLE)]
+        spread = [members[n * len(members) // most] for n in range(most)]
         return spread if record in spread else [record, *spread[:-1]]
 
     def _join(self, pair: int, odds: float) -> bool:

@@ -1,6 +1,6 @@
 """The records of one scope, read into columns, and the comparison of many pairs of them at once."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -210,7 +210,7 @@ class Table:
             count, crowd = locations(n), np.maximum(census.names[n][left], census.names[n][right])
             dilute(n, count >= CHAIN, count, 2 / (count + 1))
             dilute(n, (crowd >= CROWD) & ~alike, -crowd, np.maximum(0.4, 3 / np.maximum(crowd, 1)))
-        # The only domain under a chain's name is the chain's, though few branches give it.
+        # The usual domain under a chain's name is the chain's, though few branches give it.
         namesakes = census.on_several_sites[left] | census.on_several_sites[right]
         dilute(SITE, (found.owners[NAME] > 0) & ~namesakes, branches, found.scale[NAME])
 
@@ -220,6 +220,7 @@ class Table:
         spelt = found.codes[SITE] == self.columns[SITE].code(fields.NAME_IN_DOMAIN)
         found.scale[SITE, echo & ((name >= site) | elsewhere)] /= 4
         found.scale[NAME, (echo & (name < site) & ~elsewhere) | (spelt & (name < 0))] /= 4
+        found.scale[PHONE, (found.owners[NAME] > 0) & (found.owners[PHONE] > 0)] /= 4  # a chain's switchboard
         found.scale[PLACE, (address == fields.SAME_ADDRESS.weight) & (weights[PLACE] > 0)] = 0
 
     def marks(self, column: int, value: Any) -> Sequence[Hashable]:
@@ -262,7 +263,8 @@ class _Census:
         if self.table.of_people or (count := self._locations(records)) < CHAIN:
             return
         _raise(self.locations[n], records, count)
-        if n == NAME and _unrelated(self.table.columns[SITE].of(r) or () for r in records) > 1:
+        sites = Counter(site for record in records for site in self.table.columns[SITE].of(record) or ())
+        if n == NAME and sites and 2 * max(sites.values()) <= sites.total():
             self.on_several_sites[records] = True
         by_place = defaultdict(list)
         for record in records:
