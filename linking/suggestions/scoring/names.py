@@ -41,16 +41,17 @@ GENERIC = frozenset(
 # Words that unrelated organisations begin their names with.
 _OPENERS = GENERIC | frozenset(
     """
-    advanced algemene allied american applied associated atlantic australian banca banco banque british
-    canadian central centro centrum china city compagnie compania consolidated council county department
-    deutsche deutscher deutsches division dr dutch east eastern ets european europe federal firma first
-    fondation french fundacion gebr general german gesellschaft government great groupe grupo het holland
-    indian industrial industrie institut instituto instituut internationale istituto japan koninklijke
-    laboratoire laboratoires laboratories laboratory maatschappij ministry national nationale nederland
-    nederlands nederlandse netherlands new nippon north northern office pacific regents research
-    rijksuniversiteit royal societa societe society south southern st standard state stichting stiftung
-    swiss technical technische trustees union united universidad universita universitat universite
-    universiteit usa van verein verenigde vereniging von voor west western
+    academic academisch academy advanced algemene allied american applied associated atlantic australian
+    banca banco banque british canadian central centro centrum china city compagnie compania consolidated
+    council county department deutsche deutscher deutsches division dr dutch east eastern ets europe
+    european federal firma first fondation french fundacion gebr general german gesellschaft government
+    great groupe grupo health het holland hopital indian industrial industrie institut instituto instituut
+    internationale istituto japan klinikum koninklijke laboratoire laboratoires laboratories laboratory
+    maatschappij medical medisch ministry national nationale nederland nederlands nederlandse netherlands
+    new nippon north northern office pacific regents research rijksuniversiteit royal sainte san santa
+    science sciences societa societe society south southern st standard state stichting stiftung swiss
+    technical technische trustees union united universidad universita universitair universitat universite
+    universiteit usa van verein verenigde vereniging von voor west western ziekenhuis
     """.split()  # noqa: SIM905
 )
 _LONG_OPENERS = sorted(word for word in _OPENERS if len(word) > 7)
@@ -159,16 +160,17 @@ def _can_lead(word: str) -> bool:
 
 
 def _usual_spellings(names: set[tuple[str, ...]]) -> dict[str, str]:
-    """For each word, the far more frequent one that it misspells or runs on from, or else itself."""
+    """For each word, the far more frequent one that it misspells, cuts short or runs on from, or else itself."""
     counts = Counter(word for name in names for word in name)
     glued = Counter(pair for name in names for pair in pairwise(name))
     run_on = {a + b: a for (a, b), count in sorted(glued.items()) if count > counts[a + b] and len(a) > 2}
     following = defaultdict(set)
     for name in names:
         for word, after in pairwise([*name, ""]):
-            following[word].add(after[:4])
+            following[word].add(after[:3])
     usual: dict[str, str] = {}
     near: dict[str, list[str]] = defaultdict(list)  # frequent words, by what is left without one letter
+    longer: dict[str, list[str]] = defaultdict(list)  # and by their beginnings
     for word in sorted(counts, key=lambda word: (-counts[word], word)):
         rests = [word, *(word[:n] + word[n + 1 :] for n in range(len(word)))]
         least = counts[word] * (3 if counts[word] < 3 and len(word) > 4 else 8)
@@ -178,10 +180,17 @@ def _usual_spellings(names: set[tuple[str, ...]]) -> dict[str, str]:
             for other in others
             if is_misspelt(word, other) and (len(other) > 5 or following[word] & following[other])
         )
-        usual[word] = run_on.get(word) or max(slipped, key=counts.__getitem__, default=word)
+        whole = (
+            other
+            for other in longer.get(word, ())
+            if counts[other] >= 4 * counts[word] and following[word] & following[other] - {""}
+        )
+        usual[word] = run_on.get(word) or max([*slipped, *whole], key=counts.__getitem__, default=word)
         if usual[word] == word and counts[word] > 2:
             for rest in rests:
                 near[rest].append(word)
+            for n in range(3, len(word)):
+                longer[word[:n]].append(word)
     return usual
 
 
