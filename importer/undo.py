@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from django.apps import apps
 from django.db import models, transaction
 from django.db.models.functions import Now
 
 from importer import held, signals
 from importer.models import Checkpoint, HeldRow, Note, Run
 from linking import db, history, lock, review
-from linking.entities import entity_or_plain
+from linking.entities import entity_or_plain, installed_models
 from linking.errors import Refused
 from linking.history import Kept, auditing, journal
 from linking.jobs import is_stalled
+from linking.messages import msg
 from linking.review import Released
 from linking.values import Values
 
@@ -83,15 +83,19 @@ def undo_import(run: Run | int, *, by: str = "", dry_run: bool = False, again: b
 def obstacle(run: Run, *, again: bool = False) -> str:
     """Why the run cannot be undone, or nothing if it can."""
     if run.undone_at and not (again and _kept_notes(run).exists()):
-        return f"Run {run.pk} was undone already."
+        return msg("Run %(run)s was undone already.", run=run.pk)
     if run.pruned_at:
-        return f"Run {run.pk} can no longer be undone: its journal was pruned."
+        return msg("Run %(run)s can no longer be undone: its journal was pruned.", run=run.pk)
     if run.dry_run or run.state == Run.State.DRAFT:
-        return f"Run {run.pk} is only a {'preview' if run.dry_run else 'draft'}, and has stored nothing."
+        return (
+            msg("Run %(run)s is only a preview, and has stored nothing.", run=run.pk)
+            if run.dry_run
+            else msg("Run %(run)s is only a draft, and has stored nothing.", run=run.pk)
+        )
     if run.rolled_back:
-        return f"Run {run.pk} was rolled back, and has stored nothing."
+        return msg("Run %(run)s was rolled back, and has stored nothing.", run=run.pk)
     if run.state == Run.State.RUNNING and not is_stalled(run):
-        return f"Run {run.pk} is still running. Cancel it, or wait for its end."
+        return msg("Run %(run)s is still running. Cancel it, or wait for its end.", run=run.pk)
     return ""
 
 
@@ -105,13 +109,13 @@ def needs(run: Run) -> set[tuple[type[models.Model], str]]:
 def models_of(cause: str) -> dict[str, type[models.Model]]:
     """The models that a cause wrote, by entity label. One that has been removed since is left out."""
     labels = set(journal.pages_of(cause).values_list("entity", flat=True).distinct())
-    return {m._meta.label_lower: m for m in apps.get_models() if m._meta.label_lower in labels}
+    return {label: model for label, model in installed_models().items() if label in labels}
 
 
 def _undoable(runs: models.QuerySet[Run], number: int, again: bool) -> Run:
     run = runs.filter(pk=number).first()
     if run is None:
-        raise Refused(f"There is no run {number}.")
+        raise Refused(msg("There is no run %(number)s.", number=number))
     if reason := obstacle(run, again=again):
         raise Refused(reason)
     return run
@@ -147,7 +151,7 @@ def _kept_notes(run: Run) -> models.QuerySet[Note]:
 
 
 def drop_traces(cause: str, kept: Collection[Kept], **_: Any) -> None:
-    """This app's part of ``linking.history.reverting.drop_traces``. The run's report lists what is kept."""
+    """Receiver: drop an undone run's held rows and checkpoint, and list in its report what was kept."""
     if (run := _run_of(cause)) is None:
         return
     held.leave(run)
@@ -159,7 +163,7 @@ def drop_traces(cause: str, kept: Collection[Kept], **_: Any) -> None:
 
 
 def through_defaults(cause: str, field: Any, **_: Any) -> Values:
-    """Without the resource, through rows that hold its defaults count as edited, and stay."""
+    """Receiver: the ``through_defaults`` of the run's link, so that undo does not take them for edits."""
     from importer.runs.inputs import resource_of  # slow to import, and every process loads this module
 
     run = _run_of(cause)

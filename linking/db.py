@@ -1,6 +1,6 @@
 """The database that this app's tables live in, and the bulk statements that the ORM lacks."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -47,6 +47,22 @@ def rows_of(model: type[models.Model]) -> models.QuerySet[Any]:
     return model._base_manager.using(alias())
 
 
+@contextmanager
+def new_ids(tables: Mapping[str, type[models.Model]]) -> Iterator[dict[str, list[int]]]:
+    """Yields, by name, each table's highest id before the block and after it.
+
+    The ids in between are those of the block's rows only if the caller has the whole write lock.
+    """
+
+    def highest(name: str) -> int:
+        return int(rows_of(tables[name]).aggregate(id=models.Max("pk", default=0))["id"])
+
+    spans = {name: [highest(name)] for name in tables}
+    yield spans
+    for name, span in spans.items():
+        span.append(highest(name))
+
+
 def quote(name: str) -> str:
     return connection().ops.quote_name(name)
 
@@ -60,10 +76,20 @@ def execute(sql: str, params: Sequence[Any] | Mapping[str, Any] | None = None) -
 
 
 def copy(table: str, columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> None:
+    copier(table, columns, rows)()
+
+
+def copier(table: str, columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> Callable[[], None]:
+    """A function that does the ``COPY`` on the present connection, from whichever thread calls it."""
     statement = f"COPY {quote(table)} ({', '.join(map(quote, columns))}) FROM STDIN"
-    with connection().cursor() as cursor, connection().wrap_database_errors, cursor.copy(statement) as stream:
-        for row in rows:
-            stream.write_row(row)
+    cursor, errors = connection().cursor(), connection().wrap_database_errors
+
+    def write() -> None:
+        with cursor, errors, cursor.copy(statement) as stream:
+            for row in rows:
+                stream.write_row(row)
+
+    return write
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar, cast
 
+from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db import models
 from django.db.models.constants import LOOKUP_SEP
@@ -12,6 +13,7 @@ from django.db.models.constants import LOOKUP_SEP
 from linking import normalise
 from linking.errors import Refused
 from linking.keys import Key, as_text
+from linking.messages import msg
 from linking.normalise import Normaliser
 from linking.values import AnyField, concrete, get_field, stored_as
 
@@ -61,7 +63,7 @@ class Entity:
 
     @property
     def unclear_scopes(self) -> list[str]:
-        """The ways to a tenant among which a declaration has to choose, if there is no clear one."""
+        """The paths to a tenant that ``scope`` has to choose from. Empty if the tenant is clear."""
         paths = _scope_paths(self.model) if _declared_scope(self.model) is ... else []
         return [] if sum(is_required for _, is_required in paths) == 1 else [path for path, _ in paths]
 
@@ -117,7 +119,9 @@ class Entity:
                 stored_as(self.model._meta.pk).run_validators(pk)  # the column's range
             return pk
         except (ValueError, ValidationError) as error:
-            raise Refused(f"'{given}' is no id of a {self.model._meta.verbose_name}.") from error
+            raise Refused(
+                msg("'%(given)s' is no id of a %(noun)s.", given=given, noun=self.model._meta.verbose_name)
+            ) from error
 
     def get_field(self, name: str) -> AnyField:
         return get_field(self.model, name)
@@ -127,22 +131,35 @@ class Entity:
         if not self.scope:
             return ""
         if scope is None or scope == "":
-            raise Refused(f"{self.model._meta.label} is scoped by '{self.scope}': give a scope (--scope).")
+            raise Refused(
+                msg(
+                    "%(model)s is scoped by '%(scope)s': give a scope (--scope).",
+                    model=self.model._meta.label,
+                    scope=self.scope,
+                )
+            )
         field = stored_as(self.scope_field)
         try:
             return str(
                 field.to_python(getattr(scope, field.attname) if isinstance(scope, models.Model) else scope)
             )
         except ValidationError as error:
-            raise Refused(f"'{scope}' is no value for {self.model._meta.label}.{self.scope}.") from error
+            raise Refused(
+                msg(
+                    "'%(scope)s' is no value for %(model)s.%(other)s.",
+                    scope=scope,
+                    model=self.model._meta.label,
+                    other=self.scope,
+                )
+            ) from error
 
     def scope_of(self, values: Mapping[str, Any]) -> str:
-        """For values that were read with ``scope`` among their names."""
+        """The scope text of a record, from field values that include ``scope``."""
         value = values.get(self.scope) if self.scope else None
         return "" if value is None else str(value)
 
     def comparable(self, field: str, value: Any) -> Hashable:
-        """Two values of a field conflict only if this differs for them."""
+        """A form of the value that is equal for two values exactly when they do not conflict."""
         if not isinstance(value, str):
             return as_text(value)
         normaliser = self._field_normalisers.get(field, normalise.text)
@@ -173,6 +190,11 @@ def register(model: type[models.Model]) -> Callable[[E], E]:
     return add
 
 
+def installed_models() -> dict[str, type[models.Model]]:
+    """Every model by its ``Entity.label``. A stored label may name one that has since been removed."""
+    return {model._meta.label_lower: model for model in apps.get_models()}
+
+
 def find_entity(model: type[models.Model]) -> Entity | None:
     return registry.get(concrete(model)._meta.label_lower)
 
@@ -180,17 +202,17 @@ def find_entity(model: type[models.Model]) -> Entity | None:
 def entity_for(model: type[models.Model]) -> Entity:
     entity = find_entity(model)
     if entity is None:
-        raise Refused(f"{model._meta.label} is no entity: register it in an entities.py.")
+        raise Refused(msg("%(model)s is no entity: register it in an entities.py.", model=model._meta.label))
     return entity
 
 
 def entity_or_plain(model: type[models.Model]) -> Entity:
-    """A model that is not registered has no keys of its own, but can still be matched by id."""
+    """The model's entity. An unregistered model gets one with no keys, which can match by id."""
     return find_entity(model) or Entity(model)
 
 
 def _declared_scope(model: type[models.Model]) -> Any:
-    """``...`` if nothing is declared."""
+    """The ``scope`` that the model's entity declares, or ``...`` if it declares none."""
     declared = getattr(type(find_entity(model)), "scope", ...)
     return ... if isinstance(declared, cached_property) else declared
 

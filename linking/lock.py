@@ -24,6 +24,7 @@ from psycopg.sql import quote as literal
 from linking import db
 from linking.conf import setting
 from linking.errors import Busy, Refused
+from linking.messages import msg
 
 T = TypeVar("T")
 
@@ -102,7 +103,11 @@ def writing(purpose: str, tenant: str | None = None) -> Iterator[None]:
     except OperationalError as error:
         if sqlstate(error) != LOCK_TIMEOUT:
             raise
-        raise busy(f"another transaction, which has locked a row or table that {purpose} needs") from error
+        raise busy(
+            msg(
+                "another transaction, which has locked a row or table that %(purpose)s needs", purpose=purpose
+            )
+        ) from error
 
 
 def take(purpose: str, tenant: str | None, *, is_first: bool = False) -> str | None:
@@ -155,7 +160,9 @@ def read_committed() -> Iterator[None]:
 
 def _check_isolation(level: str) -> None:
     if level != "read committed":
-        raise Refused(f"Linking needs READ COMMITTED, but this transaction is {level.upper()}.")
+        raise Refused(
+            msg("Linking needs READ COMMITTED, but this transaction is %(level)s.", level=level.upper())
+        )
 
 
 def timeout_now() -> float:
@@ -219,8 +226,12 @@ def _holder(locks: tuple[Advisory, ...]) -> str:
         " ORDER BY mode = 'ShareLock', xact_start",
         [TAG],
     )
-    return f"{holders[0][0].removeprefix(TAG) if holders else 'another writer'}, which holds the write lock"
+    holder = holders[0][0].removeprefix(TAG) if holders else msg("another writer")
+    return msg("%(holder)s, which holds the write lock", holder=holder)
 
 
 def busy(obstacle: str) -> Busy:
-    return Busy(f"Gave up after waiting {timeout_now():g} s for {obstacle}.")
+    seconds = f"{timeout_now():g}"
+    return Busy(
+        msg("Gave up after waiting %(seconds)s s for %(obstacle)s.", seconds=seconds, obstacle=obstacle)
+    )

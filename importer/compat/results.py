@@ -17,7 +17,8 @@ from importer.compat.instances import Step
 from importer.fields import Link
 from importer.reading import to_cell
 from importer.rows import Row, rows_of
-from linking.resolving.applying import Applied
+from linking.messages import msg
+from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim
 from linking.resolving.plans import STORED, Action
 from linking.resolving.problems import Problem
@@ -236,5 +237,5 @@ class Results:
                 str(problem.message)
             )
         for title in self._titles.get(row, ()):
-            messages[NON_FIELD_ERRORS].append(f"Held for review: {title}.")
+            messages[NON_FIELD_ERRORS].append(msg("Held for review: %(title)s.", title=title))
         return ValidationError(dict(messages))

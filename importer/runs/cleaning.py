@@ -23,7 +23,8 @@ from importer.reading import Broken, Kind, Typed, choice_parser, parser, split_m
 from importer.reading.cells import GOOGLE, Absent, Null, is_nested, is_shortened, unlisted
 from importer.reading.options import hint
 from importer.reading.values import options_of
-from linking.messages import Message, define, message_of
+from linking.languages import in_site_language, validation_message
+from linking.messages import Message, define, message_of, msg
 from linking.tables.behaviour import fields_with_descriptors
 from linking.values import AnyField, as_read, is_djangos, stored_as
 
@@ -131,7 +132,7 @@ class Cleaner:
         try:
             return self.validate(self.parse(cell if isinstance(cell, Typed) else text))
         except ValidationError as error:
-            raise ValueError(" ".join(error.messages)) from error
+            raise ValueError(validation_message(error.error_list)) from error
 
     def validate(self, value: Any) -> Any:
         if isinstance(value, datetime):
@@ -176,7 +177,7 @@ class Cleaner:
         if self.parse_list:
             return self.parse_list
         if field.choices:
-            return choice_parser(field.flatchoices)
+            return choice_parser(_choices(field))
         if hasattr(field, "default_currency"):
             return partial(_amount, parser("decimal", convention))
         if kind := kind_of(field):
@@ -208,12 +209,18 @@ def _list_parser(field: AnyField, convention: str | None) -> Callable[[str], lis
     if base := getattr(field, "base_field", None):
         is_array = field.get_internal_type() == "ArrayField"
         return partial(_array, Cleaner(base, convention)) if is_array else None
-    choices: list[Any] = list(flatten_choices(cast("Any", field.choices or ())))
+    choices = _choices(field)
     is_text = bool(choices) and isinstance(choices[-1][0], str)
     if not (is_text and isinstance(field.to_python(choices[-1][0]), list)):
         return None
     parse = choice_parser(choices)
     return lambda cell: list(map(parse, split_many(cell)))
+
+
+def _choices(field: AnyField) -> list[Any]:
+    """Values with labels. A cell means the same whoever imports it, so the active language has no say."""
+    pairs: Any = flatten_choices(cast("Any", field.choices or ()))
+    return [(value, in_site_language(label)) for value, label in pairs]
 
 
 def _array(base: Cleaner, cell: str) -> list[Any]:
@@ -244,32 +251,35 @@ def _range(field: AnyField, cell: str) -> Any:
 def _amount(parse: Callable[[str], Any], cell: str) -> Any:
     """A currency is a field of its own, so one in the amount's cell would be lost."""
     if not isinstance(cell, Typed) and any(c.isalpha() or unicodedata.category(c) == "Sc" for c in cell):
-        raise ValueError("Give the amount alone, and its currency in a column of its own.")
+        raise ValueError(msg("Give the amount alone, and its currency in a column of its own."))
     return parse(cell)
 
 
 def check_storable(text: str) -> None:
     if "\0" in text:
-        raise ValueError("It contains a NUL character, which the database cannot store.")
+        raise ValueError(msg("It contains a NUL character, which the database cannot store."))
     if not text.isascii():
         try:
             text.encode()
         except UnicodeEncodeError:
-            raise ValueError("It contains half of a Unicode character.") from None
+            raise ValueError(msg("It contains half of a Unicode character.")) from None
 
 
 def _not_text(cell: Typed) -> None:
     """``{}`` and ``[]`` are blank."""
     if cell.value:
-        kind = "object" if isinstance(cell.value, dict) else "list"
-        raise ValueError(f"It is a JSON {kind}, and this field takes one piece of text.")
+        raise ValueError(
+            msg("It is a JSON object, and this field takes one piece of text.")
+            if isinstance(cell.value, dict)
+            else msg("It is a JSON list, and this field takes one piece of text.")
+        )
 
 
 def _json(cell: str) -> Any:
     try:
         return json.loads(cell, parse_constant=int)  # which refuses NaN, as PostgreSQL does
     except (ValueError, RecursionError):
-        raise ValueError("It is not valid JSON.") from None
+        raise ValueError(msg("It is not valid JSON.")) from None
 
 
 def _in_site_time(moment: datetime) -> datetime:

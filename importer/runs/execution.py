@@ -20,6 +20,7 @@ from importer.runs.report import Report
 from linking import db, jobs, lock, review
 from linking.history import auditing
 from linking.jobs import Heartbeat, end, noting_failure
+from linking.messages import msg, nmsg
 from linking.spool import Spool
 
 State = Run.State
@@ -81,7 +82,8 @@ def announcing(run: Run) -> Iterator[None]:
             ended = jobs.row_of(run).filter(
                 worker=run.worker, state__in=[State.DONE, State.FAILED, State.STOPPED]
             )
-            if not run.dry_run and (now := ended.first()):
+            is_wanted = not run.dry_run and signals.run_finished.has_listeners(Run)
+            if is_wanted and (now := ended.first()):
                 transaction.on_commit(lambda: signals.run_finished.send_robust(Run, run=now), db.alias())
 
 
@@ -133,7 +135,11 @@ class _Execution(pipeline.Watcher):
                 if job.preview:
                     self._close(job, report, State.DONE)
                 else:
-                    refusal = f"Nothing was stored, since {left:,} of the rows would be held or rejected."
+                    refusal = nmsg(
+                        "Nothing was stored, since %(count)s of the rows would be held or rejected.",
+                        "Nothing was stored, since %(count)s of the rows would be held or rejected.",
+                        left,
+                    )
                     self._close(job, report, State.FAILED, refusal)
 
     def _close(self, job: Job, report: Report, state: str, error: str = "") -> None:
@@ -163,7 +169,7 @@ class _Execution(pipeline.Watcher):
     def progress(self, stage: str, share: float) -> None:
         self.heartbeat.stage, self.heartbeat.share = stage, share
         if self.heartbeat.cancelled and share < 1:
-            raise jobs.Stopped(f"Run {self.run.pk} was cancelled.")
+            raise jobs.Stopped(msg("%(job)s was cancelled.", job=self.run.title))
         if self.show:
             self.show(stage, share)
 

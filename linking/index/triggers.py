@@ -19,6 +19,7 @@ from django.db import connections, transaction
 from linking import db, lock
 from linking.entities import Entity
 from linking.index import catalogue
+from linking.messages import msg
 
 MOMENT = 0.1  # seconds
 
@@ -187,7 +188,7 @@ def _alter(changes: list[tuple[str, str]], first: Sequence[str] = ()) -> None:
             and lock.within(min(MOMENT, limit), *(statement for _, statement in changes))
         ):
             if time.monotonic() > deadline:
-                raise lock.busy(f"another transaction to end, which uses {names}")
+                raise lock.busy(msg("another transaction to end, which uses %(tables)s", tables=names))
             time.sleep(4 * MOMENT)
 
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
 from typing import Any, Protocol, cast
 
 from django.core.exceptions import ValidationError
@@ -12,14 +11,14 @@ from django.db import DatabaseError, DataError, IntegrityError, InternalError, m
 from linking import db, index
 from linking.entities import Entity
 from linking.resolving import members, problems
-from linking.resolving.claims import Claim, Level, Origin
-from linking.resolving.context import Context
-from linking.resolving.identifying import name_by_keys
+from linking.resolving.applied import Applied, Written
+from linking.resolving.claims import Claim, Level
 from linking.resolving.plans import STORED, Action, Draft, Plan
 from linking.resolving.problems import Problem, Rejected
+from linking.resolving.storage import Storage
 from linking.rules.graphs import needs_first
 from linking.rules.matching import New, Record
-from linking.tables import BulkTable, SavingTable, Table, saves_plainly, table_for, trial
+from linking.tables import BulkTable, trial
 from linking.tables.bulk import keep_ahead
 from linking.tables.saving import instance_from
 from linking.values import Values, as_read, is_blank
@@ -48,85 +47,6 @@ class Saver(Protocol):
         """Its to-many links are written too."""
 
 
-class Storage:
-    """How a job's records have to be written. Per-row behaviour is found, and respected."""
-
-    def __init__(self, context: Context, *, hooked: bool = False, by_manager: bool = False) -> None:
-        root, entities = context.root, [keys.entity for keys in context.keysets.values()]
-        to_many = (level for level in root.links.values() if level.many)
-        self.by_manager = {level for level in to_many if by_manager or members.needs_manager(level)}
-        self.tables: dict[str, Table] = {entity.label: table_for(entity.model) for entity in entities}
-        self.row_by_row = not root.path and bool(hooked or self.by_manager or not saves_plainly(root.model))
-        if not root.path:
-            self.tables[root.entity.label] = (SavingTable if self.row_by_row else BulkTable)(root.model)
-        self.exact = all(_knows_result(table, context.pending[label]) for label, table in self.tables.items())
-        """What is written is what is stored, so the journal and the index need not read it back."""
-        given = (level.entity.get_field(name) for level in context.levels for name in level.defaults)
-        fields = [*given, *(root.entity.model._meta.concrete_fields if hooked else ())]
-        self.defers_checks = any(map(_defers_checks, entities)) or any(one.is_relation for one in fields)
-        """A rule would be checked only at COMMIT, and take the whole chunk with the one bad row."""
-
-    def go_row_by_row(self) -> None:
-        self.row_by_row, self.exact = True, False
-
-
-@dataclass(slots=True)
-class Written:
-    """What a plan has written to one record. A to-many field has the members that were added."""
-
-    created: bool
-    values: Values
-    origin: Origin
-    link: str = ""
-    donors: dict[str, Origin] | None = None  # for the fields and members that another row gave
-    removed: dict[str, list[Values]] | None = None  # a to-many field's through rows
-
-
-@dataclass
-class Applied:
-    """A plan, with the actions as they have turned out."""
-
-    plan: Plan
-    made: dict[str, dict[New, Any]] = field(default_factory=lambda: defaultdict(dict))
-    written: dict[str, dict[Any, Written]] = field(default_factory=lambda: defaultdict(dict))
-    used: set[Claim] = field(default_factory=set)  # the claims of the stored rows' links
-
-    @classmethod
-    def foreseen(cls, plan: Plan) -> "Applied":
-        """For a plan that will not be written. New records count as created, under their own names."""
-        stored = [action for action in plan.actions if action.outcome in STORED]
-        applied = cls(plan, used=plan.used_by(stored))
-        for action in (*stored, *(plan.linked[claim] for claim in applied.used)):
-            label, record = action.level.entity.label, action.record
-            if action.outcome == "created":
-                applied.made[label][record] = record
-            if action.values:
-                first = Written(type(record) is New, {}, action.claims[0].origin)
-                written = applied.written[label].setdefault(record, first)
-                written.values = {**action.values, **written.values}
-        return applied
-
-    def pk_of(self, level: Level, record: Record) -> Any:
-        """None for a new record that has not been created."""
-        if type(record) is not New or (level.entity.label, record) in self.plan.identities.cache.foreseen:
-            return record
-        return self.made[level.entity.label].get(record)
-
-    def current(self, level: Level, pk: Any) -> Values:
-        written = self.written[level.entity.label].get(pk)
-        stored = self.plan.identities.finder(level).found.records.get(pk, {})
-        return stored | written.values if written else dict(stored)
-
-    def describe(self, name: str, value: Any) -> str:
-        """The value of a field of a row's record, in words. A link is named by its record's keys."""
-        level = self.plan.context.root.links.get(name)
-        if value is None or level is None or (level.target and type(value) is not New):
-            return "" if value is None else str(value)
-        is_shown = self.plan.context.shows(level)
-        name = name_by_keys(level, self.current(level, self.pk_of(level, value))) if is_shown else ""
-        return name or self.plan.identities.name_of(level, value)
-
-
 class Writer:
     """``on_error`` gives a failed row its problems, or raises. Without it, any failure is raised."""
 
@@ -143,11 +63,12 @@ class Writer:
         self.coming: set[Record] = set()  # the new records that rows are yet to create
         self.results: dict[Claim, Action] = {}  # by first claim, where they differ from the plan
         self.leftovers: list[tuple[Action, Action]] = []  # an action, and a link of it that had to wait
-        self.memberships: list[members.Membership] = []
+        self.memberships: dict[Level, list[members.Membership]] = defaultdict(list)
         self._failures = 0
         self.reserved = plan.identities.cache.reserved | reserved_by(plan)
 
     def write(self) -> Applied:
+        """All but the members that ``memberships`` then says to add."""
         plan, row_by_row = self.plan, self.storage.row_by_row
         actions = [action for action in plan.actions if action.outcome in STORED and self._has_work(action)]
         if not plan.context.root.path:
@@ -160,7 +81,7 @@ class Writer:
             for action, rest in self.leftovers:
                 self._finish(action, rest)
         own = self.applied.written[plan.context.root.entity.label]
-        for owner, name, row in members.write_in_bulk(self.memberships):
+        for owner, name, row in members.remove_in_bulk(self.memberships):
             removed = own[owner].removed = own[owner].removed or {}
             removed.setdefault(name, []).append(row)
         if self.results:
@@ -243,7 +164,7 @@ class _Attempt:
         self.made: dict[str, dict[New, Any]] = defaultdict(dict)
         self.values: dict[str, dict[Any, Values]] = defaultdict(dict)
         self.written: list[tuple[str, Any, Written]] = []
-        self.memberships: list[members.Membership] = []
+        self.memberships: dict[Level, list[members.Membership]] = defaultdict(list)
         self.leftovers: list[tuple[Action, Action]] = []
         self.results: dict[Claim, Action] = {}
 
@@ -300,7 +221,8 @@ class _Attempt:
             c for c in self.links if self._pk(c.level, self.plan.linked[c].record)
         )
         writer.leftovers += self.leftovers
-        writer.memberships += self.memberships
+        for level, changes in self.memberships.items():
+            writer.memberships[level] += changes
         writer.results |= self.results
 
     def _create_linked(self, label: str, records: Mapping[Record, list[Action]]) -> None:
@@ -439,12 +361,14 @@ class _Attempt:
         written.values[name] = pointers = (
             [p for p in pointers if p is not None] if None in pointers else pointers
         )
-        membership = members.Membership(level, pk, pointers, action.removed.get(name, ()))
+        membership = members.Membership(pk, pointers, action.removed.get(name, ()))
         if level in self.writer.storage.by_manager:
             instance = instance or instance_from(action.level.model, self._current(action.level, pk))
-            written.removed = (written.removed or {}) | {name: members.write_by_manager(instance, membership)}
+            written.removed = (written.removed or {}) | {
+                name: members.write_by_manager(instance, level, membership)
+            }
         else:
-            self.memberships.append(membership)
+            self.memberships[level].append(membership)
 
     def _resolved(self, action: Action, more: Values | None = None) -> Values:
         values = {**action.values, **more} if more else {**action.values}
@@ -548,11 +472,3 @@ def _savepoints() -> Iterator[Callable[[], AbstractContextManager[None]]]:
 
     with transaction.atomic(db.alias()), connection.cursor() as cursor:
         yield savepoint
-
-
-def _defers_checks(entity: Entity) -> bool:
-    return any(getattr(constraint, "deferrable", None) for constraint in entity.model._meta.constraints)
-
-
-def _knows_result(table: Table, pending: index.Pending) -> bool:
-    return isinstance(table, BulkTable) and table.knows_result and not pending.has_site_triggers

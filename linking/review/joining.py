@@ -1,4 +1,4 @@
-"""Answering before a question is asked: a record that a preview would create is another one."""
+"""Joining look-alikes in a preview: an answer that is stored before any question is asked."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from linking import bindings, db, lock
 from linking.entities import Entity
 from linking.errors import Refused
+from linking.messages import msg
 from linking.models import Answer, Binding, Question
 from linking.resolving.claims import Claim
 from linking.resolving.decisions import BY_LINK, JOINED, About, Ask
@@ -16,9 +17,9 @@ TOPIC = ("cover", "values", "keys", "anchor", "content")
 
 
 def topics_of(claims: Iterable[Claim]) -> list[dict[str, Any]]:
-    """What answers about these claims' record would have to cover, as JSON.
+    """The key values or contents, as JSON, that answers need in order to cover these claims.
 
-    There are none if a key has a link for a part, whose record may not exist either.
+    Empty if a key includes a link, whose record may not exist yet.
     """
     found: dict[About, dict[str, Any]] = {}
     for claim in claims:
@@ -40,7 +41,7 @@ def topics_of(claims: Iterable[Claim]) -> list[dict[str, Any]]:
 
 
 def may_join(topics: Sequence[dict[str, Any]], *, to_stored: bool) -> bool:
-    """Rows without a key can be told which stored record they are, but not that they are one new record."""
+    """Whether ``join`` accepts the topics. Keyless rows can join a stored record, but not a new one."""
     return bool(topics) and (to_stored or all(topic["cover"] == Cover.VALUE for topic in topics))
 
 
@@ -58,7 +59,7 @@ def join(
     Returns the answered question, which ``withdraw`` takes.
     """
     if not may_join(topics, to_stored=record is not None):
-        raise Refused("These cannot be joined before they are stored. Import them, and merge them then.")
+        raise Refused(msg("These cannot be joined before they are stored. Import them, and merge them then."))
 
     def work() -> Question:
         first, place = {name: topics[0][name] for name in TOPIC}, {"entity": entity.label, "scope": scope}

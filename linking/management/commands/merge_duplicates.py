@@ -6,9 +6,10 @@ from linking import messages, suggestions
 from linking.errors import Misused
 from linking.management import base
 from linking.management.base import add_by, author, entity_named
+from linking.messages import grouped, msg, nmsg, one_of
 from linking.models import BatchGroup, MergeBatch
 from linking.suggestions import batches
-from linking.words import one_line, plural
+from linking.words import one_line
 
 
 class Command(base.Command):
@@ -22,19 +23,15 @@ class Command(base.Command):
         what.add_argument("--undo", type=int, metavar="BATCH", help="Unmerge all of a batch.")
         parser.add_argument("--min-score", type=float, help="From 0 to 1 (default: 0.9).")
         parser.add_argument("--scope", help="Only this scope.")
-        for name, shape, text in (
-            ("--on-duplicate", "POLICY", "Settle conflicts by a policy, also as FIELD=POLICY."),
-            ("--sort", "FIELD[:desc]", "The order for the policies first and last."),
-        ):
-            parser.add_argument(name, action="append", metavar=shape, help=text)
+        base.add_policies(parser)
         add_by(parser, "Who merges.")
 
     def reply(self, **options: Any) -> base.Reply:
         by, kept = author(options), []
         if options["model"]:
             batch = _plan(options, by)
-        elif any(options[name] is not None for name in ("min_score", "scope", "on_duplicate", "sort")):
-            raise Misused("A batch keeps the options of its plan. To change them, plan another.")
+        elif any(options[name] not in (None, []) for name in ("min_score", "scope", "on_duplicate", "sort")):
+            raise Misused(msg("A batch keeps the options of its plan. To change them, plan another."))
         elif options["undo"] is None:
             batches.merge(batch := batches.numbered(options["apply"]), by=by)
         else:
@@ -53,8 +50,7 @@ def _plan(options: dict[str, Any], by: str) -> MergeBatch:
     model = entity_named(options["model"]).model
     least = batches.MIN_SCORE if options["min_score"] is None else options["min_score"]
     groups = suggestions.find_duplicates(model, min_score=least, scope=options["scope"], groups=True)
-    policies: dict[str, Any] = {name: options[name] or [] for name in ("on_duplicate", "sort")}
-    batch = batches.create(model, groups, by=by, **policies)
+    batch = batches.create(model, groups, by=by, on_duplicate=options["on_duplicate"], sort=options["sort"])
     batches.plan(batch)
     return batch
 
@@ -74,19 +70,52 @@ def _describe(batch: MergeBatch, group: BatchGroup) -> dict[str, Any]:
 
 
 def _lines(group: dict[str, Any]) -> str:
-    lines = [f"{group['score']:.2f}  {', '.join(map(str, group['losers']))} into {group['survivor']}"]
+    what = msg(
+        "%(losers)s into %(survivor)s",
+        losers=", ".join(map(str, group["losers"])),
+        survivor=group["survivor"],
+    )
+    lines = [f"{group['score']:.2f}  {what}"]
     for name, values in group["conflicts"].items():
-        lines.append(one_line(f"{name}: {values['kept']}, not {' or '.join(values['dropped'])}"))
-    return "\n      ".join([*lines, *([f"Left out. {group['problem']}"] if group["problem"] else [])])
+        dropped = one_of(values["dropped"] or [""])
+        lines.append(
+            one_line(
+                msg("%(field)s: %(kept)s, not %(dropped)s", field=name, kept=values["kept"], dropped=dropped)
+            )
+        )
+    return "\n      ".join(
+        [*lines, *([msg("Left out. %(problem)s", problem=group["problem"])] if group["problem"] else [])]
+    )
 
 
 def _summary(batch: MergeBatch, groups: list[dict[str, Any]]) -> str:
     left = sum(bool(group["problem"]) for group in groups)
     if batch.state == batch.State.MERGED and batches.standing(batch).filter(problem__isnull=False):
-        return f"Batch {batch.pk} is undone, except for {plural(batches.standing(batch).count(), 'group')}."
-    counts = f"{plural(len(groups) - left, 'group')}, and leaves out {left:,}"
+        return nmsg(
+            "Batch %(batch)s is undone, except for %(count)s group.",
+            "Batch %(batch)s is undone, except for %(count)s groups.",
+            batches.standing(batch).count(),
+            batch=batch.pk,
+        )
+    count = len(groups) - left
     if batch.state == batch.State.PLANNED:
-        return f"Batch {batch.pk} would merge {counts}. To do it: merge_duplicates --apply {batch.pk}"
+        return nmsg(
+            "Batch %(batch)s would merge %(count)s group, and leaves out %(left)s. To do it: "
+            "merge_duplicates --apply %(batch)s",
+            "Batch %(batch)s would merge %(count)s groups, and leaves out %(left)s. To do it: "
+            "merge_duplicates --apply %(batch)s",
+            count,
+            batch=batch.pk,
+            left=grouped(left),
+        )
     if batch.state == batch.State.MERGED:
-        return f"Batch {batch.pk} has merged {counts}. To take it back: merge_duplicates --undo {batch.pk}"
-    return f"Batch {batch.pk} is undone."
+        return nmsg(
+            "Batch %(batch)s has merged %(count)s group, and leaves out %(left)s. To take it back: "
+            "merge_duplicates --undo %(batch)s",
+            "Batch %(batch)s has merged %(count)s groups, and leaves out %(left)s. To take it back: "
+            "merge_duplicates --undo %(batch)s",
+            count,
+            batch=batch.pk,
+            left=grouped(left),
+        )
+    return msg("Batch %(batch)s is undone.", batch=batch.pk)

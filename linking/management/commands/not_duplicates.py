@@ -4,7 +4,8 @@ from django.core.management.base import CommandParser
 
 from linking import suggestions
 from linking.management import base
-from linking.management.base import add_model, entity_named
+from linking.management.base import add_by, add_model, author, entity_named
+from linking.messages import msg
 
 
 class Command(base.Command):
@@ -14,7 +15,7 @@ class Command(base.Command):
         super().add_arguments(parser)
         add_model(parser)
         parser.add_argument("records", metavar="PK", nargs=2)
-        parser.add_argument("--by", default="", help="Who decided.")
+        add_by(parser, "Who decides.")
         parser.add_argument("--withdraw", action="store_true", help="Let the pair be suggested again.")
 
     def reply(self, **options: Any) -> base.Reply:
@@ -22,6 +23,12 @@ class Command(base.Command):
         a, b = map(entity.parse_pk, options["records"])
         if options["withdraw"]:
             suggestions.withdraw_dismissal(entity.model, a, b)
-            return base.Reply({"records": [a, b], "dismissed": False}, f"{a} and {b} may be suggested again.")
-        suggestions.not_duplicates(entity.model, a, b, by=options["by"])
-        return base.Reply({"records": [a, b], "dismissed": True}, f"{a} and {b} will not be suggested again.")
+            return base.Reply(
+                {"records": [a, b], "dismissed": False},
+                msg("%(one)s and %(other)s may be suggested again.", one=a, other=b),
+            )
+        suggestions.not_duplicates(entity.model, a, b, by=author(options))
+        return base.Reply(
+            {"records": [a, b], "dismissed": True},
+            msg("%(one)s and %(other)s will not be suggested again.", one=a, other=b),
+        )
