@@ -104,10 +104,9 @@ def _checksums(records: QuerySet[Any], fields: Sequence[str]) -> tuple[list[str]
 
 def _load(key: dict[str, str]) -> tuple[Array, Array]:
     """By a binary COPY, since an ordinary query would send these megabytes as hexadecimal text."""
-    sql, params = (
-        db.rows_of(WordIndex).filter(**key).values_list("checksums", "entries").query.sql_with_params()
-    )
-    with db.connection().cursor() as cursor, cursor.copy(f"COPY ({sql}) TO STDOUT BINARY", params) as stream:
+    query = db.rows_of(WordIndex).filter(**key).values_list("checksums", "entries").query
+    sql = db.connection().ops.compose_sql(*query.sql_with_params())  # type: ignore[attr-defined]
+    with db.connection().cursor() as cursor, cursor.copy(f"COPY ({sql}) TO STDOUT BINARY") as stream:
         stream.set_types(["bytea", "bytea"])
         [(checksums, entries)] = list(stream.rows()) or [(b"", b"")]
     return np.frombuffer(checksums, "<i8"), np.frombuffer(entries, "<u8")

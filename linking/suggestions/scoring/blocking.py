@@ -177,7 +177,7 @@ def _alike(texts: list[str], pairs: Array, least: int, *, same: bool = True) -> 
 
 
 def hosts_for_strays(table: Table, group: Array) -> tuple[Array, Array]:
-    """Small groups, each with the larger ones that have most in common with it, by their numbers in ``group``.
+    """The numbers of small groups, each with those of the larger ones that have most in common with it.
 
     A value that many records have is still a hint if few groups have it.
     """

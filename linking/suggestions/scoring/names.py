@@ -160,7 +160,7 @@ def _can_lead(word: str) -> bool:
 
 
 def _usual_spellings(names: set[tuple[str, ...]]) -> dict[str, str]:
-    """For each word, the far more frequent one that it misspells, cuts short or runs on from, or else itself."""
+    """For each word, the far more frequent one that it misspells, cuts short or runs on from, or itself."""
     counts = Counter(word for name in names for word in name)
     glued = Counter(pair for name in names for pair in pairwise(name))
     run_on = {a + b: a for (a, b), count in sorted(glued.items()) if count > counts[a + b] and len(a) > 2}

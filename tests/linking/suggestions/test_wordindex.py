@@ -1,5 +1,6 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
+from hypothesis import settings as examples
 from hypothesis import strategies as st
 from rapidfuzz.distance import OSA
 
@@ -15,9 +16,10 @@ from tests.suggestapp.models import Shop
 
 
 @pytest.fixture
-def search(db, monkeypatch, django_capture_on_commit_callbacks):
+def search(db, settings, monkeypatch, django_capture_on_commit_callbacks):
     """The look-alikes of one name. The words are stored once more than two records have changed."""
     monkeypatch.setattr(wordindex, "MOST_CHANGED", 2)
+    settings.DEBUG = True  # whose cursor takes fewer arguments
 
     def look(name, field="name", **options):
         with django_capture_on_commit_callbacks(execute=True):
@@ -75,7 +77,7 @@ def test_an_encrypted_field_is_searched_and_its_words_are_not_stored(search, mon
     assert not WordIndex.objects.exists()
 
 
-@settings(max_examples=25, derandomize=True, deadline=None)
+@examples(max_examples=25, derandomize=True, deadline=None)
 @given(st.text("abc", min_size=5, max_size=20), st.data())
 def test_a_word_finds_those_that_are_one_slip_away(word, data):
     n, letter = data.draw(st.integers(0, len(word))), data.draw(st.sampled_from("abz"))
