@@ -74,6 +74,12 @@ def dump(field: AnyField, value: Any) -> Any:
     return field.value_to_string(cast("Any", SimpleNamespace(**{field.attname: value})))
 
 
+def verbose_name(model: Any, name: str) -> Any:
+    """A field's name as the admin has it, still lazy. It is ``name`` if the model has no such field."""
+    fields = model._meta.get_fields() if model else ()
+    return next((getattr(field, "verbose_name", name) for field in fields if field.name == name), name)
+
+
 def load(field: AnyField, data: Any) -> Any:
     return None if data is None else as_read(field, stored_as(field).to_python(data))
 

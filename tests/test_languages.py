@@ -10,7 +10,7 @@ from html.parser import HTMLParser
 
 import pytest
 from django.apps import apps
-from django.core.management import call_command
+from django.core.management import call_command, get_commands, load_command_class
 from django.db import transaction
 from django.utils import translation
 from django.utils.translation import trans_real
@@ -56,6 +56,17 @@ def test_a_catalogue_is_compiled_and_keeps_placeholders_tags_and_options(app, pa
             assert set(MARKUP.findall(text)) == set(MARKUP.findall(source)), text
             # A template does not escape a translation, which may stand in an attribute.
             assert all(text.count(sign) == source.count(sign) for sign in '%"<&'), text
+
+
+@pytest.mark.parametrize("language", ["de", "es", "fr"])
+def test_every_commands_help_is_translated(language):
+    for name, app in get_commands().items():
+        if app in ("linking", "importer"):
+            with translation.override(language):
+                command = load_command_class(app, name)
+                text = " ".join(command.create_parser("manage.py", name).format_help().split())
+            assert command.help not in text
+            assert "Print the result" not in text
 
 
 def test_a_file_is_refused_in_english_without_django():

@@ -6,23 +6,30 @@ from dataclasses import fields
 from typing import Any
 
 from importer.reading.options import CHOICES, ReadOptions
+from linking.messages import msg
 
 
 def add_reading_arguments(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("reading", "Needed only where the file leaves it open.").add_argument
-    add("--encoding", help="The text encoding, such as utf-8 or cp1252.")
-    add("--delimiter", help="The separator: one character, or 'tab'.")
-    add("--sheet", help="The workbook's sheet, by name or by number from 1.")
+    add = parser.add_argument_group("reading", msg("Needed only where the file leaves it open.")).add_argument
+    add("--encoding", help=msg("The text encoding, such as utf-8 or cp1252."))
+    add("--delimiter", help=msg("The separator: one character, or 'tab'."))
+    add("--sheet", help=msg("The workbook's sheet, by name or by number from 1."))
     add(
-        "--quotes", choices=CHOICES["quotes"], help="Whether quotes are plain text, or always enclose a cell."
+        "--quotes",
+        choices=CHOICES["quotes"],
+        help=msg("Whether quotes are plain text, or always enclose a cell."),
     )
-    add("--header-row", type=int, metavar="N", help="The header's row number, or 0 if there is none.")
-    add("--skip-last", type=int, metavar="N", help="Leave out the last N lines, such as a total.")
-    add("--date-order", choices=CHOICES["date_order"], help="The order of day, month and year in 01/02/2026.")
-    add("--century", choices=CHOICES["century"], help="Whether 23/10/64 is in 1964 or 2064.")
-    add("--duration", choices=CHOICES["duration"], help="Whether 1:30 is 90 minutes or 90 seconds.")
-    add("--decimal", choices=CHOICES["decimal"], metavar="MARK", help="The decimal mark: '.' or ','.")
-    add("--phone-region", metavar="REGION", help="The country of phone numbers without a +, such as US.")
+    add("--header-row", type=int, metavar="N", help=msg("The header's row number, or 0 if there is none."))
+    add("--skip-last", type=int, metavar="N", help=msg("Leave out the last N lines, such as a total."))
+    add(
+        "--date-order",
+        choices=CHOICES["date_order"],
+        help=msg("The order of day, month and year in 01/02/2026."),
+    )
+    add("--century", choices=CHOICES["century"], help=msg("Whether 23/10/64 is in 1964 or 2064."))
+    add("--duration", choices=CHOICES["duration"], help=msg("Whether 1:30 is 90 minutes or 90 seconds."))
+    add("--decimal", choices=CHOICES["decimal"], metavar="MARK", help=msg("The decimal mark: '.' or ','."))
+    add("--phone-region", metavar="REGION", help=msg("The country of phone numbers without a +, such as US."))
 
 
 def read_options(options: Mapping[str, Any]) -> ReadOptions:

@@ -52,9 +52,6 @@ class Asked:
         name = wording.name_of(self.question)
         if self.is_settled:
             return msg("“%(name)s” is no longer in doubt", name=name)
-        if self.question.kind == Question.Kind.CONFLICT:
-            labels = (records.field_name(self.entity.model, one) for one in self.question.detail["fields"])
-            return msg("The rows for “%(name)s” disagree on %(fields)s", name=name, fields=", ".join(labels))
         if not self.has_unseen or self.question.kind != Question.Kind.AMBIGUOUS:
             return wording.title(self.question, len(self.candidates))
         if self.candidates:

@@ -14,6 +14,7 @@ from linking.admin import records, visible
 from linking.admin.access import Viewer
 from linking.admin.base import ListField, NumberField, PageForm, TextField, entity_named, paged
 from linking.admin.merging import WITHHELD, may_merge
+from linking.admin.unmerging import names_of_losers
 from linking.entities import Entity
 from linking.errors import Refused
 from linking.history import journal
@@ -139,6 +140,8 @@ def describe(viewer: Viewer, entity: Entity, batch: MergeBatch) -> dict[str, Any
     problems = groups.filter(problem__isnull=False)
     paging = paged(viewer, groups.order_by("problem", "pk"), 25)
     stored = records.fetch(viewer, entity, {pk for group in paging["page"] for pk in group.records[:SHOWN]})
+    merges = visible.merges(viewer).filter(pk__in=[group.merge_id for group in paging["page"]])
+    gone = {pk: name for (_, pk), name in names_of_losers(list(merges)).items()}
     step = "merge" if batch.state == State.PLANNED else "unmerge"
     return paging | {
         "batch": batch,
@@ -148,15 +151,25 @@ def describe(viewer: Viewer, entity: Entity, batch: MergeBatch) -> dict[str, Any
         "standing": batches.standing(batch).count(),
         "problems": problems.count(),
         "lacking": list(_lacking(viewer, batch, step)),
-        "groups": [_group(viewer, entity, batch, group, stored) for group in paging["page"]],
+        "groups": [_group(viewer, entity, batch, group, stored, gone) for group in paging["page"]],
     }
 
 
 def _group(
-    viewer: Viewer, entity: Entity, batch: MergeBatch, group: BatchGroup, stored: dict[str, Any]
+    viewer: Viewer,
+    entity: Entity,
+    batch: MergeBatch,
+    group: BatchGroup,
+    stored: dict[str, Any],
+    gone: dict[str, str],
 ) -> dict[str, Any]:
     sides = [
-        {"id": pk, "record": stored.get(pk), "url": viewer.record_url(entity.model, pk)}
+        {
+            "id": pk,
+            "name": gone.get(pk, ""),
+            "record": stored.get(pk),
+            "url": viewer.record_url(entity.model, pk),
+        }
         for pk in group.records[:SHOWN]
     ]
     shown = {

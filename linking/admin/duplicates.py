@@ -32,7 +32,7 @@ from linking.admin.mixins import MOST_MERGED
 from linking.conf import setting
 from linking.entities import Entity
 from linking.errors import Refused
-from linking.messages import in_quotes, msg
+from linking.messages import in_quotes, joined, msg
 from linking.models import BackgroundJob, Pair, Scan
 from linking.reasons import in_words
 from linking.suggestions.decisions import followed
@@ -143,9 +143,10 @@ class DuplicatesAdmin(PagesAdmin):
         with lock.writing(f"dismissing duplicates of {entity.label}"):
             for other in others:
                 suggestions.not_duplicates(entity.model, one, other, by=viewer.name)
-        ids = ", ".join(str(other.pk) for other in others)
+        ids = joined(", ", map(records.name_of, others))
         viewer.log_records(
-            [one, *others], msg("Marked %(one)s and %(ids)s as not duplicates.", one=one.pk, ids=ids)
+            [one, *others],
+            msg("Marked %(one)s and %(ids)s as not duplicates.", one=records.name_of(one), ids=ids),
         )
         rest = in_quotes(others[0]) if len(others) == 1 else msg("the other %(count)s", count=len(others))
         messages.success(
@@ -174,7 +175,12 @@ class DuplicatesAdmin(PagesAdmin):
         one, other = pair = _posted(viewer, entity, RecordsForm(viewer.request.POST).values()["record"])
         suggestions.withdraw_dismissal(entity.model, one, other)
         viewer.log_records(
-            pair, msg("Withdrew that %(one)s and %(other)s are not duplicates.", one=one.pk, other=other.pk)
+            pair,
+            msg(
+                "Withdrew that %(one)s and %(other)s are not duplicates.",
+                one=records.name_of(one),
+                other=records.name_of(other),
+            ),
         )
         messages.success(
             viewer.request, msg("“%(one)s” and “%(other)s” may be suggested again.", one=one, other=other)

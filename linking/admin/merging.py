@@ -23,7 +23,7 @@ from linking.errors import Refused
 from linking.merging import Clash, FieldPlan, MergePlan, merge, plan_merge
 from linking.merging.fields import visible as not_hidden
 from linking.merging.rewiring import DROPPED, IDENTICAL
-from linking.messages import Message, in_quotes, msg
+from linking.messages import Message, joined, msg
 from linking.suggestions.batches import fingerprint
 from linking.suggestions.decisions import overruled
 from linking.values import is_blank
@@ -134,7 +134,7 @@ class Merging:
 
     def _announce(self, number: int) -> None:
         viewer, survivor = self.viewer, self.survivor
-        names = ", ".join(f"{in_quotes(loser)} ({loser.pk})" for loser in self.losers)
+        names = joined(", ", map(records.name_of, self.losers))
         viewer.log_records(
             self.losers,
             msg(
@@ -278,7 +278,7 @@ def _clash(merging: Merging, name: str, clash: Clash) -> dict[str, Any]:
 
 def _effects(merging: Merging) -> Iterator[str]:
     plan, entity = merging.plan, merging.entity
-    stays = f"{in_quotes(merging.survivor)} ({merging.survivor.pk})"
+    stays = records.name_of(merging.survivor)
     for move in plan.moves:
         yield msg(
             "%(records)s will move to %(stays)s.", records=records.counted(move.rows, move.model), stays=stays
@@ -291,7 +291,7 @@ def _effects(merging: Merging) -> Iterator[str]:
         yield msg(
             "%(records)s will be deleted, since %(why)s.", records=records.counted(count, model), why=why
         )
-    gone = ", ".join(f"{in_quotes(loser)} ({loser.pk})" for loser in merging.losers)
+    gone = ", ".join(map(records.name_of, merging.losers))
     noun = entity.model._meta.verbose_name
     yield msg(
         "%(gone)s will be deleted. Later files that name a deleted %(noun)s will link to the one that stays.",

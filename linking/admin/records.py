@@ -7,7 +7,6 @@ from typing import Any
 
 from django.apps import apps
 from django.contrib.admin.utils import display_for_field, flatten_fieldsets
-from django.core.exceptions import FieldDoesNotExist
 from django.db.models import Case, CharField, Count, Model, Q, QuerySet, TextField, When
 from django.utils.text import capfirst
 
@@ -17,9 +16,9 @@ from linking.entities import Entity, entity_or_plain
 from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.merging.plans import owner
-from linking.messages import all_of, grouped, in_quotes, msg, nmsg
+from linking.messages import all_of, grouped, in_quotes, joined, msg, nmsg
 from linking.relations import Relation, relations_to
-from linking.values import AnyField, is_blank
+from linking.values import AnyField, is_blank, verbose_name
 
 SHOWN_DETAILS = 4  # values under a record's name
 MOST_RANKED = 500  # of the records that a search finds
@@ -159,21 +158,17 @@ def shown_fields(viewer: Viewer, entity: Entity, record: Model | None = None) ->
     return [fields[name] for name in shown_names(viewer, entity, record) if name in fields]
 
 
+def name_of(record: Model) -> str:
+    """With the id that tells it from a namesake: “Acme” (7)."""
+    return joined(" ", [in_quotes(record), f"({record.pk})"])
+
+
 def label(field: AnyField) -> str:
     return str(capfirst(field.verbose_name))
 
 
 def field_label(model: type[Model] | None, name: str) -> str:
-    return str(capfirst(field_name(model, name)))
-
-
-def field_name(model: type[Model] | None, name: str) -> str:
-    """Its verbose name, or ``name`` if the model has no such field."""
-    try:
-        field: Any = model._meta.get_field(name) if model else None
-    except FieldDoesNotExist:
-        field = None
-    return str(getattr(field, "verbose_name", name))
+    return str(capfirst(verbose_name(model, name)))
 
 
 def cell(record: Model, field: AnyField) -> str:

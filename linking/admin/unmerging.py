@@ -37,6 +37,7 @@ from linking.merging import Kept, Unmerged, unmerge
 from linking.merging.unmerging import written_models
 from linking.messages import in_quotes, load, msg
 from linking.models import JournalPage, Merge
+from linking.values import verbose_name
 
 
 class UnmergeForm(PageForm):
@@ -234,6 +235,5 @@ def _kept_text(kept: Kept) -> str:
     if kept.model not in models:
         return f"{kept.model}: {kept.reason}."
     model = models[kept.model]
-    labels = {field.name: field.verbose_name for field in model._meta.concrete_fields}
-    field = f" ({labels.get(kept.field, kept.field)})" if kept.field else ""
+    field = f" ({verbose_name(model, kept.field)})" if kept.field else ""
     return f"{records.counted(len(kept.rows), model)}{field}: {kept.reason}."

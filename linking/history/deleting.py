@@ -185,7 +185,8 @@ def delete_rows(
     if len(rows) < len(heirs):
         raise Refused(
             msg(
-                "The database did not let a row of %(model)s be deleted: see its triggers.", model=table.label
+                "The database did not let a row of %(model)s be deleted: see its triggers.",
+                model=table.model._meta.verbose_name_plural,
             )
         )
     names = [table.field_name(column) for column in table.types]
@@ -207,7 +208,7 @@ def refuse_cascades(table: Table, ids: Collection[RowId]) -> None:
         raise Refused(
             msg(
                 "Deleting from %(model)s would cascade into the table %(other)s: move its rows first.",
-                model=table.label,
+                model=table.model._meta.verbose_name_plural,
                 other=other,
             )
         )

@@ -16,7 +16,7 @@ from linking.entities import Entity, registry
 from linking.errors import Misused, Refused
 from linking.failures import describe_error
 from linking.languages import in_english
-from linking.messages import msg
+from linking.messages import msg, verbatim
 
 DONE = 0
 FAILED = 1
@@ -36,8 +36,13 @@ class Reply:
 class Command(BaseCommand):
     """A subclass adds its arguments after ``super().add_arguments()`` and implements ``reply``."""
 
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
+        parser = super().create_parser(prog_name, subcommand, **kwargs)
+        parser.description = verbatim(self.help)
+        return parser
+
     def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--json", action="store_true", help="Print the result as one JSON value.")
+        parser.add_argument("--json", action="store_true", help=msg("Print the result as one JSON value."))
 
     def reply(self, **options: Any) -> Reply:
         raise NotImplementedError
@@ -70,25 +75,32 @@ def printable(text: str) -> str:
 
 
 def add_model(parser: ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="Such as crm.Company.")
+    parser.add_argument("model", metavar="MODEL", help=msg("Such as crm.Company."))
 
 
-def add_dry_run(parser: ArgumentParser, text: str = "Only say what would happen.") -> None:
-    parser.add_argument("--dry-run", action="store_true", help=text)
+def add_dry_run(parser: ArgumentParser, text: str = "") -> None:
+    parser.add_argument("--dry-run", action="store_true", help=text or msg("Only say what would happen."))
 
 
 def add_repeated(parser: ArgumentParser, flag: str, shape: str, text: str) -> None:
-    parser.add_argument(flag, action="append", default=[], metavar=shape, help=f"{text} May be repeated.")
+    parser.add_argument(
+        flag, action="append", default=[], metavar=shape, help=msg("%(text)s May be repeated.", text=text)
+    )
 
 
 def add_policies(parser: ArgumentParser) -> None:
-    policies = "merge (default), newest:COLUMN, priority:COLUMN=a,b, first or last"
-    add_repeated(parser, "--on-duplicate", "[FIELD=]POLICY", f"What settles a conflict: {policies}.")
-    add_repeated(parser, "--sort", "COLUMN[:desc]", "The order for the policies first and last.")
+    policies = msg("merge (default), newest:COLUMN, priority:COLUMN=a,b, first or last")
+    add_repeated(
+        parser,
+        "--on-duplicate",
+        "[FIELD=]POLICY",
+        msg("What settles a conflict: %(policies)s.", policies=policies),
+    )
+    add_repeated(parser, "--sort", "COLUMN[:desc]", msg("The order for the policies first and last."))
 
 
 def add_by(parser: ArgumentParser, who: str) -> None:
-    parser.add_argument("--by", metavar="NAME", help=f"{who} Default: the system user.")
+    parser.add_argument("--by", metavar="NAME", help=msg("%(who)s Default: the system user.", who=who))
 
 
 def author(options: Mapping[str, Any]) -> str:

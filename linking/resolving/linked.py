@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from linking.messages import Message
+from linking.messages import Message, msg
 from linking.models import Question
 from linking.resolving import changes, problems
 from linking.resolving.changes import Followed, Overwrites
@@ -16,7 +16,7 @@ from linking.resolving.members import Members
 from linking.resolving.plans import STORED, Action, Draft, held
 from linking.resolving.problems import Problem
 from linking.rules.matching import Doubt, Match, New, Record, about_value, strongest
-from linking.values import Values, is_blank
+from linking.values import Values, is_blank, verbose_name
 
 
 class LinkPlanner:
@@ -101,7 +101,8 @@ class LinkPlanner:
             return held([claim], [self.asking.overwrite(claim, record)], record)
         if action.outcome == "created" and record not in self.coming:
             for name in (name for name in level.required if name not in action.values):
-                problem = Problem(level.column_of(name), problems.INCOMPLETE(noun=level.noun, field=name))
+                message = problems.INCOMPLETE(noun=level.noun, field=verbose_name(level.model, name))
+                problem = Problem(level.column_of(name), message)
                 return action.rejected([problem])
         return action
 
@@ -167,7 +168,8 @@ class LinkPlanner:
         for claim in draft.claims if self.identities.withheld else ():
             for name, value in self.identities.withheld.get(claim, {}).items():
                 if name in draft.values and draft.values[name] != (stored or {}).get(name):
-                    notes.append(problems.TAKEN(field=name, noun=claim.level.noun, value=value))
+                    label = verbose_name(claim.level.model, name)
+                    notes.append(problems.TAKEN(field=label, noun=claim.level.noun, value=value))
                     draft = draft._replace(values={n: v for n, v in draft.values.items() if n != name})
         if stored is None:
             action = changes.create(draft, record, self.follow, checks_required=checks_required)
@@ -229,4 +231,5 @@ def _not_found(claim: Claim) -> Problem:
     name = next(iter(claim.values), "")
     column = level.columns.get(name) or level.id_column
     value = str(claim.values[name]) if name else claim.words()
-    return Problem(column, problems.NOT_FOUND(noun=level.noun, field=name or "id", value=value))
+    label = verbose_name(level.model, name) if name else msg("id")
+    return Problem(column, problems.NOT_FOUND(noun=level.noun, field=label, value=value))

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from linking import db, normalise
-from linking.messages import in_quotes, msg, nmsg
+from linking.messages import in_quotes, joined, msg, nmsg
 from linking.models import Answer, Question
 from linking.resolving.decisions import COUNT
 from linking.review.questions import Released, count_rows, entity_of
+from linking.values import verbose_name
 
 MOST_CANDIDATES = 10  # named in a text
 
@@ -20,7 +21,7 @@ def title(question: Question, candidates: int | None = None) -> str:
         return msg(
             "The rows for %(name)s disagree on %(fields)s",
             name=name,
-            fields=", ".join(question.detail["fields"]),
+            fields=joined(", ", (verbose_name(meta.model, field) for field in question.detail["fields"])),
         )
     if question.kind == Question.Kind.MISSING:
         return msg("There is no %(noun)s %(name)s", noun=meta.verbose_name, name=name)

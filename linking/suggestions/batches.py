@@ -15,7 +15,6 @@ from functools import partial
 from typing import Any
 
 from django.apps import apps
-from django.core.exceptions import FieldDoesNotExist
 from django.db import transaction
 from django.db.models import Model, QuerySet
 from django.utils.translation import gettext_noop
@@ -30,6 +29,7 @@ from linking.models import BatchGroup, MergeBatch
 from linking.suggestions.decisions import dismissed
 from linking.suggestions.scan import Suggestion
 from linking.survivorship import Policies
+from linking.values import verbose_name
 
 MIN_SCORE = 0.9  # of the groups that are merged without a look at each
 
@@ -208,11 +208,9 @@ def count_kept(kept: Iterable[merging.Kept]) -> list[dict[str, Any]]:
 
 def _names(label: str, field: str) -> Any:
     """As the admin has them, such as "contacts, company"."""
-    with suppress(LookupError, FieldDoesNotExist):  # the project may have lost it since
-        meta: Any = apps.get_model(label)._meta
-        return joined(
-            ", ", [meta.verbose_name_plural, *([meta.get_field(field).verbose_name] if field else [])]
-        )
+    with suppress(LookupError):  # the project may have lost it since
+        model = apps.get_model(label)
+        return joined(", ", filter(None, [model._meta.verbose_name_plural, verbose_name(model, field)]))
     return label
 
 

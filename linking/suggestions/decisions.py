@@ -17,6 +17,7 @@ from linking.entities import Entity, entity_for
 from linking.errors import Refused
 from linking.history import journal
 from linking.history.journal import Kind
+from linking.merging.plans import record_name
 from linking.messages import Message, define, msg
 from linking.models import BatchGroup, JournalPage, Merge, Pair
 from linking.values import Values, concrete
@@ -70,7 +71,11 @@ def overruled(entity: Entity, pks: Iterable[Any]) -> list[Message]:
     """A warning for each dismissal that merging these records would go against."""
     among = set(pks)
     return [
-        WAS_DISMISSED(one=str(a), other=str(b), day=f"{pair.dismissed_at:%Y-%m-%d}")
+        WAS_DISMISSED(
+            one=record_name(entity.model, a),
+            other=record_name(entity.model, b),
+            day=f"{pair.dismissed_at:%Y-%m-%d}",
+        )
         for (a, b), pair in followed(entity, _dismissals(entity))
         if a in among and b in among
     ]

@@ -20,51 +20,65 @@ from linking.errors import Refused
 from linking.failures import describe_error, is_interrupt
 from linking.management import base
 from linking.management.base import add_dry_run, author, pairs
+from linking.messages import msg, noop
 
 
 class Command(base.Command):
-    help = "Import files as one run, and link each row to the right records."
+    help = noop("Import files as one run, and link each row to the right records.")
     run: Run | None = None
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
         add, repeatable = parser.add_argument, partial(base.add_repeated, parser)
-        add("resource", metavar="RESOURCE", help="A registered name, such as contacts, or a dotted path.")
+        add(
+            "resource", metavar="RESOURCE", help=msg("A registered name, such as contacts, or a dotted path.")
+        )
         add(
             "files",
             nargs="+",
             metavar="FILE",
-            help="CSV, a workbook, JSON or JSON Lines; - is standard input.",
+            help=msg("CSV, a workbook, JSON or JSON Lines; - is standard input."),
         )
-        add_dry_run(parser, "Show what would happen, and store nothing.")
-        add("--atomic", action="store_true", help="Store nothing if any row is held or rejected.")
+        add_dry_run(parser, msg("Show what would happen, and store nothing."))
+        add("--atomic", action="store_true", help=msg("Store nothing if any row is held or rejected."))
         add(
             "--on-existing",
             choices=choices.ON_EXISTING,
             default="update",
-            help="For a row whose record exists.",
+            help=msg("For a row whose record exists."),
         )
-        add("--on-new", choices=choices.ON_NEW, default="create", help="For a row that has no record.")
+        add("--on-new", choices=choices.ON_NEW, default="create", help=msg("For a row that has no record."))
         base.add_policies(parser)
         add(
-            "--blank", choices=choices.BLANK, default="keep", help="What a blank cell does to a stored value."
+            "--blank",
+            choices=choices.BLANK,
+            default="keep",
+            help=msg("What a blank cell does to a stored value."),
         )
-        repeatable("--empty", "WORD,...", "Read these as blank cells, such as N/A.")
-        repeatable("--missing", "LINK=CHOICE", f"Where a link finds no record: {', '.join(choices.MISSING)}.")
-        repeatable("--map", "COLUMN=FIELD", "Read a column as this field, or with no field ignore it.")
-        repeatable("--set", "COLUMN=VALUE", "Give every row this cell.")
-        add("--feed", metavar="NAME", help="The system that sends this file again and again.")
-        add("--id", metavar="COLUMN", help="The column with that system's own ids.")
-        add("--snapshot", action="store_true", help="The file is complete: retire the records that it lacks.")
+        repeatable("--empty", "WORD,...", msg("Read these as blank cells, such as N/A."))
+        repeatable(
+            "--missing",
+            "LINK=CHOICE",
+            msg("Where a link finds no record: %(missing)s.", missing=", ".join(choices.MISSING)),
+        )
+        repeatable("--map", "COLUMN=FIELD", msg("Read a column as this field, or with no field ignore it."))
+        repeatable("--set", "COLUMN=VALUE", msg("Give every row this cell."))
+        add("--feed", metavar="NAME", help=msg("The system that sends this file again and again."))
+        add("--id", metavar="COLUMN", help=msg("The column with that system's own ids."))
+        add(
+            "--snapshot",
+            action="store_true",
+            help=msg("The file is complete: retire the records that it lacks."),
+        )
         add(
             "--max-retire",
             default="10%",
             metavar="COUNT|SHARE",
-            help="Refuse to retire more (default: 10%%).",
+            help=msg("Refuse to retire more (default: 10%%)."),
         )
-        add("--scope", help="The tenant, as the model's scope field stores it: usually its id.")
-        add("--rejects", metavar="PATH", help="Write the rejected rows here, to mend and import again.")
-        add("--round", action="store_true", default=None, help="Round decimals to their field's places.")
+        add("--scope", help=msg("The tenant, as the model's scope field stores it: usually its id."))
+        add("--rejects", metavar="PATH", help=msg("Write the rejected rows here, to mend and import again."))
+        add("--round", action="store_true", default=None, help=msg("Round decimals to their field's places."))
         add_reading_arguments(parser)
 
     def reply(self, **options: Any) -> base.Reply:

@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy as _
 from importer.pruning import prune_imports
 from linking.management import base
 from linking.management.base import add_dry_run
-from linking.messages import msg
+from linking.messages import msg, noop
 
 MOST_DAYS = 36_500
 TITLES = {
@@ -25,17 +25,19 @@ TITLES = {
 
 def days(text: str) -> timedelta:
     if not (text.isdecimal() and int(text) <= MOST_DAYS):
-        raise ArgumentTypeError(f"give a whole number of days from 0 to {MOST_DAYS}")
+        raise ArgumentTypeError(
+            msg("give a whole number of days from 0 to %(most_days)s", most_days=MOST_DAYS)
+        )
     return timedelta(days=int(text))
 
 
 class Command(base.Command):
-    help = "Delete old uploads, journals and reports. Their runs and merges become final."
+    help = noop("Delete old uploads, journals and reports. Their runs and merges become final.")
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("--older-than", type=days, required=True, metavar="DAYS", help="Such as 90.")
-        add_dry_run(parser, "Only say what would be deleted.")
+        parser.add_argument("--older-than", type=days, required=True, metavar="DAYS", help=msg("Such as 90."))
+        add_dry_run(parser, msg("Only say what would be deleted."))
 
     def reply(self, **options: Any) -> base.Reply:
         pruned = prune_imports(timezone.now() - options["older_than"], dry_run=options["dry_run"])

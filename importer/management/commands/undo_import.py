@@ -7,21 +7,21 @@ from importer.undo import Kept, Undone, undo_import
 from linking.management import base
 from linking.management.base import add_by, add_dry_run, author
 from linking.merging.wording import finished_lines
-from linking.messages import msg
+from linking.messages import msg, noop
 from linking.review.wording import released_lines
 
 MOST_KEPT = 20  # listed in the text
 
 
 class Command(base.Command):
-    help = "Take an import back. What was edited or pointed at since is kept, and listed."
+    help = noop("Take an import back. What was edited or pointed at since is kept, and listed.")
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("run", type=int, metavar="RUN", help="The number that import_file printed.")
+        parser.add_argument("run", type=int, metavar="RUN", help=msg("The number that import_file printed."))
         add_dry_run(parser)
-        parser.add_argument("--again", action="store_true", help="Retry what an earlier undo has kept.")
-        add_by(parser, "Who undoes it.")
+        parser.add_argument("--again", action="store_true", help=msg("Retry what an earlier undo has kept."))
+        add_by(parser, msg("Who undoes it."))
 
     def reply(self, **options: Any) -> base.Reply:
         by, dry_run = author(options), options["dry_run"]

@@ -7,7 +7,7 @@ from linking import db, suggestions
 from linking.entities import Entity
 from linking.management import base
 from linking.management.base import add_model, entity_named
-from linking.messages import msg, nmsg
+from linking.messages import msg, nmsg, noop
 from linking.models import StoredSuggestion
 from linking.reasons import in_words
 from linking.suggestions.stored import group_numbers, read_groups
@@ -15,7 +15,9 @@ from linking.words import one_line
 
 
 class Command(base.Command):
-    help = "List the pairs or groups of records that may be duplicates, best first. It changes no record."
+    help = noop(
+        "List the pairs or groups of records that may be duplicates, best first. It changes no record."
+    )
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
@@ -24,13 +26,15 @@ class Command(base.Command):
             "--min-score",
             type=float,
             default=suggestions.MIN_SCORE,
-            help="From 0 to 1 (default: %(default)s).",
+            help=msg("From 0 to 1 (default: %(default)s)."),
         )
-        parser.add_argument("--groups", action="store_true", help="List groups, with each record once.")
+        parser.add_argument("--groups", action="store_true", help=msg("List groups, with each record once."))
         only_one = parser.add_mutually_exclusive_group()
-        only_one.add_argument("--scope", help="Scan only this scope. By default each is scanned by itself.")
         only_one.add_argument(
-            "--store", action="store_true", help="Also replace the list that the admin shows."
+            "--scope", help=msg("Scan only this scope. By default each is scanned by itself.")
+        )
+        only_one.add_argument(
+            "--store", action="store_true", help=msg("Also replace the list that the admin shows.")
         )
 
     def reply(self, **options: Any) -> base.Reply:

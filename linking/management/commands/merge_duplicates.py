@@ -6,25 +6,29 @@ from linking import messages, suggestions
 from linking.errors import Misused
 from linking.management import base
 from linking.management.base import add_by, author, entity_named
-from linking.messages import grouped, msg, nmsg, one_of
+from linking.messages import grouped, msg, nmsg, noop, one_of
 from linking.models import BatchGroup, MergeBatch
 from linking.suggestions import batches
 from linking.words import one_line
 
 
 class Command(base.Command):
-    help = "Plan to merge every group of duplicates, then apply that plan or undo it as one batch."
+    help = noop("Plan to merge every group of duplicates, then apply that plan or undo it as one batch.")
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
         what = parser.add_mutually_exclusive_group(required=True)
-        what.add_argument("model", nargs="?", metavar="MODEL", help="Plan a batch, such as for crm.Company.")
-        what.add_argument("--apply", type=int, metavar="BATCH", help="Merge the groups of a planned batch.")
-        what.add_argument("--undo", type=int, metavar="BATCH", help="Unmerge all of a batch.")
-        parser.add_argument("--min-score", type=float, help="From 0 to 1 (default: 0.9).")
-        parser.add_argument("--scope", help="Only this scope.")
+        what.add_argument(
+            "model", nargs="?", metavar="MODEL", help=msg("Plan a batch, such as for crm.Company.")
+        )
+        what.add_argument(
+            "--apply", type=int, metavar="BATCH", help=msg("Merge the groups of a planned batch.")
+        )
+        what.add_argument("--undo", type=int, metavar="BATCH", help=msg("Unmerge all of a batch."))
+        parser.add_argument("--min-score", type=float, help=msg("From 0 to 1 (default: 0.9)."))
+        parser.add_argument("--scope", help=msg("Only this scope."))
         base.add_policies(parser)
-        add_by(parser, "Who merges.")
+        add_by(parser, msg("Who merges."))
 
     def reply(self, **options: Any) -> base.Reply:
         by, kept = author(options), []

@@ -6,25 +6,27 @@ from linking import merging, review
 from linking.management import base
 from linking.management.base import add_by, add_dry_run, add_model, author, entity_named, pairs
 from linking.merging import wording
-from linking.messages import msg
+from linking.messages import msg, noop
 from linking.review.wording import released_lines
 from linking.suggestions.decisions import overruled
 from linking.survivorship import Policies
 
 
 class Command(base.Command):
-    help = "Merge duplicates into one record, with everything that points at them."
+    help = noop("Merge duplicates into one record, with everything that points at them.")
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
         add_model(parser)
-        parser.add_argument("survivor", metavar="SURVIVOR", help="The id of the record that stays.")
-        parser.add_argument("losers", metavar="LOSER", nargs="+", help="The ids of those that go.")
-        base.add_repeated(parser, "--take", "FIELD=PK", "Take this field's value from this record.")
-        base.add_repeated(parser, "--drop", "ROW", "Delete this clashing related row, named as in the plan.")
+        parser.add_argument("survivor", metavar="SURVIVOR", help=msg("The id of the record that stays."))
+        parser.add_argument("losers", metavar="LOSER", nargs="+", help=msg("The ids of those that go."))
+        base.add_repeated(parser, "--take", "FIELD=PK", msg("Take this field's value from this record."))
+        base.add_repeated(
+            parser, "--drop", "ROW", msg("Delete this clashing related row, named as in the plan.")
+        )
         base.add_policies(parser)
-        add_dry_run(parser, "Only print the plan.")
-        add_by(parser, "Who merges.")
+        add_dry_run(parser, msg("Only print the plan."))
+        add_by(parser, msg("Who merges."))
 
     def reply(self, **options: Any) -> base.Reply:
         entity, survivor, losers = entity_named(options["model"]), options["survivor"], options["losers"]

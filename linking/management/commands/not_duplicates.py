@@ -5,18 +5,18 @@ from django.core.management.base import CommandParser
 from linking import suggestions
 from linking.management import base
 from linking.management.base import add_by, add_model, author, entity_named
-from linking.messages import msg
+from linking.messages import msg, noop
 
 
 class Command(base.Command):
-    help = "Remember that two records are not duplicates, and keep the pair off the duplicates list."
+    help = noop("Remember that two records are not duplicates, and keep the pair off the duplicates list.")
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
         add_model(parser)
         parser.add_argument("records", metavar="PK", nargs=2)
-        add_by(parser, "Who decides.")
-        parser.add_argument("--withdraw", action="store_true", help="Let the pair be suggested again.")
+        add_by(parser, msg("Who decides."))
+        parser.add_argument("--withdraw", action="store_true", help=msg("Let the pair be suggested again."))
 
     def reply(self, **options: Any) -> base.Reply:
         entity = entity_named(options["model"])

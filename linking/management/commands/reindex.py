@@ -6,17 +6,19 @@ from linking import index
 from linking.entities import registry
 from linking.management import base
 from linking.management.base import entity_named
-from linking.messages import nmsg
+from linking.messages import msg, nmsg, noop
 
 
 class Command(base.Command):
-    help = "Rebuild the key index, after a load that went round the triggers."
+    help = noop("Rebuild the key index, after a load that went round the triggers.")
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("models", nargs="*", metavar="MODEL", help="Such as crm.Company. Default: all.")
         parser.add_argument(
-            "--check", action="store_true", help="Only compare; exit 1 if the index is wrong."
+            "models", nargs="*", metavar="MODEL", help=msg("Such as crm.Company. Default: all.")
+        )
+        parser.add_argument(
+            "--check", action="store_true", help=msg("Only compare; exit 1 if the index is wrong.")
         )
 
     def reply(self, **options: Any) -> base.Reply:

@@ -6,7 +6,7 @@ from django.core.management.base import CommandParser
 from linking import review
 from linking.management import base
 from linking.management.base import add_by, author, pairs
-from linking.messages import msg
+from linking.messages import msg, noop
 from linking.models import Answer
 from linking.review import wording
 
@@ -14,30 +14,36 @@ Action = Answer.Action
 
 
 class Command(base.Command):
-    help = "List the questions that wait for a person, answer them, and see or withdraw remembered answers."
+    help = noop(
+        "List the questions that wait for a person, answer them, and see or withdraw remembered answers."
+    )
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
         steps = parser.add_subparsers(dest="step", required=True)
-        listing = steps.add_parser("list", help="The open questions, most rows first.")
-        answer = steps.add_parser("answer", help="Answer one, and import its held rows.")
-        answers = steps.add_parser("answers", help="The remembered answers.")
-        withdraw = steps.add_parser("withdraw", help="Forget an answer, so that the next file asks again.")
-        for step in (listing, answer, answers, withdraw):
-            step.add_argument("--json", action="store_true", default=SUPPRESS, help="Print one JSON value.")
-        for step in (listing, answers):
-            step.add_argument("--scope", help="Only this tenant's.")
-        for step in (answer, withdraw):
-            step.add_argument("question", type=int, metavar="ID", help="The question's id.")
-            add_by(step, "Who decides.")
-        choice = answer.add_mutually_exclusive_group(required=True)
-        choice.add_argument("--record", metavar="PK", help="It is this record.")
-        choice.add_argument("--create", action="store_true", help="It is a new record.")
-        choice.add_argument(
-            "--take", action="append", metavar="FIELD=ROW", help="Once for each field in conflict."
+        listing = steps.add_parser("list", help=msg("The open questions, most rows first."))
+        answer = steps.add_parser("answer", help=msg("Answer one, and import its held rows."))
+        answers = steps.add_parser("answers", help=msg("The remembered answers."))
+        withdraw = steps.add_parser(
+            "withdraw", help=msg("Forget an answer, so that the next file asks again.")
         )
-        choice.add_argument("--separate", action="store_true", help="The rows are different records.")
-        choice.add_argument("--discard", action="store_true", help="Import none of the held rows.")
+        for step in (listing, answer, answers, withdraw):
+            step.add_argument(
+                "--json", action="store_true", default=SUPPRESS, help=msg("Print one JSON value.")
+            )
+        for step in (listing, answers):
+            step.add_argument("--scope", help=msg("Only this tenant's."))
+        for step in (answer, withdraw):
+            step.add_argument("question", type=int, metavar="ID", help=msg("The question's id."))
+            add_by(step, msg("Who decides."))
+        choice = answer.add_mutually_exclusive_group(required=True)
+        choice.add_argument("--record", metavar="PK", help=msg("It is this record."))
+        choice.add_argument("--create", action="store_true", help=msg("It is a new record."))
+        choice.add_argument(
+            "--take", action="append", metavar="FIELD=ROW", help=msg("Once for each field in conflict.")
+        )
+        choice.add_argument("--separate", action="store_true", help=msg("The rows are different records."))
+        choice.add_argument("--discard", action="store_true", help=msg("Import none of the held rows."))
 
     def reply(self, **options: Any) -> base.Reply:
         step: base.Reply = getattr(self, f"reply_{options['step']}")(**options)

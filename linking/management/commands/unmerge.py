@@ -6,17 +6,19 @@ from linking import merging
 from linking.management import base
 from linking.management.base import add_by, add_dry_run, author
 from linking.merging import wording
-from linking.messages import msg
+from linking.messages import msg, noop
 
 
 class Command(base.Command):
-    help = "Take a merge back, and first any later merge of the same records."
+    help = noop("Take a merge back, and first any later merge of the same records.")
 
     def add_arguments(self, parser: CommandParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("merge", type=int, metavar="MERGE", help="The number that merge_records printed.")
+        parser.add_argument(
+            "merge", type=int, metavar="MERGE", help=msg("The number that merge_records printed.")
+        )
         add_dry_run(parser)
-        add_by(parser, "Who unmerges.")
+        add_by(parser, msg("Who unmerges."))
 
     def reply(self, **options: Any) -> base.Reply:
         by, dry_run = author(options), options["dry_run"]

@@ -96,6 +96,9 @@ class TestBatches:
         work()
         assert sorted(Customer.objects.values_list("name", flat=True)) == ["Ann", "Bea", "Cy", "Cy"]
         assert "2 groups are merged" in text_of(staff.get(page))
+        assert all(
+            side["record"] or side["name"] for g in staff.get(page).context["groups"] for side in g["sides"]
+        )
         staff.post(page, {"step": "unmerge"})
         work()
         assert list(Customer.objects.order_by("pk").values()) == before
