@@ -54,11 +54,12 @@ def validation_message(errors: list[ValidationError]) -> Message:
 
 
 def _message(error: ValidationError) -> Message:
-    text, params = error.message, dict(error.params) if isinstance(error.params, dict) else {}
-    if not isinstance(text, Promise):
+    text, given = error.message, error.params or {}
+    if not (isinstance(text, Promise) and isinstance(given, dict)):
         return messages.verbatim(text if isinstance(text, Message) else " ".join(error.messages))
     forms = getattr(text, "_kw", {})  # those of ngettext_lazy, which Django offers no other way
-    if "plural" in forms and params:
-        count = next((value for value in params.values() if type(value) is int), 0)  # the limit comes first
-        return Message(forms["singular"], params | {"count": count}, forms["plural"])
-    return Message(in_english(text), params)
+    code, plural = forms.get("singular") or in_english(text), forms.get("plural", "")
+    params = {name: value for name, value in given.items() if f"%({name})" in code + plural}
+    if plural:
+        params["count"] = next((value for value in given.values() if type(value) is int), 0)  # the limit
+    return Message(code, params, plural)

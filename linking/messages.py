@@ -5,6 +5,7 @@ This module needs no Django, so the rules and the file readers use it too. They 
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
+from math import isfinite
 from typing import Any, Self
 
 from linking.words import storable
@@ -148,7 +149,13 @@ def dump(value: Any) -> Any:
         return storable(value)
     if (source := language.source(value)) is not None:
         return verbatim(source).dump()
-    return value if isinstance(value, int | float | list | None) else storable(str(value))
+    if isinstance(value, list):
+        return list(map(dump, value))
+    return (
+        value
+        if isinstance(value, int | None) or (isinstance(value, float) and isfinite(value))
+        else storable(str(value))
+    )
 
 
 def load(data: str | Mapping[str, Any]) -> Message:

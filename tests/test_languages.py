@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from contextlib import contextmanager
+from gettext import GNUTranslations
 from html.parser import HTMLParser
 
 import pytest
@@ -42,6 +43,11 @@ def forms(text):
     return [text] if isinstance(text, str) else list(text)
 
 
+def texts_of(compiled):
+    """The header, which names Babel's release, is left out."""
+    return GNUTranslations(io.BytesIO(compiled))._catalog | {"": ""}
+
+
 def test_each_app_has_the_three_languages():
     assert [path.parts[-3] for _, path in CATALOGUES] == ["de", "es", "fr"] * 3
 
@@ -49,7 +55,8 @@ def test_each_app_has_the_three_languages():
 @EACH_CATALOGUE
 def test_a_catalogue_is_compiled_and_keeps_placeholders_tags_and_options(app, path):
     catalogue = catalogues.read(path)
-    assert path.with_suffix(".mo").read_bytes() == catalogues.compiled(catalogue), "Run make messages."
+    shipped, fresh = map(texts_of, (path.with_suffix(".mo").read_bytes(), catalogues.compiled(catalogue)))
+    assert shipped == fresh, "Run make messages."
     for one in (one for one in catalogue if one.id):
         source = forms(one.id)[-1]
         for text in filter(None, forms(one.string)):
@@ -157,6 +164,9 @@ def test_what_one_person_stored_is_read_in_anothers_language(db):
         number, long, broken = (message for _, _, message in errors(run))
     assert (number, broken) == ("no es un número", "la celda muestra el error #N/A")
     assert "255 caracteres" in long
+    assert "B" * 300 not in json.dumps(
+        [error["message"] for note in run.notes.all() for error in note.data["errors"]]
+    )
 
 
 def test_a_header_means_the_same_in_every_readers_language(db, settings):

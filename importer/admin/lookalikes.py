@@ -17,6 +17,7 @@ from linking.admin import Viewer, records, visible
 from linking.admin.base import NumberField, PageForm
 from linking.entities import registry
 from linking.errors import Refused
+from linking.languages import in_site_language
 from linking.messages import msg, one_of
 from linking.resolving.decisions import BY_LINK
 
@@ -68,7 +69,7 @@ def join(viewer: Viewer, run: Run) -> HttpResponse:
     else:
         viewer.require(entity.model, "add")
     with drafts.previewing_again(run):
-        said = note.data["name"] if "record" in other else one_of([note.data["name"], name])
+        said = note.data["name"] if "record" in other else in_site_language(one_of([note.data["name"], name]))
         review.join(entity, note.data["scope"], topics, name=said, record=other.get("record"), by=viewer.name)
     tasks.enqueue(run)
     messages.success(

@@ -178,7 +178,7 @@ def _dump(cell: str) -> str | list[str]:
 
 def _load(text: str, tag: str, stored: str) -> str:
     if tag == "broken":
-        return Broken(text, messages.load(stored))
+        return Broken(text, messages.load(stored) if isinstance(stored, dict) else stored)
     if tag in _BLANKS:
         return _BLANKS[tag]
     if tag == "json":
