@@ -10,7 +10,7 @@ from django.db.models import Max
 from linking import aliases, db
 from linking.entities import Entity, entity_or_plain
 from linking.keys import as_text
-from linking.keyset import digest
+from linking.keyset import digester
 from linking.models import Binding, PassedOver
 from linking.models.bindings import OF_ROWS
 from linking.sealing import PREFIX, SecretText, seal, unseal
@@ -131,7 +131,7 @@ class Choices:
 
     def covers(self, entity: Entity, name: str, value: Any) -> bool:
         """For a field that is no link."""
-        return not self.marks.isdisjoint((_digest(value), _digest(value, entity, name)))
+        return not self.marks.isdisjoint((_digest(entity, value), _digest(entity, value, name)))
 
 
 def mark(entity: Entity, name: str, value: Any, chosen: Any) -> Mark:
@@ -139,8 +139,8 @@ def mark(entity: Entity, name: str, value: Any, chosen: Any) -> Mark:
     if entity.get_field(name).is_relation:
         pointers = value if isinstance(value, set | list | frozenset) else [] if value is None else [value]
         return sorted(map(str, pointers))
-    loosely = _digest(value, entity, name)
-    return _digest(value) if loosely == _digest(chosen, entity, name) else loosely
+    loosely = _digest(entity, value, name)
+    return _digest(entity, value) if loosely == _digest(entity, chosen, name) else loosely
 
 
 def pass_over(entity: Entity, marks: Iterable[tuple[Any, str, Mark, str]]) -> None:
@@ -202,8 +202,9 @@ def _followed(field: AnyField, pointers: set[str]) -> Mapping[str, Any]:
     return {text: stored_as(target).to_python(text) for text in pointers}
 
 
-def _digest(value: Any, entity: Entity | None = None, name: str = "") -> str:
-    """Of the value as it is spelt, or with ``entity`` of what all its spellings share."""
+def _digest(entity: Entity, value: Any, name: str = "") -> str:
+    """Of the value as it is spelt, or with a field's ``name`` of what all its spellings share."""
     if is_blank(value):
         return ""
-    return digest(json.dumps(["any", entity.comparable(name, value)]) if entity else as_text(value).strip())
+    text = json.dumps(["any", entity.comparable(name, value)]) if name else as_text(value).strip()
+    return digester(entity)(text)

@@ -1,6 +1,6 @@
 """The keys that one job matches by, within one scope."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from hashlib import blake2b
@@ -10,17 +10,44 @@ from django.core.exceptions import ValidationError
 from django.db import router
 from django.db.models import ForeignKey, Q
 
+from linking import db
 from linking.entities import Entity
 from linking.errors import Refused
 from linking.keys import EXACT, FEED, Key
+from linking.models import DigestKey
 from linking.models.questions import Topic
 from linking.rules.matching import Reference, strongest
+from linking.sealing import reaches_secrets, unseal
 from linking.values import load_values
 
 
 def digest(text: str) -> str:
     """128 bits as hex, which PostgreSQL takes for a UUID."""
     return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
+
+
+_digest_keys: dict[tuple[str | None, str], bytes] = {}  # by schema and entity. Once made, one never changes.
+
+
+def digest_key(entity: Entity) -> bytes:
+    """What ``migrate`` has made for a model that reaches secrets. Empty for any other."""
+    if not reaches_secrets(entity.model):
+        return b""
+    if not _digest_keys.get(place := (db.schema(), entity.label)):
+        stored = db.rows_of(DigestKey).filter(entity=entity.label).values_list("key", flat=True).first()
+        _digest_keys[place] = bytes.fromhex(unseal(stored or ""))
+    return _digest_keys[place]
+
+
+def keyed(plain: str, key: bytes) -> str:
+    """A digest of a digest, so that those that were stored before there was a key can get it too."""
+    return blake2b(plain.encode(), digest_size=16, key=key).hexdigest() if key else plain
+
+
+def digester(entity: Entity) -> Callable[[str], str]:
+    """``digest`` for what is stored about the entity's values."""
+    key = digest_key(entity)
+    return (lambda text: keyed(digest(text), key)) if key else digest
 
 
 class KeySet:
@@ -39,6 +66,10 @@ class KeySet:
             f"0:/{entity.label}.{key.name}:" if scope and key.indexed and entity.parent else prefix
             for key, prefix in zip(self.keys, self._scoped, strict=True)
         ]
+
+    @cached_property
+    def digest_of(self) -> Callable[[str], str]:
+        return digester(self.entity)
 
     @classmethod
     def of(cls, entity: Entity, topic: Topic) -> "KeySet":
@@ -69,16 +100,17 @@ class KeySet:
 
     def digest(self, key: int, value: str) -> str:
         """Of the value's name without ambiguity: its scope, then ``crm.company.name:acme corp``."""
-        return digest(self._prefixes[key] + value)
+        return self.digest_of(self._prefixes[key] + value)
 
     def digests(self, pairs: Iterable[tuple[int, str]]) -> list[str]:
         """``digest`` for many pairs of key and value."""
-        return [digest(self._prefixes[key] + value) for key, value in pairs]
+        of = self.digest_of
+        return [of(self._prefixes[key] + value) for key, value in pairs]
 
     def anchor(self, reference: Reference) -> str:
         """What questions, answers and held rows are filed under."""
         key, value = strongest(reference)
-        return digest(self._scoped[key] + value)
+        return self.digest_of(self._scoped[key] + value)
 
     @property
     def common_anchor(self) -> str:
@@ -87,7 +119,7 @@ class KeySet:
 
     def fingerprint(self, content: str, occurrence: int = 0) -> str:
         """What a row's binding is filed under. Equal rows without a key count from 1."""
-        return digest(f"{self.scope}/{self.entity.label}#{content}:{occurrence}")
+        return self.digest_of(f"{self.scope}/{self.entity.label}#{content}:{occurrence}")
 
     def check_scope(self) -> None:
         """A tenant that does not exist would otherwise show only when the first chunk commits."""

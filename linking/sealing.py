@@ -6,9 +6,11 @@ Whatever stores a model's values marks or seals them if the model ``has_secrets`
 import base64
 import json
 import re
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from django.apps import apps
 from django.conf import settings
 from django.db import connection, models
 from django.utils.crypto import salted_hmac
@@ -35,6 +37,16 @@ class SecretDict(dict[str, Any]):
 @cache
 def has_secrets(model: type[models.Model]) -> bool:
     return any(map(is_encrypted, model._meta.concrete_fields))
+
+
+@cache
+def reaches_secrets(model: type[models.Model]) -> bool:
+    """Whether a row about it can have a secret, in its own fields or in those of a link."""
+    found = [model]
+    for one in found:
+        fields = (*one._meta.concrete_fields, *one._meta.many_to_many)
+        found += {field.related_model for field in fields if field.related_model}.difference(found)
+    return any(map(has_secrets, found))
 
 
 def is_encrypted(field: AnyField) -> bool:
@@ -137,3 +149,14 @@ class SealedTextField(models.TextField):
     def deconstruct(self) -> Any:
         name, _, args, kwargs = super().deconstruct()
         return name, "django.db.models.TextField", args, kwargs
+
+
+class ContentField(SealedTextField):
+    """An unkeyed digest of what a row says. It is sealed if the model in ``entity`` reaches secrets."""
+
+    def pre_save(self, model_instance: Any, add: bool) -> Any:
+        value = super().pre_save(model_instance, add)
+        with suppress(LookupError):  # the model has been removed
+            model: type[models.Model] = apps.get_model(model_instance.entity)
+            value = SecretText(value) if reaches_secrets(model) else value
+        return value

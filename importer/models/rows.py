@@ -9,7 +9,7 @@ from linking import messages
 from linking.models import Question
 from linking.models.base import Model
 from linking.models.journal import GinIndex
-from linking.sealing import SealedJSONField, SealedTextField
+from linking.sealing import ContentField, SealedJSONField, SealedTextField
 
 
 class HeldRow(Model):
@@ -22,7 +22,7 @@ class HeldRow(Model):
     questions = models.ManyToManyField(Question, related_name="held_rows")
 
     entity = models.TextField()
-    content = models.TextField(help_text="The digest of its cleaned values.")
+    content = ContentField(help_text="The digest of its cleaned values.")
     fingerprint = models.TextField(help_text="The same for this row in every run that holds it.")
     earlier = models.JSONField(
         default=dict, help_text="Other runs that hold it, each with a file and a number."

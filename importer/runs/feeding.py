@@ -28,6 +28,7 @@ from importer.runs.report import Page, Report, Retired
 from linking import bindings, db, history, lock
 from linking.bindings import Bound
 from linking.errors import Refused
+from linking.keyset import digest_key
 from linking.messages import Message, define
 from linking.models import FeedState
 from linking.resolving import problems, retiring
@@ -222,7 +223,7 @@ class Feeding:
         if not self.hashes_rows:
             return [None] * len(page)
         columns = dict(sorted(given.source.columns.items()))
-        start = blake2b(self._declarations(given).encode(), digest_size=8).digest()
+        start = blake2b(self._declarations(given).encode(), digest_size=8).digest() + digest_key(self.entity)
         pick = (
             itemgetter(*columns.values(), *columns.values())
             if len(columns) < 2

@@ -58,6 +58,7 @@ def revert(cause: str, *, quietly: bool = False) -> dict[str, Outcome]:
     and rolls back if ``Refused`` is raised. ``quietly`` sends no model signals.
     """
     work = Work(*_causes_with(cause), quietly=quietly)
+    reason = f"un{cause.replace(':', ' ')}" if is_merge(cause) else ""
     known = {model._meta.label_lower: model for model in apps.get_models(include_auto_created=True)}
     todo: Todo = defaultdict(set)
     for label in (
@@ -73,7 +74,7 @@ def revert(cause: str, *, quietly: bool = False) -> dict[str, Outcome]:
 
     with (
         collecting_rarely(),
-        nullcontext() if quietly else auditing.noting_changes(),
+        nullcontext() if quietly else auditing.noting_changes(reason),
         checked("unmerge" if is_merge(cause) else "undo"),
     ):
         for (rule,) in db.execute(DEFERRED_RULES):  # so that an objection stops only the row that causes it

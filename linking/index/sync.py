@@ -15,7 +15,7 @@ from linking.errors import Refused
 from linking.index import catalogue, entries, triggers
 from linking.index.catalogue import Table
 from linking.index.refile import refile
-from linking.keyset import digest
+from linking.keyset import digester
 from linking.models import Change, IndexState, KeyEntry
 
 # A record's rows are never split between two batches.
@@ -138,7 +138,9 @@ def _signature(entity: Entity, tables: list[Table]) -> str:
     if obstacle := catalogue.obstacle(entity, tables):
         raise Refused(obstacle)
     keys = {key.name: key.signature() for key in entity.keys}
-    return digest(json.dumps([entity.own_scope, [table.version for table in tables], keys], sort_keys=True))
+    return digester(entity)(
+        json.dumps([entity.own_scope, [table.version for table in tables], keys], sort_keys=True)
+    )
 
 
 def _pending(entity: Entity, tables: list[Table], queued: Collection[str]) -> Pending:

@@ -93,7 +93,7 @@ def _merge(
         pages = [*_write(done.cause, rewiring), *_free_ids(done.cause, rewiring, successions)]
     if was_visible and not visible(entity, [plan.survivor]):
         raise Refused(f"The merged values would hide {entity.model._meta.label} {plan.survivor}.")
-    with auditing.noting_changes():
+    with auditing.noting_changes(f"merge {done.pk}"):
         journal.save([*pages, *_survivor_pages(done.cause, plan, before[plan.survivor] | nulls)])
         trees.mend(table.model for table in rewiring.order())
     for succession in successions:

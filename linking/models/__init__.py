@@ -1,6 +1,6 @@
 from linking.models.aliases import Alias, MergedId
 from linking.models.bindings import Binding, FeedState, PassedOver
-from linking.models.index import Change, IndexState, KeyEntry, Lock
+from linking.models.index import Change, DigestKey, IndexState, KeyEntry, Lock
 from linking.models.jobs import BackgroundJob, Job
 from linking.models.journal import JournalPage, Leftover
 from linking.models.merges import Merge, MergePart
@@ -14,6 +14,7 @@ __all__ = [
     "BatchGroup",
     "Binding",
     "Change",
+    "DigestKey",
     "FeedState",
     "IndexState",
     "Job",

@@ -63,3 +63,19 @@ class IndexState(Model):
 
     def __str__(self) -> str:
         return self.entity
+
+
+class DigestKey(Model):
+    """Keys the digests of a model that reaches encrypted fields, so that no guess can be tested on them.
+
+    It is stored, sealed, so that the digests outlast a change of ``SECRET_KEY``.
+    """
+
+    entity = models.TextField(primary_key=True)
+    key = models.TextField()
+
+    class Meta:
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.entity

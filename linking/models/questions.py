@@ -3,7 +3,7 @@ from django.utils import timezone
 
 from linking.models.base import Model
 from linking.rules.matching import Cover
-from linking.sealing import SealedJSONField
+from linking.sealing import ContentField, SealedJSONField
 
 
 class Topic(Model):
@@ -15,9 +15,7 @@ class Topic(Model):
     values = SealedJSONField(help_text="The reference's fields, as the file spelt them.")
     keys = models.JSONField(default=list, help_text="The names of the keys that it gave values for.")
     anchor = models.UUIDField(db_index=True, help_text="The digest of its strongest value.")
-    content = models.TextField(
-        blank=True, help_text="The digest of the row or the conflict, if it is about one."
-    )
+    content = ContentField(blank=True, help_text="The digest of the row or the conflict, if it is about one.")
     candidates = models.JSONField(default=list, help_text="Record ids, as text.")
 
     class Meta:

@@ -222,8 +222,9 @@ class Folder:
 
     def _option_id(self, claim: Claim, name: str, value: Any) -> str:
         if _is_link(value):
-            return digest(value[0].identity)
-        return digest(json.dumps(self.context.comparable(claim.level.entity, name, value), default=str))
+            return claim.level.keyset.digest_of(value[0].identity)
+        comparable = self.context.comparable(claim.level.entity, name, value)
+        return claim.level.keyset.digest_of(json.dumps(comparable, default=str))
 
 
 def shown(identities: Identities, claim: Claim, name: str, value: Any) -> str:

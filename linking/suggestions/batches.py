@@ -20,7 +20,7 @@ from django.utils.translation import gettext_noop
 from linking import db, lock, merging, messages, review
 from linking.entities import Entity, entity_for, registry
 from linking.errors import Refused
-from linking.keyset import digest
+from linking.keyset import digester
 from linking.merging.fields import is_merged
 from linking.models import BatchGroup, MergeBatch
 from linking.suggestions.decisions import dismissed
@@ -213,7 +213,7 @@ def fingerprint(plan: merging.MergePlan) -> str:
     """Changes if the records do, or what the merge would delete."""
     fields = [(f.name, f.value, f.conflict.options if f.conflict else None) for f in plan.fields]
     folds = sorted(fold.row for fold in plan.folds if not fold.model._meta.auto_created)
-    return digest(repr([plan.survivor, fields, folds, [clash.rows for clash in plan.clashes]]))
+    return digester(plan.entity)(repr([plan.survivor, fields, folds, [clash.rows for clash in plan.clashes]]))
 
 
 def _check(plan: merging.MergePlan) -> None:

@@ -8,7 +8,7 @@ from linking import merging, review
 from linking.models import Question
 from tests.imports import load, stored
 from tests.packagesapp.imports import FilmResource, StudioResource
-from tests.packagesapp.models import Film, Studio
+from tests.packagesapp.models import Actor, Film, Studio
 from tests.tenantapp.factories import StaffFactory
 
 pytestmark = pytest.mark.django_db
@@ -69,3 +69,48 @@ def test_a_merge_and_its_unmerge(news):
         {"Pixar": {"city": ["Oslo", ""]}, "Up": {"studio": ids[::-1]}},
     )
     assert Film.history.first().history_change_reason == f"unmerge {merge.pk}"
+
+
+@pytest.fixture
+def cast_news():
+    """A function that gives each film's cast by its latest history, and the log's changes since last time."""
+
+    def read():
+        casts = {
+            film.name: sorted(film.history.first().cast.values_list("actor_id", flat=True))
+            for film in Film.objects.all()
+        }
+        changes = ((e.object_repr, e.changes.get("cast")) for e in LogEntry.objects.filter(action=1))
+        logged = sorted((name, one["operation"], *one["objects"]) for name, one in changes if one)
+        LogEntry.objects.all().delete()
+        return casts, logged
+
+    return read
+
+
+def test_an_undo_of_a_many_to_many_change(cast_news):
+    load(FilmResource, "name,cast", "Up,Ed")
+    run = load(FilmResource, "name,cast", "Up,Jo")
+    ed, jo = Actor.objects.order_by("name")
+    cast_news()
+    undo_import(run)
+    assert cast_news() == ({"Up": [ed.pk]}, [("Up", "delete", f"actor {jo.pk}")])
+
+
+def test_merges_at_either_end_of_a_many_to_many_field(cast_news):
+    load(FilmResource, "name,cast", 'Up,"Ed,Eddie"', "Cars,Eddie")
+    (ed, eddie), (cars, up) = Actor.objects.order_by("name"), Film.objects.order_by("name")
+    before, _ = cast_news()
+    merge, gone = merging.merge(Actor, ed, [eddie], takes={"name": ed.pk}), f"actor {eddie.pk}"
+    assert cast_news() == (
+        {"Up": [ed.pk], "Cars": [ed.pk]},
+        [("Cars", "add", "Ed"), ("Cars", "delete", gone), ("Up", "delete", gone)],
+    )
+    assert cars.history.first().history_change_reason == f"merge {merge.pk}"
+    merging.unmerge(merge)
+    assert cast_news() == (
+        before,
+        [("Cars", "add", "Eddie"), ("Cars", "delete", "Ed"), ("Up", "add", "Eddie")],
+    )
+    merging.merge(Film, cars, [up], takes={"name": cars.pk})
+    assert cast_news() == ({"Cars": before["Up"]}, [("Cars", "add", "Ed")])

@@ -1,11 +1,12 @@
 """The value of an encrypted field is in none of this project's tables, and everything works as usual."""
 
+import re
 from datetime import timedelta
 
 import pytest
 from django.apps import apps
 from django.core.files.base import ContentFile
-from django.db import models
+from django.db import models, transaction
 from django.utils import timezone
 from django_countries.fields import CountryField
 from phonenumber_field.modelfields import PhoneNumberField
@@ -16,10 +17,10 @@ from importer.pruning import prune_imports
 from importer.runs import drafts, execute
 from importer.runs.rejects import rejected_rows
 from importer.undo import undo_import
-from linking import bindings, db, merging, review
+from linking import bindings, db, keyset, merging, review
 from linking.entities import entity_for
-from linking.index.following import rename_field
-from linking.models import Answer, JournalPage, Question
+from linking.index.following import after_migrate, rename_field
+from linking.models import Answer, Binding, DigestKey, JournalPage, Question
 from linking.review import wording
 from linking.sealing import is_encrypted, unseal
 from tests.imports import errors, load, outcomes, stored
@@ -148,3 +149,42 @@ def test_renaming_a_field_and_pruning_keep_the_seal():
     assert Answer.objects.get().values["number"] == "secret 2"
     ann = Patient.objects.get(name="Ann").pk
     assert bindings.feed_ids(entity_for(Patient), [ann])[ann][0].gives["number"] == "secret 1"
+
+
+def remembered_digests():
+    """Stores each kind, and takes it all back. Returns what someone who reads the database would see."""
+    with transaction.atomic():
+        load(PatientResource, HEADER, "Ann,secret 1,flu,", "Bo,secret 2,cold,", feed="ward")
+        load(PatientResource, HEADER, ",,,7", "Cy,secret 3,flu,", "Cy,secret 3,cold,")
+        load(VisitResource, "name,patient,ssn", "Monday,Ann,secret 1", feed="desk")
+        ann, bo = Patient.objects.order_by("pk")[:2]
+        merging.merge(Patient, ann, [bo], takes=dict.fromkeys(["name", "ssn", "diagnosis"], ann.pk))
+        tables = "keyentry alias binding passedover question".split()  # noqa: SIM905
+        tables = [*(f"linking_{name}" for name in tables), "importer_heldrow"]
+        text = str([db.execute(f"SELECT t::text FROM {table} AS t") for table in tables]).replace("-", "")
+        found = set(re.findall(r"\b[0-9a-f]{32}\b", text)) | set(stored(Binding, "cells")) - {None}
+        transaction.set_rollback(True)
+    return found
+
+
+def test_no_stored_digest_can_be_made_without_the_key(monkeypatch):
+    ours = remembered_digests()
+    assert len(ours & remembered_digests()) > 15
+    monkeypatch.setattr(keyset, "_digest_keys", dict.fromkeys(keyset._digest_keys, b"a guess"))
+    assert ours & remembered_digests() == set()
+
+
+def test_a_feeds_ids_outlast_getting_a_key_and_a_new_secret(settings, monkeypatch):
+    def rename(name):
+        monkeypatch.setattr(keyset, "_digest_keys", {})  # as in a new process
+        return outcomes(load(PatientResource, "name,salary", f"{name},7", feed="pay", id="salary"))
+
+    DigestKey.objects.all().delete()
+    assert rename("Ann") == {"created": 1}
+    plain = stored(Binding, "digest")
+    after_migrate("default")
+    assert stored(Binding, "digest") != plain
+    assert rename("Bea") == {"updated": 1}
+    settings.SECRET_KEY, settings.SECRET_KEY_FALLBACKS = "another", [settings.SECRET_KEY]
+    after_migrate("default")
+    assert rename("Cleo") == {"updated": 1}

@@ -6,7 +6,7 @@ class ByName(linking.Entity):
     name = linking.Key("name")
 
 
-for model in "Plain Defaults Fancy Sign Visit Genre Shelf Room Aisle Studio Film Tape".split():  # noqa: SIM905
+for model in "Plain Defaults Fancy Sign Visit Genre Shelf Room Aisle Studio Actor Film Tape".split():  # noqa: SIM905
     linking.register(getattr(models, model))(ByName)
 
 

@@ -20,7 +20,7 @@ CinemaResource = resource(models.Cinema, meta={"exclude": (), "import_id_fields"
 GenreResource = resource(models.Genre, parent=Link(name="parent"))
 ShelfResource = resource(models.Shelf)
 StudioResource = resource(models.Studio)
-FilmResource = resource(models.Film, studio=Link(name="studio"))
+FilmResource = resource(models.Film, studio=Link(name="studio"), cast=Link(name="cast"))
 TapeResource = resource(
     models.Tape,
     genre=Path(name="genre"),

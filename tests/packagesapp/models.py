@@ -154,9 +154,14 @@ class Studio(Named):
     log = AuditlogHistoryField()
 
 
+class Actor(Named):
+    pass
+
+
 class Film(Named):
     studio = models.ForeignKey(Studio, models.PROTECT, **OPTIONAL)
-    history = HistoricalRecords()
+    cast = models.ManyToManyField(Actor, blank=True)
+    history = HistoricalRecords(m2m_fields=[cast])
 
 
 class Tape(Named):
@@ -167,4 +172,4 @@ class Tape(Named):
 
 
 auditlog.register(Studio)
-auditlog.register(Film)
+auditlog.register(Film, m2m_fields={"cast"})

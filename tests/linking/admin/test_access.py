@@ -97,7 +97,7 @@ def replies(client, world, names=NAMES, **more):
 
 def state():
     """All that a page could change, but for what is only derived from the records."""
-    derived = ("Scan", "StoredSuggestion", "Change", "KeyEntry", "IndexState", "Lock")
+    derived = ("Scan", "StoredSuggestion", "Change", "KeyEntry", "IndexState", "Lock", "DigestKey")
     models = [
         m for app in WRITTEN for m in apps.get_app_config(app).get_models() if m.__name__ not in derived
     ]
