@@ -29,14 +29,13 @@ from linking import bindings, db, history, lock
 from linking.bindings import Bound
 from linking.errors import Refused
 from linking.keyset import digest_key
-from linking.messages import Message, define
+from linking.messages import Message, define, msg, nmsg
 from linking.models import FeedState
 from linking.resolving import problems, retiring
 from linking.resolving.applying import Applied, Storage
 from linking.resolving.claims import NO_ROW, Claim
 from linking.resolving.identifying import Pin
 from linking.resolving.plans import STORED, Plan
-from linking.words import plural
 
 ID_COLUMN = "@id"  # among a source's columns
 _NO_ID = define(
@@ -67,8 +66,8 @@ class Feeding:
         self.ids = retiring.Ids(self.state, self.entity)
         # The site's own code may make something else of the same cells, and wants to see each row.
         self.hashes_rows = not (job.hooks.see_rows or job.options.policies.columns)
-        skips = self.hashes_rows and not (job.releases or job.reports)
-        self.is_first = not (job.releases or (skips and self.ids.load_hashes()) or self.ids.count())
+        self.skips = self.hashes_rows and not (job.releases or job.reports)
+        self.is_first = not (job.releases or self.ids.load())
         self.is_alone = self.is_first
         self._last_seen: int | None = None  # of all bindings, at the end of the last chunk
         self.unchanged = array("q")  # the indexes of the rows that are left out
@@ -83,7 +82,7 @@ class Feeding:
         """Without the rows that are as they were last time."""
         self.rows += len(page)
         hashes = self._hashes(given, page)
-        found = self.ids.unchanged(hashes)
+        found = self.ids.unchanged(hashes) if self.skips else []
         if not any(found):
             return indexes, page, hashes
         self.unchanged.extend(compress(indexes, found))
@@ -122,7 +121,7 @@ class Feeding:
         if not job.options.snapshot or job.releases:
             return
         if not self.rows:
-            raise Refused("The snapshot has no rows, so it is taken for a faulty file.")
+            raise Refused(msg("The snapshot has no rows, so it is taken for a faulty file."))
         if self.unreadable:
             file, row, cause = self.unreadable
             raise Refused(_NO_ID(file=job.inputs[file].source.name, row=row, cause=str(cause).rstrip(".")))
@@ -145,7 +144,19 @@ class Feeding:
             self.report.accept(Page(Counter(), [notes.left_out(NO_ROW, too_many)]))
         for action in ("delete" if self._deletes else "change",) if count else ():
             if not job.access.may(action, self.entity.model):
-                raise Refused(f"Retiring {plural(count, 'record')} takes permission to {action} them.")
+                raise Refused(
+                    nmsg(
+                        "Retiring %(count)s record takes permission to delete them.",
+                        "Retiring %(count)s records takes permission to delete them.",
+                        count,
+                    )
+                    if self._deletes
+                    else nmsg(
+                        "Retiring %(count)s record takes permission to change them.",
+                        "Retiring %(count)s records takes permission to change them.",
+                        count,
+                    )
+                )
 
     def before_chunk(self) -> None:
         """In a first load, no id is known unless someone else has stored a binding since the last chunk."""

@@ -127,8 +127,8 @@ class Level:
         return any(sealing.has_secrets(level.model) for level in self.walk())
 
     @property
-    def noun(self) -> str:
-        return str(self.entity.model._meta.verbose_name)
+    def noun(self) -> Any:
+        return self.entity.model._meta.verbose_name
 
     def column_of(self, name: str) -> str:
         """The column that feeds a field, or the first that feeds a link."""
@@ -237,7 +237,7 @@ class Claim:
         names: set[str] = set()
         for key, value in zip(self.level.keyset.keys, self.reference or (), strict=False):
             if value is not None:
-                ways = self.level.ways[key.name]
+                ways = self.level.ways.get(key.name, ())
                 names.update(ways[0] if len(ways) == 1 else key.giving(self.values))
         return names
 
