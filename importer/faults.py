@@ -28,6 +28,8 @@ NEVER_CALLED = {
     "import_data_inner": "rows are planned in chunks; override import_data",
     "bulk_create": "a run does its own bulk writing; use the save hooks",
     "bulk_update": "a run does its own bulk writing; use the save hooks",
+    "delete_instance": "a run deletes in a way that can be undone; for soft deletion, import the flag",
+    "bulk_delete": "a run does its own bulk writing; use the delete hooks",
     "get_bulk_update_fields": "a run does its own bulk writing; make the other fields readonly",
 }
 

@@ -3,10 +3,12 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
+from django.db.models import AutoField
+
 from linking import db
 from linking.entities import Entity
 from linking.keyset import KeySet
-from linking.models import Alias, Answer, Binding, MergedId, Pair, PassedOver
+from linking.models import Alias, Answer, Binding, JournalPage, MergedId, Pair, PassedOver
 from linking.sealing import SecretDict, has_secrets
 from linking.values import Values, dump_values
 
@@ -85,6 +87,13 @@ def forget(entity: Entity, ids: Collection[str]) -> None:
         # The ids of a record that its feed has deleted stay, for an undo to bring back.
         bound = db.having(db.rows_of(Binding).filter(entity=entity.label), "record", gone)
         bound.exclude(record__in=bound.exclude(retired="").values("record")).delete()
+        if isinstance(entity.model._meta.pk, AutoField):  # no other record gets its id, and it may come back
+            pages = db.rows_of(JournalPage).filter(entity=entity.label, kind=JournalPage.Kind.DELETED)
+            standing = pages.filter(reverts=None).exclude(
+                pk__in=pages.exclude(reverts=None).values("reverts")
+            )
+            for records in standing.values_list("records", flat=True).iterator(20):
+                gone.difference_update(records)
         named = [(model, "record") for model in (Alias, Answer, PassedOver)]
         for model, field in (*named, (Pair, "left"), (Pair, "right")):
             db.having(db.rows_of(model).filter(entity=entity.label), field, gone).delete()

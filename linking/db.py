@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from django.db import connections, models, router
@@ -14,6 +15,26 @@ from linking.values import get_field
 def alias() -> str:
     """Reads go here too, never to a replica: a stale read would make a duplicate."""
     return router.db_for_write(Lock)
+
+
+_reads_primary = ContextVar("reads_primary", default=False)
+
+
+class _PrimaryRouter:
+    def db_for_read(self, model: type[models.Model], **hints: Any) -> str | None:
+        return router.db_for_write(model, **hints) if _reads_primary.get() else None
+
+
+@contextmanager
+def reading_primary() -> Iterator[None]:
+    """Nobody reads a replica in the block: not a hook, nor a tree's or an audit log's package."""
+    if router.routers and not isinstance(router.routers[0], _PrimaryRouter):
+        router.routers = [_PrimaryRouter(), *router.routers]
+    token = _reads_primary.set(True)
+    try:
+        yield
+    finally:
+        _reads_primary.reset(token)
 
 
 def connection() -> BaseDatabaseWrapper:

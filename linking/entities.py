@@ -227,7 +227,12 @@ def _scope_paths(model: type[models.Model], below: tuple[Any, ...] = ()) -> list
             return [(above, True)]
         if above:
             paths.append((f"{field.name}{LOOKUP_SEP}{above}", not field.null))
-    return paths
+    keys = (f for f in model._meta.concrete_fields if isinstance(f, models.ForeignKey) and not f.null)
+    own = [key.name for key in keys if _is_tenant(concrete(key.related_model))]
+    if repeated := [name for name in own for path, _ in paths if path.endswith(LOOKUP_SEP + name)]:
+        return [(repeated[0], True)]  # it stores its parent's tenant too
+    # A key to a tenant may mean something else, such as a supplier's country, so it has to be declared.
+    return paths or [(name, False) for name in own]
 
 
 def _is_tenant(model: type[models.Model]) -> bool:

@@ -95,7 +95,7 @@ def writing(purpose: str, tenant: str | None = None) -> Iterator[None]:
     """A transaction that holds the lock, without the retry."""
     is_nested = db.is_in_transaction()
     try:
-        with transaction.atomic(db.alias()):
+        with transaction.atomic(db.alias()), db.reading_primary():
             callers_timeout = take(purpose, tenant, is_first=not is_nested)
             yield
             if is_nested and callers_timeout and not db.connection().needs_rollback:

@@ -1,6 +1,6 @@
 """Trees of django-mptt and django-treebeard, whose nodes store their place in fields of the package's."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -22,6 +22,28 @@ def place_fields(model: type[models.Model]) -> frozenset[str]:
 def is_positional(model: type[models.Model]) -> bool:
     """Whether its place is all that says who a node's parent is. Only treebeard can move such a node."""
     return not hasattr(model, "_mptt_meta") and bool(place_fields(model) - {"sib_order"})
+
+
+def in_circles(key: Any, parents: Mapping[Any, Any]) -> set[Any]:
+    """Those of a tree's nodes that would be their own ancestors with these new values of a foreign key."""
+    model, known = key.model, dict(parents)
+    is_tree = hasattr(model, "_mptt_meta") or any(
+        b.__module__.startswith("treebeard.") for b in model.__mro__
+    )
+    if not is_tree or key.name != getattr(getattr(model, "_mptt_meta", None), "parent_attr", "parent"):
+        return set()
+    while above := set(known.values()) - known.keys() - {None}:
+        stored = db.having(db.rows_of(model), "pk", above).values_list("pk", key.attname)
+        known |= dict.fromkeys(above) | dict(stored)
+
+    def leads_back(node: Any) -> bool:
+        seen, parent = {None, node}, known[node]
+        while parent not in seen:
+            seen.add(parent)
+            parent = known[parent]
+        return bool(parent == node)
+
+    return set(filter(leads_back, parents))
 
 
 def placed(model: type[models.Model], pks: Collection[Any]) -> set[Any]:

@@ -1,7 +1,6 @@
 """The admin's Export for a ``LinkedResource``."""
 
 from collections.abc import AsyncIterator
-from functools import partial
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
@@ -17,6 +16,7 @@ from import_export.signals import post_export
 from importer import exports
 from importer.resources import LinkedResource
 from linking.admin import Viewer
+from linking.entities import entity_or_plain
 from linking.errors import Refused
 from linking.tables.behaviour import overrides
 
@@ -38,7 +38,12 @@ class ExportingMixin(ImportExportMixin):  # type: ignore[misc]
         return super().get_data_for_export(request, queryset, **kwargs)
 
     def _export_options(self, request: HttpRequest) -> dict[str, Any]:
-        may_view = partial(Viewer.of(request, self.admin_site).may, "view")
+        viewer, is_shared = Viewer.of(request, self.admin_site), not entity_or_plain(self.model).scope
+
+        def may_view(model: Any) -> bool:
+            """A shared record's links lead to all tenants."""
+            return viewer.may("view", model) and not (is_shared and viewer.scope_text(model))
+
         return {"may_view": may_view, "references": self.export_references}
 
     def _do_file_export(

@@ -62,7 +62,8 @@ class ImportedBy(admin.SimpleListFilter):
         entity = entity_or_plain(queryset.model)
         pages = db.rows_of(JournalPage).filter(self.where, reverts=None, entity=entity.label)
         ids = Func("records", function="jsonb_array_elements_text", output_field=TextField())
-        return queryset.filter(pk__in=pages.values(record=Cast(ids, stored_as(entity.model._meta.pk))))
+        records = pages.values(record=Cast(ids, stored_as(entity.model._meta.pk)))
+        return queryset.using(db.alias()).filter(pk__in=records)
 
 
 class LinkedImportMixin(LinkedAdminMixin, ExportingMixin):

@@ -102,6 +102,10 @@ class Hooks:
     def for_row(self, index: int) -> dict[str, Any]:
         return {**self.arguments, "row_number": self.number(index)}
 
+    def tell(self, hook: str, instance: Model, row: Row) -> None:
+        self.turn_to(row)
+        getattr(self.resource, hook)(instance, row.data, **self.for_row(row.number))
+
     def edit(self, index: int, data: dict[str, Any]) -> None:
         """Run ``before_import_row``, and note what it leaves on the resource for the row's later hooks."""
         state = vars(self.resource)

@@ -19,7 +19,7 @@ from importer.compat.errors import problems_of
 from importer.models import Draft, Note, Run, Source
 from importer.reading import header_key
 from importer.reading.table import Row as Record
-from importer.rows import Batch
+from importer.rows import Batch, Row
 from importer.runs import notes
 from importer.runs.holding import PASSING_OPTIONS
 from importer.runs.job import Input, Job
@@ -279,7 +279,7 @@ class Feeding:
         return self._declared[given.source.position]
 
 
-def delete_records(job: Job, rows: Mapping[Any, Claim]) -> Retired:
+def delete_records(job: Job, rows: Mapping[Any, Row]) -> Retired:
     """For ``for_delete``: ``rows`` are by record."""
     if not rows:
         return Retired()
@@ -290,7 +290,14 @@ def delete_records(job: Job, rows: Mapping[Any, Claim]) -> Retired:
         for pk, ids in others.items()
         if any(not one.retired and not (feed and one.feed == feed.pk) for one in ids)
     }
+    is_hooked = job.hooks.has("before_delete_instance", "after_delete_instance") and not job.preview
+    going = retiring.deletable(entity, rows.keys() - shared) if is_hooked else ()
+    instances = db.rows_of(job.schema.model).in_bulk(list(going))
+    for pk, instance in instances.items():
+        job.hooks.tell("before_delete_instance", instance, rows[pk])
     deleted, lines = _delete(job, list(rows), shared, {}, {pk: row.origin for pk, row in rows.items()})
+    for pk in filter(deleted.__contains__, instances):
+        job.hooks.tell("after_delete_instance", instances[pk], rows[pk])
     return Retired(len(deleted), {rows[pk] for pk in deleted}, lines)
 
 

@@ -10,7 +10,7 @@ from importer.compat.instances import Examiner
 from importer.compat.results import Results
 from importer.conf import setting
 from importer.models import Source
-from importer.rows import Row
+from importer.rows import Row, lead
 from importer.runs import checking, intake
 from importer.runs.describing import rows_at_once
 from importer.runs.feeding import Feeding, delete_records
@@ -137,7 +137,7 @@ class Pipeline:
             applied = job.resolver.apply(plan, self.storage, examiner, on_error, meanwhile)
             self.holding.hold(applied, waiting)
         titles = self.holding.titles(applied, waiting) if self.results or self.report.may_roll_back else {}
-        retired = delete_records(job, {action.record: action.claims[0] for action in doomed})
+        retired = delete_records(job, {action.record: lead(action) for action in doomed})
         if self.results:
             self.results.report(applied, examiner.steps, titles, retired.rows)
         if self.feeding:

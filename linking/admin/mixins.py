@@ -73,6 +73,28 @@ class LinkedAdminMixin(Base):
         its_own = Viewer.of(request, self.admin_site).scope(related)
         return within_scope(every, scope if its_own is None else its_own, request.user)
 
+    def formfield_for_foreignkey(self, db_field: Any, request: Any, **kwargs: Any) -> Any:
+        """A raw id's widget would name any record whose id is typed in."""
+        field: Any = super().formfield_for_foreignkey(db_field, request, **kwargs)
+        if label := field and getattr(field.widget, "label_and_url_for_value", None):
+
+            def confined(value: Any) -> tuple[str, str]:
+                found = label(value)
+                is_offered = found[0] and field.queryset.filter(**{db_field.target_field.name: value})
+                return found if is_offered else ("", "")
+
+            field.widget.label_and_url_for_value = confined
+        return field
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        """The form shows no other tenant's members of a many-to-many field, so it removes none."""
+        for name in (f.name for f in self.opts.many_to_many if entity_or_plain(f.related_model).scope):
+            if name in form.cleaned_data:
+                stored = getattr(form.instance, name).all()
+                ours = self.get_field_queryset(stored.db, self.opts.get_field(name), request)
+                form.cleaned_data[name] = [*form.cleaned_data[name], *stored.exclude(pk__in=ours)]
+        super().save_related(request, form, formsets, change)
+
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **options: Any) -> Any:
         form, entity = super().get_form(request, obj, change, **options), find_entity(self.model)
         if obj is not None or entity is None:

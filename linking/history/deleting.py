@@ -13,7 +13,7 @@ from typing import Any
 from django.apps import apps
 from django.db.models import ForeignKey, Model, Q, signals
 
-from linking import aliases, db, trees
+from linking import aliases, db, lock, trees
 from linking.entities import Entity, entity_or_plain
 from linking.errors import Refused
 from linking.history import journal
@@ -36,6 +36,8 @@ def delete(cause: str, entity: Entity, pks: Collection[Any]) -> set[Any]:
     Returns their primary keys. Reverting the cause brings them back. The caller holds the lock.
     """
     model = entity.model
+    if trees.place_fields(model):  # all tenants share a tree's numbering
+        lock.take_shared_records()
     own = [end for f in model._meta.many_to_many for end in journal.ends(f)[: 1 + f.remote_field.symmetrical]]
     stored = db.having(db.rows_of(model), "pk", pks).order_by("pk").select_for_update()
     doomed = set() if trees.is_positional(model) else set(stored.values_list("pk", flat=True))

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, models
 
-from linking import aliases, db
+from linking import aliases, db, trees
 from linking.entities import entity_or_plain
 from linking.history import journal, links
 from linking.history import work as reasons
@@ -240,6 +240,10 @@ class Batch:
                 continue
             old = {r: plan[name].value for r, plan in plans.items() if name in plan and plan[name].entries}
             targets = targets_now(key, old.values())
+            while circle := trees.in_circles(key, {self.to_pk(r): targets.get(v) for r, v in old.items()}):
+                for record in [record for record in old if self.to_pk(record) in circle]:
+                    plans[record][name] = Rewound(self.now[record][name], [], reasons.OWN_ANCESTOR())
+                    del old[record]
             for record, value in old.items():
                 if value is None or targets.get(value) == value:
                     continue

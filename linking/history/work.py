@@ -44,6 +44,7 @@ NO_FIT = define("kept.no_fit", gettext_noop("its old value no longer fits the fi
 VALUE_REFUSED = define("kept.value_refused", gettext_noop("its old value cannot come back: %(error)s"))
 ROW_REFUSED = define("kept.row_refused", gettext_noop("it cannot come back: %(error)s"))
 ID_TAKEN = define("kept.id_taken", gettext_noop("it cannot come back: another row has its id now"))
+OWN_ANCESTOR = define("kept.own_ancestor", gettext_noop("its old parent is below it now"))
 TARGET_GONE = define("kept.target_gone", gettext_noop("its old target is gone"))
 LEFT_BLANK = define("kept.left_blank", gettext_noop("left blank: its %(field)s, %(target)s, is gone"))
 NOT_RESTORED = define("kept.not_restored", gettext_noop("not restored: its %(field)s, %(target)s, is gone"))

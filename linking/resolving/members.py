@@ -30,6 +30,9 @@ class Members:
             owners = {v[field] if field else pk: pk for pk, v in self.records.items() if pk not in members}
             members.update((pk, set()) for pk in owners.values())
             rows = db.having(db.rows_of(source.model).order_by(), source.name, owners)
+            if level.entity.scope:  # a shared record's other members are not this tenant's to see or remove
+                ours = db.rows_of(level.entity.model).filter(level.keyset.in_scope)
+                rows = rows.filter(**{f"{target.attname}__in": ours.values(target.target_field.attname)})
             for owner, other in rows.values_list(source.attname, target.attname):
                 members[owners[owner]].add(other)
         return members

@@ -7,6 +7,7 @@ import pytest
 from django.apps import apps
 from django.core.management import call_command
 from django.db import connection, connections, router, transaction
+from django.urls import reverse
 from tablib import Dataset
 
 import linking
@@ -63,7 +64,9 @@ def test_imports_answers_merges_and_undo_work_with_an_empty_replica(empty_replic
 def test_the_import_pages_work_with_an_empty_replica(empty_replica, admin_user):
     clerk = Clerk(admin_user)
     assert outcomes(clerk.load(Company, "name", "Acme")) == {"created": 1}
-    assert "was undone" in clerk.do("undo").text
+    run = clerk.run
+    assert "Acme" in clerk.open(reverse("admin:crm_company_changelist"), imported=f"{run.pk}-created").text
+    assert "was undone" in clerk.do("undo", run).text
 
 
 def test_none_of_our_models_is_read_from_the_replica(empty_replica):

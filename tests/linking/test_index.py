@@ -10,7 +10,7 @@ from django.core.management import call_command
 
 import linking
 from importer.crm.models import Company, Product
-from linking import Key, db, index, lock, merging, normalise, review
+from linking import Key, db, history, index, lock, merging, normalise, review
 from linking.entities import entity_for, registry
 from linking.index import entries
 from linking.models import Alias, Answer, Change, IndexState, KeyEntry, Question
@@ -136,6 +136,15 @@ def test_a_deleted_records_aliases_do_not_pass_to_the_next_holder_of_its_id(work
     lock.write("a test", lambda: work(entity_for(Company)))
     CompanyFactory(pk=one.pk, name="Stranger")
     assert find(name="Two") is None
+
+
+def test_a_record_that_a_run_has_deleted_comes_back_with_its_aliases():
+    one, two = CompanyFactory(name="One"), CompanyFactory(name="Two")
+    merge(one, two)
+    lock.write("a test", lambda: history.delete("run:0", entity_for(Company), [one.pk]))
+    assert find(name="Two") is None
+    lock.write("a test", lambda: history.revert("run:0"))
+    assert find(name="Two") == one
 
 
 @pytest.mark.parametrize("work", [index.sync, index.rebuild])

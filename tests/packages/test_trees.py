@@ -1,6 +1,7 @@
 """Trees of django-mptt and django-treebeard stay valid."""
 
 import pytest
+from django.db import router
 
 import linking
 from importer.undo import undo_import
@@ -40,6 +41,27 @@ def test_mptt_through_imports_and_their_undoing():
     for run, state in zip(reversed(runs), reversed(states), strict=True):
         assert undo_import(run).kept == []
         assert genres() == state
+
+
+def test_an_undo_keeps_a_parent_that_would_close_a_circle():
+    load(TapeResource, "name,genre", "A,Rock > Punk", "B,Jazz")
+    run = load(GenreResource, "name,parent", "Punk,Jazz")
+    rock, punk = (Genre.objects.get(name=name) for name in ("Rock", "Punk"))
+    rock.parent = punk
+    rock.save()
+    assert [kept.reason for kept in undo_import(run).kept] == ["its old parent is below it now"]
+    assert genres() == ["Jazz", "Jazz>Punk", "Jazz>Punk>Rock"]
+
+
+def test_trees_are_read_where_they_are_written(monkeypatch):
+    class Replica:
+        def db_for_read(self, model, **hints):
+            return "no such database" if model in (Genre, Shelf) else None
+
+    with monkeypatch.context() as patch:
+        patch.setattr(router, "routers", [Replica()])
+        assert errors(load(TapeResource, "name,genre,shelf", "A,Rock > Punk,Top", "B,Jazz,Low")) == []
+    assert genres() == ["Jazz", "Rock", "Rock>Punk"]
 
 
 def test_mptt_through_a_merge_and_back():

@@ -96,3 +96,13 @@ class Memo(models.Model):
 
     def __str__(self):
         return self.title
+
+
+class Fair(models.Model):
+    """All shops share it, and send their own customers."""
+
+    name = models.CharField(max_length=200)
+    customers = models.ManyToManyField(Customer, blank=True)
+
+    def __str__(self):
+        return self.name

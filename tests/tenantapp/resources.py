@@ -1,5 +1,5 @@
 import importer
-from tests.tenantapp.models import Customer, Lead, Memo, Order, Parcel, Voucher
+from tests.tenantapp.models import Customer, Fair, Lead, Memo, Order, Parcel, Voucher
 
 
 @importer.register("shop-customers")
@@ -47,3 +47,12 @@ class MemoResource(importer.LinkedResource):
     class Meta:
         model = Memo
         fields = ("id", "title", "text", "customer")
+
+
+class FairResource(importer.LinkedResource):
+    customers = importer.Link(name="customers", replace=True)
+
+    class Meta:
+        model = Fair
+        fields = ("name", "customers")
+        import_id_fields = ("name",)

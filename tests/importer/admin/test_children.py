@@ -1,11 +1,14 @@
 """A record with no tenant field belongs to its parent's tenant. And a link shows only what may be viewed."""
 
 import pytest
+from django.contrib import admin
 from django.db import models
 from django.test.utils import isolate_apps
 from django.urls import reverse
 
 import linking
+from importer import Feed
+from importer.admin import LinkedImportMixin
 from importer.crm.models import Contact
 from importer.models import Note
 from linking import entities, merging, review, suggestions
@@ -16,8 +19,8 @@ from tests.factories import CompanyFactory
 from tests.importer.admin.clerk import Clerk
 from tests.imports import index_is_right, load, outcomes, stored
 from tests.tenantapp.factories import CustomerFactory, ShopFactory, StaffFactory, tenant_staff
-from tests.tenantapp.models import Customer, Memo
-from tests.tenantapp.resources import MemoResource
+from tests.tenantapp.models import Customer, Fair, Memo, Shop
+from tests.tenantapp.resources import CustomerResource, FairResource, MemoResource
 
 pytestmark = pytest.mark.django_db
 
@@ -101,6 +104,40 @@ def test_staff_without_a_tenant_can_add_nothing(theirs, model):
     assert clerk.post(path, **given).page.status_code == 403
 
 
+def test_a_snapshot_leaves_a_record_that_has_moved_to_another_tenant(ours, monkeypatch):
+    monkeypatch.setattr(CustomerResource._meta, "feed", Feed("till", retire="delete"), raising=False)
+    load(CustomerResource, "name", "Ann", "Bo", "Cy", scope=ours.pk)
+    Customer.objects.filter(name="Bo").update(shop=ShopFactory())
+    assert load(CustomerResource, "name", "Ann", scope=ours.pk, snapshot=True).retired == 1
+    assert stored(Customer, "name") == ["Ann", "Bo"]
+
+
+def admin_of(model, **attributes):
+    return type("Admin", (LinkedImportMixin, admin.ModelAdmin), attributes)(model, admin.site)
+
+
+def test_a_raw_id_names_no_other_tenants_record(ours, theirs, rf):
+    request, ann = rf.get("/"), CustomerFactory(name="Ann", shop=ours)
+    request.user = tenant_staff(ours)
+    form = admin_of(Memo, raw_id_fields=["customer"]).get_form(request)
+    assert "Ann" in str(form(initial={"customer": ann.pk})["customer"])
+    for value in (theirs.customer_id, "x"):
+        assert "Secret" not in str(form({"customer": value})["customer"])
+
+
+def test_a_shared_record_keeps_and_hides_other_tenants_members(ours, theirs, rf):
+    fair, request, fairs = Fair.objects.create(name="May"), rf.get("/"), admin_of(Fair)
+    fair.customers.add(theirs.customer, ann := CustomerFactory(name="Ann", shop=ours))
+    load(FairResource, "name,customers", "May,Bo", scope=ours.pk)
+    assert sorted(map(str, fair.customers.all())) == ["Bo", "Secret Ltd"]
+    request.user = tenant_staff(ours)
+    form = fairs.get_form(request, fair)({"name": "May", "customers": [ann.pk]}, instance=fair)
+    form.save(commit=False)
+    fairs.save_related(request, form, [], change=True)
+    assert sorted(map(str, fair.customers.all())) == ["Ann", "Secret Ltd"]
+    assert "Secret" not in FairResource().export(**fairs._export_options(request)).csv
+
+
 def exported(clerk, model, resource, *columns):
     chosen = {f"{resource}_{column}": "on" for column in columns}
     return clerk.post(reverse(f"admin:{model}_export"), format=0, resource=0, **chosen).page.content.decode(
@@ -152,4 +189,7 @@ def test_which_scope_is_derived(monkeypatch):
     assert verdict(model("Said", "b__shop", a=Customer, b=Customer)) == "b__shop"
     assert verdict(shared := model("Shared", None, a=Customer)) is None
     assert verdict(model("Below", above=shared)) is None
+    assert verdict(model("Mark", shop=Shop, customer=Customer)) == "shop"
+    assert verdict(model("Move", to=Shop, customer=Customer)) == "customer__shop"
+    assert 'scope = "shop", or scope = None' in verdict(model("Room", shop=Shop))
     assert "must be a field" in verdict(model("Wrong", "a__city", a=Customer))

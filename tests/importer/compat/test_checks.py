@@ -25,6 +25,7 @@ def hook(*args, **kwargs):
         (declare(None), 2, "Meta.model"),
         (declare(import_row=hook), 3, "import_row()"),
         (declare(import_data_inner=hook), 3, "import_data_inner()"),
+        (declare(delete_instance=hook), 3, "soft deletion"),
         (declare(get_bulk_update_fields=hook), 3, "readonly"),
         (declare(city=Link(name="city")), 4, "no foreign key"),
         (declare(company=Link(title="company")), 5, "'title'"),

@@ -264,6 +264,18 @@ def test_for_delete():
     assert (result.run.retired, undo(result.run), active()) == (1, [], ["A", "B"])
 
 
+def test_the_delete_hooks_are_told_of_what_is_deleted(monkeypatch):
+    def note(self, instance, row, **kwargs):
+        told.append((instance.name, row["left"], kwargs["row_number"], active()))
+
+    told = []
+    for hook in ("before_delete_instance", "after_delete_instance"):
+        monkeypatch.setattr(Leavers, hook, note, raising=False)
+    load(Leavers, "email,name,left", "a@x.example,A,")
+    load(Leavers, "email,name,left", "a@x.example,A,y")
+    assert told == [("A", "y", 1, ["A"]), ("A", "y", 1, [])]
+
+
 def test_naming_a_declared_feed_by_option_keeps_its_rank():
     feed(Payroll, *staff(1))
     load(Directory, "no,email,name,phone", *staff(1), feed="payroll", id="no")
