@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Count, F, Max, Min, Q, QuerySet
+from django.db.models import Count, F, Min, Q, QuerySet
 
 from importer.models import OUTCOMES, HeldRow, Note, Release, RowTrace, Run
 from linking import bindings, db
@@ -27,7 +27,7 @@ COUNTED = (*OUTCOMES, "retired", "restored")
 
 
 def count(questions: Sequence[int], **_: Any) -> dict[int, int]:
-    """A row that several runs hold counts once."""
+    """The number of held rows by question id. A row that several runs hold counts once."""
     waiting = db.having(db.rows_of(Waits), "question", questions)
     return dict(waiting.values_list("question").annotate(Count("heldrow__fingerprint", distinct=True)))
 
@@ -35,6 +35,7 @@ def count(questions: Sequence[int], **_: Any) -> dict[int, int]:
 def release(
     questions: Sequence[int] | None, released: Released, answer: int | None, tenant: str | None, **_: Any
 ) -> None:
+    """Import the rows of these closed questions, or of all if None, and add the outcomes to ``released``."""
     with _remembering(answer, questions) if answer and questions else nullcontext():
         _release_all(questions, released, tenant)
 
@@ -71,7 +72,7 @@ def _release_all(questions: Sequence[int] | None, released: Released, tenant: st
 
 @contextmanager
 def _remembering(answer: int, questions: Sequence[int]) -> Iterator[None]:
-    """Keep each run's rows as they were held, and what their release did to the report."""
+    """Store the rows that the block releases and its changes to the counts, for ``hold_again``."""
     waits = db.having(db.rows_of(Waits), "question", questions)
     rows = list(db.rows_of(HeldRow).filter(pk__in=waits.values("heldrow")).values()[: MOST_REMEMBERED + 1])
     if len(rows) > MOST_REMEMBERED:
@@ -81,11 +82,11 @@ def _remembering(answer: int, questions: Sequence[int]) -> Iterator[None]:
     for row, question in waits.values_list("heldrow", "question"):
         asked[row].append(question)
     runs = db.rows_of(Run).filter(pk__in={run for row in rows for run in (row["run_id"], *row["earlier"])})
-    counts, ids = _counts(runs), _last_ids()
-    yield
-    spans = {name: [ids[name], last] for name, last in _last_ids().items()}
-    still = db.rows_of(HeldRow).filter(run__in=runs, pk__gt=ids["held"]).values_list("run", "file", "number")
-    places = set(still)
+    counts = _counts(runs)
+    with db.new_ids({"notes": Note, "traces": RowTrace, "held": HeldRow}) as spans:
+        yield
+    held_again = db.rows_of(HeldRow).filter(run__in=runs, pk__gt=spans["held"][0])
+    places = set(held_again.values_list("run", "file", "number"))
     for row in rows:
         row["questions"], row["is_held"] = (
             asked[row["id"]],
@@ -132,7 +133,7 @@ def hold_again(answer: int, **_: Any) -> None:
 
 
 def _put_back(run: Run, rows: list[dict[str, Any]]) -> None:
-    """A row that was still held for another question takes that up again after the next answer."""
+    """Store released rows as held again, in place of any copies that another question has held since."""
     held = db.rows_of(HeldRow).filter(run=run).values_list("file", "number", "pk")
     places = {(file, number): pk for file, number, pk in held}
     again = [places.get((row["file"], row["number"])) for row in rows if row.pop("is_held")]
@@ -153,13 +154,6 @@ def _counts(runs: QuerySet[Run]) -> dict[int, dict[str, int]]:
         run["pk"]: {name: run[name] for name in COUNTED}
         | {f"links.{path}": counts["created"] for path, counts in run["links"].items()}
         for run in runs.values("pk", "links", *COUNTED)
-    }
-
-
-def _last_ids() -> dict[str, int]:
-    models = {"notes": Note, "traces": RowTrace, "held": HeldRow}
-    return {
-        name: db.rows_of(model).aggregate(id=Max("pk", default=0))["id"] for name, model in models.items()
     }
 
 
@@ -205,13 +199,13 @@ def _discard(answer: Answer, released: Released) -> None:
 
 
 def count_as_skipped(rows: Counter[int]) -> None:
-    """``rows`` are by run."""
+    """Move rows from ``held`` to ``skipped``. ``rows`` has their number by run id."""
     for run, number in rows.items():
         db.rows_of(Run).filter(pk=run).update(held=F("held") - number, skipped=F("skipped") + number)
 
 
 def leave(run: Run) -> None:
-    """The run gives up its held rows. One that an earlier run has too goes back to that."""
+    """Drop the run's held rows. One that an earlier run holds too goes back to that run."""
     rows = list(db.rows_of(HeldRow).filter(HeldRow.of_run(run.pk)).only("run", "file", "number", "earlier"))
     for row in rows:
         row.earlier.pop(str(run.pk), None)
@@ -234,7 +228,7 @@ def _remove(rows: QuerySet[HeldRow]) -> None:
 
 
 def drop_needless_traces() -> None:
-    """Those of runs before the oldest that holds a row, or may yet come to."""
+    """Delete the row traces of finished runs older than any that holds a row."""
     holding = db.rows_of(HeldRow).aggregate(oldest=Min("run"))["oldest"]
     traces = db.rows_of(RowTrace).exclude(run__state__in=[Run.State.QUEUED, Run.State.RUNNING])
     traces = traces if holding is None else traces.filter(run__lt=holding)
