@@ -100,7 +100,7 @@ def _merge(
         raise Refused(
             msg("The merged values would hide %(record)s.", record=record_name(entity.model, plan.survivor))
         )
-    with auditing.noting_changes():
+    with auditing.noting_changes(f"merge {done.pk}"):
         journal.save([*pages, *_survivor_pages(done.cause, plan, before[plan.survivor] | nulls)])
         trees.mend(table.model for table in rewiring.order())
     for succession in successions:
