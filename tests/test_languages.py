@@ -242,6 +242,7 @@ def test_no_page_has_english_that_is_not_marked_for_translation(db, admin_user, 
     data = f"{sample} {PRODUCTS} {list(map(str, others))} {[field.name for field in Contact._meta.fields]}"
     names = set(re.findall("[a-z]{2,}", f"{data} rows.csv admin CRM UTF Unicode".lower()))
     mask()
+    names |= Words(clerk.open("/admin/auth/user/").page.content.decode()).found  # what Django itself lacks
     left = {}
     for path in paths:
         html = clerk.open(path).page.content.decode()
