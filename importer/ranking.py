@@ -6,6 +6,7 @@ from datetime import date, datetime, time
 from typing import Any
 
 from importer.reading import Broken, Kind, ReadOptions, Table, header_key, parser, settle
+from importer.reading.conventions import decimal_marks
 from linking.errors import Refused
 from linking.survivorship import FILE, Policies
 
@@ -83,7 +84,12 @@ def _reader(table: Table, at: int, uses: set[str], options: ReadOptions) -> Read
             raise
     if "newest" in uses:
         return _date_reader(order)
-    return _first_of(parser("decimal", _convention(table, at, "decimal", options)), _date_reader(order), str)
+    try:
+        mark = _convention(table, at, "decimal", options)
+    except Refused:
+        if not (mark := decimal_marks(table).get(at)):
+            raise
+    return _first_of(parser("decimal", mark), _date_reader(order), str)
 
 
 def _convention(table: Table, at: int, kind: Kind, options: ReadOptions) -> str | None:

@@ -20,7 +20,10 @@ class Spool:
         self._end = 0
 
     def add(self, lane: Hashable, page: list[Any], *, is_tree: bool = False) -> None:
-        """``is_tree`` says that nothing in the page contains itself, which halves the time."""
+        self._lanes[lane].append(self.write(page, is_tree=is_tree))
+
+    def write(self, page: list[Any], *, is_tree: bool = False) -> tuple[int, int]:
+        """Gives the place to ``read``. ``is_tree`` is quicker, if nothing contains itself."""
         pickler = pickle.Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
         pickler.fast = is_tree
         pickler.dump(page)
@@ -33,13 +36,16 @@ class Spool:
             raise Refused(
                 f"Cannot write to {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR."
             ) from error
-        self._lanes[lane].append((self._end, len(data)))
         self._end += len(data)
+        return self._end - len(data), len(data)
+
+    def read(self, place: tuple[int, int]) -> list[Any]:
+        self._file.seek(place[0])
+        return pickle.loads(self._file.read(place[1]))  # type: ignore[no-any-return]
 
     def pages(self, lane: Hashable) -> Iterator[list[Any]]:
-        for start, size in self._lanes[lane]:
-            self._file.seek(start)
-            yield pickle.loads(self._file.read(size))
+        for place in self._lanes[lane]:
+            yield self.read(place)
 
     def items(self, lane: Hashable) -> Iterator[Any]:
         for page in self.pages(lane):

@@ -10,6 +10,7 @@ from importer.dedupe.rows import Columns, Rows
 from importer.dedupe.settings import Settings
 from importer.reading import Broken
 from importer.reading.cells import unlisted
+from importer.reading.conventions import decimal_marks
 from importer.reading.values import currency_of, read_number
 from linking import normalise
 from linking.errors import Refused
@@ -78,6 +79,18 @@ class Comparison:
         )
         parts = [part for item in settings.key for part in _unless_a_column(item, ",", columns)]
         return cls(fields, tuple(_key_part(part, columns, fields) for part in parts))
+
+    def with_decimal_commas(self, rows: Rows) -> "Comparison":
+        """For the rule ``numeric``, a column has a decimal comma if its files show that and no point."""
+        if not any("numeric" in lens.rules and not lens.decimal for lens in (*self.fields, *self.deciding)):
+            return self
+        shown = {
+            (places[at], mark)
+            for table, places in zip(rows.tables, rows.places, strict=True)
+            for at, mark in decimal_marks(table).items()
+        }
+        commas = {place for place, _ in shown if (place, ".") not in shown}
+        return self.changed(lambda lens: replace(lens, decimal=",") if lens.place in commas else lens)
 
     @property
     def deciding(self) -> list[Lens]:

@@ -46,7 +46,7 @@ class Job:
     def __init__(self, tables: Sequence[Table], settings: Settings, stack: ExitStack) -> None:
         self.settings = settings
         self.rows = Rows(tables, stack)
-        self.comparison = Comparison.of(self.rows.columns, settings)
+        self.comparison = Comparison.of(self.rows.columns, settings).with_decimal_commas(self.rows)
         self.lenses = dict(zip(self.rows.columns.names, self.comparison.fields, strict=True))
         self.policies = _policies(self.rows, settings)
         self.fact_readers = [fact_reader(table, self.policies, settings) for table in tables]

@@ -14,7 +14,12 @@ GOOGLE = " ::: "  # between the values of one cell in a Google Contacts export
 DIGITS_LOST = "a spreadsheet shortened this number, and its last digits are lost"
 
 _MOST_ZEROS = 400  # 1e999999999 must not be written out
-_ERROR = r"#(?:N/A|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|ERROR)!)"
+_ERROR = (  # as Excel words them in English and the larger European languages
+    r"#(?:N/[ABD]|NV|I/T|PUUTTUU!|Н/Д|¿?(?:NAME|NOME?|NOMBRE|NAAM|NAMN|NAVN|NAZWA|NIMI|ИМЯ)\?"
+    r"|¡?(?:REF|BEZUG|RIF|VERW|REFERENS|REFERENCE|ADR|VIITTAUS|ССЫЛКА|VALUE|WERT|VALEUR|VALORE?|WAARDE|VÄRDEFEL"
+    r"|VÆRDI|VERDI|ARG|ARVO|ЗНАЧ|(?:DIV|DEEL|DIVISION|DZIEL|JAKO|ДЕЛ)/0|NUM|NÚM|ZAHL|NOMBRE|GETAL|LICZBA|ЧИСЛО"
+    r"|NULL?|NULO|LEEG|SAKNAS|SPILL|ÜBERLAUF|CALC|KALK|ERROR)!)"
+)
 _SHORTENED = r"\d(?:[.,]\d{1,5})?E\+1\d"  # a barcode, id or phone number, cut to six digits at most
 _DAMAGE = rf"\s*(?:{_ERROR}|{_SHORTENED})\s*"
 _NOT_TEXT = re.compile(rf"'*(?:[=+\-@\t\r]|{_DAMAGE}\Z)|'+0[0-9]+\Z")

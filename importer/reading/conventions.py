@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from importer.reading.cells import quoted
 from importer.reading.options import CHOICES, ReadOptions, flag, hint, in_file
-from importer.reading.table import Table
+from importer.reading.table import Table, filled
 from importer.reading.values import (
     ORDER_NAMES,
     Kind,
@@ -22,6 +24,7 @@ from importer.reading.values import (
 from linking.errors import Refused
 
 _FEW = 5  # different values, which one cell may settle
+_SAMPLE = 200  # rows, which show whether a column has numbers
 _SHORT_DASHED = re.compile(r"\d\d-\d\d-\d\d\b")
 _ONES = str.maketrans("23456789", "1" * 8)
 _OPTIONS: dict[Kind, str] = {
@@ -153,7 +156,7 @@ class _Poll:
         """The column's convention: the words that ``parser`` takes."""
         found, doubt = self.own()
         if doubt and self.option == "decimal":
-            found, doubt = (min(marks_elsewhere), None) if len(marks_elsewhere) == 1 else self.own(True)
+            found, doubt = self._mark_by_others(marks_elsewhere)
         if doubt:
             raise self._refusal(doubt, self.option, self.readings(doubt.text))
         order = found or "dmy"
@@ -168,6 +171,17 @@ class _Poll:
                 f"Column {self.column} mixes currencies: {currencies[0]} and {currencies[1]}. Use one."
             )
         return " ".join(filter(None, (found, self.century, "round" if self.rounds else None)))
+
+    def _mark_by_others(self, marks: set[str]) -> tuple[str | None, _Cell | None]:
+        """The other columns' mark, or else the one that makes an integer column's numbers whole."""
+        if len(marks) != 1:
+            return self.own(by_wholeness=True)
+        # Beside 1,500, which is whole only as a thousand, 2,000 must not become 2 because a price is 2,50.
+        is_against = any(vote.only_whole and vote.only_whole not in marks for vote in self.cells)
+        both = (
+            cells[0] for vote, cells in self.cells.items() if len(vote.groups) > 1 and not vote.only_whole
+        )
+        return min(marks), next(both, None) if is_against else None
 
     def _refusal(self, cell: _Cell, option: str, readings: Mapping[str, Any]) -> Refused:
         shown = " or ".join(f"{str(v).removesuffix(' 00:00:00')} ({name!r})" for name, v in readings.items())
@@ -194,17 +208,40 @@ def settle(
         for at, kind in kinds.items()
         if kind in _OPTIONS
     }
+    _hear_rows(table, polls, is_sound, empty)
+    try:
+        marks = {mark for poll in polls.values() if poll.option == "decimal" and (mark := poll.own()[0])}
+        return {at: found for at, poll in polls.items() if (found := poll.result(marks))}
+    except Refused as error:
+        raise in_file(table.name, error) from error
+
+
+def decimal_marks(table: Table) -> dict[int, str]:
+    """Where no field says which columns are numbers: the mark of each that has one, or takes the others'."""
+    sample = zip(*(cells for _, cells, problem in islice(table.rows(), _SAMPLE) if not problem), strict=True)
+    polls = {
+        at: _Poll(table.header[at], "decimal", ReadOptions(), options_of(table.conventions.get(at)))
+        for at, cells in enumerate(map(filled, sample))
+        if 2 * sum(any(read_number(c.strip(), m) is not None for m in ".,") for c in cells) > len(cells)
+    }
+    _hear_rows(table, polls, bool, ())
+    own = {}
+    for at, poll in polls.items():
+        with suppress(Refused):  # it has both
+            own[at] = poll.own()[0]
+    marks = set(filter(None, own.values()))
+    return {at: mark or min(marks) for at, mark in own.items() if mark or len(marks) == 1}
+
+
+def _hear_rows(
+    table: Table, polls: Mapping[int, _Poll], is_sound: Callable[[list[str]], bool], empty: Collection[str]
+) -> None:
     open_polls = [(at, poll) for at, poll in polls.items() if poll.is_open]
     blanks = {"", *(word.strip().casefold() for word in empty)}
     for number, cells, problem in table.rows() if open_polls else ():
         for at, poll in () if problem else open_polls:
             if type(cells[at]) is str and (text := cells[at].strip()).casefold() not in blanks:
                 poll.hear(number, text, cells, is_sound)
-    try:
-        marks = {mark for poll in polls.values() if poll.option == "decimal" and (mark := poll.own()[0])}
-        return {at: found for at, poll in polls.items() if (found := poll.result(marks))}
-    except Refused as error:
-        raise in_file(table.name, error) from error
 
 
 def candidates(kind: Kind | None, options: ReadOptions) -> list[str]:

@@ -104,8 +104,10 @@ def read_delimited(
     if len(layout.header) == 1 and not given:
         records = partial(_one_column, dialect, layout.number)
         how["separator"] = "none (one column)"
-    end = content.read(max(content.size - 1000, 0), 1000).rstrip(b"\0\x1a \t,;|")
-    grid = Grid(layout, records, options, dialect.separator, is_ended=end.endswith((b"\n", b"\r")))
+    end = content.read(max(content.size - _BLOCK, 0), _BLOCK).replace(b"\0", b"")
+    is_ended = end.rstrip(b"\x1a \t,;|").endswith((b"\n", b"\r"))
+    is_padded = bool(re.search(rb"[\r\n]([,;\t|])\1*[\r\n]+[^\r\n,;\t|]", end))
+    grid = Grid(layout, records, options, dialect.separator, is_ended, is_padded)
     return grid.table(name, content.progress, how)
 
 

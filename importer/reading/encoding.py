@@ -22,7 +22,9 @@ _LATIN = {"cp1250", "cp1252", "cp1254", "cp1257", "cp1258", "iso8859-2", "iso885
 _WINDOWS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}
 _WORD = re.compile(r"[0-9A-Za-z]{0,20}(?:[^\0-\x7f][0-9A-Za-z]{0,20}){1,20}")
 _OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{3}")
-_NOT_IN_A_WORD = re.compile(rb"[a-z][\x87-\x8c\x8e\x9f]")  # as in CafŽ and MŸller
+_NOT_IN_A_WORD = re.compile(
+    rb"[a-z][\x87-\x8c\x8e\x9f]|[A-Z][\x87-\x8c\x8e\x9f][a-z]"
+)  # as in CafŽ and MŸller
 _UTF8_LINE = re.compile(
     rb"^(?:[ -~\t]*+(?:[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]))++[ -~\t\r]*+$", re.MULTILINE
 )

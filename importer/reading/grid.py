@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from statistics import multimode
 
@@ -190,6 +190,7 @@ class Grid:
     """``records()`` gives the rows below the header that are not blank.
 
     A sheet has no ``separator``. ``is_ended`` says whether the last line has its line end.
+    ``is_padded`` says that even a blank line near the end has the separators, as when a sheet is saved.
     """
 
     def __init__(
@@ -199,11 +200,12 @@ class Grid:
         options: ReadOptions,
         separator: str | None = None,
         is_ended: bool = True,
+        is_padded: bool = True,
     ) -> None:
         if options.header_row is None:
             _check_names(layout)
         self.layout, self.records, self.options = layout, records, options
-        self.separator, self.is_ended = separator, is_ended
+        self.separator, self.is_ended, self.is_padded = separator, is_ended, is_padded
         self.width, self.room = _width(layout), _room(layout)
         self.empty = self._empty_columns()
         self.footer: list[str] = []
@@ -282,13 +284,14 @@ class Grid:
         for at in reversed(range(len(last) if self.width > 1 else 0)):
             number, cells = last[at]
             is_sentence = len(cells) < self.width and is_prose(cells) and not is_prose(self.layout.header)
-            if not (len(cells) == 1 or is_sentence) or (is_value(cells[0]) and "@" in cells[0]):
+            is_lone = (extent(cells) if self.is_padded else len(cells)) == 1
+            if not (is_lone or is_sentence) or (is_value(cells[0]) and "@" in cells[0]):
                 break
             if number > (last[at - 1][0] if at else above) + 1:
                 start = at
-        if self.separator or start == len(last):
+        if start == len(last) or (self.separator and all(len(c) < self.width for _, c in last[start:])):
             return start
-        # A sheet has no separators to lack. Its footer has a sentence, and a shape that no row above has.
+        # A sheet lacks no separators, even as CSV. Its footer has a sentence, and a shape that no row has.
         has_lone_rows = any(len(filled(cells)) == 1 for n, cells in self.layout.below if n < last[start][0])
         has_words = any(len(cells[0].split()) > 2 for _, cells in last[start:])
         return start if has_words and not has_lone_rows else len(last)
@@ -316,6 +319,19 @@ def why_no_record(cells: Sequence[str], header: Sequence[str]) -> str | Message 
     labels = [word for word in words if not _AMOUNT.fullmatch(word)]
     has_numbers = len(words) > 1 or any(map(str.isdigit, "".join(labels)))
     return IS_TOTAL() if len(labels) == 1 and has_numbers and _TOTAL.fullmatch(labels[0]) else None
+
+
+def rejecting_totals(table: Table) -> Table:
+    """For a table that is no ``Grid``: JSON, or a dataset."""
+    header, read = table.header, table.read
+
+    def rows() -> Iterator[Row]:
+        for number, cells, problem in read():
+            if not problem and (_may_be_no_record("".join(cells)) or cells[-1:] == header[-1:]):
+                problem = why_no_record(cells, header)
+            yield number, cells, problem
+
+    return replace(table, read=rows)
 
 
 def _width(layout: Layout) -> int:

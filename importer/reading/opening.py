@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from importer.reading.delimited import read_delimited
 from importer.reading.encoding import describe_text, encoding_of, undecodable
+from importer.reading.grid import rejecting_totals
 from importer.reading.objects import read_json
 from importer.reading.options import ReadOptions, hint, in_file
 from importer.reading.source import ZIP, Content, Source, content_of, name_of
@@ -93,7 +94,7 @@ def _read(
     encoding = options.encoding or encoding_of(content)
     try:
         if _is_json(content, encoding, name) and not options.delimiter:
-            table = read_json(content, encoding, name, knows, dotted, stack)
+            table = rejecting_totals(read_json(content, encoding, name, knows, dotted, stack))
             table = _without_last(table, options.skip_last) if options.skip_last else table
         else:
             table = read_delimited(content, encoding, name, options, knows)

@@ -24,6 +24,7 @@ _FALSE = "0 0.0 false f no n off nein nee nei nej non não falsch faux falso"
 _BOOLEANS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
 _SHORTENED = re.compile(r"\d[.,](\d+)E\+(\d\d)")
 _TWO_PARTS = re.compile(r"[^:]*\d:\d\d")
+_NO_DURATION = re.compile(r":[6-9]\d|^-?[1-9]\d{0,2},\d{3}$")  # 1:75:00, and 1,500 for 1.5 seconds
 _TWO_WAYS = hint("two_ways", "can be read in two ways; give %(option)s")
 
 _LONGEST_NUMBER = 400
@@ -37,7 +38,8 @@ _MONEY = re.compile(rf"([-+(]?) ?({_CURRENCY}) ?(.+)|(.+?) ?({_CURRENCY})(\)?)")
 _LONGEST_DATE = 80
 _LANGUAGES = ("en", "de", "fr", "es", "it", "pt", "nl", "sv", "da", "nb", "fi", "pl", "ru")
 _TIME = (
-    r"(?P<hour>\d{1,2})(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d{1,6})0*)?)?|(?= ?[ap]\.?m))"
+    r"(?P<hour>\d{1,2})(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d{1,6})\d{0,3}0*)?)?"
+    r"|(?= ?[ap]\.?m))"
     r"(?: ?(?P<half>[ap])\.?m\.?)?"
     r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes>[0-5]\d))?)?"
 )
@@ -189,6 +191,8 @@ def _duration(cell: str, how: ReadOptions) -> timedelta:
 
 def read_duration(text: str, form: str) -> timedelta | None:
     """``1:30`` is 90 minutes as ``h:mm``, and 90 seconds as ``m:ss``. Django reads the other forms."""
+    if _NO_DURATION.search(text):
+        return None
     with suppress(OverflowError, ValueError):
         return parse_duration(text + ":00" if form == "h:mm" and _TWO_PARTS.fullmatch(text) else text)
     return None

@@ -20,6 +20,7 @@ from importer.models import Run, Source
 from importer.options import Options
 from importer.reading import ReadOptions, Table
 from importer.reading.cells import marked, unguard
+from importer.reading.grid import rejecting_totals
 from importer.runs import execution, inputs, pipeline, rejects
 from importer.runs.arguments import Caller
 from importer.runs.job import Job
@@ -134,7 +135,8 @@ def _add_dataset(job: Job, dataset: Dataset) -> None:
     source = db.rows_of(Source).get(run=job.run)
     rows = _without_escapes(dataset, source.name)
     job.hooks.dataset = dataset
-    table = rejects.read_back(Table.of(dataset.headers or [], enumerate(rows, 2), source.name))
+    table = Table.of(dataset.headers or [], enumerate(rows, 2), source.name)
+    table = rejects.read_back(table if isinstance(dataset, Export) else rejecting_totals(table))
     job.hooks.numbers = [number - 1 for number, _, _ in table.rows()]
     is_whole = len(table.header) == dataset.width
     inputs.add_input(job, source, table, (lambda number: rows[number - 2]) if is_whole else None)

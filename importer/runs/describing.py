@@ -1,12 +1,13 @@
-"""Before the survey: which column is which, and how its values are written."""
+"""Before the rows are read: which column is which, and how its values are written."""
 
-import sys
 from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
+from itertools import product
+from typing import Any
 
 from django.db import models
 
 from importer.faults import IdFieldError
+from importer.fields import Path
 from importer.ranking import date_doubts
 from importer.reading import Table, describe_conventions, map_columns, recogniser, settle
 from importer.reading.cells import quoted, storable
@@ -16,15 +17,14 @@ from importer.reading.headers import Columns
 from importer.reading.options import in_file
 from importer.runs.cleaning import Cleaner, kind_of
 from importer.runs.job import Input, Job
+from importer.runs.links import LinkReader, Rows
+from linking import db
 from linking.errors import Refused
 from linking.values import AnyField
 
-_IGNORED_IN_MEMORY = 5_000_000  # bytes
-_ROWS_WEIGHED = 50
-
 
 def describe(job: Job, given: Input) -> None:
-    """Note it on the source, which the survey and released rows are read by."""
+    """Note it on the source, by which the file's rows and released rows are read."""
     source, table = given.source, given.table
     columns = _columns(job, table)
     for needed in map(job.schema.column_of, job.schema.id_fields):
@@ -34,7 +34,13 @@ def describe(job: Job, given: Input) -> None:
     table.long_text.update(at for at, field in fields if isinstance(field, models.TextField))
     cleaned = [(columns.positions[name], f) for name, f in _fields(job, False) if name in columns.positions]
     kinds = {at: kind for at, field in cleaned if (kind := kind_of(field))}
-    settled = settle(table, kinds, job.options.reading, _row_check(job, dict(cleaned)), job.options.empty)
+    settled = settle(
+        table,
+        kinds,
+        job.options.reading,
+        _row_check(job, columns.positions, dict(cleaned)),
+        job.options.empty,
+    )
     source.header = [storable(cell) for cell in table.header]
     source.columns = columns.positions
     whole = tuple(f"{table.header[at]}." for at, field in fields if isinstance(field, models.JSONField))
@@ -44,19 +50,6 @@ def describe(job: Job, given: Input) -> None:
     if doubts := date_doubts(table, job.options.policies, job.options.reading):
         how["newest"] = ", and ".join(doubts)
     source.how = {name: storable(text) for name, text in how.items()}
-
-
-def rows_at_once(job: Job, most: int) -> int:
-    """How many rows to hold in memory: ``most``, or fewer if they carry much that is not imported.
-
-    Those cells stay with their row, since a rejected or held row is stored whole.
-    """
-    for given in job.inputs.values():
-        used, sample = set(given.source.columns.values()), list(islice(given.table.rows(), _ROWS_WEIGHED))
-        ignored = (cell for _, cells, _ in sample for at, cell in enumerate(cells) if at not in used)
-        if size := sum(8 + (sys.getsizeof(cell) if cell else 0) for cell in ignored):
-            most = min(most, max(_IGNORED_IN_MEMORY * len(sample) // size, 1))
-    return most
 
 
 def _columns(job: Job, table: Table) -> Columns:
@@ -86,8 +79,13 @@ def _fields(job: Job, with_custom: bool = True) -> Iterator[tuple[str, AnyField]
             )
 
 
-def _row_check(job: Job, fields: Mapping[int, AnyField]) -> Callable[[list[str]], bool]:
-    """A function that says whether a row has its required keys, and each cell fits under some convention."""
+def _row_check(
+    job: Job, positions: Mapping[str, int], fields: Mapping[int, AnyField]
+) -> Callable[[list[str]], bool]:
+    """A function that says whether a row could be stored under some convention.
+
+    It has its required keys, each cell fits its field, and the model's check constraints hold.
+    """
     if job.hooks.edits_rows:  # a hook may yet mend the row
         return bool
     schema, options = job.schema, job.options
@@ -97,9 +95,41 @@ def _row_check(job: Job, fields: Mapping[int, AnyField]) -> Callable[[list[str]]
         at: [Cleaner(field, one, options.empty) for one in candidates(kind_of(field), options.reading)]
         for at, field in fields.items()
     }
+    own = {positions.get(column.declared.column_name): column.field for column in schema.columns.values()}
+    lists = [
+        LinkReader(job, relation, {}, list(positions))
+        for relation in schema.links.values()
+        if (relation.level.many or isinstance(relation.link, Path)) and not relation.custom
+    ]
 
-    def fits(at: int, cell: str) -> bool:
+    def readings(at: int, cell: str) -> list[Any]:
         results = (cleaner.column([cell]) for cleaner in cleaners[at])
-        return any(not bad and (value is not None or fields[at] not in required) for [value], bad in results)
+        return [one for [one], bad in results if not bad and (one is not None or fields[at] not in required)]
 
-    return lambda cells: all(fits(at, cells[at]) for at in fields)
+    def is_sound(cells: list[str]) -> bool:
+        found, row = {at: readings(at, cells[at]) for at in fields}, Rows([(0, 0)], ())
+        for reader in lists:
+            reader.parse({name: [cells[at]] for name, at in positions.items()}, row)
+        if row.problems or not all(found.values()):
+            return False
+        return _may_pass_checks(schema.model, {own[at]: found[at] for at in found if at in own})
+
+    return is_sound
+
+
+def _may_pass_checks(model: type[models.Model], readings: Mapping[AnyField, list[Any]]) -> bool:
+    """Whether each check constraint holds for some of the values. One that needs a blank field may."""
+    given = {
+        field.name: [models.Value(value, field) for value in values]
+        for field, values in readings.items()
+        if None not in values
+    }
+    constraints = (one for kind in (model, *model._meta.all_parents) for one in kind._meta.constraints)
+    for condition in (
+        models.Q(one.condition) for one in constraints if isinstance(one, models.CheckConstraint)
+    ):
+        if (names := condition.referenced_base_fields) <= given.keys():
+            choices = (dict(zip(names, one, strict=True)) for one in product(*map(given.__getitem__, names)))
+            if not any(condition.check(choice, db.alias()) for choice in choices):
+                return False
+    return True

@@ -16,7 +16,7 @@ from importer.models import Run, Source
 from importer.options import Options
 from importer.ranking import find_column, unknown_column
 from importer.reading import Table, dump_cells, load_cells, map_columns, open_table, recogniser, to_cell
-from importer.reading.cells import ABSENT
+from importer.reading.cells import ABSENT, storable
 from importer.registry import resource_named
 from importer.runs import arguments, rejects
 from importer.runs.describing import describe
@@ -63,12 +63,11 @@ def open_uploads(
 
 def add_input(job: Job, source: Source, table: Table, natives: Any = None) -> None:
     given = job.inputs[source.position] = Input(source, table, natives)
-    for column, text in job.options.set.items():
-        _set_column(job, given, column, text)
+    replaced = [name for item in job.options.set.items() if (name := _set_column(job, given, *item))]
     if (at := references.position(table.header)) is not None:
         given.table = references.without_copies(given.table, at)
     describe(job, given)
-    source.ignored = [name for name in source.ignored if name != references.COLUMN]
+    source.ignored = [n for n in dict.fromkeys([*source.ignored, *replaced]) if n != references.COLUMN]
     if job.feed and job.feed.id and given.table.header:
         at = source.columns.get(job.feed.id, find_column(job.feed.id, given.table.header))
         if at is None:
@@ -79,8 +78,8 @@ def add_input(job: Job, source: Source, table: Table, natives: Any = None) -> No
         source.ignored = [name for name in source.ignored if name.strip() != source.header[at].strip()]
 
 
-def _set_column(job: Job, given: Input, column: str, text: str) -> None:
-    """Give every row this cell, in place of the file's own if it has the column."""
+def _set_column(job: Job, given: Input, column: str, text: str) -> str | None:
+    """Give every row this cell. If that is in place of a column of the file, returns its name."""
     table, natives, targets, explicit = given.table, given.natives, job.schema.targets, job.options.map
     knows, width = recogniser(targets, {}), len(given.table.header)
     at = find_column(column, table.header)
@@ -99,6 +98,7 @@ def _set_column(job: Job, given: Input, column: str, text: str) -> None:
         table, header=header, read=lambda: ((n, put(c, text), p) for n, c, p in table.read())
     )
     given.natives = (lambda number: put(natives(number), text)) if natives else None
+    return None if at is None else storable(table.header[at].strip())
 
 
 def add_files(job: Job, sources: Sequence[Source], tables: Sequence[Table]) -> list[Dataset]:

@@ -16,15 +16,16 @@ from importer.reading.cells import ABSENT, Absent, storable
 from importer.reading.table import Row as Record
 from importer.rows import CLEAR, Batch
 from importer.runs.cleaning import Cleaner, check_storable
-from importer.runs.describing import rows_at_once
 from importer.runs.feeding import ID_COLUMN, Feeding
 from importer.runs.job import Input, Job
+from importer.runs.lines import Line, light_rows, rows_at_once
 from importer.runs.links import ID, LinkReader, Numbers, Rows
 from importer.schema import Column
 from linking import bindings
 from linking.messages import verbatim
 from linking.resolving import problems
 from linking.resolving.problems import Problem
+from linking.spool import Spool
 from linking.tables.bulk import keep_ahead
 from linking.values import is_blank
 
@@ -36,7 +37,7 @@ Progress = Callable[[str, float], None]
 Cells = Mapping[str, Sequence[str]]
 
 
-def read(job: Job, feeding: Feeding | None, progress: Progress) -> Iterator[Batch]:
+def read(job: Job, feeding: Feeding | None, progress: Progress, lines: Spool) -> Iterator[Batch]:
     """All rows, but for those of a feed that are as they were last time."""
     count, seen, ids = 0, Counter[int](), set[Any]()
     if not job.releases:
@@ -44,7 +45,7 @@ def read(job: Job, feeding: Feeding | None, progress: Progress) -> Iterator[Batc
     cleaners = [BatchCleaner(job, given, seen) for given in job.inputs.values()]
     size = rows_at_once(job, BATCH)
     for done, cleaner in enumerate(cleaners):
-        records = cleaner.given.table.rows()
+        records = light_rows(job, cleaner.given, lines)
         while page := list(islice(records, size)):
             indexes: Sequence[int] = range(count, count := count + len(page))
             hashes: Sequence[int | None] = ()
@@ -150,7 +151,10 @@ class BatchCleaner:
         if self.needs_data:
             self.data = list(map(self._data, batch.numbers, batch.more["cells"]))
         if not self.job.hooks.edits_rows:
-            columns = list(zip(*batch.more["cells"], strict=False))
+            lines = batch.more["cells"]
+            if type(lines[0]) is Line:
+                return {name: [line.kept[at] for line in lines] for name, at in self.positions.items()}
+            columns = list(zip(*lines, strict=False))
             return {name: columns[at] for name, at in self.positions.items()}
         for at, data in enumerate(self.data):
             if at not in self.problems:

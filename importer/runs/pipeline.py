@@ -12,11 +12,11 @@ from importer.conf import setting
 from importer.models import Source
 from importer.rows import Row
 from importer.runs import checking, intake
-from importer.runs.describing import rows_at_once
 from importer.runs.feeding import Feeding, delete_records
 from importer.runs.holding import Holding
 from importer.runs.intake import Progress
 from importer.runs.job import Job
+from importer.runs.lines import rows_at_once, spooling
 from importer.runs.report import Report
 from importer.runs.scheduling import Schedule
 from linking import db, index, lock
@@ -84,9 +84,9 @@ class Pipeline:
     def run(self) -> None:
         """Each chunk is a transaction, or a savepoint in the caller's. ``finish`` has to follow."""
         job, stage = self.job, "checking" if self.job.preview else "writing"
-        with closing(Spool()) as spool, closing(Spool()) as traces, collecting_rarely():
+        with closing(Spool()) as spool, closing(Spool()) as traces, spooling() as lines, collecting_rarely():
             self.schedule, self.holding = Schedule(job, spool), Holding(job, traces)
-            self._read(self.watcher.progress)
+            self._read(self.watcher.progress, lines)
             # A hook that finds records itself must see the ones that earlier rows created.
             size = 1 if job.hooks.finds else rows_at_once(job, setting("CHUNK_SIZE"))
             chunks, done = self.schedule.chunks(size), 0
@@ -105,8 +105,8 @@ class Pipeline:
         if self.feeding:
             self.feeding.finish()
 
-    def _read(self, progress: Progress) -> None:
-        for batch in intake.read(self.job, self.feeding, progress):
+    def _read(self, progress: Progress, lines: Spool) -> None:
+        for batch in intake.read(self.job, self.feeding, progress, lines):
             if self.feeding:
                 self.feeding.take_ids(batch)
             self.schedule.add(batch)

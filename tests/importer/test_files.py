@@ -12,14 +12,20 @@ from pathlib import Path
 
 import pytest
 from django.core.management import CommandError, call_command
-from django.db.models import CharField, FloatField, JSONField, TextField
+from django.db.models import CharField, CheckConstraint, FloatField, JSONField, Q, TextField
 from openpyxl import Workbook
+from tablib import Dataset
 
+from importer import Link, import_file
 from importer.crm.models import Company, Contact, Product, Tag
+from importer.crm.resources import ProductResource
+from importer.models import HeldRow
 from importer.reading import to_cell
 from importer.reading.cells import marked
 from importer.runs.cleaning import Cleaner
+from linking.errors import Refused
 from tests.compatapp.models import Book
+from tests.importer.compat.both import resource
 from tests.imports import stored
 
 pytestmark = pytest.mark.django_db
@@ -446,7 +452,31 @@ def test_columns_that_are_not_imported_do_not_fill_the_memory():
         finally:
             tracemalloc.stop()
 
-    assert peak(400) < peak(0) + 25_000_000  # all of those cells would take 55 MB
+    none, many = peak(0), peak(400)
+    assert many < none + 5_000_000  # the first hundred rows are held to find the header; all would take 55 MB
+
+
+def test_a_wide_row_is_rejected_and_held_whole():
+    extra = [f"value {n}" for n in range(40)]
+    header = ["email", "city", *(f"c{n}" for n in range(40))]
+    rows = [header, ["bad", "Oslo", *extra], ["a@x.example", "Oslo", *extra], ["a@x.example", "Rome", *extra]]
+    file = save("in.csv", "".join(",".join(row) + "\n" for row in rows))
+    for _ in range(2):
+        assert run("contacts", file, "--rejects", "out.csv")["held"] == 2
+    assert Path("out.csv").read_text().splitlines()[1].split(",")[:42] == rows[1]
+    assert [json.loads(row.cells) for row in HeldRow.objects.order_by("number")] == rows[2:]
+
+
+@pytest.mark.parametrize("bad", ["Dune,5,x", "Dune,-5,1"])
+def test_a_row_with_a_bad_to_many_cell_or_against_a_constraint_has_no_say(monkeypatch, bad):
+    check = CheckConstraint(condition=Q(copies__gte=0), name="enough")
+    monkeypatch.setattr(Book._meta, "constraints", [check])
+    made = resource(type("Body", (), {"genres": Link(pk="genres")}))
+    lines = "isbn,title,copies,genres,published\n1,Emma,5,,01/02/2026\n2,{},02/13/2026\n"
+    with pytest.raises(Refused, match="does not settle the date order"):
+        import_file(made, save("in.csv", lines.format(bad)))
+    import_file(made, save("in.csv", lines.format("Dune,5,")))
+    assert Book.objects.get(isbn="1").published == date(2026, 1, 2)
 
 
 def test_a_json_field_takes_a_nested_object_whole():
@@ -454,3 +484,26 @@ def test_a_json_field_takes_a_nested_object_whole():
     summary = run("tests.compatapp.resources.BookResource", file)
     assert (summary["errors"], summary["ignored_columns"]) == ([], ["other", "other.a"])
     assert Book.objects.get().extra == {"size": {"cm": 20}}
+
+
+@pytest.mark.parametrize("error", ["#NV", "#WERT!", "#BEZUG!", "#VALEUR!", "#NOM?", "#¡VALOR!", "#N/B"])
+def test_an_error_of_excel_in_another_language_is_no_value(error):
+    assert counts("products", save("in.csv", f"sku;name\nA;{error}\nB;#1\n")) == {"created": 1, "rejected": 1}
+
+
+def test_a_price_does_not_turn_two_thousand_into_two():
+    with pytest.raises(CommandError, match=r"'2,000' in row 3.*--decimal"):
+        command("products", save("in.csv", "sku;qty;price\nA;1,500;2,50\nB;2,000;3,75\n"))
+
+
+def test_a_total_in_a_dataset_is_rejected():
+    result = ProductResource().import_data(Dataset(["A", 1], ["Total", 1], headers=["sku", "qty"]))
+    assert ([row.number for row in result.invalid_rows], stored(Product, "sku")) == ([2], ["A"])
+
+
+def test_times_and_durations_as_programs_write_them():
+    moment = Cleaner(Book._meta.get_field("sold_at")).clean("2026-01-01T10:00:00.123456789Z")
+    assert moment.isoformat() == "2026-01-01T10:00:00.123456+00:00"
+    for cell in ("1,500", "1:75:00"):
+        with pytest.raises(ValueError, match="not a duration"):
+            Cleaner(Book._meta.get_field("length")).clean(cell)

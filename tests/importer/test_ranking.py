@@ -49,6 +49,12 @@ def test_a_sort_is_never_guessed(value, option):
         facts([value], "first", ["seen_at"])
 
 
+def test_a_sort_column_takes_the_decimal_mark_of_the_other_numbers():
+    table = Table.of(["n", "price", "note"], [(2, ["1.000", "2,50", "1.5"]), (3, ["2", "3", "new"])])
+    read = fact_reader(table, Policies.parse(["first"], ["n"]), ReadOptions())
+    assert read(["1.000", "2,50", ""]) == {"n": 1000}
+
+
 def test_the_file_name_and_a_column_that_this_table_lacks():
     table = Table.of(["File"], [(2, ["x"])], name="a.csv")
     read = fact_reader(table, Policies.parse(["priority:_file=a.csv", "a=newest:seen"]), ReadOptions())

@@ -72,6 +72,10 @@ def test_damaged_csv_cells_are_no_key_and_come_out_as_they_were(desk):
 def test_numbers_follow_the_decimal_mark(desk):
     path = desk.file("id;n", "a;1.000", "a;1", "a;1000,0")
     assert grouped(path, rules="numeric", decimal=",") == [[2, 4]]
+    assert grouped(path, rules="numeric") == [[2, 4]]
+    by_other_column = desk.file("n;price", "1.000;2,50", "1;3,75", "1000;1")
+    assert grouped(by_other_column, key="n:numeric") == [[2, 4]]
+    assert grouped(desk.file("n;price", "1.000;2.50", "1;3.75", "1000;1"), key="n:numeric") == [[2, 3]]
 
 
 def test_phone_region(desk):

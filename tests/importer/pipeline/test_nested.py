@@ -339,13 +339,14 @@ def test_rows_that_have_no_record_can_be_left_out(choice, outcome):
 
 
 def test_a_cell_for_every_row_replaces_the_files_own_and_outlasts_a_hold():
-    load(
+    run = load(
         "contacts",
         "email,Town,phone",
         "a@x.example,Rome,1",
         "a@x.example,Rome,2",
         set={"city": "Oslo", "tags": "a;b"},
     )
+    assert run.sources.get().ignored == ["Town"]
     answer("take", phone=2)
     assert stored(Contact, "city", "tags__name") == [("Oslo", "a"), ("Oslo", "b")]
     with pytest.raises(Refused, match="no column 'colour'"):

@@ -3,7 +3,7 @@
 import pytest
 
 from linking.errors import Refused
-from tests.importer.reading.files import FORMATS, GRIDS, KNOWS, read
+from tests.importer.reading.files import FORMATS, GRIDS, KNOWS, read, text
 
 HEADER = ["name", "email", "city"]
 BODY = [["Ann", "a@x.example", "Oslo"], ["Bo", "b@x.example", "Rome"]]
@@ -92,7 +92,7 @@ def test_a_repeated_header_is_rejected(save):
     assert found.problems == dict.fromkeys([4, 45], "the row repeats the header")
 
 
-@pytest.mark.parametrize("form", ["csv", "semicolons", "xlsx"])
+@pytest.mark.parametrize("form", GRIDS)
 @pytest.mark.parametrize(
     "footer",
     [
@@ -124,6 +124,18 @@ def test_footers_are_reported_and_are_no_rows(form, knows, footer, times):
 def test_a_sparse_last_row_is_a_row(save, last):
     found = read(save([*CLEAN, *last]))
     assert ([row[0] for row in found.grid[3:]], found.table.footer) == ([row[0] for row in last if row], [])
+
+
+def test_a_line_with_separators_is_a_row_unless_the_blank_line_has_them_too():
+    typed = read(text([HEADER, *BODY, [], ["Printed by Us", "", ""]]))
+    assert typed.grid[-1] == ["Printed by Us", "", ""]
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_a_total_is_rejected_in_every_format(form):
+    assert list(read(FORMATS[form]([["sku", "qty"], ["A", "1"], ["Total", "1"]])).problems.values()) == [
+        "the row looks like a total; remove it, or give --skip-last if it is last"
+    ]
 
 
 def test_one_column_with_gaps_has_no_footer(save):

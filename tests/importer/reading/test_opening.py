@@ -205,6 +205,8 @@ def test_what_may_be_mac_roman_is_in_doubt():
         read('name\rPeña\r"a\nb"\rc\r'.encode("mac-roman"))
     with pytest.raises(Refused, match=r"'CafŽ'.*'Café' as mac-roman.*--encoding"):
         read("name\nCafé\n".encode("mac-roman"))
+    with pytest.raises(Refused, match=r"'Müller' as mac-roman"):
+        read("name\r\nMüller Straße\r\n".encode("mac-roman"))
     assert read("name\rCafé\r").grid[1] == ["Café"]
 
 
