@@ -15,7 +15,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
-from importer.reading.cells import Absent, Broken, Null, Typed, guard, is_error, json_text, number_cell
+from importer.reading.cells import Absent, Broken, Null, Typed, guard, is_error, json_text
+from importer.reading.formats import number_cell
 from linking.errors import Refused
 from linking.messages import msg
 

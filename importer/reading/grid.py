@@ -40,11 +40,6 @@ _JOINED = hint(
 _EMPTY_ROW = hint(
     "empty_header", "Row %(row)s is empty, so it is not the header. Check %(option)s.", "header_row"
 )
-# A run stores these, so they are defined where a process that opens no workbook has them too.
-NO_SHEET = hint("no_sheet", "There is no sheet %(name)s. %(option)s takes: %(sheets)s.", "sheet")
-SEVERAL_SHEETS = hint(
-    "several_sheets", "Several sheets hold a table: %(sheets)s. Choose one with %(option)s.", "sheet"
-)
 NO_NAMES = hint(
     "no_names",
     "Row %(row)s may be a record, and not the header: it has %(cell)s. "

@@ -15,6 +15,7 @@ from importer.reading.objects import read_json
 from importer.reading.options import ReadOptions, hint, in_file
 from importer.reading.source import ZIP, Content, Source, content_of, name_of
 from importer.reading.table import Knows, Row, Table, line_of
+from importer.reading.workbook import read_workbook
 from linking.errors import Refused
 from linking.messages import msg, noop, verbatim
 
@@ -96,8 +97,6 @@ def _read(
 ) -> Table:
     head = content.read(0, 8)
     if head.startswith((ZIP, _XLS)):
-        from importer.reading.workbook import read_workbook  # openpyxl is slow to import
-
         return read_workbook(content, name, options, knows, stack)
     for signature, what in _OTHER_FORMATS.items():
         if head.startswith(signature):

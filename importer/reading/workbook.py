@@ -5,19 +5,25 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from importer.reading.cells import quoted
-from importer.reading.grid import NO_SHEET, SEVERAL_SHEETS, Grid, Layout, find_layout, no_header
-from importer.reading.options import ReadOptions
+from importer.reading.grid import Grid, Layout, find_layout, no_header
+from importer.reading.options import ReadOptions, hint
 from importer.reading.sheets import Merged, Sheet, refusing_damage, sheets_of
 from importer.reading.source import Content, Spool
 from importer.reading.table import Knows, Record, Table, filled
 from linking.errors import Refused
+from linking.garbage import collecting_rarely
 from linking.messages import msg, noop
+
+NO_SHEET = hint("no_sheet", "There is no sheet %(name)s. %(option)s takes: %(sheets)s.", "sheet")
+SEVERAL_SHEETS = hint(
+    "several_sheets", "Several sheets hold a table: %(sheets)s. Choose one with %(option)s.", "sheet"
+)
 
 
 def read_workbook(
     content: Content, name: str, options: ReadOptions, knows: Knows | None, stack: ExitStack
 ) -> Table:
-    with refusing_damage():
+    with refusing_damage(), collecting_rarely():
         form, sheets = sheets_of(content, stack)
         names = [sheet.name for sheet in sheets if sheet.visible]
         sheets = [_named(sheets, str(options.sheet))] if options.sheet else [s for s in sheets if s.visible]

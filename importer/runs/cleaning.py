@@ -225,7 +225,12 @@ def _json(cell: str) -> Any:
 def _in_site_time(moment: datetime) -> datetime:
     if not settings.USE_TZ:
         return timezone.make_naive(moment) if timezone.is_aware(moment) else moment
-    return moment if timezone.is_aware(moment) else timezone.make_aware(moment)
+    if timezone.is_aware(moment):
+        return moment
+    local = timezone.make_aware(moment)
+    if local.replace(fold=0).utcoffset() != local.replace(fold=1).utcoffset():
+        raise ValueError(msg("The clocks changed then, so it is no time, or two. Give its offset from UTC."))
+    return local
 
 
 def _without_final_zeros(number: Decimal) -> Decimal:

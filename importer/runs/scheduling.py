@@ -38,7 +38,8 @@ class Schedule:
             name: column for name, column in batch.values.items() if has_more and name in level.key_fields
         }
         is_tree = not (batch.more.get("data") or batch.more.get("problems"))  # the site's code makes those
-        self.spool.add(ROWS, [batch], is_tree=is_tree)
+        is_text = set(map(type, batch.column("cells")[0])) == {str}  # objects are quicker with pickle's memo
+        self.spool.add(ROWS, [batch], is_tree=is_tree and is_text)
         self.spool.add(
             KEYS,
             [Batch(batch.file, batch.indexes, batch.numbers, values, batch.links if has_more else {}, keys)],

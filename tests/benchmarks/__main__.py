@@ -138,23 +138,21 @@ class Bench:
             show(title, f"{large / small:.1f} × {size:,}", note)
 
     def workbook(self):
-        text, sheet = self.file(ROWS), self.folder / "contacts.xlsx"
-        book = Workbook(write_only=True)
-        append = book.create_sheet().append
-        for row in csv.reader(text.read_text().splitlines()):
-            append(row)
-        book.save(sheet)
-        times = {text: [], sheet: []}
-        for path in [text, sheet] * REPEATS:
-            with database(self.empty) as db:
-                times[path].append(self.product(db, path, "created").seconds)
-                assert db.stored() == right(ROWS)
-        from_text, from_sheet = map(median, times.values())
-        show(
-            f"import_file, {ROWS:,} rows from XLSX",
-            f"{from_sheet / from_text:.2f} × CSV",
-            f"{from_sheet:.1f} s",
-        )
+        for resource, rows in (("contacts", files.contacts), ("products", files.products)):
+            text, sheet = files.write(self.folder / "sheet.csv", rows(ROWS)), self.folder / "sheet.xlsx"
+            book = Workbook(write_only=True)
+            append = book.create_sheet().append
+            for row in rows(ROWS):
+                append(row)
+            book.save(sheet)
+            times = {text: [], sheet: []}
+            for path in [text, sheet] * REPEATS:
+                with database(self.empty) as db:
+                    times[path].append(self.product(db, path, "created", resource=resource).seconds)
+                    assert resource != "contacts" or db.stored() == right(ROWS)
+            from_text, from_sheet = map(median, times.values())
+            title = f"import_file, {ROWS:,} {resource} from XLSX"
+            show(title, f"{from_sheet / from_text:.2f} × CSV", f"{from_sheet:.1f} s")
 
     def export(self):
         with database(self.empty) as db:

@@ -1,6 +1,7 @@
 """Generated inputs. Each function gives the header and then the rows, the same every time."""
 
 import csv
+from datetime import date, timedelta
 from random import Random
 
 SPELLINGS = [str] * 7 + [str.upper, str.lower, lambda name: " " + "  ".join(name.split()) + " "]
@@ -24,6 +25,22 @@ def contacts(count, mail="firm", city=lambda n: "Oslo"):
         person = [f"p{n}@{mail}{firm}.example", f"First{n % 1009}", f"Last{n % 10007}"]
         website = f"https://www.{site}/" if pick.getrandbits(1) else site
         yield [*person, f"+1 415 {200 + n % 799} {n % 9999:04}", city(n), company, website, ",".join(tags)]
+
+
+def products(count):
+    """Four columns in six are no text."""
+    pick = Random(count)
+    yield ["sku", "name", "qty", "price", "available_on", "active"]
+    for n in range(count):
+        day = date(2020, 1, 1) + timedelta(pick.randrange(2000))
+        yield [
+            f"S{n}",
+            f"Item {n % 5000}",
+            pick.randrange(10_000),
+            pick.randrange(10**6) / 100,
+            day,
+            n % 2 == 0,
+        ]
 
 
 def orders(count):

@@ -507,3 +507,12 @@ def test_times_and_durations_as_programs_write_them():
     for cell in ("1,500", "1:75:00"):
         with pytest.raises(ValueError, match="not a duration"):
             Cleaner(Book._meta.get_field("length")).clean(cell)
+
+
+@pytest.mark.parametrize("moment", ["2026-03-08 02:30", "2026-11-01 01:30"])
+def test_a_time_at_which_the_clocks_changed_is_not_guessed(settings, moment):
+    settings.TIME_ZONE = "America/Chicago"
+    clean = Cleaner(Book._meta.get_field("sold_at")).clean
+    with pytest.raises(ValueError, match="clocks changed"):
+        clean(moment)
+    assert clean(f"{moment}-06:00").isoformat(" ", "minutes") == f"{moment}-06:00"
