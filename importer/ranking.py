@@ -5,8 +5,9 @@ from contextlib import suppress
 from datetime import date, datetime, time
 from typing import Any
 
-from importer.reading import Broken, Kind, ReadOptions, Table, header_key, parser, settle
+from importer.reading import Broken, Kind, ReadOptions, Table, parser, settle
 from importer.reading.conventions import decimal_marks
+from importer.reading.headers import places_of
 from linking.errors import Refused
 from linking.messages import msg
 from linking.survivorship import FILE, Policies
@@ -61,9 +62,9 @@ def check_columns(tables: Iterable[Table], policies: Policies) -> None:
 
 def find_column(name: str, header: Sequence[str]) -> int | None:
     """Where ``name`` is as spelled, or failing that, in any spelling."""
-    key = "" if name == FILE else header_key(name)  # a column called "File" is not the file's name
-    places = [at for at, cell in enumerate(header) if cell.strip() == name.strip()]
-    places = places or [at for at, cell in enumerate(header) if key and header_key(cell) == key]
+    places = places_of(name, header)
+    if name == FILE:  # a column called "File" is not the file's name
+        places = [at for at in places if header[at].strip() == FILE]
     if len(places) > 1:
         raise Refused(
             msg(

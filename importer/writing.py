@@ -18,7 +18,7 @@ from typing import IO, Any
 from importer.reading.cells import Absent, Broken, Null, Typed, guard, is_error, json_text
 from importer.reading.formats import number_cell
 from linking.errors import Refused
-from linking.messages import msg
+from linking.messages import Message, msg, noop
 
 PathLike = str | os.PathLike[str]
 Rows = Iterable[Sequence[str]]
@@ -46,29 +46,18 @@ def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse, before any work is done, a path that ``write_table`` cannot or must not write."""
     target = Path(path)
     if target.suffix.lower() not in _WRITERS:
-        raise Refused(
-            msg(
-                "Cannot write %(path)s: its name must end in one of %(writers)s.",
-                path=path,
-                writers=", ".join(_WRITERS),
-            )
-        )
-    if not os.path.isdir(target.parent):
-        raise Refused(
-            msg("Cannot write %(path)s: there is no folder %(parent)s.", path=path, parent=target.parent)
-        )
-    if os.path.isdir(target):
-        raise Refused(msg("Cannot write %(path)s: it is a folder.", path=path))
-    if not os.access(target.parent, os.W_OK):
-        raise Refused(
-            msg(
-                "Cannot write %(path)s: no permission to write in %(parent)s.",
-                path=path,
-                parent=target.parent,
-            )
-        )
-    if os.path.exists(target) and any(os.path.exists(other) and target.samefile(other) for other in inputs):
-        raise Refused(msg("Cannot write %(path)s: it is one of the files being read.", path=path))
+        text = noop("Cannot write %(path)s: its name must end in one of %(writers)s.")
+    elif not os.path.isdir(target.parent):
+        text = noop("Cannot write %(path)s: there is no folder %(parent)s.")
+    elif os.path.isdir(target):
+        text = noop("Cannot write %(path)s: it is a folder.")
+    elif not os.access(target.parent, os.W_OK):
+        text = noop("Cannot write %(path)s: no permission to write in %(parent)s.")
+    elif os.path.exists(target) and any(os.path.exists(other) and target.samefile(other) for other in inputs):
+        text = noop("Cannot write %(path)s: it is one of the files being read.")
+    else:
+        return
+    raise Refused(Message(text, {"path": path, "parent": target.parent, "writers": ", ".join(_WRITERS)}))
 
 
 def write_table(

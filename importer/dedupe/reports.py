@@ -14,7 +14,7 @@ from importer.reading.cells import quoted
 from importer.writing import PathLike, check_writable, replacing, write_table
 from linking import messages
 from linking.errors import Refused
-from linking.messages import msg, verbatim
+from linking.messages import Message, joined, msg, noop, verbatim
 from linking.normalise import text
 from linking.survivorship import Conflict
 
@@ -155,6 +155,9 @@ class Line(NamedTuple):
     value: str
     line_id: str
 
+    def refusal(self, words: str, **params: str) -> Refused:
+        return Refused(Message(words, {"where": self.where, "take": TAKE, "separate": SEPARATE, **params}))
+
 
 def read_lines(path: PathLike) -> Iterator[Line]:
     with open_table(path, ReadOptions(quotes="strict")) as table:
@@ -167,19 +170,10 @@ def read_lines(path: PathLike) -> Iterator[Line]:
                 )
             )
         for number, cells, problem in table.rows():
+            where = msg("%(name)s: Row %(number)s", name=table.name, number=number)
             if problem:
-                raise Refused(
-                    msg(
-                        "%(name)s: Row %(number)s: %(problem)s.",
-                        name=table.name,
-                        number=number,
-                        problem=verbatim(problem),
-                    )
-                )
-            yield Line(
-                msg("%(name)s: Row %(number)s", name=table.name, number=number),
-                *(cells[at].strip() for at in places),
-            )
+                raise Refused(joined("", [where, ": ", verbatim(problem), "."]))
+            yield Line(where, *(cells[at].strip() for at in places))
 
 
 def read_decisions(path: PathLike, job: Job) -> dict[int, Decision]:
@@ -191,11 +185,8 @@ def read_decisions(path: PathLike, job: Job) -> dict[int, Decision]:
         if not line.decision:
             continue
         if index not in firsts or place >= len(rows.columns.names) or line.row != str(rows.numbers[index]):
-            raise Refused(
-                msg(
-                    "%(where)s has a changed row or line_id. Change only the column decision.",
-                    where=line.where,
-                )
+            raise line.refusal(
+                noop("%(where)s has a changed row or line_id. Change only the column decision.")
             )
         _decide(decisions.setdefault(firsts[index], Decision()), line, rows, index, place)
     return decisions
@@ -204,25 +195,18 @@ def read_decisions(path: PathLike, job: Job) -> dict[int, Decision]:
 def _cell_of(line: Line, input_digest: str, rules_digest: str) -> tuple[int, int]:
     found = _LINE_ID.fullmatch(line.line_id)
     if not found:
-        raise Refused(
-            msg(
-                "%(where)s has a missing or changed line_id. Change only the column decision.",
-                where=line.where,
-            )
+        raise line.refusal(
+            noop("%(where)s has a missing or changed line_id. Change only the column decision.")
         )
     if found[1] != input_digest:
-        raise Refused(
-            msg(
-                "%(where)s was written for another input. A decision holds only for the same rows.",
-                where=line.where,
-            )
+        raise line.refusal(
+            noop("%(where)s was written for another input. A decision holds only for the same rows.")
         )
     if found[2] != rules_digest:
-        raise Refused(
-            msg(
+        raise line.refusal(
+            noop(
                 "%(where)s was written under other rules. Give the same key, rules and policies, for example"
-                " with --repeat and the settings.json of that report.",
-                where=line.where,
+                " with --repeat and the settings.json of that report."
             )
         )
     return int(found[3]), int(found[4])
@@ -232,38 +216,21 @@ def _decide(decision: Decision, line: Line, rows: Rows, index: int, place: int) 
     word = _WORDS.get(" ".join(line.decision.casefold().split()))
     name = rows.columns.names[place]
     if word is None:
-        raise Refused(
-            msg(
-                "%(where)s has the decision %(decision)s. Write %(take)s or %(separate)s.",
-                where=line.where,
-                decision=quoted(line.decision),
-                take=TAKE,
-                separate=SEPARATE,
-            )
+        raise line.refusal(
+            noop("%(where)s has the decision %(decision)s. Write %(take)s or %(separate)s."),
+            decision=quoted(line.decision),
         )
     if word == TAKE and not _is_about(line.value, rows.cells[index][place]):
-        raise Refused(
-            msg("%(where)s has a changed value. Change only the column decision.", where=line.where)
-        )
+        raise line.refusal(noop("%(where)s has a changed value. Change only the column decision."))
     if word == SEPARATE:
         decision.separate = True
     elif rows.cells[decision.takes.setdefault(name, index)][place] != rows.cells[index][place]:
-        raise Refused(
-            msg(
-                "%(where)s takes a second value for %(name)s in its group. Take only one.",
-                where=line.where,
-                name=quoted(name),
-            )
+        raise line.refusal(
+            noop("%(where)s takes a second value for %(name)s in its group. Take only one."),
+            name=quoted(name),
         )
     if decision.separate and decision.takes:
-        raise Refused(
-            msg(
-                "%(where)s is in a group marked both %(take)s and %(separate)s. Choose one.",
-                where=line.where,
-                take=TAKE,
-                separate=SEPARATE,
-            )
-        )
+        raise line.refusal(noop("%(where)s is in a group marked both %(take)s and %(separate)s. Choose one."))
     decision.marks[index, place] = word
 
 

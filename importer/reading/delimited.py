@@ -17,7 +17,7 @@ from importer.reading.options import SEPARATOR_NAMES, ReadOptions, hint
 from importer.reading.source import Content
 from importer.reading.table import Knows, Record, Table, filled, is_blank
 from linking.errors import Refused
-from linking.messages import msg, noop
+from linking.messages import joined, msg, noop
 
 _BLOCK = 8192
 SEPARATORS = ",;\t|"
@@ -83,7 +83,9 @@ class Dialect:
             while block := text.read(_BLOCK):
                 rest, number = text.readline(longest + 1), at.number
                 if max(length, len(rest)) > longest:
-                    raise limits.long_row(number + 1 + (block.count("\n") if length <= longest else 0))
+                    raise limits.over(
+                        "MAX_ROW_LENGTH", number + 1 + (block.count("\n") if length <= longest else 0)
+                    )
                 yield io.StringIO(block + rest, newline="")
                 length = length + len(block) + len(rest) if at.number == number else 0
 
@@ -172,21 +174,21 @@ def _numbered(reader: Iterator[list[str]], at: _Position, after: int | None) -> 
     longest, most_cells, most_blank = map(setting, ("MAX_CELL_LENGTH", "MAX_COLUMNS", "MAX_BLANK_ROWS"))
     longest, last = min(longest, setting("MAX_ROW_LENGTH")), at.number
     for number, cells in enumerate(reader, at.number + 1):
-        at.number, joined = number, "".join(cells)
-        if len(joined) > longest or len(cells) > most_cells:
+        at.number, text = number, "".join(cells)
+        if len(text) > longest or len(cells) > most_cells:
             if is_blank(cells[most_cells:]):  # a spreadsheet may save all of its 16,384 columns
                 del cells[most_cells:]
             limits.check_row(number, cells)
-            if len(joined) > setting("MAX_ROW_LENGTH"):
-                raise limits.long_row(number)
-        if joined.strip():
+            if len(text) > setting("MAX_ROW_LENGTH"):
+                raise limits.over("MAX_ROW_LENGTH", number)
+        if text.strip():
             last = number
             if after is None or number > after:
-                if after is not None and ("#" in joined or "E+1" in joined):  # no header is damaged
+                if after is not None and ("#" in text or "E+1" in text):  # no header is damaged
                     cells = list(map(marked, cells))
-                yield number, list(map(_as_shown, cells)) if "'" in joined or '="' in joined else cells
+                yield number, list(map(_as_shown, cells)) if "'" in text or '="' in text else cells
         elif number - last > most_blank:
-            raise limits.many_blank_rows(last)
+            raise limits.over("MAX_BLANK_ROWS", last)
 
 
 def _as_shown(cell: str) -> str:
@@ -196,5 +198,6 @@ def _as_shown(cell: str) -> str:
 
 def _fault(error: str, number: int) -> Refused:
     if "field limit" in error:
-        return limits.long_cell(number, msg("Is a quote in that row never closed?"))
+        too_long = limits.over("MAX_CELL_LENGTH", number).args[0]
+        return limits.OverLimit(joined(" ", [too_long, msg("Is a quote in that row never closed?")]))
     return Refused(_STRAY_QUOTE(row=number))

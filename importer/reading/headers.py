@@ -87,7 +87,7 @@ def _chosen(header: Sequence[str], targets: Targets, explicit: Mapping[str, str]
     numbered = [f"column {at}" for at in range(1, len(header) + 1)]
     chosen: dict[int, str] = {}
     for column, field in explicit.items():
-        places = _places(column, labels) or _places(column, numbered)
+        places = places_of(column, labels) or places_of(column, numbered)
         if not places:
             raise Refused(
                 msg(
@@ -102,7 +102,7 @@ def _chosen(header: Sequence[str], targets: Targets, explicit: Mapping[str, str]
 
 def _field(name: str, targets: Targets) -> str:
     fields = list(targets)
-    if places := _places(name, fields):
+    if places := places_of(name, fields):
         return fields[places[0]]
     raise Refused(
         msg(
@@ -113,7 +113,7 @@ def _field(name: str, targets: Targets) -> str:
     )
 
 
-def _places(name: str, names: Sequence[str]) -> list[int]:
+def places_of(name: str, names: Sequence[str]) -> list[int]:
     """Where ``name`` is as spelled, or failing that, in any spelling."""
     key = header_key(name)
     exact = [at for at, other in enumerate(names) if other.strip() == name.strip()]

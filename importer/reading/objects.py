@@ -13,7 +13,7 @@ from importer.conf import setting
 from importer.reading import limits
 from importer.reading.cells import ABSENT, NULL, Absent, Broken, is_nested, json_text, quoted, to_cell
 from importer.reading.encoding import open_text
-from importer.reading.source import BLOCK, Content, Spool
+from importer.reading.source import BLOCK, Content, SpooledRows
 from importer.reading.table import Knows, Row, Table, is_blank
 from linking.errors import Refused
 from linking.messages import msg, noop, verbatim
@@ -47,7 +47,7 @@ def read_json(
     """The header is every key of every object, so the whole file is read here, once."""
     form, items = _items(partial(open_text, content, encoding), knows, stack)
     columns = _Columns(knows, dotted)
-    spool = Spool((row for item in items if (row := columns.row(*item))), stack)
+    spool = SpooledRows((row for item in items if (row := columns.row(*item))), stack)
     if not columns.places and (first := next(iter(spool), None)):
         raise Refused(msg("Row %(number)s: %(problem)s.", number=first[0], problem=verbatim(str(first[2]))))
     header = [str(_cell(key)) for key in columns.places]
@@ -172,14 +172,14 @@ class _Stream:
             except json.JSONDecodeError as error:
                 self._read_on(number, error)
             except RecursionError:
-                raise _too_deep(number) from None
+                raise limits.over("MAX_JSON_DEPTH", number) from None
             except (ValueError, ArithmeticError) as error:
                 raise Refused(
                     msg("Row %(number)s has a number that is out of range.", number=number)
                 ) from error
             else:
                 if end - self.at > self.longest:
-                    raise limits.long_row(number)
+                    raise limits.over("MAX_ROW_LENGTH", number)
                 if end < len(self.text) - 2 or not self._extend():  # a number may go on
                     self.at = end
                     return value
@@ -187,7 +187,7 @@ class _Stream:
     def _read_on(self, number: int, error: json.JSONDecodeError) -> None:
         cut_short = error.pos > len(self.text) - 20 or error.msg.startswith("Unterminated")
         if cut_short and len(self.text) - self.at > self.longest:
-            raise limits.long_row(number)
+            raise limits.over("MAX_ROW_LENGTH", number)
         if not cut_short or not self._extend():
             near = self.text[max(error.pos - 20, self.at) : error.pos + 20]
             raise Refused(
@@ -221,16 +221,16 @@ def _lines(file: IO[str]) -> Iterator[Item]:
     longest, most_blank, last = setting("MAX_ROW_LENGTH"), setting("MAX_BLANK_ROWS"), 0
     for number, line in enumerate(iter(partial(file.readline, longest + 1), ""), 1):
         if len(line) > longest:
-            raise limits.long_row(number)
+            raise limits.over("MAX_ROW_LENGTH", number)
         if line.isspace():
             if number - last > most_blank:
-                raise limits.many_blank_rows(last)
+                raise limits.over("MAX_BLANK_ROWS", last)
             continue
         last = number
         try:
             yield number, _DECODER.decode(line)
         except RecursionError:
-            raise _too_deep(number) from None
+            raise limits.over("MAX_JSON_DEPTH", number) from None
         except (ValueError, ArithmeticError):
             yield number, Broken(line.strip(), noop("the line is not valid JSON"))
 
@@ -249,13 +249,5 @@ def _check_depth(number: int, value: Any) -> None:
     while level := [item for item in level if isinstance(item, dict | list)]:
         depth += 1
         if depth > 1 and depth > setting("MAX_JSON_DEPTH"):
-            raise _too_deep(number)
+            raise limits.over("MAX_JSON_DEPTH", number)
         level = [inner for item in level for inner in (item.values() if isinstance(item, dict) else item)]
-
-
-def _too_deep(number: int) -> Refused:
-    return limits.over(
-        "MAX_JSON_DEPTH",
-        noop("Row %(row)s is nested deeper than the limit of %(total)s levels (%(setting)s)."),
-        row=number,
-    )

@@ -3,18 +3,18 @@
 import gzip
 import io
 import os
-import pickle
 import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import IO, Any, Generic, TypeVar
 from zipfile import BadZipFile, ZipFile
 
-from importer.reading.limits import check_size, check_unpacked_size
+from importer.reading import limits
 from linking.errors import Refused
 from linking.messages import msg
+from linking.spool import Spool
 
 Source = str | os.PathLike[str] | IO[bytes]
 T = TypeVar("T", bound=tuple[Any, ...])  # a row, whose second item is its cells
@@ -59,20 +59,21 @@ class _Cursor(io.RawIOBase):
         return len(block)
 
 
-class Spool(Generic[T]):
+class SpooledRows(Generic[T]):
     """Keeps ``rows`` on disk, so that a format that is slow to parse is parsed once."""
 
     def __init__(self, rows: Iterable[T], stack: ExitStack) -> None:
-        file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        for page in _pages(rows):
-            pickle.dump(page, file)
-        self.content = Content(file)
-        self.progress = self.content.progress
+        self.spool = stack.enter_context(closing(Spool()))
+        self.places = list(map(self.spool.write, _pages(rows)))
+        self.done = 0
 
     def __iter__(self) -> Iterator[T]:
-        with self.content.open() as file:
-            while file.peek(1):
-                yield from pickle.load(file)
+        for done, place in enumerate(self.places, 1):
+            self.done = done
+            yield from self.spool.read(place)
+
+    def progress(self) -> float:
+        return self.done / len(self.places)
 
 
 def _pages(rows: Iterable[T]) -> Iterator[list[T]]:
@@ -96,12 +97,12 @@ def name_of(source: Source) -> str:
 def content_of(source: Source, stack: ExitStack) -> Content:
     """Open ``source``. Closing ``stack`` closes what was opened here, and never the caller's file."""
     file = _open(source, stack)
-    content = Content(file if file.seekable() else _copy(file.read, check_size, stack))
-    check_size(content.size)
+    content = Content(file if file.seekable() else _copy(file.read, "MAX_FILE_SIZE", stack))
+    limits.check("MAX_FILE_SIZE", content.size)
     try:
         if content.read(0, 2) == b"\x1f\x8b":
             with gzip.GzipFile(fileobj=content.open()) as packed:
-                return Content(_copy(packed.read, check_unpacked_size, stack), "gzipped")
+                return Content(_copy(packed.read, "MAX_UNPACKED_SIZE", stack), "gzipped")
         return _unzipped(content, stack) if content.read(0, 4) == ZIP else content
     except (gzip.BadGzipFile, BadZipFile, EOFError, ValueError, zlib.error) as error:
         is_zip = content.read(0, 4) == ZIP
@@ -118,7 +119,7 @@ def content_of(source: Source, stack: ExitStack) -> Content:
 
 def _open(source: Source, stack: ExitStack) -> IO[bytes]:
     if source == "-":
-        return _copy(sys.stdin.buffer.read, check_size, stack)
+        return _copy(sys.stdin.buffer.read, "MAX_FILE_SIZE", stack)
     if isinstance(source, str | os.PathLike):
         return stack.enter_context(open(source, "rb"))
     return source
@@ -127,7 +128,7 @@ def _open(source: Source, stack: ExitStack) -> IO[bytes]:
 def _unzipped(content: Content, stack: ExitStack) -> Content:
     """The one table in an archive. A workbook, which is an archive too, stays as it is."""
     with ZipFile(content.file) as archive:
-        check_unpacked_size(sum(part.file_size for part in archive.infolist()))
+        limits.check("MAX_UNPACKED_SIZE", sum(part.file_size for part in archive.infolist()))
         if {"[Content_Types].xml", "content.xml"} & set(archive.namelist()):
             return content
         files = [name for name in archive.namelist() if os.path.basename(name)[:1] not in ("", ".")]
@@ -137,12 +138,12 @@ def _unzipped(content: Content, stack: ExitStack) -> Content:
                 msg("The ZIP file holds %(count)s files. Unpack it, and give the table.", count=len(tables))
             )
         with archive.open(tables[0]) as packed:
-            return Content(_copy(packed.read, check_unpacked_size, stack), "zipped")
+            return Content(_copy(packed.read, "MAX_UNPACKED_SIZE", stack), "zipped")
 
 
-def _copy(read: Callable[[int], bytes], check: Callable[[int], None], stack: ExitStack) -> IO[bytes]:
+def _copy(read: Callable[[int], bytes], limit: str, stack: ExitStack) -> IO[bytes]:
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     while block := read(1 << 20):
-        check(copy.tell() + len(block))
+        limits.check(limit, copy.tell() + len(block))
         copy.write(block)
     return copy

@@ -8,7 +8,7 @@ from importer.reading.cells import quoted
 from importer.reading.grid import Grid, Layout, find_layout, no_header
 from importer.reading.options import ReadOptions, hint
 from importer.reading.sheets import Merged, Sheet, refusing_damage, sheets_of
-from importer.reading.source import Content, Spool
+from importer.reading.source import Content, SpooledRows
 from importer.reading.table import Knows, Record, Table, filled
 from linking.errors import Refused
 from linking.garbage import collecting_rarely
@@ -34,7 +34,7 @@ def read_workbook(
         sheet = _choose(layouts)
         layout = _widened(layouts[sheet])
         records = (record for record in sheet.records() if record[0] > layout.number)
-        spool = Spool(_filled_down(records, merged) if (merged := sheet.merged()) else records, stack)
+        spool = SpooledRows(_filled_down(records, merged) if (merged := sheet.merged()) else records, stack)
     others = ", ".join(other.name for other in layouts if other is not sheet)
     how = {
         "format": form,

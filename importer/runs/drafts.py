@@ -13,8 +13,7 @@ from django.db import transaction
 from importer.compat.base import BaseResource
 from importer.models import OUTCOMES, Draft, Note, Run, Source
 from importer.options import Options
-from importer.reading import Table
-from importer.reading.limits import check_size
+from importer.reading import Table, limits
 from importer.runs import inputs, mappings
 from importer.runs.starting import create_run
 from linking import db, jobs, lock, messages
@@ -37,7 +36,7 @@ def start(
 ) -> Run:
     """Store the files, and return their preview, which waits to be sampled."""
     for file in files:
-        check_size(file.size)
+        limits.check("MAX_FILE_SIZE", file.size)
     with transaction.atomic(db.alias()):
         options, names = Options(dry_run=True, scope=scope), [file.name or "upload" for file in files]
         run = create_run(resource, options, names, by=by, access=access)

@@ -25,7 +25,7 @@ def sheets_of(content: Content, stack: ExitStack) -> tuple[str, list[Sheet]]:
     if content.read(0, 4) != ZIP:
         return "XLS", xls_sheets(content)
     archive = ZipFile(content.file)
-    limits.check_unpacked_size(sum(part.file_size for part in archive.infolist()))
+    limits.check("MAX_UNPACKED_SIZE", sum(part.file_size for part in archive.infolist()))
     if "content.xml" in archive.namelist():
         return "ODS", Ods(archive, stack).sheets
     return "XLSX", Xlsx(archive).sheets

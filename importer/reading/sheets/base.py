@@ -45,10 +45,8 @@ def blocks(archive: ZipFile, path: str, pending: Callable[[], object]) -> Iterat
             length = length + len(block) if pending() is row else len(block)
             row = pending()
             if length > longest:
-                raise limits.over(
-                    "MAX_ROW_LENGTH",
-                    noop("A row is longer than the limit of %(total)s characters (%(setting)s)."),
-                )
+                text = noop("A row is longer than the limit of %(total)s characters (%(setting)s).")
+                raise limits.over("MAX_ROW_LENGTH", text=text)
             yield without_entities(block)
 
 

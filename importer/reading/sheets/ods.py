@@ -17,7 +17,7 @@ from importer.reading import limits
 from importer.reading.cells import Typed, error_cell, is_error, unguard
 from importer.reading.formats import moment_cell, number_cell
 from importer.reading.sheets.base import Merged, Sheet, blocks, boolean_cell, checked, not_calculated
-from importer.reading.source import Spool
+from importer.reading.source import SpooledRows
 from importer.reading.table import Record
 
 _OFFICE, _TABLE, _TEXT, _STYLE = (
@@ -42,7 +42,7 @@ class Ods:
                     element.get(_TABLE + "style-name") not in hidden,
                 )
                 merged: Merged = defaultdict(dict)
-                spool = Spool(checked(self._rows(events, element, merged)), stack)
+                spool = SpooledRows(checked(self._rows(events, element, merged)), stack)
                 self.sheets.append(Sheet(name, visible, spool.__iter__, merged.copy))
 
     def _events(self, archive: ZipFile) -> Iterator[tuple[str, Element]]:
@@ -65,7 +65,7 @@ class Ods:
                 self.row, count = element, int(element.get(_TABLE + "number-rows-repeated", 1))
                 cells = self._cells(number, element, merged)
                 self.size += count * (len(cells) + sum(map(len, cells)))  # repeats unpack too
-                limits.check_unpacked_size(self.size)
+                limits.check("MAX_UNPACKED_SIZE", self.size)
                 yield from ((number + n, cells.copy()) for n in range(count if cells else 0))
                 number += count
                 parents[-1].remove(element)
@@ -76,7 +76,7 @@ class Ods:
         for element in row:
             count = int(element.get(_TABLE + "number-columns-repeated", 1))
             if element.tag == _TABLE + "table-cell" and (cell := _cell(element)):
-                limits.check_columns(number, at + count)
+                limits.check("MAX_COLUMNS", at + count, number)
                 cells += [""] * (at - len(cells)) + [cell] * count
                 if (span := int(element.get(_TABLE + "number-rows-spanned", 1))) > 1:
                     merged[number][at] = number + span - 1

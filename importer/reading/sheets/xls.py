@@ -24,7 +24,7 @@ def xls_sheets(content: Content) -> list[Sheet]:
     """xlrd holds the file in memory, and a sheet of at most 65,536 rows."""
     import xlrd  # slow to load, and seldom needed
 
-    limits.check_workbook_text(content.size)
+    limits.check("MAX_WORKBOOK_TEXT", content.size)
     book = xlrd.open_workbook(
         file_contents=content.read(0, content.size),
         logfile=io.StringIO(),

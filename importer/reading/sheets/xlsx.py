@@ -78,7 +78,7 @@ class Xlsx:
         return {str(at): own.get(one) or BUILT_IN.get(one, "General") for at, one in enumerate(ids)}
 
     def _strings(self, path: str) -> list[str]:
-        limits.check_workbook_text(self.archive.getinfo(path).file_size)
+        limits.check("MAX_WORKBOOK_TEXT", self.archive.getinfo(path).file_size)
         return list(map(self._text, self._children(path, ".")))
 
     def _children(self, path: str, parent: str) -> Iterator[Element]:
