@@ -23,7 +23,7 @@ from importer.reading.table import Row, is_blank
 from importer.reading.values import options_of
 from importer.writing import Style
 from linking import db
-from linking.messages import msg, noop
+from linking.messages import msg
 from linking.sealing import PREFIX
 
 ROW, CAUSE, FILE = "_row", "_cause", "_file"
@@ -117,7 +117,7 @@ def _unusable(note: Note, source: Source, cells: Sequence[str]) -> list[str]:
     """In a CSV file, a JSON object that rejected its row would pass for text."""
     failed = {error["column"] for error in note.data["errors"]}
     return [
-        Broken(cell, noop("")) if is_nested(cell) and name.strip() in failed else cell
+        Broken(cell, "") if is_nested(cell) and name.strip() in failed else cell
         for name, cell in zip(source.header, cells, strict=False)
     ]
 

@@ -202,8 +202,7 @@ class Identities:
         return Finder(
             keys,
             context.fields.get(label) or [field.name for field in keys.entity.model._meta.concrete_fields],
-            lock=not context.preview,
-            pending=context.pending.get(label) if context.preview else None,
+            pending=context.pending.get(label),
             visible=context.visible(keys.entity),
             gone=context.gone,
         )
