@@ -168,19 +168,7 @@ def _column(
         texts = relation.add(owner, lambda record: cell(SimpleNamespace(**{name: record})))
         return Column(key.attname, lambda ids: map(texts(ids).__getitem__, ids))
     if type(descriptor) is descriptors.ManyToManyDescriptor and not rest:
-        if isinstance(owner, Link):
-            text_of, separator = field.text_of, owner.between_values
-        elif type(field.widget) is widgets.ManyToManyWidget:
-            text_of, separator = partial(member_text, field.widget), field.widget.separator
-        else:
-            return None
-        between = separator or ","
-        source, query_name, linked = _other_end(descriptor, records.db)
-        relation = relations.setdefault(name, Relation(linked, "pk"))
-        texts = relation.add(
-            owner, lambda one: None if one is None else member_of_many(text_of(one), between)
-        )
-        return Column(source, partial(_joined, linked, query_name, texts, between), True)
+        return _to_many_column(field, descriptor, records.db)
     return None
 
 
@@ -188,15 +176,24 @@ def _owner(field: Field) -> Field:
     return field.link if isinstance(field, LinkColumn) else field
 
 
-def _other_end(descriptor: Any, alias: str) -> tuple[str, str, QuerySet[Any]]:
-    """Of a to-many relation: the attribute that it points at, its name from the other end, and that end."""
-    field = descriptor.field
-    if descriptor.reverse:
-        key, query_name, model = field.m2m_reverse_field_name(), field.name, field.model
+def _to_many_column(field: Field, descriptor: Any, alias: str) -> Column | None:
+    owner, many = _owner(field), descriptor.field
+    if isinstance(owner, Link):
+        text_of, separator = field.text_of, owner.between_values or ","
+    elif type(field.widget) is widgets.ManyToManyWidget:
+        text_of, separator = partial(member_text, field.widget), field.widget.separator or ","
     else:
-        key, query_name, model = field.m2m_field_name(), field.related_query_name(), field.related_model
+        return None
+    if descriptor.reverse:
+        key, query_name, model = many.m2m_reverse_field_name(), many.name, many.model
+    else:
+        key, query_name, model = many.m2m_field_name(), many.related_query_name(), many.related_model
+    linked = model._default_manager.using(alias)
+    texts = Relation(linked, "pk").add(
+        owner, lambda one: None if one is None else member_of_many(text_of(one), separator)
+    )
     source = descriptor.through._meta.get_field(key).target_field.attname
-    return source, query_name, model._default_manager.using(alias)
+    return Column(source, partial(_joined, linked, query_name, texts, separator), is_to_many=True)
 
 
 def _joined(

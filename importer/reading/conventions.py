@@ -79,7 +79,7 @@ class _Cell(NamedTuple):
 
 
 class _Poll:
-    """The votes of one column, each with its first two cells."""
+    """The votes of one column, each with its first two different cells."""
 
     def __init__(self, column: str, kind: Kind, options: ReadOptions, noted: ReadOptions) -> None:
         self.column, self.kind, self.option = quoted(column.strip()), kind, _OPTIONS[kind]
@@ -124,10 +124,12 @@ class _Poll:
         pattern = text.translate(_ONES) if self.option == "decimal" else text
         if len(text) > 400 or not (vote := self.vote(pattern)):
             return
+        known = self.cells.get(vote, [])
         is_new = len(self.values) <= _FEW and text not in self.values
-        if (is_new or len(self.cells.get(vote, ())) < 2) and is_sound(row):
+        is_witness = not known or (len(known) == 1 and known[0].text != text)  # a slip may be repeated
+        if (is_new or is_witness) and is_sound(row):
             self.values.add(text)
-            self.cells[vote] = [*self.cells.get(vote, ()), _Cell(text, number)][:2]
+            self.cells[vote] = [*known, _Cell(text, number)] if is_witness else known
 
     def own(self, by_wholeness: bool = False) -> tuple[str | None, _Cell | None]:
         """The convention that the column shows, or else a cell that is in doubt."""

@@ -103,11 +103,12 @@ def _row_check(
         for at, field in fields.items()
     }
     own = {positions.get(column.declared.column_name): column.field for column in schema.columns.values()}
-    lists = [
+    readers = (
         LinkReader(job, relation, {}, list(positions))
         for relation in schema.links.values()
         if (relation.level.many or isinstance(relation.link, Path)) and not relation.custom
-    ]
+    )
+    lists = [reader for reader in readers if reader.columns]
 
     def readings(at: int, cell: str) -> list[Any]:
         results = (cleaner.column([cell]) for cleaner in cleaners[at])

@@ -26,6 +26,8 @@ from tests.compatapp.resources import BookResource, ShelfResource
 from tests.factories import CompanyFactory, ContactFactory, TagFactory
 from tests.importer.compat.both import resource
 from tests.imports import load
+from tests.mergeapp import models as merged
+from tests.oddapp import models as odd
 from tests.orderapp import imports, models
 
 pytestmark = pytest.mark.django_db
@@ -116,6 +118,32 @@ def test_a_feeds_ids_are_read_for_a_whole_batch(settings, django_assert_max_num_
 def test_a_link_reaches_what_its_default_manager_hides():
     desk = models.Desk.objects.create(name="Gone", gone=True, user=models.Employee.objects.create(email="a"))
     assert compared(imports.Desks(), type(desk)._base_manager.all())[0] == ("Gone", "a", "")
+
+
+def test_keys_and_models_of_every_kind():
+    ann, bo = (odd.Writer.objects.create(email=f"{name}@x.example") for name in ("ann", "bo"))
+    ann.friends.add(bo)
+    atlas = odd.Atlas.objects.create(
+        publisher=odd.Publisher.objects.create(name="Gone", deleted=True),
+        shelf=odd.Shelf.objects.create(label="A1"),
+        cover=odd.Cover.objects.create(title="Blue"),
+    )
+    atlas.writers.add(bo, ann)
+    atlas.sold_in.set(odd.Country.objects.create(code=code) for code in ('"', "NO"))
+    odd.Part.objects.create(code="a")
+    links = {"publisher": "name", "shelf": "label", "cover": "title", "writers": "email", "sold_in": "code"}
+    body = type("Body", (), {name: Link({field: name}) for name, field in links.items()})
+    for model in (odd.Book, odd.Novel, odd.Atlas):
+        found = compared(resource(body, model=model, fields=list(links)))
+        assert found[0] == ("Gone", "A1", "Blue", "ann@x.example,bo@x.example", '"""",NO')
+    for model in (odd.Atlas, odd.Writer, odd.Part):
+        compared(resource(model=model))
+    assert compared(resource(type("Body", (), {"book_set": Link(pk="it")}), model=odd.Writer))["it"][0]
+    club = merged.Club.objects.create()
+    merged.Membership.objects.create(club=club, player=merged.Player.objects.create(name="Cy"))
+    merged.Booking.objects.create(ground=merged.Ground.objects.create(club=club))
+    compared(resource(model=merged.Membership, fields=["player__name", "role"]))
+    compared(resource(model=merged.Booking))
 
 
 class Shouting(widgets.CharWidget):

@@ -124,7 +124,9 @@ def test_nothing_is_bent_to_fit(kind, cell, cause):
 
 def test_two_cells_settle_a_column_of_many_values():
     days = [f"01.{n:02}.2027" for n in range(1, 13)]
-    assert values("date", *days, "01.13.2027", "01.13.2027")[1] == date(2027, 1, 2)
+    with pytest.raises(Refused, match="--date-order"):
+        values("date", *days, "01.13.2027", "01.13.2027")  # as each line of an order repeats its slip
+    assert values("date", *days, "01.13.2027", "01.14.2027")[1] == date(2027, 1, 2)
 
 
 def test_a_lone_cell_is_read_where_nothing_depends_on_it():
