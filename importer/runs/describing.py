@@ -1,4 +1,4 @@
-"""Before the rows are read: which column is which, and how its values are written."""
+"""Before the rows are cleaned: which column is which, and how its values are written."""
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import product
@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db import models
 
-from importer.faults import IdFieldError
+from importer.declarations import IdFieldError
 from importer.fields import Path
 from importer.ranking import date_doubts
 from importer.reading import Table, describe_conventions, map_columns, recogniser, settle
@@ -25,7 +25,7 @@ from linking.values import AnyField
 
 
 def describe(job: Job, given: Input) -> None:
-    """Note it on the source, by which the file's rows and released rows are read."""
+    """Note it on the source, by which its rows are read now and when they are released."""
     source, table = given.source, given.table
     columns = _columns(job, table)
     for needed in map(job.schema.column_of, job.schema.id_fields):

@@ -31,10 +31,11 @@ from linking.errors import Refused
 from linking.messages import Message, define, msg, nmsg
 from linking.models import FeedState
 from linking.resolving import problems, retiring
-from linking.resolving.applying import Applied, Storage
+from linking.resolving.applied import Applied
 from linking.resolving.claims import NO_ROW, Claim
 from linking.resolving.identifying import Pin
 from linking.resolving.plans import STORED, Plan
+from linking.resolving.storage import Storage
 
 ID_COLUMN = "@id"  # among a source's columns
 _NO_ID = define(
@@ -65,8 +66,8 @@ class Feeding:
         self.ids = retiring.Ids(self.state, self.entity)
         # The site's own code may make something else of the same cells, and wants to see each row.
         self.hashes_rows = not (job.hooks.see_rows or job.options.policies.columns)
-        skips = self.hashes_rows and not (job.releases or job.reports)
-        self.is_first = not (job.releases or (skips and self.ids.load_hashes()) or self.ids.count())
+        self.skips = self.hashes_rows and not (job.releases or job.reports)
+        self.is_first = not (job.releases or self.ids.load())
         self.is_alone = self.is_first
         self._last_seen: int | None = None  # of all bindings, at the end of the last chunk
         self.unchanged = array("q")  # the indexes of the rows that are left out
@@ -81,7 +82,7 @@ class Feeding:
         """Without the rows that are as they were last time."""
         self.rows += len(page)
         hashes = self._hashes(given, page)
-        found = self.ids.unchanged(hashes)
+        found = self.ids.unchanged(hashes) if self.skips else []
         if not any(found):
             return indexes, page, hashes
         self.unchanged.extend(compress(indexes, found))
