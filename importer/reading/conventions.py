@@ -119,7 +119,7 @@ class _Poll:
         )
 
     def hear(self, number: int, text: str, row: list[str], is_sound: Callable[[list[str]], bool]) -> None:
-        """Only a cell that would change the count costs a check of its row."""
+        """Only a cell that says something, and would change the count, costs a check of its row."""
         # A number's vote depends only on its pattern and its zeros, so most are known already.
         pattern = text.translate(_ONES) if self.option == "decimal" else text
         if len(text) > 400 or not (vote := self.vote(pattern)):
@@ -127,7 +127,7 @@ class _Poll:
         known = self.cells.get(vote, [])
         is_new = len(self.values) <= _FEW and text not in self.values
         is_witness = not known or (len(known) == 1 and known[0].text != text)  # a slip may be repeated
-        if (is_new or is_witness) and is_sound(row):
+        if (is_new or is_witness) and (not any(vote) or is_sound(row)):
             self.values.add(text)
             self.cells[vote] = [*known, _Cell(text, number)] if is_witness else known
 
