@@ -57,7 +57,7 @@ def _referenced(job: Job, rows: list[Row]) -> dict[Claim, Pin]:
     finder = Finder(level.keyset, visible=job.context.visible(level.entity))
     now = finder.fetch(pk for pk in pks.values() if pk is not None)
     usable = {pk for pk, record in now.items() if pk == record and pk not in finder.found.hidden}
-    return {row: Pin(pk) for row, pk in pks.items() if pk in usable}
+    return {row: Pin(pk, by_reference=True) for row, pk in pks.items() if pk in usable}
 
 
 def to_delete(job: Job, plan: Plan) -> tuple[Plan, list[Action]]:

@@ -20,7 +20,7 @@ from linking.resolving.claims import Claim, Origin
 from linking.resolving.decisions import COUNT, Ask
 from linking.resolving.folding import shown
 from linking.resolving.identifying import name_by_keys
-from linking.resolving.plans import STORED, Action, Draft
+from linking.resolving.plans import STORED, Action, Draft, Plan
 from linking.resolving.problems import Problem
 from linking.review import wording
 from linking.rules.matching import New
@@ -72,26 +72,24 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
         if preview and action.outcome == "updated":
             yield _update(applied, action)
     yield from _of_links(applied)
-    yield from _emptied(job, applied)
+    yield from _unapplied_deletions(job, plan)
 
 
-def referenced(job: Job, applied: Applied) -> set[Claim]:
-    """The rows that an export's reference has led to their record."""
-    pins = {} if job.inserts or job.hooks.finds else applied.plan.identities.pins
-    return {claim for claim, pin in pins.items() if pin.answer is None and not claim.level.path}
-
-
-def _emptied(job: Job, applied: Applied) -> Iterator[Line]:
-    """An exported row had all its record's values, so a blank cell in it may be meant as a deletion."""
-    level, plan = job.schema.level, applied.plan
-    rows = referenced(job, applied) if not job.context.clears and level.on_existing == "update" else ()
-    for action in (
-        (a for a in plan.actions if a.stored and a.outcome in STORED and a.claims[0] in rows) if rows else ()
-    ):
-        row, stored = action.claims[0], action.stored or {}
-        for name in sorted(level.in_file - row.values.keys() - {n for n, some in row.links.items() if some}):
-            link = level.links.get(name)
-            if plan.members.of(link)[action.record] if link and link.many else not is_blank(stored.get(name)):
+def _unapplied_deletions(job: Job, plan: Plan) -> Iterator[Line]:
+    """An exported row had all its record's values, so one that it lacks may be meant as a deletion."""
+    level, ids = job.schema.level, plan.identities
+    for action in plan.actions if ids.pins and level.on_existing == "update" else ():
+        row = action.claims[0]
+        if not (action.stored and action.outcome in STORED and ids.is_exported(row)):
+            continue
+        for name in sorted(level.in_file - row.values.keys()):
+            link, given = level.links.get(name), row.links.get(name)
+            members = plan.members.of(link)[action.record] if link and link.many else set()
+            if given and link and not link.replace:
+                named = {ids.pointer(link, r) for one in given for r in ids.may_mean(one)}
+                for pointer in sorted(members - named):
+                    yield left_out(row.origin, problems.STAYS(field=name, value=ids.name_of(link, pointer)))
+            elif not (given or job.context.clears) and (members or not is_blank(action.stored.get(name))):
                 yield left_out(row.origin, problems.EMPTIED(field=name, option="--blank clear"))
 
 

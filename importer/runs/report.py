@@ -94,7 +94,7 @@ class Report:
             lines += notes.new_records(applied, MOST_NEW_LISTED - self.counts["created"])
         own = self._own_records(applied)
         page = Page(
-            _counts(self.job, applied) + Counter(retired=retired.count),
+            _counts(applied) + Counter(retired=retired.count),
             lines,
             self._newly_reached(applied, own),
         )
@@ -218,14 +218,14 @@ def _sealed(line: Line) -> Line:
     return line._replace(data=data, cells=line.cells and seal(line.cells))
 
 
-def _counts(job: Job, applied: Applied) -> Counter[str]:
+def _counts(applied: Applied) -> Counter[str]:
     plan = applied.plan
     counts = Counter([action.outcome for action in plan.actions])
     for action in plan.actions:
         if len(action.claims) > 1:
             counts.update(action.outcomes()[1:])
     keyless = [row for a in plan.actions for row in a.claims if row.fingerprint and not row.reference]
-    counts["keyless"] = len(keyless) - len(notes.referenced(job, applied).intersection(keyless))
+    counts["keyless"] = len(keyless) - sum(map(plan.identities.is_exported, keyless))
     if plan.context.feed:
         counts["restored"] = sum(
             1 for a in plan.actions if a.stored and a.outcome in STORED and plan.rulings.retirement(a.record)

@@ -170,8 +170,9 @@ class Update:
         return self._heed(ruling, name)
 
     def _heed(self, ruling: Ruling, name: str) -> bool:
-        level = self.draft.claims[0].level
-        is_expected = ruling == Ruling.PASSED_OVER and name in level.keyset.fields  # an alias has found it
+        claim = self.draft.claims[0]
+        by_alias = name in claim.level.keyset.fields and not self.identities.is_exported(claim)
+        is_expected = ruling == Ruling.PASSED_OVER and by_alias
         if ruling == Ruling.ASK:
             self.unsure.append(name)
         elif ruling in NOTES and not is_expected and (note := NOTES[ruling](field=name)) not in self.notes:
@@ -197,7 +198,7 @@ class Update:
             self.values[name] = cleared
 
     def _is_same(self, level: Level, name: str, value: Any, old: Any) -> bool:
-        """Another spelling is written, but not to a key's field, nor by a row that may be a namesake's."""
+        """Another spelling is written, but not to a key that found the record, nor by a namesake's row."""
         context = self.identities.context
         # A cell loses its padding on the way in, and some programs save an accent apart from its letter.
         if (
@@ -212,9 +213,8 @@ class Update:
             return True
         if context.comparable(level.entity, name, value) != context.comparable(level.entity, name, old):
             return False
-        if not context.feed and any(
-            name in parts for key in level.keys for parts in (key.parts, *key.further)
-        ):
+        is_by_keys = not (context.feed or any(map(self.identities.is_exported, self._givers(name))))
+        if is_by_keys and any(name in parts for key in level.keys for parts in (key.parts, *key.further)):
             return True
         return level.on_existing != "update" or not any(
             self.identities.is_certain(claim, self.record) for claim in self._givers(name)

@@ -27,6 +27,7 @@ class Pin(NamedTuple):
 
     record: Record
     answer: int | None = None
+    by_reference: bool = False  # the row was exported from the record, so a key that differs is an edit
 
 
 def own_record(claim: Claim) -> New:
@@ -102,6 +103,10 @@ class Identities:
             return " / ".join(filter(None, [*above, name_by_keys(level, values)])) or str(pointer)
         return str(pointer)
 
+    def is_exported(self, claim: Claim) -> bool:
+        """Whether an export's reference has led the row to its record."""
+        return claim in self.pins and self.pins[claim].by_reference
+
     def record_of(self, claim: Claim) -> Record:
         """None if it is in doubt."""
         return getattr(self.verdicts.get(claim), "record", None)
@@ -175,7 +180,7 @@ class Identities:
             )
             for n, key in enumerate(claim.level.keyset.keys):
                 kind = by_alias.get((n, reference[n] or "", record))
-                if kind == Alias.Kind.MERGE or (kind and n == first):
+                if kind == Alias.Kind.MERGE or (kind and n == first and not self.is_exported(claim)):
                     names.update(key.giving(claim.values) or key.fields)
                 is_losers |= kind == Alias.Kind.MERGE
         return names, is_losers

@@ -40,6 +40,9 @@ EDIT_REPLACED = define("edit_replaced", _("%(field)s had been edited to '%(store
 EMPTIED = define(
     "emptied", _("%(field)s is blank in the file and keeps its value; to empty it, use %(option)s")
 )
+STAYS = define(
+    "stays", _("%(field)s keeps '%(value)s', since an import only adds to it; remove it on the record's page")
+)
 LEFT_EMPTY = define("left_empty", _("%(field)s was left empty: %(cause)s"))
 
 

@@ -50,6 +50,20 @@ def test_an_edited_key_and_a_record_without_one_are_updates(clerk):
     ]
 
 
+def test_a_key_can_be_put_back_and_respelt(clerk):
+    contact("jo@mail.example")
+    for email in ("typo@mail.example", "jo@mail.example", "Jo@Mail.example"):
+        run = preview(clerk, [export(clerk)[0] | {"email": email}]).confirm().run
+        assert (outcomes(run), stored(Contact, "email")) == ({"updated": 1}, [email])
+
+
+def test_a_tag_that_is_taken_out_of_its_cell_is_reported(clerk):
+    contact("jo@mail.example").tags.set(Tag.objects.create(name=name) for name in ("vip", "old"))
+    preview(clerk, [export(clerk)[0] | {"tags": "vip"}]).confirm()
+    assert "keeps 'old', since an import only adds" in clerk.text
+    assert "'vip'" not in clerk.text
+
+
 def test_a_copied_row_is_a_new_record(clerk):
     contact("jo@mail.example")
     [jo] = export(clerk)
