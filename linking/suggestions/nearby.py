@@ -18,7 +18,7 @@ from linking.suggestions.scan import MIN_SCORE, Result, Scanner, compared_fields
 from linking.values import Values
 
 FEW = 100  # rows
-DETAILS = ("address", "date", "text")  # the kinds that only a thorough search goes by
+DETAILS = ("address", "date", "text")  # a quick search goes by these only if it has nothing else
 MOST_BY_KEY = 20  # records for each row
 MOST_SHOWN = 5  # of the records that one resembles
 
@@ -123,8 +123,10 @@ def _near(
     from linking.suggestions.wordindex import neighbours_of
 
     new, near = [row for row in rows if isinstance(row["pk"], New)], set()
-    for are_details in (False, True) if is_thorough else (False,):
-        searches = [(kind, names) for kind, names in _searches(entity) if (kind in DETAILS) == are_details]
+    quick = [(kind, names) for kind, names in _searches(entity) if kind not in DETAILS]
+    details = [(kind, names) for kind, names in _searches(entity) if kind in DETAILS]
+    has_no_other = set(entity.lookalikes.values()) <= {*DETAILS, "place", "postcode"}
+    for searches in (quick, details) if is_thorough or has_no_other else (quick,):
         wanted = [
             (row, kind, text) for row in rows for kind, names in searches if (text := _text(row, names))
         ]

@@ -21,13 +21,11 @@ from django.db import connection
 from tests.benchmarks import labelled
 
 MANY = (1, 1, 2, 3, 5, 8)
-
-
 NAME = {"name": "name"}
 
 
 def labelled_lists():
-    """Each has a name, its rows, and their kinds if they are no companies. No weight was set on a *."""
+    """Each has a name, its rows, and their kinds if they are no companies. Nothing was tuned on a *."""
     people, variants = labelled.sparse_people, labelled.name_variants
     if labelled.DATA.exists():
         yield "restaurants", labelled.restaurants(), None
@@ -36,19 +34,21 @@ def labelled_lists():
         yield "breweries, retyped", labelled.copied(sample, copies=MANY, missing=0.2, seed=11), None
         for name in ("splink-fake", "febrl2"):
             yield name, labelled.published_people(name), labelled.PERSON
-        yield "* S&P 500 variants", variants(labelled.listed_companies(), most=200, slips=0.2, seed=21), NAME
+        yield "* S&P 500 variants", variants(labelled.listed_companies(), most=200, slips=0.2, seed=31), NAME
     invented = labelled.invented(3000, seed=11)
     yield "invented, with chains", labelled.copied(invented, copies=MANY, missing=0.2, seed=11), None
     yield "invented, half blank", labelled.copied(invented, copies=(1, 1, 1, 2), missing=0.5, seed=11), None
-    yield "sparse people", people(1000, seed=1), labelled.PERSON
-    yield "* sparse people, British", people(5000, wrong=0.15, locale="en_GB", seed=21), labelled.PERSON
-    yield (
-        "* sparse people, German",
-        people(500, blank=0.3, family=0.2, locale="de_DE", seed=22),
-        labelled.PERSON,
-    )
+    lists_of_people = {
+        "sparse people": people(1000, seed=1),
+        "sparse people, German": people(500, blank=0.3, family=0.2, locale="de_DE", seed=22),
+        "* sparse people, French": people(500, blank=0.3, family=0.2, locale="fr_FR", seed=31),
+        "* sparse people, British": people(5000, wrong=0.15, locale="en_GB", seed=21),
+        "* people in registers": labelled.register_people(5000, seed=31),
+    }
+    yield from ((name, rows, labelled.PERSON) for name, rows in lists_of_people.items())
     yield "name variants", variants(labelled.organisation_names(120, 1), seed=1), NAME
-    yield "* name variants", variants(labelled.organisation_names(400, 21), divisions=0.5, seed=22), NAME
+    yield "* name variants", variants(labelled.organisation_names(400, 31), divisions=0.5, seed=32), NAME
+    yield "* applicants' names", labelled.applicant_names(110, seed=31), NAME
 
 
 def load(rows):

@@ -50,6 +50,13 @@ def test_it_is_found_among_many_that_hold_its_words(companies):
     assert found({"name": "Tern"})[0][0] == pk
 
 
+def test_many_rows_are_compared_by_text_if_nothing_else_is_declared(companies, monkeypatch):
+    monkeypatch.setattr(entity_for(Company), "lookalikes", {"address": "text", "city": "text"})
+    [pk] = companies("Tern||Quay Nine||Ipoh")
+    rows = [{"name": f"Firm {n}"} for n in range(101)]
+    assert found({"name": "Roti", "address": "Quay Nine", "city": "Ipoh"}, *rows) == {0: [pk]}
+
+
 def test_people_and_keys():
     ann = Contact.objects.create(first_name="Robert", last_name="Lee", phone="212-555-0143")
     assert found({"first_name": "Bob", "last_name": "Lee", "phone": "2125550143"}, model=Contact) == {

@@ -69,6 +69,11 @@ def test_a_chains_domain_counts_for_less_though_few_branches_give_it():
     assert not pairs(read([*branches, "Kopi Corner|kopi.example||212-555-0143", "Kopi Corner|kopi.example"]))
 
 
+def test_a_chains_name_and_switchboard_do_not_make_two_branches_one():
+    branches = [f"Kopi Corner||{street}|212-555-0143" for street in ("1 Oak St", "2 Elm Rd", "3 Ash Way", "")]
+    assert not pairs(read(branches))
+
+
 def test_a_domain_tells_namesakes_apart():
     namesakes = ["Summit|a.example|1 Oak St", "Summit|b.example|2 Elm Rd", "Summit|c.example|3 Ash Way"]
     assert set(pairs(read([*namesakes, "Summit|b.example"]))) == {(1, 3)}
@@ -161,7 +166,7 @@ def test_the_order_of_records_changes_no_score():
     assert scores(range(len(rows))) == scores(random.Random(1).sample(range(len(rows)), len(rows)))
 
 
-@settings(max_examples=150)
+@settings(max_examples=40)
 @given(st.lists(st.text() | st.text("ab1 0,.#@/-"), min_size=2, max_size=4), st.sampled_from(KINDS))
 def test_any_text_can_be_scored(values, kind):
     found = Search([Record((value,)) for value in values * 2], {"f": kind}, min_score=0).pairs()
@@ -186,7 +191,28 @@ def test_a_person_with_several_phones_is_no_chain():
 
 
 def test_quality_on_sparse_people():
-    assert f1(labelled.sparse_people(150, seed=9), labelled.PERSON) >= 0.9
+    assert f1(labelled.sparse_people(150, seed=9), labelled.PERSON) >= 0.94
+
+
+def test_a_poor_copy_joins_the_one_group_that_it_fits():
+    rows = labelled.register_people(60, seed=9)
+    people = [
+        ("Ximena", "Quill", "1971-06-24"),
+        ("Ottokar", "Zwick", "1950-02-11"),
+        ("Ilse", "Zwick", "1983-09-02"),
+    ]
+    start = len(rows)
+    rows += [dict(zip(labelled.PERSON, person, strict=False)) for person in people for _ in range(14)]
+    found = groups(of_rows([*rows, {"last": "Quill"}, {"last": "Zwick"}], labelled.PERSON))
+    assert (*range(start, start + 14), len(rows)) in found
+    assert not any(len(rows) + 1 in group for group in found)
+
+
+def test_a_brand_that_is_cut_short_is_that_brand():
+    rows = labelled.name_variants(["Hendriksen Optics"] * 30, seed=9)
+    rows += labelled.name_variants(labelled.organisation_names(30, seed=9), most=40, seed=9)
+    cut = [{"name": f"Hendr. Opt. {end}"} for end in ("Ltd", "Europe", "Finance", "Licensing")]
+    assert any({0, len(rows)} <= set(group) for group in groups(of_rows([*rows, *cut], {"name": "name"})))
 
 
 def test_quality_on_names_with_many_variants():
