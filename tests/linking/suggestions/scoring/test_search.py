@@ -203,7 +203,10 @@ def test_a_poor_copy_joins_the_one_group_that_it_fits():
     ]
     start = len(rows)
     rows += [dict(zip(labelled.PERSON, person, strict=False)) for person in people for _ in range(14)]
-    found = groups(of_rows([*rows, {"last": "Quill"}, {"last": "Zwick"}], labelled.PERSON))
+    for row in rows[start : start + 14]:
+        row["postcode"] = "zq9 4xw"
+    strays = [{"first": "X", "postcode": "zq9 4xv"}, {"last": "Zwick"}]
+    found = groups(of_rows([*rows, *strays], labelled.PERSON))
     assert (*range(start, start + 14), len(rows)) in found
     assert not any(len(rows) + 1 in group for group in found)
 
