@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 from django import forms
 from django.contrib import admin, messages
+from django.contrib.admin.utils import get_fields_from_path
 from django.core import checks
 from django.db import transaction
-from django.db.models import Model, QuerySet
+from django.db.models import BooleanField, DateField, Model, QuerySet
 from django.http import HttpRequest, HttpResponseRedirect
 from django.utils.html import format_html, format_html_join
 from django.utils.http import urlencode
@@ -73,6 +74,35 @@ class LinkedAdminMixin(Base):
         its_own = Viewer.of(request, self.admin_site).scope(related)
         return within_scope(every, scope if its_own is None else its_own, request.user)
 
+    def formfield_for_foreignkey(self, db_field: Any, request: Any, **kwargs: Any) -> Any:
+        """A raw id's widget would name any record whose id is typed in."""
+        field: Any = super().formfield_for_foreignkey(db_field, request, **kwargs)
+        if label := field and getattr(field.widget, "label_and_url_for_value", None):
+
+            def confined(value: Any) -> tuple[str, str]:
+                found = label(value)
+                is_offered = found[0] and field.queryset.filter(**{db_field.target_field.name: value})
+                return found if is_offered else ("", "")
+
+            field.widget.label_and_url_for_value = confined
+        return field
+
+    def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
+        """The form shows no other tenant's members of a many-to-many field, so it removes none."""
+        for name in (f.name for f in self.opts.many_to_many if entity_or_plain(f.related_model).scope):
+            if name in form.cleaned_data:
+                stored = getattr(form.instance, name).all()
+                ours = self.get_field_queryset(stored.db, self.opts.get_field(name), request)
+                form.cleaned_data[name] = [*form.cleaned_data[name], *stored.exclude(pk__in=ours)]
+        super().save_related(request, form, formsets, change)
+
+    def get_list_filter(self, request: HttpRequest) -> list[Any]:
+        """Django's filters would offer every tenant's related records and their values."""
+        filters = list(super().get_list_filter(request))
+        if request.user.is_superuser and self._linking_scope(request) is None:
+            return filters
+        return [_confined(self.model, one) if isinstance(one, str) else one for one in filters]
+
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **options: Any) -> Any:
         form, entity = super().get_form(request, obj, change, **options), find_entity(self.model)
         if obj is not None or entity is None:
@@ -117,6 +147,27 @@ class LinkedAdminMixin(Base):
         page = viewer.url("linking_storedsuggestion_merge", entity_for(self.model).label)
         query = urlencode({"record": pks, "next": request.get_full_path()}, doseq=True)
         return HttpResponseRedirect(f"{page}?{query}")
+
+
+def _confined(model: type[Model], path: str) -> Any:
+    """A filter that offers only what the listed records have, if its path leads to a tenant's own."""
+    *_, field = fields = get_fields_from_path(model, path)
+    tenant = entity_or_plain(model).scope
+    if path != tenant and not any(f.related_model and entity_or_plain(f.related_model).scope for f in fields):
+        return path
+    if field.is_relation:
+        return path, admin.RelatedOnlyFieldListFilter
+    has_fixed_choices = getattr(field, "choices", None) or isinstance(field, BooleanField | DateField)
+    return path if has_fixed_choices else (path, _ListedValuesFilter)
+
+
+class _ListedValuesFilter(admin.AllValuesFieldListFilter):
+    def __init__(
+        self, field: Any, request: Any, params: Any, model: Any, model_admin: Any, field_path: str
+    ) -> None:
+        super().__init__(field, request, params, model, model_admin, field_path)
+        listed = model_admin.get_queryset(request).order_by(field_path)
+        self.lookup_choices = listed.values_list(field_path, flat=True).distinct()
 
 
 class _WarningForm(forms.BaseForm):
