@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
+from operator import attrgetter
 from typing import Any
 
 from django.db import transaction
@@ -51,6 +52,7 @@ from linking.suggestions.scan import (
 from linking.values import stored_as
 
 MOST_FOLLOWED = 2000  # changed records. More are left to a scan, which also fits the weights to them.
+_COLUMNS = ("left", "right", "score", "is_dismissed", "group", "group_score")
 
 
 @dataclass(slots=True)
@@ -156,29 +158,16 @@ def _rows(scanner: Scanner, results: Iterable[Result]) -> list[_Row]:
 
 
 def _insert(entity: Entity, rows: Iterable[_Row]) -> None:
-    columns = ("scan_id", "left", "right", "score", "is_dismissed", "group", "group_score", "reasons")
-    values = (
-        (
-            entity.label,
-            r.left,
-            r.right,
-            r.score,
-            r.is_dismissed,
-            r.group,
-            r.group_score,
-            json.dumps([reason.parts for reason in r.reasons]),
-        )
-        for r in rows
-    )
-    db.copy(StoredSuggestion._meta.db_table, columns, values)
+    read = attrgetter(*_COLUMNS)
+    values = ((entity.label, json.dumps([one.parts for one in row.reasons]), *read(row)) for row in rows)
+    db.copy(StoredSuggestion._meta.db_table, ("scan_id", "reasons", *_COLUMNS), values)
 
 
 def _replace(scanner: Scanner, unchanged: Collection[str], new: list[_Row]) -> None:
     """Keeps the pairs of ``unchanged`` records, adds ``new``, and remakes the groups that this touches."""
     stored = db.rows_of(StoredSuggestion).filter(scan=scanner.entity.label)
     apart = {frozenset(map(str, pair)) for pair in scanner.dismissed}
-    columns = ("left", "right", "score", "is_dismissed", "group", "group_score", "id")
-    found: Iterable[Any] = stored.order_by("pk").values_list(*columns)
+    found: Iterable[Any] = stored.order_by("pk").values_list(*_COLUMNS, "id")
     old = [_Row(*row) for row in found]
     kept = [row for row in old if row.left in unchanged and row.right in unchanged]
     gone = [row for row in old if row.left not in unchanged or row.right not in unchanged]

@@ -18,6 +18,7 @@ from linking.keys import as_text
 from linking.models import WordIndex
 from linking.suggestions.scoring import neighbours
 from linking.suggestions.scoring.table import Array
+from linking.suggestions.scoring.words import LONGEST
 from linking.values import Values
 
 VERSION = 1  # of how words are read and hashed
@@ -77,12 +78,15 @@ def _entries(entity: Entity, fields: Sequence[str], rows: Sequence[Sequence[Any]
     phones = [n for n, name in enumerate(fields) if entity.lookalikes.get(name) == "phone"]
 
     def texts(columns: Collection[int]) -> list[str]:
-        values = ([row[n] if type(row[n]) is str else as_text(row[n] or "") for row in rows] for n in columns)
+        values = ([_start(row[n]) for row in rows] for n in columns)
         return list(map(" ; ".join, zip(*values, strict=True))) or [""] * len(rows)
 
-    return neighbours.entries_for(
-        texts([n for n in range(len(fields)) if n not in phones]), texts(phones), first
-    )
+    others = [n for n in range(len(fields)) if n not in phones]
+    return neighbours.entries_for(texts(others), texts(phones), first)
+
+
+def _start(value: Any) -> str:
+    return (value if type(value) is str else as_text(value or ""))[:LONGEST]
 
 
 def _checksum(fields: Sequence[str]) -> Func:

@@ -27,7 +27,7 @@ _END = "\x01"
 _ACCENTS = re.compile("[\u0300-\u036f’]")
 _SIGNS = bytes.maketrans(punctuation.encode(), b" " * len(punctuation))
 _MAY_SLIP = re.compile(rb"[a-z]{5,%d}" % LONGEST_MISSPELT)
-_BEFORE_LOCAL = re.compile(rb"\d+(?=\d{%d})" % fields.LOCAL)
+_LAST_DIGITS = re.compile(rb"\d{%d}(?!\d)|%s" % (fields.LOCAL, _END.encode()))
 _PLACES = np.array([pow(256, n, PRIME) for n in range(LONGEST_MISSPELT + 1)])
 _LETTERS = np.frombuffer(ascii_lowercase.encode(), np.uint8)
 
@@ -40,8 +40,7 @@ def entries_for(texts: Sequence[str], phones: Sequence[str], first: int = 0) -> 
     text, digits = (
         "".join([f"{one.replace(_END, '')} {_END} " for one in column]) for column in (texts, phones)
     )
-    numbers = _BEFORE_LOCAL.sub(b"", digits.encode(errors="replace").translate(None, b" -().+/"))
-    words = _words(text) + _words(numbers.decode().replace(_END, f" {_END} "))
+    words = _words(text) + _LAST_DIGITS.findall(digits.encode(errors="replace").translate(None, b" -().+/"))
     # Each word is numbered by where it first stands, so that it is hashed once.
     vocabulary = {_END.encode(): 0}
     firsts = np.fromiter(map(vocabulary.setdefault, words, count(1)), np.int32, len(words))

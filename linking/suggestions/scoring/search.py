@@ -118,9 +118,8 @@ class Search:
 
     def _judge(self, pairs: Array, found: Comparison) -> Array:
         weights = self.weights
-        return weights.judge(
-            weights.of_columns(found), self.tied(pairs, found), weights.look_like_branches(found)
-        )
+        tied, branches = self.tied(pairs, found), weights.look_like_branches(found)
+        return weights.judge(weights.of_columns(found), tied, branches)
 
     def tied(self, pairs: Array, found: Comparison) -> Array:
         """Whether each pair shares a key, or was noticed."""
@@ -274,6 +273,7 @@ class _Grouping:
             return
         ends = zip(strays.tolist(), hosts.tolist(), strict=True)
         odds, links = self._judge([(self._sample(a, WHOLE), self._sample(b, WHOLE)) for a, b in ends])
+        # With what ``_judge`` allows for size, a group's chance is now in proportion to it.
         odds += STRAY + 0.25 * np.log(np.minimum(sizes[hosts], WHOLE) * sizes[strays])
         ratios = np.exp(np.clip(odds, -30, 30))
         odds -= np.log1p(np.maximum(np.bincount(strays, ratios)[strays] - ratios, 0))

@@ -116,15 +116,9 @@ class Table:
         else:
             first = column("name", _each(_read_name), _best(self._compare_names))
             last = Column([None] * len(records), people.compare_parts)
-            readers = [
-                fields.SITE_READERS[kind]
-                for of in fields.SITE_READERS
-                for kind in kinds.values()
-                if kind == of
-            ]
-            sites = column(
-                " ".join(fields.SITE_READERS), partial(_read_sites, readers), _best(fields.compare_sites)
-            )
+            of = fields.SITE_READERS
+            readers = [of[wanted] for wanted in of for kind in kinds.values() if kind == wanted]
+            sites = column(" ".join(of), partial(_read_sites, readers), _best(fields.compare_sites))
         return [
             first,
             last,

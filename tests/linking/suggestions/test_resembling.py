@@ -27,6 +27,7 @@ def found(*rows, model=Company, scope="", **options):
         ("Kopi Corner", {"name": "kopi-corner.example"}),
         ("|kopicorner.example", {"name": "Kopi Corner Ltd"}),
         ("Tern Lines|||212-555-0143", {"name": "Tern Freight", "phone": "(212) 555 0143"}),
+        ("Tern Lines|||212-555-0143 x12", {"name": "Tern Freight", "phone": "+1 212 555 0143"}),
     ],
 )
 def test_a_new_company_resembles_a_stored_one(companies, stored, new):
