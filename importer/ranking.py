@@ -5,7 +5,9 @@ from contextlib import suppress
 from datetime import date, datetime, time
 from typing import Any
 
-from importer.reading import Broken, Kind, ReadOptions, Table, header_key, parser, settle
+from importer.reading import Broken, Kind, ReadOptions, Table, parser, settle
+from importer.reading.conventions import decimal_marks
+from importer.reading.headers import places_of
 from linking.errors import Refused
 from linking.messages import msg
 from linking.survivorship import FILE, Policies
@@ -60,9 +62,9 @@ def check_columns(tables: Iterable[Table], policies: Policies) -> None:
 
 def find_column(name: str, header: Sequence[str]) -> int | None:
     """The position of ``name`` in the header, or None. An exact spelling wins over any other."""
-    key = "" if name == FILE else header_key(name)  # a column called "File" is not the file's name
-    places = [at for at, cell in enumerate(header) if cell.strip() == name.strip()]
-    places = places or [at for at, cell in enumerate(header) if key and header_key(cell) == key]
+    places = places_of(name, header)
+    if name == FILE:  # a column called "File" is not the file's name
+        places = [at for at in places if header[at].strip() == FILE]
     if len(places) > 1:
         raise Refused(
             msg(
@@ -100,7 +102,12 @@ def _reader(table: Table, at: int, uses: set[str], options: ReadOptions) -> Read
             raise
     if "newest" in uses:
         return _date_reader(order)
-    return _first_of(parser("decimal", _convention(table, at, "decimal", options)), _date_reader(order), str)
+    try:
+        mark = _convention(table, at, "decimal", options)
+    except Refused:
+        if not (mark := decimal_marks(table).get(at)):
+            raise
+    return _first_of(parser("decimal", mark), _date_reader(order), str)
 
 
 def _convention(table: Table, at: int, kind: Kind, options: ReadOptions) -> str | None:

@@ -10,10 +10,12 @@ from dataclasses import replace
 
 from importer.reading.delimited import read_delimited
 from importer.reading.encoding import describe_text, encoding_of, undecodable
+from importer.reading.grid import rejecting_totals
 from importer.reading.objects import read_json
 from importer.reading.options import ReadOptions, hint, in_file
 from importer.reading.source import ZIP, Content, Source, content_of, name_of
 from importer.reading.table import Knows, Row, Table, line_of
+from importer.reading.workbook import read_workbook
 from linking.errors import Refused
 from linking.messages import msg, noop, verbatim
 
@@ -95,8 +97,6 @@ def _read(
 ) -> Table:
     head = content.read(0, 8)
     if head.startswith((ZIP, _XLS)):
-        from importer.reading.workbook import read_workbook  # openpyxl is slow to import
-
         return read_workbook(content, name, options, knows, stack)
     for signature, what in _OTHER_FORMATS.items():
         if head.startswith(signature):
@@ -104,7 +104,7 @@ def _read(
     encoding = options.encoding or encoding_of(content)
     try:
         if _is_json(content, encoding, name) and not options.delimiter:
-            table = read_json(content, encoding, name, knows, dotted, stack)
+            table = rejecting_totals(read_json(content, encoding, name, knows, dotted, stack))
             table = _without_last(table, options.skip_last) if options.skip_last else table
         else:
             table = read_delimited(content, encoding, name, options, knows)
