@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from itertools import chain, count
 from typing import IO, Any, cast
 
 from django.db import transaction
@@ -131,6 +132,16 @@ def create_run(
     with transaction.atomic(db.alias()):
         run.save(using=db.alias())
         db.rows_of(Source).bulk_create(
-            Source(run=run, position=n, name=storable(name)) for n, name in enumerate(names)
+            Source(run=run, position=n, name=storable(name)) for n, name in enumerate(_distinct(names))
         )
     return run
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    """Reports and questions name a row by its file, so a second ``a.csv`` becomes ``a (2).csv``."""
+    taken: list[str] = []
+    for name in names:
+        stem, dot, suffixes = name.partition(".")
+        ways = chain([name], (f"{stem} ({n}){dot}{suffixes}" for n in count(2)))
+        taken.append(next(way for way in ways if way not in taken))
+    return taken

@@ -150,19 +150,22 @@ def _check(viewer: Viewer, questions: Sequence[Question], choice: Choice) -> Non
 
 
 def _answer_now(viewer: Viewer, questions: Sequence[Question], choice: Choice) -> None:
-    done, released = [], review.Released()
-    for question in questions:
+    done, released = list[Question](), review.Released()
+    # Rows that are linked to one record may disagree, so they are planned together.
+    for some in [questions] if choice.action == Action.RECORD else [[one] for one in questions]:
         try:
-            answered = review.answer(question.pk, choice.action, by=viewer.name, **choice.arguments)
+            answered = review.answer_all(
+                [one.pk for one in some], choice.action, by=viewer.name, **choice.arguments
+            )
         except Refused as error:
-            if len(questions) == 1:
+            if len(some) == len(questions):
                 raise
             messages.warning(
                 viewer.request,
-                msg("“%(name)s” is not answered. %(error)s", name=wording.name_of(question), error=error),
+                msg("“%(name)s” is not answered. %(error)s", name=wording.name_of(some[0]), error=error),
             )
         else:
-            done.append(question)
+            done += some
             released.rows += answered.rows
             released.kept += answered.kept
     if done:

@@ -6,7 +6,7 @@ from django.test.utils import CaptureQueriesContext
 from importer import import_file
 from importer.crm.models import Company, Contact, Product, Tag
 from importer.runs.summary import summarise
-from linking import Refused
+from linking import Refused, review
 from linking.entities import entity_for
 from linking.history import journal
 from linking.models import Pair, Question
@@ -166,6 +166,12 @@ def test_several_files_are_one_run_and_settled_conflicts_are_reported():
     ]
     [entry] = journal.entries(entity_for(Product), [Product.objects.get(sku="a").pk])
     assert (entry.change.origin, entry.change.donors) == ((0, 2), {"qty": (1, 3)})
+
+
+def test_files_of_one_name_are_told_apart():
+    import_file("products", *(csv_file(["sku,qty", f"A,{qty}"], "a.csv") for qty in (1, 2)))
+    review.answer(review.open_questions().get().pk, "take", takes={"qty": "a (2).csv:2"})
+    assert stored(Product, "qty") == [2]
 
 
 def test_a_policy_for_one_field_and_a_sort_by_a_column_that_is_not_imported():

@@ -218,6 +218,13 @@ class TestTogether:
         staff.post(url("question_together"), hidden(page) | {"record": ann.pk})
         assert ann.orders.count() == 2
 
+    def test_rows_that_are_linked_to_one_record_are_planned_together(self, staff, shop):
+        *_, target = (CustomerFactory(shop=shop, name=name, city="Oslo") for name in ("Xi", "Yu", "Ann"))
+        load("shop-customers", "name,city", "Xi,Paris", "Yu,Nice", scope=shop.pk)
+        page = staff.post(url("question_together"), {"action": "record", "all": "on", "q": "ann"})
+        staff.post(url("question_together"), hidden(page) | {"record": target.pk})
+        assert (review.open_questions().get().kind, stored(Customer, "city")) == ("conflict", ["Oslo"] * 3)
+
     def test_a_question_that_came_later_is_not_covered(self, staff, shop):
         missing(shop, "Xi")
         page = staff.post(url("question_together"), {"action": "discard", "all": "on"})
