@@ -1,7 +1,7 @@
 """The admin's Export for a ``LinkedResource``."""
 
 from collections.abc import AsyncIterator
-from tempfile import SpooledTemporaryFile
+from tempfile import TemporaryFile
 from typing import IO, Any
 
 from django.core.exceptions import PermissionDenied
@@ -65,7 +65,7 @@ class ExportingMixin(ImportExportMixin):  # type: ignore[misc]
         resource = kind(**self.get_export_resource_kwargs(request, **kwargs))
         kwargs["export_fields"] = self.get_export_resource_fields_from_form(export_form)
         _, headers, batches = resource.export_in_batches(queryset, kwargs)
-        file = SpooledTemporaryFile(MOST_IN_MEMORY)  # noqa: SIM115 (the response closes it)
+        file = TemporaryFile()  # noqa: SIM115 (the response closes it)
         try:
             exports.write(file, file_format.get_title(), headers, batches, encoding or "utf-8")
         except BaseException as error:

@@ -214,7 +214,7 @@ class Bench:
             ("the same with a dehydrate method", "tests.benchmarks.exports.Dehydrated"),
         ):
             measured = db.run("manage.py", "export", "CSV", resource)
-            rows = list(csv.DictReader(measured.out.splitlines()))
+            rows = csv.DictReader(measured.out.splitlines())  # no list: a child inherits our peak memory
             assert sum(bool(row["company"]) and "," in row["tags"] for row in rows) == ROWS
             yield title, measured
         measured = db.run("-m", "tests.benchmarks.exports", "admin")
