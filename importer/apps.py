@@ -15,7 +15,7 @@ class ImporterConfig(AppConfig):
         from linking import review
         from linking.history.links import asking_through_defaults
         from linking.history.reverting import dropping_traces
-        from linking.index.following import followers
+        from linking.index.migrating import followers
 
         checks.register(check_resources, checks.Tags.models)
         review.closed.connect(held.release)

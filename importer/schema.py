@@ -18,7 +18,7 @@ from linking.languages import in_english, in_site_language
 from linking.resolving.claims import Level
 from linking.tables.behaviour import overrides
 from linking.trees import place_fields
-from linking.values import AnyField, Values, is_blank
+from linking.values import AnyField, Values, is_blank, is_stamped
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Schema:
         elif target.is_relation:
             if not target.remote_field.parent_link:  # type: ignore[union-attr]
                 self.relations[target.name] = _relation(target, declared)
-        elif not (target.generated or _is_stamped(target)):
+        elif not (target.generated or is_stamped(target) or target.name in place_fields(target.model)):
             self.columns[target.name] = Column(target, declared, not is_stock(declared))
 
     def _keys(self) -> list[Key]:
@@ -181,13 +181,6 @@ class Schema:
         """The column that feeds a field of the model."""
         part = self.columns.get(name) or self.relations.get(name)
         return str(part.declared.column_name) if part else name
-
-
-def _is_stamped(field: AnyField) -> bool:
-    """Whether ``save()`` sets the field whatever the file says."""
-    if field.name in place_fields(field.model):
-        return True
-    return getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False)
 
 
 def _relation(target: Any, declared: Field) -> Relation:

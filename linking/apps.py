@@ -27,7 +27,7 @@ class LinkingConfig(AppConfig):
 
     def ready(self) -> None:
         from linking.checks import check_driver, check_entities, check_tables
-        from linking.index.following import after_migrate, before_migrate
+        from linking.index.migrating import after_migrate, before_migrate
         from linking.resolving import problems  # noqa: F401  (stored notes have its messages)
 
         messages.language = ActiveLanguage()

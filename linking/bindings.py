@@ -92,7 +92,10 @@ def feed_ids(entity: Entity, pks: Iterable[Any]) -> dict[Any, list[Bound]]:
 
 def save(entity: Entity, bindings: Collection[Bound]) -> None:
     if bindings:
-        stored = (one._with_texts(seal) if type(one.said) is SecretText else one for one in bindings)
+        stored = (
+            one._with_texts(seal) if SecretText in (type(one.said), type(one.name)) else one
+            for one in bindings
+        )
         label = entity.label
         rows = ((label, *one[:-1]) for one in stored)
         db.copy(Binding._meta.db_table, ("entity", *Bound._fields[:-1]), rows)

@@ -37,6 +37,11 @@ TAG = "linking: "
 SCHEMA = "'linking_lock'::regclass::int"  # each schema with this app's tables has locks of its own
 HELD = "current_setting('linking.lock', true)"
 READ_COMMITTED = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
+# JIT is off since compiling a batched look-up takes longer than running it.
+TAKE = f"""SELECT current_setting('transaction_isolation'), current_setting('lock_timeout'), {HELD}, \
+CASE {HELD} WHEN 'all' THEN true WHEN 'tenant' THEN {{as_tenant}} ELSE {{as_newcomer}} END, \
+set_config('lock_timeout', '{{timeout}}', true), set_config('linking.lock', {{held}}, true), \
+set_config('application_name', {{name}}, true), set_config('jit', 'off', true)"""
 
 _sites_timeout = ContextVar("sites_timeout", default=0.0)
 
@@ -114,17 +119,16 @@ def take(purpose: str, tenant: str | None, *, is_first: bool = False) -> str | N
     """Take the lock in this transaction, in one query if it is free. Returns the timeout that it replaces."""
     locks = [Advisory(f"{SCHEMA}, {crc32(tenant.encode()) >> 1}"), TOGETHER] if tenant else [ALONE]
     as_tenant = [SHARED_RECORDS] if tenant == "" else locks
-    attempts = (" AND ".join(one.attempt for one in some) for some in (as_tenant, locks))
-    held = "'all'" if tenant is None else f"coalesce(nullif({HELD}, ''), '{'tenant' if tenant else 'all'}')"
-    [(level, usual, was_held, is_taken, timeout, *_)] = db.execute(
-        (f"{READ_COMMITTED}; " if is_first else "")
-        + f"SELECT current_setting('transaction_isolation'), current_setting('lock_timeout'), {HELD},"
-        + " CASE {} WHEN 'all' THEN true WHEN 'tenant' THEN {} ELSE {} END,".format(HELD, *attempts)
-        + f" set_config('lock_timeout', '{milliseconds(timeout_now())}', true),"
-        f" set_config('linking.lock', {held}, true),"
-        f" set_config('application_name', {literal(TAG + purpose)}, true),"
-        " set_config('jit', 'off', true)"  # compiling a batched look-up takes longer than running it
+    query = TAKE.format(
+        as_tenant=" AND ".join(one.attempt for one in as_tenant),
+        as_newcomer=" AND ".join(one.attempt for one in locks),
+        held="'all'"
+        if tenant is None
+        else f"coalesce(nullif({HELD}, ''), '{'tenant' if tenant else 'all'}')",
+        timeout=milliseconds(timeout_now()),
+        name=literal(TAG + purpose),
     )
+    [(level, usual, was_held, is_taken, timeout, *_)] = db.execute(f"{READ_COMMITTED}; " * is_first + query)
     _check_isolation(level)
     if not is_taken:
         _wait_for(*(as_tenant if was_held == "tenant" else locks))

@@ -86,3 +86,8 @@ def load_values(model: type[models.Model], data: Mapping[str, Any]) -> Values:
     """Fields that the model has lost since are left out."""
     fields = {field.name: field for field in model._meta.concrete_fields}
     return {name: load(fields[name], value) for name, value in data.items() if name in fields}
+
+
+def is_stamped(field: AnyField) -> bool:
+    """Whether ``save()`` gives it the present time."""
+    return bool(getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False))

@@ -15,8 +15,7 @@ from django.db.models import Max, Model, signals
 from linking import db
 from linking.entities import entity_or_plain
 from linking.history import journal
-from linking.history.deleting import pk_reader, record_of, row_id
-from linking.history.journal import Entry, Kind
+from linking.history.journal import Entry, Kind, pk_reader, record_of, row_id
 from linking.models import JournalPage
 from linking.values import load_values
 

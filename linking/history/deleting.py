@@ -3,14 +3,12 @@
 It is done in SQL, so that no ``on_delete`` cascades and no ``delete()`` only hides the record.
 """
 
-import json
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-from django.apps import apps
 from django.db.models import ForeignKey, Model, Q, signals
 
 from linking import aliases, db, lock, trees
@@ -18,7 +16,7 @@ from linking.entities import Entity, entity_or_plain
 from linking.errors import Refused
 from linking.history import journal
 from linking.history import work as reasons
-from linking.history.journal import NO_ROW, Change, Entry, Kind
+from linking.history.journal import NO_ROW, Change, Entry, Kind, record_of, row_id
 from linking.history.work import Work, because_of
 from linking.messages import Message, msg
 from linking.models import JournalPage
@@ -151,9 +149,8 @@ class Doomed:
         """What deleted rows point at, and survivors did before their merge, with the cause that needs it."""
         kinds = Q(kind__in=[Kind.DELETED, Kind.FOLDED]) | Q(kind=Kind.CHANGED, cause__startswith="merge:")
         pages = db.rows_of(JournalPage).filter(kinds, pk__gte=self.work.since)
-        labels = set(pages.values_list("entity", flat=True).distinct())
         promised: dict[type[Model], dict[Any, str]] = defaultdict(dict)
-        for model in (m for m in apps.get_models(include_auto_created=True) if m._meta.label_lower in labels):
+        for model in filter(None, journal.models_of(pages).values()):
             keys = [
                 f
                 for f in model._meta.concrete_fields
@@ -230,18 +227,3 @@ def announcing_deletion(doomed: Mapping[type[Model], Collection[Any]]) -> Iterat
     yield
     for instance in instances:
         signals.post_delete.send(type(instance), instance=instance, using=db.alias(), origin=instance)
-
-
-def row_id(pk: Any) -> RowId:
-    return tuple(map(str, pk)) if isinstance(pk, tuple) else (str(pk),)
-
-
-def pk_reader(model: type[Model]) -> Callable[[str], Any]:
-    """Turns the journal's name for a row into its primary key."""
-    to_pk = entity_or_plain(model).to_pk
-    return to_pk if model._meta.pk.column else lambda record: tuple(to_pk(record))
-
-
-def record_of(key: Sequence[str] | None) -> str:
-    """How the journal names a row."""
-    return "" if key is None else key[0] if len(key) == 1 else json.dumps(list(key))

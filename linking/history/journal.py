@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from datetime import datetime
 from operator import itemgetter
@@ -16,10 +16,11 @@ from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
 from linking import db
-from linking.entities import Entity
+from linking.entities import Entity, entity_or_plain
 from linking.models import JournalPage
 from linking.relations import lineage
 from linking.sealing import has_secrets, seal, unseal
+from linking.tables.text import RowId
 from linking.values import PLAIN, AnyField, Values, dump, dump_values, is_same, load
 
 Kind = JournalPage.Kind
@@ -81,6 +82,21 @@ class Entry(NamedTuple):
     @property
     def is_revert(self) -> bool:
         return self.cause.startswith("revert:")
+
+
+def row_id(pk: Any) -> RowId:
+    return tuple(map(str, pk)) if isinstance(pk, tuple) else (str(pk),)
+
+
+def pk_reader(model: type[models.Model]) -> Callable[[str], Any]:
+    """Turns the journal's name for a row into its primary key."""
+    to_pk = entity_or_plain(model).to_pk
+    return to_pk if model._meta.pk.column else lambda record: tuple(to_pk(record))
+
+
+def record_of(key: Sequence[str] | None) -> str:
+    """How the journal names a row."""
+    return "" if key is None else key[0] if len(key) == 1 else json.dumps(list(key))
 
 
 def member_name(field: str, pointer: Any) -> str:
@@ -170,6 +186,12 @@ def save(pages: Collection[Page]) -> None:
 def pages_of(cause: str) -> models.QuerySet[JournalPage]:
     """What a cause did, whether or not it has been taken back."""
     return db.rows_of(JournalPage).filter(cause=cause, reverts=None)
+
+
+def models_of(pages: models.QuerySet[Any]) -> dict[str, type[models.Model] | None]:
+    """The models that the pages are about, by label. None for one that has been removed since."""
+    known = {model._meta.label_lower: model for model in apps.get_models(include_auto_created=True)}
+    return {label: known.get(label) for label in pages.values_list("entity", flat=True).distinct()}
 
 
 def created_by(cause: str, entity: Entity) -> set[Any]:

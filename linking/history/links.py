@@ -2,7 +2,7 @@
 
 A run names such a link by its two ends, and a merge by its through row. Where a standing merge has moved or
 folded the row since, that is *lifted*: taken back for the time of the revert, so that the ends are those that
-the run knew. At the end, ``following`` puts the rows that are left through the merge again.
+the run knew. At the end, ``dangling`` puts the rows that are left through the merge again.
 """
 
 from collections import defaultdict
@@ -18,12 +18,12 @@ from linking import db
 from linking.entities import entity_or_plain
 from linking.history import journal
 from linking.history import work as reasons
-from linking.history.deleting import Doomed, record_of, row_id
-from linking.history.journal import Entry, Kind
+from linking.history.deleting import Doomed
+from linking.history.journal import Entry, Kind, record_of, row_id
 from linking.history.work import Loose, Work, because_of, part_of, targets_now, try_all
 from linking.messages import Message
 from linking.tables import BulkTable
-from linking.values import AnyField, Values, is_blank, load, load_values
+from linking.values import AnyField, Values, is_blank, is_stamped, load, load_values
 
 asking_through_defaults = Signal()
 """Sent with a ``cause`` and a to-many ``field``. A receiver returns the values of its new through rows."""
@@ -275,8 +275,7 @@ def is_through(model: type[models.Model]) -> bool:
 
 def is_untouched(field: AnyField, value: Any) -> bool:
     """Whether a field that nobody set could have this value."""
-    is_stamp = getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False)
-    if field.primary_key or field.generated or is_stamp:
+    if field.primary_key or field.generated or is_stamped(field):
         return True
     if field.has_default():
         default = field.get_default()

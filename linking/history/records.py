@@ -18,8 +18,8 @@ from linking import aliases, db, trees
 from linking.entities import entity_or_plain
 from linking.history import journal, links
 from linking.history import work as reasons
-from linking.history.deleting import Doomed, pk_reader, row_id
-from linking.history.journal import Entry, Kind, holds
+from linking.history.deleting import Doomed
+from linking.history.journal import Entry, Kind, holds, pk_reader, row_id
 from linking.history.work import Loose, Work, because_of, part_of, targets_now, try_all
 from linking.messages import Message
 from linking.relations import lineage
@@ -234,7 +234,7 @@ class Batch:
         return found
 
     def _check_targets(self, plans: dict[str, dict[str, Rewound]]) -> None:
-        """A required link waits for its old target. Others are mended at the end: see ``following``."""
+        """A required link waits for its old target. Others are mended at the end: see ``dangling``."""
         for name, key in self.fields.items():
             if not key.is_relation or not key.db_constraint:
                 continue

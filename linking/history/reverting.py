@@ -11,7 +11,6 @@ from contextlib import nullcontext
 from itertools import islice
 from typing import Any
 
-from django.apps import apps
 from django.db import models
 from django.db.models import Max, Min, signals
 from django.dispatch import Signal
@@ -20,9 +19,9 @@ from linking import bindings, db, index, trees
 from linking.entities import entity_or_plain
 from linking.garbage import collecting_rarely
 from linking.history import auditing, journal
-from linking.history.deleting import Doomed, pk_reader
-from linking.history.following import follow
-from linking.history.journal import Entry, Kind
+from linking.history.dangling import follow
+from linking.history.deleting import Doomed
+from linking.history.journal import Entry, Kind, pk_reader
 from linking.history.records import Batch
 from linking.history.work import NO_MODEL, Kept, Outcome, Work, checked, is_merge
 from linking.models import Alias, JournalPage, Leftover
@@ -59,18 +58,17 @@ def revert(cause: str, *, quietly: bool = False) -> dict[str, Outcome]:
     """
     work = Work(*_causes_with(cause), quietly=quietly)
     reason = f"un{cause.replace(':', ' ')}" if is_merge(cause) else ""
-    known = {model._meta.label_lower: model for model in apps.get_models(include_auto_created=True)}
     todo: Todo = defaultdict(set)
-    for label in (
-        journal.pages_of(cause).exclude(kind=Kind.POINTING).values_list("entity", flat=True).distinct()
-    ):
-        if label in known:
-            todo[known[label]] = set()
+    for label, model in journal.models_of(journal.pages_of(cause).exclude(kind=Kind.POINTING)).items():
+        if model:
+            todo[model] = set()
         else:
             work.outcomes[cause].lost.append(Kept(label, "", "", NO_MODEL()))
     leftovers = db.rows_of(Leftover).filter(cause__in=work.causes)
-    for label, records in leftovers.filter(entity__in=known).values_list("entity", "records"):
-        todo[known[label]].update(records)
+    known = journal.models_of(leftovers)
+    for label, records in leftovers.values_list("entity", "records"):
+        if model := known[label]:
+            todo[model].update(records)
 
     with (
         collecting_rarely(),
@@ -88,8 +86,7 @@ def revert(cause: str, *, quietly: bool = False) -> dict[str, Outcome]:
 
     leftovers.delete()
     _remember_leftovers(work)
-    for model in todo:
-        index.sync(entity_or_plain(model))
+    index.sync(*(entity for entity in map(entity_or_plain, todo) if entity.keys))
     outcomes = {one: work.outcomes[one] for one in sorted(work.causes)}
     for one, outcome in outcomes.items():
         drop_traces(one, outcome.kept)

@@ -14,8 +14,8 @@ from linking.keyset import digest
 TABLES = """
 SELECT label, id::regclass::text, id_column, id <> root,
     (SELECT relkind IN ('r', 'p') FROM pg_class WHERE oid = id), row_security_active(id),
-    EXISTS (SELECT FROM pg_trigger WHERE tgrelid = id AND NOT tgisinternal
-            AND tgfoid IS DISTINCT FROM to_regproc('linking_queue')),
+    (SELECT count(*) > 0 FROM pg_trigger WHERE tgrelid = id AND NOT tgisinternal
+     AND tgfoid IS DISTINCT FROM to_regproc('linking_queue')),
     concat(
         (SELECT relnamespace::regnamespace FROM pg_class WHERE oid = to_regclass('linking_change')),
         ARRAY(SELECT (attname, attnum, atttypid, atttypmod, xmin) FROM pg_attribute
@@ -23,8 +23,11 @@ SELECT label, id::regclass::text, id_column, id <> root,
         ARRAY(SELECT (oid, tgenabled, xmin) FROM pg_trigger
               WHERE tgrelid = id AND starts_with(tgname, prefix) ORDER BY tgname)
     ) {more}
-FROM json_to_recordset(%s::json) AS one (label text, name text, id_column text, prefix text, columns name[]),
-    to_regclass(name) AS root,
+FROM (
+    SELECT * FROM json_to_recordset(%s::json)
+        AS one (label text, name text, id_column text, prefix text, columns name[])
+    LIMIT %s  -- or the planner expects so many that it may compile the query
+) AS given, to_regclass(name) AS root,
     unnest(ARRAY(SELECT root UNION SELECT relid FROM pg_partition_tree(root))) AS id
 WHERE root IS NOT NULL ORDER BY id
 """
@@ -68,7 +71,7 @@ def tables(*entities: Entity, with_state: bool = False) -> list[Table]:
         for model in models_of(entity)
     ]
     query = TABLES.format(more=INDEX_STATE if with_state else "")
-    return [Table(*row) for row in db.execute(query, [json.dumps(given)])]
+    return [Table(*row) for row in db.execute(query, [json.dumps(given), len(given)])]
 
 
 def key_columns(entity: Entity) -> list[str]:

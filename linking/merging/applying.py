@@ -12,9 +12,9 @@ from linking import aliases, bindings, db, index, lock, messages, review, signal
 from linking.entities import Entity, find_entity
 from linking.errors import Refused
 from linking.history import auditing, journal
-from linking.history.deleting import delete_rows, pk_reader, record_of, row_id
-from linking.history.following import moved
-from linking.history.journal import NO_ROW, Change, Kind
+from linking.history.dangling import moved
+from linking.history.deleting import delete_rows
+from linking.history.journal import NO_ROW, Change, Kind, pk_reader, record_of, row_id
 from linking.history.work import checked
 from linking.index.entries import read_records
 from linking.merging.fields import visible

@@ -12,7 +12,7 @@ from linking.merging.plans import Clash, Fold, Move, record_name
 from linking.messages import msg, noop
 from linking.relations import Relation, relations_to
 from linking.tables.text import Row, RowId, Table, Tables, UniqueRule
-from linking.values import AnyField, Values, concrete
+from linking.values import AnyField, Values, concrete, is_stamped
 
 IDENTICAL = noop("identical")
 DROPPED = noop("dropped by a person")
@@ -279,8 +279,7 @@ class Rewiring:
 
 def is_automatic(field: AnyField) -> bool:
     """Nobody chose its value, so it is no reason to tell two records apart."""
-    stamped = getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False)
-    return bool(field.generated or stamped or field.name in trees.place_fields(field.model))
+    return bool(field.generated or is_stamped(field) or field.name in trees.place_fields(field.model))
 
 
 def telling_columns(table: Table) -> list[str]:

@@ -7,7 +7,6 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from django.apps import apps
 from django.db import transaction
 from django.db.models import Exists, Model, OuterRef
 from django.utils import timezone
@@ -16,8 +15,7 @@ from linking import db, history, index, lock, review, signals
 from linking.entities import Entity, registry
 from linking.errors import Refused
 from linking.history import auditing, journal
-from linking.history.deleting import record_of, row_id
-from linking.history.journal import Kind
+from linking.history.journal import Kind, record_of, row_id
 from linking.history.work import FOLLOWS_LOSER, NEWCOMER, is_merge
 from linking.merging.plans import owner
 from linking.messages import msg
@@ -129,9 +127,8 @@ def _undo(merge: Merge, by: str, report: Unmerged, *, quietly: bool) -> None:
 def written_models(merge: Merge, *kinds: str) -> set[type[Model]]:
     """The site's models whose rows a merge wrote, in any way or in these."""
     pages = journal.pages_of(merge.cause).exclude(kind__in=[Kind.NEEDED, Kind.POINTING])
-    labels = set((pages.filter(kind__in=kinds) if kinds else pages).values_list("entity", flat=True))
-    known = apps.get_models(include_auto_created=True)
-    return {model for model in known if model._meta.label_lower in labels and model is not MergedId}
+    found = journal.models_of(pages.filter(kind__in=kinds) if kinds else pages).values()
+    return {model for model in found if model and model is not MergedId}
 
 
 def _withdraw(merge: Merge, by: str) -> Entity:

@@ -17,7 +17,7 @@ from importer.undo import undo_import
 from linking import db, index, lock, merging, review
 from linking.entities import entity_for
 from linking.index import entries, triggers
-from linking.index.following import after_migrate
+from linking.index.migrating import after_migrate
 from linking.models import Change
 from tests.factories import CompanyFactory
 from tests.importer.admin.clerk import Clerk

@@ -4,6 +4,7 @@ import json
 from contextlib import contextmanager
 from importlib import import_module
 from io import StringIO
+from uuid import uuid4
 
 import pytest
 from django.core.management import call_command
@@ -13,9 +14,10 @@ from importer.crm.models import Company, Product
 from linking import Key, db, history, index, lock, merging, normalise, review
 from linking.entities import entity_for, registry
 from linking.index import entries
-from linking.models import Alias, Answer, Change, IndexState, KeyEntry, Question
+from linking.index.migrating import after_migrate
+from linking.models import Alias, Answer, Binding, Change, IndexState, KeyEntry, Question
 from tests.factories import CompanyFactory, ProductFactory
-from tests.imports import index_is_right, link, outcomes, stored
+from tests.imports import index_is_right, link, load, outcomes, stored
 
 pytestmark = pytest.mark.django_db
 
@@ -227,6 +229,13 @@ def test_aliases_answers_and_held_rows_outlive_a_new_normaliser_and_key_name(key
         assert chosen.contacts.count() == 1
         assert index_is_right()
     assert (find(name="AcmeCorp"), find(name="old name")) == (None, acme)
+
+
+def test_migrate_files_a_feeds_ids_again():
+    load("companies", "name,phone", "Acme,7", feed="books", id="phone")
+    Binding.objects.update(digest=uuid4())  # as after the model was renamed
+    after_migrate("default")
+    assert outcomes(load("companies", "name,phone", "Other,7", feed="books", id="phone")) == {"updated": 1}
 
 
 def test_an_alias_rests_while_its_key_is_about_another_field():

@@ -14,7 +14,7 @@ from importer.crm.models import Company, Contact, Product
 from linking import db
 from linking.checks import check_tables
 from linking.entities import registry
-from linking.index.following import after_migrate
+from linking.index.migrating import after_migrate
 from linking.models import Change, KeyEntry
 from tests.factories import CompanyFactory, ProductFactory
 from tests.imports import index_is_right, link, load, outcomes, stored

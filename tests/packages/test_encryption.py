@@ -19,7 +19,7 @@ from importer.runs.rejects import rejected_rows
 from importer.undo import undo_import
 from linking import bindings, db, keyset, merging, review
 from linking.entities import entity_for
-from linking.index.following import after_migrate, rename_field
+from linking.index.migrating import after_migrate, rename_field
 from linking.models import Answer, Binding, DigestKey, JournalPage, Question
 from linking.review import wording
 from linking.sealing import is_encrypted, unseal
@@ -83,6 +83,14 @@ def test_feeds_links_and_set_cells():
     load(VisitResource, *lines, dry_run=True)
     load(VisitResource, *lines, feed="desk")
     assert leaks() == []
+
+
+def test_a_feeds_id_that_another_has_replaced():
+    for code in ("secret 1", "secret 2"):
+        load(
+            PatientResource, "name,ssn,diagnosis", f"Ann,7,{code}", feed="ward", id="diagnosis", snapshot=True
+        )
+    assert (Binding.objects.filter(certain=False).count(), leaks()) == (1, [])
 
 
 def test_a_refusal_that_quotes_a_cell():

@@ -7,9 +7,7 @@ Django's content types do, which commits along with it.
 import json
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 from django.apps import apps
@@ -17,15 +15,13 @@ from django.db import migrations
 from django.db.migrations.operations.base import Operation
 from django.db.migrations.state import ProjectState
 from django.db.models import Model, QuerySet
-from django.utils.crypto import salted_hmac
 
 from linking import db, lock
 from linking.entities import Entity, registry
-from linking.errors import Refused
 from linking.index import catalogue, triggers
+from linking.index.refile import after_migrations
 from linking.index.sync import update
 from linking.keys import EXACT
-from linking.keyset import keyed
 from linking.models import (
     Alias,
     Answer,
@@ -45,8 +41,8 @@ from linking.models import (
     Question,
     Scan,
 )
-from linking.sealing import PREFIX, TOKEN, reaches_secrets, seal, unseal
-from linking.values import AnyField, concrete
+from linking.sealing import PREFIX, TOKEN, seal, unseal
+from linking.values import AnyField
 
 followers: dict[type[Model], tuple[str, ...]] = {
     Alias: ("values",),
@@ -218,8 +214,8 @@ def after_migrate(using: str, **_: Any) -> None:
     with lock.heeding_sites_timeout():
         lock.write("migrate", partial(triggers.remove_others, entities))
         lock.write("migrate", partial(_clear_others, ready))
-        if catalogue.columns(DigestKey) and find_spec("cryptography"):
-            lock.write("migrate", _make_digest_keys)
+        if catalogue.columns(DigestKey):
+            lock.write("migrate", after_migrations)
         for entity in ready:
             update(entity)
 
@@ -231,26 +227,3 @@ def _is_ready(entity: Entity) -> bool:
 def _clear_others(entities: list[Entity]) -> None:
     for model in (IndexState, KeyEntry, Change):
         db.rows_of(model).exclude(entity__in=[entity.label for entity in entities]).delete()
-
-
-def _make_digest_keys() -> None:
-    """Key what is stored of the models that reach secrets now, and seal each key with today's secret."""
-    for model in filter(reaches_secrets, {concrete(model) for model in apps.get_models()}):
-        label = model._meta.label_lower
-        # Not random, so that a running process still has the right one after a flush.
-        key = salted_hmac("linking.digests", label, algorithm="sha256").digest()
-        stored, is_new = db.rows_of(DigestKey).get_or_create(entity=label, defaults={"key": seal(key.hex())})
-        with suppress(Refused):  # an import will say so
-            stored.key = seal(unseal(stored.key))
-            stored.save(using=db.alias())
-        if is_new:
-            _key_digests(label, key)
-
-
-def _key_digests(label: str, key: bytes) -> None:
-    """Those that cannot be made again from their values, as the index's and the aliases' are."""
-    bound, passed = (db.rows_of(model).filter(entity=label) for model in (Binding, PassedOver))
-    digests = ((pk, keyed(old.hex, key)) for pk, old in bound.values_list("pk", "digest"))
-    bound.bulk_update((Binding(pk=pk, digest=new) for pk, new in digests), ["digest", "cells"], 1000)
-    marks = ((pk, old) for pk, old in passed.values_list("pk", "value") if old and isinstance(old, str))
-    passed.bulk_update((PassedOver(pk=pk, value=keyed(old, key)) for pk, old in marks), ["value"], 1000)

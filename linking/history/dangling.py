@@ -13,8 +13,8 @@ from linking import aliases, db
 from linking.entities import Entity, entity_or_plain
 from linking.history import journal
 from linking.history import work as reasons
-from linking.history.deleting import delete_rows, record_of
-from linking.history.journal import NO_ROW, Change, Kind
+from linking.history.deleting import delete_rows
+from linking.history.journal import NO_ROW, Change, Kind, record_of
 from linking.history.work import Loose, Work, try_all
 from linking.tables.text import Row, RowId, Table
 from linking.values import dump, load
