@@ -74,6 +74,12 @@ def dump(field: AnyField, value: Any) -> Any:
     return field.value_to_string(cast("Any", SimpleNamespace(**{field.attname: value})))
 
 
+def verbose_name(model: Any, name: str) -> Any:
+    """A field's name as the admin has it, still lazy. It is ``name`` if the model has no such field."""
+    fields = model._meta.get_fields() if model else ()
+    return next((getattr(field, "verbose_name", name) for field in fields if field.name == name), name)
+
+
 def load(field: AnyField, data: Any) -> Any:
     return None if data is None else as_read(field, stored_as(field).to_python(data))
 
@@ -86,3 +92,8 @@ def load_values(model: type[models.Model], data: Mapping[str, Any]) -> Values:
     """Fields that the model has lost since are left out."""
     fields = {field.name: field for field in model._meta.concrete_fields}
     return {name: load(fields[name], value) for name, value in data.items() if name in fields}
+
+
+def is_stamped(field: AnyField) -> bool:
+    """Whether ``save()`` gives it the present time."""
+    return bool(getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False))

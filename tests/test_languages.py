@@ -6,11 +6,12 @@ import re
 import subprocess
 import sys
 from contextlib import contextmanager
+from gettext import GNUTranslations
 from html.parser import HTMLParser
 
 import pytest
 from django.apps import apps
-from django.core.management import call_command
+from django.core.management import call_command, get_commands, load_command_class
 from django.db import transaction
 from django.utils import translation
 from django.utils.translation import trans_real
@@ -42,6 +43,11 @@ def forms(text):
     return [text] if isinstance(text, str) else list(text)
 
 
+def texts_of(compiled):
+    """The header, which names Babel's release, is left out."""
+    return GNUTranslations(io.BytesIO(compiled))._catalog | {"": ""}
+
+
 def test_each_app_has_the_three_languages():
     assert [path.parts[-3] for _, path in CATALOGUES] == ["de", "es", "fr"] * 3
 
@@ -49,13 +55,25 @@ def test_each_app_has_the_three_languages():
 @EACH_CATALOGUE
 def test_a_catalogue_is_compiled_and_keeps_placeholders_tags_and_options(app, path):
     catalogue = catalogues.read(path)
-    assert path.with_suffix(".mo").read_bytes() == catalogues.compiled(catalogue), "Run make messages."
+    shipped, fresh = map(texts_of, (path.with_suffix(".mo").read_bytes(), catalogues.compiled(catalogue)))
+    assert shipped == fresh, "Run make messages."
     for one in (one for one in catalogue if one.id):
         source = forms(one.id)[-1]
         for text in filter(None, forms(one.string)):
             assert set(MARKUP.findall(text)) == set(MARKUP.findall(source)), text
             # A template does not escape a translation, which may stand in an attribute.
             assert all(text.count(sign) == source.count(sign) for sign in '%"<&'), text
+
+
+@pytest.mark.parametrize("language", ["de", "es", "fr"])
+def test_every_commands_help_is_translated(language):
+    for name, app in get_commands().items():
+        if app in ("linking", "importer"):
+            with translation.override(language):
+                command = load_command_class(app, name)
+                text = " ".join(command.create_parser("manage.py", name).format_help().split())
+            assert command.help not in text
+            assert "Print the result" not in text
 
 
 def test_a_file_is_refused_in_english_without_django():
@@ -146,6 +164,9 @@ def test_what_one_person_stored_is_read_in_anothers_language(db):
         number, long, broken = (message for _, _, message in errors(run))
     assert (number, broken) == ("no es un número", "la celda muestra el error #N/A")
     assert "255 caracteres" in long
+    assert "B" * 300 not in json.dumps(
+        [error["message"] for note in run.notes.all() for error in note.data["errors"]]
+    )
 
 
 def test_a_header_means_the_same_in_every_readers_language(db, settings):
@@ -221,6 +242,7 @@ def test_no_page_has_english_that_is_not_marked_for_translation(db, admin_user, 
     data = f"{sample} {PRODUCTS} {list(map(str, others))} {[field.name for field in Contact._meta.fields]}"
     names = set(re.findall("[a-z]{2,}", f"{data} rows.csv admin CRM UTF Unicode".lower()))
     mask()
+    names |= Words(clerk.open("/admin/auth/user/").page.content.decode()).found  # what Django itself lacks
     left = {}
     for path in paths:
         html = clerk.open(path).page.content.decode()

@@ -27,6 +27,7 @@ def found(*rows, model=Company, scope="", **options):
         ("Kopi Corner", {"name": "kopi-corner.example"}),
         ("|kopicorner.example", {"name": "Kopi Corner Ltd"}),
         ("Tern Lines|||212-555-0143", {"name": "Tern Freight", "phone": "(212) 555 0143"}),
+        ("Tern Lines|||212-555-0143 x12", {"name": "Tern Freight", "phone": "+1 212 555 0143"}),
     ],
 )
 def test_a_new_company_resembles_a_stored_one(companies, stored, new):
@@ -48,6 +49,13 @@ def test_a_new_domain_spells_a_new_name_with_other_breaks(companies):
 def test_it_is_found_among_many_that_hold_its_words(companies):
     *_, pk = companies(*(f"Tern Depot {n}" for n in range(100)), "Tern Ltd")
     assert found({"name": "Tern"})[0][0] == pk
+
+
+def test_many_rows_are_compared_by_text_if_nothing_else_is_declared(companies, monkeypatch):
+    monkeypatch.setattr(entity_for(Company), "lookalikes", {"address": "text", "city": "text"})
+    [pk] = companies("Tern||Quay Nine||Ipoh")
+    rows = [{"name": f"Firm {n}"} for n in range(101)]
+    assert found({"name": "Roti", "address": "Quay Nine", "city": "Ipoh"}, *rows) == {0: [pk]}
 
 
 def test_people_and_keys():
