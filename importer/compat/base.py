@@ -19,6 +19,7 @@ from importer.fields import Link, LinkColumn
 from importer.reading.cells import Absent
 from linking import trees
 from linking.entities import entity_or_plain
+from linking.garbage import collecting_rarely
 from linking.tables.behaviour import overrides
 
 ROW_HOOKS = ("iter_queryset", "export_resource", "export_field")  # these are handed model instances
@@ -96,7 +97,8 @@ class BaseResource(ModelResource):  # type: ignore[misc]
         ``references`` adds a last column by which each row finds its record again.
         """
         queryset, headers, batches = self.export_in_batches(queryset, kwargs)
-        dataset = exports.Export(*chain.from_iterable(batches), headers=headers)
+        with collecting_rarely():
+            dataset = exports.Export(*chain.from_iterable(batches), headers=headers)
         self.after_export(queryset, dataset, **kwargs)
         return dataset
 

@@ -17,6 +17,7 @@ from tablib import Dataset
 from importer.reading import Typed, to_cell
 from importer.reading.cells import guard, may_need_guard
 from importer.writing import write_xlsx
+from linking.garbage import collecting_rarely
 
 _ILLEGAL = re.compile("[\0-\b\v\f\x0e-\x1f]")
 
@@ -24,6 +25,7 @@ _ILLEGAL = re.compile("[\0-\b\v\f\x0e-\x1f]")
 class Export(Dataset):  # type: ignore[misc]
     """Holds the values as they are stored. Each format protects them in its own way."""
 
+    @collecting_rarely()
     def export(self, format: str, **kwargs: Any) -> Any:
         if format not in ("csv", "tsv", "xlsx"):
             return super().export(format, **kwargs)
