@@ -10,7 +10,7 @@ from django.utils.http import urlencode
 
 from importer import tasks
 from importer.admin import pages
-from importer.models import Note, Run
+from importer.models import Draft, Note, Run
 from importer.runs import drafts, lookalikes
 from linking import db, reasons, review
 from linking.admin import Viewer, records, visible
@@ -26,6 +26,10 @@ class JoinForm(PageForm):
     other = NumberField()  # its place among the note's others
 
 
+class TakeBackForm(PageForm):
+    question = NumberField()
+
+
 def in_words(viewer: Viewer, notes: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """The notes with the stored records that they name. Those that the viewer cannot see are left out."""
     for label in {note["entity"] for note in notes}:
@@ -38,6 +42,7 @@ def in_words(viewer: Viewer, notes: list[dict[str, Any]]) -> list[dict[str, Any]
                 other
                 | stored.get(other.get("record"), {})
                 | {"reasons": reasons.in_words(reasons.load(other["reasons"]))}
+                | {"replaces": [entity.get_field(name).verbose_name for name in other.get("replaces", ())]}
                 | {"place": n, "may_join": review.may_join(_topics(note, other), to_stored="record" in other)}
                 for n, other in enumerate(note["others"])
                 if "record" not in other or other["record"] in stored
@@ -69,13 +74,26 @@ def join(viewer: Viewer, run: Run) -> HttpResponse:
         viewer.require(entity.model, "add")
     with drafts.previewing_again(run):
         said = note.data["name"] if "record" in other else one_of([note.data["name"], name])
-        review.join(entity, note.data["scope"], topics, name=said, record=other.get("record"), by=viewer.name)
+        scope, pk = note.data["scope"], other.get("record")
+        question = review.join(entity, scope, topics, name=said, record=pk, by=viewer.name)
+        db.rows_of(Draft).filter(preview=run).update(joins=[one.pk for one in (*drafts.joins(run), question)])
     tasks.enqueue(run)
     messages.success(
         viewer.request,
         msg("“%(name)s” is “%(other)s”, in this file and in later ones.", name=note.data["name"], other=name),
     )
     return HttpResponseRedirect(f"{pages.to_run(viewer, run).url}?show={Note.Kind.RESEMBLING}#details")
+
+
+def take_back(viewer: Viewer, run: Run) -> HttpResponse:
+    """Withdraw one of this preview's joins, and work it out again."""
+    number = TakeBackForm(viewer.request.POST).values()["question"]
+    with drafts.previewing_again(run):
+        if not drafts.joins(run).filter(pk=number).exists():
+            raise Refused(msg("The preview has changed since you opened it. Look at this one."))
+        review.withdraw(number, by=viewer.name)
+    tasks.enqueue(run)
+    return pages.to_run(viewer, run)
 
 
 def duplicates_added(viewer: Viewer, run: Run) -> Iterator[dict[str, Any]]:

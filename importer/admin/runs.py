@@ -126,6 +126,7 @@ class RunAdmin(PagesAdmin):
             ("undo", undoing.page, GET + POST),
             ("confirm", wizard.confirm, POST),
             ("join", lookalikes.join, POST),
+            ("unjoin", lookalikes.take_back, POST),
             ("discard", wizard.discard, POST),
             ("retry", wizard.retry, POST),
             ("cancel", cancel, POST),
@@ -161,7 +162,7 @@ def show(viewer: Viewer, run: Run) -> HttpResponse:
         return pages.to_run(viewer, run, "columns")
     context = report.context(viewer, run)
     if draft:
-        context |= {"token": drafts.token(run), "obstacle": drafts.obstacle(run)}
+        context |= {"token": drafts.token(run), "obstacle": drafts.obstacle(run), "joins": drafts.joins(run)}
         context["large"] = large.params if (large := drafts.large_retirement(run)) else None
         return pages.render_run(viewer, run, "preview", "preview", **context)
     context["may_retry"] = wizard.is_retry_offered(viewer, run)

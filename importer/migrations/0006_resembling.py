@@ -18,6 +18,11 @@ class Migration(migrations.Migration):
                 help_text="For each path that was looked at, its new look-alikes.",
             ),
         ),
+        migrations.AddField(
+            model_name="draft",
+            name="joins",
+            field=models.JSONField(db_default=[], default=list, help_text="The ids of its joins' questions."),
+        ),
         migrations.AlterField(
             model_name="note",
             name="kind",

@@ -159,6 +159,7 @@ class Draft(Model):
     sample = SealedJSONField(null=True, help_text="The header, some values and how it was read.")
     fields = models.JSONField(default=list, help_text="What a person chose for each column.")
     by_header = models.JSONField(null=True, help_text="The choices made by hand, kept when it is read again.")
+    joins = models.JSONField(default=list, db_default=[], help_text="The ids of its joins' questions.")
     confirmed = models.OneToOneField(Run, models.CASCADE, null=True, related_name="+")
 
     class Meta:

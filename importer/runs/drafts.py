@@ -1,7 +1,7 @@
 """An upload's way to a run: it is sampled, previewed and confirmed. Workers do the reading."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -9,6 +9,7 @@ from typing import Any
 
 from django.core.files import File
 from django.db import transaction
+from django.db.models import QuerySet
 
 from importer.compat.base import BaseResource
 from importer.models import OUTCOMES, Draft, Note, Run, Source
@@ -16,9 +17,10 @@ from importer.options import Options
 from importer.reading import Table, limits
 from importer.runs import inputs, mappings
 from importer.runs.starting import create_run
-from linking import db, jobs, lock, messages
+from linking import db, jobs, lock, messages, review
 from linking.errors import Refused
 from linking.messages import msg
+from linking.models import Question
 from linking.resolving.problems import TOO_MANY
 from linking.sealing import SecretDict
 from linking.words import shorten, storable
@@ -252,9 +254,18 @@ def token(preview: Run) -> str:
     return str(preview.worker)
 
 
+def joins(preview: Run) -> QuerySet[Question]:
+    """The look-alikes that were joined in this preview, as far as that still stands."""
+    made = db.rows_of(Draft).filter(preview=preview).values_list("joins", flat=True).first() or []
+    standing = review.standing_answers().filter(question__in=made).values("question")
+    return db.rows_of(Question).filter(pk__in=standing).order_by("pk")
+
+
 def discard(run: Run) -> None:
-    """Delete the draft, and its file unless a run has that too."""
-    with _idle(run):
+    """Delete the draft, and its file unless a run has that too. Its joins are withdrawn."""
+    with lock.writing(f"discarding the preview {run.pk}") if joins(run) else nullcontext(), _idle(run):
+        for question in joins(run):
+            review.withdraw(question.pk, by=run.started_by)
         uploads = [source.upload for source in db.rows_of(Source).filter(run=run)]
         jobs.row_of(run).delete()
         for upload in uploads:

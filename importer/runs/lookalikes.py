@@ -8,6 +8,7 @@ from typing import Any
 
 from django.apps import apps
 from django.core.exceptions import FieldDoesNotExist
+from django.db.models import Model
 
 from importer.models import Note, Run
 from importer.runs.job import Job
@@ -19,7 +20,7 @@ from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim, Level
 from linking.resolving.plans import STORED
 from linking.rules.matching import New
-from linking.values import Values
+from linking.values import Values, is_blank
 
 MOST_PREVIEWED = 5000  # new records of one entity
 # A run that stores its rows counts them only where that takes a moment.
@@ -40,6 +41,17 @@ class _Foreseen:
         name = claims[0].words() or claims[0].words(list(kinds))
         details = [str(self.values[one]) for one in kinds if str(self.values.get(one) or "") not in name]
         return {"name": name, "details": details, "topics": review.topics_of(claims)}
+
+    def replaces(self, record: Model | None) -> list[str]:
+        """The fields whose stored value would go if this were that record."""
+        entity = self.level.entity
+        return [
+            field.name
+            for field in (entity.model._meta.concrete_fields if self.level.on_existing == "update" else ())
+            if not is_blank(old := getattr(record, field.attname, None))
+            and not is_blank(new := self.values.get(field.name))
+            and new != old
+        ]
 
 
 class Lookalikes:
@@ -76,13 +88,16 @@ class Lookalikes:
         seen = (
             context.visible(entity) if context.may("view", entity.model) else db.rows_of(entity.model).none()
         )
-        for n, found in suggestions.resembling(entity, scope, rows, seen).items():
+        resembling = suggestions.resembling(entity, scope, rows, seen)
+        pks = {one.record for found in resembling.values() for one in found}
+        stored = db.rows_of(entity.model).in_bulk([pk for pk in pks if not isinstance(pk, suggestions.New)])
+        for n, found in resembling.items():
             others = [
                 {"score": one.score, "reasons": [reason.parts for reason in one.reasons]}
                 | (
                     new[one.record.position].describe()
                     if isinstance(one.record, suggestions.New)
-                    else {"record": str(one.record)}
+                    else {"record": str(one.record), "replaces": new[n].replaces(stored.get(one.record))}
                 )
                 for one in found
             ]

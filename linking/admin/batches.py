@@ -171,6 +171,8 @@ def _group(
         found = batches.plan_group(batch, group)
     except Refused as error:
         return shown | {"problem": str(error)}
+    if batches.fingerprint(found) != group.fingerprint:
+        return shown | {"problem": batches.CHANGED()}
     fields = {field.name for field in records.shown_fields(viewer, entity, stored[group.records[0]])}
     conflicts = [
         (records.label(entity.get_field(name)), *(values if name in fields else (WITHHELD, [])))

@@ -196,13 +196,18 @@ def _duplicate_warning(viewer: Viewer, entity: Entity, record: Model) -> str:
     found = suggestions.resembling(entity, scope or "", [values], seen, same_key=True).get(0, [])
     stored = db.rows_of(model).in_bulk([one.record for one in found])
     links = [
-        (viewer.record_url(model, one.record), stored[one.record], ", ".join(reasons.in_words(one.reasons)))
+        (
+            viewer.record_url(model, one.record),
+            stored[one.record],
+            one.record,
+            ", ".join(reasons.in_words(one.reasons)),
+        )
         for one in found
         if one.record in stored and viewer.may("view", model, stored[one.record])
     ]
     if not links:
         return ""
-    found_links = format_html_join("; ", '<a href="{}" target="_blank">{}</a> ({})', links)
+    found_links = format_html_join("; ", '<a href="{}" target="_blank">{}</a> #{} ({})', links)
     return format_html(
         '{}<br><label><input type="checkbox" name="{}"> {}</label>',
         format_html(

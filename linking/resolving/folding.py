@@ -17,6 +17,7 @@ from linking.resolving.rulings import Rulings
 from linking.rules.matching import NO_KEY, Cover, Doubt, New, Record, Reference, Subject, strongest
 from linking.rules.precedence import Ruling
 from linking.survivorship import Conflict, Policies, Version, consolidate
+from linking.survivorship.policies import Policy
 from linking.survivorship.ranks import pick
 from linking.values import Values, is_blank
 
@@ -34,6 +35,7 @@ class Folder:
         everyone = sorted([*rows, *rest], key=lambda claim: claim.origin) if rest else rows
         # Those rows' dates and sources are gone, so only a person can rank them.
         policies = Policies() if rest and self.context.policies.columns else self.context.policies
+        policies = self._allowing_for_joins(policies, rows)
         passed: dict[str, None] = {}
         offers = {claim: self._offers(claim, record, passed, among=rows) for claim in everyone}
         _drop_contained_values(offers)
@@ -72,6 +74,19 @@ class Folder:
             draft.conflicts,
             notes=[problems.PASSED_OVER(field=name) for name in passed],
         )
+
+    def _allowing_for_joins(self, policies: Policies, rows: list[Claim]) -> Policies:
+        """Look-alikes that a person has joined differ in names and keys. The first row's stay."""
+        level = rows[0].level
+        memory = self.identities.memories.get(level.entity.label)
+        if not (memory and memory.joined):
+            return policies
+        given = {strongest(self.identities.reference(claim)) for claim in rows if claim.reference}
+        if len(given) < 2 or memory.joined.isdisjoint(given):
+            return policies
+        names = [name for name, kind in level.entity.lookalikes.items() if kind in ("name", "person")]
+        undecided = (name for name in (*names, *level.keyset.fields) if policies.of(name) == Policy())
+        return replace(policies, by_field={**policies.by_field, **dict.fromkeys(undecided, Policy("first"))})
 
     def fold_links(self, pool: list[Claim], record: Record, takes: Mapping[str, Claim] = NOTHING) -> Draft:
         """For the claims of links, whose keys may be spelt in several ways, and where no blank ever wins."""

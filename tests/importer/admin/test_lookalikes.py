@@ -104,6 +104,37 @@ def test_a_row_without_a_key_is_joined_to_a_stored_record(clerk):
     assert stored(Contact, "city") == ["Ipoh"]
 
 
+def test_joined_rows_keep_the_first_name_and_ask_nothing(clerk):
+    file = "name,phone,website", "Acme Ltd,,", "Acme,+47 22 11 11 11,", ",,acme.example"
+    join(clerk.upload(Company, *file).preview(), "Acme Ltd", "Acme")
+    join(clerk, "acme.example", "Acme Ltd")
+    assert outcomes(clerk.confirm().run) == {"created": 1, "duplicate": 2}
+    assert stored(Company, "name", "website") == [("Acme Ltd", "acme.example")]
+    assert outcomes(load("companies", *file)) == {"unchanged": 1, "duplicate": 2}
+
+
+def test_a_join_says_which_stored_values_it_replaces(clerk):
+    CompanyFactory(name="Tern Freight Ltd", website="", city="Ipoh", phone="", address="")
+    file = "name,city,phone", "Tern Freight,Ipoh,+47 22 11 11 11"
+    [other] = shown(clerk.upload(Company, *file).preview())["Tern Freight"]["others"]
+    assert (other["replaces"], "Replaces its name" in clerk.text) == (["name"], True)
+    shown(clerk.upload(Contact, *rows("Tern Freight/")).preview())
+    assert "Replaces its" not in clerk.text  # a link only fills blanks
+
+
+def test_a_join_is_taken_back_in_the_preview_or_with_the_upload(clerk):
+    clerk.upload(Contact, *rows("Acme/", "Acme Inc/", "Tern/", "Tern Inc/")).preview()
+    join(clerk, "Acme", "Acme Inc")
+    join(clerk, "Tern", "Tern Inc")
+    acme, tern = clerk.page.context["joins"]
+    clerk.post(url("unjoin", clerk.run), question=acme.pk)
+    assert set(shown(clerk)) == {"Acme", "Acme Inc"}
+    assert "The preview has changed" in clerk.post(url("unjoin", clerk.run), question=acme.pk).text
+    assert {answer.question_id for answer in review.standing_answers()} == {tern.pk}
+    clerk.post(url("discard", clerk.run))
+    assert not review.standing_answers()
+
+
 def test_a_join_can_be_withdrawn(clerk):
     clerk.upload(Contact, *rows("Acme/", "Acme Inc/")).preview()
     join(clerk, "Acme", "Acme Inc")
