@@ -104,6 +104,12 @@ class TestBatches:
         assert list(Customer.objects.order_by("pk").values()) == before
         assert len(staff.get(LIST).context["groups"]) == 2
 
+    def test_a_plan_says_which_group_has_changed_since(self, staff, planned, pair):
+        page = planned()
+        assert "have changed since the plan" not in text_of(staff.get(page))
+        Customer.objects.filter(pk=pair[0].pk).update(name="Anne")
+        assert text_of(staff.get(page)).count("have changed since the plan") == 1
+
     def test_only_the_ticked_groups(self, staff, planned, pair):
         assert "1 group will be merged" in text_of(staff.get(planned(group=pair[0].pk)))
 
