@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import django
+from django.contrib.auth import get_permission_codename, get_user_model
 from django.db import transaction
 from django.utils import timezone
 
@@ -160,6 +161,9 @@ def scan(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> None:
 def batch_step(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> Any:
     """Plans, merges or unmerges a batch, as its state says. The result is what an unmerge has kept."""
     batch, by = batches.numbered(int(job.subject)), job.arguments["by"]
+    user = get_user_model()._default_manager.filter(pk=job.arguments.get("user")).first()
+    if lost := [code for code in job.arguments.get("needs", ()) if not (user and user.has_perm(code))]:
+        raise Refused(msg("This needs permission to %(permissions)s.", permissions=", ".join(lost)))
 
     def progress(share: float) -> None:
         heartbeat.share = share
@@ -208,8 +212,12 @@ def request_scan(entity: Entity) -> None:
     _request_once(scan, BackgroundJob.SCAN, entity.label)
 
 
-def request_batch_step(batch: MergeBatch, by: str) -> None:
-    batch_step.enqueue(queue(BackgroundJob.BATCH, batch.pk, by=by).pk)
+def request_batch_step(batch: MergeBatch, user: Any) -> None:
+    """The worker refuses it if the user has lost one of their present permissions on the model by then."""
+    meta = registry[batch.entity].model._meta
+    codes = (f"{meta.app_label}.{get_permission_codename(one, meta)}" for one in ("add", "change", "delete"))
+    who = {"by": user.get_username(), "user": str(user.pk), "needs": list(filter(user.has_perm, codes))}
+    batch_step.enqueue(queue(BackgroundJob.BATCH, batch.pk, **who).pk)
 
 
 def request_sweep(*, always: bool = False) -> None:

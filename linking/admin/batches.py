@@ -93,7 +93,7 @@ def plan(viewer: Viewer, label: str) -> HttpResponseRedirect:
         scope=viewer.scope_text(entity.model) or "",
         by=viewer.name,
     )
-    tasks.request_batch_step(batch, viewer.name)
+    tasks.request_batch_step(batch, viewer.user)
     return HttpResponseRedirect(viewer.url("linking_storedsuggestion_batch", batch.pk))
 
 
@@ -111,7 +111,7 @@ def take_step(viewer: Viewer, entity: Entity, batch: MergeBatch) -> None:
     elif step == "unmerge":
         _check_reach(viewer, entity, list(groups.values_list("records__0", flat=True)))
         batches.advance(batch, State.UNMERGING, State.MERGING, State.MERGED, State.UNMERGING)
-    tasks.request_batch_step(batch, viewer.name)
+    tasks.request_batch_step(batch, viewer.user)
 
 
 def _check_reach(viewer: Viewer, entity: Entity, ids: list[Any]) -> None:

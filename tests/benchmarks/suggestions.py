@@ -11,6 +11,7 @@ import timeit
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from statistics import mean
 from unittest import mock
 
 import django
@@ -113,7 +114,7 @@ def scale():
 
 
 def new_rows():
-    """What looking for look-alikes adds to the preview of 1,000 new companies among 100,000."""
+    """What looking for look-alikes adds to the preview of 1,000 new companies among 100,000, in CPU time."""
     from importer.runs import lookalikes
     from linking import suggestions
     from linking.entities import entity_for
@@ -130,7 +131,7 @@ def new_rows():
     imports.load("companies", "name", "Warm-up")  # builds the key index
 
     def once(work):
-        return timeit.timeit(work, number=1)
+        return timeit.timeit(work, number=1, timer=cpu_time)
 
     def best(work):
         return min(once(work) for _ in range(5))
@@ -143,7 +144,7 @@ def new_rows():
             preview()
 
     first = once(preview)  # reads the table, and stores its words
-    plain, full = map(min, zip(*[(once(plain_preview), once(preview)) for _ in range(15)], strict=True))
+    plain, full = map(mean, zip(*[(once(plain_preview), once(preview)) for _ in range(15)], strict=True))
     more = full - plain
     print(f"A preview takes {plain:.2f} s, and look-alikes add {more:.2f} s: {more / plain:.1f} times that.")
     print(f"The first search of the table adds {first - plain:.2f} s.")
@@ -152,8 +153,15 @@ def new_rows():
     suggestions.refresh(company)
     check = best(lambda: suggestions.is_current(company))
     company.objects.bulk_create(company(name=row["name"]) for row in rows[:10])
-    follow = timeit.timeit(lambda: suggestions.catch_up(company), number=1)
+    follow = once(lambda: suggestions.catch_up(company))
     print(f"Checking the stored list takes {check:.2f} s, and following ten changes {follow:.2f} s.")
+
+
+def cpu_time():
+    """Of this process and, with a local server on Linux, of its PostgreSQL backend."""
+    stat = Path(f"/proc/{connection.connection.info.backend_pid}/stat")
+    ticks = sum(map(int, stat.read_text().split()[13:15])) if stat.exists() else 0
+    return time.process_time() + ticks / os.sysconf("SC_CLK_TCK")
 
 
 def measure(database):

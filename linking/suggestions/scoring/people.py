@@ -15,6 +15,7 @@ LOOSE = Evidence(0.0, "loosely_similar_name", 0.04)
 DIFFERENT = Evidence(-3.5, "different_name", 0.08)
 
 _TITLES = frozenset(words("dame dr esq lady lord miss mr mrs ms mx phd prof rev sir"))
+_FEMININE = frozenset(words("etta ette ina ine la le"))  # endings: Daniel is not short for Danielle
 # Forms of one English first name. Plain beginnings, such as Chris, need no entry.
 _FORMS = """
 abigail abby gail, abraham abe bram, albert al bert bertie, alexander alec alex lex sandy sasha xander,
@@ -89,7 +90,8 @@ def _compare_words(a: str, b: str) -> Evidence:
     if a in _FAMILIES and b in _FAMILIES and _FAMILIES[a] & _FAMILIES[b]:
         return NICKNAME
     likeness = JaroWinkler.similarity(a, b)
-    if likeness < 0.7:
+    short, long = sorted((a, b), key=len)
+    if likeness < 0.7 or (len(short) > 3 and long.removeprefix(short) in _FEMININE):
         return DIFFERENT
     if is_misspelt(a, b):
         return MISSPELT

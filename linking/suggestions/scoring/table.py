@@ -175,6 +175,8 @@ class Table:
     def _compare_names_with_domains(self, codes: Array, sides: list[tuple[Array, Array]]) -> None:
         sites = self.columns[SITE]
         unsettled = (codes[SITE] == 0) & (self.columns[NAME].weights(codes[NAME]) < ALIKE)
+        # A bare domain may be a second one of the name's.
+        unsettled |= (codes[NAME] == 0) & (sites.weights(codes[SITE]) < 0)
         for name, site in zip(sides[NAME], reversed(sides[SITE]), strict=True):
             for n in np.flatnonzero(unsettled & (name > 0) & (site > 0)).tolist():
                 if _spelt(sites.values[site[n]], self.names[name[n]]):

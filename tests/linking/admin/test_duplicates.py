@@ -110,6 +110,12 @@ class TestBatches:
         Customer.objects.filter(pk=pair[0].pk).update(name="Anne")
         assert text_of(staff.get(page)).count("have changed since the plan") == 1
 
+    def test_the_worker_does_not_merge_for_someone_who_has_lost_the_right(self, staff, planned, work):
+        staff.post(planned(), {"step": "merge"})
+        Permission.objects.filter(codename="delete_customer").delete()
+        work()
+        assert Customer.objects.count() == 6
+
     def test_only_the_ticked_groups(self, staff, planned, pair):
         assert "1 group will be merged" in text_of(staff.get(planned(group=pair[0].pk)))
 

@@ -24,6 +24,7 @@ def found(*rows, model=Company, scope="", **options):
         ("東京商事", {"name": "東京商事 Inc"}),
         ("Acme Corp", {"website": "acme.example"}),
         ("Kopi Corner Sdn Bhd", {"website": "https://www.kopicorner.example/menu"}),
+        ("Tern Freight Ltd|tern.example", {"website": "ternfreight.example"}),
         ("Kopi Corner", {"name": "kopi-corner.example"}),
         ("|kopicorner.example", {"name": "Kopi Corner Ltd"}),
         ("Tern Lines|||212-555-0143", {"name": "Tern Freight", "phone": "(212) 555 0143"}),

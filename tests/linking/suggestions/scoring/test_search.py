@@ -249,6 +249,13 @@ def test_a_household_is_no_group():
     assert groups(read(rows, labelled.PERSON)) == [(1, 2)]
 
 
+def test_twins_are_too_doubtful_for_a_batch():
+    rows = [f"{first}|Roe|1971-06-24|||30450" for first in ("Daniel", "Danielle", "Dan")]
+    kinds = labelled.PERSON | {"postcode": "postcode"}
+    assert all(one.score < 0.9 for one in pairs(read(rows[:2], kinds)).values())
+    assert pairs(read(rows[::2], kinds))[0, 1].score > 0.9
+
+
 def test_a_group_never_holds_a_dismissed_pair():
     copies = read(["Acme||1 Oak St|212-555-0143"] * 4)
     assert groups(copies) == [(0, 1, 2, 3)]
