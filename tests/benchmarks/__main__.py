@@ -216,7 +216,7 @@ class Bench:
             measured = db.run("manage.py", "export", "CSV", resource)
             rows = csv.DictReader(measured.out.splitlines())  # no list: a child inherits our peak memory
             assert sum(bool(row["company"]) and "," in row["tags"] for row in rows) == ROWS
-            yield title, measured
+            yield title, measured._replace(out="")
         measured = db.run("-m", "tests.benchmarks.exports", "admin")
         assert int(measured.out) == ROWS + 1
         yield "the admin's export", measured
