@@ -160,8 +160,15 @@ def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab]) -> dict[str, Any]:
     paging = paged(viewer, tab.items, PER_PAGE)
     names = {source.position: source.name for source in run.sources.all()}
     listed = _described(viewer, tab, list(paging["page"]))
+    for data in listed if tab.kind == Kind.REPEAT and len(names) > 1 else ():
+        for place in (place for one in _with_rows(data) for place in one["rows"]):
+            place[1] = f"{place[1]} ({names[place[0]]})"
     listed = [data | {"file": names[data["file"]] if len(names) > 1 else ""} for data in listed]
     return {"tab": tab, "tab_template": f"importer/notes/{tab.kind}.html", "notes": listed, **paging}
+
+
+def _with_rows(repeat: dict[str, Any]) -> list[dict[str, Any]]:
+    return [repeat, *(option for conflict in repeat["conflicts"] for option in conflict["options"])]
 
 
 def _described(viewer: Viewer, tab: Tab, items: list[Any]) -> list[dict[str, Any]]:

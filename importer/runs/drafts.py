@@ -128,7 +128,8 @@ def _read(run: Run, options: Options) -> dict[str, Any]:
         for other in (other for other in others if other.header != table.header):
             raise Refused(
                 msg(
-                    "%(name)s has other columns than %(other)s. Upload it by itself.",
+                    "%(name)s has other columns than %(other)s, or another order of them. Upload it by "
+                    "itself.",
                     name=other.name,
                     other=table.name,
                 )
@@ -235,6 +236,8 @@ def obstacle(preview: Run) -> str:
     """Why confirming this preview would store nothing, or "" if it may be confirmed."""
     if not preview.rows:
         return msg("The file has no rows. Check the sheet and the header row, or upload another file.")
+    if preview.rejected == preview.rows and not preview.retired:
+        return msg("Every row would be rejected. Change the columns or options, or mend the file.")
     if (preview.held or preview.rejected) and Options.load(preview.options).all_or_nothing:
         return msg(
             "With these options nothing is stored unless every row can be. Change them, or mend the file."

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import Min
+from django.db.models import Count, Min
 from django.http import HttpResponse, HttpResponseRedirect
 from django.utils.translation import gettext_lazy as _
 
@@ -126,6 +126,10 @@ def _described(viewer: Viewer, answers: Sequence[Answer]) -> Iterator[dict[str, 
         ids[answer.entity].update(filter(None, [answer.record]))
     stored = {label: records.follow(viewer, entity_of(label), named) for label, named in ids.items()}
     may_withdraw = {label: viewer.may("change", entity_of(label).model) for label in ids}
+    first = f"detail__{reopening.WROTE}__first"
+    firsts = {answer.pk: answer.detail.get(reopening.WROTE, {}).get("first") for answer in answers}
+    fellows = review.standing_answers().filter(**{f"{first}__in": set(filter(None, firsts.values()))})
+    together = dict(fellows.values_list(first).annotate(Count("pk")))
     for answer in answers:
         model, record = entity_of(answer.entity).model, stored[answer.entity].get(answer.record)
         yield {
@@ -137,5 +141,6 @@ def _described(viewer: Viewer, answers: Sequence[Answer]) -> Iterator[dict[str, 
             "chosen": list(_chosen(answer)),
             "may_reopen": may_withdraw[answer.entity] and reopening.WROTE in answer.detail,
             "url": viewer.record_url(model, record.pk) if record else "",
+            "together": together.get(firsts[answer.pk], 1),
             "may_withdraw": may_withdraw[answer.entity],
         }

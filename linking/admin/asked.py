@@ -15,12 +15,13 @@ from linking.admin import answering, records
 from linking.admin.access import Viewer
 from linking.admin.visible import holder
 from linking.entities import Entity
+from linking.errors import Refused
 from linking.merging.fields import visible as not_hidden
 from linking.messages import msg
 from linking.models import BackgroundJob, Question
 from linking.resolving.decisions import is_settled
 from linking.review import wording
-from linking.review.questions import entity_of
+from linking.review.questions import entity_of, fitting_now
 from linking.values import AnyField
 
 SHOWN_ROWS = 100  # of a conflict
@@ -65,16 +66,19 @@ class Asked:
 
 def describe(viewer: Viewer, questions: Sequence[Question]) -> list[Asked]:
     """A few queries for each entity, however many questions there are."""
-    ids = defaultdict(set)
+    ids, fitting = defaultdict[str, set[str]](set), {}
+    with suppress(Refused):  # the index is out of reach, so the candidates stay as they were
+        fitting = fitting_now(questions)
+    candidates = {q.pk: list(map(str, fitting.get(q.pk, q.candidates))) for q in questions}
     for question in questions:
-        ids[question.entity].update(question.candidates)
+        ids[question.entity].update(question.candidates, candidates[question.pk])
     now = {label: aliases.survivors(entity_of(label), named) for label, named in ids.items()}
     seen = {label: records.seen(viewer, entity_of(label), pks.values()) for label, pks in now.items()}
     begun = tasks.answer_jobs()
 
     def one(question: Question) -> Asked:
         label = question.entity
-        left = {now[label][record] for record in question.candidates if record in now[label]}
+        left = {now[label][record] for record in candidates[question.pk] if record in now[label]}
         settled, job = is_settled(question, now[label]), begun.get(question.pk)
         return Asked(
             question, entity_of(label), sorted(left & seen[label]), bool(left - seen[label]), settled, job

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, cast
@@ -25,6 +25,7 @@ from linking.values import concrete
 
 logger = logging.getLogger("linking")
 
+MOST_PENDING = 1_000  # queued records that a page works into its look-up by itself
 STALE = "stale"  # in the detail of an open question that a merge may have made pointless
 
 closed = Signal()
@@ -129,34 +130,49 @@ def refresh(questions: Iterable[Question]) -> None:
     db.rows_of(Question).bulk_update(_changed(questions), ["state", "candidates"], batch_size=1000)
 
 
+def fitting_now(questions: Iterable[Question]) -> dict[int, list[Any]]:
+    """By question, the records that fit today, if several did and still do. It writes no question."""
+    among = (q for q in questions if q.reason == "several" and COUNT not in q.detail)
+    found = {}
+    for entity, group in _alike(among):
+        pending = index.pending([entity], MOST_PENDING)[entity.label]
+        for question, verdict in _verdicts(entity, group, pending):
+            if isinstance(verdict, matching.Doubt) and verdict.reason == "several":
+                found[question.pk] = list(islice(verdict.candidates, MOST_CANDIDATES))
+    return {pk: records for pk, records in found.items() if matching.New not in set(map(type, records))}
+
+
 def _changed(questions: Iterable[Question]) -> list[Question]:
     """Those that are out of date, as they should be. It stores nothing."""
+    changed = []
+    for entity, group in _alike(questions):
+        now = aliases.survivors(entity, {record for question in group for record in question.candidates})
+        for question, verdict in _verdicts(entity, group, index.sync(entity)[entity.label]):
+            before = (question.state, question.candidates)
+            _update(question, now, verdict)
+            if before != (question.state, question.candidates):
+                changed.append(question)
+    return changed
+
+
+def _alike(questions: Iterable[Question]) -> list[tuple[Entity, list[Question]]]:
+    """In groups that one look-up serves."""
     alike = defaultdict(list)
     for question in questions:
         alike[question.entity, question.scope, *question.keys].append(question)
     installed = installed_models()
-    groups = ((entity_of(label), group) for (label, *_), group in alike.items() if label in installed)
-    return [question for entity, group in groups for question in _changed_alike(entity, group)]
+    return [(entity_of(label), group) for (label, *_), group in alike.items() if label in installed]
 
 
-def _changed_alike(entity: Entity, questions: Collection[Question]) -> list[Question]:
-    pending = index.sync(entity)[entity.label]
-    keys = KeySet.of(entity, next(iter(questions)))
-    references = {question.pk: keys.recall(question) for question in questions}
-    holdings = Finder(keys, pending=pending).holdings(references.values())
-    now = aliases.survivors(entity, {record for question in questions for record in question.candidates})
-    changed = []
-    for question in questions:
-        before = (question.state, question.candidates)
-        reference = references[question.pk]
-        _update(
-            question,
-            now,
-            matching.settle([reference], holdings).verdicts[reference] if any(reference) else None,
-        )
-        if before != (question.state, question.candidates):
-            changed.append(question)
-    return changed
+def _verdicts(
+    entity: Entity, questions: list[Question], pending: index.Pending
+) -> Iterator[tuple[Question, matching.Verdict | None]]:
+    """What each question's values match today."""
+    keys = KeySet.of(entity, questions[0])
+    references = [keys.recall(question) for question in questions]
+    holdings = Finder(keys, pending=pending).holdings(references)
+    for question, reference in zip(questions, references, strict=True):
+        yield question, matching.settle([reference], holdings).verdicts[reference] if any(reference) else None
 
 
 def _update(question: Question, now: dict[Any, Any], verdict: matching.Verdict | None) -> None:

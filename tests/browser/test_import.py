@@ -55,6 +55,8 @@ def test_from_a_messy_file_to_linked_records_and_back(admin_page, start_worker):
     follow(page, "Undo this import")
     press(page, "Check what would be kept")
     sees(page, "nothing would be kept")
+    page.reload()
+    sees(page, "Whatever has been edited")
     press(page, "Yes, undo the import")
     sees(page, "This import was undone")
     assert not Contact.objects.exists()

@@ -130,7 +130,9 @@ def test_a_full_disk_under_the_spool(small_disk, start, save):
         ]
     messages = [one_line(process) for process in processes]
     for message in messages:
-        assert message.startswith(f"Cannot write to {small_disk['env']['TMPDIR']}: "), message
+        assert message.removeprefix("feed.jsonl: ").startswith(
+            f"Cannot write to {small_disk['env']['TMPDIR']}: "
+        ), message
     assert messages[0].endswith("Set TMPDIR. Nothing was stored.")
     assert (state(), Run.objects.get().state) == (NOTHING, "failed")
 

@@ -17,6 +17,9 @@
     });
   }
 
+  // Any edit can outdate this result, so loading the page again must not show it.
+  if (document.querySelector("[data-once]")) history.replaceState(null, "", location.pathname);
+  
   // Show background work's result, unless that would throw away what the person has begun.
   const watch = async (notice) => {
     const html = await fetch(location.href).then((reply) => reply.text(), () => null);

@@ -119,7 +119,12 @@ def test_the_options_reach_the_run(clerk, options, expected):
 
 
 @pytest.mark.parametrize(
-    ("rows", "words"), [(["a@mail.example", "bad"], "nothing is stored unless"), ([], "has no rows")]
+    ("rows", "words"),
+    [
+        (["a@mail.example", "bad"], "nothing is stored unless"),
+        ([], "has no rows"),
+        (["bad"], "Every row would"),
+    ],
 )
 def test_what_would_store_nothing_cannot_be_confirmed(clerk, rows, words):
     clerk.upload(Contact, "email", *rows).preview(atomic="on")

@@ -78,6 +78,15 @@ def test_a_title_follows_its_candidates(staff, shop):
         namesakes.pop().delete()
 
 
+def test_a_question_follows_candidates_that_are_added_or_renamed(staff, shop):
+    question, (ipoh, penang) = in_doubt(shop)
+    Customer.objects.filter(pk=ipoh.pk).update(name="Other")
+    added = CustomerFactory.create_batch(2, shop=shop, name="Ann Lee")
+    assert "“Ann Lee” matched 3 customers" in text_of(staff.get(url("question_changelist")))
+    shown = staff.get(url("question_change", question.pk)).context["asked"].candidates
+    assert shown == [penang.pk, *(one.pk for one in added)]
+
+
 def test_changing_an_answer_moves_its_rows(staff, shop):
     question, (ipoh, penang) = in_doubt(shop, rows=2)
     answer(staff, question, record=ipoh.pk)
@@ -179,6 +188,7 @@ def test_many_answers_take_about_as_many_queries_as_few_and_go_back_together(sta
 
     assert queries(range(12)) + 10 > queries(range(12, 72))
     assert Customer.objects.count() == 144
+    assert "Change all 60" in text_of(staff.get(url("answer_changelist")))
     assert "the 59 that were given along" in said(change(staff, Answer.objects.latest("pk").question))
     assert (Customer.objects.count(), review.open_questions().count()) == (24, 60)
 
