@@ -196,13 +196,15 @@ def _alter(changes: list[tuple[str, str]], first: Sequence[str] = ()) -> None:
 def _committed_at_once(changes: list[tuple[str, str]]) -> Iterator[None]:
     """A changed trigger stops its table's writers until the commit, so a second connection changes it.
 
-    That cannot be if this transaction's own locks are in the way, and must not be if it is a test's.
+    That cannot be if this transaction's locks are in the way, or it has changed the schema itself. It must
+    not be in a test's transaction, which leaves nothing behind.
     """
     ours = db.connection()
     drops = any(statement.startswith("DROP") for _, statement in changes)  # which waits for readers too
     [(is_in_way, *context)] = db.execute(
-        "SELECT EXISTS (SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND relation = ANY(%s::regclass[])"
-        " AND (%s OR mode NOT IN ('AccessShareLock', 'RowShareLock'))),"
+        "SELECT EXISTS (SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'relation' AND ("
+        " mode IN ('ShareRowExclusiveLock', 'AccessExclusiveLock') OR relation = ANY(%s::regclass[])"
+        " AND (%s OR mode NOT IN ('AccessShareLock', 'RowShareLock')))),"
         " current_setting('search_path'), current_setting('role')",
         [db.array(table for table, _ in changes), drops],
     )
@@ -211,6 +213,8 @@ def _committed_at_once(changes: list[tuple[str, str]]) -> Iterator[None]:
         yield
         return
     with closing(ours.copy()) as second:
+        if schema := db.schema():  # django-tenants sets the search path anew for each cursor
+            second.set_schema(schema)  # type: ignore[attr-defined]
         connections[ours.alias] = second
         try:
             with transaction.atomic(ours.alias):
