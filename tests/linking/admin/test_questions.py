@@ -297,7 +297,7 @@ def test_a_busy_lock_is_a_message(staff, shop, monkeypatch):
         raise Refused("Gave up after waiting.")
 
     question, _ = in_doubt(shop)
-    monkeypatch.setattr(review, "answer", busy)
+    monkeypatch.setattr(review, "answer_all", busy)
     assert said(answer(staff, question, action="create")) == "Gave up after waiting."
     assert not LogEntry.objects.exists()
 
