@@ -54,8 +54,8 @@ def upload_all(clerk, **texts):
 def test_several_files_are_one_run(clerk):
     upload_all(clerk, a="email,city\njo@mail.example,", b="email,city\njo@mail.example,Oslo\nbad,Lund")
     assert "a.csv, b.csv have 3 rows" in clerk.preview().text
-    assert "b.csv, 3" in clerk.confirm().text
     assert "Rows 2 (a.csv), 2 (b.csv)" in clerk.follow("Repeated rows").text
+    assert "b.csv, 3" in clerk.confirm().text
     assert stored(Contact, "email", "city") == [("jo@mail.example", "Oslo")]
 
 
