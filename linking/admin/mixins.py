@@ -1,7 +1,7 @@
 """What a project adds to its own ``ModelAdmin``."""
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import TYPE_CHECKING, Any, cast
 
 from django import forms
@@ -31,34 +31,13 @@ MOST_MERGED = 20  # side by side on one page
 ANYWAY = "_add_anyway"
 
 
-class LinkedAdminMixin(Base):
-    """Adds "Merge selected", warns of adding a duplicate, and confines a scoped entity to one tenant::
+class _Confined(Base):
+    """Keeps the records and the form's choices of a ``ModelAdmin`` or an inline to one tenant."""
 
-    class CustomerAdmin(LinkedAdminMixin, admin.ModelAdmin):
-        def get_linking_scope(self, request):
-            return request.user.membership.shop
-    """
-
-    def get_linking_scope(self, request: HttpRequest) -> Any:
-        """The request's tenant, or its id. With None, only a superuser sees a scoped entity, and sees all."""
-        return None
+    _linking_scope: Callable[[HttpRequest], Any]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return within_scope(super().get_queryset(request), self._linking_scope(request), request.user)
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        """Staff who have no tenant have nowhere to put a scoped record."""
-        is_shut_out = Viewer.of(request, self.admin_site).is_shut_out(self.model)
-        return not is_shut_out and super().has_add_permission(request)
-
-    def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
-        faults = () if find_entity(self.model) else scope_faults(entity_or_plain(self.model))
-        errors = (checks.Error(text, obj=type(self), id=f"linking.E{code:03}") for code, text in faults)
-        return [*super().check(**kwargs), *errors]
-
-    def _linking_scope(self, request: HttpRequest) -> Any:
-        own = self.get_linking_scope(request)
-        return Viewer.of(request, self.admin_site).parents_scope(self.model) if own is None else own
 
     def get_field_queryset(self, db: str | None, db_field: Any, request: Any) -> QuerySet[Any] | None:
         """A form offers and accepts no other tenant, and none of another tenant's records."""
@@ -86,6 +65,49 @@ class LinkedAdminMixin(Base):
 
             field.widget.label_and_url_for_value = confined
         return field
+
+
+@cache
+def _confined_class(inline: type) -> type:
+    return type(inline.__name__, (_Confined, inline), {"__module__": inline.__module__})
+
+
+class LinkedAdminMixin(_Confined):
+    """Adds "Merge selected", warns of adding a duplicate, and confines a scoped entity to one tenant::
+
+    class CustomerAdmin(LinkedAdminMixin, admin.ModelAdmin):
+        def get_linking_scope(self, request):
+            return request.user.membership.shop
+    """
+
+    def get_linking_scope(self, request: HttpRequest) -> Any:
+        """The request's tenant, or its id. With None, only a superuser sees a scoped entity, and sees all."""
+        return None
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        """Staff who have no tenant have nowhere to put a scoped record."""
+        is_shut_out = Viewer.of(request, self.admin_site).is_shut_out(self.model)
+        return not is_shut_out and super().has_add_permission(request)
+
+    def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
+        faults = () if find_entity(self.model) else scope_faults(entity_or_plain(self.model))
+        errors = (checks.Error(text, obj=type(self), id=f"linking.E{code:03}") for code, text in faults)
+        return [*super().check(**kwargs), *errors]
+
+    def _linking_scope(self, request: HttpRequest) -> Any:
+        own = self.get_linking_scope(request)
+        return Viewer.of(request, self.admin_site).parents_scope(self.model) if own is None else own
+
+    def get_inline_instances(self, request: HttpRequest, obj: Any = None) -> list[Any]:
+        inlines: list[Any] = super().get_inline_instances(request, obj)
+        for inline in (one for one in inlines if not isinstance(one, _Confined)):
+            inline.__class__ = _confined_class(inline.__class__)
+            inline._linking_scope = partial(self._scope_of, inline.model)
+        return inlines
+
+    def _scope_of(self, model: type[Model], request: HttpRequest) -> Any:
+        its_own = Viewer.of(request, self.admin_site).scope(model)
+        return self._linking_scope(request) if its_own is None else its_own
 
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         """The form shows no other tenant's members of a many-to-many field, so it removes none."""

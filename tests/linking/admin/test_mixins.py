@@ -1,8 +1,10 @@
 """What ``LinkedAdminMixin`` does to a project's own forms."""
 
-from tests.tenantapp.admin import OrderAdmin
+from django.contrib import admin
+
+from tests.tenantapp.admin import LabelAdmin, OrderAdmin
 from tests.tenantapp.factories import CustomerFactory, OrderFactory, ShopFactory
-from tests.tenantapp.models import Order
+from tests.tenantapp.models import Label, Order
 
 ADD = "/admin/tenantapp/order/add/"
 
@@ -30,3 +32,18 @@ def test_a_superuser_with_no_tenant_is_offered_all(admin_client):
     CustomerFactory.create_batch(2)
     fields = admin_client.get(ADD).context["adminform"].form.fields
     assert (fields["shop"].queryset.count(), fields["customer"].queryset.count()) == (2, 2)
+
+
+def test_an_inline_lists_and_offers_nothing_of_another_tenant(staff, shop, monkeypatch):
+    label, inline = (
+        Label.objects.create(name="Rush"),
+        type("Orders", (admin.TabularInline,), {"model": Order}),
+    )
+    for name, its_shop in (("Ann", shop), ("Stranger", ShopFactory(name="Stranger's"))):
+        OrderFactory(
+            shop=its_shop, number=f"{name}-1", label=label, customer=CustomerFactory(shop=its_shop, name=name)
+        )
+    monkeypatch.setattr(LabelAdmin, "inlines", [inline])
+    page = staff.get(f"/admin/tenantapp/label/{label.pk}/change/").content.decode()
+    assert "Ann-1" in page
+    assert "Stranger" not in page
