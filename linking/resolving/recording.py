@@ -90,7 +90,8 @@ class Records:
         ids, found = self.identities, self.bindings[self.context.root.entity.label]
         for action, pk in self._placed():
             for row in action.claims:
-                is_contested = action.draft is not None and action.draft.conflicts
+                # An answer about other rows of its file may yet give its record a namesake.
+                is_contested = self.plan.rulings.is_release or (action.draft and action.draft.conflicts)
                 if (is_contested or ids.needs_binding(row)) and row not in ids.bound and row not in ids.pins:
                     certain = action.outcome == "created" or ids.is_certain(row, action.record)
                     one = Bound(ROW, row.bound_under(), pk, certain, self.context.cause)
