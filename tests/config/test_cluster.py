@@ -185,7 +185,7 @@ def test_another_user_cannot_connect(site):
 
 def python_for_nobody(env):
     for python in (sys.executable, "/usr/bin/python3"):
-        probe = ["env", python, "-c", "import django, psycopg"]
+        probe = ["env", python, "-c", "import django.db, psycopg"]
         if subprocess.run(probe, capture_output=True, env=env, cwd="/", **as_nobody()).returncode == 0:
             return python
     pytest.skip("an ordinary user can run no Python that has the packages")
