@@ -1,5 +1,6 @@
 """Text for people follows the reader's language. What programs read, and what is stored, does not."""
 
+import ast
 import io
 import json
 import re
@@ -50,6 +51,32 @@ def texts_of(compiled):
 
 def test_each_app_has_the_three_languages():
     assert [path.parts[-3] for _, path in CATALOGUES] == ["de", "es", "fr"] * 3
+
+
+@EACH_CATALOGUE
+def test_a_catalogue_translates_exactly_the_texts_of_the_source(app, path, marked):
+    """If this fails, run ``make messages``, translate what it has added, and run it again."""
+    catalogue = catalogues.read(path)
+    assert {(one.context, one.id) for one in catalogue} == {(one.context, one.id) for one in marked[app]}
+    assert [one.id for one in catalogue if one.fuzzy or not all(forms(one.string))] == []
+    assert "Model-translated" in catalogue.header_comment
+
+
+def test_no_refusal_is_plain_english():
+    def is_prose(node):
+        parts = node.values if isinstance(node, ast.JoinedStr) else [node]
+        return any(re.search("[a-z]{2}", str(p.value)) for p in parts if isinstance(p, ast.Constant))
+
+    modules = (path for app in catalogues.APPS for path in catalogues.sources(app) if path.suffix == ".py")
+    plain = [
+        f"{path.relative_to(CHECKOUT)}:{node.lineno}"
+        for path in modules
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Call)
+        and getattr(node.func, "id", "") in ("Refused", "Misused", "Busy", "InDoubt", "Stopped")
+        and any(map(is_prose, node.args))
+    ]
+    assert plain == [], "Use msg()."
 
 
 @EACH_CATALOGUE
