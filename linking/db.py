@@ -1,7 +1,7 @@
 """The database that this app's tables live in, and the bulk statements that the ORM lacks."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -97,20 +97,19 @@ def execute(sql: str, params: Sequence[Any] | Mapping[str, Any] | None = None) -
 
 
 def copy(table: str, columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> None:
-    copier(table, columns, rows)()
+    start_copy(table, columns, rows)()
 
 
-def copier(table: str, columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> Callable[[], None]:
-    """A function that does the ``COPY`` on the present connection, from whichever thread calls it."""
+def start_copy(table: str, columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> Callable[[], None]:
+    """Send the rows. What it returns waits until they are stored, and must be called next, by any thread."""
     statement = f"COPY {quote(table)} ({', '.join(map(quote, columns))}) FROM STDIN"
-    cursor, errors = connection().cursor(), connection().wrap_database_errors
-
-    def write() -> None:
-        with cursor, errors, cursor.copy(statement) as stream:
-            for row in rows:
-                stream.write_row(row)
-
-    return write
+    with ExitStack() as stack:
+        cursor = stack.enter_context(connection().cursor())
+        stack.enter_context(connection().wrap_database_errors)
+        write = stack.enter_context(cursor.copy(statement)).write_row
+        for row in rows:
+            write(row)
+        return stack.pop_all().close
 
 
 @contextmanager

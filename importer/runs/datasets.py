@@ -28,6 +28,7 @@ from importer.runs.job import Job
 from importer.runs.report import Report
 from importer.runs.starting import create_run
 from linking import db, jobs, lock
+from linking.garbage import collecting_rarely
 from linking.history import auditing
 
 logger = logging.getLogger("importer")
@@ -69,7 +70,7 @@ def import_dataset(
         results = Results(
             job.hooks, raise_errors=raise_errors, collect_failed=collect_failed_rows, lenient=True
         )
-        with jobs.noting_failure(run):
+        with jobs.noting_failure(run), collecting_rarely():
             result = _import(job, dataset, results, is_nested=is_nested)
         jobs.end(run, Run.State.FAILED if result.base_errors else Run.State.DONE)
         failed = result.has_errors() or (rollback_on_validation_errors and result.has_validation_errors())

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from hashlib import blake2b
-from itertools import chain, compress
+from itertools import chain, compress, groupby
 from operator import itemgetter
 from typing import Any
 
@@ -77,12 +77,15 @@ class Feeding:
         self.unreadable: tuple[int, int, Message] | None = None  # the origin of a row without an id, and why
         self.missing: list[Bound] = []
         self.staying: set[Any] = set()  # records that have got a new id
+        self._key = digest_key(self.entity)
         self._declared: dict[int, str] = {}
 
     def changed(self, given: Input, indexes: Sequence[int], page: list[Record]) -> Changed:
         """Without the rows that are as they were last time."""
         self.rows += len(page)
-        hashes = self._hashes(given, page)
+        if self.is_first:
+            return indexes, page, ()
+        hashes = self._of_page(given, page)
         found = self.ids.unchanged(hashes) if self.skips else []
         if not any(found):
             return indexes, page, hashes
@@ -90,6 +93,15 @@ class Feeding:
         self.bindings.extend(filter(None, found))
         rest = [at for at, binding in enumerate(found) if not binding]
         return [indexes[at] for at in rest], [page[at] for at in rest], [hashes[at] for at in rest]
+
+    def with_hashes(self, rows: list[Row]) -> list[Row]:
+        """A first load compares no hashes, so it makes them for each chunk, while the database is busy."""
+        for file, group in groupby(rows, lambda row: row.origin[0]) if self.is_first else ():
+            some = list(group)
+            hashes = self._hashes(self.job.inputs[file], [row.cells for row in some])
+            for row, one in zip(some, hashes, strict=True):
+                row.hash = one
+        return rows
 
     def take_ids(self, batch: Batch) -> None:
         ids, keys = batch.more.pop("id"), self.job.schema.level.keyset
@@ -111,7 +123,7 @@ class Feeding:
             ]
             if rows:
                 page = [row for _, row in rows]
-                yield given, [n for n, _ in rows], page, self._hashes(given, page)
+                yield given, [n for n, _ in rows], page, self._of_page(given, page)
         if wanted:
             self.unchanged = array("q", (index for index in self.unchanged if index not in wanted))
 
@@ -230,18 +242,24 @@ class Feeding:
             retiring.mark_gone(self.entity, gone, self.job.context.cause, {})
         return Retired(len(deleted), lines=lines)
 
-    def _hashes(self, given: Input, page: list[Record]) -> list[int | None]:
+    def _of_page(self, given: Input, page: list[Record]) -> list[int | None]:
+        hashes = self._hashes(given, [cells for _, cells, _ in page])
+        for at in [at for at, (_, _, problem) in enumerate(page) if problem]:
+            hashes[at] = None
+        return hashes
+
+    def _hashes(self, given: Input, lines: Sequence[Sequence[str]]) -> list[int | None]:
         """Of the imported cells, and of all that decides what they mean."""
         if not self.hashes_rows:
-            return [None] * len(page)
+            return [None] * len(lines)
         columns = dict(sorted(given.source.columns.items()))
-        start = blake2b(self._declarations(given).encode(), digest_size=8).digest() + digest_key(self.entity)
+        start = blake2b(self._declarations(given).encode(), digest_size=8).digest() + self._key
         pick = (
             itemgetter(*columns.values(), *columns.values())
             if len(columns) < 2
             else itemgetter(*columns.values())
         )
-        rows = [pick(cells) for _, cells, _ in page]
+        rows = list(map(pick, lines))
         if set(map(type, chain.from_iterable(rows))) != {str}:  # a missing key is not a blank one
             rows = [
                 [cell if type(cell) is str else f"{type(cell).__name__}\1{cell}" for cell in row]
@@ -249,10 +267,7 @@ class Feeding:
             ]
         texts = [start + text.encode("utf-8", "surrogatepass") for text in map("\0".join, rows)]
         digests = b"".join([blake2b(text, digest_size=8).digest() for text in texts])
-        hashes: list[int | None] = list(struct.unpack(f">{len(texts)}q", digests))
-        for at in [at for at, (_, _, problem) in enumerate(page) if problem]:
-            hashes[at] = None
-        return hashes
+        return list(struct.unpack(f">{len(texts)}q", digests))
 
     def _declarations(self, given: Input) -> str:
         job = self.job

@@ -91,6 +91,7 @@ class Pipeline:
             # A hook that finds records itself must see the ones that earlier rows created.
             size = 1 if job.hooks.finds else rows_at_once(job, setting("CHUNK_SIZE"))
             chunks, done = self.schedule.chunks(size), 0
+            chunks = map(self.feeding.with_hashes, chunks) if self.feeding else chunks
             with closing(_ReadAhead(chunks)) as self.ahead:
                 for rows in self.ahead:
                     done += len(rows)

@@ -67,13 +67,15 @@ def create(draft: Draft, record: Record, follow: Follow, *, checks_required: boo
         asks += asked
         uses += used
         if pointers and links[0].level.many:
-            added = {**added, name: pointers}
+            added = {**added, name: pointers} if added else {name: pointers}
         elif pointers:
             values[name] = pointers[0]
     if asks:
         return Action(draft.claims, "held", record, asks=asks)
-    if checks_required and (
-        lacking := [name for name in level.required if name not in values and name not in level.omitted]
+    if (
+        level.required
+        and checks_required
+        and (lacking := [name for name in level.required if name not in values and name not in level.omitted])
     ):
         return Action(draft.claims, "rejected", problems=[_blank(level, name) for name in lacking])
     whole = draft if draft.donors else None

@@ -1,7 +1,7 @@
 """To-many links: reading their members, adding to them and removing from them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from django.db import models
@@ -81,8 +81,12 @@ def remove_in_bulk(changes: Mapping[Level, list[Membership]]) -> list[tuple[Any,
     return removed
 
 
-def bulk_adder(level: Level, changes: Iterable[Membership]) -> Callable[[], None]:
-    """A function that adds the members. Any thread may call it."""
-    source, target = level.through_fields
-    pairs = [(change.owner, pointer) for change in changes for pointer in change.added]
-    return db.copier(source.model._meta.db_table, [source.column, target.column], pairs)
+def start_adding(changes: Mapping[Level, list[Membership]]) -> Callable[[], None]:
+    """Send the new members in bulk. Returns the function that finishes it, as ``db.start_copy`` does."""
+    finish: Callable[[], None] = lambda: None  # noqa: E731
+    for level, group in changes.items():
+        finish()
+        source, target = level.through_fields
+        pairs = ((change.owner, pointer) for change in group for pointer in change.added)
+        finish = db.start_copy(source.model._meta.db_table, [source.column, target.column], pairs)
+    return finish

@@ -86,21 +86,19 @@ class Resolver:
         """
         writer = Writer(plan, storage, saver, on_error)
         applied = writer.write()
-        adders = [members.bulk_adder(*item) for item in writer.memberships.items()]
         if meanwhile and storage.exact:
-            # The database now has as much to do as Python has, so they do it at the same time.
+            # The database now has more to do than Python has, so they do it at the same time.
             with ThreadPoolExecutor(1) as thread:
-                added, checked = list(map(thread.submit, adders)), thread.submit(_constraint_check())
+                check = _constraint_check()
+                added, checked = thread.submit(members.start_adding(writer.memberships)), thread.submit(check)
+                records = Records(applied, exact=True)
+                added.result()
                 del writer
-                self._records = None  # freeing the last plan's takes a while too
-                self._records = records = Records(applied, exact=True)
-                for one in added:
-                    one.result()
+                self._records = records  # freeing the last plan's takes a while too
                 meanwhile(applied)
                 checked.result()
         else:
-            for add in adders:
-                add()
+            members.start_adding(writer.memberships)()
             records = Records(applied, exact=storage.exact)
         records.save()
         return applied
