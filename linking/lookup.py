@@ -14,7 +14,7 @@ from linking.bindings import Bound
 from linking.index import Pending
 from linking.keyset import KeySet
 from linking.models import Alias
-from linking.rules.matching import Holdings, Record, Reference
+from linking.rules.matching import NOBODY, Holdings, Record, Reference
 from linking.values import Values
 
 # OFFSET 0 keeps the planner to one index probe for each digest. Left alone it scans the whole
@@ -28,6 +28,7 @@ SELECT n, record, kind FROM unnest(%s::uuid[]) WITH ORDINALITY AS wanted (digest
 """
 
 STORED = ""
+UNHELD: Any = NOBODY  # one frozen set for all values that no record holds
 
 
 @dataclass
@@ -135,6 +136,8 @@ class Finder:
         hits, holders = self.hits(wanted), self.found.holders
         now = self.fetch(pk for _, _, pk, _ in hits)
         for n, value in wanted:
+            holders[n][value] = UNHELD
+        for n, value, _, _ in hits:
             holders[n][value] = set()
         if self._replaced:
             asked = set(wanted)

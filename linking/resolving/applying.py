@@ -71,7 +71,7 @@ class Writer:
         """All but the members that ``memberships`` then says to add."""
         plan, row_by_row = self.plan, self.storage.row_by_row
         actions = [action for action in plan.actions if action.outcome in STORED and self._has_work(action)]
-        if not plan.context.root.path:
+        if plan.context.is_self_linked and not plan.context.root.path:
             self.coming = {action.record for action in actions if action.outcome == "created"}
         if plan.context.is_self_linked:
             actions = list(self._parents_first(actions))
@@ -116,7 +116,7 @@ class Writer:
                     self._try(half, saver, had_trial=had_trial)
         else:
             attempt.accept()
-        self.coming.difference_update(action.record for action in actions)
+        self.coming.difference_update(action.record for action in (actions if self.coming else ()))
 
     def _reject_refused(self, actions: list[Action], on_error: OnError) -> list[Action]:
         """Let the database try each row. Returns the others, or all if a link is what fails."""

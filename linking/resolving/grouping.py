@@ -5,6 +5,7 @@ A row's node is its number. The node of a link's claim is the complement of its 
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import compress, repeat
 from typing import Any
 
 from linking import aliases, bindings, db
@@ -77,28 +78,29 @@ class Grouping:
         self.add_references(nodes, list(references.values()), [claim.fingerprint for claim in claims])
         for n, key in enumerate(self.keys.keys):
             further = zip(nodes, claims, strict=True) if key.further else ()
-            self._connect([(node, n, value) for node, claim in further for value in key.values(claim.values)])
+            pairs = [(node, value) for node, claim in further for value in key.values(claim.values)]
+            self._connect(n, [node for node, _ in pairs], [value for _, value in pairs])
 
     def add_references(
         self, nodes: Sequence[int], references: Sequence[Reference | None], fingerprints: Sequence[str | None]
     ) -> None:
-        given = [(node, r) for node, r in zip(nodes, references, strict=True) if r]
-        self._connect([(node, n, r[n]) for n in range(len(self.keys.keys)) for node, r in given if r[n]])  # type: ignore[misc]
-        if bound := {one: node for node, one in zip(nodes, fingerprints, strict=True) if one}:
+        for n, column in enumerate(zip(*filter(None, references), strict=True)):
+            self._connect(n, list(compress(compress(nodes, references), column)), list(filter(None, column)))
+        if bound := dict(compress(zip(fingerprints, nodes, strict=True), fingerprints)):
             found = [(bound[one.digest], one.record) for one in bindings.look_up(bound) if one.record]
             self._join((node, self.keys.entity.to_pk(record)) for node, record in found)
 
-    def _connect(self, values: list[tuple[int, int, str]]) -> None:
-        self.clusters.add_all((node, (key, value)) for node, key, value in values)
+    def _connect(self, key: int, nodes: list[int], values: list[str]) -> None:
+        """Each of the nodes has one of the values for this key."""
+        tokens = list(zip(repeat(key), values))
+        self.clusters.add_all(zip(nodes, tokens, strict=True))
         if self.joined:
-            joined = [
-                (node, *self.joined[key, value]) for node, key, value in values if (key, value) in self.joined
-            ]
+            joined = [(n, *self.joined[t]) for n, t in zip(nodes, tokens, strict=True) if t in self.joined]
             self.clusters.add_all((node, (kind, name)) for node, kind, name in joined if kind != "record")
             self._join((node, pk) for node, kind, pk in joined if kind == "record")
-        if self.by_record and values:
-            asking = {(key, value): node for node, key, value in values if key in self.plain}
-            self._join((asking[key, value], pk) for key, value, pk, _ in self.finder.hits(list(asking)))
+        if self.by_record and values and key in self.plain:
+            asking = dict(zip(tokens, nodes, strict=True))
+            self._join((asking[key, value], pk) for _, value, pk, _ in self.finder.hits(list(asking)))
 
     def _join(self, hits: Iterable[tuple[int, Any]]) -> None:
         hits = list(hits)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from linking import bindings
 from linking.bindings import Bound
 from linking.keyset import digest
-from linking.lookup import Finder
+from linking.lookup import UNHELD, Finder
 from linking.models import Alias, Binding, Question
 from linking.resolving.claims import Claim, Level, by_level, references_with
 from linking.resolving.context import Cache, Context
@@ -251,7 +251,9 @@ class Identities:
 
     def _identify(self, finder: Finder, claims: list[Claim]) -> None:
         if self.context.ids_are_new and finder.keys is self.context.root.keyset:
-            finder.found.holders[0].update((c.reference[0] or "", set()) for c in claims if c.reference)
+            finder.found.holders[0].update(
+                dict.fromkeys([c.reference[0] or "" for c in claims if c.reference], UNHELD)
+            )
         self._read_bindings(finder, claims)
         if self.discarded:
             claims = [claim for claim in claims if claim not in self.discarded]
@@ -441,7 +443,7 @@ class Identities:
                 for one in key.values(claim.values) if key.further else (value,):
                     givers[one].append((claim, match))
         for value, given in givers.items():
-            holders = found.holders[n].get(value, set())
+            holders = found.holders[n].get(value, UNHELD)
             if len(given) == 1 and (not holders or given[0][1].record in holders):
                 continue
             stored = {pk for pk in holders if found.by_alias.get((n, value, pk)) != Alias.Kind.RENAME}
