@@ -86,7 +86,7 @@ class Grouping:
     ) -> None:
         for n, column in enumerate(zip(*filter(None, references), strict=True)):
             self._connect(n, list(compress(compress(nodes, references), column)), list(filter(None, column)))
-        if bound := dict(compress(zip(fingerprints, nodes, strict=True), fingerprints)):
+        if bound := {one: node for node, one in zip(nodes, fingerprints, strict=True) if one}:
             found = [(bound[one.digest], one.record) for one in bindings.look_up(bound) if one.record]
             self._join((node, self.keys.entity.to_pk(record)) for node, record in found)
 
