@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import psycopg
 from django.db import transaction
 from django.db.models import BigIntegerField, Func, QuerySet
 
@@ -107,12 +108,10 @@ def _checksums(records: QuerySet[Any], fields: Sequence[str]) -> tuple[list[str]
 
 
 def _load(key: dict[str, str]) -> tuple[Array, Array]:
-    """By a binary COPY, since an ordinary query would send these megabytes as hexadecimal text."""
+    """In binary, since an ordinary query would send these megabytes as hexadecimal text."""
     query = db.rows_of(WordIndex).filter(**key).values_list("checksums", "entries").query
-    sql = db.connection().ops.compose_sql(*query.sql_with_params())  # type: ignore[attr-defined]
-    with db.connection().cursor() as cursor, cursor.copy(f"COPY ({sql}) TO STDOUT BINARY") as stream:
-        stream.set_types(["bytea", "bytea"])
-        [(checksums, entries)] = list(stream.rows()) or [(b"", b"")]
+    with db.connection().wrap_database_errors, psycopg.Cursor(db.connection().connection) as cursor:
+        checksums, entries = cursor.execute(*query.sql_with_params(), binary=True).fetchone() or (b"", b"")
     return np.frombuffer(checksums, "<i8"), np.frombuffer(entries, "<u8")
 
 
