@@ -39,7 +39,13 @@ def execute(
     if not jobs.claim(run):
         return False
     # The heartbeat ends last: it may be waiting for a transaction that an interrupt has left open.
-    with announcing(run), Heartbeat(run) as heartbeat, noting_failure(run), ExitStack() as stack:
+    with (
+        announcing(run),
+        _without_secrets(run),
+        Heartbeat(run) as heartbeat,
+        noting_failure(run),
+        ExitStack() as stack,
+    ):
         stack.enter_context(auditing.acting(run.started_by))
         resource = resource or inputs.resource_of(run)
         options = Options.load(run.options, run.scope)
@@ -52,18 +58,22 @@ def execute(
         else:
             execution.by_chunk()
     run.refresh_from_db()
-    if run.state == State.DONE and not run.dry_run and run.has_secrets:
-        _delete_uploads(sources)
     if run.state == State.DONE and not run.rolled_back:
         lookalikes.count_created(run)
     return True
 
 
-def _delete_uploads(sources: Sequence[Source]) -> None:
-    """Also for the failed runs that had the same file. They hold values in clear text."""
-    for upload in (source.upload for source in sources if source.upload):
-        db.rows_of(Source).filter(upload=upload.name).update(upload="")
-        transaction.on_commit(partial(upload.delete, save=False), db.alias())
+@contextmanager
+def _without_secrets(run: Run) -> Iterator[None]:
+    """However the block ends the run, delete its uploads if they hold encrypted fields in clear text."""
+    try:
+        yield
+    finally:
+        if not run.dry_run and run.has_secrets:
+            ended = db.rows_of(Source).filter(run=run).exclude(run__state__in=Run.ACTIVE)
+            for upload in (source.upload for source in ended if source.upload):
+                db.rows_of(Source).filter(upload=upload.name).update(upload="")
+                transaction.on_commit(partial(upload.delete, save=False), db.alias())
 
 
 def settle_questions(job: Job) -> None:

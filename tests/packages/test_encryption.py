@@ -119,6 +119,23 @@ def test_an_upload_goes_once_it_is_imported(django_capture_on_commit_callbacks):
     assert leaks() == []
 
 
+def test_an_upload_goes_when_its_import_fails(django_capture_on_commit_callbacks):
+    preview = drafts.start(
+        PatientResource(), [ContentFile(b"name,ssn\nAnn,secret 1\n", "a.csv")], None, "", {}
+    )
+    execute(preview)
+    run, _ = drafts.confirm(preview, drafts.token(preview))
+    upload = Source.objects.get(run=run).upload
+
+    def fail(stage, share):
+        raise linking.Refused("No.")
+
+    with django_capture_on_commit_callbacks(execute=True), pytest.raises(linking.Refused):
+        execute(run, progress=fail)
+    run.refresh_from_db()
+    assert (run.state, upload.storage.exists(upload.name), drafts.may_reopen(run)) == ("failed", False, False)
+
+
 def test_an_old_secret_key_still_opens_the_journal(settings):
     run, old = load(PatientResource, "name", "Ann"), settings.SECRET_KEY
     settings.SECRET_KEY = "another"
