@@ -123,7 +123,7 @@ def _import(job: Job, dataset: Dataset, results: Results, *, is_nested: bool) ->
     pipeline.prepare(job)
     rows = pipeline.Pipeline(job, Report(job), results, is_nested=is_nested)
     rows.run()
-    with lock.writing(job.purpose, job.tenant) if job.feed else nullcontext():
+    with rows.finishing():
         rows.finish()
     execution.settle_questions(job)
     results.finish()

@@ -1,7 +1,7 @@
 """Working a run off: chunk by chunk, all or nothing, or as a preview."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 
 from django.db import Error, transaction
@@ -20,7 +20,7 @@ from importer.runs.report import Report
 from linking import db, jobs, lock, review
 from linking.history import auditing
 from linking.jobs import Heartbeat, end, noting_failure
-from linking.messages import msg, nmsg
+from linking.messages import nmsg
 from linking.spool import Spool
 
 State = Run.State
@@ -119,9 +119,7 @@ class _Execution(pipeline.Watcher):
         report.resume()
         rows = self._process(job, report)
         settle_questions(job)
-        with (
-            lock.writing(job.purpose, job.tenant) if job.feed else nullcontext()
-        ):  # only a finished run retires anything
+        with rows.finishing():  # only a finished run retires anything
             if job.feed:
                 jobs.keep_until_commit(self.run)
                 jobs.check_still_ours(self.run)
@@ -134,7 +132,7 @@ class _Execution(pipeline.Watcher):
             report = Report(job, spool)
             with lock.read_committed():
                 rows = self._process(job, report)
-                with nullcontext() if job.preview or not job.feed else lock.writing(job.purpose, job.tenant):
+                with rows.finishing():
                     rows.finish()
                 left = report.counts["held"] + report.counts["rejected"]
                 if not (job.preview or left):
@@ -179,7 +177,7 @@ class _Execution(pipeline.Watcher):
     def progress(self, stage: str, share: float) -> None:
         self.heartbeat.stage, self.heartbeat.share = stage, share
         if self.heartbeat.cancelled and share < 1:
-            raise jobs.Stopped(msg("%(job)s was cancelled.", job=self.run.title))
+            raise jobs.cancelled(self.run)
         if self.show:
             self.show(stage, share)
 

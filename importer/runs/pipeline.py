@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
 
 from importer.compat.errors import problems_of
@@ -101,6 +101,11 @@ class Pipeline:
                         self._last = (work() if job.preview else lock.write(job.purpose, work, job.tenant))()
                     self.watcher.progress(stage, self.report.share)
         job.hooks.turn_to(None)
+
+    def finishing(self) -> AbstractContextManager[None]:
+        """The transaction for ``finish``. Only a feed that is stored needs one, and the lock."""
+        job = self.job
+        return lock.writing(job.purpose, job.tenant) if job.feed and not job.preview else nullcontext()
 
     def finish(self) -> None:
         """Retire what a snapshot lacks. The caller makes it one transaction with the end of the run."""
