@@ -24,3 +24,8 @@ def shared_with_child_processes(django_db_modify_db_settings):
 def pytest_collection_finish():
     """The modules and the tests live to the end, so the cycle collector need not walk them."""
     gc.freeze()
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes stay out of a test's name. An archive holds the time, and the workers must agree on the names."""
+    return argname if isinstance(val, bytes) else None
