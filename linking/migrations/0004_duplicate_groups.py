@@ -80,35 +80,6 @@ class Migration(migrations.Migration):
                 "default_permissions": (),
             },
         ),
-        migrations.CreateModel(
-            name="WordIndex",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("entity", models.TextField()),
-                ("scope", models.TextField(blank=True)),
-                ("fields", models.TextField()),
-                ("checksums", models.BinaryField(help_text="One of eight bytes for each record.")),
-                (
-                    "entries",
-                    models.BinaryField(
-                        help_text="Eight bytes for each word: its hash, and which record has it."
-                    ),
-                ),
-            ],
-            options={
-                "default_permissions": (),
-                "constraints": [
-                    models.UniqueConstraint(fields=("entity", "scope", "fields"), name="linking_words_once")
-                ],
-            },
-        ),
-        # Hashes hardly compress, and trying takes longer than reading them.
-        migrations.RunSQL("ALTER TABLE linking_wordindex ALTER entries SET STORAGE EXTERNAL", ""),
         migrations.RemoveIndex(
             model_name="storedsuggestion",
             name="linking_sto_scan_id_83d3d7_idx",

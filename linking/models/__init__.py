@@ -5,7 +5,7 @@ from linking.models.jobs import BackgroundJob, Job
 from linking.models.journal import JournalPage, Leftover
 from linking.models.merges import Merge, MergePart
 from linking.models.questions import Answer, Question
-from linking.models.suggestions import BatchGroup, MergeBatch, Pair, Scan, StoredSuggestion, WordIndex
+from linking.models.suggestions import BatchGroup, MergeBatch, Pair, Scan, StoredSuggestion
 
 __all__ = [
     "Alias",
@@ -31,5 +31,4 @@ __all__ = [
     "Question",
     "Scan",
     "StoredSuggestion",
-    "WordIndex",
 ]

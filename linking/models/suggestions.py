@@ -63,25 +63,6 @@ class StoredSuggestion(Model):
         return to_pk(self.left), to_pk(self.right)
 
 
-class WordIndex(Model):
-    """Hashes of the words in some fields of one scope's records. It is a cache: deleting it loses nothing."""
-
-    entity = models.TextField()
-    scope = models.TextField(blank=True)
-    fields = models.TextField()
-    checksums = models.BinaryField(help_text="One of eight bytes for each record.")
-    entries = models.BinaryField(help_text="Eight bytes for each word: its hash, and which record has it.")
-
-    class Meta:
-        default_permissions = ()
-        constraints = (
-            models.UniqueConstraint(fields=["entity", "scope", "fields"], name="linking_words_once"),
-        )
-
-    def __str__(self) -> str:
-        return f"{self.entity} {self.fields}"
-
-
 class MergeBatch(Model):
     """Groups of duplicates that are planned, merged and unmerged together."""
 

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Aggregate, QuerySet, TextField
+from django.db.models.functions import Left
 
-from linking import db
+from linking import db, sealing
 from linking.entities import Entity
 from linking.garbage import collecting_rarely
 from linking.keys import as_text
@@ -20,6 +21,7 @@ from linking.values import Values
 FEW = 100  # rows
 DETAILS = ("address", "date", "text")  # a quick search goes by these only if it has nothing else
 MOST_BY_KEY = 20  # records for each row
+LONGEST = 300  # characters that are searched of a text field
 MOST_SHOWN = 5  # of the records that one resembles
 
 
@@ -94,7 +96,7 @@ def _search(scanner: Scanner, scope: str, rows: list[Values], queryset: QuerySet
     records = listable(entity, queryset=queryset).filter(entity.in_scope(scope))
     # Rows that an import would create have no key in common with a record, and need to be quick.
     is_thorough = len(rows) <= FEW or not isinstance(rows[0]["pk"], New)
-    near = _near(entity, scope, records, rows, is_thorough=is_thorough)
+    near = _near(entity, records, rows, is_thorough=is_thorough)
     if is_thorough:
         references = {row["pk"]: keys.reference(row) for row in rows}
         near.update(
@@ -116,11 +118,9 @@ def _stored_first(record: Any) -> tuple[bool, Any]:
     return (True, record.position) if isinstance(record, New) else (False, record)
 
 
-def _near(
-    entity: Entity, scope: str, records: QuerySet[Any], rows: list[Values], *, is_thorough: bool
-) -> set[Any]:
+def _near(entity: Entity, records: QuerySet[Any], rows: list[Values], *, is_thorough: bool) -> set[Any]:
     """The ``pk`` of each record and row that has enough in common with one of ``rows`` to be compared."""
-    from linking.suggestions.wordindex import neighbours_of
+    from linking.suggestions.scoring.neighbours import Neighbours
 
     new, near = [row for row in rows if isinstance(row["pk"], New)], set()
     quick = [(kind, names) for kind, names in _searches(entity) if kind not in DETAILS]
@@ -133,11 +133,39 @@ def _near(
         if not wanted:
             continue
         fields = sorted({name for _, names in searches for name in names})
-        found = neighbours_of(entity, scope, records, fields, new, [one[1:] for one in wanted])
-        for (row, *_), pks in zip(wanted, found, strict=True):
+        ids, columns = _columns(entity, records, fields, new)
+        phones = [columns.pop(name) for name in fields if entity.lookalikes.get(name) == "phone"]
+        found = Neighbours(list(columns.values()), phones, len(ids)).of([one[1:] for one in wanted])
+        for (row, *_), positions in zip(wanted, found, strict=True):
+            pks = {ids[n] if isinstance(ids[n], New) else entity.to_pk(ids[n]) for n in positions}
             if pks - {row["pk"]}:
                 near |= pks | {row["pk"]}
     return near
+
+
+class _Joined(Aggregate):
+    """A column as one text, which comes many times as fast as its rows do."""
+
+    template = "string_agg(replace(coalesce((%(expressions)s)::text, '') COLLATE \"C\", chr(1), ''), chr(1))"
+    output_field = TextField()
+
+
+def _columns(
+    entity: Entity, records: QuerySet[Any], fields: list[str], new: list[Values]
+) -> tuple[list[Any], dict[str, str]]:
+    """The ids of the ``records`` and ``new`` rows, and for each field their values as ``_Joined`` has them."""
+    stored: list[Any] = []
+    if any(sealing.is_encrypted(entity.get_field(name)) for name in fields):
+        new = [*records.values("pk", *fields), *new]
+    else:
+        cut = (Left(one, LONGEST) if isinstance(entity.get_field(one), TextField) else one for one in fields)
+        joined = {f"column_{n}": _Joined(one) for n, one in enumerate(["pk", *cut])}
+        stored = [one for one in records.aggregate(**joined).values() if one is not None]
+    columns = {
+        name: "\x01".join([*stored[n : n + 1], *(_text(row, [name]).replace("\x01", "") for row in new)])
+        for n, name in enumerate(fields, 1)
+    }
+    return [*(stored[0].split("\x01") if stored else ()), *(row["pk"] for row in new)], columns
 
 
 def _searches(entity: Entity) -> Iterator[tuple[str, list[str]]]:

@@ -7,7 +7,8 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import count
-from string import ascii_lowercase, punctuation
+from operator import mul
+from string import ascii_lowercase, ascii_uppercase, punctuation, whitespace
 
 import numpy as np
 
@@ -15,67 +16,39 @@ from linking.suggestions.scoring import fields, names
 from linking.suggestions.scoring.blocking import distinct, ranges
 from linking.suggestions.scoring.table import Array
 
+END = "\x01"  # stands between two records' values in a column
 MOST = 10  # records for each value
 MOST_WORDS = 8  # of a value
 ENOUGH = 0.7  # of the weight of a value's words
-LONGEST_MISSPELT = 20  # letters
-PRIME = 2_654_435_761
 POSITION = 0xFFFFFFFF  # the part of an entry that says which record
-SLOTS = 1 << 23
 
-_END = "\x01"
 _ACCENTS = re.compile("[\u0300-\u036f’]")
-_SIGNS = bytes.maketrans(punctuation.encode(), b" " * len(punctuation))
-_MAY_SLIP = re.compile(rb"[a-z]{5,%d}" % LONGEST_MISSPELT)
-_LAST_DIGITS = re.compile(rb"\d{%d}(?!\d)|%s" % (fields.LOCAL, _END.encode()))
-_PLACES = np.array([pow(256, n, PRIME) for n in range(LONGEST_MISSPELT + 1)])
+_SIGNS = punctuation + whitespace
+_PLAIN = bytes.maketrans((ascii_uppercase + _SIGNS).encode(), (ascii_lowercase + " " * len(_SIGNS)).encode())
+_DIGITS = bytes(n if chr(n) in f"0123456789{END}" else ord(" ") for n in range(256))
+_MAY_SLIP = re.compile(rb"[a-z]{5,20}")
 _LETTERS = np.frombuffer(ascii_lowercase.encode(), np.uint8)
-
-
-def entries_for(texts: Sequence[str], phones: Sequence[str], first: int = 0) -> Array:
-    """For each word of each record, its hash and the record's position in one number, sorted.
-
-    A phone number's word is its last digits. Positions start at ``first``.
-    """
-    text, digits = (
-        "".join([f"{one.replace(_END, '')} {_END} " for one in column]) for column in (texts, phones)
-    )
-    words = _words(text) + _LAST_DIGITS.findall(digits.encode(errors="replace").translate(None, b" -().+/"))
-    # Each word is numbered by where it first stands, so that it is hashed once.
-    vocabulary = {_END.encode(): 0}
-    firsts = np.fromiter(map(vocabulary.setdefault, words, count(1)), np.int32, len(words))
-    hashes = np.zeros(len(words) + 1, np.uint64)
-    hashes[list(vocabulary.values())] = list(map(_hash, vocabulary))
-    positions = (np.cumsum(firsts == 0) % max(len(texts), 1) + first).astype(np.uint64)
-    return distinct((hashes[firsts] << 32 | positions)[firsts > 0])
-
-
-def without(entries: Array, gone: Array) -> Array:
-    """Takes out the records for which ``gone`` is true, and moves the later ones up."""
-    positions = (entries & POSITION).view(np.int64)
-    kept: Array = (entries - np.cumsum(gone, dtype=np.uint64)[positions])[~gone[positions]]
-    return kept
-
-
-def joined(*parts: Array) -> Array:
-    return np.sort(np.concatenate(parts), kind="stable")  # which is quick for sorted parts
+# A word's hash is the top half of the sum of each letter times its place's value. So eight letters take one
+# multiplication, and a slip's hash follows from the word's.
+_PLACES = [pow(0x9E3779B97F4A7C15, n // 8 + 1) * 256 ** (n % 8) % 2**64 for n in range(32)]
 
 
 class Neighbours:
-    """Searches the ``entries`` of ``size`` records."""
+    """Searches columns of ``size`` records. Each column is one text, with ``END`` between the values."""
 
-    def __init__(self, entries: Array, size: int) -> None:
-        self.entries, self.size = entries, size
-        self.positions = (entries & POSITION).view(np.int64)
-        self.slots = np.zeros(SLOTS, bool)  # a quick test for a word, which lets a few others pass
-        self.slots[(entries >> 32).view(np.int64) & SLOTS - 1] = True
-        self.is_taken = self.slots.data
+    def __init__(self, texts: Sequence[str], phones: Sequence[str], size: int) -> None:
+        digits = (one.encode(errors="replace").translate(_DIGITS, b" -().+/") for one in phones)
+        entries = [*(_entries(_plain(one)) for one in texts), *(_entries(one, fields.LOCAL) for one in digits)]
+        self.entries, self.size = distinct(np.concatenate(entries)), size
+        self.positions = (self.entries & POSITION).view(np.int64)
         self.lengths = np.bincount(self.positions, minlength=size)
+        self.slots = np.zeros(1 << 24, bool)  # a quick test for a word, which lets a few others pass
+        self.slots[(self.entries >> 40).view(np.int64)] = True
         self.loose: set[bytes] = set()  # the words that may be misspelt
         self.spelt: set[str] = set()  # the domains whose spelling is among the names
 
     def may_have(self, word: bytes) -> bool:
-        return bool(self.is_taken[_hash(word) & SLOTS - 1])
+        return bool(self.slots[_hash(word) >> 8])
 
     def of(self, values: Sequence[tuple[str, str]]) -> list[set[int]]:
         """For each kind and value, the positions of the records that have most of its words."""
@@ -119,13 +92,12 @@ class Neighbours:
         at = [n for n, word in enumerate(words) if word in self.loose and _MAY_SLIP.fullmatch(word)]
         wanted = [np.array([_hash(word) << 24 | n for n, word in enumerate(words)], np.int64)]
         for which, hashes in _slips([words[n] for n in at]):
-            rows, columns = np.nonzero(self.slots[hashes & SLOTS - 1])
+            rows, columns = np.nonzero(self.slots[hashes >> 8])
             wanted.append(hashes[rows, columns] << 24 | np.array(at)[which[rows]])
         hashes, numbers = np.divmod(distinct(np.concatenate(wanted)), 1 << 24)
         starts, ends = (self.entries.searchsorted(h.view(np.uint64) << 32) for h in (hashes, hashes + 1))
-        runs = np.array([numbers, starts, ends - starts])[:, starts < ends]
-        numbers, starts, counts = runs[:, runs[0].argsort()]
-        return joined(numbers.repeat(counts) << 32 | self.positions[ranges(starts, counts)])
+        counts = ends - starts
+        return np.sort(numbers.repeat(counts) << 32 | self.positions[ranges(starts, counts)])
 
     def _holding(self, queries: list[frozenset[bytes]]) -> list[list[int]]:
         """Each query's number with each record that has enough of its words. Rare words count most."""
@@ -160,30 +132,54 @@ class Neighbours:
         return list(np.array([query[at], records[at]]).T.tolist())
 
 
-def _words(text: str) -> list[bytes]:
-    if not text.isascii():
-        text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold()
-    return text.encode(errors="replace").lower().translate(_SIGNS, b"'").split()
+def _plain(column: str) -> bytes:
+    """In lower case, without accents, and with spaces for signs."""
+    if not column.isascii():
+        column = END.join([one if one.isascii() else _folded(one) for one in column.split(END)])
+    return column.encode(errors="replace").translate(_PLAIN, b"'")
+
+
+def _folded(value: str) -> str:
+    return _ACCENTS.sub("", unicodedata.normalize("NFKD", value)).casefold()
+
+
+def _words(value: str) -> list[bytes]:
+    return _plain(value).split()
 
 
 def _hash(word: bytes) -> int:
-    """The sum of each letter times its place's value. So a slip's hash follows from the word's."""
-    return int.from_bytes(word, "little") % PRIME
+    return int(sum(map(mul, word, _PLACES))) >> 32 & 0xFFFFFFFF
+
+
+def _entries(column: bytes, last: int = 0) -> Array:
+    """For each word, or its ``last`` letters: its hash and its record's position in one number."""
+    text = np.frombuffer(b" " + column + b" " * 8, np.uint8)
+    starts, ends = (np.flatnonzero(np.diff(text > ord(" "))) + 1).reshape(-1, 2).T
+    starts = np.maximum(starts, ends - last) if last else starts
+    eights: Array = np.ndarray(len(text) - 7, "<u8", text, strides=1)  # the eight letters from each place on
+    hashes, at = np.zeros(len(starts), np.uint64), np.arange(len(starts))
+    for n in range(0, len(_PLACES), 8):
+        at = at[ends[at] - starts[at] > n]
+        beyond = 8 * np.maximum(starts[at] + n + 8 - ends[at], 0).view(np.uint64)
+        hashes[at] += (eights[starts[at] + n] << beyond >> beyond) * _PLACES[n]
+    positions = np.flatnonzero(text == ord(END)).searchsorted(starts)
+    entries: Array = hashes >> 32 << 32 | positions.view(np.uint64)
+    return entries
 
 
 def _slips(words: list[bytes]) -> Iterator[tuple[Array, Array]]:
     """For each place: which words reach it, and for each of those the hashes of all slips there."""
-    letters = np.array(words, f"S{len(_PLACES)}").view(np.uint8).reshape(-1, len(_PLACES)).astype(np.int64)
-    lengths = np.array([len(word) for word in words])
+    places, lengths = np.array(_PLACES, np.uint64), np.array([len(word) for word in words])
+    letters = np.array(words, f"S{len(places)}").view(np.uint8).reshape(-1, len(places)).astype(np.uint64)
     for n in range(max(lengths, default=-1) + 1):
         which = np.flatnonzero(lengths >= n)
-        before = letters[which, :n] @ _PLACES[:n]
-        rest, after = letters[which, n:], _PLACES[n:]
+        before = letters[which, :n] @ places[:n]
+        rest, after = letters[which, n:], places[n:]
         any_letter = before[:, None] + _LETTERS * after[0]
-        hashes = [
+        sums = [
             any_letter + (rest[:, 1:] @ after[1:])[:, None],  # in place of this one
             any_letter + (rest[:, :-1] @ after[1:])[:, None],  # before this one
             before + rest[:, 1:] @ after[:-1],  # this one left out
             before + rest[:, 1::-1] @ after[:2] + rest[:, 2:] @ after[2:],  # swapped with the next
         ]
-        yield which, np.column_stack(hashes) % PRIME
+        yield which, (np.column_stack(sums) >> 32).view(np.int64)

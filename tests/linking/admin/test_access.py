@@ -100,7 +100,6 @@ def state():
     derived = (
         "Scan",
         "StoredSuggestion",
-        "WordIndex",
         "Change",
         "KeyEntry",
         "IndexState",
