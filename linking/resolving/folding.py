@@ -16,9 +16,7 @@ from linking.resolving.plans import NOTHING, Draft
 from linking.resolving.rulings import Rulings
 from linking.rules.matching import NO_KEY, Cover, Doubt, New, Record, Reference, Subject, strongest
 from linking.rules.precedence import Ruling
-from linking.survivorship import Conflict, Policies, Version, consolidate
-from linking.survivorship.policies import Policy
-from linking.survivorship.ranks import pick
+from linking.survivorship import Conflict, Policies, Policy, Version, consolidate, pick
 from linking.values import Values, is_blank
 
 MOST_ROWS = 100  # that a question lists for one value

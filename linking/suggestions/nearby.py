@@ -137,9 +137,9 @@ def _near(entity: Entity, records: QuerySet[Any], rows: list[Values], *, is_thor
         phones = [columns.pop(name) for name in fields if entity.lookalikes.get(name) == "phone"]
         found = Neighbours(list(columns.values()), phones, len(ids)).of([one[1:] for one in wanted])
         for (row, *_), positions in zip(wanted, found, strict=True):
-            pks = {ids[n] if isinstance(ids[n], New) else entity.to_pk(ids[n]) for n in positions}
-            if pks - {row["pk"]}:
-                near |= pks | {row["pk"]}
+            pks = [ids[n] if isinstance(ids[n], New) else entity.to_pk(ids[n]) for n in positions]
+            if pks and pks != [row["pk"]]:
+                near.update(pks, [row["pk"]])
     return near
 
 
@@ -162,7 +162,9 @@ def _columns(
         joined = {f"column_{n}": _Joined(one) for n, one in enumerate(["pk", *cut])}
         stored = [one for one in records.aggregate(**joined).values() if one is not None]
     columns = {
-        name: "\x01".join([*stored[n : n + 1], *(_text(row, [name]).replace("\x01", "") for row in new)])
+        name: "\x01".join(
+            [*stored[n : n + 1], *(str(row.get(name) or "").replace("\x01", "") for row in new)]
+        )
         for n, name in enumerate(fields, 1)
     }
     return [*(stored[0].split("\x01") if stored else ()), *(row["pk"] for row in new)], columns
@@ -183,5 +185,6 @@ def _searches(entity: Entity) -> Iterator[tuple[str, list[str]]]:
 
 
 def _text(row: Values, names: Iterable[str]) -> str:
-    values = [value for name in names if (value := row.get(name))]
-    return " ".join([value if isinstance(value, str) else as_text(value) for value in values])
+    return " ".join(
+        [value if type(value) is str else as_text(value) for value in map(row.get, names) if value]
+    )

@@ -5,31 +5,14 @@ A scan stores a checksum of each record. Whatever changes a record, ``catch_up``
 
 import json
 from array import array
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, fields
 from itertools import count
 from operator import attrgetter
 from typing import Any
 
-from django.db import transaction
-from django.db.models import (
-    BigIntegerField,
-    Case,
-    Exists,
-    F,
-    Func,
-    Min,
-    Model,
-    OuterRef,
-    Q,
-    QuerySet,
-    Subquery,
-    Sum,
-    TextField,
-    Value,
-    When,
-)
+from django.db import models, transaction
+from django.db.models import Exists, F, Model, OuterRef, Q, QuerySet, TextField, Value
 from django.db.models.functions import Cast, Coalesce
 from django.db.models.lookups import Exact
 from django.utils import timezone
@@ -37,22 +20,12 @@ from django.utils import timezone
 from linking import db
 from linking.entities import Entity, entity_for
 from linking.models import Pair, Scan, StoredSuggestion
-from linking.reasons import Reason
 from linking.suggestions.decisions import dismissed
 from linking.suggestions.nearby import search_around
-from linking.suggestions.scan import (
-    MIN_SCORE,
-    Result,
-    Scanner,
-    Suggestion,
-    best_first,
-    compared_fields,
-    listable,
-)
+from linking.suggestions.scan import MIN_SCORE, Result, Scanner, Suggestion, compared_fields, listable
 from linking.values import stored_as
 
 MOST_FOLLOWED = 2000  # changed records. More are left to a scan, which also fits the weights to them.
-_COLUMNS = ("left", "right", "score", "is_dismissed", "group", "group_score")
 
 
 @dataclass(slots=True)
@@ -65,8 +38,14 @@ class _Row:
     is_dismissed: bool
     group: int | None
     group_score: float | None
-    id: int | None
-    reasons: Sequence[Reason] = ()
+    reasons: str  # as JSON
+
+    @property
+    def sides(self) -> frozenset[str]:
+        return frozenset((self.left, self.right))
+
+
+_COLUMNS = [field.name for field in fields(_Row)]
 
 
 def refresh(model: type[Model], *, min_score: float = MIN_SCORE) -> Scan:
@@ -119,16 +98,16 @@ def catch_up(model: type[Model]) -> bool:
     return True
 
 
-def _checksum(*fields: str) -> Func:
+def _checksum(*names: str) -> models.Func:
     template = "hashtextextended(ROW(%(expressions)s)::text, 0)"
-    return Func("pk", *fields, template=template, output_field=BigIntegerField())
+    return models.Func("pk", *names, template=template, output_field=models.BigIntegerField())
 
 
 def _state(entity: Entity) -> str:
     pairs = db.rows_of(Pair).filter(entity=entity.label)
     sums = [
-        rows.aggregate(total=Cast(Sum(_checksum(*fields)), TextField()))["total"]
-        for rows, fields in ((listable(entity), compared_fields(entity)), (pairs, ["key", "dismissed_at"]))
+        rows.aggregate(total=Cast(models.Sum(_checksum(*names)), TextField()))["total"]
+        for rows, names in ((listable(entity), compared_fields(entity)), (pairs, ["key", "dismissed_at"]))
     ]
     return json.dumps(sums)
 
@@ -141,62 +120,50 @@ def _checksums(scanner: Scanner) -> dict[Any, int]:
 
 
 def _rows(scanner: Scanner, results: Iterable[Result]) -> list[_Row]:
-    pairs: list[Suggestion] = []
-    groups: dict[Any, tuple[int, float]] = {}
-    numbers = count()
+    rows, numbers = [], count()
     for result in results:
-        pairs += result.pairs()
-        for group in best_first(result.groups()):
+        groups: dict[Any, tuple[int, float]] = {}
+        for group in result.groups():
             groups |= dict.fromkeys(group.records, (next(numbers), group.score))
-    rows = []
-    for pair in best_first(pairs):
-        a, b = pair.records
-        group_number, score = groups[a] if a in groups and groups[a] == groups.get(b) else (None, None)
-        is_dismissed = frozenset(pair.records) in scanner.dismissed
-        rows.append(_Row(str(a), str(b), pair.score, is_dismissed, group_number, score, None, pair.reasons))
+        for pair in result.pairs():
+            a, b = pair.records
+            number, score = groups[a] if a in groups and groups[a] == groups.get(b) else (None, None)
+            is_dismissed = frozenset(pair.records) in scanner.dismissed
+            reasons = json.dumps([one.parts for one in pair.reasons])
+            rows.append(_Row(str(a), str(b), pair.score, is_dismissed, number, score, reasons))
     return rows
 
 
 def _insert(entity: Entity, rows: Iterable[_Row]) -> None:
     read = attrgetter(*_COLUMNS)
-    values = ((entity.label, json.dumps([one.parts for one in row.reasons]), *read(row)) for row in rows)
-    db.copy(StoredSuggestion._meta.db_table, ("scan_id", "reasons", *_COLUMNS), values)
+    db.copy(StoredSuggestion._meta.db_table, ("scan_id", *_COLUMNS), ((entity.label, *read(r)) for r in rows))
 
 
-def _replace(scanner: Scanner, unchanged: Collection[str], new: list[_Row]) -> None:
-    """Keeps the pairs of ``unchanged`` records, adds ``new``, and remakes the groups that this touches."""
+def _replace(scanner: Scanner, unchanged: set[str], found: list[_Row]) -> None:
+    """Keeps the pairs of ``unchanged`` records, adds those ``found``, and remakes the groups that it touches."""
     stored = db.rows_of(StoredSuggestion).filter(scan=scanner.entity.label)
-    apart = {frozenset(map(str, pair)) for pair in scanner.dismissed}
-    found: Iterable[Any] = stored.order_by("pk").values_list(*_COLUMNS, "id")
-    old = [_Row(*row) for row in found]
-    kept = [row for row in old if row.left in unchanged and row.right in unchanged]
-    gone = [row for row in old if row.left not in unchanged or row.right not in unchanged]
-    new = [row for row in new if row.left not in unchanged or row.right not in unchanged]
-    decided = [row for row in kept if row.is_dismissed != (frozenset((row.left, row.right)) in apart)]
+    values = stored.order_by("pk").values_list("pk", *_COLUMNS[:-1], Cast("reasons", TextField()))
+    old = {pk: _Row(*row) for pk, *row in values}
+    new = [row for row in found if not row.sides <= unchanged]
+    every, apart = [*old.values(), *new], {frozenset(map(str, pair)) for pair in scanner.dismissed}
+    group_of = {side: row.group for row in old.values() if row.group is not None for side in row.sides}
 
-    touched = {side for row in (*gone, *new, *decided) for side in (row.left, row.right)}
-    group_of = {side: row.group for row in old if row.group is not None for side in (row.left, row.right)}
+    outdated = (
+        row for row in every if not row.sides <= unchanged or row.is_dismissed != (row.sides in apart)
+    )
+    touched = {side for row in outdated for side in row.sides}
     touched.update(side for a, b in apart if group_of.get(a, -1) == group_of.get(b) for side in (a, b))
-    for row in decided:
-        row.is_dismissed = not row.is_dismissed
-    loose = [row for row in kept if row.left in touched or row.right in touched]
-    groups = {group_of.get(side) for row in (*loose, *new, *gone) for side in (row.left, row.right)} - {None}
-    ids = {row.id for row in loose}
-    redone = [row for row in kept if row.id in ids or row.group in groups]
-    _regroup([*redone, *new], apart, first_number=max(group_of.values(), default=0) + 1)
-
-    db.having(stored, "pk", [row.id for row in gone]).delete()
-    alike = defaultdict(list)
-    for row in redone:
-        alike[row.is_dismissed, row.group, row.group_score].append(row.id)
-    for (is_dismissed, group, score), pks in alike.items():
-        db.having(stored, "pk", pks).update(is_dismissed=is_dismissed, group=group, group_score=score)
-    _insert(scanner.entity, new)
+    groups = {group_of.get(side) for row in every if row.sides & touched for side in row.sides} - {None}
+    redone = {pk: row for pk, row in old.items() if row.sides & touched or row.group in groups}
+    rows = [*(row for row in redone.values() if row.sides <= unchanged), *new]
+    _regroup(rows, apart, first_number=max(group_of.values(), default=0) + 1)
+    db.having(stored, "pk", redone).delete()
+    _insert(scanner.entity, rows)
 
 
 def _regroup(rows: list[_Row], apart: Collection[frozenset[str]], first_number: int) -> None:
     """A pair that a search put into a group may join two groups. Any other may only add a single record."""
-    groups = {side: frozenset([side]) for row in rows for side in (row.left, row.right)}
+    groups = {side: frozenset([side]) for row in rows for side in row.sides}
     scores: dict[frozenset[str], float] = {}
     apart = [pair for pair in apart if all(side in groups for side in pair)]
     for row in sorted(rows, key=lambda row: (row.group is None, -row.score)):
@@ -208,7 +175,7 @@ def _regroup(rows: list[_Row], apart: Collection[frozenset[str]], first_number: 
             groups |= dict.fromkeys(joined, joined)
     numbers = dict(zip(scores, count(first_number)))
     for row in rows:
-        group = groups[row.left]
+        group, row.is_dismissed = groups[row.left], row.sides in apart
         row.group, row.group_score = (numbers[group], scores[group]) if row.right in group else (None, None)
 
 
@@ -238,7 +205,7 @@ def stored_duplicates(
 
 def group_numbers(pairs: QuerySet[StoredSuggestion]) -> QuerySet[Any, Any]:
     """The numbers of the groups that these stored pairs are in, best first, ready for a ``Paginator``."""
-    groups = pairs.filter(group__isnull=False).values("group").annotate(best=Min("group_score"))
+    groups = pairs.filter(group__isnull=False).values("group").annotate(best=models.Min("group_score"))
     return groups.order_by("-best", "group").values_list("group", flat=True)
 
 
@@ -269,14 +236,16 @@ def _group(rows: list[StoredSuggestion]) -> Suggestion:
     )
 
 
-def _as_pk(entity: Entity, side: str) -> Case:
+def _as_pk(entity: Entity, side: str) -> models.Case:
     # The CASE keeps PostgreSQL from casting another entity's ids, which may be of another type.
     cast = Cast(OuterRef(side), stored_as(entity.model._meta.pk))
-    return Case(When(Exact(OuterRef("scan"), Value(entity.label)), then=cast))
+    return models.Case(models.When(Exact(OuterRef("scan"), Value(entity.label)), then=cast))
 
 
 def _scope(field: str, record: QuerySet[Any]) -> Coalesce:
-    return Coalesce(Cast(Subquery(record.values(field)), TextField()), Value(""), output_field=TextField())
+    return Coalesce(
+        Cast(models.Subquery(record.values(field)), TextField()), Value(""), output_field=TextField()
+    )
 
 
 def _dismissed_ids(entity: Entity, stored: QuerySet[StoredSuggestion]) -> list[int]:

@@ -1,19 +1,61 @@
 """Fold several versions of one record into one survivor."""
 
 import json
-from collections.abc import Hashable, Mapping, Sequence
+import re
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from linking.errors import Refused
 from linking.messages import msg, noop
-from linking.survivorship.policies import Policies, Policy
-from linking.survivorship.ranks import leader, pick
-from linking.survivorship.versions import Compare, Conflict, Survivor, Version, is_empty
+from linking.survivorship.policies import Policies, Policy, Sort
 
 A_PERSON = noop("a person")
+_FURTHEST_ZONE = timedelta(hours=14)
+_NUMBER = re.compile(r"((?:^-)?\d+(?:\.\d+)?)")
 
-# The versions that agree on one value of a field, in file order.
-Option = Sequence[Version]
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    """One row or record. ``facts`` holds the typed values of the columns that the policies read."""
+
+    origin: Hashable
+    values: Mapping[str, Any]
+    facts: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict:
+    """The rival values of one field, each with its origins.
+
+    There is a single option where ``first`` or ``last`` kept a row that lacks the value.
+    """
+
+    field: str
+    options: list[tuple[Any, list[Any]]]
+    settled_by: str | None = None
+
+
+@dataclass(slots=True)
+class Survivor:
+    """The kept values, with their provenance. A field with an open conflict has no value."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    donors: dict[str, list[Any]] = field(default_factory=dict)
+    reasons: dict[str, str] = field(default_factory=dict)
+    conflicts: list[Conflict] = field(default_factory=list)
+
+    @property
+    def open(self) -> list[Conflict]:
+        """The conflicts that a person has to settle."""
+        return [conflict for conflict in self.conflicts if conflict.settled_by is None]
+
+
+Compare = Callable[[str, Any], Hashable]
+Option = Sequence[Version]  # those that agree on one value of a field, in file order
+Span = tuple[Any, Any] | None  # the lowest and highest rank that a fact can stand for, if it has one
 
 
 class Choice(NamedTuple):
@@ -37,116 +79,146 @@ def consolidate(
     >>> consolidate(rows, Policies(), lambda field, value: value).values
     {'phone': '123', 'city': 'Ipoh'}
     """
-    takes = takes or {}
-    survivor = Survivor()
+    takes, survivor = takes or {}, Survivor()
     row = pick(versions, policies.default, policies.sort) if versions and policies.default.picks_row else None
-    for field in dict.fromkeys([*(field for version in versions for field in version.values), *takes]):
-        options = _options(versions, field, compare)
-        if field in takes:
-            _record(survivor, field, options, _taken(field, options, takes[field]), A_PERSON)
+    for name in dict.fromkeys([*(name for version in versions for name in version.values), *takes]):
+        givers = [version for version in versions if not _is_empty(version.values.get(name))]
+        options, policy = _options(givers, name, compare), policies.of(name)
+        if name in takes:
+            choice: Choice | None = _taken(name, options, takes[name])
         elif not options:
             continue
-        elif row and field not in policies.by_field:
-            choice = _from_row(field, options, row, _row_reason(policies.default, policies))
-            _record(survivor, field, options, choice, policies.default)
+        elif policy.picks_row:
+            donor = row if row and name not in policies.by_field else pick(givers, policy, policies.sort)
+            donors = next((option for option in options if any(one is donor for one in option)), ())
+            choice = Choice(donor.values.get(name), donors, _row_reason(policy, policies.sort))
         else:
-            _record(survivor, field, options, _decide(field, options, versions, policies), policies.of(field))
+            choice = _decide(name, options, policy)
+        if choice and choice.donors:
+            survivor.values[name], survivor.reasons[name] = choice.value, choice.reason
+            survivor.donors[name] = [version.origin for version in choice.donors]
+        if len(options) > 1 or name not in survivor.values:  # a value is left out
+            rivals = [(option[0].values[name], [version.origin for version in option]) for option in options]
+            by = A_PERSON if name in takes else str(policy) if choice else None
+            survivor.conflicts.append(Conflict(name, rivals, by))
     return survivor
 
 
-def _options(versions: Sequence[Version], field: str, compare: Compare) -> list[Option]:
-    givers = [version for version in versions if not is_empty(version.values.get(field))]
-    if not givers:
-        return []
-    first = givers[0].values[field]
-    if len(givers) == 1 or (type(first) is str and all(giver.values[field] == first for giver in givers)):
+def _is_empty(value: object) -> bool:
+    """0 and False are values."""
+    return value is None or value == ""
+
+
+def _options(givers: list[Version], name: str, compare: Compare) -> list[Option]:
+    values = [giver.values[name] for giver in givers]
+    if len(values) == 1 or (values and type(values[0]) is str and values.count(values[0]) == len(values)):
         return [givers]  # the common case needs no normalising
     agreeing: dict[Hashable, list[Version]] = {}
-    for version in givers:
-        value = version.values[field]
-        key = compare(field, value)
+    for version, value in zip(givers, values, strict=True):
+        key = compare(name, value)
         # Two values that give no key (two pages on a shared host) are not thereby the same.
         agreeing.setdefault((None, str(value).strip()) if key is None else (key,), []).append(version)
     return list(agreeing.values())
 
 
-def _decide(
-    field: str, options: list[Option], versions: Sequence[Version], policies: Policies
-) -> Choice | None:
-    policy = policies.of(field)
-    if policy.picks_row:
-        givers = [version for version in versions if not is_empty(version.values.get(field))]
-        return _from_row(field, options, pick(givers, policy, policies.sort), _row_reason(policy, policies))
+def _decide(name: str, options: list[Option], policy: Policy) -> Choice | None:
     if len(options) == 1:
         (only,) = options
         reason = noop("the only value") if len(only) == 1 else noop("the values agree")
-        return Choice(_spelling(field, only, policy), only, reason)
-    if policy.name == "distinct":
-        return _every_value(field, options)
-    if policy.column and (winner := leader(options, policy)):
+        return Choice(_spelling(name, only, policy), only, reason)
+    if policy.name == "distinct":  # sorted, so that the order of the rows does not show
+        values = sorted((one[0].values[name] for one in options), key=lambda v: (str(v).casefold(), str(v)))
+        every = json.dumps(values, ensure_ascii=False, default=str)
+        return Choice(every, [one for option in options for one in option], noop("every different value"))
+    if policy.column and (winner := _leader(options, policy)):
         reason = (
             msg("latest date in %(column)s", column=policy.column)
             if policy.name == "newest"
             else msg("highest priority in %(column)s", column=policy.column)
         )
-        return Choice(_spelling(field, winner, policy), winner, reason)
+        return Choice(_spelling(name, winner, policy), winner, reason)
     return None
 
 
-def _spelling(field: str, option: Option, policy: Policy) -> Any:
+def _spelling(name: str, option: Option, policy: Policy) -> Any:
     """Of the ways to write one value: that of the version which the policy ranks highest, or the first."""
     spellings: dict[str, list[Version]] = {}
     for version in option if policy.column else ():
-        spellings.setdefault(str(version.values[field]), []).append(version)
-    ahead = leader(list(spellings.values()), policy) if len(spellings) > 1 else None
-    return (ahead or option)[0].values[field]
+        spellings.setdefault(str(version.values[name]), []).append(version)
+    ahead = _leader(list(spellings.values()), policy) if len(spellings) > 1 else None
+    return (ahead or option)[0].values[name]
 
 
-def _every_value(field: str, options: list[Option]) -> Choice:
-    """Sorted, so that the order of the rows does not show."""
-    values = sorted(
-        (option[0].values[field] for option in options), key=lambda v: (str(v).casefold(), str(v))
-    )
-    donors = [version for option in options for version in option]
-    return Choice(json.dumps(values, ensure_ascii=False, default=str), donors, noop("every different value"))
+def _row_reason(policy: Policy, sort: Sequence[Sort]) -> str:
+    order = ", ".join(map(str, sort)) or msg("file order")
+    if policy.name == "first":
+        return msg("the first row by %(order)s", order=order)
+    return msg("the last row by %(order)s", order=order)
 
 
-def _from_row(field: str, options: list[Option], row: Version, reason: str) -> Choice:
-    donors = next((option for option in options if any(version is row for version in option)), ())
-    return Choice(row.values.get(field), donors, reason)
-
-
-def _row_reason(policy: Policy, policies: Policies) -> str:
-    order = ", ".join(map(str, policies.sort)) or msg("file order")
-    return (
-        msg("the first row by %(order)s", order=order)
-        if policy.name == "first"
-        else msg("the last row by %(order)s", order=order)
-    )
-
-
-def _taken(field: str, options: list[Option], origin: Hashable) -> Choice:
+def _taken(name: str, options: list[Option], origin: Hashable) -> Choice:
     for option in options:
         for version in option:
             if version.origin == origin:
-                return Choice(version.values[field], option, noop("chosen by a person"))
+                return Choice(version.values[name], option, noop("chosen by a person"))
     raise Refused(
         msg(
             "Cannot take %(field)s from %(origin)s: it gives no value for that field.",
-            field=field,
+            field=name,
             origin=origin,
         )
     )
 
 
-def _record(
-    survivor: Survivor, field: str, options: list[Option], choice: Choice | None, by: Policy | str
-) -> None:
-    """Keep the choice. Any value that it leaves out is reported as a conflict."""
-    if choice and choice.donors:
-        survivor.values[field] = choice.value
-        survivor.donors[field] = [version.origin for version in choice.donors]
-        survivor.reasons[field] = choice.reason
-    if len(options) > 1 or field not in survivor.values:
-        rivals = [(option[0].values[field], [version.origin for version in option]) for option in options]
-        survivor.conflicts.append(Conflict(field, rivals, str(by) if choice else None))
+def _leader(options: Sequence[Option], policy: Policy) -> Option | None:
+    """The option with a version that is surely ahead of every version of the other options."""
+    facts = [(n, one.facts.get(policy.column)) for n, option in enumerate(options) for one in option]
+    # Beside a time with a zone, one without may be in any zone.
+    doubt = _FURTHEST_ZONE if any(_is_zoned(fact) for _, fact in facts) else timedelta()
+    spans = [(n, _span(fact, policy, doubt)) for n, fact in facts]
+    best, winner = max(((span[0], n) for n, span in spans if span), default=(None, 0))
+    is_ahead = best is not None and all(span and span[1] < best for n, span in spans if n != winner)
+    return options[winner] if is_ahead else None
+
+
+def _span(fact: object, policy: Policy, doubt: timedelta) -> Span:
+    if policy.name == "priority":
+        sources, source = [one.casefold() for one in policy.sources], str(fact).strip().casefold()
+        return (-sources.index(source),) * 2 if fact is not None and source in sources else None
+    if not isinstance(fact, date):
+        return None
+    start = _moment(fact)
+    end = start if isinstance(fact, datetime) else start + timedelta(days=1, microseconds=-1)
+    return (start, end) if _is_zoned(fact) else (start - doubt, end + doubt)
+
+
+def pick(versions: Sequence[Version], policy: Policy, order: Sequence[Sort]) -> Version:
+    """The first or last version. Whichever the direction, one with nothing to sort by loses."""
+    last = policy.name == "last"
+    for sort in order:
+        keys = [_sort_key(version.facts.get(sort.column)) for version in versions]
+        kind = min(kind for kind, _ in keys)
+        best = (max if last != sort.descending else min)(key for key in keys if key[0] == kind)
+        versions = [version for version, key in zip(versions, keys, strict=True) if key == best]
+    return versions[-1 if last else 0]
+
+
+def _is_zoned(fact: object) -> bool:
+    return isinstance(fact, datetime) and fact.utcoffset() is not None
+
+
+def _moment(fact: date) -> timedelta:
+    """Time since the calendar began, which cannot overflow in the years 1 and 9999."""
+    moment = fact if isinstance(fact, datetime) else datetime.combine(fact, time.min)
+    return moment - (datetime.min.replace(tzinfo=UTC) if _is_zoned(moment) else datetime.min)
+
+
+def _sort_key(fact: object) -> tuple[int, Any]:
+    if _is_empty(fact):
+        return 3, 0
+    if isinstance(fact, date):
+        return 0, _moment(fact)
+    if isinstance(fact, int | float | Decimal) and not Decimal(fact).is_nan():
+        return 1, fact
+    parts = _NUMBER.split(str(fact).strip().casefold())  # "7 kg" comes before "12 kg"
+    return 2, [Decimal(part) if place % 2 else part for place, part in enumerate(parts)]

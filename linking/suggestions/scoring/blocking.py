@@ -1,48 +1,32 @@
 """Which pairs of a table's records are worth comparing."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import combinations
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import chain, combinations
 
 import numpy as np
 from rapidfuzz import fuzz, process
 
 from linking.suggestions.scoring import fields
-from linking.suggestions.scoring.table import (
-    ADDRESS,
-    EMAIL,
-    LAST,
-    NAME,
-    PHONE,
-    PLACE,
-    SITE,
-    Array,
-    Column,
-    Table,
-)
+from linking.suggestions.scoring.names import Name
+from linking.suggestions.scoring.table import ADDRESS, EMAIL, LAST, NAME, PHONE, PLACE, SITE, Array, Table
 
 ALL_PAIRS = 50  # In a larger block, a record meets only its neighbours.
 FEW = 12  # The same, for a block that is a mere hint.
 NEIGHBOURS = 3
-SEVERAL = 3  # records. A group of no more may be a stray, and one of no fewer may take it in.
-HOSTS = 6  # groups that a stray is judged against
 
 
 def candidates(table: Table) -> Array:
     """The pairs that share a value, a key or a hint, each once. No record is in very many of them."""
     found = np.zeros(0, np.int64)
-    for pairs in _sharing_a_value(table), (_hinted if table.of_organisations else _sharing_two)(table):
-        for some in pairs:
-            found = distinct(np.concatenate([found, some]))
+    hinted = _named_alike(table) if table.of_organisations else sharing_parts(table, np.arange(table.size))
+    for pairs in chain(_sharing_a_value(table), hinted):
+        found = distinct(np.concatenate([found, pairs]))
     return found
 
 
 def pack(a: Array, b: Array) -> Array:
     """One number for each pair of positions, whichever comes first."""
-    return pack_in_order(np.minimum(a, b), np.maximum(a, b))
-
-
-def pack_in_order(a: Array, b: Array) -> Array:
-    packed: Array = a.astype(np.int64) << 32 | b
+    packed: Array = np.minimum(a, b).astype(np.int64) << 32 | np.maximum(a, b)
     return packed
 
 
@@ -56,162 +40,84 @@ def distinct(numbers: Array) -> Array:
     return found
 
 
-def ranges(starts: Array, counts: Array) -> Array:
-    """From each start, so many consecutive numbers."""
-    found: Array = np.arange(counts.sum()) + (starts - counts.cumsum() + counts).repeat(counts)
-    return found
-
-
-def within(records: Array, blocks: Array, limit: int, orders: Sequence[Array] = ()) -> Array:
-    """All pairs of each block up to ``limit`` records. In a larger one, neighbours in each of ``orders``."""
+def within(records: Array, blocks: Array, limit: int) -> Array:
+    """All pairs of each block up to ``limit`` records, and the neighbours in a larger one."""
     _, blocks, sizes = np.unique(blocks, return_inverse=True, return_counts=True)
-    found = [np.zeros(0, np.int64)]
-    for turn, order in enumerate(orders or [None]):
-        at = np.flatnonzero(sizes[blocks] > (limit if turn else 1))
-        at = at[np.lexsort((records[at], records[at] if order is None else order[records[at]], blocks[at]))]
-        for distance in range(1, limit):
-            if distance > NEIGHBOURS:
-                at = at[(sizes[blocks[at]] <= limit) & (sizes[blocks[at]] > distance)]
-            if len(at) <= distance:
-                break
-            a, b = at[:-distance], at[distance:]
-            together = (blocks[a] == blocks[b]) & (records[a] != records[b])
-            found.append(pack(records[a[together]], records[b[together]]))
+    found, at = [np.zeros(0, np.int64)], np.lexsort((records, blocks))
+    for distance in range(1, min(limit, sizes.max(initial=0))):
+        size = sizes[blocks[at]]
+        at = at[(size > distance) & ((size <= limit) | (distance <= NEIGHBOURS))]
+        a, b = at[:-distance], at[distance:]
+        found.append(pack(records[a], records[b])[blocks[a] == blocks[b]])
     return np.concatenate(found)
 
 
-def _blocks(marks: Iterable[Iterable[Hashable]]) -> tuple[Array, Array]:
-    """Positions and blocks for ``within``, from each record's marks."""
-    both = np.fromiter(
-        (x for n, own in enumerate(marks) for mark in set(own) for x in (n, hash(mark))), np.int64
-    )
-    return both[::2], both[1::2]
+def _sharing(marks: Iterable[Iterable[Hashable]], limit: int) -> Array:
+    """``within`` the blocks of those that have a mark in common, given each record's marks."""
+    both = (x for n, own in enumerate(marks) for mark in set(own) for x in (n, hash(mark)))
+    records, blocks = np.fromiter(both, np.int64).reshape(-1, 2).T
+    return within(records, blocks, limit)
 
 
 def _sharing_a_value(table: Table) -> Iterator[Array]:
-    orders = [table.columns[n].ids for n in (NAME, ADDRESS, PHONE)]
     for n, column in enumerate(table.columns):
         telling = n in (SITE, ADDRESS, PHONE, EMAIL) or n >= table.keys or (n == NAME and not table.of_people)
         if len(column.values) > 1 and (n != PLACE or not table.of_organisations):
-            marks = (table.marks(n, column.values[value]) for value in column.ids[: table.size].tolist())
-            yield within(*_blocks(marks), ALL_PAIRS if telling else FEW, orders if telling else ())
+            marks = (table.marks(n, value) for value in table.values(n))
+            yield _sharing(marks, ALL_PAIRS if telling else FEW)
 
 
-def _sharing_two(table: Table) -> Iterator[Array]:
-    """Pairs that agree in the starts of two fields, or in a name with its parts swapped."""
+def sharing_parts(table: Table, group: Array) -> Iterator[Array]:
+    """Pairs that agree in half of a value, which a slip leaves, or in the starts of two values.
+
+    In each block, one record stands for its ``group``: few groups may have what many records do.
+    """
+
+    def pairs(marks: Array, limit: int) -> Array:
+        records = np.flatnonzero(marks)
+        records = records[np.unique(marks[records] + group[records], return_index=True)[1]]
+        return within(records, marks[records], limit)
+
     starts = []
     for n, column in enumerate(table.columns[: table.keys]):
-        if len(column.values) > 1 and n not in (SITE, PHONE):
-            marks = [0, *(hash(_start(table, n, value)) | 1 for value in column.values[1:])]
-            starts.append(np.array(marks)[column.ids[: table.size]])
+        ids = column.ids[: table.size]
+        texts = ["".join(own[0]) if (own := table.marks(n, value)) else "" for value in column.values]
+        for way in (1, -1):  # the hash of a blank is 0
+            yield pairs(
+                np.array([hash(text[::way][: max(3, (len(text) + 1) // 2)]) for text in texts])[ids], FEW
+            )
+        starts.append(np.array([hash(text[: 3 if n <= LAST else 8]) for text in texts])[ids])
     for a, b in combinations(starts, 2):
-        records = np.flatnonzero((a != 0) & (b != 0))
-        yield within(records, (a + b)[records], 2 * FEW, [table.columns[n].ids for n in (LAST, NAME)])
-    for n in (NAME, LAST, EMAIL):  # for a slip in a rare value
-        column = table.columns[n]
-        for way in (1, -1):
-            texts = [str(column.values[value] or "")[::way] for value in column.ids[: table.size].tolist()]
-            yield _alike(texts, _adjacent(texts), 80, same=False)
+        yield pairs((a + b) * (a != 0) * (b != 0), 2 * FEW)  # a sum, since names are often swapped
 
 
-def _start(table: Table, column: int, value: Hashable) -> Hashable:
-    if isinstance(value, fields.Address):
-        return "".join(value.street)[:5]
-    if column <= LAST and table.of_people:
-        return str(value)[:3]
-    return str(value)[:8] if column == EMAIL else value
-
-
-def _hinted(table: Table) -> Iterator[Array]:
+def _named_alike(table: Table) -> Iterator[Array]:
     """What is left for organisations to agree on when every whole value is spelt differently."""
     vocabulary = table.vocabulary
-    telling = [[word for name in own for word in vocabulary.telling(name)] for own in table.names]
-    ids = table.columns[NAME].ids[: table.size].tolist()
-    sites, phones, addresses, places = (
-        [table.columns[n].values[value] for value in table.columns[n].ids[: table.size].tolist()]
-        for n in (SITE, PHONE, ADDRESS, PLACE)
-    )
+    telling = {name: vocabulary.telling(name) for own in table.names for name in own}
 
-    def hints(n: int) -> Iterator[Hashable]:
-        rare = telling[ids[n]]
-        for name in table.names[ids[n]]:
-            yield tuple(sorted(word for word in name.words if word in rare))
+    def hints(names: Iterable[Name] | None, sites: Iterable[str] | None) -> Iterator[Hashable]:
+        yield from filter(None, map(fields.stem, sites or ()))
+        for name in names or ():
+            yield tuple(sorted(telling[name]))
             yield from fields.stems_for(name)
             if brand := vocabulary.brands.get(name.words):
-                yield "brand", brand, ""
-        yield from filter(None, map(fields.stem, sites[n] or ()))
-        nearby = [number[-7:-3] for number in phones[n] or ()]
-        nearby += [addresses[n].number or addresses[n].street[0]] if addresses[n] else []
-        yield from ((word[:5], near) for word in rare[:3] for near in nearby)
+                yield brand, "as a brand"
 
-    yield within(*_blocks(map(hints, range(table.size))), FEW, [table.columns[NAME].ids])
-    by_name = [
-        " ".join(word for word in own[0].words if word in rare) if own else ""
-        for own, rare in zip(table.names, telling, strict=True)
-    ]
-    titles = [by_name[n] for n in ids]
+    yield _sharing(map(hints, table.values(NAME), table.values(SITE)), 2 * FEW)
+    titles = [" ".join(telling[own[0]]) if own else "" for own in table.values(NAME)]
     local = (
         [(word[:5], place) for word in title.split()[:4]] if place else ()
-        for title, place in zip(titles, places, strict=True)
+        for title, place in zip(titles, table.values(PLACE), strict=True)
     )
     backwards = _adjacent([title[::-1] for title in titles])  # for a slip near the start
-    yield _alike(titles, np.concatenate([_adjacent(titles), backwards, within(*_blocks(local), FEW)]), 85)
+    pairs = distinct(np.concatenate([_adjacent(titles), backwards, _sharing(local, FEW)]))
+    # Most pairs with so little in common are unlike, and a quick test says so.
+    a, b = np.array(titles, object)[np.array(unpack(pairs))]
+    for scorer in (fuzz.ratio, fuzz.token_set_ratio) if len(pairs) else ():
+        yield pairs[process.cpdist(a, b, scorer=scorer, score_cutoff=85) > 0]
 
 
 def _adjacent(texts: list[str]) -> Array:
     order = np.array(sorted((n for n, text in enumerate(texts) if text), key=texts.__getitem__), np.int64)
     return np.concatenate([pack(order[:-step], order[step:]) for step in range(1, NEIGHBOURS + 1)])
-
-
-def _alike(texts: list[str], pairs: Array, least: int, *, same: bool = True) -> Array:
-    """Most pairs with so little in common are unlike, and a quick test says so."""
-    pairs = distinct(pairs)
-    a, b = (np.array(texts, object)[side] for side in unpack(pairs))
-    if not len(pairs):
-        return pairs
-    scores = (
-        process.cpdist(a, b, scorer=way, score_cutoff=least) for way in (fuzz.ratio, fuzz.token_set_ratio)
-    )
-    alike: Array = pairs[(np.maximum(*scores) > 0) & (same | (a != b))]
-    return alike
-
-
-def hosts_for_strays(table: Table, group: Array) -> tuple[Array, Array]:
-    """The numbers of small groups, each with those of the larger ones that have most in common with it.
-
-    A value that many records have is still a hint if few groups have it.
-    """
-    sizes, pairs, hints = np.bincount(group), [group[:0]], [np.zeros(0)]
-    for marks in _marks(table):
-        marked = pack_in_order(marks, np.resize(group, len(marks)))
-        mark, holder = unpack(distinct(marked[marks > 0]))
-        is_host = sizes[holder] >= SEVERAL
-        first, end = (mark[is_host].searchsorted(mark, side) for side in ("left", "right"))
-        counts = np.where((sizes[holder] <= SEVERAL) & (end - first <= 2 * FEW), end - first, 0)
-        stray, host = holder.repeat(counts), holder[is_host][ranges(first, counts)]
-        pairs.append(pack_in_order(stray, host)[sizes[stray] < sizes[host]])
-        hints.append(counts.repeat(counts)[sizes[stray] < sizes[host]] ** -0.5)
-    found, at = np.unique(np.concatenate(pairs), return_inverse=True)
-    stray, host = unpack(found[np.lexsort((-np.bincount(at, np.concatenate(hints)), found >> 32))])
-    best = np.arange(len(stray)) - stray.searchsorted(stray) < HOSTS
-    return stray[best], host[best]
-
-
-def _marks(table: Table) -> Iterator[Array]:
-    """A number for what each record has of a value, and then of two values. 0 is for a blank."""
-    parts = {}
-    for n, column in enumerate(table.columns[: table.keys]):
-        if column.ids.any():
-            texts = [str(value or "").replace(" ", "") for value in column.values]
-            cut = [(text, text[: (half := max(3, (len(text) + 1) // 2))], text[-half:]) for text in texts]
-            parts[n] = [
-                Column(part, column.compare).ids[column.ids[: table.size]] for part in zip(*cut, strict=True)
-            ]
-    for n, own in parts.items():
-        if n == LAST and NAME in parts:  # they are often swapped
-            yield from map(np.concatenate, zip(parts[NAME], own, strict=True))
-        elif n != NAME or LAST not in parts:
-            yield from own
-    for (a, *halves_a), (b, *halves_b) in combinations(parts.values(), 2):
-        for one, other in [(a, b), *((a, half) for half in halves_b), *((half, b) for half in halves_a)]:
-            yield (np.unique(pack_in_order(one, other), return_inverse=True)[1] + 1) * (one > 0) * (other > 0)

@@ -54,7 +54,6 @@ _OPENERS = GENERIC | frozenset(
     universiteit usa van verein verenigde vereniging von voor west western ziekenhuis
     """.split()  # noqa: SIM905
 )
-_LONG_OPENERS = sorted(word for word in _OPENERS if len(word) > 7)
 
 
 class Name(NamedTuple):
@@ -88,20 +87,20 @@ class Vocabulary:
         owners: dict[object, set[str]] = defaultdict(set)
         for name, brand in self.brands.items():
             owners[brand or name].update(name)
-        self.counts = Counter(word for own in owners.values() or map(set, distinct) for word in own)
+        counts = Counter(word for own in owners.values() or map(set, distinct) for word in own)
         size = max(len(owners or distinct), 200) + 1
         self.weights = {
             word: min(log(size / count) / log(size), 0.25 if word in GENERIC else 1) ** 1.5
-            for word, count in self.counts.items()
+            for word, count in counts.items()
         }
 
     def weigh(self, some: Iterable[str]) -> float:
         return sum([self.weights[word] for word in some])
 
     def telling(self, name: Name) -> list[str]:
-        """The words that set a name apart, rarest first."""
-        ranked = sorted(name.words, key=lambda word: (-self.weights[word], word))
-        return [word for word in ranked if self.weights[word] >= self.weights[ranked[0]] / 3]
+        """The words that set a name apart."""
+        least = max(map(self.weights.__getitem__, name.words)) / 3
+        return [word for word in name.words if self.weights[word] >= least]
 
 
 def _brands(names: set[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
@@ -115,15 +114,6 @@ def _brands(names: set[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
     for name, own in telling.items():
         candidates = [word for word in own if word in known] or [w for w in own if w not in common]
         found[name] = candidates[0] if candidates else ""
-    # A word whose names nearly all hold a larger brand too is a division of that one.
-    sizes = Counter(found.values())
-    holding = Counter(
-        (found[name], word) for name, own in telling.items() for word in known.intersection(own)
-    )
-    parents = {
-        a: b for (a, b), count in sorted(holding.items()) if sizes[b] > sizes[a] and count >= 0.8 * sizes[a]
-    }
-    found = {name: parents.get(word, word) for name, word in found.items()}
     long = sorted((word for word in known if len(word) > 4), key=lambda word: (-leads[word], word))
     nearest = {word: _nearest(word, long) for word in set(found.values()) - known if len(word) > 5}
     return {name: nearest.get(word, word) for name, word in found.items()}
@@ -154,9 +144,7 @@ def _nearest(word: str, brands: list[str]) -> str:
 
 
 def _can_lead(word: str) -> bool:
-    if len(word) < 2 or word in _OPENERS or word in _LEGAL_FORMS or word.isdigit():
-        return False
-    return len(word) < 8 or not process.extractOne(word, _LONG_OPENERS, scorer=fuzz.ratio, score_cutoff=82)
+    return len(word) > 1 and word not in _OPENERS and word not in _LEGAL_FORMS and not word.isdigit()
 
 
 def _usual_spellings(names: set[tuple[str, ...]]) -> dict[str, str]:
@@ -228,20 +216,16 @@ def _near_matches(a: list[str], b: list[str], vocabulary: Vocabulary) -> tuple[f
         joined_a in (joined_b, initials(b)) or joined_b == initials(a) or is_misspelt(joined_a, joined_b)
     ):
         return 0.9 * vocabulary.weigh(a), 0.9 * vocabulary.weigh(b)
-    credits = [[_credit(one, other, vocabulary) for other in b] for one in a]
+    credits = [[_credit(one, other) for other in b] for one in a]
     return (
         sum([max(row) * vocabulary.weights[word] for word, row in zip(a, credits, strict=True)]),
         sum([max(row[n] for row in credits) * vocabulary.weights[word] for n, word in enumerate(b)]),
     )
 
 
-def _credit(a: str, b: str, vocabulary: Vocabulary) -> float:
+def _credit(a: str, b: str) -> float:
     if is_misspelt(a, b):
-        if not (a.isalpha() or b.isalpha()):
-            return 0  # two codes
-        # Two words that several names use, or two short ones, may well be two words: Miller, Millar.
-        doubtful = min(vocabulary.counts[a], vocabulary.counts[b]) > 2 or max(len(a), len(b)) < 6
-        return 0.7 if doubtful else 0.9
+        return 0.9 if a.isalpha() or b.isalpha() else 0  # two codes are not one
     return 0.75 if a[0] == b[0] and is_shortened(a, b) else 0
 
 

@@ -13,7 +13,7 @@ from string import ascii_lowercase, ascii_uppercase, punctuation, whitespace
 import numpy as np
 
 from linking.suggestions.scoring import fields, names
-from linking.suggestions.scoring.blocking import distinct, ranges
+from linking.suggestions.scoring.blocking import distinct
 from linking.suggestions.scoring.table import Array
 
 END = "\x01"  # stands between two records' values in a column
@@ -28,6 +28,7 @@ _PLAIN = bytes.maketrans((ascii_uppercase + _SIGNS).encode(), (ascii_lowercase +
 _DIGITS = bytes(n if chr(n) in f"0123456789{END}" else ord(" ") for n in range(256))
 _MAY_SLIP = re.compile(rb"[a-z]{5,20}")
 _LETTERS = np.frombuffer(ascii_lowercase.encode(), np.uint8)
+_MASKS = np.array([256**n - 1 for n in range(9)], np.uint64)  # for so many letters
 # A word's hash is the top half of the sum of each letter times its place's value. So eight letters take one
 # multiplication, and a slip's hash follows from the word's.
 _PLACES = [pow(0x9E3779B97F4A7C15, n // 8 + 1) * 256 ** (n % 8) % 2**64 for n in range(32)]
@@ -38,17 +39,20 @@ class Neighbours:
 
     def __init__(self, texts: Sequence[str], phones: Sequence[str], size: int) -> None:
         digits = (one.encode(errors="replace").translate(_DIGITS, b" -().+/") for one in phones)
-        entries = [*(_entries(_plain(one)) for one in texts), *(_entries(one, fields.LOCAL) for one in digits)]
-        self.entries, self.size = distinct(np.concatenate(entries)), size
+        entries = [
+            *(_entries(_plain(one)) for one in texts),
+            *(_entries(one, fields.LOCAL) for one in digits),
+        ]
+        self.entries, self.size = np.sort(np.concatenate(entries)), size
         self.positions = (self.entries & POSITION).view(np.int64)
         self.lengths = np.bincount(self.positions, minlength=size)
-        self.slots = np.zeros(1 << 24, bool)  # a quick test for a word, which lets a few others pass
-        self.slots[(self.entries >> 40).view(np.int64)] = True
+        self.slots = np.zeros(1 << 22, bool)  # a quick test for a word, which lets a few others pass
+        self.slots[(self.entries >> 42).view(np.int64)] = True
         self.loose: set[bytes] = set()  # the words that may be misspelt
         self.spelt: set[str] = set()  # the domains whose spelling is among the names
 
     def may_have(self, word: bytes) -> bool:
-        return bool(self.slots[_hash(word) >> 8])
+        return bool(self.slots[_hash(word) >> 10])
 
     def of(self, values: Sequence[tuple[str, str]]) -> list[set[int]]:
         """For each kind and value, the positions of the records that have most of its words."""
@@ -92,12 +96,12 @@ class Neighbours:
         at = [n for n, word in enumerate(words) if word in self.loose and _MAY_SLIP.fullmatch(word)]
         wanted = [np.array([_hash(word) << 24 | n for n, word in enumerate(words)], np.int64)]
         for which, hashes in _slips([words[n] for n in at]):
-            rows, columns = np.nonzero(self.slots[hashes >> 8])
+            rows, columns = np.nonzero(self.slots[hashes >> 10])
             wanted.append(hashes[rows, columns] << 24 | np.array(at)[which[rows]])
         hashes, numbers = np.divmod(distinct(np.concatenate(wanted)), 1 << 24)
         starts, ends = (self.entries.searchsorted(h.view(np.uint64) << 32) for h in (hashes, hashes + 1))
         counts = ends - starts
-        return np.sort(numbers.repeat(counts) << 32 | self.positions[ranges(starts, counts)])
+        return distinct(numbers.repeat(counts) << 32 | self.positions[_ranges(starts, counts)])
 
     def _holding(self, queries: list[frozenset[bytes]]) -> list[list[int]]:
         """Each query's number with each record that has enough of its words. Rare words count most."""
@@ -115,7 +119,7 @@ class Neighbours:
         # Whoever has enough has one of the rarest words, up to the first that cannot be spared.
         query, place = np.nonzero(weights.cumsum(1) - weights <= spare[:, None])
         term = terms[query, place]
-        records = holders[ranges(starts[term], counts[term])] & POSITION
+        records = holders[_ranges(starts[term], counts[term])] & POSITION
         query, place, lacking = query.repeat(counts[term]), place.repeat(counts[term]), np.zeros(len(records))
         for n in range(terms.shape[1]):
             at = np.flatnonzero((place != n) & (lengths[query] > n))
@@ -132,6 +136,12 @@ class Neighbours:
         return list(np.array([query[at], records[at]]).T.tolist())
 
 
+def _ranges(starts: Array, counts: Array) -> Array:
+    """From each start, so many consecutive numbers."""
+    found: Array = np.arange(counts.sum()) + (starts - counts.cumsum() + counts).repeat(counts)
+    return found
+
+
 def _plain(column: str) -> bytes:
     """In lower case, without accents, and with spaces for signs."""
     if not column.isascii():
@@ -144,11 +154,12 @@ def _folded(value: str) -> str:
 
 
 def _words(value: str) -> list[bytes]:
-    return _plain(value).split()
+    return _plain(value).replace(END.encode(), b"").split()
 
 
 def _hash(word: bytes) -> int:
-    return int(sum(map(mul, word, _PLACES))) >> 32 & 0xFFFFFFFF
+    total = int.from_bytes(word, "little") * _PLACES[0] if len(word) < 9 else sum(map(mul, word, _PLACES))
+    return int(total) >> 32 & 0xFFFFFFFF
 
 
 def _entries(column: bytes, last: int = 0) -> Array:
@@ -157,12 +168,13 @@ def _entries(column: bytes, last: int = 0) -> Array:
     starts, ends = (np.flatnonzero(np.diff(text > ord(" "))) + 1).reshape(-1, 2).T
     starts = np.maximum(starts, ends - last) if last else starts
     eights: Array = np.ndarray(len(text) - 7, "<u8", text, strides=1)  # the eight letters from each place on
-    hashes, at = np.zeros(len(starts), np.uint64), np.arange(len(starts))
-    for n in range(0, len(_PLACES), 8):
-        at = at[ends[at] - starts[at] > n]
-        beyond = 8 * np.maximum(starts[at] + n + 8 - ends[at], 0).view(np.uint64)
-        hashes[at] += (eights[starts[at] + n] << beyond >> beyond) * _PLACES[n]
-    positions = np.flatnonzero(text == ord(END)).searchsorted(starts)
+    lengths = ends - starts
+    hashes = (eights[starts] & _MASKS.take(lengths, mode="clip")) * _PLACES[0]
+    for n in range(8, len(_PLACES), 8):
+        at = np.flatnonzero(lengths > n)
+        hashes[at] += (eights[starts[at] + n] & _MASKS.take(lengths[at] - n, mode="clip")) * _PLACES[n]
+    firsts = starts.searchsorted(np.flatnonzero(text == ord(END)))  # each further record's first word
+    positions = np.bincount(firsts, minlength=len(starts) + 1)[:-1].cumsum()
     entries: Array = hashes >> 32 << 32 | positions.view(np.uint64)
     return entries
 

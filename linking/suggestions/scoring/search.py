@@ -11,11 +11,10 @@ import numpy as np
 from linking.suggestions.scoring import names, people
 from linking.suggestions.scoring.blocking import (
     ALL_PAIRS,
-    SEVERAL,
     candidates,
     distinct,
-    hosts_for_strays,
     pack,
+    sharing_parts,
     unpack,
     within,
 )
@@ -26,12 +25,13 @@ from linking.suggestions.scoring.words import Finding
 Couple = tuple[int, int]
 
 SURE = 6.0  # log odds from which a pair joins its groups, whatever else they hold
-CLOSE = 1.5  # log odds from which all pairs of a group are listed
+CLOSE = 1.5  # log odds from which a join is no close call, and all pairs of a group are listed
 HOPELESS = -7.0  # log odds below which the rest of two groups is not looked at
 SAMPLE = 5  # records that stand for a group
-WHOLE = 20  # the same, where a stray is judged
+WHOLE = 50  # the same, for a person's group beside a single record
+SEVERAL = 3  # records. A group of no more may be a stray, and one of no fewer may take it in.
 STRAY = 1.0  # log odds for being left over where few records are alone
-AT_ONCE = 5000  # pairs of groups
+AT_ONCE = 3000  # pairs of groups
 MANY_VARIANTS = 8  # spellings of one name
 CHUNK = 100_000  # pairs
 THROUGH_A_THIRD = Finding("through_a_third")
@@ -108,15 +108,16 @@ class Search:
             counts = 1 / np.bincount(sides.ravel())[sides].max(0)  # taking a record out of a group is one
             self.weights.learn(table.compare(*sides), np.arange(len(decided)) < len(merged), counts)
         chunks = np.array_split(np.arange(len(self.compared)), len(self.compared) // CHUNK + 1)
-        self.odds = np.concatenate([self._judge(self.compared[at], self.found.take(at)) for at in chunks])
+        self.odds = np.concatenate([self.judge(self.compared[at], self.found.take(at)) for at in chunks])
         self.grouping = _Grouping(self, may_have_strays=fitting and not table.of_organisations)
 
     def _promising(self, pairs: Array) -> tuple[Array, Comparison]:
         found = self.table.compare(*unpack(pairs))
-        at = np.flatnonzero(self._judge(pairs, found) >= min(HOPELESS - 2, self.least))
+        at = np.flatnonzero(self.judge(pairs, found) >= min(HOPELESS - 2, self.least))
         return pairs[at], found.take(at)
 
-    def _judge(self, pairs: Array, found: Comparison) -> Array:
+    def judge(self, pairs: Array, found: Comparison) -> Array:
+        """The log odds of each pair."""
         weights = self.weights
         tied, branches = self.tied(pairs, found), weights.look_like_branches(found)
         return weights.judge(weights.of_columns(found), tied, branches)
@@ -216,7 +217,7 @@ class _Grouping:
     """
 
     def __init__(self, search: Search, *, may_have_strays: bool) -> None:
-        self.search = search
+        self.search, self.may_have_strays = search, may_have_strays
         self.group = np.arange(search.table.size)  # for each record, one that stands for its group
         self.members: dict[int, list[int]] = {}  # of groups of several
         self.links: dict[int, float] = {}  # the log odds of each pair that joined two groups
@@ -232,68 +233,63 @@ class _Grouping:
             self._join(pair, own)
         doubtful = ~sure & (odds >= min(HOPELESS, search.least))
         pairs, odds = pairs[doubtful], odds[doubtful]
-        if may_have_strays:  # before close calls are made, so that a stray sees all its rivals
-            self._join_doubtful(pairs, odds, max(CLOSE, search.least))
-            self._adopt_strays()
-        self._join_doubtful(pairs, odds, search.least)
-        if may_have_strays:
-            self._adopt_strays()
+        if may_have_strays and self._most_have_copies():
+            pairs, odds = map(np.append, (pairs, odds), self._links_of_strays())
+        self._join_doubtful(pairs, odds)
 
-    def _join_doubtful(self, pairs: Array, odds: Array, least: float) -> None:
-        changed = np.ones(len(self.group), bool)
-        while True:
-            a, b = (self.group[side] for side in unpack(pairs))
-            pairs, odds, a, b = (array[a != b] for array in (pairs, odds, a, b))
-            at = np.flatnonzero(changed[a] | changed[b])
-            at = at[np.sort(np.unique(pack(a[at], b[at]), return_index=True)[1])]  # two groups' best pair
-            if not len(at):
-                return
-            judged = self._judge_links(pairs[at], odds[at])
-            changed[:] = False
-            for n in np.argsort(-judged, kind="stable")[: (judged >= least).sum()].tolist():
-                ends = a[at[n]], b[at[n]]
+    def _most_have_copies(self) -> bool:
+        return bool((np.bincount(self.group)[self.group] >= SEVERAL).mean() >= 0.5)
+
+    def _links_of_strays(self) -> tuple[Array, Array]:
+        """More pairs of a small group and a larger one, with their log odds."""
+        sizes, search = np.bincount(self.group)[self.group], self.search
+        pairs = distinct(np.concatenate([*sharing_parts(search.table, self.group)]))
+        low, high = np.sort(sizes[np.array(unpack(pairs))], 0)
+        pairs = pairs[(low <= SEVERAL) & (high >= SEVERAL)]
+        odds = search.judge(pairs, search.comparison(pairs))
+        return pairs[odds >= HOPELESS], odds[odds >= HOPELESS]
+
+    def _join_doubtful(self, pairs: Array, odds: Array) -> None:
+        """Round by round, given the best pair first. Close calls come last, when a stray sees its rivals."""
+        judged, changed, least = odds.astype(float), np.ones(len(self.group), bool), self.search.least
+        while changed.any():
+            a, b = self.group[np.array(unpack(pairs))]
+            at = np.sort(np.unique(pack(a, b), return_index=True)[1])  # two groups' best pair
+            pairs, odds, judged, a, b = (array[at[a[at] != b[at]]] for array in (pairs, odds, judged, a, b))
+            sizes = np.bincount(self.group)
+            at = np.flatnonzero((changed[a] | changed[b]) & (sizes[a] + sizes[b] > 2))
+            for start in range(0, len(at), AT_ONCE):
+                judged[at[start : start + AT_ONCE]] = self._judge(pairs[at[start : start + AT_ONCE]])
+            final = self._among_rivals(judged, a, b, sizes) if self.may_have_strays else judged
+            changed[:], best = False, final.max(initial=least)
+            for n in np.argsort(-final, kind="stable")[: (final >= least).sum()].tolist():
+                if self.may_have_strays and final[n] < CLOSE <= best and changed.any():
+                    break
                 # What was judged of a group no longer holds once it has grown, unless it was large already.
-                stale = [changed[end] and len(self.members.get(end, ())) < 4 * SAMPLE for end in ends]
-                own = odds[at[n]]
-                if not any(stale) and self._join(
-                    int(pairs[at[n]]), own if own >= self.search.least else judged[n]
-                ):
-                    changed[list(ends)] = True
+                stale = any(
+                    changed[end] and len(self.members.get(end, ())) < SAMPLE + 2 for end in (a[n], b[n])
+                )
+                if not stale and self._join(int(pairs[n]), odds[n] if odds[n] >= least else final[n]):
+                    changed[[a[n], b[n]]] = True
 
-    def _adopt_strays(self) -> None:
+    def _among_rivals(self, odds: Array, a: Array, b: Array, sizes: Array) -> Array:
         """Where most records have several copies, one that is left over is likely a poor copy too.
 
-        It is judged against all that a large group says, and joins the one that outweighs its rivals.
+        But it must fit one group better than all the others together.
         """
-        sizes = np.bincount(self.group, minlength=len(self.group))
-        if (sizes[self.group] >= SEVERAL).mean() < 0.5:
-            return
-        strays, hosts = hosts_for_strays(self.search.table, self.group)
-        if not len(strays):
-            return
-        ends = zip(strays.tolist(), hosts.tolist(), strict=True)
-        odds, links = self._judge([(self._sample(a, WHOLE), self._sample(b, WHOLE)) for a, b in ends])
+        if not self._most_have_copies():
+            return odds
+        smaller, (low, high) = np.where(sizes[a] < sizes[b], a, b), np.sort([sizes[a], sizes[b]], 0)
+        is_stray = (low <= SEVERAL) & (high >= SEVERAL) & (low < high)
         # With what ``_judge`` allows for size, a group's chance is now in proportion to it.
-        odds += STRAY + 0.25 * np.log(np.minimum(sizes[hosts], WHOLE) * sizes[strays])
-        ratios = np.exp(np.clip(odds, -30, 30))
-        odds -= np.log1p(np.maximum(np.bincount(strays, ratios)[strays] - ratios, 0))
-        for n in np.argsort(-odds, kind="stable")[: (odds >= max(self.search.least, 0)).sum()].tolist():
-            self._join(int(links[n]), odds[n])
+        odds = odds + is_stray * (STRAY + 0.25 * np.log(np.minimum(high, 20) * low))
+        ratios = np.exp(np.clip(odds, -30, 30)) * (low < high)
+        rivals: Array = np.log1p(np.maximum(np.bincount(smaller, ratios)[smaller] - ratios, 0))
+        return odds - rivals
 
-    def _judge_links(self, links: Array, odds: Array) -> Array:
-        """The log odds that the groups at the ends of each link are one, given the link's own."""
-        samples = [(self._sample(a), self._sample(b)) for a, b in np.transpose(unpack(links)).tolist()]
-        at, judged = [n for n, (a, b) in enumerate(samples) if len(a) + len(b) > 2], odds.astype(float)
-        if at:
-            judged[at] = self._judge([samples[n] for n in at])[0]
-        return judged
-
-    def _judge(self, samples: list[tuple[list[int], list[int]]]) -> tuple[Array, Array]:
-        """For each two lists of records: the log odds that they are one, and their closest pair."""
-        if len(samples) > AT_ONCE:
-            parts = (self._judge(samples[n : n + AT_ONCE]) for n in range(0, len(samples), AT_ONCE))
-            odds, closest = map(np.concatenate, zip(*parts, strict=True))
-            return odds, closest
+    def _judge(self, links: Array) -> Array:
+        """The log odds that the groups at the ends of each link are one."""
+        samples = [(self._sample(a, b), self._sample(b, a)) for a, b in np.transpose(unpack(links)).tolist()]
         pairs = pack(*np.array([(x, y) for a, b in samples for x in a for y in b]).T)
         sizes = np.array([(len(a), len(b)) for a, b in samples])
         starts = sizes.prod(1).cumsum() - sizes.prod(1)
@@ -312,12 +308,13 @@ class _Grouping:
         odds = search.weights.judge(np.where(mean < 0, mean * confirmed, mean), tied, branches)
         if not search.table.of_organisations:  # a large group is likelier to have one more. So is a chain.
             odds += 0.75 * np.log(sizes.prod(1))
-        return odds, pairs[np.lexsort((-weights.sum(0), starts.repeat(sizes.prod(1))))[starts]]
+        return odds
 
-    def _sample(self, record: int, most: int = SAMPLE) -> list[int]:
-        members = self.members.get(self.group[record])
-        if members is None or len(members) <= most:
-            return members or [record]
+    def _sample(self, record: int, beside: int) -> list[int]:
+        members, others = (self.members.get(self.group[n], [n]) for n in (record, beside))
+        most = max(SAMPLE, WHOLE // len(others)) if self.may_have_strays else SAMPLE
+        if len(members) <= most:
+            return members
         spread = [members[n * len(members) // most] for n in range(most)]
         return spread if record in spread else [record, *spread[:-1]]
 

@@ -217,9 +217,20 @@ class Table:
         found.scale[SITE, echo & ((name >= site) | elsewhere)] /= 4
         found.scale[NAME, (echo & (name < site) & ~elsewhere) | (spelt & (name < 0))] /= 4
         found.scale[PHONE, (found.owners[NAME] > 0) & (found.owners[PHONE] > 0)] /= 4  # a chain's switchboard
+        for n in (
+            range(TEXTS, self.keys) if self.of_people else ()
+        ):  # a postcode, even as text, implies a place
+            if self.columns[n].compare is not fields.compare_dates:
+                found.scale[PLACE, (found.codes[n] > 0) & (weights[n] >= 0) & (weights[PLACE] > 0)] = 0.4
         found.scale[PLACE, (address == fields.SAME_ADDRESS.weight) & (weights[PLACE] > 0)] = 0
 
-    def marks(self, column: int, value: Any) -> Sequence[Hashable]:
+    def values(self, column: int) -> list[Any]:
+        """Each record's value in a column."""
+        return list(
+            map(self.columns[column].values.__getitem__, self.columns[column].ids[: self.size].tolist())
+        )
+
+    def marks(self, column: int, value: Any) -> Sequence[Any]:
         """What records must have in common to share a column's value."""
         if not value:
             return ()
@@ -240,9 +251,9 @@ class _Census:
         self.locations, self.local, self.names = (np.zeros((PLACE, size), np.int16) for _ in range(3))
         self.on_several_sites = np.zeros(size, bool)
         for n in (SITE, ADDRESS, PHONE, EMAIL) if table.of_people else (NAME, SITE, ADDRESS, PHONE, EMAIL):
-            holders, column = defaultdict(list), table.columns[n]
-            for record, value in enumerate(column.ids[: table.size].tolist()):
-                for mark in table.marks(n, column.values[value]):
+            holders = defaultdict(list)
+            for record, value in enumerate(table.values(n)):
+                for mark in table.marks(n, value):
                     holders[mark].append(record)
             for records in holders.values():
                 if len(records) >= CHAIN:

@@ -60,14 +60,13 @@ class Weights:
         if not self.strangers[n] and not self.duplicates[n]:
             is_text = (start > 0)[codes] & (n >= TEXTS)  # which counts less if many records have it
             return np.where(is_text, np.minimum(1, 3 / np.maximum(holders, 1)), 1) * start[codes]
-        fitted = np.array([bool(one.share) for one in outcomes])
-        usual = np.array([one.share or 1 for one in outcomes])
-        share = _shares(outcomes, self.duplicates[n], usual)
         if table.of_organisations and n < TEXTS:
             # Branches and neighbours agree far more often than random pairs do, which the start allows for.
             if n == ADDRESS:  # the more copies there are, the less often two at one address are neighbours
                 start += (start == fields.SAME_ADDRESS.weight) * 1.5 * (self.prior - PRIOR)
-            return (start + np.where(fitted, np.clip(np.log(share / usual), -1, 1), 0) * 0.5)[codes]
+            return start[codes]
+        usual = np.array([one.share or 1 for one in outcomes])
+        share = _shares(outcomes, self.duplicates[n], usual)
         chance = _shares(outcomes, self.strangers[n], np.minimum(1, usual / np.exp(start)))
         counts = table.holders[n][1:]
         size = max(counts.sum() / (2 if table.of_people and n <= LAST else 1), 1) + STRENGTH
@@ -75,7 +74,7 @@ class Weights:
         by_value = np.array([one.by_value for one in outcomes])[codes]
         rarity = np.maximum(holders, 1) / size * np.maximum(1, chance / typical)[codes]
         weights = np.log(share[codes] / np.where(by_value, np.minimum(rarity, 1), chance[codes]))
-        weights = np.where(fitted[codes], weights, start[codes])
+        weights = np.where(usual[codes] < 1, weights, start[codes])
         return np.minimum(weights, np.maximum(start, 0)[codes]) if table.of_organisations else weights
 
     def odds(self, weights: Array) -> Array:

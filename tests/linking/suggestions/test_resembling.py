@@ -1,8 +1,13 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rapidfuzz.distance import OSA
 
 from importer.crm.models import Company, Contact, Product
 from linking.entities import entity_for
 from linking.suggestions import New, resembling
+from linking.suggestions.scoring.neighbours import END, Neighbours
+from tests.packagesapp.models import Patient
 from tests.suggestapp.models import Shop
 
 pytestmark = pytest.mark.django_db
@@ -72,3 +77,31 @@ def test_only_within_the_scope_and_the_queryset():
     mine, *_ = (Shop.objects.create(name="Acme", **how) for how in ({}, {"tenant": 2}, {"closed": True}))
     assert found({"name": "Acme"}, model=Shop, scope="1") == {0: [mine.pk]}
     assert found({"name": "Acme"}, model=Shop, scope="1", queryset=Shop.objects.none()) == {}
+
+
+def test_odd_values_do_not_shift_the_records_after_them(companies):
+    *_, pk = companies(f"A{END}B||| {END}", "", "Ǆ ﬃ 𝔘" * 9, "x" * 200, "Tern Ltd")
+    assert found({"name": f"Quill{END}"}, {"name": "Tern"}) == {1: [pk]}
+
+
+def test_hidden_records_crowd_nothing_out(companies):
+    *others, last = companies(*["Tern Ltd"] * 30)
+    assert found({"name": "Tern"}, queryset=Company.objects.exclude(pk__in=others)) == {0: [last]}
+
+
+def test_an_encrypted_field_is_searched(monkeypatch):
+    monkeypatch.setattr(entity_for(Patient), "lookalikes", {"diagnosis": "name"})
+    ann, *_ = (Patient.objects.create(name="Ann", diagnosis=text) for text in ("Tern Ltd", "Roti", "Quill"))
+    assert found({"diagnosis": "Tern"}, model=Patient) == {0: [ann.pk]}
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.text("abc", min_size=5, max_size=20), st.data())
+def test_a_word_finds_those_that_are_one_slip_away(word, data):
+    n, letter = data.draw(st.integers(0, len(word))), data.draw(st.sampled_from("abz"))
+    head, tail = word[:n], word[n:]
+    others = [
+        head + end for end in (tail[1:], letter + tail, letter + tail[1:], tail[1::-1] + tail[2:], "xy")
+    ]
+    [near] = Neighbours([END.join(others)], [], 5).of([("text", word)])
+    assert near == {n for n, other in enumerate(others) if OSA.distance(word, other) <= 1}

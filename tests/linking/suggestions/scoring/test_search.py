@@ -194,6 +194,11 @@ def test_quality_on_sparse_people():
     assert f1(labelled.sparse_people(150, seed=9), labelled.PERSON) >= 0.94
 
 
+def test_quality_on_people_with_many_blanks_and_relatives():
+    rows = labelled.sparse_people(200, blank=0.3, family=0.2, locale="fr_FR", seed=9)
+    assert f1(rows, labelled.PERSON) >= 0.92
+
+
 def test_a_poor_copy_joins_the_one_group_that_it_fits():
     rows = labelled.register_people(60, seed=9)
     people = [
