@@ -85,3 +85,15 @@ def test_a_released_row_asks_about_a_survivors_value_at_once_and_not_on_the_reru
     before = crm_state(), list(review.open_questions())
     load("companies", *lines)
     assert (crm_state(), list(review.open_questions())) == before
+
+
+@pytest.mark.parametrize("policy", ["last", "company=last"])
+def test_a_link_that_lost_fills_nothing_once_a_merge_makes_it_agree(policy):
+    acme, brio = Company.objects.bulk_create([Company(name="Acme"), Company(name="Brio")])
+    file = ("email,company,company_domain", "jo@x.example,Acme,a.example", "jo@x.example,Brio,")
+    load("contacts", *file, on_duplicate=policy)
+    merge(brio, acme)
+    before = crm_state()
+
+    assert outcomes(load("contacts", *file, on_duplicate=policy)) == {"unchanged": 1, "duplicate": 1}
+    assert crm_state() == before
