@@ -124,10 +124,12 @@ class Key:
 
         Stored digests of rows are made of this, so they outlast a key's change from the one to the other.
         """
-        if normalise.organisation not in self.parts.values():
-            return None
+        return self._value(self.spelt_parts, values) if self.spelt_parts else None
+
+    @cached_property
+    def spelt_parts(self) -> Parts:
         parts = {name: normalise.text if n is normalise.organisation else n for name, n in self.parts.items()}
-        return self._value(parts, values)
+        return parts if parts != self.parts else {}
 
     def values(self, values: Mapping[str, Any]) -> list[str]:
         """All key texts for these field values: ``value``, and one for each ``also``."""

@@ -88,7 +88,6 @@ class Results:
         # A run may be of any size, so it collects its rows only for a hook that is to get them.
         self.collects = lenient or hooks.has("after_import")
         self._rows: list[Reported] = []
-        self._applied: Any = None
 
     def report(
         self,
@@ -98,8 +97,6 @@ class Results:
         deleted: Collection[Claim],
     ) -> None:
         """Once in a chunk's transaction. ``titles`` are those of the held rows' questions."""
-        if applied is self._applied:
-            return
         self._applied, self._steps, self._titles, self._deleted = applied, steps, titles, deleted
         self._related: dict[tuple[str, Any], Model] = {}
         self._name = cache(applied.describe)

@@ -16,7 +16,7 @@ from linking import db, review
 from linking.models import Question
 from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim, Level, Origin
-from linking.resolving.plans import STORED, Action
+from linking.resolving.plans import Action
 from linking.resolving.rulings import UNHEEDED, WHOLE
 from linking.review import wording
 from linking.review.asking import MOST_CANDIDATES
@@ -41,14 +41,13 @@ class Holding:
         self._found: dict[int, int] = {}  # the id of the held row that each row repeats
         self._is_checked = False
         self._traces: list[Any] = []  # of the chunk at hand, unless they have been stored
-        self._prepared: Applied | None = None
         self._has_backlog = self._will_have_backlog = False
         self._ties: dict[Claim, list[Values]] = {}
 
     def recognise(self, batch: Batch) -> None:
         """Note the rows that are held already, cell for cell and with the same options."""
         if alike := self._alike.get(batch.file):
-            for index, cells in zip(batch.indexes, map(dump_cells, batch.more["cells"]), strict=True):
+            for index, cells in zip(batch.indexes, map(dump_cells, batch.more["line"]), strict=True):
                 if ids := alike.get(cells):
                     self._found[index] = ids.pop()
 
@@ -115,7 +114,7 @@ class Holding:
             db.copy(
                 Waits._meta.db_table, ["heldrow_id", "question_id"], [(held.pk, pk) for held, pk in waits]
             )
-        self._trace(applied)
+        self._trace()
 
     def _taken_over(self, held: HeldRow, row: Row, baseline: dict[str, Values]) -> HeldRow:
         """It is as new as this run, which says it again."""
@@ -177,15 +176,12 @@ class Holding:
                     groups.setdefault(claim, [claim]).append(tie)
 
     def prepare(self, applied: Applied) -> None:
-        """The part of ``hold`` that needs no query."""
-        self._traces, self._prepared = _traces(applied), applied
+        """The part of ``hold`` that needs no query. It comes first."""
+        self._traces = _traces(applied)
 
-    def _trace(self, applied: Applied) -> None:
+    def _trace(self) -> None:
         """Until some row is held, the traces of this run's chunks wait on disk."""
         job, level = self.job, self.job.schema.level
-        if self._prepared is not applied:
-            self.prepare(applied)
-        self._prepared = None
         held = (
             db.rows_of(HeldRow).all()
             if job.context.clears
@@ -281,9 +277,7 @@ def _traces(applied: Applied) -> list[tuple[Any, Origin, tuple[str, ...]]]:
         [name for name, link in level.links.items() if link.many],
         level.on_existing == "update",
     )
-    for action in applied.plan.actions:
-        if action.outcome not in STORED:
-            continue
+    for action in applied.plan.stored:
         pk = made[action.record] if action.stored is None else action.record
         is_plain = action.draft is None and not action.notes and (updates or action.stored is None)
         for row in action.claims:

@@ -7,12 +7,12 @@ from itertools import islice, repeat
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db.models import NOT_PROVIDED
+from django.db.models import NOT_PROVIDED, EmailField
 
 from importer.compat.errors import guarded, problems_of
 from importer.ranking import check_columns, fact_reader
 from importer.reading import Broken, Typed, to_cell
-from importer.reading.cells import ABSENT, Absent, storable
+from importer.reading.cells import ABSENT, GOOGLE, Absent, storable
 from importer.reading.table import Row as Record
 from importer.rows import CLEAR, Batch
 from importer.runs.cleaning import Cleaner, IdCleaner, check_storable
@@ -118,7 +118,7 @@ class BatchCleaner:
 
     def clean(self, indexes: Sequence[int], records: Sequence[Record], hashes: Sequence[int | None]) -> Batch:
         numbers, lines, faults = zip(*records, strict=True)
-        batch = Batch(self.given.source.position, indexes, numbers, more={"cells": lines, "hash": hashes})
+        batch = Batch(self.given.source.position, indexes, numbers, more={"line": lines, "hash": hashes})
         self.indexes = indexes
         self.problems = {at: [Problem("", _message(fault))] for at, fault in enumerate(faults) if fault}
         misshapen, cells = set(self.problems), self._cells(batch)
@@ -146,13 +146,23 @@ class BatchCleaner:
         if self.problems:
             batch.more["problems"] = [self.problems.get(at, ()) for at in range(len(batch))]
         self._add_fingerprints(batch)
+        self._note_further_addresses(rows, cells)
         return batch
+
+    def _note_further_addresses(self, rows: Rows, cells: Cells) -> None:
+        """A field holds one e-mail address, so only the first of a cell's is imported."""
+        for column, _ in self.columns:
+            given = cells[column.declared.column_name]
+            if isinstance(column.field, EmailField) and not column.custom and GOOGLE in "\0".join(given):
+                for origin, cell in zip(rows.origins, given, strict=True):
+                    if rest := cell.partition(GOOGLE)[2]:
+                        self.job.left_out[origin].append(problems.ONE_ADDRESS(field=column.name, rest=rest))
 
     def _cells(self, batch: Batch) -> Cells:
         if self.needs_data:
-            self.data = list(map(self._data, batch.numbers, batch.more["cells"]))
+            self.data = list(map(self._data, batch.numbers, batch.more["line"]))
         if not self.job.hooks.edits_rows:
-            lines = batch.more["cells"]
+            lines = batch.more["line"]
             if type(lines[0]) is Line:
                 return {name: [line.kept[at] for line in lines] for name, at in self.positions.items()}
             columns = list(zip(*lines, strict=False))

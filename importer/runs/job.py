@@ -1,5 +1,6 @@
 """What one pass over a run's rows works with."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,6 +19,7 @@ from linking import normalise
 from linking.errors import Misused, Refused
 from linking.keys import Key
 from linking.messages import Message, msg, noop, verbatim
+from linking.resolving.claims import Origin
 from linking.resolving.context import Context
 from linking.resolving.resolver import Resolver
 from linking.values import concrete
@@ -43,7 +45,7 @@ class Job:
         self.hooks = Hooks(resource, self.schema, arguments)
         self.reports = self.hooks.reports  # in django-import-export's Result
         self.inputs: dict[int, Input] = {}
-        self.unlinked: dict[tuple[int, int], list[Message]] = {}  # link cells that give no key, by first row
+        self.left_out: dict[Origin, list[Message]] = defaultdict(list)  # what rows give in vain
         self.feed = self._feed()
         self._apply_options()
         by_field = {

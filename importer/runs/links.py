@@ -67,7 +67,7 @@ class LinkReader:
             *self.columns,
             *(c for reader in self.nested for c in reader.all_columns),
         ]
-        self.unlinked = job.unlinked
+        self.left_out = job.left_out
         self.is_path = isinstance(relation.link, Path)
         policies = job.context.policies
         self.ranks = any(policy.picks_row for policy in policies.all) or bool(policies.columns)
@@ -158,7 +158,7 @@ class LinkReader:
         }:
             words = [*(one.words() for some in links.values() for one in some), *map(str, values.values())]
             message = problems.NO_KEY(cells=" / ".join(words), noun=self.level.noun)
-            self.unlinked.setdefault(origin, []).append(message)
+            self.left_out[origin].append(message)
 
     def _claim(self, item: Item, links: Any, origin: Origin, facts: Any, words: str) -> Claim | None:
         level, claim = self.level, None

@@ -65,7 +65,7 @@ class Lookalikes:
 
     def add(self, applied: Applied) -> None:
         plan = applied.plan
-        fresh = sorted(applied.used.difference(plan.identities.done), key=lambda claim: claim.number)
+        fresh = sorted(plan.used, key=lambda claim: claim.number)
         own = plan.actions if plan.context.root.entity in self.new else ()
         for action in (*own, *map(plan.linked.__getitem__, fresh)) if self.new else ():
             new = self.new.get(action.level.entity)

@@ -2,14 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
-
-from django.db.models import EmailField
 
 from importer.models import Note
 from importer.reading import dump_cells, to_cell
-from importer.reading.cells import GOOGLE, storable
+from importer.reading.cells import storable
 from importer.rows import Row, rows_of
 from importer.runs.job import Job
 from linking import messages
@@ -47,7 +45,6 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
     plan, preview = applied.plan, job.preview
     if preview:
         plan.read_old_links()
-    yield from _further_addresses(job, plan.actions)
     for action in plan.actions:
         if action.outcome == "rejected":
             yield from (_rejected(job, row, action.problems) for row in rows_of(action))
@@ -67,8 +64,8 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
             yield _repeat(applied, action, action.claims, action.draft)
         if action.notes:
             yield from (left_out(action.claims[0].origin, message) for message in action.notes)
-        for row in action.claims if job.unlinked and action.outcome in STORED else ():
-            yield from (left_out(row.origin, message) for message in job.unlinked.get(row.origin, ()))
+        for row in action.claims if job.left_out and action.outcome in STORED else ():
+            yield from (left_out(row.origin, message) for message in job.left_out.get(row.origin, ()))
         if preview and action.outcome == "updated":
             yield _update(applied, action)
     yield from _of_links(applied)
@@ -95,7 +92,7 @@ def _unapplied_deletions(job: Job, plan: Plan) -> Iterator[Line]:
 
 def _of_links(applied: Applied) -> Iterator[Line]:
     plan, seen = applied.plan, set()
-    for claim in sorted(applied.used.intersection(plan.identities.links), key=lambda claim: claim.number):
+    for claim in sorted(plan.used.intersection(plan.identities.links), key=lambda claim: claim.number):
         action = plan.linked[claim]
         for message in plan.differing.get(claim, ()):
             record = str(action.record) if action.stored else None
@@ -112,21 +109,6 @@ def _of_links(applied: Applied) -> Iterator[Line]:
                 one for conflict in action.draft.conflicts for _, some in conflict.options for one in some
             }
             yield _repeat(applied, action, claims, action.draft)
-
-
-def _further_addresses(job: Job, actions: Iterable[Action]) -> Iterator[Line]:
-    """A field holds one e-mail address, so only the first of a cell's is imported."""
-    for name, column in job.schema.columns.items():
-        if isinstance(column.field, EmailField) and not column.custom:
-            places = {
-                file: given.source.columns.get(column.declared.column_name)
-                for file, given in job.inputs.items()
-            }
-            for row in [row for action in actions for row in rows_of(action)]:
-                if (at := places[row.origin[0]]) is not None and GOOGLE in row.cells[at] and not row.problems:
-                    yield left_out(
-                        row.origin, problems.ONE_ADDRESS(field=name, rest=row.cells[at].partition(GOOGLE)[2])
-                    )
 
 
 def _rejected(job: Job, row: Row, causes: Iterable[Problem]) -> Line:
@@ -207,10 +189,10 @@ class LinkNotes:
 
     def add(self, applied: Applied, titles: Mapping[Claim, list[str]]) -> None:
         plan, ids = applied.plan, applied.plan.identities
-        self.below |= {claim: plan.linked[claim].uses for claim in applied.used if plan.linked[claim].uses}
+        self.below |= {claim: plan.linked[claim].uses for claim in plan.used if plan.linked[claim].uses}
         rows, more = (
             Counter[Claim](),
-            Counter(c for a in plan.actions if a.outcome in STORED for c in set(a.uses)),
+            Counter(chain.from_iterable(set(action.uses) for action in plan.stored)),
         )
         while more:
             rows, upper, more = rows + more, more, Counter[Claim]()

@@ -1,22 +1,21 @@
 """A row's whole life: it is read, waits for its chunk, is planned, and is stored, held or rejected."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
 
 from importer.compat.errors import problems_of
 from importer.compat.instances import Examiner
 from importer.compat.results import Results
-from importer.conf import setting
 from importer.models import Source
 from importer.rows import Row, lead
 from importer.runs import checking, intake
+from importer.runs.ahead import ReadAhead
 from importer.runs.feeding import Feeding, delete_records
 from importer.runs.holding import Holding, Waiting
 from importer.runs.intake import Progress
 from importer.runs.job import Job
-from importer.runs.lines import rows_at_once, spooling
+from importer.runs.lines import spooling
 from importer.runs.report import Report
 from importer.runs.scheduling import Schedule
 from linking import db, index, lock
@@ -79,8 +78,8 @@ class Pipeline:
         job.context.files = {position: given.source.name for position, given in job.inputs.items()}
         job.context.fields = self._fields_to_read()
         # The site's own code may count on a constraint being checked only at COMMIT.
-        self.checks_early = not (is_nested or job.hooks.see_rows or job.hooks.has("before_import"))
-        self._last: Applied | None = None
+        has_hooks = job.hooks.see_rows or job.hooks.has("before_import")
+        self.checks_early = not (job.preview or is_nested or has_hooks)
 
     def run(self) -> None:
         """Each chunk is a transaction, or a savepoint in the caller's. ``finish`` has to follow."""
@@ -88,17 +87,17 @@ class Pipeline:
         with closing(Spool()) as spool, closing(Spool()) as traces, spooling() as lines, collecting_rarely():
             self.schedule, self.holding = Schedule(job, spool), Holding(job, traces)
             self._read(self.watcher.progress, lines)
-            # A hook that finds records itself must see the ones that earlier rows created.
-            size = 1 if job.hooks.finds else rows_at_once(job, setting("CHUNK_SIZE"))
-            chunks, done = self.schedule.chunks(size), 0
+            chunks, done = self.schedule.chunks(), 0
             chunks = map(self.feeding.with_hashes, chunks) if self.feeding else chunks
-            with closing(_ReadAhead(chunks)) as self.ahead:
+            with ReadAhead(chunks) as self.ahead:
                 for rows in self.ahead:
                     done += len(rows)
                     self.report.share = done / len(self.schedule.indexes)
                     if rows := self.report.not_done(rows):
                         work = partial(self._import, rows)
-                        self._last = (work() if job.preview else lock.write(job.purpose, work, job.tenant))()
+                        self.ahead.spent = (
+                            work() if job.preview else lock.write(job.purpose, work, job.tenant)
+                        )()
                     self.watcher.progress(stage, self.report.share)
         job.hooks.turn_to(None)
 
@@ -116,8 +115,8 @@ class Pipeline:
         for batch in intake.read(self.job, self.feeding, progress, lines):
             if self.feeding:
                 self.feeding.take_ids(batch)
-            self.schedule.add(batch)
             self.holding.recognise(batch)
+            self.schedule.add(batch)
         if not self.job.releases:
             save_sources(self.job)
         if self.feeding:
@@ -137,15 +136,17 @@ class Pipeline:
         plan, doomed = checking.to_delete(job, plan)
         plan = checking.checked(job, plan, self.storage, examiner)
         if job.preview:
-            applied = Applied.foreseen(plan)
+            applied = Applied.foreseen(plan, with_rows=job.reports)
         else:
             on_error = partial(problems_of, schema=job.schema)
             meanwhile = partial(self._meanwhile, waiting) if self.checks_early else None
             applied = job.resolver.apply(plan, self.storage, examiner, on_error, meanwhile)
+            if not self.checks_early:
+                self.holding.prepare(applied)
             self.holding.hold(applied, waiting)
         titles = self.holding.titles(applied, waiting) if self.results or self.report.may_roll_back else {}
         retired = delete_records(job, {action.record: lead(action) for action in doomed})
-        if self.results:
+        if self.results and not self.checks_early:
             self.results.report(applied, examiner.steps, titles, retired.rows)
         if self.feeding:
             self.feeding.before_commit()
@@ -170,7 +171,6 @@ class Pipeline:
         if self.results:
             self.results.report(applied, {}, self.holding.titles(applied, waiting), ())
         self.holding.prepare(applied)
-        self._last = None  # freeing a chunk's objects takes a while too
 
     def _fields_to_read(self) -> dict[str, list[str]]:
         """Of the records that are found. Where instances are made of them, that is all."""
@@ -192,23 +192,3 @@ class Pipeline:
             label: [f.name for f in fields[label] if f.name in names[label] or getattr(f, "auto_now", False)]
             for label in fields
         }
-
-
-class _ReadAhead:
-    """Can be told to load the next chunk in a thread, while the caller waits for the database."""
-
-    def __init__(self, chunks: Iterator[list[Row]]) -> None:
-        self._take: Callable[[], list[Row] | None] = partial(next, chunks, None)
-        self._thread = ThreadPoolExecutor(1)
-        self._next: Future[list[Row] | None] | None = None
-
-    def __iter__(self) -> Iterator[list[Row]]:
-        while (rows := self._next.result() if self._next else self._take()) is not None:
-            self._next = None
-            yield rows
-
-    def start(self) -> None:
-        self._next = self._next or self._thread.submit(self._take)
-
-    def close(self) -> None:
-        self._thread.shutdown()

@@ -18,7 +18,6 @@ from linking import db
 from linking.history import journal
 from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim
-from linking.resolving.plans import STORED
 from linking.sealing import seal, sealed
 from linking.spool import Spool
 
@@ -168,15 +167,13 @@ class Report:
         linked = {
             plan.identities.record_of(c) for c in plan.identities.links if c.level.keyset is root.keyset
         }
-        return {
-            applied.pk_of(root, a.record) for a in plan.actions if a.outcome in STORED and a.record in linked
-        }
+        return {applied.pk_of(root, a.record) for a in plan.stored if a.record in linked}
 
     def _newly_reached(self, applied: Applied, own: set[Any]) -> Reached:
         plan, created = applied.plan, self.job.resolver.cache.created
         reached: Reached = defaultdict(lambda: {way: set() for way in WAYS})
         leading = [
-            (claim, plan.linked[claim].record) for claim in applied.used.intersection(plan.identities.links)
+            (claim, plan.linked[claim].record) for claim in plan.used.intersection(plan.identities.links)
         ]
         for claim, record in (*leading, *((c, r) for c, records in plan.kept.items() for r in records)):
             level, pk = claim.level, applied.pk_of(claim.level, record)
@@ -185,7 +182,7 @@ class Report:
             label, ways = level.entity.label, reached[level.path]
             is_new = record in applied.made[label] or pk in created[label]
             ways["created" if is_new else "matched"].add(pk)
-            if not is_new and claim in applied.used and plan.linked[claim].values:
+            if not is_new and claim in plan.used and plan.linked[claim].values:
                 ways["updated"].add(pk)
             if claim in plan.differing:
                 ways["differing"].add(pk)
@@ -227,9 +224,7 @@ def _counts(applied: Applied) -> Counter[str]:
     keyless = [row for a in plan.actions for row in a.claims if row.fingerprint and not row.reference]
     counts["keyless"] = len(keyless) - sum(map(plan.identities.is_exported, keyless))
     if plan.context.feed:
-        counts["restored"] = sum(
-            1 for a in plan.actions if a.stored and a.outcome in STORED and plan.rulings.retirement(a.record)
-        )
+        counts["restored"] = sum(1 for a in plan.stored if a.stored and plan.rulings.retirement(a.record))
     return counts
 
 

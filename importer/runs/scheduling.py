@@ -10,13 +10,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
+from importer.conf import setting
 from importer.rows import Batch, Row
 from importer.runs.job import Job
+from importer.runs.lines import rows_at_once
 from linking.resolving.grouping import Grouping, group_links
 from linking.rules.graphs import needs_first
 from linking.spool import Spool
 
 ROWS, KEYS = "rows", "keys"  # the spool's lanes; the second holds just what grouping needs
+LARGE_GROUP = 10_000  # claims of links
 
 
 class Schedule:
@@ -38,7 +41,7 @@ class Schedule:
             name: column for name, column in batch.values.items() if has_more and name in level.key_fields
         }
         is_tree = not (batch.more.get("data") or batch.more.get("problems"))  # the site's code makes those
-        is_text = set(map(type, batch.column("cells")[0])) == {str}  # objects are quicker with pickle's memo
+        is_text = batch.join_cells()  # objects are quicker with pickle's memo
         self.spool.add(ROWS, [batch], is_tree=is_tree and is_text)
         self.spool.add(
             KEYS,
@@ -66,7 +69,8 @@ class Schedule:
                 self.needers.append(row.number)
                 self.needs.append(claim.number)
 
-    def chunks(self, size: int) -> Iterator[list[Row]]:
+    def chunks(self) -> Iterator[list[Row]]:
+        size = self._size()
         if not self.needs and not any(node >= 0 for node in self.clusters):
             rows = chain.from_iterable(batch.rows(self.context) for batch in self.spool.items(ROWS))
             while chunk := list(islice(rows, size)):
@@ -89,6 +93,13 @@ class Schedule:
         for row in rows if self.needs else ():
             if (cluster := self.clusters.get(row.number)) and cluster[0] < 0:
                 cache.groups[row] = cache.groups[claims[~cluster[0]]]
+
+    def _size(self) -> int:
+        if self.job.hooks.finds:  # such a hook must see the records that earlier rows created
+            return 1
+        # Each chunk settles its links' groups whole, so many small chunks would take quadratic time.
+        largest = max(map(len, self.job.resolver.cache.groups.values()), default=0)
+        return rows_at_once(self.job, max(setting("CHUNK_SIZE"), largest if largest > LARGE_GROUP else 0))
 
     def _assign(self, size: int) -> Sequence[int]:
         """Each row's chunk."""

@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from linking.resolving.claims import Claim, Level, Origin
+from linking.resolving.claims import Level, Origin
 from linking.resolving.identifying import name_by_keys
-from linking.resolving.plans import STORED, Plan
+from linking.resolving.plans import Plan
 from linking.rules.matching import New, Record
 from linking.values import Values
 
@@ -30,14 +30,15 @@ class Applied:
     plan: Plan
     made: dict[str, dict[New, Any]] = field(default_factory=lambda: defaultdict(dict))
     written: dict[str, dict[Any, Written]] = field(default_factory=lambda: defaultdict(dict))
-    used: set[Claim] = field(default_factory=set)  # the claims of the stored rows' links
 
     @classmethod
-    def foreseen(cls, plan: Plan) -> "Applied":
-        """For a plan that will not be written. New records count as created, under their own names."""
-        stored = [action for action in plan.actions if action.outcome in STORED]
-        applied = cls(plan, used=plan.used_by(stored))
-        for action in (*stored, *(plan.linked[claim] for claim in applied.used)):
+    def foreseen(cls, plan: Plan, *, with_rows: bool) -> "Applied":
+        """For a plan that will not be written. New records count as created, under their own names.
+
+        The rows' own records are left out unless ``with_rows``, or a link may lead to them.
+        """
+        applied, links = cls(plan), [plan.linked[claim] for claim in plan.used]
+        for action in (*plan.stored, *links) if with_rows or plan.context.is_self_linked else links:
             claim, record = action.claims[0], action.record
             label = claim.level.entity.label
             if action.outcome == "created":

@@ -13,7 +13,7 @@ from linking.entities import Entity
 from linking.resolving import members, problems
 from linking.resolving.applied import Applied, Written
 from linking.resolving.claims import Claim, Level
-from linking.resolving.plans import STORED, Action, Draft, Plan
+from linking.resolving.plans import Action, Draft, Plan
 from linking.resolving.problems import Problem, Rejected
 from linking.resolving.storage import Storage
 from linking.rules.graphs import needs_first
@@ -70,7 +70,7 @@ class Writer:
     def write(self) -> Applied:
         """All but the members that ``memberships`` then says to add."""
         plan, row_by_row = self.plan, self.storage.row_by_row
-        actions = [action for action in plan.actions if action.outcome in STORED and self._has_work(action)]
+        actions = list(filter(self._has_work, plan.stored))
         if plan.context.is_self_linked and not plan.context.root.path:
             self.coming = {action.record for action in actions if action.outcome == "created"}
         if plan.context.is_self_linked:
@@ -86,7 +86,6 @@ class Writer:
             removed.setdefault(name, []).append(row)
         if self.results:
             self.applied.plan = plan = plan.revised(self.results.get(a.claims[0], a) for a in plan.actions)
-        self.applied.used = plan.used_by(action for action in plan.actions if action.outcome in STORED)
         return self.applied
 
     def _has_work(self, action: Action) -> bool:
@@ -382,7 +381,7 @@ class _Attempt:
         pk = self._pk(level, record)
         if pk is not None:
             return pk if level.target is None else self._current(level, pk)[level.target]
-        uses = [claim for claim in action.uses if self.plan.linked[claim].record == record]
+        uses = [claim for claim in action.uses if self.plan.identities.record_of(claim) == record]
         link: dict[str, Any] = {"added": {name: [record]}} if level.many else {"values": {name: record}}
         self.leftovers.append((action, Action(action.claims, "updated", action.record, uses=uses, **link)))
         return None
@@ -410,7 +409,7 @@ def reserved_by(plan: Plan) -> set[tuple[Record, str]]:
     updates = any(level.keyset is keys and level.on_existing == "update" for level in context.levels[1:])
     if not context.is_self_linked or not (updates or context.clears):
         return set()
-    drafts = ((a.record, a.draft or a.claims[0]) for a in plan.actions if a.outcome in STORED)
+    drafts = ((a.record, a.draft or a.claims[0]) for a in plan.stored)
     given = ((record, item) for record, one in drafts for item in {**one.values, **one.links}.items())
     return {(record, name) for record, (name, value) in given if updates or value is None or value == ()}
 

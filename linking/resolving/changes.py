@@ -16,7 +16,7 @@ from linking.resolving.claims import Claim, Level
 from linking.resolving.decisions import Ask
 from linking.resolving.identifying import Identities
 from linking.resolving.members import Members
-from linking.resolving.plans import NOTHING, Action, Draft
+from linking.resolving.plans import Action, Draft
 from linking.resolving.problems import Problem
 from linking.resolving.rulings import Rulings
 from linking.rules.matching import Record
@@ -50,55 +50,6 @@ class Overwrites(Exception):
 
     def __init__(self, names: list[str]) -> None:
         self.names = names
-
-
-def create(draft: Draft, record: Record, follow: Follow, *, checks_required: bool) -> Action:
-    """The action for a record that does not exist yet."""
-    level, values = draft.claims[0].level, draft.values.copy()
-    if None in values.values():
-        values = {name: value for name, value in values.items() if value is not None}
-    added: Any = NOTHING
-    uses: tuple[Claim, ...] = ()
-    asks: list[Ask] = []
-    for name, links in draft.links.items():
-        pointers, used, asked, refused = follow(links, ())
-        if refused:
-            return Action(draft.claims, "rejected", problems=refused)
-        asks += asked
-        uses += used
-        if pointers and links[0].level.many:
-            added = {**added, name: pointers} if added else {name: pointers}
-        elif pointers:
-            values[name] = pointers[0]
-    if asks:
-        return Action(draft.claims, "held", record, asks=asks)
-    if (
-        level.required
-        and checks_required
-        and (lacking := [name for name in level.required if name not in values and name not in level.omitted])
-    ):
-        return Action(draft.claims, "rejected", problems=[_blank(level, name) for name in lacking])
-    whole = draft if draft.donors else None
-    return Action(draft.claims, "created", record, None, values, added, uses, NOTHING, whole)
-
-
-def agreeing(
-    claim: Claim, record: Record, stored: Values, members: Members, follow: Follow
-) -> tuple[Claim, ...] | None:
-    """The links that a claim follows, if its record has all that it says. Most of a rerun ends here."""
-    if not claim.values.items() <= stored.items() or (
-        claim.level.json_fields and _changed_json(claim.level, claim.values, stored)
-    ):
-        return None
-    uses: tuple[Claim, ...] = ()
-    for name, links in claim.links.items():
-        level = claim.level.links[name]
-        present = members.of(level)[record] if level.many else (stored[name],)
-        pointers, used, asks, refused = follow(links, present)
-        if asks or refused or len(pointers) != len(present) or not all(map(present.__contains__, pointers)):
-            return None
-        uses += used
-    return uses
 
 
 @dataclass(slots=True)
@@ -196,7 +147,7 @@ class Update:
         cleared = _cleared(level.entity.get_field(name))
         if cleared != old and self._may(name, None, old):
             if cleared is ...:
-                self.followed.append(Followed(problems=[_blank(level, name)]))
+                self.followed.append(Followed(problems=[blank(level, name)]))
             self.values[name] = cleared
 
     def _is_same(self, level: Level, name: str, value: Any, old: Any) -> bool:
@@ -282,14 +233,14 @@ def restored_values(level: Level, record: Record, rulings: Rulings) -> Values:
 
 
 def _differing(level: Level, values: Values, stored: Values) -> list[str]:
-    names = _changed_json(level, values, stored) if level.json_fields else []
+    names = changed_json(level, values, stored) if level.json_fields else []
     if values.items() <= stored.items():
         return names
     same = _held_in_any_field(level, values, stored) if level.has_further_values else ()
     return [name for name, value in values.items() if value != stored.get(name) and name not in same] + names
 
 
-def _changed_json(level: Level, values: Values, stored: Values) -> list[str]:
+def changed_json(level: Level, values: Values, stored: Values) -> list[str]:
     """The fields that ``==`` takes for unchanged, as it does ``1`` for ``true``."""
     equal = (name for name in level.json_fields if name in values and values[name] == stored.get(name))
     return [name for name in equal if not is_same(values[name], stored.get(name))]
@@ -324,5 +275,5 @@ def _cleared(one: AnyField) -> Any:
     return as_read(one, one.get_default()) if one.has_default() else ...
 
 
-def _blank(level: Level, name: str) -> Problem:
+def blank(level: Level, name: str) -> Problem:
     return Problem(level.column_of(name), problems.BLANK())

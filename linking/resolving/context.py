@@ -132,7 +132,7 @@ class Context:
         claim = Claim(level, values, links, reference, origin, len(self.claims), facts)
         keyed = claim.keyed()
         others = [(name, str(value)) for name, value in values.items() if name not in keyed]
-        further = [spelt for key in level.keys if (spelt := key.spelling(values))]
+        further = [key.spelling(values) for key in level.keys if key.spelt_parts]
         if level.has_further_values:
             further += [value for key in level.keys if key.further for value in key.values(values)]
         ranks = facts.values() if facts else ()

@@ -13,7 +13,7 @@ from linking.resolving.claims import Claim, Level
 from linking.resolving.decisions import About, Ask
 from linking.resolving.doubts import Asking
 from linking.resolving.members import Members
-from linking.resolving.plans import STORED, Action, Draft, held
+from linking.resolving.plans import NOTHING, STORED, Action, Draft, held
 from linking.resolving.problems import Problem
 from linking.rules.matching import Doubt, Match, New, Record, about_value, strongest
 from linking.values import Values, is_blank, verbose_name
@@ -43,15 +43,13 @@ class LinkPlanner:
     def follow(self, links: tuple[Claim, ...], present: Collection[Any]) -> Followed:
         if followed := self._followed.get(links):
             return followed
-        if len(links) == 1 and links[0] in self.identities.done and not self.context.preview:
-            return Followed([self.identities.done[links[0]]])
         asks: list[Ask] = []
         refused: list[Problem] = []
         pointers, uses, is_alike_for_all = [], [], True
         for claim in links:
             if claim in self.identities.done:
                 pointers.append(self.identities.done[claim])
-                uses += [claim] if self.context.preview and self.action(claim) else []  # it counts their rows
+                uses.append(claim)
                 continue
             if self.identities.is_unsure(claim):
                 is_alike_for_all = False
@@ -84,8 +82,6 @@ class LinkPlanner:
         if type(verdict) is not Match:
             return held([claim], self.asking.doubts(claim))
         record = verdict.record
-        if claim in self.identities.done:
-            return Action([claim], "unchanged", record)
         stored = self.identities.stored(level, record)
         pool = self.pools[level.entity.label, record]
         if stored is None and (refusal := self._if_missing(claim, record, pool)):
@@ -163,6 +159,56 @@ class LinkPlanner:
         donors = {name: givers for name, givers in folded.donors.items() if name in names}
         return Draft([claim], values, links, donors, folded.conflicts, folded.answer), asks
 
+    def create(self, draft: Draft, record: Record, *, checks_required: bool) -> Action:
+        """The action for a record that does not exist yet."""
+        level, values, done = draft.claims[0].level, draft.values.copy(), self.identities.done
+        if None in values.values():
+            values = {name: value for name, value in values.items() if value is not None}
+        added: Any = NOTHING
+        uses: tuple[Claim, ...] = ()
+        asks: list[Ask] = []
+        for name, links in draft.links.items():
+            if len(links) == 1 and links[0] in done and not links[0].level.many:
+                values[name], uses = done[links[0]], uses + links
+                continue
+            pointers, used, asked, refused = self.follow(links, ())
+            if refused:
+                return Action(draft.claims, "rejected", problems=refused)
+            asks += asked
+            uses += used
+            if pointers and links[0].level.many:
+                added = {**added, name: pointers} if added else {name: pointers}
+            elif pointers:
+                values[name] = pointers[0]
+        if asks:
+            return held(draft.claims, asks, record)
+        if level.required and checks_required:
+            lacking = [name for name in level.required if name not in values and name not in level.omitted]
+            if lacking:
+                return Action(draft.claims, "rejected", problems=[changes.blank(level, n) for n in lacking])
+        whole = draft if draft.donors else None
+        return Action(draft.claims, "created", record, None, values, added, uses, NOTHING, whole)
+
+    def agreeing(self, claim: Claim, record: Record, stored: Values) -> tuple[Claim, ...] | None:
+        """The links that a claim follows, if its record has all that it says. Most of a rerun ends here."""
+        level, done = claim.level, self.identities.done.get
+        if not claim.values.items() <= stored.items() or (
+            level.json_fields and changes.changed_json(level, claim.values, stored)
+        ):
+            return None
+        uses: tuple[Claim, ...] = ()
+        for name, links in claim.links.items():
+            link = level.links[name]
+            present = self.members.of(link)[record] if link.many else {stored[name]}
+            if set(map(done, links, links)) == present:
+                uses += links
+                continue
+            pointers, used, asks, refused = self.follow(links, present)
+            if asks or refused or set(pointers) != present:
+                return None
+            uses += used
+        return uses
+
     def change(self, draft: Draft, record: Record, stored: Values | None, *, checks_required: bool) -> Action:
         notes = []
         for claim in draft.claims if self.identities.withheld else ():
@@ -172,7 +218,7 @@ class LinkPlanner:
                     notes.append(problems.TAKEN(field=label, noun=claim.level.noun, value=value))
                     draft = draft._replace(values={n: v for n, v in draft.values.items() if n != name})
         if stored is None:
-            action = changes.create(draft, record, self.follow, checks_required=checks_required)
+            action = self.create(draft, record, checks_required=checks_required)
         else:
             action = changes.Update(
                 draft, record, stored, self.identities, self.rulings, self.members, self.follow

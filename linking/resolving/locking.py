@@ -7,7 +7,7 @@ from typing import Any
 from linking import db, lock, trees
 from linking.index.entries import by_pk
 from linking.lookup import Finder
-from linking.resolving.plans import STORED, Plan
+from linking.resolving.plans import Plan
 from linking.rules.matching import New
 
 CHANGE = "NO KEY UPDATE"  # the site can still insert rows that point at the record
@@ -43,8 +43,7 @@ class RowLocks:
 
 def _written(plan: Plan) -> set[str]:
     """The entities of which it writes records, questions, pairs or waiting bindings."""
-    ids, stored = plan.identities, [action for action in plan.actions if action.outcome in STORED]
-    actions = (*stored, *(plan.linked[claim] for claim in plan.used_by(stored)))
+    ids, actions = plan.identities, (*plan.stored, *(plan.linked[claim] for claim in plan.used))
     return {
         *(action.level.entity.label for action in actions if action.outcome != "unchanged"),
         *(ask.keys.entity.label for action in plan.actions for ask in action.asks),

@@ -163,15 +163,11 @@ class _Planner:
                 ]
             if len(rows) == 1 and not self.identities.withheld:
                 draft = Draft(rows, row.values, row.links)
-                return [
-                    changes.create(
-                        draft, record, self.links.follow, checks_required=self.context.checks_required
-                    )
-                ]
+                return [self.links.create(draft, record, checks_required=self.context.checks_required)]
         elif (
             len(rows) == 1
             and self.is_plain
-            and (uses := changes.agreeing(row, record, stored, self.members, self.links.follow)) is not None
+            and (uses := self.links.agreeing(row, record, stored)) is not None
         ):
             return [Action(rows, "unchanged", record, stored, NOTHING, NOTHING, uses)]
         return self._decide_in_full(record, rows, stored)
@@ -208,7 +204,7 @@ class _Planner:
         return actions + (self._decide(record, rest) if rest else [])
 
     def finish(self, actions: list[Action]) -> Plan:
-        links, stored = self.links, [action for action in actions if action.outcome in STORED]
+        links = self.links
         result = Plan(
             self.context,
             actions,
@@ -220,7 +216,7 @@ class _Planner:
             links.promised,
             links.differing,
         )
-        own = stored if self.context.is_self_linked else ()
+        own = result.stored if self.context.is_self_linked else ()
         written = {(action.level.entity.label, action.record): dict(action.values) for action in own}
-        links.settle_spellings(result.used_by(stored), written)
+        links.settle_spellings(result.used, written)
         return result

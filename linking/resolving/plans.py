@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -19,6 +22,7 @@ from linking.values import Values
 
 NOTHING: Mapping[Any, Any] = MappingProxyType({})
 STORED = frozenset({"created", "updated", "unchanged"})
+_uses = attrgetter("uses")
 
 
 class Draft(NamedTuple):
@@ -95,10 +99,19 @@ class Plan:
                 self.identities.finder(level).fetch(pk for pks in old for pk in pks if pk is not None)
 
     def used_by(self, actions: Iterable[Action]) -> set[Claim]:
-        """The claims of the links that these actions follow, at any depth."""
+        """The claims of the links that these actions follow, at any depth, but for those that are done."""
         used: set[Claim] = set()
-        more: set[Claim] = set().union(*(action.uses for action in actions))
-        while more:
+        while more := set(chain.from_iterable(map(_uses, actions))).difference(used, self.identities.done):
             used |= more
-            more = set().union(*(self.linked[claim].uses for claim in more)) - used
+            actions = [self.linked[claim] for claim in more]
         return used
+
+    @cached_property
+    def stored(self) -> list[Action]:
+        """The actions of the rows that are neither held, rejected nor skipped."""
+        return [action for action in self.actions if action.outcome in STORED]
+
+    @cached_property
+    def used(self) -> set[Claim]:
+        """The claims of the stored rows' links."""
+        return self.used_by(self.stored)

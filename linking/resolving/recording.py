@@ -137,7 +137,7 @@ class Records:
 
     def _bind_links(self) -> None:
         ids = self.identities
-        used = (claim for claim in self.applied.used.intersection(ids.links) if ids.needs_binding(claim))
+        used = (claim for claim in self.plan.used.intersection(ids.links) if ids.needs_binding(claim))
         leading = [(claim, self.plan.linked[claim].record) for claim in used]
         leading += [(claim, record) for claim, records in self.plan.kept.items() for record in records]
         for claim, record in leading:
@@ -162,7 +162,7 @@ class Records:
                 self.bindings[claim.level.entity.label][one.digest] = one._replace(record=str(pk))
 
     def _pass_over(self) -> None:
-        linked = (self.plan.linked[claim] for claim in self.applied.used)
+        linked = (self.plan.linked[claim] for claim in self.plan.used)
         marks: dict[str, dict[str, Any]] = defaultdict(dict)
         for action in (*self.plan.actions, *linked):
             if action.draft and action.draft.answer and action.outcome in STORED:

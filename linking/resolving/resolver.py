@@ -50,7 +50,6 @@ class Resolver:
         self._tenant = "" if scope is None else str(getattr(scope, "pk", scope))
         self.cache = Cache()
         self._resolved: dict[Hashable, Values] | None = None  # by model and key values, inside the block
-        self._records: Records | None = None
         self._storages: dict[frozenset[str], Storage] = {}  # by their entities, inside the block
         self._is_working = False
         self._stack = ExitStack()
@@ -82,7 +81,7 @@ class Resolver:
     ) -> Applied:
         """Write a plan, with its journal and bindings.
 
-        ``meanwhile`` may be called while the deferred constraints are checked. Its queries wait for that.
+        With ``meanwhile``, the deferred constraints may be checked now, while it is called.
         """
         writer = Writer(plan, storage, saver, on_error)
         applied = writer.write()
@@ -94,12 +93,13 @@ class Resolver:
                 records = Records(applied, exact=True)
                 added.result()
                 del writer
-                self._records = records  # freeing the last plan's takes a while too
                 meanwhile(applied)
                 checked.result()
         else:
             members.start_adding(writer.memberships)()
             records = Records(applied, exact=storage.exact)
+            if meanwhile:
+                meanwhile(applied)
         records.save()
         return applied
 
@@ -122,7 +122,7 @@ class Resolver:
                 cache.created[label].add(pk)
             if type(pk) is New and (written := applied.written[label].get(pk)):
                 cache.foreseen[label, pk] = written.values | cache.foreseen.get((label, pk), {})
-            if claim in applied.used and not match.rivals and ids.led_to.get(claim, {}).keys() <= {pk}:
+            if claim in plan.used and not match.rivals and ids.led_to.get(claim, {}).keys() <= {pk}:
                 cache.done.add(claim)
         root, made = plan.context.root, applied.made[plan.context.root.entity.label]
         cache.reserved |= {(made.get(record, record), name) for record, name in reserved_by(plan)}
@@ -268,7 +268,7 @@ def _certain(plan: Plan) -> Plan:
 
 
 def _has_work(plan: Plan) -> bool:
-    return any(plan.linked[claim].values for claim in plan.used_by(plan.actions))
+    return any(plan.linked[claim].values for claim in plan.used)
 
 
 def _records(applied: Applied, claims: Sequence[Claim]) -> list[Values | None]:

@@ -8,7 +8,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 Reference: TypeAlias = tuple[str | None, ...]
@@ -24,7 +23,7 @@ Records: TypeAlias = frozenset[Record] | set[Record]
 
 NOBODY: frozenset[Record] = frozenset()
 NO_KEY = -1  # in place of a key, for a record that no key has found
-MOST_PAIRS = 20  # for one reference: a name that thousands share says little
+MOST_PAIRS = 20  # for one reference
 
 
 class New(NamedTuple):
@@ -129,6 +128,11 @@ def about_value(key: int, value: str, width: int) -> Subject:
     return Subject(Cover.VALUE, tuple(value if n == key else None for n in range(width)))
 
 
+def _if_few(records: Collection[Record]) -> Collection[Record]:
+    """A name that many records share says nothing of any two of them."""
+    return records if len(records) <= MOST_PAIRS else ()
+
+
 class _Found(NamedTuple):
     """What the references that share an unknown value found by their weaker ones."""
 
@@ -196,8 +200,7 @@ class _Matcher:
         [record] = left
         for by in range(key + 1, self.width):
             if (weaker := reference[by]) is not None and record not in self.holders(by, weaker):
-                others = islice(self.visible(by, weaker), MOST_PAIRS)
-                self.result.pairs.update((record, other, by) for other in others)
+                self.result.pairs.update((record, other, by) for other in _if_few(self.visible(by, weaker)))
         return Match(record, key)
 
     def settle_unknown(self, key: int, groups: Groups, claims: Counter[frozenset[Record]]) -> None:
@@ -249,7 +252,7 @@ class _Matcher:
         """The holders of a weaker value that have no value for ``key``. The others are left out."""
         if (key, by, value) not in self.sorted:
             free = frozenset(record for record in self.holders(by, value) if not self.own(record, key))
-            others = islice(self.visible(by, value) - free, MOST_PAIRS)
+            others = _if_few(self.visible(by, value) - free)
             self.sorted[key, by, value] = _Found(free, by, tuple((record, by) for record in others))
         return self.sorted[key, by, value]
 
