@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
+from functools import partial
 from typing import Any
 
 from importer.reading import Broken, Kind, ReadOptions, Table, parser, settle
 from importer.reading.conventions import decimal_marks
 from importer.reading.headers import places_of
 from linking.errors import Refused
-from linking.messages import msg
+from linking.messages import msg, noop
 from linking.survivorship import FILE, Policies
 
 Read = Callable[[str], Any]
@@ -24,13 +25,13 @@ def fact_reader(
     has nothing to leave open, so a sort column that can be read in two ways is refused.
     """
     fixed: dict[str, Any] = {}
-    readers: list[tuple[str, int, Read]] = []
+    readers: list[tuple[str, int, list[Read]]] = []
     for column in policies.columns:
         at = find_column(column, table.header)
         if at is None:
             fixed[column] = table.name if column == FILE else None
         else:
-            readers.append((column, at, _reader(table, at, _uses(column, policies), read_options)))
+            readers.append((column, at, _readers(table, at, _uses(column, policies), read_options)))
     return lambda cells: fixed | {column: _fact(cells[at], read) for column, at, read in readers}
 
 
@@ -42,13 +43,8 @@ def date_doubts(table: Table, policies: Policies, options: ReadOptions) -> list[
             try:
                 _convention(table, at, "datetime", options)
             except Refused as error:
-                doubts.append(
-                    msg(
-                        "cannot use some dates in %(column)s; give %(option)s",
-                        column=column,
-                        option=error.args[0].params["option"],
-                    )
-                )
+                text = noop("cannot use some dates in %(column)s; give %(option)s")
+                doubts.append(msg(text, column=column, option=error.args[0].params["option"]))
     return doubts
 
 
@@ -66,24 +62,16 @@ def find_column(name: str, header: Sequence[str]) -> int | None:
     if name == FILE:  # a column called "File" is not the file's name
         places = [at for at in places if header[at].strip() == FILE]
     if len(places) > 1:
-        raise Refused(
-            msg(
-                "%(name)s could be column %(one)s or %(other)s. Rename one of them.",
-                name=repr(name),
-                one=places[0] + 1,
-                other=places[1] + 1,
-            )
-        )
+        text = noop("%(name)s could be column %(one)s or %(other)s. Rename one of them.")
+        raise Refused(msg(text, name=repr(name), one=places[0] + 1, other=places[1] + 1))
     return places[0] if places else None
 
 
 def unknown_column(name: str, valid: Iterable[str]) -> Refused:
-    names = dict.fromkeys(" ".join(one.split()) for one in valid if one.strip())
+    names = ", ".join(dict.fromkeys(" ".join(one.split()) for one in valid if one.strip()))
     if not names:
         return Refused(msg("There is no column %(name)s. The input has none.", name=repr(name)))
-    return Refused(
-        msg("There is no column %(name)s. Choose from: %(names)s.", name=repr(name), names=", ".join(names))
-    )
+    return Refused(msg("There is no column %(name)s. Choose from: %(names)s.", name=repr(name), names=names))
 
 
 def _uses(column: str, policies: Policies) -> set[str]:
@@ -91,54 +79,39 @@ def _uses(column: str, policies: Policies) -> set[str]:
     return sorts | {policy.name for policy in policies.all if policy.column == column}
 
 
-def _reader(table: Table, at: int, uses: set[str], options: ReadOptions) -> Read:
+def _readers(table: Table, at: int, uses: set[str], options: ReadOptions) -> list[Read]:
+    """The ways to read the column's cells, the best first."""
     if "priority" in uses:
-        return str
+        return [str]
     order = None
     try:
         order = _convention(table, at, "datetime", options)
     except Refused:
         if "sort" in uses:
             raise
+    read_date = partial(_day_or_moment, parser("datetime", order))
     if "newest" in uses:
-        return _date_reader(order)
+        return [read_date]
     try:
         mark = _convention(table, at, "decimal", options)
     except Refused:
         if not (mark := decimal_marks(table).get(at)):
             raise
-    return _first_of(parser("decimal", mark), _date_reader(order), str)
+    return [parser("decimal", mark), read_date, str]
 
 
 def _convention(table: Table, at: int, kind: Kind, options: ReadOptions) -> str | None:
     return settle(table, {at: kind}, options).get(at)
 
 
-def _date_reader(order: str | None) -> Read:
-    parse = parser("datetime", order)
-
-    def read(cell: str) -> date:
-        moment: datetime = parse(cell)
-        is_a_day = moment.time() == time.min and ":" not in cell  # which is not that day's midnight
-        return moment.date() if is_a_day else moment
-
-    return read
+def _day_or_moment(parse: Read, cell: str) -> date:
+    moment: datetime = parse(cell)
+    is_a_day = moment.time() == time.min and ":" not in cell  # which is not that day's midnight
+    return moment.date() if is_a_day else moment
 
 
-def _first_of(*readers: Read) -> Read:
-    def read(cell: str) -> Any:
-        for reader in readers:
-            with suppress(ValueError):
-                return reader(cell)
-        return None
-
-    return read
-
-
-def _fact(cell: str, read: Read) -> Any:
-    if isinstance(cell, Broken) or not cell.strip():
-        return None
-    try:
-        return read(cell.strip() if type(cell) is str else cell)
-    except ValueError:
-        return None
+def _fact(cell: str, readers: Iterable[Read]) -> Any:
+    for read in () if isinstance(cell, Broken) or not cell.strip() else readers:
+        with suppress(ValueError):
+            return read(cell.strip())
+    return None

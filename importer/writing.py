@@ -1,32 +1,38 @@
 """Writing tables that are safe to open in a spreadsheet, and that ``open_table`` reads back exactly."""
 
-import codecs
 import csv
 import io
 import os
 import re
 import secrets
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from decimal import Decimal
+from html import escape
+from itertools import chain
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import IO, Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
-from importer.reading.cells import Absent, Broken, Null, Typed, guard, is_error, json_text
-from importer.reading.formats import number_cell
+from importer.reading.cells import Absent, Broken, Null, Typed, guard, is_error, json_text, to_cell
 from linking.errors import Refused
 from linking.messages import Message, msg, noop
 
 PathLike = str | os.PathLike[str]
 Rows = Iterable[Sequence[str]]
 
+_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
 _MISLEADING = re.compile(r"[;\t|,]|^[\s\[{<%\ufeff]|^sep=|^PK", re.IGNORECASE)
-_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 _LONG_FLOAT = re.compile(r"-?(?:[1-9]\d{15,99}(?:\.0)?|[1-9](?:\.\d+)?[eE]\+(?:1[5-9]|[2-9]\d))")
+
 _SHEET_ROWS, _SHEET_CELL = 1_048_576, 32_767
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+_is_plain_text = re.compile(r"(?! )[ !-%'-;=?-^`-\ud7ff]{1,9999}(?<! )").fullmatch  # with nothing to escape
+_FORMATS = ("@", "yyyy-mm-dd h:mm:ss", "yyyy-mm-dd", "h:mm:ss")  # the styles 1 to 4
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ _PLAIN = Style()
 def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse, before any work is done, a path that ``write_table`` cannot or must not write."""
     target = Path(path)
-    if target.suffix.lower() not in _WRITERS:
+    if target.suffix.lower() not in _SUFFIXES:
         text = noop("Cannot write %(path)s: its name must end in one of %(writers)s.")
     elif not os.path.isdir(target.parent):
         text = noop("Cannot write %(path)s: there is no folder %(parent)s.")
@@ -57,7 +63,7 @@ def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         text = noop("Cannot write %(path)s: it is one of the files being read.")
     else:
         return
-    raise Refused(Message(text, {"path": path, "parent": target.parent, "writers": ", ".join(_WRITERS)}))
+    raise Refused(Message(text, {"path": path, "parent": target.parent, "writers": ", ".join(_SUFFIXES)}))
 
 
 def write_table(
@@ -68,8 +74,20 @@ def write_table(
     ``raw`` leaves the formula guard off CSV and TSV cells.
     """
     check_writable(path)
+    suffix = Path(path).suffix.lower()
     with replacing(path) as file:
-        _WRITERS[Path(path).suffix.lower()](file, header, rows, replace(style, raw=raw))
+        if suffix == ".xlsx":
+            write_xlsx(file, header, (list(map(_native, cells)) for cells in rows))
+            return
+        if suffix == ".json":
+            items = ((",\n" if at else "\n") + text for at, text in enumerate(_objects(header, rows)))
+            parts: Iterable[str] = chain("[", items, "\n]\n")
+        elif suffix == ".jsonl":
+            parts = (text + "\n" for text in _objects(header, rows))
+        else:
+            style = replace(style, raw=raw, separator="\t" if suffix == ".tsv" else style.separator)
+            parts = chain("\ufeff" if style.byte_order_mark else "", csv_lines(header, rows, style))
+        file.writelines(part.encode(errors="backslashreplace") for part in parts)
 
 
 def csv_lines(header: Sequence[str], rows: Rows, style: Style = _PLAIN) -> Iterator[str]:
@@ -110,29 +128,6 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
-def _write_csv(file: IO[bytes], header: Sequence[str], rows: Rows, style: Style) -> None:
-    file.write(codecs.BOM_UTF8 if style.byte_order_mark else b"")
-    _write_text(file, csv_lines(header, rows, style))
-
-
-def _write_tsv(file: IO[bytes], header: Sequence[str], rows: Rows, style: Style) -> None:
-    _write_csv(file, header, rows, replace(style, separator="\t"))
-
-
-def _write_json(file: IO[bytes], header: Sequence[str], rows: Rows, style: Style) -> None:
-    file.write(b"[")
-    _write_text(file, (("," if at else "") + "\n" + text for at, text in enumerate(_objects(header, rows))))
-    file.write(b"\n]\n")
-
-
-def _write_json_lines(file: IO[bytes], header: Sequence[str], rows: Rows, style: Style) -> None:
-    _write_text(file, (text + "\n" for text in _objects(header, rows)))
-
-
-def _write_text(file: IO[bytes], parts: Iterable[str]) -> None:
-    file.writelines(part.encode(errors="backslashreplace") for part in parts)
-
-
 def _objects(header: Sequence[str], rows: Rows) -> Iterator[str]:
     keys = _keys(header, len(header))
     for cells in rows:
@@ -166,78 +161,87 @@ def _keys(header: Sequence[str], count: int) -> list[str]:
     return list(keys)
 
 
-def write_xlsx(file: IO[bytes], header: Sequence[str], rows: Rows, style: Style = _PLAIN) -> None:
-    """A workbook of one sheet, with text stored as text."""
+def write_xlsx(file: IO[bytes], header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """A workbook of one sheet. Whatever a sheet cannot hold as a number, date or boolean is text.
+
+    openpyxl makes the workbook, but not its rows, which would take it ten times as long.
+    """
     from openpyxl import Workbook
 
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet("Sheet1")
-    try:
-        sheet.append([_sheet_cell(sheet, 1, cell) for cell in header])
-        for number, cells in enumerate(rows, 2):
-            if number > _SHEET_ROWS:
-                raise Refused(msg("A sheet holds only %(count)s rows. Write CSV instead.", count=_SHEET_ROWS))
-            row = [_sheet_cell(sheet, number, cell) for cell in cells]
-            if row and row[-1] is None:
-                row[-1] = _text_cell(sheet, None)  # tablib refuses a row that is shorter than the header
-            sheet.append(row)
-    finally:
-        book.save(file)  # also after a failure, since only this removes openpyxl's own temporary file
+    book = Workbook()
+    sheet = book.worksheets[0]
+    sheet.title = "Sheet1"
+    for style, number_format in enumerate(_FORMATS, 1):
+        sheet.cell(1, style).number_format = number_format
+    book.save(empty := io.BytesIO())
+    with NamedTemporaryFile("w", encoding="utf-8") as xml, ZipFile(empty) as parts:
+        xml.writelines(_sheet_xml(chain([header], rows)))
+        xml.flush()
+        with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+            for name in parts.namelist():
+                if name == "xl/worksheets/sheet1.xml":
+                    archive.write(xml.name, name)
+                else:
+                    archive.writestr(name, parts.read(name))
 
 
-def _sheet_cell(sheet: Any, number: int, text: str) -> Any:
-    if not text:
-        return None
-    if isinstance(text, Typed) and _is_kept_by_a_sheet(text):
-        return text.value
-    if isinstance(text, Broken) and is_error(text.strip()):
-        return _text_cell(sheet, str(text).strip(), data_type="e")
-    if _is_long_float(text) and Decimal(f"{float(text):.16g}") == Decimal(text):
-        return float(text)
-    escaped = _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
-    if len(escaped) > _SHEET_CELL:
-        raise Refused(
-            msg(
-                "Row %(number)s has a cell of more than %(count)s characters. Write CSV instead.",
-                number=number,
-                count=_SHEET_CELL,
-            )
-        )
-    return _text_cell(sheet, str(escaped))
+def _sheet_xml(rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+    from openpyxl.utils import get_column_letter
+
+    yield '<worksheet xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"><sheetData>'
+    for number, row in enumerate(rows, 1):
+        if number > _SHEET_ROWS:
+            raise Refused(msg("A sheet holds only %(count)s rows. Write CSV instead.", count=_SHEET_ROWS))
+        cells = [
+            f'<c r="{get_column_letter(at)}{number}"{_cell_xml(value, number)}</c>'
+            for at, value in enumerate(row, 1)
+        ]
+        yield f'<row r="{number}">{"".join(cells)}</row>'
+    yield "</sheetData></worksheet>"
 
 
-def _text_cell(sheet: Any, text: str | None, data_type: str = "s") -> Any:
-    from openpyxl.cell import WriteOnlyCell
-
-    cell = WriteOnlyCell(sheet, text)
-    if text:
-        cell.data_type = data_type  # or openpyxl would decide by what the text starts with
-    cell.number_format = "@"
-    return cell
-
-
-def _is_kept_by_a_sheet(cell: Typed) -> bool:
-    """Whether the native value reads back as the same text: 12.5 does, and 00501 does not."""
-    value = cell.value
+def _cell_xml(value: Any, number: int) -> str:
+    """A cell's further attributes, and its content. ``number`` is its row's."""
+    if type(value) is str and _is_plain_text(value):
+        return f' s="1" t="inlineStr"><is><t>{value}</t></is>'
     if isinstance(value, bool):
-        return cell == str(value).upper()
-    if isinstance(value, datetime | time):
-        return cell == str(value) and not value.tzinfo and getattr(value, "year", 2000) > 1900
-    if isinstance(value, date):
-        return cell == str(value) and len(cell) == len("2026-01-31") and value.year > 1900
-    return isinstance(value, int | Decimal) and cell == _as_shown(value)
+        return f' t="b"><v>{value:d}</v>'
+    if isinstance(value, int | float | Decimal) and (exact := Decimal(str(value))).is_finite():
+        value = _digits(exact)
+        if not exact or (-15 < exact.adjusted() < 15 and len(value.replace(".", "").strip("-0")) <= 15):
+            return f"><v>{value}</v>"
+    if isinstance(value, date | time) and (xml := _moment_xml(value)):
+        return xml
+    if isinstance(value, Broken) and is_error(value.strip()):
+        return f' t="e"><v>{value.strip()}</v>'
+    if _is_long_float(value) and Decimal(f"{float(value):.16g}") == Decimal(value):
+        return f"><v>{value}</v>"
+    text = _NOT_IN_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", to_cell(value))
+    if len(text) > _SHEET_CELL:
+        too_long = noop("Row %(number)s has a cell of more than %(count)s characters. Write CSV instead.")
+        raise Refused(msg(too_long, number=number, count=_SHEET_CELL))
+    return f' s="1" t="inlineStr"><is><t xml:space="preserve">{escape(text)}</t></is>' if text else ">"
 
 
-def _as_shown(number: int | Decimal) -> str | None:
-    return (
-        number_cell(float(number), "General") if not number or -15 < Decimal(number).adjusted() < 15 else None
-    )
+def _moment_xml(moment: date | time) -> str | None:
+    """A sheet counts the days since 1900. It has no earlier ones, and no time zones."""
+    from openpyxl.utils.datetime import to_excel
+
+    if getattr(moment, "tzinfo", None) or getattr(moment, "year", 2000) <= 1900:
+        return None
+    style = 2 if isinstance(moment, datetime) else 3 if isinstance(moment, date) else 4
+    return f' s="{style}"><v>{to_excel(moment)}</v>'
 
 
-_WRITERS: dict[str, Callable[[IO[bytes], Sequence[str], Rows, Style], None]] = {
-    ".csv": _write_csv,
-    ".tsv": _write_tsv,
-    ".xlsx": write_xlsx,
-    ".json": _write_json,
-    ".jsonl": _write_json_lines,
-}
+def _digits(number: Decimal) -> str:
+    text = f"{number:f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def _native(cell: str) -> Any:
+    """The cell's value, if that reads back as the same text: 12.5 does, and 00501 does not."""
+    value = cell.value if isinstance(cell, Typed) else None
+    if isinstance(value, int | Decimal):
+        shown = str(value).upper() if isinstance(value, bool) else _digits(Decimal(value))
+        return value if cell == shown else cell
+    return value if isinstance(value, date | time) and cell == str(value) else cell

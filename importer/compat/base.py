@@ -15,6 +15,7 @@ from tablib import Dataset
 
 from importer import exports, references
 from importer.conf import setting
+from importer.exports import records as exported
 from importer.fields import Link, LinkColumn
 from importer.reading.cells import Absent
 from linking import trees
@@ -111,7 +112,7 @@ class BaseResource(ModelResource):  # type: ignore[misc]
         self.before_export(queryset, **kwargs)
         queryset = self.filter_export(self.get_queryset() if queryset is None else queryset, **kwargs)
         if "scope" in kwargs:
-            queryset = exports.in_scope(queryset, self._meta.model, kwargs["scope"])
+            queryset = exported.in_scope(queryset, self._meta.model, kwargs["scope"])
         selected = kwargs.get("export_fields")
         fields = [field for field in super().get_export_fields(selected) if field.column_name not in unseen]
         with self._exporting(selected, fields):
@@ -119,7 +120,7 @@ class BaseResource(ModelResource):  # type: ignore[misc]
 
         def batches() -> Iterator[Sequence[Sequence[Any]]]:
             with self._exporting(selected, fields):
-                for pks, rows in self._export_rows(exports.in_order(queryset), selected, kwargs):
+                for pks, rows in self._export_rows(exported.in_order(queryset), selected, kwargs):
                     yield [[*r, signer.of(pk)] for pk, r in zip(pks, rows, strict=True)] if signer else rows
 
         return queryset, [*headers, references.COLUMN] if signer else headers, batches()
@@ -135,13 +136,13 @@ class BaseResource(ModelResource):  # type: ignore[misc]
     def _export_rows(self, records: Any, selected: Any, kwargs: dict[str, Any]) -> Iterator[Any]:
         """For each batch, the primary keys and the rows."""
         fields, size = self.get_export_fields(selected), self.get_chunk_size()
-        if exports.is_plain(records) and not any(overrides(type(self), BaseResource, n) for n in ROW_HOOKS):
-            yield from exports.rows_in_batches(
+        if exported.is_plain(records) and not any(overrides(type(self), BaseResource, n) for n in ROW_HOOKS):
+            yield from exported.rows_in_batches(
                 records, fields, list(map(self._dehydrate, fields)), kwargs, size
             )
             return
-        for batch in exports.in_batches(self.iter_queryset(records), size):
-            exports.read_ahead(batch, fields)
+        for batch in exported.in_batches(self.iter_queryset(records), size):
+            exported.read_ahead(batch, fields)
             rows = [self.export_resource(record, selected_fields=selected, **kwargs) for record in batch]
             yield (record.pk for record in batch), rows
 
@@ -166,7 +167,7 @@ class BaseResource(ModelResource):  # type: ignore[misc]
         return list(super().get_export_fields(selected_fields))
 
     def export_field(self, field: Field, instance: Any, **kwargs: Any) -> Any:
-        return (self._dehydrate(field) or exports.cell_function(field, instance.__class__, kwargs))(instance)
+        return (self._dehydrate(field) or exported.cell_function(field, instance.__class__, kwargs))(instance)
 
     def _dehydrate(self, field: Field) -> Any:
         method = field.get_dehydrate_method(self.get_field_name(field))

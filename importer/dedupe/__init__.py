@@ -1,17 +1,15 @@
 """Find, explain and consolidate the duplicates within files. No database is involved."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from importer.dedupe import reports as reporting
-from importer.dedupe.comparison import explain as explanation_of
+from importer.dedupe.comparison import explanation
+from importer.dedupe.inputs import Settings
 from importer.dedupe.job import Job
+from importer.dedupe.reports import FILES, prepare, read_decisions, write_reports
 from importer.dedupe.results import Count, Explanation, Group, Input, Origin, Result, RuleEffect
-from importer.dedupe.rows import open_tables, paths_of
-from importer.dedupe.settings import Settings
-from importer.reading.source import Source
+from importer.reading.source import Source, path_of
 from importer.writing import PathLike, check_writable, write_table
 from linking.errors import Refused
 from linking.messages import msg
@@ -38,14 +36,21 @@ def dedupe_file(
     if not sources:
         raise Refused(msg("Give at least one file."))
     settings = (Settings.load(repeat) if repeat else Settings()).with_options(options)
-    _check_targets(paths_of(sources), output, reports, decisions, repeat)
+    inputs = list(filter(None, map(path_of, sources)))
+    if reports:  # they may replace the decisions or settings, since they carry them on
+        prepare(Path(reports), inputs, bool(decisions))
+    if output:
+        check_writable(output, [*inputs, *filter(None, (decisions, repeat))])
+        if reports and Path(output).resolve() in [Path(reports, name).resolve() for name in FILES]:
+            raise Refused(msg("Cannot write %(output)s: one of the reports has that name.", output=output))
     with ExitStack() as stack:
-        tables = open_tables(sources, settings, stack)
-        job = Job(tables, settings, stack)
-        job.settle(reporting.read_decisions(decisions, job) if decisions else {})
+        job = Job(sources, settings, stack)
+        if decisions:
+            read_decisions(decisions, job)
+        job.settle()
         if reports:
             is_json = output and Path(output).suffix.lower().startswith(".json")
-            reporting.write_reports(job, Path(reports), first_number=1 if is_json else 2)
+            write_reports(job, Path(reports), first_number=1 if is_json else 2)
         if any(group.open for group in job.groups):
             output = None
         if output:
@@ -54,28 +59,10 @@ def dedupe_file(
             rows=len(job.rows),
             output_rows=len(job.rows) - sum(len(g.rows) - 1 for g in job.groups if job.is_folded(g)),
             details=job.groups,
-            files=[Input(table.name, table.how, table.titles + table.footer) for table in tables],
-            hints=job.hints(),
+            files=[Input(table.name, table.how, table.titles + table.footer) for table in job.rows.tables],
+            hints=list(job.hints.values()),
             rejected=job.rows.rejected,
-            explanation=explanation_of(job.rows, job.comparison, job.members) if explain else None,
+            explanation=explanation(job.rows, job.comparison, job.members) if explain else None,
             output=str(output) if output else None,
             reports=str(reports) if reports else None,
         )
-
-
-def _check_targets(
-    inputs: Sequence[PathLike],
-    output: PathLike | None,
-    reports: PathLike | None,
-    decisions: PathLike | None,
-    repeat: PathLike | None,
-) -> None:
-    """Before any work. A report may replace the decisions or settings, since it carries them on."""
-    if reports:
-        reporting.prepare(Path(reports), inputs)
-        if not decisions:
-            reporting.protect_marks(Path(reports))
-    if output:
-        check_writable(output, [*inputs, *filter(None, (decisions, repeat))])
-        if reports and Path(output).resolve() in [Path(reports, n).resolve() for n in reporting.FILES]:
-            raise Refused(msg("Cannot write %(output)s: one of the reports has that name.", output=output))

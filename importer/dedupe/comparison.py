@@ -1,20 +1,18 @@
 """When two cells are the same, which rows share a key, and how much that depends on each rule."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from importer.dedupe.inputs import Rows, Settings
 from importer.dedupe.results import Count, Explanation, RuleEffect
-from importer.dedupe.rows import Columns, Rows
-from importer.dedupe.settings import Settings
-from importer.reading import Broken
-from importer.reading.cells import unlisted
+from importer.reading.cells import Broken, unlisted
 from importer.reading.conventions import decimal_marks
 from importer.reading.values import currency_of, read_number
 from linking import normalise
 from linking.errors import Refused
-from linking.messages import msg
+from linking.messages import msg, noop
 
 Key = list[str | tuple[str]]
 Groups = Sequence[Sequence[int]]
@@ -67,39 +65,34 @@ class Lens:
 class Comparison:
     """A lens for each column, and the key: its parts, each with its lenses in fallback order."""
 
-    fields: tuple[Lens, ...]
-    parts: tuple[tuple[Lens, ...], ...]
+    fields: list[Lens]
+    parts: list[list[Lens]]
 
     @classmethod
-    def of(cls, columns: Columns, settings: Settings) -> "Comparison":
+    def of(cls, rows: Rows, settings: Settings) -> "Comparison":
         empty = frozenset(filter(None, map(normalise.text, _split(settings.empty))))
         plain = Lens(0, _rules(settings.rules), empty, settings.phone_region, settings.decimal)
-        own = _own_rules(columns, settings.normalise)
-        fields = tuple(
-            replace(plain, place=at, rules=own.get(at, plain.rules)) for at in range(len(columns.names))
+        own = _own_rules(rows, settings.normalise)
+        fields = [replace(plain, place=at, rules=own.get(at, plain.rules)) for at in range(len(rows.names))]
+        parts = [part for item in settings.key for part in _unless_a_column(item, ",", rows)]
+        made = cls(
+            fields, [[_lens(one, rows, fields) for one in _unless_a_column(p, "|", rows)] for p in parts]
         )
-        parts = [part for item in settings.key for part in _unless_a_column(item, ",", columns)]
-        return cls(fields, tuple(_key_part(part, columns, fields) for part in parts))
-
-    def with_decimal_commas(self, rows: Rows) -> "Comparison":
-        """For the rule ``numeric``, a column has a decimal comma if its files show that and no point."""
-        if not any("numeric" in lens.rules and not lens.decimal for lens in (*self.fields, *self.deciding)):
-            return self
-        shown = {
-            (places[at], mark)
-            for table, places in zip(rows.tables, rows.places, strict=True)
-            for at, mark in decimal_marks(table).items()
-        }
+        if settings.decimal or not any("numeric" in lens.rules for lens in (*fields, *made.deciding)):
+            return made
+        # A column has a decimal comma if its files show that and no point.
+        files = zip(rows.places, map(decimal_marks, rows.tables), strict=True)
+        shown = {(places[at], mark) for places, marks in files for at, mark in marks.items()}
         commas = {place for place, _ in shown if (place, ".") not in shown}
-        return self.changed(lambda lens: replace(lens, decimal=",") if lens.place in commas else lens)
+        return made.changed(lambda lens: replace(lens, decimal=",") if lens.place in commas else lens)
 
     @property
     def deciding(self) -> list[Lens]:
         """The lenses that decide which rows belong together."""
-        return [lens for part in self.parts for lens in part] or list(self.fields)
+        return [lens for part in self.parts for lens in part] or self.fields
 
     def changed(self, change: Callable[[Lens], Lens]) -> "Comparison":
-        return Comparison(tuple(map(change, self.fields)), tuple(tuple(map(change, p)) for p in self.parts))
+        return Comparison(list(map(change, self.fields)), [list(map(change, part)) for part in self.parts])
 
     def key(self, cells: Sequence[str]) -> Key | None:
         """The row's key; the whole row where no key was named. ``None`` if a part is missing."""
@@ -135,32 +128,28 @@ def _rules(items: Iterable[str]) -> tuple[str, ...]:
     return tuple(name for name in names if name not in ("none", "exact"))
 
 
-def _own_rules(columns: Columns, items: Iterable[str]) -> dict[int, tuple[str, ...]]:
+def _own_rules(rows: Rows, items: Iterable[str]) -> dict[int, tuple[str, ...]]:
     """Rules that are given twice for a column chain."""
     own: dict[int, tuple[str, ...]] = {}
     for item in items:
         name, equals, rules = item.rpartition("=")
         if not equals:
-            raise Refused(
-                msg("--normalise takes COLUMN=RULE, such as website=domain, not %(item)s.", item=repr(item))
-            )
-        at = columns.place(name)
+            text = noop("--normalise takes COLUMN=RULE, such as website=domain, not %(item)s.")
+            raise Refused(msg(text, item=repr(item)))
+        at = rows.place(name)
         own[at] = own.get(at, ()) + _rules([rules])
     return own
 
 
-def _key_part(text: str, columns: Columns, fields: Sequence[Lens]) -> tuple[Lens, ...]:
-    """Read ``website|email:email_domain``."""
-    lenses = []
-    for choice in _unless_a_column(text, "|", columns):
-        name, *rules = _unless_a_column(choice, ":", columns)
-        lens = fields[columns.place(name)]
-        lenses.append(replace(lens, rules=_rules(rules)) if rules else lens)
-    return tuple(lenses)
+def _lens(text: str, rows: Rows, fields: Sequence[Lens]) -> Lens:
+    """Read ``website`` or ``email:email_domain``."""
+    name, *rules = _unless_a_column(text, ":", rows)
+    lens = fields[rows.place(name)]
+    return replace(lens, rules=_rules(rules)) if rules else lens
 
 
-def _unless_a_column(text: str, separator: str, columns: Columns) -> list[str]:
-    return [text] if text.strip() in columns.names else text.split(separator)
+def _unless_a_column(text: str, separator: str, rows: Rows) -> list[str]:
+    return [text] if text.strip() in rows.names else text.split(separator)
 
 
 def _with_decimal_point(cell: str) -> str:
@@ -169,40 +158,32 @@ def _with_decimal_point(cell: str) -> str:
     return cell if number is None else f"{number:f}"
 
 
-def explain(rows: Rows, comparison: Comparison, groups: Groups) -> Explanation:
+def explanation(rows: Rows, comparison: Comparison, groups: Groups) -> Explanation:
     """``groups`` are those of ``comparison``. Each other count takes one more pass over the rows."""
-    raw = comparison.changed(_bare)
+    raw = comparison.changed(partial(_only, None, False))
     by_raw_key = raw.groups(rows.cells)
-    by_whole_row = replace(raw, parts=()).groups(rows.cells) if raw.parts else by_raw_key
+    by_whole_row = replace(raw, parts=[]).groups(rows.cells) if raw.parts else by_raw_key
     firsts = {index: group[0] for group in by_raw_key for index in group}
+    used = [rule for lens in comparison.deciding for rule in _steps(lens)]
+    has_empty = any(lens.empty for lens in comparison.deciding)
     effects = []
-    for rule, in_use, change in _rules_alone(comparison):
-        found = comparison.changed(change).groups(rows.cells)
+    for rule in dict.fromkeys([*used, *_FOR_ANY_COLUMN, *["empty"] * has_empty]):
+        in_use = rule in used or rule == "empty"
+        found = comparison.changed(partial(_only, rule, not in_use)).groups(rows.cells)
         new = (group for group in found if len({firsts.get(index, index) for index in group}) > 1)
         joins = [tuple(map(rows.origin, group)) for group in new]
         effects.append(RuleEffect(**vars(_count(found)), rule=rule, in_use=in_use, joins=joins))
     return Explanation(_count(by_whole_row), _count(by_raw_key), _count(groups), effects)
 
 
-def _rules_alone(comparison: Comparison) -> Iterator[tuple[str, bool, Callable[[Lens], Lens]]]:
-    """A rule in use is tried on the columns that use it, and any other on every column."""
-    used = [rule for lens in comparison.deciding for rule in _steps(lens)]
-    for rule in dict.fromkeys([*used, *_FOR_ANY_COLUMN]):
-        yield rule, rule in used, partial(_only, rule, rule not in used)
-    if any(lens.empty for lens in comparison.deciding):
-        yield "empty", True, lambda lens: replace(lens, rules=())
-
-
 def _steps(lens: Lens) -> list[str]:
     return [step for rule in lens.rules for step in (_TEXT if rule == "text" else [rule])]
 
 
-def _only(rule: str, everywhere: bool, lens: Lens) -> Lens:
-    return replace(_bare(lens), rules=(rule,) if everywhere or rule in _steps(lens) else ())
-
-
-def _bare(lens: Lens) -> Lens:
-    return replace(lens, rules=(), empty=frozenset())
+def _only(rule: str | None, everywhere: bool, lens: Lens) -> Lens:
+    """A rule in use is tried on the columns that use it, and any other on every column."""
+    rules = (rule,) if rule and (everywhere or rule in _steps(lens)) else ()
+    return replace(lens, rules=rules, empty=lens.empty if rule == "empty" else frozenset())
 
 
 def _count(groups: Groups) -> Count:

@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from linking.messages import msg, nmsg
+from linking.messages import msg, nmsg, noop
 from linking.words import one_line
 
-_KEY_WIDTH = 60
+_WIDTH = 60  # of a key or a line in the summary
 
 
 class Origin(NamedTuple):
@@ -129,13 +129,12 @@ def summary(result: Result) -> str:
 
 
 def _group(group: Group, with_files: bool) -> Iterator[str]:
-    key = one_line(group.key, _KEY_WIDTH)
     yield nmsg(
         "Group %(number)s (%(key)s): %(count)s row: %(rows)s",
         "Group %(number)s (%(key)s): %(count)s rows: %(rows)s",
         len(group.rows),
         number=group.number,
-        key=key,
+        key=one_line(group.key, _WIDTH),
         rows=_rows(group.rows, with_files),
     )
     if group.differ:
@@ -154,12 +153,10 @@ def _explanation(explanation: Explanation, with_files: bool) -> Iterator[str]:
     yield _counts(msg("normalised key"), explanation.normalised_key)
     yield msg("Each rule on its own")
     for effect in explanation.rules:
-        yield _counts(
-            effect.rule if effect.in_use else msg("%(rule)s (not in use)", rule=effect.rule), effect
-        )
-        yield from (
-            "    " + msg("joins rows %(rows)s", rows=_rows(rows, with_files)) for rows in effect.joins
-        )
+        label = effect.rule if effect.in_use else msg("%(rule)s (not in use)", rule=effect.rule)
+        yield _counts(label, effect)
+        for rows in effect.joins:
+            yield "    " + msg("joins rows %(rows)s", rows=_rows(rows, with_files))
 
 
 def _counts(label: str, count: Count) -> str:
@@ -169,26 +166,13 @@ def _counts(label: str, count: Count) -> str:
 def _totals(result: Result) -> Iterator[str]:
     for file in result.files:
         if words := file.how.get("non-ASCII words"):
-            yield msg(
-                "%(name)s: read as %(encoding)s, with the words %(words)s",
-                name=file.name,
-                encoding=file.how["encoding"],
-                words=words,
-            )
-        yield from (
-            msg("%(name)s: left out as no record: %(line)s", name=file.name, line=line)
-            for line in file.left_out
-        )
-    yield from (
-        msg(
-            "%(file)s: rejected row %(row)s (%(line)s): %(message)s",
-            file=r.file,
-            row=r.row,
-            line=one_line(r.line, 60),
-            message=r.message,
-        )
-        for r in result.rejected
-    )
+            text = noop("%(name)s: read as %(encoding)s, with the words %(words)s")
+            yield msg(text, name=file.name, encoding=file.how["encoding"], words=words)
+        for line in file.left_out:
+            yield msg("%(name)s: left out as no record: %(line)s", name=file.name, line=line)
+    for name, row, line, message in result.rejected:
+        text = noop("%(file)s: rejected row %(row)s (%(line)s): %(message)s")
+        yield msg(text, file=name, row=row, line=one_line(line, _WIDTH), message=message)
     totals = (
         nmsg("%(count)s row", "%(count)s rows", result.rows),
         nmsg("%(count)s group", "%(count)s groups", result.groups),
@@ -213,10 +197,8 @@ def _totals(result: Result) -> Iterator[str]:
             result.open_conflicts,
         )
         yield from result.hints
-        yield msg(
-            "Give an --on-duplicate that decides, or mark %(report)s and pass it with --decisions.",
-            report=report,
-        )
+        text = noop("Give an --on-duplicate that decides, or mark %(report)s and pass it with --decisions.")
+        yield msg(text, report=report)
 
 
 def _rows(rows: Sequence[Origin], with_files: bool) -> str:

@@ -6,8 +6,11 @@ cells of a linked record are made once.
 """
 
 import inspect
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from datetime import date, datetime, time
+from decimal import Decimal
+from functools import cache, partial
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -17,23 +20,27 @@ from django.db.models import QuerySet, signals
 from django.db.models.fields import related_descriptors as descriptors
 from django.db.models.query import ModelIterable
 from django.db.models.query_utils import DeferredAttribute
+from django.utils import timezone
 from import_export import widgets
 from import_export.fields import Field
 
-from importer.exports.cells import Function, cell_function, member_text, renderer
-from importer.fields import Link, LinkColumn, linked_records
-from importer.reading.cells import member_of_many
+from importer.fields import Link, LinkColumn, is_stock, linked_records, members
+from importer.reading.cells import join_many, member_of_many
+from importer.reading.values import plain_number
 from linking import db
 from linking.entities import entity_or_plain
 from linking.errors import Refused
 from linking.messages import msg
-from linking.tables.behaviour import overrides
+from linking.tables.behaviour import fields_with_descriptors, overrides
+from linking.values import AnyField, as_read, dump
 
 MOST_REMEMBERED = 50_000  # linked records of one relation
 _ON_LOADING = ("from_db", "__init__", "__setattr__", "__getattribute__")
+_UNUSUAL = ("ArrayField", "BinaryField", "HStoreField", "RangeField")
 _STORED = (DeferredAttribute, descriptors.ForeignKeyDeferredAttribute)
 _TO_ONE = (descriptors.ForwardManyToOneDescriptor, descriptors.ForwardOneToOneDescriptor)
 
+Function = Callable[[Any], Any]
 Batch = tuple[Sequence[Any], Sequence[Sequence[Any]]]  # primary keys, and their rows
 
 
@@ -69,7 +76,7 @@ def is_plain(records: Any) -> bool:
     if not isinstance(records, QuerySet):
         return False
     inner: Any = records
-    query = records.query
+    query, static = records.query, inspect.getattr_static
     return not (
         inner._iterable_class is not ModelIterable
         or overrides(type(records), QuerySet, "iterator")
@@ -77,13 +84,9 @@ def is_plain(records: Any) -> bool:
         or query.combinator
         or query.extra
         or (query.distinct and query.annotations)
-        or any(_is_own(records.model, name) for name in _ON_LOADING)
+        or any(static(records.model, name) is not static(models.Model, name) for name in _ON_LOADING)
         or signals.post_init.has_listeners(records.model)
     )
-
-
-def _is_own(model: type[models.Model], name: str) -> bool:
-    return inspect.getattr_static(model, name) is not inspect.getattr_static(models.Model, name)
 
 
 def in_batches(items: Iterable[Any], size: int) -> Iterator[list[Any]]:
@@ -150,17 +153,14 @@ def _column(
 ) -> Column | None:
     """None if the field needs the whole record."""
     owner, model = _owner(field), records.model
-    if type(field).export not in (Field.export, Link.export, LinkColumn.export):
-        return None
-    if overrides(type(owner), Field, "get_value"):
+    is_own_export = type(field).export not in (Field.export, Link.export, LinkColumn.export)
+    if is_own_export or overrides(type(owner), Field, "get_value"):
         return None
     name, _, rest = (owner.attribute or "").partition("__")
     descriptor: Any = inspect.getattr_static(model, name, None)
-    is_stored = type(descriptor) in _STORED or (
-        descriptor is None and name in records.query.annotation_select
-    )
-    if is_stored and not rest and not isinstance(owner, Link):
-        return Column(name, partial(map, renderer(field, model, kwargs)))
+    is_annotated = descriptor is None and name in records.query.annotation_select
+    if (is_annotated or type(descriptor) in _STORED) and not rest and not isinstance(owner, Link):
+        return Column(name, partial(map, _renderer(field, model, kwargs)))
     if type(descriptor) in _TO_ONE and type(field.widget).render.__module__ == widgets.__name__:
         key, cell = descriptor.field, cell_function(field, model, kwargs)
         linked = key.related_model._base_manager.using(records.db)
@@ -181,7 +181,7 @@ def _to_many_column(field: Field, descriptor: Any, alias: str) -> Column | None:
     if isinstance(owner, Link):
         text_of, separator = field.text_of, owner.between_values or ","
     elif type(field.widget) is widgets.ManyToManyWidget:
-        text_of, separator = partial(member_text, field.widget), field.widget.separator or ","
+        text_of, separator = partial(_member, field.widget), field.widget.separator or ","
     else:
         return None
     if descriptor.reverse:
@@ -189,23 +189,20 @@ def _to_many_column(field: Field, descriptor: Any, alias: str) -> Column | None:
     else:
         key, query_name, model = many.m2m_field_name(), many.related_query_name(), many.related_model
     linked = model._default_manager.using(alias)
-    texts = Relation(linked, "pk").add(
-        owner, lambda one: None if one is None else member_of_many(text_of(one), separator)
-    )
-    source = descriptor.through._meta.get_field(key).target_field.attname
-    return Column(source, partial(_joined, linked, query_name, texts, separator), is_to_many=True)
-
-
-def _joined(
-    linked: QuerySet[Any], query_name: str, texts: Function, separator: str, ids: Sequence[Any]
-) -> Iterator[str]:
-    """A to-many cell for each of ``ids``, in the order of ``fields.members``."""
+    relation = Relation(linked, "pk")
+    texts = relation.add(owner, lambda one: None if one is None else member_of_many(text_of(one), separator))
     owned = linked.prefetch_related(None).annotate(exported_id=models.F(query_name))
+    source = descriptor.through._meta.get_field(key).target_field.attname
+    return Column(source, partial(_joined, owned, texts, separator), is_to_many=True)
+
+
+def _joined(owned: QuerySet[Any], texts: Function, separator: str, ids: Sequence[Any]) -> Iterator[str]:
+    """A to-many cell for each of ``ids``, in the order of ``fields.members``."""
     prepare = owned.query.annotations["exported_id"].output_field.get_db_prep_value
     wanted = db.array(one if type(one) is int else prepare(one, db.connection()) for one in ids)
     pairs = list(owned.filter(db.AnyOf(models.F("exported_id"), wanted)).values_list("pk", "exported_id"))
     text_of, found = texts([pk for pk, _ in pairs]), {one: list[str]() for one in ids}
-    for pk, one in pairs if linked.ordered else sorted(pairs):
+    for pk, one in pairs if owned.ordered else sorted(pairs):
         if text_of[pk] is not None:  # or it was deleted just now
             found[one].append(text_of[pk])
     return map(separator.join, map(found.__getitem__, ids))
@@ -233,11 +230,10 @@ class Relation:
                 missing = wanted
                 for _, cells in self.columns:
                     cells.clear()
-            found = {
-                getattr(one, self.key): one for one in db.having(self.records, self.key, missing - {None})
-            }
+            records = list(db.having(self.records, self.key, missing - {None}))
+            found = {getattr(one, self.key): one for one in records}
             for field in self.fields:
-                _follow(list(found.values()), _path(field)[1:], field)
+                _follow(records, _path(field)[1:], field)
             for cell, cells in self.columns:
                 cells.update((one, cell(found.get(one))) for one in missing)
         return known
@@ -270,3 +266,68 @@ def _relation_names(model: type[models.Model]) -> set[str | None]:
         for other in model._meta.get_fields()
         if isinstance(other.related_model, type)
     }
+
+
+def cell_function(field: Field, model: type, kwargs: Mapping[str, Any]) -> Function:
+    """The function from a record to its cell. ``kwargs`` are those of ``export()``."""
+    if overrides(type(field), Field, "export"):
+        return partial(field.export, **kwargs)
+    render = _renderer(field, model, kwargs)
+    return lambda record: render(field.get_value(record))
+
+
+def _renderer(field: Field, model: type, kwargs: Mapping[str, Any]) -> Function:
+    """The function from the value of the field's attribute to its cell.
+
+    Stock widgets follow the locale, drop a time's offset and fraction, and do not quote a separator.
+    Their text would not read back, so ours stands in for it.
+    """
+    widget = field.widget
+    by_widget: Function = partial(widget.render, **kwargs)
+    if (source := _unusual_source(model, field.attribute)) and is_stock(field):
+        return lambda value: _text(source, as_read(source, value))
+    if type(widget) is widgets.CharWidget:
+        return lambda value: value if type(value) is str else by_widget(value)
+    if type(widget) is widgets.ManyToManyWidget:
+        return lambda related: join_many((_member(widget, one) for one in members(related)), widget.separator)
+    if type(widget) is widgets.JSONWidget:  # which writes 0, false and [] as it does null
+        return lambda value: None if value is None else json.dumps(value)
+    if not (is_stock(field) and widget.coerce_to_string):
+        return by_widget
+    return partial(_stock_cell, by_widget, bool(kwargs.get("force_native_type")))
+
+
+def _member(widget: widgets.ManyToManyWidget, record: Any) -> str:
+    return str(getattr(record, widget.field))
+
+
+def _stock_cell(by_widget: Function, native: bool, value: Any) -> Any:
+    if isinstance(value, datetime):
+        moment = timezone.localtime(value) if timezone.is_aware(value) else value
+        is_repeated = moment.replace(fold=0).utcoffset() != moment.replace(fold=1).utcoffset()
+        # A sheet has no time zones, so only text can tell the two hours apart when the clocks go back.
+        return moment.replace(tzinfo=None) if native and not is_repeated else str(moment)
+    if isinstance(value, time):
+        return value if native else str(value)
+    if isinstance(value, bool) or not isinstance(value, int | float | Decimal | date) or native:
+        return by_widget(value)
+    return str(value) if isinstance(value, date) else plain_number(value)
+
+
+@cache
+def _unusual_source(model: type, attribute: str | None) -> AnyField | None:
+    """The model's field, if it holds what no stock widget writes well: a list, bytes or an object."""
+    if not issubclass(model, models.Model):
+        return None
+    field = next((one for one in model._meta.concrete_fields if one.name == attribute), None)
+    is_unusual = field and field.get_internal_type().endswith(_UNUSUAL)
+    return field if is_unusual or attribute in fields_with_descriptors(model) else None
+
+
+def _text(field: AnyField, value: Any) -> str:
+    if isinstance(value, list):
+        is_flat = not any(item is None or isinstance(item, list | dict) for item in value)
+        is_flat &= all(text and text == text.strip() for text in map(str, value))
+        is_flat &= bool(value) or not field.null  # where a blank cell stands for null
+        return join_many(map(str, value)) if is_flat else json.dumps(value, default=str)
+    return "" if value is None else str(dump(field, value))

@@ -263,17 +263,18 @@ class Grid:
         return number, cells, problem or why_no_record(cells, self.layout.header)
 
     def _joined(self, cells: Sequence[str]) -> int | None:
-        """Where a quoted cell is whose lines would each be a full row without the quotes."""
+        """Where a quoted cell is whose lines would each be a row without the quotes."""
         if not self.separator or self.options.quotes:
             return None
         for at, cell in enumerate(cells):
-            if len(lines := re.split(r"[\r\n]+", cell)) < 2:
+            is_allowed = at - sum(n < at for n in self.empty) in self.long_text and len(cells) >= self.width
+            if is_allowed or len(lines := re.split(r"[\r\n]+", cell)) < 2:
                 continue
             counts = [line.count(self.separator) + 1 for line in lines]
             counts[0] += at
             counts[-1] += len(cells) - at - 1
-            is_allowed = at - sum(n < at for n in self.empty) in self.long_text and len(cells) >= self.width
-            if not is_allowed and all(self.width <= count <= self.room for count in counts):
+            are_short_rows = 2 * counts.count(1) <= len(counts) and _has_cells(cell, self.separator)
+            if max(counts) <= self.room and (min(counts) >= self.width or are_short_rows):
                 return at
         return None
 
@@ -306,6 +307,12 @@ class Grid:
 
     def _without_empty(self, cells: list[str]) -> list[str]:
         return [cell for at, cell in enumerate(cells) if at not in self.empty]
+
+
+def _has_cells(text: str, separator: str) -> bool:
+    """Whether its separators stand as between cells: not as in a sentence or 1,200, nor beside quotes."""
+    is_written = separator + " " in text or '"' in text
+    return not is_written and bool(re.search(re.escape(separator) + r"(?!(?<=\d,)\d{3}\b)\S", text))
 
 
 def why_no_record(cells: Sequence[str], header: Sequence[str]) -> str | Message | None:

@@ -87,11 +87,15 @@ def _pages(rows: Iterable[T]) -> Iterator[list[T]]:
     yield page
 
 
-def name_of(source: Source) -> str:
-    if source == "-":
-        return "standard input"
+def path_of(source: Source) -> str | None:
+    """Where the file is on disk, also if it is given open."""
     path = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
-    return os.path.basename(path) or str(path) if isinstance(path, str | os.PathLike) else "file"
+    return os.fspath(path) if isinstance(path, str | os.PathLike) and path != "-" else None
+
+
+def name_of(source: Source) -> str:
+    path = "standard input" if source == "-" else path_of(source) or "file"
+    return os.path.basename(path) or path
 
 
 def content_of(source: Source, stack: ExitStack) -> Content:

@@ -68,7 +68,7 @@ def _columns(job: Job, table: Table) -> Columns:
         is_guessed = "header row" in table.how and job.options.reading.header_row is None
         if is_guessed and not any(map(recogniser(targets, explicit), table.header)):  # all are by position
             first = table.header[min(columns.positions.values(), default=0)]
-            raise Refused(NO_NAMES(row=table.how[msg("header row")], cell=quoted(first)))
+            raise Refused(NO_NAMES(row=table.how["header row"], cell=quoted(first)))
     except Refused as error:
         raise in_file(table.name, error) from error
     return columns

@@ -1,5 +1,6 @@
+import io
 import json
-from datetime import date
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import pytest
@@ -7,7 +8,7 @@ from openpyxl import load_workbook
 
 from importer.reading import Typed, to_cell
 from importer.reading.cells import guard
-from importer.writing import check_writable, csv_lines, write_table
+from importer.writing import check_writable, csv_lines, write_table, write_xlsx
 from linking.errors import Refused
 from tests.importer.reading.files import read
 
@@ -46,6 +47,26 @@ def test_xlsx_stores_text_as_text(tmp_path):
         ("00501", "s"),
         (12.5, "n"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("value", "stored"),
+    [
+        *((value, value) for value in (True, 0, -100, 1e-7, datetime(2026, 1, 31, 9, 30), time(9, 30))),
+        *((text, text) for text in (" a ", '<b> & "c"', "a_b\nc", "Łódź 😀")),
+        (Decimal("10.50"), 10.5),
+        (date(2026, 1, 31), datetime(2026, 1, 31)),
+        (date(1899, 1, 31), "1899-01-31"),
+        (datetime(2026, 1, 31, tzinfo=UTC), "2026-01-31 00:00:00+00:00"),
+        (10**15, "1000000000000000"),
+        (Decimal("0.12345678901234560"), "0.1234567890123456"),
+        (None, None),
+    ],
+)
+def test_xlsx_has_as_text_what_a_sheet_cannot_hold(value, stored):
+    write_xlsx(file := io.BytesIO(), ["a", "b"], [["x", value]])
+    _, (_, found) = load_workbook(file, read_only=True).active.values
+    assert (found, type(found)) == (stored, type(stored))
 
 
 def test_xlsx_does_not_cut_a_long_cell(tmp_path):

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from django.utils import translation
 
 from importer.dedupe import dedupe_file
 from linking.errors import Refused
@@ -23,6 +24,25 @@ def test_a_person_takes_donors_and_keeps_a_group_separate(desk, path):
     assert (result.groups, result.duplicate_rows, result.output_rows, result.open_conflicts) == (1, 1, 3, 0)
     assert desk.report("unmerged", "reason") == [("kept separate by a person",)] * 2
     assert ("a", "3", "chosen by a person") in desk.report("provenance", "field", "row", "reason")
+
+
+@pytest.mark.parametrize("language", ["de", "es", "fr"])
+def test_only_the_reasons_follow_the_language(desk, language):
+    path = desk.file(*LINES, "3,s,", "3,t,", "4,u,", ",v,")
+
+    def reports():
+        desk.run(path, key="id", decisions=desk.conflicts)
+        lines = [line for name in ("conflicts", "provenance", "unmerged") for line in desk.report(name)]
+        return [line.pop("reason") for line in lines], lines
+
+    with translation.override(language):
+        desk.run(path, key="id")
+        desk.mark({("a", 3): "take", ("b", 2): "take", ("a", 4): "separate"})
+        translated, lines = reports()
+    english, same_lines = reports()
+    assert lines == same_lines
+    assert {"open", "kept by a person", "dropped by a person"} < {line.get("status") for line in lines}
+    assert not set(translated) & set(english)
 
 
 def test_decisions_can_be_made_in_rounds(desk, path):

@@ -86,6 +86,10 @@ def test_an_unclosed_quote_names_its_row(content, row, knows):
         'sku\tname\tqty\nA\t"Mug\t1\nB\tPlate\t2\nC\tPan 12"\t3\n',
         'sku,name,qty\r\nA,",1\r\n\r\nB,x,2\r\nC,",3\r\n',
         'sku,name,qty\rA,"Mug,1\rB,x,2\rC,Pan,3"\r',
+        'sku,name,qty\nA,"1,1\nB,2\nC,3",3\n',
+        'sku,name,qty\nA,"Mug\nB,Plate\nC,Pan 12",3\n',
+        'sku;name;qty\nA;"Mug, red;1\nB\nC;Pan";3\n',
+        'sku,name,qty\nA,"Mug\nB,Plate\nC,Pan"\n',
     ],
 )
 def test_stray_quotes_that_join_rows_reject_them(content):
@@ -94,8 +98,18 @@ def test_stray_quotes_that_join_rows_reject_them(content):
     assert len(read(content, quotes="strict").grid) == 2
 
 
-def test_lines_that_are_not_full_rows_are_one_cell():
-    assert read('name,address,city\nAnn,"1 Main St\nFlat 2, left",Oslo\n').problems == {}
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "1 Main St\nFlat 2, left",
+        "1 Main St,\nLeeds",
+        "Paid\n1,200 so far",
+        'a\n<b id=""1,2"">',
+        "a\nb\nc\nd\ne,f",
+    ],
+)
+def test_lines_that_are_not_rows_are_one_cell(cell):
+    assert read(f'name,address,city\nAnn,"{cell}",Oslo\n').problems == {}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])

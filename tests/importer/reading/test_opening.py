@@ -207,7 +207,14 @@ def test_what_may_be_mac_roman_is_in_doubt():
         read("name\nCafé\n".encode("mac-roman"))
     with pytest.raises(Refused, match=r"'Müller' as mac-roman"):
         read("name\r\nMüller Straße\r\n".encode("mac-roman"))
+    with pytest.raises(Refused, match=r"'España' as mac-roman"):
+        read("name\r\nEspaña\r\n".encode("mac-roman"))
     assert read("name\rCafé\r").grid[1] == ["Café"]
+
+
+def test_a_price_in_pounds_raises_no_doubt():
+    rows = [["name"], ["Gift card £10"], ["Gift card £20"], ["Mug – large"], ["Bob’s tea"]]
+    assert read(text(rows).encode("cp1252")).grid == rows
 
 
 def test_a_long_line_of_utf8_is_not_cut_within_a_letter():
