@@ -230,7 +230,7 @@ def _moment_xml(moment: date | time) -> str | None:
     if getattr(moment, "tzinfo", None) or getattr(moment, "year", 2000) <= 1900:
         return None
     style = 2 if isinstance(moment, datetime) else 3 if isinstance(moment, date) else 4
-    return f' s="{style}"><v>{to_excel(moment)}</v>'
+    return f' s="{style}"><v>{to_excel(moment)}</v>'  # type: ignore[no-untyped-call]
 
 
 def _digits(number: Decimal) -> str:
