@@ -8,6 +8,7 @@ from django.db import router
 from importer.models import Run
 from importer.registry import registered
 from linking import db
+from linking.messages import msg
 
 if TYPE_CHECKING:
     from importer.compat.base import BaseResource
@@ -15,9 +16,8 @@ if TYPE_CHECKING:
 
 def check_resources(**_: Any) -> list[CheckMessage]:
     if router.db_for_write(Run) != db.alias():
-        return [
-            Error("The importer and linking apps must be routed to the same database.", id="importer.E001")
-        ]
+        text = msg("The importer and linking apps must be routed to the same database.")
+        return [Error(text, id="importer.E001")]
     return [error for resource in registered().values() for error in check_resource(resource)]
 
 

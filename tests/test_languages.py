@@ -73,7 +73,8 @@ def test_no_refusal_is_plain_english():
         for path in modules
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Call)
-        and getattr(node.func, "id", "") in ("Refused", "Misused", "Busy", "InDoubt", "Stopped")
+        and getattr(node.func, "id", "")
+        in ("Refused", "Misused", "Busy", "InDoubt", "Stopped", "Error", "Warning")
         and any(map(is_prose, node.args))
     ]
     assert plain == [], "Use msg()."

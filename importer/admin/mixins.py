@@ -155,9 +155,9 @@ class LinkedImportMixin(LinkedAdminMixin, ExportingMixin):
             for hook in ("get_resource_classes", "get_import_resource_classes")
         )
         if not (is_dynamic or (kinds and all(issubclass(kind, LinkedResource) for kind in kinds))):
-            faults["E020"] = "resource_classes must list one or more LinkedResource classes."
+            faults["E020"] = msg("resource_classes must list one or more LinkedResource classes.")
         if not self.admin_site.is_registered(Run):
-            faults["E021"] = (
+            faults["E021"] = msg(
                 "Its admin site lacks the runs: call site.register(Run, importer.admin.RunAdmin)."
             )
         errors = (checks.Error(text, obj=type(self), id=f"importer.{code}") for code, text in faults.items())

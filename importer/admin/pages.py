@@ -13,7 +13,7 @@ from django.http import HttpResponseRedirect, StreamingHttpResponse
 from django.template.response import TemplateResponse
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext_lazy as _
-from django.utils.translation import gettext_noop, pgettext_lazy
+from django.utils.translation import pgettext_lazy
 
 from importer.admin import visible
 from importer.feeds import Feed
@@ -89,9 +89,7 @@ STAGES = {
 }
 TOO_MANY_UNSEEN = define(
     "too_many_retired_unseen",
-    gettext_noop(
-        "The file would retire %(count)s of the feed's %(total)s records. That many have to be allowed first."
-    ),
+    "The file would retire %(count)s of the feed's %(total)s records. That many have to be allowed first.",
 )
 
 

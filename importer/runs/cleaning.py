@@ -17,7 +17,6 @@ from django.core.validators import EmailValidator, MaxLengthValidator
 from django.db import models
 from django.utils import timezone
 from django.utils.choices import flatten_choices
-from django.utils.translation import gettext_noop
 
 from importer.reading import Broken, Kind, Typed, choice_parser, parser, split_many
 from importer.reading.cells import GOOGLE, Absent, Null, is_nested, is_shortened, unlisted
@@ -44,11 +43,9 @@ _HALF_UP = Context(prec=MAX_PREC, rounding=ROUND_HALF_UP)
 _TOO_PRECISE = hint(
     "too_precise", "It has more than %(places)s decimal places; give %(option)s to round it.", "round"
 )
-_HAS_OFFSET = define("has_offset", gettext_noop("It has a time zone, which a time of day cannot keep."))
-_BLANK_ITEM = define(
-    "blank_item", gettext_noop("The list has a blank value, which this field does not allow.")
-)
-_NO_RANGE = define("no_range", gettext_noop("It is not a range, such as %(example)s."))
+_HAS_OFFSET = define("has_offset", "It has a time zone, which a time of day cannot keep.")
+_BLANK_ITEM = define("blank_item", "The list has a blank value, which this field does not allow.")
+_NO_RANGE = define("no_range", "It is not a range, such as %(example)s.")
 
 # Spreadsheets and web pages leave these at the ends of cells, where nobody sees them.
 INVISIBLE = "\u200b\ufeff\u00ad\u2060\u200e\u200f\u202a\u202c\u202d"

@@ -13,7 +13,6 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from django.utils.translation import gettext_noop
 
 from importer.compat.errors import problems_of
 from importer.models import Draft, Note, Run, Source
@@ -41,17 +40,13 @@ from linking.resolving.storage import Storage
 ID_COLUMN = "@id"  # among a source's columns
 _NO_ID = define(
     "snapshot_without_id",
-    gettext_noop(
-        "%(file)s, row %(row)s: its id cannot be read (%(cause)s), so the snapshot cannot say who is missing."
-        " Mend the row. If it is only a total or a footer, give --skip-last."
-    ),
+    "%(file)s, row %(row)s: its id cannot be read (%(cause)s), so the snapshot cannot say who is missing."
+    " Mend the row. If it is only a total or a footer, give --skip-last.",
 )
 _OTHER_IDS = define(
     "other_id_column",
-    gettext_noop(
-        "The feed %(feed)s has its ids in the column '%(old)s', not in '%(new)s'."
-        " To go by other ids, give the feed a new name."
-    ),
+    "The feed %(feed)s has its ids in the column '%(old)s', not in '%(new)s'."
+    " To go by other ids, give the feed a new name.",
 )
 
 Changed = tuple[Sequence[int], list[Record], Sequence[int | None]]

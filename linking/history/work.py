@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 
 from django.db import DatabaseError, DataError, IntegrityError, OperationalError, transaction
 from django.db.models import Model
-from django.utils.translation import gettext_noop
 
 from linking import aliases, db
 from linking.entities import entity_or_plain
@@ -20,42 +19,38 @@ from linking.tables.text import RowId, Tables
 
 T = TypeVar("T")
 
-EDITED = define("kept.edited", gettext_noop("edited since the import"))
-EDITED_AFTER_MERGE = define("kept.edited_after_merge", gettext_noop("edited since the merge"))
-SET_SINCE = define("kept.set_since", gettext_noop("set since by run %(number)s"))
-GIVEN = define("kept.given", gettext_noop("merge %(number)s gave it its value"))
-FIELD_EDITED = define("kept.field_edited", gettext_noop("%(field)s was edited since the import"))
-FIELD_SET = define("kept.field_set", gettext_noop("%(field)s was set since by run %(number)s"))
-IN_MERGE = define("kept.in_merge", gettext_noop("it takes part in merge %(number)s"))
-MERGED = define("kept.merged", gettext_noop("merged since: it goes back when merge %(number)s is undone"))
-DELETED_BY = define("kept.deleted_by", gettext_noop("deleted since by run %(number)s"))
-DELETED = define("kept.deleted", gettext_noop("deleted since the merge"))
-POINTED_AT = define("kept.pointed_at", gettext_noop("%(model)s %(record)s points at it"))
-IN_USE = define("kept.in_use", gettext_noop("it is among the %(field)s of a %(model)s"))
-IN_TREE = define("kept.in_tree", gettext_noop("it has a parent or children in its tree"))
-RUN_NEEDS = define("kept.run_needs", gettext_noop("undoing run %(number)s would need it"))
-MERGE_NEEDS = define("kept.merge_needs", gettext_noop("undoing merge %(number)s would need it"))
-LINK_EDITED = define("kept.link_edited", gettext_noop("its link to %(target)s was edited since the import"))
-LINK_IN_USE = define("kept.link_in_use", gettext_noop("one of its links is in use"))
-LINK_FOLDED = define(
-    "kept.link_folded", gettext_noop("a merge has folded another link into that to %(target)s")
-)
-NO_FIT = define("kept.no_fit", gettext_noop("its old value no longer fits the field"))
-VALUE_REFUSED = define("kept.value_refused", gettext_noop("its old value cannot come back: %(error)s"))
-ROW_REFUSED = define("kept.row_refused", gettext_noop("it cannot come back: %(error)s"))
-ID_TAKEN = define("kept.id_taken", gettext_noop("it cannot come back: another row has its id now"))
-OWN_ANCESTOR = define("kept.own_ancestor", gettext_noop("its old parent is below it now"))
-TARGET_GONE = define("kept.target_gone", gettext_noop("its old target is gone"))
-LEFT_BLANK = define("kept.left_blank", gettext_noop("left blank: its %(field)s, %(target)s, is gone"))
-NOT_RESTORED = define("kept.not_restored", gettext_noop("not restored: its %(field)s, %(target)s, is gone"))
-NO_MODEL = define("kept.no_model", gettext_noop("the model no longer exists"))
-NO_FIELD = define("kept.no_field", gettext_noop("the field no longer exists"))
-NEWCOMER = define("kept.newcomer", gettext_noop("has pointed at the survivor only since the merge"))
+EDITED = define("kept.edited", "edited since the import")
+EDITED_AFTER_MERGE = define("kept.edited_after_merge", "edited since the merge")
+SET_SINCE = define("kept.set_since", "set since by run %(number)s")
+GIVEN = define("kept.given", "merge %(number)s gave it its value")
+FIELD_EDITED = define("kept.field_edited", "%(field)s was edited since the import")
+FIELD_SET = define("kept.field_set", "%(field)s was set since by run %(number)s")
+IN_MERGE = define("kept.in_merge", "it takes part in merge %(number)s")
+MERGED = define("kept.merged", "merged since: it goes back when merge %(number)s is undone")
+DELETED_BY = define("kept.deleted_by", "deleted since by run %(number)s")
+DELETED = define("kept.deleted", "deleted since the merge")
+POINTED_AT = define("kept.pointed_at", "%(model)s %(record)s points at it")
+IN_USE = define("kept.in_use", "it is among the %(field)s of a %(model)s")
+IN_TREE = define("kept.in_tree", "it has a parent or children in its tree")
+RUN_NEEDS = define("kept.run_needs", "undoing run %(number)s would need it")
+MERGE_NEEDS = define("kept.merge_needs", "undoing merge %(number)s would need it")
+LINK_EDITED = define("kept.link_edited", "its link to %(target)s was edited since the import")
+LINK_IN_USE = define("kept.link_in_use", "one of its links is in use")
+LINK_FOLDED = define("kept.link_folded", "a merge has folded another link into that to %(target)s")
+NO_FIT = define("kept.no_fit", "its old value no longer fits the field")
+VALUE_REFUSED = define("kept.value_refused", "its old value cannot come back: %(error)s")
+ROW_REFUSED = define("kept.row_refused", "it cannot come back: %(error)s")
+ID_TAKEN = define("kept.id_taken", "it cannot come back: another row has its id now")
+OWN_ANCESTOR = define("kept.own_ancestor", "its old parent is below it now")
+TARGET_GONE = define("kept.target_gone", "its old target is gone")
+LEFT_BLANK = define("kept.left_blank", "left blank: its %(field)s, %(target)s, is gone")
+NOT_RESTORED = define("kept.not_restored", "not restored: its %(field)s, %(target)s, is gone")
+NO_MODEL = define("kept.no_model", "the model no longer exists")
+NO_FIELD = define("kept.no_field", "the field no longer exists")
+NEWCOMER = define("kept.newcomer", "has pointed at the survivor only since the merge")
 FOLLOWS_LOSER = define(
     "kept.follows_loser",
-    gettext_noop(
-        "has pointed at the survivor only since the merge, and now follows its %(field)s to the loser"
-    ),
+    "has pointed at the survivor only since the merge, and now follows its %(field)s to the loser",
 )
 
 Reason = Callable[..., Message]

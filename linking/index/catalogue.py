@@ -8,6 +8,7 @@ from django.db.models import Model
 from linking import db
 from linking.entities import Entity
 from linking.keyset import digest
+from linking.messages import msg
 
 # A catalogue row's xmin changes whenever its column or trigger is altered. That tells of what no
 # trigger sees: a column rewritten by ALTER TABLE, or a load while the triggers were disabled.
@@ -90,14 +91,18 @@ def obstacle(entity: Entity, found: list[Table]) -> str | None:
     label = entity.model._meta.label
     for table in found:
         if not table.takes_triggers:
-            return (
-                f"{label} cannot have keys: {table.name} is a view or a foreign table, "
-                "whose changes cannot be followed. Register a model of the table behind it."
+            return msg(
+                "%(model)s cannot have keys: %(table)s is a view or a foreign table, "
+                "whose changes cannot be followed. Register a model of the table behind it.",
+                model=label,
+                table=table.name,
             )
         if table.hides_rows and not table.is_partition:
-            return (
-                f"{label} cannot be indexed by this database role: row-level security may hide rows of "
-                f"{table.name} from it. Use the table's owner or a role with BYPASSRLS."
+            return msg(
+                "%(model)s cannot be indexed by this database role: row-level security may hide rows of "
+                "%(table)s from it. Use the table's owner or a role with BYPASSRLS.",
+                model=label,
+                table=table.name,
             )
     return None
 

@@ -17,7 +17,6 @@ from typing import Any
 from django.apps import apps
 from django.db import transaction
 from django.db.models import Model, QuerySet
-from django.utils.translation import gettext_noop
 
 from linking import db, lock, merging, messages, review
 from linking.entities import Entity, entity_for, registry
@@ -37,12 +36,12 @@ State = MergeBatch.State
 Progress = Callable[[float], None]
 """Is told the share that is done before each group, and may raise to stop there."""
 
-DIFFER = messages.define("batch.differ", gettext_noop("The policy does not settle: %(fields)s."))
-CLASH = messages.define("batch.clash", gettext_noop("Related rows clash, so a person must merge these."))
-DISMISSED = messages.define("batch.dismissed", gettext_noop("Two of these are marked as not duplicates."))
-CHANGED = messages.define("batch.changed", gettext_noop("These records have changed since the plan."))
-KEPT = messages.define("batch.kept", gettext_noop("Kept %(rows)s of %(what)s: %(reason)s."))
-MERGED_AGAIN = messages.define("batch.again", gettext_noop("Merge %(merge)s came later. Undo that first."))
+DIFFER = messages.define("batch.differ", "The policy does not settle: %(fields)s.")
+CLASH = messages.define("batch.clash", "Related rows clash, so a person must merge these.")
+DISMISSED = messages.define("batch.dismissed", "Two of these are marked as not duplicates.")
+CHANGED = messages.define("batch.changed", "These records have changed since the plan.")
+KEPT = messages.define("batch.kept", "Kept %(rows)s of %(what)s: %(reason)s.")
+MERGED_AGAIN = messages.define("batch.again", "Merge %(merge)s came later. Undo that first.")
 
 
 def create(

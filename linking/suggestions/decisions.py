@@ -9,7 +9,6 @@ from typing import Any
 
 from django.db.models import Exists, Model, OuterRef, QuerySet
 from django.utils import timezone
-from django.utils.translation import gettext_noop
 
 from linking import db, index, lock
 from linking.aliases import survivors
@@ -25,7 +24,7 @@ from linking.values import Values, concrete
 MOST_EXAMPLES = 2000  # merges
 
 WAS_DISMISSED = define(
-    "merge.dismissed", gettext_noop("Records %(one)s and %(other)s were marked as not duplicates on %(day)s.")
+    "merge.dismissed", "Records %(one)s and %(other)s were marked as not duplicates on %(day)s."
 )
 
 

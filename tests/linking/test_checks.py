@@ -6,9 +6,11 @@ import pytest
 from django.core import checks
 from django.db import models
 from django.test.utils import isolate_apps
+from django.utils import translation
 
 import linking
-from importer.checks import check_resources
+from importer import LinkedResource
+from importer.checks import check_resource, check_resources
 from importer.crm.models import Company
 from linking import Key, db
 from linking.checks import check_driver, check_entities
@@ -94,6 +96,13 @@ def test_a_record_must_have_one_id(faults):
 def test_a_mistaken_declaration(faults, attributes, start):
     [fault] = faults(**attributes)
     assert fault.startswith(f"linking.{start}")
+
+
+def test_a_check_speaks_the_active_language(faults):
+    with translation.override("de"):
+        assert faults(key=Key()) == ["linking.E005 Der Schlüssel 'key' hat kein Feld."]
+        [error] = check_resource(type("Bare", (LinkedResource,), {}))
+    assert error.msg == "Meta.model ist nicht gesetzt."
 
 
 def test_a_site_is_told_that_its_psycopg2_is_not_used(monkeypatch, tmp_path):
