@@ -75,8 +75,16 @@ def faults(resource: BaseResource) -> list[Fault]:
 
 
 def warnings(resource: BaseResource) -> Iterator[Fault]:
-    """The warnings, numbered likewise: what keeps a resource from creating records."""
+    """The warnings, numbered likewise: what keeps a resource from creating or finding records."""
     schema = Schema(resource)
+    is_plain = not (find_entity(schema.model) or schema.id_fields)
+    for parent in (one for one in schema.model._meta.all_parents if is_plain and entity_or_plain(one).keys):
+        yield fault(
+            2,
+            "%(model)s does not inherit the keys of %(parent)s. Register it in an entities.py too.",
+            model=schema.model._meta.label,
+            parent=parent._meta.label,
+        )
     for field in () if Hooks(resource, schema, {}).see_instances else _ungiven(schema.level):
         yield fault(
             1,

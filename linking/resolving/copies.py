@@ -73,10 +73,10 @@ class Copies:
         if (key := (records, *names)) not in self._shelves:
             self._shelves[key] = shelves = defaultdict(list)
             found = self.finder.found
-            for pk in sorted(r for r in records if type(r) is not New and r not in found.hidden):
-                shelves[
-                    _texts(found.records[pk], plain), *(found.records[pk][name] for name in to_one)
-                ].append(pk)
+            pks = sorted(r for r in records if type(r) is not New and r not in found.hidden)
+            pointers = (self._as_exported(name, [found.records[pk][name] for pk in pks]) for name in to_one)
+            for pk, *targets in zip(pks, *pointers, strict=True):
+                shelves[_texts(found.records[pk], plain), *targets].append(pk)
         choices = product(
             [_texts(row.values, plain)], *(next(iter(self._named(row, n)), {None}) for n in to_one)
         )
@@ -85,6 +85,19 @@ class Copies:
             named, present = self._named(row, name), self.members.of(links[name])
             equal = [pk for pk in equal if _fits(present.get(pk, set()), named)]
         return equal
+
+    def _as_exported(self, name: str, pointers: list[Any]) -> list[Any]:
+        """A link's stored targets, with None for each that has no key for a cell to give."""
+        level = self.level.links[name]
+        if level.target or not all(key.indexed for key in level.keys):
+            return pointers
+        finder = self.identities.finder(level)
+        records = (pk for pk in finder.fetch(set(pointers) - {None}) if pk in finder.found.records)
+        given = {
+            pk: {n: finder.found.records[pk].get(n) for n in (*level.columns, *level.links)} for pk in records
+        }
+        keyless = {pk for pk, values in given.items() if not any(key.value(values) for key in level.keys)}
+        return [None if pk in keyless else pk for pk in pointers]
 
     def _named(self, row: Claim, name: str) -> list[set[Any]]:
         """For each of a link's values, the records that it may mean."""
@@ -109,7 +122,8 @@ class Copies:
                     for p in next(iter(self._named(row, name)), {None})
                     if type(p) is not New
                 }
-                records = records.filter(_among(name, given, is_text=False))
+                if None not in given:  # a blank cell may stand for any target that has no key
+                    records = records.filter(_among(name, given, is_text=False))
         ours = db.rows_of(Binding).filter(
             entity=keys.entity.label,
             record=Cast(models.OuterRef("pk"), models.TextField()),

@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from linking import aliases, bindings, db, index
@@ -196,12 +197,9 @@ class Records:
             for pk, written in self.applied.written[entity.label].items()
             if not written.created and entity.keys and not written.values.keys().isdisjoint(entity.key_fields)
         }
-        kind, cause = Alias.Kind.RENAME, self.context.cause
-        lost = (
-            aliases.lost_values(entity, pk, stored[pk], new, kind=kind, cause=cause)
-            for pk, new in now.items()
-        )
-        db.rows_of(Alias).bulk_create((alias for some in lost for alias in some), batch_size=1000)
+        lost = partial(aliases.lost_values, entity, kind=Alias.Kind.RENAME, cause=self.context.cause)
+        if found := [alias for pk, new in now.items() for alias in lost(pk, stored[pk], new)]:
+            db.rows_of(Alias).bulk_create(found, batch_size=1000)
 
     def _note_pairs(self, level: Level) -> None:
         """The records that matching has passed over, for the duplicates list."""

@@ -32,6 +32,7 @@ from linking.values import Values
 M = TypeVar("M", bound=models.Model)
 LONE_QUEUE = 200  # with more rows queued, a lone resolve() is quicker to take the lock and index them
 CHECK_NOW = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
+ANY_QUEUED = "SELECT 1 FROM linking_change WHERE entity = ANY(%s) ORDER BY entity, statement LIMIT 1"
 HARMLESS = ("SELECT", "INSERT", "SAVEPOINT", "RELEASE", "SET")  # PostgreSQL's own words for what it has done
 
 
@@ -51,6 +52,7 @@ class Resolver:
         self.cache = Cache()
         self._resolved: dict[Hashable, Values] | None = None  # by model and key values, inside the block
         self._storages: dict[frozenset[str], Storage] = {}  # by their entities, inside the block
+        self._synced: dict[str, index.Pending] = {}  # the indexes that were whole, inside the block
         self._is_working = False
         self._stack = ExitStack()
 
@@ -66,10 +68,20 @@ class Resolver:
         locks = RowLocks(has_shared=self.scope is None)
         while True:  # what is locked stays so, and cannot outdate a second plan
             if not context.preview:
-                context.pending = index.sync(*context.entities)
+                context.pending = self._sync(context)
             plan = planning.plan(context, self.cache, claims, pins, waiting, past)
             if context.preview or locks.take(plan):
                 return plan
+
+    def _sync(self, context: Context) -> dict[str, index.Pending]:
+        """Inside the block, an index that was whole stays so until something is queued."""
+        labels = list(context.keysets)
+        if self._synced.keys() >= set(labels) and not db.execute(ANY_QUEUED, [db.array(labels)]):
+            return self._synced
+        pending = index.sync(*context.entities)
+        if self._resolved is not None:
+            self._synced = {label: one for label, one in (self._synced | pending).items() if not one.records}
+        return pending
 
     def apply(
         self,
@@ -147,7 +159,7 @@ class Resolver:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._resolved = None
+        self._resolved, self._synced = None, {}
         self._stack.__exit__(kind, error, trace)
 
     @contextmanager
@@ -205,12 +217,8 @@ class Resolver:
     def _watch(self, execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: Any) -> Any:
         """The id of a rolled-back record must not be handed out, nor the values of a changed one."""
         result = execute(sql, params, many, context)
-        if (
-            self._resolved
-            and not self._is_working
-            and not (context["cursor"].statusmessage or "").startswith(HARMLESS)
-        ):
-            self._resolved.clear()
+        if not (self._is_working or (context["cursor"].statusmessage or "").startswith(HARMLESS)):
+            self._resolved, self._synced = {}, {}
         return result
 
 

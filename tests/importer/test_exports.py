@@ -96,6 +96,9 @@ def test_records_with_no_key_come_back(comes_back, settings):
     for company in (None, None, None, *CompanyFactory.create_batch(2, name="Acme")):
         ContactFactory(email="", first_name="Ann ", company=company)
     ContactFactory(email="", company=CompanyFactory())
+    ContactFactory(email="", first_name="Bo", company=CompanyFactory(name="", phone="555"))
+    ContactFactory(email="twice@x.example", company=CompanyFactory(name="", phone="556"))
+    ContactFactory(email="twice@x.example", company=CompanyFactory())
     ContactFactory(email="", first_name="Ann").tags.add(TagFactory())
     comes_back(ContactResource())
 

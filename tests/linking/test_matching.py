@@ -140,3 +140,9 @@ def test_a_match_by_a_weaker_key_says_so_and_pairs_are_noted():
     settlement = settle([reference("acme/a")], holdings(records, 2))
     assert settlement.verdicts == {reference("acme/a"): Match(0, key=1)}
     assert settlement.pairs == {(0, 1, 1)}
+
+
+@pytest.mark.parametrize(("namesakes", "pairs"), [(20, 20), (21, 0)])
+def test_a_name_that_many_records_share_gives_no_pairs(namesakes, pairs):
+    records = {n: reference(f"acme/{n}") for n in range(namesakes)}
+    assert len(settle([reference("acme/new")], holdings(records, 2)).pairs) == pairs

@@ -4,9 +4,11 @@ from django.core.checks import run_checks
 from importer import Link, LinkedResource, registry
 from importer.checks import check_resource
 from importer.crm.models import Company, Contact
+from linking import entities
 from linking.errors import Refused
 from tests.compatapp.models import Book
 from tests.importer.compat.both import dataset
+from tests.oddapp.models import Atlas
 
 
 def declare(model=Contact, meta=None, **members):
@@ -58,3 +60,11 @@ def test_a_resource_that_needs_arguments_is_checked_by_its_first_import(db):
     assert check_resource(Needy) == []
     with pytest.raises(Refused, match="import_row"):
         Needy(user="ann").import_data(dataset("email"))
+
+
+def test_a_child_of_an_entity_is_told_to_declare_its_keys(monkeypatch):
+    assert check_resource(declare(Atlas, {"fields": ["isbn"]})) == []
+    monkeypatch.delitem(entities.registry, "oddapp.atlas")
+    [warning] = check_resource(declare(Atlas, {"fields": ["isbn"]}))
+    assert (warning.id, "the keys of oddapp.Book" in warning.msg) == ("importer.W002", True)
+    assert check_resource(declare(Atlas, {"import_id_fields": ["isbn"], "fields": ["isbn"]})) == []
