@@ -16,10 +16,8 @@ from linking.lock import sqlstate
 from linking.messages import all_of, message_of, verbatim
 from linking.resolving import problems
 from linking.resolving.problems import Problem, Rejected
+from linking.tables.trial import ROW_STATES
 
-# Classes of SQLSTATE that a row's values can cause: bad data, a broken rule, a value too large for
-# an index, and an exception that the site's own trigger raises.
-ROW_STATES = ("22", "23", "54", "P0")
 UNIQUE, NOT_NULL = "23505", "23502"
 
 

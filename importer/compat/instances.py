@@ -14,7 +14,8 @@ from importer.fields import Link
 from importer.rows import lead
 from importer.schema import Schema
 from linking.resolving import problems
-from linking.resolving.applying import Related, Skipped
+from linking.resolving.applying import Skipped
+from linking.resolving.attempts import Related
 from linking.resolving.claims import Claim
 from linking.resolving.plans import Action
 from linking.resolving.problems import Problem, Rejected

@@ -62,11 +62,11 @@ class Identities:
 
         rows = [claim for claim in claims if not claim.level.path]
         self.links = self._gather(claims, rows)
-        by_entity = defaultdict(list, {context.root.entity.label: rows})
+        self.by_entity = defaultdict(list, {context.root.entity.label: rows})
         for claim in self.links:
-            by_entity[claim.level.entity.label].append(claim)
+            self.by_entity[claim.level.entity.label].append(claim)
         for label in context.matching_order:
-            self._identify(self.finders[label], by_entity[label])
+            self._identify(self.finders[label], self.by_entity[label])
 
     def finder(self, level: Level) -> Finder:
         return self.finders[level.entity.label]
@@ -264,7 +264,6 @@ class Identities:
             for depth in range(max(depths.values(), default=0)):
                 self._settle(finder, [claim for claim in claims if depths[claim] <= depth], fixed)
         self._settle(finder, claims, fixed)
-        self._guard(finder, claims)
 
     def _read_bindings(self, finder: Finder, claims: list[Claim]) -> None:
         """Places the claims that are pinned, bound or without a key."""
@@ -422,57 +421,6 @@ class Identities:
                     value,
                     *references[claim][n + 1 :],
                 )
-
-    def _guard(self, finder: Finder, claims: list[Claim]) -> None:
-        """No record is given an identifying value of another. A row asks, and a link leaves the value out."""
-        keys, memory = finder.keys.keys, self.memories[finder.entity.label]
-        if len(keys) == 1 and not (keys[0].further or self.bound or self.pins or memory.decisions):
-            return
-        for n, key in enumerate(keys):
-            if key.identifies and not key.is_feed_id:
-                self._guard_key(finder, n, claims)
-
-    def _guard_key(self, finder: Finder, n: int, claims: list[Claim]) -> None:
-        key, found, feed = finder.keys.keys[n], finder.found, self.context.feed
-        givers: dict[str, list[tuple[Claim, Match]]] = defaultdict(list)
-        for claim in claims:
-            match = self.verdicts.get(claim)
-            if type(match) is not Match or (feed and not claim.level.path and type(match.record) is New):
-                continue  # two ids of a feed are two records, whatever they share
-            if (reference := self.reference(claim)) and (value := reference[n]):
-                for one in key.values(claim.values) if key.further else (value,):
-                    givers[one].append((claim, match))
-        for value, given in givers.items():
-            holders = found.holders[n].get(value, UNHELD)
-            if len(given) == 1 and (not holders or given[0][1].record in holders):
-                continue
-            stored = {pk for pk in holders if found.by_alias.get((n, value, pk)) != Alias.Kind.RENAME}
-            rows = {match.record for claim, match in given if not claim.level.path}
-            for claim, match in given:
-                if match.record not in stored:
-                    self._guard_value(claim, match, n, value, stored or rows or {given[0][1].record})
-
-    def _guard_value(self, claim: Claim, match: Match, n: int, value: str, owners: set[Record]) -> None:
-        level, key = claim.level, claim.level.keyset.keys[n]
-        is_decided = match.vouched or match.key == NO_KEY or getattr(match.record, "answer", None)
-        if len(owners) == 1 and match.record in owners:
-            return
-        if is_decided and type(match.record) is New and not any(self.reference(claim)[:n]):
-            return  # a person has asked for a namesake, or the run is a plain insert
-        if feed := None if level.path else self.context.feed:
-            ids = self.finder(level).found.ids
-            if all(type(pk) is New or any(one.feed == feed.pk for one in ids[pk]) for pk in owners):
-                return
-        if level.on_existing == "create":
-            return
-        if level.path or is_decided or (feed and match.key == 0):
-            ways = [
-                parts for parts in key.further if value in key.values({f: claim.values.get(f) for f in parts})
-            ]
-            names = ways[0] if ways else key.parts if key.further else key.giving(claim.values)
-            self.withheld.setdefault(claim, {}).update(dict.fromkeys(names, value))
-        else:
-            self.verdicts[claim] = self.doubt_about(claim, {*owners, match.record}, "keys")
 
 
 def name_by_keys(level: Level, values: Values) -> str:

@@ -12,6 +12,7 @@ from linking.resolving.context import Cache, Context
 from linking.resolving.copies import Copies
 from linking.resolving.doubts import Asking
 from linking.resolving.folding import Folder
+from linking.resolving.guarding import guard_keys
 from linking.resolving.identifying import Identities, Pin
 from linking.resolving.linked import LinkPlanner
 from linking.resolving.members import Members
@@ -33,14 +34,14 @@ def plan(
     """``waiting`` rows are held already. They stay so, unless another row has news of their record."""
     good = [claim for claim in claims if not claim.problems]
     while True:
-        planner = _Planner(Identities(context, cache, good, pins), waiting, past)
+        identities = Identities(context, cache, good, pins)
+        guard_keys(identities)
+        planner = _Planner(identities, waiting, past)
         actions = planner.actions(good)
         if not planner.asking.separated:
             break
-        pins = {
-            **pins,
-            **planner.asking.separated,
-        }  # links among the claims must find the records that they become
+        # Links among the claims must find the records that the separated ones become.
+        pins = {**pins, **planner.asking.separated}
     actions += [Action([claim], "rejected", problems=claim.problems) for claim in claims if claim.problems]
     actions.sort(key=lambda action: action.claims[0].number)
     return planner.finish(actions)

@@ -111,6 +111,21 @@ class Plan:
         """The actions of the rows that are neither held, rejected nor skipped."""
         return [action for action in self.actions if action.outcome in STORED]
 
+    def reserves(self, record: Record, name: str) -> bool:
+        """Whether a row, here or in an earlier plan, has set the field so that no link may take it back."""
+        return (record, name) in self.reserved or (record, name) in self.identities.cache.reserved
+
+    @cached_property
+    def reserved(self) -> set[tuple[Record, str]]:
+        """The fields that rows clear, and where a link could replace values, all that rows give."""
+        context, keys = self.context, self.context.root.keyset
+        updates = any(level.keyset is keys and level.on_existing == "update" for level in context.levels[1:])
+        if not context.is_self_linked or not (updates or context.clears):
+            return set()
+        drafts = ((action.record, action.draft or action.claims[0]) for action in self.stored)
+        given = ((record, item) for record, one in drafts for item in {**one.values, **one.links}.items())
+        return {(record, name) for record, (name, value) in given if updates or value is None or value == ()}
+
     @cached_property
     def used(self) -> set[Claim]:
         """The claims of the stored rows' links."""

@@ -15,13 +15,13 @@ from linking.errors import InDoubt
 from linking.messages import msg, nmsg
 from linking.resolving import members, planning, references
 from linking.resolving.applied import Applied
-from linking.resolving.applying import Saver, Writer, reserved_by
+from linking.resolving.applying import OnError, Writer
+from linking.resolving.attempts import Saver
 from linking.resolving.claims import Claim
 from linking.resolving.context import Cache, Context
 from linking.resolving.identifying import Pin
 from linking.resolving.locking import RowLocks
 from linking.resolving.plans import NOTHING, Plan
-from linking.resolving.problems import Problem
 from linking.resolving.recording import Records
 from linking.resolving.rulings import Past
 from linking.resolving.storage import Storage
@@ -88,7 +88,7 @@ class Resolver:
         plan: Plan,
         storage: Storage,
         saver: Saver | None = None,
-        on_error: Callable[[Exception], Sequence[Problem]] | None = None,
+        on_error: OnError | None = None,
         meanwhile: Callable[[Applied], None] | None = None,
     ) -> Applied:
         """Write a plan, with its journal and bindings.
@@ -101,14 +101,17 @@ class Resolver:
             # The database now has more to do than Python has, so they do it at the same time.
             with ThreadPoolExecutor(1) as thread:
                 check = _constraint_check()
-                added, checked = thread.submit(members.start_adding(writer.memberships)), thread.submit(check)
+                added, checked = (
+                    thread.submit(members.start_adding(writer.outstanding.memberships)),
+                    thread.submit(check),
+                )
                 records = Records(applied, exact=True)
                 added.result()
                 del writer
                 meanwhile(applied)
                 checked.result()
         else:
-            members.start_adding(writer.memberships)()
+            members.start_adding(writer.outstanding.memberships)()
             records = Records(applied, exact=storage.exact)
             if meanwhile:
                 meanwhile(applied)
@@ -137,7 +140,7 @@ class Resolver:
             if claim in plan.used and not match.rivals and ids.led_to.get(claim, {}).keys() <= {pk}:
                 cache.done.add(claim)
         root, made = plan.context.root, applied.made[plan.context.root.entity.label]
-        cache.reserved |= {(made.get(record, record), name) for record, name in reserved_by(plan)}
+        cache.reserved |= {(made.get(record, record), name) for record, name in plan.reserved}
         for action in plan.actions:
             if action.stored and not action.claims[0].reference:
                 cache.taken.add(action.record)

@@ -9,17 +9,19 @@ from django.db import DatabaseError, transaction
 
 from linking import db
 
+# Classes of SQLSTATE that a row's values can cause: bad data, a broken rule, a value too large for
+# an index, and an exception that the site's own trigger raises.
+ROW_STATES = ("22", "23", "54", "P0")
+
 # A DO block takes no parameter and returns nothing, so both go through a setting.
-# It catches what a row's values can cause: bad data, a broken rule, a value too large, a trigger's exception.
-TRY_EACH = """
+TRY_EACH = f"""
 DO $$ DECLARE
-    one text; place int := 0; refused json[] := '{}'; message text; tab text; col text; rule text;
+    one text; place int := 0; refused json[] := '{{}}'; message text; tab text; col text; rule text;
 BEGIN
     FOR one IN SELECT json_array_elements_text(current_setting('linking.trial')::json) LOOP
         BEGIN
             EXECUTE one;
-        EXCEPTION WHEN data_exception OR integrity_constraint_violation OR program_limit_exceeded
-                OR plpgsql_error THEN
+        EXCEPTION WHEN {" OR ".join(f"SQLSTATE '{state}000'" for state in ROW_STATES)} THEN
             GET STACKED DIAGNOSTICS
                 message = MESSAGE_TEXT, tab = TABLE_NAME, col = COLUMN_NAME, rule = CONSTRAINT_NAME;
             refused := refused || json_build_array(place, SQLSTATE, message, tab, col, rule);
