@@ -2,7 +2,7 @@
 BIN := .venv/bin
 MANAGE := $(BIN)/python manage.py
 INSTALLED := .venv/.installed
-WORKERS := --numprocesses=auto --maxprocesses=4
+WORKERS := --numprocesses=auto --maxprocesses=4 --dist=worksteal
 # Exit status 3 means that rows were left for a person, as some of the sample's are meant to be.
 IMPORT_SAMPLE := $(MANAGE) import_file contacts importer/crm/samples/contacts.csv || [ $$? -eq 3 ]
 

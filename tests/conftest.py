@@ -5,12 +5,18 @@ import os
 
 import pytest
 from django.conf import settings as site
+from django.test import TestCase, TransactionTestCase
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
+
+from tests.database import Snapshot
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+# Hypothesis would mix in the constants of whichever modules the earlier tests happened to load.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -18,7 +24,17 @@ def shared_with_child_processes(django_db_modify_db_settings):
     """Each parallel worker has a database and an upload folder of its own."""
     os.environ["TEST_DATABASE"] = site.DATABASES["default"]["TEST"]["NAME"]
     os.environ["TEST_UPLOADS"] = str(site.MEDIA_ROOT)
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of them compiles the whole package again
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup, django_db_blocker):
+    with django_db_blocker.unblock():
+        snapshot = Snapshot()
+    roll_back = TestCase._fixture_teardown
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TransactionTestCase, "_fixture_teardown", lambda case: snapshot.restore())
+        patch.setattr(TestCase, "_fixture_teardown", lambda case: (roll_back(case), snapshot.tidy()))
+        yield
 
 
 def pytest_collection_finish():

@@ -3,6 +3,7 @@
 import atexit
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,6 +11,10 @@ import django
 
 from config.settings import *  # noqa: F403
 from config.settings import DATABASES, INSTALLED_APPS
+
+# Or each run compiles the package and all of the tests again.
+sys.dont_write_bytecode = False
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 INSTALLED_APPS = [
     *INSTALLED_APPS,

@@ -3,7 +3,6 @@
 import socket
 import subprocess
 import time
-from contextlib import closing
 
 import pytest
 
@@ -12,7 +11,7 @@ from importer.crm.models import Company, Contact
 from linking.models import Question
 from tests.browser import themed
 from tests.importer.admin.clerk import Clerk
-from tests.processes import manage
+from tests.processes import free_port, manage
 
 # A canvas turns any CSS colour into numbers, and lays see-through ones over each other.
 FAULTS = """() => {
@@ -48,8 +47,7 @@ FAULTS = """() => {
 @pytest.fixture
 def site(request, transactional_db):
     """The address of a server under the theme ``request.param``."""
-    with closing(socket.create_server(("127.0.0.1", 0))) as probe:
-        address = probe.getsockname()
+    address = "127.0.0.1", free_port()
     env = {"DJANGO_SETTINGS_MODULE": themed.__name__, "TEST_THEME": request.param}
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     server = manage("runserver", "--noreload", "--skip-checks", "{}:{}".format(*address), env=env, **quiet)

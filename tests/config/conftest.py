@@ -1,9 +1,11 @@
+import atexit
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -79,11 +81,34 @@ def make_site(folder):
 
     yield make
     for site in sites:
-        site.stop()
+        site.cluster.stop()
         if (home := site.state / "postgres").is_symlink():
             shutil.rmtree(home.resolve(), ignore_errors=True)
 
 
 @pytest.fixture
-def site(make_site):
+def new_site(make_site):
+    """It has no cluster yet."""
     return make_site()
+
+
+@cache
+def migrated_cluster():
+    """The folder of a stopped cluster. Copying it is quicker than making another."""
+    scratch = tempfile.mkdtemp(dir="/tmp")
+    atexit.register(shutil.rmtree, scratch)
+    os.chmod(scratch, 0o711)
+    site = Site(Path(scratch).resolve() / "state")
+    try:
+        site.run("manage.py", "migrate")
+    finally:
+        site.stop()
+    return site.cluster.home
+
+
+@pytest.fixture
+def site(new_site):
+    """Its cluster is migrated, and stopped."""
+    home = new_site.cluster.home
+    subprocess.run(["cp", "-Rp", migrated_cluster(), home], check=True)
+    return new_site

@@ -38,21 +38,21 @@ def as_nobody():
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
-def test_nothing_starts_until_a_connection_is_opened(site):
-    site.run("manage.py", "migrate", "--help")
-    site.run("manage.py", "check")
-    assert site.stop() == "The private cluster is not running."
-    assert not site.cluster.home.exists()
+def test_nothing_starts_until_a_connection_is_opened(new_site):
+    new_site.run("manage.py", "migrate", "--help")
+    new_site.run("manage.py", "check")
+    assert new_site.stop() == "The private cluster is not running."
+    assert not new_site.cluster.home.exists()
 
 
-def test_a_new_cluster_is_durable_private_and_utf8(site):
-    site.env = {"LC_ALL": "POSIX", "PGPORT": "1", "PGDATA": "/missing"}
-    site.options = {"umask": 0}
+def test_a_new_cluster_is_durable_private_and_utf8(new_site):
+    new_site.env = {"LC_ALL": "POSIX", "PGPORT": "1", "PGDATA": "/missing"}
+    new_site.options = {"umask": 0}
     settings = "current_setting('fsync'), current_setting('synchronous_commit')"
-    assert site.sql(f"SELECT {settings}, current_setting('listen_addresses') = ''") == "on on True"
-    assert site.sql("SELECT getdatabaseencoding(), upper(chr(233)) = chr(201)") == "UTF8 True"
-    assert mode(site.cluster.sockets) == mode(site.cluster.home) == 0o700
-    assert {mode(path) for path in site.state.iterdir() if path.is_file()} == {0o600}
+    assert new_site.sql(f"SELECT {settings}, current_setting('listen_addresses') = ''") == "on on True"
+    assert new_site.sql("SELECT getdatabaseencoding(), upper(chr(233)) = chr(201)") == "UTF8 True"
+    assert mode(new_site.cluster.sockets) == mode(new_site.cluster.home) == 0o700
+    assert {mode(path) for path in new_site.state.iterdir() if path.is_file()} == {0o600}
 
 
 def test_data_outlasts_a_stop_under_a_long_and_awkward_path(make_site):
@@ -69,9 +69,9 @@ def test_a_running_cluster_is_reached_without_running_any_program(site):
     assert site.run("-c", "import subprocess; subprocess.run = None" + RUN_SQL, STARTED) == started
 
 
-def test_processes_that_start_at_once_share_one_server_and_one_secret_key(site):
+def test_processes_that_start_at_once_share_one_server_and_one_secret_key(new_site):
     code = RUN_SQL + "from django.conf import settings; print(settings.SECRET_KEY)"
-    processes = [site.start("-c", code, STARTED) for _ in range(4)]
+    processes = [new_site.start("-c", code, STARTED) for _ in range(4)]
     assert len({finish(process) for process in processes}) == 1
 
 
@@ -95,11 +95,11 @@ def test_after_a_reboot_the_old_process_id_may_be_a_strangers(site):
         assert stranger.poll() is None
 
 
-def test_a_process_killed_while_it_creates_the_cluster_does_no_harm(site):
-    with site.start("-c", RUN_SQL, "SELECT 1") as first:
-        wait_for((site.state / "postgres/draft/PG_VERSION").exists)
+def test_a_process_killed_while_it_creates_the_cluster_does_no_harm(new_site):
+    with new_site.start("-c", RUN_SQL, "SELECT 1") as first:
+        wait_for(lambda: any(new_site.state.glob("postgres/*/PG_VERSION")))
         first.kill()
-    assert site.sql("SELECT 1") == "1"
+    assert new_site.sql("SELECT 1") == "1"
 
 
 def test_the_server_comes_back_when_tmp_is_cleaned(site):
@@ -114,8 +114,8 @@ def test_a_socket_folder_that_is_open_to_others_is_refused(site):
     assert "is open to other users" in site.sql(KEPT, status=1)
 
 
-def test_a_copy_gets_its_own_server_and_a_move_asks_for_a_stop(make_site):
-    site, copy, moved = make_site(), make_site("copy"), make_site("moved")
+def test_a_copy_gets_its_own_server_and_a_move_asks_for_a_stop(site, make_site):
+    copy, moved = make_site("copy"), make_site("moved")
     site.sql(KEEP)
     started, sockets = site.sql(STARTED), site.cluster.sockets
     subprocess.run(["cp", "-Rp", site.state, copy.state], check=True)
@@ -150,8 +150,8 @@ def test_a_server_restarted_by_hand_is_still_ours(site):
     assert not (site.cluster.data / "postmaster.pid").exists()
 
 
-def test_database_url_replaces_the_private_cluster(make_site):
-    server, client = make_site("server"), make_site("client")
+def test_database_url_replaces_the_private_cluster(site, make_site):
+    server, client = site, make_site("client")
     server.sql(KEEP)
     client.env = {"DATABASE_URL": f"postgres://postgres@/{server.cluster.sockets}/site"}
     assert client.sql(KEPT) == "42"

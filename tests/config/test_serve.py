@@ -9,14 +9,13 @@ from http.client import HTTPConnection
 import pytest
 
 from tests.config.conftest import finish
+from tests.processes import free_port
 
 
 @pytest.fixture
 def port(site):
-    site.run("manage.py", "migrate")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        site.env["SITE_PORT"] = str(free.getsockname()[1])
-    return int(site.env["SITE_PORT"])
+    site.env["SITE_PORT"] = str(port := free_port())
+    return port
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import psycopg
 from django.db import connection
 
 from config.state import CHECKOUT
+from tests.forkserver import popen
 
 
 def server():
@@ -65,9 +66,13 @@ class Site:
         """Returns all that it printed."""
         env = {**self.env, **libpq(self.database)}
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL}
-        done = subprocess.run(words, cwd=self.folder, env=env, text=True, timeout=600, **options)
-        assert done.returncode == status, done.stdout
-        return done.stdout
+        with popen(words, env, cwd=self.folder, text=True, **options) as process:
+            try:
+                said, _ = process.communicate(timeout=600)
+            finally:
+                process.kill()
+        assert process.returncode == status, said
+        return said
 
     def manage(self, *words, status=0):
         return self.run(self.python, "manage.py", *words, status=status)

@@ -13,6 +13,7 @@ from importer.models import Run
 from importer.options import Options
 from importer.registry import resource_named
 from linking import db
+from tests.database import OTHERS
 
 PATIENCE = 180  # seconds; only a failing test waits that long
 CHUNK_BEGINS = (
@@ -81,12 +82,6 @@ def one_line(process):
     out, err = finish(process, 1)
     assert (out, err.count("\n")) == ("", 1), err
     return err.removeprefix("CommandError: ").strip()
-
-
-OTHERS = """
-FROM pg_stat_activity
-WHERE datname = current_database() AND pid <> pg_backend_pid() AND backend_type = 'client backend'
-"""
 
 
 def cut_connections():

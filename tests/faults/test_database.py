@@ -17,7 +17,7 @@ from importer import import_file, runs
 from importer.crm.models import Company, Contact
 from importer.models import Run
 from linking import db
-from tests.config.conftest import folder, make_site, site  # noqa: F401
+from tests.config.conftest import folder, make_site, new_site, site  # noqa: F401
 from tests.faults.feeds import FEEDS, NOTHING, books, clean, companies, contacts, state
 from tests.faults.support import (
     CHECKPOINT,
@@ -84,7 +84,7 @@ def test_connections_cut_at_any_statement(seed, start, save):
 def test_a_restart_of_postgresql(site, start, save):  # noqa: F811
     path = save(contacts(7, 80))
     wanted, _ = clean("contacts", path)
-    site.run("manage.py", "migrate")
+    site.cluster.start()
     # By its URL, or else the site would start the server again by itself.
     url = f"postgres://{cluster.USER}@/{site.cluster.sockets}/{cluster.DATABASE}"
     env = {"DATABASE_URL": url, "TEST_DATABASE": cluster.DATABASE}

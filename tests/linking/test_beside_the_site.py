@@ -81,7 +81,6 @@ def site(transactional_db):
     with closing(connection.copy()) as other:
         other.cursor().execute("SET lock_timeout = '5s'")
         yield other
-    after_migrate("default")
 
 
 def test_migrate_lets_writes_pass_while_it_waits_for_a_long_transaction(site):
