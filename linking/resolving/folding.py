@@ -37,7 +37,8 @@ class Folder:
         policies = Policies() if rest and self.context.policies.columns else self.context.policies
         policies = self._allowing_for_joins(policies, rows)
         passed: dict[str, None] = {}
-        offers = {claim: self._offers(claim, record, passed, among=rows) for claim in everyone}
+        repeated = self._repeated(rows, record)
+        offers = {claim: self._offers(claim, record, passed, repeated) for claim in everyone}
         _drop_contained_values(offers)
         versions = [Version(claim, values, claim.facts or {}) for claim, values in offers.items()]
         draft = self._consolidate(versions, policies, record, takes)
@@ -154,32 +155,44 @@ class Folder:
             return verdict.subject if verdict else claim.identity
         return ("record", self.identities.pointer(claim.level, verdict.record))
 
+    def _repeated(self, rows: list[Claim], record: Record) -> dict[Any, set[str]]:
+        """For each id of a feed's rows, the fields in which one of its rows says as the id did before."""
+        repeated: dict[Any, set[str]] = defaultdict(set)
+        for row in rows if self.context.feed and type(record) is not New else ():
+            names = (name for name in _singles(row) if not self.rulings.is_news(row, record, name))
+            repeated[row.reference and row.reference[0]].update(names)
+        return repeated
+
     def _offers(
-        self, claim: Claim, record: Record, passed: dict[str, None], among: Sequence[Claim] = ()
+        self,
+        claim: Claim,
+        record: Record,
+        passed: dict[str, None],
+        repeated: Mapping[Any, set[str]] = NOTHING,
     ) -> Values:
         """A claim's single values, but for those that could not be written anyway. It adds to ``passed``."""
         level, offers = claim.level, _singles(claim)
         stored = self.identities.stored(level, record)
         if stored is None or claim.number < 0:
             return offers
-        # Each id of a merged record has its own news.
-        has_ids = bool(self.context.feed and among and among[0].reference[0] != among[-1].reference[0])  # type: ignore[index]
+        as_before = repeated.get(claim.reference and claim.reference[0], ())
         for name, value in list(offers.items()):
-            old = stored.get(name)
-            if _is_link(value):
-                is_same = self._target(value, old) == ("record", old)
-                value = {
-                    self.identities.pointer(level.links[name], r) for r in self.identities.may_mean(value[0])
-                }
-            else:
-                is_same = value == old
-            ruling = (
-                None if is_same else self.rulings.of(claim, record, name, value, replaces=not is_blank(old))
-            )
-            is_stale = has_ids and not self.rulings.is_news(claim, record, name)
-            if is_stale or ruling in (Ruling.PASSED_OVER, Ruling.ONLY_FILLS):
+            old, ids = stored.get(name), self.identities
+            if name in as_before and len(repeated) > 1:  # each id of a merged record has its own news
                 del offers[name]
-            if ruling == Ruling.PASSED_OVER and not is_stale and name not in level.keyset.fields:
+                continue
+            if self._target(value, old) == ("record", old):
+                continue
+            if _is_link(value):
+                value = {ids.pointer(level.links[name], one) for one in ids.may_mean(value[0])}
+            about, replaces = (claim, record, name, value), not is_blank(old)
+            ruling = self.rulings.of(*about, replaces=replaces)
+            # A feed remembers one value for an id, and not those of its other rows.
+            if name in as_before and self.rulings.is_passed_over(*about, replaces=replaces):
+                ruling = Ruling.PASSED_OVER
+            if ruling in (Ruling.PASSED_OVER, Ruling.ONLY_FILLS):
+                del offers[name]
+            if ruling == Ruling.PASSED_OVER and name not in level.keyset.fields:
                 passed[name] = None
         return offers
 

@@ -59,13 +59,16 @@ class Rulings:
         only_fills = level.on_existing != "update"
         # A link that has led to the record before has had its say.
         is_said = only_fills and record in self.identities.led_to.get(claim, ())
+        # A feed knows for itself what it repeats.
+        is_told = is_fed and (name in context.retire or name in self.said(claim, record)[0])
         return decide(
             Offer(
                 replaces=replaces or is_said,
                 only_fills=only_fills,
                 is_certain=only_fills or meanwhile.is_ours or self.identities.is_certain(claim, record),
                 is_set_since=name in meanwhile.fields or is_emptied,
-                is_passed_over=self._is_passed_over(claim, record, name, value, replaces),
+                is_passed_over=not is_told
+                and self.is_passed_over(claim, record, name, value, replaces=replaces),
                 is_outranked=is_fed and self.is_outranked(record, name),
                 is_news=not is_fed or self.is_news(claim, record, name),
                 loops=name in level.parents and self._loops(claim, record, name, value or ()),
@@ -108,10 +111,9 @@ class Rulings:
         is_ours = record in self.identities.cache.created[level.entity.label]
         return is_ours or self.context.may("change", level.entity.model)
 
-    def _is_passed_over(self, claim: Claim, record: Any, name: str, value: Any, replaces: bool) -> bool:
+    def is_passed_over(self, claim: Claim, record: Any, name: str, value: Any, *, replaces: bool) -> bool:
+        """Whether a person has chosen another value over this one, in an answer or a merge."""
         level, ids = claim.level, self.identities
-        if not level.path and (name in self.context.retire or name in self.said(claim, record)[0]):
-            return False  # a feed knows for itself what it repeats
         outdated, is_losers = ids.outdated(claim, record)
         choices = self.choices(level, record)
         if replaces and name in outdated:
