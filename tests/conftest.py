@@ -6,6 +6,8 @@ import os
 import pytest
 from django.conf import settings as site
 from django.test import TestCase, TransactionTestCase
+from django.utils import translation
+from factory.django import DjangoModelFactory
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
@@ -35,6 +37,13 @@ def django_db_setup(django_db_setup, django_db_blocker):
         patch.setattr(TransactionTestCase, "_fixture_teardown", lambda case: snapshot.restore())
         patch.setattr(TestCase, "_fixture_teardown", lambda case: (roll_back(case), snapshot.tidy()))
         yield
+
+
+def pytest_runtest_setup():
+    """A test's language and generated names do not depend on the tests before it."""
+    translation.deactivate()  # the middleware leaves the last request's language active
+    for factory in DjangoModelFactory.__subclasses__():
+        factory.reset_sequence(force=True)
 
 
 def pytest_collection_finish():

@@ -1,6 +1,7 @@
 """The site's settings plus every ``tests/*app``. Child processes inherit the database and the uploads."""
 
 import atexit
+import gc
 import os
 import shutil
 import sys
@@ -15,6 +16,7 @@ from config.settings import DATABASES, INSTALLED_APPS
 # Or each run compiles the package and all of the tests again.
 sys.dont_write_bytecode = False
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+gc.set_threshold(20_000)  # at the usual 700, the cycle collector takes a tenth of the time
 
 INSTALLED_APPS = [
     *INSTALLED_APPS,

@@ -242,8 +242,7 @@ def mask(monkeypatch, marked):
         monkeypatch.setattr(trans_real.DjangoTranslation, "gettext", gettext)
         monkeypatch.setattr(trans_real.DjangoTranslation, "ngettext", lambda self, one, many, n: masked(many))
 
-    yield start
-    translation.deactivate()  # the middleware leaves the last request's language active
+    return start
 
 
 def test_no_page_has_english_that_is_not_marked_for_translation(db, admin_user, mask):

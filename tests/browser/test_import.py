@@ -14,6 +14,7 @@ from importer.models import Run
 from tests.browser import impatient
 from tests.browser.hands import csv, enter, follow, press, ready, sees, tab_to
 from tests.factories import ProductFactory
+from tests.faults.support import until, waiting
 from tests.imports import outcomes, stored
 
 SAMPLE = CHECKOUT / "importer/crm/samples/contacts.csv"
@@ -90,9 +91,8 @@ def test_by_keyboard_alone_through_a_refusal_with_hostile_text(admin_page, worke
 
 
 @pytest.fixture
-def halfway(admin_page, start_worker, settings):
+def halfway(admin_page, start_worker):
     """A run of 50 rows that waits in its third chunk, until ``blocker`` lets go of a record."""
-    settings.IMPORTER_STALLED_AFTER = impatient.IMPORTER_STALLED_AFTER
     page, worker = admin_page, start_worker(DJANGO_SETTINGS_MODULE=impatient.__name__)
     ProductFactory(sku="P-25")
     upload(page, "product", csv("sku,name", *(f"P-{n},Cable" for n in range(50))))
@@ -102,6 +102,7 @@ def halfway(admin_page, start_worker, settings):
         blocker.execute("SELECT 1 FROM crm_product FOR UPDATE")
         press(page, "Confirm import")
         sees(page, re.compile(r"40%\s+20 created"))
+        until(waiting)
         yield page, worker, blocker
 
 
@@ -123,10 +124,11 @@ def test_cancel_stops_after_the_chunk_and_resume_does_the_rest(halfway):
 
 
 @pytest.mark.parametrize("by_button", [True, False], ids=["by the button", "by itself"])
-def test_a_killed_workers_run_stalls_and_resumes(halfway, start_worker, by_button):
+def test_a_killed_workers_run_stalls_and_resumes(halfway, start_worker, settings, by_button):
     page, worker, blocker = halfway
     worker.kill()
     worker.wait()
+    settings.IMPORTER_STALLED_AFTER = impatient.IMPORTER_STALLED_AFTER
     blocker.rollback()
     sees(page, "This run has stalled")
     assert Product.objects.count() == 21

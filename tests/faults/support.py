@@ -94,6 +94,11 @@ def gone():
     return not db.execute(f"SELECT 1 {OTHERS}")
 
 
+def deadlocks():
+    until(gone)  # a connection reports its figures as it ends
+    return db.execute("SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()")
+
+
 def waiting():
     """How many others wait for a lock."""
     db.execute("SELECT pg_stat_clear_snapshot()")

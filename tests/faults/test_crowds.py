@@ -12,16 +12,16 @@ from django.db.models import Count
 from importer import runs
 from importer.crm.models import Company, Contact, Tag
 from importer.models import Checkpoint, Run
-from linking import db, lock
+from linking import lock
 from linking.merging import merge, unmerge
 from tests.faults.feeds import FEEDS, books, clean, contacts, state
 from tests.faults.support import (
     CHECKPOINT,
     CHUNK_BEGINS,
     MID_CHUNK,
+    deadlocks,
     finish,
     frozen,
-    gone,
     one_line,
     thaw,
     until,
@@ -46,11 +46,6 @@ for n in random.Random({}).sample(range({}), k={}):
 def together(processes):
     """Let frozen processes go at one moment."""
     return [thaw(process) for process in [frozen(process) for process in processes]]
-
-
-def deadlocks():
-    until(gone)  # a connection reports its figures as it ends
-    return db.execute("SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()")
 
 
 def doubles(model, field):

@@ -11,8 +11,18 @@ import linking
 from importer.models import HeldRow
 from linking import review
 from linking.models import Question
-from tests.faults.support import CHECKPOINT, CHUNK_BEGINS, finish, frozen, gone, thaw, until, waiting
-from tests.faults.test_crowds import REPEATABLE, deadlocks, doubles, together
+from tests.faults.support import (
+    CHECKPOINT,
+    CHUNK_BEGINS,
+    deadlocks,
+    finish,
+    frozen,
+    gone,
+    thaw,
+    until,
+    waiting,
+)
+from tests.faults.test_crowds import REPEATABLE, doubles, together
 from tests.imports import index_is_right, load, outcomes, stored
 from tests.linking.test_lock import held_elsewhere
 from tests.tenantapp.models import Customer, Label, Order, Shop

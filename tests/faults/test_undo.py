@@ -9,8 +9,8 @@ from django.db import IntegrityError, connection, transaction
 
 from importer.crm.models import Company, Contact
 from linking import db
-from tests.faults.support import CHUNK_BEGINS, finish, frozen, thaw, until, waiting
-from tests.faults.test_crowds import deadlocks, together
+from tests.faults.support import CHUNK_BEGINS, deadlocks, finish, frozen, thaw, until, waiting
+from tests.faults.test_crowds import together
 from tests.imports import index_is_right, load, stored
 
 pytestmark = pytest.mark.django_db(transaction=True)

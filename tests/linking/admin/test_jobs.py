@@ -1,9 +1,9 @@
 """Background work whose worker dies is noticed and resumed."""
 
-import time
 from datetime import timedelta
 
 import pytest
+from django.db import transaction
 from django.utils import timezone
 from django_tasks_db.models import DBTaskResult
 
@@ -14,6 +14,7 @@ from linking import jobs, review, suggestions, tasks
 from linking.entities import entity_for
 from linking.models import BackgroundJob, Question
 from tests.factories import CompanyFactory
+from tests.faults.support import until, waiting
 from tests.importer.admin.clerk import Clerk
 from tests.importer.admin.clerk import url as run_url
 from tests.imports import load
@@ -99,24 +100,24 @@ def test_a_bug_is_logged_and_its_details_are_not_shown(db, monkeypatch, caplog):
 
 
 def test_another_worker_finishes_the_answers_of_one_that_was_killed(transactional_db, settings):
-    def wait_until(condition):
-        deadline = time.monotonic() + 90
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
+    def work_until(condition):
+        words = "db_worker --no-reload --no-startup-delay --interval 0.1 --settings tests.browser.impatient"
+        with manage(*words.split(), env={"TEST_TASKS": backend}) as worker:
+            try:
+                until(condition)
+            finally:
+                worker.kill()
 
     backend = "django_tasks_db.DatabaseBackend"
     settings.TASKS = {"default": {"BACKEND": backend}}
     load("products", "sku,qty", *(f"S{n // 2},{n}" for n in range(80)))
-    tasks.request_answers(list(Question.objects.values_list("pk", flat=True)), action="separate")
     left = review.open_questions()
-    for is_enough in (lambda: left.count() < 40, lambda: not BackgroundJob.objects.exists()):
-        assert left.exists()
-        words = ("db_worker", "--no-reload", "--interval", "0.1", "--settings", "tests.browser.impatient")
-        with manage(*words, env={"TEST_TASKS": backend}) as worker:
-            try:
-                wait_until(is_enough)
-            finally:
-                worker.kill()
+    questions = list(left.order_by("pk").values_list("pk", flat=True))
+    tasks.request_answers(questions, action="separate")
+    with transaction.atomic():
+        Question.objects.select_for_update().get(pk=questions[10])
+        work_until(waiting)
+    assert left.count() == 30
+    work_until(lambda: not BackgroundJob.objects.exists())
     assert (left.count(), Question.objects.count()) == (0, 40)
     assert load("products", "sku,qty", *(f"S{n // 2},{n}" for n in range(80))).unchanged == 80

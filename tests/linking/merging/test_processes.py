@@ -10,6 +10,7 @@ from importer.crm.models import Company, Contact
 from linking import index, lock
 from linking.entities import entity_for
 from linking.merging import merge, unmerge
+from tests.faults.support import deadlocks
 from tests.linking.merging.support import clubs, sql
 from tests.mergeapp.models import Player, Team
 from tests.processes import manage
@@ -17,7 +18,6 @@ from tests.processes import manage
 pytestmark = pytest.mark.django_db(transaction=True)
 
 BLOCKED = "SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
-DEADLOCKS = "SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()"
 
 
 @pytest.mark.parametrize("target", ["loser", "folded row"])
@@ -41,7 +41,7 @@ def test_a_row_that_is_being_inserted_is_waited_for_and_moved(target):
 def test_merges_beside_imports_leave_no_dangling_link(tmp_path):
     pairs = [[Company.objects.create(name=f"{side} {n}") for side in ("Acme", "Tern")] for n in range(20)]
     names = [company.name for pair in pairs for company in pair]
-    imports, deadlocks = [], sql(DEADLOCKS)
+    imports, before = [], deadlocks()
     for feed in range(3):
         rows = [f"p{feed}-{n}@mail.example,{names[n % len(names)]}" for n in range(2000)]
         path = tmp_path / f"{feed}.csv"
@@ -63,5 +63,5 @@ def test_merges_beside_imports_leave_no_dangling_link(tmp_path):
     assert list(Company.objects.order_by("pk")) == [keep for keep, _ in pairs]
     for email, company in Contact.objects.values_list("email", "company"):
         assert company == pairs[int(email.split("@")[0].split("-")[1]) % len(names) // 2][0].pk
-    assert sql(DEADLOCKS) == deadlocks
+    assert deadlocks() == before
     assert lock.write("a test", lambda: index.drift(entity_for(Company))) == 0
