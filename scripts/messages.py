@@ -17,7 +17,7 @@ KEYWORDS = {
     **dict.fromkeys(("_", "gettext", "gettext_lazy", "gettext_noop", "msg", "noop")),
     **dict.fromkeys(("ngettext", "ngettext_lazy", "nmsg"), (1, 2)),
     **dict.fromkeys(("pgettext", "pgettext_lazy"), ((1, "c"), 2)),
-    **dict.fromkeys(("define", "fault", "hint"), (2,)),
+    **dict.fromkeys(("define", "fault"), (2,)),
 }
 
 

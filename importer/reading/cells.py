@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import lru_cache
@@ -108,10 +109,8 @@ def to_cell(value: Any) -> str:
         return Typed("true" if value else "false", value)
     if isinstance(value, int):
         return Typed(str(int(value)), int(value))
-    if isinstance(value, float):
-        return _float_cell(value)
-    if isinstance(value, Decimal):
-        return _decimal_cell(value)
+    if isinstance(value, float | Decimal):
+        return _fraction_cell(value)
     if isinstance(value, date | time):
         return Typed(str(value), value)
     if isinstance(value, list | tuple | dict):
@@ -119,13 +118,11 @@ def to_cell(value: Any) -> str:
     return str(value)
 
 
-def _float_cell(value: float) -> str:
-    if value.is_integer() and abs(value) >= 2**53:
-        return Broken(repr(value), noop("the number is too long for a float to have kept its digits"))
-    return to_cell(int(value)) if value.is_integer() else _decimal_cell(Decimal(str(value)))
-
-
-def _decimal_cell(value: Decimal) -> str:
+def _fraction_cell(value: float | Decimal) -> str:
+    if isinstance(value, float):
+        if value.is_integer() and abs(value) >= 2**53:
+            return Broken(repr(value), noop("the number is too long for a float to have kept its digits"))
+        return to_cell(int(value) if value.is_integer() else Decimal(str(value)))
     if not value.is_finite():
         return Broken(str(value), noop("not a finite number"))
     if abs(value.adjusted()) > _MOST_ZEROS:
@@ -146,13 +143,8 @@ def json_text(value: Any) -> str:
 
 _encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
-# datetime comes before date, which it subclasses.
-_STORED_AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
-    "decimal": (Decimal, Decimal),
-    "datetime": (datetime, datetime.fromisoformat),
-    "date": (date, date.fromisoformat),
-    "time": (time, time.fromisoformat),
-}
+# By the tag that is stored. datetime comes before date, which it subclasses.
+_STORED_AS_TEXT: dict[str, Any] = {"decimal": Decimal, "datetime": datetime, "date": date, "time": time}
 
 
 def dump_cells(cells: Iterable[str]) -> str:
@@ -172,7 +164,7 @@ def _dump(cell: str) -> str | list[str]:
         return ["", "absent" if isinstance(cell, Absent) else "null", ""]
     if not isinstance(cell, Typed):
         return cell
-    for tag, (kind, _) in _STORED_AS_TEXT.items():
+    for tag, kind in _STORED_AS_TEXT.items():
         if isinstance(cell.value, kind):
             return [cell, tag, str(cell.value)]
     return [cell, "json", json_text(cell.value)]
@@ -185,7 +177,7 @@ def _load(text: str, tag: str, stored: str) -> str:
         return _BLANKS[tag]
     if tag == "json":
         return Typed(text, json.loads(stored, parse_float=Decimal))
-    return Typed(text, _STORED_AS_TEXT[tag][1](stored))
+    return Typed(text, Decimal(stored) if tag == "decimal" else _STORED_AS_TEXT[tag].fromisoformat(stored))
 
 
 def quoted(text: str) -> str:
@@ -230,8 +222,10 @@ def split_many(cell: str, separator: str | None = None, *, blanks: bool = False)
     """
     if is_nested(cell) and isinstance(cell.value, dict):
         return [cell]
-    if "[" in cell and (items := _json_array(cell)) is not None:
-        return [item for item in items if blanks or item.strip()]
+    if "[" in cell:
+        with suppress(ValueError, ArithmeticError, RecursionError):
+            if isinstance(items := json.loads(cell, parse_float=Decimal), list):
+                return [c if is_nested(c) else str(c) for c in map(to_cell, items) if blanks or c.strip()]
     between, escaped, one_value = _patterns(separator)
     if '"' not in cell and "\\" not in cell:
         return [value for part in between.split(cell) if (value := part.strip()) or blanks]
@@ -250,16 +244,6 @@ def member_of_many(value: str, separator: str) -> str:
     if _NEEDS_QUOTES.search(value) or (value + separator).find(separator) < len(value):
         return '"' + value.replace('"', '""') + '"'
     return value
-
-
-def _json_array(cell: str) -> list[str] | None:
-    try:
-        items = json.loads(cell, parse_float=Decimal)
-        return (
-            [c if is_nested(c) else str(c) for c in map(to_cell, items)] if isinstance(items, list) else None
-        )
-    except (ValueError, ArithmeticError, RecursionError):
-        return None
 
 
 @lru_cache

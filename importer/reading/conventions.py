@@ -7,22 +7,15 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
+from importer.reading import values
 from importer.reading.cells import quoted
-from importer.reading.options import CHOICES, ReadOptions, flag, hint, in_file
+from importer.reading.options import CHOICES, ReadOptions, flag, in_file
 from importer.reading.table import Table, filled
-from importer.reading.values import (
-    ORDER_NAMES,
-    Kind,
-    currency_of,
-    is_century_open,
-    is_whole,
-    options_of,
-    read_datetime,
-    read_duration,
-    read_number,
-)
+from importer.reading.values import Kind, options_of, read_datetime, read_number
 from linking.errors import Refused
 from linking.messages import joined, msg, noop, one_of, verbatim
+
+IsSound = Callable[[list[str]], bool]
 
 _FEW = 5  # different values, which one cell may settle
 _SAMPLE = 200  # rows, which show whether a column has numbers
@@ -42,23 +35,12 @@ _SUBJECTS = {
     "duration": noop("duration"),
     "century": noop("century"),
 }
-_WORDS = ORDER_NAMES | {
+_WORDS = values.ORDER_NAMES | {
     ".": noop("point"),
     ",": noop("comma"),
     "past": noop("past"),
     "future": noop("future"),
 }
-
-_IN_DOUBT = hint(
-    "in_doubt",
-    "Column %(column)s has %(cell)s, which can be %(readings)s. "
-    "The file does not settle the %(subject)s. Give %(option)s.",
-)
-_MIXED = hint(
-    "mixed",
-    "Column %(column)s mixes two kinds of %(subject)s: %(cell)s and %(other)s. "
-    "Mend it, or give %(option)s to reject the rows that differ.",
-)
 
 
 class _Vote(NamedTuple):
@@ -88,7 +70,7 @@ class _Poll:
         self.rounds = kind == "decimal" and (options.round or noted.round)
         self.is_open = not self.given or (self.option == "date_order" and not self.century)
         self.cells: dict[_Vote, list[_Cell]] = {}
-        self.values: set[str] = set()
+        self.seen: set[str] = set()
         self.vote = lru_cache(maxsize=20_000)(self._vote)
 
     def readings(self, text: str) -> dict[str, Any]:
@@ -96,7 +78,7 @@ class _Poll:
         names = [self.given] if self.given else CHOICES[self.option]
         if self.option == "date_order" and not (self.given or _SHORT_DASHED.match(text)):
             names = ("dmy", "mdy")  # 26-01-31 may well start with its year, but 31/01/26 is not taken to
-        read: Any = {"decimal": read_number, "date_order": read_datetime, "duration": read_duration}
+        read: Any = {"decimal": read_number, "date_order": read_datetime, "duration": values.read_duration}
         return {name: value for name in names if (value := read[self.option](text, name)) is not None}
 
     def _vote(self, text: str) -> _Vote | None:
@@ -108,27 +90,26 @@ class _Poll:
         groups = frozenset(frozenset(n for n in found if found[n] == value) for value in found.values())
         if self.option == "date_order":
             has_month_name = any(char.isalpha() for char in text[:6])
-            far = frozenset(order for order in found if is_century_open(text, order, found[order]))
+            far = frozenset(order for order in found if values.is_century_open(text, order, found[order]))
             return _Vote(frozenset() if has_month_name else groups, far_ahead=far)
         if self.option == "duration":
             return _Vote(groups if len(groups) > 1 else frozenset())
-        whole = [mark for mark in found if self.kind != "integer" or is_whole(found[mark])]
-        currency = None if text[0].isdigit() and text[-1].isdigit() else currency_of(text)
-        return (
-            _Vote(groups, whole[0] if len(whole) < len(found) else "", currency=currency) if whole else None
-        )
+        whole = [mark for mark in found if self.kind != "integer" or values.is_whole(found[mark])]
+        currency = None if text[0].isdigit() and text[-1].isdigit() else values.currency_of(text)
+        only_whole = whole[0] if 0 < len(whole) < len(found) else ""
+        return _Vote(groups, only_whole, currency=currency) if whole else None
 
-    def hear(self, number: int, text: str, row: list[str], is_sound: Callable[[list[str]], bool]) -> None:
+    def hear(self, number: int, text: str, row: list[str], is_sound: IsSound) -> None:
         """Only a cell that says something, and would change the count, costs a check of its row."""
         # A number's vote depends only on its pattern and its zeros, so most are known already.
         pattern = text.translate(_ONES) if self.option == "decimal" else text
         if len(text) > 400 or not (vote := self.vote(pattern)):
             return
         known = self.cells.get(vote, [])
-        is_new = len(self.values) <= _FEW and text not in self.values
+        is_new = len(self.seen) <= _FEW and text not in self.seen
         is_witness = not known or (len(known) == 1 and known[0].text != text)  # a slip may be repeated
         if (is_new or is_witness) and (not any(vote) or is_sound(row)):
-            self.values.add(text)
+            self.seen.add(text)
             self.cells[vote] = [*known, _Cell(text, number)] if is_witness else known
 
     def own(self, by_wholeness: bool = False) -> tuple[str | None, _Cell | None]:
@@ -141,7 +122,7 @@ class _Poll:
             if v.groups
         ]
         counts = [self._count(ballots)]
-        if len(self.values) > _FEW:  # a lone cell may be a slip, so nothing may depend on it
+        if len(self.seen) > _FEW:  # a lone cell may be a slip, so nothing may depend on it
             lone = (ballot for ballot in ballots if len(ballot[1]) == 1)
             counts += [self._count([other for other in ballots if other is not one]) for one in lone]
         is_shown = all(len(possible) == 1 for possible, _ in counts)
@@ -155,7 +136,11 @@ class _Poll:
         for groups, cells in ballots:
             left = [name for name in possible if any(name in group for group in groups)]
             if not left:
-                raise Refused(_MIXED(cell=str(witness), other=str(cells[0]), **self._about(self.option)))
+                text = noop(
+                    "Column %(column)s mixes two kinds of %(subject)s: %(cell)s and %(other)s. "
+                    "Mend it, or give %(option)s to reject the rows that differ."
+                )
+                raise self._refusal(text, self.option, cell=str(witness), other=str(cells[0]))
             possible, witness = left, witness if left == possible else cells[0]
         split = (cells[0] for groups, cells in ballots if sum(bool(g & {*possible}) for g in groups) > 1)
         return possible, next(split, None)
@@ -166,23 +151,16 @@ class _Poll:
         if doubt and self.option == "decimal":
             found, doubt = self._mark_by_others(marks_elsewhere)
         if doubt:
-            raise self._refusal(doubt, self.option, self.readings(doubt.text))
+            raise self._in_doubt(doubt, self.option, self.readings(doubt.text))
         order = found or "dmy"
         far = next((cells[0] for vote, cells in self.cells.items() if order in vote.far_ahead), None)
         if far and not self.century:
-            raise self._refusal(
-                far, "century", {c: read_datetime(far.text, order, c) for c in CHOICES["century"]}
-            )
+            centuries = {one: read_datetime(far.text, order, one) for one in CHOICES["century"]}
+            raise self._in_doubt(far, "century", centuries)
         currencies = list({v.currency: cells[0] for v, cells in self.cells.items() if v.currency}.values())
         if len(currencies) > 1:
-            raise Refused(
-                msg(
-                    "Column %(column)s mixes currencies: %(one)s and %(other)s. Use one.",
-                    column=self.column,
-                    one=str(currencies[0]),
-                    other=str(currencies[1]),
-                )
-            )
+            text = noop("Column %(column)s mixes currencies: %(one)s and %(other)s. Use one.")
+            raise Refused(msg(text, column=self.column, one=str(currencies[0]), other=str(currencies[1])))
         return " ".join(filter(None, (found, self.century, "round" if self.rounds else None)))
 
     def _mark_by_others(self, marks: set[str]) -> tuple[str | None, _Cell | None]:
@@ -196,19 +174,24 @@ class _Poll:
         )
         return min(marks), next(both, None) if is_against else None
 
-    def _refusal(self, cell: _Cell, option: str, readings: Mapping[str, Any]) -> Refused:
+    def _in_doubt(self, cell: _Cell, option: str, readings: Mapping[str, Any]) -> Refused:
         shown = one_of(f"{str(v).removesuffix(' 00:00:00')} ({name!r})" for name, v in readings.items())
-        return Refused(_IN_DOUBT(cell=str(cell), readings=shown, **self._about(option)))
+        text = noop(
+            "Column %(column)s has %(cell)s, which can be %(readings)s. "
+            "The file does not settle the %(subject)s. Give %(option)s."
+        )
+        return self._refusal(text, option, cell=str(cell), readings=shown)
 
-    def _about(self, option: str) -> dict[str, str]:
-        return {"column": self.column, "subject": verbatim(_SUBJECTS[option]), "option": flag(option)}
+    def _refusal(self, text: str, option: str, **params: str) -> Refused:
+        subject = verbatim(_SUBJECTS[option])
+        return Refused(msg(text, column=self.column, subject=subject, option=flag(option), **params))
 
 
 def settle(
     table: Table,
     kinds: Mapping[int, Kind],
     options: ReadOptions,
-    is_sound: Callable[[list[str]], bool] = bool,
+    is_sound: IsSound = bool,
     empty: Collection[str] = (),
 ) -> dict[int, str]:
     """The convention for ``parser``, by column position. A column that needs none is left out.
@@ -216,12 +199,7 @@ def settle(
     A row has no say unless ``is_sound(cells)``, and neither have the words in ``empty``. It takes one
     pass over the rows, unless ``options`` leave nothing open.
     """
-    polls = {
-        at: _Poll(table.header[at], kind, options, options_of(table.conventions.get(at)))
-        for at, kind in kinds.items()
-        if kind in _OPTIONS
-    }
-    _hear_rows(table, polls, is_sound, empty)
+    polls = _polls(table, kinds, options, is_sound, empty)
     try:
         marks = {mark for poll in polls.values() if poll.option == "decimal" and (mark := poll.own()[0])}
         return {at: found for at, poll in polls.items() if (found := poll.result(marks))}
@@ -232,29 +210,35 @@ def settle(
 def decimal_marks(table: Table) -> dict[int, str]:
     """Where no field says which columns are numbers: the mark of each that has one, or takes the others'."""
     sample = zip(*(cells for _, cells, problem in islice(table.rows(), _SAMPLE) if not problem), strict=True)
-    polls = {
-        at: _Poll(table.header[at], "decimal", ReadOptions(), options_of(table.conventions.get(at)))
+    kinds: dict[int, Kind] = {
+        at: "decimal"
         for at, cells in enumerate(map(filled, sample))
         if 2 * sum(any(read_number(c.strip(), m) is not None for m in ".,") for c in cells) > len(cells)
     }
-    _hear_rows(table, polls, bool, ())
     own = {}
-    for at, poll in polls.items():
+    for at, poll in _polls(table, kinds, ReadOptions(), bool, ()).items():
         with suppress(Refused):  # it has both
             own[at] = poll.own()[0]
     marks = set(filter(None, own.values()))
     return {at: mark or min(marks) for at, mark in own.items() if mark or len(marks) == 1}
 
 
-def _hear_rows(
-    table: Table, polls: Mapping[int, _Poll], is_sound: Callable[[list[str]], bool], empty: Collection[str]
-) -> None:
+def _polls(
+    table: Table, kinds: Mapping[int, Kind], options: ReadOptions, is_sound: IsSound, empty: Collection[str]
+) -> dict[int, _Poll]:
+    """One for each column that needs a convention, after it has heard every row."""
+    polls = {
+        at: _Poll(table.header[at], kind, options, options_of(table.conventions.get(at)))
+        for at, kind in kinds.items()
+        if kind in _OPTIONS
+    }
     open_polls = [(at, poll) for at, poll in polls.items() if poll.is_open]
     blanks = {"", *(word.strip().casefold() for word in empty)}
     for number, cells, problem in table.rows() if open_polls else ():
         for at, poll in () if problem else open_polls:
             if type(cells[at]) is str and (text := cells[at].strip()).casefold() not in blanks:
                 poll.hear(number, text, cells, is_sound)
+    return polls
 
 
 def candidates(kind: Kind | None, options: ReadOptions) -> list[str]:
@@ -272,9 +256,8 @@ def describe_conventions(table: Table, conventions: Mapping[int, str]) -> dict[s
         how, column = options_of(convention), table.header[at].strip()
         for option, subject in _SUBJECTS.items():
             if word := getattr(how, option):
-                found.setdefault(subject, []).append(
-                    joined(" ", [verbatim(_WORDS.get(word, word)), f"({column})"])
-                )
+                shown = verbatim(_WORDS.get(word, word))
+                found.setdefault(subject, []).append(joined(" ", [shown, f"({column})"]))
         if how.round:
             found.setdefault(noop("rounding"), []).append(msg("half up (%(column)s)", column=column))
     return {subject: joined(", ", parts) for subject, parts in found.items()}

@@ -11,9 +11,8 @@ from itertools import chain
 from importer.conf import setting
 from importer.reading import limits
 from importer.reading.cells import Broken, marked, unguard
-from importer.reading.encoding import open_text, undecodable
 from importer.reading.grid import Grid, Layout, find_layout, is_prose, no_header
-from importer.reading.options import SEPARATOR_NAMES, ReadOptions, hint
+from importer.reading.options import SEPARATOR_NAMES, ReadOptions
 from importer.reading.source import Content
 from importer.reading.table import Knows, Record, Table, filled, is_blank
 from linking.errors import Refused
@@ -23,13 +22,6 @@ _BLOCK = 8192
 SEPARATORS = ",;\t|"
 _SEP_LINE = re.compile(r'sep=([^"\r\n\0])[,;\t]*[\r\n]*|"sep=([^"\r\n\0])"[\r\n]+', re.IGNORECASE)
 _FORCED_TEXT = re.compile(r'="([^"]*)"')  # how some exports keep a spreadsheet from dropping zeros
-
-_STRAY_QUOTE = hint(
-    "stray_quote",
-    "Row %(row)s has a quote that is never closed, or text after a closing quote. Write a quote inside a "
-    'quoted cell twice (""), or give %(option)s if the file does not quote its cells.',
-    "quotes",
-)
 
 
 @dataclass
@@ -44,7 +36,6 @@ class Dialect:
     """One way to read a text file."""
 
     content: Content
-    encoding: str
     separator: str
     sep_line: bool  # a spreadsheet hides it, so it has no row number
     has_quotes: bool
@@ -71,34 +62,32 @@ class Dialect:
                     yield at.number, [Broken("(a line with a stray quote)", str(error))]
                 elif at.number > after:
                     raise _fault(str(error), at.number) from error
-            except UnicodeError as error:
-                raise undecodable(error, self.encoding) from error
 
     def _blocks(self, at: _Position) -> Iterator[io.StringIO]:
         """Whole lines, many at a time. A row that goes on through too many of them is refused."""
         longest, length = setting("MAX_ROW_LENGTH"), 0
-        with open_text(self.content, self.encoding) as text:
+        with self.content.text() as text:
             if self.sep_line:
                 text.readline(longest)
             while block := text.read(_BLOCK):
                 rest, number = text.readline(longest + 1), at.number
                 if max(length, len(rest)) > longest:
-                    raise limits.over(
-                        "MAX_ROW_LENGTH", number + 1 + (block.count("\n") if length <= longest else 0)
-                    )
+                    whole_lines = block.count("\n") if length <= longest else 0
+                    raise limits.over("MAX_ROW_LENGTH", number + whole_lines + 1)
                 yield io.StringIO(block + rest, newline="")
                 length = length + len(block) + len(rest) if at.number == number else 0
 
 
-def read_delimited(
-    content: Content, encoding: str, name: str, options: ReadOptions, knows: Knows | None
-) -> Table:
-    declared = _declared_separator(content, encoding)
-    given = options.separator or declared
-    first = Dialect(content, encoding, ",", bool(declared), has_quotes=options.quotes != "none")
+def read_delimited(content: Content, options: ReadOptions, knows: Knows | None) -> Table:
+    with content.text() as text:
+        sep_line = _SEP_LINE.fullmatch(text.readline(2000))
+    given = options.separator or (sep_line and (sep_line[1] or sep_line[2]))
+    first = Dialect(content, ",", bool(sep_line), has_quotes=options.quotes != "none")
     dialects = [replace(first, separator=mark) for mark in given or SEPARATORS]
     dialect, layout = _best(dialects, options.header_row, knows)
-    _check_quotes(layout)
+    for number, cells in (*([] if layout.known else layout.titles), (layout.number, layout.header)):
+        if isinstance(cells[0], Broken):  # a faulty line may be a title only if the header below it is sure
+            raise _fault(cells[0].cause, number)
     if _is_spaced(dialect, layout):
         dialect, layout = _best([replace(dialect, spaced=True)], options.header_row, knows)
     records = partial(dialect.records, layout.number)
@@ -111,13 +100,7 @@ def read_delimited(
     is_ended = end.rstrip(b"\x1a \t,;|").endswith((b"\n", b"\r"))
     is_padded = bool(re.search(rb"[\r\n]([,;\t|])\1*[\r\n]+[^\r\n,;\t|]", end))
     grid = Grid(layout, records, options, dialect.separator, is_ended, is_padded)
-    return grid.table(name, content.progress, how)
-
-
-def _declared_separator(content: Content, encoding: str) -> str | None:
-    with open_text(content, encoding) as text:
-        found = _SEP_LINE.fullmatch(text.readline(2000))
-    return found[1] or found[2] if found else None
+    return grid.table(content.name, content.progress, how)
 
 
 def _best(dialects: list[Dialect], header_row: int | None, knows: Knows | None) -> tuple[Dialect, Layout]:
@@ -146,21 +129,14 @@ def _merit(layout: Layout) -> tuple[float, ...]:
     return layout.known, True, fitting >= 0.5, -len(layout.titles), even, width
 
 
-def _check_quotes(layout: Layout) -> None:
-    """A faulty line may be a title only if the header below it is sure."""
-    for number, cells in (*([] if layout.known else layout.titles), (layout.number, layout.header)):
-        if isinstance(cells[0], Broken):
-            raise _fault(cells[0].cause, number)
-
-
 def _is_spaced(dialect: Dialect, layout: Layout) -> bool:
     """Whether a space follows each separator and quotes follow the space."""
     rows = [layout.header, *(cells for _, cells in layout.below)]
-    if len(layout.header) < 2 or not all(map(is_prose, rows[:2])):
+    has_quotes = any(cell.startswith(' "') for cells in rows for cell in cells)
+    if len(layout.header) < 2 or not all(map(is_prose, rows[:2])) or not has_quotes:
         return False
     spaced = find_layout(replace(dialect, spaced=True).records(), layout.number, None)
-    unquoted_spaces = bool(spaced and spaced != layout)
-    return unquoted_spaces and any(cell.startswith(' "') for cells in rows for cell in cells)
+    return bool(spaced and spaced != layout)
 
 
 def _one_column(dialect: Dialect, after: int) -> Iterator[Record]:
@@ -179,8 +155,7 @@ def _numbered(reader: Iterator[list[str]], at: _Position, after: int | None) -> 
             if is_blank(cells[most_cells:]):  # a spreadsheet may save all of its 16,384 columns
                 del cells[most_cells:]
             limits.check_row(number, cells)
-            if len(text) > setting("MAX_ROW_LENGTH"):
-                raise limits.over("MAX_ROW_LENGTH", number)
+            limits.check("MAX_ROW_LENGTH", len(text), number)
         if text.strip():
             last = number
             if after is None or number > after:
@@ -200,4 +175,8 @@ def _fault(error: str, number: int) -> Refused:
     if "field limit" in error:
         too_long = limits.over("MAX_CELL_LENGTH", number).args[0]
         return limits.OverLimit(joined(" ", [too_long, msg("Is a quote in that row never closed?")]))
-    return Refused(_STRAY_QUOTE(row=number))
+    text = noop(
+        "Row %(row)s has a quote that is never closed, or text after a closing quote. Write a quote inside a "
+        'quoted cell twice (""), or give %(option)s if the file does not quote its cells.'
+    )
+    return Refused(msg(text, row=number, option="--quotes"))

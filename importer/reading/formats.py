@@ -1,11 +1,11 @@
-"""A workbook's number as a cell. Its number format says whether it is a date, and how it is shown."""
+"""A workbook's value as a cell. A number's format says whether it is a date, and how it is shown."""
 
 import re
 from datetime import datetime, time, timedelta
 from decimal import Decimal
-from functools import lru_cache
+from functools import cache, lru_cache
 
-from importer.reading.cells import Broken, Typed, to_cell
+from importer.reading.cells import Broken, Typed, to_cell, unguard
 from linking.messages import msg, noop
 
 # The formats that a workbook gives by number alone, without their grouping, currency and order of parts.
@@ -28,6 +28,20 @@ _KEPT_DIGITS = 15  # a spreadsheet turns further digits into zeros
 _TOKEN = re.compile(r'"[^"]*"|\\.|\[[^\]]*\]|[_*].|.', re.DOTALL)
 _UP_TO = re.compile(r"\[<=(\d+)\]")
 _ELAPSED = re.compile(r"\[(?:h+|m+|s+)\]")
+
+
+def text_cell(text: str, number_format: str) -> str:
+    """A CSV file that was saved as a workbook still has its guards. Cells formatted as text never had one."""
+    return text if number_format == "@" else unguard(text)
+
+
+@cache
+def boolean_cell(value: bool) -> str:
+    return Typed(str(value).upper(), value)
+
+
+def not_calculated(formula: str) -> str:
+    return Broken(formula, noop("the formula has no saved value; open the workbook and save it again"))
 
 
 def serial_cell(serial: float, number_format: str, is_1904: bool) -> str:
@@ -72,11 +86,8 @@ def moment_cell(value: datetime | time | timedelta, has_time: bool) -> str:
 def number_cell(number: float, number_format: str) -> str:
     """``4821.0`` gives ``4821``; ``501`` under ``00000`` gives ``00501``; ``0.12`` under ``0%``, ``12%``."""
     if not abs(number) < 10**_KEPT_DIGITS:
-        cause = msg(
-            "a spreadsheet keeps only %(kept_digits)s digits of a number; store this one as text",
-            kept_digits=_KEPT_DIGITS,
-        )
-        return Broken(str(number), cause)
+        cause = noop("a spreadsheet keeps only %(kept_digits)s digits of a number; store this one as text")
+        return Broken(str(number), msg(cause, kept_digits=_KEPT_DIGITS))
     text = f"{number:.{_KEPT_DIGITS}g}"
     value = int(text) if text.isdecimal() else Decimal(text)
     if number_format == "General" and "e" not in text and text[0] != "-":

@@ -8,10 +8,10 @@ from itertools import islice
 from statistics import multimode
 
 from importer.reading.cells import Broken, Typed, quoted
-from importer.reading.options import ReadOptions, hint
+from importer.reading.options import ReadOptions
 from importer.reading.table import Knows, Record, Row, Table, extent, filled, fit, is_blank, line_of
 from linking.errors import Refused
-from linking.messages import Message, msg, noop
+from linking.messages import msg, noop
 
 _SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 2_000_000
@@ -26,26 +26,6 @@ _AMOUNT = re.compile(r"[-($€£ ]*\d[\d.,' \xa0]*+[)%$€£ ]*")
 _RULER = re.compile(r"(?=.*(?:---|===|___|\*\*\*|```|\x1a))[-=_+|:*`\x1a\s]+")
 # Every row is asked this, so it fails at the first letter of nearly all.
 _may_be_no_record = re.compile(rf"[\W\d]*+(?:{_LABEL})|[\W_]++\Z", re.IGNORECASE).match
-
-IS_HEADER = noop("the row repeats the header")
-IS_TOTAL = hint(
-    "total", "the row looks like a total; remove it, or give %(option)s if it is last", "skip_last"
-)
-_JOINED = hint(
-    "joined_rows",
-    "quotes join %(count)s lines that each look like a row; give %(option)s: none if the quotes are part of "
-    "the text, or strict if this is one cell",
-    "quotes",
-)
-_EMPTY_ROW = hint(
-    "empty_header", "Row %(row)s is empty, so it is not the header. Check %(option)s.", "header_row"
-)
-NO_NAMES = hint(
-    "no_names",
-    "Row %(row)s may be a record, and not the header: it has %(cell)s. "
-    "Give %(option)s: 0 if the file has no header, or else %(row)s.",
-    "header_row",
-)
 
 
 @dataclass(frozen=True)
@@ -66,15 +46,24 @@ def find_layout(records: Iterable[Record], header_row: int | None, knows: Knows 
         return None
     if header_row == 0:
         return _without_header(sample)
-    known = [_known(cells, knows) for _, cells in sample[:_MOST_TITLES]]
+    known = [sum(map(knows, set(filled(cells)))) if knows else 0 for _, cells in sample[:_MOST_TITLES]]
     at = 0 if header_row else _header_position(sample, known, knows)
     return Layout(sample[:at], *sample[at], sample[at + 1 :], known[at])
 
 
 def no_header(header_row: int | None) -> Refused:
-    if header_row:
-        return Refused(_EMPTY_ROW(row=header_row))
-    return Refused(msg("The file is empty."))
+    if not header_row:
+        return Refused(msg("The file is empty."))
+    text = noop("Row %(row)s is empty, so it is not the header. Check %(option)s.")
+    return Refused(msg(text, row=header_row, option="--header-row"))
+
+
+def no_names(row: int | str, cell: str) -> Refused:
+    text = noop(
+        "Row %(row)s may be a record, and not the header: it has %(cell)s. "
+        "Give %(option)s: 0 if the file has no header, or else %(row)s."
+    )
+    return Refused(msg(text, row=row, cell=quoted(cell), option="--header-row"))
 
 
 def _check_names(layout: Layout) -> None:
@@ -83,7 +72,7 @@ def _check_names(layout: Layout) -> None:
         if is_value(cell) and not _PERIOD.fullmatch(cell.strip().removesuffix(" 00:00:00")):
             below = filled(cells[at] for _, cells in layout.below if at < len(cells))
             if sum(map(is_value, below)) * 2 >= len(below):
-                raise Refused(NO_NAMES(row=layout.number, cell=quoted(cell)))
+                raise no_names(layout.number, cell)
 
 
 def is_value(cell: str) -> bool:
@@ -114,10 +103,6 @@ def _without_header(sample: Sequence[Record]) -> Layout:
         return Layout([], *sample[0], sample[1:], 0)
     width = min(map(len, rows)) if all(map(is_prose, rows)) else max(multimode(map(len, rows)))
     return Layout([], 0, [f"column {at + 1}" for at in range(width)], sample, 0)
-
-
-def _known(cells: Sequence[str], knows: Knows | None) -> int:
-    return sum(knows(cell) for cell in set(filled(cells))) if knows else 0
 
 
 def _header_position(sample: Sequence[Record], known: Sequence[int], knows: Knows | None) -> int:
@@ -172,47 +157,35 @@ def _follows_titles(sample: Sequence[Record], at: int) -> bool:
 def _is_title(sample: Sequence[Record], above: int, at: int) -> bool:
     (number, cells), (header_number, header) = sample[above], sample[at]
     words, set_apart = filled(cells), header_number - number > at - above
-    if words[0].rstrip().endswith(":") and len(words) <= 2:
-        return set_apart or extent(cells) < extent(header)
-    if len(words) == 1:
+    if len(words) == 1 or (len(words) == 2 and words[0].rstrip().endswith(":")):
         return set_apart or extent(cells) < extent(header)
     if extent(cells) >= extent(header):
         return set_apart and is_prose(words) and not is_prose(header)
     return set_apart or is_prose(words) or any(map(is_value, words))
 
 
+@dataclass
 class Grid:
-    """``records()`` gives the rows below the header that are not blank.
+    """``records()`` gives the rows below the header that are not blank."""
 
-    A sheet has no ``separator``. ``is_ended`` says whether the last line has its line end.
-    ``is_padded`` says that even a blank line near the end has the separators, as when a sheet is saved.
-    """
-
-    def __init__(
-        self,
-        layout: Layout,
-        records: Callable[[], Iterator[Record]],
-        options: ReadOptions,
-        separator: str | None = None,
-        is_ended: bool = True,
-        is_padded: bool = True,
-    ) -> None:
-        if options.header_row is None:
-            _check_names(layout)
-        self.layout, self.records, self.options = layout, records, options
-        self.separator, self.is_ended, self.is_padded = separator, is_ended, is_padded
-        self.width, self.room = _width(layout), _room(layout)
-        self.empty = self._empty_columns()
-        self.footer: list[str] = []
-        self.long_text: set[int] = set()
+    layout: Layout
+    records: Callable[[], Iterator[Record]]
+    options: ReadOptions
+    separator: str | None = None  # a sheet has none
+    is_ended: bool = True  # the last line has its line end
+    is_padded: bool = True  # even a blank line near the end has the separators, as when a sheet is saved
 
     def table(self, name: str, progress: Callable[[], float], how: dict[str, str]) -> Table:
-        header = self._without_empty([str(cell) for cell in self.layout.header[: self.width]])
-        titles = [line_of(cells) for _, cells in self.layout.titles]
-        how = how | {noop("header row"): str(self.layout.number or noop("none"))}
-        return Table(
-            name, header, self.rows, progress, how, titles, footer=self.footer, long_text=self.long_text
-        )
+        layout = self.layout
+        if self.options.header_row is None:
+            _check_names(layout)
+        self.width, self.room = _width(layout), _room(layout)
+        self.empty = self._empty_columns()
+        header = self._without_empty([str(cell) for cell in layout.header[: self.width]])
+        how[noop("header row")] = str(layout.number or noop("none"))
+        table = Table(name, header, self.rows, progress, how, [line_of(cells) for _, cells in layout.titles])
+        self.footer, self.long_text = table.footer, table.long_text
+        return table
 
     def rows(self) -> Iterator[Row]:
         if not self.empty:
@@ -251,14 +224,15 @@ class Grid:
         joined = self._joined(cells) if "\n" in text or "\r" in text else None
         _, cells, problem = fit(number, cells, self.width, self.room)
         if joined is not None:
-            problem = _JOINED(count=len(cells[joined].splitlines()))
+            words = noop(
+                "quotes join %(count)s lines that each look like a row; give %(option)s: none if the quotes "
+                "are part of the text, or strict if this is one cell"
+            )
+            problem = msg(words, count=len(cells[joined].splitlines()), option="--quotes")
             cells[joined] = Broken(cells[joined], noop("the cell may hold other rows"))
         elif is_last and count < self.width and not self.is_ended:
-            problem = msg(
-                "cut off: the file ends after %(count)s of this row's %(width)s cells",
-                count=count,
-                width=self.width,
-            )
+            words = noop("cut off: the file ends after %(count)s of this row's %(width)s cells")
+            problem = msg(words, count=count, width=self.width)
             cells[count - 1] = Broken(cells[count - 1], noop("the cell may have lost its end"))
         return number, cells, problem or why_no_record(cells, self.layout.header)
 
@@ -315,16 +289,17 @@ def _has_cells(text: str, separator: str) -> bool:
     return not is_written and bool(re.search(re.escape(separator) + r"(?!(?<=\d,)\d{3}\b)\S", text))
 
 
-def why_no_record(cells: Sequence[str], header: Sequence[str]) -> str | Message | None:
+def why_no_record(cells: Sequence[str], header: Sequence[str]) -> str | None:
     """The problem of a row that repeats the header, or whose only text is a total's label."""
-    words = [cell.strip() for cell in filled(cells)]
-    if len(words) > 1 and [words[0].lstrip("\ufeff"), *words[1:]] == [
-        cell.strip() for cell in filled(header)
-    ]:
-        return IS_HEADER
+    words, names = ([cell.strip() for cell in filled(row)] for row in (cells, header))
+    if len(words) > 1 and [words[0].lstrip("\ufeff"), *words[1:]] == names:
+        return noop("the row repeats the header")
     labels = [word for word in words if not _AMOUNT.fullmatch(word)]
     has_numbers = len(words) > 1 or any(map(str.isdigit, "".join(labels)))
-    return IS_TOTAL() if len(labels) == 1 and has_numbers and _TOTAL.fullmatch(labels[0]) else None
+    if len(labels) == 1 and has_numbers and _TOTAL.fullmatch(labels[0]):
+        text = noop("the row looks like a total; remove it, or give %(option)s if it is last")
+        return msg(text, option="--skip-last")
+    return None
 
 
 def rejecting_totals(table: Table) -> Table:

@@ -1,23 +1,14 @@
 """Which column of a file feeds which field."""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from importer.reading.cells import quoted
-from importer.reading.options import hint
 from linking.errors import Refused
-from linking.messages import msg
+from linking.messages import msg, noop
 
 Targets = Mapping[str, Sequence[str]]
-
-_NONE_KNOWN = hint(
-    "no_known_column",
-    "No column is known. The header has %(header)s; the fields are %(fields)s. "
-    "Use --map COLUMN=FIELD, or %(option)s if that is not the header.",
-    "header_row",
-)
 
 
 class Fallback(str):
@@ -27,8 +18,7 @@ class Fallback(str):
     """
 
 
-@dataclass(frozen=True)
-class Columns:
+class Columns(NamedTuple):
     """Where each field is in a row, and the header cells that feed none."""
 
     positions: dict[str, int]
@@ -54,7 +44,8 @@ def map_columns(header: Sequence[str], targets: Targets, explicit: Mapping[str, 
     """
     if not header:  # an empty JSON array
         return Columns({}, [])
-    chosen = _chosen(header, targets, explicit)
+    labels = [cell.strip() or f"column {at}" for at, cell in enumerate(header, 1)]
+    chosen = _chosen(labels, list(targets), explicit)
     meanings = _meanings(targets)
     claims: dict[str, list[tuple[int, int]]] = {}
     for at, cell in enumerate(header):
@@ -62,12 +53,16 @@ def map_columns(header: Sequence[str], targets: Targets, explicit: Mapping[str, 
         if field:
             claims.setdefault(field, []).append((rank, at))
     if not claims:
-        raise Refused(_NONE_KNOWN(header=_listed(header), fields=", ".join(targets)))
+        text = noop(
+            "No column is known. The header has %(header)s; the fields are %(fields)s. "
+            "Use --map COLUMN=FIELD, or %(option)s if that is not the header."
+        )
+        raise Refused(msg(text, header=_listed(header), fields=", ".join(targets), option="--header-row"))
     positions = {field: _winner(field, ranked, header) for field, ranked in claims.items()}
     used = set(positions.values())
     objects = {header[at][:end] for at in used for end, char in enumerate(header[at]) if char == "."}
     unused = (at for at, cell in enumerate(header) if at not in used and cell not in objects)
-    return Columns(positions, [_label(header, at) for at in unused])
+    return Columns(positions, [labels[at] for at in unused])
 
 
 def _meanings(targets: Targets) -> dict[str, tuple[str, int]]:
@@ -82,35 +77,18 @@ def _meanings(targets: Targets) -> dict[str, tuple[str, int]]:
     return meanings
 
 
-def _chosen(header: Sequence[str], targets: Targets, explicit: Mapping[str, str]) -> dict[int, str]:
-    labels = [_label(header, at) for at in range(len(header))]
-    numbered = [f"column {at}" for at in range(1, len(header) + 1)]
+def _chosen(labels: Sequence[str], fields: Sequence[str], explicit: Mapping[str, str]) -> dict[int, str]:
+    numbered = [f"column {at}" for at in range(1, len(labels) + 1)]
     chosen: dict[int, str] = {}
     for column, field in explicit.items():
-        places = places_of(column, labels) or places_of(column, numbered)
-        if not places:
-            raise Refused(
-                msg(
-                    "--map names the column %(column)s, but the header has %(labels)s.",
-                    column=quoted(column),
-                    labels=_listed(labels),
-                )
-            )
-        chosen |= dict.fromkeys(places, _field(field, targets) if field else "")
+        if not (places := places_of(column, labels) or places_of(column, numbered)):
+            text = noop("--map names the column %(column)s, but the header has %(labels)s.")
+            raise Refused(msg(text, column=quoted(column), labels=_listed(labels)))
+        if field and not places_of(field, fields):
+            text = noop("--map names the field %(name)s, but the fields are %(fields)s.")
+            raise Refused(msg(text, name=quoted(field), fields=", ".join(fields)))
+        chosen |= dict.fromkeys(places, field and fields[places_of(field, fields)[0]])
     return chosen
-
-
-def _field(name: str, targets: Targets) -> str:
-    fields = list(targets)
-    if places := places_of(name, fields):
-        return fields[places[0]]
-    raise Refused(
-        msg(
-            "--map names the field %(name)s, but the fields are %(fields)s.",
-            name=quoted(name),
-            fields=", ".join(fields),
-        )
-    )
 
 
 def places_of(name: str, names: Sequence[str]) -> list[int]:
@@ -128,28 +106,16 @@ def _winner(field: str, ranked: list[tuple[int, int]], header: Sequence[str]) ->
         if rank < 0 or not any(header[other].startswith(f"{header[at]}.") for _, other in ranked)
     ]
     best = [at for rank, at in ranked if rank == min(ranked)[0]]
-    if len(best) > 1:
-        first, second = (
-            msg("%(header)s (column %(number)s)", header=quoted(header[at]), number=at + 1) for at in best[:2]
-        )
-        raise Refused(
-            msg(
-                "Both %(first)s and %(second)s would fill %(field)s. Leave one out, for example with --map "
-                '"column %(number)s=".',
-                first=first,
-                second=second,
-                field=field,
-                number=best[1] + 1,
-            )
-        )
-    return best[0]
+    if len(best) == 1:
+        return best[0]
+    named = [msg("%(header)s (column %(number)s)", header=quoted(header[at]), number=at + 1) for at in best]
+    text = noop(
+        "Both %(first)s and %(second)s would fill %(field)s. Leave one out, for example with --map "
+        '"column %(number)s=".'
+    )
+    raise Refused(msg(text, first=named[0], second=named[1], field=field, number=best[1] + 1))
 
 
-def _label(header: Sequence[str], at: int) -> str:
-    return header[at].strip() or f"column {at + 1}"
-
-
-def _listed(names: Iterable[str]) -> str:
-    shown = [quoted(name) for name in islice(names, 31)]
-    listed = ", ".join(shown[:30])
-    return msg("%(listed)s and more", listed=listed) if len(shown) > 30 else listed
+def _listed(names: Sequence[str]) -> str:
+    listed = ", ".join(map(quoted, names[:30]))
+    return msg("%(listed)s and more", listed=listed) if len(names) > 30 else listed

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Iterator
 from decimal import Decimal
 from functools import lru_cache, partial
 from itertools import islice
@@ -12,15 +12,15 @@ from typing import IO, Any
 from importer.conf import setting
 from importer.reading import limits
 from importer.reading.cells import ABSENT, NULL, Absent, Broken, is_nested, json_text, quoted, to_cell
-from importer.reading.encoding import open_text
+from importer.reading.grid import rejecting_totals
 from importer.reading.source import BLOCK, Content, SpooledRows
-from importer.reading.table import Knows, Row, Table, is_blank
+from importer.reading.table import Knows, Row, Table, is_blank, line_of
 from linking.errors import Refused
 from linking.messages import msg, noop, verbatim
 
-Item = tuple[int, Any]
+Items = Iterator[tuple[int, Any]]
 _MOST_DOTTED = 200  # an object that is keyed by ids would give a column for each id
-_SPACE = re.compile(r"\s*")
+_NO_SPACE = re.compile(r"\S")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -41,17 +41,25 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal, object_pairs_hook=_object)
 
 
-def read_json(
-    content: Content, encoding: str, name: str, knows: Knows | None, dotted: Knows | None, stack: ExitStack
-) -> Table:
+def read_json(content: Content, skip_last: int, knows: Knows | None, dotted: Knows | None) -> Table:
     """The header is every key of every object, so the whole file is read here, once."""
-    form, items = _items(partial(open_text, content, encoding), knows, stack)
-    columns = _Columns(knows, dotted)
-    spool = SpooledRows((row for item in items if (row := columns.row(*item))), stack)
-    if not columns.places and (first := next(iter(spool), None)):
+    columns, last = _Columns(knows, dotted), deque[Row]()
+
+    def rows(items: Items) -> Iterator[Row]:
+        for row in filter(None, (columns.row(*item) for item in items)):
+            last.append(row)
+            if len(last) > skip_last:
+                yield last.popleft()
+
+    with content.text() as file:
+        items = _Stream(file).items(content, knows)
+        spool = SpooledRows(rows(items or _lines(content)), content.stack)
+    if not columns.places and (first := next(spool.rows(), last[0] if last else None)):
         raise Refused(msg("Row %(number)s: %(problem)s.", number=first[0], problem=verbatim(str(first[2]))))
-    header = [str(_cell(key)) for key in columns.places]
-    return Table(name, header, lambda: columns.completed(spool), spool.progress, {"format": form})
+    header, how = [str(_cell(key)) for key in columns.places], {"format": "JSON" if items else "JSON Lines"}
+    table = Table(content.name, header, partial(columns.completed, spool), spool.progress, how)
+    table.footer = [line_of(cells) for _, cells, _ in last]
+    return rejecting_totals(table)
 
 
 class _Columns:
@@ -67,13 +75,8 @@ class _Columns:
             return None
         if not isinstance(value, dict):
             _check_depth(number, value)
-            return (
-                number,
-                [_cell(value)],
-                value.cause if isinstance(value, Broken) else noop("not a JSON object"),
-            )
-        values = dict(value)
-        objects = [value]
+            return number, [_cell(value)], getattr(value, "cause", noop("not a JSON object"))
+        values, objects = dict(value), [value]
         if any(isinstance(inner, dict | list) for inner in value.values()):
             _check_depth(number, value)
             objects += self._add_dotted(value, values)
@@ -102,46 +105,17 @@ class _Columns:
             return self.dotted(name)
         return bool(self.knows and (len(self.outer) < _MOST_DOTTED or self.knows(name)))
 
-    def completed(self, rows: Iterable[Row]) -> Iterator[Row]:
+    def completed(self, spool: SpooledRows) -> Iterator[Row]:
         """With a cell for each column. In place of an object, null blanks its parts, and text spoils them."""
         places = self.places
         parts = [(places[name], places[outer]) for name, outer in self.outer.items() if outer in places]
-        for number, cells, problem in rows:
+        for number, cells, problem in spool.rows():
             cells += [ABSENT] * (len(places) - len(cells))
             for at, outer in parts:
                 whole = cells[outer]
                 if isinstance(cells[at], Absent) and not (is_nested(whole) and whole.startswith(("{", "[]"))):
                     cells[at] = Broken(whole, noop("other rows have an object here")) if whole else whole
             yield number, cells, problem
-
-
-def _items(
-    reopen: Callable[[], IO[str]], knows: Knows | None, stack: ExitStack
-) -> tuple[str, Iterator[Item]]:
-    stream = _Stream(stack.enter_context(reopen()))
-    if not stream.peek():
-        raise Refused(msg("The file is empty."))
-    if stream.peek() == "[":
-        return "JSON", _array(stream)
-    try:
-        first = stream.value(1)
-    except limits.OverLimit:
-        raise
-    except Refused:
-        if not any(isinstance(value, dict) for _, value in islice(_lines(stack.enter_context(reopen())), 3)):
-            raise
-    else:
-        if not stream.peek():
-            return "JSON", enumerate(_unwrapped(first, knows), 1)
-    return "JSON Lines", _lines(stack.enter_context(reopen()))
-
-
-def _unwrapped(value: Any, knows: Knows | None) -> list[Any]:
-    """The rows of ``{"contacts": [{…}, {…}]}``. Any other lone value is one row."""
-    if not isinstance(value, dict) or (knows and any(map(knows, value))):
-        return [value]
-    lists = [v for v in value.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
-    return lists[0] if len(lists) == 1 else [value]
 
 
 class _Stream:
@@ -151,88 +125,103 @@ class _Stream:
         self.file, self.text, self.at = file, "", 0
         self.longest = setting("MAX_ROW_LENGTH")
 
-    def peek(self) -> str:
-        """The next character that is not white space, or "" at the end."""
-        while True:
-            if space := _SPACE.match(self.text, self.at):
-                self.at = space.end()
-            if self.at < len(self.text) or not self._extend():
-                return self.text[self.at : self.at + 1]
+    def items(self, content: Content, knows: Knows | None) -> Items | None:
+        """The numbered rows. ``None`` if the file is JSON Lines."""
+        if not self._peek():
+            raise Refused(msg("The file is empty."))
+        if self._take("["):
+            return self._array()
+        try:
+            value = self._value(1)
+        except Refused as error:  # unless only the first of the lines is bad
+            first_lines = () if isinstance(error, limits.OverLimit) else islice(_lines(content), 3)
+            if not any(isinstance(line, dict) for _, line in first_lines):
+                raise
+            return None
+        if self._peek():
+            return None
+        # The rows may be wrapped, as in {"contacts": [{…}, {…}]}. Any other lone value is one row.
+        members = value.values() if isinstance(value, dict) and not (knows and any(map(knows, value))) else ()
+        lists = [one for one in members if isinstance(one, list) and one and isinstance(one[0], dict)]
+        return enumerate(lists[0] if len(lists) == 1 else [value], 1)
 
-    def take(self, mark: str) -> bool:
-        found = self.peek() == mark
+    def _array(self) -> Items:
+        number = 0
+        while not self._take("]"):
+            if number and not self._take(","):
+                text = noop("The JSON array is cut short, or lacks a comma, after row %(number)s.")
+                raise Refused(msg(text, number=number))
+            number += 1
+            yield number, self._value(number)
+        if self._peek():
+            text = noop(
+                "There is more text after the JSON array. Give one array, or one object on each line."
+            )
+            raise Refused(msg(text))
+
+    def _peek(self) -> str:
+        """The next character that is not white space, or "" at the end."""
+        while not (found := _NO_SPACE.search(self.text, self.at)):
+            self.at = len(self.text)
+            if not self._extend():
+                return ""
+        self.at = found.start()
+        return found[0]
+
+    def _take(self, mark: str) -> bool:
+        found = self._peek() == mark
         self.at += found
         return found
 
-    def value(self, number: int) -> Any:
-        self.peek()
+    def _value(self, number: int) -> Any:
+        self._peek()
         while True:
             try:
                 value, end = _DECODER.raw_decode(self.text, self.at)
             except json.JSONDecodeError as error:
-                self._read_on(number, error)
+                is_cut = error.pos > len(self.text) - 20 or error.msg.startswith("Unterminated")
+                limits.check("MAX_ROW_LENGTH", len(self.text) - self.at if is_cut else 0, number)
+                if is_cut and self._extend():
+                    continue
+                near = quoted(self.text[max(error.pos - 20, self.at) : error.pos + 20])
+                message = msg("Row %(number)s is not valid JSON near %(near)s.", number=number, near=near)
+                raise Refused(message) from error
             except RecursionError:
                 raise limits.over("MAX_JSON_DEPTH", number) from None
             except (ValueError, ArithmeticError) as error:
-                raise Refused(
-                    msg("Row %(number)s has a number that is out of range.", number=number)
-                ) from error
-            else:
-                if end - self.at > self.longest:
-                    raise limits.over("MAX_ROW_LENGTH", number)
-                if end < len(self.text) - 2 or not self._extend():  # a number may go on
-                    self.at = end
-                    return value
-
-    def _read_on(self, number: int, error: json.JSONDecodeError) -> None:
-        cut_short = error.pos > len(self.text) - 20 or error.msg.startswith("Unterminated")
-        if cut_short and len(self.text) - self.at > self.longest:
-            raise limits.over("MAX_ROW_LENGTH", number)
-        if not cut_short or not self._extend():
-            near = self.text[max(error.pos - 20, self.at) : error.pos + 20]
-            raise Refused(
-                msg("Row %(number)s is not valid JSON near %(near)s.", number=number, near=quoted(near))
-            )
+                message = msg("Row %(number)s has a number that is out of range.", number=number)
+                raise Refused(message) from error
+            if end - self.at > self.longest:
+                raise limits.over("MAX_ROW_LENGTH", number)
+            if end < len(self.text) - 2 or not self._extend():  # a number may go on
+                self.at = end
+                return value
 
     def _extend(self) -> bool:
-        more = self.file.read(max(BLOCK, len(self.text) - self.at))
-        if more:
+        if more := self.file.read(max(BLOCK, len(self.text) - self.at)):
             self.text, self.at = self.text[self.at :] + more, 0
         return bool(more)
 
 
-def _array(stream: _Stream) -> Iterator[Item]:
-    number = 0
-    stream.take("[")
-    while not stream.take("]"):
-        if number and not stream.take(","):
-            raise Refused(
-                msg("The JSON array is cut short, or lacks a comma, after row %(number)s.", number=number)
-            )
-        number += 1
-        yield number, stream.value(number)
-    if stream.peek():
-        raise Refused(
-            msg("There is more text after the JSON array. Give one array, or one object on each line.")
-        )
-
-
-def _lines(file: IO[str]) -> Iterator[Item]:
+def _lines(content: Content) -> Items:
     longest, most_blank, last = setting("MAX_ROW_LENGTH"), setting("MAX_BLANK_ROWS"), 0
-    for number, line in enumerate(iter(partial(file.readline, longest + 1), ""), 1):
-        if len(line) > longest:
-            raise limits.over("MAX_ROW_LENGTH", number)
-        if line.isspace():
-            if number - last > most_blank:
+    with content.text() as file:
+        for number, line in enumerate(iter(partial(file.readline, longest + 1), ""), 1):
+            if len(line) > longest:
+                raise limits.over("MAX_ROW_LENGTH", number)
+            if not line.isspace():
+                yield (last := number), _line(number, line)
+            elif number - last > most_blank:
                 raise limits.over("MAX_BLANK_ROWS", last)
-            continue
-        last = number
-        try:
-            yield number, _DECODER.decode(line)
-        except RecursionError:
-            raise limits.over("MAX_JSON_DEPTH", number) from None
-        except (ValueError, ArithmeticError):
-            yield number, Broken(line.strip(), noop("the line is not valid JSON"))
+
+
+def _line(number: int, line: str) -> Any:
+    try:
+        return _DECODER.decode(line)
+    except RecursionError:
+        raise limits.over("MAX_JSON_DEPTH", number) from None
+    except (ValueError, ArithmeticError):
+        return Broken(line.strip(), noop("the line is not valid JSON"))
 
 
 def _cell(value: Any) -> str:

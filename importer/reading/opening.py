@@ -1,20 +1,25 @@
-"""Opening a file of any format as a table."""
+"""Opening a file as a table: which format it has, and which encoding."""
 
+import codecs
 import errno
+import json
 import re
 import tempfile
-from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 
+from chardetng_py import EncodingDetector
+
+from importer.conf import code_page
+from importer.reading.cells import quoted
 from importer.reading.delimited import read_delimited
-from importer.reading.encoding import describe_text, encoding_of, undecodable
-from importer.reading.grid import rejecting_totals
 from importer.reading.objects import read_json
-from importer.reading.options import ReadOptions, hint, in_file
-from importer.reading.source import ZIP, Content, Source, content_of, name_of
-from importer.reading.table import Knows, Row, Table, line_of
+from importer.reading.options import ReadOptions, in_file
+from importer.reading.source import BLOCK, ZIP, Content, Source, name_of
+from importer.reading.table import Knows, Row, Table
 from importer.reading.workbook import read_workbook
 from linking.errors import Refused
 from linking.messages import msg, noop, verbatim
@@ -25,8 +30,18 @@ _MARKUP = re.compile(r"\s*<(?:\?xml|!doctype|html|table)\b", re.IGNORECASE)
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x19]")
 _XLS = b"\xd0\xcf\x11\xe0"
 _OTHER_FORMATS = {b"%PDF-": noop("a PDF"), b"\x89PNG": noop("an image"), b"\xff\xd8\xff": noop("an image")}
-_NOT_TEXT = hint(
-    "not_text", "This is not a CSV, XLSX or JSON file. If it is text, give %(option)s.", "encoding"
+
+_ENOUGH = 200_000  # bytes for the detector, which reads 8 MB a second
+_LATIN = {"cp1250", "cp1252", "cp1254", "cp1257", "cp1258", "iso8859-2", "iso8859-4", "iso8859-13"}
+# The detector's names are those of the web, which mean these wider Windows encodings.
+_WINDOWS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}
+_WORD = re.compile(r"[0-9A-Za-z]{0,20}(?:[^\0-\x7f][0-9A-Za-z]{0,20}){1,20}")
+_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{3}")
+# As Windows-1252 reads Mac Roman: CafŽ, MŸller and Espa–a.
+_NOT_IN_A_WORD = re.compile(rb"[a-z][\x87-\x8c\x8e\x9f]|[A-Z][\x87-\x8c\x8e\x9f][a-z]|[aeiou]\x96[aeiou]")
+_POUNDS = re.compile(r"\W?£\d[!-~]*")  # which is never Ł10
+_UTF8_LINE = re.compile(
+    rb"^(?:[ -~\t]*+(?:[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]))++[ -~\t\r]*+$", re.MULTILINE
 )
 
 
@@ -46,19 +61,18 @@ def open_table(
     Opening, and each pass over the rows, may raise ``Refused``.
     """
     name = name or name_of(source)
-    with ExitStack() as stack:
-        with _naming(name), ExitStack() as on_failure:
-            on_failure.callback(stack.close)  # on a full disk, closing a temporary file fails too
-            content = content_of(source, stack)
-            table = _read(content, name, options, knows, dotted, stack)
-            on_failure.pop_all()
-        if content.packed:
-            table.how["format"] += f", {content.packed}"
+    with _naming(name), ExitStack() as opening:  # on a full disk, closing a temporary file fails too
+        content = Content(source, name, opening)
+        table = _read(content, options, knows, dotted)
+        opened = opening.pop_all()
+    if content.packed:
+        table.how["format"] += f", {content.packed}"
 
-        def rows() -> Iterator[Row]:
-            with _naming(name):
-                yield from table.rows()
+    def rows() -> Iterator[Row]:
+        with _naming(name):
+            yield from table.rows()
 
+    with opened:
         yield replace(table, read=rows)
 
 
@@ -70,68 +84,93 @@ def _naming(name: str) -> Iterator[None]:
     except Refused as error:
         raise in_file(name, error) from error
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise Refused(
-                msg(
-                    "Cannot write to %(folder)s: %(cause)s. Set TMPDIR.",
-                    folder=tempfile.gettempdir(),
-                    cause=error.strerror,
-                )
-            ) from error
-        raise Refused(
-            msg(
-                "%(name)s: Cannot read it: %(cause)s.",
-                name=error.filename or name,
-                cause=error.strerror or error,
-            )
-        ) from error
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        text = noop("%(name)s: Cannot read it: %(cause)s.")
+        text = noop("Cannot write to %(folder)s: %(cause)s. Set TMPDIR.") if is_full else text
+        places = {"name": error.filename or name, "folder": tempfile.gettempdir()}
+        raise Refused(msg(text, cause=error.strerror or error, **places)) from error
 
 
-def _read(
-    content: Content,
-    name: str,
-    options: ReadOptions,
-    knows: Knows | None,
-    dotted: Knows | None,
-    stack: ExitStack,
-) -> Table:
-    head = content.read(0, 8)
+def _read(content: Content, options: ReadOptions, knows: Knows | None, dotted: Knows | None) -> Table:
+    head = content.read(0, 1000)
     if head.startswith((ZIP, _XLS)):
-        return read_workbook(content, name, options, knows, stack)
+        return read_workbook(content, options, knows)
     for signature, what in _OTHER_FORMATS.items():
         if head.startswith(signature):
             raise Refused(msg("This is %(what)s. Save the table as CSV, XLSX or JSON.", what=verbatim(what)))
-    encoding = options.encoding or encoding_of(content)
-    try:
-        if _is_json(content, encoding, name) and not options.delimiter:
-            table = rejecting_totals(read_json(content, encoding, name, knows, dotted, stack))
-            table = _without_last(table, options.skip_last) if options.skip_last else table
-        else:
-            table = read_delimited(content, encoding, name, options, knows)
-        table.how = {"format": ""} | describe_text(content, encoding) | table.how
-    except UnicodeError as error:
-        raise undecodable(error, encoding) from error
+    content.encoding = codecs.lookup(options.encoding or _encoding_of(content)).name
+    start = head.decode(content.encoding, "replace").lstrip("\ufeff")
+    if len(_CONTROL.findall(start)) > 8 + len(start) // 25:
+        text = noop("This is not a CSV, XLSX or JSON file. If it is text, give %(option)s.")
+        raise Refused(msg(text, option="--encoding"))
+    if _MARKUP.match(start):
+        raise Refused(msg("This is an HTML or XML page. Save the table as CSV, XLSX or JSON."))
+    is_named_json = content.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
+    if (is_named_json or _JSON.match(start)) and not options.delimiter:
+        table = read_json(content, options.skip_last or 0, knows, dotted)
+    else:
+        table = read_delimited(content, options, knows)
+    table.how = {"format": ""} | _describe_text(content) | table.how
     return table
 
 
-def _without_last(table: Table, count: int) -> Table:
-    def rows() -> Iterator[Row]:
-        last: deque[Row] = deque()
-        for row in table.rows():
-            last.append(row)
-            if len(last) > count:
-                yield last.popleft()
-        table.footer[:] = [line_of(cells) for _, cells, _ in last]
+def _encoding_of(content: Content) -> str:
+    """The codec's name. It is refused if a Latin code page other than the site's may be meant."""
+    head = content.read(0, BLOCK)
+    if (declared := json.detect_encoding(head)) != "utf-8":  # a byte order mark, or UTF-16's zero bytes
+        return declared
+    blocks, sample = _beyond_ascii(content), b""
+    while len(sample) < _ENOUGH and (block := next(blocks, None)):
+        sample += block
+    detector = EncodingDetector()
+    detector.feed(sample, last=len(sample) < _ENOUGH)
+    named = detector.guess(tld=None, allow_utf8=True)
+    encoding = codecs.lookup(_WINDOWS.get(named, named)).name
+    if encoding == "utf-8":
+        return encoding
+    if line := _UTF8_LINE.search(sample):
+        text = noop(
+            "The file mixes encodings: only some lines, such as %(line)s, are UTF-8. Give %(option)s."
+        )
+        raise Refused(msg(text, line=quoted(line[0].decode().strip()), option="--encoding"))
+    has_bare_returns = head.count(b"\r") > 2 * head.count(b"\n")
+    if has_bare_returns or (encoding == "cp1252" and _NOT_IN_A_WORD.search(sample)):
+        _check_alike(content, encoding, "mac-roman")  # which the detector never names
+    if encoding in _LATIN or not _OTHER_SCRIPT.search(sample):  # 5°C alone is no sure sign of Chinese
+        _check_alike(content, code_page(), encoding)
+        return code_page()
+    return encoding
 
-    return replace(table, read=rows)
+
+def _beyond_ascii(content: Content) -> Iterator[bytes]:
+    """The lines that are not ASCII, some at a time."""
+    with content.open() as file:
+        for block in iter(partial(file.read, BLOCK), b""):
+            if not block.isascii():
+                lines = (block + file.readline(BLOCK)).splitlines(keepends=True)
+                yield b"".join(line for line in lines if not line.isascii())
 
 
-def _is_json(content: Content, encoding: str, name: str) -> bool:
-    """Text that is no table at all is refused here."""
-    start = content.read(0, 1000).decode(encoding, "replace").lstrip("\ufeff")
-    if len(_CONTROL.findall(start)) > 8 + len(start) // 25:
-        raise Refused(_NOT_TEXT())
-    if _MARKUP.match(start):
-        raise Refused(msg("This is an HTML or XML page. Save the table as CSV, XLSX or JSON."))
-    is_named_so = name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
-    return is_named_so or bool(_JSON.match(start))
+def _check_alike(content: Content, one: str, other: str) -> None:
+    """Refuse a file that the two encodings read differently."""
+    for block in _beyond_ascii(content) if one != other else ():
+        if block.decode(one, "replace") == block.decode(other, "replace"):
+            continue
+        for word in re.split(rb'[\s,;|"]', block):
+            first, second = (word.decode(name, "replace") for name in (one, other))
+            if first != second and not _POUNDS.fullmatch(first):
+                text = noop(
+                    "The encoding is in doubt: a word reads %(word)s as %(encoding)s, and %(other_word)s as "
+                    "%(other)s. Give %(option)s."
+                )
+                words = {"word": quoted(first), "other_word": quoted(second)}
+                raise Refused(msg(text, encoding=one, other=other, option="--encoding", **words))
+
+
+def _describe_text(content: Content) -> dict[str, str]:
+    """For ``table.how``: the encoding, and the first words by which a person can check it."""
+    how = {noop("encoding"): content.encoding.removesuffix("-sig").upper().replace("CP125", "Windows-125")}
+    with content.text() as text:
+        blocks = (block for block in iter(partial(text.read, BLOCK), "") if not block.isascii())
+        words = dict.fromkeys(found[0] for found in islice(_WORD.finditer(next(blocks, "")), 100))
+    return how | {noop("non-ASCII words"): ", ".join(islice(words, 3))} if words else how

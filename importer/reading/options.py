@@ -1,12 +1,14 @@
-"""What a person can say about a file when the file does not say it, and the errors that ask for it."""
+"""What a person can say about a file when the file does not say it.
+
+A message that asks for one has its flag as the parameter ``option``, where a form can put its own label.
+"""
 
 import codecs
 import io
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from linking.errors import Misused, Refused
-from linking.messages import Message, define, message_of, noop, one_of
+from linking.messages import Message, message_of, msg, noop, one_of
 
 SEPARATOR_NAMES = {
     ",": noop("comma"),
@@ -42,16 +44,19 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         if self.encoding and not _is_encoding(self.encoding):
-            raise Misused(_UNKNOWN_ENCODING(given=repr(self.encoding)))
+            text = noop("%(option)s %(given)s is unknown. Examples: utf-8, utf-16, cp1252.")
+            raise Misused(msg(text, option="--encoding", given=repr(self.encoding)))
         if self.separator and (len(self.separator) != 1 or self.separator in '"\r\n\0'):
-            raise Misused(_BAD_DELIMITER(given=repr(self.delimiter)))
+            text = noop("%(option)s takes one character or 'tab', not %(given)s.")
+            raise Misused(msg(text, option="--delimiter", given=repr(self.delimiter)))
         for name in ("header_row", "skip_last"):
             if (getattr(self, name) or 0) < 0:
-                raise Misused(_NEGATIVE(option=flag(name)))
+                raise Misused(msg("%(option)s takes 0 or more.", option=flag(name)))
         for name, choices in CHOICES.items():
             if (given := getattr(self, name)) and given not in choices:
+                text = noop("%(option)s takes %(choices)s, not %(given)s.")
                 listed = one_of(map(repr, choices))
-                raise Misused(_NO_CHOICE(option=flag(name), choices=listed, given=repr(given)))
+                raise Misused(msg(text, option=flag(name), choices=listed, given=repr(given)))
 
     @property
     def separator(self) -> str | None:
@@ -63,15 +68,6 @@ class ReadOptions:
 def flag(name: str) -> str:
     """``date_order`` gives ``--date-order``."""
     return "--" + name.replace("_", "-")
-
-
-def hint(code: str, text: str, option: str = "") -> Callable[..., Message]:
-    """Define a message that names an option, for an error to carry: ``Refused(NO_SHEET(name=...))``.
-
-    Its parameter ``option`` is the flag, in whose place a form can put its own label.
-    """
-    make = define("reading." + code, text)
-    return lambda **params: make(**{"option": flag(option)} | params)
 
 
 def in_file(name: str, error: Refused) -> Refused:
@@ -86,11 +82,3 @@ def _is_encoding(name: str) -> bool:
     except (LookupError, ValueError):
         return False
     return True
-
-
-_UNKNOWN_ENCODING = hint(
-    "unknown_encoding", "%(option)s %(given)s is unknown. Examples: utf-8, utf-16, cp1252.", "encoding"
-)
-_BAD_DELIMITER = hint("bad_delimiter", "%(option)s takes one character or 'tab', not %(given)s.", "delimiter")
-_NEGATIVE = hint("negative", "%(option)s takes 0 or more.")
-_NO_CHOICE = hint("no_choice", "%(option)s takes %(choices)s, not %(given)s.")

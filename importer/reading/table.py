@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from importer.reading.cells import to_cell
-from linking.messages import Message, msg
+from linking.messages import msg, noop
 
 Record = tuple[int, list[str]]
-Row = tuple[int, list[str], str | Message | None]  # a problem that names an option is a Message
+Row = tuple[int, list[str], str | None]
 Knows = Callable[[str], bool]
 
 
@@ -82,8 +82,5 @@ def fit(number: int, cells: list[str], width: int, room: int) -> Row:
     if len(cells) <= room and is_blank(cells[width:]):
         return number, cells[:width], None
     count = len(cells) if len(cells) > room else extent(cells)
-    return (
-        number,
-        cells,
-        msg("too many cells: the row has %(count)s, and the header has %(width)s", count=count, width=width),
-    )
+    text = noop("too many cells: the row has %(count)s, and the header has %(width)s")
+    return number, cells, msg(text, count=count, width=width)

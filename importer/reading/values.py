@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta, timezone
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from functools import cache, lru_cache, partial
 from typing import Any, Literal, TypeVar
@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeVar
 from django.utils.dateparse import parse_duration
 
 from importer.reading.cells import DIGITS_LOST, Broken, Typed
-from importer.reading.options import CHOICES, ReadOptions, flag, hint
+from importer.reading.options import CHOICES, ReadOptions
 from linking.messages import msg, noop, verbatim
 
 Kind = Literal["integer", "decimal", "float", "date", "datetime", "time", "duration", "boolean"]
@@ -26,7 +26,7 @@ _BOOLEANS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), F
 _SHORTENED = re.compile(r"\d[.,](\d+)E\+(\d\d)")
 _TWO_PARTS = re.compile(r"[^:]*\d:\d\d")
 _NO_DURATION = re.compile(r":[6-9]\d|^-?[1-9]\d{0,2},\d{3}$")  # 1:75:00, and 1,500 for 1.5 seconds
-_TWO_WAYS = hint("two_ways", "can be read in two ways; give %(option)s")
+_TWO_WAYS = noop("can be read in two ways; give %(option)s")
 
 _LONGEST_NUMBER = 400
 _LIKE_A_THOUSAND = re.compile(r"-?[1-9]\d{0,2}\.\d{3}(?!\d)")
@@ -94,12 +94,10 @@ def choice_parser(choices: Iterable[tuple[Any, str]]) -> Callable[[str], Any]:
         found = loose.get(_folded(cell), [])
         if len(found) > 1:
             found = [value for value, label in pairs if label == cell] or found
-        if len(found) != 1:
-            raise ValueError(
-                msg("could be several of the choices")
-                if found
-                else msg("not one of: %(labels)s", labels=labels)
-            )
+        if not found:
+            raise ValueError(msg("not one of: %(labels)s", labels=labels))
+        if len(found) > 1:
+            raise ValueError(msg("could be several of the choices"))
         return found[0]
 
     return parse
@@ -112,7 +110,7 @@ def _folded(text: str) -> str:
 def _sole(readings: Iterable[T | None], otherwise: str, option: str) -> T:
     found = {reading for reading in readings if reading is not None}
     if len(found) != 1:
-        raise ValueError(_TWO_WAYS(option=flag(option)) if found else otherwise)
+        raise ValueError(msg(_TWO_WAYS, option=option) if found else otherwise)
     return found.pop()
 
 
@@ -123,18 +121,16 @@ def _numbers(cell: str, mark: str | None) -> list[Decimal]:
     if mark and (number := read_number(cell, mark)) is not None:
         return [number]
     found = [number for other in CHOICES["decimal"] if (number := read_number(cell, other)) is not None]
-    if mark or not found:
-        raise ValueError(
-            msg("not a number with %(mark)s as its decimal mark", mark=repr(mark))
-            if found
-            else msg("not a number")
-        )
+    if not found:
+        raise ValueError(msg("not a number"))
+    if mark:
+        raise ValueError(msg("not a number with %(mark)s as its decimal mark", mark=repr(mark)))
     return found
 
 
 def _decimal(cell: str, how: ReadOptions) -> Decimal:
     found = _numbers(cell, how.decimal)
-    return found[0] if len(found) == 1 else _sole(found, noop("not a number"), "decimal")
+    return found[0] if len(found) == 1 else _sole(found, noop("not a number"), "--decimal")
 
 
 def _integer(cell: str, how: ReadOptions) -> int:
@@ -142,9 +138,8 @@ def _integer(cell: str, how: ReadOptions) -> int:
         return int(cell)
     if isinstance(cell, Typed) and type(cell.value) is int:
         return cell.value
-    number = _sole(
-        (n for n in _numbers(cell, how.decimal) if is_whole(n)), noop("not a whole number"), "decimal"
-    )
+    whole = [number for number in _numbers(cell, how.decimal) if is_whole(number)]
+    number = _sole(whole, noop("not a whole number"), "--decimal")
     if (short := _SHORTENED.fullmatch(cell)) and len(short[1]) < int(short[2]) > 10:
         raise ValueError(DIGITS_LOST)
     return int(number)
@@ -169,8 +164,8 @@ def _datetime(cell: str, how: ReadOptions) -> datetime:
     if how.date_order and not found and any(read_datetime(cell, order) for order in ORDER_NAMES):
         raise ValueError(msg("not a date with the %(order)s", order=verbatim(ORDER_NAMES[how.date_order])))
     if not how.century and any(is_century_open(cell, *reading) for reading in found.items()):
-        raise ValueError(_TWO_WAYS(option=flag("century")))
-    return _sole(found.values(), noop("not a date"), "date_order")
+        raise ValueError(msg(_TWO_WAYS, option="--century"))
+    return _sole(found.values(), noop("not a date"), "--date-order")
 
 
 def is_century_open(text: str, order: str, moment: datetime) -> bool:
@@ -197,7 +192,7 @@ def _time(cell: str, how: ReadOptions) -> time:
 
 def _duration(cell: str, how: ReadOptions) -> timedelta:
     forms = [how.duration] if how.duration else CHOICES["duration"]
-    return _sole((read_duration(cell, form) for form in forms), noop("not a duration"), "duration")
+    return _sole((read_duration(cell, form) for form in forms), noop("not a duration"), "--duration")
 
 
 def read_duration(text: str, form: str) -> timedelta | None:
@@ -296,14 +291,9 @@ def _clock(found: re.Match[str]) -> time:
         if not 1 <= hour <= 12:
             raise ValueError(hour)
         hour = hour % 12 + (12 if found["half"] == "p" else 0)
-    return time(hour, minute, second, int((found["part"] or "").ljust(6, "0")), _zone(found))
-
-
-def _zone(found: re.Match[str]) -> timezone | None:
-    if not found["sign"]:
-        return UTC if found["utc"] else None
-    offset = timedelta(hours=int(found["hours"]), minutes=int(found["minutes"] or 0))
-    return timezone(-offset if found["sign"] == "-" else offset)
+    offset = timedelta(hours=int(found["hours"] or 0), minutes=int(found["minutes"] or 0))
+    zone = timezone(-offset if found["sign"] == "-" else offset) if found["sign"] or found["utc"] else None
+    return time(hour, minute, second, int((found["part"] or "").ljust(6, "0")), zone)
 
 
 def _parts(text: str, order: str) -> tuple[str, str, str]:
@@ -314,11 +304,7 @@ def _parts(text: str, order: str) -> tuple[str, str, str]:
     if found := _NUMERIC.fullmatch(text):
         parts = dict(zip("ymd" if len(found[1]) == 4 else order, found.group(1, 3, 4), strict=True))
         return parts["y"], parts["m"], parts["d"]
-    return _named_parts(text, order)
-
-
-def _named_parts(text: str, order: str) -> tuple[str, str, str]:
-    """``31 Jan 2026``, ``Saturday, January 31st, 2026``, ``31. März 26``."""
+    # Such as "31 Jan 2026", "Saturday, January 31st, 2026" and "31. März 26".
     tokens = re.findall(r"\d+|[^\W\d_]+|[^\s,./'-]", _ORDINAL.sub("", text))
     words = [token for token in tokens if not token.isdecimal() and token not in _FILLERS]
     first, second = (token for token in tokens if token.isdecimal())

@@ -20,7 +20,6 @@ from django.utils.choices import flatten_choices
 
 from importer.reading import Broken, Kind, Typed, choice_parser, parser, split_many
 from importer.reading.cells import GOOGLE, Absent, Null, is_nested, is_shortened, unlisted
-from importer.reading.options import hint
 from importer.reading.values import options_of
 from linking.languages import in_site_language, validation_message
 from linking.messages import Message, define, message_of, msg
@@ -40,8 +39,8 @@ KINDS: dict[type, Kind] = {
 PLAIN_TEXT = (models.CharField, models.TextField)
 _JUST_TEXT = {str, Absent, Null}
 _HALF_UP = Context(prec=MAX_PREC, rounding=ROUND_HALF_UP)
-_TOO_PRECISE = hint(
-    "too_precise", "It has more than %(places)s decimal places; give %(option)s to round it.", "round"
+_TOO_PRECISE = define(
+    "too_precise", "It has more than %(places)s decimal places; give %(option)s to round it."
 )
 _HAS_OFFSET = define("has_offset", "It has a time zone, which a time of day cannot keep.")
 _BLANK_ITEM = define("blank_item", "The list has a blank value, which this field does not allow.")
@@ -148,7 +147,7 @@ class Cleaner:
             return number
         rounded = number.quantize(Decimal(1).scaleb(-self.places), context=_HALF_UP)
         if rounded != number and not self.rounds:
-            raise ValueError(_TOO_PRECISE(places=self.places))
+            raise ValueError(_TOO_PRECISE(places=self.places, option="--round"))
         return rounded
 
     def _can_use(self, cell: Broken) -> bool:

@@ -10,9 +10,9 @@ from importer.declarations import IdFieldError
 from importer.fields import Path
 from importer.ranking import date_doubts
 from importer.reading import Table, describe_conventions, map_columns, recogniser, settle
-from importer.reading.cells import quoted, storable
+from importer.reading.cells import storable
 from importer.reading.conventions import candidates
-from importer.reading.grid import NO_NAMES
+from importer.reading.grid import no_names
 from importer.reading.headers import Columns
 from importer.reading.options import in_file
 from importer.runs.cleaning import Cleaner, kind_of
@@ -68,7 +68,7 @@ def _columns(job: Job, table: Table) -> Columns:
         is_guessed = "header row" in table.how and job.options.reading.header_row is None
         if is_guessed and not any(map(recogniser(targets, explicit), table.header)):  # all are by position
             first = table.header[min(columns.positions.values(), default=0)]
-            raise Refused(NO_NAMES(row=table.how["header row"], cell=quoted(first)))
+            raise no_names(table.how["header row"], first)
     except Refused as error:
         raise in_file(table.name, error) from error
     return columns

@@ -227,8 +227,6 @@ def test_a_refusal_that_names_an_option_carries_a_message():
     with pytest.raises(Refused) as refusal:
         read("name\nAnn\n", name="100%.csv", header_row=7)
     message = refusal.value.args[0]
-    assert (message.params["message"].code, message.params["option"]) == (
-        "reading.empty_header",
-        "--header-row",
-    )
+    assert message.params["option"] == "--header-row"
+    assert message.replacing(option="“Header”").endswith("Check “Header”.")
     assert str(load(message.dump())).startswith("100%.csv: Row 7 is empty")
