@@ -12,6 +12,7 @@ from linking.resolving.context import Cache, Context
 from linking.resolving.copies import Copies
 from linking.resolving.doubts import Asking
 from linking.resolving.folding import Folder
+from linking.resolving.guarding import guard_keys
 from linking.resolving.identifying import Identities, Pin
 from linking.resolving.linked import LinkPlanner
 from linking.resolving.members import Members
@@ -33,14 +34,14 @@ def plan(
     """``waiting`` rows are held already. They stay so, unless another row has news of their record."""
     good = [claim for claim in claims if not claim.problems]
     while True:
-        planner = _Planner(Identities(context, cache, good, pins), waiting, past)
+        identities = Identities(context, cache, good, pins)
+        guard_keys(identities)
+        planner = _Planner(identities, waiting, past)
         actions = planner.actions(good)
         if not planner.asking.separated:
             break
-        pins = {
-            **pins,
-            **planner.asking.separated,
-        }  # links among the claims must find the records that they become
+        # Links among the claims must find the records that the separated ones become.
+        pins = {**pins, **planner.asking.separated}
     actions += [Action([claim], "rejected", problems=claim.problems) for claim in claims if claim.problems]
     actions.sort(key=lambda action: action.claims[0].number)
     return planner.finish(actions)
@@ -163,15 +164,11 @@ class _Planner:
                 ]
             if len(rows) == 1 and not self.identities.withheld:
                 draft = Draft(rows, row.values, row.links)
-                return [
-                    changes.create(
-                        draft, record, self.links.follow, checks_required=self.context.checks_required
-                    )
-                ]
+                return [self.links.create(draft, record, checks_required=self.context.checks_required)]
         elif (
             len(rows) == 1
             and self.is_plain
-            and (uses := changes.agreeing(row, record, stored, self.members, self.links.follow)) is not None
+            and (uses := self.links.agreeing(row, record, stored)) is not None
         ):
             return [Action(rows, "unchanged", record, stored, NOTHING, NOTHING, uses)]
         return self._decide_in_full(record, rows, stored)
@@ -208,7 +205,7 @@ class _Planner:
         return actions + (self._decide(record, rest) if rest else [])
 
     def finish(self, actions: list[Action]) -> Plan:
-        links, stored = self.links, [action for action in actions if action.outcome in STORED]
+        links = self.links
         result = Plan(
             self.context,
             actions,
@@ -220,7 +217,7 @@ class _Planner:
             links.promised,
             links.differing,
         )
-        own = stored if self.context.is_self_linked else ()
+        own = result.stored if self.context.is_self_linked else ()
         written = {(action.level.entity.label, action.record): dict(action.values) for action in own}
-        links.settle_spellings(result.used_by(stored), written)
+        links.settle_spellings(result.used, written)
         return result
