@@ -81,7 +81,7 @@ def sweep(*entities: Entity, tenant: str | None = None) -> Released:
     def work() -> tuple[Released, bool]:
         released, created = Released(), -1
         while created != (created := released.rows["created"]):  # they may be what another question misses
-            refresh(by_keys.filter(scope=tenant) if tenant else by_keys)
+            refresh(by_keys.filter(scope=tenant) if tenant else by_keys.all())  # read afresh
             release(None, released, tenant=tenant)
         stale = questions.filter(scope="", detail__has_key=STALE)
         return released, bool(tenant and (_changed(by_keys.filter(scope="")) or stale.exists()))

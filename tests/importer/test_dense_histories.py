@@ -78,6 +78,7 @@ class History:
 
     def answer(self):
         question = self.random.choice(list(review.open_questions().order_by("pk")))
+        assert question.held_rows.exists()
         action = self.random.choices(ALLOWED[question.kind], [5, 4, 1])[0]
         records = entity_of(question.entity).model.objects.order_by("pk")
         is_free = not question.candidates or self.random.random() < 0.15
@@ -154,10 +155,25 @@ class History:
         assert not Binding.objects.filter(cause__startswith="run:").exists()
 
 
-def live(seeds):
+class FeedHistory(History):
+    """The files come from two feeds, and half of them repeat ids."""
+
+    def file(self):
+        (resource, header, *rows), options = super().file()
+        draws = self.random.sample("123456", len(rows)), self.random.choices("1234", k=len(rows))
+        lines = [f"{row},{number}" for row, number in zip(rows, self.random.choice(draws), strict=True)]
+        feed, is_snapshot = self.random.choice("fg"), bool(rows) and self.random.random() < 0.5
+        return (resource, f"{header},no", *lines), options | {
+            "feed": feed,
+            "id": "no",
+            "snapshot": is_snapshot,
+        }
+
+
+def live(seeds, kind=History):
     failures = []
     for seed in seeds:
-        history = History(seed)
+        history = kind(seed)
         with transaction.atomic():
             try:
                 history.live()
@@ -174,9 +190,19 @@ def test_what_was_decided_stays_decided(db):
     """``HISTORY_SEEDS=63,200-300`` tries others."""
     spans = (
         span.split("-")
-        for span in os.environ.get("HISTORY_SEEDS", "0-19,63,106,202,255,726,1748,2417,2868").split(",")
+        for span in os.environ.get("HISTORY_SEEDS", "0-19,63,106,202,255,726,1748,2417,2868,4625").split(",")
     )
     live([seed for span in spans for seed in range(int(span[0]), int(span[-1]) + 1)])
+
+
+def test_what_was_decided_stays_decided_in_feeds(db):
+    live([*range(5), 54, 74, 307], FeedHistory)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("first", range(0, 1000, 100))
+def test_a_thousand_histories_of_feeds(db, first):
+    live(range(first, first + 100), FeedHistory)
 
 
 @pytest.mark.soak
