@@ -73,7 +73,8 @@ def test_no_refusal_is_plain_english():
         for path in modules
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Call)
-        and getattr(node.func, "id", "") in ("Refused", "Misused", "Busy", "InDoubt", "Stopped")
+        and getattr(node.func, "id", "")
+        in ("Refused", "Misused", "Busy", "InDoubt", "Stopped", "Error", "Warning")
         and any(map(is_prose, node.args))
     ]
     assert plain == [], "Use msg()."
@@ -241,8 +242,7 @@ def mask(monkeypatch, marked):
         monkeypatch.setattr(trans_real.DjangoTranslation, "gettext", gettext)
         monkeypatch.setattr(trans_real.DjangoTranslation, "ngettext", lambda self, one, many, n: masked(many))
 
-    yield start
-    translation.deactivate()  # the middleware leaves the last request's language active
+    return start
 
 
 def test_no_page_has_english_that_is_not_marked_for_translation(db, admin_user, mask):

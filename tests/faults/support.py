@@ -13,6 +13,7 @@ from importer.models import Run
 from importer.options import Options
 from importer.registry import resource_named
 from linking import db
+from tests.database import OTHERS
 
 PATIENCE = 180  # seconds; only a failing test waits that long
 CHUNK_BEGINS = (
@@ -83,12 +84,6 @@ def one_line(process):
     return err.removeprefix("CommandError: ").strip()
 
 
-OTHERS = """
-FROM pg_stat_activity
-WHERE datname = current_database() AND pid <> pg_backend_pid() AND backend_type = 'client backend'
-"""
-
-
 def cut_connections():
     """All others to this test's own database."""
     db.execute(f"SELECT pg_terminate_backend(pid, {PATIENCE * 1000}) {OTHERS}")
@@ -97,6 +92,11 @@ def cut_connections():
 def gone():
     """Whether the server has noticed that the other processes are no more."""
     return not db.execute(f"SELECT 1 {OTHERS}")
+
+
+def deadlocks():
+    until(gone)  # a connection reports its figures as it ends
+    return db.execute("SELECT deadlocks FROM pg_stat_database WHERE datname = current_database()")
 
 
 def waiting():
