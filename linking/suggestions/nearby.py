@@ -122,7 +122,7 @@ def _near(entity: Entity, records: QuerySet[Any], rows: list[Values], *, is_thor
     """The ``pk`` of each record and row that has enough in common with one of ``rows`` to be compared."""
     from linking.suggestions.scoring.neighbours import Neighbours
 
-    new, near = [row for row in rows if isinstance(row["pk"], New)], set()
+    new, near = [row for row in rows if isinstance(row["pk"], New)], set[Any]()
     quick = [(kind, names) for kind, names in _searches(entity) if kind not in DETAILS]
     details = [(kind, names) for kind, names in _searches(entity) if kind in DETAILS]
     has_no_other = set(entity.lookalikes.values()) <= {*DETAILS, "place", "postcode"}
@@ -153,7 +153,7 @@ class _Joined(Aggregate):
 def _columns(
     entity: Entity, records: QuerySet[Any], fields: list[str], new: list[Values]
 ) -> tuple[list[Any], dict[str, str]]:
-    """The ids of the ``records`` and ``new`` rows, and for each field their values as ``_Joined`` has them."""
+    """The ids of the ``records`` and ``new`` rows, and each field's values as ``_Joined`` has them."""
     stored: list[Any] = []
     if any(sealing.is_encrypted(entity.get_field(name)) for name in fields):
         new = [*records.values("pk", *fields), *new]

@@ -140,7 +140,7 @@ def _insert(entity: Entity, rows: Iterable[_Row]) -> None:
 
 
 def _replace(scanner: Scanner, unchanged: set[str], found: list[_Row]) -> None:
-    """Keeps the pairs of ``unchanged`` records, adds those ``found``, and remakes the groups that it touches."""
+    """Keeps the pairs of ``unchanged`` records, adds those ``found``, and remakes the touched groups."""
     stored = db.rows_of(StoredSuggestion).filter(scan=scanner.entity.label)
     values = stored.order_by("pk").values_list("pk", *_COLUMNS[:-1], Cast("reasons", TextField()))
     old = {pk: _Row(*row) for pk, *row in values}

@@ -275,7 +275,7 @@ class _Grouping:
     def _among_rivals(self, odds: Array, a: Array, b: Array, sizes: Array) -> Array:
         """Where most records have several copies, one that is left over is likely a poor copy too.
 
-        But it must fit one group better than all the others together.
+        But it must fit one group clearly better than all the others together.
         """
         if not self._most_have_copies():
             return odds
@@ -284,8 +284,8 @@ class _Grouping:
         # With what ``_judge`` allows for size, a group's chance is now in proportion to it.
         odds = odds + is_stray * (STRAY + 0.25 * np.log(np.minimum(high, 20) * low))
         ratios = np.exp(np.clip(odds, -30, 30)) * (low < high)
-        rivals: Array = np.log1p(np.maximum(np.bincount(smaller, ratios)[smaller] - ratios, 0))
-        return odds - rivals
+        odds -= np.log1p(1.05 * np.maximum(np.bincount(smaller, ratios)[smaller] - ratios, 0))
+        return odds
 
     def _judge(self, links: Array) -> Array:
         """The log odds that the groups at the ends of each link are one."""
