@@ -5,6 +5,7 @@ Programs read the columns' names, ``status`` and ``decision``, so only a ``reaso
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,6 @@ from importer.writing import PathLike, check_writable, replacing, write_table
 from linking.errors import Refused
 from linking.messages import english, joined, msg, noop, verbatim
 from linking.normalise import text
-from linking.survivorship import Conflict
 
 Lines = Iterator[list[str]]
 
@@ -57,32 +57,33 @@ def _conflicts(job: Job) -> Lines:
     """A line for each row that gives a rival value."""
     yield ["group", "key", "field", "value", "file", "row", "status", "decision", "line_id", "reason"]
     to_decide = msg("to decide: write %(take)s or %(separate)s", take=TAKE, separate=SEPARATE)
+    outcome_of, status_of = cache(_outcome), cache(english)  # to word each line anew takes too long
     for group in (group for group in job.groups if group.differ):
         fold, marks = job.fold(job.members_of(group)), job.decision(job.members_of(group)).marks
         for conflict in fold.survivor.conflicts:
             place = job.lenses[conflict.field].place
             donors = set(fold.survivor.donors.get(conflict.field, ()))
             for index in sorted(index for _, origins in conflict.options for index in origins):
-                outcome = _why_apart(job, group) or _outcome(conflict, index in donors)
+                outcome = _why_apart(job, group) or outcome_of(conflict.settled_by, index in donors)
                 yield [
                     *(str(group.number), group.key, conflict.field, fold.cells[index][place]),
                     *_origin(job, index),
-                    english(outcome) if outcome else "open",
+                    status_of(outcome) if outcome else "open",
                     marks.get((index, place), ""),
                     "-".join(("v1", *job.stamp, str(index), str(place))),  # a spreadsheet leaves this alone
                     outcome or to_decide,
                 ]
 
 
-def _outcome(conflict: Conflict, is_donor: bool) -> str | None:
+def _outcome(settled_by: str | None, is_donor: bool) -> str | None:
     words = noop("kept by %(policy)s") if is_donor else noop("dropped by %(policy)s")
-    return msg(words, policy=verbatim(conflict.settled_by)) if conflict.settled_by else None
+    return msg(words, policy=verbatim(settled_by)) if settled_by else None
 
 
 def _provenance(job: Job, first_number: int) -> Lines:
     """A line with no field for each input row, then one for each donor of each field of a folded row."""
     yield ["output_row", "field", "value", "file", "row", "source_value", "reason"]
-    untouched = msg("the whole row, untouched")
+    untouched, translated = msg("the whole row, untouched"), cache(verbatim)
     for number, (first, group) in enumerate(job.layout(), first_number):
         if group is None:
             yield [str(number), "", "", *_origin(job, first), "", untouched]
@@ -90,7 +91,7 @@ def _provenance(job: Job, first_number: int) -> Lines:
         fold, reason = job.fold(job.members_of(group)), msg("in group %(number)s", number=group.number)
         yield from ([str(number), "", "", *_origin(job, index), "", reason] for index in fold.cells)
         for field, donors in fold.survivor.donors.items():
-            place, reason = job.lenses[field].place, verbatim(fold.survivor.reasons[field])
+            place, reason = job.lenses[field].place, translated(fold.survivor.reasons[field])
             # Repeating an array of n values for each of n donors would be quadratic.
             is_array = job.policies.of(field).name == "distinct"
             for nth, index in enumerate(sorted(donors)):
