@@ -109,12 +109,12 @@ class Result:
     search: "Search"
     pks: list[Any]
 
-    def pairs(self) -> list[Suggestion]:
-        """Best first, and dismissed ones too."""
-        return best_first(map(self._named, self.search.pairs()))
+    def pairs(self) -> Iterator[Suggestion]:
+        """Dismissed ones too."""
+        return map(self._named, self.search.pairs())
 
-    def groups(self) -> list[Suggestion]:
-        return best_first(map(self._named, self.search.groups()))
+    def groups(self) -> Iterator[Suggestion]:
+        return map(self._named, self.search.groups())
 
     def share_a_key(self, a: Any, b: Any) -> bool:
         one, other = (self.search.records[self.search.place[self.pks.index(pk)]].keys for pk in (a, b))

@@ -22,7 +22,15 @@ from linking.entities import Entity, entity_for
 from linking.models import Pair, Scan, StoredSuggestion
 from linking.suggestions.decisions import dismissed
 from linking.suggestions.nearby import search_around
-from linking.suggestions.scan import MIN_SCORE, Result, Scanner, Suggestion, compared_fields, listable
+from linking.suggestions.scan import (
+    MIN_SCORE,
+    Result,
+    Scanner,
+    Suggestion,
+    best_first,
+    compared_fields,
+    listable,
+)
 from linking.values import stored_as
 
 MOST_FOLLOWED = 2000  # changed records. More are left to a scan, which also fits the weights to them.
@@ -123,9 +131,9 @@ def _rows(scanner: Scanner, results: Iterable[Result]) -> list[_Row]:
     rows, numbers = [], count()
     for result in results:
         groups: dict[Any, tuple[int, float]] = {}
-        for group in result.groups():
+        for group in best_first(result.groups()):
             groups |= dict.fromkeys(group.records, (next(numbers), group.score))
-        for pair in result.pairs():
+        for pair in best_first(result.pairs()):
             a, b = pair.records
             number, score = groups[a] if a in groups and groups[a] == groups.get(b) else (None, None)
             is_dismissed = frozenset(pair.records) in scanner.dismissed

@@ -233,9 +233,11 @@ class _Grouping:
             self._join(pair, own)
         doubtful = ~sure & (odds >= min(HOPELESS, search.least))
         pairs, odds = pairs[doubtful], odds[doubtful]
-        if may_have_strays and self._most_have_copies():
-            pairs, odds = map(np.append, (pairs, odds), self._links_of_strays())
-        self._join_doubtful(pairs, odds)
+        if may_have_strays:  # close calls wait until a stray can see all its rivals
+            self._join_doubtful(pairs, odds, max(CLOSE, search.least), for_strays=0)
+            if self._most_have_copies():
+                pairs, odds = map(np.append, (pairs, odds), self._links_of_strays())
+        self._join_doubtful(pairs, odds, search.least, for_strays=STRAY)
 
     def _most_have_copies(self) -> bool:
         return bool((np.bincount(self.group)[self.group] >= SEVERAL).mean() >= 0.5)
@@ -249,9 +251,9 @@ class _Grouping:
         odds = search.judge(pairs, search.comparison(pairs))
         return pairs[odds >= HOPELESS], odds[odds >= HOPELESS]
 
-    def _join_doubtful(self, pairs: Array, odds: Array) -> None:
-        """Round by round, given the best pair first. Close calls come last, when a stray sees its rivals."""
-        judged, changed, least = odds.astype(float), np.ones(len(self.group), bool), self.search.least
+    def _join_doubtful(self, pairs: Array, odds: Array, least: float, for_strays: float) -> None:
+        """Joins the groups that reach ``least``, round by round. The best pairs are given first."""
+        judged, changed = odds.astype(float), np.ones(len(self.group), bool)
         while changed.any():
             a, b = self.group[np.array(unpack(pairs))]
             at = np.sort(np.unique(pack(a, b), return_index=True)[1])  # two groups' best pair
@@ -260,32 +262,18 @@ class _Grouping:
             at = np.flatnonzero((changed[a] | changed[b]) & (sizes[a] + sizes[b] > 2))
             for start in range(0, len(at), AT_ONCE):
                 judged[at[start : start + AT_ONCE]] = self._judge(pairs[at[start : start + AT_ONCE]])
-            final = self._among_rivals(judged, a, b, sizes) if self.may_have_strays else judged
-            changed[:], best = False, final.max(initial=least)
+            final = judged
+            if self.may_have_strays and self._most_have_copies():
+                final = _among_rivals(judged, a, b, sizes, for_strays)
+            changed[:] = False
             for n in np.argsort(-final, kind="stable")[: (final >= least).sum()].tolist():
-                if self.may_have_strays and final[n] < CLOSE <= best and changed.any():
-                    break
                 # What was judged of a group no longer holds once it has grown, unless it was large already.
                 stale = any(
                     changed[end] and len(self.members.get(end, ())) < SAMPLE + 2 for end in (a[n], b[n])
                 )
-                if not stale and self._join(int(pairs[n]), odds[n] if odds[n] >= least else final[n]):
+                own = odds[n]
+                if not stale and self._join(int(pairs[n]), own if own >= self.search.least else final[n]):
                     changed[[a[n], b[n]]] = True
-
-    def _among_rivals(self, odds: Array, a: Array, b: Array, sizes: Array) -> Array:
-        """Where most records have several copies, one that is left over is likely a poor copy too.
-
-        But it must fit one group clearly better than all the others together.
-        """
-        if not self._most_have_copies():
-            return odds
-        smaller, (low, high) = np.where(sizes[a] < sizes[b], a, b), np.sort([sizes[a], sizes[b]], 0)
-        is_stray = (low <= SEVERAL) & (high >= SEVERAL) & (low < high)
-        # With what ``_judge`` allows for size, a group's chance is now in proportion to it.
-        odds = odds + is_stray * (STRAY + 0.25 * np.log(np.minimum(high, 20) * low))
-        ratios = np.exp(np.clip(odds, -30, 30)) * (low < high)
-        odds -= np.log1p(1.05 * np.maximum(np.bincount(smaller, ratios)[smaller] - ratios, 0))
-        return odds
 
     def _judge(self, links: Array) -> Array:
         """The log odds that the groups at the ends of each link are one."""
@@ -332,3 +320,17 @@ class _Grouping:
         self.links[pair], link = odds, (odds, pair)
         self.weakest[a] = min(link, self.weakest.get(a, link), self.weakest.pop(b, link))
         return True
+
+
+def _among_rivals(odds: Array, a: Array, b: Array, sizes: Array, for_strays: float) -> Array:
+    """The log odds of joining the groups ``a`` and ``b``, in a table where most records have several copies.
+
+    A stray is then likely a poor copy. But it must fit one group clearly better than all others together.
+    """
+    smaller, (low, high) = np.where(sizes[a] < sizes[b], a, b), np.sort([sizes[a], sizes[b]], 0)
+    is_stray = (low <= SEVERAL) & (high >= SEVERAL) & (low < high)
+    # With what ``_judge`` allows for size, a group's chance is now in proportion to it.
+    odds = odds + is_stray * (for_strays + 0.25 * np.log(np.minimum(high, 20) * low))
+    ratios = np.exp(np.clip(odds, -30, 30)) * (low < high)
+    found: Array = odds - np.log1p(1.05 * np.maximum(np.bincount(smaller, ratios)[smaller] - ratios, 0))
+    return found
