@@ -37,22 +37,38 @@ Waiting = Mapping[Claim, tuple[HeldRow, list[Question]]]
 class Holding:
     def __init__(self, job: Job, spool: Spool) -> None:
         self.job, self.spool = job, spool
-        self._alike = {} if job.releases else _held_alike(job)
+        self._alike: dict[tuple[int, str], list[int]] = defaultdict(list)  # held rows by file and cells
+        self._last_alike = 0
+        self._read_alike()
         self._found: dict[int, int] = {}  # the id of the held row that each row repeats
-        self._is_checked = False
+        self._is_checked = self._has_rival = False
         self._traces: list[Any] = []  # of the chunk at hand, unless they have been stored
         self._prepared: Applied | None = None
         self._has_backlog = self._will_have_backlog = False
         self._ties: dict[Claim, list[Values]] = {}
 
+    def _read_alike(self) -> bool:
+        """Add the rows that other runs have held since the last call. Returns whether there were any."""
+        found = [] if self.job.releases else list(_held_alike(self.job, self._last_alike))
+        for file, cells, pk in found:
+            self._alike[file, cells].append(pk)
+            self._last_alike = max(self._last_alike, pk)
+        return bool(found)
+
     def recognise(self, batch: Batch) -> None:
         """Note the rows that are held already, cell for cell and with the same options."""
-        if alike := self._alike.get(batch.file):
-            for index, cells in zip(batch.indexes, map(dump_cells, batch.more["cells"]), strict=True):
-                if ids := alike.get(cells):
-                    self._found[index] = ids.pop()
+        for index, cells in zip(batch.indexes, batch.more["cells"], strict=True) if self._alike else ():
+            self._recognise(index, batch.file, cells)
+
+    def _recognise(self, index: int, file: int, cells: Any) -> None:
+        if index not in self._found and (ids := self._alike.get((file, dump_cells(cells)))):
+            self._found[index], self._is_checked = ids.pop(), False
 
     def waiting(self, rows: Sequence[Row]) -> Waiting:
+        """Under the lock, so it also finds the rows that a simultaneous run has held."""
+        self._has_rival |= self._read_alike()
+        for row in rows if self._has_rival else ():
+            self._recognise(row.number, row.origin[0], row.cells)
         if self._found and not self._is_checked:
             self._leave_parts_of_conflicts()
         wanted = (
@@ -207,10 +223,10 @@ class Holding:
         self._has_backlog, self._traces = self._will_have_backlog, []
 
 
-def _held_alike(job: Job) -> dict[int, dict[str, list[int]]]:
-    """For each of the job's files: the ids of the rows held from files read alike, by their cells."""
-    run, found = job.run, dict[int, dict[str, list[int]]]()
-    holding = db.rows_of(HeldRow).filter(entity=job.schema.entity.label).values("run")
+def _held_alike(job: Job, after: int) -> Iterator[tuple[int, str, int]]:
+    """The rows past an id that were held from a file read like one of the job's: that file, cells and id."""
+    run, held = job.run, db.rows_of(HeldRow).filter(entity=job.schema.entity.label, pk__gt=after)
+    holding = held.values("run")
     runs = db.rows_of(Run).filter(pk__in=holding, resource=run.resource, scope=run.scope).exclude(pk=run.pk)
     alike = [other for other in runs if _way_of(other) == _way_of(run)]
     for source in db.rows_of(Source).filter(run__in=alike).order_by("run") if alike else ():
@@ -221,12 +237,10 @@ def _held_alike(job: Job) -> dict[int, dict[str, list[int]]]:
                 source.columns,
                 source.conventions,
             ):
-                rows = db.rows_of(HeldRow).filter(run=source.run_id, file=source.position).order_by("-number")
-                for pk, cells in rows.values_list("pk", "cells"):
-                    found.setdefault(position, {}).setdefault(cells, []).append(pk)
+                rows = held.filter(run=source.run_id, file=source.position).order_by("-number")
+                yield from ((position, cells, pk) for cells, pk in rows.values_list("cells", "pk"))
                 if len(job.inputs) == 1 or ours.name == source.name:
                     break
-    return found
 
 
 def _way_of(run: Run) -> Any:

@@ -136,3 +136,17 @@ def test_an_answer_whose_rows_cannot_be_imported_changes_nothing(acme):
     with pytest.raises(Refused, match="no resource 'gone'"):
         answer("record", acme)
     assert (review.open_questions().count(), HeldRow.objects.count()) == (1, 1)
+
+
+@pytest.mark.parametrize("chunks_before", [0, 1])
+def test_two_simultaneous_runs_store_a_held_row_once(acme, settings, chunks_before):
+    def overtake(stage, share):
+        if stage == ("writing" if chunks_before else "reading") and len(runs) == 0:
+            runs.append(load("contacts", *lines))
+
+    settings.IMPORTER_CHUNK_SIZE, runs = 1, []
+    lines = [HEADER, *(f"{name}@x.example,,,Acme" for name in "abc")]
+    runs.append(load("contacts", *lines, progress=overtake))
+    assert ([run.held for run in runs], HeldRow.objects.count()) == ([3, 3], 3)
+    assert answer("record", acme).rows == {"created": 3}
+    assert stored(Run, "held") == [0, 0]
