@@ -8,13 +8,13 @@ from typing import Any
 from django.db import connections, models, router
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from linking.models import Lock
+from linking.models import KeyEntry
 from linking.values import get_field
 
 
 def alias() -> str:
     """Reads go here too, never to a replica: a stale read would make a duplicate."""
-    return router.db_for_write(Lock)
+    return router.db_for_write(KeyEntry)
 
 
 _reads_primary = ContextVar("reads_primary", default=False)

@@ -34,7 +34,7 @@ DEADLOCK, LOCK_TIMEOUT, NO_TARGET = "40P01", "55P03", "23503"
 ATTEMPTS = 5
 QUIET_WAIT = 3  # seconds, before saying what we wait for
 TAG = "linking: "
-SCHEMA = "'linking_lock'::regclass::int"  # each schema with this app's tables has locks of its own
+SCHEMA = "'linking_keyentry'::regclass::int"  # each schema with this app's tables has its own locks
 HELD = "current_setting('linking.lock', true)"
 READ_COMMITTED = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
 # JIT is off since compiling a batched look-up takes longer than running it.

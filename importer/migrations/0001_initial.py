@@ -4,9 +4,9 @@ import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
-import importer.models.journal
 import importer.models.runs
 import importer.models.uploads
+import linking.models.base
 
 
 class Migration(migrations.Migration):
@@ -334,7 +334,7 @@ class Migration(migrations.Migration):
             options={
                 "default_permissions": (),
                 "indexes": [
-                    importer.models.journal.GinIndex(
+                    linking.models.base.GinIndex(
                         fields=["records"], name="importer_journal_records", opclasses=["jsonb_path_ops"]
                     )
                 ],

@@ -8,8 +8,7 @@ from importer.models.runs import Run
 from linking import messages
 from linking.messages import joined
 from linking.models import Question
-from linking.models.base import Model
-from linking.models.journal import GinIndex
+from linking.models.base import GinIndex, Model
 from linking.sealing import ContentField, SealedJSONField, SealedTextField
 
 
@@ -34,12 +33,6 @@ class HeldRow(Model):
     ties = SealedJSONField(default=dict, help_text="For each link, other rows' references that settled it.")
     superseded = models.JSONField(default=dict, help_text="From format 1: the fields that later runs set.")
 
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"row {self.number}"
-
     @staticmethod
     def of_run(run: int, prefix: str = "") -> models.Q:
         return models.Q(**{f"{prefix}run": run}) | models.Q(**{f"{prefix}earlier__has_key": str(run)})
@@ -57,12 +50,8 @@ class RowTrace(Model):
     entries = models.TextField(help_text="JSON. For each record: file, row and fields.")
     run_id: int
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Model.Meta):
         indexes = (GinIndex(fields=["records"], name="importer_trace_records"),)
-
-    def __str__(self) -> str:
-        return f"rows of run {self.run_id}"
 
 
 class Release(Model):
@@ -71,12 +60,6 @@ class Release(Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="+")
     answer = models.BigIntegerField(db_index=True)
     data = SealedJSONField(help_text="The rows, and what their release added to the run's report.")
-
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"rows released by answer {self.answer}"
 
 
 class Note(Model):
@@ -102,13 +85,9 @@ class Note(Model):
     cells = SealedTextField(blank=True)
     data = SealedJSONField(default=dict)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Model.Meta):
         ordering = ("file", "number", "pk")
         indexes = (models.Index(fields=["run", "kind", "file", "number"]),)
-
-    def __str__(self) -> str:
-        return f"{self.kind}: row {self.number}"
 
     @property
     def worded(self) -> dict[str, Any]:

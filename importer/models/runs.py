@@ -60,8 +60,7 @@ class Run(Job):
     undone_by = models.TextField(blank=True)
     pruned_at = models.DateTimeField(null=True)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Model.Meta):
         verbose_name = _("run")
         verbose_name_plural = _("runs")
 
@@ -129,8 +128,7 @@ class Source(Model):
     how = SealedJSONField(default=dict)
     footer = SealedJSONField(default=list)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Model.Meta):
         ordering = ("position",)
         constraints = (models.UniqueConstraint(fields=["run", "position"], name="importer_source_once"),)
 
@@ -145,12 +143,6 @@ class Checkpoint(Model):
     spans = models.JSONField(help_text="Its rows, as [start, stop) positions among all of the run's.")
     links = models.JSONField(help_text="For each link, the ids that it reached first in this chunk.")
 
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"checkpoint {self.pk}"
-
 
 class Draft(Model):
     """An upload that is yet to be confirmed. Its preview holds the file and the options."""
@@ -161,12 +153,6 @@ class Draft(Model):
     by_header = models.JSONField(null=True, help_text="The choices made by hand, kept when it is read again.")
     joins = models.JSONField(default=list, db_default=[], help_text="The ids of its joins' questions.")
     confirmed = models.OneToOneField(Run, models.CASCADE, null=True, related_name="+")
-
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"draft {self.pk}"
 
 
 class ColumnMapping(Model):
@@ -179,11 +165,7 @@ class ColumnMapping(Model):
     options = SealedJSONField(default=dict)
     confirmed_at = models.DateTimeField(default=timezone.now)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Model.Meta):
         constraints = (
             models.UniqueConstraint(fields=["resource", "scope", "header"], name="importer_mapping_once"),
         )
-
-    def __str__(self) -> str:
-        return f"columns for {self.resource}"

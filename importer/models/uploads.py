@@ -20,12 +20,6 @@ class UploadPart(Model):
     position = models.PositiveIntegerField()
     data = models.BinaryField()
 
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"{self.name}, part {self.position}"
-
 
 class DatabaseStorage(Storage):
     """Every worker can reach it, and no URL does."""

@@ -19,7 +19,7 @@ from linking.history import work as reasons
 from linking.history.journal import NO_ROW, Change, Entry, Kind, record_of, row_id
 from linking.history.work import Work, because_of
 from linking.messages import Message, msg
-from linking.models import JournalPage
+from linking.models import Binding, JournalPage
 from linking.relations import lineage, pointing_at
 from linking.tables.text import RowId, Table
 from linking.values import concrete, load
@@ -123,11 +123,12 @@ class Doomed:
                 staying.append((model, pk))
             for part in lineage(model) if rows else ():
                 for pk in rows.keys() & self._promised[part].keys():
-                    self._keep(
-                        model,
-                        pk,
-                        because_of(self._promised[part][pk], reasons.RUN_NEEDS, reasons.MERGE_NEEDS),
-                    )
+                    cause = self._promised[part][pk]
+                    self._keep(model, pk, because_of(cause, reasons.RUN_NEEDS, reasons.MERGE_NEEDS))
+                    staying.append((model, pk))
+                for pk, cause in _given_by_feeds(part, rows, self.work.causes).items():
+                    self.work.feed_runs.add(cause)
+                    self._keep(model, pk, reasons.IN_FEED(number=cause.removeprefix("run:")))
                     staying.append((model, pk))
         while staying:
             node = staying.pop()
@@ -165,6 +166,15 @@ class Doomed:
                         target = load(key, (entry.change.before or {}).get(key.name))
                         promised[concrete(key.target_field.model)][target] = entry.cause
         return promised
+
+
+def _given_by_feeds(model: type[Model], pks: Collection[Any], without: Collection[str]) -> dict[Any, str]:
+    """For each of the records that a feed gives, the run that says so. Those in ``without`` do not count."""
+    records = {str(pk): pk for pk in pks}
+    ids = db.rows_of(Binding).filter(entity=model._meta.label_lower, kind=Binding.Kind.FEED)
+    ids = db.having(ids, "record", records).exclude(cause__in=without).order_by("pk")
+    latest = {digest: rest for digest, *rest in ids.values_list("digest", "record", "cause", "retired")}
+    return {records[record]: cause for record, cause, retired in latest.values() if not retired}
 
 
 def _pointed_at_by(model: type[Model], pk: Any) -> Message:

@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Any
 
 from django.db import models
-from django.db.models import Max, Min, signals
+from django.db.models import Max, Min, Q, signals
 from django.dispatch import Signal
 
 from linking import bindings, db, index, trees
@@ -122,18 +122,18 @@ def drop_traces(cause: str, kept: Collection[Kept]) -> None:
 
 
 def _causes_with(cause: str) -> tuple[set[str], int]:
-    """The causes to take back, and their first page. One can be in another's way only if it began before
-    that was last tried.
+    """The causes to take back, and their first page.
+
+    One can be in another's way if it began before that was last tried, or if its feed has kept a record.
     """
     causes = {cause}
     while True:
         first = db.rows_of(JournalPage).filter(cause__in=causes).aggregate(first=Min("pk"))["first"]
-        waiting = (
-            db.rows_of(Leftover).filter(last_page__gte=first).values_list("cause", flat=True) if first else []
-        )
-        if causes.issuperset(waiting):
+        held_up = Q(feed_runs__has_key=cause) | (Q(last_page__gte=first) if first else Q())
+        waiting = set(db.rows_of(Leftover).filter(held_up).values_list("cause", flat=True))
+        if waiting <= causes:
             return causes, first or 0
-        causes.update(waiting)
+        causes |= waiting
 
 
 def _round(work: Work, todo: Todo, whole: str = "") -> Todo:
@@ -188,14 +188,15 @@ def _batches(work: Work, model: type[models.Model], records: set[str], whole: st
     listed = pages.filter(pk__gte=work.since, reverts=None).values_list("pk", "cause", "records")
     query, params = listed.query.get_compiler(db.alias()).as_sql()
     for packed, ids in db.execute(PARTS.format(pages=query), [*params, whole, db.array(records), BATCH]):
-        found = db.rows_of(JournalPage).filter(models.Q(pk__in=ids) | models.Q(reverts__in=ids))
+        found = db.rows_of(JournalPage).filter(Q(pk__in=ids) | Q(reverts__in=ids))
         yield journal.read(model, found, set(json.loads(packed)))
 
 
 def _remember_leftovers(work: Work) -> None:
     last_page = db.rows_of(JournalPage).aggregate(last=Max("pk"))["last"]
+    tried = {"last_page": last_page, "feed_runs": sorted(work.feed_runs)}
     db.rows_of(Leftover).bulk_create(
-        Leftover(cause=cause, entity=model._meta.label_lower, records=sorted(records), last_page=last_page)
+        Leftover(cause=cause, entity=model._meta.label_lower, records=sorted(records), **tried)
         for cause in work.causes
         for model, records in work.outcomes[cause].waiting.items()
     )

@@ -33,6 +33,7 @@ DELETED = define("kept.deleted", gettext_noop("deleted since the merge"))
 POINTED_AT = define("kept.pointed_at", gettext_noop("%(model)s %(record)s points at it"))
 IN_USE = define("kept.in_use", gettext_noop("it is among the %(field)s of a %(model)s"))
 IN_TREE = define("kept.in_tree", gettext_noop("it has a parent or children in its tree"))
+IN_FEED = define("kept.in_feed", gettext_noop("the feed of run %(number)s gives it too"))
 RUN_NEEDS = define("kept.run_needs", gettext_noop("undoing run %(number)s would need it"))
 MERGE_NEEDS = define("kept.merge_needs", gettext_noop("undoing merge %(number)s would need it"))
 LINK_EDITED = define("kept.link_edited", gettext_noop("its link to %(target)s was edited since the import"))
@@ -121,6 +122,7 @@ class Work:
         self.outcomes: dict[str, Outcome] = defaultdict(Outcome)
         self.loose: dict[type[Model], dict[RowId, Loose]] = defaultdict(dict)
         self.lifted: dict[type[Model], set[str]] = defaultdict(set)
+        self.feed_runs: set[str] = set()  # whose feeds keep a record
         self.has_progressed = False
 
     def takes(self, model: type[Model], entry: Entry) -> bool:

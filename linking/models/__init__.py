@@ -1,9 +1,15 @@
-from linking.models.aliases import Alias, MergedId
-from linking.models.bindings import Binding, FeedState, PassedOver
-from linking.models.index import Change, DigestKey, IndexState, KeyEntry, Lock
+from linking.models.history import JournalPage, Leftover, Merge, MergedId, MergePart
+from linking.models.index import (
+    Alias,
+    Binding,
+    Change,
+    DigestKey,
+    FeedState,
+    IndexState,
+    KeyEntry,
+    PassedOver,
+)
 from linking.models.jobs import BackgroundJob, Job
-from linking.models.journal import JournalPage, Leftover
-from linking.models.merges import Merge, MergePart
 from linking.models.questions import Answer, Question
 from linking.models.suggestions import BatchGroup, MergeBatch, Pair, Scan, StoredSuggestion, WordIndex
 
@@ -21,7 +27,6 @@ __all__ = [
     "JournalPage",
     "KeyEntry",
     "Leftover",
-    "Lock",
     "Merge",
     "MergeBatch",
     "MergePart",

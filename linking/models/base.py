@@ -26,3 +26,11 @@ class Model(models.Model):
     class Meta:
         abstract = True
         base_manager_name = "objects"
+        default_permissions = ()  # those on the site's own models count
+
+
+class GinIndex(models.Index):
+    """Django's own would make every site install ``django.contrib.postgres``."""
+
+    def create_sql(self, model: Any, schema_editor: Any, using: str = "", **kwargs: Any) -> Any:
+        return super().create_sql(model, schema_editor, " USING gin", **kwargs)

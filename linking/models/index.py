@@ -1,20 +1,12 @@
-"""The key index and its bookkeeping. ``entity`` is a model's label, ``record`` a primary key as text."""
+"""What leads to a record: the key index, aliases, and the bindings of rows and feeds.
+
+``entity`` is a model's label, ``record`` a primary key as text, and ``cause`` such as ``run:7``.
+"""
 
 from django.db import models
 
 from linking.models.base import Model
-
-
-class Lock(Model):
-    """Its table's number tells one schema's write lock from another's. It needs no rows."""
-
-    id = models.SmallIntegerField(primary_key=True)
-
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return "write lock"
+from linking.sealing import SealedJSONField
 
 
 class KeyEntry(Model):
@@ -27,12 +19,6 @@ class KeyEntry(Model):
     # A digest of entity, key, scope and value: a btree cannot hold a long value itself.
     digest = models.UUIDField(db_index=True)
 
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"{self.entity} {self.record}: {self.key}"
-
 
 class Change(Model):
     """A trigger saw this record written, and its keys are yet to be worked out."""
@@ -44,12 +30,8 @@ class Change(Model):
     position = models.BigIntegerField()
     record = models.TextField()
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Model.Meta):
         indexes = (models.Index(fields=["record"], name="linking_change_record"),)
-
-    def __str__(self) -> str:
-        return f"{self.entity} {self.record}"
 
 
 class IndexState(Model):
@@ -57,12 +39,6 @@ class IndexState(Model):
 
     entity = models.TextField(primary_key=True)
     signature = models.TextField()
-
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return self.entity
 
 
 class DigestKey(Model):
@@ -74,8 +50,98 @@ class DigestKey(Model):
     entity = models.TextField(primary_key=True)
     key = models.TextField()
 
-    class Meta:
-        default_permissions = ()
+
+class Alias(Model):
+    """A key value that leads to a record which does not store it."""
+
+    class Kind(models.TextChoices):
+        RENAME = "rename"  # an import replaced the value; counts until some record stores it
+        MERGE = "merge"  # a merged-away record had it
+
+    entity = models.TextField(db_collation="C")
+    record = models.TextField(db_collation="C")
+    kind = models.CharField(max_length=16, choices=Kind)
+    key = models.TextField(blank=True)
+    digest = models.UUIDField(db_index=True)
+    scope = models.TextField(blank=True)
+    values = SealedJSONField(
+        default=dict, help_text="What the digest is made again from, if the key changes."
+    )
+    cause = models.TextField(db_collation="C")
+
+    class Meta(Model.Meta):
+        indexes = (models.Index(fields=["entity", "record"]), models.Index(fields=["cause"]))
+        verbose_name_plural = "aliases"
+
+
+OF_ROWS = models.Q(kind__in=["row", "discarded"])
+
+
+class Binding(Model):
+    """The record that a source's row became, and for a feed what the row last said.
+
+    Bindings are only added. The latest of a digest counts, so taking a cause back deletes its own.
+    """
+
+    class Kind(models.TextChoices):
+        ROW = "row"  # a row with this content is the record
+        LINK = "link"  # a link with this content has led to the record, and may stay there
+        DISCARDED = "discarded"  # a row with this content stays out
+        FEED = "feed"  # an id of a feed
+
+    entity = models.TextField(db_collation="C")
+    kind = models.CharField(max_length=16, choices=Kind, db_collation="C")
+    digest = models.UUIDField(db_index=True)
+    record = models.TextField(db_collation="C", blank=True, help_text="Blank until it is created.")
+    # For a feed's id, False means that a newer id has taken the record over.
+    certain = models.BooleanField(default=True, help_text="False if the record may be a namesake.")
+    cause = models.TextField(db_collation="C")
+
+    feed = models.BigIntegerField(null=True, help_text="The id of its FeedState.")
+    name = models.TextField(blank=True, help_text="The id that the feed gives the record.")
+    said = models.TextField(blank=True, help_text="JSON: the feed's last value for each field.")
+    cells = models.BigIntegerField(null=True, help_text="A hash of the row, and of how it was read.")
+    retired = models.TextField(
+        blank=True, help_text="JSON, if the id has gone: each field's value before and after."
+    )
+
+    class Meta(Model.Meta):
+        indexes = (
+            models.Index(fields=["entity", "record"]),
+            models.Index(fields=["entity", "record"], condition=OF_ROWS, name="linking_binding_of_rows"),
+        )
+
+
+class PassedOver(Model):
+    """In an answer or a merge, a person has chosen another value for a record's field than this one."""
+
+    entity = models.TextField(db_collation="C")
+    record = models.TextField(db_collation="C")
+    field = models.TextField(blank=True, help_text="Blank: whatever a merged-away record's row says.")
+    value = models.JSONField(help_text="A digest, or for a link the ids that it pointed at.")
+    last_binding = models.BigIntegerField(help_text="The rows of this and earlier bindings were known.")
+    cause = models.TextField(db_collation="C")
+
+    class Meta(Model.Meta):
+        indexes = (models.Index(fields=["entity", "record"]),)
+
+
+class FeedState(Model):
+    """A feed as its last run declared it, so that other feeds know its ranks."""
+
+    entity = models.TextField()
+    scope = models.TextField(blank=True)
+    name = models.TextField()
+    rank = models.IntegerField(default=0)
+    ranks = models.JSONField(default=dict, help_text="The fields that have a rank of their own.")
+    every = models.DurationField(null=True, help_text="How often it is due.")
+
+    class Meta(Model.Meta):
+        constraints = (models.UniqueConstraint(fields=["entity", "scope", "name"], name="linking_feed_once"),)
+        verbose_name = "feed"
 
     def __str__(self) -> str:
-        return self.entity
+        return self.name
+
+    def rank_of(self, field: str) -> int:
+        return int(self.ranks.get(field, self.rank))

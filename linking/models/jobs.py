@@ -38,7 +38,7 @@ class Job(Model):
     created_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)
 
-    class Meta:
+    class Meta(Model.Meta):
         abstract = True
 
     @classmethod
@@ -86,8 +86,7 @@ class BackgroundJob(Job):
 
     is_stalled = False  # ``linking.jobs.background`` annotates it
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Model.Meta):
         constraints = (models.UniqueConstraint(fields=["kind", "subject"], name="linking_job_once"),)
 
     def __str__(self) -> str:

@@ -19,7 +19,7 @@ class Topic(Model):
     content = ContentField(blank=True, help_text="The digest of the row or the conflict, if it is about one.")
     candidates = models.JSONField(default=list, help_text="Record ids, as text.")
 
-    class Meta:
+    class Meta(Model.Meta):
         abstract = True
 
 
@@ -46,8 +46,7 @@ class Question(Topic):
     state = models.CharField(max_length=16, choices=State, default=State.OPEN)
     asked_at = models.DateTimeField(default=timezone.now)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Model.Meta):
         indexes = (models.Index(fields=["entity", "state"]),)
         verbose_name = _("question")
         verbose_name_plural = _("questions")
@@ -75,8 +74,7 @@ class Answer(Topic):
     withdrawn_by = models.TextField(blank=True)
     withdrawn_at = models.DateTimeField(null=True)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Model.Meta):
         indexes = (models.Index(fields=["entity", "record"]),)
         verbose_name = _("remembered answer")
         verbose_name_plural = _("remembered answers")

@@ -22,12 +22,6 @@ class Scan(Model):
     state = models.TextField(blank=True, help_text="A checksum of all that the list was made from.")
     checksums = models.BinaryField(default=bytes, help_text="One of eight bytes for each record.")
 
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return self.entity
-
 
 class ReasonsField(models.JSONField):
     """Holds the ``parts`` of reasons, and gives the reasons."""
@@ -48,8 +42,7 @@ class StoredSuggestion(Model):
     group = models.PositiveIntegerField(null=True, help_text="The group that both records are in.")
     group_score = models.FloatField(null=True)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Model.Meta):
         indexes = (models.Index(fields=["scan", "-score", "id"], name="linking_duplicates_best_first"),)
         verbose_name = _("duplicate")
         verbose_name_plural = _("duplicates")
@@ -72,14 +65,10 @@ class WordIndex(Model):
     checksums = models.BinaryField(help_text="One of eight bytes for each record.")
     entries = models.BinaryField(help_text="Eight bytes for each word: its hash, and which record has it.")
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Model.Meta):
         constraints = (
             models.UniqueConstraint(fields=["entity", "scope", "fields"], name="linking_words_once"),
         )
-
-    def __str__(self) -> str:
-        return f"{self.entity} {self.fields}"
 
 
 class MergeBatch(Model):
@@ -101,8 +90,7 @@ class MergeBatch(Model):
     created_by = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Model.Meta):
         verbose_name_plural = "merge batches"
 
     def __str__(self) -> str:
@@ -121,12 +109,6 @@ class BatchGroup(Model):
     problem = models.JSONField(null=True, help_text="A message.")
     merge = models.OneToOneField("linking.Merge", models.SET_NULL, null=True, related_name="+")
 
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"{', '.join(self.records)} in batch {self.batch_id}"
-
 
 class Pair(Model):
     """Two records that matching noticed together, or that a person said are not duplicates.
@@ -141,9 +123,5 @@ class Pair(Model):
     dismissed_at = models.DateTimeField(null=True)
     dismissed_by = models.TextField(blank=True)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Model.Meta):
         constraints = (models.UniqueConstraint(fields=["entity", "left", "right"], name="linking_pair_once"),)
-
-    def __str__(self) -> str:
-        return f"{self.entity} {self.left} and {self.right}"

@@ -103,7 +103,7 @@ def test_a_lone_resolve_locks_only_to_write():
     for values, locks in (({"name": "acme"}, False), ({"name": "acme", "city": "Oslo"}, True)):
         with CaptureQueriesContext(connection) as queries:
             assert linking.resolve(Company, **values) == acme
-        assert any("linking_lock" in query["sql"] for query in queries) == locks
+        assert any("advisory_xact_lock" in query["sql"] for query in queries) == locks
 
 
 def test_scopes_and_link_parts():

@@ -1,6 +1,7 @@
 """Another system's file, night after night."""
 
 import random
+from itertools import permutations
 
 import pytest
 from django.apps import apps
@@ -17,7 +18,7 @@ from importer.registry import registered
 from importer.runs.summary import summarise
 from importer.signals import run_finished
 from linking import Refused, merging, review
-from linking.models import Binding, FeedState
+from linking.models import Binding, FeedState, Leftover
 from tests.importer.undo.support import answer, merge, undo
 from tests.imports import csv_file, errors, index_is_right, load, outcomes, stored
 from tests.orderapp.imports import (
@@ -253,6 +254,27 @@ class TestSnapshots:
             assert (run.retired, [text.split()[0] for text in left_out(run)]) == (1, ["M2", "M3"])
         assert (active(), undo(run), state()) == (["M1", "M2", "M3"], [], before)
         assert outcomes(feed(Temps, "4,new@x.example,M4,")) == {"updated": 1}
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_an_undo_keeps_a_record_for_as_long_as_another_feed_gives_it(order):
+    start = state()
+    runs = [feed(Payroll, *staff(1, 2)), feed(Directory, *staff(2)), feed(Badges, *staff(2))]
+    assert [outcomes(run) for run in runs[1:]] == [{"unchanged": 1}] * 2
+    for n in order:
+        assert "M2" in active()
+        standing = [run.pk for run in runs[1:] if not run.undone_at]
+        reasons = [f"Employee: the feed of run {pk} gives it too" for pk in standing[:1] if n == 0]
+        assert (undo(runs[n]), "M1" in active()) == (reasons, not runs[0].undone_at)
+    assert (state(), Binding.objects.count(), Leftover.objects.count()) == (start, 0, 0)
+
+
+def test_an_undo_deletes_what_its_own_feed_has_repeated_or_another_has_dropped():
+    first = feed(Payroll, *staff(1, 2))
+    feed(Payroll, *staff(1, 2))
+    feed(Directory, *staff(2))
+    feed(Directory, *staff(3), snapshot=True)
+    assert (undo(first), active()) == ([], ["M3"])
 
 
 def test_for_delete():

@@ -104,7 +104,6 @@ def state():
         "Change",
         "KeyEntry",
         "IndexState",
-        "Lock",
         "DigestKey",
     )
     models = [

@@ -1,15 +1,12 @@
+"""What imports and merges did. A ``cause`` is such as ``run:7``, and a record is named by its id as text."""
+
 from typing import Any
 
 from django.db import models
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
 
-from linking.models.base import Model
-
-
-class GinIndex(models.Index):
-    """Django's own would make every site install ``django.contrib.postgres``."""
-
-    def create_sql(self, model: Any, schema_editor: Any, using: str = "", **kwargs: Any) -> Any:
-        return super().create_sql(model, schema_editor, " USING gin", **kwargs)
+from linking.models.base import GinIndex, Model
 
 
 class JournalPage(Model):
@@ -39,17 +36,13 @@ class JournalPage(Model):
     written_at = models.DateTimeField()
     reverts = models.BigIntegerField(null=True, help_text="The page from which these changes are taken back.")
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Model.Meta):
         indexes = (
             GinIndex(fields=["records"], opclasses=["jsonb_path_ops"], name="linking_journal_records"),
             models.Index(fields=["cause"], name="linking_journal_cause"),
             models.Index(fields=["entity", "id"], name="linking_journal_entity"),
             models.Index(fields=["reverts"], name="linking_journal_reverts"),
         )
-
-    def __str__(self) -> str:
-        return f"journal page {self.pk}"
 
 
 class Leftover(Model):
@@ -59,9 +52,57 @@ class Leftover(Model):
     entity = models.TextField(db_collation="C")
     records = models.JSONField(help_text="Record ids, as text.")
     last_page = models.BigIntegerField(help_text="The journal's last page when they were last tried.")
+    feed_runs = models.JSONField(default=list, help_text="The causes whose feeds kept any record then.")
 
-    class Meta:
-        default_permissions = ()
+
+class Merge(Model):
+    """Records were merged into one. It stands until it is undone."""
+
+    entity = models.TextField()
+    scope = models.TextField(blank=True)
+    survivor = models.TextField()
+    losers = models.JSONField(help_text="Record ids, as text.")
+    sources = models.JSONField(
+        default=dict, help_text="For each field, which records gave its value and why."
+    )
+    is_pruned = models.BooleanField(default=False, help_text="Its pages of the journal are gone.")
+    merged_by = models.TextField(blank=True)
+    merged_at = models.DateTimeField(default=timezone.now)
+    undone_by = models.TextField(blank=True)
+    undone_at = models.DateTimeField(null=True)
+    released: Any = None  # ``merge()`` leaves its ``review.Released`` here; it is not stored
+
+    class Meta(Model.Meta):
+        verbose_name = _("past merge")
+        verbose_name_plural = _("past merges")
 
     def __str__(self) -> str:
-        return f"{self.entity} left over from {self.cause}"
+        return f"merge {self.pk}"
+
+    @property
+    def cause(self) -> str:
+        """What its journal pages, aliases and merged ids are filed under."""
+        return f"merge:{self.pk}"
+
+
+class MergePart(Model):
+    """A record took part in a standing merge: as survivor, as loser, or as a related row that was folded."""
+
+    merge = models.ForeignKey(Merge, models.CASCADE, related_name="parts")
+    entity = models.TextField(db_collation="C")
+    record = models.TextField(db_collation="C")
+
+    class Meta(Model.Meta):
+        indexes = (models.Index(fields=["entity", "record"]),)
+
+
+class MergedId(Model):
+    """A record was merged into another. What names the old id is not rewritten: readers follow this."""
+
+    entity = models.TextField(db_collation="C")
+    old = models.TextField(db_collation="C")
+    new = models.TextField(db_collation="C")
+    cause = models.TextField()
+
+    class Meta(Model.Meta):
+        constraints = (models.UniqueConstraint(fields=["entity", "old"], name="linking_merged_once"),)
