@@ -11,11 +11,9 @@ class ImporterConfig(AppConfig):
     def ready(self) -> None:
         from importer import held, undo
         from importer.checks import check_resources
-        from importer.models import HeldRow, RowTrace, Run
         from linking import review
         from linking.history.links import asking_through_defaults
         from linking.history.reverting import dropping_traces
-        from linking.index.migrating import followers
 
         checks.register(check_resources, checks.Tags.models)
         review.closed.connect(held.release)
@@ -23,4 +21,3 @@ class ImporterConfig(AppConfig):
         review.counting.connect(held.count)
         dropping_traces.connect(undo.drop_traces)
         asking_through_defaults.connect(undo.through_defaults)
-        followers.update({Run: (), HeldRow: (), RowTrace: ()})

@@ -1,5 +1,6 @@
 """Which row or merge gave each field of a record its present value."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
@@ -9,15 +10,11 @@ from django.db import models
 from importer.models import Source
 from linking import aliases, db
 from linking.entities import Entity, entity_or_plain
-from linking.errors import Refused
-from linking.history import journal
+from linking.history import is_merge, journal
 from linking.history.journal import Kind
-from linking.history.work import targets_now
 from linking.messages import msg
 from linking.models import Merge, MergePart
 from linking.values import AnyField, is_blank, load
-
-SETTING = (Kind.CREATED, Kind.CHANGED)
 
 
 @dataclass(frozen=True)
@@ -43,15 +40,15 @@ class FieldOrigin:
 
     def __str__(self) -> str:
         row: str = msg("run %(run)s, %(file)s, row %(row)s", run=self.run, file=self.file, row=self.row)
-        row += " " + msg("(link %(link)s)", link=self.link) if self.link else ""
         if self.row is None:
             row = msg("run %(run)s, as its file no longer had the record", run=self.run)
+        elif self.link:
+            row += " " + msg("(link %(link)s)", link=self.link)
+        if self.kind == "merge":
+            merge = msg("merge %(merge)s, from record %(record)s", merge=self.merge, record=self.record)
+            return f"{merge}: {row}" if self.run else merge
         if self.kind == "edited" and self.merge:
             return msg("edited since merge %(merge)s", merge=self.merge)
-        if self.kind == "merge":
-            return msg("merge %(merge)s, from record %(record)s", merge=self.merge, record=self.record) + (
-                f": {row}" if self.run else ""
-            )
         return {"import": row, "edited": msg("edited since %(row)s", row=row)}.get(self.kind, msg("unknown"))
 
 
@@ -74,14 +71,9 @@ def provenance(model: type[models.Model], pk: Any) -> list[FieldOrigin]:
 def _read(entity: Entity, pk: Any) -> dict[AnyField, Any]:
     fields = [f for f in entity.model._meta.concrete_fields if not (f.generated or f.auto_created)]
     row = db.rows_of(entity.model).filter(pk=pk).values_list("pk", *(field.name for field in fields)).first()
-    if row is not None:
-        return dict(zip(fields, row[1:], strict=True))
-    noun, survivor = entity.model._meta.verbose_name, aliases.survivors(entity, [pk]).get(pk)
-    if survivor is None:
-        raise Refused(msg("There is no %(noun)s %(id)s.", noun=noun, id=pk))
-    raise Refused(
-        msg("The %(noun)s %(id)s has been merged into %(survivor)s.", noun=noun, id=pk, survivor=survivor)
-    )
+    if row is None:
+        raise aliases.absence(entity, pk)
+    return dict(zip(fields, row[1:], strict=True))
 
 
 class _History:
@@ -93,18 +85,13 @@ class _History:
         parts = db.rows_of(MergePart).filter(entity=entity.label, record__in=family)
         merges = db.rows_of(Merge).filter(entity=entity.label, pk__in=parts.values("merge"))
         self.merges = list(merges.order_by("-pk"))
-        standing = [
-            entry for entry in journal.entries(entity, family) if entry.stands and entry.kind in SETTING
-        ]
+        pages = journal.mentioning(entity.model, family).filter(kind__in=[Kind.CREATED, Kind.CHANGED])
+        standing = journal.standing(entity.model, pages, set(family))
         self.entries = [entry for entry in standing if entry.cause.startswith("run:")]
-        self.merged = {
-            entry.cause: entry.change.after for entry in standing if entry.cause.startswith("merge:")
-        }
-        sources = db.rows_of(Source).filter(run__in={_run(entry) for entry in self.entries})
-        self.sources = {
-            (run, position): (name, by)
-            for run, position, name, by in sources.values_list("run", "position", "name", "run__started_by")
-        }
+        self.merged = {entry.cause: entry.change.after for entry in standing if is_merge(entry.cause)}
+        sources = db.rows_of(Source).filter(run__in=set(map(_run, self.entries)))
+        named = sources.values_list("run", "position", "name", "run__started_by")
+        self.sources = {(run, position): (name, by) for run, position, name, by in named}
 
     def of_field(self, field: AnyField, value: Any, record: str = "") -> FieldOrigin:
         record = record or self.record
@@ -128,29 +115,27 @@ class _History:
         origin = self._through(merge, donor, in_donor)
         return origin if stands else replace(origin, kind="edited")
 
-    def of_members(self, field: Any, members: list[Any]) -> list[FieldOrigin]:
-        entries = sorted(self.entries, key=lambda entry: entry.change.record == self.record)
-        added = [
-            (load(field.target_field, p), e) for e in entries for p in e.change.after.get(field.name, ())
-        ]
-        now = targets_now(field, (pointer for pointer, _ in added))
-        latest = {now.get(pointer): _crediting(entry, field.name, pointer) for pointer, entry in added}
-        return [self._of_member(field.name, member, latest.get(member)) for member in members]
+    def of_members(self, field: Any, members: list[Any]) -> Iterator[FieldOrigin]:
+        """The record's own rows count before those of the records that were merged into it."""
+        name, entries = field.name, sorted(self.entries, key=lambda entry: entry.change.record == self.record)
+        added = [(load(field.target_field, p), e) for e in entries for p in e.change.after.get(name, ())]
+        now = aliases.targets_now(field, (pointer for pointer, _ in added))
+        latest = {now.get(pointer): (pointer, entry) for pointer, entry in added}
+        for member in members:
+            if member not in latest:
+                yield FieldOrigin(name, member)
+                continue
+            pointer, entry = latest[member]
+            origin = self._from_row(name, member, entry, journal.member_name(name, pointer))
+            merge = next((merge for merge in self.merges if entry.change.record in merge.losers), None)
+            yield self._through(merge, entry.change.record, origin) if merge else origin
 
-    def _of_member(self, name: str, member: Any, entry: journal.Entry | None) -> FieldOrigin:
-        if entry is None:
-            return FieldOrigin(name, member)
-        origin, owner = self._from_row(name, member, entry), entry.change.record
-        merge = next((merge for merge in self.merges if owner in merge.losers), None)
-        return self._through(merge, owner, origin) if merge else origin
-
-    def _from_row(self, name: str, value: Any, entry: journal.Entry) -> FieldOrigin:
-        position, row = entry.change.donors.get(name, entry.change.origin)
-        file, by = self.sources.get((_run(entry), position), ("", ""))
-        file = file if row else ""
-        return FieldOrigin(
-            name, value, "import", _run(entry), file, row or None, entry.change.link, at=entry.at, by=by
-        )
+    def _from_row(self, name: str, value: Any, entry: journal.Entry, member: str = "") -> FieldOrigin:
+        change, run = entry.change, _run(entry)
+        position, row = change.donors.get(member) or change.donors.get(name, change.origin)
+        file, by = self.sources.get((run, position), ("", ""))
+        origin = FieldOrigin(name, value, "import", run, link=change.link, at=entry.at, by=by)
+        return replace(origin, file=file, row=row) if row else origin
 
     def _through(self, merge: Merge, donor: str, origin: FieldOrigin) -> FieldOrigin:
         record, at, by = self.entity.to_pk(donor), merge.merged_at, merge.merged_by
@@ -159,12 +144,6 @@ class _History:
 
 def _run(entry: journal.Entry) -> int:
     return int(entry.cause.removeprefix("run:"))
-
-
-def _crediting(entry: journal.Entry, name: str, pointer: Any) -> journal.Entry:
-    """The entry, with its donor set to the row that gave this value of a to-many field."""
-    donor = entry.change.donors.get(journal.member_name(name, pointer))
-    return entry._replace(change=entry.change._replace(donors={name: donor})) if donor else entry
 
 
 def _sets(change: journal.Change, record: str, name: str) -> bool:
@@ -183,4 +162,4 @@ def _stands(field: AnyField, value: Any, written: Any) -> bool:
     """Whether the field still has the written value. A link to a merged target counts as the same."""
     if journal.holds(field, value, written):
         return True
-    return field.is_relation and value in targets_now(field, [load(field, written)]).values()
+    return field.is_relation and value in aliases.targets_now(field, [load(field, written)]).values()

@@ -13,7 +13,7 @@ from importer.models import REHEARSAL, Checkpoint, HeldRow, Note, Release, RowTr
 from linking import db, index, jobs, lock, merging
 from linking.entities import registry
 from linking.models import JournalPage, Leftover
-from linking.review.pruning import prune_questions
+from linking.review.questions import prune_questions
 
 State = Run.State
 CAUSE = Concat(Value("run:"), "pk", output_field=TextField())

@@ -55,26 +55,19 @@ def undo_import(run: Run | int, *, by: str = "", dry_run: bool = False, again: b
     """
     number = run.pk if isinstance(run, Run) else run
 
-    def work() -> tuple[Run, Undone]:
-        with transaction.atomic(db.alias()):
-            locked = _undoable(db.rows_of(Run).select_for_update(no_key=True), number, again)
-            undone = _undo(locked, by, dry_run)
-            transaction.set_rollback(dry_run, db.alias())
-        return locked, undone
+    def work() -> Undone:
+        undone = _undo(_undoable(db.rows_of(Run).select_for_update(no_key=True), number, again), by, dry_run)
+        transaction.set_rollback(dry_run, db.alias())
+        return undone
 
-    _undoable(db.rows_of(Run), number, again)  # a live run may hold the lock for long
+    purpose = f"the undo of run {number}"
+    cause = _undoable(db.rows_of(Run), number, again).cause  # a live run may hold the lock for long
     with auditing.acting(by):
-        locked, undone = lock.write(f"the undo of run {number}", work)
+        undone = lock.write(purpose, work)
     if not dry_run:
-        written = {
-            label: model
-            for cause in (locked.cause, *undone.finished)
-            for label, model in models_of(cause).items()
-        }
+        written = models_of(cause, *undone.finished)
         if review.open_questions().filter(entity__in=written).exists():
-            undone.released = review.sweep_after(
-                f"the undo of run {number}", *map(entity_or_plain, written.values())
-            )
+            undone.released = review.sweep_after(purpose, *map(entity_or_plain, written.values()))
         if isinstance(run, Run):
             run.refresh_from_db()
     return undone
@@ -86,12 +79,10 @@ def obstacle(run: Run, *, again: bool = False) -> str:
         return msg("Run %(run)s was undone already.", run=run.pk)
     if run.pruned_at:
         return msg("Run %(run)s can no longer be undone: its journal was pruned.", run=run.pk)
-    if run.dry_run or run.state == Run.State.DRAFT:
-        return (
-            msg("Run %(run)s is only a preview, and has stored nothing.", run=run.pk)
-            if run.dry_run
-            else msg("Run %(run)s is only a draft, and has stored nothing.", run=run.pk)
-        )
+    if run.dry_run:
+        return msg("Run %(run)s is only a preview, and has stored nothing.", run=run.pk)
+    if run.state == Run.State.DRAFT:
+        return msg("Run %(run)s is only a draft, and has stored nothing.", run=run.pk)
     if run.rolled_back:
         return msg("Run %(run)s was rolled back, and has stored nothing.", run=run.pk)
     if run.state == Run.State.RUNNING and not is_stalled(run):
@@ -106,9 +97,9 @@ def needs(run: Run) -> set[tuple[type[models.Model], str]]:
     return {(found[label], journal.REVERTING.get(kind, "change")) for label, kind in pages.distinct()}
 
 
-def models_of(cause: str) -> dict[str, type[models.Model]]:
-    """The models that a cause wrote, by entity label. One that has been removed since is left out."""
-    labels = set(journal.pages_of(cause).values_list("entity", flat=True).distinct())
+def models_of(*causes: str) -> dict[str, type[models.Model]]:
+    """The models that causes wrote, by entity label. One that has been removed since is left out."""
+    labels = {label for cause in causes for label in journal.models_of(journal.pages_of(cause))}
     return {label: model for label, model in installed_models().items() if label in labels}
 
 

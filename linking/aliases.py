@@ -3,11 +3,13 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from django.db.models import AutoField
+from django.db.models import AutoField, UUIDField
 
 from linking import db
-from linking.entities import Entity
+from linking.entities import Entity, entity_or_plain
+from linking.errors import Refused
 from linking.keyset import KeySet
+from linking.messages import msg
 from linking.models import Alias, Answer, Binding, JournalPage, MergedId, Pair, PassedOver
 from linking.sealing import SecretDict, has_secrets
 from linking.values import Values, dump_values
@@ -30,7 +32,8 @@ def survivors(entity: Entity, ids: Iterable[Any]) -> dict[Any, Any]:
             db.having(db.rows_of(entity.model).order_by(), "pk", now.values()).values_list("pk", flat=True)
         )
         result.update({given: pk for given, pk in now.items() if pk in stored})
-        moved = _moved(entity, set(now.values()) - stored)
+        merged = merged_ids(entity, set(now.values()) - stored)
+        moved = {entity.to_pk(one.old): entity.to_pk(one.new) for one in merged}
         steps = {(given, pk) for given, pk in now.items() if pk in moved} - followed
         followed |= steps
         now = {given: moved[pk] for given, pk in steps}
@@ -44,17 +47,10 @@ def family(entity: Entity, pks: Iterable[Any]) -> dict[str, Any]:
     return {old: members[survivor] for old, survivor in merged} | members
 
 
-def _moved(entity: Entity, pks: Collection[Any]) -> dict[Any, Any]:
-    """Map those of the ids that were merged away to the id that each was merged into."""
-    if not pks:
-        return {}
-    merged = db.having(db.rows_of(MergedId).filter(entity=entity.label), "old", map(str, pks))
-    return {entity.to_pk(old): entity.to_pk(new) for old, new in merged.values_list("old", "new")}
-
-
-def merged_ids(entity: Entity, ids: Iterable[str]) -> list[MergedId]:
+def merged_ids(entity: Entity, ids: Collection[Any]) -> list[MergedId]:
     """For those of the ids that were merged away: into which record, and by which merge."""
-    return list(db.having(db.rows_of(MergedId).filter(entity=entity.label), "old", ids))
+    merged = db.rows_of(MergedId).filter(entity=entity.label)
+    return list(db.having(merged, "old", map(str, ids))) if ids else []
 
 
 def lost_values(
@@ -86,18 +82,36 @@ def forget(entity: Entity, ids: Collection[str]) -> None:
 
     Those of merged-away records stay.
     """
-    gone = set(ids).difference(map(str, _moved(entity, ids)))
-    if gone:
-        # The ids of a record that its feed has deleted stay, for an undo to bring back.
-        bound = db.having(db.rows_of(Binding).filter(entity=entity.label), "record", gone)
-        bound.exclude(record__in=bound.exclude(retired="").values("record")).delete()
-        if isinstance(entity.model._meta.pk, AutoField):  # no other record gets its id, and it may come back
-            pages = db.rows_of(JournalPage).filter(entity=entity.label, kind=JournalPage.Kind.DELETED)
-            standing = pages.filter(reverts=None).exclude(
-                pk__in=pages.exclude(reverts=None).values("reverts")
-            )
-            for records in standing.values_list("records", flat=True).iterator(20):
-                gone.difference_update(records)
-        named = [(model, "record") for model in (Alias, Answer, PassedOver)]
-        for model, field in (*named, (Pair, "left"), (Pair, "right")):
-            db.having(db.rows_of(model).filter(entity=entity.label), field, gone).delete()
+    if not (gone := set(ids).difference(one.old for one in merged_ids(entity, ids))):
+        return
+    # The ids of a record that its feed has deleted stay, for an undo to bring back.
+    bound = db.having(db.rows_of(Binding).filter(entity=entity.label), "record", gone)
+    bound.exclude(record__in=bound.exclude(retired="").values("record")).delete()
+    if isinstance(entity.model._meta.pk, AutoField | UUIDField):
+        # No other record gets its id, so all of it can wait for the undo of the run that has deleted it.
+        pages = db.rows_of(JournalPage).filter(entity=entity.label, kind=JournalPage.Kind.DELETED)
+        standing = pages.filter(reverts=None).exclude(pk__in=pages.exclude(reverts=None).values("reverts"))
+        for records in standing.values_list("records", flat=True).iterator(20):
+            gone.difference_update(records)
+    named = [(Alias, "record"), (Answer, "record"), (PassedOver, "record"), (Pair, "left"), (Pair, "right")]
+    for model, field in named:
+        db.having(db.rows_of(model).filter(entity=entity.label), field, gone).delete()
+
+
+def absence(entity: Entity, pk: Any) -> Refused:
+    """The error for a record that is not there, which says where a merge has put it."""
+    noun, now = entity.model._meta.verbose_name, survivors(entity, [pk]).get(pk, pk)
+    if now == pk:
+        return Refused(msg("There is no %(noun)s %(id)s.", noun=noun, id=pk))
+    return Refused(
+        msg("The %(noun)s %(id)s has been merged into %(survivor)s.", noun=noun, id=pk, survivor=now)
+    )
+
+
+def targets_now(key: Any, values: Iterable[Any]) -> dict[Any, Any]:
+    """Where these values of a foreign key lead today, through merges. Deleted targets are left out."""
+    target, wanted = key.target_field, {value for value in values if value is not None}
+    if target.primary_key or not wanted:
+        return survivors(entity_or_plain(target.model), wanted)
+    stored = db.having(db.rows_of(target.model).order_by(), target.name, wanted)
+    return {value: value for value in stored.values_list(target.attname, flat=True)}

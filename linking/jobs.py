@@ -63,9 +63,8 @@ def is_stalled(job: Job) -> bool:
 def claim(job: Job) -> bool:
     """Become the job's one worker. False if another has it, or it is over."""
     worker = uuid4()
-    if not change(
-        unattended(job), state=State.RUNNING, worker=worker, heartbeat_at=Now(), error="", error_code=None
-    ):
+    running = {"state": State.RUNNING, "worker": worker, "heartbeat_at": Now()}
+    if not change(unattended(job), **running, **error_fields(job, "")):
         return False
     job.refresh_from_db()
     job.worker = worker

@@ -24,7 +24,7 @@ from psycopg.sql import quote as literal
 from linking import db
 from linking.conf import setting
 from linking.errors import Busy, Refused
-from linking.messages import msg
+from linking.messages import msg, noop
 
 T = TypeVar("T")
 
@@ -108,23 +108,19 @@ def writing(purpose: str, tenant: str | None = None) -> Iterator[None]:
     except OperationalError as error:
         if sqlstate(error) != LOCK_TIMEOUT:
             raise
-        raise busy(
-            msg(
-                "another transaction, which has locked a row or table that %(purpose)s needs", purpose=purpose
-            )
-        ) from error
+        text = noop("another transaction, which has locked a row or table that %(purpose)s needs")
+        raise busy(msg(text, purpose=purpose)) from error
 
 
 def take(purpose: str, tenant: str | None, *, is_first: bool = False) -> str | None:
     """Take the lock in this transaction, in one query if it is free. Returns the timeout that it replaces."""
     locks = [Advisory(f"{SCHEMA}, {crc32(tenant.encode()) >> 1}"), TOGETHER] if tenant else [ALONE]
     as_tenant = [SHARED_RECORDS] if tenant == "" else locks
+    held = f"coalesce(nullif({HELD}, ''), '{'tenant' if tenant else 'all'}')"
     query = TAKE.format(
         as_tenant=" AND ".join(one.attempt for one in as_tenant),
         as_newcomer=" AND ".join(one.attempt for one in locks),
-        held="'all'"
-        if tenant is None
-        else f"coalesce(nullif({HELD}, ''), '{'tenant' if tenant else 'all'}')",
+        held="'all'" if tenant is None else held,
         timeout=milliseconds(timeout_now()),
         name=literal(TAG + purpose),
     )
@@ -164,9 +160,8 @@ def read_committed() -> Iterator[None]:
 
 def _check_isolation(level: str) -> None:
     if level != "read committed":
-        raise Refused(
-            msg("Linking needs READ COMMITTED, but this transaction is %(level)s.", level=level.upper())
-        )
+        text = noop("Linking needs READ COMMITTED, but this transaction is %(level)s.")
+        raise Refused(msg(text, level=level.upper()))
 
 
 def timeout_now() -> float:
@@ -235,7 +230,5 @@ def _holder(locks: tuple[Advisory, ...]) -> str:
 
 
 def busy(obstacle: str) -> Busy:
-    seconds = f"{timeout_now():g}"
-    return Busy(
-        msg("Gave up after waiting %(seconds)s s for %(obstacle)s.", seconds=seconds, obstacle=obstacle)
-    )
+    text = noop("Gave up after waiting %(seconds)s s for %(obstacle)s.")
+    return Busy(msg(text, seconds=f"{timeout_now():g}", obstacle=obstacle))

@@ -50,9 +50,8 @@ class Relation:
         held = [value for value in map(self.held, values) if value is not None]
         if self.type_field is None:
             return db.having(rows, self.field.attname, held)
-        return rows.filter(
-            **{f"{self.type_field.attname}__in": self.types, f"{self.field.attname}__in": held}
-        )
+        wanted = {f"{self.type_field.attname}__in": self.types, f"{self.field.attname}__in": held}
+        return rows.filter(**wanted)
 
 
 class Pointer(NamedTuple):
@@ -80,7 +79,12 @@ def pointing_at(model: type[models.Model], pks: Collection[Any]) -> Iterator[Poi
 
 def lineage(model: type[models.Model]) -> list[type[models.Model]]:
     """The models whose tables hold a record: its own, then its multi-table parents'."""
-    return [concrete(model), *filter(_has_own_table, concrete(model)._meta.get_parent_list())]
+    return [concrete(model), *(one for one in concrete(model)._meta.get_parent_list() if not one._meta.proxy)]
+
+
+def links_to(model: type[models.Model], fields: Iterable[Any]) -> list[str]:
+    """The names of those of the fields that can point at the model's records."""
+    return [f.name for f in fields if f.related_model and issubclass(model, concrete(f.related_model))]
 
 
 def relations_to(model: type[models.Model]) -> list[Relation]:
@@ -92,14 +96,13 @@ def relations_to(model: type[models.Model]) -> list[Relation]:
     # An unmanaged model may share another model's table, or a view that follows its tables by itself.
     for relation in sorted(found, key=lambda relation: not relation.model._meta.managed):
         if relation.model._meta.managed or relation.database != db.alias() or _is_table(relation.model):
-            columns.setdefault(
-                (relation.model._meta.db_table, relation.field.column, relation.types), relation
-            )
+            place = relation.model._meta.db_table, relation.field.column, relation.types
+            columns.setdefault(place, relation)
     return list(columns.values())
 
 
 def _foreign_keys(family: list[type[models.Model]]) -> Iterator[Relation]:
-    for model in filter(_has_own_table, apps.get_models(include_auto_created=True)):
+    for model in apps.get_models(include_auto_created=True):
         for field in model._meta.local_concrete_fields:
             if not isinstance(field, models.ForeignKey) or field.target_field.model not in family:
                 continue
@@ -134,10 +137,6 @@ def _content_types(proxies: list[type[models.Model]]) -> tuple[int, ...]:
 
 def _is_history(model: type[models.Model]) -> bool:
     return any(base.__module__ in ("simple_history.models", "auditlog.models") for base in model.__mro__)
-
-
-def _has_own_table(model: type[models.Model]) -> bool:
-    return not model._meta.proxy
 
 
 def _is_table(model: type[models.Model]) -> bool:

@@ -16,7 +16,7 @@ from django.db import connection, models
 from django.utils.crypto import salted_hmac
 
 from linking.errors import Refused
-from linking.messages import msg
+from linking.messages import msg, noop
 from linking.values import AnyField, is_djangos
 
 PREFIX = "sealed:"
@@ -85,9 +85,8 @@ def unseal(text: str) -> str:
     try:
         return str(_cipher().decrypt(text.removeprefix(PREFIX)).decode("utf-8", "surrogatepass"))
     except InvalidToken as error:
-        raise Refused(
-            msg("This was encrypted with another SECRET_KEY: add it to SECRET_KEY_FALLBACKS.")
-        ) from error
+        text = noop("This was encrypted with another SECRET_KEY: add it to SECRET_KEY_FALLBACKS.")
+        raise Refused(msg(text)) from error
 
 
 def sealed(value: Any) -> dict[str, str]:

@@ -147,9 +147,8 @@ def _answer_some(job: BackgroundJob, questions: list[int], how: dict[str, Any]) 
             _answer_some(job, ids[len(ids) // 2 :], how)
         else:
             failed = queue(job.kind, ids[0], questions=ids)
-            jobs.change(
-                jobs.row_of(failed), state=Job.State.FAILED, **jobs.error_fields(failed, message_of(error))
-            )
+            fields = jobs.error_fields(failed, message_of(error))
+            jobs.change(jobs.row_of(failed), state=Job.State.FAILED, **fields)
 
 
 @background_task
@@ -199,9 +198,7 @@ def forget_answers(questions: Collection[int]) -> None:
     """Take the questions out of failed and stalled jobs, since they are being answered again."""
     for job in jobs.background(BackgroundJob.ANSWER):
         if not job.is_under_way:
-            others = db.having(
-                review.open_questions(), "pk", set(job.arguments["questions"]) - set(questions)
-            )
+            others = review.open_questions().filter(pk__in=set(job.arguments["questions"]) - set(questions))
             if left := sorted(others.values_list("pk", flat=True)):
                 jobs.change(jobs.row_of(job), arguments=job.arguments | {"questions": left})
             else:

@@ -14,9 +14,13 @@ def place_fields(model: type[models.Model]) -> frozenset[str]:
     """The fields with a node's position. Other nodes change them, so they are not imported or merged."""
     if options := getattr(model, "_mptt_meta", None):
         return frozenset([options.left_attr, options.right_attr, options.level_attr, options.tree_id_attr])
-    bases = [base for base in model.__mro__ if base.__module__.startswith("treebeard.")]
+    bases = _treebeard_bases(model)
     own = {field.name for base in bases if hasattr(base, "_meta") for field in base._meta.fields}
     return frozenset(f.name for f in model._meta.fields if bases and f.name in {*own, "sib_order"})
+
+
+def _treebeard_bases(model: type[models.Model]) -> list[Any]:
+    return [base for base in model.__mro__ if base.__module__.startswith("treebeard.")]
 
 
 def is_positional(model: type[models.Model]) -> bool:
@@ -27,10 +31,8 @@ def is_positional(model: type[models.Model]) -> bool:
 def in_circles(key: Any, parents: Mapping[Any, Any]) -> set[Any]:
     """Those of a tree's nodes that would be their own ancestors with these new values of a foreign key."""
     model, known = key.model, dict(parents)
-    is_tree = hasattr(model, "_mptt_meta") or any(
-        b.__module__.startswith("treebeard.") for b in model.__mro__
-    )
-    if not is_tree or key.name != getattr(getattr(model, "_mptt_meta", None), "parent_attr", "parent"):
+    options = getattr(model, "_mptt_meta", None)
+    if not (options or _treebeard_bases(model)) or key.name != getattr(options, "parent_attr", "parent"):
         return set()
     while above := set(known.values()) - known.keys() - {None}:
         stored = db.having(db.rows_of(model), "pk", above).values_list("pk", key.attname)

@@ -30,9 +30,8 @@ from linking.admin.base import (
 )
 from linking.entities import registry
 from linking.errors import Refused
-from linking.history import journal
+from linking.history import is_merge, journal
 from linking.history.journal import Kind
-from linking.history.work import is_merge
 from linking.merging import Kept, Unmerged, unmerge
 from linking.merging.unmerging import written_models
 from linking.messages import in_quotes, load, msg

@@ -1,7 +1,7 @@
 """The journal of what imports and merges changed, and taking it back."""
 
-from linking.history.deleting import delete
+from linking.history.reasons import Kept, is_merge
 from linking.history.reverting import prune, revert
-from linking.history.work import Kept, Outcome
+from linking.history.rows import delete
 
-__all__ = ["Kept", "Outcome", "delete", "prune", "revert"]
+__all__ = ["Kept", "delete", "is_merge", "prune", "revert"]

@@ -10,13 +10,12 @@ from typing import Any
 from django.apps import apps
 from django.conf import settings
 from django.contrib.auth import get_user_model
-from django.db.models import Max, Model, signals
+from django.db.models import Model, signals
 
 from linking import db
 from linking.entities import entity_or_plain
 from linking.history import journal
 from linking.history.journal import Entry, Kind, pk_reader, record_of, row_id
-from linking.models import JournalPage
 from linking.values import load_values
 
 CREATED, CHANGED, DELETED = "+", "~", "-"  # as django-simple-history spells them
@@ -25,12 +24,12 @@ CREATED, CHANGED, DELETED = "+", "~", "-"  # as django-simple-history spells the
 @contextmanager
 def acting(username: str) -> Iterator[None]:
     """Changes in the block are this user's, unless the libraries know a user already, as in a request."""
+    ways = {"simple_history": _act_in_history, "auditlog": _act_in_log}
     with ExitStack() as stack:
-        ways = [way for app, way in _WAYS_TO_ACT.items() if username and apps.is_installed(app)]
-        users: Any = get_user_model() if ways else None
-        user = users and users._default_manager.filter(**{users.USERNAME_FIELD: username}).first()
-        for way in ways if user else ():
-            way(stack, user)
+        for app in filter(apps.is_installed, ways) if username else ():
+            users: Any = get_user_model()
+            if user := users._default_manager.filter(**{users.USERNAME_FIELD: username}).first():
+                ways[app](stack, user)
         yield
 
 
@@ -52,9 +51,6 @@ def _act_in_log(stack: ExitStack, user: Any) -> None:
         stack.enter_context(set_actor(user))
 
 
-_WAYS_TO_ACT = {"simple_history": _act_in_history, "auditlog": _act_in_log}
-
-
 def note_deletion(model: type[Model], pks: Collection[Any], reason: str) -> None:
     """Before these records are deleted without signals."""
     if pks and _is_audited(model):
@@ -70,11 +66,11 @@ def noting_changes(reason: str) -> Iterator[None]:
     ``reason`` is such as "unmerge 2", and blank for an undo.
     """
     audited = [model for model in apps.get_models() if not model._meta.proxy and _is_audited(model)]
-    last = db.rows_of(JournalPage).aggregate(last=Max("pk", default=0))["last"] if audited else 0
+    last = journal.last_page() if audited else 0
     yield
     for model in audited:
         histories: dict[Any, list[Entry]] = defaultdict(list)
-        for entry in journal.read(model, journal.pages_about(model).filter(pk__gt=last), None):
+        for entry in journal.read(model, journal.pages_about(model).filter(pk__gt=last)):
             if entry.kind in (Kind.CREATED, Kind.CHANGED, Kind.MOVED):
                 histories[entity_or_plain(model).to_pk(entry.change.record)].append(entry)
         members = {field: _members(field, last, histories) for field in model._meta.many_to_many}
@@ -93,7 +89,7 @@ def _members(field: Any, last: int, histories: dict[Any, list[Entry]]) -> dict[A
             changes[pk].update(map(str, change.after.get(field.name, ())))
             changes[pk].subtract(str(row[target.name]) for row in (change.before or {}).get(field.name, ()))
     rows: dict[str, list[Entry]] = defaultdict(list)  # and a merge by its through row
-    for entry in journal.read(through, journal.pages_about(through).filter(pk__gt=last), None):
+    for entry in journal.read(through, journal.pages_about(through).filter(pk__gt=last)):
         rows[entry.change.record].append(entry)
     stored = db.rows_of(through).filter(pk__in=list(map(pk_reader(through), rows)))
     now = {record_of(row_id(row["pk"])): row for row in stored.values("pk", source.name, target.name)}

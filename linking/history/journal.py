@@ -26,6 +26,7 @@ from linking.values import PLAIN, AnyField, Values, dump, dump_values, is_same, 
 Kind = JournalPage.Kind
 REVERTING: dict[str, str] = {Kind.CREATED: "delete", Kind.DELETED: "add"}
 """The permission that taking back a kind of page needs, if it is not "change"."""
+OPPOSITE: dict[str, str] = {Kind.CREATED: Kind.DELETED, Kind.DELETED: Kind.CREATED, Kind.FOLDED: Kind.CREATED}
 
 MANY_PAGES = 10
 PAGE = 500
@@ -83,6 +84,10 @@ class Entry(NamedTuple):
     def is_revert(self) -> bool:
         return self.cause.startswith("revert:")
 
+    def part(self, after: Values, before: Values | None) -> "Entry":
+        """The entry with only these of its values."""
+        return self._replace(change=self.change._replace(after=after, before=before))
+
 
 def row_id(pk: Any) -> RowId:
     return tuple(map(str, pk)) if isinstance(pk, tuple) else (str(pk),)
@@ -120,34 +125,39 @@ def through_rows(field: Any, leaving: Mapping[Any, Collection[Any]]) -> dict[Any
     return found
 
 
-def to_pages(cause: str, entity: Entity, changes: Iterable[Change], kind: str = "") -> Iterator[Page]:
-    """Pages for ``save``. It takes no query. Without a ``kind``, each record is created or changed."""
+def add(cause: str, model: type[models.Model], changes: Iterable[Change], kind: str = "") -> None:
+    """The caller holds the lock. Without a ``kind``, each record is created or changed."""
+    save(list(to_pages(cause, entity_or_plain(model), changes, kind)))
+
+
+def to_pages(
+    cause: str, entity: Entity, changes: Iterable[Change], kind: str = "", reverts: int | None = None
+) -> Iterator[Page]:
+    """The part of ``add`` that takes no query. Changes that a page ``reverts`` are JSON already."""
     shapes: dict[tuple[Any, ...], list[Change]] = defaultdict(list)
     for change in changes:
         shapes[change.before is None, change.link, *(change.after or change.before or ())].append(change)
-    fields = {field.name: field for field in entity.model._meta.concrete_fields}
-    for (is_new, _, *names), alike in shapes.items():
-        own_kind = kind or (Kind.CREATED if is_new else Kind.CHANGED)
-        for n in range(0, len(alike), PAGE):
-            yield page_of(
-                cause, entity.label, own_kind, names, alike[n : n + PAGE], fields, model=entity.model
+    fields = {field.name: field for field in entity.model._meta.concrete_fields if reverts is None}
+    for (is_new, link, *names), alike in shapes.items():
+        own_kind = str(kind or (Kind.CREATED if is_new else Kind.CHANGED))
+        for some in (alike[n : n + PAGE] for n in range(0, len(alike), PAGE)):
+            text, records = _packed(some, own_kind, names, fields), json.dumps([str(c.record) for c in some])
+            text = seal(text) if has_secrets(entity.model) else text
+            yield (
+                cause,
+                entity.label,
+                own_kind,
+                link,
+                json.dumps(names),
+                records,
+                text,
+                timezone.now(),
+                reverts,
             )
 
 
-def page_of(
-    cause: str,
-    label: str,
-    kind: str,
-    names: list[str],
-    changes: list[Change],
-    fields: Mapping[str, AnyField],
-    reverts: int | None = None,
-    model: type[models.Model] | None = None,
-) -> Page:
-    """Values are stored column by column, which is quicker to write and packs better.
-
-    Those of ``fields`` are turned into JSON. Others must be JSON already.
-    """
+def _packed(changes: list[Change], kind: str, names: list[str], fields: Mapping[str, AnyField]) -> str:
+    """Values are stored column by column, which is quicker to write and packs better."""
     data: dict[str, Any] = {
         "files": [change.origin[0] for change in changes],
         "rows": [change.origin[1] for change in changes],
@@ -159,11 +169,7 @@ def page_of(
         data["before"] = _columns(fields, names, [change.before or {} for change in changes])
     if kind == Kind.FOLDED:
         data["heirs"] = [change.heir for change in changes]
-    text = json.dumps(data, default=str)
-    owner: type[models.Model] = model or apps.get_model(label)
-    text = seal(text) if has_secrets(owner) else text
-    stored = json.dumps(names), json.dumps([str(c.record) for c in changes]), text
-    return cause, label, str(kind), changes[0].link, *stored, timezone.now(), reverts
+    return json.dumps(data, default=str)
 
 
 def _columns(fields: Mapping[str, AnyField], names: list[str], records: list[Values]) -> list[list[Any]]:
@@ -186,6 +192,10 @@ def save(pages: Collection[Page]) -> None:
 def pages_of(cause: str) -> models.QuerySet[JournalPage]:
     """What a cause did, whether or not it has been taken back."""
     return db.rows_of(JournalPage).filter(cause=cause, reverts=None)
+
+
+def last_page() -> int:
+    return int(db.rows_of(JournalPage).aggregate(last=models.Max("pk", default=0))["last"])
 
 
 def models_of(pages: models.QuerySet[Any]) -> dict[str, type[models.Model] | None]:
@@ -230,20 +240,20 @@ def mentioning(model: type[models.Model], records: Collection[str]) -> models.Qu
 
 
 def read(
-    model: type[models.Model], pages: models.QuerySet[JournalPage], records: Container[str] | None
+    model: type[models.Model], pages: models.QuerySet[JournalPage], records: Container[str] | None = None
 ) -> list[Entry]:
     """The entries of these records, or of all, oldest first. ``pages`` includes those that revert them."""
     to_many = {field.name: ends(field)[1].name for field in model._meta.many_to_many}
-    found: list[tuple[Entry, bool]] = []
+    found = [
+        (page.reverts, e) for page in pages.order_by("pk").iterator(20) for e in entries_of(page, records)
+    ]
     taken: dict[tuple[int, str], list[Change]] = defaultdict(list)
-    for page in pages.order_by("pk").iterator(20):
-        for entry in entries_of(page, records):
-            found.append((entry, page.reverts is not None))
-            if page.reverts:
-                taken[page.reverts, entry.change.record].append(entry.change)
+    for reverts, entry in found:
+        if reverts:
+            taken[reverts, entry.change.record].append(entry.change)
     result = []
-    for entry, is_revert in found:
-        if is_revert:
+    for reverts, entry in found:
+        if reverts is not None:
             result.append(_reversed(entry, to_many))
         elif parts := taken.get((entry.page, entry.change.record)):
             result += _split(entry, parts, to_many)
@@ -252,11 +262,17 @@ def read(
     return result
 
 
+def standing(
+    model: type[models.Model], pages: models.QuerySet[JournalPage], records: Container[str] | None = None
+) -> list[Entry]:
+    """Like ``read``, without the reverts and what they have taken back."""
+    return [entry for entry in read(model, pages, records) if entry.stands and not entry.is_revert]
+
+
 def entries_of(page: JournalPage, records: Container[str] | None) -> Iterator[Entry]:
     data = json.loads(unseal(page.entries))
     rest = True, page.kind, page.entity, page.pk
-    sides = (list(zip(*data.get(side, ()), strict=True)) for side in ("after", "before"))
-    afters, befores = sides
+    afters, befores = (list(zip(*data.get(side, ()), strict=True)) for side in ("after", "before"))
     for n, record in enumerate(page.records):
         if records is None or record in records:
             after = dict(zip(page.fields, afters[n], strict=True)) if afters else {}
@@ -276,7 +292,7 @@ def _split(entry: Entry, taken: list[Change], to_many: Container[str]) -> Iterat
         return
     after, before = dict(entry.change.after), dict(entry.change.before or {})
     for part in taken:
-        yield entry._replace(change=entry.change._replace(after=part.after, before=part.before), stands=False)
+        yield entry.part(part.after, part.before)._replace(stands=False)
         for name in part.after:
             if name in to_many:
                 after[name] = [added for added in after[name] if added not in part.after[name]]
@@ -284,8 +300,7 @@ def _split(entry: Entry, taken: list[Change], to_many: Container[str]) -> Iterat
             else:
                 after.pop(name, None)
     if names := [name for name in after if name not in to_many or after[name] or before[name]]:
-        after, before = ({name: side[name] for name in names} for side in (after, before))
-        yield entry._replace(change=entry.change._replace(after=after, before=before))
+        yield entry.part({name: after[name] for name in names}, {name: before[name] for name in names})
 
 
 def _reversed(entry: Entry, to_many: Mapping[str, str]) -> Entry:
@@ -294,12 +309,7 @@ def _reversed(entry: Entry, to_many: Mapping[str, str]) -> Entry:
     for name in after.keys() & to_many.keys():
         after[name] = [row[to_many[name]] for row in after[name]]
         before[name] = [{to_many[name]: added} for added in before[name]]
-    opposites: dict[str, str] = {
-        Kind.CREATED: Kind.DELETED,
-        Kind.DELETED: Kind.CREATED,
-        Kind.FOLDED: Kind.CREATED,
-    }
-    kind = opposites.get(entry.kind, entry.kind)
+    kind = OPPOSITE.get(entry.kind, entry.kind)
     change = Change(entry.change.record, NO_ROW, after, None if kind == Kind.CREATED else before)
     return entry._replace(cause=f"revert:{entry.cause}", change=change, kind=kind)
 

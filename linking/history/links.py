@@ -2,7 +2,7 @@
 
 A run names such a link by its two ends, and a merge by its through row. Where a standing merge has moved or
 folded the row since, that is *lifted*: taken back for the time of the revert, so that the ends are those that
-the run knew. At the end, ``dangling`` puts the rows that are left through the merge again.
+the run knew. At the end, the revert puts the rows that are left through the merge again.
 """
 
 from collections import defaultdict
@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 from django.db import models
 from django.dispatch import Signal
 
-from linking import db
+from linking import aliases, db
 from linking.entities import entity_or_plain
-from linking.history import journal
-from linking.history import work as reasons
-from linking.history.deleting import Doomed
+from linking.history import journal, reasons
 from linking.history.journal import Entry, Kind, record_of, row_id
-from linking.history.work import Loose, Work, because_of, part_of, targets_now, try_all
+from linking.history.reasons import because_of
+from linking.history.rows import try_all
+from linking.history.state import DeletionQueue, State, Written
 from linking.messages import Message
 from linking.tables import BulkTable
 from linking.values import AnyField, Values, is_blank, is_stamped, load, load_values
@@ -28,8 +28,9 @@ from linking.values import AnyField, Values, is_blank, is_stamped, load, load_va
 asking_through_defaults = Signal()
 """Sent with a ``cause`` and a to-many ``field``. A receiver returns the values of its new through rows."""
 
-Lives = dict[str, list[Entry]]
+ByRecord = dict[str, list[Entry]]
 Pair = tuple[Any, Any]
+Steps = dict[Pair, list["Step"]]
 
 
 class Step(NamedTuple):
@@ -38,7 +39,7 @@ class Step(NamedTuple):
     entry: Entry
     pointer: Any  # as the journal has it
     row: Values | None
-    is_birth: bool  # added with its record, and goes only with that
+    is_new: bool  # added with its record, and goes only with that
 
     def is_same(self, other: "Step") -> bool:
         """One removal may take several rows, and a run may add a symmetrical link from both its ends."""
@@ -48,50 +49,34 @@ class Step(NamedTuple):
         return self.entry is other.entry or (is_other_end and self.row is None)
 
 
-def merged_rows(work: Work, through: type[models.Model]) -> Lives:
+def merged_rows(state: State, through: type[models.Model]) -> ByRecord:
     """For each through row, what merges did to it that still stands, such as folding a twin into it."""
-    pages = journal.pages_about(through).filter(kind__in=[Kind.MOVED, Kind.FOLDED, Kind.NEEDED])
     merged = defaultdict(list)
-    for entry in journal.read(through, pages.filter(pk__gte=work.since), None):
-        for row in (
-            {entry.change.record, entry.change.heir} - {""} if entry.stands and not entry.is_revert else ()
-        ):
+    for entry in state.standing(through, Kind.MOVED, Kind.FOLDED, Kind.NEEDED):
+        for row in {entry.change.record, entry.change.heir} - {""}:
             merged[row].append(entry)
     return merged
 
 
-def lift(work: Work, through: type[models.Model], merged: Lives, rows: Iterable[str]) -> None:
+def lift(state: State, through: type[models.Model], merged: ByRecord, rows: Iterable[str]) -> None:
     """From now on, take back what ``merged`` has for these rows, and for their twins in turn."""
     keys = [field for field in through._meta.concrete_fields if isinstance(field, models.ForeignKey)]
     can_follow = all(key.target_field.primary_key for key in keys)
     waiting = [row for row in rows if row in merged and can_follow]
     while waiting:
-        if (row := waiting.pop()) not in work.lifted[through]:
-            work.lifted[through].add(row)
-            work.has_progressed = True
+        if (row := waiting.pop()) not in state.lifted[through]:
+            state.lifted[through].add(row)
+            state.has_progressed = True
             for entry in merged[row]:
-                work.wait(through, entry)
+                state.wait(through, entry)
                 waiting.append(entry.change.record)
 
 
-def revert(
-    work: Work, model: type[models.Model], lives: Lives, births: Lives, now: dict[str, Values], doomed: Doomed
-) -> dict[str, Message | None]:
-    """Put removed links back, and doom added ones. Returns the new records that cannot go yet, and why."""
-    staying: dict[str, Message | None] = {}
-    for field in model._meta.many_to_many:
-        if any(field.name in entry.change.after for life in lives.values() for entry in life):
-            links = Links(work, model, field, doomed)
-            links.revert(links.gather(lives, births, now))
-            staying |= links.staying
-    return {record: why for record, why in staying.items() if record in births}
-
-
 class Links:
-    """One to-many field of one batch of records."""
+    """One to-many field of one batch of records. ``staying`` are those whose links remain, and why."""
 
-    def __init__(self, work: Work, model: type[models.Model], field: Any, doomed: Doomed) -> None:
-        self.work, self.model, self.field, self.doomed = work, model, field, doomed
+    def __init__(self, state: State, model: type[models.Model], field: Any, queue: DeletionQueue) -> None:
+        self.state, self.model, self.field, self.queue = state, model, field, queue
         self.to_pk = entity_or_plain(model).to_pk
         self.source, self.target = journal.ends(field)
         self.through, self.load = self.source.model, cache(partial(load, self.target))
@@ -100,66 +85,63 @@ class Links:
         self.defaults: dict[str, Values] = {}
         self.staying: dict[str, Message | None] = {}
 
-    def gather(self, lives: Lives, births: Lives, now: dict[str, Values]) -> dict[Pair, list[Step]]:
-        """Each link's steps, oldest first, if any of them is to be taken back."""
-        own = self.source.target_field
-        steps: dict[Pair, list[Step]] = defaultdict(list)
-        for record, life in lives.items():
-            for step in self._steps(life, births.get(record, [])):
-                steps[self._pair(now[record][own.name], step)].append(step)
-        if self.is_symmetrical:  # the record at the other end has a say too, in whichever batch
-            others = {str(end) for pair in steps for end in pair} - lives.keys()
-            pages = journal.mentioning(self.model, others).filter(pk__gte=self.work.since)
-            theirs = [e for e in journal.read(self.model, pages, others) if not e.is_revert]
-            for step in self._steps([entry for entry in theirs if entry.stands], []):
-                if (pair := self._pair(self.to_pk(step.entry.change.record), step)) in steps:
-                    steps[pair].append(step)
-        return {
-            pair: sorted(found, key=lambda step: (step.entry.page, step.row is None))
-            for pair, found in steps.items()
-            if any(step.entry.cause in self.work.causes for step in found)
-        }
-
-    def _steps(self, entries: list[Entry], birth: list[Entry]) -> Iterator[Step]:
-        name = self.field.name
-        for entry in entries:
-            if name in entry.change.after:
-                is_birth = entry.kind == Kind.CREATED or entry in birth
-                for row in (entry.change.before or {}).get(name, ()):
-                    yield Step(entry, row[self.target.name], row, is_birth=False)
-                for pointer in entry.change.after[name]:
-                    yield Step(entry, pointer, None, is_birth)
-
-    def _pair(self, own: Any, step: Step) -> Pair:
-        other = self.load(step.pointer)
-        return (other, own) if self.is_symmetrical and str(other) < str(own) else (own, other)
-
-    def revert(self, steps: dict[Pair, list[Step]]) -> None:
-        self.targets = targets_now(
-            self.target, {end for pair in steps for end in pair[not self.is_symmetrical :]}
-        )
-        owners = {own for own, _ in steps}
+    def revert(self, standing: ByRecord, creations: ByRecord, now: dict[str, Values]) -> None:
+        """Put removed links back, and queue added ones for deletion."""
+        steps, merged = self._gather(standing, creations, now), merged_rows(self.state, self.through)
+        targets = {end for pair in steps for end in (pair if self.is_symmetrical else pair[1:])}
+        self.targets, owners = aliases.targets_now(self.target, targets), {own for own, _ in steps}
         self.present = self._read(
-            owners.union(*steps, self.targets.values()) if self.is_symmetrical else owners
+            owners.union(targets, self.targets.values()) if self.is_symmetrical else owners
         )
-        merged, returning = merged_rows(self.work, self.through), []
+        returning: Steps = {}
         for pair, all_steps in steps.items():
-            rows = (
-                [record_of(row_id(row[0])) for row in self._rows(pair, self._today(pair))] if merged else []
-            )
-            by_merges = [entry for row in rows for entry in merged.get(row, ())]
-            if by_merges:
-                lift(self.work, self.through, merged, rows)
+            present = self._rows(pair, self._today(pair)) if merged else []
+            rows = [record_of(row_id(row[0])) for row in present]
+            if by_merges := [entry for row in rows for entry in merged.get(row, ())]:
+                lift(self.state, self.through, merged, rows)
             if not (latest := self._latest(pair, all_steps)):
                 continue
             if by_merges:
                 is_heir = any(entry.kind == Kind.NEEDED for entry in by_merges)
                 self._wait(latest, reasons.LINK_FOLDED(target=str(latest[0].pointer)) if is_heir else None)
             elif latest[0].row is None:
-                self._doom(pair, latest)
+                self._remove(pair, latest)
             else:
-                returning.append((pair, latest))
+                returning[pair] = latest
         self._insert(returning)
+
+    def _gather(self, standing: ByRecord, creations: ByRecord, now: dict[str, Values]) -> Steps:
+        """Each link's steps, oldest first, if any of them is to be taken back."""
+        own = self.source.target_field
+        steps: Steps = defaultdict(list)
+        for record, entries in standing.items():
+            for step in self._steps(entries, creations.get(record, [])):
+                steps[self._pair(now[record][own.name], step)].append(step)
+        if self.is_symmetrical:  # the record at the other end has a say too, in whichever batch
+            others = {str(end) for pair in steps for end in pair} - standing.keys()
+            pages = journal.mentioning(self.model, others).filter(pk__gte=self.state.since)
+            for step in self._steps(journal.standing(self.model, pages, others), []):
+                if (pair := self._pair(self.to_pk(step.entry.change.record), step)) in steps:
+                    steps[pair].append(step)
+        return {
+            pair: sorted(found, key=lambda step: (step.entry.page, step.row is None))
+            for pair, found in steps.items()
+            if any(step.entry.cause in self.state.causes for step in found)
+        }
+
+    def _steps(self, entries: list[Entry], creation: list[Entry]) -> Iterator[Step]:
+        name = self.field.name
+        for entry in entries:
+            if name in entry.change.after:
+                is_new = entry.kind == Kind.CREATED or entry in creation
+                for row in (entry.change.before or {}).get(name, ()):
+                    yield Step(entry, row[self.target.name], row, is_new=False)
+                for pointer in entry.change.after[name]:
+                    yield Step(entry, pointer, None, is_new)
+
+    def _pair(self, own: Any, step: Step) -> Pair:
+        other = self.load(step.pointer)
+        return (other, own) if self.is_symmetrical and str(other) < str(own) else (own, other)
 
     def _today(self, pair: Pair) -> Pair:
         """Where merges have moved a link's ends. One that is gone is None."""
@@ -184,7 +166,7 @@ class Links:
         if len(steps) == 1:
             return steps
         last = steps[-1]
-        latest = list(takewhile(last.is_same, steps[::-1])) if last.entry.cause in self.work.causes else []
+        latest = list(takewhile(last.is_same, steps[::-1])) if last.entry.cause in self.state.causes else []
         earlier, why = steps[: len(steps) - len(latest)], None
         if not latest and self._rows(pair):
             why = because_of(steps[-1].entry.cause, reasons.SET_SINCE, reasons.GIVEN)
@@ -193,28 +175,29 @@ class Links:
 
     def _wait(self, steps: Iterable[Step], why: Message | None) -> None:
         for step in steps:
-            if not step.is_birth and step.entry.cause in self.work.causes:
-                self.work.wait(self.model, step.entry, self.field.name, why)
+            if not step.is_new and step.entry.cause in self.state.causes:
+                self.state.wait(self.model, step.entry, self.field.name, why)
             self.staying[step.entry.change.record] = why
 
-    def _doom(self, pair: Pair, steps: list[Step]) -> None:
+    def _remove(self, pair: Pair, steps: list[Step]) -> None:
         rows = self._rows(pair, most=1)
-        if not self.through._meta.auto_created and any(
-            self._is_edited(steps[0].entry.cause, row[1:]) for row in rows
-        ):
+        if any(self._is_edited(steps[0].entry.cause, row[1:]) for row in rows):
             self._wait(steps, reasons.LINK_EDITED(target=str(steps[0].pointer)))
         elif rows:
-            owners = [(self.model, self.to_pk(step.entry.change.record)) for step in steps if step.is_birth]
-            parts = [self._part(step) for step in steps if not step.is_birth]
-            self.doomed.add_link(self.through, sorted(row[0] for row in rows), owners, self.model, parts)
+            owners = [(self.model, self.to_pk(step.entry.change.record)) for step in steps if step.is_new]
+            parts = [self._part(step) for step in steps if not step.is_new]
+            self.queue.add_link(self.through, sorted(row[0] for row in rows), owners, self.model, parts)
             self.staying.update({part.change.record: None for part in parts})
         else:  # a merge may have given the row to another record, from which a run has removed it
-            self._wait([step for step in steps if not step.is_birth], None)
+            self._wait([step for step in steps if not step.is_new], None)
             is_target_gone = None in self._today(pair)
-            edited = (step.entry.change.record for step in steps if step.is_birth and not is_target_gone)
+            edited = (step.entry.change.record for step in steps if step.is_new and not is_target_gone)
             self.staying.update(dict.fromkeys(edited, reasons.FIELD_EDITED(field=self.field.name)))
 
     def _is_edited(self, cause: str, values: tuple[Any, ...]) -> bool:
+        """Whether a through row's extra fields differ from what the cause gave it."""
+        if self.through._meta.auto_created:
+            return False
         if cause not in self.defaults:
             answers: Any = asking_through_defaults.send(None, cause=cause, field=self.field)
             self.defaults[cause] = {name: value for _, given in answers for name, value in given.items()}
@@ -229,37 +212,31 @@ class Links:
         return False
 
     def _part(self, step: Step) -> Entry:
-        name = self.field.name
-        return part_of(
-            step.entry, {name: [] if step.row else [step.pointer]}, {name: [step.row] if step.row else []}
-        )
+        added, removed = ([], [step.row]) if step.row else ([step.pointer], [])
+        return step.entry.part({self.field.name: added}, {self.field.name: removed})
 
-    def _insert(self, returning: list[tuple[Pair, list[Step]]]) -> None:
+    def _insert(self, returning: Steps) -> None:
         table = BulkTable(self.through)
         table.stamped = []
-        rows = {pair: self._missing_rows(pair, steps, table) for pair, steps in returning}
-        errors = dict(
-            try_all(list(rows), lambda pairs: table.insert([row for p in pairs for row in rows[p]]))
-        )
-        self.work.take_back(
-            self._part(step) for pair, steps in returning if pair not in errors for step in steps
-        )
-        for pair, steps in returning:
+        rows = {pair: self._missing_rows(pair, steps, table) for pair, steps in returning.items()}
+        errors = dict(try_all(list(rows), lambda pairs: table.insert([r for p in pairs for r in rows[p]])))
+        self.state.take_back(self._part(s) for pair in rows if pair not in errors for s in returning[pair])
+        for pair, steps in returning.items():
             self.staying.update({step.entry.change.record: None for step in steps})
             if pair in errors:
                 self._wait(steps, reasons.VALUE_REFUSED(error=errors[pair]))
                 continue
             for row in rows[pair]:
-                self.work.note_restored(self.model, steps[0].entry, self.field.name)
+                self.state.note_restored(self.model, steps[0].entry, self.field.name)
                 key = tuple(str(row[field.name]) for field in self.through._meta.pk_fields)
-                self.work.loose[self.through][key] = Loose(self.model, steps[0].entry, self.field.name, True)
+                self.state.written[self.through][key] = Written(
+                    self.model, steps[0].entry, self.field.name, True
+                )
 
     def _missing_rows(self, pair: Pair, steps: list[Step], table: BulkTable) -> list[Values]:
         """None if someone has added the link again."""
         source, target = self.source.name, self.target.name
-        loaded = [
-            (load_values(self.through, step.row), step.row.get(journal.MIRROR)) for step in steps if step.row
-        ]
+        loaded = [(load_values(self.through, s.row), s.row.get(journal.MIRROR)) for s in steps if s.row]
         rows = [row for row, _ in loaded]
         if self.is_symmetrical and len({row[source] for row in rows}) < len(set(pair)):
             for row, mirror in loaded:

@@ -11,20 +11,22 @@ from contextlib import nullcontext
 from itertools import islice
 from typing import Any
 
-from django.db import models
-from django.db.models import Max, Min, Q, signals
+from django.db.models import ForeignKey, Min, Model, Q, QuerySet, signals
 from django.dispatch import Signal
 
-from linking import bindings, db, index, trees
+from linking import aliases, bindings, db, index, trees
 from linking.entities import entity_or_plain
 from linking.garbage import collecting_rarely
-from linking.history import auditing, journal
-from linking.history.dangling import follow
-from linking.history.deleting import Doomed
-from linking.history.journal import Entry, Kind, pk_reader
+from linking.history import auditing, journal, reasons
+from linking.history.journal import NO_ROW, Change, Entry, Kind, pk_reader, record_of
+from linking.history.reasons import Kept, is_merge
 from linking.history.records import Batch
-from linking.history.work import NO_MODEL, Kept, Outcome, Work, checked, is_merge
+from linking.history.rows import checked, delete_rows, note_moves, try_all
+from linking.history.state import DeletionQueue, Outcome, State
 from linking.models import Alias, JournalPage, Leftover
+from linking.relations import links_to
+from linking.tables.text import Row, RowId
+from linking.values import dump, load
 
 BATCH = 10_000  # records
 
@@ -45,9 +47,9 @@ WHERE condeferred AND contype IN ('u', 'x') AND pg_table_is_visible(conrelid)
 """
 
 dropping_traces = Signal()
-"""Sent by ``drop_traces`` with its ``cause`` and ``kept``, for what other apps store under a cause."""
+"""Sent with a ``cause`` and what is ``kept`` of it whenever its revert gets further, for other apps."""
 
-Todo = dict[type[models.Model], set[str]]
+Todo = dict[type[Model], set[str]]
 
 
 def revert(cause: str, *, quietly: bool = False) -> dict[str, Outcome]:
@@ -56,45 +58,29 @@ def revert(cause: str, *, quietly: bool = False) -> dict[str, Outcome]:
     Returns the outcome for the cause, and for each earlier one that got further. The caller holds the lock,
     and rolls back if ``Refused`` is raised. ``quietly`` sends no model signals.
     """
-    work = Work(*_causes_with(cause), quietly=quietly)
+    state = State(*_causes_with(cause), quietly=quietly)
+    leftovers = db.rows_of(Leftover).filter(cause__in=state.causes)
+    todo = _todo(state, cause, leftovers)
     reason = f"un{cause.replace(':', ' ')}" if is_merge(cause) else ""
-    todo: Todo = defaultdict(set)
-    for label, model in journal.models_of(journal.pages_of(cause).exclude(kind=Kind.POINTING)).items():
-        if model:
-            todo[model] = set()
-        else:
-            work.outcomes[cause].lost.append(Kept(label, "", "", NO_MODEL()))
-    leftovers = db.rows_of(Leftover).filter(cause__in=work.causes)
-    known = journal.models_of(leftovers)
-    for label, records in leftovers.values_list("entity", "records"):
-        if model := known[label]:
-            todo[model].update(records)
-
-    with (
-        collecting_rarely(),
-        nullcontext() if quietly else auditing.noting_changes(reason),
-        checked(),
-    ):
+    with collecting_rarely(), nullcontext() if quietly else auditing.noting_changes(reason), checked():
         for (rule,) in db.execute(DEFERRED_RULES):  # so that an objection stops only the row that causes it
             db.execute(f"SET CONSTRAINTS {rule} IMMEDIATE")
-        waiting = _round(work, todo, whole=cause)
-        work.has_progressed = True
-        while waiting and work.has_progressed:
-            waiting = _round(work, waiting)
-        follow(work)
+        waiting = _round(state, todo, whole=cause)
+        state.has_progressed = True
+        while waiting and state.has_progressed:
+            waiting = _round(state, waiting)
+        _follow_targets(state)
         trees.mend(todo)
 
     leftovers.delete()
-    _remember_leftovers(work)
+    _remember_leftovers(state)
     index.sync(*(entity for entity in map(entity_or_plain, todo) if entity.keys))
-    outcomes = {one: work.outcomes[one] for one in sorted(work.causes)}
+    outcomes = {one: state.outcomes[one] for one in sorted(state.causes)}
     for one, outcome in outcomes.items():
-        drop_traces(one, outcome.kept)
-        if not (quietly or is_merge(one)):
-            _announce_changes(outcome)
-    return {
-        c: outcome for c, outcome in outcomes.items() if c == cause or outcome.deleted or outcome.restored
-    }
+        _drop_traces(one, outcome.kept)
+        for model, restored in () if quietly or is_merge(one) else outcome.restored.items():
+            _send_post_save(model, restored)
+    return {c: done for c, done in outcomes.items() if c == cause or done.deleted or done.restored}
 
 
 def prune(causes: Collection[str]) -> None:
@@ -103,8 +89,8 @@ def prune(causes: Collection[str]) -> None:
         db.having(db.rows_of(model), "cause", causes).delete()
 
 
-def drop_traces(cause: str, kept: Collection[Kept]) -> None:
-    """Drop what a reverted cause has left beside the records. It is called again whenever it gets further.
+def _drop_traces(cause: str, kept: Collection[Kept]) -> None:
+    """Drop what a reverted cause has left beside the records.
 
     A record that stays keeps its bindings, and a rename that stays keeps the old name.
     """
@@ -136,87 +122,190 @@ def _causes_with(cause: str) -> tuple[set[str], int]:
         causes |= waiting
 
 
-def _round(work: Work, todo: Todo, whole: str = "") -> Todo:
+def _todo(state: State, cause: str, leftovers: QuerySet[Leftover]) -> Todo:
+    """The models that the cause wrote, and the records that earlier reverts have left."""
+    todo: Todo = defaultdict(set)
+    for label, model in journal.models_of(journal.pages_of(cause).exclude(kind=Kind.POINTING)).items():
+        if model:
+            todo[model] = set()
+        else:
+            state.outcomes[cause].lost.append(Kept(label, "", "", reasons.NO_MODEL()))
+    known = journal.models_of(leftovers)
+    for label, records in leftovers.values_list("entity", "records"):
+        if model := known[label]:
+            todo[model].update(records)
+    return todo
+
+
+def _round(state: State, todo: Todo, whole: str = "") -> Todo:
     """Go once through these records, and through all those of the cause ``whole``. Returns those that wait.
 
     The first round deletes batch by batch, to keep little in memory. Later ones delete all together, since
     the row that points at a record may go with another batch.
     """
-    work.has_progressed = False
-    for outcome in work.outcomes.values():
+    state.has_progressed = False
+    for outcome in state.outcomes.values():
         outcome.waiting.clear()
         outcome.reasons.clear()
-    doomed = Doomed(work)
+    queue = DeletionQueue(state)
     for model in _pointing_first(todo):
         is_symmetrical = any(field.remote_field.symmetrical for field in model._meta.many_to_many)
-        for entries in _batches(work, model, todo[model], whole):
-            Batch(work, model, entries).revert(doomed)
+        for entries in _batches(state, model, todo[model], whole):
+            Batch(state, model, entries).revert(queue)
             if whole and not is_symmetrical:
-                doomed.delete()
-    doomed.delete()
+                queue.delete()
+    queue.delete()
     waiting: Todo = defaultdict(set)
-    for outcome in work.outcomes.values():
+    for outcome in state.outcomes.values():
         for model, records in outcome.waiting.items():
             waiting[model] |= records
     return waiting
 
 
-def _pointing_first(among: Collection[type[models.Model]]) -> list[type[models.Model]]:
+def _pointing_first(among: Collection[type[Model]]) -> list[type[Model]]:
     """Each model comes before those that it points at, unless they form a circle."""
-    order: dict[type[models.Model], bool] = {}
+    seen = set()
 
-    def visit(model: type[models.Model]) -> None:
-        if model not in order:
-            order[model] = False
+    def visit(model: type[Model]) -> Iterator[type[Model]]:
+        if model not in seen:
+            seen.add(model)
             for other in among:
-                fields: Any = (*other._meta.concrete_fields, *other._meta.many_to_many)
-                if any(
-                    f.is_relation and issubclass(model, f.related_model._meta.concrete_model) for f in fields
-                ):
-                    visit(other)
-            del order[model]
-            order[model] = True
+                if links_to(model, (*other._meta.concrete_fields, *other._meta.many_to_many)):
+                    yield from visit(other)
+            yield model
 
-    for model in sorted(among, key=lambda model: model._meta.label):
-        visit(model)
-    return list(order)
+    return [model for start in sorted(among, key=lambda one: one._meta.label) for model in visit(start)]
 
 
-def _batches(work: Work, model: type[models.Model], records: set[str], whole: str) -> Iterator[list[Entry]]:
+def _batches(state: State, model: type[Model], records: set[str], whole: str) -> Iterator[list[Entry]]:
     """The entries of some records at a time, the latest records first."""
     pages = journal.pages_about(model) if whole else journal.mentioning(model, records)
-    listed = pages.filter(pk__gte=work.since, reverts=None).values_list("pk", "cause", "records")
+    listed = pages.filter(pk__gte=state.since, reverts=None).values_list("pk", "cause", "records")
     query, params = listed.query.get_compiler(db.alias()).as_sql()
     for packed, ids in db.execute(PARTS.format(pages=query), [*params, whole, db.array(records), BATCH]):
         found = db.rows_of(JournalPage).filter(Q(pk__in=ids) | Q(reverts__in=ids))
         yield journal.read(model, found, set(json.loads(packed)))
 
 
-def _remember_leftovers(work: Work) -> None:
-    last_page = db.rows_of(JournalPage).aggregate(last=Max("pk"))["last"]
-    tried = {"last_page": last_page, "feed_runs": sorted(work.feed_runs)}
+def _remember_leftovers(state: State) -> None:
+    tried = {"last_page": journal.last_page(), "feed_runs": sorted(state.feed_runs)}
     db.rows_of(Leftover).bulk_create(
         Leftover(cause=cause, entity=model._meta.label_lower, records=sorted(records), **tried)
-        for cause in work.causes
-        for model, records in work.outcomes[cause].waiting.items()
+        for cause in state.causes
+        for model, records in state.outcomes[cause].waiting.items()
     )
 
 
-def _announce_changes(outcome: Outcome) -> None:
-    for model, restored in outcome.restored.items():
-        to_pk, columns, rest = (
-            pk_reader(model),
-            {f.name for f in model._meta.fields},
-            iter(restored),
+def _send_post_save(model: type[Model], restored: dict[str, tuple[str, ...]]) -> None:
+    if model._meta.auto_created or not signals.post_save.has_listeners(model):
+        return
+    to_pk, columns, rest = pk_reader(model), frozenset(f.name for f in model._meta.fields), iter(restored)
+    while names := {to_pk(record): restored[record] for record in islice(rest, BATCH)}:
+        for instance in db.rows_of(model).filter(pk__in=list(names)):
+            written = names[instance.pk]
+            how = {"created": not written, "update_fields": columns.intersection(written) or None}
+            signals.post_save.send(model, instance=instance, raw=False, using=db.alias(), **how)
+
+
+def _follow_targets(state: State) -> None:
+    """One step at a time: a target may have been merged again, and a row that goes may be a target too."""
+    keys = [
+        _Dangling(state, model, key)
+        for model in state.written
+        for key in model._meta.local_concrete_fields
+        if isinstance(key, ForeignKey) and key.db_constraint  # type: ignore[attr-defined]
+    ]
+    while sum(key.follow() for key in keys):
+        pass
+
+
+class _Dangling:
+    """One foreign key of the rows that the revert has written, whose targets may have gone since.
+
+    Such a link is treated as the merge or the deletion would have treated it, and that is added to the
+    journal under their cause. So taking them back later gives the link its target again.
+    """
+
+    def __init__(self, state: State, model: type[Model], key: Any) -> None:
+        self.state, self.model, self.key, self.column = state, model, key, key.column
+        self.table, self.written = state.tables[model], state.written[model]
+
+    def follow(self) -> bool:
+        """Go one step. Returns whether any link led nowhere."""
+        table, target, column = self.table, self.key.target_field, db.quote(self.column)
+        exists = (
+            f"SELECT FROM {db.quote(target.model._meta.db_table)} AS linking_target"
+            f" WHERE linking_target.{db.quote(target.column)} = {table.name}.{column}"
         )
-        is_heard = signals.post_save.has_listeners(model) and not model._meta.auto_created
-        while is_heard and (names := {to_pk(record): restored[record] for record in islice(rest, BATCH)}):
-            for instance in db.rows_of(model).filter(pk__in=list(names)):
-                signals.post_save.send(
-                    model,
-                    instance=instance,
-                    created=not names[instance.pk],
-                    update_fields=frozenset(columns.intersection(names[instance.pk])) or None,
-                    raw=False,
-                    using=db.alias(),
+        where = f"{table.having_ids(self.written)} AND {column} IS NOT NULL AND NOT EXISTS ({exists})"
+        by_target: dict[str, dict[RowId, Row]] = defaultdict(dict)
+        for row_id, row in table.read(where).items():
+            by_target[str(row[self.column])][row_id] = row
+        successors = self._successors(set(by_target))
+        for old, rows in by_target.items():
+            cause, new = successors.get(old, ("", None))
+            stuck = self._move(cause, rows, old, new) if new else list(rows)
+            if new and self.model._meta.auto_created:
+                twins = {row_id: self._twin(rows[row_id] | {self.column: new}) for row_id in stuck}
+                delete_rows(cause, table, twins, Kind.FOLDED)
+            elif stuck:
+                self._give_up(cause, stuck, old)
+        return bool(by_target)
+
+    def _successors(self, gone: set[str]) -> dict[str, tuple[str, str | None]]:
+        """For each target, the cause that removed it, and its successor if that still leads to a record."""
+        if not gone or not self.key.target_field.primary_key:
+            return {}
+        entity = entity_or_plain(self.key.target_field.model)
+        pages = journal.mentioning(entity.model, gone).filter(kind=Kind.DELETED)
+        deleted = {e.change.record: (e.cause, None) for e in journal.standing(entity.model, pages, gone)}
+        alive, merged = aliases.survivors(entity, gone), aliases.merged_ids(entity, gone)
+        return deleted | {one.old: (one.cause, one.new if one.old in alive else None) for one in merged}
+
+    def _move(self, cause: str, rows: dict[RowId, Row], old: str, new: str) -> list[RowId]:
+        """Returns the rows that cannot move: they would collide, or link a record to itself."""
+        table, after = self.table, {self.column: new}
+        ends = [str(f.column) for f in self.model._meta.local_concrete_fields if self._is_other_end(f)]
+        circles = [row_id for row_id, row in rows.items() if any(row[column] == new for column in ends)]
+        movable = [row_id for row_id in rows if row_id not in circles]
+        refused = dict(try_all(movable, lambda ids: table.update(table.having_ids(ids), after)))
+        moved = {
+            table.id_of(rows[one] | after): self.written.pop(one) for one in movable if one not in refused
+        }
+        self.written.update(moved)
+        note_moves(cause, table, moved, {self.column: new}, {self.column: old})
+        return [*circles, *refused]
+
+    def _is_other_end(self, field: Any) -> bool:
+        """That of a plain many-to-many row, or the id of a record whose link to its like is optional."""
+        if self.model._meta.auto_created:
+            return bool(field != self.key and getattr(field, "target_field", None) == self.key.target_field)
+        return bool(self.key.null and field == self.key.target_field)
+
+    def _twin(self, row: Row) -> RowId | None:
+        ends = (self.table.among(column, [row[column]]) for column in row if column not in self.table.key)
+        return next(iter(self.table.read(" AND ".join(ends))), None)
+
+    def _give_up(self, cause: str, ids: list[RowId], old: str) -> None:
+        """Blank the link, or else remove the row again. If it was there all along, the database refuses."""
+        state, table, key = self.state, self.table, self.key
+        if key.null:
+            rows = {row_id: self.written[row_id] for row_id in ids}
+            table.update(table.having_ids(rows), {self.column: None})
+            note_moves(cause, table, rows if cause else [], {self.column: None}, {self.column: old})
+        else:
+            rows = {row_id: one for row_id in ids if (one := self.written.pop(row_id)).is_removable}
+            delete_rows(cause, table, dict.fromkeys(rows))
+        if cause in state.causes:  # the target's deletion is still to be taken back, and now this too
+            state.outcomes[cause].waiting[self.model].update(map(record_of, rows))
+        why = (reasons.LEFT_BLANK if key.null else reasons.NOT_RESTORED)(field=key.name, target=old)
+        for row_id, (owner, entry, name, _) in rows.items():
+            state.lose(owner, entry, name or (key.name if key.null else ""), why)
+            if key.null and not cause:  # noted as the revert of no page, so that it is not taken for an edit
+                link = Change(
+                    record_of(row_id), NO_ROW, {key.name: dump(key, load(key, old))}, {key.name: None}
                 )
+                pages = journal.to_pages(
+                    entry.cause, entity_or_plain(self.model), [link], Kind.MOVED, reverts=0
+                )
+                journal.save(list(pages))

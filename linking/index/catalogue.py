@@ -8,6 +8,7 @@ from django.db.models import Model
 from linking import db
 from linking.entities import Entity
 from linking.keyset import digest
+from linking.relations import lineage
 
 # A catalogue row's xmin changes whenever its column or trigger is altered. That tells of what no
 # trigger sees: a column rewritten by ALTER TABLE, or a load while the triggers were disabled.
@@ -51,12 +52,6 @@ class Table(NamedTuple):
     has_queue: bool | None = None
 
 
-def models_of(entity: Entity) -> list[type[Model]]:
-    """A multi-table model keeps some of its fields in its parents' tables."""
-    lineage = (entity.model, *entity.model._meta.get_parent_list())
-    return [model for model in lineage if not model._meta.proxy]
-
-
 def tables(*entities: Entity, with_state: bool = False) -> list[Table]:
     """Those that exist, with their partitions. It takes one query."""
     given = [
@@ -68,7 +63,7 @@ def tables(*entities: Entity, with_state: bool = False) -> list[Table]:
             "columns": [model._meta.pk.column, *key_columns(entity)],
         }
         for entity in entities
-        for model in models_of(entity)
+        for model in lineage(entity.model)
     ]
     query = TABLES.format(more=INDEX_STATE if with_state else "")
     return [Table(*row) for row in db.execute(query, [json.dumps(given), len(given)])]

@@ -5,23 +5,26 @@ Django's content types do, which commits along with it.
 """
 
 import json
-import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 from django.apps import apps
 from django.db import migrations
 from django.db.migrations.operations.base import Operation
 from django.db.migrations.state import ProjectState
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
+from django.utils.crypto import salted_hmac
 
 from linking import db, lock
-from linking.entities import Entity, registry
+from linking.entities import Entity, entity_or_plain, installed_models, registry
+from linking.errors import Refused
 from linking.index import catalogue, triggers
-from linking.index.refile import after_migrations
-from linking.index.sync import update
-from linking.keys import EXACT
+from linking.index.entries import update
+from linking.keys import EXACT, Key
+from linking.keyset import KeySet, keyed
 from linking.models import (
     Alias,
     Answer,
@@ -32,35 +35,26 @@ from linking.models import (
     IndexState,
     JournalPage,
     KeyEntry,
-    Leftover,
     Merge,
-    MergedId,
-    MergePart,
-    Pair,
     PassedOver,
     Question,
     Scan,
 )
-from linking.sealing import PREFIX, TOKEN, seal, unseal
-from linking.values import AnyField
+from linking.models.base import Model as OwnModel
+from linking.relations import lineage
+from linking.sealing import PREFIX, TOKEN, reaches_secrets, seal, unseal
+from linking.values import AnyField, concrete
 
-followers: dict[type[Model], tuple[str, ...]] = {
-    Alias: ("values",),
-    Answer: ("values",),
-    Binding: (),
-    Change: (),
-    DigestKey: (),
-    FeedState: ("ranks",),
-    PassedOver: (),
-    JournalPage: ("fields",),
-    Leftover: (),
-    Merge: ("sources",),
-    MergedId: (),
-    MergePart: (),
-    Pair: (),
-    Question: ("values",),
+NAMING_FIELDS = {
+    Alias: "values",
+    Answer: "values",
+    FeedState: "ranks",
+    JournalPage: "fields",
+    Merge: "sources",
+    Question: "values",
 }
-"""The models that have an entity's label in ``entity``, with their JSON fields that name its fields."""
+"""The JSON fields that name an entity's fields."""
+
 
 RENAME_SAID = """
 UPDATE linking_binding
@@ -131,23 +125,23 @@ def _plain_tables() -> list[str]:
     """The labels of the many-to-many tables in the journal. Only a merge or a deletion writes to those."""
     if not catalogue.columns(JournalPage):
         return []
-    labels = (
-        db.rows_of(JournalPage).filter(entity__regex=r"\..*_").values_list("entity", flat=True).distinct()
-    )
+    labels = db.rows_of(JournalPage).filter(entity__regex=r"\..*_").values_list("entity", flat=True)
     declared = {model._meta.label_lower for model in apps.get_models()}
-    return [label for label in labels if label not in declared]
+    return [label for label in labels.distinct() if label not in declared]
 
 
 def _relabel(old: str, new: str) -> None:
-    for model in filter(catalogue.columns, followers):
-        db.rows_of(model).filter(entity=old).update(entity=new)
+    """In both apps. The index's own entries are made afresh."""
+    for model in apps.get_models():
+        is_ours = issubclass(model, OwnModel) and model not in (IndexState, KeyEntry)
+        if is_ours and "entity" in catalogue.columns(model):
+            db.rows_of(model).filter(entity=old).update(entity=new)
 
 
 def rename_field(label: str, field: AnyField, old: str, new: str) -> None:
     labels = _with_heirs(label)
-    for model in filter(catalogue.columns, followers):
-        for name in followers[model]:
-            _rename_in(db.rows_of(model).filter(entity__in=labels), name, old, new)
+    for model in filter(catalogue.columns, NAMING_FIELDS):
+        _rename_in(db.rows_of(model).filter(entity__in=labels), NAMING_FIELDS[model], old, new)
     for model in (Question, Answer):
         _rename_keys(db.rows_of(model).filter(entity__in=labels), old, new)
     if catalogue.columns(Binding):
@@ -161,16 +155,18 @@ def rename_field(label: str, field: AnyField, old: str, new: str) -> None:
 
 def forget_model(label: str) -> None:
     """Its ids mean nothing now, even if a table of that name comes back."""
-    for statement in triggers.FORGET.format(schema="", label="%s").split(";")[:-1]:
-        if db.execute("SELECT to_regclass(%s)", re.findall(r"linking_\w+", statement)[:1]) != [(None,)]:
-            db.execute(statement, [label])
+    for table, column in triggers.LEADING.items():
+        if db.execute("SELECT to_regclass(%s)", [table]) != [(None,)]:
+            db.execute(f"DELETE FROM {table} WHERE {column} = %s", [label])
     db.rows_of(Question).filter(entity=label, state=Question.State.OPEN).update(state=Question.State.SETTLED)
 
 
 def _with_heirs(label: str) -> list[str]:
     """A multi-table model has its parents' fields too."""
-    lineages = ([model._meta.label_lower for model in catalogue.models_of(e)] for e in registry.values())
-    return [label, *(lineage[0] for lineage in lineages if label in lineage)]
+    heirs = (
+        e.label for e in registry.values() if any(m._meta.label_lower == label for m in lineage(e.model))
+    )
+    return [label, *heirs]
 
 
 def _rename_in(rows: QuerySet[Any], name: str, old: str, new: str) -> None:
@@ -181,10 +177,8 @@ def _rename_in(rows: QuerySet[Any], name: str, old: str, new: str) -> None:
 
 def _rename_sealed(rows: QuerySet[Any], name: str, old: str, new: str) -> None:
     texts = rows.filter(**{f"{name}__startswith": PREFIX}).values_list("pk", name)
-    renamed = ((pk, json.dumps(_renamed(json.loads(unseal(text)), old, new))) for pk, text in texts)
-    rows.bulk_update(
-        [rows.model(pk=pk, **{name: seal(text)}) for pk, text in renamed], [name], batch_size=1000
-    )
+    renamed = ((pk, seal(json.dumps(_renamed(json.loads(unseal(text)), old, new)))) for pk, text in texts)
+    rows.bulk_update([rows.model(pk=pk, **{name: text}) for pk, text in renamed], [name], batch_size=1000)
 
 
 def _rename_keys(topics: QuerySet[Any], old: str, new: str) -> None:
@@ -215,7 +209,7 @@ def after_migrate(using: str, **_: Any) -> None:
         lock.write("migrate", partial(triggers.remove_others, entities))
         lock.write("migrate", partial(_clear_others, ready))
         if catalogue.columns(DigestKey):
-            lock.write("migrate", after_migrations)
+            lock.write("migrate", _update_digests)
         for entity in ready:
             update(entity)
 
@@ -227,3 +221,49 @@ def _is_ready(entity: Entity) -> bool:
 def _clear_others(entities: list[Entity]) -> None:
     for model in (IndexState, KeyEntry, Change):
         db.rows_of(model).exclude(entity__in=[entity.label for entity in entities]).delete()
+
+
+def _update_digests() -> None:
+    """See to the digests that no index leads to: those of secrets, and of feeds' ids."""
+    models = installed_models()
+    for model in {concrete(model) for model in models.values()} if find_spec("cryptography") else ():
+        if reaches_secrets(model):
+            _make_digest_key(model._meta.label_lower)
+    for feed in db.rows_of(FeedState).filter(entity__in=models):
+        with suppress(Refused):  # sealed with a lost key, as its next import will say
+            _refile_feed(entity_or_plain(models[feed.entity]), feed)
+
+
+def _refile_feed(entity: Entity, feed: FeedState) -> None:
+    """An id's digest changes with the model's name. One id tells whether all have to be made again."""
+    keys = KeySet(entity, feed.scope, [Key.of_feed(feed.name)])
+    bound = db.rows_of(Binding).filter(entity=entity.label, feed=feed.pk)
+    ids = bound.values_list("pk", "name", "said", "digest").order_by("entity", "record")
+
+    def digest_now(name: str, said: str) -> str:
+        return keys.digest(0, unseal(name) if said.startswith(PREFIX) else name)
+
+    if any(digest_now(name, said) != old.hex for _, name, said, old in ids[:1]):
+        moved = (Binding(pk=pk, digest=digest_now(name, said)) for pk, name, said, _ in ids)
+        bound.bulk_update(moved, ["digest"], batch_size=1000)
+
+
+def _make_digest_key(label: str) -> None:
+    """Or seal the one that there is with today's ``SECRET_KEY``."""
+    # Not random, so that a running process still has the right one after a flush.
+    key = salted_hmac("linking.digests", label, algorithm="sha256").digest()
+    stored, is_new = db.rows_of(DigestKey).get_or_create(entity=label, defaults={"key": seal(key.hex())})
+    with suppress(Refused):  # an import will say so
+        stored.key = seal(unseal(stored.key))
+        stored.save(using=db.alias())
+    if is_new:
+        _key_digests(label, key)
+
+
+def _key_digests(label: str, key: bytes) -> None:
+    """Those that cannot be made again from their values, as the index's and the aliases' are."""
+    bound, passed = (db.rows_of(model).filter(entity=label) for model in (Binding, PassedOver))
+    digests = ((pk, keyed(old.hex, key)) for pk, old in bound.values_list("pk", "digest"))
+    bound.bulk_update((Binding(pk=pk, digest=new) for pk, new in digests), ["digest", "cells"], 1000)
+    marks = ((pk, old) for pk, old in passed.values_list("pk", "value") if old and isinstance(old, str))
+    passed.bulk_update((PassedOver(pk=pk, value=keyed(old, key)) for pk, old in marks), ["value"], 1000)

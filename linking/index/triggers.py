@@ -23,20 +23,12 @@ from linking.messages import msg
 
 MOMENT = 0.1  # seconds
 
-# What leads to the records of an emptied table, whose ids may be used again.
-FORGET = """
-DELETE FROM {schema}linking_keyentry WHERE entity = {label};
-DELETE FROM {schema}linking_alias WHERE entity = {label};
-DELETE FROM {schema}linking_binding WHERE entity = {label};
-DELETE FROM {schema}linking_passedover WHERE entity = {label};
-DELETE FROM {schema}linking_mergedid WHERE entity = {label};
-DELETE FROM {schema}linking_answer WHERE entity = {label};
-DELETE FROM {schema}linking_pair WHERE entity = {label};
-DELETE FROM {schema}linking_storedsuggestion WHERE scan_id = {label};
-DELETE FROM {schema}linking_scan WHERE entity = {label};
-UPDATE {schema}linking_question SET state = 'settled'
-    WHERE entity = {label} AND state = 'open' AND candidates <> '[]';
-"""
+# The tables, with their column for the entity, that lead to a model's records. Ids may be used again.
+LEADING = {
+    "linking_storedsuggestion": "scan_id",
+    **dict.fromkeys(("linking_keyentry", "linking_alias", "linking_binding", "linking_passedover"), "entity"),
+    **dict.fromkeys(("linking_mergedid", "linking_answer", "linking_pair", "linking_scan"), "entity"),
+}
 
 FUNCTION = """
 CREATE OR REPLACE FUNCTION {schema}linking_queue() RETURNS trigger
@@ -57,6 +49,8 @@ BEGIN
                 DELETE FROM {schema}linking_indexstate WHERE entity = label;
             ELSE
                 {forget}
+                UPDATE {schema}linking_question SET state = 'settled'
+                WHERE entity = label AND state = 'open' AND candidates <> '[]';
             END IF;
         EXCEPTION WHEN undefined_table THEN  -- the app's tables are being removed
         END;
@@ -151,7 +145,8 @@ def _function() -> list[str]:
     [(schema,)] = db.execute(
         "SELECT relnamespace::regnamespace || '.' FROM pg_class WHERE oid = 'linking_change'::regclass"
     )
-    source = FUNCTION.format(schema=schema, forget=FORGET.format(schema=schema, label="label"))
+    forget = (f"DELETE FROM {schema}{table} WHERE {column} = label;" for table, column in LEADING.items())
+    source = FUNCTION.format(schema=schema, forget="\n".join(forget))
     stored = db.execute("SELECT prosrc FROM pg_proc WHERE oid = to_regproc('linking_queue')")
     is_current = stored == [(source.split("$body$")[1],)]
     return [] if is_current else [source, "REVOKE ALL ON FUNCTION linking_queue() FROM PUBLIC"]

@@ -1,4 +1,4 @@
-"""Applying a merge, and leaving word of where the losers went."""
+"""Applying a merge: the rows, the journal, and the aliases and ids that lead to the survivor."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -9,27 +9,27 @@ from typing import Any, NamedTuple
 from django.db import models, transaction
 
 from linking import aliases, bindings, db, index, lock, messages, review, signals, trees
-from linking.entities import Entity, find_entity
+from linking.entities import Entity, entity_for, find_entity
 from linking.errors import Refused
 from linking.history import auditing, journal
-from linking.history.dangling import moved
-from linking.history.deleting import delete_rows
 from linking.history.journal import NO_ROW, Change, Kind, pk_reader, record_of, row_id
-from linking.history.work import checked
+from linking.history.rows import checked, delete_rows, note_moves
 from linking.index.entries import read_records
 from linking.merging.fields import visible
-from linking.merging.planning import Request, read_values, work_out
+from linking.merging.planning import read_values, work_out
 from linking.merging.plans import MergePlan, record_name
 from linking.merging.rewiring import Rewiring, pointing, type_filter
 from linking.messages import joined, msg
 from linking.models import Alias, Merge, MergedId, MergePart
 from linking.relations import pointing_at
 from linking.survivorship import Policies
-from linking.tables.text import Row, RowId, Table
+from linking.tables.text import Row, Table
 from linking.values import Values
 
+MOST_OBSTACLES = 3  # in a refusal
 
-class Succession(NamedTuple):
+
+class Merged(NamedTuple):
     """What becomes of one entity's records: old id to new id, and the key fields that each had."""
 
     entity: Entity
@@ -60,136 +60,120 @@ def merge(
     The merge's ``released`` says what became of the rows that waited for it. Without ``sweep``, they go
     on waiting for the caller's ``review.sweep()``.
     """
-    request = Request.of(model, [survivor, *losers], takes, policies, drops)
+    entity, records = entity_for(model), [survivor, *losers]
 
     def work() -> Merge:
-        done, entities = _merge(request, by, approve)
+        index.sync(entity)
+        plan, rewiring = work_out(entity, records, takes or {}, policies or Policies(), drops, lock=True)
+        if approve:
+            approve(plan)
+        if obstacles := plan.obstacles:
+            if more := len(obstacles[MOST_OBSTACLES:]):
+                obstacles[MOST_OBSTACLES:] = [
+                    msg("And %(count)s more: see the plan (--dry-run).", count=more)
+                ]
+            raise Refused(joined(" ", obstacles))
+        merged = list(_merged_records(rewiring))
+        done = _apply(plan, rewiring, merged, by)
         if sweep:  # in one transaction, so that no row stays held if the process dies
-            done.released = review.sweep_after(done, *entities)
+            done.released = review.sweep_after(done, *(one.entity for one in merged))
         return done
 
     with auditing.acting(by):
-        return lock.write(f"a merge of {request.entity.label}", work)
+        return lock.write(f"a merge of {entity.label}", work)
 
 
-def _merge(
-    request: Request, by: str, approve: Callable[[MergePlan], None] | None
-) -> tuple[Merge, list[Entity]]:
-    entity = request.entity
-    index.sync(entity)
-    plan, rewiring = work_out(request, lock=True)
-    if approve:
-        approve(plan)
-    if obstacles := plan.obstacles:
-        more = (
-            [msg("And %(count)s more: see the plan (--dry-run).", count=len(obstacles) - 3)]
-            if obstacles[3:]
-            else []
-        )
-        raise Refused(joined(" ", [*obstacles[:3], *more]))
-    successions, before = list(_successions(rewiring)), _read(entity, request.pks)
-    was_visible = visible(entity, [plan.survivor])
-    done, nulls = _record(plan, by), _json_nulls(entity, plan.survivor, before[plan.survivor])
+def _apply(plan: MergePlan, rewiring: Rewiring, merged: list[Merged], by: str) -> Merge:
+    entity, pk = plan.entity, plan.survivor
+    before, was_visible = _read(entity, [pk, *plan.losers]), visible(entity, [pk])
+    done, json_nulls = _save_merge(plan, by), _json_nulls(entity, pk, before[pk])
     for table, gone in rewiring.heirs.items():
         auditing.note_deletion(
             table.model, [pk_reader(table.model)(record_of(key)) for key in gone], str(done)
         )
-    with checked():
-        pages = [*_write(done.cause, rewiring), *_free_ids(done.cause, rewiring, successions)]
-    if was_visible and not visible(entity, [plan.survivor]):
-        raise Refused(
-            msg("The merged values would hide %(record)s.", record=record_name(entity.model, plan.survivor))
-        )
-    with auditing.noting_changes(f"merge {done.pk}"):
-        journal.save([*pages, *_survivor_pages(done.cause, plan, before[plan.survivor] | nulls)])
+    with auditing.noting_changes(str(done)):
+        with checked():
+            for table in rewiring.order():
+                _write(done.cause, rewiring, table)
+        if was_visible and not visible(entity, [pk]):
+            raise Refused(
+                msg("The merged values would hide %(record)s.", record=record_name(entity.model, pk))
+            )
+        _note_survivor(done.cause, plan, before[pk], json_nulls)
         trees.mend(table.model for table in rewiring.order())
-    for succession in successions:
-        _leave_word(done, succession)
-        review.note_merge(succession.entity, {*succession.ids, *succession.ids.values()})
-    after = _read(entity, [plan.survivor])[plan.survivor]
-    bindings.note_merge(entity, plan.survivor, before.values(), after, done.cause)
+    for one in merged:
+        _lead_to_survivors(done, *one)
+    bindings.note_merge(entity, pk, before.values(), _read(entity, [pk])[pk], done.cause)
     transaction.on_commit(partial(signals.merged.send, entity.model, merge=done, before=before), db.alias())
-    return done, [succession.entity for succession in successions]
+    return done
 
 
 def _read(entity: Entity, pks: list[Any]) -> dict[Any, Values]:
     """Each record's fields. A to-many field has the list of its related records' ids."""
-    records = read_values(entity, pks)
+    records, rows = read_values(entity, pks), db.having(db.rows_of(entity.model).order_by(), "pk", pks)
     for field in entity.model._meta.many_to_many:
-        for values in records.values():
-            values[field.name] = []
-        rows = db.having(db.rows_of(entity.model), "pk", pks).filter(**{f"{field.name}__isnull": False})
-        for pk, member in rows.order_by().values_list("pk", field.name):
-            records[pk][field.name].append(member)
+        for pk, member in rows.values_list("pk", field.name):
+            records[pk].setdefault(field.name, []).extend([] if member is None else [member])
     return records
 
 
 def _json_nulls(entity: Entity, pk: Any, values: Values) -> Values:
-    record = db.rows_of(entity.model).filter(pk=pk)
-    names = (f.name for f in entity.model._meta.concrete_fields if isinstance(f, models.JSONField))
-    return {
-        n: journal.JSON_NULL for n in names if values[n] is None and record.filter(**{f"{n}__isnull": False})
+    """The record's fields that hold JSON's own null, as the journal has it."""
+    record, fields = db.rows_of(entity.model).filter(pk=pk), entity.model._meta.concrete_fields
+    names = (f.name for f in fields if isinstance(f, models.JSONField) and values[f.name] is None)
+    return {name: journal.JSON_NULL for name in names if record.filter(**{f"{name}__isnull": False})}
+
+
+def _save_merge(plan: MergePlan, by: str) -> Merge:
+    sources = {
+        f.name: {"records": list(map(str, f.donors)), "reason": messages.dump(f.reason), "changed": f.changes}
+        for f in plan.fields
+        if f.donors
     }
+    done = Merge(entity=plan.entity.label, scope=plan.scope, sources=sources, merged_by=by)
+    done.survivor, done.losers = str(plan.survivor), list(map(str, plan.losers))
+    done.save(using=db.alias())
+    return done
 
 
-def _write(cause: str, rewiring: Rewiring) -> Iterator[journal.Page]:
-    """In each table, deletions come first: they free the unique values that others take over."""
-    for table in rewiring.order():
-        heirs = {key: _id_after(rewiring, table, rewiring.heir(table, key)) for key in rewiring.heirs[table]}
-        is_plain = bool(table.model._meta.auto_created)
-        yield from delete_rows(cause, table, heirs, Kind.FOLDED if is_plain else Kind.DELETED)
-        if table in rewiring.survivor:
-            _set(table, rewiring.survivor[table])
-        yield from _move(cause, rewiring, table)
-        needed = (
-            [] if is_plain else [Change(record_of(key), NO_ROW, {}, {}) for key in set(heirs.values()) if key]
-        )
-        yield from journal.to_pages(cause, Entity(table.model), needed, Kind.NEEDED)
-
-
-def _id_after(rewiring: Rewiring, table: Table, row: Row | None) -> RowId | None:
-    return table.id_of(rewiring.redirects.row_after(table, row)) if row else None
-
-
-def _set(table: Table, result: Row) -> None:
-    where = table.having_ids([table.id_of(result)])
-    [before] = table.read(where).values()
-    if new := {c: text for c, text in result.items() if text != before[c] and c not in table.generated}:
-        table.update(where, new)
-
-
-def _move(cause: str, rewiring: Rewiring, table: Table) -> Iterator[journal.Page]:
+def _write(cause: str, rewiring: Rewiring, table: Table) -> None:
+    """Deletions come first: they free the unique values that others take over."""
+    heirs = {key: rewiring.id_after(table, rewiring.heir(table, key)) for key in rewiring.heirs[table]}
+    is_plain = bool(table.model._meta.auto_created)
+    delete_rows(cause, table, heirs, Kind.FOLDED if is_plain else Kind.DELETED)
+    if result := rewiring.survivor.get(table):
+        where = table.having_ids([table.id_of(result)])
+        [before] = table.read(where).values()
+        if new := {c: text for c, text in result.items() if text != before[c] and c not in table.generated}:
+            table.update(where, new)
     for relation, moves in rewiring.redirects.of(table).items():
         column = str(relation.field.column)
         types: list[Row] = [{c: one} for c, texts in type_filter(relation).items() for one in texts] or [{}]
         for old, only in product(table.distinct(column, pointing(table, relation, moves)), types):
             wanted = (table.among(name, [text]) for name, text in {column: old, **only}.items())
             rows = table.update(" AND ".join([*wanted, rewiring.others(table)]), {column: moves[old]})
-            yield from moved(cause, table, rows, {column: moves[old], **only}, {column: old, **only})
+            note_moves(cause, table, rows, {column: moves[old], **only}, {column: old, **only})
+    needed = (Change(record_of(key), NO_ROW, {}, {}) for key in set(heirs.values()) if key and not is_plain)
+    journal.add(cause, table.model, needed, Kind.NEEDED)
 
 
-def _is_same(now: Any, before: Any) -> bool:
-    return bool(now == (None if before == journal.JSON_NULL else before))
-
-
-def _survivor_pages(cause: str, plan: MergePlan, before: Values) -> Iterator[journal.Page]:
-    """The fields that changed, those whose value a loser gave as well, and the rows that point at it now."""
-    entity, pk = plan.entity, plan.survivor
-    now = read_values(entity, [pk])[pk]
-    stored = [field for field in entity.model._meta.concrete_fields if not field.generated]
-    if changed := [f.name for f in stored if not _is_same(now[f.name], before[f.name])]:
-        change = Change(pk, NO_ROW, {name: now[name] for name in changed}, {n: before[n] for n in changed})
-        yield from journal.to_pages(cause, entity, [change])
+def _note_survivor(cause: str, plan: MergePlan, before: Values, json_nulls: Values) -> None:
+    """Journal the fields that changed, those that a loser gave as well, and the rows that point at it now."""
+    model, pk = plan.entity.model, plan.survivor
+    now = read_values(plan.entity, [pk])[pk]
+    stored = (field.name for field in model._meta.concrete_fields if not field.generated)
+    if changed := {name: now[name] for name in stored if now[name] != before[name]}:
+        journal.add(cause, model, [Change(pk, NO_ROW, changed, before | json_nulls)])
     if given := {f.name: None for f in plan.fields if set(f.donors) - {pk} and f.name not in changed}:
-        yield from journal.to_pages(cause, entity, [Change(pk, NO_ROW, given, given)], Kind.NEEDED)
+        journal.add(cause, model, [Change(pk, NO_ROW, given, given)], Kind.NEEDED)
     rows = defaultdict(list)
-    for relation, row, _ in pointing_at(entity.model, [pk]):
+    for relation, row, _ in pointing_at(model, [pk]):
         rows[relation.model].append(Change(record_of(row_id(row)), NO_ROW, {relation.field.name: None}, None))
-    for model, changes in rows.items():
-        yield from journal.to_pages(cause, Entity(model), changes, Kind.POINTING)
+    for other, changes in rows.items():
+        journal.add(cause, other, changes, Kind.POINTING)
 
 
-def _successions(rewiring: Rewiring) -> Iterator[Succession]:
+def _merged_records(rewiring: Rewiring) -> Iterator[Merged]:
     """Every entity's records that are deleted, or whose id moves with a one-to-one. Also the survivor."""
     for table in rewiring.order():
         if not (entity := find_entity(table.model)):
@@ -200,64 +184,32 @@ def _successions(rewiring: Rewiring) -> Iterator[Succession]:
         for relation, moves in rewiring.redirects.of(table).items():
             if relation.field.primary_key:
                 rows = {**table.read(table.among(table.key[0], moves)), **rows}
-        ids = {
-            old: table.id_of(rewiring.redirects.row_after(table, row))[0]
-            for (old,), row in rows.items()
-            if row
-        }
-        if ids:
+        if ids := {old: record_of(rewiring.id_after(table, row)) for (old,), row in rows.items() if row}:
             index.sync(entity)
-            keys = read_records(entity, ids)
-            after = rewiring.redirects.values_after
-            moved = {str(pk): after(entity.model, values) for pk, values in keys.items()}
-            yield Succession(entity, ids, moved)
+            after = partial(rewiring.redirects.values_after, entity.model)
+            yield Merged(
+                entity, ids, {str(pk): after(keys) for pk, keys in read_records(entity, ids).items()}
+            )
 
 
-def _free_ids(cause: str, rewiring: Rewiring, successions: list[Succession]) -> Iterator[journal.Page]:
-    """A text id may be merged away, used again and merged again. Its older trail waits in the journal."""
-    for entity, ids, _ in successions:
-        gone = [old for old, new in ids.items() if old != new]
-        trails = db.having(db.rows_of(MergedId).filter(entity=entity.label), "old", gone)
-        yield from delete_rows(cause, rewiring.tables[MergedId], {(str(trail.pk),): None for trail in trails})
-
-
-def _record(plan: MergePlan, by: str) -> Merge:
-    record = Merge(
-        entity=plan.entity.label,
-        scope=plan.scope,
-        survivor=str(plan.survivor),
-        losers=list(map(str, plan.losers)),
-        sources={
-            field.name: {
-                "records": list(map(str, field.donors)),
-                "reason": messages.dump(field.reason),
-                "changed": field.changes,
-            }
-            for field in plan.fields
-            if field.donors
-        },
-        merged_by=by,
-    )
-    record.save(using=db.alias())
-    return record
-
-
-def _leave_word(record: Merge, succession: Succession) -> None:
-    entity, ids, before = succession
+def _lead_to_survivors(done: Merge, entity: Entity, ids: dict[str, str], before: dict[str, Values]) -> None:
+    """Store the lost key values and the old ids, and tell the open questions."""
+    label, cause, gone = entity.label, done.cause, [old for old, new in ids.items() if old != new]
     now = {str(pk): values for pk, values in read_records(entity, set(ids.values())).items()}
     lost = {
         (alias.record, alias.digest): alias
         for old, new in ids.items()
         for alias in aliases.lost_values(
-            entity, new, before[old], now[new], kind=Alias.Kind.MERGE, cause=record.cause
+            entity, new, before[old], now[new], kind=Alias.Kind.MERGE, cause=cause
         )
     }
     db.rows_of(Alias).bulk_create(lost.values())
+    # A text id may be merged away, used again and merged again. Its older row waits in the journal.
+    if older := aliases.merged_ids(entity, gone):
+        delete_rows(cause, Table(MergedId), {row_id(one.pk): None for one in older})
     db.rows_of(MergedId).bulk_create(
-        MergedId(entity=entity.label, old=old, new=new, cause=record.cause)
-        for old, new in ids.items()
-        if old != new
+        MergedId(entity=label, old=old, new=ids[old], cause=cause) for old in gone
     )
-    db.rows_of(MergePart).bulk_create(
-        MergePart(merge=record, entity=entity.label, record=part) for part in sorted({*ids, *ids.values()})
-    )
+    parts = sorted({*ids, *ids.values()})
+    db.rows_of(MergePart).bulk_create(MergePart(merge=done, entity=label, record=part) for part in parts)
+    review.note_merge(entity, parts)

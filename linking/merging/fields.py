@@ -11,7 +11,7 @@ from linking.entities import Entity
 from linking.errors import Refused
 from linking.merging.plans import FieldPlan, record_name
 from linking.merging.rewiring import Redirects, is_automatic
-from linking.messages import msg
+from linking.messages import msg, noop
 from linking.relations import lineage
 from linking.survivorship import Policies, Version, consolidate
 from linking.tables.behaviour import units
@@ -65,31 +65,16 @@ class Offers:
         label = self.entity.model._meta.label
         if policies.uses_distinct:
             raise Refused(msg("The policy distinct is for files only: a record's field holds one value."))
-        for name in (*takes, *policies.fields):
-            if name not in self.fields:
-                raise Refused(
-                    msg(
-                        "'%(name)s' is no merged field of %(label)s. Choose from: %(fields)s.",
-                        name=name,
-                        label=label,
-                        fields=", ".join(self.fields),
-                    )
-                )
+        for name in (name for name in (*takes, *policies.fields) if name not in self.fields):
+            text = noop("'%(name)s' is no merged field of %(label)s. Choose from: %(fields)s.")
+            raise Refused(msg(text, name=name, label=label, fields=", ".join(self.fields)))
         for name in policies.columns:
             if name not in self.records[self.survivor]:
                 raise Refused(msg("'%(name)s' is no field of %(label)s.", name=name, label=label))
         for name, pk in takes.items():
             if pk not in self.records:
-                raise Refused(
-                    msg(
-                        "Cannot take %(field)s from %(id)s: it is not among the records to merge.",
-                        field=name,
-                        id=pk,
-                    )
-                )
-
-    def _name(self, pk: Any) -> str:
-        return record_name(self.entity.model, pk)
+                text = noop("Cannot take %(field)s from %(id)s: it is not among the records to merge.")
+                raise Refused(msg(text, field=name, id=pk))
 
     def _compare(self, name: str, value: Any) -> Hashable:
         return str(value) if self.fields[name].is_relation else self.entity.comparable(name, value)
@@ -99,64 +84,47 @@ class Offers:
             for offered in (one for one in self.offered.values() if amount not in one):
                 offered.pop(unit, None)
 
+    def _withhold(self, pk: Any, name: str, why: str) -> None:
+        """Take a record's value off the offer. ``why`` is the text of a note."""
+        del self.offered[pk][name]
+        if pk == self.survivor:
+            self.cleared.add(name)
+        record = record_name(self.entity.model, pk)
+        self.notes.append(msg(why, field=self.fields[name].verbose_name, record=record))
+
     def _withhold_ancestors(self) -> None:
-        family = lineage(self.entity.model)
+        why = noop("The %(field)s of %(record)s is left out: the survivor would be its own ancestor.")
         for name, field in self.fields.items():
-            if isinstance(field, models.ForeignKey) and field.target_field.model in family:
+            if isinstance(field, models.ForeignKey) and field.target_field.model in lineage(
+                self.entity.model
+            ):
                 for pk, offered in self.offered.items():
                     if name in offered and self._leads_to(field, offered[name]) not in (None, pk):
-                        self.notes.append(
-                            msg(
-                                "The %(field)s of %(record)s is left out: the survivor would be its own "
-                                "ancestor.",
-                                field=field.verbose_name,
-                                record=self._name(pk),
-                            )
-                        )
-                        del offered[name]
-                        if pk == self.survivor:
-                            self.cleared.add(name)
+                        self._withhold(pk, name, why)
 
     def _leads_to(self, field: "models.ForeignKey[Any, Any]", value: Any) -> Any:
         """The first of the merged records that is met by following ``field`` up from ``value``."""
         target, seen = field.target_field.name, set()
         merged = {values[target]: pk for pk, values in self.records.items()}
-        while value is not None and value not in seen:
-            if value in merged:
-                return merged[value]
+        parents = db.rows_of(field.model).values_list(field.attname, flat=True)
+        while not (value is None or value in seen or value in merged):
             seen.add(value)
-            value = (
-                db.rows_of(field.model)
-                .filter(**{target: value})
-                .values_list(field.attname, flat=True)
-                .first()
-            )
-        return None
+            value = parents.filter(**{target: value}).first()
+        return None if value is None else merged.get(value)
 
     def _withhold_hiding_values(self) -> None:
         """A soft-deleted loser's ``deleted_at`` is the only value there, and would hide the survivor."""
         shown = visible(self.entity, list(self.records))
         if shown and self.survivor not in shown:
-            raise Refused(
-                msg(
-                    "%(record)s is hidden, as a soft-deleted record is: restore it, or choose another "
-                    "survivor.",
-                    record=self._name(self.survivor),
-                )
+            text = noop(
+                "%(record)s is hidden, as a soft-deleted record is: restore it, or choose another survivor."
             )
+            raise Refused(msg(text, record=record_name(self.entity.model, self.survivor)))
         hiding = set(_columns_in(self.entity.get_queryset().query.where))
-        for pk, offered in self.offered.items():
-            if shown and pk not in shown:
-                for name in [name for name in offered if self.fields[name] in hiding]:
-                    label = self.fields[name].verbose_name
-                    self.notes.append(
-                        msg(
-                            "The %(field)s of %(record)s is left out: it would hide the survivor.",
-                            field=label,
-                            record=self._name(pk),
-                        )
-                    )
-                    del offered[name]
+        why = noop("The %(field)s of %(record)s is left out: it would hide the survivor.")
+        for pk in (pk for pk in self.records if shown and pk not in shown):
+            for name in [name for name in self.offered[pk] if self.fields[name] in hiding]:
+                self._withhold(pk, name, why)
 
 
 def visible(entity: Entity, pks: list[Any]) -> set[Any]:

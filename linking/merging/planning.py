@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -13,45 +12,19 @@ from django.db.models import Q
 from linking import aliases, db, trees
 from linking.entities import Entity, entity_for, registry
 from linking.errors import Refused
+from linking.history.journal import row_id
 from linking.keys import Key
 from linking.merging.fields import Offers
 from linking.merging.plans import FieldPlan, MergePlan, record_name
 from linking.merging.rewiring import Redirects, Rewiring
-from linking.messages import in_quotes, msg, nmsg
-from linking.relations import lineage
+from linking.messages import in_quotes, msg, nmsg, noop
+from linking.relations import lineage, links_to
 from linking.review.questions import wait_for_merge
 from linking.survivorship import Policies
-from linking.tables.text import Row, Table, Tables
-from linking.values import Values, concrete
+from linking.tables.text import Row, Table
+from linking.values import Values
 
 MOST_NAMED = 10  # groups of children, for each key
-
-
-@dataclass(frozen=True)
-class Request:
-    """A merge as it was asked for. ``pks`` starts with the survivor."""
-
-    entity: Entity
-    pks: list[Any]
-    takes: dict[str, Any]
-    policies: Policies
-    drops: Collection[str]
-
-    @classmethod
-    def of(
-        cls,
-        model: type[models.Model],
-        records: Iterable[Any],
-        takes: Mapping[str, Any] | None,
-        policies: Policies | None,
-        drops: Collection[str],
-    ) -> "Request":
-        entity = entity_for(model)
-        pks = [_pk(entity, record) for record in records]
-        if len(pks) < 2 or len(set(pks)) < len(pks):
-            raise Refused(msg("A merge needs a survivor and at least one loser, each named once."))
-        donors = {name: _pk(entity, record) for name, record in (takes or {}).items()}
-        return cls(entity, pks, donors, policies or Policies(), drops)
 
 
 def plan_merge(
@@ -71,110 +44,95 @@ def plan_merge(
         plan = plan_merge(Company, 4, [9], takes={"name": 9}, drops=["shop.Membership:12"])
         print(plan.obstacles)
     """
-    return work_out(Request.of(model, [survivor, *losers], takes, policies, drops), lock=False)[0]
+    records = [survivor, *losers]
+    return work_out(entity_for(model), records, takes or {}, policies or Policies(), drops, lock=False)[0]
 
 
-def work_out(request: Request, *, lock: bool) -> tuple[MergePlan, Rewiring]:
-    entity, tables = request.entity, Tables()
-    ids = [(str(pk),) for pk in request.pks]
-    rows = {t: t.read(t.having_ids(ids), lock=lock) for t in map(tables.__getitem__, lineage(entity.model))}
-    offers = Offers(entity, read_values(entity, request.pks))
-    scope = _scope(entity, offers.records)
-    own = {table: {pk: found[(str(pk),)] for pk in request.pks} for table, found in rows.items()}
+def work_out(
+    entity: Entity,
+    records: list[Any],
+    takes: Mapping[str, Any],
+    policies: Policies,
+    drops: Collection[str],
+    *,
+    lock: bool,
+) -> tuple[MergePlan, Rewiring]:
+    """``records`` starts with the survivor."""
+    pks, takes = (
+        [_pk(entity, one) for one in records],
+        {name: _pk(entity, one) for name, one in takes.items()},
+    )
+    if len(pks) < 2 or len(set(pks)) < len(pks):
+        raise Refused(msg("A merge needs a survivor and at least one loser, each named once."))
+    rewiring, ids = Rewiring(drops, lock=lock), [row_id(pk) for pk in pks]
+    tables = (rewiring.tables[model] for model in lineage(entity.model))
+    found = {table: table.read(table.having_ids(ids), lock=lock) for table in tables}
+    offers, scope = Offers(entity, read_values(entity, pks)), _scope(entity, pks)
+    own = {table: {pk: rows[row_id(pk)] for pk in pks} for table, rows in found.items()}
 
     # Rows with a to_field follow the survivor's value, so the fields come first. But two values that
     # point at rows which are then folded are one value, so they are decided once more.
-    fields = offers.decide(request.takes, request.policies, Redirects())
-    rewiring = Rewiring(tables, request.drops, lock=lock)
-    for table, by_pk in own.items():
-        survivor, *losers = by_pk.values()
-        rewiring.merge(table, survivor, losers, _result(table, by_pk, fields))
+    fields = offers.decide(takes, policies, Redirects())
+    for table, rows in own.items():
+        rewiring.merge(table, list(rows.values()), _result(table, rows, fields))
     rewiring.settle()
-    fields = offers.decide(request.takes, request.policies, rewiring.redirects)
-    for table, by_pk in own.items():
-        rewiring.survivor[table].update(rewiring.redirects.row_after(table, _result(table, by_pk, fields)))
+    fields = offers.decide(takes, policies, rewiring.redirects)
+    for table, rows in own.items():
+        rewiring.survivor[table].update(rewiring.redirects.row_after(table, _result(table, rows, fields)))
 
-    _check_drops(rewiring)
-    gone = {
-        *(fold.row for fold in rewiring.folds),
-        *(f"{entity.model._meta.label}:{pk}" for pk in request.pks[1:]),
-    }
-    notes = [*offers.notes, *_shared_keys(entity, request.pks, gone)]
+    folded = {fold.row for fold in rewiring.folds}
+    if strays := sorted(rewiring.drops.difference(folded, *rewiring.clashes)):
+        raise Refused(msg("Cannot drop %(strays)s: it clashes with nothing in this merge.", strays=strays[0]))
+    gone = folded.union(f"{entity.model._meta.label}:{pk}" for pk in pks[1:])
     plan = MergePlan(
         entity=entity,
         scope=scope,
-        survivor=request.pks[0],
-        losers=request.pks[1:],
+        survivor=pks[0],
+        losers=pks[1:],
         fields=fields,
         moves=list(rewiring.moves()),
         folds=rewiring.folds,
         clashes=list(rewiring.clashes.values()),
-        blockers=[*sorted(rewiring.blockers), *_emptied(entity, fields), *_nodes(rewiring)],
-        notes=notes
-        + (
-            [
-                msg(
-                    "Rows that are held over these records are imported after the merge, and may change its "
-                    "values."
-                )
-            ]
-            if wait_for_merge(entity, request.pks)
-            else []
-        ),
+        blockers=[*sorted(rewiring.blockers), *_blockers(entity, fields, rewiring)],
+        notes=[*offers.notes, *_shared_keys(entity, pks, gone)],
     )
+    if wait_for_merge(entity, pks):
+        text = noop(
+            "Rows that are held over these records are imported after the merge, and may change its values."
+        )
+        plan.notes.append(msg(text))
     return plan, rewiring
 
 
-def _nodes(rewiring: Rewiring) -> list[str]:
-    models = (table.model for table, gone in rewiring.heirs.items() if gone)
-    return [
-        msg(
-            "The %(nouns)s are a treebeard tree, whose nodes a merge cannot move or bring back.",
-            nouns=model._meta.verbose_name_plural,
-        )
-        for model in models
-        if trees.is_positional(model)
-    ]
-
-
 def _pk(entity: Entity, record: Any) -> Any:
-    meta = entity.model._meta
     if isinstance(record, models.Model) and not isinstance(record, entity.model):
-        raise Refused(
-            msg("A %(model)s cannot be merged as a %(other)s.", model=record._meta.label, other=meta.label)
-        )
+        labels = {"model": record._meta.label, "other": entity.model._meta.label}
+        raise Refused(msg("A %(model)s cannot be merged as a %(other)s.", **labels))
     return entity.parse_pk(record.pk if isinstance(record, models.Model) else record)
 
 
 def read_values(entity: Entity, pks: list[Any]) -> dict[Any, Values]:
-    names = [field.name for field in entity.model._meta.concrete_fields]
+    """In the order of ``pks``. Refuses a record that is gone."""
+    names, noun = (
+        [field.name for field in entity.model._meta.concrete_fields],
+        entity.model._meta.verbose_name,
+    )
     found = {row["pk"]: row for row in db.having(db.rows_of(entity.model), "pk", pks).values("pk", *names)}
-    for pk in pks:
-        if pk not in found:
-            now = aliases.survivors(entity, [pk])
-            noun = entity.model._meta.verbose_name
-            if now:
-                raise Refused(
-                    msg(
-                        "The %(noun)s %(id)s was merged into %(record)s.",
-                        noun=noun,
-                        id=pk,
-                        record=record_name(entity.model, now[pk]),
-                    )
-                )
+    for pk in (pk for pk in pks if pk not in found):
+        if not (now := aliases.survivors(entity, [pk])):
             raise Refused(msg("The %(noun)s %(id)s does not exist.", noun=noun, id=pk))
+        record = record_name(entity.model, now[pk])
+        raise Refused(msg("The %(noun)s %(id)s was merged into %(record)s.", noun=noun, id=pk, record=record))
     return {pk: found[pk] for pk in pks}
 
 
-def _scope(entity: Entity, records: dict[Any, Values]) -> str:
-    rows = db.having(db.rows_of(entity.model), "pk", records).values(entity.scope) if entity.scope else [{}]
+def _scope(entity: Entity, pks: list[Any]) -> str:
+    rows = db.having(db.rows_of(entity.model), "pk", pks).values(entity.scope) if entity.scope else [{}]
     scope, *others = set(map(entity.scope_of, rows))
     if others:
+        name = entity.scope_field.verbose_name
         raise Refused(
-            msg(
-                "The records differ in %(field)s, and nothing is merged across scopes.",
-                field=entity.scope_field.verbose_name,
-            )
+            msg("The records differ in %(field)s, and nothing is merged across scopes.", field=name)
         )
     return scope
 
@@ -190,20 +148,17 @@ def _result(table: Table, rows: dict[Any, Row], fields: list[FieldPlan]) -> Row:
     return result
 
 
-def _emptied(entity: Entity, fields: list[FieldPlan]) -> Iterator[str]:
+def _blockers(entity: Entity, fields: list[FieldPlan], rewiring: Rewiring) -> Iterator[str]:
     for field in fields:
         if field.changes and not (field.donors or field.is_open or entity.get_field(field.name).null):
-            label = entity.get_field(field.name).verbose_name
-            yield msg(
-                "The survivor needs a %(field)s, and each one on offer would make it its own ancestor.",
-                field=label,
+            text = noop(
+                "The survivor needs a %(field)s, and each one on offer would make it its own ancestor."
             )
-
-
-def _check_drops(rewiring: Rewiring) -> None:
-    named = {fold.row for fold in rewiring.folds}.union(*rewiring.clashes)
-    if strays := sorted(rewiring.drops - named):
-        raise Refused(msg("Cannot drop %(strays)s: it clashes with nothing in this merge.", strays=strays[0]))
+            yield msg(text, field=entity.get_field(field.name).verbose_name)
+    for table, gone in rewiring.heirs.items():
+        if gone and trees.is_positional(table.model):
+            text = noop("The %(nouns)s are a treebeard tree, whose nodes a merge cannot move or bring back.")
+            yield msg(text, nouns=table.model._meta.verbose_name_plural)
 
 
 def _shared_keys(parent: Entity, pks: list[Any], gone: Collection[str]) -> Iterator[str]:
@@ -214,19 +169,15 @@ def _shared_keys(parent: Entity, pks: list[Any], gone: Collection[str]) -> Itera
     for child in registry.values():
         meta = child.model._meta
         for key in child.keys:
-            targets = ((name, child.get_field(name).related_model) for name in key.fields)
-            links = [name for name, model in targets if model and issubclass(parent.model, concrete(model))]
+            links = links_to(parent.model, map(child.get_field, key.fields))
             found = _groups(child, key, links, pks) if links else ()
             staying = ([pk for pk in group if f"{meta.label}:{pk}" not in gone] for group in found)
             groups = [group for group in staying if len(group) > 1]
             names = db.rows_of(child.model).in_bulk([pk for group in groups[:MOST_NAMED] for pk in group])
             for group in groups[:MOST_NAMED]:
                 records = ", ".join(f"{in_quotes(names[pk])} ({pk})" for pk in group)
-                yield msg(
-                    "These %(nouns)s will share a key, so merge them next: %(records)s.",
-                    nouns=meta.verbose_name_plural,
-                    records=records,
-                )
+                text = noop("These %(nouns)s will share a key, so merge them next: %(records)s.")
+                yield msg(text, nouns=meta.verbose_name_plural, records=records)
             if more := len(groups[MOST_NAMED:]):
                 yield nmsg(
                     "So will %(count)s more of their groups.", "So will %(count)s more of their groups.", more

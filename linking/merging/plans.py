@@ -7,7 +7,7 @@ from django.db.models import Model
 
 from linking import db
 from linking.entities import Entity
-from linking.messages import all_of, in_quotes, joined, msg
+from linking.messages import all_of, in_quotes, joined, msg, noop
 from linking.survivorship import Conflict
 
 
@@ -79,26 +79,13 @@ class MergePlan:
     @property
     def obstacles(self) -> list[str]:
         """One line for each thing that stops the merge."""
-        conflicts = [f.name for f in self.fields if f.is_open]
-        return [
-            *self.blockers,
-            *(
-                [
-                    msg(
-                        "The records differ in %(conflicts)s: take each from one (--take).",
-                        conflicts=", ".join(conflicts),
-                    )
-                ]
-                if conflicts
-                else []
-            ),
-            *(
-                msg(
-                    "%(rows)s %(reason)s: choose what to drop (--drop).", rows=all_of(c.rows), reason=c.reason
-                )
-                for c in self.clashes
-            ),
-        ]
+        lines = list(self.blockers)
+        if names := ", ".join(field.name for field in self.fields if field.is_open):
+            lines.append(
+                msg("The records differ in %(conflicts)s: take each from one (--take).", conflicts=names)
+            )
+        text = noop("%(rows)s %(reason)s: choose what to drop (--drop).")
+        return lines + [msg(text, rows=all_of(clash.rows), reason=clash.reason) for clash in self.clashes]
 
     @property
     def changes(self) -> set[type[Model]]:

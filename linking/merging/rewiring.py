@@ -87,11 +87,9 @@ class Rewiring:
     round until nothing changes.
     """
 
-    def __init__(self, tables: Tables, drops: Collection[str], *, lock: bool) -> None:
-        self.tables = tables
-        self.drops = set(drops)
-        self.lock = lock
-        self.redirects = Redirects()
+    def __init__(self, drops: Collection[str], *, lock: bool) -> None:
+        self.drops, self.lock = set(drops), lock
+        self.tables, self.redirects = Tables(), Redirects()
         self.survivor: dict[Table, Row] = {}  # its rows as they will be
         self.heirs: defaultdict[Table, dict[RowId, Row | None]] = defaultdict(dict)  # of the rows that go
         self.folds: list[Fold] = []
@@ -100,11 +98,11 @@ class Rewiring:
         self._replaced: list[tuple[Table, Row]] = []
         self._relations = cache(relations_to)
 
-    def merge(self, table: Table, survivor: Row, losers: Collection[Row], result: Row) -> None:
-        """Start from one table's rows of the records themselves."""
+    def merge(self, table: Table, rows: list[Row], result: Row) -> None:
+        """Start from one table's rows of the records themselves, the survivor's first."""
         self.survivor[table] = result
-        self.heirs[table].update({table.id_of(row): result for row in losers})
-        self._replaced += [(table, row) for row in (survivor, *losers)]
+        self.heirs[table].update({table.id_of(row): result for row in rows[1:]})
+        self._replaced += [(table, row) for row in rows]
 
     def settle(self) -> None:
         state = None
@@ -132,11 +130,8 @@ class Rewiring:
 
     def others(self, table: Table) -> str:
         """SQL for every row but the survivor's own, whose fields are decided apart."""
-        return (
-            f"NOT {table.having_ids([table.id_of(self.survivor[table])])}"
-            if table in self.survivor
-            else "true"
-        )
+        row = self.survivor.get(table)
+        return f"NOT {table.having_ids([table.id_of(row)])}" if row else "true"
 
     def staying(self, table: Table) -> str:
         """SQL for the other rows that are not deleted."""
@@ -146,6 +141,9 @@ class Rewiring:
         """The row that stands for a deleted one in the end, as it is before it moves."""
         row = self.heirs[table][row_id]
         return self.heir(table, table.id_of(row)) if row and table.id_of(row) in self.heirs[table] else row
+
+    def id_after(self, table: Table, row: Row | None) -> RowId | None:
+        return table.id_of(self.redirects.row_after(table, row)) if row else None
 
     def moves(self) -> Iterator[Move]:
         for relation, moves in self.redirects.items():
@@ -167,13 +165,8 @@ class Rewiring:
         if old == new or relation.held(old) is None:
             return
         if relation.database != db.alias():
-            self._block(
-                relation,
-                old,
-                msg(
-                    "from the database '%(database)s', which a merge cannot write", database=relation.database
-                ),
-            )
+            why = noop("from the database '%(database)s', which a merge cannot write")
+            self._block(relation, old, msg(why, database=relation.database))
         elif relation.held(new) is None:
             self._block(relation, old, msg("which would have nothing to point at"))
         else:
@@ -186,16 +179,9 @@ class Rewiring:
     def _block(self, relation: Relation, old: str | None, why: str) -> None:
         if relation.rows([old]).exists():
             record = record_name(relation.target.model, old, relation.target.attname)
-            nouns = relation.model._meta.verbose_name_plural
-            self.blockers.add(
-                msg(
-                    "%(record)s is the %(field)s of some %(nouns)s, %(why)s.",
-                    record=record,
-                    field=relation.field.verbose_name,
-                    nouns=nouns,
-                    why=why,
-                )
-            )
+            field, nouns = relation.field.verbose_name, relation.model._meta.verbose_name_plural
+            text = noop("%(record)s is the %(field)s of some %(nouns)s, %(why)s.")
+            self.blockers.add(msg(text, record=record, field=field, nouns=nouns, why=why))
 
     def _find_self_links(self, table: Table) -> None:
         if not (ends := self_link_columns(table)):
@@ -206,15 +192,13 @@ class Rewiring:
             after, name = self.redirects.row_after(table, row), table.name_of(row_id)
             if row[ends[0]] == row[ends[1]] or after[ends[0]] != after[ends[1]]:
                 continue
-            if extra and name not in self.drops:
-                data = {table.field_name(column): row[column] for column in extra}
-                self.clashes[frozenset([name])] = Clash(
-                    table.model, msg("would link the survivor to itself"), {name: data}
-                )
+            if not extra:
+                self._fold(table, row, None, msg("it would link the survivor to itself"))
+            elif name in self.drops:
+                self._fold(table, row, None, DROPPED)
             else:
-                self._fold(
-                    table, row, None, DROPPED if extra else msg("it would link the survivor to itself")
-                )
+                data = {table.field_name(column): row[column] for column in extra}
+                self._clash(table, msg("would link the survivor to itself"), {name: data})
 
     def _find_collisions(self, table: Table) -> None:
         moving = [str(relation.field.column) for relation in self.redirects.of(table)]
@@ -224,7 +208,7 @@ class Rewiring:
             where = f"{self.redirects.touched(table)} AND {self.staying(table)}"
             if self.lock:
                 db.execute(
-                    f"SELECT count(*) FROM (SELECT FROM {table.name} WHERE {where} FOR UPDATE) AS locked"
+                    f"SELECT count(*) FROM (SELECT FROM {table.name} WHERE {where} FOR UPDATE) AS ours"
                 )
             groups = self.redirects.collisions(table, rule, where)
             rows = table.read(table.having_ids([row_id for group in groups for row_id in group]))
@@ -238,15 +222,13 @@ class Rewiring:
         wanted = [row for name, row in names.items() if name not in self.drops]
         if not wanted or any(self._differences(table, wanted)):
             shown = dict(zip(names, self._differences(table, rows), strict=True))
-            self.clashes[frozenset(names)] = Clash(
-                table.model, msg("would break the unique rule %(rule)s", rule=rule), shown
-            )
+            self._clash(table, msg("would break the unique rule %(rule)s", rule=rule), shown)
             return
         for name, row in names.items():
             if row is not wanted[0]:
                 self._fold(table, row, wanted[0], DROPPED if name in self.drops else IDENTICAL)
 
-    def _differences(self, table: Table, rows: list[Row]) -> list[dict[str, str | None]]:
+    def _differences(self, table: Table, rows: list[Row]) -> list[Row]:
         """For each row, its values in the fields where the rows will not all agree."""
         after = [self.redirects.row_after(table, row) for row in rows]
         columns = [column for column in telling_columns(table) if len({row[column] for row in after}) > 1]
@@ -255,6 +237,9 @@ class Rewiring:
             for own, inherited in zip(result, self._differences(parent, parent_rows), strict=True):
                 own.update(inherited)
         return result
+
+    def _clash(self, table: Table, reason: str, rows: dict[str, Row]) -> None:
+        self.clashes[frozenset(rows)] = Clash(table.model, reason, rows)
 
     def _fold(self, table: Table, row: Row, heir: Row | None, reason: str) -> None:
         into = table.name_of(table.id_of(heir)) if heir else None

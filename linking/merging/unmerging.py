@@ -16,9 +16,9 @@ from linking.entities import Entity, registry
 from linking.errors import Refused
 from linking.history import auditing, journal
 from linking.history.journal import Kind, record_of, row_id
-from linking.history.work import FOLLOWS_LOSER, NEWCOMER, is_merge
+from linking.history.reasons import FOLLOWS_LOSER, NEWCOMER, is_merge
 from linking.merging.plans import owner
-from linking.messages import msg
+from linking.messages import msg, noop
 from linking.models import Alias, Merge, MergedId, MergePart
 from linking.relations import Relation, lineage, pointing_at
 
@@ -59,10 +59,9 @@ def unmerge(merge: Merge | int, *, by: str = "", dry_run: bool = False, quietly:
 
     def work() -> Unmerged:
         report = Unmerged()
-        with transaction.atomic(db.alias()):
-            for each in _latest_first(number):
-                _undo(each, by, report, quietly=quietly)
-            transaction.set_rollback(dry_run, db.alias())
+        for each in _latest_first(number):
+            _undo(each, by, report, quietly=quietly)
+        transaction.set_rollback(dry_run, db.alias())
         return report
 
     with auditing.acting(by):
@@ -106,16 +105,9 @@ def _undo(merge: Merge, by: str, report: Unmerged, *, quietly: bool) -> None:
     essential = {model._meta.label for model in lineage(entity.model)}
     for one in kept:
         if one.model in essential and one.record in merge.losers and not one.field:
+            text = noop("Merge %(merge)s cannot be undone because of the %(noun)s %(id)s: %(reason)s")
             noun = entity.model._meta.verbose_name
-            raise Refused(
-                msg(
-                    "Merge %(merge)s cannot be undone because of the %(noun)s %(id)s: %(reason)s",
-                    merge=merge.pk,
-                    noun=noun,
-                    id=one.record,
-                    reason=one.why,
-                )
-            )
+            raise Refused(msg(text, merge=merge.pk, noun=noun, id=one.record, reason=one.why))
     report.merges.append(merge.pk)
     report.restored.setdefault(entity.model._meta.label, []).extend(map(entity.to_pk, merge.losers))
     report.kept += [*_grouped(kept, entity), *_staying(merge, entity, newcomers)]
@@ -134,29 +126,19 @@ def written_models(merge: Merge, *kinds: str) -> set[type[Model]]:
 def _withdraw(merge: Merge, by: str) -> Entity:
     """From here on, nothing leads from the losers to the survivor."""
     if merge.entity not in registry:
-        raise Refused(
-            msg(
-                "Merge %(merge)s cannot be undone: %(entity)s is no longer an entity.",
-                merge=merge.pk,
-                entity=merge.entity,
-            )
-        )
+        text = noop("Merge %(merge)s cannot be undone: %(entity)s is no longer an entity.")
+        raise Refused(msg(text, merge=merge.pk, entity=merge.entity))
     if merge.is_pruned:
         raise Refused(msg("Merge %(merge)s can no longer be undone: its journal was pruned.", merge=merge.pk))
     entity = registry[merge.entity]
     index.sync(entity)
     survivor = db.rows_of(entity.model).filter(pk=entity.to_pk(merge.survivor)).select_for_update()
-    # After a TRUNCATE the id may be another record's, but then the trail is gone.
-    trails = db.rows_of(MergedId).filter(cause=merge.cause)
-    if not survivor.exists() or not trails.filter(entity=entity.label, old__in=merge.losers).exists():
-        raise Refused(
-            msg(
-                "Merge %(merge)s cannot be undone: the %(noun)s that stayed was deleted.",
-                merge=merge.pk,
-                noun=entity.model._meta.verbose_name,
-            )
-        )
-    trails.delete()
+    # After a TRUNCATE the id may be another record's, but then the merged ids are gone.
+    merged_ids = db.rows_of(MergedId).filter(cause=merge.cause)
+    if not survivor.exists() or not merged_ids.filter(entity=entity.label, old__in=merge.losers).exists():
+        text = noop("Merge %(merge)s cannot be undone: the %(noun)s that stayed was deleted.")
+        raise Refused(msg(text, merge=merge.pk, noun=entity.model._meta.verbose_name))
+    merged_ids.delete()
     db.rows_of(Alias).filter(cause=merge.cause).delete()
     merge.parts.all().delete()
     merge.undone_by, merge.undone_at = by, timezone.now()

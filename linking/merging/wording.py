@@ -7,27 +7,25 @@ from typing import Any
 
 from linking.merging.plans import FieldPlan, MergePlan
 from linking.merging.unmerging import Unmerged
-from linking.messages import msg, verbatim
+from linking.messages import msg, noop, verbatim
 from linking.values import AnyField, dump
 
 SHOWN_IDS = 10
+CAUSES = {
+    "run": noop("run %(number)s"),
+    "merge": noop("merge %(number)s"),
+    "answer": noop("answer %(number)s"),
+}
 
 
 def describe_plan(plan: MergePlan) -> dict[str, Any]:
-    return {
-        "model": plan.entity.model._meta.label,
-        "survivor": plan.survivor,
-        "losers": plan.losers,
-        "fields": {
-            field.name: _describe_field(plan.entity.get_field(field.name), field) for field in plan.fields
-        },
-        **{
-            name: [asdict(item) | {"model": item.model._meta.label} for item in getattr(plan, name)]
-            for name in ("moves", "folds", "clashes")
-        },
-        "notes": plan.notes,
-        "obstacles": plan.obstacles,
+    fields = {one.name: _describe_field(plan.entity.get_field(one.name), one) for one in plan.fields}
+    rows = {
+        name: [asdict(item) | {"model": item.model._meta.label} for item in getattr(plan, name)]
+        for name in ("moves", "folds", "clashes")
     }
+    records = {"model": plan.entity.model._meta.label, "survivor": plan.survivor, "losers": plan.losers}
+    return {**records, "fields": fields, **rows, "notes": plan.notes, "obstacles": plan.obstacles}
 
 
 def _describe_field(field: AnyField, plan: FieldPlan) -> dict[str, Any]:
@@ -42,90 +40,61 @@ def _describe_field(field: AnyField, plan: FieldPlan) -> dict[str, Any]:
     }
 
 
-def plan_lines(plan: MergePlan) -> Iterator[str]:
-    for field in plan.fields:
+def plan_lines(plan: MergePlan) -> list[str]:
+    lines = (*_field_lines(plan.fields), *_row_lines(plan), *plan.notes)
+    return [*(f"  {line}" for line in lines), *plan.obstacles]
+
+
+def _field_lines(fields: list[FieldPlan]) -> Iterator[str]:
+    for field in fields:
         if field.donors:
-            yield "  " + msg(
-                "%(name)s: '%(value)s' from %(donors)s (%(reason)s)",
-                name=field.name,
-                value=field.value,
-                donors=_listed(field.donors),
-                reason=verbatim(field.reason),
-            )
+            given = {"value": field.value, "donors": _listed(field.donors), "reason": verbatim(field.reason)}
+            yield msg("%(name)s: '%(value)s' from %(donors)s (%(reason)s)", name=field.name, **given)
         elif field.is_open:
-            yield "  " + msg("%(name)s: in conflict", name=field.name)
+            yield msg("%(name)s: in conflict", name=field.name)
         elif field.changes:
-            yield "  " + msg("%(name)s: cleared", name=field.name)
+            yield msg("%(name)s: cleared", name=field.name)
         for value, records in field.conflict.options if field.conflict else ():
-            yield "      " + msg("'%(value)s' in %(records)s", value=value, records=_listed(records))
-    for move in plan.moves:
-        yield "  " + msg(
-            "Move %(count)s × %(model)s.%(field)s",
-            count=move.rows,
-            model=move.model._meta.label,
-            field=move.field,
-        )
-    yield from _fold_lines(plan)
-    for clash in plan.clashes:
-        yield "  " + msg("These %(reason)s:", reason=clash.reason)
-        for row, values in clash.rows.items():
-            yield f"      {row}  " + ", ".join(f"{name}={text or ''}" for name, text in values.items())
-    yield from (f"  {note}" for note in plan.notes)
-    yield from plan.obstacles
+            yield "    " + msg("'%(value)s' in %(records)s", value=value, records=_listed(records))
 
 
-def _fold_lines(plan: MergePlan) -> Iterator[str]:
+def _row_lines(plan: MergePlan) -> Iterator[str]:
     """Plain many-to-many rows hold nothing of their own, so they are only counted."""
+    for move in plan.moves:
+        label = move.model._meta.label
+        yield msg("Move %(count)s × %(model)s.%(field)s", count=move.rows, model=label, field=move.field)
     plain = Counter((f.model._meta.label, f.reason) for f in plan.folds if f.model._meta.auto_created)
-    for (label, reason), count in plain.items():
-        yield "  " + msg(
-            "Delete %(count)s × %(model)s (%(reason)s)", count=count, model=label, reason=verbatim(reason)
-        )
-    for fold in plan.folds:
-        if not fold.model._meta.auto_created:
-            action = (
-                msg("Fold %(row)s into %(into)s", row=fold.row, into=fold.into)
-                if fold.into
-                else msg("Delete %(row)s", row=fold.row)
-            )
-            yield f"  {action} ({verbatim(fold.reason)})"
+    for (label, why), count in plain.items():
+        yield msg("Delete %(count)s × %(model)s (%(reason)s)", count=count, model=label, reason=verbatim(why))
+    for fold in (fold for fold in plan.folds if not fold.model._meta.auto_created):
+        text = noop("Fold %(row)s into %(into)s") if fold.into else noop("Delete %(row)s")
+        yield f"{msg(text, row=fold.row, into=fold.into)} ({verbatim(fold.reason)})"
+    for clash in plan.clashes:
+        yield msg("These %(reason)s:", reason=clash.reason)
+        for row, values in clash.rows.items():
+            yield f"    {row}  " + ", ".join(f"{name}={value or ''}" for name, value in values.items())
 
 
 def describe_unmerge(report: Unmerged) -> dict[str, Any]:
-    return {
-        "merges": report.merges,
-        "restored": report.restored,
-        "kept": list(map(asdict, report.kept)),
-        "finished": report.finished,
-    }
+    kept = list(map(asdict, report.kept))
+    return {"merges": report.merges, "restored": report.restored, "kept": kept, "finished": report.finished}
 
 
 def unmerge_lines(report: Unmerged) -> Iterator[str]:
     for label, pks in report.restored.items():
         yield "  " + msg("Restore %(model)s %(ids)s", model=label, ids=_listed(pks))
     for kept in report.kept:
-        more = (
-            " " + msg("and %(count)s more", count=len(kept.rows) - SHOWN_IDS)
-            if len(kept.rows) > SHOWN_IDS
-            else ""
-        )
-        field = f", {kept.field}" if kept.field else ""
-        yield f"  {kept.model} {_listed(kept.rows[:SHOWN_IDS])}{more}{field}: {kept.reason}"
+        rows, field = _listed(kept.rows[:SHOWN_IDS]), f", {kept.field}" if kept.field else ""
+        if more := len(kept.rows[SHOWN_IDS:]):
+            rows += " " + msg("and %(count)s more", count=more)
+        yield f"  {kept.model} {rows}{field}: {kept.reason}"
     yield from finished_lines(report.finished)
 
 
 def finished_lines(causes: list[str]) -> list[str]:
-    names = ", ".join(_cause_name(*cause.split(":")) for cause in causes)
+    parts = (cause.split(":") for cause in causes)
+    names = ", ".join(msg(CAUSES[kind], number=number) for kind, number in parts)
     return [msg("Also took back what had been kept of %(names)s.", names=names)] if causes else []
-
-
-def _cause_name(kind: str, number: str) -> str:
-    names = {
-        "run": msg("run %(number)s", number=number),
-        "merge": msg("merge %(number)s", number=number),
-        "answer": msg("answer %(number)s", number=number),
-    }
-    return names[kind]
 
 
 def _listed(ids: list[Any]) -> str:

@@ -1,8 +1,16 @@
 """Questions for a person, and their remembered answers."""
 
-from linking.review.answers import Answered, answer, answer_all, standing_answers, withdraw
+from linking.review.answers import (
+    Answered,
+    answer,
+    answer_all,
+    join,
+    may_join,
+    standing_answers,
+    topics_of,
+    withdraw,
+)
 from linking.review.asking import ask
-from linking.review.joining import join, may_join, topics_of
 from linking.review.questions import (
     Released,
     closed,

@@ -1,24 +1,27 @@
-"""Answering a question, and taking the answer back."""
+"""Answering a question, joining look-alikes before any is asked, and withdrawing an answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from linking import bindings, db, lock
+from linking import aliases, bindings, db, lock
+from linking.entities import Entity
 from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.lookup import Finder
-from linking.messages import msg
+from linking.messages import msg, noop
 from linking.models import Answer, Binding, Question
-from linking.resolving.decisions import BY_LINK, COUNT
+from linking.resolving.claims import Claim
+from linking.resolving.decisions import BY_LINK, COUNT, JOINED, About, Ask
 from linking.review import questions
 from linking.review.reopening import noting_writes
-from linking.rules.matching import Cover
+from linking.rules.matching import Cover, Subject, about_value, strongest
 
 Action = Answer.Action
+TOPIC = ("cover", "values", "keys", "anchor", "content")
 
 ALLOWED: dict[str, tuple[str, ...]] = {
     Question.Kind.AMBIGUOUS: (Action.RECORD, Action.CREATE, Action.DISCARD),
@@ -67,7 +70,8 @@ def answer_all(
         with noting_writes(answers):
             for question, given in zip(asked, answers, strict=True):
                 if question.cover == Cover.ROW and action in (Action.RECORD, Action.CREATE):
-                    _bind_row(question, given)
+                    keys = KeySet(questions.entity_of(question.entity), question.scope)
+                    _bind_row(keys.entity, keys.fingerprint(question.content), given)
             questions.release(list(question_ids), done, answer=done.answer.pk)
         done.answer.refresh_from_db()
         if action == Action.CREATE and done.rows["rejected"]:
@@ -81,13 +85,8 @@ def _check_created(answers: list[Answer], done: Answered) -> None:
     """Refuse a ``create`` that created nothing. Remembered, it would go on rejecting rows."""
     vain = db.having(db.rows_of(Answer), "pk", [one.pk for one in answers]).filter(record="").first()
     if vain and (len(answers) > 1 or set(done.rows) == {"rejected"}):
-        raise Refused(
-            msg(
-                "Nothing could be created, so question %(question_id)s stays open. %(kept)s",
-                question_id=vain.question_id,
-                kept=done.kept[0],
-            )
-        )
+        text = noop("Nothing could be created, so question %(question_id)s stays open. %(kept)s")
+        raise Refused(msg(text, question_id=vain.question_id, kept=done.kept[0]))
 
 
 def standing_answers() -> QuerySet[Answer]:
@@ -112,50 +111,34 @@ def _open_questions(ids: Sequence[int], action: str) -> list[Question]:
     for pk in ids:
         if (question := found.get(pk)) is None:
             raise Refused(msg("There is no question %(id)s.", id=pk))
-        if question.state != Question.State.OPEN:
-            is_answered = question.state == Question.State.ANSWERED
+        if question.state == Question.State.ANSWERED:
+            raise Refused(msg("Question %(id)s is answered already.", id=pk))
+        if question.state == Question.State.SETTLED:
+            raise Refused(msg("Question %(id)s is settled already.", id=pk))
+        if action not in ALLOWED[question.kind]:
+            kind, allowed = question.get_kind_display(), ", ".join(ALLOWED[question.kind])
             raise Refused(
-                msg("Question %(id)s is answered already.", id=pk)
-                if is_answered
-                else msg("Question %(id)s is settled already.", id=pk)
-            )
-        if action not in (allowed := ALLOWED[question.kind]):
-            raise Refused(
-                msg(
-                    "Question %(id)s (%(kind)s) takes: %(allowed)s.",
-                    id=pk,
-                    kind=question.get_kind_display(),
-                    allowed=", ".join(allowed),
-                )
+                msg("Question %(id)s (%(kind)s) takes: %(allowed)s.", id=pk, kind=kind, allowed=allowed)
             )
     questions.refresh(found.values())
     return [found[pk] for pk in ids]
 
 
 def _answer_to(question: Question, action: str, by: str) -> Answer:
-    topic = ("entity", "scope", "cover", "values", "keys", "anchor", "content", "candidates")
-    shared = {name: getattr(question, name) for name in topic}
-    given = Answer(question=question, action=action, answered_by=by, **shared)
-    if action == Action.RECORD and "expected" in question.detail:
-        given.detail["expected"] = question.detail["expected"]
-    given.detail |= {name: question.detail[name] for name in (BY_LINK, COUNT) if name in question.detail}
-    if (
-        question.reason == "overwrite"
-        and question.cover == Cover.ROW
-        and action == Action.RECORD
-        and question.keys
-    ):
+    topic = {name: getattr(question, name) for name in ("entity", "scope", "candidates", *TOPIC)}
+    names = (BY_LINK, COUNT, "expected") if action == Action.RECORD else (BY_LINK, COUNT)
+    detail = {name: question.detail[name] for name in names if name in question.detail}
+    given = Answer(question=question, action=action, detail=detail, answered_by=by, **topic)
+    if (question.reason, question.cover, action) == ("overwrite", Cover.ROW, Action.RECORD) and question.keys:
         # "It is that record" holds for the name, not only for the one row that raised the question.
         given.cover, given.content = Cover.REFERENCE, ""
     return given
 
 
-def _bind_row(question: Question, given: Answer) -> None:
-    keys = KeySet(questions.entity_of(question.entity), question.scope)
-    one = bindings.Bound(
-        Binding.Kind.ROW.value, keys.fingerprint(question.content), given.record, cause=given.cause
+def _bind_row(entity: Entity, fingerprint: str, given: Answer) -> None:
+    bindings.save(
+        entity, [bindings.Bound(Binding.Kind.ROW.value, fingerprint, given.record, cause=given.cause)]
     )
-    bindings.save(keys.entity, [one])
 
 
 def chosen_record(question: Question, record: Any) -> Any:
@@ -164,24 +147,13 @@ def chosen_record(question: Question, record: Any) -> Any:
     pk, noun = entity.parse_pk(record), entity.model._meta.verbose_name
     finder = Finder(KeySet(entity, question.scope))
     now = finder.fetch([pk]).get(pk)
-    if now is None:
-        raise Refused(
-            msg("There is no %(noun)s %(id)s in this scope.", noun=noun, id=record)
-            if entity.scope
-            else msg("There is no %(noun)s %(id)s.", noun=noun, id=record)
-        )
+    if now is None and entity.scope:
+        raise Refused(msg("There is no %(noun)s %(id)s in this scope.", noun=noun, id=record))
     if now != pk:
-        raise Refused(
-            msg("The %(noun)s %(id)s has been merged into %(survivor)s.", noun=noun, id=record, survivor=now)
-        )
+        raise aliases.absence(entity, pk)
     if pk in finder.found.hidden:
-        raise Refused(
-            msg(
-                "The %(noun)s %(record)s is hidden: restore it first, or create a new one.",
-                noun=noun,
-                record=record,
-            )
-        )
+        text = noop("The %(noun)s %(record)s is hidden: restore it first, or create a new one.")
+        raise Refused(msg(text, noun=noun, record=record))
     return pk
 
 
@@ -189,23 +161,84 @@ def _chosen_values(question: Question, takes: Mapping[str, str]) -> dict[str, st
     """Map each field to the id of the chosen value. Rows would not do: another file has other rows."""
     fields = question.detail["fields"]
     if set(takes) != set(fields):
-        raise Refused(
-            msg("Take a row for each field in conflict, and no other: %(fields)s.", fields=", ".join(fields))
-        )
+        text = noop("Take a row for each field in conflict, and no other: %(fields)s.")
+        raise Refused(msg(text, fields=", ".join(fields)))
     return {name: _option_of(name, options, str(takes[name])) for name, options in fields.items()}
 
 
 def _option_of(name: str, options: list[dict[str, Any]], row: str) -> str:
-    def names(option: dict[str, Any]) -> list[str]:
-        return [f"{file}:{number}" for file, number in option["rows"]]
-
-    fitting = [o for o in options if row in (o["id"], *names(o), *(str(number) for _, number in o["rows"]))]
+    """``row`` is an option's id, or one of its rows as ``7`` or ``file.csv:7``."""
+    places = ((option, f"{file}:{n}", str(n)) for option in options for file, n in option["rows"])
+    fitting = list({option["id"] for option, *names in places if row in (option["id"], *names)})
     if len(fitting) != 1:
-        raise Refused(
-            msg(
-                "Take %(name)s from one of: %(options)s.",
-                name=name,
-                options=", ".join(names(option)[0] for option in options),
-            )
+        firsts = ", ".join("{}:{}".format(*option["rows"][0]) for option in options)
+        raise Refused(msg("Take %(name)s from one of: %(options)s.", name=name, options=firsts))
+    return str(fitting[0])
+
+
+def topics_of(claims: Iterable[Claim]) -> list[dict[str, Any]]:
+    """The key values or contents, as JSON, that answers need in order to cover these claims.
+
+    Empty if a key includes a link, whose record may not exist yet.
+    """
+    found: dict[About, dict[str, Any]] = {}
+    for claim in claims:
+        if claim.level.key_links:
+            return []
+        reference = claim.reference or ()
+        subject = about_value(*strongest(reference), len(reference)) if reference else None
+        about = About(subject) if subject else About(Subject(Cover.ROW, ()), claim.content())
+        keys = claim.level.keyset
+        values = {name: value for name, value in claim.values.items() if name in keys.fields}
+        question = Ask(keys, about, Question.Kind.AMBIGUOUS, reference, values).as_question()
+        topic = found.setdefault(about, {name: getattr(question, name) for name in TOPIC} | {BY_LINK: True})
+        topic[BY_LINK] &= bool(claim.level.path)
+        topic.setdefault("fingerprint", None if reference else claim.bound_under())
+    return list(found.values())
+
+
+def may_join(topics: Sequence[dict[str, Any]], *, to_stored: bool) -> bool:
+    """Whether ``join`` accepts the topics. Keyless rows can join a stored record, but not a new one."""
+    return bool(topics) and (to_stored or all(topic["cover"] == Cover.VALUE for topic in topics))
+
+
+def join(
+    entity: Entity,
+    scope: str,
+    topics: Sequence[dict[str, Any]],
+    *,
+    name: str,
+    record: Any = None,
+    by: str = "",
+) -> Question:
+    """Remember that all of ``topics`` mean ``record``, or else one new record. It imports nothing.
+
+    Returns the answered question, which ``withdraw`` takes.
+    """
+    if not may_join(topics, to_stored=record is not None):
+        raise Refused(msg("These cannot be joined before they are stored. Import them, and merge them then."))
+
+    def work() -> Question:
+        first, place = {name: topics[0][name] for name in TOPIC}, {"entity": entity.label, "scope": scope}
+        question: Question = db.rows_of(Question).create(
+            kind=Question.Kind.AMBIGUOUS,
+            reason="resembles",
+            state=Question.State.ANSWERED,
+            detail={"name": name},
+            **first | place,
         )
-    return str(fitting[0]["id"])
+        pk = "" if record is None else str(chosen_record(question, record))
+        for topic in topics:
+            given = db.rows_of(Answer).create(
+                question=question,
+                action=Answer.Action.RECORD if pk else Answer.Action.CREATE,
+                record=pk,
+                detail={JOINED: True} | ({BY_LINK: True} if topic[BY_LINK] else {}),
+                answered_by=by,
+                **{name: topic[name] for name in TOPIC} | place,
+            )
+            if given.cover == Cover.ROW:
+                _bind_row(entity, topic["fingerprint"], given)
+        return question
+
+    return lock.write(f"joining look-alikes of {entity.label}", work)

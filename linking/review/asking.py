@@ -1,7 +1,8 @@
 """Storing the questions of a plan, without asking any twice."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from functools import cache
 from itertools import chain, islice
 from typing import Any
 
@@ -20,33 +21,23 @@ MOST_CANDIDATES = 50  # that a question lists
 def ask(asks: Iterable[Ask], applied: Applied) -> dict[tuple[KeySet, About], Question]:
     """Create or update the questions of an applied plan, and return them by subject. Needs the lock."""
     ids, questions, changed = applied.plan.identities, dict[tuple[KeySet, About], Question](), {}
-    shortlists: dict[tuple[KeySet, frozenset[Record]], _Shortlist] = {}
+    shortlist = cache(lambda label, candidates: _Shortlist(candidates, ids.finders[label].found.records))
     for one in dict.fromkeys(asks):
         label, key = one.keys.entity.label, (one.keys, one.about)
         memory, made = ids.memories[label], applied.made[label]
         if key not in questions:
             questions[key] = memory.questions.get(one.about) or one.as_question()
         question = questions[key]
-        detail, candidates = (
-            dict(question.detail),
-            list(one.candidates) if len(one.candidates) <= MOST_CANDIDATES else [],
-        )
-        if len(one.candidates) > MOST_CANDIDATES:
-            if (one.keys, one.candidates) not in shortlists:
-                shortlists[one.keys, one.candidates] = _Shortlist(
-                    one.candidates, ids.finders[label].found.records
-                )
-            detail[COUNT] = len(one.candidates)
-            candidates = (
-                [] if question.candidates else shortlists[one.keys, one.candidates].most_like(one.values)
-            )
+        detail = dict(question.detail)
+        candidates: Collection[Record] = one.candidates
+        if len(candidates) > MOST_CANDIDATES:
+            detail[COUNT] = len(candidates)
+            candidates = [] if question.candidates else shortlist(label, one.candidates).most_like(one.values)
         records = (made.get(record) if isinstance(record, New) else record for record in candidates)
         known = {*question.candidates, *(str(memory.now.get(record)) for record in question.candidates)}
         more = sorted({str(record) for record in records if record is not None} - known)
         # Candidates that do not exist yet are part of the question, so they must not make its answer lapse.
-        if expected := {
-            record[:2] for record in candidates if isinstance(record, New) and record not in made
-        }:
+        if expected := {new[:2] for new in candidates if isinstance(new, New) and new not in made}:
             detail["expected"] = sorted(map(list, expected.union(map(tuple, detail.get("expected", ())))))
         if BY_LINK not in one.detail:
             detail.pop(BY_LINK, None)
@@ -57,10 +48,9 @@ def ask(asks: Iterable[Ask], applied: Applied) -> dict[tuple[KeySet, About], Que
             changed[key] = question
     for question in questions.values() if applied.plan.context.root.has_secrets else ():
         _mark_secrets(question)
-    db.rows_of(Question).bulk_update(
-        [q for q in changed.values() if q.pk], ["candidates", "detail"], batch_size=1000
-    )
-    db.rows_of(Question).bulk_create([q for q in questions.values() if not q.pk], batch_size=1000)
+    stored = db.rows_of(Question)
+    stored.bulk_update([q for q in changed.values() if q.pk], ["candidates", "detail"], batch_size=1000)
+    stored.bulk_create([q for q in questions.values() if not q.pk], batch_size=1000)
     return questions
 
 

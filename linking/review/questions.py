@@ -1,14 +1,15 @@
-"""Open questions: counting their rows, and closing those that merges, deletions or new records settle."""
+"""Questions: counting their rows, closing those that are settled, and pruning the closed ones."""
 
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import islice
 from typing import Any, cast
 
 from django.apps import apps
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 
 from linking import aliases, db, index, lock
@@ -16,12 +17,13 @@ from linking.entities import Entity, entity_or_plain, installed_models
 from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.lookup import Finder
-from linking.models import Question
+from linking.models import Answer, Question
+from linking.models.questions import Topic
+from linking.relations import links_to
 from linking.resolving.decisions import COUNT, is_settled
 from linking.review.asking import MOST_CANDIDATES
 from linking.rules import matching
 from linking.rules.matching import Cover
-from linking.values import concrete
 
 logger = logging.getLogger("linking")
 
@@ -104,15 +106,11 @@ def sweep_after(cause: object, *entities: Entity) -> Released:
 def note_merge(entity: Entity, records: Iterable[Any]) -> None:
     """Mark as ``STALE`` the questions that depend on these records' values, for the next sweep."""
     ids, installed = list(map(str, records)), installed_models()
-    by_values = Q(kind=Question.Kind.CONFLICT) | Q(
-        reason__in=["overwrite", "keys", "several"], cover=Cover.ROW
-    )
+    of_rows = Q(reason__in=["overwrite", "keys", "several"], cover=Cover.ROW)
+    by_values = of_rows | Q(kind=Question.Kind.CONFLICT)
     stale = list(open_questions().filter(by_values, entity=entity.label, candidates__has_any_keys=ids))
     for label in installed.keys() & open_questions().values_list("entity", flat=True).distinct():
-        fields = entity_of(label).model._meta.concrete_fields
-        links = [
-            f.name for f in fields if f.related_model and issubclass(entity.model, concrete(f.related_model))
-        ]
+        links = links_to(entity.model, installed[label]._meta.concrete_fields)
         stale += open_questions().filter(entity=label, detail__fields__has_any_keys=links) if links else []
     for question in stale:
         question.detail[STALE] = True
@@ -195,3 +193,42 @@ def _update(question: Question, now: dict[Any, Any], verdict: matching.Verdict |
     elif question.kind == Question.Kind.AMBIGUOUS:
         left = dict.fromkeys(str(now[record]) for record in question.candidates if record in now)
         question.candidates = [*left, *([] if COUNT in question.detail else sorted(fitting.difference(left)))]
+
+
+def prune_questions(before: datetime, only: Q, *, dry_run: bool = False) -> int:
+    """Delete old closed questions, or trim those with a remembered answer. Returns how many change."""
+
+    def work() -> int:
+        answers = Answer.objects.filter(question=OuterRef("pk"))
+        recent = answers.filter(Q(answered_at__gte=before) | Q(withdrawn_at__gte=before))
+        old = db.rows_of(Question).filter(only, asked_at__lt=before).exclude(state=Question.State.OPEN)
+        old, is_remembered = old.exclude(Exists(recent)), Exists(answers.filter(withdrawn_at=None))
+        needless = list(old.exclude(is_remembered).values_list("pk", flat=True))
+        trimmed = [q for q in old.filter(is_remembered).iterator() if _trim_detail(q) | _trim_values(q)]
+        if not dry_run:
+            db.having(db.rows_of(Question), "pk", needless).delete()
+            db.rows_of(Question).bulk_update(trimmed, ["detail", "values"], batch_size=500)
+            given = db.having(db.rows_of(Answer), "question", [question.pk for question in trimmed])
+            db.rows_of(Answer).bulk_update(filter(_trim_values, given), ["values"], batch_size=500)
+        return len(needless) + len(trimmed)
+
+    return lock.write("pruning questions", work)
+
+
+def _trim_detail(question: Question) -> bool:
+    """Drop all detail but the names that the title needs. True if a conflict's values went."""
+    fields = question.detail.get("fields", {})
+    named = {"name": question.detail["name"]} if "name" in question.detail else {}
+    question.detail = {"fields": {name: [] for name in fields}, **named} if fields else named
+    return any(fields.values())
+
+
+def _trim_values(topic: Topic) -> bool:
+    """Drop all values but those of the keys, by which the answer is found. True if any went."""
+    if topic.entity not in installed_models():
+        return False
+    entity, count = entity_of(topic.entity), len(topic.values)
+    needed = {*entity.key_fields, *KeySet.of(entity, topic).fields}
+    for name in topic.values.keys() - needed:  # in place, so that secret values stay marked
+        del topic.values[name]
+    return len(topic.values) < count

@@ -13,7 +13,7 @@ from django.utils import timezone
 from linking import db, history, lock
 from linking.errors import Refused
 from linking.history import auditing
-from linking.messages import msg
+from linking.messages import msg, noop
 from linking.models import Alias, Answer, Binding, JournalPage, PassedOver, Question
 
 WROTE = "wrote"  # in an answer's detail: the first answer that was given with it, and the ids that they wrote
@@ -80,9 +80,8 @@ def reopen(question_id: int, *, by: str = "") -> list[int]:
 
 def _take_back(answer: Answer, by: str, *, quietly: bool) -> list[int]:
     if WROTE not in answer.detail:
-        raise Refused(
-            msg("This answer is too old to be changed. Withdraw it, and correct its records by hand.")
-        )
+        text = noop("This answer is too old to be changed. Withdraw it, and correct its records by hand.")
+        raise Refused(msg(text))
     answers = given_with(answer)
     questions, causes = sorted(one.question_id for one in answers), [one.cause for one in answers]
     answers.filter(withdrawn_at=None).update(withdrawn_at=timezone.now(), withdrawn_by=by)

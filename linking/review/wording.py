@@ -5,47 +5,37 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from linking import db, normalise
-from linking.messages import in_quotes, joined, msg, nmsg
+from linking.messages import in_quotes, joined, msg, nmsg, noop
 from linking.models import Answer, Question
 from linking.resolving.decisions import COUNT
 from linking.review.questions import Released, count_rows, entity_of
 from linking.values import verbose_name
 
 MOST_CANDIDATES = 10  # named in a text
+TITLES = {  # of a match in doubt, by its reason
+    "overwrite": noop("%(name)s may be another %(noun)s of that name"),
+    "contested": noop("%(name)s fits a %(noun)s that another row claims too"),
+    "keys": noop("%(name)s has the keys of more than one %(noun)s"),
+    "resembles": noop("%(name)s resembles another %(noun)s"),
+    "hidden": noop("%(name)s matched only a hidden or deleted %(noun)s"),
+}
 
 
 def title(question: Question, candidates: int | None = None) -> str:
     """Such as: “Acme Corp” matched 3 companies. ``candidates`` is how many are left of those listed."""
     meta, name = entity_of(question.entity).model._meta, in_quotes(name_of(question))
+    noun, nouns = meta.verbose_name, meta.verbose_name_plural
     if question.kind == Question.Kind.CONFLICT:
-        return msg(
-            "The rows for %(name)s disagree on %(fields)s",
-            name=name,
-            fields=joined(", ", (verbose_name(meta.model, field) for field in question.detail["fields"])),
-        )
+        fields = joined(", ", (verbose_name(meta.model, field) for field in question.detail["fields"]))
+        return msg("The rows for %(name)s disagree on %(fields)s", name=name, fields=fields)
     if question.kind == Question.Kind.MISSING:
-        return msg("There is no %(noun)s %(name)s", noun=meta.verbose_name, name=name)
+        return msg("There is no %(noun)s %(name)s", noun=noun, name=name)
+    if question.reason in TITLES:
+        return msg(TITLES[question.reason], name=name, noun=noun)
     count = question.detail.get(COUNT) or (len(question.candidates) if candidates is None else candidates)
-    by_reason = {
-        "overwrite": msg("%(name)s may be another %(noun)s of that name", name=name, noun=meta.verbose_name),
-        "contested": msg(
-            "%(name)s fits a %(noun)s that another row claims too", name=name, noun=meta.verbose_name
-        ),
-        "keys": msg("%(name)s has the keys of more than one %(noun)s", name=name, noun=meta.verbose_name),
-        "resembles": msg("%(name)s resembles another %(noun)s", name=name, noun=meta.verbose_name),
-        "hidden": msg(
-            "%(name)s matched only a hidden or deleted %(noun)s", name=name, noun=meta.verbose_name
-        ),
-    }
-    if question.reason in by_reason:
-        return by_reason[question.reason]
     if count > 1:
-        return msg(
-            "%(name)s matched %(count)s %(nouns)s", name=name, count=count, nouns=meta.verbose_name_plural
-        )
-    return msg(
-        "%(name)s also fits a %(noun)s whose own rows are not imported yet", name=name, noun=meta.verbose_name
-    )
+        return msg("%(name)s matched %(count)s %(nouns)s", name=name, count=count, nouns=nouns)
+    return msg("%(name)s also fits a %(noun)s whose own rows are not imported yet", name=name, noun=noun)
 
 
 def name_of(topic: Question | Answer) -> str:
@@ -103,9 +93,7 @@ def question_text(question: dict[str, Any]) -> str:
     if question["kind"] != Question.Kind.CONFLICT:
         named = list(question["names"].items())[:MOST_CANDIDATES]
         lines += [f"    --record {pk}  {name}" for pk, name in named]
-        return "\n".join(
-            [*lines, "    --create" if question["names"] else "    " + msg("--create, or --record PK")]
-        )
+        return "\n".join([*lines, "    " + ("--create" if named else msg("--create, or --record PK"))])
     for name, options in question["conflicts"].items():
         one_file = len({file for option in options for file, _ in option["rows"]}) == 1
         for option in options:

@@ -108,13 +108,13 @@ def test_the_sites_writes_are_not_held_up_while_migrate_indexes_its_table(site):
     site.sql("INSERT INTO shop_maker (name) SELECT 'Maker ' || n FROM generate_series(1, 25000) AS n")
     write_meanwhile = """
         import psycopg
-        from importlib import import_module
+        from linking.index import entries
 
         def write(entity, **_):
             with psycopg.connect(options="-c lock_timeout=2s") as other:
                 other.execute("INSERT INTO shop_maker (name) VALUES (%s)", [entity.label])
 
-        import_module("linking.index.sync").refile = write
+        entries.refile = write
     """
     found = "assert find('maker 25000') and find('shop.maker'); call_command('reindex', '--check')"
     site.shell(PRELUDE, write_meanwhile, MIGRATE, found)

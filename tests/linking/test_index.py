@@ -2,7 +2,6 @@
 
 import json
 from contextlib import contextmanager
-from importlib import import_module
 from io import StringIO
 from uuid import uuid4
 
@@ -18,6 +17,7 @@ from linking.index.migrating import after_migrate
 from linking.models import Alias, Answer, Binding, Change, IndexState, KeyEntry, Question
 from tests.factories import CompanyFactory, ProductFactory
 from tests.imports import index_is_right, link, load, outcomes, stored
+from tests.mergeapp.models import Player
 
 pytestmark = pytest.mark.django_db
 
@@ -140,19 +140,25 @@ def test_a_deleted_records_aliases_do_not_pass_to_the_next_holder_of_its_id(work
     assert find(name="Two") is None
 
 
-def test_a_record_that_a_run_has_deleted_comes_back_with_its_aliases():
-    one, two = CompanyFactory(name="One"), CompanyFactory(name="Two")
+@pytest.mark.parametrize(("model", "scope"), [(Company, None), (Player, "north")], ids=["serial", "UUID"])
+def test_a_record_that_a_run_has_deleted_comes_back_with_its_aliases(model, scope):
+    def found():
+        sync(model)
+        with linking.Resolver(scope=scope) as resolver:
+            return resolver.find(model, name="Two")
+
+    one, two = (model.objects.create(name=name) for name in ("One", "Two"))
     merge(one, two)
-    lock.write("a test", lambda: history.delete("run:0", entity_for(Company), [one.pk]))
-    assert find(name="Two") is None
+    lock.write("a test", lambda: history.delete("run:0", entity_for(model), [one.pk]))
+    assert found() is None
     lock.write("a test", lambda: history.revert("run:0"))
-    assert find(name="Two") == one
+    assert found() == one
 
 
 @pytest.mark.parametrize("work", [index.sync, index.rebuild])
 def test_a_long_queue_is_worked_off_in_batches(work, monkeypatch):
     monkeypatch.setattr(entries, "BATCH", 300)
-    monkeypatch.setitem(index.sync.__globals__, "TAKEN", 1000)
+    monkeypatch.setattr(entries, "TAKEN", 1000)
     db.execute(
         "INSERT INTO crm_product (sku, name, active) SELECT n, '', true FROM generate_series(1, 2500) n"
     )
@@ -281,11 +287,7 @@ def test_reindex_check_counts_wrong_entries_and_reindex_mends_them():
 
 def test_reindex_check_does_not_count_what_is_written_while_it_runs(monkeypatch):
     ProductFactory()
-    monkeypatch.setattr(
-        import_module("linking.index.sync"),
-        "sync",
-        lambda entity: (index.sync(entity), Product.objects.update(sku="x")),
-    )
+    monkeypatch.setattr(entries, "sync", lambda entity: (index.sync(entity), Product.objects.update(sku="x")))
     assert reindex("crm.Product", "--check")[0] == 0
 
 

@@ -1,0 +1,127 @@
+"""Deleting and moving the site's rows for a cause, which the journal notes.
+
+It is done in SQL, so that no ``on_delete`` cascades and no ``delete()`` only hides the record.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from django.db import DatabaseError, DataError, IntegrityError, OperationalError, transaction
+from django.db.models import Model, signals
+
+from linking import db, lock, trees
+from linking.entities import Entity
+from linking.errors import Refused
+from linking.history import journal
+from linking.history.journal import NO_ROW, Change, Kind, record_of, row_id
+from linking.messages import msg, noop
+from linking.relations import lineage, pointing_at
+from linking.tables.text import Row, RowId, Table
+from linking.values import load
+
+T = TypeVar("T")
+
+
+def delete(cause: str, entity: Entity, pks: Collection[Any]) -> set[Any]:
+    """Delete those of the records that nothing points at, with their own many-to-many rows.
+
+    Returns their primary keys. Reverting the cause brings them back. The caller holds the lock.
+    """
+    model = entity.model
+    if trees.place_fields(model):  # all tenants share a tree's numbering
+        lock.take_shared_records()
+    own = [end for f in model._meta.many_to_many for end in journal.ends(f)[: 1 + f.remote_field.symmetrical]]
+    stored = db.having(db.rows_of(model), "pk", pks).order_by("pk").select_for_update()
+    free = set() if trees.is_positional(model) else set(stored.values_list("pk", flat=True))
+    pointers = list(pointing_at(model, free))
+    free -= {pointer.record for pointer in pointers if pointer.relation.field not in own}
+    links = {end.model: [p for p in pointers if p.relation.model is end.model] for end in own}
+    for through, found in links.items():
+        used = {pointer.record for pointer in pointing_at(through, [link.row for link in found])}
+        free -= {link.record for link in found if link.row in used}
+    with announcing_deletion({model: free}):
+        for through, found in links.items():
+            delete_rows(cause, Table(through), {row_id(p.row): None for p in found if p.record in free})
+        for part in lineage(model):
+            delete_rows(cause, Table(part), dict.fromkeys(map(row_id, free)))
+    trees.mend([model] if free else [])
+    return free
+
+
+def delete_rows(
+    cause: str, table: Table, heirs: Mapping[RowId, RowId | None], kind: str = Kind.DELETED
+) -> None:
+    """Delete rows, each given with the row that stands for it from now on. A blank cause notes nothing."""
+    if not heirs:
+        return
+    refuse_cascades(table, heirs)
+    rows = table.delete(heirs)
+    if len(rows) < len(heirs):
+        text = noop("The database did not let a row of %(model)s be deleted: see its triggers.")
+        raise Refused(msg(text, model=table.model._meta.verbose_name_plural))
+    names = [table.field_name(column) for column in table.types]
+    before = {key: dict(zip(names, row.values(), strict=True)) for key, row in rows.items()}
+    changes = (Change(record_of(key), NO_ROW, {}, before[key], heir=record_of(heirs[key])) for key in rows)
+    journal.add(cause, table.model, changes if cause else (), kind)
+
+
+def note_moves(cause: str, table: Table, ids: Collection[RowId], after: Row, before: Row) -> None:
+    """Note that these rows' links have moved. The ids are those that they have afterwards."""
+    fields = {field.column: field for field in table.model._meta.local_concrete_fields}
+    new, old = ({fields[c].name: load(fields[c], text) for c, text in row.items()} for row in (after, before))
+    journal.add(cause, table.model, (Change(record_of(key), NO_ROW, new, old) for key in ids), Kind.MOVED)
+
+
+def refuse_cascades(table: Table, ids: Collection[RowId]) -> None:
+    if other := table.cascades_into(ids):
+        text = noop("Deleting from %(model)s would cascade into the table %(other)s: move its rows first.")
+        raise Refused(msg(text, model=table.model._meta.verbose_name_plural, other=other))
+
+
+@contextmanager
+def announcing_deletion(records: Mapping[type[Model], Collection[Any]]) -> Iterator[None]:
+    """Send ``pre_delete`` before the block and ``post_delete`` after it."""
+    instances = [
+        instance
+        for model, pks in records.items()
+        if signals.pre_delete.has_listeners(model) or signals.post_delete.has_listeners(model)
+        if not model._meta.auto_created
+        for instance in db.rows_of(model).filter(pk__in=list(pks))
+    ]
+    for instance in instances:
+        signals.pre_delete.send(type(instance), instance=instance, using=db.alias(), origin=instance)
+    yield
+    for instance in instances:
+        signals.post_delete.send(type(instance), instance=instance, using=db.alias(), origin=instance)
+
+
+def try_all(items: list[T], write: Callable[[list[T]], object]) -> list[tuple[T, str]]:
+    """Write in bulk what can be written. Returns the rest, each with the database's objection."""
+    try:
+        if items:
+            with transaction.atomic(db.alias()):
+                write(items)
+    except (IntegrityError, DataError) as error:
+        if len(items) == 1:
+            return [(items[0], _objection(error))]
+        half = len(items) // 2
+        return try_all(items[:half], write) + try_all(items[half:], write)
+    return []
+
+
+@contextmanager
+def checked() -> Iterator[None]:
+    """Check the deferred constraints at the end, and turn the database's objection into a refusal."""
+    try:
+        yield
+        db.connection().check_constraints()
+    except OperationalError:
+        raise
+    except DatabaseError as error:
+        text = noop("The database refused it, and nothing was changed: %(cause)s")
+        raise Refused(msg(text, cause=_objection(error))) from error
+
+
+def _objection(error: DatabaseError) -> str:
+    return " ".join(str(error).splitlines()[:2]).replace("DETAIL:  ", "- ")
