@@ -35,7 +35,7 @@ def sync(model=Company):
 
 
 def merge(survivor, loser):
-    merging.merge(Company, survivor.pk, [loser.pk], takes={"name": survivor.pk})
+    merging.merge(type(survivor), survivor.pk, [loser.pk], takes={"name": survivor.pk})
 
 
 def alter(sql):

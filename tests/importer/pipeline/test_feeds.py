@@ -264,7 +264,7 @@ def test_an_undo_keeps_a_record_for_as_long_as_another_feed_gives_it(order):
     for n in order:
         assert "M2" in active()
         standing = [run.pk for run in runs[1:] if not run.undone_at]
-        reasons = [f"Employee: the feed of run {pk} gives it too" for pk in standing[:1] if n == 0]
+        reasons = [f"Employee: the feed of run {pk} gives it too" for pk in standing[-1:] if n == 0]
         assert (undo(runs[n]), "M1" in active()) == (reasons, not runs[0].undone_at)
     assert (state(), Binding.objects.count(), Leftover.objects.count()) == (start, 0, 0)
 
