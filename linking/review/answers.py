@@ -41,9 +41,21 @@ def answer(
     """Answer a question and import its held rows, all or nothing.
 
     ``record`` goes with the action ``record``. ``takes`` goes with ``take``, and names for each
-    field in conflict the row to take it from, as ``7`` or ``file.csv:7``.
+    field in conflict the row to take it from, as ``7`` or ``file.csv:7``. If that brings the record
+    that another question misses, its rows are imported and counted too.
     """
-    return answer_all([question_id], action, record=record, takes=takes, by=by)
+
+    def work() -> Answered:
+        missing = db.rows_of(Question).filter(kind=Question.Kind.MISSING)
+        settled = missing.filter(pk=question_id, state=Question.State.SETTLED).first()
+        if settled and action == Action.CREATE:  # an earlier answer of the caller's loop may have created it
+            return Answered(answer=_answer_to(settled, action, by))
+        done = answer_all([question_id], action, record=record, takes=takes, by=by)
+        while action != Action.DISCARD and questions.refresh(missing.filter(state=Question.State.OPEN)):
+            questions.release(None, done)
+        return done
+
+    return lock.write(f"the answer to question {question_id}", work)
 
 
 def answer_all(
@@ -54,7 +66,10 @@ def answer_all(
     takes: Mapping[str, str] | None = None,
     by: str = "",
 ) -> Answered:
-    """Give several questions one answer, all or nothing. Their rows are imported in one pass."""
+    """Give several questions one answer, all or nothing. Their rows are imported in one pass.
+
+    The caller's ``sweep()`` then finds the other questions that their records have settled.
+    """
 
     def work() -> Answered:
         asked = _open_questions(question_ids, action)

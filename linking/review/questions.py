@@ -123,9 +123,9 @@ def wait_for_merge(entity: Entity, records: Iterable[Any]) -> bool:
     return any(len(candidates) > 1 for candidates in among.values_list("candidates", flat=True))
 
 
-def refresh(questions: Iterable[Question]) -> None:
-    """Bring the questions' candidates and states up to date. The caller holds the lock."""
-    db.rows_of(Question).bulk_update(_changed(questions), ["state", "candidates"], batch_size=1000)
+def refresh(questions: Iterable[Question]) -> int:
+    """Bring the questions' candidates and states up to date, under the lock. Returns how many changed."""
+    return db.rows_of(Question).bulk_update(_changed(questions), ["state", "candidates"], batch_size=1000)
 
 
 def fitting_now(questions: Iterable[Question]) -> dict[int, list[Any]]:

@@ -8,7 +8,7 @@ from linking import review
 from linking.errors import Refused
 from tests.factories import CompanyFactory, ContactFactory
 from tests.importer.undo.support import answer, merge
-from tests.imports import link, load, stored
+from tests.imports import link, load, outcomes, stored
 
 HEADER = "email,city,phone,company"
 
@@ -150,3 +150,13 @@ def test_two_simultaneous_runs_store_a_held_row_once(acme, settings, chunks_befo
     assert ([run.held for run in runs], HeldRow.objects.count()) == ([3, 3], 3)
     assert answer("record", acme).rows == {"created": 3}
     assert stored(Run, "held") == [0, 0]
+
+
+def test_an_answer_settles_the_other_questions_that_miss_its_record(db):
+    for row in ("a@x.example,Tern,tern.example", "b@x.example,Tern,"):
+        load("contacts", "email,company,company_domain", row, missing={"company": "hold"})
+    asked = list(review.open_questions().order_by("pk"))
+    assert [review.answer(question.pk, "create").rows for question in asked] == [{"created": 2}, {}]
+    assert (stored(Contact, "company__website"), Company.objects.count()) == (["tern.example"] * 2, 1)
+    assert outcomes(link("Tern/")) == {"created": 1}
+    assert Company.objects.count() == 1
