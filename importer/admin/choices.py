@@ -8,7 +8,9 @@ from django.utils.translation import gettext_lazy as _
 from importer.admin import pages
 from importer.fields import Path
 from importer.schema import Schema
+from linking.admin.records import field_label
 from linking.messages import in_quotes, msg
+from linking.values import verbose_name
 
 MOST_POLICIES = 60  # fields, and columns to find the newest row by
 LONGEST_NAME = 80
@@ -77,50 +79,35 @@ def target_labels(schema: Schema) -> dict[str, str]:
     if schema.feed and schema.feed.id:
         labels[schema.feed.id] = msg("Id in %(name)s", name=schema.feed.name)
     for name in schema.columns:
-        labels[schema.column_of(name)] = pages.field_label(schema.model, name)
+        labels[schema.column_of(name)] = field_label(schema.model, name)
     for path, relation in schema.links.items():
         label, columns = pages.path_label(schema.model, path), relation.columns
         for place, (field, column) in enumerate(columns, 1):
-            part = (
-                relation.entity.get_field(field).verbose_name
-                if field in relation.level.columns
-                else msg("id")
-            )
-            part = msg("level %(place)s", place=place) if isinstance(relation.link, Path) else part
+            part = msg("level %(place)s", place=place) if isinstance(relation.link, Path) else msg("id")
+            if field in relation.level.columns and not isinstance(relation.link, Path):
+                part = verbose_name(relation.entity.model, field)
             labels[column] = f"{label}: {part}" if len(columns) > 1 or relation.nested else label
     return labels
 
 
-def policies(header: Iterable[str]) -> dict[str, Any]:
-    names = column_names(header)
+def policies(names: list[str]) -> dict[str, Any]:
+    newest = {f"newest:{name}": msg("Newest by “%(name)s”", name=name) for name in names}
+    best = {f"priority:{n}": msg("Best source in “%(name)s”", name=n) for n in names if "=" not in n}
     groups = {
-        msg("Prefer the row with the latest date"): {
-            f"newest:{name}": msg("Newest by “%(name)s”", name=name) for name in names
-        },
-        msg("Prefer the row from the best source"): {
-            f"priority:{name}": msg("Best source in “%(name)s”", name=name)
-            for name in names
-            if "=" not in name
-        },
+        msg("Prefer the row with the latest date"): newest,
+        msg("Prefer the row from the best source"): best,
     }
     return ON_DUPLICATE | {title: group for title, group in groups.items() if group}
 
 
-def field_policies(header: Iterable[str]) -> dict[str, Any]:
-    newest = {
-        f"newest:{name}": msg("Use the newest by “%(name)s”", name=name)
-        for name in column_names(header)[:MOST_POLICIES]
-    }
+def field_policies(names: list[str]) -> dict[str, Any]:
+    newest = {f"newest:{n}": msg("Use the newest by “%(name)s”", name=n) for n in names[:MOST_POLICIES]}
     return {"": msg("As for the other fields"), **ON_DUPLICATE, "merge": msg("Ask me"), **newest}
 
 
-def orders(header: Iterable[str]) -> dict[str, str]:
+def orders(names: list[str]) -> dict[str, str]:
     ways = {"asc": msg("lowest or earliest first"), "desc": msg("highest or latest first")}
-    by_column = {
-        f"{name}:{way}": f"{in_quotes(name)}, {text}"
-        for name in column_names(header)
-        for way, text in ways.items()
-    }
+    by_column = {f"{name}:{way}": f"{in_quotes(name)}, {ways[way]}" for name in names for way in ways}
     return {"": msg("The file's own order"), **by_column}
 
 

@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from django.db.models import F, Max, Model, Q, Window
@@ -13,10 +12,10 @@ from django.utils import timezone
 from django.utils.timesince import timesince
 from django.utils.translation import gettext_lazy as _
 
-from importer.admin import pages, visible
+from importer.admin import access, pages
 from importer.models import Run
 from linking import bindings, db
-from linking.admin import Viewer
+from linking.admin import Viewer, records
 from linking.entities import entity_or_plain
 from linking.messages import msg
 from linking.models import FeedState
@@ -35,29 +34,14 @@ COUNTS = {
 SAME_FEED = ("entity", "scope", "feed")
 
 
-@dataclass(frozen=True)
 class FeedStatus:
     """``runs`` are the latest, newest first. ``done_at`` is the end of the last one that finished."""
 
-    runs: list[Any]
-    done_at: datetime | None
-    every: timedelta | None
-
-    @property
-    def last(self) -> Any:
-        return self.runs[0]
-
-    @property
-    def has_failed(self) -> bool:
-        return pages.phase(self.last) in ("failed", "stopped", "stalled")
-
-    @property
-    def is_overdue(self) -> bool:
-        return bool(self.every and (self.done_at or self.runs[-1].created_at) + self.every < timezone.now())
-
-    @property
-    def needs_a_look(self) -> bool:
-        return self.has_failed or self.is_overdue
+    def __init__(self, runs: list[Any], every: timedelta | None) -> None:
+        self.runs, self.last, self.done_at, self.every = runs, runs[0], runs[0].done_at, every
+        self.has_failed = pages.phase(self.last) in ("failed", "stopped", "stalled")
+        self.is_overdue = bool(every and (self.done_at or runs[-1].created_at) + every < timezone.now())
+        self.needs_a_look = self.has_failed or self.is_overdue
 
 
 def statuses(viewer: Viewer) -> list[FeedStatus]:
@@ -66,7 +50,7 @@ def statuses(viewer: Viewer) -> list[FeedStatus]:
     They are read from the runs, since a feed whose first file was refused has no ``FeedState``.
     """
     same = [F(name) for name in SAME_FEED]
-    runs = visible.followed(viewer).filter(options__dry_run=False).exclude(feed="")
+    runs = access.followed(viewer).filter(options__dry_run=False).exclude(feed="")
     runs = runs.annotate(
         place=Window(RowNumber(), same, "-pk"),
         done_at=Window(Max("finished_at", filter=Q(state=Run.State.DONE)), same),
@@ -78,32 +62,26 @@ def statuses(viewer: Viewer) -> list[FeedStatus]:
     every = {(state.entity, state.scope, state.name): state.every for state in declared}
     found = [
         # A run also has a scope where only its links have one.
-        FeedStatus(its, its[0].done_at, every.get((entity, scope, name)) or every.get((entity, "", name)))
+        FeedStatus(its, every.get((entity, scope, name)) or every.get((entity, "", name)))
         for (entity, scope, name), its in recent.items()
     ]
     return sorted(found, key=lambda status: not status.needs_a_look)
 
 
 def page(viewer: Viewer) -> HttpResponse:
-    def describe(status: FeedStatus) -> dict[str, Any]:
-        model, now = visible.model_of(status.last), timezone.now()
-        return {
+    now = timezone.now()
+    feeds = [
+        {
             "status": status,
-            "records": pages.plural_name(model),
-            "tenant": visible.tenant_name(status.last) if not viewer.is_tenant else "",
+            "records": pages.plural_name(access.model_of(status.last)),
+            "tenant": "" if viewer.is_tenant else access.tenant_name(status.last),
             "every": timesince(now - status.every, now) if status.every else "",
             "error": pages.plain(status.last.error_message) if status.has_failed else "",
             "runs": list(map(_line, status.runs)),
         }
-
-    return pages.render(
-        viewer,
-        "feeds",
-        None,
-        title=msg("Feeds"),
-        columns=COUNTS.values(),
-        feeds=list(map(describe, statuses(viewer))),
-    )
+        for status in statuses(viewer)
+    ]
+    return viewer.render("importer/feeds.html", msg("Feeds"), columns=COUNTS.values(), feeds=feeds)
 
 
 def _line(run: Run) -> tuple[Run, dict[str, Any], list[tuple[Any, int]]]:
@@ -125,8 +103,9 @@ def of_record(record: Model, shown: Collection[str]) -> dict[str, Any]:
             stored = getattr(record, field.attname)
             said = [_said(field, stored, one.gives) for one in ids]
             if any(one and not one["agrees"] for one in said):
-                label = pages.field_label(type(record), field.name)
-                disputes.append({"label": label, "stored": pages.value_text(field, stored), "said": said})
+                disputes.append(
+                    {"label": records.label(field), "stored": records.cell(record, field), "said": said}
+                )
     return {"ids": [(feeds[one.feed].name, one.name, bool(one.retired)) for one in ids], "disputes": disputes}
 
 
@@ -134,4 +113,4 @@ def _said(field: Any, stored: Any, gives: dict[str, Any]) -> dict[str, Any] | No
     if field.name not in gives or is_blank(gives[field.name]):
         return None
     value = pages.stored_value(field, gives[field.name])
-    return {"text": pages.value_text(field, value), "agrees": value == stored}
+    return {"text": records.value_text(field, value), "agrees": value == stored}

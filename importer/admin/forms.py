@@ -1,6 +1,6 @@
-"""The forms of the upload, and of its columns and options in plain words."""
+"""The form of the Columns step: what each column is, and the options in plain words."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -9,55 +9,28 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
 from importer import references
-from importer.admin import choices, pages, visible
+from importer.admin import access, choices, pages
 from importer.compat.hooks import Hooks
 from importer.fields import Link
+from importer.models import Run
 from importer.options import Options
 from importer.ranking import find_column
 from importer.reading import ReadOptions
 from importer.runs import mappings
 from importer.runs.drafts import SHAPING
 from importer.schema import Relation, Schema
+from linking import db
 from linking.admin import Viewer
+from linking.admin.records import field_label
 from linking.errors import Refused
-from linking.messages import message_of, msg
+from linking.messages import all_of, message_of, msg, one_of
 
 MOST_COLUMNS = 500  # Django refuses a form of more than 1,000 fields
 MOST_CONSTANTS = 200
-
-
-class FilesInput(forms.FileInput):
-    allow_multiple_selected = True
-
-
-class FilesField(forms.FileField):
-    """Cleans to a list of at least one file."""
-
-    widget = FilesInput
-
-    def clean(self, data: Any, initial: Any = None) -> list[Any]:
-        clean_one = super().clean
-        return [clean_one(one) for one in data or [None]]
-
-
-class UploadForm(forms.Form):
-    file = FilesField(
-        label=_("File"),
-        help_text=_(
-            "CSV, a spreadsheet or JSON, just as it is. Several files with the same columns are imported as "
-            "one. You get a preview before anything is stored."
-        ),
-    )
-
-    def __init__(self, *args: Any, schemas: Sequence[Schema], scope_field: forms.Field | None) -> None:
-        super().__init__(*args)
-        if len(schemas) > 1:
-            kinds = [(n, schema.resource.get_display_name()) for n, schema in enumerate(schemas)]
-            self.fields["resource"] = forms.TypedChoiceField(
-                label=msg("Kind of file"), choices=kinds, coerce=int
-            )
-        if scope_field:
-            self.fields["scope"] = scope_field
+UNUSED_OPTIONS = {
+    **dict.fromkeys(("XLSX", "XLS", "ODS"), ("delimiter", "quotes", "encoding")),
+    **dict.fromkeys(("CSV", "TSV"), ("sheet",)),
+}
 
 
 def _select(label: Any, offered: dict[str, Any], **more: Any) -> forms.ChoiceField:
@@ -65,7 +38,7 @@ def _select(label: Any, offered: dict[str, Any], **more: Any) -> forms.ChoiceFie
 
 
 class ColumnsForm(forms.Form):
-    """``chosen`` has a field, or "", for each cell of ``header``. When valid, it has the new ``options``."""
+    """``chosen`` has a field, or "", for each cell of the header. When valid, it has the new ``options``."""
 
     on_existing = _select(_("If a record exists already"), choices.ON_EXISTING)
     on_new = _select(_("If a record is new"), choices.ON_NEW)
@@ -80,20 +53,11 @@ class ColumnsForm(forms.Form):
         required=False,
         help_text=_("Separated by commas, such as: N/A, unknown"),
     )
-    atomic = forms.BooleanField(
-        label=_("Store nothing unless every row can be stored"),
-        required=False,
-    )
-
-    date_order = _select(pages.LABELS["date_order"], choices.AUTOMATIC | choices.READING["date_order"])
-    decimal = _select(pages.LABELS["decimal"], choices.AUTOMATIC | choices.READING["decimal"])
-    century = _select(pages.LABELS["century"], choices.AUTOMATIC | choices.READING["century"])
-    duration = _select(pages.LABELS["duration"], choices.AUTOMATIC | choices.READING["duration"])
+    atomic = forms.BooleanField(label=_("Store nothing unless every row can be stored"), required=False)
     round = forms.BooleanField(label=pages.LABELS["round"], required=False)
     skip_last = forms.IntegerField(
         label=pages.LABELS["skip_last"], required=False, min_value=0, max_value=1000
     )
-    quotes = _select(pages.LABELS["quotes"], choices.AUTOMATIC | choices.READING["quotes"])
     phone_region = forms.RegexField(
         r"^[A-Za-z]{2}\Z",
         label=pages.LABELS["phone_region"],
@@ -110,78 +74,114 @@ class ColumnsForm(forms.Form):
         max_value=10**6,
         help_text=_("The number of the row that names the columns, or 0 if there is none."),
     )
-    delimiter = _select(pages.LABELS["delimiter"], choices.AUTOMATIC | choices.READING["delimiter"])
-    encoding = _select(pages.LABELS["encoding"], choices.AUTOMATIC | choices.READING["encoding"])
 
     def __init__(
-        self,
-        data: Any,
-        viewer: Viewer,
-        schema: Schema,
-        options: Options,
-        header: Sequence[str],
-        chosen: Sequence[str],
-        declared_feeds: Collection[str] = (),
+        self, viewer: Viewer, run: Run, schema: Schema, sample: dict[str, Any], chosen: Sequence[str]
     ) -> None:
-        """``declared_feeds`` are the names that other resources' feeds have taken."""
-        super().__init__(data, initial=_initial(options), label_suffix=None)
-        self.schema, self.options, self.header, self.chosen = schema, options, header, list(chosen)
-        self.labels = choices.target_labels(schema)
-        self.reference = references.position(header)
+        self.run, self.schema, self.sample, self.chosen = run, schema, sample, list(chosen)
+        self.header, self.options = sample["header"], Options.load(run.options, run.scope)
+        data = viewer.request.POST if viewer.request.method == "POST" else None
+        super().__init__(data, initial=_initial(self.options))
+        self.labels, self.reference = choices.target_labels(schema), references.position(self.header)
         listed = (at for at, field in enumerate(chosen) if field or at < MOST_COLUMNS)
         self.shown = [at for at in listed if at != self.reference]
+        targets, names = (
+            {"": msg("Do not import"), **self.labels},
+            choices.column_names(self.header[at] for at in self.shown),
+        )
         for at in self.shown:
-            targets = {"": msg("Do not import"), **self.labels}
             self.fields[f"column_{at}"] = _select(self.name_of(at), targets, initial=chosen[at])
+        for name, offered in choices.READING.items():
+            self.fields[name] = _select(pages.LABELS[name], choices.AUTOMATIC | offered)
+        if sheets := sample.get("sheets") or run.error_message.params.get("names"):
+            offered = {name: name for name in (*sheets, self.options.reading.sheet) if name}
+            self.fields["sheet"] = _select(pages.LABELS["sheet"], choices.AUTOMATIC | offered)
         self.links = {f"missing_{name}": r for name, r in schema.links.items() if not r.custom}
         for name, relation in self.links.items():
             self.fields[name] = self._missing(viewer, relation)
-        names = [header[at] for at in self.shown]
         self.fields["on_duplicate"] = _select(msg("If several rows are one record"), choices.policies(names))
         self.fields["sort"] = _select(msg("First and last go by"), choices.orders(names))
         own = [*schema.columns, *schema.relations][: choices.MOST_POLICIES]
-        self.policies = {f"policy_{name}": name for name in own}
+        self.policies, offered = {f"policy_{name}": name for name in own}, choices.field_policies(names)
         for name, field in self.policies.items():
-            policy = str(options.policies.by_field.get(field, ""))
-            self.fields[name] = _select(
-                pages.field_label(schema.model, field), choices.field_policies(names), initial=policy
-            )
-        self.constants = {f"set_{n}": column for n, column in enumerate(_settable(schema)[:MOST_CONSTANTS])}
+            policy = str(self.options.policies.by_field.get(field, ""))
+            self.fields[name] = _select(field_label(schema.model, field), offered, initial=policy)
+        settable = [column for column in schema.targets if not (schema.feed and column == schema.feed.id)]
+        self.constants = {f"set_{n}": column for n, column in enumerate(settable[:MOST_CONSTANTS])}
         for name, column in self.constants.items():
-            initial = options.set.get(column)
+            initial = self.options.set.get(column)
             self.fields[name] = forms.CharField(label=self.labels[column], required=False, initial=initial)
-        self.declared_feeds = declared_feeds
-        self.feed = _feed_fields(schema, names) if visible.has_whole_feeds(viewer, schema.model) else {}
+        self.feed = _feed_fields(schema, names) if access.has_whole_feeds(viewer, schema.model) else {}
         self.fields |= self.feed
-
-    def offer_sheets(self, names: Sequence[str]) -> None:
-        """A list in place of the text field, if the workbook's sheets are known."""
-        if names:
-            listed = {name: name for name in (*names, self.options.reading.sheet) if name}
-            self.fields["sheet"] = _select(pages.LABELS["sheet"], choices.AUTOMATIC | listed)
 
     def name_of(self, at: int) -> str:
         return Truncator(self.header[at].strip()).chars(80) or msg("Column %(number)s", number=at + 1)
 
     def _missing(self, viewer: Viewer, relation: Relation) -> forms.ChoiceField:
-        offered = dict(choices.MISSING)
-        if not (isinstance(relation.declared, Link) and viewer.may("add", relation.entity.model)):
+        offered, level = dict(choices.MISSING), relation.level
+        if not (isinstance(relation.declared, Link) and viewer.may("add", level.entity.model)):
             del offered["create"]
         if relation in self.schema.key_links:
             del offered["blank"]
-        choice = self.options.missing.get(relation.level.path, relation.link.missing)
-        noun = (
-            relation.entity.model._meta.verbose_name if relation.level.many else relation.field.verbose_name
+        noun = level.entity.model._meta.verbose_name if level.many else relation.field.verbose_name
+        label: str = msg("If the %(noun)s is not found", noun=noun)
+        if above := level.path.rpartition(".")[0]:
+            label = f"{pages.path_label(self.schema.model, above)}: {label[0].lower()}{label[1:]}"
+        choice = self.options.missing.get(level.path, relation.link.missing)
+        return _select(label, offered, initial=choice if choice in offered else "hold")
+
+    def columns(self) -> list[tuple[forms.BoundField, list[str]]]:
+        """Each listed column's field, with its sample values."""
+        return [(self[f"column_{at}"], self.sample["values"][at]) for at in self.shown]
+
+    def unlisted(self) -> int:
+        return len(self.header) - len(self.shown) - (self.reference is not None)
+
+    def main_options(self) -> list[forms.BoundField]:
+        first = ("on_existing", "on_new", "on_duplicate", "sort", "sources")
+        return [self[name] for name in (*first, *self.links, "blank", "empty", "atomic")]
+
+    def sections(self) -> Iterator[dict[str, Any]]:
+        """The options that are folded away unless one of them is set."""
+        unused = UNUSED_OPTIONS.get(self.sample["how"].get("format", ""), ())
+        reading = ["date_order", "century", "decimal", "round", "duration", "phone_region", "skip_last"]
+        reading += [name for name in SHAPING if name not in unused or self[name].value()]
+        feed = msg("Another system sends this file again and again")
+        if self.schema.feed:
+            feed = msg("This file belongs to the feed “%(name)s”", name=self.schema.feed.name)
+        for name, title, names, is_open in (
+            ("policies", msg("If rows of one record disagree on a field"), self.policies, False),
+            ("constants", msg("Give every row the same value"), self.constants, False),
+            ("feed", feed, self.feed, self.schema.feed),
+            (
+                "reading",
+                msg("How to read the file: dates, numbers, sheet and more"),
+                reading,
+                not self.header,
+            ),
+        ):
+            if fields := [self[one] for one in names]:
+                is_set = any(field.value() or field.errors for field in fields)
+                yield {"name": name, "title": title, "fields": fields, "is_open": is_open or is_set}
+
+    def lacks_required(self) -> list[str]:
+        """The fields that a new record needs, and that no column fills. It is allowed, but seldom meant."""
+        return [field_label(self.schema.model, n) for n in self.schema.level.required if not self._fills(n)]
+
+    def lacks_key(self) -> str:
+        """The keys in words, if nothing would match a row with a record."""
+        schema, ways = self.schema, [parts for key in self.schema.level.keys for parts in key.alternatives]
+        has_id = self.reference is not None or self.options.id or (schema.feed and schema.feed.id)
+        if has_id or not ways or any(all(map(self._fills, parts)) for parts in ways):
+            return ""
+        return str(
+            one_of(dict.fromkeys(all_of(field_label(schema.model, n) for n in parts) for parts in ways))
         )
-        above, _, _ = relation.level.path.rpartition(".")
-        label = msg("If the %(noun)s is not found", noun=noun)
-        return _select(
-            f"{pages.path_label(self.schema.model, above)}: {label[0].lower()}{label[1:]}"
-            if above
-            else label,
-            offered,
-            initial=choice if choice in offered else "hold",
-        )
+
+    def _fills(self, name: str) -> bool:
+        relation = self.schema.relations.get(name)
+        columns = {c for _, c in relation.link.leaves()} if relation else {self.schema.column_of(name)}
+        return not columns.isdisjoint((*self.chosen, *self.options.set))
 
     @property
     def reads_again(self) -> bool:
@@ -193,90 +193,75 @@ class ColumnsForm(forms.Form):
             return
         for at in self.shown:
             self.chosen[at] = self.cleaned_data[f"column_{at}"]
-        faults = [] if self.reads_again else [*self._faults(), *self._constant_faults()]
-        for name, fault in (*faults, *self._feed_faults()):
+        for name, fault in [*(() if self.reads_again else self._column_faults()), *self._option_faults()]:
             self.add_error(name, fault)
-        if self.errors:
-            return
-        if _needs_sources(self.cleaned_data) and not _words(self.cleaned_data["sources"]):
-            self.add_error("sources", msg("List at least one source."))
-            return
         try:
-            self.options = self._options(self.cleaned_data)
+            self.options = self.options if self.errors else self._options(self.cleaned_data)
         except Refused as error:
             self.add_error(None, pages.plain(message_of(error)))
 
-    def _faults(self) -> Iterator[tuple[str | None, str]]:
+    def _column_faults(self) -> Iterator[tuple[str | None, str]]:
         hooks = Hooks(self.schema.resource, self.schema, {})
         if not (any(self.chosen) or hooks.edits_rows or hooks.has("before_import")):
             yield None, msg("Choose a field for at least one column.")
         for at, field in enumerate(self.chosen):
             if field and (first := self.chosen.index(field)) != at:
+                names = {"name": self.name_of(first), "field": self.labels[field]}
                 yield (
                     f"column_{at}",
-                    msg(
-                        "“%(name)s” fills %(field)s already. Choose one of the two.",
-                        name=self.name_of(first),
-                        field=self.labels[field],
-                    ),
+                    msg("“%(name)s” fills %(field)s already. Choose one of the two.", **names),
                 )
-
-    def _given_constants(self) -> dict[str, str]:
-        return {column: text for name, column in self.constants.items() if (text := self.cleaned_data[name])}
-
-    def _constant_faults(self) -> Iterator[tuple[str, str]]:
-        """A constant takes the place of the file's column of that name, whatever that is imported as."""
         for name, column in self.constants.items():
-            if self.cleaned_data[name]:
-                namesakes = (at for at, cell in enumerate(self.header) if find_column(column, [cell]) == 0)
-                if others := [at for at in namesakes if self.chosen[at] not in ("", column)]:
-                    yield (
-                        name,
-                        msg("Rename the file's column “%(name)s” to use this.", name=self.name_of(others[0])),
-                    )
-                elif column in self.chosen:
-                    filler = self.name_of(self.chosen.index(column))
-                    yield (
-                        name,
-                        msg(
-                            "“%(filler)s” fills this already. Choose “Do not import” for that column.",
-                            filler=filler,
-                        ),
-                    )
+            if self.cleaned_data[name] and (fault := self._constant_fault(column)):
+                yield name, fault
 
-    def _feed_faults(self) -> Iterator[tuple[str, str]]:
+    def _constant_fault(self, column: str) -> str:
+        """A constant takes the place of the file's column of that name, whatever that is imported as."""
+        for at, cell in enumerate(self.header):
+            if find_column(column, [cell]) == 0 and self.chosen[at] not in ("", column):
+                return msg("Rename the file's column “%(name)s” to use this.", name=self.name_of(at))
+        if column not in self.chosen:
+            return ""
+        filler = self.name_of(self.chosen.index(column))
+        return msg("“%(filler)s” fills this already. Choose “Do not import” for that column.", filler=filler)
+
+    def _option_faults(self) -> Iterator[tuple[str | None, str]]:
         given, names = self.cleaned_data, dict(zip(self.chosen, map(str.strip, self.header), strict=True))
+        if given["on_duplicate"].startswith("priority:") and not _words(given["sources"]):
+            yield "sources", msg("List at least one source.")
+        if given["on_existing"] == "create" and given["on_new"] != "create":
+            yield None, msg("To add a second record anyway, new records have to be created.")
         if "feed" not in self.feed:
             return
         if not given["feed"] and (given["id"] or given["snapshot"]):
             yield "feed", msg("Name the system that the file comes from.")
-        elif given["feed"] in self.declared_feeds:
+        elif given["feed"] and _is_declared_elsewhere(self.run, given["feed"]):
             yield "feed", msg("Another kind of file has a feed of this name. Choose another name.")
         elif given["feed"] and not (given["id"] or self.schema.level.keys):
             yield "id", msg("These records have no key, so choose the column with their ids.")
         elif given["id"] and names.get(given["id"], given["id"]) != given["id"]:
             yield "id", msg("Another column is imported under this name. Rename this one in the file.")
 
-    def _map(self, constants: Collection[str]) -> dict[str, str]:
+    def _options(self, given: dict[str, Any]) -> Options:
+        constants = {column: given[name] for name, column in self.constants.items() if given[name]}
         chosen = list(self.chosen)
         for column in constants:
             if (at := find_column(column, self.header)) is not None:
                 chosen[at] = column
-        return mappings.as_map(self.header, chosen, self.schema.targets)
-
-    def _options(self, given: dict[str, Any]) -> Options:
-        if given["on_existing"] == "create" and given["on_new"] != "create":
-            raise Refused(msg("To add a second record anyway, new records have to be created."))
-        constants = self._given_constants()
         by_field = {field: given[name] for name, field in self.policies.items() if given[name]}
+        policy = given["on_duplicate"]
+        if policy.startswith("priority:"):
+            policy += "=" + ",".join(_words(given["sources"]))
+        is_sorted = given["sort"] and not {"first", "last"}.isdisjoint([policy, *by_field.values()])
         reading = {name: given[name] or None for name in pages.READING} | {"header_row": given["header_row"]}
         return replace(
             self.options,
-            **{name: given[name] for name in ("on_existing", "on_new", "blank", "atomic")}
-            | _repeat_options(given, by_field),
+            **{name: given[name] for name in ("on_existing", "on_new", "blank", "atomic")},
+            on_duplicate=[policy, *(f"{field}={its}" for field, its in by_field.items())],
+            sort=[given["sort"]] if is_sorted else [],
             empty=_words(given["empty"]),
             missing={relation.level.path: given[name] for name, relation in self.links.items()},
-            map=self._map(constants),
+            map=mappings.as_map(self.header, chosen, self.schema.targets),
             set=constants,
             feed=given.get("feed") or None,
             id=given.get("id") or None,
@@ -287,16 +272,19 @@ class ColumnsForm(forms.Form):
 
 
 def _initial(options: Options) -> dict[str, Any]:
-    names = ("on_existing", "on_new", "blank", "atomic", "phone_region", "feed", "id", "snapshot")
-    same = {name: getattr(options, name) for name in names}
-    return same | asdict(options.reading) | _repeat_initial(options) | {"empty": ", ".join(options.empty)}
+    same = ("on_existing", "on_new", "blank", "atomic", "phone_region", "feed", "id", "snapshot")
+    policy = options.policies.default
+    return {
+        **{name: getattr(options, name) for name in same},
+        **asdict(options.reading),
+        "on_duplicate": f"{policy.name}:{policy.column}" if policy.column else policy.name,
+        "sources": ", ".join(policy.sources),
+        "sort": next(iter(options.sort), ""),
+        "empty": ", ".join(options.empty),
+    }
 
 
-def _settable(schema: Schema) -> list[str]:
-    return [column for column in schema.targets if not (schema.feed and column == schema.feed.id)]
-
-
-def _feed_fields(schema: Schema, header: Iterable[str]) -> dict[str, forms.Field]:
+def _feed_fields(schema: Schema, names: list[str]) -> dict[str, forms.Field]:
     """A resource that declares its feed leaves only the question whether the file is complete."""
     snapshot = forms.BooleanField(
         label=msg("The file is complete"),
@@ -317,33 +305,16 @@ def _feed_fields(schema: Schema, header: Iterable[str]) -> dict[str, forms.Field
     )
     ids = _select(
         msg("The column with its ids"),
-        {"": msg("No column"), **{column: column for column in choices.column_names(header)}},
+        {"": msg("No column"), **{column: column for column in names}},
         help_text=msg("A row with a known id updates its record, even if its name or e-mail has changed."),
     )
     return {"feed": name, "id": ids, "snapshot": snapshot}
 
 
-def _repeat_options(given: dict[str, Any], by_field: dict[str, str]) -> dict[str, Any]:
-    """``sort`` and ``sources`` count only with the policies that use them."""
-    policy = given["on_duplicate"]
-    if _needs_sources(given):
-        policy += "=" + ",".join(_words(given["sources"]))
-    is_sorted = given["sort"] and not {"first", "last"}.isdisjoint([policy, *by_field.values()])
-    policies = [policy, *(f"{field}={its}" for field, its in by_field.items())]
-    return {"on_duplicate": policies, "sort": [given["sort"]] if is_sorted else []}
-
-
-def _needs_sources(given: dict[str, Any]) -> bool:
-    return bool(given["on_duplicate"].startswith("priority:"))
-
-
-def _repeat_initial(options: Options) -> dict[str, str]:
-    policy = options.policies.default
-    return {
-        "on_duplicate": f"{policy.name}:{policy.column}" if policy.column else policy.name,
-        "sources": ", ".join(policy.sources),
-        "sort": next(iter(options.sort), ""),
-    }
+def _is_declared_elsewhere(run: Run, feed: str) -> bool:
+    """A feed that is only named has no ranks, so it must not stand in for one that has."""
+    runs = db.rows_of(Run).filter(entity=run.entity, scope=run.scope, options__contains={"feed": None})
+    return runs.filter(feed=feed).exclude(resource=run.resource).exists()
 
 
 def _words(text: str) -> list[str]:

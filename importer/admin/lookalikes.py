@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from django.contrib import messages
-from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse, HttpResponseRedirect
 from django.utils.http import urlencode
 
@@ -14,21 +12,12 @@ from importer.models import Draft, Note, Run
 from importer.runs import drafts, lookalikes
 from linking import db, reasons, review
 from linking.admin import Viewer, records, visible
-from linking.admin.base import NumberField, PageForm
+from linking.admin.base import NumberField, read
 from linking.entities import registry
 from linking.errors import Refused
 from linking.languages import in_site_language
 from linking.messages import msg, one_of
 from linking.resolving.decisions import BY_LINK
-
-
-class JoinForm(PageForm):
-    note = NumberField()
-    other = NumberField()  # its place among the note's others
-
-
-class TakeBackForm(PageForm):
-    question = NumberField()
 
 
 def in_words(viewer: Viewer, notes: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -59,36 +48,33 @@ def _topics(note: dict[str, Any], other: dict[str, Any]) -> list[dict[str, Any]]
 
 def join(viewer: Viewer, run: Run) -> HttpResponse:
     """Remember that a new record is the one that it resembles, and work the preview out again."""
-    given = JoinForm(viewer.request.POST).values()
-    note = db.rows_of(Note).filter(run=run, kind=Note.Kind.RESEMBLING, pk=given["note"]).first()
-    if note is None or given["other"] >= len(note.data["others"]):
+    pk, place = read(viewer, note=NumberField(), other=NumberField())  # its place among the note's others
+    note = db.rows_of(Note).filter(run=run, kind=Note.Kind.RESEMBLING, pk=pk).first()
+    if note is None or place >= len(note.data["others"]):
         raise Refused(msg("The preview has changed since you opened it. Look at this one."))
-    entity, other = registry[note.data["entity"]], note.data["others"][given["other"]]
-    topics, name = _topics(note.data, other), other.get("name")
+    entity, other = registry[note.data["entity"]], note.data["others"][place]
+    topics, new, name = _topics(note.data, other), note.data["name"], other.get("name")
     if "record" in other:
         [record] = records.chosen(viewer, entity, [other["record"]])
         name = str(record)
         # The answer lets a row overwrite the record. A link fills its blanks only as the run's access allows.
-        if not (all(topic[BY_LINK] for topic in topics) or viewer.may("change", entity.model, record)):
-            raise PermissionDenied
+        if not all(topic[BY_LINK] for topic in topics):
+            viewer.require(entity.model, "change", record=record)
     else:
         viewer.require(entity.model, "add")
     with drafts.previewing_again(run):
-        said = note.data["name"] if "record" in other else in_site_language(one_of([note.data["name"], name]))
+        said = new if "record" in other else in_site_language(one_of([new, name]))
         scope, pk = note.data["scope"], other.get("record")
         question = review.join(entity, scope, topics, name=said, record=pk, by=viewer.name)
         db.rows_of(Draft).filter(preview=run).update(joins=[one.pk for one in (*drafts.joins(run), question)])
     tasks.enqueue(run)
-    messages.success(
-        viewer.request,
-        msg("“%(name)s” is “%(other)s”, in this file and in later ones.", name=note.data["name"], other=name),
-    )
+    viewer.tell(msg("“%(name)s” is “%(other)s”, in this file and in later ones.", name=new, other=name))
     return HttpResponseRedirect(f"{pages.to_run(viewer, run).url}?show={Note.Kind.RESEMBLING}#details")
 
 
 def take_back(viewer: Viewer, run: Run) -> HttpResponse:
     """Withdraw one of this preview's joins, and work it out again."""
-    number = TakeBackForm(viewer.request.POST).values()["question"]
+    [number] = read(viewer, question=NumberField())
     with drafts.previewing_again(run):
         if not drafts.joins(run).filter(pk=number).exists():
             raise Refused(msg("The preview has changed since you opened it. Look at this one."))

@@ -1,32 +1,30 @@
 """What a project adds to its own ``ModelAdmin``: Import, Export, a run's records, and their origins."""
 
 import re
-from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from django.contrib import admin, messages
 from django.contrib.admin.options import IS_POPUP_VAR, IncorrectLookupParameters
-from django.contrib.admin.utils import flatten_fieldsets
 from django.core import checks
 from django.core.exceptions import PermissionDenied
 from django.db.models import Func, Model, Q, QuerySet, TextField
 from django.db.models.functions import Cast
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
-from django.http.response import HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils.translation import pgettext_lazy
 from import_export.admin import ImportExportMixin
 
-from importer.admin import feeds, pages, visible, wizard
+from importer.admin import access, feeds, pages, wizard
 from importer.admin.exporting import ExportingMixin
 from importer.models import Run
 from importer.provenance import FieldOrigin, provenance
 from importer.resources import LinkedResource
 from linking import db
-from linking.admin import LinkedAdminMixin, Viewer
-from linking.admin.unmerging import names_of_losers
-from linking.admin.visible import merges as visible_merges
+from linking.admin import LinkedAdminMixin, Viewer, records
+from linking.admin.visible import merges
 from linking.entities import entity_or_plain
 from linking.messages import msg
 from linking.models import JournalPage
@@ -47,23 +45,22 @@ class ImportedBy(admin.SimpleListFilter):
         if not found:
             raise IncorrectLookupParameters
         number, way, path = found.groups("")
-        run = visible.runs(Viewer.of(request, model_admin.admin_site)).filter(pk=number).first()
+        run = access.runs(Viewer.of(request, model_admin.admin_site)).filter(pk=number).first()
         self.where = Q(cause=run.cause, kind=WAYS[way], link=path) if run else Q(pk=None)
-        link = (
-            msg(", as %(link)s", link=pages.path_label(visible.model_of(run), path)) if run and path else ""
-        )
+        link = pages.path_label(access.model_of(run), path) if run and path else ""
         titles = {
             "created": msg("Created by run %(number)s", number=number),
             "updated": msg("Updated by run %(number)s", number=number),
         }
-        return [(f"{number}-{way}{path and '-'}{path}", f"{titles[way]}{link}") for way in WAYS]
+        as_link = msg(", as %(link)s", link=link) if link else ""
+        return [(f"{number}-{way}{path and '-'}{path}", f"{titles[way]}{as_link}") for way in WAYS]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         entity = entity_or_plain(queryset.model)
         pages = db.rows_of(JournalPage).filter(self.where, reverts=None, entity=entity.label)
         ids = Func("records", function="jsonb_array_elements_text", output_field=TextField())
-        records = pages.values(record=Cast(ids, stored_as(entity.model._meta.pk)))
-        return queryset.using(db.alias()).filter(pk__in=records)
+        pks = pages.values(record=Cast(ids, stored_as(entity.model._meta.pk)))
+        return queryset.using(db.alias()).filter(pk__in=pks)
 
 
 class LinkedImportMixin(LinkedAdminMixin, ExportingMixin):
@@ -75,8 +72,7 @@ class LinkedImportMixin(LinkedAdminMixin, ExportingMixin):
     """
 
     def has_import_permission(self, request: HttpRequest) -> bool:
-        viewer = Viewer.of(request, self.admin_site)
-        may_write = viewer.may("add", self.model) and viewer.may("change", self.model)
+        may_write = Viewer.of(request, self.admin_site).may_all(self.model, "add", "change")
         return may_write and bool(super().has_import_permission(request))
 
     def has_export_permission(self, request: HttpRequest) -> bool:
@@ -111,12 +107,9 @@ class LinkedImportMixin(LinkedAdminMixin, ExportingMixin):
         try:
             return super().export_action(request)  # type: ignore[no-any-return]
         except IncorrectLookupParameters:
-            self.message_user(
-                request, msg("That filter does not exist, so nothing was exported."), messages.ERROR
-            )
-            return HttpResponseRedirect(
-                pages.model_url(Viewer.of(request, self.admin_site), self.model, "changelist")
-            )
+            viewer = Viewer.of(request, self.admin_site)
+            viewer.tell(msg("That filter does not exist, so nothing was exported."), messages.ERROR)
+            return HttpResponseRedirect(viewer.model_url(self.model, "changelist"))
 
     def get_valid_export_item_pks(self, request: HttpRequest) -> Any:
         return self.get_queryset(request).values_list("pk", flat=True)
@@ -126,22 +119,17 @@ class LinkedImportMixin(LinkedAdminMixin, ExportingMixin):
         return [*([ImportedBy] if is_asked else []), *super().get_list_filter(request)]
 
     def render_change_form(
-        self,
-        request: HttpRequest,
-        context: dict[str, Any],
-        add: bool = False,
-        change: bool = False,
-        form_url: str = "",
-        obj: Model | None = None,
+        self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any
     ) -> HttpResponse:
         """Wraps whichever template the admin uses, so that a project's own keeps working."""
-        response = super().render_change_form(request, context, add, change, form_url, obj)
-        if obj and not add and IS_POPUP_VAR not in request.GET and isinstance(response, TemplateResponse):
+        response = super().render_change_form(request, context, *args, **kwargs)
+        obj = None if IS_POPUP_VAR in request.GET else context.get("original")
+        if obj and isinstance(response, TemplateResponse):
             viewer = Viewer.of(request, self.admin_site)
-            shown = _shown_fields(viewer, obj)
+            shown = records.shown_names(viewer, entity_or_plain(type(obj)), obj)
             response.context_data = (response.context_data or {}) | {
                 "importer_base": response.resolve_template(response.template_name),
-                "importer_origins": origins(viewer, obj, shown),
+                "importer_origins": list(origins(viewer, obj, shown)),
                 "importer_feeds": feeds.of_record(obj, shown),
             }
             response.template_name = "importer/record.html"
@@ -164,47 +152,32 @@ class LinkedImportMixin(LinkedAdminMixin, ExportingMixin):
         return [*super().check(**kwargs), *errors]
 
 
-def origins(viewer: Viewer, record: Model, shown: set[str]) -> list[dict[str, Any]]:
+def origins(viewer: Viewer, record: Model, shown: list[str]) -> Iterator[dict[str, Any]]:
     """Nothing, unless an import or a merge had a part. A run that the viewer may not see stays unnamed."""
     model = type(record)
-    by_field = defaultdict(list)
-    for origin in provenance(model, record.pk):
-        if origin.kind != "unknown":
-            by_field[origin.field].append(origin)
-    if not by_field:
-        return []
-    numbers = {origin.run for found in by_field.values() for origin in found if origin.run}
-    seen = visible.runs(viewer).in_bulk(numbers)
-    merges = {origin.merge for found in by_field.values() for origin in found if origin.merge}
-    losers = names_of_losers(list(visible_merges(viewer).filter(pk__in=merges))) if merges else {}
-    return [
-        {
-            "loser": losers.get((f"merge:{origin.merge}", str(origin.record)), ""),
-            "label": pages.field_label(model, name),
-            "value": value,
-            "origin": origin,
-            "link": pages.path_label(visible.model_of(seen[origin.run]), origin.link)
-            if origin.run in seen and origin.link
-            else "",
-            "url": viewer.url("importer_run_change", origin.run) if origin.run in seen else "",
-        }
-        for name, found in by_field.items()
-        if name in shown
-        for origin, value in _named(model, name, found[:MOST_MEMBERS])
-    ]
-
-
-def _shown_fields(viewer: Viewer, record: Model) -> set[str]:
-    """A field that the admin leaves off the page must not appear here."""
-    model_admin: Any = viewer.model_admin(type(record))
-    return set(map(str, flatten_fieldsets(model_admin.get_fieldsets(viewer.request, record))))
+    known = [one for one in provenance(model, record.pk) if one.kind != "unknown" and one.field in shown]
+    if not known:
+        return
+    runs = access.runs(viewer).in_bulk({origin.run for origin in known if origin.run})
+    losers = records.names_of_losers(merges(viewer).filter(pk__in={o.merge for o in known if o.merge}))
+    for name, found in groupby(known, lambda origin: origin.field):
+        for origin, value in _named(model, name, list(found)[:MOST_MEMBERS]):
+            run = runs.get(origin.run)
+            yield {
+                "loser": losers.get((f"merge:{origin.merge}", str(origin.record)), ""),
+                "label": records.field_label(model, name),
+                "value": value,
+                "origin": origin,
+                "link": pages.path_label(access.model_of(run), origin.link) if run and origin.link else "",
+                "url": viewer.url("importer_run_change", run.pk) if run else "",
+            }
 
 
 def _named(model: type[Model], name: str, found: list[FieldOrigin]) -> list[tuple[FieldOrigin, Any]]:
     field: Any = model._meta.get_field(name)
     if not field.is_relation:
-        return [(origin, pages.value_text(field, origin.value)) for origin in found]
+        return [(origin, records.value_text(field, origin.value)) for origin in found]
     target = "pk" if field.many_to_many else field.target_field.attname
-    records = db.rows_of(field.related_model).filter(**{f"{target}__in": [o.value for o in found]})
-    names = {getattr(record, target): str(record) for record in records}
+    linked = db.rows_of(field.related_model).filter(**{f"{target}__in": [o.value for o in found]})
+    names = {getattr(record, target): str(record) for record in linked}
     return [(origin, names.get(origin.value, origin.value)) for origin in found]

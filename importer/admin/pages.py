@@ -1,32 +1,32 @@
-"""What all the import pages share: their frame, their addresses, and the words for outcomes and states."""
+"""What all the import pages share: their frame, their log, and their words."""
 
 import json
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from django.contrib.admin.models import CHANGE, LogEntry
-from django.contrib.admin.utils import display_for_field
-from django.contrib.contenttypes.models import ContentType
+from django.contrib.admin.options import get_content_type_for_model
 from django.core.exceptions import ValidationError
-from django.db.models import BooleanField, Model
+from django.db.models import Model
 from django.http import HttpResponseRedirect, StreamingHttpResponse
 from django.template.response import TemplateResponse
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import pgettext_lazy
 
-from importer.admin import visible
+from importer.admin import access
 from importer.feeds import Feed
 from importer.models import Run
 from importer.reading.options import flag
 from linking import messages
 from linking.admin import Viewer
-from linking.admin.records import field_label as field_label
+from linking.admin.records import field_label, value_text
 from linking.languages import in_site_language
 from linking.messages import Message, define, in_quotes, msg
 from linking.resolving.problems import TOO_MANY
 from linking.review.wording import outcome_counts
-from linking.values import AnyField, get_field, is_blank, load
+from linking.values import AnyField, get_field, load
 
 STEPS = {
     "upload": pgettext_lazy("step", "Upload"),
@@ -59,17 +59,6 @@ ABOUT_OWN_FIELD = {
     "edit_replaced",
     "left_empty",
 }
-
-# What a preview says, what a result says, and what it means.
-OUTCOMES = {
-    "created": (_("To create"), _("Created"), _("New records")),
-    "updated": (_("To update"), _("Updated"), _("With new values")),
-    "unchanged": (_("Unchanged"), _("Unchanged"), _("No value to write")),
-    "skipped": (_("To skip"), _("Skipped"), _("Left alone")),
-    "duplicate": (_("Repeated"), _("Repeated"), _("Joined to a row")),
-    "held": (_("To ask about"), _("Held"), _("Need an answer")),
-    "rejected": (_("To reject"), _("Rejected"), _("Have an error")),
-}
 PHASES = {
     "draft": _("Not confirmed"),
     "queued": _("Waiting for a worker"),
@@ -81,11 +70,6 @@ PHASES = {
     "failed": _("Failed"),
     "undoing": _("Being undone"),
     "undone": _("Undone"),
-}
-STAGES = {
-    "reading": _("Reading the file"),
-    "checking": _("Checking the rows"),
-    "writing": _("Storing the rows"),
 }
 TOO_MANY_UNSEEN = define(
     "too_many_retired_unseen",
@@ -111,7 +95,7 @@ def plain(message: Message, model: type[Model] | None = None) -> str:
 
 
 def phase(run: Any) -> str:
-    """The state, made finer. The run comes from ``visible.followed``."""
+    """The state, made finer. The run comes from ``access.followed``."""
     if run.is_undoing and not run.undone_at:
         return "undoing"
     if run.state == Run.State.RUNNING:
@@ -149,98 +133,68 @@ def stored_value(field: AnyField, data: Any) -> Any:
         return data
 
 
-def value_text(field: AnyField, value: Any) -> str:
-    """A value of a field that is no link, as the admin words it. "" if it is blank."""
-    if is_blank(value):
-        return ""
-    if isinstance(field, BooleanField) and not field.choices:
-        return msg("Yes") if value else msg("No")
-    return str(value if isinstance(value, str) and not field.choices else display_for_field(value, field, ""))
-
-
 def retiring(model: type[Model], feed: Feed | None) -> str:
     """What becomes of a record that a snapshot lacks."""
     if feed and feed.retire == "delete":
         return msg("They are deleted, unless something points at them or another feed gives them.")
-    texts = {
-        name: value_text(get_field(model, name), value)
-        for name, value in (feed.retired_values if feed else {}).items()
-    }
-    if not texts:
+    changes = []
+    for name, value in feed.retired_values.items() if feed else ():
+        text = value_text(get_field(model, name), value) or msg("blank")
+        changes.append(msg("%(field)s becomes %(value)s", field=field_label(model, name), value=text))
+    if not changes:
         return msg("They keep their values, and are marked as having left the feed.")
-    blank = msg("blank")
-    return (
-        ", ".join(
-            msg("%(field)s becomes %(value)s", field=field_label(model, name), value=text or blank)
-            for name, text in texts.items()
-        )
-        + "."
-    )
+    return f"{', '.join(changes)}."
 
 
 def plural_name(model: type[Model] | None) -> str:
     return str(model._meta.verbose_name_plural) if model else msg("records")
 
 
-def render(viewer: Viewer, template: str, step: str | None, **context: Any) -> TemplateResponse:
-    steps = {"steps": STEPS.values(), "step": list(STEPS).index(step) + 1 if step else None}
-    return viewer.render(f"importer/{template}.html", steps | context)
+def steps(step: str | None) -> dict[str, Any]:
+    """The context that shows where in the wizard a page is."""
+    return {"steps": STEPS.values(), "step": list(STEPS).index(step) + 1} if step else {}
 
 
 def render_run(viewer: Viewer, run: Run, template: str, step: str | None, **context: Any) -> TemplateResponse:
-    model = visible.model_of(run)
+    model = access.model_of(run)
+    nouns = plural_name(model)
     about = {
         "run": run,
-        "title": msg("Import %(nouns)s", nouns=plural_name(model))
-        if run.dry_run
-        else f"{run.title}: {plural_name(model)}",
+        "title": msg("Import %(nouns)s", nouns=nouns) if run.dry_run else f"{run.title}: {nouns}",
         "files": file_names(run),
         "phase": phase(run),
         "phase_name": PHASES[phase(run)],
-        "upload_url": model_url(viewer, model, "import"),
+        "upload_url": viewer.model_url(model, "import"),
+        **steps(step if "site" in run.access else None),
     }
-    return render(viewer, template, step if "site" in run.access else None, **about | context)
+    return viewer.render(f"importer/{template}.html", **about | context)
 
 
 def file_names(run: Run) -> str:
     return ", ".join(source.name for source in run.sources.all())
 
 
-def to_run(viewer: Viewer, run: Run, page: str = "change") -> HttpResponseRedirect:
-    return HttpResponseRedirect(viewer.url(f"importer_run_{page}", run.pk))
-
-
-def model_url(viewer: Viewer, model: type[Model] | None, page: str) -> str:
-    model_admin = viewer.model_admin(model) if model else None
-    return (
-        viewer.url(f"{model_admin.opts.app_label}_{model_admin.opts.model_name}_{page}")
-        if model_admin
-        else ""
-    )
+def to_run(viewer: Viewer, run: Run) -> HttpResponseRedirect:
+    return viewer.redirect("importer_run_change", run.pk)
 
 
 def download(name: str, lines: Iterable[str]) -> StreamingHttpResponse:
     """With a byte order mark, without which Excel misreads UTF-8."""
-    response = StreamingHttpResponse(
-        (text for part in (["\ufeff"], lines) for text in part), content_type="text/csv; charset=utf-8"
-    )
+    response = StreamingHttpResponse(chain(["\ufeff"], lines), content_type="text/csv; charset=utf-8")
     response["Content-Disposition"] = str(content_disposition_header(True, name))
     return response
 
 
 def log(viewer: Viewer, run: Run, message: Message, flag: int = CHANGE) -> None:
-    """One entry for a run: its journal has the records."""
+    """One entry for a run that stores: its journal has the records."""
     name = in_site_language(msg("Import of %(files)s", files=file_names(run)))
-    viewer.log([(run.pk, name)], Run, json.dumps(message.dump()) if message.params else message.code, flag)
+    if not run.dry_run:
+        viewer.log(Run, {run.pk: name}, json.dumps(message.dump()) if message.params else message.code, flag)
 
 
 def history(run: Run) -> list[tuple[LogEntry, str]]:
-    entries = LogEntry.objects.filter(
-        content_type=ContentType.objects.get_for_model(Run), object_id=str(run.pk)
-    )
-    latest = list(entries.select_related("user").order_by("-pk")[:20])[::-1]
-    return [(entry, _logged(entry.change_message)) for entry in latest]
-
-
-def _logged(text: str) -> str:
-    return messages.load(json.loads(text) if text.startswith("{") else text)
+    """The latest entries, oldest first, each with its words in the reader's language."""
+    entries = LogEntry.objects.filter(content_type=get_content_type_for_model(Run), object_id=str(run.pk))
+    latest = reversed(entries.select_related("user").order_by("-pk")[:20])
+    texts = ((entry, entry.change_message) for entry in latest)
+    return [(one, messages.load(json.loads(text) if text.startswith("{") else text)) for one, text in texts]

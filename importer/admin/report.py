@@ -1,7 +1,7 @@
 """What a preview or a finished run has to show: counts, links, and its notes a page at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ from django.db.models import Case, Count, F, Model, Q, QuerySet, Value, When
 from django.utils.http import urlencode
 from django.utils.translation import gettext_lazy as _
 
-from importer.admin import changes, held, lookalikes, pages, undoing, visible
+from importer.admin import access, changes, held, lookalikes, pages, undoing
 from importer.models import UNDO, Note, Run
 from importer.registry import resource_named
 from importer.runs.lookalikes import unchecked
@@ -23,7 +23,15 @@ from linking.resolving import problems
 
 Kind = Note.Kind
 
-PER_PAGE = 50
+OUTCOMES = {  # what a preview says, what a result says, and what it means
+    "created": (_("To create"), _("Created"), _("New records")),
+    "updated": (_("To update"), _("Updated"), _("With new values")),
+    "unchanged": (_("Unchanged"), _("Unchanged"), _("No value to write")),
+    "skipped": (_("To skip"), _("Skipped"), _("Left alone")),
+    "duplicate": (_("Repeated"), _("Repeated"), _("Joined to a row")),
+    "held": (_("To ask about"), _("Held"), _("Need an answer")),
+    "rejected": (_("To reject"), _("Rejected"), _("Have an error")),
+}
 DIFFERING = "differing"
 TITLES: dict[str, Any] = {
     Kind.RETIRED: _("Retired"),
@@ -53,7 +61,7 @@ class Tab:
 
 
 def context(viewer: Viewer, run: Run) -> dict[str, Any]:
-    model, notes = visible.model_of(run), db.rows_of(Note).filter(run=run)
+    model, notes = access.model_of(run), db.rows_of(Note).filter(run=run)
     verdicts = _verdicts(notes) if run.rolled_back else {}
     sort = Case(When(DIFFERS, then=Value(DIFFERING)), When(LIMIT, then=Value("")), default=F("kind"))
     notes = notes.annotate(sort=sort)
@@ -75,8 +83,7 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         "questions": asked,
         "is_settled": run.held and not asked and held.settled(db.rows_of(Run).filter(pk=run.pk)).exists(),
         "questions_url": viewer.url("linking_question_changelist"),
-        "may_undo": undoing.is_offered(viewer, run),
-        "undo_lacks": "" if run.dry_run else undoing.why_not(viewer, run),
+        **undoing.offer(viewer, run),
         "undo_job": jobs.background(UNDO, [run.pk]).first(),
         "history": [] if run.dry_run else pages.history(run),
     }
@@ -93,7 +100,7 @@ def _retiring(run: Run, model: type[Model] | None) -> str:
 
 def _outcomes(viewer: Viewer, run: Run, model: type[Model] | None) -> Iterator[dict[str, Any]]:
     for name, count in run.counts.items():
-        would, did, meaning = pages.OUTCOMES[name]
+        would, did, meaning = OUTCOMES[name]
         url = _records_url(viewer, run, model, name) if count and name in ("created", "updated") else ""
         label = would if run.rolled_back else did
         yield {"name": name, "count": count, "label": label, "meaning": meaning, "url": url}
@@ -104,7 +111,7 @@ def _records_url(viewer: Viewer, run: Run, model: type[Model] | None, way: str) 
         return ""
     if not (hasattr(viewer.model_admin(model), "restore_import_request") and viewer.may("view", model)):
         return ""
-    return f"{pages.model_url(viewer, model, 'changelist')}?{urlencode({'imported': f'{run.pk}-{way}'})}"
+    return f"{viewer.model_url(model, 'changelist')}?{urlencode({'imported': f'{run.pk}-{way}'})}"
 
 
 def _verdicts(notes: QuerySet[Note]) -> dict[str, Counter[str]]:
@@ -157,39 +164,32 @@ def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab]) -> dict[str, Any]:
         return {}
     wanted = viewer.request.GET.get("show", Kind.KEPT if run.undone_at else "")
     tab = next((tab for tab in tabs if tab.name == wanted), tabs[0])
-    paging = paged(viewer, tab.items, PER_PAGE)
-    names = {source.position: source.name for source in run.sources.all()}
-    listed = _described(viewer, tab, list(paging["page"]))
-    for data in listed if tab.kind == Kind.REPEAT and len(names) > 1 else ():
-        for place in (place for one in _with_rows(data) for place in one["rows"]):
-            place[1] = f"{place[1]} ({names[place[0]]})"
-    listed = [data | {"file": names[data["file"]] if len(names) > 1 else ""} for data in listed]
-    return {"tab": tab, "tab_template": f"importer/notes/{tab.kind}.html", "notes": listed, **paging}
+    page, names = paged(viewer, tab.items), {source.position: source.name for source in run.sources.all()}
+    listed = list(_described(viewer, tab, list(page)))
+    for data in listed:
+        data["file"] = names[data["file"]] if len(names) > 1 else ""
+        if tab.kind == Kind.REPEAT and len(names) > 1:
+            options = (option for conflict in data["conflicts"] for option in conflict["options"])
+            for place in (place for one in (data, *options) for place in one["rows"]):
+                place[1] = f"{place[1]} ({names[place[0]]})"
+    return {"tab": tab, "tab_template": f"importer/notes/{tab.kind}.html", "notes": listed, "page": page}
 
 
-def _with_rows(repeat: dict[str, Any]) -> list[dict[str, Any]]:
-    return [repeat, *(option for conflict in repeat["conflicts"] for option in conflict["options"])]
-
-
-def _described(viewer: Viewer, tab: Tab, items: list[Any]) -> list[dict[str, Any]]:
+def _described(viewer: Viewer, tab: Tab, items: list[Any]) -> Iterable[dict[str, Any]]:
     if isinstance(tab.items, changes.Changes):
         return changes.describe(viewer, tab.items.model, items)
     listed = [note.data | {"pk": note.pk, "number": note.number or "", "file": note.file} for note in items]
-    if tab.kind == Kind.KEPT:
-        for data in (data for data in listed if "message" in data):
-            data["message"] = pages.plain(messages.load(data["message"]), tab.model)
-        listed = records.describe_kept(viewer, listed)
-    elif tab.kind == DIFFERING:
-        cells = (note.data["message"]["params"] for note in items)
-        listed = [
-            _differing(viewer, data | cell, tab.model) for data, cell in zip(listed, cells, strict=True)
-        ]
-    elif tab.kind == Kind.RESEMBLING:
-        listed = lookalikes.in_words(viewer, listed)
-    else:
-        may_view = tab.model is not None and viewer.may("view", tab.model)
-        listed = [_in_words(viewer, data, tab.model, may_view) for data in listed]
-    return listed
+    if tab.kind == DIFFERING:
+        return (_differing(viewer, data | data["message"]["params"], tab.model) for data in listed)
+    if tab.kind == Kind.RESEMBLING:
+        return lookalikes.in_words(viewer, listed)
+    if tab.kind == Kind.KEPT:  # by an undo, or else by the run itself
+        by_undo = iter(records.describe_kept(viewer, [data for data in listed if "model" in data]))
+        return (next(by_undo) if "model" in data else _in_words(data, tab.model) for data in listed)
+    if tab.model and viewer.may("view", tab.model):
+        for data in (data for data in listed if data.get("record")):
+            data["url"] = viewer.record_url(tab.model, data["record"])
+    return (_in_words(data, tab.model) for data in listed)
 
 
 def _differing(viewer: Viewer, data: dict[str, Any], model: type[Model] | None) -> dict[str, Any]:
@@ -204,18 +204,16 @@ def _differing(viewer: Viewer, data: dict[str, Any], model: type[Model] | None) 
     }
 
 
-def _in_words(
-    viewer: Viewer, data: dict[str, Any], model: type[Model] | None, may_view: bool
-) -> dict[str, Any]:
-    if model and may_view and data.get("record"):
-        data["url"] = viewer.record_url(model, data["record"])
+def _in_words(data: dict[str, Any], model: type[Model] | None) -> dict[str, Any]:
     many = {field.name for field in model._meta.many_to_many} if model else ()
     for part in (data, *data.get("changes", ()), *data.get("conflicts", ())):
-        part["label"] = pages.field_label(model, part["field"]) if part.get("field") else ""
+        part["label"] = records.field_label(model, part["field"]) if part.get("field") else ""
         part["many"] = part.get("field") in many
     data["questions"] = list(map(messages.load, data.get("questions", ())))
     if isinstance(data.get("name"), dict):  # a question's title
         data["name"] = messages.load(data["name"])
+    if "message" in data:
+        data["message"] = pages.plain(messages.load(data["message"]), model)
     for error in data.get("errors", ()):
         error["message"] = pages.plain(messages.load(error["message"]))
     return data

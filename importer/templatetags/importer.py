@@ -7,7 +7,7 @@ from django import template
 from django.db.models import Count, Q
 from django.utils import timezone
 
-from importer.admin import feeds, pages, visible
+from importer.admin import access, feeds
 from importer.admin.runs import PHASES
 from importer.runs import summary
 from linking.admin import Viewer, waiting
@@ -24,19 +24,17 @@ def import_dashboard(context: template.Context) -> dict[str, Any]:
     request = context["request"]
     view = request.resolver_match.func if request.resolver_match else None
     viewer = Viewer(request, getattr(view, "admin_site", None))
-    models = sorted(visible.importable(viewer), key=lambda model: str(model._meta.verbose_name_plural))
+    models = sorted(access.importable(viewer), key=lambda model: str(model._meta.verbose_name_plural))
     counts = {name: Count("pk", filter=PHASES[name][1]) for name in ("active", "stalled", "draft")}
     counts["failed"] = Count("pk", filter=PHASES["failed"][1] & Q(created_at__gte=timezone.now() - RECENT))
     statuses = feeds.statuses(viewer)
     return {
         "waiting": waiting(viewer.request, viewer.site),
-        "imports": [
-            (model._meta.verbose_name_plural, pages.model_url(viewer, model, "import")) for model in models
-        ],
+        "imports": [(model._meta.verbose_name_plural, viewer.model_url(model, "import")) for model in models],
         "feeds_url": viewer.url("importer_run_feeds") if statuses else "",
         "troubled_feeds": sum(status.needs_a_look for status in statuses),
         "runs_url": viewer.url("importer_run_changelist"),
-        "runs": visible.listed(viewer).aggregate(**{f"{name}_runs": n for name, n in counts.items()}),
+        "runs": access.listed(viewer).aggregate(**{f"{name}_runs": n for name, n in counts.items()}),
     }
 
 

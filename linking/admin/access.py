@@ -1,26 +1,33 @@
 """What one request may see and do. Whatever no ``ModelAdmin`` or permission grants is closed."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.admin.models import CHANGE, LogEntry
 from django.contrib.admin.options import get_content_type_for_model
 from django.contrib.admin.utils import quote
 from django.contrib.auth import get_permission_codename
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model, Q, QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import NoReverseMatch, reverse
 
 from linking import db
 from linking.entities import Entity, entity_or_plain
 from linking.languages import in_site_language
-from linking.messages import all_of, msg
+from linking.messages import all_of, msg, noop
 from linking.values import concrete
+
+NEEDS = noop("This needs permission to %(permissions)s.")
+ACTIONS = {
+    "add": noop("add %(nouns)s"),
+    "change": noop("change %(nouns)s"),
+    "delete": noop("delete %(nouns)s"),
+}
 
 
 class Viewer:
@@ -63,14 +70,21 @@ class Viewer:
         codes = [get_permission_codename(a, model._meta) for a in {action, action.replace("view", "change")}]
         return any(self.user.has_perm(f"{model._meta.app_label}.{code}") for code in codes)
 
-    def lacks(self, needs: Iterable[tuple[str, type[Model]]]) -> str:
-        """Those of the actions on models that are not allowed, in words. "" if all are."""
-        lacking = [(action, model) for action, model in needs if not self.may(action, model)]
-        return permissions(lacking) if lacking else ""
+    def may_all(self, model: type[Model], *actions: str, record: Model | None = None) -> bool:
+        return all(self.may(action, model, record) for action in actions)
 
-    def require(self, model: type[Model], *actions: str) -> None:
-        if not all(self.may(action, model) for action in actions):
+    def require(self, model: type[Model], *actions: str, record: Model | None = None) -> None:
+        if not self.may_all(model, *actions, record=record):
             raise PermissionDenied
+
+    def lacks(self, needs: Iterable[tuple[str, type[Model]]], sentence: str = NEEDS) -> str:
+        """A sentence that names those of the actions on models that are not allowed. "" if all are."""
+        nouns = defaultdict(set)
+        for action, model in needs:
+            if not self.may(action, model):
+                nouns[action].add(str(model._meta.verbose_name_plural))
+        parts = [msg(ACTIONS[action], nouns=", ".join(sorted(nouns[action]))) for action in sorted(nouns)]
+        return msg(sentence, permissions=all_of(parts)) if parts else ""
 
     def scope(self, model: type[Model]) -> Any:
         """What the model's ``get_linking_scope`` gives, or else its parent's: a tenant, its id, or None."""
@@ -90,10 +104,8 @@ class Viewer:
 
     def scope_text(self, model: type[Model]) -> str | None:
         """The scope as questions and merges store it. None if the model or the request has none."""
-        entity = entity_or_plain(model)
-        return (
-            entity.scope_text(self.scope(model)) if entity.scope and self.scope(model) is not None else None
-        )
+        entity, scope = entity_or_plain(model), self.scope(model)
+        return entity.scope_text(scope) if entity.scope and scope is not None else None
 
     def is_shut_out(self, model: type[Model]) -> bool:
         """Without a scope, only a superuser reaches a scoped entity."""
@@ -128,31 +140,47 @@ class Viewer:
         except NoReverseMatch:
             return ""
 
+    def model_url(self, model: type[Model] | None, page: str, *args: Any) -> str:
+        """A page of the model's admin, such as ``changelist``, or "" if it has none."""
+        its = self.model_admin(model) if model else None
+        return self.url(f"{its.opts.app_label}_{its.opts.model_name}_{page}", *args) if its else ""
+
     def record_url(self, model: type[Model], pk: Any) -> str:
-        model_admin = self.model_admin(model)
-        opts = model_admin.opts if model_admin else model._meta
-        return self.url(f"{opts.app_label}_{opts.model_name}_change", quote(str(pk)))
+        return self.model_url(model, "change", quote(str(pk)))
 
-    def render(self, template: str, context: dict[str, Any]) -> TemplateResponse:
+    def link(self, record: Model | None) -> dict[str, Any]:
+        """The context of ``record.html``."""
+        return {"record": record, "url": self.record_url(type(record), record.pk) if record else ""}
+
+    def redirect(self, name: str, *args: Any) -> HttpResponseRedirect:
+        return HttpResponseRedirect(self.url(name, *args))
+
+    def render(self, template: str, title: str, **context: Any) -> TemplateResponse:
         self.request.current_app = self.site.name
-        return TemplateResponse(self.request, template, self.site.each_context(self.request) | context)
+        context = self.site.each_context(self.request) | context | {"title": title}
+        return TemplateResponse(self.request, template, context)
 
-    def log(
-        self, entries: Iterable[tuple[Any, str]], model: type[Model], message: str, flag: int = CHANGE
-    ) -> None:
-        """Write to the admin's history. ``entries`` are ids, each with the name to list it under."""
+    def tell(self, text: str, level: int = messages.SUCCESS) -> None:
+        """Show a message on the next page."""
+        messages.add_message(self.request, level, text)
+
+    def warn(self, text: str) -> None:
+        self.tell(text, messages.WARNING)
+
+    def log(self, model: type[Model], names: Mapping[Any, Any], text: str, flag: int = CHANGE) -> None:
+        """Write to the admin's history. ``names`` has, by id, what to list each entry under."""
         its_admin = self.model_admin(model)
         shared = {
             "user_id": self.user.pk,
             "content_type": get_content_type_for_model(its_admin.model if its_admin else model),
             "action_flag": flag,
-            "change_message": in_site_language(message),
+            "change_message": in_site_language(text),
         }
-        made = (LogEntry(object_id=str(pk), object_repr=name[:200], **shared) for pk, name in entries)
+        made = (LogEntry(object_id=str(pk), object_repr=str(names[pk])[:200], **shared) for pk in names)
         LogEntry.objects.bulk_create(made, batch_size=5000)
 
-    def log_records(self, records: list[Model], message: str, flag: int = CHANGE) -> None:
-        self.log(((record.pk, str(record)) for record in records), type(records[0]), message, flag)
+    def log_records(self, records: list[Model], text: str, flag: int = CHANGE) -> None:
+        self.log(type(records[0]), {record.pk: record for record in records}, text, flag)
 
 
 def within_scope(records: QuerySet[Any], scope: Any, user: Any) -> QuerySet[Any]:
@@ -163,22 +191,6 @@ def within_scope(records: QuerySet[Any], scope: Any, user: Any) -> QuerySet[Any]
     if scope is None:
         return records if user.is_superuser else records.none()
     return records.filter(**{entity.scope: entity.scope_text(scope)})
-
-
-def permissions(needs: Iterable[tuple[str, type[Model]]]) -> str:
-    """Actions on models, in words that follow "permission to": "change contacts, tags and delete tags"."""
-    names = defaultdict(set)
-    for action, model in needs:
-        names[action].add(str(model._meta.verbose_name_plural))
-    return str(all_of(_permission(action, ", ".join(sorted(names[action]))) for action in sorted(names)))
-
-
-def _permission(action: str, nouns: str) -> str:
-    return {
-        "add": msg("add %(nouns)s", nouns=nouns),
-        "change": msg("change %(nouns)s", nouns=nouns),
-        "delete": msg("delete %(nouns)s", nouns=nouns),
-    }[action]
 
 
 def any_of(conditions: Iterable[Q]) -> Q:

@@ -11,9 +11,8 @@ from django.core.exceptions import ValidationError
 from django.db.models import Model
 
 from linking import aliases, normalise, tasks
-from linking.admin import answering, records
+from linking.admin import answers, records, visible
 from linking.admin.access import Viewer
-from linking.admin.visible import holder
 from linking.entities import Entity
 from linking.errors import Refused
 from linking.merging.fields import visible as not_hidden
@@ -92,7 +91,7 @@ class Comparison:
 
     def __init__(self, viewer: Viewer, questions: Sequence[Question]) -> None:
         self.viewer, self.questions, self.entity = viewer, questions, entity_of(questions[0].entity)
-        self.offers = holder().offers(questions)
+        self.offers = visible.holder.offers(questions)
 
     @cached_property
     def in_file(self) -> dict[str, str]:
@@ -125,44 +124,39 @@ class Comparison:
         shown = records.shown_fields(viewer, entity, stored[0] if stored else None)
         fields = [f for f in shown if in_file.get(f.name) or any(records.cell(one, f) for one in stored)]
         used, linkable = records.uses(viewer, entity, stored), not_hidden(entity, [one.pk for one in stored])
-        no_use = records.no_use(viewer, entity)
 
-        def row(record: Model) -> dict[str, Any]:
-            replaced = self._replaced(record)
-            return {
-                "record": record,
-                "url": viewer.record_url(entity.model, record.pk),
-                "cells": [
-                    (
-                        records.label(f),
-                        records.cell(record, f),
-                        self._agrees(record, f, in_file.get(f.name, "")),
-                        f in replaced,
-                    )
-                    for f in fields
+        def cell(record: Model, field: AnyField) -> tuple[str, str, bool, bool]:
+            agrees = self._agrees(record, field, in_file.get(field.name, ""))
+            return records.label(field), records.cell(record, field), agrees, self._replaces(record, field)
+
+        rows = [
+            viewer.link(record)
+            | {
+                "cells": [cell(record, field) for field in fields],
+                "replaces": [
+                    f.verbose_name for f in record._meta.concrete_fields if self._replaces(record, f)
                 ],
-                "replaces": [field.verbose_name for field in replaced],
                 "uses": used.get(record.pk, []),
-                "no_use": no_use,
                 "is_hidden": record.pk not in linkable,
-                "may_link": all(answering.may_link(viewer, one, record) for one in self.questions),
+                "may_link": all(answers.may_link(viewer, one, record) for one in self.questions),
             }
-
+            for record in stored
+        ]
         return {
             "labels": list(map(records.label, fields)),
             "in_file": [(records.label(f), in_file.get(f.name, "")) for f in fields] if in_file else [],
-            "rows": list(map(row, stored)),
+            "rows": rows,
+            "no_use": records.no_use(viewer, entity),
         }
 
-    def _replaced(self, record: Model) -> list[AnyField]:
-        """The fields whose stored value would go if the rows were linked to the record."""
-        texts = {item for offer in self.offers if offer.replaces for item in offer.texts.items()}
-        return [
-            field
-            for field in self.entity.model._meta.concrete_fields
-            if any(name == field.name and not self._agrees(record, field, text) for name, text in texts)
-            and records.cell(record, field)
-        ]
+    def _replaces(self, record: Model, field: AnyField) -> bool:
+        """Whether the stored value would go if the rows were linked to the record."""
+        texts = {
+            offer.texts[field.name] for offer in self.offers if offer.replaces and field.name in offer.texts
+        }
+        return any(not self._agrees(record, field, text) for text in texts) and bool(
+            records.cell(record, field)
+        )
 
     def _agrees(self, record: Model, field: AnyField, text: str) -> bool:
         if not (text and (stored := records.cell(record, field))):

@@ -1,15 +1,14 @@
 """What the review pages and the import pages share: the permission gate, forms, refusals and paging."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from django import forms
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
 from django.db import transaction
-from django.http import HttpRequest, HttpResponseRedirect, QueryDict
-from django.http.response import HttpResponseBase
+from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect, QueryDict
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils.http import url_has_allowed_host_and_scheme
@@ -18,7 +17,6 @@ from django.views.decorators.http import require_http_methods
 from linking import db
 from linking.admin import visible
 from linking.admin.access import Viewer
-from linking.entities import Entity
 from linking.errors import Refused
 
 if TYPE_CHECKING:
@@ -26,90 +24,62 @@ if TYPE_CHECKING:
 else:
     Base = admin.ModelAdmin
 
-GET, POST = ("GET", "HEAD"), ("POST",)
+GET, POST = ["GET", "HEAD"], ["POST"]
 
-View = Callable[..., HttpResponseBase]
+View = Callable[..., HttpResponseBase | None]
+"""Takes a ``Viewer`` and the path's arguments. If it returns nothing or raises ``Refused``, they go back."""
 
-Route = tuple[str, str, View, tuple[str, ...]]
-"""Path, the end of its name, a view that takes a ``Viewer``, and its methods."""
+Route = tuple[str, str, View, list[str]]  # path, the end of its name, view, methods
 
 
 class PagesAdmin(Base):
-    """A section of the admin that has only the pages in ``routes``, and no permissions of its own.
+    """A section of the admin that has only the pages in ``routes``, and no permissions of its own."""
 
-    A view may raise ``Refused``: the person is told, and sent back.
-    """
-
-    list_per_page = 50
-
-    def routes(self) -> Iterator[Route]:
-        raise NotImplementedError
+    routes: Sequence[Route]
 
     def is_open(self, viewer: Viewer) -> bool:
         return visible.may_review(viewer)
 
+    def list_url(self, viewer: Viewer) -> str:
+        return viewer.model_url(self.model, "changelist")
+
+    def refuse(self, viewer: Viewer, error: Refused, **arguments: Any) -> HttpResponseRedirect | None:
+        viewer.warn(str(error))
+        return None
+
     def get_urls(self) -> list[URLPattern]:
+        prefix = f"{self.opts.app_label}_{self.opts.model_name}"
         return [
-            path(route, self._guarded(view, methods), name=self._url_name(name))
-            for route, name, view, methods in self.routes()
+            path(route, self._guarded(view, methods), name=f"{prefix}_{name}")
+            for route, name, view, methods in self.routes
         ]
 
-    def _url_name(self, page: str) -> str:
-        return f"{self.opts.app_label}_{self.opts.model_name}_{page}"
-
-    def _guarded(self, view: View, methods: tuple[str, ...]) -> Callable[..., Any]:
-        @require_http_methods(list(methods))
+    def _guarded(self, view: View, methods: list[str]) -> Callable[..., Any]:
+        @require_http_methods(methods)
         def guarded(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
             viewer = Viewer.of(request, self.admin_site)
             if not self.is_open(viewer):
                 raise PermissionDenied
             try:
-                return view(viewer, **arguments)
+                response = view(viewer, **arguments)
             except Refused as error:
-                return self.refuse(viewer, error, **arguments)
+                response = self.refuse(viewer, error, **arguments)
+            if isinstance(response, TemplateResponse) and response.context_data:
+                # Given ``opts``, django-unfold would show the section's name in place of the title.
+                response.context_data |= {"section": self.opts, "list_url": self.list_url(viewer)}
+            return response or HttpResponseRedirect(next_url(viewer) or self.list_url(viewer))
 
         # The services commit by themselves, and a worker must see what a page hands over.
         return transaction.non_atomic_requests(db.alias())(self.admin_site.admin_view(guarded))
 
-    def refuse(self, viewer: Viewer, error: Refused, **arguments: Any) -> HttpResponseRedirect:
-        messages.warning(viewer.request, str(error))
-        return self.back(viewer)
-
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return self.is_open(Viewer.of(request, self.admin_site))
 
-    def has_module_permission(self, request: HttpRequest) -> bool:
-        return self.has_view_permission(request)
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
+    def _never(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
 
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    def render(self, viewer: Viewer, template: str, title: str, **context: Any) -> TemplateResponse:
-        # Given ``opts``, django-unfold would show the section's name in place of the title.
-        shared = {"title": title, "section": self.opts, "list_url": self.list_url(viewer)}
-        return viewer.render(f"admin/linking/{template}.html", shared | context)
-
-    def list_url(self, viewer: Viewer) -> str:
-        return viewer.url(self._url_name("changelist"))
-
-    def back(self, viewer: Viewer) -> HttpResponseRedirect:
-        return HttpResponseRedirect(next_url(viewer) or self.list_url(viewer))
-
-
-class PageForm(forms.Form):
-    """What a page's buttons, hidden fields and links send. The templates write those themselves."""
-
-    def values(self) -> dict[str, Any]:
-        """The cleaned data. Raises ``Refused`` with the first error."""
-        if not self.is_valid():
-            raise Refused(next(message for errors in self.errors.values() for message in errors))
-        return self.cleaned_data
+    has_module_permission = has_view_permission
+    has_add_permission = has_change_permission = has_delete_permission = _never
 
 
 class ButtonField(forms.Field):
@@ -132,14 +102,11 @@ class ListField(forms.Field):
         return [self.item.clean(one) for one in value or ()]
 
 
-class TextField(forms.CharField):
+class TextField(forms.Field):
     """Optional text that is never refused: a NUL, which the database cannot compare, is escaped."""
 
-    def __init__(self) -> None:
-        super().__init__(required=False)
-
-    def to_python(self, value: Any) -> str:
-        return str(super().to_python(value)).replace("\0", "\\0")[:1000]
+    def clean(self, value: Any) -> str:
+        return str(value or "").strip().replace("\0", "\\0")[:1000]
 
 
 class NumberField(forms.IntegerField):
@@ -149,16 +116,28 @@ class NumberField(forms.IntegerField):
         super().__init__(min_value=0, max_value=2**63 - 1, **options)
 
 
-class SearchForm(PageForm):
-    q = TextField()
+def choice_field(choices: Any, error: str) -> forms.ChoiceField:
+    return forms.ChoiceField(choices=choices, error_messages={"required": error, "invalid_choice": error})
 
 
 def given(viewer: Viewer) -> QueryDict:
     return viewer.request.POST if viewer.request.method == "POST" else viewer.request.GET
 
 
+def read(viewer: Viewer, **fields: forms.Field) -> list[Any]:
+    """What a page's buttons, hidden fields or links have sent, cleaned by these fields and in their order.
+
+    Raises ``Refused`` with the first error.
+    """
+    form = forms.Form(given(viewer))
+    form.fields |= fields
+    if not form.is_valid():
+        raise Refused(next(message for errors in form.errors.values() for message in errors))
+    return [form.cleaned_data[name] for name in fields]
+
+
 def searched(viewer: Viewer) -> str:
-    return str(SearchForm(given(viewer)).values()["q"])[:200]
+    return TextField().clean(given(viewer).get("q"))[:200]
 
 
 def next_url(viewer: Viewer, name: str = "next") -> str:
@@ -168,15 +147,8 @@ def next_url(viewer: Viewer, name: str = "next") -> str:
     return url if is_local else ""
 
 
-def entity_named(viewer: Viewer, label: str) -> Entity:
-    for entity in visible.entities(viewer):
-        if entity.label == label:
-            return entity
-    raise PermissionDenied
-
-
-def paged(viewer: Viewer, items: Any, size: int) -> dict[str, Any]:
-    """The context of ``paginator.html``, for anything that has a length and can be sliced."""
-    paginator = Paginator(items, size)
-    page = paginator.get_page(viewer.request.GET.get("p"))
-    return {"page": page, "page_numbers": list(paginator.get_elided_page_range(page.number))}
+def paged(viewer: Viewer, items: Any, size: int = 50) -> Any:
+    """The ``page`` of ``paginator.html``, for anything that has a length and can be sliced."""
+    page: Any = Paginator(items, size).get_page(viewer.request.GET.get("p"))
+    page.numbers = list(page.paginator.get_elided_page_range(page.number))
+    return page

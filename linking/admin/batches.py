@@ -1,20 +1,19 @@
 """Merging many groups from the duplicates list: the form, who may take which step, and the batch's page."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from django import forms
 from django.apps import apps
 from django.core.exceptions import PermissionDenied
 from django.db.models import DateField, QuerySet
-from django.http import HttpResponseRedirect
+from django.http import HttpResponse, HttpResponseRedirect
+from django.shortcuts import get_object_or_404
 
 from linking import db, jobs, messages, tasks
 from linking.admin import records, visible
 from linking.admin.access import Viewer
-from linking.admin.base import ListField, NumberField, PageForm, TextField, entity_named, paged
+from linking.admin.base import ListField, NumberField, TextField, paged, read
 from linking.admin.merging import WITHHELD, may_merge
-from linking.admin.unmerging import names_of_losers
 from linking.entities import Entity
 from linking.errors import Refused
 from linking.history import journal
@@ -29,42 +28,24 @@ State = MergeBatch.State
 SHOWN = 8  # of a group's records
 
 
-class BatchForm(PageForm):
+class BatchForm(forms.Form):
     """``group`` names a record of each ticked group. With none, ``min_score`` chooses."""
 
     group = ListField(TextField())
     min_score = forms.IntegerField(min_value=0, max_value=100, initial=round(batches.MIN_SCORE * 100))
-    policy = forms.ChoiceField()
     run = NumberField(required=False)
 
-    def __init__(self, viewer: Viewer, entity: Entity, data: Any = None) -> None:
-        super().__init__(data)
-        self.entity = entity
-        dates = (field for field in records.shown_fields(viewer, entity) if isinstance(field, DateField))
-        self.fields["policy"] = forms.ChoiceField(
-            choices=[
-                ("first", msg("keep the value of the record with the lowest id")),
-                ("last", msg("keep the value of the record with the highest id")),
-                *(
-                    (
-                        f"newest:{f.name}",
-                        msg("keep the value with the latest %(field)s", field=f.verbose_name),
-                    )
-                    for f in dates
-                ),
-                ("merge", msg("leave the group out")),
-            ]
-        )
-
-    def policies(self) -> list[str]:
-        """``first`` and ``last`` go field by field, so that one record's blank never beats a value."""
-        policy = self.values()["policy"]
-        merged = filter(is_merged, self.entity.model._meta.concrete_fields)
-        return [f"{field.name}={policy}" for field in merged] if policy in ("first", "last") else [policy]
-
-
-class StepForm(PageForm):
-    step = forms.ChoiceField(choices=[(step, step) for step in ("merge", "unmerge", "resume")])
+    def __init__(self, viewer: Viewer, entity: Entity) -> None:
+        super().__init__()
+        policies = {
+            "first": msg("keep the value of the record with the lowest id"),
+            "last": msg("keep the value of the record with the highest id"),
+        }
+        for f in (f for f in records.shown_fields(viewer, entity) if isinstance(f, DateField)):
+            policies[f"newest:{f.name}"] = msg(
+                "keep the value with the latest %(field)s", field=f.verbose_name
+            )
+        self.fields["policy"] = forms.ChoiceField(choices=policies | {"merge": msg("leave the group out")})
 
 
 def added_by(run: int | None, entity: Entity, pairs: QuerySet[Any]) -> QuerySet[Any]:
@@ -72,44 +53,102 @@ def added_by(run: int | None, entity: Entity, pairs: QuerySet[Any]) -> QuerySet[
     return pairs if run is None else touching(pairs, journal.created_by(f"run:{run}", entity))
 
 
-def plan(viewer: Viewer, label: str) -> HttpResponseRedirect:
-    entity = entity_named(viewer, label)
+def plan(viewer: Viewer, label: str) -> HttpResponse:
+    entity = visible.entity_named(viewer, label)
     viewer.require(entity.model, "change", "delete")
-    form, pairs = BatchForm(viewer, entity, viewer.request.POST), visible.duplicates(viewer, entity)
-    if ticked := form.values()["group"]:
-        groups = groups_with(pairs, ticked)
-    else:
-        good = pairs.filter(group_score__gte=form.values()["min_score"] / 100)
-        groups = list(
-            read_groups(pairs, group_numbers(added_by(form.values()["run"], entity, good))).values()
-        )
+    ticked, min_score, run, policy = read(viewer, **BatchForm(viewer, entity).fields)
+    pairs = visible.duplicates(viewer, entity)
+    good = added_by(run, entity, pairs.filter(group_score__gte=min_score / 100))
+    groups = groups_with(pairs, ticked) if ticked else list(read_groups(pairs, group_numbers(good)).values())
     if not groups:
         raise Refused(msg("No group is chosen. Tick some, or lower the score."))
     _check_reach(viewer, entity, [pk for group in groups for pk in group.records])
-    batch = batches.create(
-        entity.model,
-        groups,
-        on_duplicate=form.policies(),
-        scope=viewer.scope_text(entity.model) or "",
-        by=viewer.name,
-    )
+    # First and last go field by field, so that one record's blank never beats a value.
+    merged = filter(is_merged, entity.model._meta.concrete_fields)
+    policies = [f"{field.name}={policy}" for field in merged] if policy in ("first", "last") else [policy]
+    scope = viewer.scope_text(entity.model) or ""
+    batch = batches.create(entity.model, groups, on_duplicate=policies, scope=scope, by=viewer.name)
     tasks.request_batch_step(batch, viewer.user)
-    return HttpResponseRedirect(viewer.url("linking_storedsuggestion_batch", batch.pk))
+    return viewer.redirect("linking_storedsuggestion_batch", batch.pk)
 
 
-def take_step(viewer: Viewer, entity: Entity, batch: MergeBatch) -> None:
-    step = StepForm(viewer.request.POST).values()["step"]
+def page(viewer: Viewer, pk: int) -> HttpResponse:
+    """A batch's plan, progress or result, with the groups that have a problem first. A POST takes a step."""
+    batch = get_object_or_404(visible.batches(viewer), pk=pk)
+    entity = visible.entity_named(viewer, batch.entity)
+    if viewer.request.method == "POST":
+        _take_step(viewer, entity, batch)
+        return HttpResponseRedirect(viewer.request.path)
+    groups, job = batches.groups_of(batch), jobs.background(BackgroundJob.BATCH, [pk]).first()
+    page, problems = (
+        paged(viewer, groups.order_by("problem", "pk"), 25),
+        groups.filter(problem__isnull=False).count(),
+    )
+    stored = records.fetch(viewer, entity, {pk for group in page for pk in group.records[:SHOWN]})
+    losers = records.names_of_losers(visible.merges(viewer).filter(pk__in=[group.merge_id for group in page]))
+    gone, listed = {pk: name for (_, pk), name in losers.items()}, []
+    for group in page:
+        sides = [
+            viewer.link(stored.get(pk)) | {"id": pk, "name": gone.get(pk, "")} for pk in group.records[:SHOWN]
+        ]
+        one = {"row": group, "sides": sides, "more": len(group.records[SHOWN:])}
+        if group.problem:
+            one["problem"] = messages.load(group.problem)
+        elif batch.state == State.PLANNED and all(side["record"] for side in sides):
+            one |= _forecast(viewer, entity, batch, group, sides[0]["record"])
+        listed.append(one)
+    kept = map(messages.load, job.result or ()) if job else ()
+    return viewer.render(
+        "admin/linking/batch.html",
+        msg("Batch %(id)s: merging %(nouns)s", id=pk, nouns=entity.model._meta.verbose_name_plural),
+        batch=batch,
+        page=page,
+        groups=listed,
+        job=job if job and job.state != job.State.DONE else None,
+        kept=[
+            one.replacing(reason=records.reason_in_words(viewer, "", one.params["reason"])) for one in kept
+        ],
+        ready=groups.count() - problems,
+        standing=batches.standing(batch).count(),
+        problems=problems,
+        lacking=_lacking(viewer, batch, "merge" if batch.state == State.PLANNED else "unmerge"),
+    )
+
+
+def _forecast(
+    viewer: Viewer, entity: Entity, batch: MergeBatch, group: BatchGroup, stays: Any
+) -> dict[str, Any]:
+    """What merging the group would do now."""
+    try:
+        found = batches.plan_group(batch, group)
+    except Refused as error:
+        return {"problem": str(error)}
+    if batches.fingerprint(found) != group.fingerprint:
+        return {"problem": batches.CHANGED()}
+    shown = records.shown_names(viewer, entity, stays)
+    return {
+        "conflicts": [
+            (records.field_label(entity.model, name), *(values if name in shown else (WITHHELD, [])))
+            for name, values in batches.dropped_values(found).items()
+        ],
+        "moves": [records.counted(move.rows, move.model) for move in found.moves],
+        "folds": sum(not fold.model._meta.auto_created for fold in found.folds),
+    }
+
+
+def _take_step(viewer: Viewer, entity: Entity, batch: MergeBatch) -> None:
+    viewer.require(entity.model, "change")
+    [step] = read(viewer, step=forms.ChoiceField(choices=dict.fromkeys(("merge", "unmerge", "resume"), "")))
     if step == "resume":
         step = {State.MERGING.value: "merge", State.UNMERGING.value: "unmerge"}.get(batch.state, "plan")
-    groups = batches.standing(batch) if step == "unmerge" else batches.groups_of(batch).filter(merge=None)
-    if step != "plan" and (lacking := next(_lacking(viewer, batch, step), None)):
+    if step != "plan" and (lacking := _lacking(viewer, batch, step)):
         raise Refused(lacking)
     if step == "merge":
-        ids = groups.filter(problem__isnull=True).values_list("records", flat=True)
-        _check_reach(viewer, entity, [pk for own in ids for pk in own])
+        groups = batches.groups_of(batch).filter(merge=None, problem__isnull=True)
+        _check_reach(viewer, entity, [pk for own in groups.values_list("records", flat=True) for pk in own])
         batches.advance(batch, State.MERGING, State.PLANNED, State.MERGING)
     elif step == "unmerge":
-        _check_reach(viewer, entity, list(groups.values_list("records__0", flat=True)))
+        _check_reach(viewer, entity, list(batches.standing(batch).values_list("records__0", flat=True)))
         batches.advance(batch, State.UNMERGING, State.MERGING, State.MERGED, State.UNMERGING)
     tasks.request_batch_step(batch, viewer.user)
 
@@ -126,73 +165,8 @@ def _check_reach(viewer: Viewer, entity: Entity, ids: list[Any]) -> None:
         )
 
 
-def _lacking(viewer: Viewer, batch: MergeBatch, step: str) -> Iterator[str]:
-    for action, column in (("change", "changes"), ("delete" if step == "merge" else "add", "deletes")):
-        lists = batches.groups_of(batch).order_by().values_list(column, flat=True).distinct()
-        models = {apps.get_model(label) for labels in lists for label in labels}
-        if lacking := viewer.lacks((action, model) for model in models):
-            yield msg("This needs permission to %(permissions)s.", permissions=lacking)
-
-
-def describe(viewer: Viewer, entity: Entity, batch: MergeBatch) -> dict[str, Any]:
-    """The context of ``batch.html``. Groups with a problem come first."""
-    groups, job = batches.groups_of(batch), jobs.background(BackgroundJob.BATCH, [batch.pk]).first()
-    problems = groups.filter(problem__isnull=False)
-    paging = paged(viewer, groups.order_by("problem", "pk"), 25)
-    stored = records.fetch(viewer, entity, {pk for group in paging["page"] for pk in group.records[:SHOWN]})
-    merges = visible.merges(viewer).filter(pk__in=[group.merge_id for group in paging["page"]])
-    gone = {pk: name for (_, pk), name in names_of_losers(list(merges)).items()}
-    step = "merge" if batch.state == State.PLANNED else "unmerge"
-    return paging | {
-        "batch": batch,
-        "job": job if job and job.state != job.State.DONE else None,
-        "kept": [messages.load(one) for one in job.result or ()] if job else [],
-        "ready": groups.count() - problems.count(),
-        "standing": batches.standing(batch).count(),
-        "problems": problems.count(),
-        "lacking": list(_lacking(viewer, batch, step)),
-        "groups": [_group(viewer, entity, batch, group, stored, gone) for group in paging["page"]],
-    }
-
-
-def _group(
-    viewer: Viewer,
-    entity: Entity,
-    batch: MergeBatch,
-    group: BatchGroup,
-    stored: dict[str, Any],
-    gone: dict[str, str],
-) -> dict[str, Any]:
-    sides = [
-        {
-            "id": pk,
-            "name": gone.get(pk, ""),
-            "record": stored.get(pk),
-            "url": viewer.record_url(entity.model, pk),
-        }
-        for pk in group.records[:SHOWN]
-    ]
-    shown = {
-        "sides": sides,
-        "more": len(group.records) - len(sides),
-        "row": group,
-        "problem": group.problem and messages.load(group.problem),
-    }
-    if batch.state != State.PLANNED or group.problem or not all(side["record"] for side in sides):
-        return shown
-    try:
-        found = batches.plan_group(batch, group)
-    except Refused as error:
-        return shown | {"problem": str(error)}
-    if batches.fingerprint(found) != group.fingerprint:
-        return shown | {"problem": batches.CHANGED()}
-    fields = {field.name for field in records.shown_fields(viewer, entity, stored[group.records[0]])}
-    conflicts = [
-        (records.label(entity.get_field(name)), *(values if name in fields else (WITHHELD, [])))
-        for name, values in batches.dropped_values(found).items()
-    ]
-    return shown | {
-        "conflicts": conflicts,
-        "moves": [records.counted(move.rows, move.model) for move in found.moves],
-        "folds": sum(not fold.model._meta.auto_created for fold in found.folds),
-    }
+def _lacking(viewer: Viewer, batch: MergeBatch, step: str) -> str:
+    needs, on_deleted = set(), "delete" if step == "merge" else "add"
+    for changes, deletes in batches.groups_of(batch).order_by().values_list("changes", "deletes").distinct():
+        needs |= {("change", label) for label in changes} | {(on_deleted, label) for label in deletes}
+    return viewer.lacks((action, apps.get_model(label)) for action, label in needs)

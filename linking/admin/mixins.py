@@ -17,6 +17,7 @@ from django.utils.translation import gettext_lazy as _
 
 from linking import db, reasons, suggestions, tasks
 from linking.admin.access import Viewer, within_scope
+from linking.admin.records import MOST_MERGED
 from linking.checks import scope_faults
 from linking.entities import Entity, entity_for, entity_or_plain, find_entity
 from linking.messages import msg
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 else:
     Base = object
 
-MOST_MERGED = 20  # side by side on one page
 ANYWAY = "_add_anyway"
 
 
@@ -152,17 +152,13 @@ class LinkedAdminMixin(_Confined):
     def has_merge_permission(self, request: HttpRequest) -> bool:
         viewer, entity = Viewer.of(request, self.admin_site), find_entity(self.model)
         has_page = entity is not None and bool(viewer.url("linking_storedsuggestion_merge", entity.label))
-        return has_page and viewer.may("change", self.model) and viewer.may("delete", self.model)
+        return has_page and viewer.may_all(self.model, "change", "delete")
 
     @admin.action(description=_("Merge selected %(verbose_name_plural)s"), permissions=["merge"])
     def merge_selected(self, request: HttpRequest, queryset: QuerySet[Any]) -> HttpResponseRedirect | None:
         pks = list(queryset.order_by("pk").values_list("pk", flat=True).distinct()[: MOST_MERGED + 1])
         if not 2 <= len(pks) <= MOST_MERGED:
-            text = msg(
-                "Select between 2 and %(most_merged)s %(nouns)s to merge.",
-                most_merged=MOST_MERGED,
-                nouns=self.opts.verbose_name_plural,
-            )
+            text = msg("Select between 2 and %(most_merged)s records to merge.", most_merged=MOST_MERGED)
             self.message_user(request, text, messages.WARNING)
             return None
         viewer = Viewer(request, self.admin_site)
@@ -218,25 +214,15 @@ def _duplicate_warning(viewer: Viewer, entity: Entity, record: Model) -> str:
     found = suggestions.resembling(entity, scope or "", [values], seen, same_key=True).get(0, [])
     stored = db.rows_of(model).in_bulk([one.record for one in found])
     links = [
-        (
-            viewer.record_url(model, one.record),
-            stored[one.record],
-            one.record,
-            ", ".join(reasons.in_words(one.reasons)),
-        )
+        viewer.link(stored[one.record]) | {"pk": one.record, "why": ", ".join(reasons.in_words(one.reasons))}
         for one in found
         if one.record in stored and viewer.may("view", model, stored[one.record])
     ]
     if not links:
         return ""
-    found_links = format_html_join("; ", '<a href="{}" target="_blank">{}</a> #{} ({})', links)
-    return format_html(
-        '{}<br><label><input type="checkbox" name="{}"> {}</label>',
-        format_html(
-            msg("This {noun} may exist already: {records}."),
-            noun=model._meta.verbose_name,
-            records=found_links,
-        ),
-        ANYWAY,
-        msg("It is another one. Save it anyway."),
+    html = format_html_join("; ", '<a href="{url}" target="_blank">{record}</a> #{pk} ({why})', links)
+    text = format_html(
+        msg("This {noun} may exist already: {records}."), noun=model._meta.verbose_name, records=html
     )
+    label = msg("It is another one. Save it anyway.")
+    return format_html('{}<br><label><input type="checkbox" name="{}"> {}</label>', text, ANYWAY, label)

@@ -1,27 +1,35 @@
 """Stored records as the pages show them: only the viewer's, and only the fields that their admin shows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from django.apps import apps
 from django.contrib.admin.utils import display_for_field, flatten_fieldsets
-from django.db.models import Case, CharField, Count, Model, Q, QuerySet, TextField, When
+from django.db.models import BooleanField, Case, CharField, Count, Model, Q, QuerySet, TextField, When
 from django.utils.text import capfirst
 
 from linking import aliases, db, messages
 from linking.admin.access import Viewer, any_of
-from linking.entities import Entity, entity_or_plain
+from linking.entities import Entity, entity_or_plain, installed_models
 from linking.errors import Refused
+from linking.history import journal
 from linking.keyset import KeySet
 from linking.merging.plans import owner
-from linking.messages import all_of, grouped, in_quotes, joined, msg, nmsg
+from linking.messages import Message, all_of, grouped, in_quotes, joined, msg, nmsg, noop
+from linking.models import JournalPage, Merge
 from linking.relations import Relation, relations_to
+from linking.review.questions import entity_of
 from linking.values import AnyField, is_blank, verbose_name
 
 SHOWN_DETAILS = 4  # values under a record's name
 MOST_RANKED = 500  # of the records that a search finds
+MOST_MERGED = 20  # side by side on one page
+WITHOUT_TARGET = {  # reasons that give the id of a record that has no name any more
+    "kept.left_blank": noop("left blank: its %(field)s is gone"),
+    "kept.not_restored": noop("not restored: its %(field)s is gone"),
+}
 
 
 @dataclass(frozen=True)
@@ -73,6 +81,18 @@ def fetch(viewer: Viewer, entity: Entity, ids: Iterable[Any]) -> dict[str, Any]:
     return {str(r.pk): r for r in db.having(reachable(viewer, entity.model), "pk", pks)} if pks else {}
 
 
+def follow(viewer: Viewer, ids: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Any]:
+    """As ``fetch``, for ids that each come with their entity's label. A merged one gives its survivor."""
+    by_label, found = defaultdict(set), {}
+    for label, pk in ids:
+        by_label[label].add(pk)
+    for label, pks in by_label.items():
+        now = aliases.survivors(entity_of(label), filter(None, pks))
+        stored = fetch(viewer, entity_of(label), now.values())
+        found |= {(label, old): stored[str(new)] for old, new in now.items() if str(new) in stored}
+    return found
+
+
 def summaries(viewer: Viewer, entity: Entity, ids: Iterable[Any]) -> dict[str, dict[str, Any]]:
     """As ``fetch``, but each ``record`` comes with its ``name``, its ``url`` and a few ``details``."""
     stored, found = fetch(viewer, entity, ids), {}
@@ -80,37 +100,46 @@ def summaries(viewer: Viewer, entity: Entity, ids: Iterable[Any]) -> dict[str, d
     for pk, record in stored.items():
         texts = (cell(record, field) for field in fields)
         details = [text for text in texts if text and text != str(record)][:SHOWN_DETAILS]
-        found[pk] = {
-            "record": record,
-            "name": str(record),
-            "url": viewer.record_url(entity.model, record.pk),
-            "details": details,
-        }
+        found[pk] = viewer.link(record) | {"name": str(record), "details": details}
     return found
-
-
-def follow(viewer: Viewer, entity: Entity, ids: Iterable[str]) -> dict[str, Any]:
-    """As ``fetch``, but an id that was merged away gives its survivor."""
-    now = aliases.survivors(entity, ids)
-    found = fetch(viewer, entity, now.values())
-    return {old: found[str(new)] for old, new in now.items() if str(new) in found}
 
 
 def chosen(viewer: Viewer, entity: Entity, ids: Iterable[str]) -> list[Any]:
     """The records that a request names, in its order. A missing one and another's get the same refusal."""
     pks = list(dict.fromkeys(entity.parse_pk(text) for text in ids))
-    found = reachable(viewer, entity.model).in_bulk(pks)
+    found, noun = reachable(viewer, entity.model).in_bulk(pks), entity.model._meta.verbose_name
     for pk in pks:
         if pk not in found or not viewer.may("view", entity.model, found[pk]):
-            noun = entity.model._meta.verbose_name
-            raise Refused(
-                msg(
-                    "There is no %(noun)s %(id)s. It may have been merged or deleted meanwhile.",
-                    noun=noun,
-                    id=pk,
-                )
-            )
+            text = noop("There is no %(noun)s %(id)s. It may have been merged or deleted meanwhile.")
+            raise Refused(msg(text, noun=noun, id=pk))
     return [found[pk] for pk in pks]
+
+
+def linked_names(viewer: Viewer, field: Any, pointers: Collection[str]) -> dict[str, str]:
+    """What to call the records that these values of a relation point at."""
+    model, target, found = field.related_model, field.target_field, {}
+    if viewer.may("view", model) and target.primary_key:
+        followed = follow(viewer, ((model._meta.label, pk) for pk in pointers))
+        found = {pk: record for (_, pk), record in followed.items()}
+    elif viewer.may("view", model):
+        rows = db.having(reachable(viewer, model), target.name, pointers)
+        found = {str(getattr(row, target.attname)): row for row in rows}
+    unknown = msg("a %(noun)s that is gone or hidden", noun=model._meta.verbose_name)
+    return {pointer: str(found.get(pointer, unknown)) for pointer in pointers}
+
+
+def names_of_losers(merges: Iterable[Merge]) -> dict[tuple[str, str], str]:
+    """The names of merged-away records by cause and id, as the journal has them until it is pruned."""
+    own = any_of(Q(cause=merge.cause, entity=merge.entity) for merge in merges)
+    names = {}
+    for page in db.rows_of(JournalPage).filter(own, kind=JournalPage.Kind.DELETED, reverts=None):
+        model = entity_of(page.entity).model
+        for change in (entry.change for entry in journal.entries_of(page, None)):
+            texts, fields = change.before or {}, model._meta.concrete_fields
+            with suppress(Exception):  # the site's __str__ may need what has gone, or been changed
+                record = model(**{f.attname: f.to_python(texts[f.name]) for f in fields if f.name in texts})
+                names[page.cause, str(change.record)] = str(record)
+    return names
 
 
 def search(viewer: Viewer, entity: Entity, scope: str, text: str, like: str, limit: int) -> list[Any]:
@@ -171,10 +200,18 @@ def field_label(model: type[Model] | None, name: str) -> str:
     return str(capfirst(verbose_name(model, name)))
 
 
-def cell(record: Model, field: AnyField) -> str:
+def value_text(field: AnyField, value: Any) -> str:
     """A value as the admin words it, or "" if it is blank."""
-    value = getattr(record, field.name, None)
-    return "" if is_blank(value) else display_for_field(value, field, "", avoid_link=True)
+    if is_blank(value):
+        return ""
+    if isinstance(field, BooleanField) and not field.choices:
+        return msg("Yes") if value else msg("No")
+    is_text = isinstance(value, str) and not field.choices
+    return str(value if is_text else display_for_field(value, field, "", avoid_link=True))
+
+
+def cell(record: Model, field: AnyField) -> str:
+    return value_text(field, getattr(record, field.name, None))
 
 
 def uses(viewer: Viewer, entity: Entity, records: Collection[Model]) -> dict[Any, list[Use]]:
@@ -218,40 +255,57 @@ def _among(relation: Relation, records_of: Callable[[Any], QuerySet[Any]]) -> Q:
 
 
 def describe_kept(viewer: Viewer, kept: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Each is a note's data. Only a record that the viewer may open is named and linked."""
-    models = {model._meta.label: model for model in apps.get_models()}
-    ids = defaultdict(list)
-    for one in (one for one in kept if "model" in one):
-        for about in (one, messages.load(one["reason"]).params):
-            if "record" in about and about["model"] in models:
-                ids[models[about["model"]]].append(about["record"])
-    stored = {
+    """Adds the words for what a revert has kept. Only a record that the viewer may open is named.
+
+    Each is a dumped ``history.Kept``, and gets its ``name``, ``url``, field's ``label`` and ``reason``.
+    """
+    models, reasons = installed_models(), [messages.load(one["reason"]) for one in kept]
+    stored = _viewable(viewer, [*kept, *(why.params for why in reasons)])
+
+    def noun(label: str) -> str:
+        return str(models[label.lower()]._meta.verbose_name) if label.lower() in models else label
+
+    def reworded(why: Message, label: str, field: str) -> Message:
+        params, label = dict(why.params), why.params.get("model", label)
+        model = models.get(label.lower())
+        if "model" in params:
+            params["model"] = noun(label)
+        if "field" in params:
+            params["field"] = in_quotes(field_label(model, params["field"]))
+        if record := stored.get((label, params.get("record", ""))):
+            params["record"] = in_quotes(record)
+        for link in model._meta.many_to_many if model and "target" in params else ():
+            if link.name == field and why.code not in WITHOUT_TARGET:
+                [params["target"]] = linked_names(viewer, link, [params["target"]]).values()
+        return Message(WITHOUT_TARGET.get(why.code, why.code), params)
+
+    def describe(one: dict[str, Any], why: Message) -> dict[str, Any]:
+        label, record = one["model"], stored.get((one["model"], one["record"]))
+        return one | {
+            "name": str(record) if record else capfirst(f"{noun(label)} {one['record']}"),
+            "url": viewer.link(record)["url"],
+            "label": field_label(models.get(label.lower()), one["field"]),
+            "reason": reworded(why, label, one["field"]),
+        }
+
+    return list(map(describe, kept, reasons))
+
+
+def _viewable(viewer: Viewer, mentions: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], Model]:
+    """By model label and id, the records that these name by ``model`` and ``record``."""
+    models, ids = installed_models(), defaultdict(list)
+    for one in mentions:
+        if one.get("record") and (model := models.get(one["model"].lower())):
+            ids[model].append(one["record"])
+    return {
         (model._meta.label, pk): record
         for model, pks in ids.items()
         if viewer.may("view", model) and not model._meta.is_composite_pk
         for pk, record in fetch(viewer, entity_or_plain(model), pks).items()
     }
 
-    def noun(label: str) -> str:
-        return str(models[label]._meta.verbose_name) if label in models else label
 
-    def reason(why: messages.Message, label: str) -> str:
-        params, label = dict(why.params), why.params.get("model", label)
-        if "model" in params:
-            params["model"] = noun(label)
-        if "field" in params:
-            params["field"] = in_quotes(field_label(models.get(label), params["field"]))
-        if record := stored.get((label, params.get("record", ""))):
-            params["record"] = in_quotes(record)
-        return str(messages.Message(why.code, params))
-
-    def describe(one: dict[str, Any]) -> dict[str, Any]:
-        record = stored.get((one["model"], one["record"]))
-        return one | {
-            "name": str(record) if record else capfirst(f"{noun(one['model'])} {one['record']}"),
-            "url": viewer.record_url(type(record), record.pk) if record else "",
-            "label": field_label(models.get(one["model"]), one["field"]) if one["field"] else "",
-            "reason": reason(messages.load(one["reason"]), one["model"]),
-        }
-
-    return [describe(one) if "model" in one else one for one in kept]
+def reason_in_words(viewer: Viewer, label: str, why: Message) -> str:
+    """The ``reason`` of ``describe_kept``, for no record in particular."""
+    [one] = describe_kept(viewer, [{"model": label, "record": "", "field": "", "reason": why.dump()}])
+    return str(one["reason"])

@@ -1,239 +1,161 @@
 """Past merges, and Unmerge: a trial that is rolled back, then the same work for good."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from django.apps import apps
-from django.contrib import messages
 from django.contrib.admin.models import ADDITION
 from django.db import transaction
-from django.db.models import BooleanField, ExpressionWrapper, Model, Q, QuerySet
 from django.http import HttpResponse
 from django.template.loader import render_to_string
 
-from linking import db, lock
+from linking import db, lock, merging
 from linking.admin import records, visible
-from linking.admin.access import Viewer, any_of
-from linking.admin.base import (
-    GET,
-    POST,
-    ButtonField,
-    ListField,
-    NumberField,
-    PageForm,
-    PagesAdmin,
-    Route,
-    paged,
-)
+from linking.admin.access import Viewer
+from linking.admin.base import GET, POST, ButtonField, ListField, NumberField, PagesAdmin, paged, read
 from linking.entities import registry
 from linking.errors import Refused
-from linking.history import journal
 from linking.history.journal import Kind
 from linking.history.work import is_merge
-from linking.merging import Kept, Unmerged, unmerge
 from linking.merging.unmerging import written_models
-from linking.messages import in_quotes, load, msg
-from linking.models import JournalPage, Merge
-from linking.values import verbose_name
+from linking.messages import in_quotes, load, message_of, msg, verbatim
+from linking.models import Merge
+
+MOST_NAMED = 5  # of the rows that stay for one reason
 
 
-class UnmergeForm(PageForm):
-    merge = ListField(NumberField())  # those that the trial named
-    confirm = ButtonField()
+def past(viewer: Viewer) -> HttpResponse:
+    page = paged(viewer, visible.merges(viewer).order_by("-pk"))
+    listed = list(_described(viewer, page))
+    return viewer.render("admin/linking/merges.html", msg("Past merges"), listed=listed, page=page)
 
 
-class MergeAdmin(PagesAdmin):
-    def routes(self) -> Iterator[Route]:
-        yield "", "changelist", self.past, GET
-        yield "<int:pk>/", "change", self.detail, GET
-        yield "<int:pk>/unmerge/", "unmerge", self.unmerge, POST
-
-    def is_open(self, viewer: Viewer) -> bool:
-        return bool(visible.entities(viewer))
-
-    def past(self, viewer: Viewer) -> HttpResponse:
-        paging = paged(viewer, _merges(viewer).order_by("-pk"), self.list_per_page)
-        listed = list(_described(viewer, list(paging["page"])))
-        return self.render(viewer, "merges", msg("Past merges"), listed=listed, **paging)
-
-    def detail(self, viewer: Viewer, pk: int) -> HttpResponse:
-        merge = _merge(viewer, pk)
-        [one] = _described(viewer, [merge])
-        fields = records.shown_fields(viewer, registry[merge.entity], one["record"])
-        names = dict(one["losers"]) | {merge.survivor: one["record"] or one["noun"]}
-        sources = [
-            (
-                records.label(field),
-                source | {"reason": load(source["reason"])},
-                [f"{names.get(str(pk), '')} #{pk}" for pk in source["records"]],
-            )
-            for field in fields
-            if (source := merge.sources.get(field.name))
-        ]
-        return self.render(
-            viewer, "merged", msg("Merge %(number)s", number=pk), one=one, sources=sources, **_in_html(one)
+def detail(viewer: Viewer, pk: int) -> HttpResponse:
+    context = _context(viewer, merge := _find(viewer, pk))
+    one = context["one"]
+    names = dict(one["losers"]) | {merge.survivor: one["record"] or one["noun"]}
+    sources = [
+        (
+            records.label(field),
+            source | {"reason": load(source["reason"])},
+            [f"{names.get(str(pk), '')} #{pk}" for pk in source["records"]],
         )
-
-    def unmerge(self, viewer: Viewer, pk: int) -> HttpResponse:
-        """The trial is a POST too: it takes the write lock."""
-        merge, data = _merge(viewer, pk), UnmergeForm(viewer.request.POST).values()
-        if not data["confirm"]:
-            outcome, [one] = rehearse(viewer, merge), _described(viewer, [merge])
-            return self.render(
-                viewer, "unmerge", msg("Undo merge %(id)s?", id=pk), outcome=outcome, **_in_html(one)
-            )
-        outcome = perform(viewer, merge, data["merge"])
-        names = ", ".join(in_quotes(record) for record in outcome.restored)
-        messages.success(
-            viewer.request,
-            msg("Merge %(id)s is undone.", id=pk)
-            + (" " + msg("Restored: %(names)s.", names=names) if names else ""),
-        )
-        for text in outcome.kept:
-            messages.warning(viewer.request, msg("Left as it is: %(text)s", text=text))
-        return self.back(viewer)
+        for field in records.shown_fields(viewer, registry[merge.entity], one["record"])
+        if (source := merge.sources.get(field.name))
+    ]
+    title = msg("Merge %(number)s", number=pk)
+    return viewer.render("admin/linking/merged.html", title, sources=sources, **context)
 
 
-def _in_html(one: dict[str, Any]) -> dict[str, str]:
-    """The names of a merge's records, for a translated sentence to place."""
-    return {
-        part: render_to_string(f"admin/linking/{part}.html", {"one": one}) for part in ("losers", "survivor")
-    }
+def unmerge(viewer: Viewer, pk: int) -> HttpResponse | None:
+    """Without ``confirm`` it is the trial, which names the merges that the confirmation must find too."""
+    merge = _find(viewer, pk)
+    is_confirmed, shown = read(viewer, confirm=ButtonField(), merge=ListField(NumberField()))
 
-
-def _merges(viewer: Viewer) -> QuerySet[Any]:
-    is_undoable = ExpressionWrapper(Q(is_pruned=False, undone_at=None), BooleanField())
-    return visible.merges(viewer).annotate(is_undoable=is_undoable)
-
-
-def _merge(viewer: Viewer, pk: int) -> Any:
-    if (merge := _merges(viewer).filter(pk=pk).first()) is None:
-        raise Refused(msg("There is no merge %(id)s.", id=pk))
-    return merge
-
-
-def names_of_losers(merges: Sequence[Merge]) -> dict[tuple[str, str], str]:
-    """By cause and id, as the journal has them until it is pruned."""
-    own = any_of(Q(cause=merge.cause, entity=merge.entity) for merge in merges)
-    names = {}
-    for page in db.rows_of(JournalPage).filter(own, kind=Kind.DELETED, reverts=None):
-        model = registry[page.entity].model
-        for change in (entry.change for entry in journal.entries_of(page, None)):
-            texts, fields = change.before or {}, model._meta.concrete_fields
-            with suppress(Exception):  # the site's __str__ may need what has gone, or been changed
-                record = model(**{f.attname: f.to_python(texts[f.name]) for f in fields if f.name in texts})
-                names[page.cause, str(change.record)] = str(record)
-    return names
-
-
-def _described(viewer: Viewer, merges: Sequence[Any]) -> Iterator[dict[str, Any]]:
-    ids = defaultdict(set)
-    for merge in merges:
-        ids[merge.entity].add(merge.survivor)
-    stored = {label: records.follow(viewer, registry[label], named) for label, named in ids.items()}
-    allowed = {label: may_unmerge(viewer, registry[label].model) for label in ids}
-    names = names_of_losers(merges)
-    for merge in merges:
-        model, record = registry[merge.entity].model, stored[merge.entity].get(merge.survivor)
-        yield {
-            "merge": merge,
-            "noun": model._meta.verbose_name,
-            "losers": [(pk, names.get((merge.cause, pk), model._meta.verbose_name)) for pk in merge.losers],
-            "record": record,
-            "url": viewer.record_url(model, record.pk) if record else "",
-            "may_unmerge": merge.is_undoable and allowed[merge.entity],
-        }
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """``merges`` are all that are undone, the latest first."""
-
-    merges: list[int]
-    restored: list[Model]
-    kept: list[str]
-    finishes: bool  # an earlier undo, which it had held up
-
-
-def may_unmerge(viewer: Viewer, model: type[Model]) -> bool:
-    return all(viewer.may(action, model) for action in ("add", "change"))
-
-
-def rehearse(viewer: Viewer, merge: Merge) -> Outcome:
-    """What an unmerge would do, and whether this viewer may do all of it."""
-
-    def work() -> Outcome:
-        with transaction.atomic(db.alias()):
-            outcome = _undo(viewer, merge, is_trial=True)
-            transaction.set_rollback(True, db.alias())
-        return outcome
-
-    return lock.write(f"a trial unmerge of merge {merge.pk}", work)
-
-
-def perform(viewer: Viewer, merge: Merge, shown: list[int]) -> Outcome:
-    """``shown`` are the merges that the rehearsal named."""
-
-    def work() -> Outcome:
-        outcome = _undo(viewer, merge)
-        if outcome.merges != shown:
+    @transaction.atomic(db.alias())
+    def work() -> dict[str, Any]:
+        outcome = _undo(viewer, merge, is_trial=not is_confirmed)
+        if is_confirmed and outcome["merges"] != shown:
             raise Refused(
                 msg("These records have been merged again or unmerged since the trial. Try it afresh.")
             )
+        transaction.set_rollback(not is_confirmed, db.alias())
         return outcome
 
-    outcome = lock.write(f"the unmerge of merge {merge.pk}", work)
-    for record in outcome.restored:
-        viewer.log_records([record], msg("Restored by undoing merge %(merge)s.", merge=merge.pk), ADDITION)
-    entity = registry[merge.entity]
-    for survivor in records.fetch(viewer, entity, [merge.survivor]).values():
-        viewer.log_records([survivor], msg("Undid merge %(merge)s.", merge=merge.pk))
-    return outcome
+    outcome = lock.write(f"the unmerge of merge {pk}", work)
+    if not is_confirmed:
+        title = msg("Undo merge %(id)s?", id=pk)
+        return viewer.render("admin/linking/unmerge.html", title, outcome=outcome, **_context(viewer, merge))
+    for record in outcome["restored"]:
+        viewer.log_records([record], msg("Restored by undoing merge %(merge)s.", merge=pk), ADDITION)
+    for survivor in records.fetch(viewer, registry[merge.entity], [merge.survivor]).values():
+        viewer.log_records([survivor], msg("Undid merge %(merge)s.", merge=pk))
+    names, done = ", ".join(map(in_quotes, outcome["restored"])), msg("Merge %(id)s is undone.", id=pk)
+    viewer.tell(" ".join([done, msg("Restored: %(names)s.", names=names)]) if names else done)
+    for text in outcome["kept"]:
+        viewer.warn(msg("Left as it is: %(text)s", text=text))
+    return None
 
 
-def _undo(viewer: Viewer, merge: Merge, *, is_trial: bool = False) -> Outcome:
+def _undo(viewer: Viewer, merge: Merge, *, is_trial: bool) -> dict[str, Any]:
     """Only the work itself shows all that it touches, so a refusal comes after it and rolls it back."""
     entity = registry[merge.entity]
     viewer.require(entity.model, "add", "change")
     seen = set(visible.merges(viewer).filter(pk__gte=merge.pk).values_list("pk", flat=True))
-    report = unmerge(merge, by=viewer.name, quietly=is_trial)
-    stored = list(
-        db.having(
-            db.rows_of(entity.model),
-            "pk",
-            [entity.to_pk(merge.survivor), *report.restored[entity.model._meta.label]],
-        )
-    )
+    try:
+        report = merging.unmerge(merge, by=viewer.name, quietly=is_trial)
+    except Refused as error:
+        why = message_of(error)
+        if name := records.names_of_losers([merge]).get((merge.cause, why.params.get("id", ""))):
+            reason = records.reason_in_words(viewer, entity.model._meta.label, why.params["reason"])
+            why = why.replacing(id=in_quotes(name), reason=reason)
+        raise Refused(why) from error
+    pks = [entity.to_pk(merge.survivor), *report.restored[entity.model._meta.label]]
+    stored = list(db.having(db.rows_of(entity.model), "pk", pks))
     if not seen.issuperset(report.merges) or records.used_by_others(viewer, entity, stored):
         raise Refused(
             msg("This unmerge reaches records that you cannot see. It needs someone with wider access.")
         )
-    _require(viewer, "change", report.models)
     undone = db.rows_of(Merge).filter(pk__in=report.merges)
-    _require(viewer, "add", {model for each in undone for model in written_models(each, Kind.DELETED)})
-    kept = list(map(_kept_text, report.kept))
-    return Outcome(
-        report.merges, list(_restored(viewer, report)), kept, not all(map(is_merge, report.finished))
+    added = {model for each in undone for model in written_models(each, Kind.DELETED)}
+    if lacks := viewer.lacks([*product(["change"], report.models), *product(["add"], added)]):
+        raise Refused(lacks)
+    restored = (records.fetch(viewer, registry[label.lower()], pks) for label, pks in report.restored.items())
+    return {
+        "merges": report.merges,
+        "restored": [record for some in restored for record in some.values()],
+        "kept": [_kept_text(viewer, kept) for kept in report.kept],
+        "finishes": not all(map(is_merge, report.finished)),  # an earlier undo, which it had held up
+    }
+
+
+def _kept_text(viewer: Viewer, kept: merging.Kept) -> str:
+    """Such as: 2 orders (N-1, N-2), Customer: edited since the merge."""
+    models = {model._meta.label: model for model in apps.get_models(include_auto_created=True)}
+    model, about = models.get(kept.model), vars(kept) | {"reason": verbatim(kept.reason).dump()}
+    listed = records.describe_kept(viewer, [about | {"record": pk} for pk in kept.rows[:MOST_NAMED] or [""]])
+    what = records.counted(len(kept.rows), model) if model else kept.model
+    if names := [one["name"] for one in listed if one["url"]]:
+        what += f" ({', '.join(names)}{', …' if len(names) < len(kept.rows) else ''})"
+    return f"{', '.join(filter(None, [what, listed[0]['label']]))}: {listed[0]['reason']}."
+
+
+def _find(viewer: Viewer, pk: int) -> Merge:
+    if (merge := visible.merges(viewer).filter(pk=pk).first()) is None:
+        raise Refused(msg("There is no merge %(id)s.", id=pk))
+    return merge
+
+
+def _context(viewer: Viewer, merge: Merge) -> dict[str, Any]:
+    """With the names of its records as HTML, for a translated sentence to place."""
+    [one] = _described(viewer, [merge])
+    parts = ("losers", "survivor")
+    return {"one": one} | {
+        part: render_to_string(f"admin/linking/{part}.html", {"one": one}) for part in parts
+    }
+
+
+def _described(viewer: Viewer, merges: Sequence[Merge]) -> Iterator[dict[str, Any]]:
+    stored = records.follow(viewer, ((merge.entity, merge.survivor) for merge in merges))
+    models, names = {m.entity: registry[m.entity].model for m in merges}, records.names_of_losers(merges)
+    may_unmerge = {label: viewer.may_all(model, "add", "change") for label, model in models.items()}
+    for merge in merges:
+        noun = models[merge.entity]._meta.verbose_name
+        yield viewer.link(stored.get((merge.entity, merge.survivor))) | {
+            "merge": merge,
+            "noun": noun,
+            "losers": [(pk, names.get((merge.cause, pk), noun)) for pk in merge.losers],
+            "may_unmerge": may_unmerge[merge.entity],
+        }
+
+
+class MergeAdmin(PagesAdmin):
+    routes = (
+        ("", "changelist", past, GET),
+        ("<int:pk>/", "change", detail, GET),
+        ("<int:pk>/unmerge/", "unmerge", unmerge, POST),
     )
 
-
-def _require(viewer: Viewer, action: str, models: set[type[Model]]) -> None:
-    if lacking := viewer.lacks((action, model) for model in models):
-        raise Refused(msg("This unmerge needs permission to %(permissions)s.", permissions=lacking))
-
-
-def _restored(viewer: Viewer, report: Unmerged) -> Iterator[Model]:
-    for label, pks in report.restored.items():
-        yield from records.fetch(viewer, registry[label.lower()], pks).values()
-
-
-def _kept_text(kept: Kept) -> str:
-    models = {model._meta.label: model for model in apps.get_models(include_auto_created=True)}
-    if kept.model not in models:
-        return f"{kept.model}: {kept.reason}."
-    model = models[kept.model]
-    field = f" ({verbose_name(model, kept.field)})" if kept.field else ""
-    return f"{records.counted(len(kept.rows), model)}{field}: {kept.reason}."
+    def is_open(self, viewer: Viewer) -> bool:
+        return bool(visible.entities(viewer))

@@ -1,10 +1,10 @@
 """The questions, held rows, answers, merges and duplicates that a viewer may see."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
 
 from django.apps import apps
+from django.core.exceptions import PermissionDenied
 from django.db.models import Aggregate, Max, Model, Q, QuerySet, TextField, Value
 from django.db.models.functions import Cast
 
@@ -14,18 +14,7 @@ from linking.entities import Entity, entity_or_plain, find_entity, registry
 from linking.models import Answer, Merge, MergeBatch, Question, StoredSuggestion
 
 
-@dataclass(frozen=True)
-class Sample:
-    """Some of the rows that one file has waiting, each with its number."""
-
-    file: str
-    url: str
-    header: list[str]
-    rows: list[tuple[int, list[str]]]
-
-
-@dataclass(frozen=True)
-class Offer:
+class Offer(NamedTuple):
     """One row's text for each field. A blank one clears. Unless it ``replaces``, it only fills blanks."""
 
     texts: dict[str, str]
@@ -33,14 +22,11 @@ class Offer:
 
 
 class Holder:
-    """Holds no rows. The app that does calls ``plug_in`` with a subclass."""
+    """Holds no rows. The app that does puts a subclass in the place of ``holder``."""
 
-    def visible(self, viewer: Viewer, questions: QuerySet[Question]) -> QuerySet[Question]:
-        """The questions of which the viewer may see every row."""
-        return questions if viewer.user.is_superuser else questions.none()
-
-    def of_run(self, questions: QuerySet[Question], run: int) -> QuerySet[Question]:
-        return questions.none()
+    def visible(self, viewer: Viewer, questions: QuerySet[Question], run: int | None) -> QuerySet[Question]:
+        """The questions of which the viewer may see every row, of all runs or of one."""
+        return questions if viewer.user.is_superuser and run is None else questions.none()
 
     def row_count(self) -> Aggregate:
         """An aggregate over questions: how many rows wait for them."""
@@ -50,7 +36,8 @@ class Holder:
         """The models that answering these questions imports."""
         return set()
 
-    def samples(self, viewer: Viewer, question: Question) -> list[Sample]:
+    def samples(self, viewer: Viewer, question: Question) -> list[dict[str, Any]]:
+        """Some of the rows that wait, by file: its ``file``, ``url``, ``header`` and numbered ``rows``."""
         return []
 
     def offers(self, questions: Collection[Question]) -> list[Offer]:
@@ -62,15 +49,7 @@ class Holder:
         return 0
 
 
-_holders = [Holder()]
-
-
-def plug_in(holder: Holder) -> None:
-    _holders.append(holder)
-
-
-def holder() -> Holder:
-    return _holders[-1]
+holder = Holder()
 
 
 def entities(viewer: Viewer) -> list[Entity]:
@@ -79,11 +58,17 @@ def entities(viewer: Viewer) -> list[Entity]:
     return sorted(found, key=lambda entity: str(entity.model._meta.verbose_name))
 
 
+def entity_named(viewer: Viewer, label: str) -> Entity:
+    for entity in entities(viewer):
+        if entity.label == label:
+            return entity
+    raise PermissionDenied
+
+
 def may_review(viewer: Viewer, action: str = "view") -> bool:
     """Whether the viewer may do this to any model that questions can be about."""
-    linked = (
-        m for m, its in viewer.site._registry.items() if find_entity(m) or hasattr(its, "get_linking_scope")
-    )
+    admins = viewer.site._registry.items()
+    linked = (model for model, its in admins if find_entity(model) or hasattr(its, "get_linking_scope"))
     return any(viewer.may(action, model) for model in linked)
 
 
@@ -91,48 +76,42 @@ def questions(viewer: Viewer, run: int | None = None) -> QuerySet[Question]:
     """The open questions, of all runs or of one."""
     asked = review.open_questions()
     asked = asked.filter(any_of(viewer.in_scope(entity) for entity in _entities_in(viewer, asked)))
-    return holder().visible(viewer, asked if run is None else holder().of_run(asked, run))
+    return holder.visible(viewer, asked, run)
 
 
 def ranked(asked: QuerySet[Question]) -> QuerySet[Any]:
     """Most rows first, each with its ``rows``."""
-    return asked.annotate(rows=holder().row_count()).order_by("-rows", "pk")
+    return asked.annotate(rows=holder.row_count()).order_by("-rows", "pk")
 
 
 def rows_held(asked: QuerySet[Question]) -> int:
     """A row that waits for several of the questions counts once."""
-    return int(asked.aggregate(rows=holder().row_count())["rows"] or 0)
+    return int(asked.aggregate(rows=holder.row_count())["rows"] or 0)
 
 
 def answers(viewer: Viewer) -> QuerySet[Answer]:
-    """Who sees only part of a model, or shares it with other tenants, sees only their own answers."""
-
-    def of(entity: Entity) -> Q:
-        if sees_others(viewer, entity):
-            return viewer.in_scope(entity)
-        is_reachable = Q(record="") | Q(record__in=_ids(viewer, entity))
-        return viewer.in_scope(entity) & Q(answered_by=viewer.name) & is_reachable
+    def own(entity: Entity) -> Q:
+        return Q(answered_by=viewer.name) & (Q(record="") | Q(record__in=_ids(viewer, entity)))
 
     given = review.standing_answers()
-    return given.filter(any_of(map(of, _entities_in(viewer, given))))
+    return given.filter(_decisions(viewer, _entities_in(viewer, given), own))
 
 
 def merges(viewer: Viewer) -> QuerySet[Merge]:
-    """As with answers: the merged-away records may have been anyone's."""
+    def own(entity: Entity) -> Q:
+        return Q(merged_by=viewer.name, survivor__in=_ids(viewer, entity))
 
-    def of(entity: Entity) -> Q:
-        if sees_others(viewer, entity):
-            return viewer.in_scope(entity)
-        return viewer.in_scope(entity) & Q(merged_by=viewer.name, survivor__in=_ids(viewer, entity))
-
-    return db.rows_of(Merge).filter(any_of(map(of, entities(viewer))))
+    return db.rows_of(Merge).filter(_decisions(viewer, entities(viewer), own))
 
 
 def batches(viewer: Viewer) -> QuerySet[MergeBatch]:
-    def of(entity: Entity) -> Q:
-        return viewer.in_scope(entity) & (Q() if sees_others(viewer, entity) else Q(created_by=viewer.name))
+    where = _decisions(viewer, entities(viewer), lambda entity: Q(created_by=viewer.name))
+    return db.rows_of(MergeBatch).filter(where)
 
-    return db.rows_of(MergeBatch).filter(any_of(map(of, entities(viewer))))
+
+def _decisions(viewer: Viewer, about: list[Entity], own: Callable[[Entity], Q]) -> Q:
+    """Who sees only part of a model, or shares it with other tenants, sees only their ``own``."""
+    return any_of(viewer.in_scope(e) & (Q() if sees_others(viewer, e) else own(e)) for e in about)
 
 
 def duplicates(viewer: Viewer, entity: Entity) -> QuerySet[StoredSuggestion]:

@@ -58,17 +58,20 @@ def written(answer: Answer, trace: str = "pages") -> QuerySet[Any]:
     return db.rows_of(TRACES[trace]).filter(pk__gt=after, pk__lte=last)
 
 
-def reopen(question_id: int, *, by: str = "") -> list[int]:
+def reopen(question_id: int, *, by: str = "", quietly: bool = False) -> list[int]:
     """Take back a question's answer and what its rows wrote, and hold those rows again.
 
     Answers that were given together are taken back together. Returns the questions that are open again.
     Raises ``Refused``, and changes nothing, if any of it has been edited, merged or used since.
+    A caller who will roll it back asks for it ``quietly``, which sends no model signals.
     """
 
     def work() -> list[int]:
         answer = db.rows_of(Answer).filter(question=question_id, withdrawn_at=None).order_by("pk").first()
         if answer is None:
             raise Refused(msg("Question %(question)s has no remembered answer.", question=question_id))
+        if quietly:
+            return _take_back(answer, by, quietly=True)
         with transaction.atomic(db.alias()):  # so that a refusal comes before any model signal
             _take_back(answer, by, quietly=True)
             transaction.set_rollback(True, db.alias())

@@ -34,6 +34,7 @@ class Elsewhere:
         return "other" if model._meta.app_label == self.app else None
 
 
+@pytest.mark.django_db  # Django 6.1 asks the server what a generated field may be
 def test_the_project_passes():
     assert checks.run_checks(tags=[checks.Tags.models]) == []
 

@@ -75,7 +75,7 @@ class Clerk:
 
     @property
     def mapping(self):
-        return [field.value() for field, _ in self.page.context["columns"]]
+        return [field.value() for field, _ in self.form.columns()]
 
     @property
     def listed(self):

@@ -44,7 +44,7 @@ def test_the_template_maps_itself(clerk):
 def test_columns_show_the_guess_the_values_and_how_the_file_was_read(clerk):
     clerk.upload(Contact, "Leads of May", "E-mail Address;Score", "a@mail.example;80", "b@mail.example;80")
     assert clerk.mapping == ["email", ""]
-    assert [values for _, values in clerk.page.context["columns"]] == [
+    assert [values for _, values in clerk.form.columns()] == [
         ["a@mail.example", "b@mail.example"],
         ["80"],
     ]

@@ -66,6 +66,7 @@ def requests(world, name):
         ],
         "question_sweep": [("post", [], {})],
         "answer_changelist": [("get", [], {})],
+        "answer_change": [("get", [world.answer], {})],
         "answer_reopen": [("post", [world.answer], {})],
         "answer_withdraw": [("post", [world.answer], {})],
         "storedsuggestion_changelist": [("get", [], {"model": LABEL})],
@@ -174,6 +175,7 @@ def test_view_permission_changes_nothing_and_offers_no_buttons(world, shop):
             buttons = (
                 "Link to #",
                 "Withdraw</button>",
+                "Change</button>",
                 "Unmerge…",
                 "Merge…",
                 "Not duplicates</button>",
@@ -183,6 +185,7 @@ def test_view_permission_changes_nothing_and_offers_no_buttons(world, shop):
             )
             assert not [button for button in buttons if button in reply.content.decode()], name
     assert state() == before
+    assert "Only those who may import see held rows" in text_of(client.get(url("question_changelist")))
     assert "Merge selected" not in text_of(client.get("/admin/tenantapp/customer/"))
 
 

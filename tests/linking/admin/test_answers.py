@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 from django.db import connection
+from django.db.models.signals import post_delete
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
@@ -24,6 +25,16 @@ def answer(client, question, **data):
 
 def change(client, question):
     return client.post(url("answer_reopen", review.standing_answers().get(question=question).pk))
+
+
+def page_of(client, question):
+    return text_of(client.get(url("answer_change", review.standing_answers().get(question=question).pk)))
+
+
+def is_refused(client, question, why):
+    """The answer's page says why in place of the button, and so does a post from an older page."""
+    page = page_of(client, question)
+    return why in page and "asks again now" not in page and why in said(change(client, question))
 
 
 def customers(shop, *lines, **options):
@@ -90,7 +101,8 @@ def test_a_question_follows_candidates_that_are_added_or_renamed(staff, shop):
 def test_changing_an_answer_moves_its_rows(staff, shop):
     question, (ipoh, penang) = in_doubt(shop, rows=2)
     answer(staff, question, record=ipoh.pk)
-    assert "Change" in text_of(staff.get(url("answer_changelist"))).partition("Link to")[2]
+    assert "Change Takes back" in page_of(staff, question)
+    assert (ipoh.orders.count(), review.open_questions().count()) == (2, 0)
     assert change(staff, question).url == url("question_change", question.pk)
     assert (Order.objects.count(), outcomes(Run.objects.get())) == (0, {"held": 2})
     answer(staff, question, record=penang.pk)
@@ -142,16 +154,31 @@ def test_an_answer_that_has_been_built_on_stays(staff, shop):
     question = missing(shop, "Xi")
     answer(staff, question, action="create")
     OrderFactory(shop=shop, number="Later", customer=Customer.objects.get())
-    assert "cannot be changed. Xi: order “Later” points at it" in said(change(staff, question))
+    assert is_refused(staff, question, "cannot be changed. Xi: order “Later” points at it")
     assert (Order.objects.count(), review.standing_answers().count(), HeldRow.objects.count()) == (2, 1, 0)
     assert set(JournalPage.objects.values_list("cause", flat=True)) == {Run.objects.get().cause}
+
+
+def test_change_is_not_offered_once_a_record_is_edited_and_looking_sends_no_signal(staff, shop):
+    question, heard = missing(shop, "Xi"), []
+    answer(staff, question, action="create")
+
+    def listen(instance, **_):
+        heard.append(instance)
+
+    post_delete.connect(listen, Customer)
+    assert "Change Takes back" in page_of(staff, question)
+    post_delete.disconnect(listen, Customer)
+    assert not heard
+    Order.objects.update(number="Edited")
+    assert is_refused(staff, question, "Edited: “Number” was edited since the import")
 
 
 def test_the_answer_to_an_undone_import_cannot_be_changed(staff, shop):
     question, (ipoh, _) = in_doubt(shop)
     answer(staff, question, record=ipoh.pk)
     undo_import(Run.objects.get())
-    assert "has been undone" in said(change(staff, question))
+    assert is_refused(staff, question, "has been undone")
 
 
 def test_a_row_with_two_questions_goes_back_by_its_last_answer(staff, shop):
@@ -160,7 +187,7 @@ def test_a_row_with_two_questions_goes_back_by_its_last_answer(staff, shop):
     first, second = review.open_questions().order_by("pk")
     for question in (first, second):
         answer(staff, question, action="create")
-    assert "Change that answer first" in said(change(staff, first))
+    assert is_refused(staff, first, "Change that answer first")
     change(staff, second)
     assert [model.objects.count() for model in (Order, Customer, Label)] == [0, 0, 0]
     for _ in range(2):
@@ -173,9 +200,9 @@ def test_changing_an_answer_takes_the_permissions_of_an_undo(staff, client, shop
     question, (ipoh, _) = in_doubt(shop)
     answer(staff, question, record=ipoh.pk)
     client.force_login(StaffFactory(shop=shop, may=["change_customer", "add_order", "change_order"]))
-    assert "takes permission to delete orders" in said(change(client, question))
+    assert is_refused(client, question, "needs permission to delete orders")
     client.force_login(StaffFactory(shop=shop, may=["change_customer", "delete_order"]))
-    assert "an import that you may not see" in said(change(client, question))
+    assert is_refused(client, question, "an import that you may not see")
     assert Order.objects.count() == 1
 
 
@@ -188,7 +215,7 @@ def test_many_answers_take_about_as_many_queries_as_few_and_go_back_together(sta
 
     assert queries(range(12)) + 10 > queries(range(12, 72))
     assert Customer.objects.count() == 144
-    assert "Change all 60" in text_of(staff.get(url("answer_changelist")))
+    assert "Change all 60" in page_of(staff, Answer.objects.latest("pk").question)
     assert "the 59 that were given along" in said(change(staff, Answer.objects.latest("pk").question))
     assert (Customer.objects.count(), review.open_questions().count()) == (24, 60)
 
@@ -229,4 +256,4 @@ def test_pruning_drops_the_rows_that_an_answer_has_kept(staff, shop):
     answer(staff, question, record=ipoh.pk)
     prune_imports(timezone.now() + timedelta(days=1))
     assert not Release.objects.exists()
-    assert "no longer kept" in said(change(staff, question))
+    assert is_refused(staff, question, "no longer kept")

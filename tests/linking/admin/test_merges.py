@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 from django.contrib.admin.models import LogEntry
 from django.db.models.signals import post_delete
@@ -5,13 +7,16 @@ from django.utils import timezone
 
 from importer.crm.models import Contact, Tag
 from linking import history
+from linking.admin import Viewer
+from linking.admin.records import describe_kept
+from linking.history import work
 from linking.merging import merge, prune, unmerge
 from linking.models import Merge, Pair
 from tests.imports import stored
 from tests.linking.admin.support import hidden, said, text_of, url
 from tests.linking.history.support import create
-from tests.tenantapp.factories import CustomerFactory, OrderFactory
-from tests.tenantapp.models import Card, Customer
+from tests.tenantapp.factories import CustomerFactory, OrderFactory, StaffFactory
+from tests.tenantapp.models import Card, Customer, Order
 
 NEW = url("storedsuggestion_merge", "tenantapp.customer")
 
@@ -114,12 +119,12 @@ class TestUnmerge:
         return merge(Customer, pair[1], pair[:1], takes={"city": pair[0]})
 
     def test_the_trial_comes_first_and_changes_nothing(self, staff, shop, pair, done):
-        OrderFactory(shop=shop, customer=pair[1])
+        OrderFactory(shop=shop, customer=pair[1], number="Later")
         assert "Unmerge…" in text_of(staff.get(url("merge_changelist")))
         assert f"City Ann #{pair[0].pk}" in text_of(staff.get(url("merge_change", done.pk)))
         trial = staff.post(url("merge_unmerge", done.pk))
         assert f"Ann #{pair[0].pk}" in text_of(trial)
-        assert "1 order (customer): has pointed at" in text_of(trial)
+        assert "1 order (Later), Customer: has pointed at" in text_of(trial)
         assert Customer.objects.count() == 1
         staff.post(url("merge_unmerge", done.pk), hidden(trial) | {"confirm": ""})
         assert stored(Customer, "pk", "city") == [(pair[0].pk, "Ipoh"), (pair[1].pk, "Penang")]
@@ -154,6 +159,17 @@ class TestUnmerge:
         assert unmerge(done).kept
         assert "Unmerge…" not in text_of(staff.get(url("merge_changelist")))
 
+    def test_a_merge_whose_survivor_is_deleted_has_no_button(self, staff, done):
+        Order.objects.all().delete()
+        Customer.objects.all().delete()
+        for page in (url("merge_changelist"), url("merge_change", done.pk)):
+            assert "without the record that stayed" in text_of(staff.get(page))
+            assert "Unmerge…" not in text_of(staff.get(page))
+
+    def test_a_refusal_names_the_record_that_cannot_come_back(self, staff, shop, pair, done):
+        CustomerFactory(shop=shop, pk=pair[0].pk, name="Another")
+        assert "because of the customer “Ann”" in said(staff.post(url("merge_unmerge", done.pk)))
+
     def test_a_pruned_merge_has_no_button(self, staff, done):
         prune(timezone.now())
         assert "Unmerge…" not in text_of(staff.get(url("merge_changelist")))
@@ -169,6 +185,23 @@ def test_many_to_many_rows_are_named_by_their_ends(admin_client):
     )
     assert "2 tags" in text_of(page)
     assert "1 link between contacts and tags will move" in text_of(page)
+
+
+def test_the_reasons_for_keeping_something_name_records_and_give_no_ids(admin_user):
+    ann, tag = Contact.objects.create(first_name="Ann"), Tag.objects.create(name="Partner")
+    reasons = [
+        ("tags", work.LINK_FOLDED(target=str(tag.pk))),
+        ("company", work.LEFT_BLANK(field="company", target="77")),
+        ("", work.POINTED_AT(model="crm.Tag", record=str(tag.pk))),
+    ]
+    kept = [history.Kept("crm.Contact", str(ann.pk), *one).dump() for one in reasons]
+    assert [one["reason"] for one in describe_kept(Viewer(SimpleNamespace(user=admin_user)), kept)] == [
+        "a merge has folded another link into that to Partner",
+        "left blank: its “Company” is gone",
+        "tag “Partner” points at it",
+    ]
+    outsider = Viewer(SimpleNamespace(user=StaffFactory(may=["view_contact"])))
+    assert "Partner" not in str(describe_kept(outsider, kept))
 
 
 def test_a_merged_away_record_keeps_its_name_until_it_is_pruned(staff, shop):

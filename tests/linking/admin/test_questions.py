@@ -76,7 +76,7 @@ def test_linking_imports_the_rows_and_leads_to_the_next_question(staff, shop):
     third, _ = in_doubt(shop, "Cy")
     reply = answer(staff, second, record=penang.pk)
     assert reply.url == url("question_change", third.pk)
-    assert "2 rows created" in said(reply)
+    assert "Rows: 2 created" in said(reply)
     assert penang.orders.count() == 2
     assert Answer.objects.get().answered_by == staff.user.username
     assert LogEntry.objects.get().change_message == f"Answered: link to “Bea” (#{penang.pk})."
