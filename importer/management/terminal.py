@@ -30,9 +30,8 @@ def progress_bar(check: Callable[[], None]) -> Iterator[Callable[[str, float], N
 
         def show(stage: str, share: float) -> None:
             check()
-            bar.update(
-                task, description=stages.get(stage, stage), completed=min(share, 0.99)
-            )  # 1 stops the clock
+            share = min(share, 0.99)  # 1 stops the clock
+            bar.update(task, description=stages.get(stage, stage), completed=share)
 
         yield show
 

@@ -34,15 +34,13 @@ class Reply:
 
 
 class Command(BaseCommand):
-    """A subclass adds its arguments after ``super().add_arguments()`` and implements ``reply``."""
+    """A subclass implements ``add_arguments`` and ``reply``."""
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
         parser = super().create_parser(prog_name, subcommand, **kwargs)
         parser.description = verbatim(self.help)
+        add_switch(parser, "--json", msg("Print the result as one JSON value."))
         return parser
-
-    def add_arguments(self, parser: CommandParser) -> None:
-        parser.add_argument("--json", action="store_true", help=msg("Print the result as one JSON value."))
 
     def reply(self, **options: Any) -> Reply:
         raise NotImplementedError
@@ -78,24 +76,23 @@ def add_model(parser: ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=msg("Such as crm.Company."))
 
 
-def add_dry_run(parser: ArgumentParser, text: str = "") -> None:
-    parser.add_argument("--dry-run", action="store_true", help=text or msg("Only say what would happen."))
+def add_switch(parser: ArgumentParser, flag: str, text: str, default: Any = False) -> None:
+    parser.add_argument(flag, action="store_true", default=default, help=text)
+
+
+def add_dry_run(parser: ArgumentParser) -> None:
+    add_switch(parser, "--dry-run", msg("Only say what would happen."))
 
 
 def add_repeated(parser: ArgumentParser, flag: str, shape: str, text: str) -> None:
-    parser.add_argument(
-        flag, action="append", default=[], metavar=shape, help=msg("%(text)s May be repeated.", text=text)
-    )
+    text = msg("%(text)s May be repeated.", text=text)
+    parser.add_argument(flag, action="append", default=[], metavar=shape, help=text)
 
 
 def add_policies(parser: ArgumentParser) -> None:
     policies = msg("merge (default), newest:COLUMN, priority:COLUMN=a,b, first or last")
-    add_repeated(
-        parser,
-        "--on-duplicate",
-        "[FIELD=]POLICY",
-        msg("What settles a conflict: %(policies)s.", policies=policies),
-    )
+    text = msg("What settles a conflict: %(policies)s.", policies=policies)
+    add_repeated(parser, "--on-duplicate", "[FIELD=]POLICY", text)
     add_repeated(parser, "--sort", "COLUMN[:desc]", msg("The order for the policies first and last."))
 
 

@@ -44,7 +44,6 @@ class Command(base.Command):
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
-        super().add_arguments(parser)
         parser.add_argument(
             "files", nargs="+", metavar="FILE", help=msg("CSV, a workbook or JSON; - is standard input.")
         )

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import fields
 from functools import partial
@@ -19,7 +20,6 @@ from linking import db
 from linking.errors import Refused
 from linking.failures import describe_error, is_interrupt
 from linking.management import base
-from linking.management.base import add_dry_run, author, pairs
 from linking.messages import msg, noop
 
 
@@ -28,57 +28,36 @@ class Command(base.Command):
     run: Run | None = None
 
     def add_arguments(self, parser: CommandParser) -> None:
-        super().add_arguments(parser)
         add, repeatable = parser.add_argument, partial(base.add_repeated, parser)
+        switch = partial(base.add_switch, parser)
+
+        def choice(flag: str, among: Sequence[str], default: str, text: str) -> None:
+            add(flag, choices=among, default=default, help=text)
+
         add(
             "resource", metavar="RESOURCE", help=msg("A registered name, such as contacts, or a dotted path.")
         )
-        add(
-            "files",
-            nargs="+",
-            metavar="FILE",
-            help=msg("CSV, a workbook, JSON or JSON Lines; - is standard input."),
-        )
-        add_dry_run(parser, msg("Show what would happen, and store nothing."))
-        add("--atomic", action="store_true", help=msg("Store nothing if any row is held or rejected."))
-        add(
-            "--on-existing",
-            choices=choices.ON_EXISTING,
-            default="update",
-            help=msg("For a row whose record exists."),
-        )
-        add("--on-new", choices=choices.ON_NEW, default="create", help=msg("For a row that has no record."))
+        text = msg("CSV, a workbook, JSON or JSON Lines; - is standard input.")
+        add("files", nargs="+", metavar="FILE", help=text)
+        switch("--dry-run", msg("Show what would happen, and store nothing."))
+        switch("--atomic", msg("Store nothing if any row is held or rejected."))
+        choice("--on-existing", choices.ON_EXISTING, "update", msg("For a row whose record exists."))
+        choice("--on-new", choices.ON_NEW, "create", msg("For a row that has no record."))
         base.add_policies(parser)
-        add(
-            "--blank",
-            choices=choices.BLANK,
-            default="keep",
-            help=msg("What a blank cell does to a stored value."),
-        )
+        choice("--blank", choices.BLANK, "keep", msg("What a blank cell does to a stored value."))
         repeatable("--empty", "WORD,...", msg("Read these as blank cells, such as N/A."))
-        repeatable(
-            "--missing",
-            "LINK=CHOICE",
-            msg("Where a link finds no record: %(missing)s.", missing=", ".join(choices.MISSING)),
-        )
+        text = msg("Where a link finds no record: %(missing)s.", missing=", ".join(choices.MISSING))
+        repeatable("--missing", "LINK=CHOICE", text)
         repeatable("--map", "COLUMN=FIELD", msg("Read a column as this field, or with no field ignore it."))
         repeatable("--set", "COLUMN=VALUE", msg("Give every row this cell."))
         add("--feed", metavar="NAME", help=msg("The system that sends this file again and again."))
         add("--id", metavar="COLUMN", help=msg("The column with that system's own ids."))
-        add(
-            "--snapshot",
-            action="store_true",
-            help=msg("The file is complete: retire the records that it lacks."),
-        )
-        add(
-            "--max-retire",
-            default="10%",
-            metavar="COUNT|SHARE",
-            help=msg("Refuse to retire more (default: 10%%)."),
-        )
+        switch("--snapshot", msg("The file is complete: retire the records that it lacks."))
+        text = msg("Refuse to retire more (default: 10%%).")
+        add("--max-retire", default="10%", metavar="COUNT|SHARE", help=text)
         add("--scope", help=msg("The tenant, as the model's scope field stores it: usually its id."))
         add("--rejects", metavar="PATH", help=msg("Write the rejected rows here, to mend and import again."))
-        add("--round", action="store_true", default=None, help=msg("Round decimals to their field's places."))
+        switch("--round", msg("Round decimals to their field's places."), default=None)
         add_reading_arguments(parser)
 
     def reply(self, **options: Any) -> base.Reply:
@@ -100,9 +79,9 @@ class Command(base.Command):
     def load(self, options: dict[str, Any], interrupts: Interrupts) -> Run:
         resource, chosen = resource_named(options["resource"])(), chosen_in(options)
         with ExitStack() as stack:
-            tables = open_files(stack, resource, chosen, options["files"], author(options))
+            tables = open_files(stack, resource, chosen, options["files"], base.author(options))
             with interrupts.put_off():  # or a run that we do not know of could stay queued for ever
-                self.run = create_run(resource, chosen, [t.name for t in tables], by=author(options))
+                self.run = create_run(resource, chosen, [t.name for t in tables], by=base.author(options))
             execute(self.run, resource, tables, stack.enter_context(progress_bar(interrupts.check)))
         return self.run
 
@@ -122,9 +101,9 @@ def chosen_in(options: dict[str, Any]) -> choices.Options:
     """The ``Options`` among the parsed arguments, which have the same names."""
     given: dict[str, Any] = {field.name: options.get(field.name) for field in fields(choices.Options)}
     given.update(
-        missing=pairs(options["missing"], "LINK=CHOICE"),
-        map=pairs(options["map"], "COLUMN=FIELD", at_last=True),
-        set=pairs(options["set"], "COLUMN=VALUE"),
+        missing=base.pairs(options["missing"], "LINK=CHOICE"),
+        map=base.pairs(options["map"], "COLUMN=FIELD", at_last=True),
+        set=base.pairs(options["set"], "COLUMN=VALUE"),
         empty=[word for words in options["empty"] for word in words.split(",")],
         reading=read_options(options),
     )

@@ -6,7 +6,6 @@ from django.core.management.base import CommandParser
 from importer.provenance import provenance
 from linking.errors import Refused
 from linking.management import base
-from linking.management.base import add_model
 from linking.messages import msg, noop
 from linking.values import dump, get_field
 
@@ -15,8 +14,7 @@ class Command(base.Command):
     help = noop("Say which run, file and row, or which merge, gave each field of a record its value.")
 
     def add_arguments(self, parser: CommandParser) -> None:
-        super().add_arguments(parser)
-        add_model(parser)
+        base.add_model(parser)
         parser.add_argument("pk", metavar="PK", help=msg("The record's id."))
 
     def reply(self, **options: Any) -> base.Reply:

@@ -8,7 +8,6 @@ from django.utils.translation import gettext_lazy as _
 
 from importer.pruning import prune_imports
 from linking.management import base
-from linking.management.base import add_dry_run
 from linking.messages import msg, noop
 
 MOST_DAYS = 36_500
@@ -35,9 +34,8 @@ class Command(base.Command):
     help = noop("Delete old uploads, journals and reports. Their runs and merges become final.")
 
     def add_arguments(self, parser: CommandParser) -> None:
-        super().add_arguments(parser)
         parser.add_argument("--older-than", type=days, required=True, metavar="DAYS", help=msg("Such as 90."))
-        add_dry_run(parser, msg("Only say what would be deleted."))
+        base.add_switch(parser, "--dry-run", msg("Only say what would be deleted."))
 
     def reply(self, **options: Any) -> base.Reply:
         pruned = prune_imports(timezone.now() - options["older_than"], dry_run=options["dry_run"])

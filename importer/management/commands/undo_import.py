@@ -5,7 +5,6 @@ from django.core.management.base import CommandParser
 
 from importer.undo import Kept, Undone, undo_import
 from linking.management import base
-from linking.management.base import add_by, add_dry_run, author
 from linking.merging.wording import finished_lines
 from linking.messages import msg, noop
 from linking.review.wording import released_lines
@@ -17,24 +16,19 @@ class Command(base.Command):
     help = noop("Take an import back. What was edited or pointed at since is kept, and listed.")
 
     def add_arguments(self, parser: CommandParser) -> None:
-        super().add_arguments(parser)
         parser.add_argument("run", type=int, metavar="RUN", help=msg("The number that import_file printed."))
-        add_dry_run(parser)
-        parser.add_argument("--again", action="store_true", help=msg("Retry what an earlier undo has kept."))
-        add_by(parser, msg("Who undoes it."))
+        base.add_dry_run(parser)
+        base.add_switch(parser, "--again", msg("Retry what an earlier undo has kept."))
+        base.add_by(parser, msg("Who undoes it."))
 
     def reply(self, **options: Any) -> base.Reply:
-        by, dry_run = author(options), options["dry_run"]
+        by, dry_run = base.author(options), options["dry_run"]
         undone = undo_import(options["run"], by=by, dry_run=dry_run, again=options["again"])
         data = vars(undone) | {"dry_run": dry_run, "kept": list(map(describe_kept, undone.kept))}
         data["released"] = vars(undone.released)
-        title = (
-            msg("Would undo run %(run)s.", run=undone.run)
-            if dry_run
-            else msg("Undid run %(run)s.", run=undone.run)
-        )
+        title = noop("Would undo run %(run)s.") if dry_run else noop("Undid run %(run)s.")
         status = base.LEFT_FOR_A_PERSON if undone.kept else base.DONE
-        return base.Reply(data, "\n".join([title, *lines_of(undone)]), status)
+        return base.Reply(data, "\n".join([msg(title, run=undone.run), *lines_of(undone)]), status)
 
 
 def describe_kept(kept: Kept) -> dict[str, Any]:
@@ -52,14 +46,9 @@ def lines_of(undone: Undone) -> list[str]:
     lines += [f"  {kept}" for kept in undone.kept[:MOST_KEPT]]
     if len(undone.kept) > MOST_KEPT:
         lines.append("  " + msg("and %(count)s more, which --json lists", count=len(undone.kept) - MOST_KEPT))
-    if undone.later_runs:
-        runs = ", ".join(map(str, undone.later_runs))
-        lines.append(
-            msg(
-                "Later runs found rows unchanged: %(runs)s. If those are missing now, import them again.",
-                runs=runs,
-            )
-        )
+    if runs := ", ".join(map(str, undone.later_runs)):
+        text = noop("Later runs found rows unchanged: %(runs)s. If those are missing now, import them again.")
+        lines.append(msg(text, runs=runs))
     return lines + finished_lines(undone.finished) + released_lines(undone.released)
 
 

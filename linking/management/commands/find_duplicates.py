@@ -6,7 +6,6 @@ from django.core.management.base import CommandParser
 from linking import db, suggestions
 from linking.entities import Entity
 from linking.management import base
-from linking.management.base import add_model, entity_named
 from linking.messages import msg, nmsg, noop
 from linking.models import StoredSuggestion
 from linking.reasons import in_words
@@ -20,43 +19,32 @@ class Command(base.Command):
     )
 
     def add_arguments(self, parser: CommandParser) -> None:
-        super().add_arguments(parser)
-        add_model(parser)
-        parser.add_argument(
-            "--min-score",
-            type=float,
-            default=suggestions.MIN_SCORE,
-            help=msg("From 0 to 1 (default: %(default)s)."),
-        )
-        parser.add_argument("--groups", action="store_true", help=msg("List groups, with each record once."))
-        only_one = parser.add_mutually_exclusive_group()
-        only_one.add_argument(
-            "--scope", help=msg("Scan only this scope. By default each is scanned by itself.")
-        )
-        only_one.add_argument(
-            "--store", action="store_true", help=msg("Also replace the list that the admin shows.")
-        )
+        base.add_model(parser)
+        text = msg("From 0 to 1 (default: %(default)s).")
+        parser.add_argument("--min-score", type=float, default=suggestions.MIN_SCORE, help=text)
+        base.add_switch(parser, "--groups", msg("List groups, with each record once."))
+        either = parser.add_mutually_exclusive_group().add_argument
+        either("--scope", help=msg("Scan only this scope. By default each is scanned by itself."))
+        either("--store", action="store_true", help=msg("Also replace the list that the admin shows."))
 
     def reply(self, **options: Any) -> base.Reply:
-        entity, min_score, groups = entity_named(options["model"]), options["min_score"], options["groups"]
+        entity = base.entity_named(options["model"])
+        min_score, scope, groups = options["min_score"], options["scope"], options["groups"]
         found: Sequence[suggestions.Suggestion | StoredSuggestion]
         if options["store"]:
             suggestions.refresh(entity.model, min_score=min_score)
             pairs = suggestions.stored_duplicates(entity.model)
             found = list(read_groups(pairs, group_numbers(pairs)).values() if groups else pairs)
         else:
-            found = suggestions.find_duplicates(
-                entity.model, min_score=min_score, scope=options["scope"], groups=groups
-            )
+            found = suggestions.find_duplicates(entity.model, min_score=min_score, scope=scope, groups=groups)
         data = [{"records": one.records, "score": one.score, "reasons": one.reasons} for one in found]
-        return base.Reply(data, "" if options["json"] else _text(entity, data, "group" if groups else "pair"))
+        return base.Reply(data, "" if options["json"] else _text(entity, data, groups))
 
 
-def _text(entity: Entity, found: list[dict[str, Any]], noun: str) -> str:
+def _text(entity: Entity, found: list[dict[str, Any]], is_grouped: bool) -> str:
     records = db.having(db.rows_of(entity.model), "pk", {pk for one in found for pk in one["records"]})
     names = {record.pk: one_line(str(record)) for record in records.iterator()}
-    lines = []
-    gone = msg("(deleted)")
+    lines, gone = [], msg("(deleted)")
     for one in found:
         lines.append(f"{one['score']:.2f}  {'; '.join(in_words(one['reasons']))}")
         lines += [f"      {pk}  {names.get(pk, gone)}" for pk in one["records"]]
@@ -64,4 +52,4 @@ def _text(entity: Entity, found: list[dict[str, Any]], noun: str) -> str:
     groups = nmsg(
         "%(count)s likely group of duplicates.", "%(count)s likely groups of duplicates.", len(found)
     )
-    return "\n".join([*lines, groups if noun == "group" else pairs])
+    return "\n".join([*lines, groups if is_grouped else pairs])

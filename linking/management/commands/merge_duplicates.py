@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from typing import Any
 
 from django.core.management.base import CommandParser
@@ -5,7 +6,6 @@ from django.core.management.base import CommandParser
 from linking import messages, suggestions
 from linking.errors import Misused
 from linking.management import base
-from linking.management.base import add_by, author, entity_named
 from linking.messages import grouped, msg, nmsg, noop, one_of
 from linking.models import BatchGroup, MergeBatch
 from linking.suggestions import batches
@@ -16,22 +16,17 @@ class Command(base.Command):
     help = noop("Plan to merge every group of duplicates, then apply that plan or undo it as one batch.")
 
     def add_arguments(self, parser: CommandParser) -> None:
-        super().add_arguments(parser)
-        what = parser.add_mutually_exclusive_group(required=True)
-        what.add_argument(
-            "model", nargs="?", metavar="MODEL", help=msg("Plan a batch, such as for crm.Company.")
-        )
-        what.add_argument(
-            "--apply", type=int, metavar="BATCH", help=msg("Merge the groups of a planned batch.")
-        )
-        what.add_argument("--undo", type=int, metavar="BATCH", help=msg("Unmerge all of a batch."))
+        either = parser.add_mutually_exclusive_group(required=True).add_argument
+        either("model", nargs="?", metavar="MODEL", help=msg("Plan a batch, such as for crm.Company."))
+        either("--apply", type=int, metavar="BATCH", help=msg("Merge the groups of a planned batch."))
+        either("--undo", type=int, metavar="BATCH", help=msg("Unmerge all of a batch."))
         parser.add_argument("--min-score", type=float, help=msg("From 0 to 1 (default: 0.9)."))
         parser.add_argument("--scope", help=msg("Only this scope."))
         base.add_policies(parser)
-        add_by(parser, msg("Who merges."))
+        base.add_by(parser, msg("Who merges."))
 
     def reply(self, **options: Any) -> base.Reply:
-        by, kept = author(options), []
+        by, kept = base.author(options), []
         if options["model"]:
             batch = _plan(options, by)
         elif any(options[name] not in (None, []) for name in ("min_score", "scope", "on_duplicate", "sort")):
@@ -45,13 +40,15 @@ class Command(base.Command):
         is_left = notes or (batch.state != batch.State.UNMERGED and any(g["problem"] for g in groups))
         return base.Reply(
             {"batch": batch.pk, "state": batch.state, "groups": groups, "kept": notes},
-            "\n".join([*map(_lines, groups), *notes, _summary(batch, groups)]),
+            "\n".join(
+                [*("\n      ".join(_lines(group)) for group in groups), *notes, _summary(batch, groups)]
+            ),
             base.LEFT_FOR_A_PERSON if is_left else base.DONE,
         )
 
 
 def _plan(options: dict[str, Any], by: str) -> MergeBatch:
-    model = entity_named(options["model"]).model
+    model = base.entity_named(options["model"]).model
     least = batches.MIN_SCORE if options["min_score"] is None else options["min_score"]
     groups = suggestions.find_duplicates(model, min_score=least, scope=options["scope"], groups=True)
     batch = batches.create(model, groups, by=by, on_duplicate=options["on_duplicate"], sort=options["sort"])
@@ -62,7 +59,7 @@ def _plan(options: dict[str, Any], by: str) -> MergeBatch:
 def _describe(batch: MergeBatch, group: BatchGroup) -> dict[str, Any]:
     is_planned = batch.state == batch.State.PLANNED and not group.problem
     dropped = batches.dropped_values(batches.plan_group(batch, group)) if is_planned else {}
-    survivor, *losers = map(entity_named(batch.entity).to_pk, group.records)
+    survivor, *losers = map(base.entity_named(batch.entity).to_pk, group.records)
     return {
         "survivor": survivor,
         "losers": losers,
@@ -73,23 +70,14 @@ def _describe(batch: MergeBatch, group: BatchGroup) -> dict[str, Any]:
     }
 
 
-def _lines(group: dict[str, Any]) -> str:
-    what = msg(
-        "%(losers)s into %(survivor)s",
-        losers=", ".join(map(str, group["losers"])),
-        survivor=group["survivor"],
-    )
-    lines = [f"{group['score']:.2f}  {what}"]
+def _lines(group: dict[str, Any]) -> Iterator[str]:
+    losers, survivor = ", ".join(map(str, group["losers"])), group["survivor"]
+    yield f"{group['score']:.2f}  " + msg("%(losers)s into %(survivor)s", losers=losers, survivor=survivor)
     for name, values in group["conflicts"].items():
-        dropped = one_of(values["dropped"] or [""])
-        lines.append(
-            one_line(
-                msg("%(field)s: %(kept)s, not %(dropped)s", field=name, kept=values["kept"], dropped=dropped)
-            )
-        )
-    return "\n      ".join(
-        [*lines, *([msg("Left out. %(problem)s", problem=group["problem"])] if group["problem"] else [])]
-    )
+        kept, dropped = values["kept"], one_of(values["dropped"] or [""])
+        yield one_line(msg("%(field)s: %(kept)s, not %(dropped)s", field=name, kept=kept, dropped=dropped))
+    if group["problem"]:
+        yield msg("Left out. %(problem)s", problem=group["problem"])
 
 
 def _summary(batch: MergeBatch, groups: list[dict[str, Any]]) -> str:
