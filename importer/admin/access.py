@@ -102,7 +102,7 @@ def model_of(run: Run) -> type[Model] | None:
 
 
 def is_own(viewer: Viewer, run: Run) -> bool:
-    return run.access.get("user") == str(viewer.user.pk)
+    return bool(run.access.get("user") == str(viewer.user.pk))
 
 
 class AdminAccess(Access):

@@ -137,13 +137,13 @@ class Merging:
         offer = msg('You can <a href="{url}">look at this merge</a>.')
         if viewer.may_all(model, "add", "change"):
             offer = msg('You can <a href="{url}">undo this merge</a>.')
-        text = format_html(
+        html = format_html(
             " ".join([msg("Merged {records} into “{survivor}”."), offer]),
             records=counted(len(self.records), model),
             survivor=format_html('<a href="{url}">{record}</a>', **viewer.link(stays)),
             url=viewer.url("linking_merge_change", number),
         )
-        viewer.tell(text)
+        viewer.tell(html)
 
 
 def page(viewer: Viewer, label: str) -> HttpResponse | None:

@@ -117,7 +117,7 @@ def chosen(viewer: Viewer, entity: Entity, ids: Iterable[str]) -> list[Any]:
 
 def linked_names(viewer: Viewer, field: Any, pointers: Collection[str]) -> dict[str, str]:
     """What to call the records that these values of a relation point at."""
-    model, target, found = field.related_model, field.target_field, {}
+    model, target, found = field.related_model, field.target_field, dict[str, Model]()
     if viewer.may("view", model) and target.primary_key:
         followed = follow(viewer, ((model._meta.label, pk) for pk in pointers))
         found = {pk: record for (_, pk), record in followed.items()}
