@@ -15,13 +15,13 @@ from linking.errors import InDoubt
 from linking.messages import msg, nmsg
 from linking.resolving import members, planning, references
 from linking.resolving.applied import Applied
-from linking.resolving.applying import Saver, Writer, reserved_by
+from linking.resolving.applying import OnError, Writer
+from linking.resolving.attempts import Saver
 from linking.resolving.claims import Claim
 from linking.resolving.context import Cache, Context
 from linking.resolving.identifying import Pin
 from linking.resolving.locking import RowLocks
 from linking.resolving.plans import NOTHING, Plan
-from linking.resolving.problems import Problem
 from linking.resolving.recording import Records
 from linking.resolving.rulings import Past
 from linking.resolving.storage import Storage
@@ -32,6 +32,7 @@ from linking.values import Values
 M = TypeVar("M", bound=models.Model)
 LONE_QUEUE = 200  # with more rows queued, a lone resolve() is quicker to take the lock and index them
 CHECK_NOW = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
+ANY_QUEUED = "SELECT 1 FROM linking_change WHERE entity = ANY(%s) ORDER BY entity, statement LIMIT 1"
 HARMLESS = ("SELECT", "INSERT", "SAVEPOINT", "RELEASE", "SET")  # PostgreSQL's own words for what it has done
 
 
@@ -50,8 +51,8 @@ class Resolver:
         self._tenant = "" if scope is None else str(getattr(scope, "pk", scope))
         self.cache = Cache()
         self._resolved: dict[Hashable, Values] | None = None  # by model and key values, inside the block
-        self._records: Records | None = None
         self._storages: dict[frozenset[str], Storage] = {}  # by their entities, inside the block
+        self._synced: dict[str, index.Pending] = {}  # the indexes that were whole, inside the block
         self._is_working = False
         self._stack = ExitStack()
 
@@ -67,22 +68,32 @@ class Resolver:
         locks = RowLocks(has_shared=self.scope is None)
         while True:  # what is locked stays so, and cannot outdate a second plan
             if not context.preview:
-                context.pending = index.sync(*context.entities)
+                context.pending = self._sync(context)
             plan = planning.plan(context, self.cache, claims, pins, waiting, past)
             if context.preview or locks.take(plan):
                 return plan
+
+    def _sync(self, context: Context) -> dict[str, index.Pending]:
+        """Inside the block, an index that was whole stays so until something is queued."""
+        labels = list(context.keysets)
+        if self._synced.keys() >= set(labels) and not db.execute(ANY_QUEUED, [db.array(labels)]):
+            return self._synced
+        pending = index.sync(*context.entities)
+        if self._resolved is not None:
+            self._synced = {label: one for label, one in (self._synced | pending).items() if not one.records}
+        return pending
 
     def apply(
         self,
         plan: Plan,
         storage: Storage,
         saver: Saver | None = None,
-        on_error: Callable[[Exception], Sequence[Problem]] | None = None,
+        on_error: OnError | None = None,
         meanwhile: Callable[[Applied], None] | None = None,
     ) -> Applied:
         """Write a plan, with its journal and bindings.
 
-        ``meanwhile`` may be called while the deferred constraints are checked. Its queries wait for that.
+        With ``meanwhile``, the deferred constraints may be checked now, while it is called.
         """
         writer = Writer(plan, storage, saver, on_error)
         applied = writer.write()
@@ -90,16 +101,20 @@ class Resolver:
             # The database now has more to do than Python has, so they do it at the same time.
             with ThreadPoolExecutor(1) as thread:
                 check = _constraint_check()
-                added, checked = thread.submit(members.start_adding(writer.memberships)), thread.submit(check)
+                added, checked = (
+                    thread.submit(members.start_adding(writer.outstanding.memberships)),
+                    thread.submit(check),
+                )
                 records = Records(applied, exact=True)
                 added.result()
                 del writer
-                self._records = records  # freeing the last plan's takes a while too
                 meanwhile(applied)
                 checked.result()
         else:
-            members.start_adding(writer.memberships)()
+            members.start_adding(writer.outstanding.memberships)()
             records = Records(applied, exact=storage.exact)
+            if meanwhile:
+                meanwhile(applied)
         records.save()
         return applied
 
@@ -122,10 +137,10 @@ class Resolver:
                 cache.created[label].add(pk)
             if type(pk) is New and (written := applied.written[label].get(pk)):
                 cache.foreseen[label, pk] = written.values | cache.foreseen.get((label, pk), {})
-            if claim in applied.used and not match.rivals and ids.led_to.get(claim, {}).keys() <= {pk}:
+            if claim in plan.used and not match.rivals and ids.led_to.get(claim, {}).keys() <= {pk}:
                 cache.done.add(claim)
         root, made = plan.context.root, applied.made[plan.context.root.entity.label]
-        cache.reserved |= {(made.get(record, record), name) for record, name in reserved_by(plan)}
+        cache.reserved |= {(made.get(record, record), name) for record, name in plan.reserved}
         for action in plan.actions:
             if action.stored and not action.claims[0].reference:
                 cache.taken.add(action.record)
@@ -147,7 +162,7 @@ class Resolver:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._resolved = None
+        self._resolved, self._synced = None, {}
         self._stack.__exit__(kind, error, trace)
 
     @contextmanager
@@ -205,12 +220,8 @@ class Resolver:
     def _watch(self, execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: Any) -> Any:
         """The id of a rolled-back record must not be handed out, nor the values of a changed one."""
         result = execute(sql, params, many, context)
-        if (
-            self._resolved
-            and not self._is_working
-            and not (context["cursor"].statusmessage or "").startswith(HARMLESS)
-        ):
-            self._resolved.clear()
+        if not (self._is_working or (context["cursor"].statusmessage or "").startswith(HARMLESS)):
+            self._resolved, self._synced = {}, {}
         return result
 
 
@@ -268,7 +279,7 @@ def _certain(plan: Plan) -> Plan:
 
 
 def _has_work(plan: Plan) -> bool:
-    return any(plan.linked[claim].values for claim in plan.used_by(plan.actions))
+    return any(plan.linked[claim].values for claim in plan.used)
 
 
 def _records(applied: Applied, claims: Sequence[Claim]) -> list[Values | None]:
