@@ -22,12 +22,6 @@ class Scan(Model):
     state = models.TextField(blank=True, help_text="A checksum of all that the list was made from.")
     checksums = models.BinaryField(default=bytes, help_text="One of eight bytes for each record.")
 
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return self.entity
-
 
 class ReasonsField(models.JSONField):
     """Holds the ``parts`` of reasons, and gives the reasons."""
@@ -48,8 +42,7 @@ class StoredSuggestion(Model):
     group = models.PositiveIntegerField(null=True, help_text="The group that both records are in.")
     group_score = models.FloatField(null=True)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Model.Meta):
         indexes = (models.Index(fields=["scan", "-score", "id"], name="linking_duplicates_best_first"),)
         verbose_name = _("duplicate")
         verbose_name_plural = _("duplicates")
@@ -82,8 +75,7 @@ class MergeBatch(Model):
     created_by = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Model.Meta):
         verbose_name_plural = "merge batches"
 
     def __str__(self) -> str:
@@ -102,12 +94,6 @@ class BatchGroup(Model):
     problem = models.JSONField(null=True, help_text="A message.")
     merge = models.OneToOneField("linking.Merge", models.SET_NULL, null=True, related_name="+")
 
-    class Meta:
-        default_permissions = ()
-
-    def __str__(self) -> str:
-        return f"{', '.join(self.records)} in batch {self.batch_id}"
-
 
 class Pair(Model):
     """Two records that matching noticed together, or that a person said are not duplicates.
@@ -122,9 +108,5 @@ class Pair(Model):
     dismissed_at = models.DateTimeField(null=True)
     dismissed_by = models.TextField(blank=True)
 
-    class Meta:
-        default_permissions = ()
+    class Meta(Model.Meta):
         constraints = (models.UniqueConstraint(fields=["entity", "left", "right"], name="linking_pair_once"),)
-
-    def __str__(self) -> str:
-        return f"{self.entity} {self.left} and {self.right}"

@@ -8,7 +8,7 @@ from linking import review
 from linking.errors import Refused
 from tests.factories import CompanyFactory, ContactFactory
 from tests.importer.undo.support import answer, merge
-from tests.imports import link, load, stored
+from tests.imports import link, load, outcomes, stored
 
 HEADER = "email,city,phone,company"
 
@@ -136,3 +136,27 @@ def test_an_answer_whose_rows_cannot_be_imported_changes_nothing(acme):
     with pytest.raises(Refused, match="no resource 'gone'"):
         answer("record", acme)
     assert (review.open_questions().count(), HeldRow.objects.count()) == (1, 1)
+
+
+@pytest.mark.parametrize("chunks_before", [0, 1])
+def test_two_simultaneous_runs_store_a_held_row_once(acme, settings, chunks_before):
+    def overtake(stage, share):
+        if stage == ("writing" if chunks_before else "reading") and len(runs) == 0:
+            runs.append(load("contacts", *lines))
+
+    settings.IMPORTER_CHUNK_SIZE, runs = 1, []
+    lines = [HEADER, *(f"{name}@x.example,,,Acme" for name in "abc")]
+    runs.append(load("contacts", *lines, progress=overtake))
+    assert ([run.held for run in runs], HeldRow.objects.count()) == ([3, 3], 3)
+    assert answer("record", acme).rows == {"created": 3}
+    assert stored(Run, "held") == [0, 0]
+
+
+def test_an_answer_settles_the_other_questions_that_miss_its_record(db):
+    for row in ("a@x.example,Tern,tern.example", "b@x.example,Tern,"):
+        load("contacts", "email,company,company_domain", row, missing={"company": "hold"})
+    asked = list(review.open_questions().order_by("pk"))
+    assert [review.answer(question.pk, "create").rows for question in asked] == [{"created": 2}, {}]
+    assert (stored(Contact, "company__website"), Company.objects.count()) == (["tern.example"] * 2, 1)
+    assert outcomes(link("Tern/")) == {"created": 1}
+    assert Company.objects.count() == 1
