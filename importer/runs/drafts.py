@@ -125,7 +125,7 @@ def _as_remembered(run: Run, options: Options) -> tuple[Options, dict[str, Any]]
 def _read(run: Run, options: Options) -> dict[str, Any]:
     sources = list(db.rows_of(Source).filter(run=run))
     with inputs.open_uploads(inputs.resource_of(run), options, sources) as (table, *others):
-        for other in (other for other in others if other.header != table.header):
+        for other in (other for other in others if not mappings.fits(table.header, other.header)):
             raise Refused(
                 msg(
                     "%(name)s has other columns than %(other)s, or another order of them. Upload it by "

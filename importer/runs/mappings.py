@@ -31,14 +31,21 @@ def as_map(header: Sequence[str], fields: Sequence[str], targets: Targets) -> di
     """By name where that is certain, since the names also help to find the header row again."""
     if list(fields) == guess(header, targets):
         return {}  # as with the command, so a hook may still rename columns
-    knows, uses = recogniser(targets, {}), Counter(cell.strip() for cell in header)
+    knows, names = recogniser(targets, {}), _names(header)
+    return {names[at]: field for at, field in enumerate(fields) if field or knows(header[at])}
 
-    def name(at: int) -> str:
-        cell = header[at].strip()
-        is_certain = uses[cell] == 1 and header_key(cell) and "\\0" not in cell and len(cell) < 200
-        return cell if is_certain else f"column {at + 1}"
 
-    return {name(at): field for at, field in enumerate(fields) if field or knows(header[at])}
+def fits(header: Sequence[str], other: Sequence[str]) -> bool:
+    """Whether a map for one header holds for the other: it has the same columns, in any order."""
+    return dict(zip(_names(header), header, strict=True)) == dict(zip(_names(other), other, strict=True))
+
+
+def _names(header: Sequence[str]) -> list[str]:
+    uses = Counter(cells := [cell.strip() for cell in header])
+    certain = {
+        one for one in cells if uses[one] == 1 and header_key(one) and "\0" not in one and len(one) < 200
+    }
+    return [cell if cell in certain else f"column {at}" for at, cell in enumerate(cells, 1)]
 
 
 def changes(header: Sequence[str], offered: Sequence[str], chosen: Sequence[str]) -> dict[str, str]:

@@ -83,7 +83,7 @@ def fetch(viewer: Viewer, entity: Entity, ids: Iterable[Any]) -> dict[str, Any]:
 
 def follow(viewer: Viewer, ids: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Any]:
     """As ``fetch``, for ids that each come with their entity's label. A merged one gives its survivor."""
-    by_label, found = defaultdict(set), {}
+    by_label, found = defaultdict(set), dict[tuple[str, str], Any]()
     for label, pk in ids:
         by_label[label].add(pk)
     for label, pks in by_label.items():
@@ -117,7 +117,7 @@ def chosen(viewer: Viewer, entity: Entity, ids: Iterable[str]) -> list[Any]:
 
 def linked_names(viewer: Viewer, field: Any, pointers: Collection[str]) -> dict[str, str]:
     """What to call the records that these values of a relation point at."""
-    model, target, found = field.related_model, field.target_field, dict[str, Model]()
+    model, target, found = field.related_model, field.target_field, {}
     if viewer.may("view", model) and target.primary_key:
         followed = follow(viewer, ((model._meta.label, pk) for pk in pointers))
         found = {pk: record for (_, pk), record in followed.items()}

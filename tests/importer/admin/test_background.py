@@ -45,7 +45,7 @@ def silent_for(run, seconds):
 def test_a_run_that_no_worker_has_taken_says_so_and_can_be_cancelled_and_resumed(clerk, queued):
     assert "No worker has taken this yet" in clerk.text
     assert "was cancelled. Nothing was stored." in clerk.do("cancel").text
-    assert "You have cancelled it" in clerk.text
+    assert "You have cancelled it. Nothing was stored." in clerk.text
     tasks.work.call(queued.pk)
     assert not Product.objects.exists()
     assert outcomes(clerk.do("resume").run) == {"created": 1}

@@ -59,6 +59,16 @@ def test_several_files_are_one_run(clerk):
     assert stored(Contact, "email", "city") == [("jo@mail.example", "Oslo")]
 
 
+def test_several_files_may_order_their_columns_differently(clerk):
+    upload_all(clerk, a="email,Ort\njo@mail.example,Oslo", b="Ort,email\nLund,li@mail.example")
+    clerk.preview(column_1="city").confirm()
+    assert stored(Contact, "email", "city") == [("jo@mail.example", "Oslo"), ("li@mail.example", "Lund")]
+    assert (
+        "another order"
+        in upload_all(clerk, a="email,x,x\na@b.example,1,2", b="x,x,email\n1,2,c@d.example").text
+    )
+
+
 def test_files_with_other_columns_are_refused_and_all_discarded(clerk):
     assert (
         "b.csv has other columns than a.csv" in upload_all(clerk, a="email\na@b.example", b="city\nOslo").text
