@@ -9,7 +9,7 @@ from importer.crm.models import Contact, Tag
 from linking import history
 from linking.admin import Viewer
 from linking.admin.records import describe_kept
-from linking.history import work
+from linking.history import reasons
 from linking.merging import merge, prune, unmerge
 from linking.models import Merge, Pair
 from tests.imports import stored
@@ -189,12 +189,12 @@ def test_many_to_many_rows_are_named_by_their_ends(admin_client):
 
 def test_the_reasons_for_keeping_something_name_records_and_give_no_ids(admin_user):
     ann, tag = Contact.objects.create(first_name="Ann"), Tag.objects.create(name="Partner")
-    reasons = [
-        ("tags", work.LINK_FOLDED(target=str(tag.pk))),
-        ("company", work.LEFT_BLANK(field="company", target="77")),
-        ("", work.POINTED_AT(model="crm.Tag", record=str(tag.pk))),
+    why = [
+        ("tags", reasons.LINK_FOLDED(target=str(tag.pk))),
+        ("company", reasons.LEFT_BLANK(field="company", target="77")),
+        ("", reasons.POINTED_AT(model="crm.Tag", record=str(tag.pk))),
     ]
-    kept = [history.Kept("crm.Contact", str(ann.pk), *one).dump() for one in reasons]
+    kept = [history.Kept("crm.Contact", str(ann.pk), *one).dump() for one in why]
     assert [one["reason"] for one in describe_kept(Viewer(SimpleNamespace(user=admin_user)), kept)] == [
         "a merge has folded another link into that to Partner",
         "left blank: its “Company” is gone",
