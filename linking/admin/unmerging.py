@@ -16,8 +16,8 @@ from linking.admin.access import Viewer
 from linking.admin.base import GET, POST, ButtonField, ListField, NumberField, PagesAdmin, paged, read
 from linking.entities import registry
 from linking.errors import Refused
+from linking.history import is_merge
 from linking.history.journal import Kind
-from linking.history.work import is_merge
 from linking.merging.unmerging import written_models
 from linking.messages import in_quotes, load, message_of, msg, verbatim
 from linking.models import Merge

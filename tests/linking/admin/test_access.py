@@ -105,7 +105,6 @@ def state():
         "Change",
         "KeyEntry",
         "IndexState",
-        "Lock",
         "DigestKey",
     )
     models = [
