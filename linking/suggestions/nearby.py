@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.db.models import Aggregate, QuerySet, TextField
 from django.db.models.functions import Left
@@ -14,9 +14,12 @@ from linking.garbage import collecting_rarely
 from linking.keys import as_text
 from linking.keyset import KeySet
 from linking.models import KeyEntry
-from linking.reasons import Reason
-from linking.suggestions.scan import MIN_SCORE, Result, Scanner, compared_fields, listable, read_compared
+from linking.reasons import Reason, load
+from linking.suggestions.scan import MIN_SCORE, Scanner, compared_fields, listable, read_compared
 from linking.values import Values
+
+if TYPE_CHECKING:
+    from linking.suggestions.scoring.search import Search
 
 FEW = 100  # rows
 DETAILS = ("address", "date", "text")  # a quick search goes by these only if it has nothing else
@@ -62,13 +65,14 @@ def resembling(
     found = defaultdict(list)
     if not new:
         return {}
-    result = _search(Scanner(entity, 0 if same_key else MIN_SCORE), scope, new, queryset)
-    for pair in result.pairs():
-        if pair.score < MIN_SCORE and not result.share_a_key(*pair.records):
+    search = _search(Scanner(entity, 0 if same_key else MIN_SCORE), scope, new, queryset)
+    for pair in search.pairs():
+        keys = zip(*(search.records[pk].keys for pk in pair.records), strict=True)
+        if pair.score < MIN_SCORE and not any(a and a == b for a, b in keys):
             continue
         for one, other in (pair.records, pair.records[::-1]):
             if isinstance(one, New):
-                found[one.position].append(Resemblance(other, pair.score, pair.reasons))
+                found[one.position].append(Resemblance(other, pair.score, tuple(load(pair.reasons))))
     return {n: sorted(found[n], key=_stored_and_best_first)[:MOST_SHOWN] for n in sorted(found)}
 
 
@@ -79,11 +83,11 @@ def _stored_and_best_first(one: Resemblance) -> tuple[Any, ...]:
 @collecting_rarely()
 def with_lookalikes(entity: Entity, pks: Collection[Any]) -> set[Any]:
     """Those of these stored records that resemble another."""
-    results = search_around(Scanner(entity), pks) if pks else ()
-    return {pk for result in results for pair in result.pairs() for pk in pair.records}.intersection(pks)
+    searches = search_around(Scanner(entity), pks) if pks else ()
+    return {pk for search in searches for pair in search.pairs() for pk in pair.records}.intersection(pks)
 
 
-def search_around(scanner: Scanner, pks: Collection[Any]) -> Iterator[Result]:
+def search_around(scanner: Scanner, pks: Collection[Any]) -> Iterator["Search"]:
     """For each scope, the pairs that these stored records are in."""
     entity, by_scope = scanner.entity, defaultdict(list)
     for row in read_compared(entity, db.having(listable(entity), "pk", pks)):
@@ -91,7 +95,7 @@ def search_around(scanner: Scanner, pks: Collection[Any]) -> Iterator[Result]:
     return (_search(scanner, scope, rows, None) for scope, rows in by_scope.items())
 
 
-def _search(scanner: Scanner, scope: str, rows: list[Values], queryset: QuerySet[Any] | None) -> Result:
+def _search(scanner: Scanner, scope: str, rows: list[Values], queryset: QuerySet[Any] | None) -> "Search":
     entity, keys = scanner.entity, KeySet(scanner.entity, scope)
     records = listable(entity, queryset=queryset).filter(entity.in_scope(scope))
     # Rows that an import would create have no key in common with a record, and need to be quick.
@@ -146,7 +150,7 @@ def _near(entity: Entity, records: QuerySet[Any], rows: list[Values], *, is_thor
 class _Joined(Aggregate):
     """A column as one text, which comes many times as fast as its rows do."""
 
-    template = "string_agg(replace(coalesce((%(expressions)s)::text, '') COLLATE \"C\", chr(1), ''), chr(1))"
+    template = "string_agg(coalesce((%(expressions)s)::text, ''), chr(1))"
     output_field = TextField()
 
 
@@ -154,20 +158,20 @@ def _columns(
     entity: Entity, records: QuerySet[Any], fields: list[str], new: list[Values]
 ) -> tuple[list[Any], dict[str, str]]:
     """The ids of the ``records`` and ``new`` rows, and each field's values as ``_Joined`` has them."""
-    stored: list[Any] = []
-    if any(sealing.is_encrypted(entity.get_field(name)) for name in fields):
-        new = [*records.values("pk", *fields), *new]
-    else:
+    from linking.suggestions.scoring.neighbours import END
+
+    stored: list[str] = []
+    if not any(sealing.is_encrypted(entity.get_field(name)) for name in fields):
         cut = (Left(one, LONGEST) if isinstance(entity.get_field(one), TextField) else one for one in fields)
         joined = {f"column_{n}": _Joined(one) for n, one in enumerate(["pk", *cut])}
         stored = [one for one in records.aggregate(**joined).values() if one is not None]
+    if len({one.count(END) for one in stored}) != 1:  # they are encrypted, or a value holds the separator
+        stored, new = [], [*records.values("pk", *fields), *new]
     columns = {
-        name: "\x01".join(
-            [*stored[n : n + 1], *(str(row.get(name) or "").replace("\x01", "") for row in new)]
-        )
+        name: END.join([*stored[n : n + 1], *(str(row.get(name) or "").replace(END, "") for row in new)])
         for n, name in enumerate(fields, 1)
     }
-    return [*(stored[0].split("\x01") if stored else ()), *(row["pk"] for row in new)], columns
+    return [*(stored[0].split(END) if stored else ()), *(row["pk"] for row in new)], columns
 
 
 def _searches(entity: Entity) -> Iterator[tuple[str, list[str]]]:

@@ -6,7 +6,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +19,7 @@ from linking.keys import as_text
 from linking.keyset import KeySet
 from linking.messages import msg
 from linking.models import Alias, Pair
-from linking.reasons import Reason
+from linking.reasons import Reason, load
 from linking.suggestions.decisions import dismissed, followed, merged_values
 from linking.values import Values, concrete, is_blank
 
@@ -59,16 +58,14 @@ def find_duplicates(
     """
     entity = entity_for(model)
     scanner = Scanner(entity, min_score)
-    found = [
-        one
-        for result in scanner.scan(listable(entity, scope, queryset))
-        for one in (result.groups() if groups else result.pairs())
-    ]
+    searches = scanner.scan(listable(entity, scope, queryset))
+    found = (one for search in searches for one in (search.groups() if groups else search.pairs()))
     return best_first(one for one in found if frozenset(one.records) not in scanner.dismissed)
 
 
-def best_first(found: Iterable[Suggestion]) -> list[Suggestion]:
-    return sorted(found, key=lambda one: (-one.score, one.records))
+def best_first(found: Iterable["Found"]) -> list[Suggestion]:
+    ordered = sorted(found, key=lambda one: (-one.score, one.records))
+    return [Suggestion(one.records, one.score, tuple(load(one.reasons))) for one in ordered]
 
 
 def listable(entity: Entity, scope: Any = None, queryset: QuerySet[Any] | None = None) -> QuerySet[Any]:
@@ -102,33 +99,6 @@ def read_compared(entity: Entity, records: QuerySet[Any]) -> QuerySet[Any, Value
     return records.values(*dict.fromkeys(["pk", *compared_fields(entity), entity.scope or "pk"]))
 
 
-@dataclass
-class Result:
-    """What a search found in one scope, by primary key."""
-
-    search: "Search"
-    pks: list[Any]
-
-    def pairs(self) -> Iterator[Suggestion]:
-        """Dismissed ones too."""
-        return map(self._named, self.search.pairs())
-
-    def groups(self) -> Iterator[Suggestion]:
-        return map(self._named, self.search.groups())
-
-    def share_a_key(self, a: Any, b: Any) -> bool:
-        one, other = (self.search.records[self.search.place[self.pks.index(pk)]].keys for pk in (a, b))
-        return any(value and value == its for value, its in zip(one, other, strict=True))
-
-    def _named(self, found: "Found") -> Suggestion:
-        return Suggestion(tuple([self.pks[n] for n in found.records]), found.score, _reasons(found.reasons))
-
-
-@lru_cache(4096)
-def _reasons(findings: tuple[tuple[str, str, int], ...]) -> tuple[Reason, ...]:
-    return tuple(Reason(*one) for one in findings)
-
-
 class Scanner:
     """Searches an entity's records, in the light of what imports have noticed and people have decided."""
 
@@ -148,8 +118,8 @@ class Scanner:
             if record in now:
                 self.heirs[digest.hex].append(now[record])
 
-    def scan(self, records: QuerySet[Any]) -> Iterator[Result]:
-        """A result for each scope among ``records``."""
+    def scan(self, records: QuerySet[Any]) -> Iterator["Search"]:
+        """A search of each scope among ``records``."""
         entity = self.entity
         order = [entity.model._meta.pk.attname]
         if entity.scope:  # by its column, not by the ordering of the tenants' model
@@ -158,7 +128,7 @@ class Scanner:
         for scope, own in groupby(rows, entity.scope_of):
             yield self.search(scope, own)
 
-    def search(self, scope: str, rows: Iterable[Values], only: Collection[Any] | None = None) -> Result:
+    def search(self, scope: str, rows: Iterable[Values], only: Collection[Any] | None = None) -> "Search":
         """``rows`` have a ``pk``. With ``only``, they are the surroundings of the records that it names."""
         from linking.suggestions.scoring.search import Known, Search
         from linking.suggestions.scoring.table import Record
@@ -171,22 +141,16 @@ class Scanner:
             # Worked out afresh: the index lags until a writer syncs it.
             return Record(tuple(texts), tuple([value or "" for value in keys.reference(row)]))
 
-        at: dict[Any, int] = {}
-        records: list[Record] = []
-        ties = []
-        for row in rows:
-            at[row["pk"]] = len(records)
-            records.append(read(row))
-            ties += [(row["pk"], *tie) for tie in self.ties(row["pk"], keys, records[-1].keys)]
+        records = {row["pk"]: read(row) for row in rows}
+        ties = ((pk, *tie) for pk, record in records.items() for tie in self.ties(pk, keys, record.keys))
         known = Known(
             # Sharing a key adds nothing if its fields are weighed as look-alikes already.
             keys={k.name: 0 if kinds.keys() >= set(k.fields) else 7 if k.weak else 9 for k in keys.keys},
-            noticed={(at[a], at[b]): Finding(code, key) for a, b, code, key in ties if b in at and a != b},
-            dismissed=[(at[a], at[b]) for a, b in self.dismissed if a in at and b in at],
+            noticed={(a, b): Finding(code, key) for a, b, code, key in ties if b in records and a != b},
+            dismissed=[(a, b) for a, b in self.dismissed if a in records and b in records],
             merged=[] if only else [(read(a), read(b)) for a, b in merged_values(self.entity, scope)],
         )
-        among = None if only is None else [at[pk] for pk in only if pk in at]
-        return Result(Search(records, kinds, known, self.min_score, among), list(at))
+        return Search(records, kinds, known, self.min_score, only)
 
     def ties(self, pk: Any, keys: KeySet, reference: Iterable[str | None]) -> Iterator[tuple[Any, str, str]]:
         """The records that belong with this one whatever their values, each with a reason's code and key."""

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, fields
 from itertools import count
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.db import models, transaction
 from django.db.models import Exists, F, Model, OuterRef, Q, QuerySet, TextField, Value
@@ -22,16 +22,11 @@ from linking.entities import Entity, entity_for
 from linking.models import Pair, Scan, StoredSuggestion
 from linking.suggestions.decisions import dismissed
 from linking.suggestions.nearby import search_around
-from linking.suggestions.scan import (
-    MIN_SCORE,
-    Result,
-    Scanner,
-    Suggestion,
-    best_first,
-    compared_fields,
-    listable,
-)
+from linking.suggestions.scan import MIN_SCORE, Scanner, Suggestion, best_first, compared_fields, listable
 from linking.values import stored_as
+
+if TYPE_CHECKING:
+    from linking.suggestions.scoring.search import Search
 
 MOST_FOLLOWED = 2000  # changed records. More are left to a scan, which also fits the weights to them.
 
@@ -127,13 +122,13 @@ def _checksums(scanner: Scanner) -> dict[Any, int]:
     return found | {pk: found[pk] ^ len(others) for pk, others in scanner.noticed.items() if pk in found}
 
 
-def _rows(scanner: Scanner, results: Iterable[Result]) -> list[_Row]:
+def _rows(scanner: Scanner, searches: Iterable["Search"]) -> list[_Row]:
     rows, numbers = [], count()
-    for result in results:
+    for search in searches:
         groups: dict[Any, tuple[int, float]] = {}
-        for group in best_first(result.groups()):
+        for group in best_first(search.groups()):
             groups |= dict.fromkeys(group.records, (next(numbers), group.score))
-        for pair in best_first(result.pairs()):
+        for pair in best_first(search.pairs()):
             a, b = pair.records
             number, score = groups[a] if a in groups and groups[a] == groups.get(b) else (None, None)
             is_dismissed = frozenset(pair.records) in scanner.dismissed

@@ -87,7 +87,8 @@ def found_in(rows, kinds):
     from linking.suggestions.scoring.search import Search
     from linking.suggestions.scoring.table import Record
 
-    search = Search([Record(tuple(row.get(field, "") for field in kinds)) for row in rows], kinds)
+    records = (Record(tuple(row.get(field, "") for field in kinds)) for row in rows)
+    search = Search(dict(enumerate(records)), kinds)
     return ([one.records for one in found] for found in (search.groups(), search.pairs()))
 
 

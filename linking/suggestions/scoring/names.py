@@ -6,6 +6,7 @@ from itertools import pairwise
 from math import log
 from typing import NamedTuple
 
+import numpy as np
 from cleanco.termdata import terms_by_country, terms_by_type
 from rapidfuzz import fuzz, process
 
@@ -18,8 +19,9 @@ INITIALS = Evidence(2.5, "initials", 0.005)
 PARTLY = Evidence(0.0, "partly_same_name", 0.05)
 DIFFERENT = Evidence(-4.0, "different_name", 0.04)
 SAME_BRAND = Evidence(6.0, "same_brand")
-# The weight of a likeness between 0 and 1, by straight lines through these points.
-CURVE = ((0.0, DIFFERENT.weight), (0.25, 0.0), (0.5, 1.5), (0.8, 4.0), (0.9, 5.1), (1.0, 6.0))
+# The weight of a likeness lies on straight lines through these points.
+LIKENESSES = np.array([0, 0.25, 0.5, 0.8, 0.9, 1])
+WEIGHTS = np.array([DIFFERENT.weight, 0, 1.5, 4, 5.1, 6])
 
 _LEGAL_FORMS = {
     "".join(words(term)) for terms in (*terms_by_type.values(), *terms_by_country.values()) for term in terms
@@ -187,10 +189,10 @@ def compare_names(a: Name, b: Name, vocabulary: Vocabulary) -> Evidence:
         return SAME if a.form == b.form else SAME_BUT_FORM
     if any(len(long.words) > 1 and short.joined == initials(long.words) for short, long in ((a, b), (b, a))):
         return INITIALS
-    weight = round(_on_curve(_likeness(a.words, b.words, vocabulary)) * 8) / 8
     brand = vocabulary.brands.get(a.words)
     if brand and brand == vocabulary.brands[b.words]:
         return SAME_BRAND
+    weight = round(float(np.interp(_likeness(a.words, b.words, vocabulary), LIKENESSES, WEIGHTS)) * 8) / 8
     level = SIMILAR if weight >= SIMILAR.weight else PARTLY if weight >= PARTLY.weight else DIFFERENT
     return Evidence(weight, level.reason, level.share)
 
@@ -227,10 +229,3 @@ def _credit(a: str, b: str) -> float:
     if is_misspelt(a, b):
         return 0.9 if a.isalpha() or b.isalpha() else 0  # two codes are not one
     return 0.75 if a[0] == b[0] and is_shortened(a, b) else 0
-
-
-def _on_curve(likeness: float) -> float:
-    for (left, low), (right, high) in pairwise(CURVE):
-        if likeness <= right:
-            return low + (high - low) * (likeness - left) / (right - left)
-    return CURVE[-1][1]

@@ -43,7 +43,7 @@ class Neighbours:
             *(_entries(_plain(one)) for one in texts),
             *(_entries(one, fields.LOCAL) for one in digits),
         ]
-        self.entries, self.size = np.sort(np.concatenate(entries)), size
+        self.entries, self.size = distinct(np.concatenate(entries)), size
         self.positions = (self.entries & POSITION).view(np.int64)
         self.lengths = np.bincount(self.positions, minlength=size)
         self.slots = np.zeros(1 << 22, bool)  # a quick test for a word, which lets a few others pass
@@ -52,7 +52,7 @@ class Neighbours:
         self.spelt: set[str] = set()  # the domains whose spelling is among the names
 
     def may_have(self, word: bytes) -> bool:
-        return bool(self.slots[_hash(word) >> 10])
+        return bool(self.slots.item(_hash(word) >> 10))
 
     def of(self, values: Sequence[tuple[str, str]]) -> list[set[int]]:
         """For each kind and value, the positions of the records that have most of its words."""
@@ -100,8 +100,9 @@ class Neighbours:
             wanted.append(hashes[rows, columns] << 24 | np.array(at)[which[rows]])
         hashes, numbers = np.divmod(distinct(np.concatenate(wanted)), 1 << 24)
         starts, ends = (self.entries.searchsorted(h.view(np.uint64) << 32) for h in (hashes, hashes + 1))
-        counts = ends - starts
-        return distinct(numbers.repeat(counts) << 32 | self.positions[_ranges(starts, counts)])
+        numbers, starts, counts = np.array([numbers, starts, ends - starts])[:, numbers.argsort()]
+        found = numbers.repeat(counts) << 32 | self.positions[_ranges(starts, counts)]
+        return np.sort(found, kind="stable")  # which is quick for sorted runs
 
     def _holding(self, queries: list[frozenset[bytes]]) -> list[list[int]]:
         """Each query's number with each record that has enough of its words. Rare words count most."""
@@ -181,7 +182,8 @@ def _entries(column: bytes, last: int = 0) -> Array:
 
 def _slips(words: list[bytes]) -> Iterator[tuple[Array, Array]]:
     """For each place: which words reach it, and for each of those the hashes of all slips there."""
-    places, lengths = np.array(_PLACES, np.uint64), np.array([len(word) for word in words])
+    lengths = np.array([len(word) for word in words])
+    places = np.array(_PLACES[: max(lengths, default=0) + 2], np.uint64)
     letters = np.array(words, f"S{len(places)}").view(np.uint8).reshape(-1, len(places)).astype(np.uint64)
     for n in range(max(lengths, default=-1) + 1):
         which = np.flatnonzero(lengths >= n)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import log
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from linking.suggestions.scoring.table import LAST, NAME, Array, Comparison, Rec
 from linking.suggestions.scoring.weights import SMALL, Weights, probability
 from linking.suggestions.scoring.words import Finding
 
-Couple = tuple[int, int]
+Couple = tuple[Any, Any]
 
 SURE = 6.0  # log odds from which a pair joins its groups, whatever else they hold
 CLOSE = 1.5  # log odds from which a join is no close call, and all pairs of a group are listed
@@ -38,14 +38,14 @@ THROUGH_A_THIRD = Finding("through_a_third")
 
 
 class Found(NamedTuple):
-    records: tuple[int, ...]  # positions, in order
+    records: tuple[Any, ...]  # ids, in the order that they were given in
     score: float
     reasons: tuple[Finding, ...]
 
 
 @dataclass
 class Known:
-    """What is known besides the records' values. Couples are of positions."""
+    """What is known besides the records' values. Couples are of ids."""
 
     keys: Mapping[str, float] = field(default_factory=dict)  # by name, the weight of sharing each
     noticed: Mapping[Couple, Finding] = field(default_factory=dict)  # pairs to list, each with a reason
@@ -54,27 +54,29 @@ class Known:
 
 
 class Search:
-    """Compares ``records`` and fits the weights. ``pairs`` and ``groups`` give what reaches ``min_score``.
+    """Compares ``records``, by their ids. ``pairs`` and ``groups`` give what reaches ``min_score``.
 
-    With ``among``, the records are a part of their table: nothing is fitted, and only pairs with a record
-    at one of these positions are compared.
+    With ``among``, the records are a part of their table: nothing is fitted, and only pairs with one of
+    these ids are compared.
     """
 
     def __init__(
         self,
-        records: Sequence[Record],
+        records: Mapping[Any, Record],
         kinds: Mapping[str, str],
         known: Known | None = None,
         min_score: float = 0.5,
-        among: Collection[int] | None = None,
+        among: Collection[Any] | None = None,
     ) -> None:
         known = known or Known()
+        self.records, self.ids = records, list(records)
         # Sorted by content, so that the records' order changes nothing.
-        self.order = sorted(range(len(records)), key=records.__getitem__)
-        self.place = np.argsort(self.order)
-        self.records = [records[n] for n in self.order]
+        self.order = sorted(range(len(records)), key=list(records.values()).__getitem__)
+        self.place = {self.ids[n]: place for place, n in enumerate(self.order)}
         examples = [record for couple in known.merged for record in couple]
-        self.table = Table([*self.records, *examples], kinds, known.keys, len(records))
+        self.table = Table(
+            [*map(records.__getitem__, self.place), *examples], kinds, known.keys, len(records)
+        )
         self.min_score, self.among = min_score, among
         self.least = log(max(min_score - 0.0005, 1e-15) / (1.0005 - min_score))  # scores are rounded
         self.noticed = dict(zip(self._pack(known.noticed).tolist(), known.noticed.values(), strict=True))
@@ -86,7 +88,7 @@ class Search:
             self._score()
 
     def _pack(self, couples: Iterable[Couple]) -> Array:
-        return pack(*self.place[np.array(list(couples), np.int64).reshape(-1, 2).T])
+        return pack(*np.array([self.place[pk] for couple in couples for pk in couple], int).reshape(-1, 2).T)
 
     def _score(self) -> None:
         table, self.weights = self.table, Weights(self.table)
@@ -95,7 +97,8 @@ class Search:
             self.weights.measure_chance()
         pairs = distinct(np.concatenate([candidates(table), np.array(list(self.noticed), np.int64)]))
         if self.among is not None:
-            pairs = pairs[np.isin(unpack(pairs), self.place[list(self.among)]).any(0)]
+            wanted = [self.place[pk] for pk in self.among if pk in self.place]
+            pairs = pairs[np.isin(unpack(pairs), wanted).any(0)]
         kept = [self._promising(some) for some in np.array_split(pairs, len(pairs) // CHUNK + 1)]
         self.compared = np.concatenate([some for some, _ in kept])
         self.found = Comparison(*(np.hstack(parts) for parts in zip(*(one for _, one in kept), strict=True)))
@@ -138,7 +141,8 @@ class Search:
 
     def _has_many_variants(self, kinds: Mapping[str, str]) -> bool:
         at, groups = list(kinds.values()).index("name"), self.grouping.members.values()
-        spellings = [len({self.records[n].values[at].lower() for n in group}) for group in groups]
+        written = [self.records[pk].values[at].lower() for pk in self.place]
+        spellings = [len({written[n] for n in group}) for group in groups]
         counts = [count for count, group in zip(spellings, groups, strict=True) for _ in group]
         return sum(count >= MANY_VARIANTS for count in counts) >= max(self.table.size, SMALL) / 5
 
@@ -168,7 +172,7 @@ class Search:
         links = np.array([self.grouping.weakest[root][1] for root in members], np.int64)
         helped = ~np.isin(links, self.compared[self.odds >= self.least])
         return [
-            link._replace(records=tuple(sorted(self.order[n] for n in group)))
+            link._replace(records=tuple([self.ids[n] for n in sorted(self.order[n] for n in group)]))
             for group, link in zip(members.values(), self._describe(links, odds, helped), strict=True)
         ]
 
@@ -184,14 +188,14 @@ class Search:
             patterns = np.vstack([ranking, found.codes * (found.scale > 0), found.owners]).T.copy()
             couples = np.sort(order[np.array(unpack(some))], 0).T.tolist()
             scores = probability(odds[start : start + CHUNK]).round(3).tolist()
-            for pair, couple, score, pattern in zip(some.tolist(), couples, scores, patterns, strict=True):
+            for pair, (a, b), score, pattern in zip(some.tolist(), couples, scores, patterns, strict=True):
                 key = (
                     pattern.tobytes(),
                     THROUGH_A_THIRD if next(through_a_third) else self.noticed.get(pair),
                 )
                 if key not in said:
                     said[key] = self._reasons(key[1], *pattern.reshape(3, -1).tolist())
-                yield Found(tuple(couple), score, said[key])
+                yield Found((self.ids[a], self.ids[b]), score, said[key])
 
     def _reasons(
         self, first: Finding | None, ranking: list[int], codes: list[int], owners: list[int]

@@ -109,7 +109,7 @@ CASES = {
 @pytest.mark.parametrize(("kind", "a", "b", "reason"), [(k, *case) for k in CASES for case in CASES[k]])
 def test_reason(kind, a, b, reason):
     for values in ((a, b), (b, a)):
-        records = [Record((value,)) for value in values]
+        records = {n: Record((value,)) for n, value in enumerate(values)}
         known = Known(noticed={(0, 1): Finding("fitted_both", "name")})
         [found] = Search(records, {"field": kind}, known, min_score=0).pairs()
         assert reasons.load(found.reasons[1:]) == ([reason] if reason else [])

@@ -22,7 +22,7 @@ def read(lines, kinds=COMPANY):
 
 
 def of_rows(rows, kinds=COMPANY):
-    return [Record(tuple(row.get(field, "") for field in kinds)) for row in rows], kinds
+    return {n: Record(tuple(row.get(field, "") for field in kinds)) for n, row in enumerate(rows)}, kinds
 
 
 def pairs(table, **known):
@@ -142,7 +142,8 @@ def test_people(other, suggested):
     "line", ["Acme|acme.example|1 Oak St|212-555-0143", "Firm {n}|f{n}.example||212-555-0143"]
 )
 def test_a_value_shared_by_thousands_costs_a_few_comparisons_each(line):
-    compared = candidates(Table(*read(line.format(n=n) for n in range(2000)), keys={}, size=2000))
+    records, kinds = read(line.format(n=n) for n in range(2000))
+    compared = candidates(Table(list(records.values()), kinds, keys={}, size=2000))
     assert len(compared) < 20 * 2000
     assert len(np.unique(unpack(compared))) == 2000
 
@@ -169,7 +170,8 @@ def test_the_order_of_records_changes_no_score():
 @settings(max_examples=40)
 @given(st.lists(st.text() | st.text("ab1 0,.#@/-"), min_size=2, max_size=4), st.sampled_from(KINDS))
 def test_any_text_can_be_scored(values, kind):
-    found = Search([Record((value,)) for value in values * 2], {"f": kind}, min_score=0).pairs()
+    records = {n: Record((value,)) for n, value in enumerate(values * 2)}
+    found = Search(records, {"f": kind}, min_score=0).pairs()
     assert all(0 <= one.score <= 1 for one in found)
 
 
