@@ -35,21 +35,25 @@ def labelled_lists():
         yield "breweries, retyped", labelled.copied(sample, copies=MANY, missing=0.2, seed=11), None
         for name in ("splink-fake", "febrl2"):
             yield name, labelled.published_people(name), labelled.PERSON
-        yield "* S&P 500 variants", variants(labelled.listed_companies(), most=200, slips=0.2, seed=31), NAME
+        yield "S&P 500 variants", variants(labelled.listed_companies(), most=200, slips=0.2, seed=31), NAME
     invented = labelled.invented(3000, seed=11)
     yield "invented, with chains", labelled.copied(invented, copies=MANY, missing=0.2, seed=11), None
     yield "invented, half blank", labelled.copied(invented, copies=(1, 1, 1, 2), missing=0.5, seed=11), None
     lists_of_people = {
         "sparse people": people(1000, seed=1),
         "sparse people, German": people(500, blank=0.3, family=0.2, locale="de_DE", seed=22),
-        "* sparse people, French": people(500, blank=0.3, family=0.2, locale="fr_FR", seed=31),
+        "sparse people, French": people(500, blank=0.3, family=0.2, locale="fr_FR", seed=31),
         "* sparse people, British": people(5000, wrong=0.15, locale="en_GB", seed=21),
-        "* people in registers": labelled.register_people(5000, seed=31),
+        "people in registers": labelled.register_people(5000, seed=31),
     }
     yield from ((name, rows, labelled.PERSON) for name, rows in lists_of_people.items())
     yield "name variants", variants(labelled.organisation_names(120, 1), seed=1), NAME
-    yield "* name variants", variants(labelled.organisation_names(400, 31), divisions=0.5, seed=32), NAME
-    yield "* applicants' names", labelled.applicant_names(110, seed=31), NAME
+    yield (
+        "name variants, divisions",
+        variants(labelled.organisation_names(400, 31), divisions=0.5, seed=32),
+        NAME,
+    )
+    yield "applicants' names", labelled.applicant_names(110, seed=31), NAME
 
 
 def load(rows):
@@ -144,11 +148,11 @@ def new_rows():
         with mock.patch.object(lookalikes, "MOST_PREVIEWED", 0):
             preview()
 
-    first = once(preview)  # reads the table, and stores its words
+    first = once(preview)  # which also imports the scoring modules
     plain, full = map(mean, zip(*[(once(plain_preview), once(preview)) for _ in range(15)], strict=True))
     more = full - plain
     print(f"A preview takes {plain:.2f} s, and look-alikes add {more:.2f} s: {more / plain:.1f} times that.")
-    print(f"The first search of the table adds {first - plain:.2f} s.")
+    print(f"A process's first search adds {first - plain:.2f} s.")
     form = best(lambda: suggestions.resembling(entity_for(company), "", rows[:1], same_key=True))
     print(f"The add form's warning takes {form:.2f} s.")
     suggestions.refresh(company)
