@@ -15,7 +15,7 @@ import runpy
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 
 # None of them may read Django's settings as it loads.
@@ -83,7 +83,8 @@ def adopting_orphans():
 def serve():
     """Returns only in a fork, with what it is to run. Its parent has ended before the reply."""
     for name in LIBRARIES.split():
-        importlib.import_module(name)
+        with suppress(ModuleNotFoundError):  # whoever needs it will say so
+            importlib.import_module(name)
     gc.freeze()
     with socket.socket(fileno=os.dup(0)) as line:
         while True:

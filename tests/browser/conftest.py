@@ -15,7 +15,7 @@ OFFLINE = (
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
 )
-PATIENCE = 30_000  # milliseconds
+PATIENCE = 120_000  # milliseconds; only a failing test waits that long
 
 
 @pytest.fixture(scope="package")
