@@ -49,6 +49,8 @@ class Snapshot:
 
     def restore(self):
         """After a test that has committed. Whoever is still connected could write more, or hold a lock."""
+        if connection.connection and not connection.is_usable():
+            connection.close()
         db.execute(f"SELECT pg_terminate_backend(pid, 60000) {OTHERS}")
         with transaction.atomic():
             db.execute(";".join(f"DELETE FROM {name}" for name in (*self.filled(), QUEUE)))

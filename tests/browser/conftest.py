@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from django.db import connection
 from playwright.sync_api import expect, sync_playwright
 
 from tests.processes import manage
@@ -24,6 +25,7 @@ def browser(django_db_setup):
     program = next(filter(None, map(shutil.which, CHROMIUM)), None)
     if not program:
         pytest.fail("Chromium is not on PATH. `make test` installs it.", pytrace=False)
+    connection.close()  # within that loop Django makes another, and this one would count as a stray
     expect.set_options(timeout=PATIENCE)
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")  # the ORM takes that loop for async code
