@@ -11,6 +11,7 @@ from tests.forkserver import popen
 
 # A shell's background job ignores Ctrl-C, and the processes that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # likewise under nohup
 
 
 def manage(*args, env=None, **popen_kwargs):
