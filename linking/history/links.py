@@ -20,7 +20,7 @@ from linking.history import journal, reasons
 from linking.history.journal import Entry, Kind, record_of, row_id
 from linking.history.reasons import because_of
 from linking.history.rows import try_all
-from linking.history.state import DeletionQueue, State, Written
+from linking.history.state import DeletionQueue, Record, State, Written
 from linking.messages import Message
 from linking.tables import BulkTable
 from linking.values import AnyField, Values, is_blank, is_stamped, load, load_values
@@ -28,7 +28,7 @@ from linking.values import AnyField, Values, is_blank, is_stamped, load, load_va
 asking_through_defaults = Signal()
 """Sent with a ``cause`` and a to-many ``field``. A receiver returns the values of its new through rows."""
 
-ByRecord = dict[str, list[Entry]]
+MergedRows = dict[str, list[Entry]]
 Pair = tuple[Any, Any]
 Steps = dict[Pair, list["Step"]]
 
@@ -49,7 +49,7 @@ class Step(NamedTuple):
         return self.entry is other.entry or (is_other_end and self.row is None)
 
 
-def merged_rows(state: State, through: type[models.Model]) -> ByRecord:
+def merged_rows(state: State, through: type[models.Model]) -> MergedRows:
     """For each through row, what merges did to it that still stands, such as folding a twin into it."""
     merged = defaultdict(list)
     for entry in state.standing(through, Kind.MOVED, Kind.FOLDED, Kind.NEEDED):
@@ -58,7 +58,7 @@ def merged_rows(state: State, through: type[models.Model]) -> ByRecord:
     return merged
 
 
-def lift(state: State, through: type[models.Model], merged: ByRecord, rows: Iterable[str]) -> None:
+def lift(state: State, through: type[models.Model], merged: MergedRows, rows: Iterable[str]) -> None:
     """From now on, take back what ``merged`` has for these rows, and for their twins in turn."""
     keys = [field for field in through._meta.concrete_fields if isinstance(field, models.ForeignKey)]
     can_follow = all(key.target_field.primary_key for key in keys)
@@ -85,9 +85,9 @@ class Links:
         self.defaults: dict[str, Values] = {}
         self.staying: dict[str, Message | None] = {}
 
-    def revert(self, standing: ByRecord, creations: ByRecord, now: dict[str, Values]) -> None:
+    def revert(self, records: list[Record]) -> None:
         """Put removed links back, and queue added ones for deletion."""
-        steps, merged = self._gather(standing, creations, now), merged_rows(self.state, self.through)
+        steps, merged = self._gather(records), merged_rows(self.state, self.through)
         targets = {end for pair in steps for end in (pair if self.is_symmetrical else pair[1:])}
         self.targets, owners = aliases.targets_now(self.target, targets), {own for own, _ in steps}
         self.present = self._read(
@@ -110,15 +110,14 @@ class Links:
                 returning[pair] = latest
         self._insert(returning)
 
-    def _gather(self, standing: ByRecord, creations: ByRecord, now: dict[str, Values]) -> Steps:
+    def _gather(self, records: list[Record]) -> Steps:
         """Each link's steps, oldest first, if any of them is to be taken back."""
-        own = self.source.target_field
         steps: Steps = defaultdict(list)
-        for record, entries in standing.items():
-            for step in self._steps(entries, creations.get(record, [])):
-                steps[self._pair(now[record][own.name], step)].append(step)
+        for record in records:
+            for step in self._steps(record.entries, record.creation):
+                steps[self._pair(record.now[self.source.target_field.name], step)].append(step)
         if self.is_symmetrical:  # the record at the other end has a say too, in whichever batch
-            others = {str(end) for pair in steps for end in pair} - standing.keys()
+            others = {str(end) for pair in steps for end in pair} - {record.id for record in records}
             pages = journal.mentioning(self.model, others).filter(pk__gte=self.state.since)
             for step in self._steps(journal.standing(self.model, pages, others), []):
                 if (pair := self._pair(self.to_pk(step.entry.change.record), step)) in steps:

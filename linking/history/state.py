@@ -19,7 +19,7 @@ from linking.messages import Message
 from linking.models import Binding, JournalPage
 from linking.relations import lineage, pointing_at
 from linking.tables.text import RowId, Tables
-from linking.values import concrete, load
+from linking.values import Values, concrete, load
 
 Node = tuple[type[Model], Any]
 """A model and a primary key."""
@@ -42,6 +42,20 @@ class Outcome:
     @property
     def kept(self) -> list[Kept]:
         return [*self.lost, *self.reasons.values()]
+
+
+@dataclass(slots=True)
+class Record:
+    """A stored record, with its present values and those of its entries that stand.
+
+    ``creation`` has its creation, if that is to be taken back, and what the same cause added at once.
+    """
+
+    id: str
+    pk: Any
+    now: Values
+    entries: list[Entry]
+    creation: list[Entry]
 
 
 class Written(NamedTuple):
