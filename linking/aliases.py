@@ -9,7 +9,7 @@ from linking import db
 from linking.entities import Entity, entity_or_plain
 from linking.errors import Refused
 from linking.keyset import KeySet
-from linking.messages import msg
+from linking.messages import msg, noop
 from linking.models import Alias, Answer, Binding, JournalPage, MergedId, Pair, PassedOver
 from linking.sealing import SecretDict, has_secrets
 from linking.values import Values, dump_values
@@ -28,9 +28,8 @@ def survivors(entity: Entity, ids: Iterable[Any]) -> dict[Any, Any]:
     result: dict[Any, Any] = {}
     followed: set[tuple[Any, Any]] = set()  # ids that were used again could make a loop
     while now:
-        stored = set(
-            db.having(db.rows_of(entity.model).order_by(), "pk", now.values()).values_list("pk", flat=True)
-        )
+        rows = db.having(db.rows_of(entity.model).order_by(), "pk", now.values())
+        stored = set(rows.values_list("pk", flat=True))
         result.update({given: pk for given, pk in now.items() if pk in stored})
         merged = merged_ids(entity, set(now.values()) - stored)
         moved = {entity.to_pk(one.old): entity.to_pk(one.new) for one in merged}
@@ -103,9 +102,8 @@ def absence(entity: Entity, pk: Any) -> Refused:
     noun, now = entity.model._meta.verbose_name, survivors(entity, [pk]).get(pk, pk)
     if now == pk:
         return Refused(msg("There is no %(noun)s %(id)s.", noun=noun, id=pk))
-    return Refused(
-        msg("The %(noun)s %(id)s has been merged into %(survivor)s.", noun=noun, id=pk, survivor=now)
-    )
+    text = noop("The %(noun)s %(id)s has been merged into %(survivor)s.")
+    return Refused(msg(text, noun=noun, id=pk, survivor=now))
 
 
 def targets_now(key: Any, values: Iterable[Any]) -> dict[Any, Any]:

@@ -119,9 +119,8 @@ def through_rows(field: Any, leaving: Mapping[Any, Collection[Any]]) -> dict[Any
     for row in db.having(rows, source.name, leaving).values(*names):
         if row[target.name] in leaving[row[source.name]]:
             mirror = ids.get((row[source.name], row[target.name]))
-            found[row[source.name]].append(
-                dump_values(source.model, row) | ({MIRROR: mirror} if mirror else {})
-            )
+            values = dump_values(source.model, row)
+            found[row[source.name]].append(values | {MIRROR: mirror} if mirror else values)
     return found
 
 
@@ -140,20 +139,10 @@ def to_pages(
     fields = {field.name: field for field in entity.model._meta.concrete_fields if reverts is None}
     for (is_new, link, *names), alike in shapes.items():
         own_kind = str(kind or (Kind.CREATED if is_new else Kind.CHANGED))
+        head = cause, entity.label, own_kind, link, json.dumps(names)
         for some in (alike[n : n + PAGE] for n in range(0, len(alike), PAGE)):
             text, records = _packed(some, own_kind, names, fields), json.dumps([str(c.record) for c in some])
-            text = seal(text) if has_secrets(entity.model) else text
-            yield (
-                cause,
-                entity.label,
-                own_kind,
-                link,
-                json.dumps(names),
-                records,
-                text,
-                timezone.now(),
-                reverts,
-            )
+            yield *head, records, seal(text) if has_secrets(entity.model) else text, timezone.now(), reverts
 
 
 def _packed(changes: list[Change], kind: str, names: list[str], fields: Mapping[str, AnyField]) -> str:
@@ -206,10 +195,8 @@ def models_of(pages: models.QuerySet[Any]) -> dict[str, type[models.Model] | Non
 
 def created_by(cause: str, entity: Entity) -> set[Any]:
     """The primary keys of the records that a cause created."""
-    pages = pages_of(cause).filter(entity=entity.label, kind=Kind.CREATED)
-    return {
-        entity.to_pk(r) for records in pages.values_list("records", flat=True).iterator(20) for r in records
-    }
+    pages = pages_of(cause).filter(entity=entity.label, kind=Kind.CREATED).values_list("records", flat=True)
+    return {entity.to_pk(record) for records in pages.iterator(20) for record in records}
 
 
 def entries(entity: Entity, records: Iterable[Any], since: datetime | None = None) -> list[Entry]:
@@ -244,9 +231,8 @@ def read(
 ) -> list[Entry]:
     """The entries of these records, or of all, oldest first. ``pages`` includes those that revert them."""
     to_many = {field.name: ends(field)[1].name for field in model._meta.many_to_many}
-    found = [
-        (page.reverts, e) for page in pages.order_by("pk").iterator(20) for e in entries_of(page, records)
-    ]
+    in_order = pages.order_by("pk").iterator(20)
+    found = [(page.reverts, entry) for page in in_order for entry in entries_of(page, records)]
     taken: dict[tuple[int, str], list[Change]] = defaultdict(list)
     for reverts, entry in found:
         if reverts:
@@ -279,9 +265,8 @@ def entries_of(page: JournalPage, records: Container[str] | None) -> Iterator[En
             before = dict(zip(page.fields, befores[n], strict=True)) if befores else {}
             donors = {name: (file, row) for name, (file, row) in data["donors"].get(str(n), {}).items()}
             origin, heir = (data["files"][n], data["rows"][n]), data["heirs"][n] if "heirs" in data else ""
-            change = Change(
-                record, origin, after, before if "before" in data else None, donors, page.link, heir
-            )
+            old = before if "before" in data else None
+            change = Change(record, origin, after, old, donors, page.link, heir)
             yield Entry(page.cause, page.written_at, change, *rest)
 
 

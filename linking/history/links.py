@@ -90,9 +90,8 @@ class Links:
         steps, merged = self._gather(records), merged_rows(self.state, self.through)
         targets = {end for pair in steps for end in (pair if self.is_symmetrical else pair[1:])}
         self.targets, owners = aliases.targets_now(self.target, targets), {own for own, _ in steps}
-        self.present = self._read(
-            owners.union(targets, self.targets.values()) if self.is_symmetrical else owners
-        )
+        either_end = owners.union(targets, self.targets.values())
+        self.present = self._read(either_end if self.is_symmetrical else owners)
         returning: Steps = {}
         for pair, all_steps in steps.items():
             present = self._rows(pair, self._today(pair)) if merged else []
@@ -225,12 +224,11 @@ class Links:
             if pair in errors:
                 self._wait(steps, reasons.VALUE_REFUSED(error=errors[pair]))
                 continue
+            written = Written(self.model, steps[0].entry, self.field.name, is_removable=True)
             for row in rows[pair]:
-                self.state.note_restored(self.model, steps[0].entry, self.field.name)
+                self.state.note_restored(self.model, written.entry, written.field)
                 key = tuple(str(row[field.name]) for field in self.through._meta.pk_fields)
-                self.state.written[self.through][key] = Written(
-                    self.model, steps[0].entry, self.field.name, True
-                )
+                self.state.written[self.through][key] = written
 
     def _missing_rows(self, pair: Pair, steps: list[Step], table: BulkTable) -> list[Values]:
         """None if someone has added the link again."""

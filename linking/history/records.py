@@ -348,9 +348,8 @@ class Batch:
         for name, field in self.fields.items():
             if name in self.stamps or (len(entries) == 1 and name in given and given[name] == now[name]):
                 continue
-            if self._rewind(record, name, entries).obstacle or not (
-                name in given or _was_unset(record, field)
-            ):
+            is_edited = self._rewind(record, name, entries).obstacle
+            if is_edited or not (name in given or _was_unset(record, field)):
                 return reasons.FIELD_EDITED(field=name)
         return None
 

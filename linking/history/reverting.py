@@ -299,13 +299,9 @@ class _Dangling:
         if cause in state.causes:  # the target's deletion is still to be taken back, and now this too
             state.outcomes[cause].waiting[self.model].update(map(record_of, rows))
         why = (reasons.LEFT_BLANK if key.null else reasons.NOT_RESTORED)(field=key.name, target=old)
+        entity, pointer = entity_or_plain(self.model), dump(key, load(key, old))
         for row_id, (owner, entry, name, _) in rows.items():
             state.lose(owner, entry, name or (key.name if key.null else ""), why)
             if key.null and not cause:  # noted as the revert of no page, so that it is not taken for an edit
-                link = Change(
-                    record_of(row_id), NO_ROW, {key.name: dump(key, load(key, old))}, {key.name: None}
-                )
-                pages = journal.to_pages(
-                    entry.cause, entity_or_plain(self.model), [link], Kind.MOVED, reverts=0
-                )
-                journal.save(list(pages))
+                link = Change(record_of(row_id), NO_ROW, {key.name: pointer}, {key.name: None})
+                journal.save(list(journal.to_pages(entry.cause, entity, [link], Kind.MOVED, reverts=0)))

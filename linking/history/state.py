@@ -221,9 +221,8 @@ class DeletionQueue:
         needed: dict[type[Model], dict[Any, str]] = defaultdict(dict)
         for model in filter(None, journal.models_of(pages).values()):
             keys = [f for f in model._meta.fields if isinstance(f, ForeignKey) and f.target_field.primary_key]
-            for entry in (
-                journal.standing(model, pages.filter(entity=model._meta.label_lower)) if keys else ()
-            ):
+            own = pages.filter(entity=model._meta.label_lower)
+            for entry in journal.standing(model, own) if keys else ():
                 for key in keys:
                     target = load(key, (entry.change.before or {}).get(key.name))
                     needed[concrete(key.target_field.model)][target] = entry.cause

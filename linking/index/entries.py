@@ -73,9 +73,8 @@ def pending(entities: Iterable[Entity], limit: int, tenant: str = "") -> dict[st
     result = {}
     for entity, tables in _states(entities):
         is_current = _is_current(entity, tables)
-        queued = (
-            list(_queued(entity)[: limit + 1]) if entity.keys and is_current and tables[0].has_queue else []
-        )
+        has_queue = entity.keys and is_current and tables[0].has_queue
+        queued = list(_queued(entity)[: limit + 1]) if has_queue else []
         if is_current and len(queued) <= limit:
             result[entity.label] = _pending(entity, tables, queued)
         else:
@@ -279,10 +278,8 @@ def refile(entity: Entity) -> None:
         topics = []
         for topic in db.rows_of(model).filter(entity=entity.label).iterator():
             keys = KeySet.of(entity, topic)
-            if (
-                any(reference := keys.recall(topic))
-                and (anchor := keys.anchor(reference)) != topic.anchor.hex
-            ):
+            reference = keys.recall(topic)
+            if any(reference) and (anchor := keys.anchor(reference)) != topic.anchor.hex:
                 topics.append(model(pk=topic.pk, anchor=anchor))
         db.rows_of(model).bulk_update(topics, ["anchor"], batch_size=1000)
 

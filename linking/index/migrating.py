@@ -163,10 +163,8 @@ def forget_model(label: str) -> None:
 
 def _with_heirs(label: str) -> list[str]:
     """A multi-table model has its parents' fields too."""
-    heirs = (
-        e.label for e in registry.values() if any(m._meta.label_lower == label for m in lineage(e.model))
-    )
-    return [label, *heirs]
+    tables = {e.label: [model._meta.label_lower for model in lineage(e.model)] for e in registry.values()}
+    return [label, *(heir for heir in tables if label in tables[heir])]
 
 
 def _rename_in(rows: QuerySet[Any], name: str, old: str, new: str) -> None:

@@ -68,11 +68,9 @@ def merge(
         if approve:
             approve(plan)
         if obstacles := plan.obstacles:
-            if more := len(obstacles[MOST_OBSTACLES:]):
-                obstacles[MOST_OBSTACLES:] = [
-                    msg("And %(count)s more: see the plan (--dry-run).", count=more)
-                ]
-            raise Refused(joined(" ", obstacles))
+            more = msg("And %(count)s more: see the plan (--dry-run).", count=len(obstacles) - MOST_OBSTACLES)
+            shown = [*obstacles[:MOST_OBSTACLES], more] if obstacles[MOST_OBSTACLES:] else obstacles
+            raise Refused(joined(" ", shown))
         merged = list(_merged_records(rewiring))
         done = _apply(plan, rewiring, merged, by)
         if sweep:  # in one transaction, so that no row stays held if the process dies
@@ -88,17 +86,15 @@ def _apply(plan: MergePlan, rewiring: Rewiring, merged: list[Merged], by: str) -
     before, was_visible = _read(entity, [pk, *plan.losers]), visible(entity, [pk])
     done, json_nulls = _save_merge(plan, by), _json_nulls(entity, pk, before[pk])
     for table, gone in rewiring.heirs.items():
-        auditing.note_deletion(
-            table.model, [pk_reader(table.model)(record_of(key)) for key in gone], str(done)
-        )
+        pks = list(map(pk_reader(table.model), map(record_of, gone)))
+        auditing.note_deletion(table.model, pks, str(done))
     with auditing.noting_changes(str(done)):
         with checked():
             for table in rewiring.order():
                 _write(done.cause, rewiring, table)
         if was_visible and not visible(entity, [pk]):
-            raise Refused(
-                msg("The merged values would hide %(record)s.", record=record_name(entity.model, pk))
-            )
+            record = record_name(entity.model, pk)
+            raise Refused(msg("The merged values would hide %(record)s.", record=record))
         _note_survivor(done.cause, plan, before[pk], json_nulls)
         trees.mend(table.model for table in rewiring.order())
     for one in merged:
@@ -186,24 +182,17 @@ def _merged_records(rewiring: Rewiring) -> Iterator[Merged]:
                 rows = {**table.read(table.among(table.key[0], moves)), **rows}
         if ids := {old: record_of(rewiring.id_after(table, row)) for (old,), row in rows.items() if row}:
             index.sync(entity)
-            after = partial(rewiring.redirects.values_after, entity.model)
-            yield Merged(
-                entity, ids, {str(pk): after(keys) for pk, keys in read_records(entity, ids).items()}
-            )
+            keys, after = read_records(entity, ids), rewiring.redirects.values_after
+            yield Merged(entity, ids, {str(pk): after(entity.model, values) for pk, values in keys.items()})
 
 
 def _lead_to_survivors(done: Merge, entity: Entity, ids: dict[str, str], before: dict[str, Values]) -> None:
     """Store the lost key values and the old ids, and tell the open questions."""
     label, cause, gone = entity.label, done.cause, [old for old, new in ids.items() if old != new]
     now = {str(pk): values for pk, values in read_records(entity, set(ids.values())).items()}
-    lost = {
-        (alias.record, alias.digest): alias
-        for old, new in ids.items()
-        for alias in aliases.lost_values(
-            entity, new, before[old], now[new], kind=Alias.Kind.MERGE, cause=cause
-        )
-    }
-    db.rows_of(Alias).bulk_create(lost.values())
+    lost_values = partial(aliases.lost_values, entity, kind=Alias.Kind.MERGE, cause=cause)
+    lost = (alias for old, new in ids.items() for alias in lost_values(new, before[old], now[new]))
+    db.rows_of(Alias).bulk_create({(alias.record, alias.digest): alias for alias in lost}.values())
     # A text id may be merged away, used again and merged again. Its older row waits in the journal.
     if older := aliases.merged_ids(entity, gone):
         delete_rows(cause, Table(MergedId), {row_id(one.pk): None for one in older})

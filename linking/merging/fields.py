@@ -94,10 +94,9 @@ class Offers:
 
     def _withhold_ancestors(self) -> None:
         why = noop("The %(field)s of %(record)s is left out: the survivor would be its own ancestor.")
+        family = lineage(self.entity.model)
         for name, field in self.fields.items():
-            if isinstance(field, models.ForeignKey) and field.target_field.model in lineage(
-                self.entity.model
-            ):
+            if isinstance(field, models.ForeignKey) and field.target_field.model in family:
                 for pk, offered in self.offered.items():
                     if name in offered and self._leads_to(field, offered[name]) not in (None, pk):
                         self._withhold(pk, name, why)

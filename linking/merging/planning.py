@@ -58,10 +58,8 @@ def work_out(
     lock: bool,
 ) -> tuple[MergePlan, Rewiring]:
     """``records`` starts with the survivor."""
-    pks, takes = (
-        [_pk(entity, one) for one in records],
-        {name: _pk(entity, one) for name, one in takes.items()},
-    )
+    pks = [_pk(entity, record) for record in records]
+    takes = {name: _pk(entity, record) for name, record in takes.items()}
     if len(pks) < 2 or len(set(pks)) < len(pks):
         raise Refused(msg("A merge needs a survivor and at least one loser, each named once."))
     rewiring, ids = Rewiring(drops, lock=lock), [row_id(pk) for pk in pks]
@@ -113,10 +111,8 @@ def _pk(entity: Entity, record: Any) -> Any:
 
 def read_values(entity: Entity, pks: list[Any]) -> dict[Any, Values]:
     """In the order of ``pks``. Refuses a record that is gone."""
-    names, noun = (
-        [field.name for field in entity.model._meta.concrete_fields],
-        entity.model._meta.verbose_name,
-    )
+    meta = entity.model._meta
+    names, noun = [field.name for field in meta.concrete_fields], meta.verbose_name
     found = {row["pk"]: row for row in db.having(db.rows_of(entity.model), "pk", pks).values("pk", *names)}
     for pk in (pk for pk in pks if pk not in found):
         if not (now := aliases.survivors(entity, [pk])):
@@ -130,10 +126,8 @@ def _scope(entity: Entity, pks: list[Any]) -> str:
     rows = db.having(db.rows_of(entity.model), "pk", pks).values(entity.scope) if entity.scope else [{}]
     scope, *others = set(map(entity.scope_of, rows))
     if others:
-        name = entity.scope_field.verbose_name
-        raise Refused(
-            msg("The records differ in %(field)s, and nothing is merged across scopes.", field=name)
-        )
+        text = noop("The records differ in %(field)s, and nothing is merged across scopes.")
+        raise Refused(msg(text, field=entity.scope_field.verbose_name))
     return scope
 
 
