@@ -521,32 +521,6 @@ class Migration(migrations.Migration):
                 "base_manager_name": "objects",
             },
         ),
-        migrations.CreateModel(
-            name="WordIndex",
-            fields=[
-                (
-                    "id",
-                    models.BigAutoField(
-                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                    ),
-                ),
-                ("entity", models.TextField()),
-                ("scope", models.TextField(blank=True)),
-                ("fields", models.TextField()),
-                ("checksums", models.BinaryField(help_text="One of eight bytes for each record.")),
-                (
-                    "entries",
-                    models.BinaryField(
-                        help_text="Eight bytes for each word: its hash, and which record has it."
-                    ),
-                ),
-            ],
-            options={
-                "abstract": False,
-                "default_permissions": (),
-                "base_manager_name": "objects",
-            },
-        ),
         migrations.AlterModelOptions(
             name="alias",
             options={
@@ -741,16 +715,6 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="passedover",
             index=models.Index(fields=["entity", "record"], name="linking_pas_entity_3cf6a9_idx"),
-        ),
-        migrations.AddConstraint(
-            model_name="wordindex",
-            constraint=models.UniqueConstraint(
-                fields=("entity", "scope", "fields"), name="linking_words_once"
-            ),
-        ),
-        # Hashes hardly compress, and trying takes longer than reading them.
-        migrations.RunSQL(
-            "ALTER TABLE linking_wordindex ALTER entries SET STORAGE EXTERNAL", migrations.RunSQL.noop
         ),
         migrations.RunPython(copy_pages, migrations.RunPython.noop),
         migrations.RunPython(convert_merges, migrations.RunPython.noop),

@@ -11,7 +11,7 @@ from linking.models.index import (
 )
 from linking.models.jobs import BackgroundJob, Job
 from linking.models.questions import Answer, Question
-from linking.models.suggestions import BatchGroup, MergeBatch, Pair, Scan, StoredSuggestion, WordIndex
+from linking.models.suggestions import BatchGroup, MergeBatch, Pair, Scan, StoredSuggestion
 
 __all__ = [
     "Alias",
@@ -36,5 +36,4 @@ __all__ = [
     "Question",
     "Scan",
     "StoredSuggestion",
-    "WordIndex",
 ]
