@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -65,8 +65,6 @@ class Folder:
             name for name, givers in donors.items() if not any(claim.number >= 0 for claim in givers)
         ]:
             values.pop(name, None)  # the record has it already
-        for name in links.keys() & self._settled_links(rows, record):
-            del links[name]
         lead = next((claim for claim in chosen if claim.number >= 0), rows[0])
         claims = [lead, *(claim for claim in rows if claim is not lead)]
         return Draft(
@@ -77,23 +75,6 @@ class Folder:
             draft.conflicts,
             notes=[problems.PASSED_OVER(field=name) for name in passed],
         )
-
-    def _settled_links(self, rows: list[Claim], record: Record) -> Iterator[str]:
-        """The links on which these very rows disagreed before, and which now all lead where the record does.
-
-        A merge has made them agree. Followed now, the one that lost would fill its record's blanks.
-        """
-        level, ids = rows[0].level, self.identities
-        stored = ids.stored(level, record)
-        if stored is None or self.rulings.is_release or not all(row in ids.bound for row in rows):
-            return
-        for name in (name for name, link in level.links.items() if not link.many):
-            cells, old = {row.links[name] for row in rows if row.links.get(name)}, stored.get(name)
-            if len(cells) > 1 and all(
-                one[0].wording == one[0].identity and self._target(one, old) == ("record", old)
-                for one in cells
-            ):
-                yield name
 
     def _allowing_for_joins(self, policies: Policies, rows: list[Claim]) -> Policies:
         """Look-alikes that a person has joined differ in names and keys. The first row's stay."""

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from linking import aliases
 from linking.messages import Message, msg
 from linking.models import Question
 from linking.resolving import changes, problems
@@ -224,6 +225,26 @@ class LinkPlanner:
                 draft, record, stored, self.identities, self.rulings, self.members, self.follow
             ).action()
         return action._replace(notes=[*action.notes, *notes]) if notes else action
+
+    def without_late_fills(self, action: Action) -> Action:
+        """For rows that were stored before. A merge may make a link agree that they did not write then.
+
+        Followed now, it would fill its record's blanks, and the same file would change something.
+        """
+        late = [claim for claim in action.uses if action.stored and self._agrees_since_merge(action, claim)]
+        return action._replace(uses=[claim for claim in action.uses if claim not in late]) if late else action
+
+    def _agrees_since_merge(self, action: Action, claim: Claim) -> bool:
+        link, name = self.linked.get(claim), claim.level.relation.name
+        # A row's binding does not cover the further cells of its links, so those may be news.
+        if not (link and link.outcome == "updated") or claim.wording != claim.identity:
+            return False
+        if any(row not in self.identities.bound for row in action.claims if claim in row.links.get(name, ())):
+            return False
+        return name not in {**action.values, **action.added} and (
+            name in self.rulings.choices(action.level, action.record)
+            or len(aliases.family(claim.level.entity, [link.record])) > 1
+        )
 
     def settle_spellings(self, used: set[Claim], written: dict[tuple[str, Record], Values]) -> None:
         """Each field of a linked record gets the spelling of the first ``used`` claim, unless ``written``."""

@@ -206,6 +206,8 @@ class _Planner:
 
     def finish(self, actions: list[Action]) -> Plan:
         links = self.links
+        if self.identities.bound and not self.past:
+            actions = list(map(links.without_late_fills, actions))
         result = Plan(
             self.context,
             actions,

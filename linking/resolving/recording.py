@@ -93,6 +93,7 @@ class Records:
             for row in action.claims:
                 # An answer about other rows of its file may yet give its record a namesake.
                 is_contested = self.plan.rulings.is_release or (action.draft and action.draft.conflicts)
+                is_contested = is_contested or _leaves_a_link(action, row)
                 if (is_contested or ids.needs_binding(row)) and row not in ids.bound and row not in ids.pins:
                     certain = action.outcome == "created" or ids.is_certain(row, action.record)
                     one = Bound(ROW, row.bound_under(), pk, certain, self.context.cause)
@@ -219,6 +220,13 @@ class Records:
 
 
 _json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+def _leaves_a_link(action: Action, row: Claim) -> bool:
+    """Whether a row that only fills blanks names another target than its record has."""
+    if action.stored is None or row.level.on_existing != "fill":
+        return False
+    return any(links and links[0] not in action.uses for links in row.links.values())
 
 
 def _said(action: Action, row: Claim, *, is_alone: bool) -> Values:

@@ -190,7 +190,9 @@ def test_what_was_decided_stays_decided(db):
     """``HISTORY_SEEDS=63,200-300`` tries others."""
     spans = (
         span.split("-")
-        for span in os.environ.get("HISTORY_SEEDS", "0-19,63,106,202,255,726,1748,2417,2868,4625").split(",")
+        for span in os.environ.get("HISTORY_SEEDS", "0-19,63,106,202,255,726,1748,2417,2868,4625,4641").split(
+            ","
+        )
     )
     live([seed for span in spans for seed in range(int(span[0]), int(span[-1]) + 1)])
 

@@ -97,3 +97,17 @@ def test_a_link_that_lost_fills_nothing_once_a_merge_makes_it_agree(policy):
 
     assert outcomes(load("contacts", *file, on_duplicate=policy)) == {"unchanged": 1, "duplicate": 1}
     assert crm_state() == before
+
+
+def test_a_link_that_was_not_written_fills_nothing_once_a_merge_makes_it_agree():
+    acme, brio = Company.objects.bulk_create([Company(name="Acme"), Company(name="Brio")])
+    Contact.objects.create(email="jo@x.example", company=brio)
+    file = ("email,company,company_domain", "jo@x.example,Acme,a.example")
+    load("contacts", *file, on_existing="fill")
+    merge(brio, acme)
+    before = crm_state()
+
+    assert outcomes(load("contacts", *file, on_existing="fill")) == {"unchanged": 1}
+    assert crm_state() == before
+    load("contacts", "email,company,company_domain", "new@x.example,Acme,a.example")
+    assert stored(Company, "website") == ["a.example"]
