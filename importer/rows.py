@@ -70,7 +70,7 @@ class Batch:
         )
 
     def join_cells(self) -> bool:
-        """Make each row's cells one text if they are all plain. Few are needed again, and it spools faster."""
+        """Join each row's cells if all are plain text, and say whether they are. That spools faster."""
         lines = self.more["line"]
         if type(lines[0]) is not list or set(map(type, chain.from_iterable(lines))) != {str}:
             return False

@@ -101,7 +101,7 @@ class LinkPlanner:
                 message = problems.INCOMPLETE(noun=level.noun, field=verbose_name(level.model, name))
                 problem = Problem(level.column_of(name), message)
                 return action.rejected([problem])
-        return action
+        return self.without_late_fills(action) if self.identities.led_to or self.identities.bound else action
 
     def _if_missing(self, claim: Claim, record: New, pool: list[Claim]) -> Action | None:
         """What becomes of a link whose record does not exist, unless the link is to create it."""
@@ -227,7 +227,7 @@ class LinkPlanner:
         return action._replace(notes=[*action.notes, *notes]) if notes else action
 
     def without_late_fills(self, action: Action) -> Action:
-        """For rows that were stored before. A merge may make a link agree that they did not write then.
+        """For claims that were stored before. A merge may make a link agree that they did not write then.
 
         Followed now, it would fill its record's blanks, and the same file would change something.
         """
@@ -235,11 +235,14 @@ class LinkPlanner:
         return action._replace(uses=[claim for claim in action.uses if claim not in late]) if late else action
 
     def _agrees_since_merge(self, action: Action, claim: Claim) -> bool:
-        link, name = self.linked.get(claim), claim.level.relation.name
-        # A row's binding does not cover the further cells of its links, so those may be news.
-        if not (link and link.outcome == "updated") or claim.wording != claim.identity:
+        ids, link, name = self.identities, self.linked.get(claim), claim.level.relation.name
+        if self.rulings.is_release or not link or link.outcome != "updated":
             return False
-        if any(row not in self.identities.bound for row in action.claims if claim in row.links.get(name, ())):
+        # A row's binding does not cover the further cells of its links, so those may be news.
+        if not action.level.path and claim.wording != claim.identity:
+            return False
+        givers = (one for one in action.claims if claim in one.links.get(name, ()))
+        if not all(one in ids.bound or action.record in ids.led_to.get(one, ()) for one in givers):
             return False
         return name not in {**action.values, **action.added} and (
             name in self.rulings.choices(action.level, action.record)

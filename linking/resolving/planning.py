@@ -206,7 +206,7 @@ class _Planner:
 
     def finish(self, actions: list[Action]) -> Plan:
         links = self.links
-        if self.identities.bound and not self.past:
+        if self.identities.bound:
             actions = list(map(links.without_late_fills, actions))
         result = Plan(
             self.context,

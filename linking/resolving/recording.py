@@ -139,7 +139,11 @@ class Records:
 
     def _bind_links(self) -> None:
         ids = self.identities
-        used = (claim for claim in self.plan.used.intersection(ids.links) if ids.needs_binding(claim))
+        used = (
+            claim
+            for claim in self.plan.used.intersection(ids.links)
+            if ids.needs_binding(claim) or _leaves_a_link(self.plan.linked[claim], claim)
+        )
         leading = [(claim, self.plan.linked[claim].record) for claim in used]
         leading += [(claim, record) for claim, records in self.plan.kept.items() for record in records]
         for claim, record in leading:
@@ -222,11 +226,11 @@ class Records:
 _json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
-def _leaves_a_link(action: Action, row: Claim) -> bool:
-    """Whether a row that only fills blanks names another target than its record has."""
-    if action.stored is None or row.level.on_existing != "fill":
+def _leaves_a_link(action: Action, claim: Claim) -> bool:
+    """Whether a claim that only fills blanks names another target than its record has."""
+    if claim.level.on_existing != "fill":
         return False
-    return any(links and links[0] not in action.uses for links in row.links.values())
+    return any(links and links[0] not in action.uses for links in claim.links.values())
 
 
 def _said(action: Action, row: Claim, *, is_alone: bool) -> Values:

@@ -19,6 +19,8 @@ from linking.models import Alias, Binding, Merge, MergedId
 from linking.review.answers import ALLOWED
 from linking.review.questions import entity_of
 from tests.imports import crm_state, index_is_right, load, outcomes
+from tests.orderapp import imports as shop
+from tests.orderapp.models import Article, Buyer, Desk, Employee, Land, Shelf
 
 NAMES = ["Acme", "Brio", "Tern"]
 DOMAINS = ["a.example", "b.example", "c.example"]
@@ -34,8 +36,26 @@ FILES = [
     ),
 ]
 
+PATHS = ["A", "B", "A > B", "B > A"]
+LINES = {
+    "order": ("12", 0),
+    "date": (["2026-01-01", "2026-01-01", "2026-02-02"], 0),
+    "customer": ("cd", 0),
+    "customer_name": (NAMES, 0.5),
+    "city": ("XY", 0),
+    "country": ("NS", 0),
+    "sku": ("st", 0),
+    "item": (NAMES, 0.6),
+    "artist": ("AB", 0),
+    "album": ("AB", 0.5),
+    "qty": ("12", 0),
+}
+
 
 class History:
+    models = (Company, Company, Company, Contact, Contact, Tag)  # each as often as it is to be merged
+    state = staticmethod(crm_state)
+
     def __init__(self, seed):
         self.random, self.log = random.Random(seed), [f"seed {seed}"]
 
@@ -95,7 +115,7 @@ class History:
             self.log.append(f"  {dict(done.rows)} {done.kept}")
 
     def merge(self):
-        model = self.random.choice([Company, Company, Company, Contact, Contact, Tag])
+        model = self.random.choice(self.models)
         if model.objects.count() > 1:
             pair = self.random.sample(list(model.objects.order_by("pk").values_list("pk", flat=True)), 2)
             fields = merging.plan_merge(model, pair[0], pair[1:]).fields
@@ -116,12 +136,13 @@ class History:
             self.merge()
 
     def rerun(self, file, options):
-        before = crm_state(), set(review.open_questions().values_list("pk", flat=True))
+        before = self.state(), set(review.open_questions().values_list("pk", flat=True))
         self.log.append(f"state {[[tuple(row.values()) for row in table] for table in before[0][0]]}")
         run = self.load(file, options)
+        self.log += (f"asks {q.reason} {q.values} {q.candidates} {q.detail}" for q in review.open_questions())
         assert (run.created, run.updated, run.rejected) == (0, 0, 0)
         assert set(review.open_questions().values_list("pk", flat=True)) == before[1]
-        assert crm_state() == before[0]
+        assert self.state() == before[0]
 
     def check_books(self):
         for run in Run.objects.filter(undone_at=None):
@@ -129,7 +150,7 @@ class History:
             assert HeldRow.objects.filter(HeldRow.of_run(run.pk)).count() == run.held
         assert not HeldRow.objects.exclude(questions__state="open").exists()
         assert not review.open_questions().filter(held_rows=None).exists()
-        assert index_is_right(Company, Contact, Tag)
+        assert index_is_right(*dict.fromkeys(self.models))
 
     def reverse(self):
         things = [*Run.objects.order_by("pk"), *Merge.objects.order_by("pk")]
@@ -141,7 +162,7 @@ class History:
 
     def live(self):
         self.start()
-        start = crm_state()
+        start = self.state()
         if self.random.random() < 0.4:
             self.load(*self.file())
         file = self.file()
@@ -150,7 +171,7 @@ class History:
         self.rerun(*file)
         self.check_books()
         self.reverse()
-        assert crm_state() == start
+        assert self.state() == start
         assert not any(model.objects.exists() for model in (Alias, MergedId, HeldRow, RowTrace))
         assert not Binding.objects.filter(cause__startswith="run:").exists()
 
@@ -168,6 +189,50 @@ class FeedHistory(History):
             "id": "no",
             "snapshot": is_snapshot,
         }
+
+
+class ShopHistory(History):
+    """Nested links, keys with links for parts, trees, and two identifying keys."""
+
+    models = (*shop.TABLES, Employee, Desk)
+    files = (
+        (shop.Lines, LINES),
+        (shop.UpdatingLines, LINES),
+        (shop.Articles, {"sku": ("st", 0), "shelf": (PATHS, 0.2), "also_on": (PATHS, 0.6)}),
+        (shop.Shelves, {"name": ("AB", 0), "parent": (PATHS, 0.4)}),
+        (
+            shop.Employees,
+            {
+                "email": (EMAILS, 0.2),
+                "other_email": (EMAILS, 0.7),
+                "badge": ("123", 0.4),
+                "name": (NAMES, 0.3),
+            },
+        ),
+        (shop.Desks, {"name": ("def", 0), "email": (EMAILS, 0.3), "badge": ("123", 0.4)}),
+    )
+
+    def state(self):
+        tables = [list(model.objects.order_by("pk").values()) for model in self.models]
+        return tables, set(Article.also_on.through.objects.values_list("article", "shelf"))
+
+    def start(self):
+        self.kind = self.random.choice(self.files)
+        for _ in range(self.random.randint(0, 3)):
+            Land.objects.create(name=self.some("NS", 0))
+            Shelf.objects.create(name=self.some("AB", 0))
+            Buyer.objects.create(code=self.some("cd", 0), name=self.some(NAMES, 0.5))
+            Employee.objects.create(email=self.some(EMAILS, 0.2), badge=self.some("123", 0.5))
+
+    def file(self):
+        resource, columns = self.kind
+        rows = ([self.some(*one) for one in columns.values()] for _ in range(self.random.randint(2, 5)))
+        options = {
+            "on_existing": self.random.choice(["update", "update", "update", "fill", "skip"]),
+            "blank": self.random.choice(["keep", "keep", "clear"]),
+            "on_duplicate": self.random.choice(["merge", "merge", "merge", "first", "last"]),
+        }
+        return (resource, ",".join(columns), *(",".join(row) for row in rows if any(row))), options
 
 
 def live(seeds, kind=History):
