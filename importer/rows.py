@@ -65,7 +65,7 @@ class Batch:
             zip(repeat(self.file), self.numbers),
             self.indexes,
             *map(column, ("facts", "fingerprint", "problems", "hash")),
-            *(nothing, nothing, nothing),
+            *(nothing, nothing, nothing, repeat(False)),
             *map(column, ("line", "data")),
         )
 

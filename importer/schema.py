@@ -145,12 +145,6 @@ class Schema:
         return [part.name if part else name for name, part in zip(names, parts, strict=True)]
 
     @cached_property
-    def key_links(self) -> list[Relation]:
-        """The links, at any depth, that are a part of a key."""
-        levels = {level.links[name] for level in self.level.walk() for name in level.key_links}
-        return [relation for relation in self.links.values() if relation.level in levels]
-
-    @cached_property
     def targets(self) -> dict[str, Sequence[str]]:
         """Each column that the resource reads, with its other names."""
         aliases: Mapping[str, Sequence[str]] = getattr(self.resource._meta, "aliases", None) or {}

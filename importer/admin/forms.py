@@ -167,7 +167,7 @@ class ColumnsForm(forms.Form):
         offered = dict(choices.MISSING)
         if not (isinstance(relation.declared, Link) and viewer.may("add", relation.entity.model)):
             del offered["create"]
-        if relation in self.schema.key_links:
+        if relation.level in self.schema.level.key_levels:
             del offered["blank"]
         choice = self.options.missing.get(relation.level.path, relation.link.missing)
         noun = (

@@ -151,12 +151,12 @@ class Job:
         keysets, label = self.context.keysets.values(), self.schema.model._meta.label
         if self.options.scope is not None and not any(keys.entity.scope for keys in keysets):
             raise Refused(msg("%(label)s has no scope, and neither has anything it links to.", label=label))
-        for relation in self.schema.key_links:
-            if relation.level.missing == "blank":
+        for level in self.context.root.key_levels:
+            if level.missing == "blank":
                 raise Refused(
                     msg(
                         "'%(path)s' is part of a key, so a missing one cannot be left blank.",
-                        path=relation.level.path,
+                        path=level.path,
                     )
                 )
         ways = (parts for keys in keysets for key in keys.keys for parts in key.alternatives)

@@ -89,6 +89,11 @@ class Level:
         return [name for name in self.links if name in self.key_fields]
 
     @cached_property
+    def key_levels(self) -> set["Level"]:
+        """The links, at any depth, that are a part of a key."""
+        return {level.links[name] for level in self.walk() for name in level.key_links}
+
+    @cached_property
     def parents(self) -> list[str]:
         """The links to one other record of its own entity, by that record's id."""
         own = (name for name, link in self.links.items() if link.entity.label == self.entity.label)
@@ -167,6 +172,7 @@ class Claim:
     last: Origin | None = None  # the last row to repeat a link's claim, where a policy asks for it
     spellings: list[str] | None = None  # of a link's cells, for a preview
     _identity: str | None = None
+    is_parted: bool = False  # an answer has kept this link apart from others with the same keys
 
     @property
     def identity(self) -> str:
@@ -203,16 +209,21 @@ class Claim:
                 more[name] = links[0].wording
         return json.dumps([self.identity, more], sort_keys=True) if more else self.identity
 
+    @property
+    def name(self) -> str:
+        """What tells a link's record from others."""
+        return self.wording if self.is_parted else self.identity
+
     def content(self, *, whole: bool = False) -> str:
         """A digest that equal claims share, whatever their blank columns and their order.
 
-        A row is the same row if its links have the same keys. With ``whole``, their other cells count too.
+        A row is the same row if its links have the same ``name``. With ``whole``, all their cells count.
         """
         if self.level.path:
             return digest(self.wording)
         given = {name: as_text(value) for name, value in self.values.items() if value is not None}
         linked = {
-            name: sorted(one.wording if whole else one.identity for one in links)
+            name: sorted(one.wording if whole else one.name for one in links)
             for name, links in self.links.items()
             if links
         }

@@ -250,9 +250,7 @@ class Folder:
 
     def _option_id(self, claim: Claim, name: str, value: Any) -> str:
         if _is_link(value):
-            [link], ids = value, self.identities
-            is_parted = link in ids.pins or link in ids.bound  # from others that have the same keys
-            return claim.level.keyset.digest_of(link.wording if is_parted else link.identity)
+            return claim.level.keyset.digest_of(value[0].name)
         comparable = self.context.comparable(claim.level.entity, name, value)
         return claim.level.keyset.digest_of(json.dumps(comparable, default=str))
 

@@ -268,6 +268,9 @@ class Identities:
     def _read_bindings(self, finder: Finder, claims: list[Claim]) -> None:
         """Places the claims that are pinned, bound or without a key."""
         rows = [claim for claim in claims if not claim.level.path]
+        for row in rows if self.context.has_parted_links else ():
+            if row.reference and any(links[0].is_parted for _, links in row.key_links() if links):
+                row.fingerprint = None  # it was worked out when the file was read
         wanted = self._by_digest(finder, rows, [claim for claim in claims if claim.level.path])
         found = bindings.look_up(wanted)
         pks = {one.record: finder.entity.to_pk(one.record) for one in found if one.record}
@@ -281,6 +284,9 @@ class Identities:
         for claim, pin in pinned.items():
             self.verdicts[claim] = Match(now.get(pin.record, pin.record), NO_KEY, vouched=True)
             self.bound.pop(claim, None)
+        for claim in (*self.bound, *pinned):
+            if claim.level in self.context.root.key_levels:
+                claim.is_parted = self.context.has_parted_links = True
         for row in rows:
             if not row.reference and row not in self.verdicts:
                 self.verdicts[row] = Match(own_record(row), NO_KEY, vouched=True)
@@ -345,12 +351,8 @@ class Identities:
         if level.path:
             # A row is found by the record of such a link, so that record cannot depend on the row.
             earlier = verdict.candidates.intersection(self.led_to.get(claim, ()))
-            in_key = any(
-                level is other.links[name] for other in self.context.levels for name in other.key_links
-            )
-            return (
-                Match(next(iter(earlier)), NO_KEY, vouched=True) if in_key and len(earlier) == 1 else verdict
-            )
+            is_fixed = level in self.context.root.key_levels and len(earlier) == 1
+            return Match(next(iter(earlier)), NO_KEY, vouched=True) if is_fixed else verdict
         if isinstance(verdict, Match):
             is_several = not verdict.vouched
         else:
