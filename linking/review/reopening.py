@@ -13,7 +13,7 @@ from django.utils import timezone
 from linking import db, history, lock
 from linking.errors import Refused
 from linking.history import auditing
-from linking.messages import msg
+from linking.messages import msg, noop
 from linking.models import Alias, Answer, Binding, JournalPage, PassedOver, Question
 
 WROTE = "wrote"  # in an answer's detail: the first answer that was given with it, and the ids that they wrote
@@ -58,17 +58,20 @@ def written(answer: Answer, trace: str = "pages") -> QuerySet[Any]:
     return db.rows_of(TRACES[trace]).filter(pk__gt=after, pk__lte=last)
 
 
-def reopen(question_id: int, *, by: str = "") -> list[int]:
+def reopen(question_id: int, *, by: str = "", quietly: bool = False) -> list[int]:
     """Take back a question's answer and what its rows wrote, and hold those rows again.
 
     Answers that were given together are taken back together. Returns the questions that are open again.
     Raises ``Refused``, and changes nothing, if any of it has been edited, merged or used since.
+    A caller who will roll it back asks for it ``quietly``, which sends no model signals.
     """
 
     def work() -> list[int]:
         answer = db.rows_of(Answer).filter(question=question_id, withdrawn_at=None).order_by("pk").first()
         if answer is None:
             raise Refused(msg("Question %(question)s has no remembered answer.", question=question_id))
+        if quietly:
+            return _take_back(answer, by, quietly=True)
         with transaction.atomic(db.alias()):  # so that a refusal comes before any model signal
             _take_back(answer, by, quietly=True)
             transaction.set_rollback(True, db.alias())
@@ -80,9 +83,8 @@ def reopen(question_id: int, *, by: str = "") -> list[int]:
 
 def _take_back(answer: Answer, by: str, *, quietly: bool) -> list[int]:
     if WROTE not in answer.detail:
-        raise Refused(
-            msg("This answer is too old to be changed. Withdraw it, and correct its records by hand.")
-        )
+        text = noop("This answer is too old to be changed. Withdraw it, and correct its records by hand.")
+        raise Refused(msg(text))
     answers = given_with(answer)
     questions, causes = sorted(one.question_id for one in answers), [one.cause for one in answers]
     answers.filter(withdrawn_at=None).update(withdrawn_at=timezone.now(), withdrawn_by=by)
