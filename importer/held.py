@@ -18,11 +18,13 @@ from linking.messages import msg
 from linking.models import Answer, Binding, Question
 from linking.review import Released, standing_answers
 from linking.review.questions import STALE, entity_of
+from linking.rules.graphs import Clusters
 
 logger = logging.getLogger("linking")
 
 Waits = HeldRow.questions.through
 MOST_REMEMBERED = 10_000  # rows of an answer that can be changed
+UNMARK = "UPDATE linking_question SET detail = detail - %s WHERE id = ANY(%s)"
 COUNTED = (*OUTCOMES, "retired", "restored")
 
 
@@ -36,38 +38,58 @@ def release(
     questions: Sequence[int] | None, released: Released, answer: int | None, tenant: str | None, **_: Any
 ) -> None:
     """Import the rows of these closed questions, or of all if None, and add the outcomes to ``released``."""
-    with _remembering(answer, questions) if answer and questions else nullcontext():
-        _release_all(questions, released, tenant)
-
-
-def _release_all(questions: Sequence[int] | None, released: Released, tenant: str | None) -> None:
-    """Oldest run first, as they would have been stored. Rows that have other questions are held again."""
     ours = db.rows_of(Question).filter(scope=tenant) if tenant else db.rows_of(Question)
     asked = ours if questions is None else ours.filter(pk__in=questions)
     stale = list(asked.filter(state=Question.State.OPEN, detail__has_key=STALE))
     due = asked.filter(~Q(state=Question.State.OPEN) | Q(pk__in=[question.pk for question in stale]))
-    for answer in standing_answers().filter(question__in=questions or (), action=Answer.Action.DISCARD):
-        _discard(answer, released)
-    waiting = db.rows_of(Waits).filter(question__in=due).values("heldrow")
-    rows = db.rows_of(HeldRow).filter(pk__in=waiting)
+    discards = list(standing_answers().filter(question__in=questions or (), action=Answer.Action.DISCARD))
+    waits = db.rows_of(Waits).filter(question__in=due)
+    if not discards:
+        _add_fellows(waits)
+    with _remembering(answer, questions) if answer and questions else nullcontext():
+        for one in discards:
+            _discard(one, released)
+        has_rows = _release_all(waits, released, is_asked_for=questions is not None)
+        if stale:
+            db.execute(UNMARK, [STALE, [question.pk for question in stale]])
+        if has_rows or stale:
+            ours.filter(state=Question.State.OPEN, held_rows=None).update(state=Question.State.SETTLED)
+            drop_needless_traces()
+
+
+def _add_fellows(waits: QuerySet[Any]) -> None:
+    """Make the rows that have been in a conflict with these rows wait for the same questions.
+
+    Planned without them, a row's link would find no conflict, and write a value that was not chosen.
+    """
+    due = list(waits.exclude(heldrow__conflicts=[]).values_list("heldrow", "heldrow__run", "question"))
+    if not due:
+        return
+    rows = db.rows_of(HeldRow).filter(run__in={run for _, run, _ in due}).exclude(conflicts=[])
+    clusters, found = Clusters(), rows.values_list("pk", "run", "conflicts")
+    clusters.add_all((pk, (run, conflict)) for pk, run, conflicts in found for conflict in conflicts)
+    fellows, waiting = clusters.find(), {row for row, _, _ in due}
+    groups = {fellows[row][0]: question for row, _, question in due if row in fellows}
+    more = (
+        (row, question) for first, question in groups.items() for row in fellows[first] if row not in waiting
+    )
+    db.copy(Waits._meta.db_table, ["heldrow_id", "question_id"], more)
+
+
+def _release_all(waits: QuerySet[Any], released: Released, *, is_asked_for: bool) -> bool:
+    """Oldest run first, as they would have been stored. Rows that have other questions are held again."""
+    rows = db.rows_of(HeldRow).filter(pk__in=waits.values("heldrow"))
     runs = list(db.rows_of(Run).filter(pk__in=rows.values("run")).order_by("pk"))
     for run in runs:
         try:
             with auditing.acting(run.started_by), transaction.atomic(db.alias()):
                 _release(run, list(rows.filter(run=run).order_by("file", "number")), released)
         except Refused as error:
-            if questions is not None or isinstance(error, Busy):
+            if is_asked_for or isinstance(error, Busy):
                 raise
             # Nobody has asked for this run just now, so it must not stop their import or merge.
             logger.warning("The held rows of run %s cannot be imported: %s", run.pk, error)
-    if stale:
-        db.execute(
-            "UPDATE linking_question SET detail = detail - %s WHERE id = ANY(%s)",
-            [STALE, [q.pk for q in stale]],
-        )
-    if runs or stale:
-        ours.filter(state=Question.State.OPEN, held_rows=None).update(state=Question.State.SETTLED)
-        drop_needless_traces()
+    return bool(runs)
 
 
 @contextmanager

@@ -280,6 +280,18 @@ class Migration(migrations.Migration):
             model_name="rowtrace",
             index=linking.models.base.GinIndex(fields=["records"], name="importer_trace_records"),
         ),
+        migrations.AddField(
+            model_name="heldrow",
+            name="identifiers",
+            field=models.JSONField(default=dict, help_text="Its values for each identifying key."),
+        ),
+        migrations.AddField(
+            model_name="heldrow",
+            name="conflicts",
+            field=models.JSONField(
+                default=list, help_text="The ids of the conflicts between links that have held it."
+            ),
+        ),
         migrations.RunPython(keep_what_was_kept, migrations.RunPython.noop),
         migrations.RunPython(bind_discarded_rows, migrations.RunPython.noop),
         migrations.RunSQL("SET CONSTRAINTS ALL IMMEDIATE", BACK),

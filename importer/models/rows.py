@@ -31,6 +31,10 @@ class HeldRow(Model):
         default=dict, help_text="For each record it may change, the values at the time."
     )
     ties = SealedJSONField(default=dict, help_text="For each link, other rows' references that settled it.")
+    identifiers = SealedJSONField(default=dict, help_text="Its values for each identifying key.")
+    conflicts = models.JSONField(
+        default=list, help_text="The ids of the conflicts between links that have held it."
+    )
     superseded = models.JSONField(default=dict, help_text="From format 1: the fields that later runs set.")
 
     @staticmethod

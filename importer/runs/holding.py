@@ -40,6 +40,10 @@ class Holding:
         self._alike: dict[tuple[int, str], list[int]] = defaultdict(list)  # held rows by file and cells
         self._last_alike = 0
         self._read_alike()
+        if not (job.feed or job.preview or job.releases):
+            held = db.rows_of(HeldRow).filter(entity=job.schema.entity.label, run__scope=job.run.scope)
+            for identifiers in held.values_list("identifiers", flat=True):
+                job.context.held_values.update(*identifiers.values())
         self._found: dict[int, int] = {}  # the id of the held row that each row repeats
         self._is_checked = self._has_rival = False
         self._traces: list[Any] = []  # of the chunk at hand, unless they have been stored
@@ -112,17 +116,23 @@ class Holding:
         new, again, waits, seen = [], [], [], Counter[str]()
         for action in actions:
             asked = {questions[ask.keys, ask.about].pk for ask in action.asks}
-            baseline = _baseline(applied, action)
+            # A record's own rows are held together anyway.
+            of_links = (ask for ask in action.asks if ask.is_between_links)
+            conflicts, baseline = (
+                {questions[a.keys, a.about].pk for a in of_links},
+                _baseline(applied, action),
+            )
             for row in rows_of(action):
                 held, before = waiting.get(row, (None, []))
                 if held and (not asked or asked.issuperset(question.pk for question in before)):
                     again.append(self._taken_over(held, row, baseline))
                 else:
                     new.append(held := self._held_row(applied, row, baseline, seen))
+                    held.conflicts = sorted(conflicts.union(held.conflicts))
                 waits += [(held, question) for question in asked.difference(q.pk for q in before if held.pk)]
         for held in (*new, *again) if self.job.schema.level.has_secrets else ():
             held.cells, held.baseline = SecretText(held.cells), SecretDict(held.baseline)
-            held.ties = SecretDict(held.ties)
+            held.ties, held.identifiers = SecretDict(held.ties), SecretDict(held.identifiers)
         db.rows_of(HeldRow).bulk_create(new, batch_size=1000)
         if again:
             _take_over(again)
@@ -149,11 +159,13 @@ class Holding:
         held.fingerprint = (not row.reference and row.fingerprint) or row.level.keyset.fingerprint(
             content, seen[content]
         )
+        held.identifiers = applied.plan.identities.identifiers(row)
         ties = ((claim.level.path, self._ties_of(applied, claim)) for claim in row.below())
         for path, some in ties:
             held.ties |= {path: held.ties.get(path, []) + some} if some else {}
         if was := job.inputs[file].held.get(number):  # held again: it is still as old as it was
             held.superseded, held.earlier, held.ties = was.superseded, was.earlier, held.ties | was.ties
+            held.conflicts = was.conflicts
             is_named = getattr(applied.plan.identities.verdicts.get(row), "vouched", False)
             is_merged = not was.baseline.keys() <= baseline.keys()
             held.baseline = (baseline if is_named or is_merged else {}) | was.baseline

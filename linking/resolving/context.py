@@ -36,6 +36,7 @@ class Context:
     retire: Values = field(default_factory=dict)  # what the feed gives the records that it retires
     gone: Collection[str] = ()  # the digests of the feed's ids that a snapshot lacks
     ids_are_new: bool = False  # no record has any of the rows' feed ids
+    held_values: set[str] = field(default_factory=set)  # the identifying values of rows that are held
     has_parted_links: bool = False
     phone_region: str | None = None
     files: dict[int, str] = field(default_factory=dict)  # their names, by position
@@ -78,6 +79,11 @@ class Context:
     def is_self_linked(self) -> bool:
         """Whether a link may lead to a record of the rows themselves."""
         return any(level.entity.label == self.root.entity.label for level in self.levels[1:])
+
+    @cached_property
+    def links_say_more(self) -> bool:
+        """Whether some link gives more than its keys."""
+        return any({*level.columns, *level.links} - level.key_fields for level in self.levels[1:])
 
     @cached_property
     def matching_order(self) -> list[str]:

@@ -51,6 +51,7 @@ class Ask:
     candidates: frozenset[Record] = NOBODY
     reason: str = ""
     detail: dict[str, Any] = field(default_factory=dict)
+    is_between_links: bool = False  # a conflict, and not of a record's own rows
 
     def as_question(self) -> Question:
         """Unsaved, and without its candidates."""

@@ -203,7 +203,8 @@ class Folder:
             detail["name"], content = detail["name"] or f"{first.level.noun} {record}", [str(record), content]
         about = About(Subject(Cover.ROWS, reference), digest(json.dumps(content, sort_keys=True)))
         candidates = frozenset(() if type(record) is New else [record])
-        return Ask(keys, about, Question.Kind.CONFLICT, reference, values, candidates, detail=detail)
+        of_links = bool(draft.claims[0].level.path)
+        return Ask(keys, about, Question.Kind.CONFLICT, reference, values, candidates, "", detail, of_links)
 
     def donors(self, draft: Draft, chosen: Mapping[str, str]) -> dict[str, Claim]:
         """The claims that have the values which a person once chose."""

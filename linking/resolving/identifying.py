@@ -204,6 +204,17 @@ class Identities:
             self._simple.add((level, 0))
         return (match.key, reference[match.key]) in asked
 
+    def identifiers(self, claim: Claim) -> dict[str, list[str]]:
+        """A claim's values for each identifying key."""
+        pairs = zip(claim.level.keyset.keys, self.reference(claim), strict=False)
+        given = ((key, value) for key, value in pairs if value and key.identifies)
+        return {key.name: key.values(claim.values) if key.further else [value] for key, value in given}
+
+    def gives_any(self, claim: Claim, values: set[str]) -> bool:
+        """Whether one of its key values is among these."""
+        own = self.identifiers(claim).values() if claim.level.has_further_values else ()
+        return not all(map(values.isdisjoint, (self.reference(claim), *own)))
+
     def _finder(self, label: str) -> Finder:
         context, keys = self.context, self.context.keysets[label]
         return Finder(
@@ -295,9 +306,8 @@ class Identities:
         """The claims, under each digest that they may be bound by."""
         wanted, known = defaultdict(list), self.remembered[finder.entity.label]
         rows = rows if known.bindings_of_rows else []
-        has_more = any(set(level.columns) - level.key_fields for level in self.context.levels[1:])
         for row in rows:
-            if has_more or not row.reference:  # equal rows are discarded together
+            if self.context.links_say_more or not row.reference:  # equal rows are discarded together
                 for content in {row.content(), row.content(whole=True)}:
                     wanted[finder.keys.fingerprint(content)].append(row)
         for claim in (*(links if known.bindings else ()), *rows):

@@ -226,6 +226,15 @@ class LinkPlanner:
             ).action()
         return action._replace(notes=[*action.notes, *notes]) if notes else action
 
+    def with_conflicts(self, action: Action) -> Action:
+        """A held row asks at once about all conflicts of its links, while the rest of its file is there."""
+        if not (action.outcome == "held" and action.asks):
+            return action
+        ids, below = self.identities, dict.fromkeys(claim for row in action.claims for claim in row.below())
+        found = (c for c in below if type(ids.verdicts.get(c)) is Match and c not in ids.done)
+        asks = (ask for claim in found for ask in self.action(claim).asks if ask.is_between_links)
+        return action._replace(asks=list(dict.fromkeys([*action.asks, *asks])))
+
     def without_late_fills(self, action: Action) -> Action:
         """For claims that were stored before. A merge may make a link agree that they did not write then.
 

@@ -38,6 +38,8 @@ def plan(
         guard_keys(identities)
         planner = _Planner(identities, waiting, past)
         actions = planner.actions(good)
+        if context.links_say_more:
+            actions = list(map(planner.links.with_conflicts, actions))
         if not planner.asking.separated:
             break
         # Links among the claims must find the records that the separated ones become.

@@ -89,12 +89,21 @@ class Records:
 
     def _bind_rows(self) -> None:
         ids, found = self.identities, self.bindings[self.context.root.entity.label]
+        held = (row for action in self.plan.actions if action.outcome == "held" for row in action.claims)
+        held_values = self.context.held_values.union(
+            *(v for row in held for v in ids.identifiers(row).values())
+        )
         for action, pk in self._placed():
             for row in action.claims:
-                # An answer about other rows of its file may yet give its record a namesake.
-                is_contested = self.plan.rulings.is_release or (action.draft and action.draft.conflicts)
-                is_contested = is_contested or _leaves_a_link(action, row)
-                if (is_contested or ids.needs_binding(row)) and row not in ids.bound and row not in ids.pins:
+                # An answer about other rows, of its file or with its key, may give its record a namesake.
+                is_needed = (
+                    self.plan.rulings.is_release
+                    or (action.draft and action.draft.conflicts)
+                    or (held_values and ids.gives_any(row, held_values))
+                    or _leaves_a_link(action, row)
+                    or ids.needs_binding(row)
+                )
+                if is_needed and row not in ids.bound and row not in ids.pins:
                     certain = action.outcome == "created" or ids.is_certain(row, action.record)
                     one = Bound(ROW, row.bound_under(), pk, certain, self.context.cause)
                     found.setdefault(one.digest, one)

@@ -255,9 +255,9 @@ def test_what_was_decided_stays_decided(db):
     """``HISTORY_SEEDS=63,200-300`` tries others."""
     spans = (
         span.split("-")
-        for span in os.environ.get("HISTORY_SEEDS", "0-19,63,106,202,255,726,1748,2417,2868,4625,4641").split(
-            ","
-        )
+        for span in os.environ.get(
+            "HISTORY_SEEDS", "0-19,63,106,202,255,726,1748,2417,2868,4625,4641,4942,4977"
+        ).split(",")
     )
     live([seed for span in spans for seed in range(int(span[0]), int(span[-1]) + 1)])
 
@@ -266,10 +266,15 @@ def test_what_was_decided_stays_decided_in_feeds(db):
     live([*range(5), 54, 74, 307], FeedHistory)
 
 
+def test_what_was_decided_stays_decided_in_nested_links(db):
+    live([3, 35, 59, 78, 125, 130, 216], ShopHistory)
+
+
 @pytest.mark.soak
-@pytest.mark.parametrize("first", range(0, 1000, 100))
-def test_a_thousand_histories_of_feeds(db, first):
-    live(range(first, first + 100), FeedHistory)
+@pytest.mark.parametrize("kind", [FeedHistory, ShopHistory])
+@pytest.mark.parametrize("first", range(0, 500, 100))
+def test_five_hundred_histories_of_feeds_and_of_nested_links(db, first, kind):
+    live(range(first, first + 100), kind)
 
 
 @pytest.mark.soak

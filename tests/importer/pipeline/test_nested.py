@@ -378,3 +378,29 @@ def test_a_stored_name_with_a_separator_is_not_split():
     Tag.objects.create(name="Bowls, cups")
     load("contacts", "email,tags", 'a@x.example,"bowls, cups"', 'b@x.example,"Pots, pans"')
     assert sorted(stored(Tag, "name")) == ["Bowls, cups", "Pots", "pans"]
+
+
+def test_a_chosen_value_is_written_whichever_of_its_rows_are_released_first():
+    rows = [
+        line(sku="A", day="2026-01-01"),
+        line(sku="B", day="2026-02-02"),
+        line(order="2", sku="A", album="Demo"),
+        line(order="3", sku="B", album="Demo"),
+    ]
+    assert outcomes(sell(*rows)) == {"held": 4}
+    asked = {next(iter(question.values.values())): question.pk for question in review.open_questions()}
+
+    review.answer(asked["1"], "take", takes={"day": 3})
+    review.answer(asked["A"], "take", takes={"shelf": 2})
+    assert stored(Sale, "number", "day")[0] == ("1", date(2026, 2, 2))
+    review.answer(asked["B"], "take", takes={"shelf": 3})
+    assert (SaleLine.objects.count(), review.open_questions().count()) == (4, 0)
+    assert_quiet(*rows)
+
+
+def test_lines_whose_articles_were_kept_separate_stay_two():
+    rows = [line(album="Live"), line(album="Demo")]
+    sell(*rows)
+    review.answer(review.open_questions().get().pk, "separate")
+    assert (Article.objects.count(), SaleLine.objects.count()) == (2, 2)
+    assert_quiet(*rows)
