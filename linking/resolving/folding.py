@@ -39,7 +39,8 @@ class Folder:
         passed: dict[str, None] = {}
         repeated = self._repeated(rows, record)
         offers = {claim: self._offers(claim, record, passed, repeated) for claim in everyone}
-        _drop_contained_values(offers)
+        if not policies.default.picks_row:  # the picked row must keep its key
+            _drop_contained_values(offers)
         versions = [Version(claim, values, claim.facts or {}) for claim, values in offers.items()]
         draft = self._consolidate(versions, policies, record, takes)
         values, links, donors = draft.values, dict(draft.links), dict(draft.donors)

@@ -266,6 +266,7 @@ class Identities:
                 dict.fromkeys([c.reference[0] or "" for c in claims if c.reference], UNHELD)
             )
         self._read_bindings(finder, claims)
+        self._note_parted_links()
         if self.discarded:
             claims = [claim for claim in claims if claim not in self.discarded]
         fixed = {claim for claim in claims if claim in self.verdicts} if self.verdicts else set()
@@ -279,9 +280,6 @@ class Identities:
     def _read_bindings(self, finder: Finder, claims: list[Claim]) -> None:
         """Places the claims that are pinned, bound or without a key."""
         rows = [claim for claim in claims if not claim.level.path]
-        for row in rows if self.context.has_parted_links else ():
-            if row.reference and any(links[0].is_parted for _, links in row.key_links() if links):
-                row.fingerprint = None  # it was worked out when the file was read
         wanted = self._by_digest(finder, rows, [claim for claim in claims if claim.level.path])
         found = bindings.look_up(wanted)
         pks = {one.record: finder.entity.to_pk(one.record) for one in found if one.record}
@@ -295,12 +293,24 @@ class Identities:
         for claim, pin in pinned.items():
             self.verdicts[claim] = Match(now.get(pin.record, pin.record), NO_KEY, vouched=True)
             self.bound.pop(claim, None)
-        for claim in (*self.bound, *pinned):
-            if claim.level in self.context.root.key_levels:
-                claim.is_parted = self.context.has_parted_links = True
         for row in rows:
             if not row.reference and row not in self.verdicts:
                 self.verdicts[row] = Match(own_record(row), NO_KEY, vouched=True)
+
+    def _note_parted_links(self) -> None:
+        """Rows whose keys have links that an answer has kept separate are different rows too."""
+        root = self.context.root
+        placed = (*self.bound, *self.pins) if root.key_links else ()
+        if parted := [claim for claim in placed if claim.level in root.key_levels]:
+            for claim in parted:
+                claim.is_parted = True
+            for row in (
+                row for row in self.by_entity[root.entity.label] if row.reference and not row.level.path
+            ):
+                if row not in self.bound and any(
+                    one.is_parted for _, some in row.key_links() for one in some
+                ):
+                    row.fingerprint = None  # it was worked out when the file was read
 
     def _by_digest(self, finder: Finder, rows: list[Claim], links: list[Claim]) -> dict[str, list[Claim]]:
         """The claims, under each digest that they may be bound by."""
