@@ -38,7 +38,7 @@ class Folder:
         repeated = self._repeated(rows, record)
         offers = {claim: self._offers(claim, record, passed, repeated) for claim in everyone}
         if not policies.default.picks_row:  # the picked row must keep its key
-            _drop_contained_values(offers)
+            _drop_contained_values(offers, self.identities.stored(level, record) or {})
         versions = [Version(claim, values, claim.facts or {}) for claim, values in offers.items()]
         draft = self._consolidate(versions, policies, record, takes)
         values, links, donors = draft.values, dict(draft.links), dict(draft.donors)
@@ -277,12 +277,12 @@ def _picked(policies: Policies, name: str, versions: list[Version]) -> list[Any]
     return [v.origin for v in ([pick(versions, policy, policies.sort)] if policy.picks_row else versions)]
 
 
-def _drop_contained_values(offers: dict[Claim, Values]) -> None:
-    """A row that gives one of a person's two addresses agrees with a row that gives both, in any column."""
+def _drop_contained_values(offers: dict[Claim, Values], stored: Values) -> None:
+    """A row that gives one of a person's two addresses agrees with a row or a record that has both."""
     for key in (key for key in next(iter(offers)).level.keys if key.further):
         given = {claim: set(key.values(values)) for claim, values in offers.items()}
-        fullest = max(given, key=lambda claim: len(given[claim]))
+        fullest, known = max(given, key=lambda claim: len(given[claim])), set(key.values(stored))
         for claim, values in offers.items():
-            if claim is not fullest and given[claim] <= given[fullest]:
+            if given[claim] <= known or (claim is not fullest and given[claim] <= given[fullest]):
                 for name in key.fields:
                     values.pop(name, None)

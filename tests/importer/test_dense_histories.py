@@ -267,7 +267,7 @@ def test_what_was_decided_stays_decided_in_feeds(db):
 
 
 def test_what_was_decided_stays_decided_in_nested_links(db):
-    live([3, 35, 59, 78, 125, 130, 216, 484], ShopHistory)
+    live([3, 35, 59, 78, 125, 130, 216, 484, 686], ShopHistory)
 
 
 @pytest.mark.soak
