@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -37,7 +37,8 @@ class Folder:
         passed: dict[str, None] = {}
         repeated = self._repeated(rows, record)
         offers = {claim: self._offers(claim, record, passed, repeated) for claim in everyone}
-        _drop_contained_values(offers)
+        if not policies.default.picks_row:  # the picked row must keep its key
+            _drop_contained_values(offers, self.identities.stored(level, record) or {})
         versions = [Version(claim, values, claim.facts or {}) for claim, values in offers.items()]
         draft = self._consolidate(versions, policies, record, takes)
         values, links, donors = draft.values, dict(draft.links), dict(draft.donors)
@@ -63,8 +64,6 @@ class Folder:
             name for name, givers in donors.items() if not any(claim.number >= 0 for claim in givers)
         ]:
             values.pop(name, None)  # the record has it already
-        for name in links.keys() & self._settled_links(rows, record):
-            del links[name]
         lead = next((claim for claim in chosen if claim.number >= 0), rows[0])
         claims = [lead, *(claim for claim in rows if claim is not lead)]
         return Draft(
@@ -75,23 +74,6 @@ class Folder:
             draft.conflicts,
             notes=[problems.PASSED_OVER(field=name) for name in passed],
         )
-
-    def _settled_links(self, rows: list[Claim], record: Record) -> Iterator[str]:
-        """The links on which these very rows disagreed before, and which now all lead where the record does.
-
-        A merge has made them agree. Followed now, the one that lost would fill its record's blanks.
-        """
-        level, ids = rows[0].level, self.identities
-        stored = ids.stored(level, record)
-        if stored is None or self.rulings.is_release or not all(row in ids.bound for row in rows):
-            return
-        for name in (name for name, link in level.links.items() if not link.many):
-            cells, old = {row.links[name] for row in rows if row.links.get(name)}, stored.get(name)
-            if len(cells) > 1 and all(
-                one[0].wording == one[0].identity and self._target(one, old) == ("record", old)
-                for one in cells
-            ):
-                yield name
 
     def _allowing_for_joins(self, policies: Policies, rows: list[Claim]) -> Policies:
         """Look-alikes that a person has joined differ in names and keys. The first row's stay."""
@@ -220,7 +202,8 @@ class Folder:
             detail["name"], content = detail["name"] or f"{first.level.noun} {record}", [str(record), content]
         about = About(Subject(Cover.ROWS, reference), digest(json.dumps(content, sort_keys=True)))
         candidates = frozenset(() if type(record) is New else [record])
-        return Ask(keys, about, Question.Kind.CONFLICT, reference, values, candidates, detail=detail)
+        of_links = bool(draft.claims[0].level.path)
+        return Ask(keys, about, Question.Kind.CONFLICT, reference, values, candidates, "", detail, of_links)
 
     def donors(self, draft: Draft, chosen: Mapping[str, str]) -> dict[str, Claim]:
         """The claims that have the values which a person once chose."""
@@ -267,7 +250,7 @@ class Folder:
 
     def _option_id(self, claim: Claim, name: str, value: Any) -> str:
         if _is_link(value):
-            return claim.level.keyset.digest_of(value[0].identity)
+            return claim.level.keyset.digest_of(value[0].name)
         comparable = self.context.comparable(claim.level.entity, name, value)
         return claim.level.keyset.digest_of(json.dumps(comparable, default=str))
 
@@ -294,12 +277,12 @@ def _picked(policies: Policies, name: str, versions: list[Version]) -> list[Any]
     return [v.origin for v in ([pick(versions, policy, policies.sort)] if policy.picks_row else versions)]
 
 
-def _drop_contained_values(offers: dict[Claim, Values]) -> None:
-    """A row that gives one of a person's two addresses agrees with a row that gives both, in any column."""
+def _drop_contained_values(offers: dict[Claim, Values], stored: Values) -> None:
+    """A row that gives one of a person's two addresses agrees with a row or a record that has both."""
     for key in (key for key in next(iter(offers)).level.keys if key.further):
         given = {claim: set(key.values(values)) for claim, values in offers.items()}
-        fullest = max(given, key=lambda claim: len(given[claim]))
+        fullest, known = max(given, key=lambda claim: len(given[claim])), set(key.values(stored))
         for claim, values in offers.items():
-            if claim is not fullest and given[claim] <= given[fullest]:
+            if given[claim] <= known or (claim is not fullest and given[claim] <= given[fullest]):
                 for name in key.fields:
                     values.pop(name, None)
