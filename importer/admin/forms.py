@@ -121,7 +121,7 @@ class ColumnsForm(forms.Form):
         offered, level = dict(choices.MISSING), relation.level
         if not (isinstance(relation.declared, Link) and viewer.may("add", level.entity.model)):
             del offered["create"]
-        if relation in self.schema.key_links:
+        if relation.level in self.schema.level.key_levels:
             del offered["blank"]
         noun = level.entity.model._meta.verbose_name if level.many else relation.field.verbose_name
         label: str = msg("If the %(noun)s is not found", noun=noun)

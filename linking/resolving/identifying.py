@@ -204,6 +204,17 @@ class Identities:
             self._simple.add((level, 0))
         return (match.key, reference[match.key]) in asked
 
+    def identifiers(self, claim: Claim) -> dict[str, list[str]]:
+        """A claim's values for each identifying key."""
+        pairs = zip(claim.level.keyset.keys, self.reference(claim), strict=False)
+        given = ((key, value) for key, value in pairs if value and key.identifies)
+        return {key.name: key.values(claim.values) if key.further else [value] for key, value in given}
+
+    def gives_any(self, claim: Claim, values: set[str]) -> bool:
+        """Whether one of its key values is among these."""
+        own = self.identifiers(claim).values() if claim.level.has_further_values else ()
+        return not all(map(values.isdisjoint, (self.reference(claim), *own)))
+
     def _finder(self, label: str) -> Finder:
         context, keys = self.context, self.context.keysets[label]
         return Finder(
@@ -255,6 +266,7 @@ class Identities:
                 dict.fromkeys([c.reference[0] or "" for c in claims if c.reference], UNHELD)
             )
         self._read_bindings(finder, claims)
+        self._note_parted_links()
         if self.discarded:
             claims = [claim for claim in claims if claim not in self.discarded]
         fixed = {claim for claim in claims if claim in self.verdicts} if self.verdicts else set()
@@ -285,13 +297,27 @@ class Identities:
             if not row.reference and row not in self.verdicts:
                 self.verdicts[row] = Match(own_record(row), NO_KEY, vouched=True)
 
+    def _note_parted_links(self) -> None:
+        """Rows whose keys have links that an answer has kept separate are different rows too."""
+        root = self.context.root
+        placed = (*self.bound, *self.pins) if root.key_links else ()
+        if parted := [claim for claim in placed if claim.level in root.key_levels]:
+            for claim in parted:
+                claim.is_parted = True
+            for row in (
+                row for row in self.by_entity[root.entity.label] if row.reference and not row.level.path
+            ):
+                if row not in self.bound and any(
+                    one.is_parted for _, some in row.key_links() for one in some
+                ):
+                    row.fingerprint = None  # it was worked out when the file was read
+
     def _by_digest(self, finder: Finder, rows: list[Claim], links: list[Claim]) -> dict[str, list[Claim]]:
         """The claims, under each digest that they may be bound by."""
         wanted, known = defaultdict(list), self.remembered[finder.entity.label]
         rows = rows if known.bindings_of_rows else []
-        has_more = any(set(level.columns) - level.key_fields for level in self.context.levels[1:])
         for row in rows:
-            if has_more or not row.reference:  # equal rows are discarded together
+            if self.context.links_say_more or not row.reference:  # equal rows are discarded together
                 for content in {row.content(), row.content(whole=True)}:
                     wanted[finder.keys.fingerprint(content)].append(row)
         for claim in (*(links if known.bindings else ()), *rows):
@@ -345,12 +371,8 @@ class Identities:
         if level.path:
             # A row is found by the record of such a link, so that record cannot depend on the row.
             earlier = verdict.candidates.intersection(self.led_to.get(claim, ()))
-            in_key = any(
-                level is other.links[name] for other in self.context.levels for name in other.key_links
-            )
-            return (
-                Match(next(iter(earlier)), NO_KEY, vouched=True) if in_key and len(earlier) == 1 else verdict
-            )
+            is_fixed = level in self.context.root.key_levels and len(earlier) == 1
+            return Match(next(iter(earlier)), NO_KEY, vouched=True) if is_fixed else verdict
         if isinstance(verdict, Match):
             is_several = not verdict.vouched
         else:

@@ -89,11 +89,21 @@ class Records:
 
     def _bind_rows(self) -> None:
         ids, found = self.identities, self.bindings[self.context.root.entity.label]
+        held = (row for action in self.plan.actions if action.outcome == "held" for row in action.claims)
+        held_values = self.context.held_values.union(
+            *(v for row in held for v in ids.identifiers(row).values())
+        )
         for action, pk in self._placed():
             for row in action.claims:
-                # An answer about other rows of its file may yet give its record a namesake.
-                is_contested = self.plan.rulings.is_release or (action.draft and action.draft.conflicts)
-                if (is_contested or ids.needs_binding(row)) and row not in ids.bound and row not in ids.pins:
+                # An answer about other rows, of its file or with its key, may give its record a namesake.
+                is_needed = (
+                    self.plan.rulings.is_release
+                    or (action.draft and action.draft.conflicts)
+                    or (held_values and ids.gives_any(row, held_values))
+                    or _leaves_a_link(action, row)
+                    or ids.needs_binding(row)
+                )
+                if is_needed and row not in ids.bound and row not in ids.pins:
                     certain = action.outcome == "created" or ids.is_certain(row, action.record)
                     one = Bound(ROW, row.bound_under(), pk, certain, self.context.cause)
                     found.setdefault(one.digest, one)
@@ -138,7 +148,11 @@ class Records:
 
     def _bind_links(self) -> None:
         ids = self.identities
-        used = (claim for claim in self.plan.used.intersection(ids.links) if ids.needs_binding(claim))
+        used = (
+            claim
+            for claim in self.plan.used.intersection(ids.links)
+            if ids.needs_binding(claim) or _leaves_a_link(self.plan.linked[claim], claim)
+        )
         leading = [(claim, self.plan.linked[claim].record) for claim in used]
         leading += [(claim, record) for claim, records in self.plan.kept.items() for record in records]
         for claim, record in leading:
@@ -219,6 +233,13 @@ class Records:
 
 
 _json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+def _leaves_a_link(action: Action, claim: Claim) -> bool:
+    """Whether a claim that only fills blanks names another target than its record has."""
+    if claim.level.on_existing != "fill":
+        return False
+    return any(links and links[0] not in action.uses for links in claim.links.values())
 
 
 def _said(action: Action, row: Claim, *, is_alone: bool) -> Values:
