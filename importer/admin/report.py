@@ -1,15 +1,16 @@
-"""What a preview or a finished run has to show: counts, links, and its notes a page at a time."""
+"""What a preview or a finished run has to show: counts, links, and its notes or changes a page at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Case, Count, F, Model, Q, QuerySet, Value, When
+from django.db.models import Case, Count, F, Func, IntegerField, Model, Q, QuerySet, Sum, Value, When
 from django.utils.http import urlencode
 from django.utils.translation import gettext_lazy as _
 
-from importer.admin import access, changes, held, lookalikes, pages, undoing
+from importer import undo
+from importer.admin import access, held, lookalikes, pages
 from importer.models import UNDO, Note, Run
 from importer.registry import resource_named
 from importer.runs.lookalikes import unchecked
@@ -17,9 +18,14 @@ from linking import db, jobs, messages
 from linking.admin import Viewer, records
 from linking.admin.base import paged
 from linking.admin.visible import questions
+from linking.entities import entity_or_plain
 from linking.errors import Refused
+from linking.history import journal
+from linking.history.journal import Change
 from linking.messages import msg
+from linking.models import JournalPage
 from linking.resolving import problems
+from linking.values import is_blank
 
 Kind = Note.Kind
 
@@ -45,6 +51,9 @@ TITLES: dict[str, Any] = {
     Kind.KEPT: _("Left as it was"),
     Kind.DISCARDED: _("Discarded rows"),
 }
+JOURNALLED: dict[str, str] = {JournalPage.Kind.CREATED: Kind.CREATE, JournalPage.Kind.CHANGED: Kind.UPDATE}
+"""The kinds of the journal's pages that are listed, each like a kind of a preview's notes."""
+SIZE = Func("records", function="jsonb_array_length", output_field=IntegerField())
 LINKED: dict[str, Any] = {Kind.UPDATE: _("updates"), Kind.CREATE: _("new records")}
 DIFFERS = Q(kind=Kind.KEPT, data__message__code__in=[problems.DIFFERS().code, problems.UNLIKE().code])
 LIMIT = Q(kind=Kind.KEPT, data__message__code=problems.TOO_MANY().code)
@@ -83,7 +92,6 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         "questions": asked,
         "is_settled": run.held and not asked and held.settled(db.rows_of(Run).filter(pk=run.pk)).exists(),
         "questions_url": viewer.url("linking_question_changelist"),
-        **undoing.offer(viewer, run),
         "undo_job": jobs.background(UNDO, [run.pk]).first(),
         "history": [] if run.dry_run else pages.history(run),
     }
@@ -153,10 +161,19 @@ def _tabs(
 
 
 def _journal_tabs(viewer: Viewer, run: Run, model: type[Model] | None) -> Iterator[Tab]:
-    for some in () if run.rolled_back else changes.of_run(viewer, run):
-        kind = changes.TABS[some.kind]
-        title = f"{pages.path_label(model, some.link)}: {LINKED[kind]}" if some.link else TITLES[kind]
-        yield Tab(changes.tab_name(some.kind, some.link), title, kind, len(some), some, some.model)
+    """What a stored run wrote to models in view: the rows' own records first, and updates before new ones."""
+    models = {label: m for label, m in undo.models_of(run.cause).items() if viewer.may("view", m)}
+    found = journal.pages_of(run.cause).filter(entity__in=models, kind__in=JOURNALLED)
+    sizes = found.values_list("entity", "link", "kind").annotate(size=Sum(SIZE)).order_by("link", "kind")
+    for label, link, done, size in () if run.rolled_back else sizes:
+        kind, changes = JOURNALLED[done], Changes(size, found.filter(entity=label, link=link, kind=done))
+        title = f"{pages.path_label(model, link)}: {LINKED[kind]}" if link else TITLES[kind]
+        yield Tab(tab_name(done, link), title, kind, size, changes, models[label])
+
+
+def tab_name(kind: str, link: str) -> str:
+    """For the journal's pages of a kind, at the level of a link or else of the rows."""
+    return f"{JOURNALLED[kind]}-{link}" if link else JOURNALLED[kind]
 
 
 def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab]) -> dict[str, Any]:
@@ -176,8 +193,8 @@ def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab]) -> dict[str, Any]:
 
 
 def _described(viewer: Viewer, tab: Tab, items: list[Any]) -> Iterable[dict[str, Any]]:
-    if isinstance(tab.items, changes.Changes):
-        return changes.describe(viewer, tab.items.model, items)
+    if tab.model and isinstance(tab.items, Changes):
+        return _from_journal(viewer, tab.model, items)
     listed = [note.data | {"pk": note.pk, "number": note.number or "", "file": note.file} for note in items]
     if tab.kind == DIFFERING:
         return (_differing(viewer, data | data["message"]["params"], tab.model) for data in listed)
@@ -217,3 +234,66 @@ def _in_words(data: dict[str, Any], model: type[Model] | None) -> dict[str, Any]
     for error in data.get("errors", ()):
         error["message"] = pages.plain(messages.load(error["message"]))
     return data
+
+
+@dataclass
+class Changes:
+    """The journal's changes of one kind, at one level. A slice reads only the pages that it needs."""
+
+    size: int
+    pages: QuerySet[JournalPage]
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, part: slice) -> list[Change]:
+        wanted, place, skipped = [], 0, 0
+        for pk, size in self.pages.order_by("pk").values_list("pk", SIZE):
+            if place + size <= part.start:
+                skipped += size
+            elif place < part.stop:
+                wanted.append(pk)
+            place += size
+        found = self.pages.filter(pk__in=wanted).order_by("pk")
+        changes = [entry.change for page in found for entry in journal.entries_of(page, None)]
+        return changes[part.start - skipped : part.stop - skipped]
+
+
+def _from_journal(viewer: Viewer, model: type[Model], changes: Sequence[Change]) -> Iterator[dict[str, Any]]:
+    """Like a preview's notes. It has only the viewer's records, and the fields that their admin shows."""
+    meta, sees_all = model._meta, viewer.sees_all(model)
+    stored = {} if meta.is_composite_pk else records.follow(viewer, ((meta.label, c.record) for c in changes))
+    shown = records.shown_names(viewer, entity_or_plain(model), next(iter(stored.values()), None))
+    fields = (field for field in (*meta.concrete_fields, *meta.many_to_many) if field.name in shown)
+    columns = [list(_column(viewer, field, changes)) for field in fields]
+    unnamed = msg("Deleted since") if sees_all else msg("A record that you cannot see")
+    for change, *values in zip(changes, *columns, strict=True):
+        record = stored.get((meta.label, change.record))
+        yield viewer.link(record) | {
+            "file": change.origin[0],
+            "number": change.origin[1] or "",
+            "name": str(record or unnamed),
+            "record": change.record,
+            "changes": [one for one in values if one["old"] or one["new"]] if record or sees_all else [],
+        }
+
+
+def _column(viewer: Viewer, field: Any, changes: Sequence[Change]) -> Iterator[dict[str, Any]]:
+    """One field's old and new values in words, for each change."""
+    sides = [_sides(change, field) if field.name in change.after else [[], []] for change in changes]
+    pointers = {str(value) for old, new in sides for value in (*old, *new)} if field.is_relation else ()
+    names, label = records.linked_names(viewer, field, pointers) if pointers else {}, records.label(field)
+
+    def text(data: Any) -> str:
+        return names[str(data)] if names else records.value_text(field, pages.stored_value(field, data))
+
+    for both in sides:
+        old, new = (", ".join(map(text, side)) for side in both)
+        yield {"label": label, "old": old, "new": new, "many": field.many_to_many}
+
+
+def _sides(change: Change, field: Any) -> list[list[Any]]:
+    old, new = (change.before or {}).get(field.name), change.after[field.name]
+    if field.many_to_many:
+        return [[row[journal.ends(field)[1].name] for row in old or ()], new]
+    return [[] if is_blank(value) else [value] for value in (old, new)]

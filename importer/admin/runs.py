@@ -66,7 +66,11 @@ def show(viewer: Viewer, run: Run) -> HttpResponse:
         context |= {"token": drafts.token(run), "obstacle": drafts.obstacle(run), "joins": drafts.joins(run)}
         context["large"] = large.params if (large := drafts.large_retirement(run)) else None
         return pages.render_run(viewer, run, "preview", "preview", **context)
-    context |= {"may_retry": wizard.may_retry(viewer, run), "resumable": resumable}
+    context |= {
+        "may_retry": wizard.may_retry(viewer, run),
+        "resumable": resumable,
+        **undoing.offer(viewer, run),
+    }
     return pages.render_run(viewer, run, "result", "result", **context)
 
 

@@ -11,7 +11,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from importer import tasks, undo
-from importer.admin import access, changes, pages
+from importer.admin import access, pages, report
 from importer.models import REHEARSAL, Run
 from linking import jobs
 from linking.admin import Viewer, records
@@ -91,10 +91,10 @@ def _effects(viewer: Viewer, run: Run) -> Iterator[dict[str, str]]:
     """Each leads to the tab of the run's page that lists its values, if there is one."""
     models = undo.models_of(run.cause)
     found = journal.pages_of(run.cause).filter(entity__in=models, kind__in=EFFECTS)
-    sizes = found.values_list("entity", "kind").annotate(size=Sum(changes.SIZE), first=Min("link"))
+    sizes = found.values_list("entity", "kind").annotate(size=Sum(report.SIZE), first=Min("link"))
     for label, kind, count, link in sizes.order_by("-kind", "-size"):
-        is_listed = kind in changes.TABS and viewer.may("view", models[label])
-        tab = changes.tab_name(kind, link) if is_listed else ""
+        is_listed = kind in report.JOURNALLED and viewer.may("view", models[label])
+        tab = report.tab_name(kind, link) if is_listed else ""
         yield {"text": EFFECTS[kind] % {"records": records.counted(count, models[label])}, "tab": tab}
     if run.held:
         yield {"text": nmsg("Discard %(count)s held row", "Discard %(count)s held rows", run.held)}

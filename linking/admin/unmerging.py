@@ -1,12 +1,13 @@
 """Past merges, and Unmerge: a trial that is rolled back, then the same work for good."""
 
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from django.apps import apps
 from django.contrib.admin.models import ADDITION
 from django.db import transaction
+from django.db.models import Model
 from django.http import HttpResponse
 from django.template.loader import render_to_string
 
@@ -16,11 +17,11 @@ from linking.admin.access import Viewer
 from linking.admin.base import GET, POST, ButtonField, ListField, NumberField, PagesAdmin, paged, read
 from linking.entities import registry
 from linking.errors import Refused
-from linking.history import is_merge
+from linking.history import is_merge, journal
 from linking.history.journal import Kind
-from linking.merging.unmerging import written_models
+from linking.merging.plans import owner
 from linking.messages import in_quotes, load, message_of, msg, verbatim
-from linking.models import Merge
+from linking.models import JournalPage, Merge, MergedId
 
 MOST_NAMED = 5  # of the rows that stay for one reason
 
@@ -98,8 +99,7 @@ def _undo(viewer: Viewer, merge: Merge, *, is_trial: bool) -> dict[str, Any]:
             msg("This unmerge reaches records that you cannot see. It needs someone with wider access.")
         )
     undone = db.rows_of(Merge).filter(pk__in=report.merges)
-    added = {model for each in undone for model in written_models(each, Kind.DELETED)}
-    if lacks := viewer.lacks([*product(["change"], report.models), *product(["add"], added)]):
+    if lacks := viewer.lacks(need for needs in _needs(undone).values() for need in needs):
         raise Refused(lacks)
     restored = (records.fetch(viewer, registry[label.lower()], pks) for label, pks in report.restored.items())
     return {
@@ -108,6 +108,18 @@ def _undo(viewer: Viewer, merge: Merge, *, is_trial: bool) -> dict[str, Any]:
         "kept": [_kept_text(viewer, kept) for kept in report.kept],
         "finishes": not all(map(is_merge, report.finished)),  # an earlier undo, which it had held up
     }
+
+
+def _needs(merges: Iterable[Merge]) -> dict[str, set[tuple[str, type[Model]]]]:
+    """By cause, the actions on models that undoing each of these merges takes."""
+    needs = {m.cause: {(action, registry[m.entity].model) for action in ("add", "change")} for m in merges}
+    pages = db.rows_of(JournalPage).filter(cause__in=needs, reverts=None)
+    pages = pages.exclude(kind__in=[Kind.NEEDED, Kind.POINTING])
+    models = journal.models_of(pages)
+    for cause, label, kind in pages.values_list("cause", "entity", "kind").distinct():
+        if (model := models[label]) and model is not MergedId:
+            needs[cause] |= {("change", owner(model)), *([("add", model)] if kind == Kind.DELETED else [])}
+    return needs
 
 
 def _kept_text(viewer: Viewer, kept: merging.Kept) -> str:
@@ -138,15 +150,14 @@ def _context(viewer: Viewer, merge: Merge) -> dict[str, Any]:
 
 def _described(viewer: Viewer, merges: Sequence[Merge]) -> Iterator[dict[str, Any]]:
     stored = records.follow(viewer, ((merge.entity, merge.survivor) for merge in merges))
-    models, names = {m.entity: registry[m.entity].model for m in merges}, records.names_of_losers(merges)
-    may_unmerge = {label: viewer.may_all(model, "add", "change") for label, model in models.items()}
+    names, needs, lacks = records.names_of_losers(merges), _needs(merges), cache(viewer.lacks)
     for merge in merges:
-        noun = models[merge.entity]._meta.verbose_name
+        noun = registry[merge.entity].model._meta.verbose_name
         yield viewer.link(stored.get((merge.entity, merge.survivor))) | {
             "merge": merge,
             "noun": noun,
             "losers": [(pk, names.get((merge.cause, pk), noun)) for pk in merge.losers],
-            "may_unmerge": may_unmerge[merge.entity],
+            "lacks": lacks(frozenset(needs[merge.cause])),
         }
 
 

@@ -248,9 +248,10 @@ def test_merge_and_unmerge_need_permissions_on_related_models(shop):
         assert client.post(path, hidden(page) | {"confirm": ""}).status_code == 403
     done = merge(Customer, pair[0], pair[1:])
     for lacks, text in (("change_order", "change orders"), ("add_card", "add cards")):
-        reply = staff_without(shop, lacks).post(
-            url("merge_unmerge", done.pk), {"merge": done.pk, "confirm": ""}
-        )
+        client = staff_without(shop, lacks)
+        assert "Unmerge…" not in text_of(client.get(url("merge_changelist")))
+        assert f"needs permission to {text}" in text_of(client.get(url("merge_change", done.pk)))
+        reply = client.post(url("merge_unmerge", done.pk), {"merge": done.pk, "confirm": ""})
         assert f"needs permission to {text}" in said(reply)
     assert Customer.objects.count() == 1
 

@@ -187,6 +187,15 @@ def test_many_to_many_rows_are_named_by_their_ends(admin_client):
     assert "1 link between contacts and tags will move" in text_of(page)
 
 
+def test_staff_can_unmerge_records_that_had_the_same_tag(client, db):
+    contacts, tag = [Contact.objects.create(first_name="Ann") for _ in range(2)], Tag.objects.create(name="a")
+    tag.contacts.set(contacts)
+    done = merge(Contact, contacts[0], contacts[1:])
+    client.force_login(StaffFactory(may=["crm"]))
+    client.post(url("merge_unmerge", done.pk), {"merge": done.pk, "confirm": ""})
+    assert tag.contacts.count() == 2
+
+
 def test_the_reasons_for_keeping_something_name_records_and_give_no_ids(admin_user):
     ann, tag = Contact.objects.create(first_name="Ann"), Tag.objects.create(name="Partner")
     why = [
