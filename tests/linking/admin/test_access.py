@@ -101,7 +101,6 @@ def state():
     derived = (
         "Scan",
         "StoredSuggestion",
-        "WordIndex",
         "Change",
         "KeyEntry",
         "IndexState",
