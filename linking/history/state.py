@@ -19,7 +19,7 @@ from linking.messages import Message
 from linking.models import Binding, JournalPage
 from linking.relations import lineage, pointing_at
 from linking.tables.text import RowId, Tables
-from linking.values import concrete, load
+from linking.values import Values, concrete, load
 
 Node = tuple[type[Model], Any]
 """A model and a primary key."""
@@ -42,6 +42,20 @@ class Outcome:
     @property
     def kept(self) -> list[Kept]:
         return [*self.lost, *self.reasons.values()]
+
+
+@dataclass(slots=True)
+class Record:
+    """A stored record, with its present values and those of its entries that stand.
+
+    ``creation`` has its creation, if that is to be taken back, and what the same cause added at once.
+    """
+
+    id: str
+    pk: Any
+    now: Values
+    entries: list[Entry]
+    creation: list[Entry]
 
 
 class Written(NamedTuple):
@@ -207,9 +221,8 @@ class DeletionQueue:
         needed: dict[type[Model], dict[Any, str]] = defaultdict(dict)
         for model in filter(None, journal.models_of(pages).values()):
             keys = [f for f in model._meta.fields if isinstance(f, ForeignKey) and f.target_field.primary_key]
-            for entry in (
-                journal.standing(model, pages.filter(entity=model._meta.label_lower)) if keys else ()
-            ):
+            own = pages.filter(entity=model._meta.label_lower)
+            for entry in journal.standing(model, own) if keys else ():
                 for key in keys:
                     target = load(key, (entry.change.before or {}).get(key.name))
                     needed[concrete(key.target_field.model)][target] = entry.cause

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from linking import aliases
 from linking.messages import Message, msg
 from linking.models import Question
 from linking.resolving import changes, problems
@@ -100,7 +101,7 @@ class LinkPlanner:
                 message = problems.INCOMPLETE(noun=level.noun, field=verbose_name(level.model, name))
                 problem = Problem(level.column_of(name), message)
                 return action.rejected([problem])
-        return action
+        return self.without_late_fills(action) if self.identities.led_to or self.identities.bound else action
 
     def _if_missing(self, claim: Claim, record: New, pool: list[Claim]) -> Action | None:
         """What becomes of a link whose record does not exist, unless the link is to create it."""
@@ -224,6 +225,38 @@ class LinkPlanner:
                 draft, record, stored, self.identities, self.rulings, self.members, self.follow
             ).action()
         return action._replace(notes=[*action.notes, *notes]) if notes else action
+
+    def with_conflicts(self, action: Action) -> Action:
+        """A held row asks at once about all conflicts of its links, while the rest of its file is there."""
+        if not (action.outcome == "held" and action.asks):
+            return action
+        ids, below = self.identities, dict.fromkeys(claim for row in action.claims for claim in row.below())
+        found = (c for c in below if type(ids.verdicts.get(c)) is Match and c not in ids.done)
+        asks = (ask for claim in found for ask in self.action(claim).asks if ask.is_between_links)
+        return action._replace(asks=list(dict.fromkeys([*action.asks, *asks])))
+
+    def without_late_fills(self, action: Action) -> Action:
+        """For claims that were stored before. A merge may make a link agree that they did not write then.
+
+        Followed now, it would fill its record's blanks, and the same file would change something.
+        """
+        late = [claim for claim in action.uses if action.stored and self._agrees_since_merge(action, claim)]
+        return action._replace(uses=[claim for claim in action.uses if claim not in late]) if late else action
+
+    def _agrees_since_merge(self, action: Action, claim: Claim) -> bool:
+        ids, link, name = self.identities, self.linked.get(claim), claim.level.relation.name
+        if self.rulings.is_release or not link or link.outcome != "updated":
+            return False
+        # A row's binding does not cover the further cells of its links, so those may be news.
+        if not action.level.path and claim.wording != claim.identity:
+            return False
+        givers = (one for one in action.claims if claim in one.links.get(name, ()))
+        if not all(one in ids.bound or action.record in ids.led_to.get(one, ()) for one in givers):
+            return False
+        return name not in {**action.values, **action.added} and (
+            name in self.rulings.choices(action.level, action.record)
+            or len(aliases.family(claim.level.entity, [link.record])) > 1
+        )
 
     def settle_spellings(self, used: set[Claim], written: dict[tuple[str, Record], Values]) -> None:
         """Each field of a linked record gets the spelling of the first ``used`` claim, unless ``written``."""
