@@ -119,7 +119,7 @@ def scale():
 
 
 def new_rows():
-    """What looking for look-alikes adds to the preview of 1,000 new companies among 100,000, in CPU time."""
+    """What looking for look-alikes adds to the preview of 1,000 new companies among 100,000."""
     from importer.runs import lookalikes
     from linking import suggestions
     from linking.entities import entity_for
@@ -135,8 +135,8 @@ def new_rows():
     lines = [",".join(f'"{row.get(field, "")}"' for field in labelled.FIELDS) for row in rows]
     imports.load("companies", "name", "Warm-up")  # builds the key index
 
-    def once(work):
-        return timeit.timeit(work, number=1, timer=cpu_time)
+    def once(work, timer=cpu_time):
+        return timeit.timeit(work, number=1, timer=timer)
 
     def best(work):
         return min(once(work) for _ in range(5))
@@ -149,9 +149,10 @@ def new_rows():
             preview()
 
     first = once(preview)  # which also imports the scoring modules
-    plain, full = map(mean, zip(*[(once(plain_preview), once(preview)) for _ in range(15)], strict=True))
-    more = full - plain
-    print(f"A preview takes {plain:.2f} s, and look-alikes add {more:.2f} s: {more / plain:.1f} times that.")
+    for unit, timer in (("s", time.perf_counter), ("s of CPU", cpu_time)):
+        rounds = [(once(plain_preview, timer), once(preview, timer)) for _ in range(15)]
+        plain, full = map(mean, zip(*rounds, strict=True))
+        print(f"A preview takes {plain:.2f} {unit}, and look-alikes add {full / plain - 1:.1f} times that.")
     print(f"A process's first search adds {first - plain:.2f} s.")
     form = best(lambda: suggestions.resembling(entity_for(company), "", rows[:1], same_key=True))
     print(f"The add form's warning takes {form:.2f} s.")
