@@ -30,7 +30,7 @@ COUNTED = (*OUTCOMES, "retired", "restored")
 
 def count(questions: Sequence[int], **_: Any) -> dict[int, int]:
     """The number of held rows by question id. A row that several runs hold counts once."""
-    waiting = db.having(db.rows_of(Waits), "question", questions)
+    waiting = db.filter_in(db.rows_of(Waits), "question", questions)
     return dict(waiting.values_list("question").annotate(Count("heldrow__fingerprint", distinct=True)))
 
 
@@ -95,7 +95,7 @@ def _release_all(waits: QuerySet[Any], released: Released, *, is_asked_for: bool
 @contextmanager
 def _remembering(answer: int, questions: Sequence[int]) -> Iterator[None]:
     """Store the rows that the block releases and its changes to the counts, for ``hold_again``."""
-    waits = db.having(db.rows_of(Waits), "question", questions)
+    waits = db.filter_in(db.rows_of(Waits), "question", questions)
     rows = list(db.rows_of(HeldRow).filter(pk__in=waits.values("heldrow")).values()[: MOST_REMEMBERED + 1])
     if len(rows) > MOST_REMEMBERED:
         yield
@@ -163,7 +163,7 @@ def _put_back(run: Run, rows: list[dict[str, Any]]) -> None:
         raise Refused(msg("A later answer has imported some of its rows. Change that answer first."))
     _delete(list(filter(None, again)))
     asked = [(row["id"], pk) for row in rows for pk in row.pop("questions")]
-    left = set(db.having(db.rows_of(Question), "pk", {pk for _, pk in asked}).values_list("pk", flat=True))
+    left = set(db.filter_in(db.rows_of(Question), "pk", {pk for _, pk in asked}).values_list("pk", flat=True))
     waits = [
         Waits(heldrow_id=row, question_id=pk) for row, pk in asked if pk in left
     ]  # a discard drops others
@@ -245,7 +245,7 @@ def _remove(rows: QuerySet[HeldRow]) -> None:
     asked = db.rows_of(Question).filter(held_rows__in=rows, state=Question.State.OPEN)
     ids = set(asked.values_list("pk", flat=True))
     _delete(list(rows.values_list("pk", flat=True)))
-    db.having(db.rows_of(Question), "pk", ids).filter(held_rows=None).delete()
+    db.filter_in(db.rows_of(Question), "pk", ids).filter(held_rows=None).delete()
     drop_needless_traces()
 
 

@@ -42,7 +42,7 @@ def prune_imports(before: datetime, *, dry_run: bool = False) -> Pruned:
     """
     pruned, runs = lock.write("pruning imports", lambda: _begin(before, dry_run))
     if not dry_run:
-        _empty(db.having(db.rows_of(Run), "pk", runs), before)
+        _empty(db.filter_in(db.rows_of(Run), "pk", runs), before)
         for entity in registry.values():
             index.update(entity)
     pruned.snapshots = merging.prune(before, dry_run)
@@ -57,7 +57,7 @@ def _begin(before: datetime, dry_run: bool) -> tuple[Pruned, list[int]]:
     """
     old = _at_rest(before)
     ids = list(old.exclude(_may_resume()).values_list("pk", flat=True))
-    runs, repeats = db.having(db.rows_of(Run), "pk", ids), _held_again(set(ids))
+    runs, repeats = db.filter_in(db.rows_of(Run), "pk", ids), _held_again(set(ids))
     names = set(map(str, ids))
     pruned = Pruned(
         uploads=len(_uploads(runs)),

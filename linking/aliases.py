@@ -28,7 +28,7 @@ def survivors(entity: Entity, ids: Iterable[Any]) -> dict[Any, Any]:
     result: dict[Any, Any] = {}
     followed: set[tuple[Any, Any]] = set()  # ids that were used again could make a loop
     while now:
-        rows = db.having(db.rows_of(entity.model).order_by(), "pk", now.values())
+        rows = db.filter_in(db.rows_of(entity.model).order_by(), "pk", now.values())
         stored = set(rows.values_list("pk", flat=True))
         result.update({given: pk for given, pk in now.items() if pk in stored})
         merged = merged_ids(entity, set(now.values()) - stored)
@@ -49,7 +49,7 @@ def family(entity: Entity, pks: Iterable[Any]) -> dict[str, Any]:
 def merged_ids(entity: Entity, ids: Collection[Any]) -> list[MergedId]:
     """For those of the ids that were merged away: into which record, and by which merge."""
     merged = db.rows_of(MergedId).filter(entity=entity.label)
-    return list(db.having(merged, "old", map(str, ids))) if ids else []
+    return list(db.filter_in(merged, "old", map(str, ids))) if ids else []
 
 
 def lost_values(
@@ -84,7 +84,7 @@ def forget(entity: Entity, ids: Collection[str]) -> None:
     if not (gone := set(ids).difference(one.old for one in merged_ids(entity, ids))):
         return
     # The ids of a record that its feed has deleted stay, for an undo to bring back.
-    bound = db.having(db.rows_of(Binding).filter(entity=entity.label), "record", gone)
+    bound = db.filter_in(db.rows_of(Binding).filter(entity=entity.label), "record", gone)
     bound.exclude(record__in=bound.exclude(retired="").values("record")).delete()
     if isinstance(entity.model._meta.pk, AutoField | UUIDField):
         # No other record gets its id, so all of it can wait for the undo of the run that has deleted it.
@@ -94,7 +94,7 @@ def forget(entity: Entity, ids: Collection[str]) -> None:
             gone.difference_update(records)
     named = [(Alias, "record"), (Answer, "record"), (PassedOver, "record"), (Pair, "left"), (Pair, "right")]
     for model, field in named:
-        db.having(db.rows_of(model).filter(entity=entity.label), field, gone).delete()
+        db.filter_in(db.rows_of(model).filter(entity=entity.label), field, gone).delete()
 
 
 def absence(entity: Entity, pk: Any) -> Refused:
@@ -111,5 +111,5 @@ def targets_now(key: Any, values: Iterable[Any]) -> dict[Any, Any]:
     target, wanted = key.target_field, {value for value in values if value is not None}
     if target.primary_key or not wanted:
         return survivors(entity_or_plain(target.model), wanted)
-    stored = db.having(db.rows_of(target.model).order_by(), target.name, wanted)
+    stored = db.filter_in(db.rows_of(target.model).order_by(), target.name, wanted)
     return {value: value for value in stored.values_list(target.attname, flat=True)}

@@ -109,7 +109,9 @@ def forget(cause: str, sparing: Iterable[tuple[str, str]] = ()) -> None:
     for model in (Binding, PassedOver):
         rows = db.rows_of(model).filter(cause=cause)
         for label, records in spared.items():
-            rows = rows.exclude(pk__in=db.having(rows.filter(entity=label), "record", records).values("pk"))
+            rows = rows.exclude(
+                pk__in=db.filter_in(rows.filter(entity=label), "record", records).values("pk")
+            )
         rows.delete()
 
 
@@ -166,7 +168,7 @@ def choices(entity: Entity, pks: Collection[Any]) -> dict[Any, dict[str, Choices
     if not pks or not rows.exists():
         return {}
     family = aliases.family(entity, pks)
-    found = list(db.having(rows, "record", family).values_list("record", "field", "value", "last_binding"))
+    found = list(db.filter_in(rows, "record", family).values_list("record", "field", "value", "last_binding"))
     fields = {
         field.name: field for field in (*entity.model._meta.concrete_fields, *entity.model._meta.many_to_many)
     }

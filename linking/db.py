@@ -143,7 +143,7 @@ class AnyOf(models.Lookup):
         return f"{column} = ANY(%s)", (*params, self.rhs)
 
 
-def having(queryset: models.QuerySet[Any], field: str, values: Iterable[Any]) -> models.QuerySet[Any]:
+def filter_in(queryset: models.QuerySet[Any], field: str, values: Iterable[Any]) -> models.QuerySet[Any]:
     """The rows whose ``field`` has one of ``values``."""
     prepare, database = get_field(queryset.model, field).get_db_prep_value, connection()
     prepared = list(values)

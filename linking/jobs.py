@@ -39,7 +39,7 @@ def background(kind: str, subjects: Iterable[Any] | None = None) -> QuerySet[Bac
     """The background jobs of a kind, each with ``is_stalled``."""
     found: QuerySet[Any] = db.rows_of(BackgroundJob).filter(kind=kind)
     found = found.annotate(is_stalled=BackgroundJob.stalled())
-    return found if subjects is None else db.having(found, "subject", map(str, subjects))
+    return found if subjects is None else db.filter_in(found, "subject", map(str, subjects))
 
 
 def row_of(job: Job) -> QuerySet[Any]:

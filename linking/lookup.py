@@ -177,7 +177,7 @@ class Finder:
             return [(value, self.entity.to_pk(value)) for value in values]
         rows = db.rows_of(self.entity.model).filter(self.keys.in_scope).order_by()
         for name, texts in zip(key.fields, zip(*map(key.split, values), strict=True), strict=True):
-            rows = db.having(rows, name, map(self.entity.get_field(name).to_python, set(texts)))
+            rows = db.filter_in(rows, name, map(self.entity.get_field(name).to_python, set(texts)))
         found = ((key.value(row), row["pk"]) for row in rows.values("pk", *key.fields))
         return [(value, pk) for value, pk in found if value in values]
 
@@ -185,12 +185,12 @@ class Finder:
         pks = set(pks).difference(self.found.records)
         if not pks:
             return
-        rows = db.having(db.rows_of(self.entity.model), "pk", pks).filter(self.keys.in_scope).order_by()
+        rows = db.filter_in(db.rows_of(self.entity.model), "pk", pks).filter(self.keys.in_scope).order_by()
         fields = self.fields
         found = list(rows.values_list(*fields, "pk"))
         read = dict(zip(map(itemgetter(-1), found), map(dict, map(zip, repeat(fields), found)), strict=True))
         self.found.records.update(read)
         for allowed in (self.entity.get_queryset(), self.visible):
             if read and allowed is not None and (allowed.query.where or allowed.query.is_empty()):
-                shown = db.having(allowed.using(db.alias()).order_by(), "pk", read)
+                shown = db.filter_in(allowed.using(db.alias()).order_by(), "pk", read)
                 self.found.hidden.update(read.keys() - set(shown.values_list("pk", flat=True)))

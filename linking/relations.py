@@ -49,7 +49,7 @@ class Relation:
         rows = self.model._base_manager.using(self.database).order_by()
         held = [value for value in map(self.held, values) if value is not None]
         if self.type_field is None:
-            return db.having(rows, self.field.attname, held)
+            return db.filter_in(rows, self.field.attname, held)
         wanted = {f"{self.type_field.attname}__in": self.types, f"{self.field.attname}__in": held}
         return rows.filter(**wanted)
 
@@ -69,7 +69,7 @@ def pointing_at(model: type[models.Model], pks: Collection[Any]) -> Iterator[Poi
     """
     relations = relations_to(model)
     targets = list(dict.fromkeys(relation.target.attname for relation in relations))
-    records = list(db.having(db.rows_of(model).order_by(), "pk", pks).values("pk", *targets))
+    records = list(db.filter_in(db.rows_of(model).order_by(), "pk", pks).values("pk", *targets))
     for relation in relations:
         owners = {relation.held(record[relation.target.attname]): record["pk"] for record in records}
         rows = relation.rows(record[relation.target.attname] for record in records)

@@ -35,7 +35,7 @@ def in_circles(key: Any, parents: Mapping[Any, Any]) -> set[Any]:
     if not (options or _treebeard_bases(model)) or key.name != getattr(options, "parent_attr", "parent"):
         return set()
     while above := set(known.values()) - known.keys() - {None}:
-        stored = db.having(db.rows_of(model), "pk", above).values_list("pk", key.attname)
+        stored = db.filter_in(db.rows_of(model), "pk", above).values_list("pk", key.attname)
         known |= dict.fromkeys(above) | dict(stored)
 
     def leads_back(node: Any) -> bool:
@@ -50,7 +50,7 @@ def in_circles(key: Any, parents: Mapping[Any, Any]) -> set[Any]:
 
 def placed(model: type[models.Model], pks: Collection[Any]) -> set[Any]:
     """Those of the records that have a parent or children in a tree with no parent field."""
-    nodes = db.having(db.rows_of(model), "pk", pks) if is_positional(model) else ()
+    nodes = db.filter_in(db.rows_of(model), "pk", pks) if is_positional(model) else ()
     return {node.pk for node in nodes if not (node.is_root() and node.is_leaf())}
 
 

@@ -43,7 +43,7 @@ class HeldRows(Holder):
         return Count("held_rows__fingerprint", distinct=True)
 
     def models(self, questions: Collection[int]) -> set[type[Model]]:
-        waits = db.having(db.rows_of(Waits), "question", questions)
+        waits = db.filter_in(db.rows_of(Waits), "question", questions)
         return set(map(apps.get_model, waits.values_list("heldrow__entity", flat=True).distinct()))
 
     def samples(self, viewer: Viewer, question: Question) -> list[dict[str, Any]]:
@@ -54,7 +54,7 @@ class HeldRows(Holder):
         return [_sample(viewer, source, rows) for source, rows in _by_source(first).items()]
 
     def offers(self, questions: Collection[Question]) -> list[Offer]:
-        waits = db.having(db.rows_of(Waits), "question", [question.pk for question in questions])
+        waits = db.filter_in(db.rows_of(Waits), "question", [question.pk for question in questions])
         waits = waits.order_by("heldrow").select_related("heldrow", "question")[:MOST_OFFERS]
         readers = {(s.run_id, s.position): _Reader(s) for s in _by_source([wait.heldrow for wait in waits])}
         return [readers[w.heldrow.run_id, w.heldrow.file].offer(w.heldrow, w.question) for w in waits]

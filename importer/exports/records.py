@@ -54,7 +54,7 @@ def in_scope(records: Any, model: type[models.Model], scope: Any) -> Any:
     if _can_be_narrowed(records):
         return records.filter(condition)
     records = list(records)
-    stored = db.having(db.rows_of(model).filter(condition), "pk", (record.pk for record in records))
+    stored = db.filter_in(db.rows_of(model).filter(condition), "pk", (record.pk for record in records))
     ids = set(stored.values_list("pk", flat=True))
     return [record for record in records if record.pk in ids]
 
@@ -230,7 +230,7 @@ class Relation:
                 missing = wanted
                 for _, cells in self.columns:
                     cells.clear()
-            records = list(db.having(self.records, self.key, missing - {None}))
+            records = list(db.filter_in(self.records, self.key, missing - {None}))
             found = {getattr(one, self.key): one for one in records}
             for field in self.fields:
                 _follow(records, _path(field)[1:], field)

@@ -175,7 +175,7 @@ def _without_clashes(job: Job, plan: Plan, names: tuple[str, ...]) -> Plan:
         return plan
     rows = db.rows_of(schema.model).order_by()
     for place, name in enumerate(names):
-        rows = db.having(rows, name, {v[place] for v in wanted.values() if not isinstance(v[place], New)})
+        rows = db.filter_in(rows, name, {v[place] for v in wanted.values() if not isinstance(v[place], New)})
     leaving = {plan.actions[n].record for n in wanted}  # they may free a value for a later row
     taken = {tuple(values) for pk, *values in rows.values_list("pk", *names) if pk not in leaving}
     foreseen, actions = job.resolver.cache.unique[names], list(plan.actions)

@@ -339,7 +339,7 @@ def _delete(
 def _names(job: Job, pks: Sequence[Any]) -> dict[Any, str]:
     return {
         record.pk: str(record)
-        for record in db.having(db.rows_of(job.schema.entity.model), "pk", pks).iterator()
+        for record in db.filter_in(db.rows_of(job.schema.entity.model), "pk", pks).iterator()
     }
 
 

@@ -82,17 +82,19 @@ class Holding:
         if not wanted:
             return {}
         asked = defaultdict(list)
-        waits = db.having(db.rows_of(Waits), "heldrow", wanted).filter(question__state=Question.State.OPEN)
+        waits = db.filter_in(db.rows_of(Waits), "heldrow", wanted).filter(question__state=Question.State.OPEN)
         pairs = list(waits.values_list("heldrow", "question"))
-        questions = db.having(db.rows_of(Question), "pk", {question for _, question in pairs}).in_bulk()
+        questions = db.filter_in(db.rows_of(Question), "pk", {question for _, question in pairs}).in_bulk()
         for held, question in pairs:
             asked[held].append(questions[question])
-        return {wanted[one.pk]: (one, asked[one.pk]) for one in db.having(db.rows_of(HeldRow), "pk", asked)}
+        return {
+            wanted[one.pk]: (one, asked[one.pk]) for one in db.filter_in(db.rows_of(HeldRow), "pk", asked)
+        }
 
     def _leave_parts_of_conflicts(self) -> None:
         """A file that has only some of the rows in conflict may well have them right."""
         found, self._is_checked = set(self._found.values()), True
-        conflicts = db.having(db.rows_of(Waits), "heldrow", found).filter(
+        conflicts = db.filter_in(db.rows_of(Waits), "heldrow", found).filter(
             question__kind=Question.Kind.CONFLICT
         )
         rows = defaultdict(set)

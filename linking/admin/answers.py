@@ -51,7 +51,9 @@ def under_way() -> set[int]:
 
 
 def rows_of(questions: Collection[Question]) -> int:
-    return visible.rows_held(db.having(db.rows_of(Question), "pk", [question.pk for question in questions]))
+    return visible.rows_held(
+        db.filter_in(db.rows_of(Question), "pk", [question.pk for question in questions])
+    )
 
 
 def may_link(viewer: Viewer, question: Question, record: Model) -> bool:
@@ -259,7 +261,7 @@ def _take_back(viewer: Viewer, answer: Answer, *, is_trial: bool = False) -> lis
         if lacks := viewer.lacks(needs):
             raise Refused(lacks)
         asked = review.reopen(answer.question_id, by=viewer.name, quietly=is_trial)
-        if db.having(visible.questions(viewer), "pk", asked).count() < len(asked):
+        if db.filter_in(visible.questions(viewer), "pk", asked).count() < len(asked):
             raise Refused(msg("Some of its rows are from an import that you may not see."))
         transaction.set_rollback(is_trial, db.alias())
         return asked

@@ -158,7 +158,7 @@ def _check_reach(viewer: Viewer, entity: Entity, ids: list[Any]) -> None:
     found = records.fetch(viewer, entity, ids).values()
     if not all(may_merge(viewer, entity, record) for record in found):
         raise PermissionDenied
-    existing = db.having(db.rows_of(entity.model), "pk", [entity.to_pk(str(pk)) for pk in ids])
+    existing = db.filter_in(db.rows_of(entity.model), "pk", [entity.to_pk(str(pk)) for pk in ids])
     if existing.count() > len(found) or records.used_by_others(viewer, entity, found):
         raise Refused(
             msg("These groups reach records that you cannot see. That needs someone with wider access.")

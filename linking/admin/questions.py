@@ -208,7 +208,7 @@ def together(viewer: Viewer) -> HttpResponse | None:
 def _selected(queue: Queue, action: str) -> list[Question]:
     """A value of ``question`` may join ids by commas. Those that cannot take the answer are left out."""
     is_all, lists = read(queue.viewer, all=ButtonField(), question=ListField(SimpleArrayField(NumberField())))
-    questions = queue.questions if is_all else db.having(queue.questions, "pk", chain(*lists))
+    questions = queue.questions if is_all else db.filter_in(queue.questions, "pk", chain(*lists))
     chosen, busy = list(visible.ranked(questions)), answers.under_way()
     fitting = [q for q in chosen if action in ALLOWED[q.kind] and q.pk not in busy]
     if not fitting:

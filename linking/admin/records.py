@@ -72,13 +72,13 @@ def reachable(viewer: Viewer, model: type[Model]) -> QuerySet[Any]:
 
 
 def seen(viewer: Viewer, entity: Entity, pks: Iterable[Any]) -> set[Any]:
-    return set(db.having(reachable(viewer, entity.model), "pk", pks).values_list("pk", flat=True))
+    return set(db.filter_in(reachable(viewer, entity.model), "pk", pks).values_list("pk", flat=True))
 
 
 def fetch(viewer: Viewer, entity: Entity, ids: Iterable[Any]) -> dict[str, Any]:
     """By id as text. What is gone or out of reach is left out."""
     pks = [entity.to_pk(str(pk)) for pk in ids]
-    return {str(r.pk): r for r in db.having(reachable(viewer, entity.model), "pk", pks)} if pks else {}
+    return {str(r.pk): r for r in db.filter_in(reachable(viewer, entity.model), "pk", pks)} if pks else {}
 
 
 def follow(viewer: Viewer, ids: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Any]:
@@ -122,7 +122,7 @@ def linked_names(viewer: Viewer, field: Any, pointers: Collection[str]) -> dict[
         followed = follow(viewer, ((model._meta.label, pk) for pk in pointers))
         found = {pk: record for (_, pk), record in followed.items()}
     elif viewer.may("view", model):
-        rows = db.having(reachable(viewer, model), target.name, pointers)
+        rows = db.filter_in(reachable(viewer, model), target.name, pointers)
         found = {str(getattr(row, target.attname)): row for row in rows}
     unknown = msg("a %(noun)s that is gone or hidden", noun=model._meta.verbose_name)
     return {pointer: str(found.get(pointer, unknown)) for pointer in pointers}

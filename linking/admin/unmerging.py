@@ -93,7 +93,7 @@ def _undo(viewer: Viewer, merge: Merge, *, is_trial: bool) -> dict[str, Any]:
             why = why.replacing(id=in_quotes(name), reason=reason)
         raise Refused(why) from error
     pks = [entity.to_pk(merge.survivor), *report.restored[entity.model._meta.label]]
-    stored = list(db.having(db.rows_of(entity.model), "pk", pks))
+    stored = list(db.filter_in(db.rows_of(entity.model), "pk", pks))
     if not seen.issuperset(report.merges) or records.used_by_others(viewer, entity, stored):
         raise Refused(
             msg("This unmerge reaches records that you cannot see. It needs someone with wider access.")

@@ -54,7 +54,7 @@ def _act_in_log(stack: ExitStack, user: Any) -> None:
 def note_deletion(model: type[Model], pks: Collection[Any], reason: str) -> None:
     """Before these records are deleted without signals."""
     if pks and _is_audited(model):
-        for record in db.having(db.rows_of(model), "pk", pks):
+        for record in db.filter_in(db.rows_of(model), "pk", pks):
             _add_history(record, DELETED, reason)
             _add_log_entry(record, None)
 
@@ -75,7 +75,7 @@ def noting_changes(reason: str) -> Iterator[None]:
                 histories[entity_or_plain(model).to_pk(entry.change.record)].append(entry)
         members = {field: _members(field, last, histories) for field in model._meta.many_to_many}
         pks = set(histories).union(*members.values())
-        for record in db.having(db.rows_of(model), "pk", pks).iterator() if pks else ():
+        for record in db.filter_in(db.rows_of(model), "pk", pks).iterator() if pks else ():
             own = {field: changes[record.pk] for field, changes in members.items() if record.pk in changes}
             _note(record, histories[record.pk], own, reason)
 

@@ -113,10 +113,10 @@ def through_rows(field: Any, leaving: Mapping[Any, Collection[Any]]) -> dict[Any
     """For ``Change.before``: each record's through rows to these members, which are about to be removed."""
     source, target = ends(field)
     rows = db.rows_of(source.model).order_by("pk")
-    mirrors = db.having(rows, target.name, leaving) if field.remote_field.symmetrical else rows.none()
+    mirrors = db.filter_in(rows, target.name, leaving) if field.remote_field.symmetrical else rows.none()
     ids = {(own, other): pk for own, other, pk in mirrors.values_list(target.attname, source.attname, "pk")}
     names, found = [f.name for f in source.model._meta.concrete_fields if not f.generated], defaultdict(list)
-    for row in db.having(rows, source.name, leaving).values(*names):
+    for row in db.filter_in(rows, source.name, leaving).values(*names):
         if row[target.name] in leaving[row[source.name]]:
             mirror = ids.get((row[source.name], row[target.name]))
             values = dump_values(source.model, row)

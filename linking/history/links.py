@@ -148,7 +148,7 @@ class Links:
     def _read(self, owners: set[Any]) -> dict[Pair, list[tuple[Any, ...]]]:
         """For each pair, its rows, oldest first: the id, and then the extra fields."""
         names = [self.source.attname, self.target.attname, "pk", *(field.attname for field in self.extras)]
-        rows = db.having(db.rows_of(self.through), self.source.name, owners)
+        rows = db.filter_in(db.rows_of(self.through), self.source.name, owners)
         found = defaultdict(list)
         for row in rows.order_by("pk").select_for_update().values_list(*names):
             found[row[:2]].append(row[2:])

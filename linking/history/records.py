@@ -94,7 +94,7 @@ class Batch:
         records = {self.to_pk(record): record for record in self.histories}
         rows = db.rows_of(self.model).order_by(*(field.attname for field in self.model._meta.pk_fields))
         is_composite = not self.model._meta.pk.column
-        rows = rows.filter(pk__in=list(records)) if is_composite else db.having(rows, "pk", records)
+        rows = rows.filter(pk__in=list(records)) if is_composite else db.filter_in(rows, "pk", records)
         found = rows.select_for_update().values_list("pk", *self.fields)
         return {records[pk]: dict(zip(self.fields, row, strict=True)) for pk, *row in found}
 

@@ -86,7 +86,7 @@ def revert(cause: str, *, quietly: bool = False) -> dict[str, Outcome]:
 def prune(causes: Collection[str]) -> None:
     """Drop these causes from the journal. They can no longer be reverted, and what was kept of them stays."""
     for model in (Leftover, JournalPage):
-        db.having(db.rows_of(model), "cause", causes).delete()
+        db.filter_in(db.rows_of(model), "cause", causes).delete()
 
 
 def _drop_traces(cause: str, kept: Collection[Kept]) -> None:
@@ -102,7 +102,7 @@ def _drop_traces(cause: str, kept: Collection[Kept]) -> None:
     needless = [
         pk for pk, *record, values in found if left.get(tuple(record), set()).isdisjoint(["", *values])
     ]
-    db.having(made, "pk", needless).delete()
+    db.filter_in(made, "pk", needless).delete()
     bindings.forget(cause, [record for record, fields in left.items() if "" in fields])
     dropping_traces.send(None, cause=cause, kept=kept)
 

@@ -32,7 +32,7 @@ def delete(cause: str, entity: Entity, pks: Collection[Any]) -> set[Any]:
     if trees.place_fields(model):  # all tenants share a tree's numbering
         lock.take_shared_records()
     own = [end for f in model._meta.many_to_many for end in journal.ends(f)[: 1 + f.remote_field.symmetrical]]
-    stored = db.having(db.rows_of(model), "pk", pks).order_by("pk").select_for_update()
+    stored = db.filter_in(db.rows_of(model), "pk", pks).order_by("pk").select_for_update()
     free = set() if trees.is_positional(model) else set(stored.values_list("pk", flat=True))
     pointers = list(pointing_at(model, free))
     free -= {pointer.record for pointer in pointers if pointer.relation.field not in own}

@@ -208,7 +208,7 @@ class DeletionQueue:
         """For each of the records that a feed gives after this revert, the run that says so."""
         records = {str(pk): pk for pk in pks}
         ids = db.rows_of(Binding).filter(entity=model._meta.label_lower, kind=Binding.Kind.FEED)
-        ids = db.having(ids, "record", records).exclude(cause__in=self.state.causes).order_by("pk")
+        ids = db.filter_in(ids, "record", records).exclude(cause__in=self.state.causes).order_by("pk")
         latest = {digest: rest for digest, *rest in ids.values_list("digest", "record", "cause", "retired")}
         return {records[record]: cause for record, cause, retired in latest.values() if not retired}
 

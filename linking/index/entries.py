@@ -61,7 +61,7 @@ def sync(*entities: Entity) -> dict[str, Pending]:
         left = set[str]()
         for ids in _take(entity, left) if entity.keys and tables[0].has_queue else ():
             records = read_records(entity, ids)
-            db.having(_stored(entity), "record", ids).delete()
+            db.filter_in(_stored(entity), "record", ids).delete()
             save_entries(entry_rows(entity, records))
             aliases.forget(entity, ids.difference(map(str, records)))
         result[entity.label] = _pending(entity, tables, left)
@@ -187,7 +187,7 @@ def drift(entity: Entity) -> int:
     wrong: Counter[str] = Counter()
     seen = 0
     for batch in read_all(entity):
-        rows = db.having(stored, "record", map(str, batch)).values_list("record", "key", "digest")
+        rows = db.filter_in(stored, "record", map(str, batch)).values_list("record", "key", "digest")
         found = {(record, key, value.hex) for record, key, value in rows}
         differing = found.symmetric_difference(entries_for(entity, batch))
         wrong.update(record for record, _ in {entry[:2] for entry in differing})
@@ -203,7 +203,7 @@ def _orphans(entity: Entity) -> Iterator[str]:
     """The id in each entry whose record is gone."""
     rest = ids = _stored(entity).order_by("record").values_list("record", flat=True)
     while batch := list(rest[:BATCH]):
-        yield from db.having(ids, "record", missing(entity, batch))
+        yield from db.filter_in(ids, "record", missing(entity, batch))
         rest = ids.filter(record__gt=batch[-1])
 
 
@@ -227,7 +227,7 @@ def read_keys(entity: Entity, queryset: QuerySet[Any]) -> dict[Any, Values]:
 
 
 def read_records(entity: Entity, ids: Iterable[str]) -> dict[Any, Values]:
-    return read_keys(entity, db.having(db.rows_of(entity.model).order_by(), "pk", map(entity.to_pk, ids)))
+    return read_keys(entity, db.filter_in(db.rows_of(entity.model).order_by(), "pk", map(entity.to_pk, ids)))
 
 
 def canonical(entity: Entity, ids: Iterable[str]) -> set[str]:
@@ -241,7 +241,7 @@ def canonical(entity: Entity, ids: Iterable[str]) -> set[str]:
 
 def missing(entity: Entity, ids: Collection[str]) -> set[str]:
     """Those of the ids that no record has."""
-    rows = db.having(db.rows_of(entity.model).order_by(), "pk", map(entity.to_pk, canonical(entity, ids)))
+    rows = db.filter_in(db.rows_of(entity.model).order_by(), "pk", map(entity.to_pk, canonical(entity, ids)))
     return set(ids).difference(map(str, rows.values_list("pk", flat=True)))
 
 

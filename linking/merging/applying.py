@@ -106,7 +106,7 @@ def _apply(plan: MergePlan, rewiring: Rewiring, merged: list[Merged], by: str) -
 
 def _read(entity: Entity, pks: list[Any]) -> dict[Any, Values]:
     """Each record's fields. A to-many field has the list of its related records' ids."""
-    records, rows = read_values(entity, pks), db.having(db.rows_of(entity.model).order_by(), "pk", pks)
+    records, rows = read_values(entity, pks), db.filter_in(db.rows_of(entity.model).order_by(), "pk", pks)
     for field in entity.model._meta.many_to_many:
         for pk, member in rows.values_list("pk", field.name):
             records[pk].setdefault(field.name, []).extend([] if member is None else [member])

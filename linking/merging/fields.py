@@ -128,7 +128,7 @@ class Offers:
 
 def visible(entity: Entity, pks: list[Any]) -> set[Any]:
     rows = entity.get_queryset().using(db.alias()).order_by()
-    return set(db.having(rows, "pk", pks).values_list("pk", flat=True))
+    return set(db.filter_in(rows, "pk", pks).values_list("pk", flat=True))
 
 
 def is_merged(field: AnyField) -> bool:

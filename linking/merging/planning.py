@@ -113,7 +113,7 @@ def read_values(entity: Entity, pks: list[Any]) -> dict[Any, Values]:
     """In the order of ``pks``. Refuses a record that is gone."""
     meta = entity.model._meta
     names, noun = [field.name for field in meta.concrete_fields], meta.verbose_name
-    found = {row["pk"]: row for row in db.having(db.rows_of(entity.model), "pk", pks).values("pk", *names)}
+    found = {row["pk"]: row for row in db.filter_in(db.rows_of(entity.model), "pk", pks).values("pk", *names)}
     for pk in (pk for pk in pks if pk not in found):
         if not (now := aliases.survivors(entity, [pk])):
             raise Refused(msg("The %(noun)s %(id)s does not exist.", noun=noun, id=pk))
@@ -123,7 +123,7 @@ def read_values(entity: Entity, pks: list[Any]) -> dict[Any, Values]:
 
 
 def _scope(entity: Entity, pks: list[Any]) -> str:
-    rows = db.having(db.rows_of(entity.model), "pk", pks).values(entity.scope) if entity.scope else [{}]
+    rows = db.filter_in(db.rows_of(entity.model), "pk", pks).values(entity.scope) if entity.scope else [{}]
     scope, *others = set(map(entity.scope_of, rows))
     if others:
         text = noop("The records differ in %(field)s, and nothing is merged across scopes.")

@@ -93,18 +93,20 @@ class Memory:
             self._load(finder, {finder.keys.common_anchor, *map(finder.keys.anchor, filter(any, references))})
 
     def _load(self, finder: Finder, anchors: set[str]) -> None:
-        questions = list(db.having(db.rows_of(Question).filter(state=Question.State.OPEN), "anchor", anchors))
+        questions = list(
+            db.filter_in(db.rows_of(Question).filter(state=Question.State.OPEN), "anchor", anchors)
+        )
         # What an answer says of one row is in that row's binding.
         standing = db.rows_of(Answer).filter(withdrawn_at=None).exclude(cover=Cover.ROW)
         answers = list(
-            db.having(standing.exclude(action=Answer.Action.DISCARD), "anchor", anchors).order_by("pk")
+            db.filter_in(standing.exclude(action=Answer.Action.DISCARD), "anchor", anchors).order_by("pk")
         )
         ids = {record for topic in (*questions, *answers) for record in topic.candidates}
         pks = {text: finder.entity.to_pk(text) for text in ids | {a.record for a in answers if a.record}}
         now = finder.fetch(pks.values())
         self.now = {text: now[pk] for text, pk in pks.items() if pk in now}
         joined = {answer.question_id for answer in answers if JOINED in answer.detail and not answer.record}
-        firsts = db.having(standing, "question", joined).values_list("question").annotate(Min("pk"))
+        firsts = db.filter_in(standing, "question", joined).values_list("question").annotate(Min("pk"))
         self._firsts = dict(firsts) if joined else {}  # the answer that names the record of each
         for question in questions:
             if (about := _about(finder.keys, question)) and not is_settled(question, self.now):

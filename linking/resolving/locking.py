@@ -72,7 +72,7 @@ def _needed(plan: Plan) -> Iterator[tuple[str, str, set[Any]]]:
 def _lock(finder: Finder, pks: Collection[Any], mode: str) -> bool:
     """Whether the records are still as they were read, as far as the mode keeps them so."""
     entity, read = finder.entity, finder.found.records
-    rows = db.having(db.rows_of(entity.model), "pk", pks).order_by(*by_pk(entity))
+    rows = db.filter_in(db.rows_of(entity.model), "pk", pks).order_by(*by_pk(entity))
     if mode == CHANGE:
         now = list(rows.select_for_update(no_key=True).values_list(*finder.fields, "pk"))
         return len(now) == len(pks) and all(tuple(read[row[-1]].values()) == row[:-1] for row in now)

@@ -29,7 +29,7 @@ class Members:
             field = None if source.target_field.primary_key else source.target_field.name
             owners = {v[field] if field else pk: pk for pk, v in self.records.items() if pk not in members}
             members.update((pk, set()) for pk in owners.values())
-            rows = db.having(db.rows_of(source.model).order_by(), source.name, owners)
+            rows = db.filter_in(db.rows_of(source.model).order_by(), source.name, owners)
             if level.entity.scope:  # a shared record's other members are not this tenant's to see or remove
                 ours = db.rows_of(level.entity.model).filter(level.keyset.in_scope)
                 rows = rows.filter(**{f"{target.attname}__in": ours.values(target.target_field.attname)})
@@ -72,12 +72,12 @@ def remove_in_bulk(changes: Mapping[Level, list[Membership]]) -> list[tuple[Any,
     for level, group in changes.items():
         source, target = level.through_fields
         if leaving := {change.owner: set(change.removed) for change in group if change.removed}:
-            rows = db.having(db.rows_of(source.model), source.name, leaving)
+            rows = db.filter_in(db.rows_of(source.model), source.name, leaving)
             gone = [r for r in rows if getattr(r, target.attname) in leaving[getattr(r, source.attname)]]
             for row in gone:
                 snapshot = dump_values(source.model, values_of(row))
                 removed.append((getattr(row, source.attname), level.relation.name, snapshot))
-            db.having(db.rows_of(source.model), "pk", [row.pk for row in gone]).delete()
+            db.filter_in(db.rows_of(source.model), "pk", [row.pk for row in gone]).delete()
     return removed
 
 

@@ -66,7 +66,7 @@ class Records:
         journal.save(self.pages)
         index.save_entries(self.entries)
         if self.replaced:
-            db.having(db.rows_of(Binding), "pk", self.replaced).delete()
+            db.filter_in(db.rows_of(Binding), "pk", self.replaced).delete()
         for label, level in self.levels.items():
             bindings.save(level.entity, self.bindings[label].values())
             self._rekey(level)
@@ -257,7 +257,9 @@ def _said(action: Action, row: Claim, *, is_alone: bool) -> Values:
 def _read_back(entity: Entity, written: dict[Any, Written], stored: dict[Any, Values]) -> None:
     """``save()``, a signal or the database may have stored something else than was planned."""
     names = [field.name for field in own_fields(entity.model) if not field.generated]
-    for *row, pk in db.having(db.rows_of(entity.model).order_by(), "pk", written).values_list(*names, "pk"):
+    for *row, pk in db.filter_in(db.rows_of(entity.model).order_by(), "pk", written).values_list(
+        *names, "pk"
+    ):
         one, now = written[pk], dict(zip(names, row, strict=True))
         to_many = {name: v for name, v in one.values.items() if entity.get_field(name).many_to_many}
         if not one.created:

@@ -44,7 +44,7 @@ def _check_parents(level: Level, claims: Sequence[Claim]) -> None:
     field: Any = level.entity.parent
     if given := {claim.values.get(field.name) for claim in claims} - {None}:
         above = entity_or_plain(field.related_model)
-        parents = db.having(db.rows_of(above.model), field.target_field.name, given)
+        parents = db.filter_in(db.rows_of(above.model), field.target_field.name, given)
         if parents.filter(above.in_scope(level.keyset.scope)).count() < len(given):
             raise Refused(
                 msg("There is no such %(noun)s in this scope.", noun=above.model._meta.verbose_name)

@@ -104,7 +104,7 @@ def leaving(context: Context, missing: Collection[Bound], staying: Collection[An
     pks = set(aliases.survivors(entity, {one.record for one in missing}).values())
     if entity.scope:  # one that has moved to another tenant is no longer this feed's to touch
         ours = db.rows_of(entity.model).filter(context.root.keyset.in_scope)
-        pks = set(db.having(ours, "pk", pks).values_list("pk", flat=True))
+        pks = set(db.filter_in(ours, "pk", pks).values_list("pk", flat=True))
     all_ids = bindings.feed_ids(entity, pks)
     ids = {pk: going for pk, found in all_ids.items() if (going := [one for one in found if one.id in gone])}
     live = {pk: {one.feed for one in all_ids[pk] if not one.retired and one.id not in gone} for pk in ids}

@@ -80,7 +80,7 @@ def answer_all(
             elif action == Action.TAKE:
                 given.detail = {"takes": _chosen_values(question, takes or {})}
         db.rows_of(Answer).bulk_create(answers)
-        db.having(db.rows_of(Question), "pk", question_ids).update(state=Question.State.ANSWERED)
+        db.filter_in(db.rows_of(Question), "pk", question_ids).update(state=Question.State.ANSWERED)
         done = Answered(answer=answers[0])
         with noting_writes(answers):
             for question, given in zip(asked, answers, strict=True):
@@ -98,7 +98,7 @@ def answer_all(
 
 def _check_created(answers: list[Answer], done: Answered) -> None:
     """Refuse a ``create`` that created nothing. Remembered, it would go on rejecting rows."""
-    vain = db.having(db.rows_of(Answer), "pk", [one.pk for one in answers]).filter(record="").first()
+    vain = db.filter_in(db.rows_of(Answer), "pk", [one.pk for one in answers]).filter(record="").first()
     if vain and (len(answers) > 1 or set(done.rows) == {"rejected"}):
         text = noop("Nothing could be created, so question %(question_id)s stays open. %(kept)s")
         raise Refused(msg(text, question_id=vain.question_id, kept=done.kept[0]))

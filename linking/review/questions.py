@@ -206,9 +206,9 @@ def prune_questions(before: datetime, only: Q, *, dry_run: bool = False) -> int:
         needless = list(old.exclude(is_remembered).values_list("pk", flat=True))
         trimmed = [q for q in old.filter(is_remembered).iterator() if _trim_detail(q) | _trim_values(q)]
         if not dry_run:
-            db.having(db.rows_of(Question), "pk", needless).delete()
+            db.filter_in(db.rows_of(Question), "pk", needless).delete()
             db.rows_of(Question).bulk_update(trimmed, ["detail", "values"], batch_size=500)
-            given = db.having(db.rows_of(Answer), "question", [question.pk for question in trimmed])
+            given = db.filter_in(db.rows_of(Answer), "question", [question.pk for question in trimmed])
             db.rows_of(Answer).bulk_update(filter(_trim_values, given), ["values"], batch_size=500)
         return len(needless) + len(trimmed)
 

@@ -88,7 +88,7 @@ def _take_back(answer: Answer, by: str, *, quietly: bool) -> list[int]:
     answers = given_with(answer)
     questions, causes = sorted(one.question_id for one in answers), [one.cause for one in answers]
     answers.filter(withdrawn_at=None).update(withdrawn_at=timezone.now(), withdrawn_by=by)
-    db.having(db.rows_of(Question), "pk", questions).update(state=Question.State.OPEN)
+    db.filter_in(db.rows_of(Question), "pk", questions).update(state=Question.State.OPEN)
     reopened.send(Question, answer=answer.detail[WROTE]["first"], questions=questions)
     # Released rows write under their run's cause. Under the answer's, they can be reverted by themselves.
     for trace in TRACES:
@@ -97,5 +97,5 @@ def _take_back(answer: Answer, by: str, *, quietly: bool) -> list[int]:
         raise InTheWay(kept)
     history.prune([answer.cause])
     for model in (Binding, PassedOver):  # what later rows have remembered of these answers
-        db.having(db.rows_of(model), "cause", causes).delete()
+        db.filter_in(db.rows_of(model), "cause", causes).delete()
     return questions

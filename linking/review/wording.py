@@ -82,7 +82,7 @@ def _candidate_names(questions: Sequence[Question]) -> dict[tuple[str, str], str
     names = {}
     for label, pks in ids.items():
         entity = entity_of(label)
-        for record in db.having(db.rows_of(entity.model), "pk", map(entity.to_pk, pks)):
+        for record in db.filter_in(db.rows_of(entity.model), "pk", map(entity.to_pk, pks)):
             names[label, str(record.pk)] = str(record)
     return names
 

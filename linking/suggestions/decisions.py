@@ -92,7 +92,7 @@ def merged_values(entity: Entity, scope: str) -> Iterator[tuple[Values, Values]]
     names = [field.name for field in entity.model._meta.concrete_fields]
     now = {
         row["pk"]: row
-        for row in db.having(db.rows_of(entity.model), "pk", survivor_of.values()).values("pk", *names)
+        for row in db.filter_in(db.rows_of(entity.model), "pk", survivor_of.values()).values("pk", *names)
     }
     pages = db.rows_of(JournalPage).filter(cause__in=survivor_of, entity=entity.label, reverts=None)
     entries = journal.read(entity.model, pages.filter(kind__in=[Kind.CHANGED, Kind.DELETED]), None)

@@ -90,7 +90,7 @@ def with_lookalikes(entity: Entity, pks: Collection[Any]) -> set[Any]:
 def search_around(scanner: Scanner, pks: Collection[Any]) -> Iterator["Search"]:
     """For each scope, the pairs that these stored records are in."""
     entity, by_scope = scanner.entity, defaultdict(list)
-    for row in read_compared(entity, db.having(listable(entity), "pk", pks)):
+    for row in read_compared(entity, db.filter_in(listable(entity), "pk", pks)):
         by_scope[entity.scope_of(row)].append(row)
     return (_search(scanner, scope, rows, None) for scope, rows in by_scope.items())
 
@@ -110,10 +110,10 @@ def _search(scanner: Scanner, scope: str, rows: list[Values], queryset: QuerySet
         digests = {
             keys.digest(n, value) for its in references.values() for n, value in enumerate(its) if value
         }
-        entries = db.having(db.rows_of(KeyEntry), "digest", digests).values_list("record", flat=True)
+        entries = db.filter_in(db.rows_of(KeyEntry), "digest", digests).values_list("record", flat=True)
         near.update(map(entity.to_pk, entries[: MOST_BY_KEY * len(rows)]))
     own = {row["pk"] for row in rows}
-    stored = db.having(records, "pk", near - own).values("pk", *compared_fields(entity))
+    stored = db.filter_in(records, "pk", near - own).values("pk", *compared_fields(entity))
     every = [*stored, *(row for row in rows if row["pk"] in near)]
     return scanner.search(scope, sorted(every, key=lambda row: _stored_first(row["pk"])), only=own)
 

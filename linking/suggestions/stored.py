@@ -160,7 +160,7 @@ def _replace(scanner: Scanner, unchanged: set[str], found: list[_Row]) -> None:
     redone = {pk: row for pk, row in old.items() if row.sides & touched or row.group in groups}
     rows = [*(row for row in redone.values() if row.sides <= unchanged), *new]
     _regroup(rows, apart, first_number=max(group_of.values(), default=0) + 1)
-    db.having(stored, "pk", redone).delete()
+    db.filter_in(stored, "pk", redone).delete()
     _insert(scanner.entity, rows)
 
 
@@ -215,7 +215,7 @@ def group_numbers(pairs: QuerySet[StoredSuggestion]) -> QuerySet[Any, Any]:
 def read_groups(pairs: QuerySet[StoredSuggestion], numbers: Iterable[int]) -> dict[int, Suggestion]:
     """The groups of these numbers, as far as ``pairs`` show them, with the reasons of the weakest link."""
     rows: dict[int, list[StoredSuggestion]] = {number: [] for number in numbers}
-    for row in db.having(pairs, "group", rows).iterator():
+    for row in db.filter_in(pairs, "group", rows).iterator():
         rows[row.group].append(row)
     return {number: _group(own) for number, own in rows.items() if own}
 
@@ -254,5 +254,5 @@ def _scope(field: str, record: QuerySet[Any]) -> Coalesce:
 def _dismissed_ids(entity: Entity, stored: QuerySet[StoredSuggestion]) -> list[int]:
     pairs = {frozenset(map(str, pair)) for pair in dismissed(entity)}
     ids = frozenset[str]().union(*pairs)
-    near = db.having(db.having(stored, "left", ids), "right", ids).values_list("pk", "left", "right")
+    near = db.filter_in(db.filter_in(stored, "left", ids), "right", ids).values_list("pk", "left", "right")
     return [pk for pk, *sides in near if frozenset(sides) in pairs] if pairs else []

@@ -22,7 +22,7 @@ class SavingTable:
 
     def update(self, changes: Mapping[Any, Values]) -> None:
         if changes:
-            for instance in db.having(db.rows_of(self.model), "pk", changes):
+            for instance in db.filter_in(db.rows_of(self.model), "pk", changes):
                 self._save(instance, changes[instance.pk])
 
     def _save(self, instance: models.Model, values: Values) -> Values:

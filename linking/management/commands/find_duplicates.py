@@ -42,7 +42,7 @@ class Command(base.Command):
 
 
 def _text(entity: Entity, found: list[dict[str, Any]], is_grouped: bool) -> str:
-    records = db.having(db.rows_of(entity.model), "pk", {pk for one in found for pk in one["records"]})
+    records = db.filter_in(db.rows_of(entity.model), "pk", {pk for one in found for pk in one["records"]})
     names = {record.pk: one_line(str(record)) for record in records.iterator()}
     lines, gone = [], msg("(deleted)")
     for one in found:
