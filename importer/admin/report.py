@@ -85,7 +85,7 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         "tabs": tabs,
         "constants": run.options.get("set", {}).items(),
         "emptied": notes.filter(kind=Kind.KEPT, data__message__code=problems.EMPTIED().code).count(),
-        "differs": any(counts.get("differing") for counts in run.links.values()),
+        "differs": any(tab.kind == DIFFERING for tab in tabs),
         "retiring": _retiring(run, model) if run.retired and run.options.get("snapshot") else "",
         **_open_tab(viewer, run, tabs),
         "error": pages.plain(run.error_message),

@@ -25,7 +25,7 @@ from linking.admin.records import MOST_MERGED, name_of
 from linking.conf import setting
 from linking.entities import Entity
 from linking.errors import Refused
-from linking.messages import in_quotes, joined, msg
+from linking.messages import joined, msg
 from linking.models import BackgroundJob, Pair, Scan
 from linking.reasons import in_words
 from linking.suggestions.decisions import followed
@@ -73,8 +73,8 @@ def dismiss(viewer: Viewer, label: str) -> None:
             suggestions.not_duplicates(entity.model, one, other, by=viewer.name)
     ids = joined(", ", map(name_of, others))
     viewer.log_records(found, msg("Marked %(one)s and %(ids)s as not duplicates.", one=name_of(one), ids=ids))
-    rest = in_quotes(others[0]) if len(others) == 1 else msg("the other %(count)s", count=len(others))
-    viewer.tell(msg("“%(one)s” and %(rest)s will not be suggested again.", one=one, rest=rest))
+    rest = ids if len(others) == 1 else msg("the other %(count)s", count=len(others))
+    viewer.tell(msg("%(one)s and %(other)s will not be suggested again.", one=name_of(one), other=rest))
 
 
 def dismissed(viewer: Viewer, label: str) -> HttpResponse:

@@ -89,11 +89,14 @@ class Queue(forms.Form):
 
 def listing(viewer: Viewer) -> HttpResponse:
     queue = Queue(viewer)
+    kinds = set(queue.of_any_kind.values_list("kind", flat=True).distinct())
+    if kinds and queue.filters.get("kind") not in (None, *kinds):  # all of that kind are answered
+        run = f"?run={queue.filters['run']}" if "run" in queue.filters else ""
+        return HttpResponseRedirect(viewer.url("linking_question_changelist") + run)
     page = paged(viewer, visible.ranked(queue.questions))
     listed, settled = asked.describe(viewer, list(page)), visible.holder.settled_rows(viewer)
     sweep = jobs.background(BackgroundJob.SWEEP).first() if listed or settled else None
     begun = filter(None, [*(one.job for one in listed), sweep])
-    kinds = set(queue.of_any_kind.values_list("kind", flat=True).distinct())
     return viewer.render(
         "admin/linking/queue.html",
         msg("Questions"),

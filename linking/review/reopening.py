@@ -15,6 +15,7 @@ from linking.errors import Refused
 from linking.history import auditing
 from linking.messages import msg, noop
 from linking.models import Alias, Answer, Binding, JournalPage, PassedOver, Question
+from linking.resolving.decisions import JOINED
 
 WROTE = "wrote"  # in an answer's detail: the first answer that was given with it, and the ids that they wrote
 TRACES = {"pages": JournalPage, "bindings": Binding, "aliases": Alias, "passed": PassedOver}
@@ -82,6 +83,10 @@ def reopen(question_id: int, *, by: str = "", quietly: bool = False) -> list[int
 
 
 def _take_back(answer: Answer, by: str, *, quietly: bool) -> list[int]:
+    if JOINED in answer.detail:
+        raise Refused(
+            msg("A join cannot be changed. Withdraw it, undo its import, and import the file again.")
+        )
     if WROTE not in answer.detail:
         text = noop("This answer is too old to be changed. Withdraw it, and correct its records by hand.")
         raise Refused(msg(text))

@@ -4,14 +4,19 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from django.db.models import Model
+
 from linking import db, normalise
 from linking.messages import in_quotes, joined, msg, nmsg, noop
 from linking.models import Answer, Question
 from linking.resolving.decisions import COUNT
 from linking.review.questions import Released, count_rows, entity_of
+from linking.sealing import is_encrypted
 from linking.values import verbose_name
+from linking.words import one_line
 
 MOST_CANDIDATES = 10  # named in a text
+MOST_DETAILS = 2  # of each
 TITLES = {  # of a match in doubt, by its reason
     "overwrite": noop("%(name)s may be another %(noun)s of that name"),
     "contested": noop("%(name)s fits a %(noun)s that another row claims too"),
@@ -57,7 +62,7 @@ def name_of(topic: Question | Answer) -> str:
 
 def describe_questions(questions: Sequence[Question]) -> list[dict[str, Any]]:
     """Most rows first."""
-    rows, names = count_rows(questions), _candidate_names(questions)
+    rows, records = count_rows(questions), _candidates(questions)
     return [
         {
             "id": question.pk,
@@ -66,8 +71,7 @@ def describe_questions(questions: Sequence[Question]) -> list[dict[str, Any]]:
             "scope": question.scope,
             "title": title(question),
             "values": question.values,
-            "candidates": (pks := sorted(map(entity_of(question.entity).to_pk, question.candidates))),
-            "names": {str(pk): names.get((question.entity, str(pk)), "") for pk in pks},
+            **_describe_candidates(question, records),
             "conflicts": question.detail.get("fields", {}),
             "rows": rows[question.pk],
         }
@@ -75,16 +79,36 @@ def describe_questions(questions: Sequence[Question]) -> list[dict[str, Any]]:
     ]
 
 
-def _candidate_names(questions: Sequence[Question]) -> dict[tuple[str, str], str]:
+def _candidates(questions: Sequence[Question]) -> dict[tuple[str, str], Model]:
     ids = defaultdict(set)
     for question in questions:
         ids[question.entity].update(question.candidates)
-    names = {}
+    records = {}
     for label, pks in ids.items():
         entity = entity_of(label)
         for record in db.filter_in(db.rows_of(entity.model), "pk", map(entity.to_pk, pks)):
-            names[label, str(record.pk)] = str(record)
-    return names
+            records[label, str(record.pk)] = record
+    return records
+
+
+def _describe_candidates(question: Question, records: Mapping[tuple[str, str], Model]) -> dict[str, Any]:
+    """Their ``names``, and as ``details`` the values that tell them apart."""
+    entity = entity_of(question.entity)
+    pks = sorted(map(entity.to_pk, question.candidates))
+    found = {str(pk): records[key] for pk in pks if (key := (question.entity, str(pk))) in records}
+    fields = (entity.get_field(name) for name in dict.fromkeys([*entity.key_fields, *entity.lookalikes]))
+    plain = (field.name for field in fields if not (field.is_relation or is_encrypted(field)))
+    differing = [name for name in plain if len({str(getattr(one, name)) for one in found.values()}) > 1]
+
+    def details(record: Model) -> list[str]:
+        values = (str(getattr(record, name) or "") for name in differing)
+        return [one_line(value, 60) for value in values if value not in str(record)][:MOST_DETAILS]
+
+    return {
+        "candidates": pks,
+        "names": {str(pk): str(found.get(str(pk), "")) for pk in pks},
+        "details": {pk: details(record) for pk, record in found.items()},
+    }
 
 
 def question_text(question: dict[str, Any]) -> str:
@@ -92,7 +116,9 @@ def question_text(question: dict[str, Any]) -> str:
     lines = [f"{question['id']}: {question['title']} ({rows})"]
     if question["kind"] != Question.Kind.CONFLICT:
         named = list(question["names"].items())[:MOST_CANDIDATES]
-        lines += [f"    --record {pk}  {name}" for pk, name in named]
+        lines += [
+            "  ".join([f"    --record {pk}", name, *question["details"].get(pk, ())]) for pk, name in named
+        ]
         return "\n".join([*lines, "    " + ("--create" if named else msg("--create, or --record PK"))])
     for name, options in question["conflicts"].items():
         one_file = len({file for option in options for file, _ in option["rows"]}) == 1

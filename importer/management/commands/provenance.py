@@ -6,6 +6,7 @@ from django.core.management.base import CommandParser
 from importer.provenance import provenance
 from linking.errors import Refused
 from linking.management import base
+from linking.merging.plans import record_name
 from linking.messages import msg, noop
 from linking.values import dump, get_field
 
@@ -25,10 +26,16 @@ class Command(base.Command):
                 msg("'%(model)s' is no model. Name one like crm.Company.", model=options["model"])
             ) from error
         origins = provenance(model, options["pk"])
-        data = []
+        data, lines = [], []
         for origin in origins:
             field = get_field(model, origin.field)
             value = origin.value if field.is_relation else dump(field, origin.value)
             data.append(vars(origin) | {"value": value})
-        lines = [f"{origin.field}: {origin.value}\n    {origin}" for origin in origins]
+            lines.append(f"{origin.field}: {_in_words(field, origin.value)}\n    {origin}")
         return base.Reply(data, "\n".join(lines) or msg("All of its fields are blank."))
+
+
+def _in_words(field: Any, value: Any) -> Any:
+    if value is None or not field.is_relation:
+        return value
+    return record_name(field.related_model, value, field.target_field.name)

@@ -6,7 +6,7 @@ from importer.crm.models import Company, Contact
 from importer.runs import lookalikes
 from importer.runs.summary import summarise
 from importer.runs.wording import as_text
-from linking import index, lock, normalise, review, suggestions
+from linking import Refused, index, lock, normalise, review, suggestions
 from linking.entities import entity_for
 from tests.factories import CompanyFactory, ContactFactory
 from tests.importer.admin.clerk import url
@@ -139,6 +139,8 @@ def test_a_join_can_be_withdrawn(clerk):
     clerk.upload(Contact, *rows("Acme/", "Acme Inc/")).preview()
     join(clerk, "Acme", "Acme Inc")
     assert "Acme Inc" in clerk.open("/admin/linking/answer/").text
+    with pytest.raises(Refused, match="A join cannot be changed"):
+        review.reopen(review.standing_answers().first().question_id)
     review.withdraw(review.standing_answers().first().question_id)
     assert link("Acme/", "Acme Inc/").links["company"]["created"] == 2
 

@@ -29,6 +29,15 @@ def test_list_answer_see_and_withdraw():
     assert command("review", "answers")[1] == "No remembered answers.\n"
 
 
+def test_namesakes_are_listed_with_what_tells_them_apart():
+    one, other = (CompanyFactory(name="Acme", city=city, phone="555") for city in ("Oslo", "Ipoh"))
+    link("Acme/")
+    assert (
+        f"--record {one.pk}  Acme  Oslo\n    --record {other.pk}  Acme  Ipoh\n"
+        in command("review", "list")[1]
+    )
+
+
 def test_a_conflict_is_listed_with_the_words_that_answer_it():
     load("contacts", "email,city", "a@x.example,Oslo", "a@x.example,\x1b[2JRome")
     assert "--take city=2  Oslo\n    --take city=3  \\x1b[2JRome" in command("review", "list")[1]

@@ -117,6 +117,12 @@ def test_queries_do_not_grow_with_the_history():
     assert queries() == few
 
 
+def test_the_command_names_a_linked_record():
+    link("Acme/")
+    contact = Contact.objects.get()
+    assert f"company: “Acme” ({contact.company_id})" in command("provenance", "crm.Contact", contact.pk)[1]
+
+
 def test_the_command():
     run = load("products", "sku,price", "A,1.50", by="mei")
     pk = Product.objects.get().pk

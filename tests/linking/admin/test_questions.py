@@ -45,6 +45,7 @@ def test_the_queue_has_most_rows_first_and_filters_by_run_and_kind(staff, shop):
     assert "3 questions hold back 6 rows" in text_of(page)
     assert listed(staff.get(QUEUE, {"run": few.held_rows.get().run_id})) == [few.pk]
     assert listed(staff.get(QUEUE, {"kind": "conflict"})) == [conflict.pk]
+    assert len(listed(staff.get(QUEUE, {"kind": "missing"}, follow=True))) == 3
     found = waiting(page.wsgi_request)
     assert (found.questions, found.rows, found.questions_url) == (3, 6, QUEUE)
 
