@@ -231,4 +231,4 @@ def _holder(locks: tuple[Advisory, ...]) -> str:
 
 def busy(obstacle: str) -> Busy:
     text = noop("Gave up after waiting %(seconds)s s for %(obstacle)s.")
-    return Busy(msg(text, seconds=f"{timeout_now():g}", obstacle=obstacle))
+    return Busy(msg(text, seconds=format(timeout_now(), "g"), obstacle=obstacle))

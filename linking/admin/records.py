@@ -11,6 +11,7 @@ from django.db.models import BooleanField, Case, CharField, Count, Model, Q, Que
 from django.utils.text import capfirst
 
 from linking import aliases, db, messages
+from linking.admin import visible
 from linking.admin.access import Viewer, any_of
 from linking.entities import Entity, entity_or_plain, installed_models
 from linking.errors import Refused
@@ -18,7 +19,7 @@ from linking.history import journal
 from linking.keyset import KeySet
 from linking.merging.plans import owner
 from linking.messages import Message, all_of, grouped, in_quotes, joined, msg, nmsg, noop
-from linking.models import JournalPage, Merge
+from linking.models import JournalPage, Merge, MergedId
 from linking.relations import Relation, relations_to
 from linking.review.questions import entity_of
 from linking.values import AnyField, is_blank, verbose_name
@@ -261,6 +262,7 @@ def describe_kept(viewer: Viewer, kept: Sequence[dict[str, Any]]) -> list[dict[s
     """
     models, reasons = installed_models(), [messages.load(one["reason"]) for one in kept]
     stored = _viewable(viewer, [*kept, *(why.params for why in reasons)])
+    losers = _merged_away(viewer, [one for one in kept if (one["model"], one["record"]) not in stored])
 
     def noun(label: str) -> str:
         return str(models[label.lower()]._meta.verbose_name) if label.lower() in models else label
@@ -282,13 +284,25 @@ def describe_kept(viewer: Viewer, kept: Sequence[dict[str, Any]]) -> list[dict[s
     def describe(one: dict[str, Any], why: Message) -> dict[str, Any]:
         label, record = one["model"], stored.get((one["model"], one["record"]))
         return one | {
-            "name": str(record) if record else capfirst(f"{noun(label)} {one['record']}"),
+            "name": str(
+                record or losers.get((label, one["record"])) or capfirst(f"{noun(label)} {one['record']}")
+            ),
             "url": viewer.link(record)["url"],
             "label": field_label(models.get(label.lower()), one["field"]),
             "reason": reworded(why, label, one["field"]),
         }
 
     return list(map(describe, kept, reasons))
+
+
+def _merged_away(viewer: Viewer, mentions: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], str]:
+    """By model label and id, the names of those records that the viewer's merges have removed."""
+    labels = {(one["model"].lower(), one["record"]): one["model"] for one in mentions if one["record"]}
+    moved = list(db.filter_in(db.rows_of(MergedId), "old", {pk for _, pk in labels})) if labels else []
+    moved = [one for one in moved if (one.entity, one.old) in labels]
+    numbers = {one.cause.partition(":")[2] for one in moved}
+    names = names_of_losers(visible.merges(viewer).filter(pk__in=numbers)) if moved else {}
+    return {(labels[one.entity, one.old], one.old): names.get((one.cause, one.old), "") for one in moved}
 
 
 def _viewable(viewer: Viewer, mentions: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], Model]:

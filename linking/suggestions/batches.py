@@ -25,7 +25,7 @@ from linking.keyset import digester
 from linking.merging.fields import is_merged
 from linking.messages import joined, message_of, msg
 from linking.models import BatchGroup, MergeBatch
-from linking.suggestions.decisions import dismissed
+from linking.suggestions.decisions import dismissed, kept_apart
 from linking.suggestions.scan import Suggestion
 from linking.survivorship import Policies
 from linking.values import verbose_name
@@ -239,8 +239,8 @@ def fingerprint(plan: merging.MergePlan) -> str:
 
 
 def _check(plan: merging.MergePlan) -> None:
-    if plan.blockers:
-        raise Refused(joined(" ", plan.blockers))
+    if causes := plan.blockers or kept_apart(plan.entity, [plan.survivor, *plan.losers]):
+        raise Refused(joined(" ", causes))
     if differing := [
         plan.entity.get_field(field.name).verbose_name for field in plan.fields if field.is_open
     ]:

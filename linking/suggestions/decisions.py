@@ -4,10 +4,11 @@ A dismissed pair keeps the ids that it was made with. Readers follow them throug
 nothing to restore.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from django.db.models import Exists, Model, OuterRef, QuerySet
+from django.db.models import Exists, Model, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from linking import db, index, lock
@@ -18,13 +19,16 @@ from linking.history import journal
 from linking.history.journal import Kind
 from linking.merging.plans import record_name
 from linking.messages import Message, define, msg
-from linking.models import BatchGroup, JournalPage, Merge, Pair
+from linking.models import Answer, BatchGroup, Binding, JournalPage, Merge, Pair
 from linking.values import Values, concrete
 
 MOST_EXAMPLES = 2000  # merges
 
 WAS_DISMISSED = define(
     "merge.dismissed", "Records %(one)s and %(other)s were marked as not duplicates on %(day)s."
+)
+KEPT_APART = define(
+    "merge.kept_apart", "The answer to question %(question)s says that %(one)s and %(other)s are different."
 )
 
 
@@ -67,9 +71,9 @@ def dismissed(entity: Entity) -> set[frozenset[Any]]:
 
 
 def overruled(entity: Entity, pks: Iterable[Any]) -> list[Message]:
-    """A warning for each dismissal that merging these records would go against."""
+    """A warning for each dismissal and each answer that merging these records would go against."""
     among = set(pks)
-    return [
+    return kept_apart(entity, among) + [
         WAS_DISMISSED(
             one=record_name(entity.model, a),
             other=record_name(entity.model, b),
@@ -78,6 +82,23 @@ def overruled(entity: Entity, pks: Iterable[Any]) -> list[Message]:
         for (a, b), pair in followed(entity, _dismissals(entity))
         if a in among and b in among
     ]
+
+
+def kept_apart(entity: Entity, pks: Iterable[Any]) -> list[Message]:
+    """A warning for each standing answer that has said that two of these records are different."""
+    ids, placed = set(map(str, pks)), defaultdict(set)
+    bindings = db.rows_of(Binding).filter(entity=entity.label, record__in=ids, cause__startswith="answer:")
+    for cause, record in bindings.values_list("cause", "record"):
+        placed[int(cause.partition(":")[2])].add(record)
+    made = Q(action=Answer.Action.CREATE, record__in=ids) | Q(action=Answer.Action.SEPARATE, pk__in=placed)
+    warnings = []
+    for answer in db.rows_of(Answer).filter(made, entity=entity.label, withdrawn_at=None).order_by("pk"):
+        named = (answer.record, *sorted(placed[answer.pk]), *answer.candidates)
+        apart = [pk for pk in dict.fromkeys(named) if pk in ids]
+        if len(apart) > 1:
+            one, other = (record_name(entity.model, pk) for pk in apart[:2])
+            warnings.append(KEPT_APART(one=one, other=other, question=answer.question_id))
+    return warnings
 
 
 def merged_values(entity: Entity, scope: str) -> Iterator[tuple[Values, Values]]:

@@ -13,6 +13,7 @@ from importer.crm.models import Company, Contact
 from linking.models import BackgroundJob
 from tests.factories import ContactFactory
 from tests.importer.admin.clerk import Clerk, url
+from tests.importer.undo.support import merge
 from tests.imports import crm_state, load
 from tests.tenantapp.factories import ShopFactory, StaffFactory, tenant_staff
 from tests.tenantapp.models import Order
@@ -65,6 +66,12 @@ def test_a_kept_record_is_named_and_linked_only_for_who_may_view_it(clerk, run):
     assert f"Company {Company.objects.get().pk}: contact" in colleague.text
     assert link not in colleague.page.content.decode()
     assert colleague.post(url("undo", run), rehearse="1").page.status_code == 403
+
+
+def test_a_kept_record_that_was_merged_away_is_named(clerk):
+    run = clerk.load(Contact, "email,company", "a@mail.example,Tern")
+    merge(Company.objects.create(name="Acme"), Company.objects.get(name="Tern"))
+    assert "Tern: merged since" in clerk.do("undo", run).text
 
 
 def test_a_reason_names_fields_as_the_admin_does(clerk):

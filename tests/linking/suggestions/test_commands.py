@@ -5,7 +5,10 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from importer.crm.models import Company
+from linking import review
 from linking.suggestions import stored_duplicates
+from tests.importer.undo.support import command
+from tests.imports import load
 from tests.suggestapp.models import Shop
 
 pytestmark = pytest.mark.django_db
@@ -108,6 +111,22 @@ class TestMergingMany:
         with pytest.raises(SystemExit, match="3"):
             run("merge_duplicates", "--apply", batch)
         assert Company.objects.count() == 5
+
+    @pytest.mark.parametrize("action", ["separate", "create"])
+    def test_records_that_an_answer_has_kept_apart_are_left_to_a_person(self, action):
+        rows = ["Tern,tern.example,1", "Tern,tern.example,2"] if action == "separate" else ["Tern,,1"]
+        load("companies", "name,website,phone", *rows)
+        if action == "create":
+            load("companies", "name,website,phone", "Tern,,2")
+        review.answer(review.open_questions().get().pk, action)
+        status, plan = command(
+            "merge_duplicates", "crm.Company", "--on-duplicate", "first", "--min-score", "0.1", "--json"
+        )
+        assert (status, "are different" in plan["groups"][0]["problem"]) == (3, True)
+        pks = Company.objects.values_list("pk", flat=True)
+        assert "are different" in run(
+            "merge_records", "crm.Company", *pks, "--on-duplicate", "first", "--dry-run"
+        )
 
     def test_undo_leaves_a_later_merge_alone(self, ids, companies):
         batch = self.plan()["batch"]
