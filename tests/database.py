@@ -67,5 +67,5 @@ class Snapshot:
         """After any test. A rollback leaves dead rows, and takes back no ids."""
         if connection.settings_dict["NAME"] == self.name:
             bloated = db.execute(f"{self.rewinding}; {TABLES} AND pg_relation_size(oid) > {MOST_BYTES}")
-            for (name,) in bloated:
+            for (name,) in [] if connection.in_atomic_block else bloated:  # a TestCase's lasts for its class
                 db.execute(f"VACUUM {name}")
