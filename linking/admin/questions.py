@@ -89,11 +89,14 @@ class Queue(forms.Form):
 
 def listing(viewer: Viewer) -> HttpResponse:
     queue = Queue(viewer)
+    kinds = set(queue.of_any_kind.values_list("kind", flat=True).distinct())
+    if kinds and queue.filters.get("kind") not in (None, *kinds):  # all of that kind are answered
+        run = f"?run={queue.filters['run']}" if "run" in queue.filters else ""
+        return HttpResponseRedirect(viewer.url("linking_question_changelist") + run)
     page = paged(viewer, visible.ranked(queue.questions))
     listed, settled = asked.describe(viewer, list(page)), visible.holder.settled_rows(viewer)
     sweep = jobs.background(BackgroundJob.SWEEP).first() if listed or settled else None
     begun = filter(None, [*(one.job for one in listed), sweep])
-    kinds = set(queue.of_any_kind.values_list("kind", flat=True).distinct())
     return viewer.render(
         "admin/linking/queue.html",
         msg("Questions"),
@@ -208,7 +211,7 @@ def together(viewer: Viewer) -> HttpResponse | None:
 def _selected(queue: Queue, action: str) -> list[Question]:
     """A value of ``question`` may join ids by commas. Those that cannot take the answer are left out."""
     is_all, lists = read(queue.viewer, all=ButtonField(), question=ListField(SimpleArrayField(NumberField())))
-    questions = queue.questions if is_all else db.having(queue.questions, "pk", chain(*lists))
+    questions = queue.questions if is_all else db.filter_in(queue.questions, "pk", chain(*lists))
     chosen, busy = list(visible.ranked(questions)), answers.under_way()
     fitting = [q for q in chosen if action in ALLOWED[q.kind] and q.pk not in busy]
     if not fitting:

@@ -15,6 +15,7 @@ from linking.errors import Refused
 from linking.history import auditing
 from linking.messages import msg, noop
 from linking.models import Alias, Answer, Binding, JournalPage, PassedOver, Question
+from linking.resolving.decisions import JOINED
 
 WROTE = "wrote"  # in an answer's detail: the first answer that was given with it, and the ids that they wrote
 TRACES = {"pages": JournalPage, "bindings": Binding, "aliases": Alias, "passed": PassedOver}
@@ -82,13 +83,17 @@ def reopen(question_id: int, *, by: str = "", quietly: bool = False) -> list[int
 
 
 def _take_back(answer: Answer, by: str, *, quietly: bool) -> list[int]:
+    if JOINED in answer.detail:
+        raise Refused(
+            msg("A join cannot be changed. Withdraw it, undo its import, and import the file again.")
+        )
     if WROTE not in answer.detail:
         text = noop("This answer is too old to be changed. Withdraw it, and correct its records by hand.")
         raise Refused(msg(text))
     answers = given_with(answer)
     questions, causes = sorted(one.question_id for one in answers), [one.cause for one in answers]
     answers.filter(withdrawn_at=None).update(withdrawn_at=timezone.now(), withdrawn_by=by)
-    db.having(db.rows_of(Question), "pk", questions).update(state=Question.State.OPEN)
+    db.filter_in(db.rows_of(Question), "pk", questions).update(state=Question.State.OPEN)
     reopened.send(Question, answer=answer.detail[WROTE]["first"], questions=questions)
     # Released rows write under their run's cause. Under the answer's, they can be reverted by themselves.
     for trace in TRACES:
@@ -97,5 +102,5 @@ def _take_back(answer: Answer, by: str, *, quietly: bool) -> list[int]:
         raise InTheWay(kept)
     history.prune([answer.cause])
     for model in (Binding, PassedOver):  # what later rows have remembered of these answers
-        db.having(db.rows_of(model), "cause", causes).delete()
+        db.filter_in(db.rows_of(model), "cause", causes).delete()
     return questions
