@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Hashable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, TypeVar, cast
 
 from django.apps import apps
@@ -242,6 +242,11 @@ def _scope_paths(model: type[models.Model], below: tuple[Any, ...] = ()) -> list
 
 
 def _is_tenant(model: type[models.Model]) -> bool:
-    scopes = ((entity.model, _declared_scope(entity.model)) for entity in registry.values())
+    return model in _tenant_models(*registry.values())
+
+
+@lru_cache(1)
+def _tenant_models(*entities: Entity) -> set[type[models.Model]]:
+    scopes = ((entity.model, _declared_scope(entity.model)) for entity in entities)
     fields = (f for owner, scope in scopes for f in owner._meta.concrete_fields if f.name == scope)
-    return any(field.related_model and concrete(field.related_model) is model for field in fields)
+    return {concrete(field.related_model) for field in fields if field.related_model}
