@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, repeat
+from itertools import repeat
 from typing import Any, cast
 
 from linking.resolving.claims import Claim
@@ -19,12 +19,8 @@ Columns = dict[str, Sequence[Any]]
 class Row(Claim):
     """The claim about a row's own record. ``number`` is its place among all of the run's rows."""
 
-    line: Sequence[str] | str = ()  # its cells, perhaps joined by NUL
+    cells: Sequence[str] = ()
     data: dict[str, Any] | None = None  # the row as hooks see it
-
-    @property
-    def cells(self) -> Sequence[str]:
-        return self.line.split("\0") if isinstance(self.line, str) else self.line
 
 
 def rows_of(action: Action) -> Sequence[Row]:
@@ -51,7 +47,7 @@ class Batch:
         return len(self.indexes)
 
     def column(self, name: str) -> Sequence[Any]:
-        return self.more.get(name) or [() if name in ("problems", "line") else None] * len(self)
+        return self.more.get(name) or [() if name in ("problems", "cells") else None] * len(self)
 
     def rows(self, context: Context) -> Iterator[Row]:
         claims, column, nothing = _Claims(context), self.column, repeat(None)
@@ -66,18 +62,8 @@ class Batch:
             self.indexes,
             *map(column, ("facts", "fingerprint", "problems", "hash")),
             *(nothing, nothing, nothing, repeat(False)),
-            *map(column, ("line", "data")),
+            *map(column, ("cells", "data")),
         )
-
-    def join_cells(self) -> bool:
-        """Join each row's cells if all are plain text, and say whether they are. That spools faster."""
-        lines = self.more["line"]
-        if type(lines[0]) is not list or set(map(type, chain.from_iterable(lines))) != {str}:
-            return False
-        texts = list(map("\0".join, lines))
-        if "\0".join(texts).count("\0") + 1 == sum(map(len, lines)):
-            self.more["line"] = texts
-        return True
 
     def take(self, positions: Sequence[int]) -> "Batch":
         def some(column: Sequence[Any]) -> list[Any]:

@@ -12,10 +12,11 @@ LONG_PARAMETER = 100_000  # characters: some thousands of values to look up
 
 
 class ReadAhead(ExitStack):
-    """Gives the chunks. Inside its block, a long look-up starts the thread, and so does ``start``."""
+    """Gives the chunks. ``start`` loads the next one, and with ``at_look_ups`` so does a long look-up."""
 
     def __init__(self, chunks: Iterator[list[Row]]) -> None:
         super().__init__()
+        self.at_look_ups = True
         self.spent: object = None  # the last chunk's objects, which take a while to free
         self._chunks, self._thread = chunks, self.enter_context(ThreadPoolExecutor(1))
         self._next: Future[list[Row] | None] | None = None
@@ -37,6 +38,7 @@ class ReadAhead(ExitStack):
         return next(self._chunks, None)
 
     def _watch(self, execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: Any) -> Any:
-        if type(params) is list and params and type(params[0]) is str and len(params[0]) > LONG_PARAMETER:
+        is_look_up = self.at_look_ups and type(params) is list and params and type(params[0]) is str
+        if is_look_up and len(params[0]) > LONG_PARAMETER:
             self.start()
         return execute(sql, params, many, context)

@@ -39,11 +39,10 @@ class Holding:
         self.job, self.spool = job, spool
         self._alike: dict[tuple[int, str], list[int]] = defaultdict(list)  # held rows by file and cells
         self._last_alike = 0
-        self._read_alike()
-        if not (job.feed or job.preview or job.releases):
-            held = db.rows_of(HeldRow).filter(entity=job.schema.entity.label, run__scope=job.run.scope)
-            for identifiers in held.values_list("identifiers", flat=True):
-                job.context.held_values.update(*identifiers.values())
+        held = db.rows_of(HeldRow).filter(entity=job.schema.entity.label, run__scope=job.run.scope)
+        if identifiers := [] if job.releases else list(held.values_list("identifiers", flat=True)):
+            job.context.held_values.update(*(values for one in identifiers for values in one.values()))
+            self._read_alike()
         self._found: dict[int, int] = {}  # the id of the held row that each row repeats
         self._is_checked = self._has_rival = False
         self._traces: list[Any] = []  # of the chunk at hand, unless they have been stored
@@ -60,7 +59,7 @@ class Holding:
 
     def recognise(self, batch: Batch) -> None:
         """Note the rows that are held already, cell for cell and with the same options."""
-        for index, cells in zip(batch.indexes, batch.more["line"], strict=True) if self._alike else ():
+        for index, cells in zip(batch.indexes, batch.more["cells"], strict=True) if self._alike else ():
             self._recognise(index, batch.file, cells)
 
     def _recognise(self, index: int, file: int, cells: Any) -> None:

@@ -118,7 +118,7 @@ class BatchCleaner:
 
     def clean(self, indexes: Sequence[int], records: Sequence[Record], hashes: Sequence[int | None]) -> Batch:
         numbers, lines, faults = zip(*records, strict=True)
-        batch = Batch(self.given.source.position, indexes, numbers, more={"line": lines, "hash": hashes})
+        batch = Batch(self.given.source.position, indexes, numbers, more={"cells": lines, "hash": hashes})
         self.indexes = indexes
         self.problems = {at: [Problem("", _message(fault))] for at, fault in enumerate(faults) if fault}
         misshapen, cells = set(self.problems), self._cells(batch)
@@ -160,9 +160,9 @@ class BatchCleaner:
 
     def _cells(self, batch: Batch) -> Cells:
         if self.needs_data:
-            self.data = list(map(self._data, batch.numbers, batch.more["line"]))
+            self.data = list(map(self._data, batch.numbers, batch.more["cells"]))
         if not self.job.hooks.edits_rows:
-            lines = batch.more["line"]
+            lines = batch.more["cells"]
             if type(lines[0]) is Line:
                 return {name: [line.kept[at] for line in lines] for name, at in self.positions.items()}
             columns = list(zip(*lines, strict=False))

@@ -168,6 +168,8 @@ class Pipeline:
     def _meanwhile(self, waiting: Waiting, applied: Applied) -> None:
         """What can be done while the database checks the chunk's constraints."""
         self.ahead.start()
+        # The next chunk is likely to be like this one. If that writes, this wait is the longer one.
+        self.ahead.at_look_ups = not any(applied.written.values())
         if self.results:
             self.results.report(applied, {}, self.holding.titles(applied, waiting), ())
         self.holding.prepare(applied)

@@ -41,7 +41,7 @@ class Schedule:
             name: column for name, column in batch.values.items() if has_more and name in level.key_fields
         }
         is_tree = not (batch.more.get("data") or batch.more.get("problems"))  # the site's code makes those
-        is_text = batch.join_cells()  # objects are quicker with pickle's memo
+        is_text = set(map(type, batch.column("cells")[0])) == {str}  # objects are quicker with pickle's memo
         self.spool.add(ROWS, [batch], is_tree=is_tree and is_text)
         self.spool.add(
             KEYS,

@@ -51,6 +51,7 @@ class Resolver:
         self._tenant = "" if scope is None else str(getattr(scope, "pk", scope))
         self.cache = Cache()
         self._resolved: dict[Hashable, Values] | None = None  # by model and key values, inside the block
+        self._records: Records | None = None
         self._storages: dict[frozenset[str], Storage] = {}  # by their entities, inside the block
         self._synced: dict[str, index.Pending] = {}  # the indexes that were whole, inside the block
         self._is_working = False
@@ -108,6 +109,7 @@ class Resolver:
                 records = Records(applied, exact=True)
                 added.result()
                 del writer
+                self._records = records  # freeing the last plan's takes a while too
                 meanwhile(applied)
                 checked.result()
         else:
