@@ -19,6 +19,8 @@ Kind = Binding.Kind
 Mark: TypeAlias = str | list[str]
 """Stands for a value in ``PassedOver``."""
 
+NEW_RECORD = "a new record"  # the mark of a link whose record did not exist
+
 # OFFSET 0 keeps the planner to one index probe for each digest, however stale its statistics are.
 LOOK_UP = """
 SELECT found.* FROM unnest(%s::uuid[]) AS wanted (digest), LATERAL (

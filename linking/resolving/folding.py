@@ -168,7 +168,7 @@ class Folder:
             about, replaces = (claim, record, name, value), not is_blank(old)
             ruling = self.rulings.of(*about, replaces=replaces)
             # A feed remembers one value for an id, and not those of its other rows.
-            if name in as_before and self.rulings.is_passed_over(*about, replaces=replaces):
+            if name in as_before and self.rulings.has_lost(*about, replaces=replaces):
                 ruling = Ruling.PASSED_OVER
             if ruling in (Ruling.PASSED_OVER, Ruling.ONLY_FILLS):
                 del offers[name]

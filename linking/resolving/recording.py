@@ -199,7 +199,7 @@ class Records:
                     stored = [ids.pointer(link.level, r) for r in ids.may_mean(link) if type(r) is not New]
                     yield (
                         name,
-                        bindings.mark(level.entity, name, stored[0], None) if stored else "a new record",
+                        bindings.mark(level.entity, name, stored[0], None) if stored else bindings.NEW_RECORD,
                     )
                 else:
                     yield name, bindings.mark(level.entity, name, value, chosen)

@@ -68,7 +68,7 @@ class Rulings:
                 is_certain=only_fills or meanwhile.is_ours or self.identities.is_certain(claim, record),
                 is_set_since=name in meanwhile.fields or is_emptied,
                 is_passed_over=not is_told
-                and self.is_passed_over(claim, record, name, value, replaces=replaces),
+                and self._is_passed_over(claim, record, name, value, replaces=replaces),
                 is_outranked=is_fed and self.is_outranked(record, name),
                 is_news=not is_fed or self.is_news(claim, record, name),
                 loops=name in level.parents and self._loops(claim, record, name, value or ()),
@@ -111,7 +111,7 @@ class Rulings:
         is_ours = record in self.identities.cache.created[level.entity.label]
         return is_ours or self.context.may("change", level.entity.model)
 
-    def is_passed_over(self, claim: Claim, record: Any, name: str, value: Any, *, replaces: bool) -> bool:
+    def _is_passed_over(self, claim: Claim, record: Any, name: str, value: Any, *, replaces: bool) -> bool:
         """Whether a person has chosen another value over this one, in an answer or a merge."""
         level, ids = claim.level, self.identities
         outdated, is_losers = ids.outdated(claim, record)
@@ -138,6 +138,13 @@ class Rulings:
             else [frozenset([v]) for v in value]
         )
         return not choices[name].marks.isdisjoint(ways)
+
+    def has_lost(self, claim: Claim, record: Any, name: str, value: Any, *, replaces: bool) -> bool:
+        """Whether a person has passed over this value of one of the several rows of a feed's id."""
+        choices = self.choices(claim.level, record).get(name)
+        if choices and name in claim.level.links and New in map(type, value):
+            return bindings.NEW_RECORD in choices.marks
+        return self._is_passed_over(claim, record, name, value, replaces=replaces)
 
     def ids_of(self, record: Record) -> list[Bound]:
         """The record's ids in all feeds."""

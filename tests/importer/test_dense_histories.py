@@ -263,7 +263,7 @@ def test_what_was_decided_stays_decided(db):
 
 
 def test_what_was_decided_stays_decided_in_feeds(db):
-    live([*range(5), 54, 74, 307], FeedHistory)
+    live([*range(5), 54, 74, 164, 173, 307], FeedHistory)
 
 
 def test_what_was_decided_stays_decided_in_nested_links(db):
