@@ -122,13 +122,13 @@ def small_disk(tmp_path):
 def test_a_full_disk_under_the_spool(small_disk, start, save):
     path = save(contacts(8, 1000))
     objects = save([json.dumps({"email": f"p{n}@mail.example"}) for n in range(3000)], "feed.jsonl")
+    # In turn: a process that starts while the disk is full takes another folder for its files.
     with path.open("rb") as file:
-        processes = [
-            start("import_file", "contacts", path, **small_disk),
-            start("import_file", "contacts", "-", stdin=file, **small_disk),
-            start("import_file", "contacts", objects, **small_disk),
+        messages = [
+            one_line(start("import_file", "contacts", path, **small_disk)),
+            one_line(start("import_file", "contacts", "-", stdin=file, **small_disk)),
+            one_line(start("import_file", "contacts", objects, **small_disk)),
         ]
-    messages = [one_line(process) for process in processes]
     for message in messages:
         assert message.removeprefix("feed.jsonl: ").startswith(
             f"Cannot write to {small_disk['env']['TMPDIR']}: "
