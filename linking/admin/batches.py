@@ -74,12 +74,14 @@ def plan(viewer: Viewer, label: str) -> HttpResponse:
 
 def page(viewer: Viewer, pk: int) -> HttpResponse:
     """A batch's plan, progress or result, with the groups that have a problem first. A POST takes a step."""
+    # The job before the batch: if a step ends in between, the page still loads again.
+    job = jobs.background(BackgroundJob.BATCH, [pk]).first()
     batch = get_object_or_404(visible.batches(viewer), pk=pk)
     entity = visible.entity_named(viewer, batch.entity)
     if viewer.request.method == "POST":
         _take_step(viewer, entity, batch)
         return HttpResponseRedirect(viewer.request.path)
-    groups, job = batches.groups_of(batch), jobs.background(BackgroundJob.BATCH, [pk]).first()
+    groups = batches.groups_of(batch)
     page, problems = (
         paged(viewer, groups.order_by("problem", "pk"), 25),
         groups.filter(problem__isnull=False).count(),

@@ -40,6 +40,9 @@ def listing(viewer: Viewer) -> HttpResponse:
     current = {one: _bring_up_to_date(one) for one in {*last_scans(viewer), *named}}  # the tabs count all
     counts = {one: count_groups(viewer, one) for one in visible.entities(viewer)}
     entity = max(named or counts, key=counts.__getitem__)
+    is_current = current[entity] if entity in current else _bring_up_to_date(entity)
+    # The job before the list: if a scan ends in between, the page still loads again.
+    job = jobs.background(BackgroundJob.SCAN, [entity.label]).first()
     pairs = visible.duplicates(viewer, entity)
     page = paged(viewer, group_numbers(batches.added_by(run, entity, pairs)), PER_PAGE)
     return viewer.render(
@@ -48,9 +51,9 @@ def listing(viewer: Viewer) -> HttpResponse:
         tabs=[(e.label, e.model._meta.verbose_name_plural, count) for e, count in counts.items()],
         run=run,
         here=viewer.request.get_full_path(),
-        is_current=current[entity] if entity in current else _bring_up_to_date(entity),
+        is_current=is_current or (not job and suggestions.is_current(entity.model)),
         last=suggestions.last_scan(entity.model),
-        job=jobs.background(BackgroundJob.SCAN, [entity.label]).first(),
+        job=job,
         page=page,
         groups=list(_listed(viewer, entity, [(g.records, g) for g in read_groups(pairs, page).values()])),
         batch_form=batches.BatchForm(viewer, entity),

@@ -1,4 +1,5 @@
 from datetime import timedelta
+from itertools import count
 
 import pytest
 from django.contrib.auth.models import Permission
@@ -23,6 +24,25 @@ LIST = f"{url('storedsuggestion_changelist')}?model={LABEL}"
 @pytest.fixture
 def pair(shop):
     return CustomerFactory.create_batch(2, shop=shop, name="Ann", email="ann@mail.example")
+
+
+def opened_as_the_work_ends(staff, path, work, look):
+    """The page's text, if the worker finishes just before the page's nth look at the jobs."""
+    looks = count(1)
+
+    def finish_first(execute, sql, *rest):
+        if 'FROM "linking_backgroundjob"' in sql and next(looks) == look:
+            work()
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(finish_first):
+        return text_of(staff.get(path))
+
+
+def test_a_scan_that_ends_while_the_list_is_made_is_not_missed(staff, pair, work):
+    staff.get(LIST)
+    text = opened_as_the_work_ends(staff, LIST, work, look=2)
+    assert ("Same email" in text, "and up to date" in text) == (True, True)
 
 
 def test_a_worker_scans_once_when_the_list_is_stale(staff, pair, work):
@@ -103,6 +123,11 @@ class TestBatches:
         work()
         assert list(Customer.objects.order_by("pk").values()) == before
         assert len(staff.get(LIST).context["groups"]) == 2
+
+    def test_a_step_that_ends_while_the_page_is_made_is_not_missed(self, staff, planned, work):
+        staff.post(page := planned(), {"step": "merge"})
+        text = opened_as_the_work_ends(staff, page, work, look=1)
+        assert ("2 groups are merged" in text, "Carry on" in text) == (True, False)
 
     def test_a_plan_says_which_group_has_changed_since(self, staff, planned, pair):
         page = planned()
