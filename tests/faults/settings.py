@@ -39,5 +39,15 @@ def _arm(connection, **_):
         connection.execute_wrappers.insert(0, _trip)
 
 
+def _start_deaf(thread, start=threading.Thread.start):
+    """A frozen process's signal goes to whichever thread wakes first, and the main one could run on."""
+    usual = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
+    try:
+        start(thread)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, usual)
+
+
 if _left:
     connection_created.connect(_arm)
+    threading.Thread.start = _start_deaf

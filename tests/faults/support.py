@@ -21,6 +21,8 @@ CHUNK_BEGINS = (
 )
 CHECKPOINT = 'INSERT INTO "importer_checkpoint"'
 MID_CHUNK = r'"importer_run"\."cancel_requested" AS'  # the lock is held, also by an atomic run
+IS_BLOCKED = "wait_event <> 'extend' AND cardinality(pg_blocking_pids(pid)) > 0"
+ON_A_JOB = '^(UPDATE|SELECT 1 AS "a" FROM) "(importer_run|linking_backgroundjob)"'
 
 WORK = """
 import sys
@@ -100,10 +102,11 @@ def deadlocks():
 
 
 def waiting():
-    """How many others wait for a lock."""
+    """How many others wait for a lock, except on a job's row, where a worker and its heartbeat take turns."""
     db.execute("SELECT pg_stat_clear_snapshot()")
-    return len(db.execute(f"SELECT 1 {OTHERS} AND cardinality(pg_blocking_pids(pid)) > 0"))
+    return len(db.execute(f"SELECT 1 {OTHERS} AND {IS_BLOCKED} AND query !~ '{ON_A_JOB}'"))
 
 
 def let_time_pass():
+    until(gone)  # a killed worker's last heartbeat may still be on its way
     Run.objects.update(heartbeat_at=timezone.now() - timedelta(hours=1))

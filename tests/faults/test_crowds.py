@@ -19,6 +19,7 @@ from tests.faults.support import (
     CHECKPOINT,
     CHUNK_BEGINS,
     MID_CHUNK,
+    PATIENCE,
     deadlocks,
     finish,
     frozen,
@@ -156,7 +157,8 @@ def test_others_wait_a_bounded_time_for_an_atomic_run_and_say_for_what(start, sa
     assert state() == wanted
 
 
-def test_a_waiter_gets_in_after_the_present_chunk(start, save):
+def test_a_waiter_gets_in_after_the_present_chunk(start, save, monkeypatch):
+    monkeypatch.setattr(lock, "QUIET_WAIT", PATIENCE)  # to say what it waits for, a waiter leaves the queue
     process = frozen(start("import_file", "contacts", save(contacts(15, 80)), pause=(2, CHECKPOINT)))
 
     def chunks_before_our_turn():

@@ -137,7 +137,6 @@ def test_a_run_whose_workers_are_killed_again_and_again(seed, start, save):
         process = start(*worker(run), pause=(dice.randint(1, 90), "."))
         strike_anywhere(process, dice, signal.SIGKILL)
         finish(process, 0, -signal.SIGKILL)
-        until(gone)
         let_time_pass()
         runs.requeue(run)
     finish(start(*worker(run)))
