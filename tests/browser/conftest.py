@@ -1,11 +1,13 @@
 """A live site, a real worker and the system's Chromium."""
 
 import shutil
+import threading
 
 import pytest
 from django.db import connection
 from playwright.sync_api import expect, sync_playwright
 
+from tests.faults.support import until
 from tests.processes import manage
 
 QUEUE = "django_tasks_db.DatabaseBackend"
@@ -32,6 +34,7 @@ def browser(django_db_setup):
         chromium = playwright.chromium.launch(executable_path=program, args=OFFLINE)
         yield chromium
         chromium.close()
+        connection.close()
 
 
 @pytest.fixture
@@ -45,6 +48,8 @@ def page(browser, live_server, transactional_db):
     tab.on("filechooser", lambda chooser: None)
     yield tab
     context.close()
+    # A request that is still under way would write, log or raise in the next test.
+    until(lambda: not any("process_request" in thread.name for thread in threading.enumerate()))
     assert not errors
 
 

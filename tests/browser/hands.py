@@ -12,8 +12,9 @@ def ready(locator):
     """The admin's sidebar script moves the page as it loads, and a click can land beside its target.
 
     The element comes first: until it is there, it may be the previous page that counts as loaded.
+    A page that waits for background work is about to load again, which would undo the click.
     """
-    locator.wait_for()
+    locator.and_(locator.page.locator("body:not(:has([data-busy])) *")).wait_for()
     locator.page.wait_for_load_state()
     return locator
 
@@ -42,6 +43,15 @@ def tab_to(page, locator):
         if locator.evaluate("element => element === document.activeElement"):
             return
     pytest.fail(f"Tab does not reach {locator}")
+
+
+def choose(page, option):
+    """In the focused list, by its first letter. A pause within a typed word would start a new search."""
+    for _ in range(40):
+        page.keyboard.press(option[0])
+        if page.evaluate("document.activeElement.selectedOptions[0].text").startswith(option):
+            return
+    pytest.fail(f"The keyboard does not reach {option}")
 
 
 def enter(page, role, name):

@@ -12,7 +12,7 @@ from config.state import CHECKOUT
 from importer.crm.models import Company, Contact, Product
 from importer.models import Run
 from tests.browser import impatient
-from tests.browser.hands import csv, enter, follow, press, ready, sees, tab_to
+from tests.browser.hands import choose, csv, enter, follow, press, ready, sees, tab_to
 from tests.factories import ProductFactory
 from tests.faults.support import until, waiting
 from tests.imports import outcomes, stored
@@ -77,10 +77,10 @@ def test_by_keyboard_alone_through_a_refusal_with_hostile_text(admin_page, worke
     chooser.value.set_files(csv(f"sku,{hostile}", f"{hostile},02/03/2027", name=f"{hostile}.csv"))
     enter(page, "button", "Upload")
     tab_to(page, page.get_by_label(hostile, exact=True))
-    page.keyboard.type("Avail")
+    choose(page, "Avail")
     enter(page, "button", "Preview")
     expect(page.get_by_label("Date order")).to_be_focused()
-    page.keyboard.type("Day")
+    choose(page, "Day")
     enter(page, "button", "Preview")
     enter(page, "button", "Confirm import")
     sees(page, "The import has finished")

@@ -14,7 +14,8 @@ from tests.importer.admin.clerk import Clerk
 from tests.processes import free_port, manage
 
 # A canvas turns any CSS colour into numbers, and lays see-through ones over each other.
-FAULTS = """() => {
+FAULTS = """async () => {
+  await document.fonts.ready;
   const pen = document.createElement("canvas").getContext("2d", {willReadFrequently: true});
   const brightness = (colours) => {
     for (const colour of ["#fff", ...colours]) { pen.fillStyle = colour; pen.fillRect(0, 0, 1, 1); }
