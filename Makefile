@@ -24,6 +24,9 @@ serve: migrate ## Run the site and a background worker until Ctrl-C
 stop: ## Stop the private PostgreSQL cluster
 	@"$$(scripts/need python)" -m config.postgres stop
 
+# The order of a set, like all else in a test, is the same in every run.
+test wheel newest lowest: export PYTHONHASHSEED ?= 0
+
 test: postgres chromium libreoffice ## Run the tests
 	$(BIN)/pytest $(WORKERS) $(ARGS)
 

@@ -5,12 +5,14 @@ import os
 
 import pytest
 from django.conf import settings as site
+from django.contrib.contenttypes.models import ContentType
 from django.test import TestCase, TransactionTestCase
 from django.utils import translation
 from factory.django import DjangoModelFactory
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
+from tests import seeded
 from tests.database import Snapshot
 
 settings.register_profile(
@@ -40,7 +42,9 @@ def django_db_setup(django_db_setup, django_db_blocker):
 
 
 def pytest_runtest_setup():
-    """A test's language and generated names do not depend on the tests before it."""
+    """A test's language, made-up values and queries do not depend on the tests before it."""
+    seeded.reset()
+    ContentType.objects.clear_cache()
     translation.deactivate()  # the middleware leaves the last request's language active
     for factory in DjangoModelFactory.__subclasses__():
         factory.reset_sequence(force=True)

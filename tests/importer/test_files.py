@@ -1,6 +1,7 @@
 """Files through the ``import_file`` command, and its rejected rows out again."""
 
 import csv
+import gc
 import gzip
 import io
 import json
@@ -445,6 +446,7 @@ def test_columns_that_are_not_imported_do_not_fill_the_memory():
     def peak(columns):
         lines = (f"{columns}-{n}" + f",value {n}" * columns for n in range(2000))
         file = save("in.csv", "\n".join(["sku" + "".join(f",c{n}" for n in range(columns)), *lines, ""]))
+        gc.collect()  # or the earlier tests decide when the next collection comes
         tracemalloc.start()
         try:
             assert counts("products", file) == {"created": 2000}

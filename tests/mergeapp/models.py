@@ -1,12 +1,12 @@
 """A model for each kind of relation that a merge must move, and some odd ones to merge."""
 
-import uuid
-
 from django.contrib.contenttypes.fields import GenericForeignKey, GenericRelation
 from django.contrib.contenttypes.models import ContentType
 from django.db import models
 from django.db.models import CASCADE, PROTECT, SET_NULL, F, Q
 from django.db.models.functions import Lower, Upper
+
+from tests import seeded
 
 
 class Club(models.Model):
@@ -60,7 +60,7 @@ class Living(models.Manager):
 class Player(models.Model):
     """Scoped and soft-deleted, with a UUID."""
 
-    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    id = models.UUIDField(primary_key=True, default=seeded.uuid4)
     league = models.CharField(max_length=10, default="north")
     name = models.CharField(max_length=50, blank=True)
     team = models.ForeignKey(Team, CASCADE, null=True)

@@ -1,11 +1,11 @@
 """Models unlike the crm's."""
 
-import uuid
-
 from django.contrib.auth.base_user import AbstractBaseUser
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models.functions import Lower, Now, Upper
+
+from tests import seeded
 
 
 class Living(models.Manager):
@@ -16,7 +16,7 @@ class Living(models.Manager):
 class Publisher(models.Model):
     """A UUID key, awkward names in SQL, and soft deletion."""
 
-    id = models.UUIDField(primary_key=True, default=uuid.uuid4, db_column="Publisher Id")
+    id = models.UUIDField(primary_key=True, default=seeded.uuid4, db_column="Publisher Id")
     name = models.CharField(max_length=40, db_column="select")
     city = models.CharField(max_length=40, blank=True)
     deleted = models.BooleanField(default=False)

@@ -1,6 +1,5 @@
 """Models with every kind of field, and with the machinery of popular packages."""
 
-import uuid
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -20,6 +19,8 @@ from simple_history.models import HistoricalRecords
 from treebeard.al_tree import AL_Node
 from treebeard.mp_tree import MP_Node
 from treebeard.ns_tree import NS_Node
+
+from tests import seeded
 
 OPTIONAL = {"null": True, "blank": True}
 
@@ -85,7 +86,7 @@ class Plain(Named):
 
 
 class Defaults(Named):
-    id = models.CharField(primary_key=True, max_length=36, default=uuid.uuid4)
+    id = models.CharField(primary_key=True, max_length=36, default=seeded.uuid4)
     day = models.DateField(default=late_evening)
     lazy = models.CharField(max_length=20, default=gettext_lazy("unknown"))
     worked_out = models.CharField(max_length=20, default=Upper(models.Value("sql")))

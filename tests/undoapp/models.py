@@ -1,11 +1,11 @@
 """What an undo must cope with: unique values, through rows, stamps, soft deletion, tenants."""
 
-import uuid
-
 from django.contrib.contenttypes.fields import GenericForeignKey
 from django.contrib.contenttypes.models import ContentType
 from django.db import models
 from django.utils import timezone
+
+from tests import seeded
 
 
 class Room(models.Model):
@@ -56,7 +56,7 @@ class Living(models.Manager):
 
 
 class Teacher(models.Model):
-    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    id = models.UUIDField(primary_key=True, default=seeded.uuid4)
     school = models.CharField(max_length=10)
     name = models.CharField(max_length=50)
     subject = models.CharField(max_length=50, blank=True)

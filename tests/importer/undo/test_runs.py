@@ -1,5 +1,6 @@
 """Which runs can be undone, what becomes of their held rows, and the command."""
 
+import gc
 import tracemalloc
 from datetime import timedelta
 
@@ -128,6 +129,7 @@ def test_the_journal_is_not_held_in_memory(monkeypatch):
         rows = [f"{count}.{n}@x.example,{{0}},{{0}} {count} {n // 20},{{0}} {count}" for n in range(count)]
         load("contacts", "email,city,company,tags", *(row.format("old") for row in rows[::2]))
         run = load("contacts", "email,city,company,tags", *(row.format("new") for row in rows))
+        gc.collect()  # or the earlier tests decide when the next collection comes
         tracemalloc.start()
         try:
             assert undo_import(run).restored == {"crm.Contact": count // 2}

@@ -2,16 +2,14 @@
 
 import html
 import re
-from itertools import count
 
 from django.contrib.messages import get_messages
 from django.urls import reverse
 
 from linking.models import Question
+from tests import seeded
 from tests.imports import load
 from tests.tenantapp.factories import CustomerFactory
-
-numbers = count(1)
 
 
 def url(name, *args):
@@ -39,7 +37,7 @@ def hidden(response):
 
 def orders(shop, *customers, **options):
     """Import an order for each customer's name."""
-    lines = (f'N{next(numbers)},"{customer}"' for customer in customers)
+    lines = (f'N{seeded.number()},"{customer}"' for customer in customers)
     return load("shop-orders", "number,customer", *lines, scope=shop.pk, **options)
 
 
