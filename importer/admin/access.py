@@ -15,13 +15,14 @@ from django.urls import get_resolver
 from importer.access import Access
 from importer.models import UNDO, Run
 from linking import db, jobs
-from linking.admin.access import Viewer, any_of
+from linking.admin.access import Viewer, any_of, once_per_request
 from linking.admin.visible import sees_others
 from linking.entities import Entity, entity_or_plain, installed_models
 from linking.errors import Refused
 from linking.messages import msg
 
 
+@once_per_request
 def importable(viewer: Viewer) -> list[type[Model]]:
     """The models whose admin has ``LinkedImportMixin``, and lets the viewer import."""
     admins: Iterable[Any] = viewer.site._registry.values()
@@ -49,6 +50,7 @@ def listed(viewer: Viewer) -> QuerySet[Any]:
     return followed(viewer).filter(draft__confirmed=None)
 
 
+@once_per_request
 def _of(viewer: Viewer, model: type[Model], own: Q) -> Q:
     entities = scoped(_reachable(model))
     scope = scope_of(viewer, model, entities)

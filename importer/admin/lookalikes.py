@@ -15,9 +15,10 @@ from linking.admin import Viewer, records, visible
 from linking.admin.base import NumberField, read
 from linking.entities import registry
 from linking.errors import Refused
-from linking.languages import in_site_language
-from linking.messages import msg, one_of
+from linking.merging.plans import name_with_id
+from linking.messages import in_quotes, msg
 from linking.resolving.decisions import BY_LINK
+from linking.review.wording import name_of
 
 
 def in_words(viewer: Viewer, notes: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -53,23 +54,34 @@ def join(viewer: Viewer, run: Run) -> HttpResponse:
     if note is None or place >= len(note.data["others"]):
         raise Refused(msg("The preview has changed since you opened it. Look at this one."))
     entity, other = registry[note.data["entity"]], note.data["others"][place]
-    topics, new, name = _topics(note.data, other), note.data["name"], other.get("name")
+    topics, new = _topics(note.data, other), note.data["name"]
     if "record" in other:
         [record] = records.chosen(viewer, entity, [other["record"]])
-        name = str(record)
+        name = name_with_id(record)
         # The answer lets a row overwrite the record. A link fills its blanks only as the run's access allows.
         if not all(topic[BY_LINK] for topic in topics):
             viewer.require(entity.model, "change", record=record)
     else:
+        name = in_quotes(other["name"])
         viewer.require(entity.model, "add")
     with drafts.previewing_again(run):
-        said = new if "record" in other else in_site_language(one_of([new, name]))
+        names = {"name": new, "other_name": other.get("name", "")}
         scope, pk = note.data["scope"], other.get("record")
-        question = review.join(entity, scope, topics, name=said, record=pk, by=viewer.name)
+        question = review.join(entity, scope, topics, **names, record=pk, by=viewer.name)
         db.rows_of(Draft).filter(preview=run).update(joins=[one.pk for one in (*drafts.joins(run), question)])
     tasks.enqueue(run)
-    viewer.tell(msg("“%(name)s” is “%(other)s”, in this file and in later ones.", name=new, other=name))
+    viewer.tell(msg("“%(name)s” is %(other)s, in this file and in later ones.", name=new, other=name))
     return HttpResponseRedirect(f"{pages.to_run(viewer, run).url}?show={Note.Kind.RESEMBLING}#details")
+
+
+def joins(viewer: Viewer, run: Run) -> Iterator[tuple[int, str]]:
+    """This preview's joins: each one's question, and what it has made one."""
+    made = review.standing_answers().filter(question__in=drafts.joins(run)).select_related("question")
+    answers = list(made.order_by("question").distinct("question"))
+    stored = records.follow(viewer, ((answer.entity, answer.record) for answer in answers))
+    for answer in answers:
+        record, name = stored.get((answer.entity, answer.record)), name_of(answer)
+        yield answer.question_id, f"{name} → {name_with_id(record)}" if record else name
 
 
 def take_back(viewer: Viewer, run: Run) -> HttpResponse:

@@ -63,7 +63,8 @@ def show(viewer: Viewer, run: Run) -> HttpResponse:
         return viewer.redirect("importer_run_columns", run.pk)
     context = report.context(viewer, run)
     if draft:
-        context |= {"token": drafts.token(run), "obstacle": drafts.obstacle(run), "joins": drafts.joins(run)}
+        context |= {"token": drafts.token(run), "obstacle": drafts.obstacle(run)}
+        context["joins"] = list(lookalikes.joins(viewer, run))
         context["large"] = large.params if (large := drafts.large_retirement(run)) else None
         return pages.render_run(viewer, run, "preview", "preview", **context)
     context |= {

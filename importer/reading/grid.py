@@ -212,7 +212,8 @@ class Grid:
         for number, cells in tail[:end]:
             if row := self._row(number, cells, rulers, is_last=number == tail[-1][0]):
                 yield row
-        more = [f"and {len(rulers) - _MOST_LISTED:,} more like them"] if len(rulers) > _MOST_LISTED else []
+        # The footer is stored and goes into JSON, so this count has no words of any language.
+        more = [f"… +{len(rulers) - _MOST_LISTED}"] if len(rulers) > _MOST_LISTED else []
         self.footer[:] = [*rulers[:_MOST_LISTED], *more, *(line_of(cells) for _, cells in tail[end:])]
 
     def _row(self, number: int, cells: list[str], rulers: list[str], is_last: bool = False) -> Row | None:

@@ -70,7 +70,13 @@ def open_table(
 
     def rows() -> Iterator[Row]:
         with _naming(name):
-            yield from table.rows()
+            found = table.rows()
+            if first := next(found, None):
+                yield first
+                yield from found
+            elif options.skip_last and table.footer:
+                text = noop("%(option)s leaves out every row. Give a lower number.")
+                raise Refused(msg(text, option="--skip-last"))
 
     with opened:
         yield replace(table, read=rows)

@@ -20,12 +20,15 @@ from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim, Level
 from linking.resolving.plans import STORED
 from linking.rules.matching import New
+from linking.suggestions.nearby import Resemblance
 from linking.values import Values, is_blank
 
 MOST_PREVIEWED = 5000  # new records of one entity
 # A run that stores its rows counts them only where that takes a moment.
 MOST_ROWS = 1000
 MOST_STORED = 20_000  # records of one entity
+
+Resembling = dict[int, list[Resemblance]]  # by a new record's position, best first
 
 
 @dataclass
@@ -77,18 +80,25 @@ class Lookalikes:
                     del self.new[action.level.entity]
 
     def finish(self) -> tuple[list[Line], dict[str, int]]:
-        """A note for each record that resembles another, and their count for each path that was looked at."""
-        lines = [line for entity, new in self.new.items() for line in self._lines(entity, list(new.values()))]
-        counts = Counter(line.data["link"] for line in lines)
+        """Notes that list each pair once, and for each path that was looked at, how many resemble another."""
+        lines, counts = list[Line](), Counter[str]()
+        for entity, by_record in self.new.items():
+            new = list(by_record.values())
+            resembling = self._search(entity, new)
+            counts.update(new[n].level.path for n in resembling)
+            lines += self._lines(entity, new, _each_pair_once(resembling))
         return lines, {lv.path: counts[lv.path] for lv in self.job.context.levels if lv.entity in self.new}
 
-    def _lines(self, entity: Entity, new: list[_Foreseen]) -> Iterator[Line]:
+    def _search(self, entity: Entity, new: list[_Foreseen]) -> Resembling:
         context = self.job.context
         scope, rows = context.keysets[entity.label].scope, [one.values for one in new]
         seen = (
             context.visible(entity) if context.may("view", entity.model) else db.rows_of(entity.model).none()
         )
-        resembling = suggestions.resembling(entity, scope, rows, seen)
+        return suggestions.resembling(entity, scope, rows, seen)
+
+    def _lines(self, entity: Entity, new: list[_Foreseen], resembling: Resembling) -> Iterator[Line]:
+        scope = self.job.context.keysets[entity.label].scope
         pks = {one.record for found in resembling.values() for one in found}
         stored = db.rows_of(entity.model).in_bulk([pk for pk in pks if not isinstance(pk, suggestions.New)])
         for n, found in resembling.items():
@@ -104,6 +114,17 @@ class Lookalikes:
             data = {"link": new[n].level.path, "entity": entity.label, "scope": scope, "others": others}
             origin = min(claim.origin for claim in new[n].claims)
             yield Line(Note.Kind.RESEMBLING, *origin, data | new[n].describe())
+
+
+def _each_pair_once(resembling: Resembling) -> Resembling:
+    """Two new records each list the other. The pair stays with the one that ranks it higher, or the first."""
+    kept, listed = defaultdict(list), set()
+    for rank, n in sorted((rank, n) for n, found in resembling.items() for rank in range(len(found))):
+        other = resembling[n][rank]
+        if (pair := frozenset([suggestions.New(n), other.record])) not in listed:
+            listed.add(pair)
+            kept[n].append(other)
+    return dict(sorted(kept.items()))
 
 
 def created_entities(run: Run) -> dict[Entity, dict[str, int]]:

@@ -23,7 +23,7 @@ def import_dashboard(context: template.Context) -> dict[str, Any]:
     """What is waiting, and what can be imported, for an admin's index page."""
     request = context["request"]
     view = request.resolver_match.func if request.resolver_match else None
-    viewer = Viewer(request, getattr(view, "admin_site", None))
+    viewer = Viewer.of(request, getattr(view, "admin_site", None))
     models = sorted(access.importable(viewer), key=lambda model: str(model._meta.verbose_name_plural))
     counts = {name: Count("pk", filter=PHASES[name][1]) for name in ("active", "stalled", "draft")}
     counts["failed"] = Count("pk", filter=PHASES["failed"][1] & Q(created_at__gte=timezone.now() - RECENT))

@@ -37,7 +37,7 @@ class Waiting:
 
 def waiting(request: HttpRequest, site: admin.AdminSite | None = None) -> Waiting:
     """What waits for this request's user. It starts an entity's first scan, if a worker can do that."""
-    viewer = Viewer(request, site)
+    viewer = Viewer.of(request, site)
     asked, scans = visible.questions(viewer), duplicates.last_scans(viewer)
     scanned, unscanned = [e for e in scans if scans[e]], [e for e in scans if not scans[e]]
     for entity in unscanned:

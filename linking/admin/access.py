@@ -1,9 +1,9 @@
 """What one request may see and do. Whatever no ``ModelAdmin`` or permission grants is closed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
 
 from django.contrib import admin, messages
 from django.contrib.admin.models import CHANGE, LogEntry
@@ -15,6 +15,7 @@ from django.db.models import Model, Q, QuerySet
 from django.http import HttpRequest, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import NoReverseMatch, reverse
+from django.utils.html import format_html
 
 from linking import db
 from linking.entities import Entity, entity_or_plain
@@ -29,6 +30,20 @@ ACTIONS = {
     "delete": noop("delete %(nouns)s"),
 }
 
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def once_per_request(function: F) -> F:
+    """Cache a function's results on the ``Viewer`` that is its first argument."""
+
+    @wraps(function)
+    def cached(viewer: "Viewer", *args: Any) -> Any:
+        if (key := (function, *args)) not in viewer.cache:
+            viewer.cache[key] = function(viewer, *args)
+        return viewer.cache[key]
+
+    return cast("F", cached)
+
 
 class Viewer:
     """A request on one admin site. It needs only ``request.user``, unless a ``ModelAdmin`` reads more::
@@ -41,19 +56,21 @@ class Viewer:
     def __init__(self, request: HttpRequest, site: admin.AdminSite | None = None) -> None:
         self.request, self.site = request, site or admin.site
         self.user: Any = request.user
-        self._scopes: dict[type[Model], Any] = {}
+        self.cache: dict[tuple[Any, ...], Any] = {}
 
     @classmethod
-    def of(cls, request: HttpRequest, site: admin.AdminSite) -> "Viewer":
+    def of(cls, request: HttpRequest, site: admin.AdminSite | None = None) -> "Viewer":
         """The same one throughout a request, so that each hook is asked once."""
         viewers: dict[str, Viewer] = vars(request).setdefault("_linking_viewers", {})
-        return viewers.setdefault(site.name, cls(request, site))
+        viewer = cls(request, site)
+        return viewers.setdefault(viewer.site.name, viewer)
 
     @property
     def name(self) -> str:
         """What goes into ``started_by``, ``answered_by`` and the like."""
         return str(self.user.get_username())
 
+    @once_per_request
     def model_admin(self, model: type[Model]) -> "admin.ModelAdmin[Any] | None":
         """The model's own on this site, or else that of a proxy of it."""
         faces = (face for face in self.site._registry if concrete(face) is concrete(model))
@@ -62,6 +79,13 @@ class Viewer:
 
     def may(self, action: str, model: type[Model], record: Model | None = None) -> bool:
         """``action`` is view, add, change or delete. A model with no admin goes by Django's permissions."""
+        return self._may_any(action, model) if record is None else self._may(action, model, record)
+
+    @once_per_request
+    def _may_any(self, action: str, model: type[Model]) -> bool:
+        return self._may(action, model, None)
+
+    def _may(self, action: str, model: type[Model], record: Model | None) -> bool:
         if not (self.user.is_active and self.user.is_staff) or self.is_shut_out(model):
             return False
         if model_admin := self.model_admin(model):
@@ -88,14 +112,14 @@ class Viewer:
 
     def scope(self, model: type[Model]) -> Any:
         """What the model's ``get_linking_scope`` gives, or else its parent's: a tenant, its id, or None."""
-        if model not in self._scopes:
-            hook = getattr(self.model_admin(model), "get_linking_scope", None)
-            own = hook(self.request) if hook else None
-            self._scopes[model] = self.parents_scope(model) if own is None else own
-        return self._scopes[model]
+        return self.scope_under(self.model_admin(model), model)
 
-    def parents_scope(self, model: type[Model]) -> Any:
-        """For a model that belongs to a tenant through another one."""
+    @once_per_request
+    def scope_under(self, model_admin: Any, model: type[Model]) -> Any:
+        """The same for any admin of the model, registered or not."""
+        hook = getattr(model_admin, "get_linking_scope", None)
+        if hook and (own := hook(self.request)) is not None:
+            return own
         entity = entity_or_plain(model)
         if entity.parent:
             return self.scope(entity.parent.related_model)
@@ -117,6 +141,7 @@ class Viewer:
         records = model_admin.get_queryset(self.request) if model_admin else model._default_manager.all()
         return within_scope(records.using(db.alias()), self.scope(model), self.user)
 
+    @once_per_request
     def sees_all(self, model: type[Model]) -> bool:
         """Whether the ``ModelAdmin``'s queryset leaves out nothing that is in the scope."""
         whole = within_scope(model._default_manager.all(), self.scope(model), self.user).query.where
@@ -162,6 +187,8 @@ class Viewer:
 
     def tell(self, text: str, level: int = messages.SUCCESS) -> None:
         """Show a message on the next page."""
+        if text[:1].islower():  # it starts with a name, whose first letter the admin would capitalise
+            text = format_html("<span>{}</span>", text)
         messages.add_message(self.request, level, text)
 
     def warn(self, text: str) -> None:

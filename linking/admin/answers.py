@@ -18,7 +18,8 @@ from linking.conf import setting
 from linking.errors import Refused
 from linking.history.journal import REVERTING
 from linking.languages import in_english
-from linking.messages import in_quotes, msg, nmsg, verbatim
+from linking.merging.plans import name_with_id
+from linking.messages import in_quotes, msg, nmsg, noop, verbatim
 from linking.models import Answer, Question
 from linking.review import reopening
 from linking.review.answers import ALLOWED
@@ -81,7 +82,7 @@ def give(viewer: Viewer, questions: Sequence[Question]) -> None:
     how = {"action": action, "record": str(record.pk) if record else None, "takes": takes, "by": viewer.name}
     choice = verbatim(in_english(Action(action).label))
     if record:
-        choice = msg("link to “%(record)s” (#%(id)s)", record=record, id=record.pk)
+        choice = msg("link to %(record)s", record=name_with_id(record))
     is_much = len(questions) > QUESTIONS_IN_REQUEST or rows_of(questions) > setting("ROWS_IN_REQUEST")
     (_hand_over if is_much else _answer_now)(viewer, questions, how, choice)
 
@@ -205,14 +206,9 @@ def remembered(viewer: Viewer) -> HttpResponse:
 
 
 def detail(viewer: Viewer, pk: int) -> HttpResponse:
-    """Only taking the answer back shows whether that can be done, so the page does it and rolls it back."""
-    answer, obstacle = _find(viewer, pk), ""
+    answer = _find(viewer, pk)
     [one] = _described(viewer, [answer])
-    try:
-        if one["may_change"]:
-            _take_back(viewer, answer, is_trial=True)
-    except Refused as error:
-        obstacle = str(error)
+    obstacle = _obstacle(viewer, answer) if one["may_change"] else ""
     title = msg("The answer about “%(name)s”", name=one["name"])
     return viewer.render("admin/linking/answer.html", title, one=one, obstacle=obstacle)
 
@@ -251,15 +247,37 @@ def _find(viewer: Viewer, pk: int, *actions: str) -> Answer:
     return answer
 
 
+def _obstacle(viewer: Viewer, answer: Answer) -> str:
+    """Why the answer cannot be changed, or "".
+
+    Only taking it back shows every cause, so this does that and rolls it back. While someone else holds
+    the write lock, it leaves that trial to the button.
+    """
+    try:
+        with lock.read_committed():
+            if db.execute(f"SELECT {lock.ALONE.attempt}") == [(True,)]:
+                _take_back(viewer, answer, is_trial=True)
+            else:
+                _check_reopening(viewer, answer)
+    except Refused as error:
+        return str(error)
+    return ""
+
+
+def _check_reopening(viewer: Viewer, answer: Answer) -> None:
+    reopening.check_changeable(answer)
+    written = reopening.written(answer).values_list("entity", "kind").distinct()
+    needs = ((REVERTING.get(kind, "change"), entity_of(label).model) for label, kind in written)
+    if lacks := viewer.lacks(needs):
+        raise Refused(lacks)
+
+
 def _take_back(viewer: Viewer, answer: Answer, *, is_trial: bool = False) -> list[int]:
     """Returns the questions that are open again."""
 
     @transaction.atomic(db.alias())
     def work() -> list[int]:
-        written = reopening.written(answer).values_list("entity", "kind").distinct()
-        needs = ((REVERTING.get(kind, "change"), entity_of(label).model) for label, kind in written)
-        if lacks := viewer.lacks(needs):
-            raise Refused(lacks)
+        _check_reopening(viewer, answer)
         asked = review.reopen(answer.question_id, by=viewer.name, quietly=is_trial)
         if db.filter_in(visible.questions(viewer), "pk", asked).count() < len(asked):
             raise Refused(msg("Some of its rows are from an import that you may not see."))
@@ -271,13 +289,13 @@ def _take_back(viewer: Viewer, answer: Answer, *, is_trial: bool = False) -> lis
     except reopening.InTheWay as error:
         [first] = records.describe_kept(viewer, [error.kept[0].dump()])
         what = ", ".join(filter(None, [first["name"], first["label"]]))
-        text = msg(
-            "The answer about “%(name)s” cannot be changed. %(what)s: %(reason)s.",
-            name=name_of(answer),
-            what=what,
-            reason=first["reason"],
-        )
-        raise Refused(text) from error
+        text = noop("The answer about “%(name)s” cannot be changed. %(what)s: %(reason)s.")
+        if reopening.given_with(answer).count() > 1:
+            text = noop(
+                "The answer about “%(name)s” goes back only with those that were given along with it, "
+                "and one of them cannot be changed. %(what)s: %(reason)s."
+            )
+        raise Refused(msg(text, name=name_of(answer), what=what, reason=first["reason"])) from error
 
 
 def _chosen(answer: Answer) -> Iterator[tuple[str, str]]:

@@ -18,6 +18,7 @@ from linking import db
 from linking.admin import visible
 from linking.admin.access import Viewer
 from linking.errors import Refused
+from linking.messages import msg
 
 if TYPE_CHECKING:
     Base = admin.ModelAdmin[Any]
@@ -55,12 +56,14 @@ class PagesAdmin(Base):
         ]
 
     def _guarded(self, view: View, methods: list[str]) -> Callable[..., Any]:
-        @require_http_methods(methods)
+        @require_http_methods([*GET, *methods])
         def guarded(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
             viewer = Viewer.of(request, self.admin_site)
             if not self.is_open(viewer):
                 raise PermissionDenied
             try:
+                if request.method not in methods:  # a restored tab, or the way back from logging in
+                    raise Refused(msg("That page opens only from its button. Nothing has been changed."))
                 response = view(viewer, **arguments)
             except Refused as error:
                 response = self.refuse(viewer, error, **arguments)

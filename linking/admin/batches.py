@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.apps import apps
 from django.core.exceptions import PermissionDenied
-from django.db.models import DateField, QuerySet
+from django.db.models import Case, DateField, Q, QuerySet, When
 from django.http import HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404
 
@@ -80,10 +80,11 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
         _take_step(viewer, entity, batch)
         return HttpResponseRedirect(viewer.request.path)
     groups, job = batches.groups_of(batch), jobs.background(BackgroundJob.BATCH, [pk]).first()
-    page, problems = (
-        paged(viewer, groups.order_by("problem", "pk"), 25),
-        groups.filter(problem__isnull=False).count(),
-    )
+    overtaken = batches.overtaken(batch)
+    finished = {group for group, has_two_left in overtaken.items() if not has_two_left}
+    stopped = set(groups.filter(problem__isnull=False).values_list("pk", flat=True))
+    needs_a_person = Q(problem__isnull=False) & ~Q(pk__in=finished)
+    page = paged(viewer, groups.order_by(Case(When(needs_a_person, then=0), default=1), "problem", "pk"), 25)
     stored = records.fetch(viewer, entity, {pk for group in page for pk in group.records[:SHOWN]})
     losers = records.names_of_losers(visible.merges(viewer).filter(pk__in=[group.merge_id for group in page]))
     gone, listed = {pk: name for (_, pk), name in losers.items()}, []
@@ -92,8 +93,12 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
             viewer.link(stored.get(pk)) | {"id": pk, "name": gone.get(pk, "")} for pk in group.records[:SHOWN]
         ]
         one = {"row": group, "sides": sides, "more": len(group.records[SHOWN:])}
-        if group.problem:
+        if group.pk in finished:
+            one["problem"] = batches.ONE_LEFT()
+        elif group.problem:
             one["problem"] = messages.load(group.problem)
+        elif group.pk in overtaken:
+            one["problem"] = batches.CHANGED()
         elif batch.state == State.PLANNED and all(side["record"] for side in sides):
             one |= _forecast(viewer, entity, batch, group, sides[0]["record"])
         listed.append(one)
@@ -108,9 +113,10 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
         kept=[
             one.replacing(reason=records.reason_in_words(viewer, "", one.params["reason"])) for one in kept
         ],
-        ready=groups.count() - problems,
+        ready=groups.count() - len({*stopped, *overtaken, *(g["row"].pk for g in listed if "problem" in g)}),
         standing=batches.standing(batch).count(),
-        problems=problems,
+        problems=len(stopped - finished),
+        holds_up_an_undo=batches.holds_up_an_undo(batch),
         lacking=_lacking(viewer, batch, "merge" if batch.state == State.PLANNED else "unmerge"),
     )
 

@@ -21,10 +21,11 @@ from linking.admin.base import (
     paged,
     read,
 )
-from linking.admin.records import MOST_MERGED, name_of
+from linking.admin.records import MOST_MERGED
 from linking.conf import setting
 from linking.entities import Entity
 from linking.errors import Refused
+from linking.merging.plans import name_with_id
 from linking.messages import joined, msg
 from linking.models import BackgroundJob, Pair, Scan
 from linking.reasons import in_words
@@ -71,10 +72,10 @@ def dismiss(viewer: Viewer, label: str) -> None:
     with lock.writing(f"dismissing duplicates of {entity.label}"):
         for other in others:
             suggestions.not_duplicates(entity.model, one, other, by=viewer.name)
-    ids = joined(", ", map(name_of, others))
-    viewer.log_records(found, msg("Marked %(one)s and %(ids)s as not duplicates.", one=name_of(one), ids=ids))
+    name, ids = name_with_id(one), joined(", ", map(name_with_id, others))
+    viewer.log_records(found, msg("Marked %(one)s and %(ids)s as not duplicates.", one=name, ids=ids))
     rest = ids if len(others) == 1 else msg("the other %(count)s", count=len(others))
-    viewer.tell(msg("%(one)s and %(other)s will not be suggested again.", one=name_of(one), other=rest))
+    viewer.tell(msg("%(one)s and %(other)s will not be suggested again.", one=name, other=rest))
 
 
 def dismissed(viewer: Viewer, label: str) -> HttpResponse:
@@ -94,9 +95,9 @@ def restore(viewer: Viewer, label: str) -> None:
     entity = visible.entity_named(viewer, label)
     one, other = pair = _posted(viewer, entity)
     suggestions.withdraw_dismissal(entity.model, one, other)
-    names = {"one": name_of(one), "other": name_of(other)}
+    names = {"one": name_with_id(one), "other": name_with_id(other)}
     viewer.log_records(pair, msg("Withdrew that %(one)s and %(other)s are not duplicates.", **names))
-    viewer.tell(msg("“%(one)s” and “%(other)s” may be suggested again.", one=one, other=other))
+    viewer.tell(msg("%(one)s and %(other)s may be suggested again.", **names))
 
 
 def _about(viewer: Viewer, entity: Entity) -> dict[str, Any]:

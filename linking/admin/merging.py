@@ -21,6 +21,7 @@ from linking.entities import Entity, find_entity
 from linking.errors import Refused
 from linking.merging import Clash, MergePlan, merge, plan_merge
 from linking.merging.fields import visible as not_hidden
+from linking.merging.plans import name_with_id
 from linking.merging.rewiring import DROPPED, IDENTICAL
 from linking.messages import joined, msg
 from linking.suggestions.batches import fingerprint
@@ -126,11 +127,9 @@ class Merging:
 
     def _announce(self, number: int) -> None:
         viewer, model, stays = self.viewer, self.entity.model, self.survivor
-        text = msg(
-            "Merged into “%(name)s” (%(id)s) (merge %(number)s).", name=stays, id=stays.pk, number=number
-        )
+        text = msg("Merged into %(name)s (merge %(number)s).", name=name_with_id(stays), number=number)
         viewer.log_records(self.losers, text, DELETION)
-        names = joined(", ", map(records.name_of, self.losers))
+        names = joined(", ", map(name_with_id, self.losers))
         viewer.log_records(
             [stays], msg("Merged %(names)s into it (merge %(number)s).", names=names, number=number)
         )
@@ -215,7 +214,7 @@ def _clashes(merging: Merging) -> Iterator[dict[str, Any]]:
 
 
 def _effects(merging: Merging) -> Iterator[str]:
-    plan, stays = merging.plan, records.name_of(merging.survivor)
+    plan, stays = merging.plan, name_with_id(merging.survivor)
     for move in plan.moves:
         yield msg("%(records)s will move to %(stays)s.", records=counted(move.rows, move.model), stays=stays)
     if not plan.moves:
@@ -226,7 +225,7 @@ def _effects(merging: Merging) -> Iterator[str]:
         yield msg("%(records)s will be deleted, since %(why)s.", records=counted(count, model), why=why)
     yield msg(
         "%(gone)s will be deleted. Later files that name a deleted %(noun)s will link to the one that stays.",
-        gone=", ".join(map(records.name_of, merging.losers)),
+        gone=", ".join(map(name_with_id, merging.losers)),
         noun=merging.entity.model._meta.verbose_name,
     )
     yield from (str(capfirst(note)) for note in plan.notes)

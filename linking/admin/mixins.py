@@ -95,8 +95,7 @@ class LinkedAdminMixin(_Confined):
         return [*super().check(**kwargs), *errors]
 
     def _linking_scope(self, request: HttpRequest) -> Any:
-        own = self.get_linking_scope(request)
-        return Viewer.of(request, self.admin_site).parents_scope(self.model) if own is None else own
+        return Viewer.of(request, self.admin_site).scope_under(self, self.model)
 
     def get_inline_instances(self, request: HttpRequest, obj: Any = None) -> list[Any]:
         inlines: list[Any] = super().get_inline_instances(request, obj)
@@ -161,7 +160,7 @@ class LinkedAdminMixin(_Confined):
             text = msg("Select between 2 and %(most_merged)s records to merge.", most_merged=MOST_MERGED)
             self.message_user(request, text, messages.WARNING)
             return None
-        viewer = Viewer(request, self.admin_site)
+        viewer = Viewer.of(request, self.admin_site)
         page = viewer.url("linking_storedsuggestion_merge", entity_for(self.model).label)
         query = urlencode({"record": pks, "next": request.get_full_path()}, doseq=True)
         return HttpResponseRedirect(f"{page}?{query}")

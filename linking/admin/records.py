@@ -18,7 +18,7 @@ from linking.errors import Refused
 from linking.history import journal
 from linking.keyset import KeySet
 from linking.merging.plans import owner
-from linking.messages import Message, all_of, grouped, in_quotes, joined, msg, nmsg, noop
+from linking.messages import Message, all_of, grouped, in_quotes, msg, nmsg, noop
 from linking.models import JournalPage, Merge, MergedId
 from linking.relations import Relation, relations_to
 from linking.review.questions import entity_of
@@ -186,11 +186,6 @@ def shown_names(viewer: Viewer, entity: Entity, record: Model | None = None) -> 
 def shown_fields(viewer: Viewer, entity: Entity, record: Model | None = None) -> list[AnyField]:
     fields = {field.name: field for field in entity.model._meta.concrete_fields}
     return [fields[name] for name in shown_names(viewer, entity, record) if name in fields]
-
-
-def name_of(record: Model) -> str:
-    """With the id that tells it from a namesake: “Acme” (7)."""
-    return joined(" ", [in_quotes(record), f"({record.pk})"])
 
 
 def label(field: AnyField) -> str:

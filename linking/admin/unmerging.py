@@ -19,7 +19,7 @@ from linking.entities import registry
 from linking.errors import Refused
 from linking.history import is_merge, journal
 from linking.history.journal import Kind
-from linking.merging.plans import owner
+from linking.merging.plans import name_with_id, owner
 from linking.messages import in_quotes, load, message_of, msg, verbatim
 from linking.models import JournalPage, Merge, MergedId
 
@@ -72,7 +72,7 @@ def unmerge(viewer: Viewer, pk: int) -> HttpResponse | None:
         viewer.log_records([record], msg("Restored by undoing merge %(merge)s.", merge=pk), ADDITION)
     for survivor in records.fetch(viewer, registry[merge.entity], [merge.survivor]).values():
         viewer.log_records([survivor], msg("Undid merge %(merge)s.", merge=pk))
-    names, done = ", ".join(map(in_quotes, outcome["restored"])), msg("Merge %(id)s is undone.", id=pk)
+    names, done = ", ".join(map(name_with_id, outcome["restored"])), msg("Merge %(id)s is undone.", id=pk)
     viewer.tell(" ".join([done, msg("Restored: %(names)s.", names=names)]) if names else done)
     for text in outcome["kept"]:
         viewer.warn(msg("Left as it is: %(text)s", text=text))

@@ -9,7 +9,7 @@ from django.db.models import Aggregate, Max, Model, Q, QuerySet, TextField, Valu
 from django.db.models.functions import Cast
 
 from linking import db, review, suggestions
-from linking.admin.access import Viewer, any_of
+from linking.admin.access import Viewer, any_of, once_per_request
 from linking.entities import Entity, entity_or_plain, find_entity, registry
 from linking.models import Answer, Merge, MergeBatch, Question, StoredSuggestion
 
@@ -52,6 +52,7 @@ class Holder:
 holder = Holder()
 
 
+@once_per_request
 def entities(viewer: Viewer) -> list[Entity]:
     """The registered entities that have an admin on this site, and that the viewer may view."""
     found = (e for e in registry.values() if viewer.model_admin(e.model) and viewer.may("view", e.model))
@@ -65,6 +66,7 @@ def entity_named(viewer: Viewer, label: str) -> Entity:
     raise PermissionDenied
 
 
+@once_per_request
 def may_review(viewer: Viewer, action: str = "view") -> bool:
     """Whether the viewer may do this to any model that questions can be about."""
     admins = viewer.site._registry.items()

@@ -68,8 +68,13 @@ def sync(*entities: Entity) -> dict[str, Pending]:
     return result
 
 
-def pending(entities: Iterable[Entity], limit: int, tenant: str = "") -> dict[str, Pending]:
-    """For a reader that does not hold the lock. Past ``limit`` queued rows, it takes the lock and syncs."""
+def pending(
+    entities: Iterable[Entity], limit: int, tenant: str = "", *, wait: bool = True
+) -> dict[str, Pending]:
+    """For a reader that does not hold the lock. Past ``limit`` queued rows, it takes the lock and syncs.
+
+    Unless it may ``wait``, it leaves such an entity out while someone else holds the lock.
+    """
     result = {}
     for entity, tables in _states(entities):
         is_current = _is_current(entity, tables)
@@ -77,9 +82,13 @@ def pending(entities: Iterable[Entity], limit: int, tenant: str = "") -> dict[st
         queued = list(_queued(entity)[: limit + 1]) if has_queue else []
         if is_current and len(queued) <= limit:
             result[entity.label] = _pending(entity, tables, queued)
-        else:
+        elif wait:
             purpose = f"indexing {entity.label}"
             result |= lock.write(purpose, partial(sync, entity), tenant if is_current else None)
+        else:
+            with lock.read_committed():
+                if db.execute(f"SELECT {lock.ALONE.attempt}") == [(True,)]:
+                    result |= lock.write(f"indexing {entity.label}", partial(sync, entity))
     return result
 
 

@@ -49,6 +49,8 @@ class Offers:
             own, conflict = self.records[self.survivor][name], conflicts.get(name)
             if name in result.values:
                 value, donors, reason = result.values[name], result.donors[name], result.reasons[name]
+                if name not in takes and policies.of(name).picks_row:
+                    reason = self._by_order(policies, name)
                 # The record whose very spelling is kept comes first.
                 donors = sorted(donors, key=lambda pk: self.records[pk][name] != value)
             elif conflict and conflict.settled_by is None:
@@ -60,6 +62,13 @@ class Offers:
             changes = value != own and (bool(donors) or name in self.cleared)
             plans.append(FieldPlan(name, value, donors, reason, changes, conflict))
         return plans
+
+    def _by_order(self, policies: Policies, name: str) -> str:
+        """The reason of the policies first and last, which for a file speaks of rows."""
+        order = msg("id") if list(self.records) == sorted(self.records) else msg("the order given")
+        first, last = noop("the first record by %(order)s"), noop("the last record by %(order)s")
+        text = first if policies.of(name).name == "first" else last
+        return msg(text, order=", ".join(map(str, policies.sort)) or order)
 
     def _check(self, takes: Mapping[str, Any], policies: Policies) -> None:
         label = self.entity.model._meta.label

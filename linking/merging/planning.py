@@ -15,9 +15,9 @@ from linking.errors import Refused
 from linking.history.journal import row_id
 from linking.keys import Key
 from linking.merging.fields import Offers
-from linking.merging.plans import FieldPlan, MergePlan, record_name
+from linking.merging.plans import FieldPlan, MergePlan, name_with_id, record_name
 from linking.merging.rewiring import Redirects, Rewiring
-from linking.messages import in_quotes, msg, nmsg, noop
+from linking.messages import msg, nmsg, noop
 from linking.relations import lineage, links_to
 from linking.review.questions import wait_for_merge
 from linking.survivorship import Policies
@@ -169,7 +169,7 @@ def _shared_keys(parent: Entity, pks: list[Any], gone: Collection[str]) -> Itera
             groups = [group for group in staying if len(group) > 1]
             names = db.rows_of(child.model).in_bulk([pk for group in groups[:MOST_NAMED] for pk in group])
             for group in groups[:MOST_NAMED]:
-                records = ", ".join(f"{in_quotes(names[pk])} ({pk})" for pk in group)
+                records = ", ".join(name_with_id(names[pk]) for pk in group)
                 text = noop("These %(nouns)s will share a key, so merge them next: %(records)s.")
                 yield msg(text, nouns=meta.verbose_name_plural, records=records)
             if more := len(groups[MOST_NAMED:]):

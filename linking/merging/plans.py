@@ -107,6 +107,11 @@ def owner(model: type[Model]) -> type[Model]:
 
 
 def record_name(model: type[Model], value: Any, field: str = "pk") -> str:
-    """As the admin names it, with the id that tells it from a namesake: “Acme” (7)."""
+    """``name_with_id`` of the record that has this value, or else the model's name and the value."""
     record = db.rows_of(model).filter(**{field: value}).first()
-    return joined(" ", [in_quotes(record), f"({record.pk})"] if record else [model._meta.verbose_name, value])
+    return name_with_id(record) if record else joined(" ", [model._meta.verbose_name, value])
+
+
+def name_with_id(record: Model) -> str:
+    """As the admin names it, with the id that tells it from a namesake: “Acme” #7."""
+    return joined(" ", [in_quotes(record), f"#{record.pk}"])

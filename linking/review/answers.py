@@ -17,8 +17,10 @@ from linking.models import Answer, Binding, Question
 from linking.resolving.claims import Claim
 from linking.resolving.decisions import BY_LINK, COUNT, JOINED, About, Ask
 from linking.review import questions
+from linking.review.asking import mark_secrets
 from linking.review.reopening import noting_writes
 from linking.rules.matching import Cover, Subject, about_value, strongest
+from linking.sealing import SecretDict, reaches_secrets
 
 Action = Answer.Action
 TOPIC = ("cover", "values", "keys", "anchor", "content")
@@ -223,11 +225,13 @@ def join(
     topics: Sequence[dict[str, Any]],
     *,
     name: str,
+    other_name: str = "",
     record: Any = None,
     by: str = "",
 ) -> Question:
     """Remember that all of ``topics`` mean ``record``, or else one new record. It imports nothing.
 
+    ``name`` is what the file calls it, and ``other_name`` what it calls a second new record.
     Returns the answered question, which ``withdraw`` takes.
     """
     if not may_join(topics, to_stored=record is not None):
@@ -235,22 +239,28 @@ def join(
 
     def work() -> Question:
         first, place = {name: topics[0][name] for name in TOPIC}, {"entity": entity.label, "scope": scope}
-        question: Question = db.rows_of(Question).create(
+        question = Question(
             kind=Question.Kind.AMBIGUOUS,
             reason="resembles",
             state=Question.State.ANSWERED,
-            detail={"name": name},
+            detail={"name": name, "other_name": other_name},
             **first | place,
         )
+        if is_secret := reaches_secrets(entity.model):
+            mark_secrets(question)
+        question.save(using=db.alias())
         pk = "" if record is None else str(chosen_record(question, record))
         for topic in topics:
+            about: dict[str, Any] = {name: topic[name] for name in TOPIC} | place
+            if is_secret:
+                about["values"] = SecretDict(about["values"])
             given = db.rows_of(Answer).create(
                 question=question,
                 action=Answer.Action.RECORD if pk else Answer.Action.CREATE,
                 record=pk,
                 detail={JOINED: True} | ({BY_LINK: True} if topic[BY_LINK] else {}),
                 answered_by=by,
-                **{name: topic[name] for name in TOPIC} | place,
+                **about,
             )
             if given.cover == Cover.ROW:
                 _bind_row(entity, topic["fingerprint"], given)

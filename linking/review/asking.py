@@ -16,6 +16,7 @@ from linking.sealing import SecretDict, SecretText
 from linking.values import PLAIN, Values
 
 MOST_CANDIDATES = 50  # that a question lists
+NAMES = {"name", "other_name"}  # in a question's detail: what the file calls its subject
 
 
 def ask(asks: Iterable[Ask], applied: Applied) -> dict[tuple[KeySet, About], Question]:
@@ -47,18 +48,18 @@ def ask(asks: Iterable[Ask], applied: Applied) -> dict[tuple[KeySet, About], Que
             question.candidates, question.detail = [*question.candidates, *more], detail
             changed[key] = question
     for question in questions.values() if applied.plan.context.root.has_secrets else ():
-        _mark_secrets(question)
+        mark_secrets(question)
     stored = db.rows_of(Question)
     stored.bulk_update([q for q in changed.values() if q.pk], ["candidates", "detail"], batch_size=1000)
     stored.bulk_create([q for q in questions.values() if not q.pk], batch_size=1000)
     return questions
 
 
-def _mark_secrets(question: Question) -> None:
+def mark_secrets(question: Question) -> None:
     """Have the question's values stored encrypted. ``detail`` keeps its shape, since queries look into it."""
     question.values = SecretDict(question.values)
-    if "name" in question.detail:
-        question.detail["name"] = SecretText(question.detail["name"])
+    for name in question.detail.keys() & NAMES:
+        question.detail[name] = SecretText(question.detail[name])
     for option in chain.from_iterable(question.detail.get("fields", {}).values()):
         option["value"] = SecretText(option["value"])
 

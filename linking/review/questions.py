@@ -21,7 +21,7 @@ from linking.models import Answer, Question
 from linking.models.questions import Topic
 from linking.relations import links_to
 from linking.resolving.decisions import COUNT, is_settled
-from linking.review.asking import MOST_CANDIDATES
+from linking.review.asking import MOST_CANDIDATES, NAMES
 from linking.rules import matching
 from linking.rules.matching import Cover
 
@@ -129,12 +129,15 @@ def refresh(questions: Iterable[Question]) -> int:
 
 
 def fitting_now(questions: Iterable[Question]) -> dict[int, list[Any]]:
-    """By question, the records that fit today, if several did and still do. It writes no question."""
+    """By question, the records that fit today, if several did and still do.
+
+    It is for pages, so it writes no question and never waits for the lock.
+    """
     among = (q for q in questions if q.reason == "several" and COUNT not in q.detail)
     found = {}
     for entity, group in _alike(among):
-        pending = index.pending([entity], MOST_PENDING)[entity.label]
-        for question, verdict in _verdicts(entity, group, pending):
+        pending = index.pending([entity], MOST_PENDING, wait=False).get(entity.label)
+        for question, verdict in _verdicts(entity, group, pending) if pending else ():
             if isinstance(verdict, matching.Doubt) and verdict.reason == "several":
                 found[question.pk] = list(islice(verdict.candidates, MOST_CANDIDATES))
     return {pk: records for pk, records in found.items() if matching.New not in set(map(type, records))}
@@ -218,7 +221,7 @@ def prune_questions(before: datetime, only: Q, *, dry_run: bool = False) -> int:
 def _trim_detail(question: Question) -> bool:
     """Drop all detail but the names that the title needs. True if a conflict's values went."""
     fields = question.detail.get("fields", {})
-    named = {"name": question.detail["name"]} if "name" in question.detail else {}
+    named = {name: question.detail[name] for name in question.detail.keys() & NAMES}
     question.detail = {"fields": {name: [] for name in fields}, **named} if fields else named
     return any(fields.values())
 

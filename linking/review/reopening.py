@@ -82,7 +82,8 @@ def reopen(question_id: int, *, by: str = "", quietly: bool = False) -> list[int
         return lock.write(f"asking question {question_id} again", work)
 
 
-def _take_back(answer: Answer, by: str, *, quietly: bool) -> list[int]:
+def check_changeable(answer: Answer) -> None:
+    """Refuse the kinds of answer that can never be taken back."""
     if JOINED in answer.detail:
         raise Refused(
             msg("A join cannot be changed. Withdraw it, undo its import, and import the file again.")
@@ -90,6 +91,10 @@ def _take_back(answer: Answer, by: str, *, quietly: bool) -> list[int]:
     if WROTE not in answer.detail:
         text = noop("This answer is too old to be changed. Withdraw it, and correct its records by hand.")
         raise Refused(msg(text))
+
+
+def _take_back(answer: Answer, by: str, *, quietly: bool) -> list[int]:
+    check_changeable(answer)
     answers = given_with(answer)
     questions, causes = sorted(one.question_id for one in answers), [one.cause for one in answers]
     answers.filter(withdrawn_at=None).update(withdrawn_at=timezone.now(), withdrawn_by=by)

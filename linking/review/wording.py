@@ -1,13 +1,14 @@
 """Questions and answers in plain words, and as JSON."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from django.db.models import Model
 
 from linking import db, normalise
-from linking.messages import in_quotes, joined, msg, nmsg, noop
+from linking.entities import Entity
+from linking.messages import in_quotes, joined, msg, nmsg, noop, one_of
 from linking.models import Answer, Question
 from linking.resolving.decisions import COUNT
 from linking.review.questions import Released, count_rows, entity_of
@@ -45,6 +46,8 @@ def title(question: Question, candidates: int | None = None) -> str:
 
 def name_of(topic: Question | Answer) -> str:
     detail = (topic.question if isinstance(topic, Answer) else topic).detail
+    if other := detail.get("other_name"):
+        return str(one_of([str(detail["name"]), str(other)]))
     if "name" in detail or not topic.keys:
         return str(detail.get("name", ""))
     entity = entity_of(topic.entity)
@@ -96,19 +99,24 @@ def _describe_candidates(question: Question, records: Mapping[tuple[str, str], M
     entity = entity_of(question.entity)
     pks = sorted(map(entity.to_pk, question.candidates))
     found = {str(pk): records[key] for pk in pks if (key := (question.entity, str(pk))) in records}
+    return {
+        "candidates": pks,
+        "names": {str(pk): str(found.get(str(pk), "")) for pk in pks},
+        "details": differences(entity, found.values()),
+    }
+
+
+def differences(entity: Entity, records: Collection[Model]) -> dict[str, list[str]]:
+    """By id as text, a few values that tell each record from the others, and that its name does not show."""
     fields = (entity.get_field(name) for name in dict.fromkeys([*entity.key_fields, *entity.lookalikes]))
     plain = (field.name for field in fields if not (field.is_relation or is_encrypted(field)))
-    differing = [name for name in plain if len({str(getattr(one, name)) for one in found.values()}) > 1]
+    differing = [name for name in plain if len({str(getattr(one, name)) for one in records}) > 1]
 
     def details(record: Model) -> list[str]:
         values = (str(getattr(record, name) or "") for name in differing)
         return [one_line(value, 60) for value in values if value not in str(record)][:MOST_DETAILS]
 
-    return {
-        "candidates": pks,
-        "names": {str(pk): str(found.get(str(pk), "")) for pk in pks},
-        "details": {pk: details(record) for pk, record in found.items()},
-    }
+    return {str(record.pk): details(record) for record in records}
 
 
 def question_text(question: dict[str, Any]) -> str:

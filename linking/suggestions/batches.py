@@ -18,13 +18,13 @@ from django.apps import apps
 from django.db import transaction
 from django.db.models import Model, QuerySet
 
-from linking import db, lock, merging, messages, review
+from linking import aliases, db, lock, merging, messages, review
 from linking.entities import Entity, entity_for, registry
 from linking.errors import Refused
 from linking.keyset import digester
 from linking.merging.fields import is_merged
 from linking.messages import joined, message_of, msg
-from linking.models import BatchGroup, MergeBatch
+from linking.models import BatchGroup, Leftover, MergeBatch
 from linking.suggestions.decisions import dismissed, kept_apart
 from linking.suggestions.scan import Suggestion
 from linking.survivorship import Policies
@@ -40,6 +40,9 @@ DIFFER = messages.define("batch.differ", "The policy does not settle: %(fields)s
 CLASH = messages.define("batch.clash", "Related rows clash, so a person must merge these.")
 DISMISSED = messages.define("batch.dismissed", "Two of these are marked as not duplicates.")
 CHANGED = messages.define("batch.changed", "These records have changed since the plan.")
+ONE_LEFT = messages.define(
+    "batch.one_left", "Nothing is left to merge: that has been done since, or records were deleted."
+)
 KEPT = messages.define("batch.kept", "Kept %(rows)s of %(what)s: %(reason)s.")
 MERGED_AGAIN = messages.define("batch.again", "Merge %(merge)s came later. Undo that first.")
 
@@ -211,6 +214,24 @@ def _names(label: str, field: str) -> Any:
         model = apps.get_model(label)
         return joined(", ", filter(None, [model._meta.verbose_name_plural, verbose_name(model, field)]))
     return label
+
+
+def overtaken(batch: MergeBatch) -> dict[int, bool]:
+    """The groups that the batch has not merged, and that have lost a record to another merge or a deletion.
+
+    Each has whether two records are left, so that a person could still merge them.
+    """
+    groups = dict(groups_of(batch).filter(merge=None).values_list("pk", "records"))
+    now = aliases.survivors(registry[batch.entity], {pk for ids in groups.values() for pk in ids})
+    left = {group: {str(now[pk]) for pk in ids if pk in now} for group, ids in groups.items()}
+    return {group: len(left[group]) > 1 for group, ids in groups.items() if left[group] != set(ids)}
+
+
+def holds_up_an_undo(batch: MergeBatch) -> bool:
+    """Whether an undone import had to leave records of the merged groups, which an unmerge removes."""
+    ids = {pk for records in standing(batch).values_list("records", flat=True) for pk in records}
+    left = db.rows_of(Leftover).filter(entity=batch.entity, cause__startswith="run:")
+    return bool(ids) and left.filter(records__has_any_keys=ids).exists()
 
 
 def standing(batch: MergeBatch) -> QuerySet[BatchGroup]:

@@ -149,7 +149,7 @@ def test_look_alikes_are_joined_in_the_preview(admin_page, worker):
     follow(page, "See the look-alikes")
     press(page, "Tern Freight is Tern Freight Ltd")
     sees(page, "2 new records resemble another")
-    press(page, "acme.example is Acme Corp")
+    press(page, "Acme Corp is acme.example")
     expect(page.get_by_role("row", name="Company 1 1 0")).to_be_visible()  # found, to create, to update
     press(page, "Confirm import")
     sees(page, "The import has finished")

@@ -205,3 +205,7 @@ def test_an_option_that_no_file_could_make_right_is_wrong_usage(db, save, option
     with pytest.raises(CommandError) as refusal:
         call_command("import_file", "contacts", save(GOOD), option)
     assert (refusal.value.returncode, Run.objects.count()) == (2, 0)
+
+
+def test_leaving_out_every_row_is_an_error(db, save):
+    assert "rows.csv: --skip-last leaves out every row" in refusal("contacts", save(GOOD), "--skip-last", "2")

@@ -21,7 +21,9 @@ from linking import bindings, db, keyset, merging, review
 from linking.entities import entity_for
 from linking.index.migrating import after_migrate, rename_field
 from linking.models import Answer, Binding, DigestKey, JournalPage, Question
+from linking.resolving.decisions import BY_LINK
 from linking.review import wording
+from linking.rules.matching import Cover
 from linking.sealing import is_encrypted, unseal
 from tests.imports import errors, load, outcomes, stored
 from tests.packagesapp.imports import PatientResource, VisitResource, resource
@@ -213,3 +215,18 @@ def test_a_feeds_ids_outlast_getting_a_key_and_a_new_secret(settings, monkeypatc
     settings.SECRET_KEY, settings.SECRET_KEY_FALLBACKS = "another", [settings.SECRET_KEY]
     after_migrate("default")
     assert rename("Cleo") == {"updated": 1}
+
+
+def test_a_join_of_look_alikes():
+    topic = {
+        "cover": Cover.VALUE,
+        "values": {"ssn": "secret 1"},
+        "keys": ["ssn"],
+        "anchor": "a",
+        "content": "",
+    }
+    question = review.join(
+        entity_for(Patient), "", [topic | {BY_LINK: True}], name="secret 1", other_name="secret 2"
+    )
+    assert leaks() == []
+    assert wording.name_of(Answer.objects.get(question=question)) == "secret 1 or secret 2"

@@ -9,6 +9,7 @@ from linking.management import base
 from linking.messages import msg, nmsg, noop
 from linking.models import StoredSuggestion
 from linking.reasons import in_words
+from linking.review.wording import differences
 from linking.suggestions.stored import group_numbers, read_groups
 from linking.words import one_line
 
@@ -43,11 +44,14 @@ class Command(base.Command):
 
 def _text(entity: Entity, found: list[dict[str, Any]], is_grouped: bool) -> str:
     records = db.filter_in(db.rows_of(entity.model), "pk", {pk for one in found for pk in one["records"]})
-    names = {record.pk: one_line(str(record)) for record in records.iterator()}
+    stored = {record.pk: record for record in records.iterator()}
     lines, gone = [], msg("(deleted)")
     for one in found:
         lines.append(f"{one['score']:.2f}  {'; '.join(in_words(one['reasons']))}")
-        lines += [f"      {pk}  {names.get(pk, gone)}" for pk in one["records"]]
+        details = differences(entity, [stored[pk] for pk in one["records"] if pk in stored])
+        for pk in one["records"]:
+            name = one_line(str(stored.get(pk, gone)))
+            lines.append("  ".join([f"      {pk}", name, *details.get(str(pk), ())]))
     pairs = nmsg("%(count)s likely pair of duplicates.", "%(count)s likely pairs of duplicates.", len(found))
     groups = nmsg(
         "%(count)s likely group of duplicates.", "%(count)s likely groups of duplicates.", len(found)

@@ -35,9 +35,11 @@ class Command(base.Command):
             batches.merge(batch := batches.numbered(options["apply"]), by=by)
         else:
             kept = batches.unmerge(batch := batches.numbered(options["undo"]), by=by)
-        groups = [_describe(batch, group) for group in batches.groups_of(batch)]
+        finished = {group for group, has_two_left in batches.overtaken(batch).items() if not has_two_left}
+        groups = [_describe(batch, group, group.pk in finished) for group in batches.groups_of(batch)]
+        stopped = batches.groups_of(batch).filter(problem__isnull=False).exclude(pk__in=finished)
         notes = [str(messages.load(one)) for one in batches.count_kept(kept)]
-        is_left = notes or (batch.state != batch.State.UNMERGED and any(g["problem"] for g in groups))
+        is_left = notes or (batch.state != batch.State.UNMERGED and stopped.exists())
         return base.Reply(
             {"batch": batch.pk, "state": batch.state, "groups": groups, "kept": notes},
             "\n".join(
@@ -56,8 +58,9 @@ def _plan(options: dict[str, Any], by: str) -> MergeBatch:
     return batch
 
 
-def _describe(batch: MergeBatch, group: BatchGroup) -> dict[str, Any]:
-    is_planned = batch.state == batch.State.PLANNED and not group.problem
+def _describe(batch: MergeBatch, group: BatchGroup, is_finished: bool) -> dict[str, Any]:
+    problem = batches.ONE_LEFT() if is_finished else group.problem and messages.load(group.problem)
+    is_planned = batch.state == batch.State.PLANNED and not problem
     dropped = batches.dropped_values(batches.plan_group(batch, group)) if is_planned else {}
     survivor, *losers = map(base.entity_named(batch.entity).to_pk, group.records)
     return {
@@ -65,7 +68,7 @@ def _describe(batch: MergeBatch, group: BatchGroup) -> dict[str, Any]:
         "losers": losers,
         "score": group.score,
         "merge": group.merge_id,
-        "problem": group.problem and str(messages.load(group.problem)),
+        "problem": problem,
         "conflicts": {name: {"kept": kept, "dropped": others} for name, (kept, others) in dropped.items()},
     }
 

@@ -32,6 +32,7 @@ def names(model_admin):
 LISTS = {"importer_run_changelist", "importer_run_feeds"}
 RUN_URLS = sorted(names(admin.site.get_model_admin(Run)) - LISTS)
 MIXIN_URLS = sorted(names(admin.site.get_model_admin(Order)) - names(admin.ModelAdmin(Order, admin.site)))
+BUTTONS = {name for _, name, _, methods in admin.site.get_model_admin(Run).routes if methods == ["POST"]}
 OPEN_URLS = [*sorted(LISTS), *MIXIN_URLS]
 
 
@@ -57,7 +58,10 @@ def answers(client, paths):
     """To each method that a path takes."""
     before, found = state(), []
     for path in paths:
-        taken = [answer for answer in (client.get(path), client.post(path)) if answer.status_code != 405]
+        both = (
+            [client.post(path)] if path.split("/")[-2] in BUTTONS else [client.get(path), client.post(path)]
+        )
+        taken = [answer for answer in both if answer.status_code != 405]
         assert taken
         found += taken
     assert state() == before
@@ -75,7 +79,10 @@ def all_paths(runs):
 def test_the_urls_are_found_and_open_to_their_owner(owner, runs):
     assert {"importer_run_undo", "importer_run_rejects"} < set(RUN_URLS)
     assert {"tenantapp_order_import", "tenantapp_order_export"} < set(MIXIN_URLS)
-    assert {owner.client.get(path).status_code for path in all_paths(runs)} == {200, 302, 405}
+    before = state()
+    assert {owner.client.get(path).status_code for path in all_paths(runs)} == {200, 302}
+    assert "opens only from its button" in owner.open(url("cancel", runs[2])).text
+    assert state() == before
 
 
 def test_every_url_sends_an_anonymous_user_to_log_in(runs):

@@ -1,6 +1,7 @@
 """New records that resemble another: counted, shown in the preview, joined, and listed afterwards."""
 
 import pytest
+from django.utils import translation
 
 from importer.crm.models import Company, Contact
 from importer.runs import lookalikes
@@ -28,9 +29,15 @@ def shown(clerk):
 
 
 def join(clerk, name, other):
-    note = shown(clerk)[name]
-    [place] = [one["place"] for one in note["others"] if one["name"] == other]
-    clerk.post(url("join", clerk.run), note=note["pk"], other=place)
+    listed = ((note, one) for note in shown(clerk).values() for one in note["others"])
+    [(note, one)] = [(note, one) for note, one in listed if {note["name"], one["name"]} == {name, other}]
+    clerk.post(url("join", clerk.run), note=note["pk"], other=one["place"])
+
+
+def pairs(clerk):
+    return sorted(
+        sorted([name, one["name"]]) for name, note in shown(clerk).items() for one in note["others"]
+    )
 
 
 @pytest.mark.parametrize("dry_run", [True, False])
@@ -46,6 +53,7 @@ def test_a_dry_run_names_them():
     text = as_text(summarise(link("Tern Freight/", "Acme/", "/acme.example", dry_run=True)))
     assert f"row 2: “Tern Freight” and the stored record {tern.pk}" in text
     assert "row 3: “Acme” and “acme.example”" in text
+    assert "“acme.example” and “Acme”" not in text
 
 
 def test_a_large_import_leaves_them_uncounted_and_says_so(clerk, monkeypatch):
@@ -66,6 +74,7 @@ def test_a_new_record_is_joined_to_a_stored_one_for_good(clerk):
     join(clerk, "Tern Freight", "Tern Freight Ltd")
     join(clerk, "ternfreight.example", "Tern Freight Ltd")
     assert not shown(clerk)
+    assert f"Tern Freight → “Tern Freight Ltd” #{tern.pk}" in clerk.text
     clerk.confirm()
     assert stored(Company, "name", "website") == [("Tern Freight Ltd", "ternfreight.example")]
     load("contacts", HEADER, "later@mail.example,TERN FREIGHT,")
@@ -77,7 +86,7 @@ def test_new_records_are_joined_to_each_other(clerk, settings, chunk_size):
     settings.IMPORTER_CHUNK_SIZE = chunk_size
     file = rows("Acme Corp/", "Acme Corp./", "/acme.example", "Acme/", "Quill/")
     clerk.upload(Contact, *file).preview()
-    assert set(shown(clerk)) == {"Acme Corp", "acme.example", "Acme"}
+    assert pairs(clerk) == [["Acme", "Acme Corp"], ["Acme", "acme.example"], ["Acme Corp", "acme.example"]]
     join(clerk, "acme.example", "Acme Corp")
     join(clerk, "Acme", "Acme Corp")
     assert clerk.run.links["company"]["created"] == 2
@@ -126,11 +135,11 @@ def test_a_join_is_taken_back_in_the_preview_or_with_the_upload(clerk):
     clerk.upload(Contact, *rows("Acme/", "Acme Inc/", "Tern/", "Tern Inc/")).preview()
     join(clerk, "Acme", "Acme Inc")
     join(clerk, "Tern", "Tern Inc")
-    acme, tern = clerk.page.context["joins"]
-    clerk.post(url("unjoin", clerk.run), question=acme.pk)
-    assert set(shown(clerk)) == {"Acme", "Acme Inc"}
-    assert "The preview has changed" in clerk.post(url("unjoin", clerk.run), question=acme.pk).text
-    assert {answer.question_id for answer in review.standing_answers()} == {tern.pk}
+    acme, tern = dict(clerk.page.context["joins"])
+    clerk.post(url("unjoin", clerk.run), question=acme)
+    assert pairs(clerk) == [["Acme", "Acme Inc"]]
+    assert "The preview has changed" in clerk.post(url("unjoin", clerk.run), question=acme).text
+    assert {answer.question_id for answer in review.standing_answers()} == {tern}
     clerk.post(url("discard", clerk.run))
     assert not review.standing_answers()
 
@@ -138,7 +147,10 @@ def test_a_join_is_taken_back_in_the_preview_or_with_the_upload(clerk):
 def test_a_join_can_be_withdrawn(clerk):
     clerk.upload(Contact, *rows("Acme/", "Acme Inc/")).preview()
     join(clerk, "Acme", "Acme Inc")
-    assert "Acme Inc" in clerk.open("/admin/linking/answer/").text
+    assert "Acme or Acme Inc" in clerk.open("/admin/linking/answer/").text
+    german = clerk.client.get("/admin/linking/answer/", headers={"accept-language": "de"})
+    assert "Acme oder Acme Inc" in german.content.decode()
+    translation.deactivate()
     with pytest.raises(Refused, match="A join cannot be changed"):
         review.reopen(review.standing_answers().first().question_id)
     review.withdraw(review.standing_answers().first().question_id)

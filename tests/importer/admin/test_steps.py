@@ -378,3 +378,9 @@ def test_a_hook_may_rename_the_columns_and_the_signal_is_sent(clerk, monkeypatch
     post_import.disconnect(heard)
     assert stored(Product, "sku", "name") == [("A", "Cable")]
     assert models == [Product]
+
+
+def test_leaving_out_every_row_leads_back_to_its_option(clerk):
+    clerk.upload(Product, "sku", "A").preview(skip_last=1)
+    assert "“Last lines to leave out” leaves out every row" in clerk.text
+    assert clerk.preview(skip_last="").run.created == 1

@@ -164,7 +164,7 @@ class TestLevels:
         land, other = Land.objects.order_by("name")
         first, second = State.objects.order_by("pk").values_list("pk", flat=True)
         assert plan_merge(Land, land, [other], takes={"name": land}).notes == [
-            f"These states will share a key, so merge them next: “Oslo” ({first}), “Oslo” ({second})."
+            f"These states will share a key, so merge them next: “Oslo” #{first}, “Oslo” #{second}."
         ]
         merge(land, other)
         merge(*Shelf.objects.filter(parent=None).order_by("name"))

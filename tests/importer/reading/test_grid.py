@@ -164,12 +164,19 @@ def test_a_total_is_rejected_wherever_it_stands(save, total, below):
 
 
 @pytest.mark.parametrize("form", FORMATS)
-@pytest.mark.parametrize("count", [1, 25, 99])
+@pytest.mark.parametrize("count", [1, 25, 59])
 def test_last_lines_can_be_left_out(form, count):
     body = [[f"n{n}", "a@x.example", "Oslo"] for n in range(60)]
     found = read(FORMATS[form]([HEADER, *body]), skip_last=count)
     assert found.grid[1:] == body[:-count]
     assert found.table.footer == [", ".join(row) for row in body[-count:]]
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("count", [2, 99])
+def test_leaving_out_every_row_is_refused(form, count):
+    with pytest.raises(Refused, match="--skip-last leaves out every row"):
+        read(FORMATS[form]([HEADER, *BODY]), skip_last=count)
 
 
 def test_rulers_are_reported(save):
@@ -184,7 +191,7 @@ def test_what_psql_prints(knows):
 
 def test_only_so_many_rulers_are_listed():
     found = read("name,qty\n" + "---,---\nA,1\n" * 1200)
-    assert (len(found.rows), found.table.footer[1000:]) == (1200, ["and 200 more like them"])
+    assert (len(found.rows), found.table.footer[1000:]) == (1200, ["… +200"])
 
 
 @pytest.mark.parametrize("rows", [BODY, [["a@x.example"], ["b@x.example"]], [["Mug", "12"], ["Pan", "7"]]])

@@ -120,7 +120,7 @@ def test_queries_do_not_grow_with_the_history():
 def test_the_command_names_a_linked_record():
     link("Acme/")
     contact = Contact.objects.get()
-    assert f"company: “Acme” ({contact.company_id})" in command("provenance", "crm.Contact", contact.pk)[1]
+    assert f"company: “Acme” #{contact.company_id}" in command("provenance", "crm.Contact", contact.pk)[1]
 
 
 def test_the_command():

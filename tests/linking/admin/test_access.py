@@ -1,5 +1,6 @@
 """Every review URL, against everyone who must not get through."""
 
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -11,7 +12,7 @@ from django.test.utils import CaptureQueriesContext
 
 from importer.admin.access import AdminAccess
 from importer.models import Run
-from linking import review, suggestions
+from linking import lock, review, suggestions
 from linking.admin import Viewer, waiting
 from linking.merging import merge
 from linking.models import Answer, Merge
@@ -153,12 +154,34 @@ def test_changes_are_posts_with_a_csrf_token(world, shop):
         for method, path, data in requests(world, name):
             if method == "post":
                 assert strict.post(path, data).status_code == 403
-            assert strict.get(path, data).status_code == (
-                405
-                if method == "post" and name not in ("storedsuggestion_merge", "storedsuggestion_batch")
-                else 200
-            )
+            page = strict.get(path, data, follow=True)
+            is_button = method == "post" and name not in ("storedsuggestion_merge", "storedsuggestion_batch")
+            assert (page.status_code, "opens only from its button" in text_of(page)) == (200, is_button)
     assert state() == before
+
+
+@pytest.mark.django_db(transaction=True)
+def test_no_page_waits_for_the_write_lock(world, shop, monkeypatch):
+    client = logged_in(tenant_staff(shop))
+    CustomerFactory(shop=shop, name=f"{SECRET} asked")
+    monkeypatch.setattr(review.questions, "MOST_PENDING", 0)  # so that the index has to catch up
+    monkeypatch.setattr(lock, "within", lambda *_: pytest.fail("It waits."))
+    with closing(connection.copy()) as importing, importing.cursor() as cursor:
+        cursor.execute(f"SELECT pg_advisory_lock({lock.ALONE.key})")
+        pages = {name: client.get(*request[1:]) for name in NAMES for request in requests(world, name)}
+        assert client.get("/admin/").status_code == 200
+        cursor.execute("SELECT pg_advisory_unlock_all()")
+    assert "Change Takes back" in text_of(pages["answer_change"])
+    assert "matched 2 customers" in text_of(pages["question_changelist"])
+    assert "matched 3 customers" in text_of(client.get(url("question_changelist")))
+
+
+def test_a_page_asks_for_the_tenant_and_a_permission_once(world, staff, monkeypatch):
+    orders, asked = admin.site.get_model_admin(Order), []
+    for hook in (orders.get_linking_scope, orders.has_import_permission):
+        monkeypatch.setattr(orders, hook.__name__, lambda r, hook=hook: asked.append(hook) or hook(r))
+    staff.get(url("question_change", world.question))
+    assert sorted(hook.__name__ for hook in asked) == ["get_linking_scope", "has_import_permission"]
 
 
 def test_view_permission_changes_nothing_and_offers_no_buttons(world, shop):

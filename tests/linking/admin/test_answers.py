@@ -257,3 +257,18 @@ def test_pruning_drops_the_rows_that_an_answer_has_kept(staff, shop):
     prune_imports(timezone.now() + timedelta(days=1))
     assert not Release.objects.exists()
     assert is_refused(staff, question, "no longer kept")
+
+
+def test_an_answer_says_if_one_that_was_given_with_it_is_in_the_way(staff, shop):
+    conflicts(shop, range(11))
+    staff.post(url("question_together"), {"action": "separate", "all": "on", "confirm": ""})
+    Customer.objects.filter(name="A 3").update(city="Ipoh")
+    assert "one of them cannot be changed. A 3:" in page_of(staff, Answer.objects.earliest("pk").question)
+
+
+def test_a_message_keeps_the_spelling_of_a_files_name(staff, shop, monkeypatch):
+    question, (ipoh, _) = in_doubt(shop)
+    done = review.Answered(answer=None, kept=["k.csv, row 5: <b> is not written"])
+    monkeypatch.setattr(review, "answer_all", lambda *_, **__: done)
+    page = staff.post(url("question_answer", question.pk), {"record": ipoh.pk}, follow=True)
+    assert "k.csv, row 5: <b> is not written" in text_of(page)

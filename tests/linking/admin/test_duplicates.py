@@ -6,9 +6,11 @@ from django.db import connection
 from django.utils import timezone
 
 from importer.crm.models import Company
+from importer.undo import undo_import
 from linking import suggestions
 from linking.checks import check_entities
 from linking.entities import entity_for
+from linking.merging import merge
 from linking.models import Scan, StoredSuggestion
 from linking.suggestions import stored
 from tests.imports import load
@@ -109,6 +111,26 @@ class TestBatches:
         assert "have changed since the plan" not in text_of(staff.get(page))
         Customer.objects.filter(pk=pair[0].pk).update(name="Anne")
         assert text_of(staff.get(page)).count("have changed since the plan") == 1
+
+    def test_a_group_that_has_been_merged_by_hand_needs_nobody(self, staff, planned, pair, work):
+        page = planned()
+        merge(Customer, pair[0], pair[1:])
+        text = text_of(staff.get(page))
+        assert ("Merge 1 group" in text, text.count("Nothing is left to merge")) == (True, 1)
+        staff.post(page, {"step": "merge"})
+        work()
+        text = text_of(staff.get(page))
+        assert ("1 group is merged" in text, "needs a person" in text) == (True, False)
+
+    def test_it_warns_that_unmerging_finishes_an_undo(self, staff, shop, planned, pair, work):
+        run = load("shop-customers", "name,email", "Di,", scope=shop.pk)
+        Customer.objects.filter(name="Di").update(email=pair[0].email)
+        suggestions.refresh(Customer)
+        staff.post(page := planned(), {"step": "merge"})
+        work()
+        assert "Unmerging removes them" not in text_of(staff.get(page))
+        undo_import(run)
+        assert "Unmerging removes them" in text_of(staff.get(page))
 
     def test_the_worker_does_not_merge_for_someone_who_has_lost_the_right(self, staff, planned, work):
         staff.post(planned(), {"step": "merge"})

@@ -44,7 +44,7 @@ def test_merge_selected_leads_to_the_page_and_back(staff, pair):
     assert "Merge selected customers" in text_of(staff.get(changelist))
     action = {"action": "merge_selected", "_selected_action": [record.pk for record in pair]}
     page = staff.post(changelist, action, follow=True)
-    assert f"1 order will move to “Ann” ({pair[1].pk})" in text_of(page)
+    assert f"1 order will move to “Ann” #{pair[1].pk}" in text_of(page)
     assert confirm(staff, page, **{"take:city": pair[0].pk}).url == changelist
     assert stored(Customer, "pk", "city", "email") == [(pair[1].pk, "Ipoh", "ann@mail.example")]
     assert Merge.objects.get().merged_by == staff.user.username

@@ -80,7 +80,7 @@ def test_linking_imports_the_rows_and_leads_to_the_next_question(staff, shop):
     assert "Rows: 2 created" in said(reply)
     assert penang.orders.count() == 2
     assert Answer.objects.get().answered_by == staff.user.username
-    assert LogEntry.objects.get().change_message == f"Answered: link to “Bea” (#{penang.pk})."
+    assert LogEntry.objects.get().change_message == f"Answered: link to “Bea” #{penang.pk}."
     assert answer(staff, third, action="discard").url == url("question_change", first.pk)
     assert answer(staff, first, action="create").url == QUEUE
     assert Customer.objects.filter(name="Ann").count() == 3

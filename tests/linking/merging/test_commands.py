@@ -75,3 +75,10 @@ def test_a_merge_releases_the_rows_that_it_settles(run, tmp_path):
     assert json.loads(run("import_file", "contacts", path, "--json")[1])["held"] == 1
     assert run("merge_records", "crm.Company", keep.pk, lose.pk)[0] == 0
     assert Contact.objects.get().company == keep
+
+
+@pytest.mark.parametrize(("step", "order"), [(1, "id"), (-1, "the order given")])
+def test_first_and_last_speak_of_records(run, step, order):
+    pks = [club.pk for club in clubs("Ajax", "Brann")][::step]
+    _, out, _ = run("merge_records", "mergeapp.Club", *pks, "--on-duplicate", "last", "--dry-run")
+    assert f"(the last record by {order})" in out

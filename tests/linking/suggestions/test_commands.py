@@ -83,6 +83,13 @@ def test_merges_raise_the_scores_of_pairs_like_them(companies):
     assert left["score"] > before + 0.05
 
 
+def test_namesakes_are_told_apart(companies):
+    one, other = companies("Tern|tern.example|||Ipoh", "Tern|tern.example|||Oslo")
+    assert f"{one}  Tern  Ipoh\n      {other}  Tern  Oslo" in run(
+        "find_duplicates", "crm.Company", "--groups"
+    )
+
+
 class TestMergingMany:
     @pytest.fixture
     def ids(self, companies):
@@ -111,6 +118,11 @@ class TestMergingMany:
         with pytest.raises(SystemExit, match="3"):
             run("merge_duplicates", "--apply", batch)
         assert Company.objects.count() == 5
+
+    def test_a_group_that_has_been_merged_by_hand_needs_nobody(self, ids):
+        batch = self.plan()["batch"]
+        run("merge_records", "crm.Company", *ids[-3:])
+        assert "Nothing is left to merge" in run("merge_duplicates", "--apply", batch)
 
     @pytest.mark.parametrize("action", ["separate", "create"])
     def test_records_that_an_answer_has_kept_apart_are_left_to_a_person(self, action):
