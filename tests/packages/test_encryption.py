@@ -222,7 +222,7 @@ def test_a_join_of_look_alikes():
         "cover": Cover.VALUE,
         "values": {"ssn": "secret 1"},
         "keys": ["ssn"],
-        "anchor": "a",
+        "anchor": "0" * 32,
         "content": "",
     }
     question = review.join(
