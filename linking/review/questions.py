@@ -12,12 +12,12 @@ from django.apps import apps
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 
-from linking import aliases, db, index, lock
+from linking import aliases, bindings, db, index, lock
 from linking.entities import Entity, entity_or_plain, installed_models
 from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.lookup import Finder
-from linking.models import Answer, Question
+from linking.models import Answer, Binding, Question
 from linking.models.questions import Topic
 from linking.relations import links_to
 from linking.resolving.decisions import COUNT, is_settled
@@ -145,12 +145,27 @@ def _changed(questions: Iterable[Question]) -> list[Question]:
     changed = []
     for entity, group in _alike(questions):
         now = aliases.survivors(entity, {record for question in group for record in question.candidates})
+        placed = _placed_since(entity, group)
         for question, verdict in _verdicts(entity, group, index.sync(entity)[entity.label]):
             before = (question.state, question.candidates)
-            _update(question, now, verdict)
+            if question in placed:
+                question.state = Question.State.SETTLED
+            else:
+                _update(question, now, verdict)
             if before != (question.state, question.candidates):
                 changed.append(question)
     return changed
+
+
+def _placed_since(entity: Entity, questions: list[Question]) -> set[Question]:
+    """Those that ask which record a row is, where another file's equal row has become a record since."""
+    keys = KeySet.of(entity, questions[0])
+    asking = {
+        keys.fingerprint(q.content): q for q in questions if q.cover == Cover.ROW and q.reason == "several"
+    }
+    bound = [one for one in bindings.look_up(asking) if one.kind == Binding.Kind.ROW and one.record]
+    alive = aliases.survivors(entity, {one.record for one in bound})
+    return {asking[one.digest] for one in bound if one.record in alive}
 
 
 def _alike(questions: Iterable[Question]) -> list[tuple[Entity, list[Question]]]:

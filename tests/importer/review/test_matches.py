@@ -307,3 +307,14 @@ def test_a_held_row_that_is_itself_a_candidate_does_not_undo_the_answer():
     assert Company.objects.get(website="branch.example").parent == head
     assert outcomes(load("companies", *lines)) == {"unchanged": 1}
     assert not review.open_questions().exists()
+
+
+def test_a_row_in_doubt_follows_an_equal_row_that_another_file_stores(db):
+    acme, _ = CompanyFactory(name="Acme", website=""), CompanyFactory(name="Brio", website="")
+    first = load("companies", "name,website", "Acme,c.example", "Brio,c.example")
+    assert outcomes(first) == {"held": 2}
+    assert outcomes(load("companies", "website,name", "c.example,Acme")) == {"updated": 1}
+    first.refresh_from_db()
+    assert outcomes(first) == {"unchanged": 1, "held": 1}
+    assert [question.values["name"] for question in review.open_questions()] == ["Brio"]
+    assert Company.objects.get(website="c.example") == acme
