@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -124,7 +125,7 @@ def _stored_first(record: Any) -> tuple[bool, Any]:
 
 def _near(entity: Entity, records: QuerySet[Any], rows: list[Values], *, is_thorough: bool) -> set[Any]:
     """The ``pk`` of each record and row that has enough in common with one of ``rows`` to be compared."""
-    from linking.suggestions.scoring.neighbours import Neighbours
+    from linking.suggestions.scoring.neighbours import Neighbours, read_values
 
     new, near = [row for row in rows if isinstance(row["pk"], New)], set[Any]()
     quick = [(kind, names) for kind, names in _searches(entity) if kind not in DETAILS]
@@ -137,9 +138,11 @@ def _near(entity: Entity, records: QuerySet[Any], rows: list[Values], *, is_thor
         if not wanted:
             continue
         fields = sorted({name for _, names in searches for name in names})
-        ids, columns = _columns(entity, records, fields, new)
+        with ThreadPoolExecutor(1) as thread:  # while the database reads the table
+            values = thread.submit(read_values, [one[1:] for one in wanted])
+            ids, columns = _columns(entity, records, fields, new)
         phones = [columns.pop(name) for name in fields if entity.lookalikes.get(name) == "phone"]
-        found = Neighbours(list(columns.values()), phones, len(ids)).of([one[1:] for one in wanted])
+        found = Neighbours(list(columns.values()), phones, len(ids)).of(values.result())
         for (row, *_), positions in zip(wanted, found, strict=True):
             pks = [ids[n] if isinstance(ids[n], New) else entity.to_pk(ids[n]) for n in positions]
             if pks and pks != [row["pk"]]:

@@ -6,9 +6,11 @@ Reading 100,000 records as a scan does takes seconds. This rough search of their
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from itertools import count
+from functools import cache
+from itertools import accumulate, count, starmap
 from operator import mul
 from string import ascii_lowercase, ascii_uppercase, punctuation, whitespace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,9 +19,10 @@ from linking.suggestions.scoring.blocking import distinct
 from linking.suggestions.scoring.table import Array
 
 END = "\x01"  # stands between two records' values in a column
-MOST = 10  # records for each value
+MOST = 6  # records for each value
 MOST_WORDS = 8  # of a value
 ENOUGH = 0.7  # of the weight of a value's words
+SLOT = 2**22 - 1  # the part of a hash's top bits that says which slot
 POSITION = 0xFFFFFFFF  # the part of an entry that says which record
 
 _ACCENTS = re.compile("[\u0300-\u036f’]")
@@ -34,6 +37,33 @@ _MASKS = np.array([256**n - 1 for n in range(9)], np.uint64)  # for so many lett
 _PLACES = [pow(0x9E3779B97F4A7C15, n // 8 + 1) * 256 ** (n % 8) % 2**64 for n in range(32)]
 
 
+class Wanted(NamedTuple):
+    """What the look-alikes of one value would have."""
+
+    exact: Sequence[list[bytes]] = ()  # each is words to look for together
+    loose: Sequence[list[bytes]] = ()  # the same, but they may be misspelt
+    stems: Sequence[bytes] = ()  # what a name's domain would be called
+    stem: bytes = b""  # what a domain is called
+
+
+def read_values(values: Sequence[tuple[str, str]]) -> list[Wanted]:
+    """For each kind and value."""
+    return list(starmap(cache(_read), values))
+
+
+def _read(kind: str, value: str) -> Wanted:
+    loose = [] if kind in ("name", "website", "phone") else [_words(value)]
+    if kind == "phone":
+        return Wanted([[number[-fields.LOCAL :].encode()] for number in fields.read_phones(value)])
+    if kind in fields.SITE_READERS and (site := fields.SITE_READERS[kind](value)):
+        stem = fields.stem(site)
+        return Wanted([_words(site.partition(".")[0] if stem else site)], loose, stem=stem.encode())
+    if kind == "name" and (name := names.read_name(value)):
+        loose = [_words(" ".join(name.words)), [w for w in _words(value) if w.decode() not in name.form]]
+        return Wanted((), loose, [stem.encode() for stem in fields.stems_for(name)])
+    return Wanted((), loose)
+
+
 class Neighbours:
     """Searches columns of ``size`` records. Each column is one text, with ``END`` between the values."""
 
@@ -45,59 +75,51 @@ class Neighbours:
         ]
         self.entries, self.size = distinct(np.concatenate(entries)), size
         self.positions = (self.entries & POSITION).view(np.int64)
-        self.lengths = np.bincount(self.positions, minlength=size)
-        self.slots = np.zeros(1 << 22, bool)  # a quick test for a word, which lets a few others pass
-        self.slots[(self.entries >> 42).view(np.int64)] = True
+        self.slots = bytearray(SLOT + 1)  # a quick test for a word, which lets a few others pass
+        self.taken = np.frombuffer(self.slots, bool)
+        self.taken[(self.entries >> 42).view(np.int64)] = True
         self.loose: set[bytes] = set()  # the words that may be misspelt
-        self.spelt: set[str] = set()  # the domains whose spelling is among the names
 
     def may_have(self, word: bytes) -> bool:
-        return bool(self.slots.item(_hash(word) >> 10))
+        return bool(self.slots[_hash(word) >> 10])
 
-    def of(self, values: Sequence[tuple[str, str]]) -> list[set[int]]:
-        """For each kind and value, the positions of the records that have most of its words."""
-        names_first = sorted(set(values), key=lambda value: (value[0] != "name", value))
-        queries = {
-            value: {frozenset(one[:MOST_WORDS]) for one in self._queries(*value) if one}
-            for value in names_first
-        }
-        every = list(set[frozenset[bytes]]().union(*queries.values()))
+    def of(self, values: Sequence[Wanted]) -> list[set[int]]:
+        """For each value, the positions of the records that have most of its words."""
+        self.loose = {word for value in values for words in value.loose for word in words}
+        spelt = set[bytes]().union(*(value.stems for value in values))
+        queries = [
+            {frozenset(one[:MOST_WORDS]) for one in self._queries(value, spelt) if one} for value in values
+        ]
+        every = list(set[frozenset[bytes]]().union(*queries))
         found: dict[frozenset[bytes], list[int]] = {query: [] for query in every}
         for query, record in self._holding(every) if every else ():
             found[every[query]].append(record)
-        return [{n for query in queries[value] for n in found[query]} for value in values]
+        return [{n for query in own for n in found[query]} for own in queries]
 
-    def _queries(self, kind: str, value: str) -> Iterator[Sequence[bytes]]:
-        """Each is words that a look-alike would have."""
-        loose = [] if kind in ("name", "website", "phone") else [_words(value)]
-        if kind == "phone":
-            yield from ([number[-fields.LOCAL :].encode()] for number in fields.read_phones(value))
-        elif kind in fields.SITE_READERS and (site := fields.SITE_READERS[kind](value)):
-            stem = fields.stem(site)
-            yield _words(site.partition(".")[0] if stem else site)
-            yield from self._spelling(stem.encode(), 1 if stem in self.spelt else 3)
-        elif kind == "name" and (name := names.read_name(value)):
-            self.spelt |= (stems := fields.stems_for(name))
-            yield from ([stem] for stem in map(str.encode, stems) if self.may_have(stem))
-            loose = [_words(" ".join(name.words)), [w for w in _words(value) if w.decode() not in name.form]]
-        self.loose.update(*loose)
-        yield from loose
+    def _queries(self, value: Wanted, spelt: set[bytes]) -> Iterator[Sequence[bytes]]:
+        """Each is words that a look-alike would have. The names for ``spelt`` domains are wanted anyway."""
+        yield from value.exact
+        yield from value.loose
+        yield from ([stem] for stem in value.stems if self.may_have(stem))
+        if value.stem:
+            yield from self._spelling(value.stem, 1 if value.stem in spelt else 3)
 
     def _spelling(self, text: bytes, most: int) -> Iterator[tuple[bytes, ...]]:
         """The names that a domain may spell: up to ``most`` of the table's words that make this text."""
         if self.may_have(text):
             yield (text,)
-        for n in range(2 if most > 2 else 1, len(text) - 1) if most > 1 else ():
-            if self.may_have(text[:n]):
+        beginnings = accumulate(map(mul, text[:-2], _PLACES)) if most > 1 else ()
+        for n, total in enumerate(beginnings, 1):
+            if self.slots[total >> 42 & SLOT] and (n > 1 or most == 2):
                 yield from ((text[:n], *rest) for rest in self._spelling(text[n:], most - 1))
 
     def _holders(self, words: list[bytes]) -> Array:
         """Each word's number with each record that has it, or nearly if it is loose. Sorted, like entries."""
-        at = [n for n, word in enumerate(words) if word in self.loose and _MAY_SLIP.fullmatch(word)]
+        at = np.flatnonzero([word in self.loose and bool(_MAY_SLIP.fullmatch(word)) for word in words])
         wanted = [np.array([_hash(word) << 24 | n for n, word in enumerate(words)], np.int64)]
         for which, hashes in _slips([words[n] for n in at]):
-            rows, columns = np.nonzero(self.slots[hashes >> 10])
-            wanted.append(hashes[rows, columns] << 24 | np.array(at)[which[rows]])
+            found = np.flatnonzero(self.taken.take(hashes >> 10))
+            wanted.append(hashes.take(found) << 24 | at[which[found // hashes.shape[1]]])
         hashes, numbers = np.divmod(distinct(np.concatenate(wanted)), 1 << 24)
         starts, ends = (self.entries.searchsorted(h.view(np.uint64) << 32) for h in (hashes, hashes + 1))
         numbers, starts, counts = np.array([numbers, starts, ends - starts])[:, numbers.argsort()]
@@ -132,7 +154,7 @@ class Neighbours:
             query, place, records, lacking = query[close], place[close], records[close], lacking[close]
         # The closest, and of those the ones with the least besides.
         at = np.unique(query << 32 | records, return_index=True)[1]
-        at = at[np.lexsort((self.lengths[records[at]], lacking[at], query[at]))]
+        at = at[np.lexsort((np.bincount(self.positions)[records[at]], lacking[at], query[at]))]
         at = at[np.arange(len(at)) - query[at].searchsorted(query[at]) < MOST]
         return list(np.array([query[at], records[at]]).T.tolist())
 
@@ -147,7 +169,7 @@ def _plain(column: str) -> bytes:
     """In lower case, without accents, and with spaces for signs."""
     if not column.isascii():
         column = END.join([one if one.isascii() else _folded(one) for one in column.split(END)])
-    return column.encode(errors="replace").translate(_PLAIN, b"'")
+    return column.encode(errors="replace").replace(b"'", b"").translate(_PLAIN)
 
 
 def _folded(value: str) -> str:
@@ -166,7 +188,9 @@ def _hash(word: bytes) -> int:
 def _entries(column: bytes, last: int = 0) -> Array:
     """For each word, or its ``last`` letters: its hash and its record's position in one number."""
     text = np.frombuffer(b" " + column + b" " * 8, np.uint8)
-    starts, ends = (np.flatnonzero(np.diff(text > ord(" "))) + 1).reshape(-1, 2).T
+    gaps = np.flatnonzero(text <= ord(" "))
+    at = np.flatnonzero(np.diff(gaps) > 1)
+    starts, ends, positions = gaps[at] + 1, gaps[at + 1], (text[gaps] == ord(END)).cumsum()[at]
     starts = np.maximum(starts, ends - last) if last else starts
     eights: Array = np.ndarray(len(text) - 7, "<u8", text, strides=1)  # the eight letters from each place on
     lengths = ends - starts
@@ -174,8 +198,6 @@ def _entries(column: bytes, last: int = 0) -> Array:
     for n in range(8, len(_PLACES), 8):
         at = np.flatnonzero(lengths > n)
         hashes[at] += (eights[starts[at] + n] & _MASKS.take(lengths[at] - n, mode="clip")) * _PLACES[n]
-    firsts = starts.searchsorted(np.flatnonzero(text == ord(END)))  # each further record's first word
-    positions = np.bincount(firsts, minlength=len(starts) + 1)[:-1].cumsum()
     entries: Array = hashes >> 32 << 32 | positions.view(np.uint64)
     return entries
 

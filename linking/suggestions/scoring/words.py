@@ -33,7 +33,7 @@ class Finding(NamedTuple):
 _APOSTROPHE = re.compile(r"['’‘`´]")
 _INITIALS = re.compile(r"\b(?:[^\W\d_]\.)+[^\W\d_]\b")
 # Not \w alone, which would cut Indic and Thai words at their vowel signs.
-_WORD = re.compile(r"(?:[^\W_]|[\u0900-\u0963\u0966-\u0e4e])+")
+_WORD = re.compile(r"(?:[^\W_]++|[\u0900-\u0963\u0966-\u0e4e])++")
 LONGEST = 300  # characters; a longer value is compared by its start
 
 
@@ -44,7 +44,7 @@ def fold(value: str) -> str:
 
 
 def split(text: str) -> list[str]:
-    return [intern(word) for word in _WORD.findall(text)]
+    return list(map(intern, _WORD.findall(text)))
 
 
 def words(value: str) -> list[str]:
