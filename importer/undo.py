@@ -14,6 +14,7 @@ from django.db.models.functions import Now
 from importer import held, signals
 from importer.models import Checkpoint, HeldRow, Note, Run
 from linking import db, history, lock, review
+from linking.causes import number_of
 from linking.entities import entity_or_plain, installed_models
 from linking.errors import Refused
 from linking.history import Kept, auditing, journal
@@ -132,8 +133,8 @@ def _undo(run: Run, by: str, dry_run: bool) -> Undone:
 
 
 def _run_of(cause: str) -> Run | None:
-    kind, _, number = cause.partition(":")
-    return db.rows_of(Run).filter(pk=number).first() if kind == "run" else None
+    number = number_of(cause, "run")
+    return db.rows_of(Run).filter(pk=number).first() if number else None
 
 
 def _kept_notes(run: Run) -> models.QuerySet[Note]:

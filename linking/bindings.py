@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from django.db.models import Max
 
 from linking import aliases, db
+from linking.causes import number_of
 from linking.entities import Entity, entity_or_plain
 from linking.keys import as_text
 from linking.keyset import digester
@@ -26,6 +27,10 @@ LOOK_UP = """
 SELECT found.* FROM unnest(%s::uuid[]) AS wanted (digest), LATERAL (
     SELECT {columns} FROM linking_binding WHERE digest = wanted.digest OFFSET 0
 ) AS found ORDER BY id
+"""
+UNSAY = """
+UPDATE linking_binding SET said = new.said, cells = NULL
+FROM unnest(%s::bigint[], %s::text[]) AS new (pk, said) WHERE id = pk
 """
 LATEST = "NOT EXISTS (SELECT FROM linking_binding AS later WHERE later.digest = b.digest AND later.id > b.id)"
 
@@ -57,8 +62,7 @@ class Bound(NamedTuple):
 
     @property
     def answer(self) -> int | None:
-        kind, _, number = self.cause.partition(":")
-        return int(number) if kind == "answer" else None
+        return number_of(self.cause, "answer")
 
     @property
     def gives(self) -> Values:
@@ -115,6 +119,29 @@ def forget(cause: str, sparing: Iterable[tuple[str, str]] = ()) -> None:
                 pk__in=db.filter_in(rows.filter(entity=label), "record", records).values("pk")
             )
         rows.delete()
+
+
+def unsay(entity: Entity, restored: Mapping[str, Collection[str]], run: int) -> None:
+    """An undo of the run has restored these records' fields. What feeds said of them since is news again."""
+    of_entity = db.rows_of(Binding).filter(entity=entity.label, kind=Kind.FEED)
+    if not of_entity.exists():
+        return
+    family = aliases.family(entity, restored)
+    where = "entity = %s AND kind = 'feed' AND record = ANY(%s::text[])"
+    query = f"SELECT {COLUMNS} FROM linking_binding WHERE {where} ORDER BY id"
+    earlier, changed = dict[str, str](), []
+    for one in map(Bound.read, db.execute(query, [entity.label, db.array(family)])):
+        if (number_of(one.cause, "run") or 0) < run:
+            earlier[one.digest] = one.said
+            continue
+        said, then = json.loads(one.said), json.loads(earlier.get(one.digest, "{}"))
+        names = said.keys() & restored[family[one.record]]
+        left = {n: v for n, v in said.items() if n not in names} | {n: then[n] for n in names & then.keys()}
+        if left != said:
+            text = json.dumps(left)
+            changed.append((one.id, seal(text) if type(one.said) is SecretText else text))
+    if changed:
+        db.execute(UNSAY, [db.array(column) for column in zip(*changed, strict=True)])
 
 
 class Choices:

@@ -17,7 +17,7 @@ from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim, Origin
 from linking.resolving.decisions import COUNT, Ask
 from linking.resolving.folding import shown
-from linking.resolving.identifying import name_by_keys
+from linking.resolving.naming import name_by_keys, name_of_target
 from linking.resolving.plans import STORED, Action, Draft, Plan
 from linking.resolving.problems import Problem
 from linking.review import wording
@@ -85,7 +85,8 @@ def _unapplied_deletions(job: Job, plan: Plan) -> Iterator[Line]:
             if given and link and not link.replace:
                 named = {ids.pointer(link, r) for one in given for r in ids.may_mean(one)}
                 for pointer in sorted(members - named):
-                    yield left_out(row.origin, problems.STAYS(field=name, value=ids.name_of(link, pointer)))
+                    member = name_of_target(ids, link, pointer)
+                    yield left_out(row.origin, problems.STAYS(field=name, value=member))
             elif not (given or job.context.clears) and (members or not is_blank(action.stored.get(name))):
                 yield left_out(row.origin, problems.EMPTIED(field=name, option="--blank clear"))
 

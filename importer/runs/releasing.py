@@ -19,6 +19,7 @@ from importer.runs.job import Input, Job
 from importer.runs.notes import Line
 from importer.runs.report import Report
 from linking import aliases, db
+from linking.causes import number_of
 from linking.history import journal
 from linking.messages import joined, msg
 from linking.resolving.claims import Claim, Level, Origin
@@ -133,8 +134,7 @@ class _Past:
     def _set_by_later_runs(self, level: Level, entries: Sequence[journal.Entry]) -> Iterator[str]:
         """A link cannot be planned with the rest of its file, so what that has written counts as later."""
         for entry in entries:
-            kind, _, number = entry.cause.partition(":")
-            if kind == "run" and entry.stands and int(number) >= self.run.pk + (not level.path):
+            if entry.stands and (number_of(entry.cause, "run") or 0) >= self.run.pk + (not level.path):
                 is_new = entry.change.before is None
                 yield from (
                     n for n, v in entry.change.after.items() if not (is_new and _is_unset(level, n, v))

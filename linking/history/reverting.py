@@ -15,6 +15,7 @@ from django.db.models import ForeignKey, Min, Model, Q, QuerySet, signals
 from django.dispatch import Signal
 
 from linking import aliases, bindings, db, index, trees
+from linking.causes import number_of
 from linking.entities import entity_or_plain
 from linking.garbage import collecting_rarely
 from linking.history import auditing, journal, reasons
@@ -78,6 +79,7 @@ def revert(cause: str, *, quietly: bool = False) -> dict[str, Outcome]:
     outcomes = {one: state.outcomes[one] for one in sorted(state.causes)}
     for one, outcome in outcomes.items():
         _drop_traces(one, outcome.kept)
+        _tell_feeds(one, outcome)
         for model, restored in () if quietly or is_merge(one) else outcome.restored.items():
             _send_post_save(model, restored)
     return {c: done for c, done in outcomes.items() if c == cause or done.deleted or done.restored}
@@ -105,6 +107,15 @@ def _drop_traces(cause: str, kept: Collection[Kept]) -> None:
     db.filter_in(made, "pk", needless).delete()
     bindings.forget(cause, [record for record, fields in left.items() if "" in fields])
     dropping_traces.send(None, cause=cause, kept=kept)
+
+
+def _tell_feeds(cause: str, outcome: Outcome) -> None:
+    """A later feed run that agreed with an undone value wrote nothing, and must write it next time."""
+    run = number_of(cause, "run")
+    for model, restored in outcome.restored.items():
+        records = iter(restored.items())
+        while run and (some := dict(islice(records, BATCH))):
+            bindings.unsay(entity_or_plain(model), some, run)
 
 
 def _causes_with(cause: str) -> tuple[set[str], int]:

@@ -1,6 +1,7 @@
 """What PostgreSQL's catalogue says about the tables that hold an entity's records."""
 
 import json
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from django.db.models import Model
@@ -33,10 +34,8 @@ FROM (
     unnest(ARRAY(SELECT root UNION SELECT relid FROM pg_partition_tree(root))) AS id
 WHERE root IS NOT NULL ORDER BY id
 """
-INDEX_STATE = """,
-(SELECT signature FROM linking_indexstate WHERE entity = label),
-(SELECT true FROM linking_change WHERE entity = label ORDER BY entity, statement LIMIT 1)
-"""
+HAS_QUEUE = "(SELECT true FROM linking_change WHERE entity = label ORDER BY entity, statement LIMIT 1)"
+INDEX_STATE = f", (SELECT signature FROM linking_indexstate WHERE entity = label), {HAS_QUEUE}"
 
 
 class Table(NamedTuple):
@@ -68,6 +67,13 @@ def tables(*entities: Entity, with_state: bool = False) -> list[Table]:
     ]
     query = TABLES.format(more=INDEX_STATE if with_state else "")
     return [Table(*row) for row in db.execute(query, [json.dumps(given), len(given)])]
+
+
+def has_queue(labels: Iterable[str]) -> bool:
+    """Whether a change to one of these entities waits to be indexed."""
+    return bool(
+        db.execute(f"SELECT 1 FROM unnest(%s::text[]) AS label WHERE {HAS_QUEUE}", [db.array(labels)])
+    )
 
 
 def key_columns(entity: Entity) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from linking.resolving.claims import Level, Origin
-from linking.resolving.identifying import name_by_keys
+from linking.resolving.naming import name_by_keys, name_of_target
 from linking.resolving.plans import Plan
 from linking.rules.matching import New, Record
 from linking.values import Values
@@ -68,4 +68,4 @@ class Applied:
             return "" if value is None else str(value)
         is_shown = self.plan.context.shows(level)
         name = name_by_keys(level, self.current(level, self.pk_of(level, value))) if is_shown else ""
-        return name or self.plan.identities.name_of(level, value)
+        return name or name_of_target(self.plan.identities, level, value)

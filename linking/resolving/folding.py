@@ -12,6 +12,7 @@ from linking.resolving import problems
 from linking.resolving.claims import Claim
 from linking.resolving.decisions import About, Ask
 from linking.resolving.identifying import Identities, Pin
+from linking.resolving.naming import name_of_target
 from linking.resolving.plans import NOTHING, Draft
 from linking.resolving.rulings import Rulings
 from linking.rules.matching import NO_KEY, Cover, Doubt, New, Record, Reference, Subject, strongest
@@ -259,7 +260,8 @@ def shown(identities: Identities, claim: Claim, name: str, value: Any) -> str:
     """One of a conflict's values, in words."""
     if _is_link(value):
         return str(value[0].words([*value[0].level.key_links, *value[0].values]))
-    return identities.name_of(claim.level.links[name], value) if name in claim.level.links else str(value)
+    link = claim.level.links.get(name)
+    return name_of_target(identities, link, value) if link else str(value)
 
 
 def _is_link(value: Any) -> bool:

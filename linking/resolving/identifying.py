@@ -83,26 +83,6 @@ class Identities:
             return record
         return self.finder(level).found.records[record][level.target]
 
-    def name_of(self, level: Level, pointer: Any) -> str:
-        """A link's target in words, by its keys, or by its id for whoever may not view it."""
-        if type(pointer) is New:
-            claims = (
-                c for c in self.links if c.level.keyset is level.keyset and self.record_of(c) == pointer
-            )
-            return next((claim.words() for claim in claims), pointer.value)
-        if not self.context.shows(level):
-            return f"{level.noun} {pointer}"
-        if level.target is None and self.finder(level).fetch([pointer]).get(pointer) == pointer:
-            values = self.finder(level).found.records[pointer]
-            links = ((level.links[name], values.get(name)) for name in level.key_links)
-            above = [
-                self.name_of(link, pk)
-                for link, pk in links
-                if pk is not None and link.keyset is not level.keyset
-            ]
-            return " / ".join(filter(None, [*above, name_by_keys(level, values)])) or str(pointer)
-        return str(pointer)
-
     def is_exported(self, claim: Claim) -> bool:
         """Whether an export's reference has led the row to its record."""
         return claim in self.pins and self.pins[claim].by_reference
@@ -443,13 +423,6 @@ class Identities:
                     value,
                     *references[claim][n + 1 :],
                 )
-
-
-def name_by_keys(level: Level, values: Values) -> str:
-    """A record's key values, the weakest first. Links among them are left out."""
-    names = dict.fromkeys(name for key in reversed(level.keyset.keys) for name in key.parts)
-    plain = (name for name in names if values.get(name) and not level.entity.get_field(name).is_relation)
-    return " / ".join(str(values[name]) for name in plain)
 
 
 def _depth(claim: Claim) -> int:

@@ -14,6 +14,7 @@ from linking.resolving.claims import Claim, Level
 from linking.resolving.decisions import About, Ask
 from linking.resolving.doubts import Asking
 from linking.resolving.members import Members
+from linking.resolving.naming import name_of_target
 from linking.resolving.plans import NOTHING, STORED, Action, Draft, held
 from linking.resolving.problems import Problem
 from linking.rules.matching import Doubt, Match, New, Record, about_value, strongest
@@ -293,7 +294,7 @@ class LinkPlanner:
                 and old is not None
                 and old not in {ids.pointer(links[0].level, r) for r in ids.may_mean(links[0])}
             ):
-                stored = ids.name_of(links[0].level, old)
+                stored = name_of_target(ids, links[0].level, old)
                 yield self._differs(level, level.column_of(name), links[0].words(), stored)
 
     def _differs(self, level: Level, column: str, value: str, stored: str) -> Message:

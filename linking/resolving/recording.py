@@ -90,16 +90,15 @@ class Records:
     def _bind_rows(self) -> None:
         ids, found = self.identities, self.bindings[self.context.root.entity.label]
         held = (row for action in self.plan.actions if action.outcome == "held" for row in action.claims)
-        held_values = self.context.held_values.union(
-            *(v for row in held for v in ids.identifiers(row).values())
-        )
+        held_now = {value for row in held for values in ids.identifiers(row).values() for value in values}
+        held_values = [values for values in (self.context.held_values, held_now) if values]
         for action, pk in self._placed():
             for row in action.claims:
                 # An answer about other rows, of its file or with its key, may give its record a namesake.
                 is_needed = (
                     self.plan.rulings.is_release
                     or (action.draft and action.draft.conflicts)
-                    or (held_values and ids.gives_any(row, held_values))
+                    or (held_values and any(ids.gives_any(row, values) for values in held_values))
                     or _leaves_a_link(action, row)
                     or ids.needs_binding(row)
                 )

@@ -12,6 +12,7 @@ from django.db import models, transaction
 from linking import db, index, lock
 from linking.entities import entity_for
 from linking.errors import InDoubt
+from linking.index import catalogue
 from linking.messages import msg, nmsg
 from linking.resolving import members, planning, references
 from linking.resolving.applied import Applied
@@ -32,7 +33,6 @@ from linking.values import Values
 M = TypeVar("M", bound=models.Model)
 LONE_QUEUE = 200  # with more rows queued, a lone resolve() is quicker to take the lock and index them
 CHECK_NOW = "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED"
-ANY_QUEUED = "SELECT 1 FROM linking_change WHERE entity = ANY(%s) ORDER BY entity, statement LIMIT 1"
 HARMLESS = ("SELECT", "INSERT", "SAVEPOINT", "RELEASE", "SET")  # PostgreSQL's own words for what it has done
 
 
@@ -76,8 +76,7 @@ class Resolver:
 
     def _sync(self, context: Context) -> dict[str, index.Pending]:
         """Inside the block, an index that was whole stays so until something is queued."""
-        labels = list(context.keysets)
-        if self._synced.keys() >= set(labels) and not db.execute(ANY_QUEUED, [db.array(labels)]):
+        if self._synced.keys() >= context.keysets.keys() and not catalogue.has_queue(context.keysets):
             return self._synced
         pending = index.sync(*context.entities)
         if self._resolved is not None:

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from linking import db, index, lock
 from linking.aliases import survivors
+from linking.causes import number_of
 from linking.entities import Entity, entity_for
 from linking.errors import Refused
 from linking.history import journal
@@ -89,7 +90,7 @@ def kept_apart(entity: Entity, pks: Iterable[Any]) -> list[Message]:
     ids, placed = set(map(str, pks)), defaultdict(set)
     bindings = db.rows_of(Binding).filter(entity=entity.label, record__in=ids, cause__startswith="answer:")
     for cause, record in bindings.values_list("cause", "record"):
-        placed[int(cause.partition(":")[2])].add(record)
+        placed[number_of(cause, "answer")].add(record)
     made = Q(action=Answer.Action.CREATE, record__in=ids) | Q(action=Answer.Action.SEPARATE, pk__in=placed)
     warnings = []
     for answer in db.rows_of(Answer).filter(made, entity=entity.label, withdrawn_at=None).order_by("pk"):

@@ -277,6 +277,26 @@ def test_an_undo_deletes_what_its_own_feed_has_repeated_or_another_has_dropped()
     assert (undo(first), active()) == ([], ["M3"])
 
 
+@pytest.mark.parametrize("kind", [Payroll, Directory])
+def test_a_feed_that_agreed_with_an_undone_value_writes_it_next_time(kind):
+    feed(Payroll, "1,a@x.example,A,1")
+    wrong = feed(Payroll, "1,a@x.example,A,2")
+    feed(kind, "1,a@x.example,B,2")
+    assert (undo(wrong), stored(Employee, "phone")) == ([], ["1"])
+    feed(kind, "1,a@x.example,B,2")
+    assert stored(Employee, "phone") == ["2"]
+
+
+def test_an_edit_that_an_undo_brings_back_stays():
+    feed(Directory, "1,a@x.example,A,1")
+    Employee.objects.update(phone="9")
+    other = load(resource("Plain", Employee, "email phone"), "email,phone", "a@x.example,1")
+    feed(Directory, "1,a@x.example,B,1")
+    undo(other)
+    feed(Directory, "1,a@x.example,B,1")
+    assert stored(Employee, "name", "phone") == [("B", "9")]
+
+
 def test_for_delete():
     load(Leavers, "email,name,left", "a@x.example,A,", "b@x.example,B,")
     Desk.objects.create(user=Employee.objects.get(name="B"))
