@@ -18,6 +18,7 @@ from importer.runs.job import Job
 from importer.runs.pipeline import Pipeline
 from importer.runs.report import Report
 from linking import db, jobs, lock, review
+from linking.garbage import collecting_rarely
 from linking.history import auditing
 from linking.jobs import Heartbeat, end, noting_failure
 from linking.messages import nmsg
@@ -44,6 +45,7 @@ def execute(
         _without_secrets(run),
         Heartbeat(run) as heartbeat,
         noting_failure(run),
+        collecting_rarely(),
         ExitStack() as stack,
     ):
         stack.enter_context(auditing.acting(run.started_by))

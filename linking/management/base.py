@@ -1,5 +1,6 @@
 """What all commands share: ``--json``, exit statuses, one-line errors and common arguments."""
 
+import gc
 import getpass
 import json
 import sys
@@ -41,6 +42,10 @@ class Command(BaseCommand):
         parser.description = verbatim(self.help)
         add_switch(parser, "--json", msg("Print the result as one JSON value."))
         return parser
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        gc.freeze()  # what Django has loaded stays to the end, so the collector need not go through it
+        super().run_from_argv(argv)
 
     def reply(self, **options: Any) -> Reply:
         raise NotImplementedError
