@@ -27,6 +27,7 @@ SELECT n, record, kind FROM unnest(%s::uuid[]) WITH ORDINALITY AS wanted (digest
 ) AS holders
 """
 
+MANY = 1000  # values, which are worth first asking whether there is any record
 STORED = ""
 UNHELD: Any = NOBODY  # one frozen set for all values that no record holds
 
@@ -133,7 +134,8 @@ class Finder:
 
     def look_up(self, wanted: list[tuple[int, str]]) -> None:
         """Find the holders of these pairs of key and value, and read them."""
-        hits, holders = self.hits(wanted), self.found.holders
+        is_empty = len(wanted) >= MANY and not db.rows_of(self.entity.model).exists()
+        hits, holders = [] if is_empty else self.hits(wanted), self.found.holders
         now = self.fetch(pk for _, _, pk, _ in hits)
         for n, value in wanted:
             holders[n][value] = UNHELD
