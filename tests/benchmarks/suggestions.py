@@ -6,12 +6,15 @@ python -m tests.benchmarks.suggestions [quality] [scale] [new_rows]
 import os
 import resource
 import sys
+import tempfile
 import time
 import timeit
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
-from statistics import mean
+from statistics import median
 from unittest import mock
 
 import django
@@ -20,9 +23,18 @@ from django.core.paginator import Paginator
 from django.db import connection
 
 from tests.benchmarks import labelled
+from tests.benchmarks.databases import Database
 
 MANY = (1, 1, 2, 3, 5, 8)
 NAME = {"name": "name"}
+PREVIEW = """
+import sys, django
+django.setup()
+from django.core.management import execute_from_command_line
+from importer.runs import lookalikes
+lookalikes.MOST_PREVIEWED = int(sys.argv[2])
+execute_from_command_line(["manage.py", "import_file", "companies", sys.argv[1], "--dry-run"])
+"""
 
 
 def labelled_lists():
@@ -125,15 +137,25 @@ def new_rows():
     from linking.entities import entity_for
     from tests import imports
 
-    every = labelled.copied(labelled.invented(103_000), copies=(1,), missing=0.1)
-    load(every[:100_000])
-    company, rows = apps.get_model("crm.Company"), every[100_000:]
-    for key in entity_for(company).keys:  # a chain's further branch would match
-        known = {key.value(row) for row in every[:100_000]} - {None}
-        rows = [row for row in rows if key.value(row) not in known]
-    rows = rows[:1000]
+    originals, company = labelled.invented(103_000), apps.get_model("crm.Company")
+    known = labelled.copied(originals[:100_000], copies=(1,), missing=0.1)
+    load(known)
+    taken = [(key, {key.value(row) for row in known} - {None}) for key in entity_for(company).keys]
+
+    def unmatched(some):
+        for row in labelled.copied(some, copies=(1,), missing=0.1, seed=1):
+            if not any(key.value(row) in values for key, values in taken):
+                for key, values in taken:
+                    values.add(key.value(row) or "")
+                yield row
+
+    copies = list(islice(unmatched(originals[:3000]), 50))
+    rows = [*copies, *islice(unmatched(originals[100_000:]), 950)]
     lines = [",".join(f'"{row.get(field, "")}"' for field in labelled.FIELDS) for row in rows]
+    lines.insert(0, ",".join(labelled.FIELDS))
     imports.load("companies", "name", "Warm-up")  # builds the key index
+    found = suggestions.resembling(entity_for(company), "", rows)
+    print(f"Of {len(copies)} retyped companies, {len(found.keys() & range(len(copies)))} are found.")
 
     def once(work, timer=cpu_time):
         return timeit.timeit(work, number=1, timer=timer)
@@ -141,19 +163,21 @@ def new_rows():
     def best(work):
         return min(once(work) for _ in range(5))
 
-    def preview():
-        imports.load("companies", ",".join(labelled.FIELDS), *lines, dry_run=True)
+    def in_this_process(most):
+        with mock.patch.object(lookalikes, "MOST_PREVIEWED", most):
+            assert imports.load("companies", *lines, dry_run=True).created == 1000
 
-    def plain_preview():
-        with mock.patch.object(lookalikes, "MOST_PREVIEWED", 0):
-            preview()
-
-    first = once(preview)  # which also imports the scoring modules
-    for unit, timer in (("s", time.perf_counter), ("s of CPU", cpu_time)):
-        rounds = [(once(plain_preview, timer), once(preview, timer)) for _ in range(15)]
-        plain, full = map(mean, zip(*rounds, strict=True))
-        print(f"A preview takes {plain:.2f} {unit}, and look-alikes add {full / plain - 1:.1f} times that.")
-    print(f"A process's first search adds {first - plain:.2f} s.")
+    with tempfile.NamedTemporaryFile("w", suffix=".csv") as file:
+        print(*lines, sep="\n", file=file, flush=True)
+        database = Database(connection.settings_dict["NAME"])
+        for title, preview in (
+            ("import_file --dry-run", lambda most: database.run("-c", PREVIEW, file.name, most)),
+            ("A preview without start-up", in_this_process),
+        ):
+            both = [partial(preview, most) for most in (0, lookalikes.MOST_PREVIEWED)]
+            rounds = [[once(work, time.perf_counter) for work in both] for _ in range(9)]
+            plain, full = map(median, zip(*rounds, strict=True))
+            print(f"{title} takes {plain:.2f} s, and look-alikes add {full / plain - 1:.2f} times that.")
     form = best(lambda: suggestions.resembling(entity_for(company), "", rows[:1], same_key=True))
     print(f"The add form's warning takes {form:.2f} s.")
     suggestions.refresh(company)

@@ -6,7 +6,7 @@ from rapidfuzz.distance import OSA
 from importer.crm.models import Company, Contact, Product
 from linking.entities import entity_for
 from linking.suggestions import New, resembling
-from linking.suggestions.scoring.neighbours import END, Neighbours
+from linking.suggestions.scoring.neighbours import END, Neighbours, read_values
 from tests.packagesapp.models import Patient
 from tests.suggestapp.models import Shop
 
@@ -103,5 +103,5 @@ def test_a_word_finds_those_that_are_one_slip_away(word, data):
     others = [
         head + end for end in (tail[1:], letter + tail, letter + tail[1:], tail[1::-1] + tail[2:], "xy")
     ]
-    [near] = Neighbours([END.join(others)], [], 5).of([("text", word)])
+    [near] = Neighbours([END.join(others)], [], 5).of(read_values([("text", word)]))
     assert near == {n for n, other in enumerate(others) if OSA.distance(word, other) <= 1}
