@@ -15,6 +15,7 @@ ON_EXISTING = ("update", "fill", "skip", "create")
 ON_NEW = ("create", "skip", "reject")
 BLANK = ("keep", "clear")
 MISSING = ("create", "hold", "reject", "blank")
+OF_THE_RUN = ("dry_run", "atomic", "snapshot", "max_retire")
 ALWAYS_RETIRED = 5  # in a small feed, any share would be too few
 
 
@@ -80,6 +81,10 @@ class Options:
         """As JSON, but for the scope, which a run keeps in a column."""
         given = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "scope"}
         return given | {"reading": asdict(self.reading)}
+
+    def about_rows(self) -> dict[str, Any]:
+        """``dump``, without the options that do not change what a row does."""
+        return {name: value for name, value in self.dump().items() if name not in OF_THE_RUN}
 
     @classmethod
     def load(cls, data: Mapping[str, Any], scope: str = "") -> "Options":

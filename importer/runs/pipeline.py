@@ -11,13 +11,16 @@ from importer.models import Source
 from importer.rows import Row, lead
 from importer.runs import checking, intake
 from importer.runs.ahead import ReadAhead
-from importer.runs.feeding import Feeding, delete_records
-from importer.runs.holding import Holding, Waiting
+from importer.runs.feeding import Feeding
+from importer.runs.holding import Holding
 from importer.runs.intake import Progress
 from importer.runs.job import Job
 from importer.runs.lines import spooling
 from importer.runs.report import Report
 from importer.runs.scheduling import Schedule
+from importer.runs.snapshots import delete_records
+from importer.runs.traces import Traces
+from importer.runs.waiting import HeldBefore, Waiting
 from linking import db, index, lock
 from linking.garbage import collecting_rarely
 from linking.resolving.applied import Applied
@@ -74,6 +77,7 @@ class Pipeline:
         self.storage = Storage(
             job.context, hooked=job.hooks.see_instances, by_manager=job.hooks.has("save_m2m")
         )
+        self.holding, self.held_before = Holding(job), HeldBefore(job)
         self.feeding = Feeding(job, report) if job.feed else None
         job.context.files = {position: given.source.name for position, given in job.inputs.items()}
         job.context.fields = self._fields_to_read()
@@ -85,7 +89,7 @@ class Pipeline:
         """Each chunk is a transaction, or a savepoint in the caller's. ``finish`` has to follow."""
         job, stage = self.job, "checking" if self.job.preview else "writing"
         with closing(Spool()) as spool, closing(Spool()) as traces, spooling() as lines, collecting_rarely():
-            self.schedule, self.holding = Schedule(job, spool), Holding(job, traces)
+            self.schedule, self.traces = Schedule(job, spool), Traces(job, traces)
             self._read(self.watcher.progress, lines)
             chunks, done = self.schedule.chunks(), 0
             chunks = map(self.feeding.with_hashes, chunks) if self.feeding else chunks
@@ -115,7 +119,7 @@ class Pipeline:
         for batch in intake.read(self.job, self.feeding, progress, lines):
             if self.feeding:
                 self.feeding.take_ids(batch)
-            self.holding.recognise(batch)
+            self.held_before.recognise(batch)
             self.schedule.add(batch)
         if not self.job.releases:
             save_sources(self.job)
@@ -131,7 +135,7 @@ class Pipeline:
         self.schedule.note_groups(rows)
         if self.feeding:
             self.feeding.before_chunk()
-        pins, waiting = checking.pins(job, rows), self.holding.waiting(rows)
+        pins, waiting = checking.pins(job, rows), self.held_before.among(rows)
         plan = job.resolver.plan(job.context, rows, pins, waiting, self.past)
         plan, doomed = checking.to_delete(job, plan)
         plan = checking.checked(job, plan, self.storage, examiner)
@@ -142,8 +146,9 @@ class Pipeline:
             meanwhile = partial(self._meanwhile, waiting) if self.checks_early else None
             applied = job.resolver.apply(plan, self.storage, examiner, on_error, meanwhile)
             if not self.checks_early:
-                self.holding.prepare(applied)
+                self.traces.prepare(applied)
             self.holding.hold(applied, waiting)
+            self.traces.save()
         titles = self.holding.titles(applied, waiting) if self.results or self.report.may_roll_back else {}
         retired = delete_records(job, {action.record: lead(action) for action in doomed})
         if self.results and not self.checks_early:
@@ -156,7 +161,7 @@ class Pipeline:
         def accept() -> Applied:
             job.resolver.commit(applied)
             self.report.accept(page)
-            self.holding.accept()
+            self.traces.accept()
             if self.feeding:
                 self.feeding.accept(applied)
             if self.results:
@@ -172,7 +177,7 @@ class Pipeline:
         self.ahead.at_look_ups = not any(applied.written.values())
         if self.results:
             self.results.report(applied, {}, self.holding.titles(applied, waiting), ())
-        self.holding.prepare(applied)
+        self.traces.prepare(applied)
 
     def _fields_to_read(self) -> dict[str, list[str]]:
         """Of the records that are found. Where instances are made of them, that is all."""

@@ -1,6 +1,5 @@
 """Takes held rows through the pipeline again, as part of their own run and with its options."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import Any
 from django.db.models import F
 
 from importer.compat.results import Results
-from importer.models import OUTCOMES, HeldRow, Note, RowTrace, Run, Source
+from importer.models import OUTCOMES, HeldRow, Note, Run, Source
 from importer.options import Options
 from importer.reading import Table, load_cells
 from importer.runs import pipeline
@@ -18,6 +17,7 @@ from importer.runs.inputs import resource_of
 from importer.runs.job import Input, Job
 from importer.runs.notes import Line
 from importer.runs.report import Report
+from importer.runs.traces import read_traces
 from linking import aliases, db
 from linking.causes import number_of
 from linking.history import journal
@@ -91,7 +91,7 @@ class _Past:
         traces = defaultdict(list)
         for entry in journal.entries(level.entity, family, since=min(self.ours.values())):
             entries[family[entry.change.record]].append(entry)
-        for record, run, origin, names in self._traces(level, family):
+        for record, run, origin, names in read_traces(level, family, since=self.run.pk):
             traces[family[record]].append((run, origin, names))
         members = defaultdict(list)
         for old, record in family.items():
@@ -118,18 +118,6 @@ class _Past:
             is_ours = any(e.cause in self.ours and e.change.before is None for e in entries[record])
             result[record] = Meanwhile(fields, rest, is_ours)
         return result
-
-    def _traces(
-        self, level: Level, records: Mapping[str, Any]
-    ) -> Iterator[tuple[str, int, Origin, list[str]]]:
-        pages = db.rows_of(RowTrace).filter(entity=level.entity.label, run__gte=self.run.pk)
-        for page in pages.filter(records__has_any_keys=list(records)).iterator(20):
-            data = json.loads(page.entries)
-            for record, (file, number), shape in zip(
-                page.records, data["origins"], data["shapes"], strict=True
-            ):
-                if record in records:
-                    yield record, page.run_id, (file, number), data["fields"][shape]
 
     def _set_by_later_runs(self, level: Level, entries: Sequence[journal.Entry]) -> Iterator[str]:
         """A link cannot be planned with the rest of its file, so what that has written counts as later."""

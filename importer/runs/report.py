@@ -12,6 +12,7 @@ from importer.models import Checkpoint, Note, Run
 from importer.rows import Row
 from importer.runs import notes
 from importer.runs.job import Job
+from importer.runs.link_notes import LinkNotes
 from importer.runs.lookalikes import Lookalikes
 from importer.runs.notes import Line
 from linking import db
@@ -55,7 +56,7 @@ class Report:
         self.counts: Counter[str] = Counter()
         self.share = 0.0  # of the rows, with the chunk at hand. It is saved in step with the counts
         self.reached: Reached = {path: {way: set() for way in WAYS} for path in job.schema.links}
-        self.links = notes.LinkNotes()
+        self.links = LinkNotes()
         self.lookalikes = Lookalikes(job)
         self.kept: list[Line] = []  # what released rows have left unwritten
         self.outcomes: dict[tuple[int, int], str] = {}

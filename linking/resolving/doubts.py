@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from linking.models import Answer, Question
+from linking.resolving import conflicts
 from linking.resolving.claims import Claim
 from linking.resolving.decisions import BY_LINK, About, Ask
 from linking.resolving.folding import Folder
@@ -25,13 +26,14 @@ class Asking:
         links = (value for conflict in draft.open for value, _ in conflict.options if type(value) is tuple)
         if asks := [ask for [claim] in links for ask in self.doubts(claim)]:
             return draft, asks  # their answers may show that there is no conflict
-        ask = self.folder.question(draft, record)
+        ask = conflicts.question(self.identities, draft, record)
         answer = self.identities.memories[ask.keys.entity.label].answers.get(ask.about)
         if answer is None:
             return draft, [ask]
         if answer.action != Answer.Action.SEPARATE:
-            return fold(self.folder.donors(draft, answer.detail["takes"]))._replace(answer=answer.pk), []
-        pins = self.folder.separate(draft.claims, record, answer.pk)
+            donors = conflicts.donors(self.identities.context, draft, answer.detail["takes"])
+            return fold(donors)._replace(answer=answer.pk), []
+        pins = conflicts.separate(self.folder.rulings, draft.claims, record, answer.pk)
         if pins.items() <= self.identities.pins.items():
             return draft, [ask]  # equal claims cannot be kept apart
         self.separated |= pins

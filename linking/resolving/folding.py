@@ -1,26 +1,19 @@
-"""Several claims about one record, folded into one by the policies, and the question if they disagree."""
+"""Several claims about one record, folded into one by the policies."""
 
-import json
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from linking.keyset import digest
-from linking.models import Question
 from linking.resolving import problems
 from linking.resolving.claims import Claim
-from linking.resolving.decisions import About, Ask
-from linking.resolving.identifying import Identities, Pin
-from linking.resolving.naming import name_of_target
+from linking.resolving.identifying import Identities
 from linking.resolving.plans import NOTHING, Draft
 from linking.resolving.rulings import Rulings
-from linking.rules.matching import NO_KEY, Cover, Doubt, New, Record, Reference, Subject, strongest
+from linking.rules.matching import Doubt, New, Record, strongest
 from linking.rules.precedence import Ruling
-from linking.survivorship import Conflict, Policies, Policy, Version, consolidate, pick
+from linking.survivorship import Policies, Policy, Version, consolidate, pick
 from linking.values import Values, is_blank
-
-MOST_ROWS = 100  # that a question lists for one value
 
 
 class Folder:
@@ -42,37 +35,15 @@ class Folder:
             _drop_contained_values(offers, self.identities.stored(level, record) or {})
         versions = [Version(claim, values, claim.facts or {}) for claim, values in offers.items()]
         draft = self._consolidate(versions, policies, record, takes)
-        values, links, donors = draft.values, dict(draft.links), dict(draft.donors)
         chosen = _picked(policies, "", versions)
-        # A cell that clears its field counts only if no other row has a value for it.
-        given = {*values, *links, *(conflict.field for conflict in draft.open)}
-        if not policies.default.picks_row:
-            given.update(name for claim in everyone for name in _singles(claim))
-        for claim in chosen:
-            for name in (claim.values.keys() | claim.links.keys()) - given - _singles(claim).keys():
-                if name in claim.values:
-                    values[name] = None
-                elif not claim.links[name]:
-                    links[name] = ()
-                else:
-                    continue
-                donors[name] = [*donors.get(name, ()), claim]
-        for name in (name for name, link in level.links.items() if link.many):
-            if givers := [claim for claim in _picked(policies, name, versions) if claim.links.get(name)]:
-                links[name] = tuple(dict.fromkeys(one for claim in givers for one in claim.links[name]))
-                donors[name] = givers
-        for name in [
-            name for name, givers in donors.items() if not any(claim.number >= 0 for claim in givers)
-        ]:
-            values.pop(name, None)  # the record has it already
+        draft = _with_clearings(draft, chosen, () if policies.default.picks_row else everyone)
+        draft = _with_members(draft, versions, policies)
+        for name, givers in draft.donors.items():
+            if not any(claim.number >= 0 for claim in givers):
+                draft.values.pop(name, None)  # the record has it already
         lead = next((claim for claim in chosen if claim.number >= 0), rows[0])
-        claims = [lead, *(claim for claim in rows if claim is not lead)]
-        return Draft(
-            claims,
-            values,
-            links,
-            donors,
-            draft.conflicts,
+        return draft._replace(
+            claims=[lead, *(claim for claim in rows if claim is not lead)],
             notes=[problems.PASSED_OVER(field=name) for name in passed],
         )
 
@@ -120,13 +91,13 @@ class Folder:
                 )
             )
             for name, value in survivor.values.items()
-            if _is_link(value)
+            if is_link(value)
         }
         values = {name: value for name, value in survivor.values.items() if name not in links}
         return Draft(claims, values, links, survivor.donors, survivor.conflicts)
 
     def _target(self, value: Any, present: Any) -> Hashable:
-        if not _is_link(value):
+        if not is_link(value):
             return ("record", value)
         [claim] = value
         verdict = self.identities.verdicts.get(claim)
@@ -140,7 +111,7 @@ class Folder:
         """For each id of a feed's rows, the fields in which one of its rows says as the id did before."""
         repeated: dict[Any, set[str]] = defaultdict(set)
         for row in rows if self.context.feed and type(record) is not New else ():
-            names = (name for name in _singles(row) if not self.rulings.is_news(row, record, name))
+            names = (name for name in singles(row) if not self.rulings.is_news(row, record, name))
             repeated[row.reference and row.reference[0]].update(names)
         return repeated
 
@@ -152,7 +123,7 @@ class Folder:
         repeated: Mapping[Any, set[str]] = NOTHING,
     ) -> Values:
         """A claim's single values, but for those that could not be written anyway. It adds to ``passed``."""
-        level, offers = claim.level, _singles(claim)
+        level, offers = claim.level, singles(claim)
         stored = self.identities.stored(level, record)
         if stored is None or claim.number < 0:
             return offers
@@ -164,7 +135,7 @@ class Folder:
                 continue
             if self._target(value, old) == ("record", old):
                 continue
-            if _is_link(value):
+            if is_link(value):
                 value = {ids.pointer(level.links[name], one) for one in ids.may_mean(value[0])}
             about, replaces = (claim, record, name, value), not is_blank(old)
             ruling = self.rulings.of(*about, replaces=replaces)
@@ -177,98 +148,13 @@ class Folder:
                 passed[name] = None
         return offers
 
-    def question(self, draft: Draft, record: Record) -> Ask:
-        """Every run asks it alike, and so finds its answer."""
-        keys, references = draft.claims[0].level.keyset, self.identities
-        detail: dict[str, Any] = {"fields": {c.field: self._options(c) for c in draft.open}}
-        content: Any = {name: sorted(o["id"] for o in options) for name, options in detail["fields"].items()}
-        keyed = [(strongest(references.reference(claim)), claim) for claim in draft.claims if claim.reference]
-        reference: Reference = ()
-        values: Values = {}
-        if keyed:
-            (key, value), claim = min(keyed, key=lambda pair: pair[0])
-            parts = keys.keys[key].fields
-            if any(claim.links.get(name) for name in parts):
-                # A linked record may not exist before the answer, so what the cells say stands in for its id.
-                spelling = min(self._spelling(other, parts) for (by, _), other in keyed if by == key)
-                scope = max(one.scope for one in self.context.keysets.values())
-                detail["name"], content = claim.words(parts), [scope, spelling, content]
-            else:
-                reference = tuple(value if n == key else None for n in range(len(keys.keys)))
-                given = references.key_values(claim)
-                values = {name: given[name] for name in parts if name in given}
-        else:
-            first = draft.claims[0]
-            detail["name"] = first.words([name for name in first.values if name not in detail["fields"]][:3])
-            detail["name"], content = detail["name"] or f"{first.level.noun} {record}", [str(record), content]
-        about = About(Subject(Cover.ROWS, reference), digest(json.dumps(content, sort_keys=True)))
-        candidates = frozenset(() if type(record) is New else [record])
-        of_links = bool(draft.claims[0].level.path)
-        return Ask(keys, about, Question.Kind.CONFLICT, reference, values, candidates, "", detail, of_links)
 
-    def donors(self, draft: Draft, chosen: Mapping[str, str]) -> dict[str, Claim]:
-        """The claims that have the values which a person once chose."""
-        return {
-            conflict.field: claims[0]
-            for conflict in draft.open
-            for value, claims in conflict.options
-            if self._option_id(claims[0], conflict.field, value) == chosen.get(conflict.field)
-        }
-
-    def separate(self, claims: Sequence[Claim], record: Record, answer: int) -> dict[Claim, Pin]:
-        """Each different claim becomes a record. The one most like the stored record keeps it."""
-        level, alike = claims[0].level, defaultdict(list)
-        for claim in claims:
-            alike[claim.bound_under()].append(claim)
-        stored = self.identities.stored(level, record) or {}
-        likeness = {
-            n: sum(stored.get(f) == v for f, v in part[0].values.items()) for n, part in alike.items()
-        }
-        is_free = stored and not self.rulings.meanwhile(level, record).rest
-        keeper = max(likeness, key=likeness.__getitem__) if is_free else None
-        return {
-            claim: Pin(record if name == keeper else New(NO_KEY, name, answer), answer)
-            for name, part in alike.items()
-            for claim in part
-        }
-
-    def _spelling(self, claim: Claim, names: Sequence[str]) -> list[str]:
-        given = _singles(claim)
-        return [self._option_id(claim, name, given[name]) for name in names if name in given]
-
-    def _options(self, conflict: Conflict) -> list[dict[str, Any]]:
-        files = self.context.files
-        return [
-            {
-                "id": self._option_id(claims[0], conflict.field, value),
-                "value": shown(self.identities, claims[0], conflict.field, value),
-                "rows": [
-                    [files.get(c.origin[0], ""), c.origin[1]] for c in dict.fromkeys(claims[:MOST_ROWS])
-                ],
-            }
-            for value, claims in conflict.options
-        ]
-
-    def _option_id(self, claim: Claim, name: str, value: Any) -> str:
-        if _is_link(value):
-            return claim.level.keyset.digest_of(value[0].name)
-        comparable = self.context.comparable(claim.level.entity, name, value)
-        return claim.level.keyset.digest_of(json.dumps(comparable, default=str))
-
-
-def shown(identities: Identities, claim: Claim, name: str, value: Any) -> str:
-    """One of a conflict's values, in words."""
-    if _is_link(value):
-        return str(value[0].words([*value[0].level.key_links, *value[0].values]))
-    link = claim.level.links.get(name)
-    return name_of_target(identities, link, value) if link else str(value)
-
-
-def _is_link(value: Any) -> bool:
+def is_link(value: Any) -> bool:
+    """Whether a claim's value is the claims of a link, and not a stored pointer."""
     return type(value) is tuple and bool(value) and isinstance(value[0], Claim)
 
 
-def _singles(claim: Claim) -> Values:
+def singles(claim: Claim) -> Values:
     """Its values and to-one links, without the blank ones."""
     to_one = {name: links for name, links in claim.links.items() if links and not links[0].level.many}
     return {name: value for name, value in claim.values.items() if value is not None} | to_one
@@ -277,6 +163,32 @@ def _singles(claim: Claim) -> Values:
 def _picked(policies: Policies, name: str, versions: list[Version]) -> list[Any]:
     policy = policies.of(name)
     return [v.origin for v in ([pick(versions, policy, policies.sort)] if policy.picks_row else versions)]
+
+
+def _with_clearings(draft: Draft, chosen: list[Claim], others: Iterable[Claim]) -> Draft:
+    """A chosen row's cell that clears its field counts only if no other row has a value for it."""
+    values, links, donors = dict(draft.values), dict(draft.links), dict(draft.donors)
+    given = {*values, *links, *(conflict.field for conflict in draft.open)}.union(*map(singles, others))
+    for claim in chosen:
+        for name in (claim.values.keys() | claim.links.keys()) - given - singles(claim).keys():
+            if name in claim.values:
+                values[name] = None
+            elif not claim.links[name]:
+                links[name] = ()
+            else:
+                continue
+            donors[name] = [*donors.get(name, ()), claim]
+    return draft._replace(values=values, links=links, donors=donors)
+
+
+def _with_members(draft: Draft, versions: list[Version], policies: Policies) -> Draft:
+    """The rows' to-many values add up, unless a policy picks one row's."""
+    links, donors = dict(draft.links), dict(draft.donors)
+    for name, link in draft.claims[0].level.links.items():
+        if link.many and (givers := [c for c in _picked(policies, name, versions) if c.links.get(name)]):
+            links[name] = tuple(dict.fromkeys(one for claim in givers for one in claim.links[name]))
+            donors[name] = givers
+    return draft._replace(links=links, donors=donors)
 
 
 def _drop_contained_values(offers: dict[Claim, Values], stored: Values) -> None:

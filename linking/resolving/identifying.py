@@ -55,7 +55,6 @@ class Identities:
         self.discarded: set[Claim] = set()
         self.pairs: dict[str, set[tuple[Record, Record, int]]] = {}
         self.done: dict[Claim, Any] = {}  # what the links point at that earlier plans have dealt with
-        self._simple: set[tuple[Level, int]] = set()  # levels and keys that have proved to need no binding
         self._references: dict[Claim, Reference] = {}  # where they differ from the claim's own
         self._unsaved: dict[Claim, Reference] = {}  # without the values that name a record yet to be created
         self._names: dict[New, str] = {}
@@ -165,35 +164,11 @@ class Identities:
                 is_losers |= kind == Alias.Kind.MERGE
         return names, is_losers
 
-    def needs_binding(self, claim: Claim) -> bool:
-        """Whether its keys alone might not find its record again."""
-        match = self.verdicts[claim]
-        if type(match) is not Match or match.key < 0 or match.rivals or claim in self.withheld:
-            return True
-        if (claim.level, match.key) in self._simple:
-            return False
-        reference, level, key = self.reference(claim), claim.level, claim.level.keyset.keys[match.key]
-        if not key.identifies or any(reference[: match.key]) or (level.path and level.key_links):
-            return True
-        # A merge leaves no alias of a value that the index lacks, and an answer may make a namesake.
-        is_exact = not (key.indexed or key.is_feed_id or key.fields == [level.entity.model._meta.pk.name])
-        asked = self.memories[level.entity.label].asked
-        if is_exact and level.entity.keys:
-            return True
-        if not asked and match.key == 0:
-            self._simple.add((level, 0))
-        return (match.key, reference[match.key]) in asked
-
     def identifiers(self, claim: Claim) -> dict[str, list[str]]:
         """A claim's values for each identifying key."""
         pairs = zip(claim.level.keyset.keys, self.reference(claim), strict=False)
         given = ((key, value) for key, value in pairs if value and key.identifies)
         return {key.name: key.values(claim.values) if key.further else [value] for key, value in given}
-
-    def gives_any(self, claim: Claim, values: set[str]) -> bool:
-        """Whether one of its key values is among these."""
-        own = self.identifiers(claim).values() if claim.level.has_further_values else ()
-        return not all(map(values.isdisjoint, (self.reference(claim), *own)))
 
     def _finder(self, label: str) -> Finder:
         context, keys = self.context, self.context.keysets[label]

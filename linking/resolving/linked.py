@@ -27,12 +27,9 @@ class LinkPlanner:
     def __init__(
         self, asking: Asking, members: Members, pools: Mapping[tuple[str, Record], list[Claim]]
     ) -> None:
-        self.asking, self.members, self.pools, self.folder = asking, members, pools, asking.folder
-        self.identities, self.context, self.rulings = (
-            asking.identities,
-            self.folder.context,
-            self.folder.rulings,
-        )
+        self.asking, self.members, self.pools = asking, members, pools
+        self.folder, self.rulings = asking.folder, asking.folder.rulings
+        self.identities, self.context = asking.identities, asking.identities.context
         self.linked: dict[Claim, Action] = {}
         self.kept: dict[Claim, set[Record]] = defaultdict(set)
         self.promised: dict[Claim, Problem] = {}

@@ -1,0 +1,153 @@
+"""Retiring what a snapshot lacks, and deleting what a resource's ``for_delete`` picks."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from importer.compat.errors import problems_of
+from importer.models import Note
+from importer.rows import Row
+from importer.runs import notes
+from importer.runs.job import Job
+from importer.runs.notes import Line
+from importer.runs.report import Retired
+from linking import bindings, db, history
+from linking.bindings import Bound
+from linking.errors import Refused
+from linking.messages import nmsg
+from linking.resolving import problems, retiring
+from linking.resolving.applied import Applied
+from linking.resolving.claims import NO_ROW, Claim
+from linking.resolving.identifying import Pin
+from linking.resolving.plans import STORED, Plan
+from linking.resolving.storage import Storage
+
+
+class Snapshot:
+    """``missing`` are the feed's ids that the file lacks."""
+
+    def __init__(self, job: Job, missing: list[Bound]) -> None:
+        self.job, self.entity, self.missing = job, job.schema.entity, missing
+        self.deletes = job.feed is not None and job.feed.retire == "delete"
+        self.staying: set[Any] = set()  # records that have got a new id
+
+    def count(self) -> int:
+        """How many records it would retire, as things stand."""
+        going = self._leaving()
+        if self.deletes:
+            return len(retiring.deletable(self.entity, set(going.records) - going.shared))
+        return len(going.records)
+
+    def check_permission(self, count: int) -> None:
+        if not count or self.job.access.may("delete" if self.deletes else "change", self.entity.model):
+            return
+        to_delete = nmsg(
+            "Retiring %(count)s record takes permission to delete them.",
+            "Retiring %(count)s records takes permission to delete them.",
+            count,
+        )
+        to_change = nmsg(
+            "Retiring %(count)s record takes permission to change them.",
+            "Retiring %(count)s records takes permission to change them.",
+            count,
+        )
+        raise Refused(to_delete if self.deletes else to_change)
+
+    def accept(self, applied: Applied) -> None:
+        """A chunk has committed."""
+        self.staying.update(a.record for a in applied.plan.actions if a.stored and a.outcome != "held")
+
+    def finish(self) -> Retired:
+        """Retire the records whose ids are all missing."""
+        going = self._leaving()
+        return self._delete(going) if self.deletes else self._retire(going)
+
+    def _leaving(self) -> retiring.Leaving:
+        going = retiring.leaving(self.job.context, self.missing, self.staying)
+        # That another feed keeps a record from being deleted is said once.
+        said = {pk for pk in going.shared if self.deletes and all(one.retired for one in going.ids[pk])}
+        return going._replace(records=[pk for pk in going.records if pk not in said])
+
+    def _plan(self, records: Sequence[Any]) -> Plan:
+        """A retirement is a claim of the feed's like any other, so ranks apply."""
+        job, context = self.job, self.job.context
+        context.root.on_existing = "update"
+        claims = [Claim(context.root, dict(context.retire), {}, None, NO_ROW, n) for n in range(len(records))]
+        return job.resolver.plan(context, claims, dict(zip(claims, map(Pin, records), strict=True)))
+
+    def _retire(self, going: retiring.Leaving) -> Retired:
+        job, plan = self.job, self._plan(going.records)
+        if not job.preview:
+            on_error = partial(problems_of, schema=job.schema)
+            applied = job.resolver.apply(plan, Storage(job.context), on_error=on_error)
+            retiring.note_retired(applied, going)
+            plan = applied.plan
+        done = [action.record for action in plan.actions if action.outcome in STORED]
+        names = _names(job, going.records)
+        lines = [_retired(pk, names[pk], going.ids[pk][0].name) for pk in done]
+        for action in (action for action in plan.actions if action.problems):
+            name, cause = names[going.records[action.claims[0].number]], str(action.problems[0].message)
+            lines.append(notes.left_out(NO_ROW, problems.NOT_RETIRED(name=name, cause=cause)))
+        return Retired(len(done), lines=lines)
+
+    def _delete(self, going: retiring.Leaving) -> Retired:
+        deleted, lines = _delete(
+            self.job, going.records, going.shared, {pk: ids[0].name for pk, ids in going.ids.items()}
+        )
+        if not self.job.preview:  # what could not be deleted keeps its id, and is tried again next time
+            left = set(going.records) - deleted - going.shared
+            gone = {pk: ids for pk, ids in going.ids.items() if pk not in left}
+            retiring.mark_gone(self.entity, gone, self.job.context.cause, {})
+        return Retired(len(deleted), lines=lines)
+
+
+def delete_records(job: Job, rows: Mapping[Any, Row]) -> Retired:
+    """For ``for_delete``: ``rows`` are by record."""
+    if not rows:
+        return Retired()
+    entity, feed = job.schema.entity, job.context.feed
+    others = bindings.feed_ids(entity, rows)
+    shared = {
+        pk
+        for pk, ids in others.items()
+        if any(not one.retired and not (feed and one.feed == feed.pk) for one in ids)
+    }
+    is_hooked = job.hooks.has("before_delete_instance", "after_delete_instance") and not job.preview
+    going = retiring.deletable(entity, rows.keys() - shared) if is_hooked else ()
+    instances = db.rows_of(job.schema.model).in_bulk(list(going))
+    for pk, instance in instances.items():
+        job.hooks.tell("before_delete_instance", instance, rows[pk])
+    deleted, lines = _delete(job, list(rows), shared, {}, {pk: row.origin for pk, row in rows.items()})
+    for pk in filter(deleted.__contains__, instances):
+        job.hooks.tell("after_delete_instance", instances[pk], rows[pk])
+    return Retired(len(deleted), {rows[pk] for pk in deleted}, lines)
+
+
+def _delete(
+    job: Job, pks: list[Any], shared: set[Any], ids: Mapping[Any, str], origins: Any = None
+) -> tuple[set[Any], list[Line]]:
+    """Only what nothing points at, and no other feed gives. The rest is listed."""
+    entity, names, origins = job.schema.entity, _names(job, pks), origins or {}
+    allowed = set(pks) - shared if job.access.may("delete", entity.model) else set()
+    deleted = retiring.deletable(entity, allowed)
+    left = set() if job.preview else set(deleted)
+    while left and (gone := history.delete(job.context.cause, entity, left)):
+        left -= gone  # children make way for their parent
+    deleted -= left
+    lines = [_retired(pk, names[pk], ids.get(pk, ""), origins.get(pk, NO_ROW)) for pk in pks if pk in deleted]
+    whys = dict.fromkeys(shared, problems.OTHER_FEED) | dict.fromkeys(allowed, problems.IN_USE)
+    for pk in (pk for pk in pks if pk not in deleted):
+        why = whys.get(pk, problems.MAY_NOT_DELETE)
+        lines.append(notes.left_out(origins.get(pk, NO_ROW), why(name=names[pk])))
+    return deleted, lines
+
+
+def _names(job: Job, pks: Sequence[Any]) -> dict[Any, str]:
+    return {
+        record.pk: str(record)
+        for record in db.filter_in(db.rows_of(job.schema.entity.model), "pk", pks).iterator()
+    }
+
+
+def _retired(pk: Any, name: str, feed_id: str, origin: tuple[int, int] = NO_ROW) -> Line:
+    return Line(Note.Kind.RETIRED, *origin, {"record": str(pk), "name": name, "id": feed_id})

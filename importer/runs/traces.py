@@ -1,0 +1,101 @@
+"""Which stored row gave which fields. A held row is released in the light of these."""
+
+import json
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from importer.models import HeldRow, RowTrace, Run
+from importer.runs.job import Job
+from linking import db
+from linking.resolving.applied import Applied
+from linking.resolving.claims import Claim, Level, Origin
+from linking.resolving.plans import Action
+from linking.resolving.rulings import UNHEEDED, WHOLE
+from linking.spool import Spool
+
+PAGE = 1_000
+
+Trace = tuple[Any, Origin, tuple[str, ...]]
+"""A stored row's record, its origin, and the fields that it gave."""
+
+
+class Traces:
+    """Until some row is held, those of a run's chunks only wait on disk."""
+
+    def __init__(self, job: Job, spool: Spool) -> None:
+        self.job, self.spool = job, spool
+        self._new: list[Trace] = []  # of the chunk at hand, unless they have been stored
+        self._has_backlog = False
+
+    def prepare(self, applied: Applied) -> None:
+        """The part that needs no query. It comes first."""
+        self._new = _traces(applied)
+
+    def save(self) -> None:
+        """In the chunk's transaction, after its own held rows."""
+        job, level = self.job, self.job.schema.level
+        held = db.rows_of(HeldRow)
+        if (held if job.context.clears else held.filter(entity=level.entity.label)).exists():
+            earlier = self.spool.pages("traces") if self._has_backlog else ()
+            pages = (
+                page for traces in (*earlier, self._new) for page in _trace_pages(job.run, level, traces)
+            )
+            db.copy(RowTrace._meta.db_table, ("run_id", "entity", "records", "entries"), pages)
+            self._new = []
+
+    def accept(self) -> None:
+        """The chunk has committed."""
+        if self._new:
+            self.spool.add("traces", self._new)
+        self._has_backlog, self._new = bool(self._new), []
+
+
+def read_traces(
+    level: Level, records: Collection[str], since: int
+) -> Iterator[tuple[str, int, Origin, list[str]]]:
+    """Those of these records, from that run on: each with its record, run, origin and fields."""
+    pages = db.rows_of(RowTrace).filter(entity=level.entity.label, run__gte=since)
+    for page in pages.filter(records__has_any_keys=list(records)).iterator(20):
+        data = json.loads(page.entries)
+        for record, (file, number), shape in zip(page.records, data["origins"], data["shapes"], strict=True):
+            if record in records:
+                yield record, page.run_id, (file, number), data["fields"][shape]
+
+
+def _traces(applied: Applied) -> list[Trace]:
+    level, traces = applied.plan.context.root, []
+    made, shapes = applied.made[level.entity.label], dict[Any, tuple[str, ...]]()
+    to_many = [name for name, link in level.links.items() if link.many]
+    updates = level.on_existing == "update"
+    for action in applied.plan.stored:
+        pk = made[action.record] if action.stored is None else action.record
+        is_plain = action.draft is None and not action.notes and (updates or action.stored is None)
+        for row in action.claims:
+            names = (*row.values, *row.links) if is_plain else _heeded(action, row)
+            if names not in shapes or applied.plan.context.clears:
+                whole = (n for n in to_many if n in names and (level.links[n].replace or not row.links[n]))
+                shapes[names] = (*names, *map(WHOLE.format, whole))
+            traces.append((pk, row.origin, shapes[names]))
+    return traces
+
+
+def _heeded(action: Action, row: Claim) -> tuple[str, ...]:
+    """The fields in which the record has this row's value. Those that it only offered are not emptied."""
+    only_fills = action.level.on_existing != "update"
+    left = {note.params.get("field") for note in action.notes}
+    names = []
+    for name in (*row.values, *row.links):
+        is_lost = action.draft is not None and row not in action.draft.donors.get(name, ())
+        if only_fills and action.stored and name not in action.values and name not in action.added:
+            names += [UNHEEDED.format(name)] if row.values.get(name, row.links.get(name)) else []
+        elif not is_lost and name not in left:
+            names.append(name)
+    return tuple(names)
+
+
+def _trace_pages(run: Run, level: Level, traces: list[Trace]) -> Iterator[tuple[Any, ...]]:
+    for start in range(0, len(traces), PAGE):
+        pks, origins, names = zip(*traces[start : start + PAGE], strict=True)
+        shapes = {shape: n for n, shape in enumerate(dict.fromkeys(names))}
+        entries = {"origins": origins, "fields": list(shapes), "shapes": [shapes[one] for one in names]}
+        yield run.pk, level.entity.label, json.dumps(list(map(str, pks))), json.dumps(entries)
