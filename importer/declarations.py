@@ -85,7 +85,9 @@ def warnings(resource: BaseResource) -> Iterator[Fault]:
             model=schema.model._meta.label,
             parent=parent._meta.label,
         )
-    for field in () if Hooks(resource, schema, {}).see_instances else _ungiven(schema.level):
+    if Hooks(resource, schema, {}).see_instances:
+        return
+    for field in _ungiven(schema.level):
         yield fault(
             1,
             "No row can create a %(noun)s: it needs a %(field)s. Add %(field)s = %(link)s.",
@@ -257,8 +259,10 @@ def _link_faults(relation: Relation, own: Entity) -> Iterator[Fault]:
         )
         is_tree = any(key.roots for key in relation.entity.keys)
         yield 7, joined(" ", [text, msg("For a tree, use Path.")]) if is_tree else text
+    elif level.entity.label == own.label:
+        return  # a row may create it
     elif level.missing == "create" and any(key.indexed for key in level.keys):
-        for field in _ungiven(level) if level.entity.label != own.label else ():  # else a row may create it
+        for field in _ungiven(level):
             yield fault(
                 11,
                 "The link '%(path)s' cannot create a %(noun)s, which needs a %(field)s. "

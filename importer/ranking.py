@@ -111,7 +111,8 @@ def _day_or_moment(parse: Read, cell: str) -> date:
 
 
 def _fact(cell: str, readers: Iterable[Read]) -> Any:
-    for read in () if isinstance(cell, Broken) or not cell.strip() else readers:
-        with suppress(ValueError):
-            return read(cell.strip())
+    if cell.strip() and not isinstance(cell, Broken):
+        for read in readers:
+            with suppress(ValueError):
+                return read(cell.strip())
     return None

@@ -160,7 +160,8 @@ def through_defaults(cause: str, field: Any, **_: Any) -> Values:
 
     run = _run_of(cause)
     with suppress(Refused):
-        for link in resource_of(run).fields.values() if run else ():
-            if link.attribute == field.name and hasattr(link, "through_defaults"):
-                return dict(link.through_defaults)
+        if run:
+            for link in resource_of(run).fields.values():
+                if link.attribute == field.name and hasattr(link, "through_defaults"):
+                    return dict(link.through_defaults)
     return {}

@@ -91,8 +91,9 @@ def feed_ids(entity: Entity, pks: Iterable[Any]) -> dict[Any, list[Bound]]:
     family, found = aliases.family(entity, pks), defaultdict(list)
     where = f"entity = %s AND kind = 'feed' AND record = ANY(%s::text[]) AND {LATEST}"
     query = f"SELECT {COLUMNS} FROM linking_binding AS b WHERE {where} ORDER BY id"
-    for row in db.execute(query, [entity.label, db.array(family)]) if family else ():
-        found[family[row[2]]].append(Bound.read(row))
+    if family:
+        for row in db.execute(query, [entity.label, db.array(family)]):
+            found[family[row[2]]].append(Bound.read(row))
     return found
 
 

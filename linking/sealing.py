@@ -106,7 +106,9 @@ def _opened(data: dict[str, Any]) -> Any:
     if len(data) != 1 or not str(data.get(TOKEN)).startswith(PREFIX):
         return data
     value = json.loads(unseal(data[TOKEN]))
-    return SecretText(value) if type(value) is str else SecretDict(value) if type(value) is dict else value
+    if type(value) is str:
+        return SecretText(value)
+    return SecretDict(value) if type(value) is dict else value
 
 
 def _cipher() -> Any:

@@ -85,8 +85,9 @@ class BaseResource(ModelResource):  # type: ignore[misc]
 
     def save_m2m(self, instance: Any, row: Any, **kwargs: Any) -> None:
         """The to-many links have been written when this is called, but not other to-many fields."""
-        for field in self.step.schema.loose_many if self.step else ():
-            self.import_field(field, instance, row, True)
+        if self.step:
+            for field in self.step.schema.loose_many:
+                self.import_field(field, instance, row, True)
 
     def after_import(self, dataset: Dataset, result: Result, **kwargs: Any) -> None:
         """It must not reset the id sequence: another writer's next insert would collide."""

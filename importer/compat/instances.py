@@ -82,10 +82,13 @@ class Examiner:
         row = lead(action)
         self.hooks.turn_to(row)
         step = self.resource.step = self.steps[row] = self._step(action, values, related)
-        errors = self._import(step, self.hooks.for_row(row.number)) if self.hooks.see_instances else {}
-        for one in () if self.hooks.see_instances else self.schema.model._meta.concrete_fields:
-            if one.name in values:
-                step.set(step.instance, one.name)
+        errors = {}
+        if self.hooks.see_instances:
+            errors = self._import(step, self.hooks.for_row(row.number))
+        else:
+            for one in self.schema.model._meta.concrete_fields:
+                if one.name in values:
+                    step.set(step.instance, one.name)
         if errors or not step.is_unchanged(step.instance):
             self.resource.validate_instance(step.instance, errors)
             if not self.resource._meta.clean_model_instances:
@@ -123,9 +126,11 @@ class Examiner:
             records = {name: related(linked[name], p) for name, p in pointers.items() if p is not None}
             step.related = {name: record for name, record in records.items() if record is not None}
             step.unsaved = {name for name, pointer in pointers.items() if isinstance(pointer, New)}
-        scope = self.schema.entity.own_scope
-        for name in step.related.keys() - values.keys() if stored else [scope] if scope else ():
-            step.set(instance, name)
+        if stored:
+            for name in step.related.keys() - values.keys():
+                step.set(instance, name)
+        elif scope := self.schema.entity.own_scope:
+            step.set(instance, scope)
         return step
 
     def _import(self, step: Step, arguments: dict[str, Any]) -> dict[str, Any]:

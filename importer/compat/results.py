@@ -148,11 +148,12 @@ class Results:
 
     def _exception(self, problem: Problem) -> BaseException | None:
         """Errors, as in django-import-export: a crash, and a ``ForeignKeyWidget``'s unknown value."""
-        for relation in self.schema.relations.values() if problem.message.code == "not_found" else ():
-            is_stock = not (isinstance(relation.declared, Link) or relation.level.many)
-            if is_stock and relation.declared.column_name == problem.column:
-                model: Any = relation.level.model
-                return cast("Exception", model.DoesNotExist(str(problem.message)))
+        if problem.message.code == "not_found":
+            for relation in self.schema.relations.values():
+                is_stock = not (isinstance(relation.declared, Link) or relation.level.many)
+                if is_stock and relation.declared.column_name == problem.column:
+                    model: Any = relation.level.model
+                    return cast("Exception", model.DoesNotExist(str(problem.message)))
         return problem.crash
 
     def _call_hook(self, row: Row, one: RowResult) -> None:

@@ -98,7 +98,9 @@ class Job:
     def _hint(self, name: str, versions: Sequence[Any]) -> None:
         """For each column of ``newest``, name the first row whose lack of a date left a conflict open."""
         policy = self.policies.of(name)
-        for version in versions if policy.name == "newest" else ():
+        if policy.name != "newest":
+            return
+        for version in versions:
             if policy.column not in self.hints and version.values[name] and not version.facts[policy.column]:
                 file, row = self.rows.origin(version.origin)
                 text = noop(
@@ -142,10 +144,11 @@ class Job:
 
     def output_header(self) -> list[str]:
         header = list(self.rows.header)
-        for name in ("duplicate_group", "is_duplicate") if self.settings.flag else ():
-            while name in header:
-                name += "_"
-            header.append(name)
+        if self.settings.flag:
+            for name in ("duplicate_group", "is_duplicate"):
+                while name in header:
+                    name += "_"
+                header.append(name)
         return header
 
     def output_rows(self) -> Iterator[list[str]]:

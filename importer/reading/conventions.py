@@ -234,10 +234,12 @@ def _polls(
     }
     open_polls = [(at, poll) for at, poll in polls.items() if poll.is_open]
     blanks = {"", *(word.strip().casefold() for word in empty)}
-    for number, cells, problem in table.rows() if open_polls else ():
-        for at, poll in () if problem else open_polls:
-            if type(cells[at]) is str and (text := cells[at].strip()).casefold() not in blanks:
-                poll.hear(number, text, cells, is_sound)
+    if open_polls:
+        for number, cells, problem in table.rows():
+            if not problem:
+                for at, poll in open_polls:
+                    if type(cells[at]) is str and (text := cells[at].strip()).casefold() not in blanks:
+                        poll.hear(number, text, cells, is_sound)
     return polls
 
 

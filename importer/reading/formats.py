@@ -69,7 +69,9 @@ def moment_shown(number_format: str) -> str | None:
     if any(map(_ELAPSED.fullmatch, _TOKEN.findall(section))):
         return "duration"
     letters = set(_tokens(section))
-    return "time" if letters & {"h", "s"} else "date" if letters & {"d", "m", "y"} else None
+    if letters & {"h", "s"}:
+        return "time"
+    return "date" if letters & {"d", "m", "y"} else None
 
 
 def moment_cell(value: datetime | time | timedelta, has_time: bool) -> str:

@@ -273,10 +273,11 @@ class Grid:
     def _empty_columns(self) -> set[int]:
         """Those with no name and no value. Only a file with a nameless column costs a pass."""
         empty = {at for at, cell in enumerate(self.layout.header[: self.width]) if not cell.strip()}
-        for _, cells in self.records() if empty else ():
-            empty -= {at for at in empty if at < len(cells) and cells[at].strip()}
-            if not empty:
-                break
+        if empty:
+            for _, cells in self.records():
+                empty -= {at for at in empty if at < len(cells) and cells[at].strip()}
+                if not empty:
+                    break
         return empty
 
     def _without_empty(self, cells: list[str]) -> list[str]:

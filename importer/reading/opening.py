@@ -153,7 +153,9 @@ def _beyond_ascii(content: Content) -> Iterator[bytes]:
 
 def _check_alike(content: Content, one: str, other: str) -> None:
     """Refuse a file that the two encodings read differently."""
-    for block in _beyond_ascii(content) if one != other else ():
+    if one == other:
+        return
+    for block in _beyond_ascii(content):
         if block.decode(one, "replace") == block.decode(other, "replace"):
             continue
         for word in re.split(rb'[\s,;|"]', block):

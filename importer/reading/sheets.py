@@ -211,9 +211,10 @@ class _Xlsx:
             text = b""
             while block := file.read(1 << 20):  # they are listed after the rows, which need no parsing here
                 text = text[-100:] + block
-                for column, first, last in _MERGED.findall(text) if b"mergeCell" in text else ():
-                    if int(last) > int(first):
-                        found[int(first)][_position(column.decode())] = int(last)
+                if b"mergeCell" in text:
+                    for column, first, last in _MERGED.findall(text):
+                        if int(last) > int(first):
+                            found[int(first)][_position(column.decode())] = int(last)
         return found
 
 

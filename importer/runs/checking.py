@@ -32,11 +32,19 @@ class _Queried(BaseException):
 
 def pins(job: Job, rows: list[Row]) -> dict[Claim, Pin]:
     """The records of rows that are not matched by keys: a plain insert's, a hook's and an export's."""
-    found = {} if job.inserts or job.hooks.finds or job.feed else _referenced(job, rows)
-    for row in (row for row in rows if not row.problems) if job.inserts or job.hooks.finds else ():
+    if job.inserts:
+        return {row: Pin(own_record(row)) for row in rows if not row.problems}
+    if job.hooks.finds:
+        return _found_by_hook(job, [row for row in rows if not row.problems])
+    return {} if job.feed else _referenced(job, rows)
+
+
+def _found_by_hook(job: Job, rows: list[Row]) -> dict[Claim, Pin]:
+    found: dict[Claim, Pin] = {}
+    for row in rows:
         try:
-            with nullcontext() if job.inserts else guarded():
-                instance, is_new = (None, True) if job.inserts else job.hooks.find(row)
+            with guarded():
+                instance, is_new = job.hooks.find(row)
             found[row] = Pin(own_record(row) if is_new or instance is None else instance.pk)
         except Exception as error:
             row.problems = problems_of(error, job.schema)

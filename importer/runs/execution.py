@@ -172,8 +172,9 @@ class _Execution(pipeline.Watcher):
         datasets = inputs.add_files(job, self.sources, self.tables)
         rows = Pipeline(job, report, results, self, is_nested=self.is_nested)
         rows.run()
-        for dataset in datasets if results else ():
-            self.resource.after_import(dataset, results and results.finish(), **job.hooks.arguments)
+        if results:
+            for dataset in datasets:
+                self.resource.after_import(dataset, results.finish(), **job.hooks.arguments)
         return rows
 
     def progress(self, stage: str, share: float) -> None:

@@ -76,11 +76,12 @@ class Feeding:
 
     def with_hashes(self, rows: list[Row]) -> list[Row]:
         """A first load compares no hashes, so it makes them for each chunk, while the database is busy."""
-        for file, group in groupby(rows, lambda row: row.origin[0]) if self.is_first else ():
-            some = list(group)
-            hashes = self.hashes.of_cells(self.job.inputs[file], [row.cells for row in some])
-            for row, one in zip(some, hashes, strict=True):
-                row.hash = one
+        if self.is_first:
+            for file, group in groupby(rows, lambda row: row.origin[0]):
+                some = list(group)
+                hashes = self.hashes.of_cells(self.job.inputs[file], [row.cells for row in some])
+                for row, one in zip(some, hashes, strict=True):
+                    row.hash = one
         return rows
 
     def take_ids(self, batch: Batch) -> None:

@@ -56,9 +56,10 @@ class Holding:
                     new.append(held := self._held_row(applied, row, baseline, seen))
                     held.conflicts = sorted(conflicts.union(held.conflicts))
                 waits += [(held, question) for question in asked.difference(q.pk for q in before if held.pk)]
-        for held in (*new, *again) if self.job.schema.level.has_secrets else ():
-            held.cells, held.baseline = SecretText(held.cells), SecretDict(held.baseline)
-            held.ties, held.identifiers = SecretDict(held.ties), SecretDict(held.identifiers)
+        if self.job.schema.level.has_secrets:
+            for held in (*new, *again):
+                held.cells, held.baseline = SecretText(held.cells), SecretDict(held.baseline)
+                held.ties, held.identifiers = SecretDict(held.ties), SecretDict(held.identifiers)
         db.rows_of(HeldRow).bulk_create(new, batch_size=1000)
         if again:
             _take_over(again)

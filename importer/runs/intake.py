@@ -56,8 +56,9 @@ def read(job: Job, feeding: Feeding | None, progress: Progress, lines: Spool) ->
                 ids = _extreme_ids(job, batch, ids)
             progress("reading", (done + cleaner.given.table.progress()) / len(job.inputs))
         cleaner.given.source.footer = [storable(line) for line in cleaner.given.table.footer]
-    for given, indexes, page, hashes in feeding.repeated() if feeding else ():
-        yield next(one for one in cleaners if one.given is given).clean(indexes, page, hashes)
+    if feeding:
+        for given, indexes, page, hashes in feeding.repeated():
+            yield next(one for one in cleaners if one.given is given).clean(indexes, page, hashes)
     job.context.close()
     if None in ids and not job.preview:  # a row with no id must not be given one that a later row names
         keep_ahead(job.schema.model, list(ids - {None}))
@@ -219,10 +220,8 @@ class BatchCleaner:
             columns = {name: [None if v is CLEAR else v for v in column] for name, column in columns.items()}
         for name in batch.links.keys() & level.key_links:  # which record a link is, is not known yet
             is_root = any(name in key.roots for key in level.keys)
-            columns[name] = [
-                "?" if numbers else "" if numbers is None or not is_root else None
-                for numbers in batch.links[name]
-            ]
+            no_claim = {None: "", (): None if is_root else ""}  # a blank text gives no key, and None a root
+            columns[name] = [no_claim.get(numbers, "?") for numbers in batch.links[name]]
         values = [
             key.column(columns if key.name in level.key_names else {}, len(batch))
             for key in level.keyset.keys

@@ -103,7 +103,9 @@ class LinkReader:
 
     def parse_records(self, given: Any) -> Parsed:
         """For what such a widget has found: records, or their ids."""
-        records = [] if given is None or given == "" else list(given) if self.level.many else [given]
+        if given is None or given == "":
+            return Parsed([])
+        records = list(given) if self.level.many else [given]
         ids = [record.pk if isinstance(record, models.Model) else record for record in records]
         if None in ids:
             raise Rejected(Problem(self.columns[0], problems.UNSAVED()))
@@ -112,8 +114,9 @@ class LinkReader:
     def enter(self, rows: Rows, *, even_rejected: bool = False) -> list[Numbers]:
         """Each row's claims. A rejected row has none, so that it gives no record its spelling."""
         found = self._found
-        for at in () if even_rejected else rows.problems:
-            found[at] = None
+        if not even_rejected:
+            for at in rows.problems:
+                found[at] = None
         below = [reader.enter(rows, even_rejected=even_rejected) for reader in self.nested]
         if not (below or self.ranks):
             for at in [at for at, one in enumerate(found) if one and one.items is not None]:
@@ -128,8 +131,9 @@ class LinkReader:
             if one and (key := (one.spelling, links, *(facts or {}).values())) not in self._entered:
                 self._entered[key] = self._claims(one, links, rows.origins[at], facts)
             result.append(self._entered[key] if one else None)
-            for number in result[-1] or () if self.ranks else ():
-                self.context.claims[number].last = rows.origins[at]
+            if self.ranks:
+                for number in result[-1] or ():
+                    self.context.claims[number].last = rows.origins[at]
         return result
 
     def _claims(self, parsed: Parsed, below: Sequence[Numbers], origin: Origin, facts: Any) -> Numbers:

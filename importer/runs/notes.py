@@ -61,8 +61,9 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
             yield _repeat(applied, action, action.claims, action.draft)
         if action.notes:
             yield from (left_out(action.claims[0].origin, message) for message in action.notes)
-        for row in action.claims if job.left_out and action.outcome in STORED else ():
-            yield from (left_out(row.origin, message) for message in job.left_out.get(row.origin, ()))
+        if job.left_out and action.outcome in STORED:
+            for row in action.claims:
+                yield from (left_out(row.origin, message) for message in job.left_out.get(row.origin, ()))
         if preview and action.outcome == "updated":
             yield _update(applied, action)
     yield from _of_links(applied)
@@ -72,7 +73,9 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
 def _unapplied_deletions(job: Job, plan: Plan) -> Iterator[Line]:
     """An exported row had all its record's values, so one that it lacks may be meant as a deletion."""
     level, ids = job.schema.level, plan.identities
-    for action in plan.actions if ids.pins and level.on_existing == "update" else ():
+    if not (ids.pins and level.on_existing == "update"):
+        return
+    for action in plan.actions:
         row = action.claims[0]
         if not (action.stored and action.outcome in STORED and ids.is_exported(row)):
             continue
@@ -130,17 +133,18 @@ def title_of(ask: Ask) -> str:
 def _repeat(applied: Applied, action: Action, claims: Iterable[Claim], draft: Draft | None) -> Line:
     origins = sorted(claim.origin for claim in claims)
     conflicts = []
-    for conflict in draft.conflicts if draft else ():
-        donors = draft.donors.get(conflict.field, ()) if draft and conflict.settled_by else ()
-        options = [
-            {
-                "value": shown(applied.plan.identities, givers[0], conflict.field, value),
-                "rows": [claim.origin for claim in dict.fromkeys(givers[:MOST_SHOWN])],
-                "kept": givers[0] in donors,
-            }
-            for value, givers in conflict.options
-        ]
-        conflicts.append({"field": conflict.field, "settled_by": conflict.settled_by, "options": options})
+    if draft:
+        for conflict in draft.conflicts:
+            donors = draft.donors.get(conflict.field, ()) if draft and conflict.settled_by else ()
+            options = [
+                {
+                    "value": shown(applied.plan.identities, givers[0], conflict.field, value),
+                    "rows": [claim.origin for claim in dict.fromkeys(givers[:MOST_SHOWN])],
+                    "kept": givers[0] in donors,
+                }
+                for value, givers in conflict.options
+            ]
+            conflicts.append({"field": conflict.field, "settled_by": conflict.settled_by, "options": options})
     first = min(action.claims, key=lambda claim: claim.origin)
     data = {
         "name": first.words(),

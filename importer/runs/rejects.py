@@ -94,9 +94,10 @@ def _noted_conventions(names: Sequence[str], causes: Iterable[str]) -> dict[int,
     """By column position. A column has none if its rows come from files that differ in it."""
     found: dict[int, set[str]] = {}
     for cause in causes:
-        for at, name in enumerate(names) if ": --" in cause else ():
-            if flags := cause.partition(f"[{name}: --")[2].partition("]")[0]:
-                found.setdefault(at, set()).add(" ".join(word.lstrip("-") for word in flags.split()))
+        if ": --" in cause:
+            for at, name in enumerate(names):
+                if flags := cause.partition(f"[{name}: --")[2].partition("]")[0]:
+                    found.setdefault(at, set()).add(" ".join(word.lstrip("-") for word in flags.split()))
     return {at: words.pop() for at, words in found.items() if len(words) == 1}
 
 

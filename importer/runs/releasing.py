@@ -59,8 +59,9 @@ def count_for_earlier_runs(rows: Sequence[HeldRow], outcomes: Mapping[Origin, st
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for row in rows:
         outcome = outcomes[row.file, row.number]
-        for run in row.earlier if outcome != "held" else ():
-            counts[run].update({"held": -1, "unchanged" if outcome in STORED else outcome: 1})
+        if outcome != "held":
+            for run in row.earlier:
+                counts[run].update({"held": -1, "unchanged" if outcome in STORED else outcome: 1})
     alike = defaultdict(list)
     for run, changes in counts.items():
         alike[tuple(changes.items())].append(run)

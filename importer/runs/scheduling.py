@@ -64,7 +64,9 @@ class Schedule:
             return
         rows = list(batch.rows(self.context))
         grouping.add_claims(batch.indexes, rows)
-        for row in rows if self.context.is_self_linked else ():
+        if not self.context.is_self_linked:
+            return
+        for row in rows:
             for claim in (claim for claim in row.below() if claim.level.keyset is row.level.keyset):
                 self.needers.append(row.number)
                 self.needs.append(claim.number)
@@ -90,9 +92,10 @@ class Schedule:
     def note_groups(self, rows: Iterable[Row]) -> None:
         """Tell the resolver which claims of links these rows are connected with."""
         cache, claims = self.job.resolver.cache, self.context.claims
-        for row in rows if self.needs else ():
-            if (cluster := self.clusters.get(row.number)) and cluster[0] < 0:
-                cache.groups[row] = cache.groups[claims[~cluster[0]]]
+        if self.needs:
+            for row in rows:
+                if (cluster := self.clusters.get(row.number)) and cluster[0] < 0:
+                    cache.groups[row] = cache.groups[claims[~cluster[0]]]
 
     def _size(self) -> int:
         if self.job.hooks.finds:  # such a hook must see the records that earlier rows created
@@ -132,7 +135,9 @@ class Schedule:
         return [node for node in self.clusters.get(leader, (leader,)) if node >= 0]
 
     def _needed_by(self, leader: int) -> Iterator[int]:
-        for row in self._rows_with(leader) if self.needs else ():
+        if not self.needs:
+            return
+        for row in self._rows_with(leader):
             for number in self.needs[bisect_left(self.needers, row) : bisect_right(self.needers, row)]:
                 if (other := self._leader(~number)) >= 0:
                     yield other

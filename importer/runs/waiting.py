@@ -55,8 +55,9 @@ class HeldBefore:
     def among(self, rows: Sequence[Row]) -> Waiting:
         """Under the lock, so it also finds the rows that a simultaneous run has held."""
         self._has_rival |= self._read_alike()
-        for row in rows if self._has_rival else ():
-            self._recognise(row.number, row.origin[0], row.cells)
+        if self._has_rival:
+            for row in rows:
+                self._recognise(row.number, row.origin[0], row.cells)
         if self._found and not self._is_checked:
             self._leave_parts_of_conflicts()
         if not self._found:

@@ -59,11 +59,12 @@ def sync(*entities: Entity) -> dict[str, Pending]:
             lock.take(f"indexing {entity.label}", None)
             rebuild(entity)
         left = set[str]()
-        for ids in _take(entity, left) if entity.keys and tables[0].has_queue else ():
-            records = read_records(entity, ids)
-            db.filter_in(_stored(entity), "record", ids).delete()
-            save_entries(entry_rows(entity, records))
-            aliases.forget(entity, ids.difference(map(str, records)))
+        if entity.keys and tables[0].has_queue:
+            for ids in _take(entity, left):
+                records = read_records(entity, ids)
+                db.filter_in(_stored(entity), "record", ids).delete()
+                save_entries(entry_rows(entity, records))
+                aliases.forget(entity, ids.difference(map(str, records)))
         result[entity.label] = _pending(entity, tables, left)
     return result
 
@@ -216,9 +217,10 @@ def entries_for(entity: Entity, records: Mapping[Any, Values]) -> Iterator[tuple
         for pk, keys, value in zip(records, scopes, key.column(columns, len(records)), strict=True):
             if value is not None:
                 yield str(pk), key.name, keys.digest(n, value)
-        for (pk, values), keys in zip(records.items(), scopes, strict=True) if key.further else ():
-            for place, value in enumerate(key.values(values)[1:], 2):
-                yield str(pk), f"{key.name} {place}", keys.digest(n, value)
+        if key.further:
+            for (pk, values), keys in zip(records.items(), scopes, strict=True):
+                for place, value in enumerate(key.values(values)[1:], 2):
+                    yield str(pk), f"{key.name} {place}", keys.digest(n, value)
 
 
 def read_keys(entity: Entity, queryset: QuerySet[Any]) -> dict[Any, Values]:

@@ -224,9 +224,10 @@ def _clear_others(entities: list[Entity]) -> None:
 def _update_digests() -> None:
     """See to the digests that no index leads to: those of secrets, and of feeds' ids."""
     models = installed_models()
-    for model in {concrete(model) for model in models.values()} if find_spec("cryptography") else ():
-        if reaches_secrets(model):
-            _make_digest_key(model._meta.label_lower)
+    if find_spec("cryptography"):
+        for model in {concrete(model) for model in models.values()}:
+            if reaches_secrets(model):
+                _make_digest_key(model._meta.label_lower)
     for feed in db.rows_of(FeedState).filter(entity__in=models):
         with suppress(Refused):  # sealed with a lost key, as its next import will say
             _refile_feed(entity_or_plain(models[feed.entity]), feed)

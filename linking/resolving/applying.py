@@ -50,8 +50,11 @@ class Writer:
         if plan.context.is_self_linked:
             actions = list(self._parents_first(actions))
         with _savepoints() if actions else nullcontext(nullcontext) as self._savepoint:
-            for batch in [[action] for action in actions] if row_by_row else [actions] if actions else []:
-                self._try(batch, self.saver if row_by_row else None)
+            if row_by_row:
+                for action in actions:
+                    self._try([action], self.saver)
+            elif actions:
+                self._try(actions, None)
             for action, rest in self.outstanding.leftovers:
                 self._finish(action, rest)
         own = self.applied.written[plan.context.root.entity.label]

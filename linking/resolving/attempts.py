@@ -105,8 +105,9 @@ class Attempt:
             if action.outcome != "unchanged":
                 linked[action.level.entity.label][action.record].append(action)
         self._reserve(self.level, new)
-        for label in self.plan.context.writing_order if linked else ():
-            self._create_linked(label, linked[label])
+        if linked:
+            for label in self.plan.context.writing_order:
+                self._create_linked(label, linked[label])
         return linked
 
     def accept(self) -> None:

@@ -55,12 +55,13 @@ class Copies:
         rows = [row for row in rows if not any(_is_new(verdicts.get(one)) for one in row.below())]
         candidates = frozenset(self.finder.fetch(self._candidates(rows))) if rows else frozenset()
         copies: dict[Claim, Any] = {}
-        taken = {verdicts[row].record for row in self.identities.bound if not row.reference}  # type: ignore[union-attr]
-        for alike in _by_content(rows) if candidates else ():
-            equal = self._equal(alike[0], candidates, self._fields())
-            free = [pk for pk in equal if pk not in taken and pk not in self.identities.cache.taken]
-            copies.update(zip(alike, free, strict=False))
-            taken.update(free[: len(alike)])
+        taken = {verdicts[row].record for row in self.identities.bound if not row.reference}
+        if candidates:
+            for alike in _by_content(rows):
+                equal = self._equal(alike[0], candidates, self._fields())
+                free = [pk for pk in equal if pk not in taken and pk not in self.identities.cache.taken]
+                copies.update(zip(alike, free, strict=False))
+                taken.update(free[: len(alike)])
         return copies
 
     def _fields(self) -> list[str]:
@@ -81,9 +82,10 @@ class Copies:
             [_texts(row.values, plain)], *(next(iter(self._named(row, n)), {None}) for n in to_one)
         )
         equal = sorted(pk for choice in choices for pk in self._shelves[key].get(choice, ()))
-        for name in (name for name in names if name in links and links[name].many) if equal else ():
-            named, present = self._named(row, name), self.members.of(links[name])
-            equal = [pk for pk in equal if _fits(present.get(pk, set()), named)]
+        if equal:
+            for name in (name for name in names if name in links and links[name].many):
+                named, present = self._named(row, name), self.members.of(links[name])
+                equal = [pk for pk in equal if _fits(present.get(pk, set()), named)]
         return equal
 
     def _as_exported(self, name: str, pointers: list[Any]) -> list[Any]:

@@ -110,9 +110,10 @@ class Folder:
     def _repeated(self, rows: list[Claim], record: Record) -> dict[Any, set[str]]:
         """For each id of a feed's rows, the fields in which one of its rows says as the id did before."""
         repeated: dict[Any, set[str]] = defaultdict(set)
-        for row in rows if self.context.feed and type(record) is not New else ():
-            names = (name for name in singles(row) if not self.rulings.is_news(row, record, name))
-            repeated[row.reference and row.reference[0]].update(names)
+        if self.context.feed and type(record) is not New:
+            for row in rows:
+                names = (name for name in singles(row) if not self.rulings.is_news(row, record, name))
+                repeated[row.reference and row.reference[0]].update(names)
         return repeated
 
     def _offers(

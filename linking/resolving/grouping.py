@@ -73,8 +73,9 @@ class Grouping:
                     references[claim] = claim.reference_with(named)
                 if node < 0:
                     self.names[claim] = self.firsts.setdefault(references[claim], claim.number)
-        for some in () if self.is_tree else by_level(claims):
-            references.update(zip(some, references_with(some, self._name), strict=True))
+        else:
+            for some in by_level(claims):
+                references.update(zip(some, references_with(some, self._name), strict=True))
         self.add_references(nodes, list(references.values()), [claim.fingerprint for claim in claims])
         for n, key in enumerate(self.keys.keys):
             further = zip(nodes, claims, strict=True) if key.further else ()

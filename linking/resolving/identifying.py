@@ -88,7 +88,8 @@ class Identities:
 
     def record_of(self, claim: Claim) -> Record:
         """None if it is in doubt."""
-        return getattr(self.verdicts.get(claim), "record", None)
+        verdict = self.verdicts.get(claim)
+        return verdict.record if verdict else None
 
     def reference(self, claim: Claim) -> Reference:
         return self._references.get(claim) or claim.reference or ()
@@ -130,8 +131,8 @@ class Identities:
             return next(
                 (p for record in self.may_mean(claim) if (p := self.pointer(level, record)) in present), None
             )
-        candidates = verdict.candidates if type(verdict) is Doubt else verdict.rivals if verdict else ()  # type: ignore[union-attr]
-        return next((p for p in present if p in candidates or p in self.led_to.get(claim, ())), None)
+        rivals = verdict.rivals if verdict else ()
+        return next((p for p in present if p in rivals or p in self.led_to.get(claim, ())), None)
 
     def is_certain(self, claim: Claim, record: Record) -> bool:
         """False if only a weak key has found the record, or a shared one that another key contradicts."""
@@ -186,7 +187,7 @@ class Identities:
         named = {claim for claim in claims if claim.level.path}.union(*cells)
         self._recall(named)
         done = self.verdicts.keys() & self.cache.done
-        self.done = {claim: self.pointer(claim.level, self.verdicts[claim].record) for claim in done}  # type: ignore[union-attr]
+        self.done = {claim: self.pointer(claim.level, self.verdicts[claim].record) for claim in done}
         waiting = named - done
         waiting |= self.cache.with_groups(rows) if self.context.is_self_linked else set()
         gathered: set[Claim] = set()
@@ -305,20 +306,19 @@ class Identities:
         is_needed = claims and self.remembered[label].questions
         memory = self.memories[label] = Memory(finder, (askable or {()}) if is_needed else ())
         holdings = finder.holdings(distinct)
-        placed = [
-            (references.pop(claim), getattr(self.verdicts[claim], "record", None))
-            for claim in fixed & references.keys()
-        ]
+        placed = [(references.pop(claim), self.record_of(claim)) for claim in fixed & references.keys()]
         decisions = memory.decisions
-        for claim in self._unsaved.keys() & references.keys() if decisions else ():
-            if decision := decisions.get(Subject(Cover.REFERENCE, self.askable(claim))):
-                decisions[Subject(Cover.REFERENCE, references[claim])] = decision
+        if decisions:
+            for claim in self._unsaved.keys() & references.keys():
+                if decision := decisions.get(Subject(Cover.REFERENCE, self.askable(claim))):
+                    decisions[Subject(Cover.REFERENCE, references[claim])] = decision
         settlement = matching.settle(references.values(), holdings, decisions, placed if references else ())
         self.pairs[label], verdicts = settlement.pairs, settlement.verdicts
         self.verdicts.update(zip(references, map(verdicts.__getitem__, references.values()), strict=True))
-        unclear = {r for r, verdict in verdicts.items() if type(verdict) is Doubt or verdict.rivals}  # type: ignore[union-attr]
-        for claim in [claim for claim, r in references.items() if r in unclear] if unclear else ():
-            self.verdicts[claim] = self._reconsider(claim, self.verdicts[claim], memory)
+        unclear = {r for r, verdict in verdicts.items() if isinstance(verdict, Doubt) or verdict.rivals}
+        if unclear:
+            for claim in [claim for claim, r in references.items() if r in unclear]:
+                self.verdicts[claim] = self._reconsider(claim, self.verdicts[claim], memory)
 
     def _reconsider(self, claim: Claim, verdict: Verdict, memory: Memory) -> Verdict:
         """Where several records fit, what is decided of one row or link says nothing of another row."""

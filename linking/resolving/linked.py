@@ -146,9 +146,10 @@ class LinkPlanner:
         values = {name: value for name, value in claim.values.items() if name not in keyed - claim.keyed()}
         links = dict(claim.links)
         names = {*values, *links, *(level.required if is_new else ())}
-        for other in reversed(pool) if is_new or level.on_existing == "update" else ():
-            wanted = names.difference(values) if is_new else other.keyed() & names
-            values |= {name: value for name, value in other.values.items() if name in wanted}
+        if is_new or level.on_existing == "update":
+            for other in reversed(pool):
+                wanted = names.difference(values) if is_new else other.keyed() & names
+                values |= {name: value for name, value in other.values.items() if name in wanted}
         if folded is None:
             return Draft([claim], values, links), asks
         values |= {name: value for name, value in folded.values.items() if name in names}
@@ -210,12 +211,13 @@ class LinkPlanner:
 
     def change(self, draft: Draft, record: Record, stored: Values | None, *, checks_required: bool) -> Action:
         notes = []
-        for claim in draft.claims if self.identities.withheld else ():
-            for name, value in self.identities.withheld.get(claim, {}).items():
-                if name in draft.values and draft.values[name] != (stored or {}).get(name):
-                    label = verbose_name(claim.level.model, name)
-                    notes.append(problems.TAKEN(field=label, noun=claim.level.noun, value=value))
-                    draft = draft._replace(values={n: v for n, v in draft.values.items() if n != name})
+        if self.identities.withheld:
+            for claim in draft.claims:
+                for name, value in self.identities.withheld.get(claim, {}).items():
+                    if name in draft.values and draft.values[name] != (stored or {}).get(name):
+                        label = verbose_name(claim.level.model, name)
+                        notes.append(problems.TAKEN(field=label, noun=claim.level.noun, value=value))
+                        draft = draft._replace(values={n: v for n, v in draft.values.items() if n != name})
         if stored is None:
             action = self.create(draft, record, checks_required=checks_required)
         else:

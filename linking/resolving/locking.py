@@ -61,7 +61,9 @@ def _needed(plan: Plan) -> Iterator[tuple[str, str, set[Any]]]:
         if action.stored is not None and type(action.record) is not New:
             changed[action.level.entity.label].add(action.record)
     writes = bool(changed) or any(action.outcome == "created" for action in actions)
-    for label in context.writing_order if writes else ():
+    if not writes:
+        return
+    for label in context.writing_order:
         read = set(plan.identities.finders[label].found.records)
         links = [level for level in context.levels if level.relation and level.entity.label == label]
         # Where another field than the id is pointed at, its value must be the one that was read.

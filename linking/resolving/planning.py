@@ -67,8 +67,9 @@ class _Planner:
             (self.context.root, record): group for record, group in groups.items() if type(record) is not New
         }
         for (_, record), pool in pools.items():
-            for claim in pool if type(record) is not New else ():
-                stored.setdefault((claim.level, record), []).append(claim)
+            if type(record) is not New:
+                for claim in pool:
+                    stored.setdefault((claim.level, record), []).append(claim)
         self.rulings = Rulings(ids, stored, self.past)
         self.folder = Folder(ids, self.rulings)
         self.asking = Asking(self.folder)
@@ -114,7 +115,9 @@ class _Planner:
     def _copies(self, rows: list[Claim]) -> dict[Claim, Any]:
         ids, copies = self.identities, Copies(self.identities, self.members)
         verdicts = ((row, ids.verdicts.get(row)) for row in rows)
-        unclear = [row for row, v in verdicts if v and (v.rivals if type(v) is Match else v.reason != "keys")]  # type: ignore[union-attr]
+        unclear = [
+            row for row, v in verdicts if v and (v.rivals if isinstance(v, Match) else v.reason != "keys")
+        ]
         keyless = [row for row in rows if not row.reference and row not in ids.bound and row not in ids.pins]
         found = copies.among_candidates(unclear) if not self.context.feed else {}
         return found | copies.of_keyless(keyless)

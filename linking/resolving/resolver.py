@@ -13,13 +13,14 @@ from linking import db, index, lock
 from linking.entities import entity_for
 from linking.errors import InDoubt
 from linking.index import catalogue
-from linking.messages import msg, nmsg
+from linking.messages import Message, msg, nmsg
 from linking.resolving import members, planning, references
 from linking.resolving.applied import Applied
 from linking.resolving.applying import OnError, Writer
 from linking.resolving.attempts import Saver
 from linking.resolving.claims import Claim
 from linking.resolving.context import Cache, Context
+from linking.resolving.decisions import Ask
 from linking.resolving.identifying import Pin
 from linking.resolving.locking import RowLocks
 from linking.resolving.plans import NOTHING, Plan
@@ -121,14 +122,14 @@ class Resolver:
 
     def commit(self, applied: Applied) -> None:
         """The plan's transaction has committed, or it was a preview's. Later plans may rely on it."""
+        self._remember_links(applied)
+        self._remember_rows(applied)
+
+    def _remember_links(self, applied: Applied) -> None:
         cache, plan, ids = self.cache, applied.plan, applied.plan.identities
         for claim in ids.links:
             match, label = ids.verdicts.get(claim), claim.level.entity.label
-            pk = (
-                applied.pk_of(claim.level, match.record)
-                if type(match) is Match and claim.level.path
-                else None
-            )
+            pk = applied.pk_of(claim.level, ids.record_of(claim)) if claim.level.path else None
             if type(match) is not Match or pk is None:
                 cache.known.pop(claim, None)
                 cache.done.discard(claim)
@@ -140,12 +141,14 @@ class Resolver:
                 cache.foreseen[label, pk] = written.values | cache.foreseen.get((label, pk), {})
             if claim in plan.used and not match.rivals and ids.led_to.get(claim, {}).keys() <= {pk}:
                 cache.done.add(claim)
-        root, made = plan.context.root, applied.made[plan.context.root.entity.label]
+
+    def _remember_rows(self, applied: Applied) -> None:
+        cache, plan, root = self.cache, applied.plan, applied.plan.context.root
+        made = applied.made[root.entity.label]
         cache.reserved |= {(made.get(record, record), name) for record, name in plan.reserved}
-        for action in plan.actions:
-            if action.stored and not action.claims[0].reference:
-                cache.taken.add(action.record)
-            for row in action.claims if plan.context.is_self_linked and not root.path else ():
+        cache.taken.update(a.record for a in plan.actions if a.stored and not a.claims[0].reference)
+        if plan.context.is_self_linked and not root.path:
+            for row in (row for action in plan.actions for row in action.claims):
                 # A link that no record has yet may be tied to one by this row alone.
                 group = cache.groups.pop(row, None)
                 if group and group[0] not in cache.known:
@@ -248,35 +251,25 @@ def _certain(plan: Plan) -> Plan:
         for problem in action.problems:
             raise ValidationError(str(problem.message))
         for ask in action.asks:
-            name, count = action.claims[0].words(), len(ask.candidates)
-            if fields := ask.detail.get("fields"):
-                raise InDoubt(
-                    msg(
-                        "The values for '%(name)s' disagree on %(fields)s.",
-                        name=name,
-                        fields=", ".join(fields),
-                    ),
-                    ask.candidates,
-                )
             stored = (record for record in ask.candidates if type(record) is not New)
-            texts = {
-                "hidden": msg("'%(name)s' matched only hidden records.", name=name),
-                "contested": msg("'%(name)s' matched a record that another reference claims too.", name=name),
-                "open": msg("'%(name)s' has an open question.", name=name),
-            }
-            raise InDoubt(
-                texts.get(
-                    ask.reason or "open",
-                    nmsg(
-                        "'%(name)s' matched %(count)s record.",
-                        "'%(name)s' matched %(count)s records.",
-                        count,
-                        name=name,
-                    ),
-                ),
-                stored,
-            )
+            raise InDoubt(_why_in_doubt(ask, action.claims[0].words()), stored)
     return plan
+
+
+def _why_in_doubt(ask: Ask, name: str) -> Message:
+    if fields := ask.detail.get("fields"):
+        return msg("The values for '%(name)s' disagree on %(fields)s.", name=name, fields=", ".join(fields))
+    match ask.reason:
+        case "hidden":
+            return msg("'%(name)s' matched only hidden records.", name=name)
+        case "contested":
+            return msg("'%(name)s' matched a record that another reference claims too.", name=name)
+        case "open" | "":
+            return msg("'%(name)s' has an open question.", name=name)
+    count = len(ask.candidates)
+    return nmsg(
+        "'%(name)s' matched %(count)s record.", "'%(name)s' matched %(count)s records.", count, name=name
+    )
 
 
 def _has_work(plan: Plan) -> bool:

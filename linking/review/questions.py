@@ -195,13 +195,13 @@ def _update(question: Question, now: dict[Any, Any], verdict: matching.Verdict |
     """
     stored = (r for r in (verdict.candidates if verdict else ()) if not isinstance(r, matching.New))
     fitting = set(map(str, islice(stored, MOST_CANDIDATES)))
-    is_found = isinstance(verdict, matching.Match) and bool(fitting)
+    is_by_first_key = isinstance(verdict, matching.Match) and verdict.key == 0
     if question.kind == Question.Kind.MISSING:
         is_over = bool(fitting)
     elif COUNT in question.detail:
         is_over = isinstance(verdict, matching.Match)
     else:  # a record that has come to hold the unknown value itself ends the search by weaker ones
-        is_held = is_found and verdict.key == 0 and question.cover == Cover.VALUE  # type: ignore[union-attr]
+        is_held = is_by_first_key and bool(fitting) and question.cover == Cover.VALUE
         is_over = is_settled(question, now) or (is_held and question.reason != "overwrite")
     if is_over:
         question.state = Question.State.SETTLED

@@ -74,6 +74,14 @@ class Doubt(NamedTuple):
     candidates: frozenset[Record]
     reason: str  # "several", "contested", "hidden", "keys" or "open"
 
+    @property
+    def record(self) -> Record:
+        return None
+
+    @property
+    def rivals(self) -> frozenset[Record]:
+        return self.candidates
+
 
 Verdict: TypeAlias = Match | Doubt
 
@@ -169,7 +177,9 @@ class _Matcher:
                 for reference in group:
                     verdicts[reference] = self.choose(reference, key, value)
         self.settle_unknown(key, unknown, claims)
-        for group in () if is_last else groups.values():
+        if is_last:
+            return
+        for group in groups.values():
             for reference in group:
                 if isinstance(verdict := verdicts[reference], Match):
                     self.give(reference, verdict.record, key + 1)
@@ -185,9 +195,10 @@ class _Matcher:
     def narrowed(self, reference: Reference, key: int, value: str) -> frozenset[Record]:
         """The visible holders of the strongest value, as far as the weaker values tell them apart."""
         left = self.visible(key, value)
-        for by in range(key + 1, self.width) if len(left) > 1 else ():
-            if (weaker := reference[by]) is not None:
-                left = left & self.visible(by, weaker) or left
+        if len(left) > 1:
+            for by in range(key + 1, self.width):
+                if (weaker := reference[by]) is not None:
+                    left = left & self.visible(by, weaker) or left
         return left
 
     def choose(self, reference: Reference, key: int, value: str) -> Verdict:

@@ -15,7 +15,7 @@ from linking import db
 from linking.aliases import survivors
 from linking.entities import Entity, entity_for
 from linking.errors import Refused
-from linking.keys import as_text
+from linking.keys import Key, as_text
 from linking.keyset import KeySet
 from linking.messages import msg
 from linking.models import Alias, Pair
@@ -144,8 +144,7 @@ class Scanner:
         records = {row["pk"]: read(row) for row in rows}
         ties = ((pk, *tie) for pk, record in records.items() for tie in self.ties(pk, keys, record.keys))
         known = Known(
-            # Sharing a key adds nothing if its fields are weighed as look-alikes already.
-            keys={k.name: 0 if kinds.keys() >= set(k.fields) else 7 if k.weak else 9 for k in keys.keys},
+            keys={key.name: _weight_of_sharing(key, kinds) for key in keys.keys},
             noticed={(a, b): Finding(code, key) for a, b, code, key in ties if b in records and a != b},
             dismissed=[(a, b) for a, b in self.dismissed if a in records and b in records],
             merged=[] if only else [(read(a), read(b)) for a, b in merged_values(self.entity, scope)],
@@ -156,8 +155,15 @@ class Scanner:
         """The records that belong with this one whatever their values, each with a reason's code and key."""
         yield from ((other, "fitted_both", key) for other, key in self.noticed.get(pk, {}).items())
         for n, value in enumerate(reference if self.heirs else ()):
-            for heir in self.heirs.get(keys.digest(n, value), ()) if value else ():
-                yield heir, "merged_key", keys.keys[n].name
+            if value:
+                for heir in self.heirs.get(keys.digest(n, value), ()):
+                    yield heir, "merged_key", keys.keys[n].name
+
+
+def _weight_of_sharing(key: Key, compared: Collection[str]) -> float:
+    if set(key.fields).issubset(compared):
+        return 0  # its fields are weighed as look-alikes already
+    return 7 if key.weak else 9
 
 
 def _check(entity: Entity, min_score: float) -> None:

@@ -143,8 +143,9 @@ def _decide(name: str, options: list[Option], policy: Policy) -> Choice | None:
 def _spelling(name: str, option: Option, policy: Policy) -> Any:
     """Of the ways to write one value: that of the version which the policy ranks highest, or the first."""
     spellings: dict[str, list[Version]] = {}
-    for version in option if policy.column else ():
-        spellings.setdefault(str(version.values[name]), []).append(version)
+    if policy.column:
+        for version in option:
+            spellings.setdefault(str(version.values[name]), []).append(version)
     ahead = _leader(list(spellings.values()), policy) if len(spellings) > 1 else None
     return (ahead or option)[0].values[name]
 

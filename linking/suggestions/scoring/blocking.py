@@ -114,8 +114,9 @@ def _named_alike(table: Table) -> Iterator[Array]:
     pairs = distinct(np.concatenate([_adjacent(titles), backwards, _sharing(local, FEW)]))
     # Most pairs with so little in common are unlike, and a quick test says so.
     a, b = np.array(titles, object)[np.array(unpack(pairs))]
-    for scorer in (fuzz.ratio, fuzz.token_set_ratio) if len(pairs) else ():
-        yield pairs[process.cpdist(a, b, scorer=scorer, score_cutoff=85) > 0]
+    if len(pairs):
+        for scorer in (fuzz.ratio, fuzz.token_set_ratio):
+            yield pairs[process.cpdist(a, b, scorer=scorer, score_cutoff=85) > 0]
 
 
 def _adjacent(texts: list[str]) -> Array:

@@ -92,8 +92,9 @@ class Neighbours:
         ]
         every = list(set[frozenset[bytes]]().union(*queries))
         found: dict[frozenset[bytes], list[int]] = {query: [] for query in every}
-        for query, record in self._holding(every) if every else ():
-            found[every[query]].append(record)
+        if every:
+            for query, record in self._holding(every):
+                found[every[query]].append(record)
         return [{n for query in own for n in found[query]} for own in queries]
 
     def _queries(self, value: Wanted, spelt: set[bytes]) -> Iterator[Sequence[bytes]]:

@@ -217,11 +217,10 @@ class Table:
         found.scale[SITE, echo & ((name >= site) | elsewhere)] /= 4
         found.scale[NAME, (echo & (name < site) & ~elsewhere) | (spelt & (name < 0))] /= 4
         found.scale[PHONE, (found.owners[NAME] > 0) & (found.owners[PHONE] > 0)] /= 4  # a chain's switchboard
-        for n in (
-            range(TEXTS, self.keys) if self.of_people else ()
-        ):  # a postcode, even as text, implies a place
-            if self.columns[n].compare is not fields.compare_dates:
-                found.scale[PLACE, (found.codes[n] > 0) & (weights[n] >= 0) & (weights[PLACE] > 0)] = 0.4
+        if self.of_people:  # a postcode, even as text, implies a place
+            for n in range(TEXTS, self.keys):
+                if self.columns[n].compare is not fields.compare_dates:
+                    found.scale[PLACE, (found.codes[n] > 0) & (weights[n] >= 0) & (weights[PLACE] > 0)] = 0.4
         found.scale[PLACE, (address == fields.SAME_ADDRESS.weight) & (weights[PLACE] > 0)] = 0
 
     def values(self, column: int) -> list[Any]:
