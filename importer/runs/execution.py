@@ -18,6 +18,7 @@ from importer.runs.job import Job
 from importer.runs.pipeline import Pipeline
 from importer.runs.report import Report
 from linking import db, jobs, lock, review
+from linking.garbage import collecting_rarely
 from linking.history import auditing
 from linking.jobs import Heartbeat, end, noting_failure
 from linking.messages import nmsg
@@ -44,6 +45,7 @@ def execute(
         _without_secrets(run),
         Heartbeat(run) as heartbeat,
         noting_failure(run),
+        collecting_rarely(),
         ExitStack() as stack,
     ):
         stack.enter_context(auditing.acting(run.started_by))
@@ -170,8 +172,9 @@ class _Execution(pipeline.Watcher):
         datasets = inputs.add_files(job, self.sources, self.tables)
         rows = Pipeline(job, report, results, self, is_nested=self.is_nested)
         rows.run()
-        for dataset in datasets if results else ():
-            self.resource.after_import(dataset, results and results.finish(), **job.hooks.arguments)
+        if results:
+            for dataset in datasets:
+                self.resource.after_import(dataset, results.finish(), **job.hooks.arguments)
         return rows
 
     def progress(self, stage: str, share: float) -> None:

@@ -1,8 +1,7 @@
 """The lines that a chunk adds to its run's report."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 from importer.models import Note
@@ -15,18 +14,16 @@ from linking.messages import Message
 from linking.resolving import problems
 from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim, Origin
+from linking.resolving.conflicts import shown
 from linking.resolving.decisions import COUNT, Ask
-from linking.resolving.folding import shown
-from linking.resolving.identifying import name_by_keys
+from linking.resolving.naming import name_by_keys, name_of_target
 from linking.resolving.plans import STORED, Action, Draft, Plan
 from linking.resolving.problems import Problem
 from linking.review import wording
-from linking.rules.matching import New
 from linking.values import is_blank
 
 Kind = Note.Kind
 MOST_SHOWN = 200  # characters of a bad cell, or rows of a group
-MOST_SPELLINGS = 12
 
 
 class Line(NamedTuple):
@@ -64,8 +61,9 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
             yield _repeat(applied, action, action.claims, action.draft)
         if action.notes:
             yield from (left_out(action.claims[0].origin, message) for message in action.notes)
-        for row in action.claims if job.left_out and action.outcome in STORED else ():
-            yield from (left_out(row.origin, message) for message in job.left_out.get(row.origin, ()))
+        if job.left_out and action.outcome in STORED:
+            for row in action.claims:
+                yield from (left_out(row.origin, message) for message in job.left_out.get(row.origin, ()))
         if preview and action.outcome == "updated":
             yield _update(applied, action)
     yield from _of_links(applied)
@@ -75,7 +73,9 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
 def _unapplied_deletions(job: Job, plan: Plan) -> Iterator[Line]:
     """An exported row had all its record's values, so one that it lacks may be meant as a deletion."""
     level, ids = job.schema.level, plan.identities
-    for action in plan.actions if ids.pins and level.on_existing == "update" else ():
+    if not (ids.pins and level.on_existing == "update"):
+        return
+    for action in plan.actions:
         row = action.claims[0]
         if not (action.stored and action.outcome in STORED and ids.is_exported(row)):
             continue
@@ -85,7 +85,8 @@ def _unapplied_deletions(job: Job, plan: Plan) -> Iterator[Line]:
             if given and link and not link.replace:
                 named = {ids.pointer(link, r) for one in given for r in ids.may_mean(one)}
                 for pointer in sorted(members - named):
-                    yield left_out(row.origin, problems.STAYS(field=name, value=ids.name_of(link, pointer)))
+                    member = name_of_target(ids, link, pointer)
+                    yield left_out(row.origin, problems.STAYS(field=name, value=member))
             elif not (given or job.context.clears) and (members or not is_blank(action.stored.get(name))):
                 yield left_out(row.origin, problems.EMPTIED(field=name, option="--blank clear"))
 
@@ -132,17 +133,18 @@ def title_of(ask: Ask) -> str:
 def _repeat(applied: Applied, action: Action, claims: Iterable[Claim], draft: Draft | None) -> Line:
     origins = sorted(claim.origin for claim in claims)
     conflicts = []
-    for conflict in draft.conflicts if draft else ():
-        donors = draft.donors.get(conflict.field, ()) if draft and conflict.settled_by else ()
-        options = [
-            {
-                "value": shown(applied.plan.identities, givers[0], conflict.field, value),
-                "rows": [claim.origin for claim in dict.fromkeys(givers[:MOST_SHOWN])],
-                "kept": givers[0] in donors,
-            }
-            for value, givers in conflict.options
-        ]
-        conflicts.append({"field": conflict.field, "settled_by": conflict.settled_by, "options": options})
+    if draft:
+        for conflict in draft.conflicts:
+            donors = draft.donors.get(conflict.field, ()) if draft and conflict.settled_by else ()
+            options = [
+                {
+                    "value": shown(applied.plan.identities, givers[0], conflict.field, value),
+                    "rows": [claim.origin for claim in dict.fromkeys(givers[:MOST_SHOWN])],
+                    "kept": givers[0] in donors,
+                }
+                for value, givers in conflict.options
+            ]
+            conflicts.append({"field": conflict.field, "settled_by": conflict.settled_by, "options": options})
     first = min(action.claims, key=lambda claim: claim.origin)
     data = {
         "name": first.words(),
@@ -177,67 +179,3 @@ def _update(applied: Applied, action: Action) -> Line:
         *action.claims[0].origin,
         {"record": str(action.record), "name": name, "changes": changes},
     )
-
-
-class LinkNotes:
-    """For a preview: what each link will match, create or ask, with the spellings that were joined."""
-
-    def __init__(self) -> None:
-        self.entries: dict[tuple[str, Any], dict[str, Any]] = {}
-        self.most_values = Counter[tuple[str, Any]]()
-        self.below: dict[Claim, Iterable[Claim]] = {}  # a later plan does not follow a claim's links again
-
-    def add(self, applied: Applied, titles: Mapping[Claim, list[str]]) -> None:
-        plan, ids = applied.plan, applied.plan.identities
-        self.below |= {claim: plan.linked[claim].uses for claim in plan.used if plan.linked[claim].uses}
-        rows, more = (
-            Counter[Claim](),
-            Counter(chain.from_iterable(set(action.uses) for action in plan.stored)),
-        )
-        while more:
-            rows, upper, more = rows + more, more, Counter[Claim]()
-            for claim, count in upper.items():
-                more.update(dict.fromkeys(self.below.get(claim, ()), count))
-        # The first of the claims that say most names a new record.
-        for claim in sorted(rows, key=lambda claim: claim.number):
-            record = ids.record_of(claim) or ids.cache.known[claim].record
-            if claim in ids.done and (entry := self.entries.get((claim.level.path, record))):
-                entry["rows"] += rows[claim]  # an earlier plan has noted the rest
-                continue
-            is_new, stored = type(record) is New, ids.finder(claim.level).found.records.get(record)
-            name = (
-                name_by_keys(claim.level, stored)
-                if stored and not claim.level.key_links and plan.context.shows(claim.level)
-                else claim.words()
-            )
-            data = {"outcome": "create" if is_new else "match", "record": None if is_new else str(record)}
-            self._count(claim, record, data | {"name": name}, rows[claim])
-        for action in (action for action in plan.actions if action.outcome == "held"):
-            for claim in {claim for row in action.claims for claim in row.below()}:
-                self._add_question(applied, claim, action, titles[action.claims[0]])
-
-    def _add_question(self, applied: Applied, claim: Claim, action: Action, titles: list[str]) -> None:
-        linked = applied.plan.linked.get(claim)
-        asks = [ask for ask in linked.asks if ask.keys is claim.level.keyset] if linked else []
-        for title in filter(titles.__contains__, map(title_of, asks)):
-            self._count(
-                claim,
-                title,
-                {"outcome": "ask", "record": None, "name": messages.dump(title)},
-                len(action.claims),
-            )
-
-    def _count(self, claim: Claim, key: Any, data: dict[str, Any], rows: int) -> None:
-        path = claim.level.path
-        entry = self.entries.setdefault((path, key), {"link": path, **data, "spellings": [], "rows": 0})
-        entry["rows"] += rows
-        if data["outcome"] == "create" and len(claim.values) > self.most_values[path, key]:
-            entry["name"], self.most_values[path, key] = data["name"], len(claim.values)
-        entry["spellings"] = list(dict.fromkeys(entry["spellings"] + (claim.spellings or [])))[
-            :MOST_SPELLINGS
-        ]
-
-    def lines(self) -> Iterator[Line]:
-        """What needs a look comes first: questions, then new records, each with the most rows first."""
-        order = sorted(self.entries.values(), key=lambda e: (e["link"], e["outcome"], -e["rows"]))
-        return (Line(Kind.LINK, 0, place, entry) for place, entry in enumerate(order))

@@ -1,6 +1,5 @@
 """Takes held rows through the pipeline again, as part of their own run and with its options."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import Any
 from django.db.models import F
 
 from importer.compat.results import Results
-from importer.models import OUTCOMES, HeldRow, Note, RowTrace, Run, Source
+from importer.models import OUTCOMES, HeldRow, Note, Run, Source
 from importer.options import Options
 from importer.reading import Table, load_cells
 from importer.runs import pipeline
@@ -18,7 +17,9 @@ from importer.runs.inputs import resource_of
 from importer.runs.job import Input, Job
 from importer.runs.notes import Line
 from importer.runs.report import Report
+from importer.runs.traces import read_traces
 from linking import aliases, db
+from linking.causes import number_of
 from linking.history import journal
 from linking.messages import joined, msg
 from linking.resolving.claims import Claim, Level, Origin
@@ -58,8 +59,9 @@ def count_for_earlier_runs(rows: Sequence[HeldRow], outcomes: Mapping[Origin, st
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for row in rows:
         outcome = outcomes[row.file, row.number]
-        for run in row.earlier if outcome != "held" else ():
-            counts[run].update({"held": -1, "unchanged" if outcome in STORED else outcome: 1})
+        if outcome != "held":
+            for run in row.earlier:
+                counts[run].update({"held": -1, "unchanged" if outcome in STORED else outcome: 1})
     alike = defaultdict(list)
     for run, changes in counts.items():
         alike[tuple(changes.items())].append(run)
@@ -90,7 +92,7 @@ class _Past:
         traces = defaultdict(list)
         for entry in journal.entries(level.entity, family, since=min(self.ours.values())):
             entries[family[entry.change.record]].append(entry)
-        for record, run, origin, names in self._traces(level, family):
+        for record, run, origin, names in read_traces(level, family, since=self.run.pk):
             traces[family[record]].append((run, origin, names))
         members = defaultdict(list)
         for old, record in family.items():
@@ -118,23 +120,10 @@ class _Past:
             result[record] = Meanwhile(fields, rest, is_ours)
         return result
 
-    def _traces(
-        self, level: Level, records: Mapping[str, Any]
-    ) -> Iterator[tuple[str, int, Origin, list[str]]]:
-        pages = db.rows_of(RowTrace).filter(entity=level.entity.label, run__gte=self.run.pk)
-        for page in pages.filter(records__has_any_keys=list(records)).iterator(20):
-            data = json.loads(page.entries)
-            for record, (file, number), shape in zip(
-                page.records, data["origins"], data["shapes"], strict=True
-            ):
-                if record in records:
-                    yield record, page.run_id, (file, number), data["fields"][shape]
-
     def _set_by_later_runs(self, level: Level, entries: Sequence[journal.Entry]) -> Iterator[str]:
         """A link cannot be planned with the rest of its file, so what that has written counts as later."""
         for entry in entries:
-            kind, _, number = entry.cause.partition(":")
-            if kind == "run" and entry.stands and int(number) >= self.run.pk + (not level.path):
+            if entry.stands and (number_of(entry.cause, "run") or 0) >= self.run.pk + (not level.path):
                 is_new = entry.change.before is None
                 yield from (
                     n for n, v in entry.change.after.items() if not (is_new and _is_unset(level, n, v))
