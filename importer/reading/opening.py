@@ -70,7 +70,13 @@ def open_table(
 
     def rows() -> Iterator[Row]:
         with _naming(name):
-            yield from table.rows()
+            found = table.rows()
+            if first := next(found, None):
+                yield first
+                yield from found
+            elif options.skip_last and table.footer:
+                text = noop("%(option)s leaves out every row. Give a lower number.")
+                raise Refused(msg(text, option="--skip-last"))
 
     with opened:
         yield replace(table, read=rows)
@@ -153,7 +159,9 @@ def _beyond_ascii(content: Content) -> Iterator[bytes]:
 
 def _check_alike(content: Content, one: str, other: str) -> None:
     """Refuse a file that the two encodings read differently."""
-    for block in _beyond_ascii(content) if one != other else ():
+    if one == other:
+        return
+    for block in _beyond_ascii(content):
         if block.decode(one, "replace") == block.decode(other, "replace"):
             continue
         for word in re.split(rb'[\s,;|"]', block):

@@ -55,7 +55,6 @@ class Identities:
         self.discarded: set[Claim] = set()
         self.pairs: dict[str, set[tuple[Record, Record, int]]] = {}
         self.done: dict[Claim, Any] = {}  # what the links point at that earlier plans have dealt with
-        self._simple: set[tuple[Level, int]] = set()  # levels and keys that have proved to need no binding
         self._references: dict[Claim, Reference] = {}  # where they differ from the claim's own
         self._unsaved: dict[Claim, Reference] = {}  # without the values that name a record yet to be created
         self._names: dict[New, str] = {}
@@ -83,33 +82,14 @@ class Identities:
             return record
         return self.finder(level).found.records[record][level.target]
 
-    def name_of(self, level: Level, pointer: Any) -> str:
-        """A link's target in words, by its keys, or by its id for whoever may not view it."""
-        if type(pointer) is New:
-            claims = (
-                c for c in self.links if c.level.keyset is level.keyset and self.record_of(c) == pointer
-            )
-            return next((claim.words() for claim in claims), pointer.value)
-        if not self.context.shows(level):
-            return f"{level.noun} {pointer}"
-        if level.target is None and self.finder(level).fetch([pointer]).get(pointer) == pointer:
-            values = self.finder(level).found.records[pointer]
-            links = ((level.links[name], values.get(name)) for name in level.key_links)
-            above = [
-                self.name_of(link, pk)
-                for link, pk in links
-                if pk is not None and link.keyset is not level.keyset
-            ]
-            return " / ".join(filter(None, [*above, name_by_keys(level, values)])) or str(pointer)
-        return str(pointer)
-
     def is_exported(self, claim: Claim) -> bool:
         """Whether an export's reference has led the row to its record."""
         return claim in self.pins and self.pins[claim].by_reference
 
     def record_of(self, claim: Claim) -> Record:
         """None if it is in doubt."""
-        return getattr(self.verdicts.get(claim), "record", None)
+        verdict = self.verdicts.get(claim)
+        return verdict.record if verdict else None
 
     def reference(self, claim: Claim) -> Reference:
         return self._references.get(claim) or claim.reference or ()
@@ -151,8 +131,8 @@ class Identities:
             return next(
                 (p for record in self.may_mean(claim) if (p := self.pointer(level, record)) in present), None
             )
-        candidates = verdict.candidates if type(verdict) is Doubt else verdict.rivals if verdict else ()  # type: ignore[union-attr]
-        return next((p for p in present if p in candidates or p in self.led_to.get(claim, ())), None)
+        rivals = verdict.rivals if verdict else ()
+        return next((p for p in present if p in rivals or p in self.led_to.get(claim, ())), None)
 
     def is_certain(self, claim: Claim, record: Record) -> bool:
         """False if only a weak key has found the record, or a shared one that another key contradicts."""
@@ -185,35 +165,11 @@ class Identities:
                 is_losers |= kind == Alias.Kind.MERGE
         return names, is_losers
 
-    def needs_binding(self, claim: Claim) -> bool:
-        """Whether its keys alone might not find its record again."""
-        match = self.verdicts[claim]
-        if type(match) is not Match or match.key < 0 or match.rivals or claim in self.withheld:
-            return True
-        if (claim.level, match.key) in self._simple:
-            return False
-        reference, level, key = self.reference(claim), claim.level, claim.level.keyset.keys[match.key]
-        if not key.identifies or any(reference[: match.key]) or (level.path and level.key_links):
-            return True
-        # A merge leaves no alias of a value that the index lacks, and an answer may make a namesake.
-        is_exact = not (key.indexed or key.is_feed_id or key.fields == [level.entity.model._meta.pk.name])
-        asked = self.memories[level.entity.label].asked
-        if is_exact and level.entity.keys:
-            return True
-        if not asked and match.key == 0:
-            self._simple.add((level, 0))
-        return (match.key, reference[match.key]) in asked
-
     def identifiers(self, claim: Claim) -> dict[str, list[str]]:
         """A claim's values for each identifying key."""
         pairs = zip(claim.level.keyset.keys, self.reference(claim), strict=False)
         given = ((key, value) for key, value in pairs if value and key.identifies)
         return {key.name: key.values(claim.values) if key.further else [value] for key, value in given}
-
-    def gives_any(self, claim: Claim, values: set[str]) -> bool:
-        """Whether one of its key values is among these."""
-        own = self.identifiers(claim).values() if claim.level.has_further_values else ()
-        return not all(map(values.isdisjoint, (self.reference(claim), *own)))
 
     def _finder(self, label: str) -> Finder:
         context, keys = self.context, self.context.keysets[label]
@@ -231,7 +187,7 @@ class Identities:
         named = {claim for claim in claims if claim.level.path}.union(*cells)
         self._recall(named)
         done = self.verdicts.keys() & self.cache.done
-        self.done = {claim: self.pointer(claim.level, self.verdicts[claim].record) for claim in done}  # type: ignore[union-attr]
+        self.done = {claim: self.pointer(claim.level, self.verdicts[claim].record) for claim in done}
         waiting = named - done
         waiting |= self.cache.with_groups(rows) if self.context.is_self_linked else set()
         gathered: set[Claim] = set()
@@ -350,20 +306,19 @@ class Identities:
         is_needed = claims and self.remembered[label].questions
         memory = self.memories[label] = Memory(finder, (askable or {()}) if is_needed else ())
         holdings = finder.holdings(distinct)
-        placed = [
-            (references.pop(claim), getattr(self.verdicts[claim], "record", None))
-            for claim in fixed & references.keys()
-        ]
+        placed = [(references.pop(claim), self.record_of(claim)) for claim in fixed & references.keys()]
         decisions = memory.decisions
-        for claim in self._unsaved.keys() & references.keys() if decisions else ():
-            if decision := decisions.get(Subject(Cover.REFERENCE, self.askable(claim))):
-                decisions[Subject(Cover.REFERENCE, references[claim])] = decision
+        if decisions:
+            for claim in self._unsaved.keys() & references.keys():
+                if decision := decisions.get(Subject(Cover.REFERENCE, self.askable(claim))):
+                    decisions[Subject(Cover.REFERENCE, references[claim])] = decision
         settlement = matching.settle(references.values(), holdings, decisions, placed if references else ())
         self.pairs[label], verdicts = settlement.pairs, settlement.verdicts
         self.verdicts.update(zip(references, map(verdicts.__getitem__, references.values()), strict=True))
-        unclear = {r for r, verdict in verdicts.items() if type(verdict) is Doubt or verdict.rivals}  # type: ignore[union-attr]
-        for claim in [claim for claim, r in references.items() if r in unclear] if unclear else ():
-            self.verdicts[claim] = self._reconsider(claim, self.verdicts[claim], memory)
+        unclear = {r for r, verdict in verdicts.items() if isinstance(verdict, Doubt) or verdict.rivals}
+        if unclear:
+            for claim in [claim for claim, r in references.items() if r in unclear]:
+                self.verdicts[claim] = self._reconsider(claim, self.verdicts[claim], memory)
 
     def _reconsider(self, claim: Claim, verdict: Verdict, memory: Memory) -> Verdict:
         """Where several records fit, what is decided of one row or link says nothing of another row."""
@@ -443,13 +398,6 @@ class Identities:
                     value,
                     *references[claim][n + 1 :],
                 )
-
-
-def name_by_keys(level: Level, values: Values) -> str:
-    """A record's key values, the weakest first. Links among them are left out."""
-    names = dict.fromkeys(name for key in reversed(level.keyset.keys) for name in key.parts)
-    plain = (name for name in names if values.get(name) and not level.entity.get_field(name).is_relation)
-    return " / ".join(str(values[name]) for name in plain)
 
 
 def _depth(claim: Claim) -> int:

@@ -14,6 +14,7 @@ from linking.resolving.claims import Claim, Level
 from linking.resolving.decisions import About, Ask
 from linking.resolving.doubts import Asking
 from linking.resolving.members import Members
+from linking.resolving.naming import name_of_target
 from linking.resolving.plans import NOTHING, STORED, Action, Draft, held
 from linking.resolving.problems import Problem
 from linking.rules.matching import Doubt, Match, New, Record, about_value, strongest
@@ -26,12 +27,9 @@ class LinkPlanner:
     def __init__(
         self, asking: Asking, members: Members, pools: Mapping[tuple[str, Record], list[Claim]]
     ) -> None:
-        self.asking, self.members, self.pools, self.folder = asking, members, pools, asking.folder
-        self.identities, self.context, self.rulings = (
-            asking.identities,
-            self.folder.context,
-            self.folder.rulings,
-        )
+        self.asking, self.members, self.pools = asking, members, pools
+        self.folder, self.rulings = asking.folder, asking.folder.rulings
+        self.identities, self.context = asking.identities, asking.identities.context
         self.linked: dict[Claim, Action] = {}
         self.kept: dict[Claim, set[Record]] = defaultdict(set)
         self.promised: dict[Claim, Problem] = {}
@@ -148,9 +146,10 @@ class LinkPlanner:
         values = {name: value for name, value in claim.values.items() if name not in keyed - claim.keyed()}
         links = dict(claim.links)
         names = {*values, *links, *(level.required if is_new else ())}
-        for other in reversed(pool) if is_new or level.on_existing == "update" else ():
-            wanted = names.difference(values) if is_new else other.keyed() & names
-            values |= {name: value for name, value in other.values.items() if name in wanted}
+        if is_new or level.on_existing == "update":
+            for other in reversed(pool):
+                wanted = names.difference(values) if is_new else other.keyed() & names
+                values |= {name: value for name, value in other.values.items() if name in wanted}
         if folded is None:
             return Draft([claim], values, links), asks
         values |= {name: value for name, value in folded.values.items() if name in names}
@@ -212,12 +211,13 @@ class LinkPlanner:
 
     def change(self, draft: Draft, record: Record, stored: Values | None, *, checks_required: bool) -> Action:
         notes = []
-        for claim in draft.claims if self.identities.withheld else ():
-            for name, value in self.identities.withheld.get(claim, {}).items():
-                if name in draft.values and draft.values[name] != (stored or {}).get(name):
-                    label = verbose_name(claim.level.model, name)
-                    notes.append(problems.TAKEN(field=label, noun=claim.level.noun, value=value))
-                    draft = draft._replace(values={n: v for n, v in draft.values.items() if n != name})
+        if self.identities.withheld:
+            for claim in draft.claims:
+                for name, value in self.identities.withheld.get(claim, {}).items():
+                    if name in draft.values and draft.values[name] != (stored or {}).get(name):
+                        label = verbose_name(claim.level.model, name)
+                        notes.append(problems.TAKEN(field=label, noun=claim.level.noun, value=value))
+                        draft = draft._replace(values={n: v for n, v in draft.values.items() if n != name})
         if stored is None:
             action = self.create(draft, record, checks_required=checks_required)
         else:
@@ -293,7 +293,7 @@ class LinkPlanner:
                 and old is not None
                 and old not in {ids.pointer(links[0].level, r) for r in ids.may_mean(links[0])}
             ):
-                stored = ids.name_of(links[0].level, old)
+                stored = name_of_target(ids, links[0].level, old)
                 yield self._differs(level, level.column_of(name), links[0].words(), stored)
 
     def _differs(self, level: Level, column: str, value: str, stored: str) -> Message:

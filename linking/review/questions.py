@@ -12,16 +12,16 @@ from django.apps import apps
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 
-from linking import aliases, db, index, lock
+from linking import aliases, bindings, db, index, lock
 from linking.entities import Entity, entity_or_plain, installed_models
 from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.lookup import Finder
-from linking.models import Answer, Question
+from linking.models import Answer, Binding, Question
 from linking.models.questions import Topic
 from linking.relations import links_to
 from linking.resolving.decisions import COUNT, is_settled
-from linking.review.asking import MOST_CANDIDATES
+from linking.review.asking import MOST_CANDIDATES, NAMES
 from linking.rules import matching
 from linking.rules.matching import Cover
 
@@ -129,12 +129,15 @@ def refresh(questions: Iterable[Question]) -> int:
 
 
 def fitting_now(questions: Iterable[Question]) -> dict[int, list[Any]]:
-    """By question, the records that fit today, if several did and still do. It writes no question."""
+    """By question, the records that fit today, if several did and still do.
+
+    It is for pages, so it writes no question and never waits for the lock.
+    """
     among = (q for q in questions if q.reason == "several" and COUNT not in q.detail)
     found = {}
     for entity, group in _alike(among):
-        pending = index.pending([entity], MOST_PENDING)[entity.label]
-        for question, verdict in _verdicts(entity, group, pending):
+        pending = index.pending([entity], MOST_PENDING, wait=False).get(entity.label)
+        for question, verdict in _verdicts(entity, group, pending) if pending else ():
             if isinstance(verdict, matching.Doubt) and verdict.reason == "several":
                 found[question.pk] = list(islice(verdict.candidates, MOST_CANDIDATES))
     return {pk: records for pk, records in found.items() if matching.New not in set(map(type, records))}
@@ -145,12 +148,27 @@ def _changed(questions: Iterable[Question]) -> list[Question]:
     changed = []
     for entity, group in _alike(questions):
         now = aliases.survivors(entity, {record for question in group for record in question.candidates})
+        placed = _placed_since(entity, group)
         for question, verdict in _verdicts(entity, group, index.sync(entity)[entity.label]):
             before = (question.state, question.candidates)
-            _update(question, now, verdict)
+            if question in placed:
+                question.state = Question.State.SETTLED
+            else:
+                _update(question, now, verdict)
             if before != (question.state, question.candidates):
                 changed.append(question)
     return changed
+
+
+def _placed_since(entity: Entity, questions: list[Question]) -> set[Question]:
+    """Those that ask which record a row is, where another file's equal row has become a record since."""
+    keys = KeySet.of(entity, questions[0])
+    asking = {
+        keys.fingerprint(q.content): q for q in questions if q.cover == Cover.ROW and q.reason == "several"
+    }
+    bound = [one for one in bindings.look_up(asking) if one.kind == Binding.Kind.ROW and one.record]
+    alive = aliases.survivors(entity, {one.record for one in bound})
+    return {asking[one.digest] for one in bound if one.record in alive}
 
 
 def _alike(questions: Iterable[Question]) -> list[tuple[Entity, list[Question]]]:
@@ -180,13 +198,13 @@ def _update(question: Question, now: dict[Any, Any], verdict: matching.Verdict |
     """
     stored = (r for r in (verdict.candidates if verdict else ()) if not isinstance(r, matching.New))
     fitting = set(map(str, islice(stored, MOST_CANDIDATES)))
-    is_found = isinstance(verdict, matching.Match) and bool(fitting)
+    is_by_first_key = isinstance(verdict, matching.Match) and verdict.key == 0
     if question.kind == Question.Kind.MISSING:
         is_over = bool(fitting)
     elif COUNT in question.detail:
         is_over = isinstance(verdict, matching.Match)
     else:  # a record that has come to hold the unknown value itself ends the search by weaker ones
-        is_held = is_found and verdict.key == 0 and question.cover == Cover.VALUE  # type: ignore[union-attr]
+        is_held = is_by_first_key and bool(fitting) and question.cover == Cover.VALUE
         is_over = is_settled(question, now) or (is_held and question.reason != "overwrite")
     if is_over:
         question.state = Question.State.SETTLED
@@ -218,7 +236,7 @@ def prune_questions(before: datetime, only: Q, *, dry_run: bool = False) -> int:
 def _trim_detail(question: Question) -> bool:
     """Drop all detail but the names that the title needs. True if a conflict's values went."""
     fields = question.detail.get("fields", {})
-    named = {"name": question.detail["name"]} if "name" in question.detail else {}
+    named = {name: question.detail[name] for name in question.detail.keys() & NAMES}
     question.detail = {"fields": {name: [] for name in fields}, **named} if fields else named
     return any(fields.values())
 
