@@ -31,7 +31,10 @@ def start(*words: str) -> subprocess.Popen[bytes]:
     return subprocess.Popen([sys.executable, CHECKOUT / "manage.py", *words], stdin=subprocess.DEVNULL)
 
 
-def end(process: subprocess.Popen[bytes]) -> None:
+def end(process: subprocess.Popen[bytes], signals: list[int]) -> None:
+    if signal.SIGINT in signals:  # Ctrl-C has reached it too, and a second signal would disturb its exit
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(GRACE)
     process.terminate()
     with suppress(subprocess.TimeoutExpired):
         process.wait(GRACE)
@@ -48,7 +51,7 @@ def supervise(*commands: list[str]) -> int:
         processes = []
         for words in commands:
             processes.append(start(*words))
-            stack.callback(end, processes[-1])
+            stack.callback(end, processes[-1], signals)
         while not signals and all(process.poll() is None for process in processes):
             time.sleep(0.1)
     return 0 if signals else 1

@@ -50,9 +50,12 @@ def test_it_serves_the_admin_but_no_uploads_until_ctrl_c(site, port):
         for prefix in ("", "/media", "/uploads", "/static"):
             assert status(port, f"{prefix}/contacts.csv") == 404
         assert any("Starting worker" in line for line in process.stdout)
+        # Not at once: the worker's signal handler cannot log while that line is still being written.
+        assert site.sql("SELECT count(*) FROM auth_user") == "0"
         os.killpg(process.pid, signal.SIGINT)
-        assert "Traceback" not in finish(process)
-    assert site.sql("SELECT count(*) FROM auth_user") == "0"
+        output = finish(process)
+    assert "Traceback" not in output
+    assert "terminating current task" not in output  # it got one signal only
 
 
 def test_on_a_terminal_it_asks_for_the_first_login(site, port):
