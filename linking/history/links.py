@@ -128,14 +128,15 @@ class Links:
         }
 
     def _steps(self, entries: list[Entry], creation: list[Entry]) -> Iterator[Step]:
-        name = self.field.name
+        name, removed = self.field.name, set()
         for entry in entries:
             if name in entry.change.after:
                 is_new = entry.kind == Kind.CREATED or entry in creation
                 for row in (entry.change.before or {}).get(name, ()):
+                    removed.add(self.load(row[self.target.name]))
                     yield Step(entry, row[self.target.name], row, is_new=False)
                 for pointer in entry.change.after[name]:
-                    yield Step(entry, pointer, None, is_new)
+                    yield Step(entry, pointer, None, is_new and self.load(pointer) not in removed)
 
     def _pair(self, own: Any, step: Step) -> Pair:
         other = self.load(step.pointer)

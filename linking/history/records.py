@@ -29,6 +29,8 @@ from linking.tables.text import Row, Table
 from linking.values import AnyField, Values, is_same, load
 
 GONE = (Kind.DELETED, Kind.FOLDED)
+# The journal's values for these fields are also PostgreSQL's text.
+AS_TEXT = (models.CharField, models.EmailField, models.SlugField, models.TextField, models.IntegerField)
 
 
 class Rewound(NamedTuple):
@@ -157,13 +159,15 @@ class Batch:
     def _insert(self, deletions: list[list[Entry]]) -> None:
         state, model, table = self.state, self.model, self.state.tables[self.model]
 
-        def insert(some: list[list[Entry]]) -> None:
+        def insert(some: list[list[Entry]], *, rewound: bool = False) -> None:
             with self._sparing_deleted_rows({first.change.record: first.page for first, *_ in some}):
                 for entries in some:
-                    parts = (entry.change.before or {} for entry in entries)
-                    table.insert(table.by_column({name: v for part in parts for name, v in part.items()}))
+                    row = {name: v for entry in entries for name, v in (entry.change.before or {}).items()}
+                    table.insert(table.by_column(self._rewound_row(entries[0], row) if rewound else row))
 
-        refused = {first.change.record: error for (first, *_), error in try_all(deletions, insert)}
+        in_the_way = [entries for entries, _ in try_all(deletions, insert)]
+        failures = try_all(in_the_way, partial(insert, rewound=True))
+        refused = {first.change.record: error for (first, *_), error in failures}
         state.take_back(e for entries in deletions for e in entries if e.change.record not in refused)
         names = set(map(table.field_name, table.types))
         for entry, *_ in deletions:
@@ -175,6 +179,17 @@ class Batch:
             for name, text in (entry.change.before or {}).items():
                 if text and name not in names:
                     state.lose(model, entry, name, reasons.NO_FIELD())
+
+    def _rewound_row(self, deletion: Entry, row: Row) -> Row:
+        """A deleted row with the older values that it would get next. Another record may have its last."""
+        row, history = dict(row), self.histories[deletion.change.record]
+        earlier = (entry for entry in history[: history.index(deletion)][::-1] if entry.stands)
+        for entry in takewhile(self.takes, earlier):
+            for name, old in (entry.change.before or {}).items():
+                is_plain = type(self.fields.get(name)) in AS_TEXT and entry.kind == Kind.CHANGED
+                if is_plain and row.get(name) == _text(entry.change.after.get(name)):
+                    row[name] = _text(old)
+        return row
 
     @contextmanager
     def _sparing_deleted_rows(self, pages: dict[str, int]) -> Iterator[None]:
@@ -352,6 +367,10 @@ class Batch:
             if is_edited or not (name in given or _was_unset(record, field)):
                 return reasons.FIELD_EDITED(field=name)
         return None
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else str(value)
 
 
 def _last_deletion(entries: list[Entry]) -> Entry | None:

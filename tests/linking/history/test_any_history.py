@@ -21,7 +21,7 @@ from tests.linking.history.support import change, create, toggle
 from tests.undoapp.models import Course, Enrolment, Room, Student
 
 FIRST, COUNT = int(os.environ.get("FIRST_HISTORY", "0")), int(os.environ.get("HISTORIES", "20"))
-TANGLED = (53, 65, 270, 438, 580, 644, 872, 1041, 1111, 1150, 1957)  # rare crossings of three or more causes
+TANGLED = (53, 65, 270, 438, 580, 644, 872, 1041, 1111, 1150, 1957, 2781, 2909)  # rare crossings of causes
 
 WORLDS = {
     # Optional links, a tree and a plain many-to-many.
@@ -135,7 +135,7 @@ class Site:
     "seed",
     [
         *sorted({*range(FIRST, FIRST + COUNT), *TANGLED}),
-        *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(2000, 4000)),
+        *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(2000, 4000) if seed not in TANGLED),
     ],
 )
 def test_reverting_everything_in_any_order_restores_the_start(db, monkeypatch, seed):
