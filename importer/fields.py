@@ -1,6 +1,6 @@
 """``Link`` and ``Path``: resource fields that find the related record by its keys."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cached_property, partial
 from typing import Any
@@ -103,7 +103,9 @@ class Link(Field):  # type: ignore[misc]
         for name, link in self.links.items():
             link.read_ahead(linked_records(records, name))
         if self.feed and records:
-            for record, ids in zip(records, _feed_ids(records), strict=True):
+            for record, ids in zip(
+                records, feed_ids_of(type(records[0]), [one.pk for one in records]), strict=True
+            ):
                 record._exported_feed_ids = ids
 
     def export(self, instance: Any, **kwargs: Any) -> str:
@@ -225,15 +227,15 @@ def _through(name: str, text_of: Cell, record: Any) -> str:
 
 def _feed_id(feed: str, record: Any) -> str:
     ids = getattr(record, "_exported_feed_ids", None)
-    return (_feed_ids([record])[0] if ids is None else ids).get(feed, "")
+    return (feed_ids_of(type(record), [record.pk])[0] if ids is None else ids).get(feed, "")
 
 
-def _feed_ids(records: list[Any]) -> list[dict[str, str]]:
+def feed_ids_of(model: type[Model], pks: Sequence[Any]) -> list[dict[str, str]]:
     """For each record, its id by the feed's name. A current id goes before a retired one."""
-    entity = entity_or_plain(type(records[0]))
+    entity = entity_or_plain(model)
     names = dict(db.rows_of(FeedState).filter(entity=entity.label).values_list("pk", "name"))
-    bound = bindings.feed_ids(entity, [record.pk for record in records])
-    ranked = (sorted(bound[record.pk], key=lambda one: bool(one.retired)) for record in records)
+    bound = bindings.feed_ids(entity, pks)
+    ranked = (sorted(bound[pk], key=lambda one: bool(one.retired)) for pk in pks)
     return [{names[one.feed]: one.name for one in reversed(ids) if one.feed in names} for ids in ranked]
 
 

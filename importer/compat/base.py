@@ -1,6 +1,6 @@
 """The methods of ``ModelResource`` that a run calls, and exports."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any, Self
@@ -16,7 +16,7 @@ from tablib import Dataset
 from importer import exports, references
 from importer.conf import setting
 from importer.exports import records as exported
-from importer.fields import Link, LinkColumn
+from importer.fields import Link, LinkColumn, feed_ids_of
 from importer.reading.cells import Absent
 from linking import trees
 from linking.entities import entity_or_plain
@@ -24,6 +24,9 @@ from linking.garbage import collecting_rarely
 from linking.tables.behaviour import overrides
 
 ROW_HOOKS = ("iter_queryset", "export_resource", "export_field")  # these are handed model instances
+
+FurtherColumns = dict[str, Callable[[Sequence[Any]], Iterable[str]]]
+"""An export's columns that are no fields. By header, the function from some primary keys to their cells."""
 
 
 class BaseResource(ModelResource):  # type: ignore[misc]
@@ -109,7 +112,9 @@ class BaseResource(ModelResource):  # type: ignore[misc]
     ) -> tuple[Any, list[str], Iterator[Sequence[Sequence[Any]]]]:
         """``export()`` up to its dataset: the records, the headers, and the rows, made batch by batch."""
         unseen = self._unseen_columns(kwargs.pop("may_view")) if "may_view" in kwargs else ()
-        signer = self._references() if kwargs.pop("references", False) else None
+        further = self._feed_id_column() | (
+            self._reference_column() if kwargs.pop("references", False) else {}
+        )
         self.before_export(queryset, **kwargs)
         queryset = self.filter_export(self.get_queryset() if queryset is None else queryset, **kwargs)
         if "scope" in kwargs:
@@ -122,9 +127,10 @@ class BaseResource(ModelResource):  # type: ignore[misc]
         def batches() -> Iterator[Sequence[Sequence[Any]]]:
             with self._exporting(selected, fields):
                 for pks, rows in self._export_rows(exported.in_order(queryset), selected, kwargs):
-                    yield [[*r, signer.of(pk)] for pk, r in zip(pks, rows, strict=True)] if signer else rows
+                    more = zip(*(cells(pks) for cells in further.values()), strict=True)
+                    yield [[*row, *rest] for row, rest in zip(rows, more, strict=True)] if further else rows
 
-        return queryset, [*headers, references.COLUMN] if signer else headers, batches()
+        return queryset, [*headers, *further], batches()
 
     @contextmanager
     def _exporting(self, selected: Any, fields: list[Field]) -> Iterator[None]:
@@ -145,14 +151,21 @@ class BaseResource(ModelResource):  # type: ignore[misc]
         for batch in exported.in_batches(self.iter_queryset(records), size):
             exported.read_ahead(batch, fields)
             rows = [self.export_resource(record, selected_fields=selected, **kwargs) for record in batch]
-            yield (record.pk for record in batch), rows
+            yield [getattr(record, "pk", None) for record in batch], rows
 
-    def _references(self) -> references.References | None:
+    def _feed_id_column(self) -> FurtherColumns:
+        """Without it, the export of a feed's resource could not be imported."""
+        feed, model = getattr(self._meta, "feed", None), self._meta.model
+        if not (feed and feed.id) or any(field.column_name == feed.id for field in self.fields.values()):
+            return {}
+        return {feed.id: lambda pks: [ids.get(feed.name, "") for ids in feed_ids_of(model, pks)]}
+
+    def _reference_column(self) -> FurtherColumns:
         """A site's ``after_export`` counts on its own columns."""
-        is_plain = not (
-            overrides(type(self), BaseResource, "after_export") or self._meta.model._meta.is_composite_pk
-        )
-        return references.References(entity_or_plain(self._meta.model)) if is_plain else None
+        if overrides(type(self), BaseResource, "after_export") or self._meta.model._meta.is_composite_pk:
+            return {}
+        signer = references.References(entity_or_plain(self._meta.model))
+        return {references.COLUMN: lambda pks: map(signer.of, pks)}
 
     def _unseen_columns(self, may_view: Callable[[type[Model]], bool]) -> set[str]:
         links = (link for link in self.fields.values() if isinstance(link, Link))

@@ -14,8 +14,10 @@ from importer.rows import Row, lead
 from importer.runs.job import Job
 from linking import db
 from linking.lookup import Finder
+from linking.resolving import handovers
 from linking.resolving.applying import Skipped
 from linking.resolving.claims import Claim, Level
+from linking.resolving.context import Cache
 from linking.resolving.identifying import Pin, own_record
 from linking.resolving.plans import STORED, Action, Plan
 from linking.resolving.storage import Storage
@@ -170,27 +172,37 @@ def _related(plan: Plan, action: Action, level: Level, pointer: Any) -> models.M
 
 def _without_clashes(job: Job, plan: Plan, names: tuple[str, ...]) -> Plan:
     """A preview has no other way to know, and a bulk write that fails has to be halved again and again."""
-    schema, wanted = job.schema, {}
+    schema = job.schema
     if not any(name in schema.level.in_file for name in names):
         return plan
-    scope = schema.level.keyset.scope_values()
-    for n, action in enumerate(plan.actions):
-        if action.outcome in STORED and not action.values.keys().isdisjoint(names):
-            values = tuple(action.values.get(name, (action.stored or scope).get(name)) for name in names)
-            if not any(value is None or isinstance(value, dict | list) for value in values):
-                wanted[n] = values
+    given = ((action, handovers.taken(action, names)) for action in plan.stored)
+    wanted = {action.claims[0]: unique[1] for action, unique in given if unique}
     if not wanted:
         return plan
     rows = db.rows_of(schema.model).order_by()
     for place, name in enumerate(names):
         rows = db.filter_in(rows, name, {v[place] for v in wanted.values() if not isinstance(v[place], New)})
-    leaving = {plan.actions[n].record for n in wanted}  # they may free a value for a later row
-    taken = {tuple(values) for pk, *values in rows.values_list("pk", *names) if pk not in leaving}
-    foreseen, actions = job.resolver.cache.unique[names], list(plan.actions)
-    for n, values in wanted.items():
-        if values in taken or values in foreseen:
-            columns = ", ".join(map(schema.column_of, names))
-            actions[n] = actions[n].rejected([unique_problem(schema.model, list(names), columns)])
-        elif job.preview:
-            foreseen.add(values)
-    return plan.revised(actions)
+    holders = {tuple(values): pk for pk, *values in rows.values_list("pk", *names)}
+    clashing = set(_clashing(job, plan, names, wanted, holders))
+    problem = unique_problem(schema.model, list(names), ", ".join(map(schema.column_of, names)))
+    return plan.revised(a.rejected([problem]) if a.claims[0] in clashing else a for a in plan.actions)
+
+
+def _clashing(
+    job: Job, plan: Plan, names: tuple[str, ...], wanted: dict[Claim, Any], holders: dict[Any, Any]
+) -> Iterator[Claim]:
+    """The rows whose ``wanted`` values a record will still hold when their turn comes."""
+    cache = job.resolver.cache if job.preview else Cache()  # else the table has what earlier chunks wrote
+    foreseen, moved = cache.unique[names], cache.moved[names]
+    if any(getattr(rule, "deferrable", None) for rule in job.schema.model._meta.constraints):
+        moved.update(action.record for action in plan.stored if action.claims[0] in wanted)
+    for action in (*handovers.giving_way(plan.stored), *plan.stored):
+        if values := wanted.pop(action.claims[0], None):
+            holder = holders.get(values, action.record)
+            if values in foreseen or not (holder == action.record or holder in moved):
+                yield action.claims[0]
+                continue
+            if job.preview:
+                foreseen.add(values)
+            if action.stored:
+                moved.add(action.record)

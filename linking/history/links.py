@@ -122,21 +122,20 @@ class Links:
                 if (pair := self._pair(self.to_pk(step.entry.change.record), step)) in steps:
                     steps[pair].append(step)
         return {
-            pair: sorted(found, key=lambda step: (step.entry.page, step.row is None))
+            pair: _in_order(found)
             for pair, found in steps.items()
             if any(step.entry.cause in self.state.causes for step in found)
         }
 
     def _steps(self, entries: list[Entry], creation: list[Entry]) -> Iterator[Step]:
-        name, removed = self.field.name, set()
+        name = self.field.name
         for entry in entries:
             if name in entry.change.after:
                 is_new = entry.kind == Kind.CREATED or entry in creation
                 for row in (entry.change.before or {}).get(name, ()):
-                    removed.add(self.load(row[self.target.name]))
                     yield Step(entry, row[self.target.name], row, is_new=False)
                 for pointer in entry.change.after[name]:
-                    yield Step(entry, pointer, None, is_new and self.load(pointer) not in removed)
+                    yield Step(entry, pointer, None, is_new)
 
     def _pair(self, own: Any, step: Step) -> Pair:
         other = self.load(step.pointer)
@@ -241,6 +240,13 @@ class Links:
                 pk = {table.pk.name: load(table.pk, mirror) or table.reserve(1)[0]} if table.pk.column else {}
                 rows.append(row | {source: row[target], target: row[source]} | pk)
         return [row for row in rows if (row[source], row[target]) not in self.present]
+
+
+def _in_order(steps: list[Step]) -> list[Step]:
+    """Oldest first. A link that was removed and added again no longer goes only with its record."""
+    steps = sorted(steps, key=lambda step: (step.entry.page, step.row is None))
+    first = list(takewhile(lambda step: step.row is None, steps))
+    return first + [step._replace(is_new=False) for step in steps[len(first) :]]
 
 
 def is_through(model: type[models.Model]) -> bool:

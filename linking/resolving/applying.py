@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db import DatabaseError, DataError, IntegrityError, InternalError, transaction
 
 from linking import db
-from linking.resolving import members, problems
+from linking.resolving import handovers, members, problems
 from linking.resolving.applied import Applied
 from linking.resolving.attempts import Attempt, Outstanding, Saver
 from linking.resolving.claims import Claim
@@ -43,18 +43,15 @@ class Writer:
 
     def write(self) -> Applied:
         """All but the members that ``outstanding`` then says to add."""
-        plan, row_by_row = self.plan, self.storage.row_by_row
+        plan = self.plan
         actions = list(filter(self._has_work, plan.stored))
         if plan.context.is_self_linked and not plan.context.root.path:
             self.outstanding.coming = {action.record for action in actions if action.outcome == "created"}
         if plan.context.is_self_linked:
             actions = list(self._parents_first(actions))
         with _savepoints() if actions else nullcontext(nullcontext) as self._savepoint:
-            if row_by_row:
-                for action in actions:
-                    self._try([action], self.saver)
-            elif actions:
-                self._try(actions, None)
+            for batch in self._batches(actions):
+                self._try(batch, self.saver if self.storage.row_by_row else None)
             for action, rest in self.outstanding.leftovers:
                 self._finish(action, rest)
         own = self.applied.written[plan.context.root.entity.label]
@@ -64,6 +61,16 @@ class Writer:
         if self.results:
             self.applied.plan = plan = plan.revised(self.results.get(a.claims[0], a) for a in plan.actions)
         return self.applied
+
+    def _batches(self, actions: list[Action]) -> Iterator[list[Action]]:
+        """Those that free a unique value go first, one by one."""
+        if first := {action.claims[0]: action for action in handovers.giving_way(actions)}:
+            yield from ([action] for action in first.values())
+            actions = [action for action in actions if action.claims[0] not in first]
+        if self.storage.row_by_row:
+            yield from ([action] for action in actions)
+        elif actions:
+            yield actions
 
     def _has_work(self, action: Action) -> bool:
         if action.outcome != "unchanged" or (self.saver and self.saver.sees_unchanged):

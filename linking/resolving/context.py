@@ -184,6 +184,9 @@ class Cache:
     unique: dict[tuple[str, ...], set[Any]] = field(default_factory=lambda: defaultdict(set))
     """The unique values of a preview's earlier rows."""
 
+    moved: dict[tuple[str, ...], set[Record]] = field(default_factory=lambda: defaultdict(set))
+    """The records whose stored unique values those rows have given up."""
+
     def with_groups(self, claims: Iterable[Claim]) -> set[Claim]:
         groups = {id(group): group for claim in claims if (group := self.groups.get(claim))}
         return set().union(*groups.values())

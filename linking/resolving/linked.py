@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from linking import aliases
+from linking.keys import Key
 from linking.messages import Message, msg
 from linking.models import Question
 from linking.resolving import changes, problems
@@ -109,7 +110,6 @@ class LinkPlanner:
             return None
         leader = next((other for other in pool if strongest(ids.reference(other)) == record[:2]), claim)
         doubt = Doubt(about_value(*strongest(ids.reference(leader)), len(level.keyset.keys)), frozenset(), "")
-        by_id = any(not key.indexed and ids.reference(claim)[n] for n, key in enumerate(level.keyset.keys))
         if record.answer is not None:
             choice = "create"
         elif any(other.level.missing == "create" for other in pool):
@@ -117,7 +117,7 @@ class LinkPlanner:
             choice = "create" if self.context.may("add", level.entity.model) and not is_asked else "hold"
         if choice == "hold":
             return held([claim], [self.asking.question(leader, doubt, Question.Kind.MISSING)])
-        if choice == "create" and not by_id:
+        if choice == "create" and self._may_create(claim, pool):
             return None
         if level.keyset is self.context.root.keyset and self.awaited.get(record):
             return held([claim], self.awaited[record])  # it comes with the answer to its own rows
@@ -126,6 +126,17 @@ class LinkPlanner:
             if choice == "blank"
             else Action([claim], "rejected", problems=[_not_found(claim)])
         )
+
+    def _may_create(self, claim: Claim, pool: list[Claim]) -> bool:
+        """An id names a record that exists. A feed's id may also name one that another link creates."""
+        ids = self._ids_given(claim)
+        if ids and all(key.is_feed_id for key in ids):
+            return not all(map(self._ids_given, pool))
+        return not ids
+
+    def _ids_given(self, claim: Claim) -> list[Key]:
+        pairs = zip(claim.level.keyset.keys, self.identities.reference(claim), strict=True)
+        return [key for key, value in pairs if value and not key.indexed]
 
     def _draft_of(
         self, claim: Claim, record: Record, pool: list[Claim], *, is_new: bool
@@ -307,8 +318,12 @@ class LinkPlanner:
 
 def _not_found(claim: Claim) -> Problem:
     level = claim.level
-    name = next(iter(claim.values), "")
-    column = level.columns.get(name) or level.id_column
-    value = str(claim.values[name]) if name else claim.words()
-    label = verbose_name(level.model, name) if name else msg("id")
-    return Problem(column, problems.NOT_FOUND(noun=level.noun, field=label, value=value))
+    key, value = strongest(claim.reference or ())
+    if level.keyset.keys[key].is_feed_id or not claim.values:
+        given = value if level.keyset.keys[key].is_feed_id else claim.words()
+        return Problem(level.id_column, problems.NOT_FOUND(noun=level.noun, field=msg("id"), value=given))
+    name = next(iter(claim.values))
+    cause = problems.NOT_FOUND(
+        noun=level.noun, field=verbose_name(level.model, name), value=str(claim.values[name])
+    )
+    return Problem(level.columns.get(name) or level.id_column, cause)

@@ -11,6 +11,7 @@ from django.utils import timezone
 from tablib import Dataset
 
 import importer
+from importer import Feed, Link
 from importer.crm.models import Company
 from importer.models import Run
 from importer.pruning import prune_imports
@@ -21,6 +22,7 @@ from linking import Refused, merging, review
 from linking.models import Binding, FeedState, Leftover
 from tests.importer.undo.support import answer, merge, undo
 from tests.imports import csv_file, errors, index_is_right, load, outcomes, stored
+from tests.oddapp.models import Book
 from tests.orderapp.imports import (
     HEADER,
     Badges,
@@ -295,6 +297,35 @@ def test_an_edit_that_an_undo_brings_back_stays():
     undo(other)
     feed(Directory, "1,a@x.example,B,1")
     assert stored(Employee, "name", "phone") == [("B", "9")]
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_unique_values_change_hands_in_any_order(order, writer):
+    books, header = resource("Books", Book, "isbn barcode", Feed("shop", id="isbn")), "isbn,barcode"
+    load(books, header, "1,a", "2,b", "4,x", "5,y")
+    rows = [["1,b", "2,c", "3,a"][n] for n in order]
+    for dry_run in (True, False):
+        run = load(books, header, *rows, "4,y", "5,x", dry_run=dry_run)
+        assert outcomes(run) == {"created": 1, "updated": 2, "rejected": 2}
+    assert [barcode for _, barcode in stored(Book, "isbn", "barcode")] == list("bcaxy")
+
+
+def test_a_link_with_an_unknown_id_shares_the_record_that_another_link_creates():
+    desks = resource("Desks", Desk, "name user", user=Link(feed={"payroll": "no"}, email="email"))
+    lines = "name,no,email", "A,7,a@x.example", "B,,a@x.example", "C,8,c@x.example"
+    run = load(desks, *lines)
+    assert (outcomes(run), errors(run)) == (
+        {"created": 2, "rejected": 1},
+        [(4, "no", "No employee has the id '8'.")],
+    )
+    assert outcomes(load(desks, *lines)) == {"unchanged": 2, "rejected": 1}
+
+
+def test_an_export_has_the_feeds_ids_and_imports_again():
+    feed(Directory, *staff(1, 2))
+    lines = Directory().export().csv.splitlines()
+    assert lines == ["email,name,phone,no", "m1@x.example,M1,,1", "m2@x.example,M2,,2"]
+    assert outcomes(load(Directory, *lines)) == {"unchanged": 2}
 
 
 def test_for_delete():

@@ -21,7 +21,22 @@ from tests.linking.history.support import change, create, toggle
 from tests.undoapp.models import Course, Enrolment, Room, Student
 
 FIRST, COUNT = int(os.environ.get("FIRST_HISTORY", "0")), int(os.environ.get("HISTORIES", "20"))
-TANGLED = (53, 65, 270, 438, 580, 644, 872, 1041, 1111, 1150, 1957, 2781, 2909)  # rare crossings of causes
+TANGLED = (
+    53,
+    65,
+    270,
+    438,
+    580,
+    644,
+    872,
+    1041,
+    1111,
+    1150,
+    1957,
+    2781,
+    2909,
+    3599,
+)  # rare crossings of causes
 
 WORLDS = {
     # Optional links, a tree and a plain many-to-many.
