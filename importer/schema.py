@@ -15,7 +15,7 @@ from importer.reading import Fallback, header_key
 from linking.entities import Entity, entity_or_plain
 from linking.keys import Key
 from linking.languages import in_english, in_site_language
-from linking.resolving.claims import Level
+from linking.resolving.claims import Level, is_required
 from linking.tables.behaviour import overrides
 from linking.trees import place_fields
 from linking.values import AnyField, Values, is_blank, is_stamped
@@ -198,11 +198,13 @@ def _linked(target: Any, declared: Field, link: Link, path: str) -> Relation:
     columns = {entity.get_field(name).name: column for name, column in link.columns.items()}
     parent = link.parent_field(entity.model) if isinstance(link, Path) else None
     given = {*columns, *nested, *([parent.name] if parent else [])}
-    keys = [
-        *map(Key.of_feed, link.feed),
-        *(Key.exact(name) for name in columns if entity.get_field(name).primary_key),
-        *(key for key in entity.keys if any(given.issuperset(parts) for parts in key.alternatives)),
-    ]
+    own = [key for key in entity.keys if any(given.issuperset(parts) for parts in key.alternatives)]
+    pk = entity.model._meta.pk
+    # A code that serves as the primary key is a value like any other. An id names a record that exists.
+    gives_code = pk.name in link.columns and is_required(pk) and bool(own)
+    is_key = gives_code and any(key.fields == [pk.name] for key in own)
+    ids = [Key.exact(name) for name in columns if entity.get_field(name).primary_key and not is_key]
+    keys = [*map(Key.of_feed, link.feed), *ids, *own]
 
     def level(relation: Any) -> Level:
         return Level(
@@ -219,6 +221,7 @@ def _linked(target: Any, declared: Field, link: Link, path: str) -> Relation:
             link.replace,
             link.through_defaults,
             next(iter(link.feed.values()), ""),
+            gives_code,
         )
 
     relation = Relation(target, declared, link, level(target), nested=nested)

@@ -123,7 +123,7 @@ def forget(cause: str, sparing: Iterable[tuple[str, str]] = ()) -> None:
 
 
 def unsay(entity: Entity, restored: Mapping[str, Collection[str]], run: int) -> None:
-    """An undo of the run has restored these records' fields. What feeds said of them since is news again."""
+    """What feeds have said of these records' fields, from that run on, becomes news again."""
     of_entity = db.rows_of(Binding).filter(entity=entity.label, kind=Kind.FEED)
     if not of_entity.exists():
         return

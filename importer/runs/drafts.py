@@ -267,7 +267,7 @@ def joins(preview: Run) -> QuerySet[Question]:
 def discard(run: Run) -> None:
     """Delete the draft, and its file unless a run has that too. Its joins are withdrawn."""
     with lock.writing(f"discarding the preview {run.pk}") if joins(run) else nullcontext(), _idle(run):
-        for question in joins(run):
+        for question in joins(run).reverse():  # an earlier one would take later ones along
             review.withdraw(question.pk, by=run.started_by)
         uploads = [source.upload for source in db.rows_of(Source).filter(run=run)]
         jobs.row_of(run).delete()

@@ -11,8 +11,9 @@ from django.db import transaction
 from django.db.models import Exists, Model, OuterRef
 from django.utils import timezone
 
-from linking import db, history, index, lock, review, signals
-from linking.entities import Entity, registry
+from linking import bindings, db, history, index, lock, review, signals
+from linking.causes import number_of
+from linking.entities import Entity, entity_or_plain, registry
 from linking.errors import Refused
 from linking.history import auditing, journal
 from linking.history.journal import Kind, record_of, row_id
@@ -108,6 +109,7 @@ def _undo(merge: Merge, by: str, report: Unmerged, *, quietly: bool) -> None:
             text = noop("Merge %(merge)s cannot be undone because of the %(noun)s %(id)s: %(reason)s")
             noun = entity.model._meta.verbose_name
             raise Refused(msg(text, merge=merge.pk, noun=noun, id=one.record, reason=one.why))
+    _tell_feeds(merge, newcomers)
     report.merges.append(merge.pk)
     report.restored.setdefault(entity.model._meta.label, []).extend(map(entity.to_pk, merge.losers))
     report.kept += [*_grouped(kept, entity), *_staying(merge, entity, newcomers)]
@@ -164,6 +166,16 @@ def _newcomers(merge: Merge, entity: Entity) -> dict[Relation, list[Any]]:
         if (relation.model._meta.label_lower, relation.field.name, record_of(row_id(row))) not in known:
             newcomers[relation].append(row)
     return newcomers
+
+
+def _tell_feeds(merge: Merge, newcomers: dict[Relation, list[Any]]) -> None:
+    """A feed's link may have meant a loser, so the feed's next run has to follow it again."""
+    for relation, pks in newcomers.items():
+        entity, name = entity_or_plain(relation.model), relation.field.name
+        entries = journal.entries(entity, pks, since=merge.merged_at)
+        runs = [number_of(entry.cause, "run") for entry in entries if name in entry.change.after]
+        if first := min(filter(None, runs), default=None):
+            bindings.unsay(entity, dict.fromkeys(map(str, pks), (name,)), first)
 
 
 def _staying(merge: Merge, entity: Entity, newcomers: dict[Relation, list[Any]]) -> Iterator[Kept]:

@@ -104,10 +104,14 @@ class Attempt:
         for action in map(self.plan.linked.__getitem__, self.links):
             if action.outcome != "unchanged":
                 linked[action.level.entity.label][action.record].append(action)
-        self._reserve(self.level, new)
+        is_link = self.tables[
+            self.level.entity.label
+        ].pk.is_relation  # then their ids are the linked records'
+        self._reserve(self.level, [] if is_link else new)
         if linked:
             for label in self.plan.context.writing_order:
                 self._create_linked(label, linked[label])
+        self._reserve(self.level, new if is_link else [])
         return linked
 
     def accept(self) -> None:

@@ -44,6 +44,7 @@ class Level:
     replace: bool = False
     through_defaults: Values = field(default_factory=dict)
     id_column: str = ""  # of a link that names its record by a feed's id
+    gives_code: bool = False  # the primary key that a link gives may be a new record's
     in_file: set[str] = field(default_factory=set)  # the fields and links that the input has a column for
     omitted: set[str] = field(default_factory=set)  # required, but nullable and not in the input
     keyset: KeySet = field(init=False)  # the context sets it: all levels of an entity share one

@@ -87,7 +87,7 @@ class Memory:
         self.answers: dict[About, Answer] = {}  # to conflicts
         self.decisions: dict[Subject, Decision] = {}
         self.asked: set[tuple[int, str]] = set()  # the strongest values of the open questions
-        self.joined: set[tuple[int, str]] = set()  # those that people have joined to a look-alike
+        self.joined: dict[tuple[int, str], int] = {}  # those joined to a look-alike, with the answer
         self.now: dict[str, Any] = {}  # the records that they name, through merges
         if references:
             self._load(finder, {finder.keys.common_anchor, *map(finder.keys.anchor, filter(any, references))})
@@ -130,7 +130,7 @@ class Memory:
             detail, record = answer.detail, self.now.get(answer.record)
             seen = self._candidates(answer) | {New(*pair) for pair in detail.get("expected", ())}
             if JOINED in detail and about.subject.reference:
-                self.joined.add(strongest(about.subject.reference))
+                self.joined[strongest(about.subject.reference)] = answer.pk
             if JOINED in detail and record is None:
                 record = New(NO_KEY, JOINED, self._firsts[answer.question_id])
             self.decisions[about.subject] = Decision(

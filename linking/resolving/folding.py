@@ -27,14 +27,15 @@ class Folder:
         everyone = sorted([*rows, *rest], key=lambda claim: claim.origin) if rest else rows
         # Those rows' dates and sources are gone, so only a person can rank them.
         policies = Policies() if rest and self.context.policies.columns else self.context.policies
-        policies = self._allowing_for_joins(policies, rows)
         passed: dict[str, None] = {}
         repeated = self._repeated(rows, record)
         offers = {claim: self._offers(claim, record, passed, repeated) for claim in everyone}
         if not policies.default.picks_row:  # the picked row must keep its key
             _drop_contained_values(offers, self.identities.stored(level, record) or {})
         versions = [Version(claim, values, claim.facts or {}) for claim, values in offers.items()]
-        draft = self._consolidate(versions, policies, record, takes)
+        if join := self._join_among(rows):
+            takes = {**_first_names(offers, policies), **takes}
+        draft = self._consolidate(versions, policies, record, takes)._replace(answer=join)
         chosen = _picked(policies, "", versions)
         draft = _with_clearings(draft, chosen, () if policies.default.picks_row else everyone)
         draft = _with_members(draft, versions, policies)
@@ -47,18 +48,14 @@ class Folder:
             notes=[problems.PASSED_OVER(field=name) for name in passed],
         )
 
-    def _allowing_for_joins(self, policies: Policies, rows: list[Claim]) -> Policies:
-        """Look-alikes that a person has joined differ in names and keys. The first row's stay."""
-        level = rows[0].level
-        memory = self.identities.memories.get(level.entity.label)
+    def _join_among(self, rows: list[Claim]) -> int | None:
+        """The answer by which a person has joined some of these rows, which were look-alikes."""
+        memory = self.identities.memories.get(rows[0].level.entity.label)
         if not (memory and memory.joined):
-            return policies
+            return None
         given = {strongest(self.identities.reference(claim)) for claim in rows if claim.reference}
-        if len(given) < 2 or memory.joined.isdisjoint(given):
-            return policies
-        names = [name for name, kind in level.entity.lookalikes.items() if kind in ("name", "person")]
-        undecided = (name for name in (*names, *level.keyset.fields) if policies.of(name) == Policy())
-        return replace(policies, by_field={**policies.by_field, **dict.fromkeys(undecided, Policy("first"))})
+        answers = [memory.joined[value] for value in given if value in memory.joined]
+        return max(answers) if answers and len(given) > 1 else None
 
     def fold_links(self, pool: list[Claim], record: Record, takes: Mapping[str, Claim] = NOTHING) -> Draft:
         """For the claims of links, whose keys may be spelt in several ways, and where no blank ever wins."""
@@ -164,6 +161,14 @@ def singles(claim: Claim) -> Values:
 def _picked(policies: Policies, name: str, versions: list[Version]) -> list[Any]:
     policy = policies.of(name)
     return [v.origin for v in ([pick(versions, policy, policies.sort)] if policy.picks_row else versions)]
+
+
+def _first_names(offers: Mapping[Claim, Values], policies: Policies) -> dict[str, Claim]:
+    """Joined look-alikes differ in names and keys. Unless a policy decides, the first row does."""
+    level = next(iter(offers)).level
+    names = [name for name, kind in level.entity.lookalikes.items() if kind in ("name", "person")]
+    undecided = [name for name in (*names, *level.keyset.fields) if policies.of(name) == Policy()]
+    return {name: claim for claim in reversed(list(offers)) for name in undecided if name in offers[claim]}
 
 
 def _with_clearings(draft: Draft, chosen: list[Claim], others: Iterable[Claim]) -> Draft:

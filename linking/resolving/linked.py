@@ -136,7 +136,8 @@ class LinkPlanner:
 
     def _ids_given(self, claim: Claim) -> list[Key]:
         pairs = zip(claim.level.keyset.keys, self.identities.reference(claim), strict=True)
-        return [key for key, value in pairs if value and not key.indexed]
+        ids = [key for key, value in pairs if value and not key.indexed]
+        return [key for key in ids if key.is_feed_id] if claim.level.gives_code else ids
 
     def _draft_of(
         self, claim: Claim, record: Record, pool: list[Claim], *, is_new: bool

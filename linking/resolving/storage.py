@@ -1,8 +1,12 @@
 """Which of a job's tables can be written in bulk."""
 
+from typing import Any
+
+from django.db.models import ManyToOneRel
+
 from linking import index
-from linking.entities import Entity
 from linking.resolving import members
+from linking.resolving.claims import Level
 from linking.resolving.context import Context
 from linking.tables import BulkTable, SavingTable, Table, has_clean, saves_plainly
 from linking.tables.behaviour import taking_copy
@@ -34,15 +38,20 @@ class Storage:
         """What is written is what is stored, so the journal and the index need not read it back."""
         given = (level.entity.get_field(name) for level in context.levels for name in level.defaults)
         fields = [*given, *(root.entity.model._meta.concrete_fields if hooked else ())]
-        self.defers_checks = any(map(_defers_checks, entities)) or any(one.is_relation for one in fields)
+        self.defers_checks = any(map(_defers_checks, context.levels)) or any(f.is_relation for f in fields)
         """A rule would be checked only at COMMIT, and take the whole chunk with the one bad row."""
 
     def go_row_by_row(self) -> None:
         self.row_by_row, self.exact = True, False
 
 
-def _defers_checks(entity: Entity) -> bool:
-    return any(getattr(constraint, "deferrable", None) for constraint in entity.model._meta.constraints)
+def _defers_checks(level: Level) -> bool:
+    """For a deferred constraint, and for a field that rows point at by ``to_field``."""
+    meta = level.entity.model._meta
+    pointers: Any = (one for one in meta.get_fields(include_hidden=True) if isinstance(one, ManyToOneRel))
+    targets = {one.field.target_field.name for one in pointers} - level.id_fields
+    may_change = level.on_existing == "update" and not targets.isdisjoint({*level.columns, *level.links})
+    return may_change or any(getattr(constraint, "deferrable", None) for constraint in meta.constraints)
 
 
 def _knows_result(table: Table, pending: index.Pending) -> bool:

@@ -112,15 +112,24 @@ def standing_answers() -> QuerySet[Answer]:
 
 def withdraw(question_id: int, *, by: str = "") -> None:
     """Forget a question's answer, so that the next file asks again. What it imported stays."""
-    given = standing_answers().filter(question_id=question_id)
 
     def work() -> int:
+        given = standing_answers().filter(question__in=_with_later_joins(question_id))
         for one in given:
             bindings.forget(one.cause)
         return given.update(withdrawn_at=timezone.now(), withdrawn_by=by)
 
     if not lock.write("withdrawing an answer", work):
         raise Refused(msg("Question %(question)s has no remembered answer.", question=question_id))
+
+
+def _with_later_joins(question_id: int) -> list[int]:
+    """A later join of a joined record has repeated what this one said, so it cannot stand without it."""
+    joins, questions = standing_answers().filter(detail__has_key=JOINED, cover=Cover.VALUE), [question_id]
+    for earlier in questions:
+        later = joins.filter(question__gt=earlier, anchor__in=joins.filter(question=earlier).values("anchor"))
+        questions += set(later.values_list("question", flat=True)).difference(questions)
+    return questions
 
 
 def _open_questions(ids: Sequence[int], action: str) -> list[Question]:
@@ -209,7 +218,7 @@ def topics_of(claims: Iterable[Claim]) -> list[dict[str, Any]]:
         values = {name: value for name, value in claim.values.items() if name in keys.fields}
         question = Ask(keys, about, Question.Kind.AMBIGUOUS, reference, values).as_question()
         topic = found.setdefault(about, {name: getattr(question, name) for name in TOPIC} | {BY_LINK: True})
-        topic[BY_LINK] &= bool(claim.level.path)
+        topic[BY_LINK] &= bool(claim.level.path) and claim.level.on_existing != "update"
         topic.setdefault("fingerprint", None if reference else claim.bound_under())
     return list(found.values())
 

@@ -62,7 +62,9 @@ class Command(base.Command):
         standing = review.standing_answers()
         answers = standing if scope is None else standing.filter(scope=scope)
         listed = [wording.describe_answer(answer) for answer in answers.order_by("pk")]
-        text = "\n".join(map(wording.answer_text, listed))
+        text = "\n".join(
+            dict.fromkeys(map(wording.answer_text, listed))
+        )  # a join has an answer for each spelling
         return base.Reply(listed, text or msg("No remembered answers."))
 
     def reply_withdraw(self, question: int, **options: Any) -> base.Reply:

@@ -1,8 +1,11 @@
 """New records that resemble another: counted, shown in the preview, joined, and listed afterwards."""
 
+from unittest import mock
+
 import pytest
 from django.utils import translation
 
+from importer import Link
 from importer.crm.models import Company, Contact
 from importer.runs import lookalikes
 from importer.runs.summary import summarise
@@ -12,6 +15,7 @@ from linking.entities import entity_for
 from tests.factories import CompanyFactory, ContactFactory
 from tests.importer.admin.clerk import url
 from tests.imports import link, load, outcomes, stored
+from tests.orderapp.imports import resource
 
 pytestmark = pytest.mark.django_db
 
@@ -184,3 +188,34 @@ def test_a_keyless_row_is_known_again_after_its_links_key_became_an_organisation
     Contact.objects.update(first_name="Edited")
     lock.write("test", lambda: index.rebuild(entity))
     assert "created" not in outcomes(load("contacts", file[0], *reversed(file[1:])))
+
+
+def test_a_later_join_of_the_same_records_is_taken_back_with_the_first(clerk):
+    clerk.upload(Contact, *rows("Acme Corp/", "Acme Ltd/", "Acme/")).preview()
+    join(clerk, "Acme Corp", "Acme Ltd")
+    join(clerk, "Acme Corp", "Acme")
+    clerk.post(url("unjoin", clerk.run), question=min(dict(clerk.page.context["joins"])))
+    assert not review.standing_answers()
+    assert link("Acme Corp/", "Acme Ltd/").links["company"]["created"] == 2
+
+
+def test_the_name_that_a_join_passed_over_is_not_written_back(clerk):
+    clerk.upload(Company, "name,city", "Acme Corp,Oslo", "Acme,Oslo").preview()
+    join(clerk, "Acme Corp", "Acme")
+    clerk.confirm()
+    assert outcomes(load("companies", "name,city", "Acme,Rome")) == {"updated": 1}
+    assert stored(Company, "name", "city") == [("Acme Corp", "Rome")]
+
+
+def test_a_join_holds_for_a_link_that_updates():
+    acme = CompanyFactory(name="Acme Corp", website="")
+    updating = resource(
+        "Updating", Contact, "email company", company=Link(name="company", on_existing="update")
+    )
+    lines = "email,company", "a@x.example,Acme"
+    with mock.patch.object(lookalikes.review, "topics_of", wraps=review.topics_of) as topics_of:
+        load(updating, *lines, dry_run=True)
+    review.join(
+        entity_for(Company), "", review.topics_of(*topics_of.call_args.args), name="Acme", record=acme.pk
+    )
+    assert (outcomes(load(updating, *lines)), stored(Contact, "company")) == ({"created": 1}, [acme.pk])

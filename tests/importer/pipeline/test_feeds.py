@@ -328,6 +328,16 @@ def test_an_export_has_the_feeds_ids_and_imports_again():
     assert outcomes(load(Directory, *lines)) == {"unchanged": 2}
 
 
+def test_after_an_unmerge_a_link_by_id_goes_to_the_record_that_is_back():
+    feed(Payroll, *staff(1, 2))
+    merged = merge(*Employee.objects.order_by("pk"))
+    desks = resource("Desks", Desk, "name user", Feed("desks"), user=Link(feed={"payroll": "no"}))
+    load(desks, "name,no", "A,2")
+    assert stored(Desk, "user__name") == ["M1"]
+    merging.unmerge(merged)
+    assert (outcomes(load(desks, "name,no", "A,2")), stored(Desk, "user__name")) == ({"updated": 1}, ["M2"])
+
+
 def test_for_delete():
     load(Leavers, "email,name,left", "a@x.example,A,", "b@x.example,B,")
     Desk.objects.create(user=Employee.objects.get(name="B"))

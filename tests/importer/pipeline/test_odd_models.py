@@ -6,9 +6,11 @@ import pytest
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
+from importer import Link
 from linking import Refused
 from linking.models import Question
 from tests.imports import errors, index_is_right, load, outcomes, stored
+from tests.mergeapp.models import Ground
 from tests.oddapp import resources
 from tests.oddapp.models import (
     Atlas,
@@ -26,6 +28,7 @@ from tests.oddapp.models import (
     Writer,
 )  # fmt: skip
 from tests.oddapp.resources import BookResource
+from tests.orderapp.imports import resource
 
 pytestmark = pytest.mark.usefixtures("writer")
 
@@ -241,3 +244,29 @@ def test_many_rows_that_break_constraints_are_found_at_once_and_as_one_by_one(se
             transaction.set_rollback(True)
     assert results[0] == results[1]
     assert len({message for _, _, message in results[0][0]}) == 2
+
+
+def test_a_value_that_rows_point_at_cannot_change():
+    shelves = resource("Shelves", Shelf, "id label")
+    used, free = Shelf.objects.create(label="A"), Shelf.objects.create(label="B")
+    Book.objects.create(isbn="1", shelf=used)
+    run = load(shelves, "id,label", f"{used.pk},C", f"{free.pk},D")
+    assert (outcomes(run), stored(Shelf, "label")) == ({"updated": 1, "rejected": 1}, ["A", "D"])
+
+
+def test_a_link_creates_a_record_with_the_code_that_is_its_primary_key():
+    books = resource("Books", Book, "isbn country", country=Link(code="code", name="country"))
+    lines = "isbn,code,country", "1,NO,Norway", "2,NO,Norway"
+    assert (outcomes(load(books, *lines)), stored(Country, "code", "name")) == (
+        {"created": 2},
+        [("NO", "Norway")],
+    )
+    by_id = resource("Books", Book, "isbn country", country=Link(pk="code", name="country"))
+    assert outcomes(load(by_id, "isbn,code,country", "3,SE,Sweden")) == {"rejected": 1}
+
+
+def test_a_primary_key_that_is_a_link_to_a_new_record():
+    grounds = resource("Grounds", Ground, "club seats", club=Link(name="club"))
+    for outcome in ("created", "unchanged"):
+        assert outcomes(load(grounds, "club,seats", "Tern,5", "Brio,7")) == {outcome: 2}
+    assert stored(Ground, "club__name", "seats") == [("Brio", 7), ("Tern", 5)]
