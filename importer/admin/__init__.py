@@ -7,4 +7,4 @@ from linking.admin import visible
 
 __all__ = ["LinkedImportMixin", "RunAdmin"]
 
-visible.holder = HeldRows()
+visible.held_rows = HeldRows()

@@ -39,7 +39,7 @@ def runs(viewer: Viewer) -> QuerySet[Run]:
     return found.filter(any_of(_of(viewer, model, own) for model in importable(viewer)))
 
 
-def followed(viewer: Viewer) -> QuerySet[Any]:
+def with_status(viewer: Viewer) -> QuerySet[Any]:
     """The same runs, each with ``is_stalled`` and ``is_undoing``."""
     undoing = jobs.background(UNDO).filter(subject=Cast(OuterRef("pk"), TextField()), state__in=Run.ACTIVE)
     return runs(viewer).annotate(is_stalled=Run.stalled(), is_undoing=Exists(undoing))
@@ -47,7 +47,7 @@ def followed(viewer: Viewer) -> QuerySet[Any]:
 
 def listed(viewer: Viewer) -> QuerySet[Any]:
     """A confirmed preview only leads on to its run."""
-    return followed(viewer).filter(draft__confirmed=None)
+    return with_status(viewer).filter(draft__confirmed=None)
 
 
 @once_per_request
@@ -73,7 +73,7 @@ def _reachable(model: type[Model]) -> list[type[Model]]:
     return found
 
 
-def has_whole_feeds(viewer: Viewer, model: type[Model]) -> bool:
+def may_use_feeds(viewer: Viewer, model: type[Model]) -> bool:
     """A feed's ids and its snapshots span a model and scope, so they are for those who see all of that."""
     return sees_others(viewer, entity_or_plain(model))
 
@@ -148,24 +148,24 @@ class AdminAccess(Access):
     def check(self) -> None:
         is_allowed = self.model in importable(self.viewer)
         if self.run.options.get("snapshot") or self.run.options.get("feed"):
-            is_allowed = is_allowed and has_whole_feeds(self.viewer, self.model)
+            is_allowed = is_allowed and may_use_feeds(self.viewer, self.model)
         if not (is_allowed and runs(self.viewer).filter(pk=self.run.pk).exists()):
             name, nouns = self.viewer.name, self.model._meta.verbose_name_plural
             raise Refused(msg("%(name)s may no longer import these %(nouns)s.", name=name, nouns=nouns))
 
     def may(self, action: str, model: type[Model]) -> bool:
-        return self.viewer.may(action, self._face(model))
+        return self.viewer.may(action, self._as_registered(model))
 
     def visible(self, model: type[Model]) -> QuerySet[Any] | None:
-        face = self._face(model)
-        if self.viewer.model_admin(face) is None or self.viewer.sees_all(face):
+        registered = self._as_registered(model)
+        if self.viewer.model_admin(registered) is None or self.viewer.sees_all(registered):
             return None  # the run's scope still applies
-        return self.viewer.records(face)
+        return self.viewer.records(registered)
 
     def hook_arguments(self) -> dict[str, Any]:
         return {"user": self.viewer.user}
 
-    def _face(self, model: type[Model]) -> type[Model]:
+    def _as_registered(self, model: type[Model]) -> type[Model]:
         """A file that came through a proxy's admin has that admin's limits."""
         return self.model if model._meta.concrete_model is self.model._meta.concrete_model else model
 

@@ -50,7 +50,7 @@ def statuses(viewer: Viewer) -> list[FeedStatus]:
     They are read from the runs, since a feed whose first file was refused has no ``FeedState``.
     """
     same = [F(name) for name in SAME_FEED]
-    runs = access.followed(viewer).filter(options__dry_run=False).exclude(feed="")
+    runs = access.with_status(viewer).filter(options__dry_run=False).exclude(feed="")
     runs = runs.annotate(
         place=Window(RowNumber(), same, "-pk"),
         done_at=Window(Max("finished_at", filter=Q(state=Run.State.DONE)), same),
@@ -76,7 +76,7 @@ def page(viewer: Viewer) -> HttpResponse:
             "records": pages.plural_name(access.model_of(status.last)),
             "tenant": "" if viewer.is_tenant else access.tenant_name(status.last),
             "every": timesince(now - status.every, now) if status.every else "",
-            "error": pages.plain(status.last.error_message) if status.has_failed else "",
+            "error": pages.for_page(status.last.error_message) if status.has_failed else "",
             "runs": list(map(_line, status.runs)),
         }
         for status in statuses(viewer)

@@ -111,7 +111,7 @@ class ColumnsForm(forms.Form):
         for name, column in self.constants.items():
             initial = self.options.set.get(column)
             self.fields[name] = forms.CharField(label=self.labels[column], required=False, initial=initial)
-        self.feed = _feed_fields(schema, names) if access.has_whole_feeds(viewer, schema.model) else {}
+        self.feed = _feed_fields(schema, names) if access.may_use_feeds(viewer, schema.model) else {}
         self.fields |= self.feed
 
     def name_of(self, at: int) -> str:
@@ -198,7 +198,7 @@ class ColumnsForm(forms.Form):
         try:
             self.options = self.options if self.errors else self._options(self.cleaned_data)
         except Refused as error:
-            self.add_error(None, pages.plain(message_of(error)))
+            self.add_error(None, pages.for_page(message_of(error)))
 
     def _column_faults(self) -> Iterator[tuple[str | None, str]]:
         hooks = Hooks(self.schema.resource, self.schema, {})

@@ -10,13 +10,14 @@ from django.db.models import Aggregate, Count, Exists, Model, OuterRef, QuerySet
 
 from importer.admin.access import runs
 from importer.declarations import schema_of
+from importer.held import Waits
 from importer.models import HeldRow, Run, Source
 from importer.options import Options
 from importer.reading import load_cells
 from importer.runs.inputs import resource_of
 from linking import db
 from linking.admin.access import Viewer
-from linking.admin.visible import Holder, Offer
+from linking.admin.visible import HeldRowsBase, RowValues
 from linking.errors import Refused
 from linking.models import Question
 from linking.resolving.decisions import BY_LINK
@@ -26,10 +27,8 @@ from linking.values import is_blank
 SHOWN_ROWS = 8
 MOST_OFFERS = 1_000  # rows that are compared with a record before they are linked to it
 
-Waits = HeldRow.questions.through
 
-
-class HeldRows(Holder):
+class HeldRows(HeldRowsBase):
     def visible(self, viewer: Viewer, questions: QuerySet[Question], run: int | None) -> QuerySet[Question]:
         """A question quotes the file that first raised it, and its answer imports every run's rows."""
         waits = db.rows_of(Waits).values("question")
@@ -53,11 +52,11 @@ class HeldRows(Holder):
         first = held.filter(pk__in=once.values("pk")).order_by("run", "file", "number")[:SHOWN_ROWS]
         return [_sample(viewer, source, rows) for source, rows in _by_source(first).items()]
 
-    def offers(self, questions: Collection[Question]) -> list[Offer]:
+    def row_values(self, questions: Collection[Question]) -> list[RowValues]:
         waits = db.filter_in(db.rows_of(Waits), "question", [question.pk for question in questions])
         waits = waits.order_by("heldrow").select_related("heldrow", "question")[:MOST_OFFERS]
         readers = {(s.run_id, s.position): _Reader(s) for s in _by_source([wait.heldrow for wait in waits])}
-        return [readers[w.heldrow.run_id, w.heldrow.file].offer(w.heldrow, w.question) for w in waits]
+        return [readers[w.heldrow.run_id, w.heldrow.file].values(w.heldrow, w.question) for w in waits]
 
     def settled_rows(self, viewer: Viewer) -> int:
         return settled(runs(viewer)).count()
@@ -74,17 +73,19 @@ class _Reader:
             self.columns = {name: source.columns.get(schema.column_of(name)) for name in names}
             self.updated = {r.entity.label for r in schema.links.values() if r.level.on_existing == "update"}
 
-    def offer(self, row: HeldRow, question: Question) -> Offer:
+    def values(self, row: HeldRow, question: Question) -> RowValues:
         if row.entity != question.entity or BY_LINK in question.detail:
             fields = entity_of(question.entity).model._meta.concrete_fields
             values = ((f.name, question.values.get(f.name)) for f in fields if not f.is_relation)
-            return Offer({n: str(v) for n, v in values if not is_blank(v)}, question.entity in self.updated)
+            return RowValues(
+                {n: str(v) for n, v in values if not is_blank(v)}, question.entity in self.updated
+            )
         cells, texts = load_cells(row.cells), dict[str, str]()
         for name, at in self.columns.items():
             if at is not None and at < len(cells):
                 text = "" if cells[at].strip() in self.options.empty else cells[at].strip()
                 texts |= {name: text} if text or self.options.blank == "clear" else {}
-        return Offer(texts, self.options.on_existing == "update")
+        return RowValues(texts, self.options.on_existing == "update")
 
 
 def settled(among: QuerySet[Run]) -> QuerySet[HeldRow]:

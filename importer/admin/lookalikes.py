@@ -56,7 +56,7 @@ def join(viewer: Viewer, run: Run) -> HttpResponse:
     entity, other = registry[note.data["entity"]], note.data["others"][place]
     topics, new = _topics(note.data, other), note.data["name"]
     if "record" in other:
-        [record] = records.chosen(viewer, entity, [other["record"]])
+        [record] = records.get_or_refuse(viewer, entity, [other["record"]])
         name = name_with_id(record)
         # The answer lets a row overwrite the record. A link fills its blanks only as the run's access allows.
         if not all(topic[BY_LINK] for topic in topics):
@@ -78,7 +78,7 @@ def joins(viewer: Viewer, run: Run) -> Iterator[tuple[int, str]]:
     """This preview's joins: each one's question, and what it has made one."""
     made = review.standing_answers().filter(question__in=drafts.joins(run)).select_related("question")
     answers = list(made.order_by("question").distinct("question"))
-    stored = records.follow(viewer, ((answer.entity, answer.record) for answer in answers))
+    stored = records.fetch_current(viewer, ((answer.entity, answer.record) for answer in answers))
     for answer in answers:
         record, name = stored.get((answer.entity, answer.record)), name_of(answer)
         yield answer.question_id, f"{name} → {name_with_id(record)}" if record else name

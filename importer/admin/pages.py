@@ -82,7 +82,7 @@ def option_in(message: Message) -> str | None:
     return next((name for name in LABELS if flag(name) == message.params.get("option")), None)
 
 
-def plain(message: Message, model: type[Model] | None = None) -> str:
+def for_page(message: Message, model: type[Model] | None = None) -> str:
     """Its words, with the form's label in place of the command's option, and a field's of its name."""
     if message.code == TOO_MANY().code:
         return str(TOO_MANY_UNSEEN(**message.params))
@@ -95,7 +95,7 @@ def plain(message: Message, model: type[Model] | None = None) -> str:
 
 
 def phase(run: Any) -> str:
-    """The state, made finer. The run comes from ``access.followed``."""
+    """The state, made finer. The run comes from ``access.with_status``."""
     if run.is_undoing and not run.undone_at:
         return "undoing"
     if run.state == Run.State.RUNNING:
@@ -103,7 +103,7 @@ def phase(run: Any) -> str:
     return "draft" if run.dry_run and run.state != Run.State.QUEUED else str(run.state)
 
 
-def tally(run: Run) -> str:
+def counts_text(run: Run) -> str:
     """Such as "12 created, 3 held"."""
     return ", ".join(outcome_counts(run.counts | {"retired": run.retired, "restored": run.restored}))
 

@@ -15,7 +15,7 @@ from importer.models import UNDO, Note, Run
 from importer.registry import resource_named
 from importer.runs.lookalikes import unchecked
 from linking import db, jobs, messages
-from linking.admin import Viewer, records
+from linking.admin import Viewer, kept, records
 from linking.admin.base import paged
 from linking.admin.visible import questions
 from linking.entities import entity_or_plain
@@ -88,7 +88,7 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         "differs": any(tab.kind == DIFFERING for tab in tabs),
         "retiring": _retiring(run, model) if run.retired and run.options.get("snapshot") else "",
         **_open_tab(viewer, run, tabs),
-        "error": pages.plain(run.error_message),
+        "error": pages.for_page(run.error_message),
         "questions": asked,
         "is_settled": run.held and not asked and held.settled(db.rows_of(Run).filter(pk=run.pk)).exists(),
         "questions_url": viewer.url("linking_question_changelist"),
@@ -201,7 +201,7 @@ def _described(viewer: Viewer, tab: Tab, items: list[Any]) -> Iterable[dict[str,
     if tab.kind == Kind.RESEMBLING:
         return lookalikes.in_words(viewer, listed)
     if tab.kind == Kind.KEPT:  # by an undo, or else by the run itself
-        by_undo = iter(records.describe_kept(viewer, [data for data in listed if "model" in data]))
+        by_undo = iter(kept.describe(viewer, [data for data in listed if "model" in data]))
         return (next(by_undo) if "model" in data else _in_words(data, tab.model) for data in listed)
     if tab.model and viewer.may("view", tab.model):
         for data in (data for data in listed if data.get("record")):
@@ -230,9 +230,9 @@ def _in_words(data: dict[str, Any], model: type[Model] | None) -> dict[str, Any]
     if isinstance(data.get("name"), dict):  # a question's title
         data["name"] = messages.load(data["name"])
     if "message" in data:
-        data["message"] = pages.plain(messages.load(data["message"]), model)
+        data["message"] = pages.for_page(messages.load(data["message"]), model)
     for error in data.get("errors", ()):
-        error["message"] = pages.plain(messages.load(error["message"]))
+        error["message"] = pages.for_page(messages.load(error["message"]))
     return data
 
 
@@ -262,7 +262,11 @@ class Changes:
 def _from_journal(viewer: Viewer, model: type[Model], changes: Sequence[Change]) -> Iterator[dict[str, Any]]:
     """Like a preview's notes. It has only the viewer's records, and the fields that their admin shows."""
     meta, sees_all = model._meta, viewer.sees_all(model)
-    stored = {} if meta.is_composite_pk else records.follow(viewer, ((meta.label, c.record) for c in changes))
+    stored = (
+        {}
+        if meta.is_composite_pk
+        else records.fetch_current(viewer, ((meta.label, c.record) for c in changes))
+    )
     shown = records.shown_names(viewer, entity_or_plain(model), next(iter(stored.values()), None))
     fields = (field for field in (*meta.concrete_fields, *meta.many_to_many) if field.name in shown)
     columns = [list(_column(viewer, field, changes)) for field in fields]

@@ -34,10 +34,10 @@ STAGES = {
     "writing": _("Storing the rows"),
 }
 _CONFIRMED = Q(draft__isnull=True)
-PHASES = {
-    "draft": (_("Not confirmed"), ~_CONFIRMED),
+FILTERS = {
+    "draft": (pages.PHASES["draft"], ~_CONFIRMED),
     "active": (_("Under way"), _CONFIRMED & Q(state__in=["queued", "running"], is_stalled=False)),
-    "stalled": (_("Stalled"), _CONFIRMED & Q(is_stalled=True)),
+    "stalled": (pages.PHASES["stalled"], _CONFIRMED & Q(is_stalled=True)),
     **{
         state: (pages.PHASES[state], _CONFIRMED & Q(state=state))
         for state in ("done", "stopped", "failed", "undone")
@@ -91,7 +91,7 @@ def _status(run: Run) -> dict[str, Any]:
         "view": f"{phase} {run.state} {is_taken}",
         "stage": STAGES.get(run.stage or "reading", run.stage),
         "percent": int(run.progress * 100),
-        "counts": pages.tally(run),
+        "counts": pages.counts_text(run),
     }
 
 
@@ -130,7 +130,7 @@ def rejects(viewer: Viewer, run: Run) -> HttpResponseBase:
 
 def _of_run(name: str, page: Callable[[Viewer, Run], HttpResponseBase], methods: list[str]) -> Route:
     def view(viewer: Viewer, pk: int) -> HttpResponseBase:
-        return page(viewer, get_object_or_404(access.followed(viewer).prefetch_related("sources"), pk=pk))
+        return page(viewer, get_object_or_404(access.with_status(viewer).prefetch_related("sources"), pk=pk))
 
     return "<int:pk>/" if name == "change" else f"<int:pk>/{name}/", name, view, methods
 
@@ -154,10 +154,10 @@ class InPhase(admin.SimpleListFilter):
     parameter_name = "phase"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return [(name, str(label)) for name, (label, _) in PHASES.items()]
+        return [(name, str(label)) for name, (label, _) in FILTERS.items()]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        return queryset.filter(PHASES[name][1]) if (name := str(self.value())) in PHASES else queryset
+        return queryset.filter(FILTERS[name][1]) if (name := str(self.value())) in FILTERS else queryset
 
 
 @admin.register(Run)
@@ -205,7 +205,7 @@ class RunAdmin(PagesAdmin):
 
     @admin.display(description=_("Rows"))
     def rows(self, run: Run) -> str:
-        return "" if run.dry_run or run.rolled_back else pages.tally(run)
+        return "" if run.dry_run or run.rolled_back else pages.counts_text(run)
 
     @admin.display(description=_("Started"), ordering="created_at")
     def started(self, run: Run) -> str:
@@ -220,5 +220,5 @@ class RunAdmin(PagesAdmin):
         return bool(viewer.user.is_active and (viewer.user.is_superuser or access.importable(viewer)))
 
     def refuse(self, viewer: Viewer, error: Refused, **arguments: Any) -> HttpResponseRedirect | None:
-        viewer.tell(pages.plain(message_of(error)), messages.ERROR)
+        viewer.tell(pages.for_page(message_of(error)), messages.ERROR)
         return pages.to_run(viewer, Run(**arguments)) if viewer.request.method == "POST" else None

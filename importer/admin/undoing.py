@@ -14,7 +14,7 @@ from importer import tasks, undo
 from importer.admin import access, pages, report
 from importer.models import REHEARSAL, Run
 from linking import jobs
-from linking.admin import Viewer, records
+from linking.admin import Viewer, kept, records
 from linking.errors import Refused
 from linking.history import journal
 from linking.messages import msg, nmsg, noop
@@ -35,32 +35,34 @@ class UndoAccess(access.AdminAccess):
 
     def check(self) -> None:
         is_visible = access.runs(self.viewer).filter(pk=self.run.pk).exists()
-        if not is_visible or _lacks(self.viewer, self.run):
+        if not is_visible or _refusal(self.viewer, self.run):
             raise Refused(msg("%(name)s may no longer undo this import.", name=self.viewer.name))
 
 
-def _lacks(viewer: Viewer, run: Run) -> str:
+def _refusal(viewer: Viewer, run: Run) -> str:
     """Why the viewer may not undo the run, or ""."""
     needs = [(action, model) for model, action in undo.needs(run)]
     if not (access.is_own(viewer, run) or all(viewer.sees_all(model) for _, model in needs)):
         return msg("This import may have reached records that you cannot see, so someone else must undo it.")
-    return viewer.lacks(needs, noop("To undo this import, you need permission to %(permissions)s."))
+    return viewer.missing_permissions(
+        needs, noop("To undo this import, you need permission to %(permissions)s.")
+    )
 
 
 def offer(viewer: Viewer, run: Run) -> dict[str, Any]:
     """For the run's page: whether it has the button, or what the viewer lacks for that."""
     if undo.obstacle(run):
         return {}
-    lacks = _lacks(viewer, run)
+    lacks = _refusal(viewer, run)
     return {"undo_lacks": lacks, "may_undo": not lacks and (run.held or journal.pages_of(run.cause).exists())}
 
 
 def page(viewer: Viewer, run: Run) -> HttpResponse:
-    if _lacks(viewer, run):
+    if _refusal(viewer, run):
         raise PermissionDenied
     obstacle = undo.obstacle(run)
     if viewer.request.method != "POST":
-        context = {"obstacle": obstacle} if obstacle else _forecast(viewer, run)
+        context = {"obstacle": obstacle} if obstacle else _preview(viewer, run)
         title = msg("Undo run %(run)s?", run=run.pk)
         return pages.render_run(viewer, run, "undo", None, title=title, **context)
     if obstacle:
@@ -74,7 +76,7 @@ def page(viewer: Viewer, run: Run) -> HttpResponse:
     return pages.to_run(viewer, run)
 
 
-def _forecast(viewer: Viewer, run: Run) -> dict[str, Any]:
+def _preview(viewer: Viewer, run: Run) -> dict[str, Any]:
     later = access.runs(viewer).filter(pk__gt=run.pk, entity=run.entity, scope=run.scope, unchanged__gt=0)
     # Any edit can outdate a check's result, so only the page that has just asked for it shows that.
     checks = jobs.background(REHEARSAL, [run.pk]).exclude(finished_at__lt=timezone.now() - CHECK_LASTS)
@@ -83,7 +85,7 @@ def _forecast(viewer: Viewer, run: Run) -> dict[str, Any]:
         "effects": list(_effects(viewer, run)),
         "relying": later.filter(undone_at=None, rolled_back=False).count(),
         "job": check,
-        "notes": records.describe_kept(viewer, check.result["first"]) if check and check.result else [],
+        "notes": kept.describe(viewer, check.result["first"]) if check and check.result else [],
     }
 
 

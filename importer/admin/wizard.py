@@ -138,7 +138,7 @@ def _refusal(run: Run, form: ColumnsForm) -> dict[str, Any]:
     option = pages.option_in(run.error_message)
     if option:
         form.fields[option].widget.attrs |= {"autofocus": True, "aria-invalid": "true"}
-    return {"refusal": pages.plain(run.error_message), "refused_option": option}
+    return {"refusal": pages.for_page(run.error_message), "refused_option": option}
 
 
 def confirm(viewer: Viewer, preview: Run) -> HttpResponse:

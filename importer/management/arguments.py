@@ -1,11 +1,9 @@
 """The options of every command that reads files."""
 
 from argparse import ArgumentParser
-from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
-from importer.reading.options import CHOICES, ReadOptions, flag
+from importer.reading.options import CHOICES, flag
 from linking.messages import msg
 
 
@@ -26,8 +24,3 @@ def add_reading_arguments(parser: ArgumentParser) -> None:
     choice("duration", msg("Whether 1:30 is 90 minutes or 90 seconds."))
     choice("decimal", msg("The decimal mark: '.' or ','."), metavar="MARK")
     add("--phone-region", metavar="REGION", help=msg("The country of phone numbers without a +, such as US."))
-
-
-def read_options(options: Mapping[str, Any]) -> ReadOptions:
-    """The ``ReadOptions`` among a command's parsed options."""
-    return ReadOptions(**{field.name: options.get(field.name) for field in fields(ReadOptions)})

@@ -32,7 +32,7 @@ Resembling = dict[int, list[Resemblance]]  # by a new record's position, best fi
 
 
 @dataclass
-class _Foreseen:
+class _NewRecord:
     """A record that a preview would create, with all that the rows say of it."""
 
     level: Level
@@ -62,7 +62,7 @@ class Lookalikes:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.new: dict[Entity, dict[New, _Foreseen]] = {
+        self.new: dict[Entity, dict[New, _NewRecord]] = {
             level.entity: {} for level in job.context.levels if level.entity.lookalikes
         }
 
@@ -73,7 +73,7 @@ class Lookalikes:
         for action in (*own, *map(plan.linked.__getitem__, fresh)) if self.new else ():
             new = self.new.get(action.level.entity)
             if new is not None and type(action.record) is New and action.outcome in STORED:
-                one = new.setdefault(action.record, _Foreseen(action.level))
+                one = new.setdefault(action.record, _NewRecord(action.level))
                 one.values = {**{n: v for n, v in action.values.items() if type(v) is not New}, **one.values}
                 one.claims |= dict.fromkeys(action.claims)
                 if len(new) > MOST_PREVIEWED:
@@ -89,7 +89,7 @@ class Lookalikes:
             lines += self._lines(entity, new, _each_pair_once(resembling))
         return lines, {lv.path: counts[lv.path] for lv in self.job.context.levels if lv.entity in self.new}
 
-    def _search(self, entity: Entity, new: list[_Foreseen]) -> Resembling:
+    def _search(self, entity: Entity, new: list[_NewRecord]) -> Resembling:
         context = self.job.context
         scope, rows = context.keysets[entity.label].scope, [one.values for one in new]
         seen = (
@@ -97,7 +97,7 @@ class Lookalikes:
         )
         return suggestions.resembling(entity, scope, rows, seen)
 
-    def _lines(self, entity: Entity, new: list[_Foreseen], resembling: Resembling) -> Iterator[Line]:
+    def _lines(self, entity: Entity, new: list[_NewRecord], resembling: Resembling) -> Iterator[Line]:
         scope = self.job.context.keysets[entity.label].scope
         pks = {one.record for found in resembling.values() for one in found}
         stored = db.rows_of(entity.model).in_bulk([pk for pk in pks if not isinstance(pk, suggestions.New)])

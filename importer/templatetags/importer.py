@@ -8,7 +8,7 @@ from django.db.models import Count, Q
 from django.utils import timezone
 
 from importer.admin import access, feeds
-from importer.admin.runs import PHASES
+from importer.admin.runs import FILTERS
 from importer.runs import summary
 from linking.admin import Viewer, waiting
 from linking.messages import grouped, verbatim
@@ -25,8 +25,8 @@ def import_dashboard(context: template.Context) -> dict[str, Any]:
     view = request.resolver_match.func if request.resolver_match else None
     viewer = Viewer.of(request, getattr(view, "admin_site", None))
     models = sorted(access.importable(viewer), key=lambda model: str(model._meta.verbose_name_plural))
-    counts = {name: Count("pk", filter=PHASES[name][1]) for name in ("active", "stalled", "draft")}
-    counts["failed"] = Count("pk", filter=PHASES["failed"][1] & Q(created_at__gte=timezone.now() - RECENT))
+    counts = {name: Count("pk", filter=FILTERS[name][1]) for name in ("active", "stalled", "draft")}
+    counts["failed"] = Count("pk", filter=FILTERS["failed"][1] & Q(created_at__gte=timezone.now() - RECENT))
     statuses = feeds.statuses(viewer)
     return {
         "waiting": waiting(viewer.request, viewer.site),

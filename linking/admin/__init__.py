@@ -41,7 +41,7 @@ def waiting(request: HttpRequest, site: admin.AdminSite | None = None) -> Waitin
     asked, scans = visible.questions(viewer), duplicates.last_scans(viewer)
     scanned, unscanned = [e for e in scans if scans[e]], [e for e in scans if not scans[e]]
     for entity in unscanned:
-        duplicates.scan_unasked(entity)
+        duplicates.request_scan_if_idle(entity)
     return Waiting(
         questions=asked.count(),
         rows=visible.rows_held(asked),

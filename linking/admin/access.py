@@ -73,8 +73,10 @@ class Viewer:
     @once_per_request
     def model_admin(self, model: type[Model]) -> "admin.ModelAdmin[Any] | None":
         """The model's own on this site, or else that of a proxy of it."""
-        faces = (face for face in self.site._registry if concrete(face) is concrete(model))
-        found = model if self.site.is_registered(model) else next(faces, None)
+        proxies = (
+            registered for registered in self.site._registry if concrete(registered) is concrete(model)
+        )
+        found = model if self.site.is_registered(model) else next(proxies, None)
         return self.site.get_model_admin(found) if found else None
 
     def may(self, action: str, model: type[Model], record: Model | None = None) -> bool:
@@ -101,7 +103,7 @@ class Viewer:
         if not self.may_all(model, *actions, record=record):
             raise PermissionDenied
 
-    def lacks(self, needs: Iterable[tuple[str, type[Model]]], sentence: str = NEEDS) -> str:
+    def missing_permissions(self, needs: Iterable[tuple[str, type[Model]]], sentence: str = NEEDS) -> str:
         """A sentence that names those of the actions on models that are not allowed. "" if all are."""
         nouns = defaultdict(set)
         for action, model in needs:

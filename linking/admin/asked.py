@@ -11,11 +11,11 @@ from django.core.exceptions import ValidationError
 from django.db.models import Model
 
 from linking import aliases, normalise, tasks
-from linking.admin import answers, records, visible
+from linking.admin import answering, records, visible
 from linking.admin.access import Viewer
 from linking.entities import Entity
 from linking.errors import Refused
-from linking.merging.fields import visible as not_hidden
+from linking.merging.fields import not_hidden
 from linking.messages import msg
 from linking.models import BackgroundJob, Question
 from linking.resolving.decisions import is_settled
@@ -28,7 +28,7 @@ SHOWN_TEXTS = 8  # of one field, where the rows differ
 
 
 @dataclass(frozen=True)
-class Asked:
+class ShownQuestion:
     """``candidates`` are the ids of those that still exist and that the viewer may see."""
 
     question: Question
@@ -63,7 +63,7 @@ class Asked:
         return self.job is not None and self.job.is_under_way
 
 
-def describe(viewer: Viewer, questions: Sequence[Question]) -> list[Asked]:
+def describe(viewer: Viewer, questions: Sequence[Question]) -> list[ShownQuestion]:
     """A few queries for each entity, however many questions there are."""
     ids, fitting = defaultdict[str, set[str]](set), {}
     with suppress(Refused):  # the index is out of reach, so the candidates stay as they were
@@ -72,14 +72,14 @@ def describe(viewer: Viewer, questions: Sequence[Question]) -> list[Asked]:
     for question in questions:
         ids[question.entity].update(question.candidates, candidates[question.pk])
     now = {label: aliases.survivors(entity_of(label), named) for label, named in ids.items()}
-    seen = {label: records.seen(viewer, entity_of(label), pks.values()) for label, pks in now.items()}
+    seen = {label: records.visible_pks(viewer, entity_of(label), pks.values()) for label, pks in now.items()}
     begun = tasks.answer_jobs()
 
-    def one(question: Question) -> Asked:
+    def one(question: Question) -> ShownQuestion:
         label = question.entity
         left = {now[label][record] for record in candidates[question.pk] if record in now[label]}
         settled, job = is_settled(question, now[label]), begun.get(question.pk)
-        return Asked(
+        return ShownQuestion(
             question, entity_of(label), sorted(left & seen[label]), bool(left - seen[label]), settled, job
         )
 
@@ -91,7 +91,7 @@ class Comparison:
 
     def __init__(self, viewer: Viewer, questions: Sequence[Question]) -> None:
         self.viewer, self.questions, self.entity = viewer, questions, entity_of(questions[0].entity)
-        self.offers = visible.holder.offers(questions)
+        self.rows = visible.held_rows.row_values(questions)
 
     @cached_property
     def in_file(self) -> dict[str, str]:
@@ -99,7 +99,7 @@ class Comparison:
         if len(self.questions) > 1:
             return {}
         texts = defaultdict(set)
-        for name, text in (item for offer in self.offers for item in offer.texts.items() if item[1]):
+        for name, text in (item for row in self.rows for item in row.texts.items() if item[1]):
             texts[name].add(text)
         return self._key_values() | {
             name: " / ".join(sorted(some)[:SHOWN_TEXTS]) for name, some in texts.items()
@@ -138,7 +138,7 @@ class Comparison:
                 ],
                 "uses": used.get(record.pk, []),
                 "is_hidden": record.pk not in linkable,
-                "may_link": all(answers.may_link(viewer, one, record) for one in self.questions),
+                "may_link": all(answering.may_link(viewer, one, record) for one in self.questions),
             }
             for record in stored
         ]
@@ -151,9 +151,7 @@ class Comparison:
 
     def _replaces(self, record: Model, field: AnyField) -> bool:
         """Whether the stored value would go if the rows were linked to the record."""
-        texts = {
-            offer.texts[field.name] for offer in self.offers if offer.replaces and field.name in offer.texts
-        }
+        texts = {row.texts[field.name] for row in self.rows if row.replaces and field.name in row.texts}
         return any(not self._agrees(record, field, text) for text in texts) and bool(
             records.cell(record, field)
         )
@@ -178,7 +176,7 @@ class Comparison:
         return values
 
 
-def conflict(asked: Asked) -> dict[str, Any]:
+def conflict(asked: ShownQuestion) -> dict[str, Any]:
     """A table of the rows that bring a new value, with a column for each field in conflict."""
     fields = asked.question.detail["fields"]
     labels = {f.name: records.label(f) for f in asked.entity.model._meta.concrete_fields if f.name in fields}

@@ -10,7 +10,7 @@ from django.http import HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404
 
 from linking import db, jobs, messages, tasks
-from linking.admin import records, visible
+from linking.admin import kept, records, visible
 from linking.admin.access import Viewer
 from linking.admin.base import ListField, NumberField, TextField, paged, read
 from linking.admin.merging import WITHHELD, may_merge
@@ -86,8 +86,11 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
     needs_a_person = Q(problem__isnull=False) & ~Q(pk__in=finished)
     page = paged(viewer, groups.order_by(Case(When(needs_a_person, then=0), default=1), "problem", "pk"), 25)
     stored = records.fetch(viewer, entity, {pk for group in page for pk in group.records[:SHOWN]})
-    losers = records.names_of_losers(visible.merges(viewer).filter(pk__in=[group.merge_id for group in page]))
-    gone, listed = {pk: name for (_, pk), name in losers.items()}, []
+    merges = visible.merges(viewer).filter(pk__in=[group.merge_id for group in page])
+    gone = {pk: name for (_, pk), name in records.names_of_losers(merges).items()}
+    absent = [(entity.label, pk) for group in page for pk in group.records[:SHOWN] if pk not in stored]
+    gone |= {pk: name for (_, pk), name in records.merged_away(viewer, absent).items() if name}
+    listed = []
     for group in page:
         sides = [
             viewer.link(stored.get(pk)) | {"id": pk, "name": gone.get(pk, "")} for pk in group.records[:SHOWN]
@@ -100,28 +103,27 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
         elif group.pk in overtaken:
             one["problem"] = batches.CHANGED()
         elif batch.state == State.PLANNED and all(side["record"] for side in sides):
-            one |= _forecast(viewer, entity, batch, group, sides[0]["record"])
+            one |= _preview(viewer, entity, batch, group, sides[0]["record"])
         listed.append(one)
-    kept = map(messages.load, job.result or ()) if job else ()
+    notes = map(messages.load, job.result or ()) if job else ()
     return viewer.render(
         "admin/linking/batch.html",
         msg("Batch %(id)s: merging %(nouns)s", id=pk, nouns=entity.model._meta.verbose_name_plural),
         batch=batch,
+        noun=entity.model._meta.verbose_name,
         page=page,
         groups=listed,
         job=job if job and job.state != job.State.DONE else None,
-        kept=[
-            one.replacing(reason=records.reason_in_words(viewer, "", one.params["reason"])) for one in kept
-        ],
+        kept=[one.replacing(reason=kept.reason_in_words(viewer, "", one.params["reason"])) for one in notes],
         ready=groups.count() - len({*stopped, *overtaken, *(g["row"].pk for g in listed if "problem" in g)}),
         standing=batches.standing(batch).count(),
         problems=len(stopped - finished),
         holds_up_an_undo=batches.holds_up_an_undo(batch),
-        lacking=_lacking(viewer, batch, "merge" if batch.state == State.PLANNED else "unmerge"),
+        lacking=_missing_permissions(viewer, batch, "merge" if batch.state == State.PLANNED else "unmerge"),
     )
 
 
-def _forecast(
+def _preview(
     viewer: Viewer, entity: Entity, batch: MergeBatch, group: BatchGroup, stays: Any
 ) -> dict[str, Any]:
     """What merging the group would do now."""
@@ -147,7 +149,7 @@ def _take_step(viewer: Viewer, entity: Entity, batch: MergeBatch) -> None:
     [step] = read(viewer, step=forms.ChoiceField(choices=dict.fromkeys(("merge", "unmerge", "resume"), "")))
     if step == "resume":
         step = {State.MERGING.value: "merge", State.UNMERGING.value: "unmerge"}.get(batch.state, "plan")
-    if step != "plan" and (lacking := _lacking(viewer, batch, step)):
+    if step != "plan" and (lacking := _missing_permissions(viewer, batch, step)):
         raise Refused(lacking)
     if step == "merge":
         groups = batches.groups_of(batch).filter(merge=None, problem__isnull=True)
@@ -171,8 +173,8 @@ def _check_reach(viewer: Viewer, entity: Entity, ids: list[Any]) -> None:
         )
 
 
-def _lacking(viewer: Viewer, batch: MergeBatch, step: str) -> str:
+def _missing_permissions(viewer: Viewer, batch: MergeBatch, step: str) -> str:
     needs, on_deleted = set(), "delete" if step == "merge" else "add"
     for changes, deletes in batches.groups_of(batch).order_by().values_list("changes", "deletes").distinct():
         needs |= {("change", label) for label in changes} | {(on_deleted, label) for label in deletes}
-    return viewer.lacks((action, apps.get_model(label)) for action, label in needs)
+    return viewer.missing_permissions((action, apps.get_model(label)) for action, label in needs)

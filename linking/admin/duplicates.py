@@ -84,7 +84,7 @@ def dismissed(viewer: Viewer, label: str) -> HttpResponse:
     if not visible.sees_others(viewer, entity):
         rows = rows.filter(dismissed_by=viewer.name)
     every = list(followed(entity, rows))
-    seen = records.seen(viewer, entity, {pk for pks, _ in every for pk in pks})
+    seen = records.visible_pks(viewer, entity, {pk for pks, _ in every for pk in pks})
     page = paged(viewer, [(pks, pair) for pks, pair in every if seen.issuperset(pks)], PER_PAGE)
     title = msg("Not duplicates: %(nouns)s", nouns=entity.model._meta.verbose_name_plural)
     context = {"page": page, "pairs": list(_listed(viewer, entity, page)), **_about(viewer, entity)}
@@ -117,10 +117,12 @@ def _listed(viewer: Viewer, entity: Entity, groups: Sequence[tuple[Any, Any]]) -
 def _posted(viewer: Viewer, entity: Entity, *, with_group: bool = False) -> list[Model]:
     viewer.require(entity.model, "change")
     [ids] = read(viewer, record=ListField(TextField()))
-    found = records.chosen(viewer, entity, ids[:3])
+    found = records.get_or_refuse(viewer, entity, ids[:3])
     if with_group and len(found) == 1:
         groups = groups_with(visible.duplicates(viewer, entity), [found[0].pk])
-        found = records.chosen(viewer, entity, [*ids, *(str(pk) for one in groups for pk in one.records)])
+        found = records.get_or_refuse(
+            viewer, entity, [*ids, *(str(pk) for one in groups for pk in one.records)]
+        )
         if len(found) == 1:
             raise Refused(msg("“%(found)s” is no longer in a group.", found=found[0]))
     elif len(found) != 2:
@@ -145,11 +147,11 @@ def _bring_up_to_date(entity: Entity) -> bool:
     is_current, last = suggestions.catch_up(entity.model), suggestions.last_scan(entity.model)
     age = (timezone.now() - last.started_at).total_seconds() if last and last.followed_at else 0
     if age > setting("SCAN_AGE") or not is_current:
-        scan_unasked(entity)
+        request_scan_if_idle(entity)
     return is_current
 
 
-def scan_unasked(entity: Entity) -> None:
+def request_scan_if_idle(entity: Entity) -> None:
     """Not if the request would have to do the work, nor again after a failure or a worker's death."""
     earlier = jobs.background(BackgroundJob.SCAN, [entity.label])
     if tasks.has_workers() and not any(job.error or job.is_under_way or job.is_stalled for job in earlier):

@@ -13,14 +13,14 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
 from linking import db, lock, tasks
-from linking.admin import answers, records, visible
+from linking.admin import answering, records, visible
 from linking.admin.access import Viewer
 from linking.admin.base import ButtonField, ListField, TextField, given, next_url, read
 from linking.admin.records import MOST_MERGED, counted
 from linking.entities import Entity, find_entity
 from linking.errors import Refused
 from linking.merging import Clash, MergePlan, merge, plan_merge
-from linking.merging.fields import visible as not_hidden
+from linking.merging.fields import not_hidden
 from linking.merging.plans import name_with_id
 from linking.merging.rewiring import DROPPED, IDENTICAL
 from linking.messages import joined, msg
@@ -36,7 +36,7 @@ def may_merge(viewer: Viewer, entity: Entity, record: Any = None) -> bool:
     return is_known and viewer.may_all(entity.model, "change", "delete", record=record)
 
 
-class Merging:
+class PendingMerge:
     """A merge as a person has it so far.
 
     ``choices`` are the page's fields: ``survivor``, the record for each ``take:FIELD``, and the row to keep
@@ -52,16 +52,16 @@ class Merging:
                 msg("Select between 2 and %(most_merged)s records to merge.", most_merged=MOST_MERGED)
             )
         self.viewer, self.entity, self.choices = viewer, entity, choices
-        self.records = records.chosen(viewer, entity, ids)
+        self.records = records.get_or_refuse(viewer, entity, ids)
         if not all(may_merge(viewer, entity, record) for record in self.records):
             raise PermissionDenied
         self.pks, by_id = [r.pk for r in self.records], {str(r.pk): r for r in self.records}
         self.uses = records.uses(viewer, entity, self.records)
         self.survivor = by_id.get(choices.get("survivor", "")) or self._most_used()
         self.losers = [record for record in self.records if record is not self.survivor]
-        self.offer = self._plan()  # before any choice
-        self.fingerprint = fingerprint(self.offer)  # changes if the records do, or what would be deleted
-        donors = {f.name: choices.get(f"take:{f.name}") for f in self.offer.fields if f.is_open}
+        self.first_plan = self._plan()  # before any choice
+        self.fingerprint = fingerprint(self.first_plan)  # changes if the records do, or what would be deleted
+        donors = {f.name: choices.get(f"take:{f.name}") for f in self.first_plan.fields if f.is_open}
         self.takes = {name: by_id[pk].pk for name, pk in donors.items() if pk in by_id}
         self.clashes: dict[str, Clash] = {}
         self.drops: set[str] = set()
@@ -77,7 +77,7 @@ class Merging:
 
     def _settle(self) -> MergePlan:
         """Dropping a row moves what points at it, which may clash in turn."""
-        plan = self._plan(takes=self.takes) if self.takes else self.offer
+        plan = self._plan(takes=self.takes) if self.takes else self.first_plan
         while True:
             before = len(self.drops)
             for clash in plan.clashes:
@@ -89,25 +89,27 @@ class Merging:
                 return plan
             plan = self._plan(takes=self.takes, drops=self.drops)
 
-    def barrier(self, plan: MergePlan) -> str:
+    def refusal(self, plan: MergePlan) -> str:
         """Why this viewer may not do it, or "". The plan is then not theirs to see."""
         if records.used_by_others(self.viewer, self.entity, self.records):
             return msg(
                 "Records that you cannot see point at these, so someone with wider access must merge them."
             )
-        return self.viewer.lacks([*product(["change"], plan.changes), *product(["delete"], plan.deletes)])
+        return self.viewer.missing_permissions(
+            [*product(["change"], plan.changes), *product(["delete"], plan.deletes)]
+        )
 
     @property
     def is_plain(self) -> bool:
         """Whether there is nothing to choose, and no related row of any substance is deleted."""
         folds = [fold for fold in self.plan.folds if not fold.model._meta.auto_created]
-        return not (self.plan.obstacles or folds or self.overruled or self.barrier(self.plan))
+        return not (self.plan.obstacles or folds or self.overruled or self.refusal(self.plan))
 
     def apply(self, shown: str) -> None:
         """``shown`` is the fingerprint of what the person saw."""
 
         def approve(plan: MergePlan) -> None:
-            if self.barrier(plan):
+            if self.refusal(plan):
                 raise PermissionDenied
             if fingerprint(self._plan()) != shown:
                 raise Refused(msg("The records have changed since you opened this page. Look at them again."))
@@ -120,7 +122,7 @@ class Merging:
             done = merge(self.entity.model, self.survivor.pk, losers, approve=approve, sweep=False, **choices)
             self.survivor.refresh_from_db(using=db.alias())
             self._announce(done.pk)
-            answers.after_merge(self.viewer, self.entity.label, self.pks)
+            answering.after_merge(self.viewer, self.entity.label, self.pks)
 
         lock.write(f"a merge of {self.entity.label}", work)
         tasks.request_sweep()
@@ -153,15 +155,15 @@ def page(viewer: Viewer, label: str) -> HttpResponse | None:
     )
     is_confirmed, shown = read(viewer, confirm=ButtonField(), fingerprint=text)
     choices = given(viewer).dict() | {"survivor": stays or survivor}
-    merging = Merging(viewer, entity, [pk for pk in ids if pk != without], choices)
+    merging = PendingMerge(viewer, entity, [pk for pk in ids if pk != without], choices)
     if viewer.request.method == "POST" and is_confirmed:
         try:
             merging.apply(shown)
-        except Refused as refusal:
-            error = str(refusal)
+        except Refused as refused:
+            error = str(refused)
         else:
             return HttpResponseRedirect(then) if (then := next_url(viewer, "then")) else None
-    barrier = merging.barrier(merging.plan)
+    refusal = merging.refusal(merging.plan)
     return viewer.render(
         "admin/linking/merge.html",
         msg("Merge %(records)s", records=counted(len(merging.records), entity.model)),
@@ -173,18 +175,18 @@ def page(viewer: Viewer, label: str) -> HttpResponse | None:
         columns=[viewer.link(one) | {"uses": merging.uses.get(one.pk, [])} for one in merging.records],
         no_use=records.no_use(viewer, entity),
         fields=list(_fields(merging)),
-        has_conflicts=any(field.is_open for field in merging.offer.fields),
-        blockers=[barrier] if barrier else merging.plan.blockers,
-        clashes=[] if barrier else list(_clashes(merging)),
-        effects=[] if barrier else list(_effects(merging)),
+        has_conflicts=any(field.is_open for field in merging.first_plan.fields),
+        blockers=[refusal] if refusal else merging.plan.blockers,
+        clashes=[] if refusal else list(_clashes(merging)),
+        effects=[] if refusal else list(_effects(merging)),
     )
 
 
-def _fields(merging: Merging) -> Iterator[dict[str, Any]]:
+def _fields(merging: PendingMerge) -> Iterator[dict[str, Any]]:
     """A field that the admin does not show appears only if a person must choose, and without its values."""
     shown = records.shown_fields(merging.viewer, merging.entity, merging.survivor)
     order = {field.name: position for position, field in enumerate(shown)}
-    for plan in sorted(merging.offer.fields, key=lambda plan: order.get(plan.name, len(order))):
+    for plan in sorted(merging.first_plan.fields, key=lambda plan: order.get(plan.name, len(order))):
         field = merging.entity.get_field(plan.name)
         options = [pk for _, pks in plan.conflict.options for pk in pks] if plan.conflict else []
         cells = [
@@ -203,7 +205,7 @@ def _fields(merging: Merging) -> Iterator[dict[str, Any]]:
             yield {"name": plan.name, "label": records.label(field), "is_open": plan.is_open, "cells": cells}
 
 
-def _clashes(merging: Merging) -> Iterator[dict[str, Any]]:
+def _clashes(merging: PendingMerge) -> Iterator[dict[str, Any]]:
     for name, clash in merging.clashes.items():
         meta, options = clash.model._meta, []
         for row, texts in clash.rows.items():
@@ -213,7 +215,7 @@ def _clashes(merging: Merging) -> Iterator[dict[str, Any]]:
         yield {"name": name, "options": options, "chosen": merging.choices.get(name), **nouns}
 
 
-def _effects(merging: Merging) -> Iterator[str]:
+def _effects(merging: PendingMerge) -> Iterator[str]:
     plan, stays = merging.plan, name_with_id(merging.survivor)
     for move in plan.moves:
         yield msg("%(records)s will move to %(stays)s.", records=counted(move.rows, move.model), stays=stays)

@@ -14,11 +14,11 @@ from django.utils.http import urlencode
 from django.utils.translation import gettext_lazy as _
 
 from linking import db, jobs, tasks
-from linking.admin import answers, asked, base, records, visible
+from linking.admin import answering, asked, base, records, visible
 from linking.admin.access import Viewer
-from linking.admin.answers import Action
+from linking.admin.answering import Action
 from linking.admin.base import GET, POST, ButtonField, ListField, NumberField, TextField, paged, read
-from linking.admin.merging import Merging, may_merge
+from linking.admin.merging import PendingMerge, may_merge
 from linking.errors import Refused
 from linking.messages import msg, nmsg
 from linking.models import BackgroundJob, Question
@@ -63,7 +63,7 @@ class Queue(forms.Form):
 
     def following(self, question: Any) -> Any:
         """The next in the queue or None, so that skipped ones come round again only at its end."""
-        others = visible.ranked(self.questions.exclude(pk__in=[question.pk, *answers.under_way()]))
+        others = visible.ranked(self.questions.exclude(pk__in=[question.pk, *answering.under_way()]))
         later = others.filter(Q(rows__lt=question.rows) | Q(rows=question.rows, pk__gt=question.pk))
         return later.first() or others.first()
 
@@ -94,7 +94,7 @@ def listing(viewer: Viewer) -> HttpResponse:
         run = f"?run={queue.filters['run']}" if "run" in queue.filters else ""
         return HttpResponseRedirect(viewer.url("linking_question_changelist") + run)
     page = paged(viewer, visible.ranked(queue.questions))
-    listed, settled = asked.describe(viewer, list(page)), visible.holder.settled_rows(viewer)
+    listed, settled = asked.describe(viewer, list(page)), visible.held_rows.settled_rows(viewer)
     sweep = jobs.background(BackgroundJob.SWEEP).first() if listed or settled else None
     begun = filter(None, [*(one.job for one in listed), sweep])
     return viewer.render(
@@ -122,8 +122,8 @@ def detail(viewer: Viewer, pk: int) -> HttpResponse:
     page = paged(viewer, candidates, SHOWN_RECORDS)
     if not text and question.kind == Question.Kind.MISSING:
         text = "".join(name_of(question).split()[:1])
-    following, samples = queue.following(question), visible.holder.samples(viewer, question)
-    lacking = answers.lacking(viewer, [question])
+    following, samples = queue.following(question), visible.held_rows.samples(viewer, question)
+    lacking = answering.not_importable(viewer, [question])
     can_merge = 2 <= len(one.candidates) <= records.MOST_MERGED and may_merge(viewer, one.entity)
     return viewer.render(
         "admin/linking/question.html",
@@ -152,7 +152,7 @@ def answer(viewer: Viewer, pk: int) -> HttpResponse:
     action, candidates = read(viewer, action=TextField(), candidate=ListField(TextField()))
     try:
         if action != "merge":
-            answers.give(viewer, [question])
+            answering.give(viewer, [question])
         elif not _merge_at_once(viewer, question, candidates):
             return HttpResponseRedirect(queue.merge_url(question, candidates))
     except Refused as error:
@@ -163,12 +163,12 @@ def answer(viewer: Viewer, pk: int) -> HttpResponse:
 
 def _merge_at_once(viewer: Viewer, question: Question, shown: list[str]) -> bool:
     """Merges the candidates if there is nothing to choose or lose."""
-    if answers.lacking(viewer, [question]):
+    if answering.not_importable(viewer, [question]):
         raise PermissionDenied
     [one] = asked.describe(viewer, [question])
     if set(shown) != set(map(str, one.candidates)):
         raise Refused(msg("The candidates have changed since you opened this page. Look at them again."))
-    merging = Merging(viewer, one.entity, list(map(str, one.candidates)))
+    merging = PendingMerge(viewer, one.entity, list(map(str, one.candidates)))
     if is_plain := merging.is_plain:
         merging.apply(merging.fingerprint)
     return is_plain
@@ -179,12 +179,12 @@ def together(viewer: Viewer) -> HttpResponse | None:
     field = base.choice_field(TOGETHER, msg("Choose an answer for the selected questions."))
     action, record, is_confirmed = read(viewer, action=field, record=TextField(), confirm=ButtonField())
     questions = _selected(queue := Queue(viewer), action)
-    if answers.lacking(viewer, questions):
+    if answering.not_importable(viewer, questions):
         raise PermissionDenied
     if action == Action.RECORD and len({(q.entity, q.scope) for q in questions}) > 1:
         raise Refused(msg("To link them to one record, select questions about the same kind of record."))
     if is_confirmed or record:
-        answers.give(viewer, questions)
+        answering.give(viewer, questions)
         return None
     found = (
         _found(asked.Comparison(viewer, questions), base.searched(viewer)) if action == Action.RECORD else {}
@@ -201,7 +201,7 @@ def together(viewer: Viewer) -> HttpResponse | None:
         listed=asked.describe(viewer, questions[:SHOWN_QUESTIONS]),
         more=len(questions[SHOWN_QUESTIONS:]),
         ids=",".join(str(question.pk) for question in questions),
-        rows=answers.rows_of(questions),
+        rows=answering.count_rows(questions),
         filters=queue.query,
         may_answer=True,
         **found,
@@ -212,7 +212,7 @@ def _selected(queue: Queue, action: str) -> list[Question]:
     """A value of ``question`` may join ids by commas. Those that cannot take the answer are left out."""
     is_all, lists = read(queue.viewer, all=ButtonField(), question=ListField(SimpleArrayField(NumberField())))
     questions = queue.questions if is_all else db.filter_in(queue.questions, "pk", chain(*lists))
-    chosen, busy = list(visible.ranked(questions)), answers.under_way()
+    chosen, busy = list(visible.ranked(questions)), answering.under_way()
     fitting = [q for q in chosen if action in ALLOWED[q.kind] and q.pk not in busy]
     if not fitting:
         raise Refused(msg("Select at least one open question that can take this answer."))

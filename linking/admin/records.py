@@ -1,7 +1,7 @@
 """Stored records as the pages show them: only the viewer's, and only the fields that their admin shows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -10,15 +10,15 @@ from django.contrib.admin.utils import display_for_field, flatten_fieldsets
 from django.db.models import BooleanField, Case, CharField, Count, Model, Q, QuerySet, TextField, When
 from django.utils.text import capfirst
 
-from linking import aliases, db, messages
+from linking import aliases, db
 from linking.admin import visible
 from linking.admin.access import Viewer, any_of
-from linking.entities import Entity, entity_or_plain, installed_models
+from linking.entities import Entity
 from linking.errors import Refused
 from linking.history import journal
 from linking.keyset import KeySet
 from linking.merging.plans import owner
-from linking.messages import Message, all_of, grouped, in_quotes, msg, nmsg, noop
+from linking.messages import all_of, grouped, msg, nmsg, noop
 from linking.models import JournalPage, Merge, MergedId
 from linking.relations import Relation, relations_to
 from linking.review.questions import entity_of
@@ -27,10 +27,6 @@ from linking.values import AnyField, is_blank, verbose_name
 SHOWN_DETAILS = 4  # values under a record's name
 MOST_RANKED = 500  # of the records that a search finds
 MOST_MERGED = 20  # side by side on one page
-WITHOUT_TARGET = {  # reasons that give the id of a record that has no name any more
-    "kept.left_blank": noop("left blank: its %(field)s is gone"),
-    "kept.not_restored": noop("not restored: its %(field)s is gone"),
-}
 
 
 @dataclass(frozen=True)
@@ -65,24 +61,26 @@ def _far_end(relation: Relation) -> Any:
     return next((end for end in ends if end != relation.field), None)
 
 
-def reachable(viewer: Viewer, model: type[Model]) -> QuerySet[Any]:
+def plain_queryset(viewer: Viewer, model: type[Model]) -> QuerySet[Any]:
     """The viewer's records, free of whatever the admin's queryset joins, defers or annotates."""
     links = [field.name for field in model._meta.concrete_fields if field.is_relation]
     records = db.rows_of(model).filter(pk__in=viewer.records(model).order_by().values("pk"))
     return (records.select_related(*links) if links else records).order_by("pk")
 
 
-def seen(viewer: Viewer, entity: Entity, pks: Iterable[Any]) -> set[Any]:
-    return set(db.filter_in(reachable(viewer, entity.model), "pk", pks).values_list("pk", flat=True))
+def visible_pks(viewer: Viewer, entity: Entity, pks: Iterable[Any]) -> set[Any]:
+    return set(db.filter_in(plain_queryset(viewer, entity.model), "pk", pks).values_list("pk", flat=True))
 
 
 def fetch(viewer: Viewer, entity: Entity, ids: Iterable[Any]) -> dict[str, Any]:
     """By id as text. What is gone or out of reach is left out."""
     pks = [entity.to_pk(str(pk)) for pk in ids]
-    return {str(r.pk): r for r in db.filter_in(reachable(viewer, entity.model), "pk", pks)} if pks else {}
+    return (
+        {str(r.pk): r for r in db.filter_in(plain_queryset(viewer, entity.model), "pk", pks)} if pks else {}
+    )
 
 
-def follow(viewer: Viewer, ids: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Any]:
+def fetch_current(viewer: Viewer, ids: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Any]:
     """As ``fetch``, for ids that each come with their entity's label. A merged one gives its survivor."""
     by_label, found = defaultdict(set), dict[tuple[str, str], Any]()
     for label, pk in ids:
@@ -105,10 +103,10 @@ def summaries(viewer: Viewer, entity: Entity, ids: Iterable[Any]) -> dict[str, d
     return found
 
 
-def chosen(viewer: Viewer, entity: Entity, ids: Iterable[str]) -> list[Any]:
+def get_or_refuse(viewer: Viewer, entity: Entity, ids: Iterable[str]) -> list[Any]:
     """The records that a request names, in its order. A missing one and another's get the same refusal."""
     pks = list(dict.fromkeys(entity.parse_pk(text) for text in ids))
-    found, noun = reachable(viewer, entity.model).in_bulk(pks), entity.model._meta.verbose_name
+    found, noun = plain_queryset(viewer, entity.model).in_bulk(pks), entity.model._meta.verbose_name
     for pk in pks:
         if pk not in found or not viewer.may("view", entity.model, found[pk]):
             text = noop("There is no %(noun)s %(id)s. It may have been merged or deleted meanwhile.")
@@ -120,10 +118,10 @@ def linked_names(viewer: Viewer, field: Any, pointers: Collection[str]) -> dict[
     """What to call the records that these values of a relation point at."""
     model, target, found = field.related_model, field.target_field, {}
     if viewer.may("view", model) and target.primary_key:
-        followed = follow(viewer, ((model._meta.label, pk) for pk in pointers))
+        followed = fetch_current(viewer, ((model._meta.label, pk) for pk in pointers))
         found = {pk: record for (_, pk), record in followed.items()}
     elif viewer.may("view", model):
-        rows = db.filter_in(reachable(viewer, model), target.name, pointers)
+        rows = db.filter_in(plain_queryset(viewer, model), target.name, pointers)
         found = {str(getattr(row, target.attname)): row for row in rows}
     unknown = msg("a %(noun)s that is gone or hidden", noun=model._meta.verbose_name)
     return {pointer: str(found.get(pointer, unknown)) for pointer in pointers}
@@ -141,6 +139,15 @@ def names_of_losers(merges: Iterable[Merge]) -> dict[tuple[str, str], str]:
                 record = model(**{f.attname: f.to_python(texts[f.name]) for f in fields if f.name in texts})
                 names[page.cause, str(change.record)] = str(record)
     return names
+
+
+def merged_away(viewer: Viewer, ids: Collection[tuple[str, str]]) -> dict[tuple[str, str], str]:
+    """By entity label and id, the names of those records that the viewer's merges have removed."""
+    moved = list(db.filter_in(db.rows_of(MergedId), "old", {pk for _, pk in ids})) if ids else []
+    moved = [one for one in moved if (one.entity, one.old) in ids]
+    numbers = {one.cause.partition(":")[2] for one in moved}
+    names = names_of_losers(visible.merges(viewer).filter(pk__in=numbers)) if moved else {}
+    return {(one.entity, one.old): names.get((one.cause, one.old), "") for one in moved}
 
 
 def search(viewer: Viewer, entity: Entity, scope: str, text: str, like: str, limit: int) -> list[Any]:
@@ -163,7 +170,7 @@ def search(viewer: Viewer, entity: Entity, scope: str, text: str, like: str, lim
 
 def _matching(viewer: Viewer, entity: Entity, names: list[str], text: str) -> QuerySet[Any]:
     """An admin without ``search_fields`` is searched in the fields ``names``."""
-    records, its_admin = reachable(viewer, entity.model), viewer.model_admin(entity.model)
+    records, its_admin = plain_queryset(viewer, entity.model), viewer.model_admin(entity.model)
     if its_admin and its_admin.get_search_fields(viewer.request):
         found, _ = its_admin.get_search_results(viewer.request, viewer.records(entity.model), text)
         return records.filter(pk__in=found.order_by().values("pk"))
@@ -248,73 +255,3 @@ def _among(relation: Relation, records_of: Callable[[Any], QuerySet[Any]]) -> Q:
     if end := _far_end(relation):
         return Q(**{f"{end.name}__in": records_of(end.related_model).order_by().values("pk")})
     return Q(pk__in=records_of(relation.model).order_by().values("pk"))
-
-
-def describe_kept(viewer: Viewer, kept: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Adds the words for what a revert has kept. Only a record that the viewer may open is named.
-
-    Each is a dumped ``history.Kept``, and gets its ``name``, ``url``, field's ``label`` and ``reason``.
-    """
-    models, reasons = installed_models(), [messages.load(one["reason"]) for one in kept]
-    stored = _viewable(viewer, [*kept, *(why.params for why in reasons)])
-    losers = _merged_away(viewer, [one for one in kept if (one["model"], one["record"]) not in stored])
-
-    def noun(label: str) -> str:
-        return str(models[label.lower()]._meta.verbose_name) if label.lower() in models else label
-
-    def reworded(why: Message, label: str, field: str) -> Message:
-        params, label = dict(why.params), why.params.get("model", label)
-        model = models.get(label.lower())
-        if "model" in params:
-            params["model"] = noun(label)
-        if "field" in params:
-            params["field"] = in_quotes(field_label(model, params["field"]))
-        if record := stored.get((label, params.get("record", ""))):
-            params["record"] = in_quotes(record)
-        for link in model._meta.many_to_many if model and "target" in params else ():
-            if link.name == field and why.code not in WITHOUT_TARGET:
-                [params["target"]] = linked_names(viewer, link, [params["target"]]).values()
-        return Message(WITHOUT_TARGET.get(why.code, why.code), params)
-
-    def describe(one: dict[str, Any], why: Message) -> dict[str, Any]:
-        label, record = one["model"], stored.get((one["model"], one["record"]))
-        return one | {
-            "name": str(
-                record or losers.get((label, one["record"])) or capfirst(f"{noun(label)} {one['record']}")
-            ),
-            "url": viewer.link(record)["url"],
-            "label": field_label(models.get(label.lower()), one["field"]),
-            "reason": reworded(why, label, one["field"]),
-        }
-
-    return list(map(describe, kept, reasons))
-
-
-def _merged_away(viewer: Viewer, mentions: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], str]:
-    """By model label and id, the names of those records that the viewer's merges have removed."""
-    labels = {(one["model"].lower(), one["record"]): one["model"] for one in mentions if one["record"]}
-    moved = list(db.filter_in(db.rows_of(MergedId), "old", {pk for _, pk in labels})) if labels else []
-    moved = [one for one in moved if (one.entity, one.old) in labels]
-    numbers = {one.cause.partition(":")[2] for one in moved}
-    names = names_of_losers(visible.merges(viewer).filter(pk__in=numbers)) if moved else {}
-    return {(labels[one.entity, one.old], one.old): names.get((one.cause, one.old), "") for one in moved}
-
-
-def _viewable(viewer: Viewer, mentions: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], Model]:
-    """By model label and id, the records that these name by ``model`` and ``record``."""
-    models, ids = installed_models(), defaultdict(list)
-    for one in mentions:
-        if one.get("record") and (model := models.get(one["model"].lower())):
-            ids[model].append(one["record"])
-    return {
-        (model._meta.label, pk): record
-        for model, pks in ids.items()
-        if viewer.may("view", model) and not model._meta.is_composite_pk
-        for pk, record in fetch(viewer, entity_or_plain(model), pks).items()
-    }
-
-
-def reason_in_words(viewer: Viewer, label: str, why: Message) -> str:
-    """The ``reason`` of ``describe_kept``, for no record in particular."""
-    [one] = describe_kept(viewer, [{"model": label, "record": "", "field": "", "reason": why.dump()}])
-    return str(one["reason"])

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from django.apps import apps
 from django.contrib.admin.models import ADDITION
 from django.db import transaction
 from django.db.models import Model
@@ -12,7 +11,7 @@ from django.http import HttpResponse
 from django.template.loader import render_to_string
 
 from linking import db, lock, merging
-from linking.admin import records, visible
+from linking.admin import kept, records, visible
 from linking.admin.access import Viewer
 from linking.admin.base import GET, POST, ButtonField, ListField, NumberField, PagesAdmin, paged, read
 from linking.entities import registry
@@ -20,10 +19,8 @@ from linking.errors import Refused
 from linking.history import is_merge, journal
 from linking.history.journal import Kind
 from linking.merging.plans import name_with_id, owner
-from linking.messages import in_quotes, load, message_of, msg, verbatim
-from linking.models import JournalPage, Merge, MergedId
-
-MOST_NAMED = 5  # of the rows that stay for one reason
+from linking.messages import in_quotes, load, message_of, msg
+from linking.models import Merge, MergedId
 
 
 def past(viewer: Viewer) -> HttpResponse:
@@ -56,7 +53,7 @@ def unmerge(viewer: Viewer, pk: int) -> HttpResponse | None:
 
     @transaction.atomic(db.alias())
     def work() -> dict[str, Any]:
-        outcome = _undo(viewer, merge, is_trial=not is_confirmed)
+        outcome = _undo(viewer, merge, dry_run=not is_confirmed)
         if is_confirmed and outcome["merges"] != shown:
             raise Refused(
                 msg("These records have been merged again or unmerged since the trial. Try it afresh.")
@@ -79,17 +76,17 @@ def unmerge(viewer: Viewer, pk: int) -> HttpResponse | None:
     return None
 
 
-def _undo(viewer: Viewer, merge: Merge, *, is_trial: bool) -> dict[str, Any]:
+def _undo(viewer: Viewer, merge: Merge, *, dry_run: bool) -> dict[str, Any]:
     """Only the work itself shows all that it touches, so a refusal comes after it and rolls it back."""
     entity = registry[merge.entity]
     viewer.require(entity.model, "add", "change")
     seen = set(visible.merges(viewer).filter(pk__gte=merge.pk).values_list("pk", flat=True))
     try:
-        report = merging.unmerge(merge, by=viewer.name, quietly=is_trial)
+        report = merging.unmerge(merge, by=viewer.name, quietly=dry_run)
     except Refused as error:
         why = message_of(error)
         if name := records.names_of_losers([merge]).get((merge.cause, why.params.get("id", ""))):
-            reason = records.reason_in_words(viewer, entity.model._meta.label, why.params["reason"])
+            reason = kept.reason_in_words(viewer, entity.model._meta.label, why.params["reason"])
             why = why.replacing(id=in_quotes(name), reason=reason)
         raise Refused(why) from error
     pks = [entity.to_pk(merge.survivor), *report.restored[entity.model._meta.label]]
@@ -99,13 +96,13 @@ def _undo(viewer: Viewer, merge: Merge, *, is_trial: bool) -> dict[str, Any]:
             msg("This unmerge reaches records that you cannot see. It needs someone with wider access.")
         )
     undone = db.rows_of(Merge).filter(pk__in=report.merges)
-    if lacks := viewer.lacks(need for needs in _needs(undone).values() for need in needs):
+    if lacks := viewer.missing_permissions(need for needs in _needs(undone).values() for need in needs):
         raise Refused(lacks)
     restored = (records.fetch(viewer, registry[label.lower()], pks) for label, pks in report.restored.items())
     return {
         "merges": report.merges,
         "restored": [record for some in restored for record in some.values()],
-        "kept": [_kept_text(viewer, kept) for kept in report.kept],
+        "kept": [kept.group_in_words(viewer, one) for one in report.kept],
         "finishes": not all(map(is_merge, report.finished)),  # an earlier undo, which it had held up
     }
 
@@ -113,24 +110,12 @@ def _undo(viewer: Viewer, merge: Merge, *, is_trial: bool) -> dict[str, Any]:
 def _needs(merges: Iterable[Merge]) -> dict[str, set[tuple[str, type[Model]]]]:
     """By cause, the actions on models that undoing each of these merges takes."""
     needs = {m.cause: {(action, registry[m.entity].model) for action in ("add", "change")} for m in merges}
-    pages = db.rows_of(JournalPage).filter(cause__in=needs, reverts=None)
-    pages = pages.exclude(kind__in=[Kind.NEEDED, Kind.POINTING])
+    pages = journal.writes_of(*needs)
     models = journal.models_of(pages)
     for cause, label, kind in pages.values_list("cause", "entity", "kind").distinct():
         if (model := models[label]) and model is not MergedId:
             needs[cause] |= {("change", owner(model)), *([("add", model)] if kind == Kind.DELETED else [])}
     return needs
-
-
-def _kept_text(viewer: Viewer, kept: merging.Kept) -> str:
-    """Such as: 2 orders (N-1, N-2), Customer: edited since the merge."""
-    models = {model._meta.label: model for model in apps.get_models(include_auto_created=True)}
-    model, about = models.get(kept.model), vars(kept) | {"reason": verbatim(kept.reason).dump()}
-    listed = records.describe_kept(viewer, [about | {"record": pk} for pk in kept.rows[:MOST_NAMED] or [""]])
-    what = records.counted(len(kept.rows), model) if model else kept.model
-    if names := [one["name"] for one in listed if one["url"]]:
-        what += f" ({', '.join(names)}{', …' if len(names) < len(kept.rows) else ''})"
-    return f"{', '.join(filter(None, [what, listed[0]['label']]))}: {listed[0]['reason']}."
 
 
 def _find(viewer: Viewer, pk: int) -> Merge:
@@ -149,8 +134,8 @@ def _context(viewer: Viewer, merge: Merge) -> dict[str, Any]:
 
 
 def _described(viewer: Viewer, merges: Sequence[Merge]) -> Iterator[dict[str, Any]]:
-    stored = records.follow(viewer, ((merge.entity, merge.survivor) for merge in merges))
-    names, needs, lacks = records.names_of_losers(merges), _needs(merges), cache(viewer.lacks)
+    stored = records.fetch_current(viewer, ((merge.entity, merge.survivor) for merge in merges))
+    names, needs, lacks = records.names_of_losers(merges), _needs(merges), cache(viewer.missing_permissions)
     for merge in merges:
         noun = registry[merge.entity].model._meta.verbose_name
         yield viewer.link(stored.get((merge.entity, merge.survivor))) | {

@@ -14,15 +14,15 @@ from linking.entities import Entity, entity_or_plain, find_entity, registry
 from linking.models import Answer, Merge, MergeBatch, Question, StoredSuggestion
 
 
-class Offer(NamedTuple):
+class RowValues(NamedTuple):
     """One row's text for each field. A blank one clears. Unless it ``replaces``, it only fills blanks."""
 
     texts: dict[str, str]
     replaces: bool
 
 
-class Holder:
-    """Holds no rows. The app that does puts a subclass in the place of ``holder``."""
+class HeldRowsBase:
+    """Holds no rows. The app that does puts a subclass in the place of ``held_rows``."""
 
     def visible(self, viewer: Viewer, questions: QuerySet[Question], run: int | None) -> QuerySet[Question]:
         """The questions of which the viewer may see every row, of all runs or of one."""
@@ -40,7 +40,7 @@ class Holder:
         """Some of the rows that wait, by file: its ``file``, ``url``, ``header`` and numbered ``rows``."""
         return []
 
-    def offers(self, questions: Collection[Question]) -> list[Offer]:
+    def row_values(self, questions: Collection[Question]) -> list[RowValues]:
         """What the rows that wait for these questions would write to the record that they are about."""
         return []
 
@@ -49,7 +49,7 @@ class Holder:
         return 0
 
 
-holder = Holder()
+held_rows = HeldRowsBase()
 
 
 @once_per_request
@@ -78,17 +78,17 @@ def questions(viewer: Viewer, run: int | None = None) -> QuerySet[Question]:
     """The open questions, of all runs or of one."""
     asked = review.open_questions()
     asked = asked.filter(any_of(viewer.in_scope(entity) for entity in _entities_in(viewer, asked)))
-    return holder.visible(viewer, asked, run)
+    return held_rows.visible(viewer, asked, run)
 
 
 def ranked(asked: QuerySet[Question]) -> QuerySet[Any]:
     """Most rows first, each with its ``rows``."""
-    return asked.annotate(rows=holder.row_count()).order_by("-rows", "pk")
+    return asked.annotate(rows=held_rows.row_count()).order_by("-rows", "pk")
 
 
 def rows_held(asked: QuerySet[Question]) -> int:
     """A row that waits for several of the questions counts once."""
-    return int(asked.aggregate(rows=holder.row_count())["rows"] or 0)
+    return int(asked.aggregate(rows=held_rows.row_count())["rows"] or 0)
 
 
 def answers(viewer: Viewer) -> QuerySet[Answer]:

@@ -183,6 +183,12 @@ def pages_of(cause: str) -> models.QuerySet[JournalPage]:
     return db.rows_of(JournalPage).filter(cause=cause, reverts=None)
 
 
+def writes_of(*causes: str) -> models.QuerySet[JournalPage]:
+    """Their pages about rows that they wrote, without those about rows that they only rely on."""
+    pages = db.rows_of(JournalPage).filter(cause__in=causes, reverts=None)
+    return pages.exclude(kind__in=[Kind.NEEDED, Kind.POINTING])
+
+
 def last_page() -> int:
     return int(db.rows_of(JournalPage).aggregate(last=models.Max("pk", default=0))["last"])
 

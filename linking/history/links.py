@@ -20,7 +20,7 @@ from linking.history import journal, reasons
 from linking.history.journal import Entry, Kind, record_of, row_id
 from linking.history.reasons import because_of
 from linking.history.rows import try_all
-from linking.history.state import DeletionQueue, Record, State, Written
+from linking.history.state import DeletionQueue, Record, RevertState, Written
 from linking.messages import Message
 from linking.tables import BulkTable
 from linking.values import AnyField, Values, is_blank, is_stamped, load, load_values
@@ -49,7 +49,7 @@ class Step(NamedTuple):
         return self.entry is other.entry or (is_other_end and self.row is None)
 
 
-def merged_rows(state: State, through: type[models.Model]) -> MergedRows:
+def merged_rows(state: RevertState, through: type[models.Model]) -> MergedRows:
     """For each through row, what merges did to it that still stands, such as folding a twin into it."""
     merged = defaultdict(list)
     for entry in state.standing(through, Kind.MOVED, Kind.FOLDED, Kind.NEEDED):
@@ -58,7 +58,7 @@ def merged_rows(state: State, through: type[models.Model]) -> MergedRows:
     return merged
 
 
-def lift(state: State, through: type[models.Model], merged: MergedRows, rows: Iterable[str]) -> None:
+def lift(state: RevertState, through: type[models.Model], merged: MergedRows, rows: Iterable[str]) -> None:
     """From now on, take back what ``merged`` has for these rows, and for their twins in turn."""
     keys = [field for field in through._meta.concrete_fields if isinstance(field, models.ForeignKey)]
     can_follow = all(key.target_field.primary_key for key in keys)
@@ -75,7 +75,9 @@ def lift(state: State, through: type[models.Model], merged: MergedRows, rows: It
 class Links:
     """One to-many field of one batch of records. ``staying`` are those whose links remain, and why."""
 
-    def __init__(self, state: State, model: type[models.Model], field: Any, queue: DeletionQueue) -> None:
+    def __init__(
+        self, state: RevertState, model: type[models.Model], field: Any, queue: DeletionQueue
+    ) -> None:
         self.state, self.model, self.field, self.queue = state, model, field, queue
         self.to_pk = entity_or_plain(model).to_pk
         self.source, self.target = journal.ends(field)

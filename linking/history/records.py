@@ -20,7 +20,7 @@ from linking.history import journal, links, reasons
 from linking.history.journal import Entry, Kind, holds, pk_reader, row_id
 from linking.history.reasons import because_of
 from linking.history.rows import try_all
-from linking.history.state import DeletionQueue, Record, State, Written
+from linking.history.state import DeletionQueue, Record, RevertState, Written
 from linking.messages import Message
 from linking.relations import lineage
 from linking.tables import BulkTable
@@ -39,7 +39,7 @@ class Rewound(NamedTuple):
     obstacle: Message | None
 
 
-class Plan(dict[str, Rewound]):
+class Restoration(dict[str, Rewound]):
     """How far some fields of one record can go back."""
 
     def __init__(self, record: Record) -> None:
@@ -53,10 +53,10 @@ class Plan(dict[str, Rewound]):
         return {name: one.value for name, one in self.items() if not is_same(one.value, now[name])}
 
 
-class Batch:
+class RecordBatch:
     """``entries`` are all that the journal has on these records since the first page to take back."""
 
-    def __init__(self, state: State, model: type[models.Model], entries: list[Entry]) -> None:
+    def __init__(self, state: RevertState, model: type[models.Model], entries: list[Entry]) -> None:
         self.state, self.model, self.takes = state, model, partial(state.takes, model)
         self.to_pk = pk_reader(model)
         self.fields: dict[str, Any] = {f.name: f for f in own_fields(model) if not f.generated}
@@ -202,13 +202,13 @@ class Batch:
 
     # Field values
 
-    def _restore(self, records: list[Record], names: set[str]) -> list[Plan]:
+    def _restore(self, records: list[Record], names: set[str]) -> list[Restoration]:
         """Give these fields their old values. Returns the plans of the records that have any to take back."""
         plans = []
         for record in records:
             if changes := self._changes(record):
                 later = [entry for entry in record.entries if entry not in record.creation]
-                plans.append(plan := Plan(record))
+                plans.append(plan := Restoration(record))
                 for name in dict.fromkeys(name for entry in changes for name in entry.change.after):
                     if name in names:
                         plan[name] = self._rewind(record, name, later)
@@ -266,7 +266,7 @@ class Batch:
             found[key.name] = {data: now.get(value) for data, value in written.items()}
         return found
 
-    def _check_targets(self, plans: list[Plan], key: Any) -> None:
+    def _check_targets(self, plans: list[Restoration], key: Any) -> None:
         """A required link waits for its old target. Others are mended at the end of the revert."""
         name = key.name
         going = {plan.record.pk: plan for plan in plans if name in plan and plan[name].entries}
@@ -286,7 +286,7 @@ class Batch:
             else:
                 plan.stop(name, reasons.TARGET_GONE())
 
-    def _write(self, plans: list[Plan]) -> None:
+    def _write(self, plans: list[Restoration]) -> None:
         """A record that the database refuses is tried field by field, and a field with one entry less.
 
         So two records that have swapped a unique value go back by way of the third value that they used.
@@ -296,19 +296,19 @@ class Batch:
                 self._check_targets(plans, field)
         changes = [(plan, new) for plan in plans if (new := plan.values_to_write())]
         singles = [(plan, {n: new[n]}) for (plan, new), _ in try_all(changes, self._update) for n in new]
-        retries: dict[str, tuple[Plan, Plan]] = {}
+        retries: dict[str, tuple[Restoration, Restoration]] = {}
         for (plan, [name]), error in try_all(singles, self._update):
             entries = list(dropwhile(lambda entry: not self.takes(entry), plan[name].entries[-2::-1]))[::-1]
             before = entries[-1].change.before if entries else None
             value = load(self.fields[name], before[name]) if before else plan.record.now[name]
-            _, nearer = retries.setdefault(plan.record.id, (plan, Plan(plan.record)))
+            _, nearer = retries.setdefault(plan.record.id, (plan, Restoration(plan.record)))
             nearer[name] = Rewound(value, entries, reasons.VALUE_REFUSED(error=error))
         if retries:
             self._write([nearer for _, nearer in retries.values()])
         for plan, nearer in retries.values():
             plan.update(nearer)
 
-    def _update(self, changes: list[tuple[Plan, Values]]) -> None:
+    def _update(self, changes: list[tuple[Restoration, Values]]) -> None:
         """Round ``save()``, so that the values come back exactly."""
         pages = {plan.record.id: min(plan[name].entries[-1].page for name in new) for plan, new in changes}
         by_table: dict[Any, dict[Any, Values]] = defaultdict(lambda: defaultdict(dict))
@@ -323,7 +323,7 @@ class Batch:
             for model, rows in by_table.items():
                 _update_rows(model, rows)
 
-    def _note(self, plan: Plan) -> Iterator[Entry]:
+    def _note(self, plan: Restoration) -> Iterator[Entry]:
         """Report on one record's fields. Yields the parts of its entries that have been taken back."""
         for (name, one), entry in product(plan.items(), self._changes(plan.record)):
             if name in entry.change.after and entry not in one.entries:

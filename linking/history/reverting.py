@@ -21,9 +21,9 @@ from linking.garbage import collecting_rarely
 from linking.history import auditing, journal, reasons
 from linking.history.journal import NO_ROW, Change, Entry, Kind, pk_reader, record_of
 from linking.history.reasons import Kept, is_merge
-from linking.history.records import Batch
+from linking.history.records import RecordBatch
 from linking.history.rows import checked, delete_rows, note_moves, try_all
-from linking.history.state import DeletionQueue, Outcome, State
+from linking.history.state import DeletionQueue, Outcome, RevertState
 from linking.models import Alias, JournalPage, Leftover
 from linking.relations import links_to
 from linking.tables.text import Row, RowId
@@ -59,7 +59,7 @@ def revert(cause: str, *, quietly: bool = False) -> dict[str, Outcome]:
     Returns the outcome for the cause, and for each earlier one that got further. The caller holds the lock,
     and rolls back if ``Refused`` is raised. ``quietly`` sends no model signals.
     """
-    state = State(*_causes_with(cause), quietly=quietly)
+    state = RevertState(*_causes_with(cause), quietly=quietly)
     leftovers = db.rows_of(Leftover).filter(cause__in=state.causes)
     todo = _todo(state, cause, leftovers)
     reason = f"un{cause.replace(':', ' ')}" if is_merge(cause) else ""
@@ -133,7 +133,7 @@ def _causes_with(cause: str) -> tuple[set[str], int]:
         causes |= waiting
 
 
-def _todo(state: State, cause: str, leftovers: QuerySet[Leftover]) -> Todo:
+def _todo(state: RevertState, cause: str, leftovers: QuerySet[Leftover]) -> Todo:
     """The models that the cause wrote, and the records that earlier reverts have left."""
     todo: Todo = defaultdict(set)
     for label, model in journal.models_of(journal.pages_of(cause).exclude(kind=Kind.POINTING)).items():
@@ -148,7 +148,7 @@ def _todo(state: State, cause: str, leftovers: QuerySet[Leftover]) -> Todo:
     return todo
 
 
-def _round(state: State, todo: Todo, whole: str = "") -> Todo:
+def _round(state: RevertState, todo: Todo, whole: str = "") -> Todo:
     """Go once through these records, and through all those of the cause ``whole``. Returns those that wait.
 
     The first round deletes batch by batch, to keep little in memory. Later ones delete all together, since
@@ -162,7 +162,7 @@ def _round(state: State, todo: Todo, whole: str = "") -> Todo:
     for model in _pointing_first(todo):
         is_symmetrical = any(field.remote_field.symmetrical for field in model._meta.many_to_many)
         for entries in _batches(state, model, todo[model], whole):
-            Batch(state, model, entries).revert(queue)
+            RecordBatch(state, model, entries).revert(queue)
             if whole and not is_symmetrical:
                 queue.delete()
     queue.delete()
@@ -188,7 +188,7 @@ def _pointing_first(among: Collection[type[Model]]) -> list[type[Model]]:
     return [model for start in sorted(among, key=lambda one: one._meta.label) for model in visit(start)]
 
 
-def _batches(state: State, model: type[Model], records: set[str], whole: str) -> Iterator[list[Entry]]:
+def _batches(state: RevertState, model: type[Model], records: set[str], whole: str) -> Iterator[list[Entry]]:
     """The entries of some records at a time, the latest records first."""
     pages = journal.pages_about(model) if whole else journal.mentioning(model, records)
     listed = pages.filter(pk__gte=state.since, reverts=None).values_list("pk", "cause", "records")
@@ -198,7 +198,7 @@ def _batches(state: State, model: type[Model], records: set[str], whole: str) ->
         yield journal.read(model, found, set(json.loads(packed)))
 
 
-def _remember_leftovers(state: State) -> None:
+def _remember_leftovers(state: RevertState) -> None:
     tried = {"last_page": journal.last_page(), "feed_runs": sorted(state.feed_runs)}
     db.rows_of(Leftover).bulk_create(
         Leftover(cause=cause, entity=model._meta.label_lower, records=sorted(records), **tried)
@@ -218,7 +218,7 @@ def _send_post_save(model: type[Model], restored: dict[str, tuple[str, ...]]) ->
             signals.post_save.send(model, instance=instance, raw=False, using=db.alias(), **how)
 
 
-def _follow_targets(state: State) -> None:
+def _follow_targets(state: RevertState) -> None:
     """One step at a time: a target may have been merged again, and a row that goes may be a target too."""
     keys = [
         _Dangling(state, model, key)
@@ -237,7 +237,7 @@ class _Dangling:
     journal under their cause. So taking them back later gives the link its target again.
     """
 
-    def __init__(self, state: State, model: type[Model], key: Any) -> None:
+    def __init__(self, state: RevertState, model: type[Model], key: Any) -> None:
         self.state, self.model, self.key, self.column = state, model, key, key.column
         self.table, self.written = state.tables[model], state.written[model]
 

@@ -67,7 +67,7 @@ class Written(NamedTuple):
     is_removable: bool
 
 
-class State:
+class RevertState:
     """``causes`` are being taken back, and ``since`` is their first page. ``quietly`` sends no signals."""
 
     def __init__(self, causes: set[str], since: int, *, quietly: bool) -> None:
@@ -121,7 +121,7 @@ class State:
 class DeletionQueue:
     """New records and through rows that could be deleted together. Each that stays spares what it needs."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: RevertState) -> None:
         self.state = state
         self.rows: dict[type[Model], dict[Any, list[Entry]]] = defaultdict(dict)  # with what goes with each
         self.needs: dict[Node, list[Node]] = defaultdict(list)

@@ -15,8 +15,8 @@ from linking.history import auditing, journal
 from linking.history.journal import NO_ROW, Change, Kind, pk_reader, record_of, row_id
 from linking.history.rows import checked, delete_rows, note_moves
 from linking.index.entries import read_records
-from linking.merging.fields import visible
-from linking.merging.planning import read_values, work_out
+from linking.merging.fields import not_hidden
+from linking.merging.planning import build_plan, read_values
 from linking.merging.plans import MergePlan, record_name
 from linking.merging.rewiring import Rewiring, pointing, type_filter
 from linking.messages import joined, msg
@@ -64,7 +64,7 @@ def merge(
 
     def work() -> Merge:
         index.sync(entity)
-        plan, rewiring = work_out(entity, records, takes or {}, policies or Policies(), drops, lock=True)
+        plan, rewiring = build_plan(entity, records, takes or {}, policies or Policies(), drops, lock=True)
         if approve:
             approve(plan)
         if obstacles := plan.obstacles:
@@ -83,7 +83,7 @@ def merge(
 
 def _apply(plan: MergePlan, rewiring: Rewiring, merged: list[Merged], by: str) -> Merge:
     entity, pk = plan.entity, plan.survivor
-    before, was_visible = _read(entity, [pk, *plan.losers]), visible(entity, [pk])
+    before, was_visible = _read(entity, [pk, *plan.losers]), not_hidden(entity, [pk])
     done, json_nulls = _save_merge(plan, by), _json_nulls(entity, pk, before[pk])
     for table, gone in rewiring.heirs.items():
         pks = list(map(pk_reader(table.model), map(record_of, gone)))
@@ -92,13 +92,13 @@ def _apply(plan: MergePlan, rewiring: Rewiring, merged: list[Merged], by: str) -
         with checked():
             for table in rewiring.order():
                 _write(done.cause, rewiring, table)
-        if was_visible and not visible(entity, [pk]):
+        if was_visible and not not_hidden(entity, [pk]):
             record = record_name(entity.model, pk)
             raise Refused(msg("The merged values would hide %(record)s.", record=record))
         _note_survivor(done.cause, plan, before[pk], json_nulls)
         trees.mend(table.model for table in rewiring.order())
     for one in merged:
-        _lead_to_survivors(done, *one)
+        _redirect_to_survivors(done, *one)
     bindings.note_merge(entity, pk, before.values(), _read(entity, [pk])[pk], done.cause)
     transaction.on_commit(partial(signals.merged.send, entity.model, merge=done, before=before), db.alias())
     return done
@@ -186,7 +186,9 @@ def _merged_records(rewiring: Rewiring) -> Iterator[Merged]:
             yield Merged(entity, ids, {str(pk): after(entity.model, values) for pk, values in keys.items()})
 
 
-def _lead_to_survivors(done: Merge, entity: Entity, ids: dict[str, str], before: dict[str, Values]) -> None:
+def _redirect_to_survivors(
+    done: Merge, entity: Entity, ids: dict[str, str], before: dict[str, Values]
+) -> None:
     """Store the lost key values and the old ids, and tell the open questions."""
     label, cause, gone = entity.label, done.cause, [old for old, new in ids.items() if old != new]
     now = {str(pk): values for pk, values in read_records(entity, set(ids.values())).items()}

@@ -1,6 +1,6 @@
 """Which value each of the survivor's fields ends with."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 from django.db import models
@@ -18,7 +18,7 @@ from linking.tables.behaviour import units
 from linking.values import AnyField, Values, is_blank
 
 
-class Offers:
+class FieldValues:
     """The values that the records offer. ``records`` starts with the survivor."""
 
     def __init__(self, entity: Entity, records: dict[Any, Values]) -> None:
@@ -71,15 +71,7 @@ class Offers:
         return msg(text, order=", ".join(map(str, policies.sort)) or order)
 
     def _check(self, takes: Mapping[str, Any], policies: Policies) -> None:
-        label = self.entity.model._meta.label
-        if policies.uses_distinct:
-            raise Refused(msg("The policy distinct is for files only: a record's field holds one value."))
-        for name in (name for name in (*takes, *policies.fields) if name not in self.fields):
-            text = noop("'%(name)s' is no merged field of %(label)s. Choose from: %(fields)s.")
-            raise Refused(msg(text, name=name, label=label, fields=", ".join(self.fields)))
-        for name in policies.columns:
-            if name not in self.records[self.survivor]:
-                raise Refused(msg("'%(name)s' is no field of %(label)s.", name=name, label=label))
+        check_choices(self.entity, policies, takes)
         for name, pk in takes.items():
             if pk not in self.records:
                 text = noop("Cannot take %(field)s from %(id)s: it is not among the records to merge.")
@@ -122,7 +114,7 @@ class Offers:
 
     def _withhold_hiding_values(self) -> None:
         """A soft-deleted loser's ``deleted_at`` is the only value there, and would hide the survivor."""
-        shown = visible(self.entity, list(self.records))
+        shown = not_hidden(self.entity, list(self.records))
         if shown and self.survivor not in shown:
             text = noop(
                 "%(record)s is hidden, as a soft-deleted record is: restore it, or choose another survivor."
@@ -135,7 +127,21 @@ class Offers:
                 self._withhold(pk, name, why)
 
 
-def visible(entity: Entity, pks: list[Any]) -> set[Any]:
+def check_choices(entity: Entity, policies: Policies, takes: Iterable[str] = ()) -> None:
+    """Refuse policies, or fields to take, that no merge of this entity could follow."""
+    label, fields = entity.model._meta.label, entity.model._meta.concrete_fields
+    merged = [field.name for field in fields if is_merged(field)]
+    if policies.uses_distinct:
+        raise Refused(msg("The policy distinct is for files only: a record's field holds one value."))
+    for name in (name for name in (*takes, *policies.fields) if name not in merged):
+        text = noop("'%(name)s' is no merged field of %(label)s. Choose from: %(fields)s.")
+        raise Refused(msg(text, name=name, label=label, fields=", ".join(merged)))
+    for name in policies.columns:
+        if name not in {"pk", *(field.name for field in fields)}:
+            raise Refused(msg("'%(name)s' is no field of %(label)s.", name=name, label=label))
+
+
+def not_hidden(entity: Entity, pks: list[Any]) -> set[Any]:
     rows = entity.get_queryset().using(db.alias()).order_by()
     return set(db.filter_in(rows, "pk", pks).values_list("pk", flat=True))
 

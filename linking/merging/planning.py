@@ -14,7 +14,7 @@ from linking.entities import Entity, entity_for, registry
 from linking.errors import Refused
 from linking.history.journal import row_id
 from linking.keys import Key
-from linking.merging.fields import Offers
+from linking.merging.fields import FieldValues
 from linking.merging.plans import FieldPlan, MergePlan, name_with_id, record_name
 from linking.merging.rewiring import Redirects, Rewiring
 from linking.messages import msg, nmsg, noop
@@ -45,10 +45,10 @@ def plan_merge(
         print(plan.obstacles)
     """
     records = [survivor, *losers]
-    return work_out(entity_for(model), records, takes or {}, policies or Policies(), drops, lock=False)[0]
+    return build_plan(entity_for(model), records, takes or {}, policies or Policies(), drops, lock=False)[0]
 
 
-def work_out(
+def build_plan(
     entity: Entity,
     records: list[Any],
     takes: Mapping[str, Any],
@@ -65,16 +65,16 @@ def work_out(
     rewiring, ids = Rewiring(drops, lock=lock), [row_id(pk) for pk in pks]
     tables = (rewiring.tables[model] for model in lineage(entity.model))
     found = {table: table.read(table.having_ids(ids), lock=lock) for table in tables}
-    offers, scope = Offers(entity, read_values(entity, pks)), _scope(entity, pks)
+    values, scope = FieldValues(entity, read_values(entity, pks)), _scope(entity, pks)
     own = {table: {pk: rows[row_id(pk)] for pk in pks} for table, rows in found.items()}
 
     # Rows with a to_field follow the survivor's value, so the fields come first. But two values that
     # point at rows which are then folded are one value, so they are decided once more.
-    fields = offers.decide(takes, policies, Redirects())
+    fields = values.decide(takes, policies, Redirects())
     for table, rows in own.items():
         rewiring.merge(table, list(rows.values()), _result(table, rows, fields))
     rewiring.settle()
-    fields = offers.decide(takes, policies, rewiring.redirects)
+    fields = values.decide(takes, policies, rewiring.redirects)
     for table, rows in own.items():
         rewiring.survivor[table].update(rewiring.redirects.row_after(table, _result(table, rows, fields)))
 
@@ -92,7 +92,7 @@ def work_out(
         folds=rewiring.folds,
         clashes=list(rewiring.clashes.values()),
         blockers=[*sorted(rewiring.blockers), *_blockers(entity, fields, rewiring)],
-        notes=[*offers.notes, *_shared_keys(entity, pks, gone)],
+        notes=[*values.notes, *_shared_keys(entity, pks, gone)],
     )
     if wait_for_merge(entity, pks):
         text = noop(

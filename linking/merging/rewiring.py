@@ -186,7 +186,7 @@ class Rewiring:
     def _find_self_links(self, table: Table) -> None:
         if not (ends := self_link_columns(table)):
             return
-        extra = [column for column in telling_columns(table) if column not in ends]
+        extra = [column for column in compared_columns(table) if column not in ends]
         where = f"{self.redirects.touched(table)} AND {self.staying(table)}"
         for row_id, row in table.read(where, lock=self.lock).items():
             after, name = self.redirects.row_after(table, row), table.name_of(row_id)
@@ -231,7 +231,7 @@ class Rewiring:
     def _differences(self, table: Table, rows: list[Row]) -> list[Row]:
         """For each row, its values in the fields where the rows will not all agree."""
         after = [self.redirects.row_after(table, row) for row in rows]
-        columns = [column for column in telling_columns(table) if len({row[column] for row in after}) > 1]
+        columns = [column for column in compared_columns(table) if len({row[column] for row in after}) > 1]
         result = [{table.field_name(column): row[column] for column in columns} for row in after]
         for parent, parent_rows in self._parents(table, rows):
             for own, inherited in zip(result, self._differences(parent, parent_rows), strict=True):
@@ -267,7 +267,7 @@ def is_automatic(field: AnyField) -> bool:
     return bool(field.generated or is_stamped(field) or field.name in trees.place_fields(field.model))
 
 
-def telling_columns(table: Table) -> list[str]:
+def compared_columns(table: Table) -> list[str]:
     """The columns in which identical rows agree. A primary key that a person typed is one of them."""
     meta = table.model._meta
     mute = {field.column for field in meta.local_concrete_fields if is_automatic(field) or _is_serial(field)}

@@ -112,15 +112,9 @@ def _undo(merge: Merge, by: str, report: Unmerged, *, quietly: bool) -> None:
     report.restored.setdefault(entity.model._meta.label, []).extend(map(entity.to_pk, merge.losers))
     report.kept += [*_grouped(kept, entity), *_staying(merge, entity, newcomers)]
     report.finished += [cause for cause in outcomes if cause not in report.finished]
-    report.models |= set(map(owner, written_models(merge)))
+    written = journal.models_of(journal.writes_of(merge.cause)).values()
+    report.models |= {owner(model) for model in written if model and model is not MergedId}
     transaction.on_commit(partial(signals.unmerged.send, entity.model, merge=merge), db.alias())
-
-
-def written_models(merge: Merge, *kinds: str) -> set[type[Model]]:
-    """The site's models whose rows a merge wrote, in any way or in these."""
-    pages = journal.pages_of(merge.cause).exclude(kind__in=[Kind.NEEDED, Kind.POINTING])
-    found = journal.models_of(pages.filter(kind__in=kinds) if kinds else pages).values()
-    return {model for model in found if model and model is not MergedId}
 
 
 def _withdraw(merge: Merge, by: str) -> Entity:

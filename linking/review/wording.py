@@ -162,7 +162,7 @@ def released_lines(released: Released, title: str = "") -> list[str]:
     return [f"{title}: {counts}.", *released.kept] if counts else []
 
 
-def record_of(answer: Answer) -> Any:
+def answered_record(answer: Answer) -> Any:
     return entity_of(answer.entity).to_pk(answer.record) if answer.record else None
 
 
@@ -172,7 +172,7 @@ def describe_answer(answer: Answer) -> dict[str, Any]:
         "model": entity_of(answer.entity).model._meta.label,
         "name": name_of(answer),
         "action": answer.action,
-        "record": record_of(answer),
+        "record": answered_record(answer),
         "by": answer.answered_by,
         "at": answer.answered_at,
     }

@@ -19,10 +19,10 @@ from django.db import transaction
 from django.db.models import Model, QuerySet
 
 from linking import aliases, db, lock, merging, messages, review
-from linking.entities import Entity, entity_for, registry
+from linking.entities import entity_for, registry
 from linking.errors import Refused
 from linking.keyset import digester
-from linking.merging.fields import is_merged
+from linking.merging.fields import check_choices
 from linking.messages import joined, message_of, msg
 from linking.models import BatchGroup, Leftover, MergeBatch
 from linking.suggestions.decisions import dismissed, kept_apart
@@ -43,7 +43,7 @@ CHANGED = messages.define("batch.changed", "These records have changed since the
 ONE_LEFT = messages.define(
     "batch.one_left", "Nothing is left to merge: that has been done since, or records were deleted."
 )
-KEPT = messages.define("batch.kept", "Kept %(rows)s of %(what)s: %(reason)s.")
+KEPT = messages.define("batch.kept", "Kept %(rows)s %(what)s: %(reason)s.")
 MERGED_AGAIN = messages.define("batch.again", "Merge %(merge)s came later. Undo that first.")
 
 
@@ -57,7 +57,7 @@ def create(
     by: str = "",
 ) -> MergeBatch:
     """Store a batch that is yet to be planned. In each group, the record with the lowest id will stay."""
-    _check_policies(entity_for(model), Policies.parse(on_duplicate, sort))
+    check_choices(entity_for(model), Policies.parse(on_duplicate, sort))  # or each group would be refused
     with transaction.atomic(db.alias()):
         batch: MergeBatch = db.rows_of(MergeBatch).create(
             entity=entity_for(model).label,
@@ -71,22 +71,6 @@ def create(
         )
         db.rows_of(BatchGroup).bulk_create(rows, batch_size=5000)
     return batch
-
-
-def _check_policies(entity: Entity, policies: Policies) -> None:
-    """A faulty policy would otherwise be the problem of every group."""
-    fields = entity.model._meta.concrete_fields
-    merged = [field.name for field in fields if is_merged(field)]
-    for name in policies.fields:
-        if name not in merged:
-            raise Refused(
-                msg(
-                    "'%(name)s' is no merged field of %(model)s. Choose from: %(merged)s.",
-                    name=name,
-                    model=entity.label,
-                    merged=", ".join(merged),
-                )
-            )
 
 
 def numbered(number: int) -> MergeBatch:
@@ -204,15 +188,17 @@ def count_kept(kept: Iterable[merging.Kept]) -> list[dict[str, Any]]:
     for one in kept:
         rows[one.model, one.field, one.reason] += len(one.rows)
     return [
-        KEPT(what=_names(model, field), rows=n, reason=why).dump() for (model, field, why), n in rows.items()
+        KEPT(what=_names(model, field, n), rows=n, reason=why).dump()
+        for (model, field, why), n in rows.items()
     ]
 
 
-def _names(label: str, field: str) -> Any:
+def _names(label: str, field: str, rows: int) -> Any:
     """As the admin has them, such as "contacts, company"."""
     with suppress(LookupError):  # the project may have lost it since
         model = apps.get_model(label)
-        return joined(", ", filter(None, [model._meta.verbose_name_plural, verbose_name(model, field)]))
+        noun = model._meta.verbose_name if rows == 1 else model._meta.verbose_name_plural
+        return joined(", ", filter(None, [noun, verbose_name(model, field)]))
     return label
 
 

@@ -8,9 +8,10 @@ from django.core.management.base import CommandParser
 from django.db import Error
 
 from importer import options as choices
-from importer.management.arguments import add_reading_arguments, read_options
+from importer.management.arguments import add_reading_arguments
 from importer.management.terminal import Interrupts, progress_bar
 from importer.models import Run
+from importer.reading import ReadOptions
 from importer.registry import resource_named
 from importer.runs import control, create_run, execute, summary, wording
 from importer.runs.rejects import rejected_rows
@@ -105,7 +106,7 @@ def chosen_in(options: dict[str, Any]) -> choices.Options:
         map=base.pairs(options["map"], "COLUMN=FIELD", at_last=True),
         set=base.pairs(options["set"], "COLUMN=VALUE"),
         empty=[word for words in options["empty"] for word in words.split(",")],
-        reading=read_options(options),
+        reading=ReadOptions(**{field.name: options.get(field.name) for field in fields(ReadOptions)}),
     )
     return choices.Options(**given)
 

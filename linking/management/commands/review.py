@@ -52,7 +52,7 @@ class Command(base.Command):
         [action] = [action for action in Action.values if options[action] not in (None, False)]
         takes = base.pairs(options["take"] or [], "FIELD=ROW")
         done = review.answer(question, action, record=options["record"], takes=takes, by=base.author(options))
-        data = {"question": question, "record": wording.record_of(done.answer), "rows": dict(done.rows)}
+        data = {"question": question, "record": wording.answered_record(done.answer), "rows": dict(done.rows)}
         left = done.rows["held"] or done.rows["rejected"]
         rows = "\n".join(wording.released_lines(done, msg("Its rows"))) or msg("It held no rows.")
         text = msg("Question %(question)s is answered. %(rows)s", question=question, rows=rows)

@@ -117,6 +117,9 @@ class TestBatches:
         merge(Customer, pair[0], pair[1:])
         text = text_of(staff.get(page))
         assert ("Merge 1 group" in text, text.count("Nothing is left to merge")) == (True, 1)
+        assert f"{pair[1]} #{pair[1].pk}" in text
+        Customer.objects.filter(pk=pair[0].pk).delete()
+        assert f"customer #{pair[0].pk} (deleted since)" in text_of(staff.get(page))
         staff.post(page, {"step": "merge"})
         work()
         text = text_of(staff.get(page))

@@ -8,7 +8,6 @@ from django.utils import timezone
 from importer.crm.models import Contact, Tag
 from linking import history
 from linking.admin import Viewer
-from linking.admin.records import describe_kept
 from linking.history import reasons
 from linking.merging import merge, prune, unmerge
 from linking.models import Merge, Pair
@@ -204,13 +203,13 @@ def test_the_reasons_for_keeping_something_name_records_and_give_no_ids(admin_us
         ("", reasons.POINTED_AT(model="crm.Tag", record=str(tag.pk))),
     ]
     kept = [history.Kept("crm.Contact", str(ann.pk), *one).dump() for one in why]
-    assert [one["reason"] for one in describe_kept(Viewer(SimpleNamespace(user=admin_user)), kept)] == [
+    assert [one["reason"] for one in describe(Viewer(SimpleNamespace(user=admin_user)), kept)] == [
         "a merge has folded another link into that to Partner",
         "left blank: its “Company” is gone",
         "tag “Partner” points at it",
     ]
     outsider = Viewer(SimpleNamespace(user=StaffFactory(may=["view_contact"])))
-    assert "Partner" not in str(describe_kept(outsider, kept))
+    assert "Partner" not in str(describe(outsider, kept))
 
 
 def test_a_merged_away_record_keeps_its_name_until_it_is_pruned(staff, shop):
