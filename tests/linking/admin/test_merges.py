@@ -8,6 +8,7 @@ from django.utils import timezone
 from importer.crm.models import Contact, Tag
 from linking import history
 from linking.admin import Viewer
+from linking.admin.kept import describe
 from linking.history import reasons
 from linking.merging import merge, prune, unmerge
 from linking.models import Merge, Pair
