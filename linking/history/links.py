@@ -124,7 +124,7 @@ class Links:
                 if (pair := self._pair(self.to_pk(step.entry.change.record), step)) in steps:
                     steps[pair].append(step)
         return {
-            pair: sorted(found, key=lambda step: (step.entry.page, step.row is None))
+            pair: _in_order(found)
             for pair, found in steps.items()
             if any(step.entry.cause in self.state.causes for step in found)
         }
@@ -242,6 +242,13 @@ class Links:
                 pk = {table.pk.name: load(table.pk, mirror) or table.reserve(1)[0]} if table.pk.column else {}
                 rows.append(row | {source: row[target], target: row[source]} | pk)
         return [row for row in rows if (row[source], row[target]) not in self.present]
+
+
+def _in_order(steps: list[Step]) -> list[Step]:
+    """Oldest first. A link that was removed and added again no longer goes only with its record."""
+    steps = sorted(steps, key=lambda step: (step.entry.page, step.row is None))
+    first = list(takewhile(lambda step: step.row is None, steps))
+    return first + [step._replace(is_new=False) for step in steps[len(first) :]]
 
 
 def is_through(model: type[models.Model]) -> bool:
