@@ -131,6 +131,13 @@ def take(purpose: str, tenant: str | None, *, is_first: bool = False) -> str | N
     return None if usual == timeout else str(usual)
 
 
+@contextmanager
+def if_free() -> Iterator[bool]:
+    """A transaction that has the whole lock if nobody else has any of it. Yields whether that is so."""
+    with read_committed():
+        yield db.execute(f"SELECT {ALONE.attempt}") == [(True,)]
+
+
 def take_shared_records() -> None:
     """For a transaction that holds the lock. What it has read of shared records may be out of date now."""
     if db.execute(f"SELECT {SHARED_RECORDS.attempt}") != [(True,)]:

@@ -90,8 +90,8 @@ def _obstacle(viewer: Viewer, answer: Answer) -> str:
     the write lock, it leaves that trial to the button.
     """
     try:
-        with lock.read_committed():
-            if db.execute(f"SELECT {lock.ALONE.attempt}") == [(True,)]:
+        with lock.if_free() as is_ours:
+            if is_ours:
                 _take_back(viewer, answer, dry_run=True)
             else:
                 _check_reopening(viewer, answer)

@@ -87,8 +87,8 @@ def pending(
             purpose = f"indexing {entity.label}"
             result |= lock.write(purpose, partial(sync, entity), tenant if is_current else None)
         else:
-            with lock.read_committed():
-                if db.execute(f"SELECT {lock.ALONE.attempt}") == [(True,)]:
+            with lock.if_free() as is_ours:
+                if is_ours:
                     result |= lock.write(f"indexing {entity.label}", partial(sync, entity))
     return result
 
