@@ -71,7 +71,8 @@ def join(viewer: Viewer, run: Run) -> HttpResponse:
         db.rows_of(Draft).filter(preview=run).update(joins=[one.pk for one in (*drafts.joins(run), question)])
     tasks.enqueue(run)
     viewer.tell(msg("“%(name)s” is %(other)s, in this file and in later ones.", name=new, other=name))
-    return HttpResponseRedirect(f"{pages.to_run(viewer, run).url}?show={Note.Kind.RESEMBLING}#details")
+    query = urlencode({"show": Note.Kind.RESEMBLING, **viewer.request.GET.dict()})  # the list's same page
+    return HttpResponseRedirect(f"{pages.to_run(viewer, run).url}?{query}#details")
 
 
 def joins(viewer: Viewer, run: Run) -> Iterator[tuple[int, str]]:

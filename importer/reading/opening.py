@@ -74,7 +74,7 @@ def open_table(
             if first := next(found, None):
                 yield first
                 yield from found
-            elif options.skip_last and table.footer:
+            elif 0 < len(table.footer) < (options.skip_last or 0):  # a quiet night has just its footer
                 text = noop("%(option)s leaves out every row. Give a lower number.")
                 raise Refused(msg(text, option="--skip-last"))
 

@@ -208,4 +208,4 @@ def test_an_option_that_no_file_could_make_right_is_wrong_usage(db, save, option
 
 
 def test_leaving_out_every_row_is_an_error(db, save):
-    assert "rows.csv: --skip-last leaves out every row" in refusal("contacts", save(GOOD), "--skip-last", "2")
+    assert "rows.csv: --skip-last leaves out every row" in refusal("contacts", save(GOOD), "--skip-last", "9")

@@ -381,6 +381,6 @@ def test_a_hook_may_rename_the_columns_and_the_signal_is_sent(clerk, monkeypatch
 
 
 def test_leaving_out_every_row_leads_back_to_its_option(clerk):
-    clerk.upload(Product, "sku", "A").preview(skip_last=1)
+    clerk.upload(Product, "sku", "A").preview(skip_last=2)
     assert "“Last lines to leave out” leaves out every row" in clerk.text
     assert clerk.preview(skip_last="").run.created == 1

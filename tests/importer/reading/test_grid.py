@@ -173,10 +173,10 @@ def test_last_lines_can_be_left_out(form, count):
 
 
 @pytest.mark.parametrize("form", FORMATS)
-@pytest.mark.parametrize("count", [2, 99])
-def test_leaving_out_every_row_is_refused(form, count):
+def test_leaving_out_more_lines_than_there_are_is_refused(form):
+    assert read(FORMATS[form]([HEADER, *BODY]), skip_last=2).grid == [HEADER]
     with pytest.raises(Refused, match="--skip-last leaves out every row"):
-        read(FORMATS[form]([HEADER, *BODY]), skip_last=count)
+        read(FORMATS[form]([HEADER, *BODY]), skip_last=3)
 
 
 def test_rulers_are_reported(save):
