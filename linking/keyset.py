@@ -18,7 +18,7 @@ from linking.entities import Entity
 from linking.errors import Refused
 from linking.keys import EXACT, FEED, Key
 from linking.messages import msg
-from linking.models import DigestKey
+from linking.models import DigestKey, FirstNames
 from linking.models.questions import Topic
 from linking.rules.matching import Reference, strongest
 from linking.sealing import reaches_secrets, unseal
@@ -75,6 +75,19 @@ class KeySet:
     def digest_of(self) -> Callable[[str], str]:
         return digester(self.entity)
 
+    @cached_property
+    def first_names(self) -> FirstNames:
+        return FirstNames.of_entities([self.entity.label])[self.entity.label]
+
+    @cached_property
+    def lasting_names(self) -> list[str]:
+        """The keys' names as digests have them. That of an exact key is made of its fields' names."""
+        first = self.first_names.first
+        return [
+            EXACT + "+".join(map(first, key.fields)) if key.name.startswith(EXACT) else key.name
+            for key in self.keys
+        ]
+
     @classmethod
     def of(cls, entity: Entity, topic: Topic) -> "KeySet":
         """The keys that a question was asked by."""
@@ -120,11 +133,11 @@ class KeySet:
     @property
     def common_anchor(self) -> str:
         """The anchor of rows with no key value, which are told apart by their content alone."""
-        return digest(f"{self.scope}/{self.entity.label}")
+        return digest(f"{self.scope}/{self.first_names.label}")
 
     def fingerprint(self, content: str, occurrence: int = 0) -> str:
         """The digest by which a row's binding is found. ``occurrence`` numbers equal keyless rows from 1."""
-        return self.digest_of(f"{self.scope}/{self.entity.label}#{content}:{occurrence}")
+        return self.digest_of(f"{self.scope}/{self.first_names.label}#{content}:{occurrence}")
 
     def check_scope(self) -> None:
         """Refuse a tenant that does not exist, which would otherwise show only at the first commit."""

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -29,6 +29,7 @@ class Holding:
     def __init__(self, job: Job) -> None:
         self.job = job
         self._ties: dict[Claim, list[Values]] = {}
+        self._paths = dict(_first_paths(job.context.root))
 
     def titles(self, applied: Applied, waiting: Waiting) -> dict[Claim, list[str]]:
         """Of each held row's questions."""
@@ -86,7 +87,7 @@ class Holding:
             content, seen[content]
         )
         held.identifiers = applied.plan.identities.identifiers(row)
-        ties = ((claim.level.path, self._ties_of(applied, claim)) for claim in row.below())
+        ties = ((self._paths[claim.level], self._ties_of(applied, claim)) for claim in row.below())
         for path, some in ties:
             held.ties |= {path: held.ties.get(path, []) + some} if some else {}
         if was := job.inputs[file].held.get(number):  # held again: it is still as old as it was
@@ -110,7 +111,8 @@ class Holding:
                 o for o in others if o.reference and o.reference[key] == value and any(o.reference[:key])
             )
             keyed = ({name: one.values[name] for name in one.keyed()} for one in islice(givers, MOST_TIES))
-            self._ties[claim] = [dump_values(claim.level.entity.model, values) for values in keyed]
+            dumped = (dump_values(claim.level.entity.model, values) for values in keyed)
+            self._ties[claim] = list(map(claim.level.keyset.first_names.as_first, dumped))
         return self._ties[claim]
 
     def recall_ties(self) -> None:
@@ -121,13 +123,23 @@ class Holding:
         claims: dict[Any, Claim] = {
             (c.level, *strongest(c.reference or ())): c for c in context.claims if ties
         }
+        levels = {path: level for level, path in self._paths.items()}
         for path, text in ties:
-            if path in self.job.schema.links:
-                level = self.job.schema.links[path].level
-                values = load_values(level.entity.model, json.loads(text))
+            if level := levels.get(path):
+                stored = level.keyset.first_names.as_present(json.loads(text))
+                values = load_values(level.entity.model, stored)
                 tie = Claim(level, values, {}, reference := level.keyset.reference(values))
                 for claim in filter(None, (claims.get((level, *pair)) for pair in enumerate(reference))):
                     groups.setdefault(claim, [claim]).append(tie)
+
+
+def _first_paths(level: Level, above: str = "") -> Iterator[tuple[Level, str]]:
+    """Each level below, with its path as it was before any rename."""
+    for name, link in level.links.items():
+        if link is not level:
+            path = above + level.keyset.first_names.first(name)
+            yield link, path
+            yield from _first_paths(link, f"{path}.")
 
 
 def _take_over(rows: Sequence[HeldRow]) -> None:
@@ -146,7 +158,7 @@ def _take_over(rows: Sequence[HeldRow]) -> None:
 
 
 def baseline_key(level: Level, record: Any) -> str:
-    return f"{level.entity.label}:{record}" if level.path else str(record)
+    return f"{level.keyset.first_names.label}:{record}" if level.path else str(record)
 
 
 def _baseline(applied: Applied, action: Action) -> dict[str, Values]:
@@ -161,7 +173,6 @@ def _baseline(applied: Applied, action: Action) -> dict[str, Values]:
         records = verdict.candidates if verdict and len(verdict.candidates) <= MOST_CANDIDATES else ()
         for record in (record for record in records if type(record) is not New):
             values = applied.current(level, record)
-            found[baseline_key(level, record)] = dump_values(
-                level.model, {n: values[n] for n in names if n in values}
-            )
+            present = dump_values(level.model, {n: values[n] for n in names if n in values})
+            found[baseline_key(level, record)] = level.keyset.first_names.as_first(present)
     return found

@@ -49,6 +49,7 @@ class Watcher:
 
 def prepare(job: Job) -> None:
     """Call it before opening a transaction around a pipeline: it may take the lock for a moment."""
+    job.context.read_first_names({})
     job.context.pending = index.pending(job.context.entities, QUEUED_IN_MEMORY, job.tenant)
 
 

@@ -32,14 +32,15 @@ from linking.values import Values, is_blank
 def import_again(run: Run, rows: Sequence[HeldRow]) -> tuple[Counter[str], list[str]]:
     """Returns their outcomes, and what they left unwritten. The caller holds the lock."""
     job = Job(run, resource_of(run), replace(Options.load(run.options, run.scope), atomic=False))
+    pipeline.prepare(job)
     for source in db.rows_of(Source).filter(run=run):
         if held := {row.number: row for row in rows if row.file == source.position}:
+            _follow_renames(job, source)
             cells = [(number, load_cells(row.cells)) for number, row in held.items()]
             job.inputs[source.position] = Input(
                 source, Table.of(source.header, cells, source.name), held=held
             )
     report = Report(job)
-    pipeline.prepare(job)
     pipeline.Pipeline(job, report, Results(job.hooks) if job.reports else None, past=_Past(job, rows)).run()
     count_for_earlier_runs(rows, report.outcomes)
     kept: list[str] = [
@@ -52,6 +53,16 @@ def import_again(run: Run, rows: Sequence[HeldRow]) -> tuple[Counter[str], list[
         for line in report.kept
     ]
     return +Counter({outcome: report.counts[outcome] for outcome in OUTCOMES}), kept
+
+
+def _follow_renames(job: Job, source: Source) -> None:
+    """A column that is named after its field has been renamed along with it."""
+    for level in job.context.levels:
+        for name in {*level.columns, *level.links}.intersection(job.schema.targets) - source.columns.keys():
+            if (first := level.keyset.first_names.first(name)) not in job.schema.targets:
+                for by_column in (source.columns, source.conventions):
+                    if first in by_column:
+                        by_column[name] = by_column.pop(first)
 
 
 def count_for_earlier_runs(rows: Sequence[HeldRow], outcomes: Mapping[Origin, str]) -> None:
@@ -97,13 +108,13 @@ class _Past:
         members = defaultdict(list)
         for old, record in family.items():
             members[record].append(old)
-        result = {}
+        result, as_present = {}, level.keyset.first_names.as_present
         for record, leading in claims.items():
             stored = ids.stored(level, record) or {}
             fields = {name for run, _, names in traces[record] if run > self.run.pk for name in names}
             fields.update(self._set_by_later_runs(level, entries[record]), self._superseded(leading))
             keys = (baseline_key(level, old) for old in members[record])
-            then = [self.baselines[key] for key in keys if key in self.baselines]
+            then = [as_present(self.baselines[key]) for key in keys if key in self.baselines]
             # A person who names a record that was no candidate has its present values before their eyes.
             is_named = any(getattr(ids.verdicts[claim], "vouched", False) for claim in leading)
             # So has one who merges a candidate into such a record.

@@ -1,7 +1,7 @@
 """Which stored row gave which fields. A held row is released in the light of these."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from importer.models import HeldRow, RowTrace, Run
@@ -57,9 +57,10 @@ def read_traces(
     pages = db.rows_of(RowTrace).filter(entity=level.entity.label, run__gte=since)
     for page in pages.filter(records__has_any_keys=list(records)).iterator(20):
         data = json.loads(page.entries)
+        fields = [_renamed(names, level.keyset.first_names.present) for names in data["fields"]]
         for record, (file, number), shape in zip(page.records, data["origins"], data["shapes"], strict=True):
             if record in records:
-                yield record, page.run_id, (file, number), data["fields"][shape]
+                yield record, page.run_id, (file, number), fields[shape]
 
 
 def _traces(applied: Applied) -> list[Trace]:
@@ -97,5 +98,11 @@ def _trace_pages(run: Run, level: Level, traces: list[Trace]) -> Iterator[tuple[
     for start in range(0, len(traces), PAGE):
         pks, origins, names = zip(*traces[start : start + PAGE], strict=True)
         shapes = {shape: n for n, shape in enumerate(dict.fromkeys(names))}
-        entries = {"origins": origins, "fields": list(shapes), "shapes": [shapes[one] for one in names]}
+        fields = [_renamed(shape, level.keyset.first_names.first) for shape in shapes]
+        entries = {"origins": origins, "fields": fields, "shapes": [shapes[one] for one in names]}
         yield run.pk, level.entity.label, json.dumps(list(map(str, pks))), json.dumps(entries)
+
+
+def _renamed(names: Iterable[str], rename: Callable[[str], str]) -> list[str]:
+    """A trace is stored under the fields' first names, so that it outlasts a rename."""
+    return [rename(name) + colon + mark for name, colon, mark in (one.partition(":") for one in names)]

@@ -32,6 +32,7 @@ from linking.models import (
     Change,
     DigestKey,
     FeedState,
+    FirstNames,
     IndexState,
     JournalPage,
     KeyEntry,
@@ -112,6 +113,11 @@ def rename_model(app: str, old: str, new: str) -> None:
     was, now = f"{app}.{old.lower()}", f"{app}.{new.lower()}"
     db.rows_of(Scan).filter(entity=was).delete()
     _relabel(was, now)
+    if _has_digests():
+        one, other = FirstNames.of_entities([was, now]).values()
+        one.entity, other.entity = now, was  # a later model of the old name must not share its digests
+        for names in (one, other):
+            names.save(using=db.alias())
     # Django names a plain many-to-many table and its two fields after the models, and renames those too.
     for label in _plain_tables():
         pages = db.rows_of(JournalPage).filter(entity=label)
@@ -119,6 +125,11 @@ def rename_model(app: str, old: str, new: str) -> None:
             _rename_in(pages, "fields", side + old.lower(), side + new.lower())
         if label.startswith(f"{was}_"):
             _relabel(label, now + label.removeprefix(was))
+
+
+def _has_digests() -> bool:
+    """Not so in a new database, where a fixture with the names that count may yet be loaded."""
+    return bool(catalogue.columns(FirstNames)) and any(db.rows_of(m).exists() for m in (Binding, Question))
 
 
 def _plain_tables() -> list[str]:
@@ -133,7 +144,7 @@ def _plain_tables() -> list[str]:
 def _relabel(old: str, new: str) -> None:
     """In both apps. The index's own entries are made afresh."""
     for model in apps.get_models():
-        is_ours = issubclass(model, OwnModel) and model not in (IndexState, KeyEntry)
+        is_ours = issubclass(model, OwnModel) and model not in (FirstNames, IndexState, KeyEntry)
         if is_ours and "entity" in catalogue.columns(model):
             db.rows_of(model).filter(entity=old).update(entity=new)
 
@@ -144,6 +155,12 @@ def rename_field(label: str, field: AnyField, old: str, new: str) -> None:
         _rename_in(db.rows_of(model).filter(entity__in=labels), NAMING_FIELDS[model], old, new)
     for model in (Question, Answer):
         _rename_keys(db.rows_of(model).filter(entity__in=labels), old, new)
+    if _has_digests():
+        for names in FirstNames.of_entities(labels).values():
+            names.fields |= {new: names.first(old), old: names.first(new)}
+            names.save(using=db.alias())
+        for model, part in ((Question, "fields"), (Answer, "takes")):
+            _rename_in_detail(db.rows_of(model).filter(entity__in=labels), part, old, new)
     if catalogue.columns(Binding):
         db.rows_of(PassedOver).filter(entity__in=labels, field=old).update(field=new)
         for column in ("said", "retired"):
@@ -171,6 +188,13 @@ def _rename_in(rows: QuerySet[Any], name: str, old: str, new: str) -> None:
     named = rows.filter(**{f"{name}__has_any_keys": [old, TOKEN]}).values_list("pk", name)
     changed = [rows.model(pk=pk, **{name: _renamed(data, old, new)}) for pk, data in named]
     rows.bulk_update(changed, [name], batch_size=1000)
+
+
+def _rename_in_detail(topics: QuerySet[Any], part: str, old: str, new: str) -> None:
+    changed = list(topics.filter(**{f"detail__{part}__has_key": old}).only("detail"))
+    for topic in changed:
+        topic.detail[part] = _renamed(topic.detail[part], old, new)
+    topics.bulk_update(changed, ["detail"], batch_size=1000)
 
 
 def _rename_sealed(rows: QuerySet[Any], name: str, old: str, new: str) -> None:

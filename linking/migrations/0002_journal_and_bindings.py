@@ -346,6 +346,22 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="FirstNames",
+            fields=[
+                ("entity", models.TextField(primary_key=True, serialize=False)),
+                ("label", models.TextField()),
+                (
+                    "fields",
+                    models.JSONField(default=dict, help_text="By present name. A rename swaps two of them."),
+                ),
+            ],
+            options={
+                "abstract": False,
+                "default_permissions": (),
+                "base_manager_name": "objects",
+            },
+        ),
+        migrations.CreateModel(
             name="FeedState",
             fields=[
                 (

@@ -3,10 +3,15 @@
 ``entity`` is a model's label, ``record`` a primary key as text, and ``cause`` such as ``run:7``.
 """
 
+from collections.abc import Collection, Mapping
+from typing import Self, TypeVar
+
 from django.db import models
 
 from linking.models.base import Model
 from linking.sealing import SealedJSONField
+
+T = TypeVar("T")
 
 
 class KeyEntry(Model):
@@ -49,6 +54,31 @@ class DigestKey(Model):
 
     entity = models.TextField(primary_key=True)
     key = models.TextField()
+
+
+class FirstNames(Model):
+    """The names that a renamed model and its fields first had. Digests of rows go on using those."""
+
+    entity = models.TextField(primary_key=True)
+    label = models.TextField()
+    fields = models.JSONField(default=dict, help_text="By present name. A rename swaps two of them.")
+
+    @classmethod
+    def of_entities(cls, labels: Collection[str]) -> dict[str, Self]:
+        stored = cls.objects.in_bulk(labels)
+        return {label: stored.get(label) or cls(entity=label, label=label) for label in labels}
+
+    def first(self, name: str) -> str:
+        return str(self.fields.get(name, name))
+
+    def present(self, first: str) -> str:
+        return next((name for name, was in self.fields.items() if was == first), first)
+
+    def as_first(self, by_field: dict[str, T]) -> dict[str, T]:
+        return {self.first(name): value for name, value in by_field.items()} if self.fields else by_field
+
+    def as_present(self, by_field: Mapping[str, T]) -> dict[str, T]:
+        return {self.present(name): value for name, value in by_field.items()}
 
 
 class Alias(Model):

@@ -179,9 +179,10 @@ class Claim:
     def identity(self) -> str:
         """Names its key values alike in every run, whichever records its links are."""
         if self._identity is None:
-            pairs = zip(self.level.keyset.keys, self.spelt_reference(), strict=True)
+            keys = self.level.keyset
+            given = zip(keys.lasting_names, keys.keys, self.spelt_reference(), strict=True)
             self._identity = json.dumps(
-                {key.name: key.spelling(self.values) or value for key, value in pairs if value is not None}
+                {name: key.spelling(self.values) or value for name, key, value in given if value is not None}
             )
         return self._identity
 
@@ -208,7 +209,9 @@ class Claim:
         for name, links in self.links.items():
             if links and (name not in keys or links[0].wording != links[0].identity):
                 more[name] = links[0].wording
-        return json.dumps([self.identity, more], sort_keys=True) if more else self.identity
+        if not more:
+            return self.identity
+        return json.dumps([self.identity, self.level.keyset.first_names.as_first(more)], sort_keys=True)
 
     @property
     def name(self) -> str:
@@ -228,7 +231,8 @@ class Claim:
             for name, links in self.links.items()
             if links
         }
-        return digest(json.dumps([given, linked], sort_keys=True))
+        as_first = self.level.keyset.first_names.as_first
+        return digest(json.dumps([as_first(given), as_first(linked)], sort_keys=True))
 
     def bound_under(self) -> str:
         if self.fingerprint is None:

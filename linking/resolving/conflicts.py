@@ -34,7 +34,8 @@ def question(identities: Identities, draft: Draft, record: Record) -> Ask:
     """About a draft's open conflicts. Every run asks it alike, and so finds its answer."""
     level = draft.claims[0].level
     fields = {conflict.field: _options(identities, conflict) for conflict in draft.open}
-    sides = {name: sorted(option["id"] for option in options) for name, options in fields.items()}
+    ids = {name: sorted(option["id"] for option in options) for name, options in fields.items()}
+    sides = level.keyset.first_names.as_first(ids)
     topic = _by_keys(identities, draft.claims) or _without_keys(draft.claims[0], record, fields)
     content = [*topic.content, sides] if topic.content else sides
     about = About(Subject(Cover.ROWS, topic.reference), digest(json.dumps(content, sort_keys=True)))

@@ -13,7 +13,7 @@ from linking import normalise
 from linking.entities import Entity
 from linking.index import Pending
 from linking.keyset import KeySet
-from linking.models import FeedState
+from linking.models import FeedState, FirstNames
 from linking.resolving.claims import Claim, Level, Links, Origin, is_required
 from linking.rules.matching import Match, Record
 from linking.survivorship import Policies
@@ -63,6 +63,12 @@ class Context:
                 self.keysets[entity.label] = KeySet(entity, entity.scope_text(self.scope), first)
             level.keyset = self.keysets[entity.label]
             self.links[level.keyset].update(level.links)
+
+    def read_first_names(self, known: dict[str, FirstNames]) -> None:
+        """Add those that are not yet ``known`` in one query, so that no digest needs one later."""
+        known.update(FirstNames.of_entities(self.keysets.keys() - known.keys()))
+        for label, keys in self.keysets.items():
+            keys.first_names = known[label]
 
     @cached_property
     def entities(self) -> list[Entity]:

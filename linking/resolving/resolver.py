@@ -14,6 +14,7 @@ from linking.entities import entity_for
 from linking.errors import InDoubt
 from linking.index import catalogue
 from linking.messages import Message, msg, nmsg
+from linking.models import FirstNames
 from linking.resolving import members, planning, references
 from linking.resolving.applied import Applied
 from linking.resolving.applying import OnError, Writer
@@ -52,6 +53,7 @@ class Resolver:
         self._tenant = "" if scope is None else str(getattr(scope, "pk", scope))
         self.cache = Cache()
         self._resolved: dict[Hashable, Values] | None = None  # by model and key values, inside the block
+        self._first_names: dict[str, FirstNames] = {}
         self._records: Records | None = None
         self._storages: dict[frozenset[str], Storage] = {}  # by their entities, inside the block
         self._synced: dict[str, index.Pending] = {}  # the indexes that were whole, inside the block
@@ -166,7 +168,7 @@ class Resolver:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._resolved, self._synced = None, {}
+        self._resolved, self._synced, self._first_names = None, {}, {}
         self._stack.__exit__(kind, error, trace)
 
     @contextmanager
@@ -196,6 +198,7 @@ class Resolver:
         if self._resolved is None:
             raise RuntimeError("Use the resolver in a with statement, or call linking.resolve().")
         context, claims = references.read(entity_for(model), given, self.scope)
+        context.read_first_names(self._first_names)
         names = [(context.root.entity.label, claim.wording, *sorted(claim.values)) for claim in claims]
         if all(name in self._resolved for name in names):
             return [self._resolved[name] for name in names]
