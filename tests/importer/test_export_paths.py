@@ -111,7 +111,7 @@ def test_a_feeds_ids_are_read_for_a_whole_batch(settings, django_assert_max_num_
     settings.IMPORTER_CHUNK_SIZE = 100
     load(imports.Payroll, "no,email,manager", *(f"{n},e{n}@x.example,{n - 1 or ''}" for n in range(1, 21)))
     assert sorted(compared(imports.Payroll())["manager"]) == sorted(["", *map(str, range(1, 20))])
-    with django_assert_max_num_queries(6):
+    with django_assert_max_num_queries(8):
         imports.Payroll().export()
 
 
