@@ -6,7 +6,8 @@ from functools import cached_property, partial
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Manager, Model, prefetch_related_objects
+from django.core.exceptions import FieldDoesNotExist
+from django.db.models import CharField, Manager, Model, TextField, prefetch_related_objects
 from import_export import widgets
 from import_export.fields import Field
 
@@ -98,6 +99,12 @@ class Link(Field):  # type: ignore[misc]
         )
         return set().union(*below)
 
+    def text_columns(self, model: Any) -> set[str]:
+        """The columns, at any depth, that hold a text field or a feed's id."""
+        below = (link.text_columns(get_field(model, name).related_model) for name, link in self.links.items())
+        own = {column for name, column in self.columns.items() if _is_text(get_field(model, name))}
+        return own.union(self.feed.values(), *below)
+
     def read_ahead(self, records: list[Any]) -> None:
         """Read what an export follows from these related records, in one query for each relation."""
         for name, link in self.links.items():
@@ -163,6 +170,9 @@ class Path(Link):
     def leaves(self) -> Iterator[tuple[Cell, str]]:
         return ((partial(self._names, place), column) for place, column in enumerate(self.levels))
 
+    def text_columns(self, model: Any) -> set[str]:
+        return set(self.levels)
+
     def read_ahead(self, records: list[Any]) -> None:
         for _ in range(self.DEPTH):
             records = records and linked_records(records, self.parent_field(type(records[0])).name)
@@ -199,6 +209,21 @@ def is_stock(declared: Field) -> bool:
     return kind in REPLACED_WIDGETS or (
         kind is widgets.SimpleArrayWidget and declared.widget.separator == ","
     )
+
+
+def text_columns(declared: Field, model: Any) -> set[str]:
+    """Those of a resource's field that hold text, even where it looks like a number."""
+    try:
+        field = get_field(model, declared.attribute)
+        if isinstance(declared, Link):
+            return declared.text_columns(field.related_model)
+    except FieldDoesNotExist:  # an export may follow any attribute
+        return set()
+    return {declared.column_name} if _is_text(field) else set()
+
+
+def _is_text(field: Any) -> bool:
+    return isinstance(field, CharField | TextField)
 
 
 def members(related: Any) -> list[Any]:

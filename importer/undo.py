@@ -156,7 +156,7 @@ def drop_traces(cause: str, kept: Collection[Kept], **_: Any) -> None:
 
 def through_defaults(cause: str, field: Any, **_: Any) -> Values:
     """Receiver: the ``through_defaults`` of the run's link, so that undo does not take them for edits."""
-    from importer.runs.inputs import resource_of  # slow to import, and every process loads this module
+    from importer.runs.arguments import resource_of  # slow to import, and every process loads this module
 
     run = _run_of(cause)
     with suppress(Refused):

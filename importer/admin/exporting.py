@@ -66,7 +66,7 @@ class ExportingMixin(ImportExportMixin):  # type: ignore[misc]
         _, headers, batches = resource.export_in_batches(queryset, kwargs)
         file = TemporaryFile()  # noqa: SIM115 (the response closes it)
         try:
-            exports.write(file, file_format.get_title(), headers, batches, encoding or "utf-8")
+            exports.write(file, file_format.get_title(), headers, batches, resource.text_columns(), encoding)
         except BaseException as error:
             file.close()
             if isinstance(error, Refused):

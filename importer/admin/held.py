@@ -14,7 +14,7 @@ from importer.held import Waits
 from importer.models import HeldRow, Run, Source
 from importer.options import Options
 from importer.reading import load_cells
-from importer.runs.inputs import resource_of
+from importer.runs.arguments import resource_of
 from linking import db
 from linking.admin.access import Viewer
 from linking.admin.visible import HeldRowsBase, RowValues

@@ -17,7 +17,8 @@ from importer.admin.choices import target_labels
 from importer.admin.forms import ColumnsForm
 from importer.declarations import schema_of
 from importer.models import Draft, Run
-from importer.runs import drafts, inputs, mappings
+from importer.runs import drafts, mappings
+from importer.runs.arguments import resource_of
 from importer.schema import Schema
 from importer.writing import csv_lines
 from linking import db
@@ -111,7 +112,7 @@ def columns(viewer: Viewer, run: Run) -> HttpResponse:
     draft = db.rows_of(Draft).filter(preview=run, confirmed=None).first()
     if draft is None or run.state in Run.ACTIVE:
         return pages.to_run(viewer, run)
-    schema, sample = schema_of(inputs.resource_of(run)), draft.sample or NO_SAMPLE
+    schema, sample = schema_of(resource_of(run)), draft.sample or NO_SAMPLE
     header, choices = sample["header"], draft.by_header or {}
     has_fields = len(draft.fields) == len(header)
     remembered = None if has_fields else mappings.recall(run, header)

@@ -16,7 +16,7 @@ from tablib import Dataset
 from importer import exports, references
 from importer.conf import setting
 from importer.exports import records as exported
-from importer.fields import Link, LinkColumn, feed_ids_of
+from importer.fields import Link, LinkColumn, feed_ids_of, text_columns
 from importer.reading.cells import Absent
 from linking import trees
 from linking.entities import entity_or_plain
@@ -104,6 +104,7 @@ class BaseResource(ModelResource):  # type: ignore[misc]
         queryset, headers, batches = self.export_in_batches(queryset, kwargs)
         with collecting_rarely():
             dataset = exports.Export(*chain.from_iterable(batches), headers=headers)
+        dataset.text_columns = self.text_columns()
         self.after_export(queryset, dataset, **kwargs)
         return dataset
 
@@ -131,6 +132,11 @@ class BaseResource(ModelResource):  # type: ignore[misc]
                     yield [[*row, *rest] for row, rest in zip(rows, more, strict=True)] if further else rows
 
         return queryset, [*headers, *further], batches()
+
+    def text_columns(self) -> set[str]:
+        """The names of the columns that a spreadsheet must not take for numbers or dates."""
+        own = (text_columns(field, self._meta.model) for field in self.fields.values())
+        return set(self._feed_id_column()).union(*own)
 
     @contextmanager
     def _exporting(self, selected: Any, fields: list[Field]) -> Iterator[None]:

@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import IO, Any
 
@@ -13,7 +13,7 @@ from django.utils.translation import gettext
 from import_export.formats.base_formats import TablibFormat
 from tablib import Dataset
 
-from importer.reading.cells import guard, may_need_guard
+from importer.reading.cells import Verbatim, guard, may_need_guard
 from importer.writing import write_xlsx
 from linking.garbage import collecting_rarely
 
@@ -23,13 +23,15 @@ _ILLEGAL = re.compile("[\0-\b\v\f\x0e-\x1f]")
 class Export(Dataset):  # type: ignore[misc]
     """Holds the values as they are stored. Each format protects them in its own way."""
 
+    text_columns: Collection[str] = ()
+
     @collecting_rarely()
     def export(self, format: str, **kwargs: Any) -> Any:
         if format not in ("csv", "tsv", "xlsx"):
             return super().export(format, **kwargs)
         lines = self._package(dicts=False)
         if format != "xlsx":
-            return _csv_text(lines, format, **kwargs)
+            return _csv_text(lines, format, _kinds(self.headers or [], self.text_columns), **kwargs)
         file = io.BytesIO()
         write(file, format, self.headers or [], [lines[1 if self.headers else 0 :]])
         return file.getvalue()
@@ -63,15 +65,19 @@ def write(
     format: str,
     headers: Sequence[str],
     batches: Iterable[Sequence[Sequence[Any]]],
-    encoding: str = "utf-8",
+    text_columns: Collection[str] = (),
+    encoding: str | None = None,
 ) -> None:
     """Write what ``Export.export`` gives for CSV, TSV, JSON or XLSX, with one batch of rows in memory."""
+    encoding = encoding or "utf-8"
     if format == "xlsx":
         write_xlsx(file, headers, map(_without_controls, chain.from_iterable(batches)))
     elif format == "json":
         file.writelines(codecs.iterencode(_json_parts(headers, batches), encoding))
     else:
-        parts = (_csv_text(batch, format) for batch in chain([[headers]], batches))
+        parts = (
+            _csv_text(batch, format, _kinds(headers, text_columns)) for batch in chain([[headers]], batches)
+        )
         file.writelines(codecs.iterencode(parts, encoding))
 
 
@@ -82,18 +88,26 @@ def _json_parts(headers: Sequence[str], batches: Iterable[Sequence[Sequence[Any]
     yield "]"
 
 
-def _csv_text(rows: Iterable[Sequence[Any]], format: str, **dialect: Any) -> str:
+def _kinds(headers: Sequence[str], text_columns: Collection[str]) -> dict[int, type[str]]:
+    """What ``guard`` is to be given, for the text columns by position."""
+    return {at: Verbatim for at, name in enumerate(headers) if name in text_columns}
+
+
+def _csv_text(rows: Iterable[Sequence[Any]], format: str, kinds: dict[int, type[str]], **dialect: Any) -> str:
     text = io.StringIO()
     writer = csv.writer(text, **{"delimiter": "\t" if format == "tsv" else ",", **dialect})
     writer.writerows(
-        [value if type(value) is str and not may_need_guard(value) else _guarded(value) for value in row]
+        [
+            value if type(value) is str and not may_need_guard(value) else _guarded(value, kinds.get(at, str))
+            for at, value in enumerate(row)
+        ]
         for row in rows
     )
     return text.getvalue()
 
 
-def _guarded(value: Any) -> str:
-    return "" if value is None else guard(str(value), keep_digits=True)
+def _guarded(value: Any, kind: type[str]) -> str:
+    return "" if value is None else guard(kind(value), keep_digits=True)
 
 
 def _without_controls(row: Sequence[Any]) -> Sequence[Any]:

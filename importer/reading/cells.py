@@ -23,9 +23,16 @@ _ERROR = (  # as Excel words them in English and the larger European languages
     r"|VÆRDI|VERDI|ARG|ARVO|ЗНАЧ|(?:DIV|DEEL|DIVISION|DZIEL|JAKO|ДЕЛ)/0|NUM|NÚM|ZAHL|NOMBRE|GETAL|LICZBA|ЧИСЛО"
     r"|NULL?|NULO|LEEG|SAKNAS|SPILL|ÜBERLAUF|CALC|KALK|ERROR)!)"
 )
-_SHORTENED = r"\d(?:[.,]\d{1,5})?E\+1\d"  # a barcode, id or phone number, cut to six digits at most
+# A barcode, id or phone number: Excel keeps six digits at most, and LibreOffice fifteen.
+_SHORTENED = r"\d(?:[.,]\d{1,5})?E\+[1-3]\d|\d(?:[.,]\d{1,14})?E\+0[1-3]\d"
+# What a spreadsheet in some country takes for a number, a date or a time, and saves in another spelling.
+_RESPELT = (
+    r"\d{12,}|-?(?:\d*[.,]\d+|\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d{1,3}(?:\.\d{3})+(?:,\d+)?)"
+    r"|-?[\d.,]*\d(?:[eE][+-]?\d+| ?%)|\([\d.,]*\d\)"
+    r"|(?:\d\d?[-/.:]\d{1,4}|\d{4}[-/.]\d\d?)(?:[-/.:]\d{1,4})?"
+)
 _DAMAGE = rf"\s*(?:{_ERROR}|{_SHORTENED})\s*"
-_NOT_TEXT = re.compile(rf"'*(?:[=+\-@\t\r]|{_DAMAGE}\Z)|'+0[0-9]+\Z")
+_NOT_TEXT = re.compile(rf"'*(?:[=+\-@\t\r]|{_DAMAGE}\Z)|'+(?:0[0-9]+|{_RESPELT})\Z")
 _NUMBER_OR_PHONE = re.compile(r"[+-][.,]?[0-9][0-9.,]*(?:[eE][+-]?[0-9]+)?|\+ ?\(?[0-9][0-9 ().\-/]*")
 _LOOKS_LIKE_A_NUMBER = re.compile(r"0[0-9]+|\+[0-9][0-9().\-/]*|\+[0-9]{1,3}(?: [0-9]{3})+")
 _SEPARATORS = r"[,;|]| ::: "
@@ -33,7 +40,8 @@ _NEEDS_QUOTES = re.compile(r'[,;|"\\]|:::|^[\s\[]|\s\Z')
 
 is_error = re.compile(_ERROR).fullmatch
 is_shortened = re.compile(_SHORTENED).fullmatch
-may_need_guard = re.compile(r"[=+\-@'#\s\d]").match  # much quicker than ``guard``
+may_need_guard = re.compile(r"[=+\-@'#\s\d(.,]").match  # much quicker than ``guard``
+_is_respelt = re.compile(_RESPELT).fullmatch
 _is_damage = re.compile(_DAMAGE).fullmatch
 
 
@@ -73,6 +81,10 @@ class Broken(str):
     def strip(self, chars: str | None = None, /) -> "Broken":
         """Trimming keeps the cause."""
         return Broken(super().strip(chars), self.cause)
+
+
+class Verbatim(str):
+    """A cell to write whose very spelling counts, though it may look like a number or a date."""
 
 
 class Absent(str):
@@ -199,10 +211,12 @@ def error_cell(text: str) -> Broken:
 def guard(text: str, *, keep_digits: bool = False) -> str:
     """The CSV cell that a spreadsheet takes for text: ``=1+1`` becomes ``'=1+1``, and ``-5`` stays.
 
-    With ``keep_digits``, ``007`` and ``+4722000000`` get the apostrophe too. So does the text
-    ``#N/A``, and text that only looks guarded, so that ``unguard`` restores every cell.
+    With ``keep_digits``, ``007`` and ``+4722000000`` get the apostrophe too, and a ``Verbatim`` ``3.10``.
+    So does the text ``#N/A``, and text that only looks guarded, so that ``unguard`` restores every cell.
     """
-    if keep_digits and _LOOKS_LIKE_A_NUMBER.fullmatch(text):
+    if keep_digits and (
+        _LOOKS_LIKE_A_NUMBER.fullmatch(text) or (type(text) is Verbatim and _is_respelt(text))
+    ):
         return "'" + text
     if not _NOT_TEXT.match(text) or _NUMBER_OR_PHONE.fullmatch(text):
         return text

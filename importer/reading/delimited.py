@@ -159,7 +159,7 @@ def _numbered(reader: Iterator[list[str]], at: _Position, after: int | None) -> 
         if text.strip():
             last = number
             if after is None or number > after:
-                if after is not None and ("#" in text or "E+1" in text):  # no header is damaged
+                if after is not None and ("#" in text or "E+" in text):  # no header is damaged
                     cells = list(map(marked, cells))
                 yield number, list(map(_as_shown, cells)) if "'" in text or '="' in text else cells
         elif number - last > most_blank:

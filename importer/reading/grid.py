@@ -20,9 +20,15 @@ _VALUE = re.compile(r"[\W\d]*\d[\W\d]*|\S+@\S+\.\S+|https?://\S+")
 _PERIOD = re.compile(r"(?:\d\d?\D){0,2}(?:19|20)\d\d(?:\D\d\d?){0,2}")  # may well name a column
 _LONGEST_FOOTER = 20
 _MOST_LISTED = 1000
-_LABEL = r"(?:(?:sub|sous)[- ]?|grand )?tot(?:als?|ale|aal)|sum|(?:zwischen|gesamt)?summe|gesamt|rows?\)"
-_TOTAL = re.compile(rf"(?:\(\d+ )?(?:{_LABEL})(?: g[eé]n[eé]ral)?(?::[ \d.,]*)?(?: \(.*\))?", re.IGNORECASE)
-_AMOUNT = re.compile(r"[-($€£ ]*\d[\d.,' \xa0]*+[)%$€£ ]*")
+_LABEL = (
+    r"(?:(?:sub|sous)[- ]?|grand |eind)?tot(?:als?|ale|aal)|sum|summa|suma|razem|gesamt"
+    r"|(?:zwischen|gesamt)?summe|(?:teil|gesamt)?ergebnis|rows?\)"
+)
+_AFTER_LABEL = r"g[eé]n[eé]ral|geral|complessivo|result|(?:19|20)\d\d"
+_TOTAL = re.compile(
+    rf"(?:\(\d+ )?(?:{_LABEL})(?: (?:{_AFTER_LABEL}))?(?::[ \d.,]*)?(?: \(.*\))?", re.IGNORECASE
+)
+_AMOUNT = re.compile(r"[-($€£ ]*\d[\d.,' \xa0]*+[)%$€£ ]*|[-–]")
 _RULER = re.compile(r"(?=.*(?:---|===|___|\*\*\*|```|\x1a))[-=_+|:*`\x1a\s]+")
 # Every row is asked this, so it fails at the first letter of nearly all.
 _may_be_no_record = re.compile(rf"[\W\d]*+(?:{_LABEL})|[\W_]++\Z", re.IGNORECASE).match
@@ -258,7 +264,8 @@ class Grid:
         start = len(last)
         for at in reversed(range(len(last) if self.width > 1 else 0)):
             number, cells = last[at]
-            is_sentence = len(cells) < self.width and is_prose(cells) and not is_prose(self.layout.header)
+            has_commas = len(cells) < self.width and is_prose(cells) and not is_prose(self.layout.header)
+            is_sentence = has_commas and len(cells[0].split()) > 2
             is_lone = (extent(cells) if self.is_padded else len(cells)) == 1
             if not (is_lone or is_sentence) or (is_value(cells[0]) and "@" in cells[0]):
                 break
@@ -297,7 +304,7 @@ def why_no_record(cells: Sequence[str], header: Sequence[str]) -> str | None:
     if len(words) > 1 and [words[0].lstrip("\ufeff"), *words[1:]] == names:
         return noop("the row repeats the header")
     labels = [word for word in words if not _AMOUNT.fullmatch(word)]
-    has_numbers = len(words) > 1 or any(map(str.isdigit, "".join(labels)))
+    has_numbers = any(map(str.isdigit, "".join(words)))
     if len(labels) == 1 and has_numbers and _TOTAL.fullmatch(labels[0]):
         text = noop("the row looks like a total; remove it, or give %(option)s if it is last")
         return msg(text, option="--skip-last")

@@ -37,8 +37,11 @@ _LATIN = {"cp1250", "cp1252", "cp1254", "cp1257", "cp1258", "iso8859-2", "iso885
 _WINDOWS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}
 _WORD = re.compile(r"[0-9A-Za-z]{0,20}(?:[^\0-\x7f][0-9A-Za-z]{0,20}){1,20}")
 _OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{3}")
-# As Windows-1252 reads Mac Roman: CafŽ, MŸller and Espa–a.
-_NOT_IN_A_WORD = re.compile(rb"[a-z][\x87-\x8c\x8e\x9f]|[A-Z][\x87-\x8c\x8e\x9f][a-z]|[aeiou]\x96[aeiou]")
+# As Windows-1252 reads Mac Roman: CafŽ, MŸller, Espa–a, JohnÕs, OÕNeil, Bj¿rn and 1914Ð18.
+_NOT_IN_A_WORD = re.compile(
+    rb"[a-z][\x87-\x8c\x8e\x9f\xd5]|[A-Z][\x87-\x8c\x8e\x9f][a-z]|[aeiou]\x96[aeiou]"
+    rb"|[A-Z]\xd5[A-Z][a-z]|[a-z]\xbf[a-z]|\d\xd0\d"
+)
 _POUNDS = re.compile(r"\W?£\d[!-~]*")  # which is never Ł10
 _UTF8_LINE = re.compile(
     rb"^(?:[ -~\t]*+(?:[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]))++[ -~\t\r]*+$", re.MULTILINE

@@ -8,8 +8,27 @@ from django.apps import apps
 from django.db import models
 
 from importer.access import Access
+from importer.compat.base import BaseResource
+from importer.models import Run
+from importer.registry import resource_named
+from linking.errors import Refused
+from linking.messages import msg
 
 RECORD = "_record"
+
+
+def resource_of(run: Run) -> BaseResource:
+    """The resource as the run first had it."""
+    try:
+        return resource_named(run.resource)(**load(run.arguments))
+    except TypeError as error:
+        raise Refused(
+            msg(
+                "The resource %(resource)s cannot be made again from what the run stored: %(error)s",
+                resource=run.resource,
+                error=error,
+            )
+        ) from error
 
 
 def dump(arguments: Mapping[str, Any]) -> dict[str, Any]:

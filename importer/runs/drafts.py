@@ -16,6 +16,7 @@ from importer.models import OUTCOMES, Draft, Note, Run, Source
 from importer.options import Options
 from importer.reading import Table, limits
 from importer.runs import inputs, mappings
+from importer.runs.arguments import resource_of
 from importer.runs.starting import create_run
 from linking import db, jobs, lock, messages, review
 from linking.errors import Refused
@@ -52,7 +53,7 @@ def _with_same_files(run: Run, options: Options) -> Run:
     """A new run of the same resource and person, which shares the uploads."""
     sources = list(db.rows_of(Source).filter(run=run))
     names = [source.name for source in sources]
-    new = create_run(inputs.resource_of(run), options, names, by=run.started_by, access=run.access)
+    new = create_run(resource_of(run), options, names, by=run.started_by, access=run.access)
     for source in sources:
         db.rows_of(Source).filter(run=new, position=source.position).update(upload=source.upload.name)
     return new
@@ -124,7 +125,7 @@ def _as_remembered(run: Run, options: Options) -> tuple[Options, dict[str, Any]]
 
 def _read(run: Run, options: Options) -> dict[str, Any]:
     sources = list(db.rows_of(Source).filter(run=run))
-    with inputs.open_uploads(inputs.resource_of(run), options, sources) as (table, *others):
+    with inputs.open_uploads(resource_of(run), options, sources) as (table, *others):
         for other in (other for other in others if not mappings.fits(table.header, other.header)):
             raise Refused(
                 msg(

@@ -13,6 +13,7 @@ from importer.models import Run, Source
 from importer.options import Options
 from importer.reading import Table
 from importer.runs import inputs, lookalikes, pipeline
+from importer.runs.arguments import resource_of
 from importer.runs.intake import Progress
 from importer.runs.job import Job
 from importer.runs.pipeline import Pipeline
@@ -49,7 +50,7 @@ def execute(
         ExitStack() as stack,
     ):
         stack.enter_context(auditing.acting(run.started_by))
-        resource = resource or inputs.resource_of(run)
+        resource = resource or resource_of(run)
         options = Options.load(run.options, run.scope)
         sources = list(db.rows_of(Source).filter(run=run))
         if tables is None:

@@ -12,13 +12,12 @@ from tablib import Dataset
 from importer import references
 from importer.compat.base import BaseResource
 from importer.declarations import schema_of
-from importer.models import Run, Source
+from importer.models import Source
 from importer.options import Options
 from importer.ranking import find_column, unknown_column
 from importer.reading import Table, dump_cells, load_cells, map_columns, open_table, recogniser, to_cell
 from importer.reading.cells import ABSENT, storable
-from importer.registry import resource_named
-from importer.runs import arguments, rejects
+from importer.runs import rejects
 from importer.runs.describing import describe
 from importer.runs.feeding import ID_COLUMN
 from importer.runs.job import Input, Job
@@ -27,19 +26,6 @@ from linking.messages import message_of, msg
 from linking.spool import Spool
 
 ROWS_NAME = "rows"  # in place of a file's name
-
-
-def resource_of(run: Run) -> BaseResource:
-    try:
-        return resource_named(run.resource)(**arguments.load(run.arguments))
-    except TypeError as error:
-        raise Refused(
-            msg(
-                "The resource %(resource)s cannot be made again from what the run stored: %(error)s",
-                resource=run.resource,
-                error=error,
-            )
-        ) from error
 
 
 @contextmanager

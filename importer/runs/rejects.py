@@ -16,13 +16,15 @@ from typing import Any
 
 from importer.models import Note, Run, Source
 from importer.reading import Broken, Kind, Table, Typed, header_key, load_cells, parser
-from importer.reading.cells import ABSENT, Absent, is_nested, quoted
+from importer.reading.cells import ABSENT, Absent, Verbatim, is_nested, quoted
 from importer.reading.grid import why_no_record
 from importer.reading.options import CHOICES, SEPARATOR_NAMES, flag
 from importer.reading.table import Row, is_blank
 from importer.reading.values import options_of
+from importer.runs.arguments import resource_of
 from importer.writing import Style
 from linking import db
+from linking.errors import Refused
 from linking.messages import msg
 from linking.sealing import PREFIX
 
@@ -40,9 +42,11 @@ def rejected_rows(run: Run) -> tuple[list[str], Iterator[list[str]], Style]:
     used = {places[position][at] for position, source in sources.items() for at in source.columns.values()}
     clearable = [place for place in columns if place in used and run.options.get("blank") == "clear"]
 
+    text_columns = _text_columns(run)
+
     def line(note: Note) -> list[str]:
         source, cells, own = sources[note.file], load_cells(note.cells), places[note.file]
-        aligned = dict(zip(own, cells, strict=False))
+        aligned = dict(zip(own, _kept_verbatim(source, cells, text_columns), strict=False))
         names = [columns[place] for place in own]
         lacking = [columns[place] for place in clearable if isinstance(aligned.get(place, ABSENT), Absent)]
         cause = " ".join([note.causes, *_notes(source, _unusable(note, source, cells), names)])
@@ -60,6 +64,23 @@ def rejected_rows(run: Run) -> tuple[list[str], Iterator[list[str]], Style]:
     named = {name: mark for mark, name in SEPARATOR_NAMES.items() if mark != " "}
     separator = next((named.get(source.how.get("separator"), ",") for source in sources.values()), ",")
     return header, map(line, notes.iterator()), Style(separator, True, needs_mark)
+
+
+def _text_columns(run: Run) -> set[str]:
+    try:
+        return resource_of(run).text_columns()
+    except Refused:  # its rows can still be had
+        return set()
+
+
+def _kept_verbatim(source: Source, cells: list[str], text_columns: set[str]) -> list[str]:
+    """A spreadsheet must leave text alone, and a cell that other settings would read as another value."""
+    kept = list(cells)
+    for column, at in source.columns.items():
+        is_plain = at < len(cells) and type(cells[at]) is str
+        if is_plain and (column in text_columns or _meaning(cells[at], source.conventions.get(column))):
+            kept[at] = Verbatim(cells[at])
+    return kept
 
 
 def read_back(table: Table) -> Table:

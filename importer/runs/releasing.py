@@ -12,8 +12,8 @@ from importer.models import OUTCOMES, HeldRow, Note, Run, Source
 from importer.options import Options
 from importer.reading import Table, load_cells
 from importer.runs import pipeline
+from importer.runs.arguments import resource_of
 from importer.runs.holding import baseline_key
-from importer.runs.inputs import resource_of
 from importer.runs.job import Input, Job
 from importer.runs.notes import Line
 from importer.runs.report import Report

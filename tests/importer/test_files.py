@@ -292,7 +292,7 @@ def test_damage_is_text_behind_an_apostrophe_and_harmless_outside_the_imported_c
 def test_what_the_first_file_settled_holds_for_its_rejected_rows():
     text = "sku;qty;price;available_on\nA;1;1,5;13/02/2026\nB;many;1.234;01/02/2026\n"
     run("products", save("in.csv", text), "--rejects", "out.csv")
-    assert rows_of("out.csv", ";")[1][:4] == ["B", "many", "1.234", "01/02/2026"]
+    assert rows_of("out.csv", ";")[1][:4] == ["B", "many", "'1.234", "'01/02/2026"]
     assert counts("products", mend("out.csv", "many", "2")) == {"created": 1}
     assert stored(Product, "price", "available_on")[1] == (Decimal(1234), date(2026, 2, 1))
 

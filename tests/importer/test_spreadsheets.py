@@ -13,7 +13,7 @@ from importer.crm.models import Contact, Product
 from importer.crm.resources import ContactResource, ProductResource
 from importer.reading import Broken
 from linking.errors import Refused
-from tests.factories import ContactFactory, ProductFactory
+from tests.factories import CompanyFactory, ContactFactory, ProductFactory
 from tests.importer.reading.files import edited, read, workbook
 from tests.importer.test_files import counts, run
 from tests.imports import stored
@@ -26,6 +26,7 @@ PROFILE = """<oor:items xmlns:oor="http://openoffice.org/2001/registry">
 <item oor:path="/org.openoffice.Setup/L10N">
 <prop oor:name="ooSetupSystemLocale"><value>%s</value></prop></item>
 </oor:items>"""
+CODES = ["3.10", "1.000", "1,5", "1E5", "1/2", "(5)", "12%", "1.2.3", "12345678901234567890"]
 PHONES = ["+4722000000", "+1-415-555-0100", "+47 22 00 00 00", "+1 (415) 555-0123", "0301234567"]
 
 
@@ -69,14 +70,17 @@ each_way = pytest.mark.parametrize(
 def test_an_export_comes_back_unchanged(resave, tmp_path, country, written, saved):
     ProductFactory(sku="007", name="Crème brûlée", qty=1200, price="1234.50", available_on=date(2026, 2, 1))
     ProductFactory(sku="0501", name="=1+1", qty=3, price="12.05", available_on=date(2026, 12, 31))
+    company = CompanyFactory(name="1.10")
+    for code in CODES:
+        ProductFactory(sku=f"S{code}", name=code)
     for phone in PHONES:
-        ContactFactory(first_name="Zoë", last_name="Łukasz 山田", phone=phone)
+        ContactFactory(first_name="Zoë", last_name="Łukasz 山田", phone=phone, company=company)
     paths = [tmp_path / f"{name}.{written}" for name in ("products", "contacts")]
     for path, resource in zip(paths, (ProductResource, ContactResource), strict=True):
         content = resource().export().export(written)
         path.write_bytes(content.encode() if written == "csv" else content)
     products, contacts = resave(paths, saved, country)
-    assert counts("products", products) == {"unchanged": 2}
+    assert counts("products", products) == {"unchanged": 2 + len(CODES)}
     assert counts("contacts", contacts) == {"unchanged": len(PHONES)}
 
 
@@ -102,6 +106,17 @@ def test_a_mended_rejects_file_gives_what_was_meant(resave, tmp_path, monkeypatc
         ("007", "Crème", Decimal("1234.5"), date(2026, 2, 1))
     ]
     assert sorted(stored(Contact, "first_name", "phone")) == [("Zoë", phone) for phone in sorted(PHONES)]
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize("saved", ["csv", "xlsx"])
+def test_a_rejects_file_outlasts_another_countrys_settings(resave, tmp_path, saved):
+    (tmp_path / "in.csv").write_text("sku;name;qty;available_on;price\nA;3.10;n/a;03/04/2027;1.000\n")
+    options = ["--date-order", "dmy", "--decimal", ",", "--rejects", tmp_path / "rejects.csv"]
+    assert run("products", tmp_path / "in.csv", *options)["rejected"] == 1
+    [path] = resave([tmp_path / "rejects.csv"], saved, "US", ";")
+    assert counts("products", path, "--empty", "n/a") == {"created": 1}
+    assert stored(Product, "name", "available_on", "price") == [("3.10", date(2027, 4, 3), 1000)]
 
 
 CELLS = [

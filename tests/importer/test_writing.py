@@ -7,8 +7,8 @@ import pytest
 from openpyxl import load_workbook
 
 from importer.reading import Typed, to_cell
-from importer.reading.cells import guard
-from importer.writing import check_writable, csv_lines, write_table, write_xlsx
+from importer.reading.cells import Broken, Verbatim, guard
+from importer.writing import Style, check_writable, csv_lines, write_table, write_xlsx
 from linking.errors import Refused
 from tests.importer.reading.files import read
 
@@ -23,6 +23,23 @@ def test_a_formula_is_guarded(text):
 @pytest.mark.parametrize("text", ["", "a=b", "-5", "-1.234,5", "-1e-3", "+1 (415) 555-0123", "'t Hooft"])
 def test_numbers_phones_and_plain_text_are_not(text):
     assert guard(text) == text
+
+
+@pytest.mark.parametrize("text", ["3.10", "-1,5", "1E5", "(5)", "12%", "1/2", "2026-01-31", "1:30", "4" * 12])
+def test_text_that_a_spreadsheet_would_respell_is_guarded_and_a_number_is_not(text):
+    assert [guard(cell, keep_digits=True) for cell in (Verbatim(text), text)] == ["'" + text, text]
+    written = "".join(csv_lines(["a", "b"], [[Verbatim(text), "'" + text]], Style(for_spreadsheet=True)))
+    assert read(written).grid[1] == [text, "'" + text]
+
+
+@pytest.mark.parametrize("text", ["12345", "-5", "415-555-0100", "415.555.0100", "12 Main St", "1a"])
+def test_other_text_with_digits_is_not(text):
+    assert guard(Verbatim(text), keep_digits=True) == text
+
+
+@pytest.mark.parametrize("text", ["9.40011E+21", "1.23456789012346E+019", "1,2345E+019"])
+def test_a_long_number_that_a_spreadsheet_has_shortened_is_damaged(text):
+    assert type(read(f"a;b\nx;{text}\n").grid[1][1]) is Broken
 
 
 @pytest.mark.parametrize("text", [" #N/A", "' #N/A", "\t#REF! ", "4.47911E+11\n"])

@@ -119,11 +119,16 @@ def test_footers_are_reported_and_are_no_rows(form, knows, footer, times):
         [["Total", "t@x.example", "Paris"]],
         [["Total Wine", "3"]],
         [["-", "-", "-"]],
+        [["Total", "-", "-"]],
     ],
 )
 def test_a_sparse_last_row_is_a_row(save, last):
     found = read(save([*CLEAN, *last]))
     assert ([row[0] for row in found.grid[3:]], found.table.footer) == ([row[0] for row in last if row], [])
+
+
+def test_short_rows_with_a_space_after_the_comma_are_no_footer():
+    assert read("code,title,count\nA,x,1\n\nC, Vase\nD, Bowl\n").table.footer == []
 
 
 def test_a_line_with_separators_is_a_row_unless_the_blank_line_has_them_too():
@@ -152,6 +157,9 @@ def test_one_column_with_gaps_has_no_footer(save):
         ["Total général", "3", "4"],
         ["Grand Totals (2 records)"],
         ["Total: 12"],
+        ["Gesamtergebnis", "", "3"],
+        ["Total Result", "-", "3.50"],
+        ["Total 2026", "", "3"],
         ["(2 rows)"],
     ],
 )

@@ -212,6 +212,13 @@ def test_what_may_be_mac_roman_is_in_doubt():
     assert read("name\rCafé\r").grid[1] == ["Café"]
 
 
+@pytest.mark.parametrize("name", ["St John’s cup", "O’Neil", "Bjørn", "1914–18"])
+def test_the_signs_of_mac_roman_are_in_doubt_too(name):
+    with pytest.raises(Refused, match="--encoding"):
+        read(f"name\n{name}\n".encode("mac-roman"))
+    assert read(f"name\n{name}\nINSTALAÇÕES\n".encode("cp1252")).grid[1:] == [[name], ["INSTALAÇÕES"]]
+
+
 def test_a_price_in_pounds_raises_no_doubt():
     rows = [["name"], ["Gift card £10"], ["Gift card £20"], ["Mug – large"], ["Bob’s tea"]]
     assert read(text(rows).encode("cp1252")).grid == rows
