@@ -22,7 +22,7 @@ from linking.review.wording import name_of
 
 
 def in_words(viewer: Viewer, notes: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The notes with the stored records that they name. Those that the viewer cannot see are left out."""
+    """The notes with the stored records that they name. Of one that is gone or hidden, they say only that."""
     for label in {note["entity"] for note in notes}:
         entity, own = registry[label], [note for note in notes if note["entity"] == label]
         ids = {other["record"] for note in own for other in note["others"] if "record" in other}
@@ -35,8 +35,9 @@ def in_words(viewer: Viewer, notes: list[dict[str, Any]]) -> list[dict[str, Any]
                 | {"reasons": reasons.in_words(reasons.load(other["reasons"]))}
                 | {"replaces": [entity.get_field(name).verbose_name for name in other.get("replaces", ())]}
                 | {"place": n, "may_join": review.may_join(_topics(note, other), to_stored="record" in other)}
-                for n, other in enumerate(note["others"])
                 if "record" not in other or other["record"] in stored
+                else {"is_gone": True}
+                for n, other in enumerate(note["others"])
             ]
     return notes
 
@@ -55,6 +56,11 @@ def join(viewer: Viewer, run: Run) -> HttpResponse:
         raise Refused(msg("The preview has changed since you opened it. Look at this one."))
     entity, other = registry[note.data["entity"]], note.data["others"][place]
     topics, new = _topics(note.data, other), note.data["name"]
+    if "record" in other and not records.fetch(viewer, entity, [other["record"]]):
+        with drafts.previewing_again(run):
+            viewer.warn(msg("The record that “%(name)s” resembled is gone. Here is a new preview.", name=new))
+        tasks.enqueue(run)
+        return pages.to_run(viewer, run)
     if "record" in other:
         [record] = records.get_or_refuse(viewer, entity, [other["record"]])
         name = name_with_id(record)

@@ -1,6 +1,6 @@
 """An upload's way to a run: it is sampled, previewed and confirmed. Workers do the reading."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -14,7 +14,7 @@ from django.db.models import QuerySet
 from importer.compat.base import BaseResource
 from importer.models import OUTCOMES, Draft, Note, Run, Source
 from importer.options import Options
-from importer.reading import Table, limits
+from importer.reading import ReadOptions, Table, limits
 from importer.runs import inputs, mappings
 from importer.runs.arguments import resource_of
 from importer.runs.starting import create_run
@@ -96,31 +96,38 @@ def take_sample(run: Run) -> None:
 def _as_remembered(run: Run, options: Options) -> tuple[Options, dict[str, Any]]:
     """Prefer the sheet and header row that give a remembered header, and take its options."""
     outcomes: list[dict[str, Any] | Refused] = []
-    for place in ({}, *mappings.places(run)):
-        reading = replace(options.reading, **place)
-        try:
-            outcomes.append(sample := _read(run, replace(options, reading=reading)))
-        except Refused as error:
-            outcomes.append(error)
-            continue
-        if mapping := mappings.recall(run, sample["header"]):
-            before = Options.load(mapping.options, run.scope)
-            reading = replace(
-                before.reading, **{name: getattr(reading, name) for name in (*SHAPING, "skip_last")}
-            )
-            # What was said of the last file itself need not hold for this one.
-            return replace(
-                before,
-                dry_run=True,
-                map={},
-                set={},
-                snapshot=False,
-                max_retire=Options.max_retire,
-                reading=reading,
-            ), sample
-    if isinstance(outcomes[0], Refused):
-        raise outcomes[0]
-    return options, outcomes[0]
+
+    def recalled(places: Iterable[dict[str, Any]]) -> Iterator[tuple[Options, dict[str, Any]]]:
+        for place in places:
+            reading = replace(options.reading, **place)
+            try:
+                outcomes.append(sample := _read(run, replace(options, reading=reading)))
+            except Refused as error:
+                outcomes.append(error)
+                continue
+            if mapping := mappings.recall(run, sample["header"]):
+                yield _carried_over(Options.load(mapping.options, run.scope), reading), sample
+
+    places = mappings.places(run)
+    if found := next(recalled([{}, *places]), None):
+        return found
+    first = outcomes[0]
+    sheets = (
+        messages.message_of(first).params.get("names", []) if isinstance(first, Refused) else first["sheets"]
+    )
+    if len(renamed := list(recalled(mappings.on_other_sheets(places, sheets)))) == 1:
+        return renamed[0]  # between several, a person chooses
+    if isinstance(first, Refused):
+        raise first
+    return options, first
+
+
+def _carried_over(before: Options, reading: ReadOptions) -> Options:
+    """What was said of the last file itself need not hold for this one."""
+    reading = replace(before.reading, **{name: getattr(reading, name) for name in (*SHAPING, "skip_last")})
+    return replace(
+        before, dry_run=True, map={}, set={}, snapshot=False, max_retire=Options.max_retire, reading=reading
+    )
 
 
 def _read(run: Run, options: Options) -> dict[str, Any]:

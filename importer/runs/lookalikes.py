@@ -1,5 +1,6 @@
 """Which of the records that a run creates resemble another. A score only shows them: a person joins them."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -41,9 +42,23 @@ class _NewRecord:
 
     def describe(self) -> dict[str, Any]:
         claims, kinds = sorted(self.claims, key=lambda claim: claim.origin), self.level.entity.lookalikes
-        name = claims[0].words() or claims[0].words(list(kinds))
-        details = [str(self.values[one]) for one in kinds if str(self.values.get(one) or "") not in name]
+        name = self._name() or claims[0].words() or claims[0].words(list(kinds))
+        entity = self.level.entity
+        fields = [one for one in (*kinds, *entity.key_fields) if not entity.get_field(one).is_relation]
+        texts = dict.fromkeys(str(self.values.get(one) or "") for one in fields)
+        details = [text for text in texts if text not in name]
         return {"name": name, "details": details, "topics": review.topics_of(claims)}
+
+    def _name(self) -> str:
+        """As the admin will name it, or "" if that takes more than the rows say."""
+        model = self.level.entity.model
+        values = {
+            f.attname: self.values[f.name] for f in model._meta.concrete_fields if f.name in self.values
+        }
+        with suppress(Exception):  # the site's __str__ may need a stored record
+            name = str(model(**values)).strip()
+            return "" if re.search(r"\bNone\b", name) or not re.search(r"\w", name) else name
+        return ""
 
     def replaces(self, record: Model | None) -> list[str]:
         """The fields whose stored value would go if this were that record."""

@@ -16,6 +16,7 @@ from linking.errors import Refused
 from linking.keyset import digest
 
 MOST_PLACES = 3  # each costs another reading of the file
+MOST_SHEETS = 6  # likewise
 
 
 def guess(header: Sequence[str], targets: Targets) -> list[str]:
@@ -81,6 +82,12 @@ def places(run: Run) -> list[dict[str, Any]]:
         {"sheet": sheet, "header_row": row} for sheet, row in dict.fromkeys(named) if sheet or row is not None
     ]
     return found[:MOST_PLACES]
+
+
+def on_other_sheets(known: Sequence[dict[str, Any]], sheets: Sequence[str]) -> list[dict[str, Any]]:
+    """The latest place's header row on each sheet, since a monthly workbook renames its sheet."""
+    moved = (place | {"sheet": sheet} for place in known[:1] for sheet in sheets)
+    return [place for place in moved if place not in known] if len(sheets) <= MOST_SHEETS else []
 
 
 def _identity(run: Run, header: Sequence[str]) -> dict[str, Any]:

@@ -25,8 +25,6 @@ from linking.suggestions.stored import group_numbers, groups_with, read_groups, 
 
 State = MergeBatch.State
 
-SHOWN = 8  # of a group's records
-
 
 class BatchForm(forms.Form):
     """``group`` names a record of each ticked group. With none, ``min_score`` chooses."""
@@ -87,17 +85,15 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
     stopped = set(groups.filter(problem__isnull=False).values_list("pk", flat=True))
     needs_a_person = Q(problem__isnull=False) & ~Q(pk__in=finished)
     page = paged(viewer, groups.order_by(Case(When(needs_a_person, then=0), default=1), "problem", "pk"), 25)
-    stored = records.fetch(viewer, entity, {pk for group in page for pk in group.records[:SHOWN]})
+    stored = records.fetch(viewer, entity, {pk for group in page for pk in group.records})
     merges = visible.merges(viewer).filter(pk__in=[group.merge_id for group in page])
     gone = {pk: name for (_, pk), name in records.names_of_losers(merges).items()}
-    absent = [(entity.label, pk) for group in page for pk in group.records[:SHOWN] if pk not in stored]
+    absent = [(entity.label, pk) for group in page for pk in group.records if pk not in stored]
     gone |= {pk: name for (_, pk), name in records.merged_away(viewer, absent).items() if name}
     listed = []
     for group in page:
-        sides = [
-            viewer.link(stored.get(pk)) | {"id": pk, "name": gone.get(pk, "")} for pk in group.records[:SHOWN]
-        ]
-        one = {"row": group, "sides": sides, "more": len(group.records[SHOWN:])}
+        sides = [viewer.link(stored.get(pk)) | {"id": pk, "name": gone.get(pk, "")} for pk in group.records]
+        one = {"row": group, "sides": sides}
         if group.pk in finished:
             one["problem"] = batches.ONE_LEFT()
         elif group.problem:

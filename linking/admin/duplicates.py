@@ -1,38 +1,26 @@
-"""The duplicates list, and the pairs that a person has taken off it."""
+"""The duplicates list, and the page of one group."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from django.db.models import Model
 from django.http import HttpResponse
 from django.utils import timezone
 
-from linking import db, jobs, lock, suggestions, tasks
-from linking.admin import batches, merging, records, visible
+from linking import jobs, suggestions, tasks
+from linking.admin import batches, dismissing, merging, records, visible
 from linking.admin.access import Viewer
-from linking.admin.base import (
-    GET,
-    POST,
-    ButtonField,
-    ListField,
-    NumberField,
-    PagesAdmin,
-    TextField,
-    paged,
-    read,
-)
-from linking.admin.records import MOST_MERGED
+from linking.admin.base import GET, POST, NumberField, PagesAdmin, TextField, next_url, paged, read
+from linking.admin.records import MOST_MERGED, counted
 from linking.conf import setting
 from linking.entities import Entity
 from linking.errors import Refused
-from linking.merging.plans import name_with_id
-from linking.messages import joined, msg
-from linking.models import BackgroundJob, Pair, Scan
+from linking.messages import msg
+from linking.models import BackgroundJob, Scan
 from linking.reasons import in_words
-from linking.suggestions.decisions import followed
 from linking.suggestions.stored import group_numbers, groups_with, read_groups
 
 PER_PAGE = 25
+MEMBERS_PER_PAGE = 500  # Django refuses a form of over 1,000 fields
 
 
 def listing(viewer: Viewer) -> HttpResponse:
@@ -56,10 +44,8 @@ def listing(viewer: Viewer) -> HttpResponse:
         last=suggestions.last_scan(entity.model),
         job=job,
         page=page,
-        groups=list(_listed(viewer, entity, [(g.records, g) for g in read_groups(pairs, page).values()])),
-        batch_form=batches.BatchForm(viewer, entity),
+        groups=list(_listed(viewer, entity, read_groups(pairs, page).values())),
         batches=visible.batches(viewer).filter(entity=entity.label).order_by("-pk")[:3],
-        may_merge=merging.may_merge(viewer, entity),
         **_about(viewer, entity),
     )
 
@@ -68,71 +54,44 @@ def scan(viewer: Viewer, label: str) -> None:
     tasks.request_scan(visible.entity_named(viewer, label))
 
 
-def dismiss(viewer: Viewer, label: str) -> None:
-    """Takes two records, or one and ``group``, which stands for the others of its group."""
-    entity, [with_group] = visible.entity_named(viewer, label), read(viewer, group=ButtonField())
-    one, *others = found = _posted(viewer, entity, with_group=with_group)
-    with lock.writing(f"dismissing duplicates of {entity.label}"):
-        for other in others:
-            suggestions.not_duplicates(entity.model, one, other, by=viewer.name)
-    name, ids = name_with_id(one), joined(", ", map(name_with_id, others))
-    viewer.log_records(found, msg("Marked %(one)s and %(ids)s as not duplicates.", one=name, ids=ids))
-    rest = ids if len(others) == 1 else msg("the other %(count)s", count=len(others))
-    viewer.tell(msg("%(one)s and %(other)s will not be suggested again.", one=name, other=rest))
-
-
-def dismissed(viewer: Viewer, label: str) -> HttpResponse:
-    entity = visible.entity_named(viewer, label)
-    rows = db.rows_of(Pair).filter(entity=label, dismissed_at__isnull=False).order_by("-dismissed_at")
-    if not visible.sees_others(viewer, entity):
-        rows = rows.filter(dismissed_by=viewer.name)
-    every = list(followed(entity, rows))
-    seen = records.visible_pks(viewer, entity, {pk for pks, _ in every for pk in pks})
-    page = paged(viewer, [(pks, pair) for pks, pair in every if seen.issuperset(pks)], PER_PAGE)
-    title = msg("Not duplicates: %(nouns)s", nouns=entity.model._meta.verbose_name_plural)
-    context = {"page": page, "pairs": list(_listed(viewer, entity, page)), **_about(viewer, entity)}
-    return viewer.render("admin/linking/dismissed.html", title, **context)
-
-
-def restore(viewer: Viewer, label: str) -> None:
-    entity = visible.entity_named(viewer, label)
-    one, other = pair = _posted(viewer, entity)
-    suggestions.withdraw_dismissal(entity.model, one, other)
-    names = {"one": name_with_id(one), "other": name_with_id(other)}
-    viewer.log_records(pair, msg("Withdrew that %(one)s and %(other)s are not duplicates.", **names))
-    viewer.tell(msg("%(one)s and %(other)s may be suggested again.", **names))
+def group(viewer: Viewer, label: str) -> HttpResponse:
+    """All the records of the group that ``record`` is in, by name."""
+    entity, [pk] = visible.entity_named(viewer, label), read(viewer, record=TextField())
+    [record] = records.get_or_refuse(viewer, entity, [pk])
+    _bring_up_to_date(entity)
+    found = groups_with(visible.duplicates(viewer, entity), [record.pk])
+    if not found:
+        raise Refused(msg("“%(found)s” is no longer in a group.", found=record))
+    members = records.summaries(viewer, entity, found[0].records).values()
+    by_name = sorted(members, key=lambda one: one["name"].casefold())
+    return viewer.render(
+        "admin/linking/group.html",
+        msg("A group of %(records)s", records=counted(len(members), entity.model)),
+        record=record,
+        page=paged(viewer, by_name, MEMBERS_PER_PAGE),
+        back=next_url(viewer) or f"{viewer.url('linking_storedsuggestion_changelist')}?model={entity.label}",
+        **_about(viewer, entity),
+    )
 
 
 def _about(viewer: Viewer, entity: Entity) -> dict[str, Any]:
-    nouns = entity.model._meta.verbose_name_plural
-    return {"label": entity.label, "nouns": nouns, "may_dismiss": viewer.may("change", entity.model)}
+    return {
+        "label": entity.label,
+        "nouns": entity.model._meta.verbose_name_plural,
+        "may_dismiss": viewer.may("change", entity.model),
+        "may_merge": merging.may_merge(viewer, entity),
+        "batch_form": batches.BatchForm(viewer, entity),
+    }
 
 
-def _listed(viewer: Viewer, entity: Entity, groups: Sequence[tuple[Any, Any]]) -> Iterator[dict[str, Any]]:
-    """Each pair or group of ids comes with the row that lists it."""
-    stored = records.summaries(viewer, entity, {pk for pks, _ in groups for pk in pks[:MOST_MERGED]})
-    for pks, row in groups:
-        if all(sides := [stored.get(str(pk)) for pk in pks[:MOST_MERGED]]):
-            reasons = in_words(getattr(row, "reasons", ()))
-            yield {"sides": sides, "more": len(pks) - len(sides), "row": row, "reasons": reasons}
-
-
-def _posted(viewer: Viewer, entity: Entity, *, with_group: bool = False) -> list[Model]:
-    viewer.require(entity.model, "change")
-    [ids] = read(viewer, record=ListField(TextField()))
-    found = records.get_or_refuse(viewer, entity, ids[:3])
-    if with_group and len(found) == 1:
-        groups = groups_with(visible.duplicates(viewer, entity), [found[0].pk])
-        found = records.get_or_refuse(
-            viewer, entity, [*ids, *(str(pk) for one in groups for pk in one.records)]
-        )
-        if len(found) == 1:
-            raise Refused(msg("“%(found)s” is no longer in a group.", found=found[0]))
-    elif len(found) != 2:
-        raise Refused(msg("Name two different records."))
-    for record in found:
-        viewer.require(entity.model, "change", record=record)
-    return found
+def _listed(
+    viewer: Viewer, entity: Entity, groups: Collection[suggestions.Suggestion]
+) -> Iterator[dict[str, Any]]:
+    stored = records.summaries(viewer, entity, {pk for one in groups for pk in one.records[:MOST_MERGED]})
+    for one in groups:
+        if all(sides := [stored.get(str(pk)) for pk in one.records[:MOST_MERGED]]):
+            more = len(one.records) - len(sides)
+            yield {"sides": sides, "more": more, "row": one, "reasons": in_words(one.reasons)}
 
 
 def count_groups(viewer: Viewer, entity: Entity) -> int:
@@ -166,9 +125,10 @@ class DuplicatesAdmin(PagesAdmin):
         ("", "changelist", listing, GET),
         ("<label>/scan/", "scan", scan, POST),
         ("<label>/merge/", "merge", merging.page, GET + POST),
-        ("<label>/dismiss/", "dismiss", dismiss, POST),
-        ("<label>/dismissed/", "dismissed", dismissed, GET),
-        ("<label>/restore/", "restore", restore, POST),
+        ("<label>/group/", "group", group, GET),
+        ("<label>/dismiss/", "dismiss", dismissing.dismiss, POST),
+        ("<label>/dismissed/", "dismissed", dismissing.listing, GET),
+        ("<label>/restore/", "restore", dismissing.restore, POST),
         ("<label>/batch/", "plan", batches.plan, POST),
         ("batches/<int:pk>/", "batch", batches.page, GET + POST),
     )

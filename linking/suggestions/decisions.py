@@ -1,11 +1,13 @@
 """What people have decided about pairs: dismissals, and the merges that the weights learn from.
 
 A dismissed pair keeps the ids that it was made with. Readers follow them through merges, so an unmerge has
-nothing to restore.
+nothing to restore. The pairs that were dismissed at once have the same time, and are one ``Dismissal``.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from django.db.models import Exists, Model, OuterRef, Q, QuerySet
@@ -33,37 +35,88 @@ KEPT_APART = define(
 )
 
 
+DISMISS = """
+INSERT INTO linking_pair (entity, key, dismissed_at, dismissed_by, "left", "right")
+SELECT %s, '', %s, %s, * FROM unnest(%s::text[], %s::text[])
+ON CONFLICT (entity, "left", "right") DO UPDATE
+SET dismissed_at = excluded.dismissed_at, dismissed_by = excluded.dismissed_by
+WHERE linking_pair.dismissed_at IS NULL
+"""
+
+
+@dataclass
+class Dismissal:
+    """What one person said at one time. ``number`` is the id of one of its pairs."""
+
+    number: int
+    at: datetime
+    by: str
+    pairs: list[tuple[Any, Any]] = field(default_factory=list)
+
+    @property
+    def records(self) -> set[Any]:
+        return {pk for pair in self.pairs for pk in pair}
+
+    @property
+    def sides(self) -> list[list[Any]]:
+        """The two sets of records that it keeps apart, or one set if it keeps all from each other."""
+        one, other = ({b if a == pk else a for a, b in self.pairs if pk in (a, b)} for pk in self.pairs[0])
+        if one & other or one | other != self.records:
+            return [sorted(self.records)]
+        return sorted([sorted(other), sorted(one)], key=len)
+
+
 def not_duplicates(model: type[Model], a: Any, b: Any, *, by: str = "") -> None:
     """Keep two records, or their ids, off the duplicates list. Saying it again changes nothing."""
     entity = entity_for(model)
+    lock.write(
+        f"dismissing a pair of {entity.label}", lambda: dismiss(entity, [_two_records(entity, a, b)], by=by)
+    )
 
-    def dismiss() -> None:
-        index.sync(entity)  # or a queued deletion of a reused id would take this pair with it
-        left, right = sorted(map(str, _two_records(entity, a, b)))
-        pair, _ = db.rows_of(Pair).get_or_create(entity=entity.label, left=left, right=right)
-        if pair.dismissed_at is None:
-            pair.dismissed_at, pair.dismissed_by = timezone.now(), by
-            pair.save()
 
-    lock.write(f"dismissing a pair of {entity.label}", dismiss)
+def dismiss(entity: Entity, pairs: Iterable[tuple[Any, Any]], *, by: str) -> None:
+    """Keep any number of pairs of ids off the list, as one dismissal. The caller holds the write lock."""
+    index.sync(entity)  # or a queued deletion of a reused id would take these pairs with it
+    sides = zip(*(sorted(map(str, pair)) for pair in pairs), strict=True)
+    db.execute(DISMISS, [entity.label, timezone.now(), by, *map(db.array, sides)])
+
+
+def check_one_scope(entity: Entity, pks: Iterable[Any]) -> None:
+    """Refuses records of which any two could never be a pair."""
+    rows = db.filter_in(db.rows_of(entity.model), "pk", pks).values("pk", *filter(None, [entity.scope]))
+    if len(samples := list({entity.scope_of(row): row["pk"] for row in rows}.values())) > 1:
+        _two_records(entity, *samples[:2])
+
+
+def dismissals(entity: Entity, **only: Any) -> list[Dismissal]:
+    """Those that stand, the latest first. ``only`` filters their pairs."""
+    found: dict[tuple[datetime, str], Dismissal] = {}
+    for now, pair in followed(entity, _dismissals(entity).filter(**only).order_by("-dismissed_at", "pk")):
+        if (said := (pair.dismissed_at, pair.dismissed_by)) not in found:
+            found[said] = Dismissal(pair.pk, *said)
+        found[said].pairs.append(now)
+    return list(found.values())
+
+
+def withdraw(entity: Entity, dismissal: Dismissal) -> None:
+    """Take back all of its pairs. The caller holds the write lock."""
+    _restore(_dismissals(entity).filter(dismissed_at=dismissal.at, dismissed_by=dismissal.by))
 
 
 def withdraw_dismissal(model: type[Model], a: Any, b: Any) -> None:
     """Take back ``not_duplicates``, also where it was said of records since merged into these."""
     entity = entity_for(model)
 
-    def withdraw() -> None:
+    def restore() -> None:
         first, second = _two_records(entity, a, b)
         ids = [pair.pk for now, pair in followed(entity, _dismissals(entity)) if set(now) == {first, second}]
         if not ids:
             raise Refused(
                 msg("%(first)s and %(second)s are not marked as not duplicates.", first=first, second=second)
             )
-        pairs = db.rows_of(Pair).filter(pk__in=ids)
-        pairs.filter(key="").delete()
-        pairs.update(dismissed_at=None, dismissed_by="")
+        _restore(db.rows_of(Pair).filter(pk__in=ids))
 
-    lock.write(f"restoring a pair of {entity.label}", withdraw)
+    lock.write(f"restoring a pair of {entity.label}", restore)
 
 
 def dismissed(entity: Entity) -> set[frozenset[Any]]:
@@ -74,15 +127,12 @@ def dismissed(entity: Entity) -> set[frozenset[Any]]:
 def overruled(entity: Entity, pks: Iterable[Any]) -> list[Message]:
     """A warning for each dismissal and each answer that merging these records would go against."""
     among = set(pks)
-    return kept_apart(entity, among) + [
-        WAS_DISMISSED(
-            one=record_name(entity.model, a),
-            other=record_name(entity.model, b),
-            day=f"{pair.dismissed_at:%Y-%m-%d}",
-        )
-        for (a, b), pair in followed(entity, _dismissals(entity))
-        if a in among and b in among
-    ]
+    warnings = kept_apart(entity, among)
+    for dismissal in dismissals(entity):
+        if pair := next(filter(among.issuperset, dismissal.pairs), None):
+            one, other = (record_name(entity.model, pk) for pk in pair)
+            warnings.append(WAS_DISMISSED(one=one, other=other, day=f"{dismissal.at:%Y-%m-%d}"))
+    return warnings
 
 
 def kept_apart(entity: Entity, pks: Iterable[Any]) -> list[Message]:
@@ -124,12 +174,19 @@ def merged_values(entity: Entity, scope: str) -> Iterator[tuple[Values, Values]]
             yield now[survivor_of[entry.cause]] | old.get(entry.cause, {}), entry.change.before or {}
 
 
-def followed(entity: Entity, pairs: QuerySet[Pair]) -> Iterator[tuple[tuple[Any, Any], Pair]]:
-    """Each pair with the two records that it means now, unless one is deleted or both are one."""
-    now = survivors(entity, {side for pair in pairs for side in (pair.left, pair.right)})
-    for pair in pairs:
+def followed(entity: Entity, pairs: QuerySet[Pair]) -> Iterator[tuple[tuple[Any, Any], Any]]:
+    """Each pair's row with the two records that it means now, unless one is deleted or both are one."""
+    # Not as instances: a dismissed group of hundreds is tens of thousands of pairs.
+    rows = pairs.values_list("pk", "left", "right", "key", "dismissed_at", "dismissed_by", named=True)
+    now = survivors(entity, {side for pair in rows for side in (pair.left, pair.right)})
+    for pair in rows:
         if pair.left in now and pair.right in now and now[pair.left] != now[pair.right]:
             yield (now[pair.left], now[pair.right]), pair
+
+
+def _restore(pairs: QuerySet[Pair]) -> None:
+    pairs.filter(key="").delete()
+    pairs.update(dismissed_at=None, dismissed_by="")
 
 
 def _dismissals(entity: Entity) -> QuerySet[Pair]:

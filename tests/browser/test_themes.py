@@ -8,8 +8,11 @@ import pytest
 
 from config.state import CHECKOUT
 from importer.crm.models import Company, Contact
+from linking import suggestions
 from linking.models import Question
 from tests.browser import themed
+from tests.browser.hands import csv
+from tests.factories import CompanyFactory
 from tests.importer.admin.clerk import Clerk
 from tests.processes import free_port, manage
 
@@ -24,7 +27,8 @@ FAULTS = """async () => {
   };
   const ground = (e) => (e ? [...ground(e.parentElement), getComputedStyle(e).backgroundColor] : []);
   const faults = document.documentElement.scrollWidth > innerWidth + 1 ? ["the page is too wide"] : [];
-  for (const e of document.querySelectorAll(".importer-scroll, .scroll:not(:has(.sheet)), .results")) {
+  for (const e of document.querySelectorAll(".importer-scroll, .scroll, .results")) {
+    if (innerWidth > 767 && e.querySelector(".sheet")) continue;  // a file may have any number of columns
     if (e.scrollWidth > e.clientWidth + 1) faults.push(`scrolls sideways: ${e.outerHTML.slice(0, 90)}`);
   }
   for (const e of document.querySelectorAll("#content-main :is(a, .button, input, td, p, table, fieldset)")) {
@@ -68,6 +72,8 @@ def paths(admin_user, transactional_db):
     run, preview = clerk.load(Contact, sample).pk, clerk.upload(Contact, sample).preview().run.pk
     clerk.load(Contact, "email", "jo@mail.example", feed="sales", snapshot="on")
     twins = "&".join(f"record={company.pk}" for company in Company.objects.filter(name="Index"))
+    many = [CompanyFactory(name="Tern", website="tern.example", city=f"Town {n}").pk for n in range(22)]
+    suggestions.refresh(Company)
     return [
         *(
             f"importer/run/{page}"
@@ -76,6 +82,8 @@ def paths(admin_user, transactional_db):
         *(f"linking/question/{question.pk}/" for question in Question.objects.all()),
         "linking/question/",
         f"linking/storedsuggestion/crm.company/merge/?{twins}",
+        f"linking/storedsuggestion/crm.company/merge/?record={many[0]}&record={many[1]}&record={many[2]}",
+        f"linking/storedsuggestion/crm.company/group/?record={many[0]}",
     ]
 
 
@@ -93,3 +101,5 @@ def test_pages_are_readable_and_fit(admin_page, paths, site):
             page.locator("#content-main").wait_for()
             faults |= {(scheme, path): found} if (found := page.evaluate(FAULTS)) else {}
     assert not faults
+    page.goto(f"{site}/crm/company/import/")
+    page.locator("[type=file]").set_input_files(csv("name", "Acme"))  # a theme's script must not fail on it

@@ -112,9 +112,34 @@ def test_joined_rows_are_one_record_whatever_the_chunk_size(clerk, settings, chu
 def test_a_row_without_a_key_is_joined_to_a_stored_record(clerk):
     ContactFactory(email="", first_name="Robert", last_name="Lee", phone="212-555-0143", city="")
     clerk.upload(Contact, "first_name,last_name,phone,city", "Bob,Lee,212-555-0143,Ipoh").preview()
-    join(clerk, "Bob / Lee / 212-555-0143 / Ipoh", "Robert Lee")
+    join(clerk, "Bob Lee", "Robert Lee")
     assert outcomes(clerk.confirm().run) == {"updated": 1}
     assert stored(Contact, "city") == ["Ipoh"]
+
+
+def test_a_new_record_is_named_as_the_admin_will_name_it(clerk):
+    rows = "Kate,Moss,k@x.example,212-555-0143", "Katherine,Moss,kmoss@y.example,212-555-0143"
+    clerk.upload(Contact, "first_name,last_name,email,phone", *rows).preview()
+    assert pairs(clerk) == [["Kate Moss", "Katherine Moss"]]
+    assert "k@x.example" in shown(clerk)["Kate Moss"]["details"]
+
+
+@pytest.mark.parametrize(
+    "name", [lambda self: f"Company {self.pk}", lambda self: self.contacts.get(), lambda self: " - "]
+)
+def test_one_that_cannot_be_named_before_it_is_stored_goes_by_its_keys(clerk, monkeypatch, name):
+    monkeypatch.setattr(Company, "__str__", name)
+    assert pairs(clerk.upload(Company, "name", "Acme", "Acme Inc").preview()) == [["Acme", "Acme Inc"]]
+
+
+def test_a_record_that_is_deleted_since_the_preview(clerk):
+    tern = CompanyFactory(name="Tern Freight Ltd", website="")
+    note = shown(clerk.upload(Company, "name", "Tern Freight").preview())["Tern Freight"]
+    tern.delete()
+    shown(clerk)
+    assert ("gone since this preview" in clerk.text, "They are one" in clerk.text) == (True, False)
+    clerk.post(url("join", clerk.run), note=note["pk"], other=0)
+    assert ("resembled is gone" in clerk.text, "resembles another" in clerk.text) == (True, False)
 
 
 def test_joined_rows_keep_the_first_name_and_ask_nothing(clerk):

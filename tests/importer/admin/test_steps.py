@@ -195,6 +195,17 @@ def test_the_sheet_and_the_options_are_remembered_with_the_columns(clerk):
     assert "Several sheets" in upload("D").preview(sheet="").text
 
 
+@pytest.mark.parametrize("cover", [[["Stock"]], [["Made", "by"], ["today", "Jo"], ["at", "noon"]]])
+def test_a_remembered_header_is_found_on_a_sheet_of_another_name(clerk, cover):
+    def upload(*months):
+        sheets = dict.fromkeys(months, (["Report"], ["Nr", "Menge"], ["A", "1"]))
+        return clerk.upload(Product, name="stock.xlsx", content=workbook(Cover=cover, **sheets))
+
+    upload("Feb").preview(sheet="Feb", header_row=2).preview(column_0="sku", column_1="qty").confirm()
+    assert (upload("Mar").form["sheet"].value(), clerk.mapping) == ("Mar", ["sku", "qty"])
+    assert not upload("Apr", "May").form["sheet"].value()
+
+
 def test_lines_to_leave_out_are_not_remembered(clerk):
     clerk.load(Product, "sku", "A", "the end", skip_last=1)
     assert outcomes(clerk.load(Product, "sku", "B", "C")) == {"created": 2}

@@ -15,7 +15,7 @@ from importer.models import Run
 from linking import lock, review, suggestions
 from linking.admin import Viewer, waiting
 from linking.merging import merge
-from linking.models import Answer, Merge
+from linking.models import Answer, Merge, Pair
 from linking.suggestions import batches
 from tests.imports import load
 from tests.linking.admin.support import hidden, in_conflict, in_doubt, latest, missing, said, text_of, url
@@ -46,10 +46,9 @@ def build(shop, name):
     suggestions.refresh(Customer)
     group = suggestions.Suggestion(tuple(record.pk for record in pair), 1, ())
     batches.plan(batch := batches.create(Customer, [group], scope=str(shop.pk), by=name))
-    pks = [[record.pk for record in records] for records in (pair, dismissed)]
-    return SimpleNamespace(
-        question=question.pk, answer=answer.pk, merge=done.pk, batch=batch.pk, pair=pks[0], dismissed=pks[1]
-    )
+    ids = {"question": question.pk, "answer": answer.pk, "merge": done.pk, "batch": batch.pk}
+    dismissal = Pair.objects.filter(dismissed_by=name).latest("pk").pk
+    return SimpleNamespace(**ids, pair=[record.pk for record in pair], dismissal=dismissal)
 
 
 def requests(world, name):
@@ -74,7 +73,8 @@ def requests(world, name):
         "storedsuggestion_scan": [("post", [LABEL], {})],
         "storedsuggestion_dismiss": [("post", [LABEL], {"record": world.pair})],
         "storedsuggestion_dismissed": [("get", [LABEL], {})],
-        "storedsuggestion_restore": [("post", [LABEL], {"record": world.dismissed})],
+        "storedsuggestion_restore": [("post", [LABEL], {"dismissal": world.dismissal})],
+        "storedsuggestion_group": [("get", [LABEL], {"record": world.pair[0]})],
         "storedsuggestion_plan": [("post", [LABEL], {"policy": "first", "min_score": 0})],
         "storedsuggestion_batch": [("get", [world.batch], {}), ("post", [world.batch], {"step": "merge"})],
         "merge_changelist": [("get", [], {})],

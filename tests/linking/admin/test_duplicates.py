@@ -4,6 +4,7 @@ from itertools import count
 import pytest
 from django.contrib.auth.models import Permission
 from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from importer.crm.models import Company
@@ -12,10 +13,10 @@ from linking import suggestions
 from linking.checks import check_entities
 from linking.entities import entity_for
 from linking.merging import merge
-from linking.models import Scan, StoredSuggestion
+from linking.models import Pair, Scan, StoredSuggestion
 from linking.suggestions import stored
 from tests.imports import load
-from tests.linking.admin.support import text_of, url
+from tests.linking.admin.support import hidden, said, text_of, url
 from tests.tenantapp.factories import CustomerFactory, ShopFactory, tenant_staff
 from tests.tenantapp.models import Customer, Lead
 
@@ -26,6 +27,16 @@ LIST = f"{url('storedsuggestion_changelist')}?model={LABEL}"
 @pytest.fixture
 def pair(shop):
     return CustomerFactory.create_batch(2, shop=shop, name="Ann", email="ann@mail.example")
+
+
+def withdraw(staff):
+    """The latest dismissal."""
+    number = hidden(staff.get(url("storedsuggestion_dismissed", LABEL)))["dismissal"][0]
+    return staff.post(url("storedsuggestion_restore", LABEL), {"dismissal": number})
+
+
+def listed(staff):
+    return sorted(group["row"].records for group in staff.get(LIST).context["groups"])
 
 
 def opened_as_the_work_ends(staff, path, work, look):
@@ -90,6 +101,73 @@ def test_the_merge_of_a_dismissed_pair_says_so(staff, pair):
     assert "marked as not duplicates" not in text_of(staff.get(*page))
     suggestions.not_duplicates(Customer, *pair)
     assert "were marked as not duplicates on" in text_of(staff.get(*page))
+
+
+class TestGroups:
+    DISMISS, DISMISSED = url("storedsuggestion_dismiss", LABEL), url("storedsuggestion_dismissed", LABEL)
+
+    @pytest.fixture
+    def group(self, shop):
+        def make(size):
+            made = [
+                CustomerFactory(shop=shop, name="Ann", email="ann@mail.example", city=f"Town {n}")
+                for n in range(size)
+            ]
+            suggestions.refresh(Customer)
+            return tuple(record.pk for record in made)
+
+        return make
+
+    @pytest.mark.parametrize("size", [3, 30])
+    def test_a_whole_group_is_dismissed_and_withdrawn(self, staff, group, size):
+        pks = group(size)
+        form = hidden(staff.get(LIST))
+        with CaptureQueriesContext(connection) as queries:
+            staff.post(
+                self.DISMISS, {"record": form["record"][min(size, 20) :], "whole": form.get("whole", "")}
+            )
+        assert len(queries) < 40
+        assert listed(staff) == suggestions.find_duplicates(Customer) == []
+        text = text_of(staff.get(self.DISMISSED))
+        assert (text.count("No two of these"), text.count("ann@mail.example")) == (1, size)
+        merging = staff.get(url("storedsuggestion_merge", LABEL), {"record": pks[:3]})
+        assert text_of(merging).count("were marked as not duplicates") == 1
+        withdraw(staff)
+        assert (listed(staff), Pair.objects.count()) == ([pks], 0)
+
+    def test_a_group_that_has_grown_unseen_is_not_dismissed(self, staff, group):
+        reply = staff.post(self.DISMISS, {"record": group(4)[0], "whole": 3})
+        assert ("have changed" in said(reply), Pair.objects.count()) == (True, 0)
+
+    def test_withdrawing_leaves_an_earlier_dismissal(self, staff, group):
+        a, b, c = group(3)
+        suggestions.not_duplicates(Customer, a, b)
+        staff.post(self.DISMISS, {"record": [a, b, c]})
+        withdraw(staff)
+        assert {one.records for one in suggestions.find_duplicates(Customer)} == {(a, c), (b, c)}
+
+    def test_records_of_two_tenants_are_refused(self, admin_client, pair):
+        reply = admin_client.post(self.DISMISS, {"record": [one.pk for one in (*pair, CustomerFactory())]})
+        assert ("different scopes" in said(reply), Pair.objects.count()) == (True, 0)
+
+    def test_all_its_records_are_shown_and_any_are_taken_out(self, staff, group):
+        pks = group(25)
+        assert "See all 25" in text_of(staff.get(LIST))
+        page = staff.get(url("storedsuggestion_group", LABEL), {"record": pks[0]})
+        assert text_of(page).count("ann@mail.example") == 25
+        form = {"group": "", "stay": "", "next": LIST}
+        assert "Tick the records" in said(staff.post(self.DISMISS, form))
+        page = staff.post(self.DISMISS, form | {"record": [pks[0], pks[24]]}, follow=True)
+        assert page.context["title"] == "A group of 23 customers"
+        assert pks[1:24] in listed(staff)
+        [(_, sides)] = staff.get(self.DISMISSED).context["dismissals"]
+        assert [len(side) for side in sides] == [2, 23]
+
+    def test_its_plan_has_every_record_and_every_lost_value(self, staff, group):
+        group(12)
+        form = {"policy": "first", "min_score": 0}
+        text = text_of(staff.post(url("storedsuggestion_plan", LABEL), form, follow=True))
+        assert (text.count("Ann #"), text.count("not Town"), text.count("and 6 more")) == (12, 11, 2)
 
 
 class TestBatches:
@@ -240,7 +318,7 @@ def test_not_duplicates_can_be_withdrawn(staff, pair):
     staff.post(url("storedsuggestion_dismiss", LABEL), form)
     assert "No duplicate customers were found" in text_of(staff.get(LIST))
     assert f"by {staff.user}" in text_of(staff.get(url("storedsuggestion_dismissed", LABEL)))
-    staff.post(url("storedsuggestion_restore", LABEL), form)
+    withdraw(staff)
     assert len(staff.get(LIST).context["groups"]) == 1
 
 
