@@ -9,7 +9,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
 from django.db.models.functions import Concat, Now
 
 from importer import held
-from importer.models import REHEARSAL, Checkpoint, HeldRow, Note, Release, RowTrace, Run, Source
+from importer.models import REHEARSAL, Checkpoint, HeldRow, Note, Release, Run, Source
 from linking import db, index, jobs, lock, merging
 from linking.entities import registry
 from linking.models import JournalPage, Leftover
@@ -116,7 +116,7 @@ def _empty(runs: QuerySet[Run], before: datetime) -> None:
         storage.delete(name)
     db.rows_of(Source).filter(run__in=runs).exclude(upload="", footer=[]).update(upload="", footer=[])
     _journal(runs).filter(written_at__lt=before).delete()
-    for model in (Note, Checkpoint, RowTrace, Release):
+    for model in (Note, Checkpoint, Release):  # row traces have no values, and last only while rows are held
         db.rows_of(model).filter(run__in=runs).delete()
     jobs.background(REHEARSAL, runs.values_list("pk", flat=True)).delete()  # it names the records to be kept
     runs.filter(_is_preview()).delete()

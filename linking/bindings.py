@@ -86,13 +86,15 @@ def look_up(digests: Collection[str]) -> list[Bound]:
     return list(map(Bound.read, rows))
 
 
-def feed_ids(entity: Entity, pks: Iterable[Any]) -> dict[Any, list[Bound]]:
+def feed_ids(
+    entity: Entity, pks: Iterable[Any], kinds: Iterable[str] = (Kind.FEED,)
+) -> dict[Any, list[Bound]]:
     """For each record, its ids in all feeds, with those of the records that were merged into it."""
     family, found = aliases.family(entity, pks), defaultdict(list)
-    where = f"entity = %s AND kind = 'feed' AND record = ANY(%s::text[]) AND {LATEST}"
+    where = f"entity = %s AND kind = ANY(%s::text[]) AND record = ANY(%s::text[]) AND {LATEST}"
     query = f"SELECT {COLUMNS} FROM linking_binding AS b WHERE {where} ORDER BY id"
     if family:
-        for row in db.execute(query, [entity.label, db.array(family)]):
+        for row in db.execute(query, [entity.label, db.array(kinds), db.array(family)]):
             found[family[row[2]]].append(Bound.read(row))
     return found
 
@@ -154,7 +156,7 @@ class Choices:
 
     def covers(self, entity: Entity, name: str, value: Any) -> bool:
         """For a field that is no link."""
-        return not self.marks.isdisjoint((_digest(entity, value), _digest(entity, value, name)))
+        return not self.marks.isdisjoint((digest_of(entity, value), digest_of(entity, value, name)))
 
 
 def mark(entity: Entity, name: str, value: Any, chosen: Any) -> Mark:
@@ -162,8 +164,8 @@ def mark(entity: Entity, name: str, value: Any, chosen: Any) -> Mark:
     if entity.get_field(name).is_relation:
         pointers = value if isinstance(value, set | list | frozenset) else [] if value is None else [value]
         return sorted(map(str, pointers))
-    loosely = _digest(entity, value, name)
-    return _digest(entity, value) if loosely == _digest(entity, chosen, name) else loosely
+    loosely = digest_of(entity, value, name)
+    return digest_of(entity, value) if loosely == digest_of(entity, chosen, name) else loosely
 
 
 def pass_over(entity: Entity, marks: Iterable[tuple[Any, str, Mark, str]]) -> None:
@@ -225,7 +227,7 @@ def _followed(field: AnyField, pointers: set[str]) -> Mapping[str, Any]:
     return {text: stored_as(target).to_python(text) for text in pointers}
 
 
-def _digest(entity: Entity, value: Any, name: str = "") -> str:
+def digest_of(entity: Entity, value: Any, name: str = "") -> str:
     """Of the value as it is spelt, or with a field's ``name`` of what all its spellings share."""
     if is_blank(value):
         return ""

@@ -12,7 +12,7 @@ from importer.compat.base import BaseResource
 from importer.models import Run
 from importer.registry import resource_named
 from linking.errors import Refused
-from linking.messages import msg
+from linking.messages import msg, noop
 
 RECORD = "_record"
 
@@ -20,7 +20,14 @@ RECORD = "_record"
 def resource_of(run: Run) -> BaseResource:
     """The resource as the run first had it."""
     try:
-        return resource_named(run.resource)(**load(run.arguments))
+        kind = resource_named(run.resource)
+    except Refused as error:
+        text = noop(
+            "The resource %(resource)s of run %(run)s is gone. Register it by that name, or undo the run."
+        )
+        raise Refused(msg(text, resource=run.resource, run=run.pk)) from error
+    try:
+        return kind(**load(run.arguments))
     except TypeError as error:
         raise Refused(
             msg(

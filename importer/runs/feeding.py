@@ -4,7 +4,7 @@ import itertools
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import compress, groupby
+from itertools import compress, groupby, islice
 from typing import Any
 
 import numpy as np
@@ -22,9 +22,10 @@ from linking import bindings, db, lock
 from linking.errors import Refused
 from linking.messages import Message, define, msg
 from linking.models import FeedState
-from linking.resolving import problems, retiring
+from linking.resolving import problems, retiring, sayings
 from linking.resolving.applied import Applied
 from linking.resolving.claims import NO_ROW
+from linking.rules.matching import Reference
 
 ID_COLUMN = "@id"  # among a source's columns
 _NO_ID = define(
@@ -58,6 +59,7 @@ class Feeding:
         self.bindings = array("q")  # and the ids of their bindings
         self.rows = 0
         self.unreadable: tuple[int, int, Message] | None = None  # the origin of a row without an id, and why
+        self.rejected: set[Reference] = set()  # of a snapshot's rows that have a new id and a bad cell
         self.snapshot: Snapshot | None = None  # if ids are missing
 
     def changed(self, given: Input, indexes: Sequence[int], page: list[Record]) -> Changed:
@@ -89,21 +91,32 @@ class Feeding:
         if None in ids and not self.unreadable:
             at = ids.index(None)
             self.unreadable = batch.file, batch.numbers[at], batch.more["problems"][at][0].message
-        if not (self.is_first or self.job.releases):
-            self.ids.present.extend(one.id for one in bindings.look_up({keys.digest(0, n) for n in ids if n}))
+        is_known = not (self.is_first or self.job.releases)
+        found = bindings.look_up({keys.digest(0, name) for name in ids if name}) if is_known else []
+        self.ids.present.extend(one.id for one in found)
+        if self.job.options.snapshot and "problems" in batch.more:
+            known = {one.name for one in found}
+            bad = [at for at, some in enumerate(batch.more["problems"]) if some and ids[at] not in known]
+            rows = batch.take(bad).rows(self.job.context) if bad else ()
+            self.rejected.update(keys.reference(row.values) for row in rows)
 
-    def repeated(self) -> Iterator[tuple[Input, Sequence[int], list[Record], Sequence[int | None]]]:
-        """Rows that were left out, although another row has their id: they are folded with that one."""
-        wanted = set(compress(self.unchanged, np.isin(self.bindings, self.ids.present).tolist()))
-        if not wanted:
+    def repeated(
+        self, size: int
+    ) -> Iterator[tuple[Input, Sequence[int], list[Record], Sequence[int | None]]]:
+        """Rows that were left out, although another row has their id or may disagree with their links."""
+        is_wanted = np.isin(self.bindings, self.ids.present)
+        is_wanted |= bool(self.unchanged) and sayings.needs_all_rows(self.job.context)
+        if not is_wanted.any():
             return
-        indexes = itertools.count()
+        unchanged, indexes = np.array(self.unchanged), itertools.count()
+        wanted = np.zeros(self.rows, bool)
+        wanted[unchanged[is_wanted]] = True
         for given in self.job.inputs.values():
-            rows = [(n, row) for row, n in zip(given.table.rows(), indexes, strict=False) if n in wanted]
-            if rows:
-                page = [row for _, row in rows]
-                yield given, [n for n, _ in rows], page, self.hashes.of_records(given, page)
-        self.unchanged = array("q", (index for index in self.unchanged if index not in wanted))
+            rows = ((n, row) for row, n in zip(given.table.rows(), indexes, strict=False) if wanted[n])
+            while some := list(islice(rows, size)):
+                page = [row for _, row in some]
+                yield given, [n for n, _ in some], page, self.hashes.of_records(given, page)
+        self.unchanged = array("q", unchanged[~is_wanted].tolist())
 
     def check_snapshot(self) -> None:
         """Raises ``Refused``, before anything is stored."""
@@ -120,7 +133,7 @@ class Feeding:
         missing += self.ids.unsettled(job.context.retire)
         job.context.gone = {one.digest for one in missing}
         if missing:
-            self.snapshot = Snapshot(job, missing)
+            self.snapshot = Snapshot(job, missing, self.rejected)
             leaving = self.snapshot.count()
             self._check_count(leaving)
             self.snapshot.check_permission(leaving)

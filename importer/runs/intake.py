@@ -57,7 +57,7 @@ def read(job: Job, feeding: Feeding | None, progress: Progress, lines: Spool) ->
             progress("reading", (done + cleaner.given.table.progress()) / len(job.inputs))
         cleaner.given.source.footer = [storable(line) for line in cleaner.given.table.footer]
     if feeding:
-        for given, indexes, page, hashes in feeding.repeated():
+        for given, indexes, page, hashes in feeding.repeated(size):
             yield next(one for one in cleaners if one.given is given).clean(indexes, page, hashes)
     job.context.close()
     if None in ids and not job.preview:  # a row with no id must not be given one that a later row names

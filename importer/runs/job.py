@@ -19,6 +19,7 @@ from linking import normalise
 from linking.errors import Misused, Refused
 from linking.keys import Key
 from linking.messages import Message, msg, noop, verbatim
+from linking.models import FirstNames
 from linking.resolving.claims import Origin
 from linking.resolving.context import Context
 from linking.resolving.resolver import Resolver
@@ -137,6 +138,8 @@ class Job:
         for known, spelling in ways:
             if header_key(name) == header_key(spelling):
                 return known
+        if (present := self._renamed(name)) in columns:
+            return present
         choices = ", ".join(columns) or msg("none")
         raise Refused(
             msg(
@@ -146,6 +149,16 @@ class Job:
                 choices=choices,
             )
         )
+
+    def _renamed(self, path: str) -> str:
+        """A held row's run may name a field, or a path of links, as it was called before a migration."""
+        levels = list(self.schema.level.walk())
+        names = FirstNames.of_entities({level.entity.label for level in levels})
+        given = (
+            (names[level.entity.label], name) for level in levels for name in (*level.columns, *level.links)
+        )
+        renamed = {of.first(name): name for of, name in given if of.first(name) != name}
+        return ".".join(renamed.get(part, part) for part in path.split("."))
 
     def _check(self) -> None:
         keysets, label = self.context.keysets.values(), self.schema.model._meta.label

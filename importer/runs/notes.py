@@ -67,6 +67,7 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
         if preview and action.outcome == "updated":
             yield _update(applied, action)
     yield from _of_links(applied)
+    yield from _replaced_edits_of_links(plan)
     yield from _unapplied_deletions(job, plan)
 
 
@@ -110,6 +111,16 @@ def _of_links(applied: Applied) -> Iterator[Line]:
                 one for conflict in action.draft.conflicts for _, some in conflict.options for one in some
             }
             yield _repeat(applied, action, claims, action.draft)
+
+
+def _replaced_edits_of_links(plan: Plan) -> Iterator[Line]:
+    """Each is listed once, at the first row that has replaced it."""
+    first: dict[tuple[Any, Message], Origin] = {}
+    for claim in sorted(plan.used, key=lambda claim: claim.number) if plan.context.feed else ():
+        action = plan.linked[claim]
+        for note in (note for note in action.notes if note.code == "edit_replaced"):
+            first.setdefault(((claim.level.keyset, action.record), note), claim.origin)
+    return (left_out(origin, note) for (_, note), origin in first.items())
 
 
 def _rejected(job: Job, row: Row, causes: Iterable[Problem]) -> Line:

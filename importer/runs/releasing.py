@@ -13,6 +13,7 @@ from importer.options import Options
 from importer.reading import Table, load_cells
 from importer.runs import pipeline
 from importer.runs.arguments import resource_of
+from importer.runs.feeding import ID_COLUMN
 from importer.runs.holding import baseline_key
 from importer.runs.job import Input, Job
 from importer.runs.notes import Line
@@ -22,7 +23,8 @@ from linking import aliases, db
 from linking.causes import number_of
 from linking.history import journal
 from linking.messages import joined, msg
-from linking.resolving.claims import Claim, Level, Origin
+from linking.resolving import problems
+from linking.resolving.claims import NO_ROW, Claim, Level, Origin
 from linking.resolving.identifying import Identities
 from linking.resolving.plans import STORED
 from linking.resolving.rulings import Meanwhile
@@ -37,6 +39,7 @@ def import_again(run: Run, rows: Sequence[HeldRow]) -> tuple[Counter[str], list[
         if held := {row.number: row for row in rows if row.file == source.position}:
             _follow_renames(job, source)
             cells = [(number, load_cells(row.cells)) for number, row in held.items()]
+            _note_lost_columns(job, source, cells)
             job.inputs[source.position] = Input(
                 source, Table.of(source.header, cells, source.name), held=held
             )
@@ -63,6 +66,17 @@ def _follow_renames(job: Job, source: Source) -> None:
                 for by_column in (source.columns, source.conventions):
                     if first in by_column:
                         by_column[name] = by_column.pop(first)
+
+
+def _note_lost_columns(job: Job, source: Source, rows: list[tuple[int, list[str]]]) -> None:
+    """The resource may have lost a column, or renamed one, since the rows were held."""
+    for at in sorted(
+        at for name, at in source.columns.items() if name not in (*job.schema.targets, ID_COLUMN)
+    ):
+        for number, cells in rows:
+            if cells[at].strip():
+                note = problems.NO_COLUMN(column=source.header[at], value=cells[at])
+                job.left_out[source.position, number].append(note)
 
 
 def count_for_earlier_runs(rows: Sequence[HeldRow], outcomes: Mapping[Origin, str]) -> None:
@@ -124,7 +138,7 @@ class _Past:
             own = (
                 (origin, names)
                 for run, origin, names in traces[record]
-                if run == self.run.pk and not level.path
+                if run == self.run.pk and origin != NO_ROW and not level.path
             )
             rest = [_as_said(level, stored, origin, set(names) - fields) for origin, names in own]
             is_ours = any(e.cause in self.ours and e.change.before is None for e in entries[record])

@@ -1,11 +1,11 @@
 """Retiring what a snapshot lacks, and deleting what a resource's ``for_delete`` picks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from importer.compat.errors import problems_of
-from importer.models import Note
+from importer.models import HeldRow, Note
 from importer.rows import Row
 from importer.runs import notes
 from importer.runs.job import Job
@@ -14,6 +14,7 @@ from importer.runs.report import Retired
 from linking import bindings, db, history
 from linking.bindings import Bound
 from linking.errors import Refused
+from linking.lookup import Finder
 from linking.messages import nmsg
 from linking.resolving import problems, retiring
 from linking.resolving.applied import Applied
@@ -21,15 +22,22 @@ from linking.resolving.claims import NO_ROW, Claim
 from linking.resolving.identifying import Pin
 from linking.resolving.plans import STORED, Plan
 from linking.resolving.storage import Storage
+from linking.rules.matching import Reference
 
 
 class Snapshot:
-    """``missing`` are the feed's ids that the file lacks."""
+    """``missing`` are the feed's ids that the file lacks. ``rejected`` are the keys of rows with new ids."""
 
-    def __init__(self, job: Job, missing: list[Bound]) -> None:
+    def __init__(self, job: Job, missing: list[Bound], rejected: Collection[Reference]) -> None:
         self.job, self.entity, self.missing = job, job.schema.entity, missing
         self.deletes = job.feed is not None and job.feed.retire == "delete"
-        self.staying: set[Any] = set()  # records that have got a new id
+        finder = Finder(job.schema.level.keyset, pending=job.context.pending.get(self.entity.label))
+        finder.holdings(rejected)
+        self.staying = set(finder.found.records)  # records that have a new id, or may have
+        if job.run.held:  # it is resumed
+            held = db.rows_of(HeldRow).filter(HeldRow.of_run(job.run.pk))
+            candidates = set().union(*held.values_list("baseline", flat=True))
+            self.staying.update(self.entity.to_pk(one.record) for one in missing if one.record in candidates)
 
     def count(self) -> int:
         """How many records it would retire, as things stand."""
@@ -55,7 +63,11 @@ class Snapshot:
 
     def accept(self, applied: Applied) -> None:
         """A chunk has committed."""
-        self.staying.update(a.record for a in applied.plan.actions if a.stored and a.outcome != "held")
+        for action in applied.plan.actions:
+            if action.outcome in ("held", "rejected"):
+                self.staying.update(*map(applied.plan.identities.may_mean, action.claims))
+            elif action.stored:
+                self.staying.add(action.record)
 
     def finish(self) -> Retired:
         """Retire the records whose ids are all missing."""

@@ -1,17 +1,21 @@
 """Which stored row gave which fields. A held row is released in the light of these."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from importer.models import HeldRow, RowTrace, Run
 from importer.runs.job import Job
 from linking import db
+from linking.keyset import KeySet
 from linking.resolving.applied import Applied
-from linking.resolving.claims import Claim, Level, Origin
+from linking.resolving.claims import NO_ROW, Claim, Level, Origin
 from linking.resolving.plans import Action
 from linking.resolving.rulings import UNHEEDED, WHOLE
 from linking.spool import Spool
+from linking.values import concrete
 
 PAGE = 1_000
 
@@ -24,21 +28,23 @@ class Traces:
 
     def __init__(self, job: Job, spool: Spool) -> None:
         self.job, self.spool = job, spool
-        self._new: list[Trace] = []  # of the chunk at hand, unless they have been stored
+        self._new: list[tuple[str, list[Trace]]] = []  # of the chunk at hand by entity, unless stored by now
         self._has_backlog = False
 
     def prepare(self, applied: Applied) -> None:
         """The part that needs no query. It comes first."""
-        self._new = _traces(applied)
+        self._new = [(self.job.schema.entity.label, _traces(applied)), *_of_links(applied).items()]
 
     def save(self) -> None:
         """In the chunk's transaction, after its own held rows."""
-        job, level = self.job, self.job.schema.level
-        held = db.rows_of(HeldRow)
-        if (held if job.context.clears else held.filter(entity=level.entity.label)).exists():
-            earlier = self.spool.pages("traces") if self._has_backlog else ()
+        job, held = self.job, db.rows_of(HeldRow)
+        written = (level.entity.model for level in (job.schema.level, *job.context.updating_links))
+        if (held if job.context.clears else held.filter(entity__in=_linking_to(written))).exists():
+            earlier = self.spool.items("traces") if self._has_backlog else ()
             pages = (
-                page for traces in (*earlier, self._new) for page in _trace_pages(job.run, level, traces)
+                page
+                for label, traces in chain(earlier, self._new)
+                for page in _trace_pages(job.run, job.context.keysets[label], traces)
             )
             db.copy(RowTrace._meta.db_table, ("run_id", "entity", "records", "entries"), pages)
             self._new = []
@@ -80,6 +86,28 @@ def _traces(applied: Applied) -> list[Trace]:
     return traces
 
 
+def _of_links(applied: Applied) -> dict[str, list[Trace]]:
+    """By entity, for the links that replace values. They have no origin, since they are no row's own."""
+    plan, traces = applied.plan, defaultdict(list)
+    for claim in plan.used if plan.context.updating_links else ():
+        pk = applied.pk_of(claim.level, plan.linked[claim].record)
+        if claim.level.on_existing == "update" and pk is not None:
+            traces[claim.level.entity.label].append((pk, NO_ROW, _heeded(plan.linked[claim], claim)))
+    return traces
+
+
+def _linking_to(models: Iterable[Any]) -> set[str]:
+    """The labels of these models, and of all whose rows may have a link to one, at any depth."""
+    found = set(models)
+    waiting = list(found)
+    while waiting:
+        relations = (one for one in waiting.pop()._meta.get_fields(include_hidden=True) if one.auto_created)
+        new = {concrete(one.related_model) for one in relations if one.related_model} - found
+        found |= new
+        waiting += new
+    return {model._meta.label_lower for model in found}
+
+
 def _heeded(action: Action, row: Claim) -> tuple[str, ...]:
     """The fields in which the record has this row's value. Those that it only offered are not emptied."""
     only_fills = action.level.on_existing != "update"
@@ -94,13 +122,13 @@ def _heeded(action: Action, row: Claim) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _trace_pages(run: Run, level: Level, traces: list[Trace]) -> Iterator[tuple[Any, ...]]:
+def _trace_pages(run: Run, keys: KeySet, traces: list[Trace]) -> Iterator[tuple[Any, ...]]:
     for start in range(0, len(traces), PAGE):
         pks, origins, names = zip(*traces[start : start + PAGE], strict=True)
         shapes = {shape: n for n, shape in enumerate(dict.fromkeys(names))}
-        fields = [_renamed(shape, level.keyset.first_names.first) for shape in shapes]
+        fields = [_renamed(shape, keys.first_names.first) for shape in shapes]
         entries = {"origins": origins, "fields": fields, "shapes": [shapes[one] for one in names]}
-        yield run.pk, level.entity.label, json.dumps(list(map(str, pks))), json.dumps(entries)
+        yield run.pk, keys.entity.label, json.dumps(list(map(str, pks))), json.dumps(entries)
 
 
 def _renamed(names: Iterable[str], rename: Callable[[str], str]) -> list[str]:

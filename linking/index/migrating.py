@@ -260,7 +260,7 @@ def _update_digests() -> None:
 def _refile_feed(entity: Entity, feed: FeedState) -> None:
     """An id's digest changes with the model's name. One id tells whether all have to be made again."""
     keys = KeySet(entity, feed.scope, [Key.of_feed(feed.name)])
-    bound = db.rows_of(Binding).filter(entity=entity.label, feed=feed.pk)
+    bound = db.rows_of(Binding).filter(entity=entity.label, feed=feed.pk, kind=Binding.Kind.FEED)
     ids = bound.values_list("pk", "name", "said", "digest").order_by("entity", "record")
 
     def digest_now(name: str, said: str) -> str:

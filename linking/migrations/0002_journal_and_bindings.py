@@ -295,6 +295,7 @@ class Migration(migrations.Migration):
                             ("link", "Link"),
                             ("discarded", "Discarded"),
                             ("feed", "Feed"),
+                            ("saying", "Saying"),
                         ],
                         db_collation="C",
                         max_length=16,

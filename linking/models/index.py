@@ -118,6 +118,7 @@ class Binding(Model):
         LINK = "link"  # a link with this content has led to the record, and may stay there
         DISCARDED = "discarded"  # a row with this content stays out
         FEED = "feed"  # an id of a feed
+        SAYING = "saying"  # what a feed's links have said of the record
 
     entity = models.TextField(db_collation="C")
     kind = models.CharField(max_length=16, choices=Kind, db_collation="C")

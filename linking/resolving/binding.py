@@ -32,6 +32,8 @@ class NewBindings:
         if self.context.feed:
             ids = self._feed_ids(self.context.feed.pk)
             self.new[self.context.root.entity.label].update((one.digest, one) for one in ids)
+            for label, one in self.plan.rulings.sayings.to_store(self.plan.used, applied.pk_of):
+                self.new[label][one.digest] = one
         else:
             self._bind_rows()
         self._bind_links()
@@ -40,8 +42,19 @@ class NewBindings:
     def save(self) -> None:
         if self._replaced:
             db.filter_in(db.rows_of(Binding), "pk", self._replaced).delete()
+        if waiting := self._held_ids():  # their next rows must be seen, even if they are as the stored ones
+            db.filter_in(db.rows_of(Binding), "pk", waiting).update(cells=None)
         for entity in self.context.entities:
             bindings.save(entity, self.new[entity.label].values())
+
+    def _held_ids(self) -> list[int]:
+        """The bindings of the feed's ids whose rows are held."""
+        held = (
+            (action for action in self.plan.actions if action.outcome == "held") if self.context.feed else ()
+        )
+        rows = (row for action in held for row in action.claims)
+        found = (self.plan.rulings.binding_of(row, self.identities.record_of(row)) for row in rows)
+        return [one.id for one in found if one and one.cells is not None]
 
     def _placed(self) -> Iterator[tuple[Action, str]]:
         """The actions of rows that have their record, each with its id."""

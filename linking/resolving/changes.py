@@ -9,6 +9,8 @@ from unicodedata import normalize
 
 from django.db import DataError, InternalError
 
+from linking import aliases, db
+from linking.entities import entity_or_plain
 from linking.keys import as_text
 from linking.messages import Message
 from linking.resolving import problems
@@ -210,12 +212,15 @@ class Update:
     def _note_replaced_edit(self, name: str, old: Any) -> None:
         """The stored value is an edit if it is none that a feed has given."""
         claim = self.draft.claims[0]
-        if name in claim.level.links or name not in self.rulings.said(claim, self.record)[0]:
+        if name in claim.level.links:
             return
-        given = [one.gives.get(name) for one in self.rulings.ids_of(self.record)]
-        if (old if type(old) in PLAIN else as_text(old)) not in given and not (
-            is_blank(old) and None in given
-        ):
+        if claim.level.path:
+            is_edit = self.rulings.sayings.is_edit(claim.level, self.record, name, old)
+        else:
+            given = [one.gives.get(name) for one in self.rulings.ids_of(self.record)]
+            is_known = (old if type(old) in PLAIN else as_text(old)) in given
+            is_edit = not is_known and name in self.rulings.said(claim, self.record)[0]
+        if is_edit:
             self.notes.append(problems.EDIT_REPLACED(field=name, stored=as_text(old)))
 
 
@@ -228,8 +233,21 @@ def restored_values(level: Level, record: Record, rulings: Rulings) -> Values:
         if says and name in level.links and not max(says)[2].retired:
             continue  # a link is kept by its cells, and not by its record
         if name:
-            values[name] = load(level.entity.get_field(name), max(says)[2].gives[name] if says else before)
+            one = level.entity.get_field(name)
+            value = load(one, max(says)[2].gives[name] if says else before)
+            if value is None or not one.is_relation:
+                values[name] = value
+            elif (pointer := _pointer_now(one, value)) is not None:
+                values[name] = pointer
     return values
+
+
+def _pointer_now(link: Any, pointer: Any) -> Any:
+    """What a link that once held ``pointer`` would hold today. None if that record is gone."""
+    target = link.target_field
+    if target.primary_key:
+        return aliases.survivors(entity_or_plain(target.model), [pointer]).get(pointer)
+    return pointer if db.rows_of(target.model).filter(**{target.name: pointer}).exists() else None
 
 
 def _differing(level: Level, values: Values, stored: Values) -> list[str]:

@@ -86,6 +86,10 @@ class Context:
         return any(level.entity.label == self.root.entity.label for level in self.levels[1:])
 
     @cached_property
+    def updating_links(self) -> list[Level]:
+        return [level for level in self.levels[1:] if level.on_existing == "update"]
+
+    @cached_property
     def links_say_more(self) -> bool:
         """Whether some link gives more than its keys."""
         return any({*level.columns, *level.links} - level.key_fields for level in self.levels[1:])

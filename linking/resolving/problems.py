@@ -31,6 +31,9 @@ SET_SINCE = define("set_since", "%(field)s was set since the row was held, and k
 PASSED_OVER = define("passed_over", "%(field)s keeps its value, which was chosen over this row's")
 LOOPS = define("loops", "%(field)s is left as it is: since a merge, the record would be its own ancestor")
 NO_KEY = define("no_key", "'%(cells)s' is left out: it gives no whole key of a %(noun)s")
+NO_COLUMN = define(
+    "no_column", "%(column)s '%(value)s' is not written: the resource no longer has this column"
+)
 TAKEN = define("taken", "%(field)s is left out: another %(noun)s has '%(value)s'")
 DIFFERS = define("differs", "%(column)s '%(value)s' is not written: the %(noun)s has '%(stored)s'")
 UNLIKE = define("unlike", "%(column)s '%(value)s' is not written: the %(noun)s has another")

@@ -19,7 +19,7 @@ from linking.resolving.context import Context
 from linking.values import dump
 
 WHOLE = ""  # among the fields of a retirement: the record itself is retired, not just one of its ids
-LIVE = f"entity = %s AND feed = %s AND retired = '' AND {LATEST}"
+LIVE = f"entity = %s AND feed = %s AND kind = 'feed' AND retired = '' AND {LATEST}"
 
 
 class Ids:

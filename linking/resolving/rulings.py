@@ -2,14 +2,15 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from linking import bindings, db
-from linking.bindings import Bound, Choices
+from linking.bindings import Bound, Choices, Kind
 from linking.models import FeedState
 from linking.resolving.claims import Claim, Level
 from linking.resolving.identifying import Identities
+from linking.resolving.sayings import Sayings
 from linking.rules.matching import New, Record
 from linking.rules.precedence import Offer, Ruling, decide
 from linking.values import Values, is_same
@@ -44,6 +45,7 @@ class Rulings:
         self._past = (
             {level: past(identities, level, found) for level, found in by_level.items()} if past else {}
         )
+        self.sayings = Sayings(identities)
         self._feeds: dict[int | None, FeedState] = {}
         self._said: dict[Claim, tuple[Values, Values]] = {}
 
@@ -61,16 +63,19 @@ class Rulings:
         is_said = only_fills and record in self.identities.led_to.get(claim, ())
         # A feed knows for itself what it repeats.
         is_told = is_fed and (name in context.retire or name in self.said(claim, record)[0])
+        is_passed_over = not is_told and self._is_passed_over(claim, record, name, value, replaces=replaces)
+        is_news = not is_fed or self.is_news(claim, record, name)
+        if context.feed and level in context.updating_links and not is_passed_over:
+            is_fed, is_news = True, self.sayings.is_news(level, record, name)
         return decide(
             Offer(
                 replaces=replaces or is_said,
                 only_fills=only_fills,
                 is_certain=only_fills or meanwhile.is_ours or self.identities.is_certain(claim, record),
                 is_set_since=name in meanwhile.fields or is_emptied,
-                is_passed_over=not is_told
-                and self._is_passed_over(claim, record, name, value, replaces=replaces),
-                is_outranked=is_fed and self.is_outranked(record, name),
-                is_news=not is_fed or self.is_news(claim, record, name),
+                is_passed_over=is_passed_over,
+                is_outranked=is_fed and self._is_outranked(level, record, name),
+                is_news=is_news,
                 loops=name in level.parents and self._loops(claim, record, name, value or ()),
             )
         )
@@ -94,7 +99,7 @@ class Rulings:
             Offer(
                 replaces=False,
                 is_set_since=WHOLE.format(name) in self.meanwhile(claim.level, record).fields,
-                is_outranked=is_fed and self.is_outranked(record, name),
+                is_outranked=is_fed and self._is_outranked(claim.level, record, name),
                 is_news=not is_fed or self.is_news(claim, record, name),
             )
         )
@@ -180,19 +185,24 @@ class Rulings:
             return now[name][0] not in before[name]  # rows of one id may name its target in several ways
         return name not in before or not is_same(before[name], now.get(name))
 
-    def is_outranked(self, record: Record, name: str) -> bool:
-        feed = self.context.feed
-        return feed is not None and any(
-            rank > feed.rank_of(name) for rank, _ in self.other_feeds(record, name)
-        )
+    def _is_outranked(self, level: Level, record: Record, name: str) -> bool:
+        """``ranks`` are about a feed's own records, so what its links say has its plain rank."""
+        if not (feed := self.context.feed):
+            return False
+        others = self._ranked(self.sayings.others(level, record, name), name)
+        others += [] if level.path else self.other_feeds(record, name)
+        return any(rank > (feed.rank if level.path else feed.rank_of(name)) for rank, _ in others)
 
-    def other_feeds(self, record: Record, name: str) -> Iterable[tuple[int, Bound]]:
+    def other_feeds(self, record: Record, name: str) -> list[tuple[int, Bound]]:
         """Those that give the field, each with its rank for it."""
         feed = self.context.feed
         others = [one for one in self.ids_of(record) if feed and one.feed != feed.pk and name in one.gives]
-        if others and not self._feeds:
-            self._feeds.update(db.rows_of(FeedState).filter(entity=self.context.root.entity.label).in_bulk())
-        return [(self._feeds[one.feed].rank_of(name), one) for one in others]
+        return self._ranked(others, name)
+
+    def _ranked(self, others: list[Bound], name: str) -> list[tuple[int, Bound]]:
+        self._feeds |= db.rows_of(FeedState).in_bulk({one.feed for one in others} - self._feeds.keys())
+        feeds = ((self._feeds[one.feed], one) for one in others)
+        return [(feed.rank_of(name) if one.kind == Kind.FEED else feed.rank, one) for feed, one in feeds]
 
     def retirement(self, record: Record) -> dict[str, list[Any]]:
         """The fields that this feed has set on retiring the record, each with its value before and after."""

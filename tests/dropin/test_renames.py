@@ -64,8 +64,8 @@ from shop import models
 
 Item, Maker = getattr(models, "Item", None) or models.Article, getattr(models, "Maker", None) or models.Brand
 
-def load(name):
-    return import_file("items", name + ".csv")
+def load(name, **options):
+    return import_file("items", name + ".csv", **options)
 
 def items():
     return list(Item.objects.order_by("pk").values_list())
@@ -82,8 +82,10 @@ for name, action, more in [
     review.answer(review.open_questions().get().pk, action, **more)
 Item.objects.filter(sku="B").update(size="edited")
 Item.objects.create(sku="E", colour="grey", size="S")
-for name in ("open", "older", "newer", "tied"):
-    load(name)
+load("open")
+load("older", on_duplicate=["size=last"], missing={"maker": "create"})
+load("newer")
+load("tied")
 """
 QUIET = """
 asked = list(review.open_questions())

@@ -1,0 +1,170 @@
+"""Feeds whose nights meet links that update, held rows, merges and edits."""
+
+import pytest
+from django.utils import timezone
+
+from importer import Feed, Link
+from importer.crm.models import Company, Contact
+from importer.pruning import prune_imports
+from importer.runs.summary import summarise
+from linking import Refused, review
+from tests.factories import CompanyFactory
+from tests.importer.undo.support import answer, merge, undo
+from tests.imports import load, outcomes, stored
+from tests.orderapp import imports as shop
+from tests.orderapp.models import Employee, Land
+
+pytestmark = pytest.mark.django_db
+
+
+def resource(*described, **members):
+    """A held row finds its resource again by the module's name."""
+    return shop.resource(*described, __module__=__name__, **members)
+
+
+def contacts(name, feed=None, key="website", **link):
+    company = Link({key: "company"}, city="seat", **link)
+    return resource(name, Contact, "email phone company", feed, company=company)
+
+
+Sales = contacts("Sales", Feed("sales", id="no", rank=2), on_existing="update")
+Support = contacts("Support", Feed("support", id="no", rank=1), on_existing="update")
+Updating = contacts("Updating", on_existing="update")
+Filling = contacts("Filling", Feed("filling", id="no"), "name")
+Register = resource("Register", Company, "website city", Feed("register", id="no", rank=3))
+Rumours = resource("Rumours", Company, "website city", Feed("rumours", id="no"))
+Reports = resource("Reports", Employee, "email", Feed("reports", id="no", retire={"manager": None}))
+Temps = resource(
+    "Temps", Employee, "email active lands", Feed("t", id="no", retire="delete"), lands=Link(name="l")
+)
+Renamed = contacts("Renamed", key="name")
+
+
+@pytest.fixture(autouse=True, params=[1, 100])
+def _chunk_size(request, settings):
+    settings.IMPORTER_CHUNK_SIZE = request.param
+
+
+def night(kind, *seats, phone="1", company="acme.example"):
+    rows = (f"{n},c{n}@x.example,{'1' if n else phone},{company},{seat}" for n, seat in enumerate(seats))
+    return load(kind, "no,email,phone,company,seat", *rows)
+
+
+def listed(run):
+    return [one["message"] for one in summarise(run)["left_out"]]
+
+
+def test_an_edit_of_a_linked_record_stays_until_the_feed_has_news_of_that_field():
+    night(Sales, "Oslo", "Oslo")
+    Company.objects.update(city="Bergen")
+    assert listed(night(Sales, "Oslo", "Oslo", phone="2")) == [
+        "seat 'Oslo' is not written: the company has 'Bergen'"
+    ]
+    assert listed(night(Sales, "Rome", "Rome")) == ["city had been edited to 'Bergen'; the feed replaced it"]
+    assert listed(night(Sales, "Oslo", "Oslo")) == []
+    assert stored(Company, "city") == ["Oslo"]
+
+
+def test_ranks_hold_for_linked_records():
+    night(Support, "Rome")
+    night(Sales, "Oslo")
+    night(Support, "Bern", phone="2")
+    load(Rumours, "no,website,city", "1,acme.example,Graz")
+    assert stored(Company, "city") == ["Oslo"]
+    Company.objects.update(city="")
+    load(Register, "no,website,city", "1,acme.example,Linz")
+    night(Sales, "Kiel")
+    assert stored(Company, "city") == ["Linz"]
+
+
+def test_a_changed_rows_link_is_compared_with_those_of_unchanged_rows():
+    night(Sales, "Oslo", "Oslo")
+    assert outcomes(night(Sales, "Rome", "Oslo")) == {"held": 2}
+    review.answer(review.open_questions().get().pk, "take", takes={"city": 2})
+    assert outcomes(night(Sales, "Rome", "Oslo", phone="2")) == {"updated": 1, "unchanged": 1}
+    assert stored(Company, "city") == ["Rome"]
+
+
+def test_unchanged_rows_are_left_out_while_the_links_have_no_news():
+    header, same = "no,email,phone,company,seat", "2,b@x.example,1,tern.example,Oslo"
+    load(Sales, header, "1,a@x.example,1,acme.example,Oslo", same)
+    assert load(Sales, header, "1,a@x.example,2,acme.example,Oslo", same).links["company"]["matched"] == 1
+    assert load(Sales, header, "1,a@x.example,2,acme.example,Rome", same).links["company"]["matched"] == 2
+
+
+def test_what_a_link_has_said_is_undone_and_follows_a_merge():
+    night(Sales, "Oslo")
+    undo(night(Sales, "Rome"))
+    night(Sales, "Rome")
+    other = CompanyFactory(name="Other")
+    merge(other, Company.objects.exclude(name="Other").get())
+    assert stored(Company, "city") == ["Rome"]
+    night(Sales, "Graz")
+    Company.objects.update(city="Bergen")
+    night(Sales, "Graz", phone="2")
+    assert stored(Company, "city") == ["Bergen"]
+
+
+@pytest.mark.parametrize("prunes", [False, True])
+def test_a_released_row_yields_to_a_later_night_that_repeats_an_earlier_one(prunes):
+    night(Filling, "", company="")
+    twin = CompanyFactory.create_batch(2, name="Acme")[0]
+    assert outcomes(night(Filling, "", phone="5", company="Acme")) == {"held": 1}
+    assert outcomes(night(Filling, "", company="")) == {"unchanged": 1}
+    if prunes:
+        prune_imports(timezone.now())
+    answer("record", twin)
+    assert stored(Contact, "phone") == ["1"]
+
+
+@pytest.mark.parametrize("later", [(Updating, "email,company,seat", "d@x.example,acme.example,Oslo"), None])
+def test_a_released_link_yields_to_a_later_row_that_repeats_the_stored_value(later):
+    CompanyFactory(name="Acme", city="Oslo", website="acme.example")
+    load(
+        Updating,
+        "email,phone,company,seat",
+        "c@x.example,1,acme.example,Rome",
+        "c@x.example,2,acme.example,Rome",
+    )
+    load(*later or ("companies", "website,city", "acme.example,Oslo"))
+    review.answer(review.open_questions().get().pk, "take", takes={"phone": 2})
+    assert stored(Company, "city") == ["Oslo"]
+
+
+@pytest.mark.parametrize("is_merged", [False, True])
+def test_a_restored_link_follows_a_merge_or_stays_empty(is_merged):
+    boss, heir = (Employee.objects.create(name="Boss") for _ in range(2))
+    load(Reports, "no,email", "1,a@x.example", "2,b@x.example")
+    Employee.objects.filter(email="a@x.example").update(manager=boss)
+    load(Reports, "no,email", "2,b@x.example", snapshot=True)
+    merge(heir, boss) if is_merged else boss.delete()
+    assert load(Reports, "no,email", "1,a@x.example", "2,b@x.example", snapshot=True).restored == 1
+    assert Employee.objects.get(email="a@x.example").manager == (heir if is_merged else None)
+
+
+@pytest.mark.parametrize(("cells", "outcome"), [("perhaps,", "rejected"), ("yes,Twin", "held")])
+def test_a_snapshot_keeps_the_record_of_a_row_with_a_new_id_that_is_not_stored(cells, outcome):
+    def snapshot(row):
+        return load(Temps, "no,email,active,l", row, snapshot=True)
+
+    Land.objects.bulk_create([Land(name="Twin"), Land(name="Twin")])
+    snapshot("1,a@x.example,yes,")
+    pk = Employee.objects.get().pk
+    for _ in range(2):
+        run = snapshot(f"9,a@x.example,{cells}")
+        assert (outcomes(run), run.retired) == ({outcome: 1}, 0)
+    assert outcomes(snapshot("9,a@x.example,yes,")) == {"unchanged": 1}
+    assert stored(Employee, "pk") == [pk]
+    assert snapshot("7,b@x.example,yes,").retired == 1
+
+
+def test_released_rows_list_their_cells_in_a_column_that_the_resource_has_lost(monkeypatch):
+    twin = CompanyFactory.create_batch(2, name="Acme")[0]
+    load(Renamed, "email,phone,company", "c@x.example,1,Acme")
+    monkeypatch.delitem(globals(), "Renamed")
+    with pytest.raises(Refused, match="Register it by that name, or undo the run"):
+        answer("record", twin)
+    without_phone = resource("Renamed", Contact, "email company", company=Link(name="company"))
+    monkeypatch.setitem(globals(), "Renamed", without_phone)
+    [kept] = answer("record", twin).kept
+    assert "phone '1' is not written" in kept
