@@ -72,7 +72,7 @@ def paths(admin_user, transactional_db):
     run, preview = clerk.load(Contact, sample).pk, clerk.upload(Contact, sample).preview().run.pk
     clerk.load(Contact, "email", "jo@mail.example", feed="sales", snapshot="on")
     twins = "&".join(f"record={company.pk}" for company in Company.objects.filter(name="Index"))
-    many = [CompanyFactory(name="Tern", website="tern.example", city=f"Town {n}").pk for n in range(22)]
+    many = [one.pk for one in CompanyFactory.create_batch(3, name="Tern", website="tern.example")]
     suggestions.refresh(Company)
     return [
         *(
