@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
+from django.core.exceptions import ValidationError
 from django.db import models
+from django.db.backends.base.operations import BaseDatabaseOperations
 
 if TYPE_CHECKING:
     AnyField: TypeAlias = models.Field[Any, Any]
@@ -15,6 +17,7 @@ Values: TypeAlias = dict[str, Any]
 """Field name to value. A foreign key's value is what its column holds."""
 
 PLAIN = frozenset({str, int, bool, type(None)})
+INTEGERS: Mapping[str, tuple[int, int]] = BaseDatabaseOperations.integer_field_ranges
 
 
 def is_blank(value: Any) -> bool:
@@ -71,7 +74,8 @@ def dump(field: AnyField, value: Any) -> Any:
     if type(value) in PLAIN or isinstance(field, models.JSONField):
         return value
     field = stored_as(field)
-    return field.value_to_string(cast("Any", SimpleNamespace(**{field.attname: value})))
+    data: Any = field.value_to_string(cast("Any", SimpleNamespace(**{field.attname: value})))
+    return data if data is None or isinstance(data, str | float | int | list | dict) else str(data)  # money's
 
 
 def verbose_name(model: Any, name: str) -> Any:
@@ -81,7 +85,29 @@ def verbose_name(model: Any, name: str) -> Any:
 
 
 def load(field: AnyField, data: Any) -> Any:
-    return None if data is None else as_read(field, stored_as(field).to_python(data))
+    """The reverse of ``dump``. Raises ``ValidationError`` if the field's type by now cannot read it."""
+    if data is None:
+        return None
+    field = stored_as(field)
+    try:
+        value = as_read(field, field.to_python(data))
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ValidationError(str(error)) from error
+    ends = INTEGERS.get(field.get_internal_type()) if type(value) is int else None
+    if ends and not ends[0] <= value <= ends[1]:
+        raise ValidationError(field.error_messages.get("invalid", "%(value)s"), params={"value": value})
+    return value
+
+
+def load_or(field: AnyField, data: Any, otherwise: Any = None) -> Any:
+    try:
+        return load(field, data)
+    except ValidationError:
+        return otherwise
+
+
+def is_readable(field: AnyField, data: Any) -> bool:
+    return load_or(field, data, ...) is not ...
 
 
 def dump_values(model: type[models.Model], values: Mapping[str, Any]) -> Values:
@@ -89,9 +115,10 @@ def dump_values(model: type[models.Model], values: Mapping[str, Any]) -> Values:
 
 
 def load_values(model: type[models.Model], data: Mapping[str, Any]) -> Values:
-    """Fields that the model has lost since are left out."""
+    """Fields that the model has lost since are left out, as are values that their field cannot read now."""
     fields = {field.name: field for field in model._meta.concrete_fields}
-    return {name: load(fields[name], value) for name, value in data.items() if name in fields}
+    values = {name: load_or(fields[name], value, ...) for name, value in data.items() if name in fields}
+    return {name: value for name, value in values.items() if value is not ...}
 
 
 def is_stamped(field: AnyField) -> bool:

@@ -215,7 +215,9 @@ class Attempt:
                     if (is_blank(now.get(name)) or (name in then and now[name] == then[name]))
                     and not (is_own and self.plan.reserves(record, name))
                 }
-                fills += [action._replace(outcome="updated", record=pk, values=values)] if values else []
+                added = action.added if then else {}  # a new record has got its members
+                if values or added:
+                    fills.append(action._replace(outcome="updated", record=pk, values=values, added=added))
         if fills:
             self._update(fills[0].level, fills)
 
@@ -311,13 +313,17 @@ def _joined(actions: Sequence[Action], defaults: Values) -> Action:
     first = actions[0]
     if len(actions) == 1 and not defaults:
         return first
-    values, donors = dict(defaults), dict[str, Sequence[Claim]]()
+    values, donors, added = dict(defaults), dict[str, Sequence[Claim]](), dict[str, Sequence[Any]]()
     for action in reversed(actions):
         values.update(action.values)
+        for name, pointers in action.added.items():
+            added[name] = list(dict.fromkeys([*pointers, *added.get(name, ())]))
         given = action.draft.donors if action.draft else {}
         donors.update((name, given.get(name, action.claims)) for name in action.values)
     uses = [claim for action in actions for claim in action.uses]
-    return first._replace(values=values, uses=uses, draft=Draft(first.claims, values, {}, donors))
+    return first._replace(
+        values=values, added=added, uses=uses, draft=Draft(first.claims, values, {}, donors)
+    )
 
 
 def _add(first: Written, more: Written, entity: Entity) -> None:

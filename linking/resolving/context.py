@@ -133,7 +133,7 @@ class Context:
         spelling: str = "",
     ) -> Claim | None:
         """The claim of a link, or the first one like it. None if it gives no key."""
-        numbers = {name: str(one[0].number) if one else None for name, one in links.items()} if links else {}
+        numbers = {name: _numbers(some) for name, some in links.items()} if links else {}
         reference = level.keyset.reference(values | numbers if links else values, level.key_names)
         if not any(reference):
             return None
@@ -160,6 +160,10 @@ class Context:
     def close(self) -> None:
         """No more claims will be entered."""
         self._entered = {}
+
+
+def _numbers(links: tuple[Claim, ...]) -> str | None:
+    return str(links[0].number) if len(links) == 1 else " ".join(str(one.number) for one in links) or None
 
 
 @dataclass

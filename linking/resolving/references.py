@@ -1,104 +1,182 @@
 """The values that a caller gives a resolver, as claims."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
-from django.db import models
+from django.db import models, router
 
-from linking import db
+from linking import aliases, db
 from linking.entities import Entity, entity_for, entity_or_plain
 from linking.errors import Refused
+from linking.keys import Key
 from linking.messages import msg
 from linking.resolving.claims import Claim, Level
 from linking.resolving.context import Context
 from linking.tables.behaviour import fields_with_descriptors
-from linking.values import Values, as_read, get_field, is_blank, stored_as
+from linking.values import Values, as_read, concrete, is_blank, load
+
+Targets: TypeAlias = dict[Hashable, dict[Any, Any]]
+"""By relation and scope, the ids that have been checked, each with the id that it leads to."""
 
 
-def read(entity: Entity, given: Sequence[Mapping[str, Any]], scope: Any) -> tuple[Context, list[Claim]]:
+def read(
+    entity: Entity, given: Sequence[Mapping[str, Any]], scope: Any, known: Targets
+) -> tuple[Context, list[Claim]]:
     """A claim for each of ``given``. A bad value raises Django's ``ValidationError``."""
-    given = [_spelt_out(entity.model, values) for values in given]
+    rows = [_spelt_out(entity, values) for values in given]
     if scope is None and entity.parent:
-        scope = _parents_scope(entity.parent, given)
-    context = Context(_level(entity, given, entity.model._meta.model_name or ""), scope)
-    claims = [_claim(context, context.root, values, n) for n, values in enumerate(given, 1)]
-    for level in (level for level in context.levels if level.entity.parent):
-        _check_parents(level, [claim for claim in context.claims if claim.level is level])
-    return context, claims
+        scope = _parents_scope(entity.parent, rows, known)
+    context = Context(_level(entity, rows, entity.model._meta.model_name or "", scope, known), scope)
+    ids: dict[Hashable, Claim] = {}
+    return context, [_claim(context, context.root, values, n, ids) for n, values in enumerate(rows, 1)]
 
 
-def _parents_scope(field: Any, given: Sequence[Mapping[str, Any]]) -> Any:
-    """The tenant of the first parent that is given as a record or an id."""
-    above, values = (
-        entity_or_plain(field.related_model),
-        (v.get(field.name, v.get(field.attname)) for v in given),
-    )
-    parent = next((value for value in values if value and not isinstance(value, Mapping)), None)
-    pointer = getattr(parent, field.target_field.attname, parent)
-    parents = db.rows_of(above.model).filter(**{field.target_field.name: pointer})
-    return parents.values_list(str(above.scope), flat=True).first()
-
-
-def _check_parents(level: Level, claims: Sequence[Claim]) -> None:
-    """A parent that is given as a record or an id is not looked up, and would take its child out of scope."""
-    field: Any = level.entity.parent
-    if given := {claim.values.get(field.name) for claim in claims} - {None}:
-        above = entity_or_plain(field.related_model)
-        parents = db.filter_in(db.rows_of(above.model), field.target_field.name, given)
-        if parents.filter(above.in_scope(level.keyset.scope)).count() < len(given):
-            raise Refused(
-                msg("There is no such %(noun)s in this scope.", noun=above.model._meta.verbose_name)
-            )
-
-
-def _spelt_out(model: type[models.Model], given: Mapping[str, Any]) -> Mapping[str, Any]:
-    """With the other fields that a descriptor sets, such as the currency of a ``Money``."""
-    values = dict(given)
+def _spelt_out(entity: Entity, given: Mapping[str, Any]) -> Values:
+    """By the fields' own names, and with what the values imply. A relation has a list of ids and dicts."""
+    values: Values = {}
     for name, value in given.items():
-        field = get_field(model, name)
-        if field.related_model and isinstance(value, Mapping):
-            values[name] = _spelt_out(field.related_model, value)
-        elif name in fields_with_descriptors(model):
-            instance, others = model(), [f for f in model._meta.concrete_fields if f.name not in given]
-            vars(instance).update((other.attname, None) for other in others)
-            setattr(instance, field.attname, value)
-            values |= {f.name: found for f in others if (found := vars(instance)[f.attname]) is not None}
+        field: Any = entity.get_field(name)
+        if field.name == entity.scope:
+            raise Refused(msg("'%(name)s' is the scope: pass it as scope=.", name=name))
+        if field.is_relation:
+            is_many = (
+                field.many_to_many and isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+            )
+            value = [
+                _target(field, one) for one in (value if is_many else [value]) if not is_blank(one)
+            ] or None
+        elif isinstance(value, models.Model):
+            raise _no_such(value, field.verbose_name)
+        values[field.name] = None if is_blank(value) else value
+    for name in fields_with_descriptors(entity.model).intersection(values):
+        if not entity.get_field(name).is_relation:
+            values = _set_along(entity.model, name, values[name]) | values
+    ways = (parts for key in entity.keys for parts in key.alternatives)
+    if all(any(values.get(name) is None for name in parts) for parts in ways):
+        # Only then: a node that another key names may have any parent.
+        values = {name: None for key in entity.keys for name in key.roots} | values
     return values
 
 
-def _level(entity: Entity, given: Sequence[Mapping[str, Any]], path: str, relation: Any = None) -> Level:
+def _set_along(model: type[models.Model], name: str, value: Any) -> Values:
+    """The other fields that a descriptor sets, such as the currency of a ``Money``."""
+    instance, others = model(), [f for f in model._meta.concrete_fields if f.name != name]
+    vars(instance).update((other.attname, None) for other in others)
+    setattr(instance, model._meta.get_field(name).attname, value)  # type: ignore[union-attr]
+    found = ((f, vars(instance)[f.attname]) for f in others)
+    return {f.name: [value] if f.is_relation else value for f, value in found if value is not None}
+
+
+def _target(field: Any, value: Any) -> Any:
+    """A dict spelt out, or what the relation's column holds for a record or an id."""
+    if isinstance(value, Mapping):
+        return _spelt_out(entity_for(field.related_model), value)
+    if isinstance(value, models.Model):
+        pointer = getattr(value, field.target_field.attname, None)
+        if pointer is None or not isinstance(value, concrete(field.related_model)):
+            raise _no_such(value, field.related_model._meta.verbose_name)
+        value = pointer
+    return load(field.target_field, value.strip() if isinstance(value, str) else value)
+
+
+def _no_such(record: models.Model, noun: Any) -> Refused:
+    return Refused(msg("'%(record)s' is no %(noun)s.", record=str(record), noun=noun))
+
+
+def _given(field: Any, rows: Sequence[Values]) -> tuple[list[Any], list[Values]]:
+    """A relation's ids and its dicts."""
+    given = [one for values in rows for one in values.get(field.name) or ()]
+    return [one for one in given if type(one) is not dict], [one for one in given if type(one) is dict]
+
+
+def _parents_scope(field: Any, rows: Sequence[Values], known: Targets) -> Any:
+    """The tenant of the first parent that is given as a record or an id."""
+    if not (first := _given(field, rows)[0][:1]):
+        return None
+    above = entity_or_plain(field.related_model)
+    parent = {field.target_field.name: _checked(field, first, None, known)[first[0]]}
+    return db.rows_of(above.model).filter(**parent).values_list(str(above.scope), flat=True).first()
+
+
+def _checked(field: Any, pointers: Collection[Any], scope: Any, known: Targets) -> dict[Any, Any]:
+    """Where ids lead, through merges. It refuses those that lead to no record of the scope."""
+    entity, name = entity_or_plain(field.related_model), field.target_field.name
+    tenant = "" if scope is None else _tenant(entity, scope)
+    records = db.rows_of(entity.model).using(router.db_for_write(entity.model))
+    records = records.filter(entity.in_scope(tenant)) if tenant else records
+
+    def stored(some: Collection[Any]) -> set[Any]:
+        return set(db.filter_in(records, name, some).values_list(name, flat=True)) if some else set()
+
+    found = known.setdefault((field, tenant), {})
+    found.update((pointer, pointer) for pointer in stored(set(pointers).difference(found)))
+    if lacking := [pointer for pointer in pointers if pointer not in found]:
+        now = aliases.targets_now(field, lacking)
+        allowed, noun = stored(now.values()), entity.model._meta.verbose_name
+        for pointer in lacking:
+            if now.get(pointer) in allowed:
+                found[pointer] = now[pointer]
+            elif tenant:
+                raise Refused(msg("There is no such %(noun)s in this scope.", noun=noun))
+            else:
+                raise Refused(msg("There is no %(noun)s %(id)s.", noun=noun, id=pointer))
+    return found
+
+
+def _tenant(entity: Entity, scope: Any) -> str:
+    if entity.scope and entity.scope_field.is_relation and isinstance(scope, models.Model):
+        scope = _target(entity.scope_field, scope)
+    return entity.scope_text(scope)
+
+
+def _level(
+    entity: Entity, rows: Sequence[Values], path: str, scope: Any, known: Targets, relation: Any = None
+) -> Level:
+    """It also checks the ids in ``rows``, and replaces those of merged records."""
+    _tenant(entity, scope)
     level = Level(entity.model, entity, entity.keys, path=path, relation=relation)
-    for name in dict.fromkeys(name for values in given for name in values):
-        field = entity.get_field(name)
-        if field.name == entity.scope:
-            raise Refused(msg("'%(name)s' is the scope: pass it as scope=.", name=name))
-        level.columns[field.name] = name
-        nested = [
-            values[name] for values in given if field.is_relation and isinstance(values.get(name), Mapping)
-        ]
-        if nested:
-            related = entity_for(cast("type[models.Model]", field.related_model))
-            level.links[field.name] = _level(related, nested, f"{path}.{field.name}", field)
+    for name in dict.fromkeys(name for values in rows for name in values):
+        field: Any = entity.get_field(name)
+        level.columns[name] = name
+        if not field.is_relation:
+            continue
+        ids, nested = _given(field, rows)
+        now = _checked(field, ids, scope, known) if ids else {}
+        for values in (values for values in rows if values.get(name)):
+            values[name] = [one if type(one) is dict else now[one] for one in values[name]]
+        if nested or field.many_to_many:
+            related = entity_or_plain(field.related_model)
+            link = level.links[name] = _level(related, nested, f"{path}.{name}", scope, known, field)
+            if ids:  # it is a link for all claims then, with one more key, by which no dict is matched
+                link.key_names = frozenset(key.name for key in related.keys)
+                link.keys = [Key.exact(field.target_field.name), *related.keys]
     return level
 
 
-def _claim(context: Context, level: Level, given: Mapping[str, Any], number: int) -> Claim:
+def _link(context: Context, level: Level, given: Any, number: int, ids: dict[Hashable, Claim]) -> Claim:
+    if isinstance(given, dict):
+        return _claim(context, level, given, number, ids)
+    if (level, given) not in ids:
+        values = dict.fromkeys(level.keys[0].fields, given)
+        reference = level.keyset.reference(values, [level.keys[0].name])
+        ids[level, given] = Claim(level, values, {}, reference, (0, number), len(context.claims))
+        context.claims.append(ids[level, given])
+    return ids[level, given]
+
+
+def _claim(context: Context, level: Level, given: Values, number: int, ids: dict[Hashable, Claim]) -> Claim:
+    """``ids`` has the claims that stand for an id."""
     values: Values = {}
-    links = {}
+    links: dict[str, tuple[Claim, ...]] = {}
     for name, value in given.items():
         field = level.entity.get_field(name)
-        if field.name in level.links and isinstance(value, Mapping):
-            links[field.name] = (_claim(context, level.links[field.name], value, number),)
-        elif is_blank(value):
-            values[field.name] = None
-        elif isinstance(value, models.Model):
-            values[field.name] = getattr(value, cast("models.ForeignKey[Any]", field).target_field.attname)
+        if name in level.links:
+            links[name] = tuple(_link(context, level.links[name], one, number, ids) for one in value or ())
+        elif value is None or field.is_relation:
+            values[name] = value and value[0]
         else:
-            value = value.strip() if isinstance(value, str) else value
-            values[field.name] = (
-                stored_as(field).to_python(value)
-                if field.is_relation
-                else as_read(field, field.clean(value, None))
+            values[name] = as_read(
+                field, field.clean(value.strip() if isinstance(value, str) else value, None)
             )
     claim = context.enter(level, values, links, (0, number))
     if claim is None:

@@ -53,6 +53,7 @@ class Resolver:
         self._tenant = "" if scope is None else str(getattr(scope, "pk", scope))
         self.cache = Cache()
         self._resolved: dict[Hashable, Values] | None = None  # by model and key values, inside the block
+        self._targets: references.Targets = {}  # inside the block
         self._first_names: dict[str, FirstNames] = {}
         self._records: Records | None = None
         self._storages: dict[frozenset[str], Storage] = {}  # by their entities, inside the block
@@ -168,7 +169,7 @@ class Resolver:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._resolved, self._synced, self._first_names = None, {}, {}
+        self._resolved, self._synced, self._targets, self._first_names = None, {}, {}, {}
         self._stack.__exit__(kind, error, trace)
 
     @contextmanager
@@ -187,7 +188,7 @@ class Resolver:
     def resolve_many(self, model: type[M], given: Iterable[Mapping[str, Any]], /) -> list[M]:
         """Resolve references together, as a file's links are. If any is in doubt, nothing is written."""
         found = self._resolve(model, list(given), writes=True)
-        return [instance_from(model, values) for values in found if values]  # type: ignore[misc]
+        return [instance_from(model, values) for values in found]  # type: ignore[misc, arg-type]
 
     def find(self, model: type[M], /, **values: Any) -> M | None:
         """Like ``resolve``, but it writes nothing, and gives None where there is no record."""
@@ -197,10 +198,11 @@ class Resolver:
     def _resolve(self, model: type[models.Model], given: list[Any], *, writes: bool) -> list[Values | None]:
         if self._resolved is None:
             raise RuntimeError("Use the resolver in a with statement, or call linking.resolve().")
-        context, claims = references.read(entity_for(model), given, self.scope)
+        context, claims = references.read(entity_for(model), given, self.scope, self._targets)
         context.read_first_names(self._first_names)
         names = [(context.root.entity.label, claim.wording, *sorted(claim.values)) for claim in claims]
-        if all(name in self._resolved for name in names):
+        has_members = any(level.many for level in context.levels)  # a wording has only the first of them
+        if not has_members and all(name in self._resolved for name in names):
             return [self._resolved[name] for name in names]
         self._is_working = True
         try:
@@ -211,13 +213,18 @@ class Resolver:
             found = _records(self._write(plan) if has_work and writes else Applied(plan), claims)
         finally:
             self._is_working = False
-        if writes or not has_work:
+        if (writes or not has_work) and not has_members:
             self._resolved.update((name, values) for name, values in zip(names, found, strict=True) if values)
         return found
 
     def _write(self, plan: Plan) -> Applied:
         labels = frozenset(plan.context.keysets)
-        storage = self._storages[labels] = self._storages.get(labels) or Storage(plan.context)
+        if labels not in self._storages:
+            if self.scope is not None and not isinstance(self.scope, models.Model):
+                for keys in plan.context.keysets.values():
+                    keys.check_scope()
+            self._storages[labels] = Storage(plan.context)
+        storage = self._storages[labels]
         with nullcontext() if storage.exact else self.savepoint():
             applied = self.apply(plan, storage)
         if self._resolved and any(not w.created for some in applied.written.values() for w in some.values()):
@@ -228,13 +235,13 @@ class Resolver:
         """The id of a rolled-back record must not be handed out, nor the values of a changed one."""
         result = execute(sql, params, many, context)
         if not (self._is_working or (context["cursor"].statusmessage or "").startswith(HARMLESS)):
-            self._resolved, self._synced = {}, {}
+            self._resolved, self._synced, self._targets = {}, {}, {}
         return result
 
 
 def resolve(model: type[M], /, *, scope: Any = None, **values: Any) -> M:
     """``Resolver.resolve`` for one reference. It takes the lock only if it has to create or fill."""
-    context, claims = references.read(entity_for(model), [values], scope)
+    context, claims = references.read(entity_for(model), [values], scope, {})
     context.preview = True
     context.pending = index.pending(context.entities, LONE_QUEUE, context.tenant)
     plan = _certain(Resolver(scope).plan(context, claims))
@@ -276,7 +283,7 @@ def _why_in_doubt(ask: Ask, name: str) -> Message:
 
 
 def _has_work(plan: Plan) -> bool:
-    return any(plan.linked[claim].values for claim in plan.used)
+    return any(plan.linked[claim].values or plan.linked[claim].added for claim in plan.used)
 
 
 def _records(applied: Applied, claims: Sequence[Claim]) -> list[Values | None]:

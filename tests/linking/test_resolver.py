@@ -1,4 +1,5 @@
 from contextlib import suppress
+from itertools import permutations
 
 import pytest
 from django.core.exceptions import ValidationError
@@ -6,10 +7,16 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 import linking
-from importer.crm.models import Company, Contact
+from importer.crm.models import Company, Contact, Tag
 from tests.factories import CompanyFactory
+from tests.importer.undo.support import merge
 from tests.imports import index_is_right, stored
+from tests.oddapp import models as oddapp
 from tests.oddapp.models import Book, Country, Line, Order, Slogan
+from tests.orderapp.models import Land, Shelf, State
+from tests.tenantapp import models as tenantapp
+from tests.tenantapp.factories import CustomerFactory, ShopFactory
+from tests.tenantapp.models import Memo
 
 pytestmark = pytest.mark.django_db
 
@@ -135,3 +142,109 @@ def test_a_keys_parts_keep_their_boundaries_and_are_all_needed():
     key = linking.Key("a", "b")
     assert key.value({"a": "a:b", "b": "c"}) != key.value({"a": "a", "b": "b:c"})
     assert key.value({"a": "a", "b": " "}) is None
+
+
+@pytest.mark.parametrize("order", list(permutations(range(4)))[::5])
+def test_each_input_has_its_result_whatever_form_its_relation_has(order):
+    norway = linking.resolve(Land, name="Norway")
+    lands = [
+        {"land": {"name": "NORWAY"}},
+        {"land": {"name": "Peru"}},
+        {"land": norway},
+        {"land_id": norway.pk},
+    ]
+    given = [{"name": "AABB"[n], **lands[n]} for n in order] + [{"name": "a", "land": str(norway.pk)}]
+    with linking.Resolver() as resolver:
+        found = resolver.resolve_many(State, given)
+    expected = [("AABB"[n], "Peru" if n == 1 else "Norway") for n in (*order, 0)]
+    assert [(one.name, one.land.name) for one in found] == expected
+    assert (State.objects.count(), Land.objects.count(), index_is_right(State)) == (3, 2, True)
+
+
+def test_mixed_forms_of_a_link_to_another_field_than_the_id():
+    top = oddapp.Shelf.objects.create(label="top")
+    shelves = [top, "top", {"label": "TOP"}, {"label": "low"}, None]
+    with linking.Resolver() as resolver:
+        found = resolver.resolve_many(Book, [{"isbn": str(n), "shelf": one} for n, one in enumerate(shelves)])
+    assert [book.shelf_id for book in found] == ["top", "top", "top", "low", None]
+
+
+def test_a_node_without_a_parent_is_a_root():
+    leaf = linking.resolve(Shelf, name="Cables", parent={"name": "Audio"})
+    parents = [{}, {"parent": None}, {"parent": leaf.parent}, {"parent": {"name": "audio", "parent": ""}}]
+    with linking.Resolver() as resolver:
+        found = resolver.resolve_many(Shelf, [{"name": "Cables", **parent} for parent in parents])
+        assert resolver.find(Shelf, name="AUDIO") == leaf.parent
+    assert found == [Shelf.objects.get(name="Cables", parent=None)] * 2 + [leaf] * 2
+    assert Shelf.objects.count() == 3
+
+
+@pytest.mark.parametrize("form", [lambda record: record, lambda record: record.pk])
+def test_another_tenants_record_is_refused_at_every_level(form):
+    ours, theirs = CustomerFactory(), CustomerFactory()
+    memo = Memo.objects.create(customer=theirs, title="Theirs")
+    own, other = {"title": "A", "customer": form(ours)}, {"title": "B", "customer": form(ours)}
+    for model, given in [
+        (tenantapp.Order, [{"number": "1", "customer": form(theirs)}]),
+        (
+            tenantapp.Order,
+            [{"number": "1", "customer": {"name": "Jo"}}, {"number": "2", "customer": form(theirs)}],
+        ),
+        (Memo, [own | {"follows": form(memo)}]),
+        (Memo, [own | {"follows": other | {"follows": form(memo)}}]),
+    ]:
+        with linking.Resolver(ours.shop) as resolver, pytest.raises(linking.Refused, match="in this scope"):
+            resolver.resolve_many(model, given)
+    with pytest.raises(linking.Refused, match="in this scope"):
+        linking.resolve(Memo, **own, follows=form(memo))  # its parent gives the scope
+    assert (Memo.objects.count(), tenantapp.Order.objects.count()) == (1, 0)
+
+
+def test_what_is_no_record_of_the_relation_is_refused():
+    land = Land.objects.create(name="Norway")
+    for wrong in (Shelf.objects.create(pk=land.pk, name="Audio"), Land(name="Unsaved"), land.pk + 1):
+        with pytest.raises(linking.Refused, match="is no land"):
+            linking.resolve(State, name="A", land=wrong)
+    for wrong in ("x", 10**30, [land.pk]):
+        with pytest.raises(ValidationError):
+            linking.resolve(State, name="A", land=wrong)
+    with pytest.raises(linking.Refused, match="is no name"):
+        linking.resolve(Land, name=land)
+    for wrong in (land, ShopFactory().pk + 1):
+        with pytest.raises(linking.Refused, match="is no shop"):
+            linking.resolve(tenantapp.Order, scope=wrong, number="1")
+
+
+def test_an_id_follows_a_merge_and_is_checked_once(django_assert_num_queries):
+    kept, lost = (Land.objects.create(name=name) for name in ("Norway", "Norge"))
+    merge(kept, lost)
+    with linking.Resolver() as resolver:
+        state = [resolver.resolve(State, name="A", land=lost.pk) for _ in range(2)][-1]
+        with django_assert_num_queries(0):
+            assert resolver.resolve(State, name="A", land=lost.pk) == state
+        assert state.land == kept
+        state.delete()
+        Land.objects.all().delete()
+        with pytest.raises(linking.Refused, match="is no land"):
+            resolver.resolve(State, name="A", land=lost.pk)
+
+
+def test_a_to_many_field_gains_a_member_in_any_form():
+    tags = [Tag.objects.create(name=name) for name in "ab"]
+    for tag in (tags[0], tags[1].pk, {"name": "c"}, None, tags[0]):
+        contact = linking.resolve(Contact, email="jo@x.example", tags=tag)
+    assert sorted(tag.name for tag in contact.tags.all()) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_lists_of_members_add_up(is_stored):
+    a, b = (Tag.objects.create(name=name) for name in "ab")
+    if is_stored:
+        Contact.objects.create(email="jo@x.example")
+    lists = [[a, {"name": "c"}], [a, b.pk, {"name": "A"}], [], Tag.objects.filter(name="b")]
+    with linking.Resolver() as resolver:
+        [contact] = set(resolver.resolve_many(Contact, [{"email": "jo@x.example", "tags": t} for t in lists]))
+        assert sorted(tag.name for tag in contact.tags.all()) == ["a", "b", "c"]
+        for more in "ade":
+            resolver.resolve(Contact, email="jo@x.example", tags=[a, {"name": more}])
+    assert sorted(tag.name for tag in contact.tags.all()) == list("abcde")
