@@ -6,6 +6,7 @@ from auditlog.models import LogEntry
 from importer.undo import undo_import
 from linking import merging, review
 from linking.models import Question
+from tests.importer.undo.support import command
 from tests.imports import load, stored
 from tests.packagesapp.imports import FilmResource, StudioResource
 from tests.packagesapp.models import Actor, Film, Studio
@@ -44,6 +45,12 @@ def test_imports_and_their_undoing(news):
     assert news() == ([("Pixar", "-", "ola"), ("Up", "-", "ola")], {})
     Studio.objects.create(name="Later")
     assert news() == ([("Later", "+", "None")], {})
+
+
+def test_a_command_imports_as_the_user_that_it_names(news, tmp_path):
+    (tmp_path / "a.csv").write_text("name\nPixar\n")
+    command("import_file", "tests.packagesapp.imports.StudioResource", tmp_path / "a.csv", "--by", "mei")
+    assert news() == ([("Pixar", "+", "mei")], {})
 
 
 def test_a_released_row_is_its_uploaders(news):

@@ -59,6 +59,7 @@ class Command(base.Command):
         add("--scope", help=msg("The tenant, as the model's scope field stores it: usually its id."))
         add("--rejects", metavar="PATH", help=msg("Write the rejected rows here, to mend and import again."))
         switch("--round", msg("Round decimals to their field's places."), default=None)
+        base.add_by(parser, msg("Who decides."))
         add_reading_arguments(parser)
 
     def reply(self, **options: Any) -> base.Reply:
