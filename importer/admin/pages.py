@@ -139,7 +139,7 @@ def retiring(model: type[Model], feed: Feed | None) -> str:
         return msg("They are deleted, unless something points at them or another feed gives them.")
     changes = []
     for name, value in feed.retired_values.items() if feed else ():
-        text = value_text(get_field(model, name), value) or msg("blank")
+        text = value_text(get_field(model, name), value) or _("blank")  # to msg, that is a code
         changes.append(msg("%(field)s becomes %(value)s", field=field_label(model, name), value=text))
     if not changes:
         return msg("They keep their values, and are marked as having left the feed.")

@@ -25,7 +25,7 @@ from linking.history.journal import Change
 from linking.messages import msg
 from linking.models import JournalPage
 from linking.resolving import problems
-from linking.values import is_blank
+from linking.values import is_blank, is_same
 
 Kind = Note.Kind
 
@@ -300,4 +300,5 @@ def _sides(change: Change, field: Any) -> list[list[Any]]:
     old, new = (change.before or {}).get(field.name), change.after[field.name]
     if field.many_to_many:
         return [[row[journal.ends(field)[1].name] for row in old or ()], new]
-    return [[] if is_blank(value) else [value] for value in (old, new)]
+    # The journal has an amount's currency even if that has stayed.
+    return [[] if is_blank(value) or is_same(old, new) else [value] for value in (old, new)]

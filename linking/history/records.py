@@ -24,6 +24,7 @@ from linking.history.state import DeletionQueue, Record, RevertState, Written
 from linking.messages import Message
 from linking.relations import lineage
 from linking.tables import BulkTable
+from linking.tables.behaviour import together
 from linking.tables.saving import own_fields
 from linking.tables.text import Row, Table
 from linking.values import AnyField, Values, is_same, load
@@ -236,26 +237,34 @@ class RecordBatch:
         return [entry for entry in changes if self.takes(entry) and entry not in record.creation]
 
     def _rewind(self, record: Record, name: str, entries: list[Entry]) -> Rewound:
-        """Go back through the entries for one field, as far as its values are accounted for."""
-        field, value = self.fields[name], record.now[name]
-        own = (entry for entry in entries if name in entry.change.after and not self._is_needless(entry))
+        """Go back through the entries for one field, as far as its values are accounted for.
+
+        An amount and its currency go back equally far.
+        """
+        values = {part: record.now[part] for part in together(self.model, name)}
+        own = (
+            e for e in entries if not values.keys().isdisjoint(e.change.after) and not self._is_needless(e)
+        )
         entries = list(dropwhile(lambda entry: not self.takes(entry), own))
         if all(entry.kind == Kind.MOVED for entry in entries if self.takes(entry)):
             entries = [entry for entry in entries if entry.kind != Kind.NEEDED]
-        done = Rewound(value, [], None)
+        done = Rewound(values[name], [], None)
         for n, entry in reversed(list(enumerate(entries))):
             if not self.takes(entry) and entry.kind != Kind.MOVED:
                 return done._replace(obstacle=because_of(entry.cause, reasons.SET_SINCE, reasons.GIVEN))
-            before, is_as_written = entry.change.before, self._is_as_written(record, entry, name, value)
-            if not is_as_written and not (before and holds(field, value, before[name])):
+            before, parts = entry.change.before, [part for part in values if part in entry.change.after]
+            if not (
+                all(self._is_as_written(record, entry, part, values[part]) for part in parts)
+                or (before and all(holds(self.fields[part], values[part], before[part]) for part in parts))
+            ):
                 cause = next(e.cause for e in entries[n::-1] if self.takes(e))
                 return done._replace(obstacle=because_of(cause, reasons.EDITED, reasons.EDITED_AFTER_MERGE))
             try:
-                value = load(field, before[name]) if before else value
+                values |= {part: load(self.fields[part], before[part]) for part in parts} if before else {}
             except ValidationError:
                 return done._replace(obstacle=reasons.NO_FIT())
             if self.takes(entry):
-                done = Rewound(value, entries[n:][::-1], None)
+                done = Rewound(values[name], [e for e in entries[n:][::-1] if name in e.change.after], None)
         return done
 
     def _is_as_written(self, record: Record, entry: Entry, name: str, value: Any) -> bool:
@@ -310,9 +319,17 @@ class RecordBatch:
             if field.is_relation and field.db_constraint:
                 self._check_targets(plans, field)
         changes = [(plan, new) for plan in plans if (new := plan.values_to_write())]
-        singles = [(plan, {n: new[n]}) for (plan, new), _ in try_all(changes, self._update) for n in new]
+        singles = [
+            (plan, {name: new[name] for name in parts if name in new})
+            for (plan, new), _ in try_all(changes, self._update)
+            for parts in dict.fromkeys(together(self.model, name) for name in new)
+        ]
         retries: dict[str, tuple[Restoration, Restoration]] = {}
-        for (plan, [name]), error in try_all(singles, self._update):
+        for (plan, [name, *_]), error in try_all(singles, self._update):
+            if len(parts := together(self.model, name)) > 1:  # their entries need not be the same
+                for part in plan.keys() & parts:
+                    plan.stop(part, reasons.VALUE_REFUSED(error=error))
+                continue
             entries = list(dropwhile(lambda entry: not self.takes(entry), plan[name].entries[-2::-1]))[::-1]
             before = entries[-1].change.before if entries else None
             value = load(self.fields[name], before[name]) if before else plan.record.now[name]

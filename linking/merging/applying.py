@@ -23,6 +23,7 @@ from linking.messages import joined, msg
 from linking.models import Alias, Merge, MergedId, MergePart
 from linking.relations import pointing_at
 from linking.survivorship import Policies
+from linking.tables.behaviour import together
 from linking.tables.text import Row, Table
 from linking.values import Values
 
@@ -158,7 +159,7 @@ def _note_survivor(cause: str, plan: MergePlan, before: Values, json_nulls: Valu
     model, pk = plan.entity.model, plan.survivor
     now = read_values(plan.entity, [pk])[pk]
     stored = (field.name for field in model._meta.concrete_fields if not field.generated)
-    if changed := {name: now[name] for name in stored if now[name] != before[name]}:
+    if changed := {part: now[part] for n in stored if now[n] != before[n] for part in together(model, n)}:
         journal.add(cause, model, [Change(pk, NO_ROW, changed, before | json_nulls)])
     if given := {f.name: None for f in plan.fields if set(f.donors) - {pk} and f.name not in changed}:
         journal.add(cause, model, [Change(pk, NO_ROW, given, given)], Kind.NEEDED)

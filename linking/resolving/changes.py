@@ -20,8 +20,8 @@ from linking.resolving.plans import Action, Draft
 from linking.resolving.problems import Problem
 from linking.resolving.rulings import Rulings
 from linking.rules.matching import Record
-from linking.rules.precedence import Ruling
-from linking.tables.behaviour import units
+from linking.rules.precedence import Offer, Ruling, decide
+from linking.tables.behaviour import together, units
 from linking.tables.bulk import evaluate
 from linking.values import PLAIN, AnyField, Values, as_read, is_blank, is_same, load
 
@@ -63,6 +63,7 @@ class Update:
     rulings: Rulings
     members: Members
     follow: Follow
+    offered: Values = field(init=False)
     values: Values = field(default_factory=dict)
     added: dict[str, Sequence[Any]] = field(default_factory=dict)
     removed: dict[str, Sequence[Any]] = field(default_factory=dict)
@@ -72,10 +73,11 @@ class Update:
 
     def action(self) -> Action:
         draft, stored, level = self.draft, self.stored, self.draft.claims[0].level
-        for name in _differing(level, draft.values, stored):
+        self.offered = self._with_units(level) if units(level.model) else draft.values
+        for name in _differing(level, self.offered, stored):
             amount = units(level.model).get(name)
-            is_void = amount and stored.get(amount) is None and draft.values[name] is not None
-            self._value(level, name, draft.values[name], None if is_void else stored.get(name))
+            is_void = amount and stored.get(amount) is None and self.offered[name] is not None
+            self._value(level, name, self.offered[name], None if is_void else stored.get(name))
         for name, links in draft.links.items():
             if level.links[name].many:
                 self._many(level.links[name], name, links)
@@ -93,7 +95,10 @@ class Update:
         if asks:
             return Action(draft.claims, "held", self.record, stored, asks=asks)
         outcome = "updated" if self.values or self.added or self.removed else "unchanged"
-        notes = [*draft.notes, *self.notes] if draft.notes else self.notes
+        notes = self.notes
+        if draft.notes:  # but for those about the half of a price that is written after all
+            rejoined = [problems.PASSED_OVER(field=name) for name in self.values if name not in draft.values]
+            notes = [*(note for note in draft.notes if note not in rejoined), *notes]
         whole = draft if draft.donors else None
         return Action(
             draft.claims,
@@ -112,12 +117,48 @@ class Update:
         givers = [claim for claim in self.draft.donors.get(name, ()) if claim.number >= 0]
         return givers or list(self.draft.claims[:1])
 
+    def _with_units(self, level: Level) -> Values:
+        """The draft's values, with each amount and currency as a row has them: rows are folded by field."""
+        values, chosen = dict(self.draft.values), {conflict.field for conflict in self.draft.conflicts}
+        for unit, amount in units(level.model).items():
+            if amount in values or unit in values:
+                row = self._givers(amount if amount in values else unit)[0].values
+                values |= {n: row[n] for n in (amount, unit) if row.get(n) is not None and n not in chosen}
+            is_lone = amount in level.in_file and amount not in values and self.stored.get(amount) is not None
+            if is_lone and (lone := values.pop(unit, None)) not in (None, self.stored.get(unit)):
+                self.notes.append(problems.UNLIKE(column=level.column_of(unit), value=lone, noun=level.noun))
+        return values
+
+    def _ruling(self, claim: Claim, name: str, value: Any, *, replaces: bool) -> Ruling:
+        """An amount and its currency get one ruling, which has the amount's rank."""
+        rulings, record, parts = self.rulings, self.record, together(claim.level.model, name)
+        if len(parts) == 1:
+            return rulings.of(claim, record, name, value, replaces=replaces)
+        amount, given = parts[0], {part: self.offered[part] for part in parts if part in self.offered}
+        replaces = self.stored.get(amount) is not None
+        each = {part: rulings.of(claim, record, part, given[part], replaces=replaces) for part in given}
+        if Ruling.ONLY_FILLS in each.values():
+            return Ruling.ONLY_FILLS
+        set_since = rulings.meanwhile(claim.level, record).fields
+        return decide(
+            Offer(
+                replaces,
+                is_certain=Ruling.ASK not in each.values(),
+                is_set_since=each.get(amount) == Ruling.SET_SINCE
+                or any(part in set_since for part in (parts if replaces else [amount])),
+                is_passed_over=all(
+                    each[part] == Ruling.PASSED_OVER for part in given if given[part] != self.stored.get(part)
+                ),
+                is_outranked=each.get(amount) == Ruling.OUTRANKED
+                or (not claim.level.path and rulings.is_outranked(record, amount)),
+                is_news=set(each.values()) != {Ruling.NO_NEWS},
+            )
+        )
+
     def _may(self, name: str, value: Any, old: Any) -> bool:
         """Whether to write a value that differs. If not, it notes why."""
         replaces = not is_blank(old)
-        ruling = min(
-            self.rulings.of(c, self.record, name, value, replaces=replaces) for c in self._givers(name)
-        )
+        ruling = min(self._ruling(claim, name, value, replaces=replaces) for claim in self._givers(name))
         if ruling == Ruling.WRITE and replaces and self.identities.context.feed:
             self._note_replaced_edit(name, old)
         return self._heed(ruling, name)

@@ -16,6 +16,7 @@ from linking.resolving.decisions import JOINED
 from linking.resolving.plans import NOTHING, STORED
 from linking.rules.matching import MOST_PAIRS, New
 from linking.survivorship.consolidation import A_PERSON
+from linking.tables.behaviour import together
 from linking.tables.saving import own_fields
 from linking.values import Values, is_same
 
@@ -130,9 +131,8 @@ def _read_back(entity: Entity, written: dict[Any, Written], stored: dict[Any, Va
         one, now = written[pk], dict(zip(names, row, strict=True))
         to_many = {name: v for name, v in one.values.items() if entity.get_field(name).many_to_many}
         if not one.created:
-            now = {
-                name: value for name, value in now.items() if not is_same(value, stored[pk].get(name, value))
-            }
+            changed = (name for name, value in now.items() if not is_same(value, stored[pk].get(name, value)))
+            now = {part: now[part] for name in changed for part in together(entity.model, name)}
         one.values = now | to_many
 
 

@@ -63,6 +63,13 @@ def units(model: type[models.Model]) -> dict[str, str]:
     return {name: amount.name for name, amount in amounts.items() if amount}
 
 
+@cache
+def together(model: type[models.Model], name: str) -> tuple[str, ...]:
+    """The fields that hold one value with this one: an amount and then its currency, or else it alone."""
+    pairs = ((amount, unit) for unit, amount in units(model).items())
+    return next((pair for pair in pairs if name in pair), (name,))
+
+
 def has_own_sql(field: AnyField) -> bool:
     """Whether the field wraps its value in SQL that is more than a cast, as a geometry's transform is."""
     methods = (getattr(field, name, None) for name in ("get_placeholder", "get_placeholder_sql"))
