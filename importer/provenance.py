@@ -14,7 +14,7 @@ from linking.history import is_merge, journal
 from linking.history.journal import Kind
 from linking.messages import msg
 from linking.models import Merge, MergePart
-from linking.values import AnyField, is_blank, load
+from linking.values import AnyField, is_blank, load, load_or
 
 
 @dataclass(frozen=True)
@@ -162,4 +162,4 @@ def _stands(field: AnyField, value: Any, written: Any) -> bool:
     """Whether the field still has the written value. A link to a merged target counts as the same."""
     if journal.holds(field, value, written):
         return True
-    return field.is_relation and value in aliases.targets_now(field, [load(field, written)]).values()
+    return field.is_relation and value in aliases.targets_now(field, [load_or(field, written)]).values()

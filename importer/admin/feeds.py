@@ -19,7 +19,7 @@ from linking.admin import Viewer, records
 from linking.entities import entity_or_plain
 from linking.messages import msg
 from linking.models import FeedState
-from linking.values import is_blank
+from linking.values import is_blank, load_or
 
 RECENT_RUNS = 7
 COUNTS = {
@@ -112,5 +112,5 @@ def of_record(record: Model, shown: Collection[str]) -> dict[str, Any]:
 def _said(field: Any, stored: Any, gives: dict[str, Any]) -> dict[str, Any] | None:
     if field.name not in gives or is_blank(gives[field.name]):
         return None
-    value = pages.stored_value(field, gives[field.name])
-    return {"text": records.value_text(field, value), "agrees": value == stored}
+    data = gives[field.name]
+    return {"text": records.dumped_text(field, data), "agrees": load_or(field, data, data) == stored}

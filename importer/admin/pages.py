@@ -7,7 +7,6 @@ from typing import Any
 
 from django.contrib.admin.models import CHANGE, LogEntry
 from django.contrib.admin.options import get_content_type_for_model
-from django.core.exceptions import ValidationError
 from django.db.models import Model
 from django.http import HttpResponseRedirect, StreamingHttpResponse
 from django.template.response import TemplateResponse
@@ -26,7 +25,7 @@ from linking.languages import in_site_language
 from linking.messages import Message, define, in_quotes, msg
 from linking.resolving.problems import TOO_MANY
 from linking.review.wording import outcome_counts
-from linking.values import AnyField, get_field, load
+from linking.values import get_field
 
 STEPS = {
     "upload": pgettext_lazy("step", "Upload"),
@@ -123,14 +122,6 @@ def related_model(model: Any, path: str) -> Any:
         fields = model._meta.get_fields() if model else ()
         model = next((field.related_model for field in fields if field.name == name), None)
     return model
-
-
-def stored_value(field: AnyField, data: Any) -> Any:
-    """From JSON. It stays as it is if the field has another type by now."""
-    try:
-        return load(field, data)
-    except (ValidationError, TypeError):
-        return data
 
 
 def retiring(model: type[Model], feed: Feed | None) -> str:

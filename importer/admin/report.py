@@ -166,7 +166,8 @@ def _journal_tabs(viewer: Viewer, run: Run, model: type[Model] | None) -> Iterat
     found = journal.pages_of(run.cause).filter(entity__in=models, kind__in=JOURNALLED)
     sizes = found.values_list("entity", "link", "kind").annotate(size=Sum(SIZE)).order_by("link", "kind")
     for label, link, done, size in () if run.rolled_back else sizes:
-        kind, changes = JOURNALLED[done], Changes(size, found.filter(entity=label, link=link, kind=done))
+        own = found.filter(entity=label, link=link, kind=done)
+        kind, changes = JOURNALLED[done], Changes(models[label], size, own)
         title = f"{pages.path_label(model, link)}: {LINKED[kind]}" if link else TITLES[kind]
         yield Tab(tab_name(done, link), title, kind, size, changes, models[label])
 
@@ -240,6 +241,7 @@ def _in_words(data: dict[str, Any], model: type[Model] | None) -> dict[str, Any]
 class Changes:
     """The journal's changes of one kind, at one level. A slice reads only the pages that it needs."""
 
+    model: type[Model]
     size: int
     pages: QuerySet[JournalPage]
 
@@ -255,7 +257,7 @@ class Changes:
                 wanted.append(pk)
             place += size
         found = self.pages.filter(pk__in=wanted).order_by("pk")
-        changes = [entry.change for page in found for entry in journal.entries_of(page, None)]
+        changes = [entry.change for page in found for entry in journal.entries_of(self.model, page)]
         return changes[part.start - skipped : part.stop - skipped]
 
 
@@ -289,7 +291,7 @@ def _column(viewer: Viewer, field: Any, changes: Sequence[Change]) -> Iterator[d
     names, label = records.linked_names(viewer, field, pointers) if pointers else {}, records.label(field)
 
     def text(data: Any) -> str:
-        return names[str(data)] if names else records.value_text(field, pages.stored_value(field, data))
+        return names[str(data)] if names else records.dumped_text(field, data)
 
     for both in sides:
         old, new = (", ".join(map(text, side)) for side in both)

@@ -21,7 +21,7 @@ from linking.models import BackgroundJob, Question
 from linking.resolving.decisions import is_settled
 from linking.review import wording
 from linking.review.questions import entity_of, fitting_now
-from linking.values import AnyField
+from linking.values import AnyField, load_or
 
 SHOWN_ROWS = 100  # of a conflict
 SHOWN_TEXTS = 8  # of one field, where the rows differ
@@ -168,7 +168,7 @@ class Comparison:
     def _key_values(self) -> dict[str, str]:
         values = {name: str(value) for name, value in self.questions[0].values.items() if value is not None}
         fields: Any = self.entity.model._meta.concrete_fields
-        for field in (f for f in fields if f.is_relation and f.name in values):  # it holds an id
+        for field in (f for f in fields if f.is_relation and load_or(f, values.get(f.name)) is not None):
             linked = self.viewer.records(field.related_model).filter(
                 **{field.target_field.name: values[field.name]}
             )

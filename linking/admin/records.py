@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.contrib.admin.utils import display_for_field, flatten_fieldsets
+from django.core.exceptions import ValidationError
 from django.db.models import BooleanField, Case, CharField, Count, Model, Q, QuerySet, TextField, When
 from django.utils.text import capfirst
 
@@ -22,7 +23,7 @@ from linking.messages import all_of, grouped, msg, nmsg, noop
 from linking.models import JournalPage, Merge, MergedId
 from linking.relations import Relation, relations_to
 from linking.review.questions import entity_of
-from linking.values import AnyField, is_blank, verbose_name
+from linking.values import AnyField, is_blank, is_readable, load, load_or, verbose_name
 
 SHOWN_DETAILS = 4  # values under a record's name
 MOST_RANKED = 500  # of the records that a search finds
@@ -115,8 +116,10 @@ def get_or_refuse(viewer: Viewer, entity: Entity, ids: Iterable[str]) -> list[An
 
 
 def linked_names(viewer: Viewer, field: Any, pointers: Collection[str]) -> dict[str, str]:
-    """What to call the records that these values of a relation point at."""
+    """What to call the records that these values of a relation point at. One that is no id stays as it is."""
     model, target, found = field.related_model, field.target_field, {}
+    unread = {text: text for text in pointers if not is_readable(target, text)}
+    pointers = [text for text in pointers if text not in unread]
     if viewer.may("view", model) and target.primary_key:
         followed = fetch_current(viewer, ((model._meta.label, pk) for pk in pointers))
         found = {pk: record for (_, pk), record in followed.items()}
@@ -124,7 +127,7 @@ def linked_names(viewer: Viewer, field: Any, pointers: Collection[str]) -> dict[
         rows = db.filter_in(plain_queryset(viewer, model), target.name, pointers)
         found = {str(getattr(row, target.attname)): row for row in rows}
     unknown = msg("a %(noun)s that is gone or hidden", noun=model._meta.verbose_name)
-    return {pointer: str(found.get(pointer, unknown)) for pointer in pointers}
+    return {pointer: str(found.get(pointer, unknown)) for pointer in pointers} | unread
 
 
 def names_of_losers(merges: Iterable[Merge]) -> dict[tuple[str, str], str]:
@@ -133,10 +136,10 @@ def names_of_losers(merges: Iterable[Merge]) -> dict[tuple[str, str], str]:
     names = {}
     for page in db.rows_of(JournalPage).filter(own, kind=JournalPage.Kind.DELETED, reverts=None):
         model = entity_of(page.entity).model
-        for change in (entry.change for entry in journal.entries_of(page, None)):
+        for change in (entry.change for entry in journal.entries_of(model, page)):
             texts, fields = change.before or {}, model._meta.concrete_fields
             with suppress(Exception):  # the site's __str__ may need what has gone, or been changed
-                record = model(**{f.attname: f.to_python(texts[f.name]) for f in fields if f.name in texts})
+                record = model(**{f.attname: load_or(f, texts[f.name]) for f in fields if f.name in texts})
                 names[page.cause, str(change.record)] = str(record)
     return names
 
@@ -211,6 +214,14 @@ def value_text(field: AnyField, value: Any) -> str:
         return msg("Yes") if value else msg("No")
     is_text = isinstance(value, str) and not field.choices
     return str(value if is_text else display_for_field(value, field, "", avoid_link=True))
+
+
+def dumped_text(field: AnyField, data: Any) -> str:
+    """The same for a value from JSON, which stays as it is if the field has another type by now."""
+    try:
+        return value_text(field, load(field, data))
+    except (ValidationError, TypeError, ValueError):
+        return str(data)
 
 
 def cell(record: Model, field: AnyField) -> str:

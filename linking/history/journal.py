@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from datetime import datetime
+from itertools import chain
 from operator import itemgetter
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from linking.models import JournalPage
 from linking.relations import lineage
 from linking.sealing import has_secrets, seal, unseal
 from linking.tables.text import RowId
-from linking.values import PLAIN, AnyField, Values, dump, dump_values, is_same, load
+from linking.values import PLAIN, AnyField, Values, dump, dump_values, is_readable, is_same, load
 
 Kind = JournalPage.Kind
 REVERTING: dict[str, str] = {Kind.CREATED: "delete", Kind.DELETED: "add"}
@@ -238,7 +239,7 @@ def read(
     """The entries of these records, or of all, oldest first. ``pages`` includes those that revert them."""
     to_many = {field.name: ends(field)[1].name for field in model._meta.many_to_many}
     in_order = pages.order_by("pk").iterator(20)
-    found = [(page.reverts, entry) for page in in_order for entry in entries_of(page, records)]
+    found = [(page.reverts, entry) for page in in_order for entry in entries_of(model, page, records)]
     taken: dict[tuple[int, str], list[Change]] = defaultdict(list)
     for reverts, entry in found:
         if reverts:
@@ -261,19 +262,40 @@ def standing(
     return [entry for entry in read(model, pages, records) if entry.stands and not entry.is_revert]
 
 
-def entries_of(page: JournalPage, records: Container[str] | None) -> Iterator[Entry]:
+def entries_of(
+    model: type[models.Model], page: JournalPage, records: Container[str] | None = None
+) -> Iterator[Entry]:
+    """Values that no relation of their name could have had are a dropped field's, and get another name."""
     data = json.loads(unseal(page.entries))
+    names, relations = list(page.fields), (*model._meta.concrete_fields, *model._meta.many_to_many)
+    for field in (field for field in relations if field.is_relation and field.name in page.fields):
+        n = page.fields.index(field.name)
+        if not _has_shape(field, *(data[side][n] if side in data else [] for side in ("after", "before"))):
+            names[n] = f"({field.name})"
     rest = True, page.kind, page.entity, page.pk
     afters, befores = (list(zip(*data.get(side, ()), strict=True)) for side in ("after", "before"))
     for n, record in enumerate(page.records):
         if records is None or record in records:
-            after = dict(zip(page.fields, afters[n], strict=True)) if afters else {}
-            before = dict(zip(page.fields, befores[n], strict=True)) if befores else {}
+            after = dict(zip(names, afters[n], strict=True)) if afters else {}
+            before = dict(zip(names, befores[n], strict=True)) if befores else {}
             donors = {name: (file, row) for name, (file, row) in data["donors"].get(str(n), {}).items()}
             origin, heir = (data["files"][n], data["rows"][n]), data["heirs"][n] if "heirs" in data else ""
             old = before if "before" in data else None
             change = Change(record, origin, after, old, donors, page.link, heir)
             yield Entry(page.cause, page.written_at, change, *rest)
+
+
+def _has_shape(relation: Any, afters: list[Any], befores: list[Any]) -> bool:
+    if not relation.many_to_many:
+        return {list, dict}.isdisjoint(map(type, chain(afters, befores)))
+    if set(map(type, chain(afters, befores))) - {list}:
+        return False
+    source, target = ends(relation)
+    rows = list(chain.from_iterable(befores))
+    if not all(type(row) is dict and row.keys() >= {source.name, target.name} for row in rows):
+        return False
+    pointers = [*chain.from_iterable(afters), *(row[target.name] for row in rows)]
+    return {list, dict}.isdisjoint(map(type, pointers)) and all(is_readable(target, p) for p in set(pointers))
 
 
 def _split(entry: Entry, taken: list[Change], to_many: Container[str]) -> Iterator[Entry]:
@@ -285,7 +307,7 @@ def _split(entry: Entry, taken: list[Change], to_many: Container[str]) -> Iterat
     for part in taken:
         yield entry.part(part.after, part.before)._replace(stands=False)
         for name in part.after:
-            if name in to_many:
+            if name in to_many and name in after:
                 after[name] = [added for added in after[name] if added not in part.after[name]]
                 before[name] = [row for row in before[name] if row not in (part.before or {})[name]]
             else:

@@ -6,7 +6,7 @@ A merge's move of a link does not: it is taken back with them, and made again if
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import dropwhile, product, takewhile
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from linking.entities import entity_or_plain
 from linking.history import journal, links, reasons
 from linking.history.journal import Entry, Kind, holds, pk_reader, row_id
 from linking.history.reasons import because_of
-from linking.history.rows import try_all
+from linking.history.rows import Cell, misfits, try_all
 from linking.history.state import DeletionQueue, Record, RevertState, Written
 from linking.messages import Message
 from linking.relations import lineage
@@ -27,7 +27,7 @@ from linking.tables import BulkTable
 from linking.tables.behaviour import together
 from linking.tables.saving import own_fields
 from linking.tables.text import Row, Table
-from linking.values import AnyField, Values, is_same, load
+from linking.values import AnyField, Values, dump, is_readable, is_same, load, load_or
 
 GONE = (Kind.DELETED, Kind.FOLDED)
 # The journal's values for these fields are also PostgreSQL's text.
@@ -164,9 +164,14 @@ class RecordBatch:
             with self._sparing_deleted_rows({first.change.record: first.page for first, *_ in some}):
                 for entries in some:
                     row = {name: v for entry in entries for name, v in (entry.change.before or {}).items()}
-                    table.insert(table.by_column(self._rewound_row(entries[0], row) if rewound else row))
+                    row = table.by_column(self._rewound_row(entries[0], row) if rewound else row)
+                    table.insert(dict(cell for cell in row.items() if cell not in unfit))
 
+        unfit: set[Cell] = set()
         in_the_way = [entries for entries, _ in try_all(deletions, insert)]
+        rows = [first.change.before or {} for first, *_ in in_the_way]
+        rows += [self._rewound_row(first, first.change.before or {}) for first, *_ in in_the_way]
+        unfit = misfits(table, list(map(table.by_column, rows)))
         failures = try_all(in_the_way, partial(insert, rewound=True))
         refused = {first.change.record: error for (first, *_), error in failures}
         state.take_back(e for entries in deletions for e in entries if e.change.record not in refused)
@@ -180,6 +185,8 @@ class RecordBatch:
             for name, text in (entry.change.before or {}).items():
                 if text and name not in names:
                     state.lose(model, entry, name, reasons.NO_FIELD())
+                elif text and unfit and not unfit.isdisjoint(table.by_column({name: text}).items()):
+                    state.lose(model, entry, name, reasons.NO_FIT())
 
     def _rewound_row(self, deletion: Entry, row: Row) -> Row:
         """A deleted row with the older values that it would get next. Another record may have its last."""
@@ -213,7 +220,10 @@ class RecordBatch:
         for model in () if self.model._meta.auto_created else lineage(self.model):
             table = self.state.tables[model]
             if len(table.unique_rules) > 1 and (entries := self.state.standing(model, Kind.DELETED)):
-                found.append((table, entries, [table.by_column(e.change.before or {}) for e in entries]))
+                rows = [table.by_column(entry.change.before or {}) for entry in entries]
+                if unfit := misfits(table, rows):
+                    rows = [dict(cell for cell in row.items() if cell not in unfit) for row in rows]
+                found.append((table, entries, rows))
         return found
 
     # Field values
@@ -253,16 +263,17 @@ class RecordBatch:
             if not self.takes(entry) and entry.kind != Kind.MOVED:
                 return done._replace(obstacle=because_of(entry.cause, reasons.SET_SINCE, reasons.GIVEN))
             before, parts = entry.change.before, [part for part in values if part in entry.change.after]
+            try:
+                old = {part: load(self.fields[part], before[part]) for part in parts} if before else {}
+            except ValidationError:
+                return done._replace(obstacle=reasons.NO_FIT())
             if not (
                 all(self._is_as_written(record, entry, part, values[part]) for part in parts)
                 or (before and all(holds(self.fields[part], values[part], before[part]) for part in parts))
             ):
                 cause = next(e.cause for e in entries[n::-1] if self.takes(e))
                 return done._replace(obstacle=because_of(cause, reasons.EDITED, reasons.EDITED_AFTER_MERGE))
-            try:
-                values |= {part: load(self.fields[part], before[part]) for part in parts} if before else {}
-            except ValidationError:
-                return done._replace(obstacle=reasons.NO_FIT())
+            values |= old
             if self.takes(entry):
                 done = Rewound(values[name], [e for e in entries[n:][::-1] if name in e.change.after], None)
         return done
@@ -275,17 +286,18 @@ class RecordBatch:
             return False
         if is_same(value, after[name]) or holds(field, value, after[name]):
             return True
-        return field.is_relation and after[name] is not None and value == self._targets[name].get(after[name])
+        is_link = field.is_relation and after[name] is not None
+        return is_link and value == self._targets[name].get(after[name], ...)
 
     @cached_property
     def _targets(self) -> dict[str, dict[Any, Any]]:
         """For each link, where the values that the journal has written lead today."""
         found = {}
         for key in (field for field in self.fields.values() if field.is_relation):
-            written = {}
-            for data in {e.change.after.get(key.name) for one in self.histories.values() for e in one}:
-                with suppress(ValidationError):
-                    written[data] = load(key, data)
+            given = {e.change.after.get(key.name) for one in self.histories.values() for e in one}
+            loaded = ((data, load_or(key, data)) for data in given)
+            # The text "4" is from a field that the link has replaced, and names no record.
+            written = {data: value for data, value in loaded if dump(key, value) == data}
             now = aliases.targets_now(key, written.values())
             found[key.name] = {data: now.get(value) for data, value in written.items()}
         return found
@@ -380,6 +392,9 @@ class RecordBatch:
         for name, field in self.fields.items():
             if name in self.stamps or (len(entries) == 1 and name in given and given[name] == now[name]):
                 continue
+            written = [entry.change.after[name] for entry in entries if name in entry.change.after]
+            if written and not is_readable(field, written[-1]) and links.is_untouched(field, now[name]):
+                continue  # it has been dropped, and added again as another type
             is_edited = self._rewind(record, name, entries).obstacle
             if is_edited or not (name in given or _was_unset(record, field)):
                 return reasons.FIELD_EDITED(field=name)
@@ -405,7 +420,8 @@ def _was_unset(record: Record, field: AnyField) -> bool:
     """For a field that the creation does not list, such as one that the model has gained."""
     changes = (e.change for e in record.entries if e.kind != Kind.NEEDED and field.name in e.change.after)
     first = next(changes, None)
-    value = load(field, first.before[field.name]) if first and first.before else record.now[field.name]
+    value = record.now[field.name]
+    value = load_or(field, first.before[field.name], value) if first and first.before else value
     return links.is_untouched(field, value)
 
 

@@ -5,6 +5,8 @@ It is done in SQL, so that no ``on_delete`` cascades and no ``delete()`` only hi
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from django.db import DatabaseError, DataError, IntegrityError, OperationalError, transaction
@@ -21,6 +23,7 @@ from linking.tables.text import Row, RowId, Table
 from linking.values import load
 
 T = TypeVar("T")
+Cell = tuple[str, str | None]  # a column and its text
 
 
 def delete(cause: str, entity: Entity, pks: Collection[Any]) -> set[Any]:
@@ -108,6 +111,19 @@ def try_all(items: list[T], write: Callable[[list[T]], object]) -> list[tuple[T,
         half = len(items) // 2
         return try_all(items[:half], write) + try_all(items[half:], write)
     return []
+
+
+def misfits(table: Table, rows: list[Row]) -> set[Cell]:
+    """The cells of deleted rows that their column cannot read, since it has another type by now."""
+
+    def cast(cells: list[Cell]) -> None:
+        texts = {column: [text for _, text in some] for column, some in groupby(cells, itemgetter(0))}
+        counts = (f"(SELECT count(t::{table.types[c]}) FROM unnest(%s::text[]) AS t)" for c in texts)
+        db.execute(f"SELECT {', '.join(counts)}", [db.array(some) for some in texts.values()])
+
+    cells: set[Cell] = {cell for row in rows for cell in row.items() if cell[1] is not None}
+    cells = {cell for cell in cells if cell[0] in table.types}
+    return {cell for cell, _ in try_all(sorted(cells), cast)}
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from linking.messages import Message
 from linking.models import Binding, JournalPage
 from linking.relations import lineage, pointing_at
 from linking.tables.text import RowId, Tables
-from linking.values import Values, concrete, load
+from linking.values import Values, concrete, load_or
 
 Node = tuple[type[Model], Any]
 """A model and a primary key."""
@@ -224,7 +224,7 @@ class DeletionQueue:
             own = pages.filter(entity=model._meta.label_lower)
             for entry in journal.standing(model, own) if keys else ():
                 for key in keys:
-                    target = load(key, (entry.change.before or {}).get(key.name))
+                    target = load_or(key, (entry.change.before or {}).get(key.name))
                     needed[concrete(key.target_field.model)][target] = entry.cause
         return needed
 

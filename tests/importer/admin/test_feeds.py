@@ -6,6 +6,8 @@ import pytest
 from django.urls import reverse
 from django.utils import timezone
 
+from importer import Feed
+from importer.admin.pages import retiring
 from importer.crm.models import Contact
 from importer.models import Run
 from linking import Refused
@@ -57,6 +59,10 @@ def test_the_name_of_a_declared_feed_cannot_be_borrowed(clerk):
     load(Payroll, *roster(1))
     clerk.upload(Employee, *roster(1), resource=PLAIN).preview(feed="payroll", id="no")
     assert "Another kind of file has a feed of this name" in clerk.text
+
+
+def test_a_field_that_retiring_empties_becomes_blank():
+    assert retiring(Contact, Feed("crm", retire={"company": None})) == "Company becomes blank."
 
 
 def test_the_preview_lists_what_would_be_retired_and_the_result_what_was(clerk):
