@@ -1,6 +1,6 @@
 """What a draft changes on its record."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
@@ -72,6 +72,7 @@ class Update:
     followed: list[Followed] = field(default_factory=list)
     notes: list[Message] = field(default_factory=list)
     unsure: list[str] = field(default_factory=list)
+    unwritten: set[str] = field(default_factory=set)  # fields that are left alone with no note of their own
 
     def action(self) -> Action:
         draft, stored, level = self.draft, self.stored, self.draft.claims[0].level
@@ -97,6 +98,8 @@ class Update:
         if asks:
             return Action(draft.claims, "held", self.record, stored, asks=asks)
         outcome = "updated" if self.values or self.added or self.removed else "unchanged"
+        if not level.path and (self.unwritten or level.on_existing != "update"):
+            self.notes += dict.fromkeys(self._unwritten_cells(level))
         notes = self.notes
         if draft.notes:  # but for those about the half of a price that is written after all
             rejoined = [problems.PASSED_OVER(field=name) for name in self.values if name not in draft.values]
@@ -126,10 +129,30 @@ class Update:
             if amount in values or unit in values:
                 row = self._givers(amount if amount in values else unit)[0].values
                 values |= {n: row[n] for n in (amount, unit) if row.get(n) is not None and n not in chosen}
-            is_lone = amount in level.in_file and amount not in values and self.stored.get(amount) is not None
-            if is_lone and (lone := values.pop(unit, None)) not in (None, self.stored.get(unit)):
-                self.notes.append(problems.UNLIKE(column=level.column_of(unit), value=lone, noun=level.noun))
+            if amount in level.in_file and amount not in values and self.stored.get(amount) is not None:
+                values.pop(unit, None)
+                self.unwritten.add(unit)
         return values
+
+    def _unwritten_cells(self, level: Level) -> Iterator[Message]:
+        """Those of rows that only fill blanks, or are outranked. A link lists its own."""
+        ids, stored = self.identities, self.stored
+        names = self.unwritten if level.on_existing == "update" else {*level.columns, *level.links}
+        names = names.difference(self.values, self.added, level.id_fields)
+        for claim in self.draft.claims if names else ():
+            for name in (name for name in _differing(level, claim.values, stored) if name in names):
+                value, old = claim.values[name], stored.get(name)
+                if value is None or (not is_blank(old) and self._is_same(level, name, value, old)):
+                    continue
+                about = {"column": level.column_of(name), "value": as_text(value), "noun": level.noun}
+                is_shown = ids.context.shows(level) and not level.entity.get_field(name).is_relation
+                shown = {"stored": "" if old is None else as_text(old)}
+                yield problems.DIFFERS(**about, **shown) if is_shown else problems.UNLIKE(**about)
+            for name, link in ((n, link) for n in claim.links if n in names for link in claim.links[n]):
+                present = self.members.of(link.level)[self.record] if link.level.many else {stored.get(name)}
+                is_left = name in self.unwritten or not (link.level.many or None in present)
+                if is_left and present.isdisjoint(ids.pointer(link.level, r) for r in ids.may_mean(link)):
+                    yield problems.UNLIKE(column=level.column_of(name), value=link.words(), noun=level.noun)
 
     def _ruling(self, claim: Claim, name: str, value: Any, *, replaces: bool) -> Ruling:
         """An amount and its currency get one ruling, which has the amount's rank."""
@@ -171,6 +194,8 @@ class Update:
         is_expected = ruling == Ruling.PASSED_OVER and by_alias
         if ruling == Ruling.ASK:
             self.unsure.append(name)
+        elif ruling == Ruling.OUTRANKED:
+            self.unwritten.add(name)
         elif ruling in NOTES and not is_expected and (note := NOTES[ruling](field=name)) not in self.notes:
             self.notes.append(note)
         return ruling == Ruling.WRITE
