@@ -5,6 +5,7 @@ from functools import reduce
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db import models, router
 from import_export.exceptions import FieldError
 
@@ -193,6 +194,16 @@ def _feed_faults(model: Any, feed: Any) -> Iterator[Fault]:
             model=model._meta.label,
             known=", ".join(sorted(names)),
         )
+    for name, value in feed.retired_values.items():
+        if name in names and not _fits(model._meta.get_field(name), value):
+            yield fault(12, "The feed's retire value does not fit the field '%(name)s'.", name=name)
+
+
+def _fits(field: Any, value: Any) -> bool:
+    try:
+        return bool(field.to_python(value) is not None or field.null)
+    except (ValidationError, TypeError):
+        return False
 
 
 def _schema_faults(schema: Schema) -> Iterator[Fault]:

@@ -27,4 +27,6 @@ class Feed:
 
     @property
     def retired_values(self) -> dict[str, Any]:
-        return dict(self.retire) if isinstance(self.retire, Mapping) else {}
+        """A function among them, such as ``timezone.now``, is called."""
+        given = self.retire if isinstance(self.retire, Mapping) else {}
+        return {name: value() if callable(value) else value for name, value in given.items()}

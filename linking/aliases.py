@@ -1,18 +1,18 @@
 """Aliases, and following a record's id through merges."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from django.db.models import AutoField, UUIDField
 
 from linking import db
-from linking.entities import Entity, entity_or_plain
+from linking.entities import Entity, entity_or_plain, registry
 from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.messages import msg, noop
 from linking.models import Alias, Answer, Binding, JournalPage, MergedId, Pair, PassedOver
 from linking.sealing import SecretDict, has_secrets
-from linking.values import Values, dump_values
+from linking.values import Values, dump_values, stored_as
 
 FAMILY = """
 WITH RECURSIVE family (member, survivor) AS (
@@ -74,6 +74,22 @@ def lost_values(
                 values=SecretDict(values) if has_secrets(entity.model) else values,
                 cause=cause,
             )
+
+
+def of_children(parent: Entity, ids: Mapping[str, str], cause: str) -> Iterator[Alias]:
+    """Unsaved copies of the aliases that have a link to a merged record for a part, with its survivor."""
+    for entity in registry.values():
+        fields = map(entity.get_field, entity.key_fields)
+        names = [f.name for f in fields if f.is_relation and stored_as(f) is stored_as(parent.model._meta.pk)]
+        for alias in db.rows_of(Alias).filter(entity=entity.label).iterator() if names else ():
+            old = {name: str(alias.values.get(name)) for name in names}
+            if moved := {name: ids[pk] for name, pk in old.items() if ids.get(pk, pk) != pk}:
+                keys = KeySet(entity, alias.scope)
+                alias.values.update(moved)
+                for n, value in enumerate(keys.remembered(alias.values, [alias.key])):
+                    if value:
+                        alias.pk, alias.digest, alias.cause = None, keys.digest(n, value), cause
+                        yield alias
 
 
 def forget(entity: Entity, ids: Collection[str]) -> None:

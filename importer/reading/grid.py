@@ -16,6 +16,7 @@ from linking.messages import msg, noop
 _SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 2_000_000
 _MOST_TITLES = 40
+_MOST_LABELS = 8  # titles such as "Company,Acme"
 _VALUE = re.compile(r"[\W\d]*\d[\W\d]*|\S+@\S+\.\S+|https?://\S+")
 _PERIOD = re.compile(r"(?:\d\d?\D){0,2}(?:19|20)\d\d(?:\D\d\d?){0,2}")  # may well name a column
 _LONGEST_FOOTER = 20
@@ -118,7 +119,18 @@ def _header_position(sample: Sequence[Record], known: Sequence[int], knows: Know
     ]
     equal = (at for at in range(by_shape + 1, len(known)) if known[at] == known[by_shape] > 0)
     rival = next((at for at in equal if _follows_labels(sample, by_shape, at, knows)), by_shape)
-    return max(better, key=known.__getitem__, default=rival)
+    best = max(better, key=known.__getitem__, default=rival)
+    return next((at for at in range(best - 1) if _heads_rows(sample, at, best, known[at])), best)
+
+
+def _heads_rows(sample: Sequence[Record], at: int, end: int, known: int) -> bool:
+    """Whether the lines from ``at`` to ``end`` are a table of their own, which must not pass for titles."""
+    (number, cells), (next_number, _) = sample[at : at + 2]
+    names = filled(cells)
+    if not known or len(names) < 2 or next_number > number + 1 or any(map(is_value, names)):
+        return False
+    rows = sum(len(filled(below)) > 1 for _, below in sample[at + 1 : end])
+    return rows > (0 if known * 2 > len(names) else _MOST_LABELS)
 
 
 def _follows_labels(sample: Sequence[Record], first: int, at: int, knows: Knows | None) -> bool:
@@ -201,7 +213,7 @@ class Grid:
     def _rows(self) -> Iterator[Row]:
         """The last lines are held back, since they may be a footer."""
         records, skipped = self.records(), self.options.skip_last or 0
-        width, above, last_name = self.width, self.layout.number, self.layout.header[self.width - 1]
+        width, above, names = self.width, self.layout.number, set(self.layout.header[: self.width])
         rulers: list[str] = []
         last = deque(islice(records, _LONGEST_FOOTER + skipped))
         for record in records:
@@ -209,7 +221,7 @@ class Grid:
             above, cells = last.popleft()
             text = "".join(cells)
             is_usual = len(cells) == width and "\n" not in text and "\r" not in text
-            if is_usual and cells[-1] != last_name and not _may_be_no_record(text):
+            if is_usual and cells[0] not in names and cells[-1] not in names and not _may_be_no_record(text):
                 yield above, cells, None
             elif row := self._row(above, cells, rulers):
                 yield row
@@ -228,6 +240,7 @@ class Grid:
         if _RULER.fullmatch(text):
             rulers.append(line_of(cells) if len(rulers) < _MOST_LISTED else "")
             return None
+        self._check_order(number, cells)
         joined = self._joined(cells) if "\n" in text or "\r" in text else None
         _, cells, problem = fit(number, cells, self.width, self.room)
         if joined is not None:
@@ -242,6 +255,16 @@ class Grid:
             problem = msg(words, count=count, width=self.width)
             cells[count - 1] = Broken(cells[count - 1], noop("the cell may have lost its end"))
         return number, cells, problem or why_no_record(cells, self.layout.header)
+
+    def _check_order(self, number: int, cells: Sequence[str]) -> None:
+        """The rows below such a line would be read into the wrong columns."""
+        words, names = (
+            [c.lstrip("\ufeff").strip() for c in filled(row)] for row in (cells, self.layout.header)
+        )
+        if words != names and sorted(words) == sorted(names):
+            raise Refused(
+                msg("Row %(row)s is the header in another order. Split the file there.", row=number)
+            )
 
     def _joined(self, cells: Sequence[str]) -> int | None:
         """Where a quoted cell is whose lines would each be a row without the quotes."""
@@ -301,7 +324,7 @@ def _has_cells(text: str, separator: str) -> bool:
 def why_no_record(cells: Sequence[str], header: Sequence[str]) -> str | None:
     """The problem of a row that repeats the header, or whose only text is a total's label."""
     words, names = ([cell.strip() for cell in filled(row)] for row in (cells, header))
-    if len(words) > 1 and [words[0].lstrip("\ufeff"), *words[1:]] == names:
+    if len(words) > 1 and len(names) > 1 and [words[0].lstrip("\ufeff"), *words[1 : len(names)]] == names:
         return noop("the row repeats the header")
     labels = [word for word in words if not _AMOUNT.fullmatch(word)]
     has_numbers = any(map(str.isdigit, "".join(words)))

@@ -10,22 +10,23 @@ from django.db import models
 from importer import references
 from importer.compat.errors import guarded, problems_of, unique_problem
 from importer.compat.instances import Examiner
-from importer.rows import Row, lead
+from importer.rows import Row, lead, rows_of
 from importer.runs.job import Job
 from linking import db
 from linking.lookup import Finder
-from linking.resolving import handovers
+from linking.resolving import handovers, problems
 from linking.resolving.applying import Skipped
 from linking.resolving.claims import Claim, Level
 from linking.resolving.context import Cache
 from linking.resolving.identifying import Pin, own_record
 from linking.resolving.plans import STORED, Action, Plan
+from linking.resolving.problems import Problem
 from linking.resolving.storage import Storage
 from linking.rules.matching import New
 from linking.tables import has_clean
 from linking.tables.behaviour import unique_sets
 from linking.tables.saving import assign, instance_from
-from linking.values import stored_as
+from linking.values import Values, stored_as
 
 
 class _Queried(BaseException):
@@ -74,18 +75,19 @@ def to_delete(job: Job, plan: Plan) -> tuple[Plan, list[Action]]:
     """The plan without the rows that ``for_delete`` picks, and the actions of those that have a record."""
     doomed: list[Action] = []
 
-    def checked(action: Action) -> Action:
-        row = lead(action)
-        instance = (
-            instance_from(job.schema.model, action.stored) if action.stored else job.hooks.new_instance(row)
-        )
+    def is_picked(row: Row, stored: Values | None) -> bool:
+        instance = instance_from(job.schema.model, stored) if stored else job.hooks.new_instance(row)
         job.hooks.turn_to(row)
+        with guarded():
+            return bool(job.schema.resource.for_delete(row.data, instance))
+
+    def checked(action: Action) -> Action:
         try:
-            with guarded():
-                if not job.schema.resource.for_delete(row.data, instance):
-                    return action
+            picked = [is_picked(row, action.stored) for row in rows_of(action)]
         except Exception as error:
             return action.rejected(problems_of(error, job.schema))
+        if not all(picked):
+            return action.rejected([Problem("", problems.PARTLY_DELETED())]) if any(picked) else action
         doomed.extend([action] if action.stored else [])
         return Action(action.claims, "skipped", stored=action.stored)
 

@@ -62,5 +62,5 @@ def _declarations(job: Job, given: Input) -> str:
     ]
     links = [[link.link.separator, link.link.defaults] for link in job.schema.links.values()]
     read = [sorted(given.source.columns), given.source.conventions]
-    feed = asdict(job.feed) | {"every": None} if job.feed else {}
+    feed = asdict(job.feed) | {"every": None, "retire": None} if job.feed else {}
     return json.dumps([job.options.about_rows(), levels, links, read, feed], sort_keys=True, default=str)

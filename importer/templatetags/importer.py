@@ -7,10 +7,7 @@ from django import template
 from django.db.models import Count, Q
 from django.utils import timezone
 
-from importer.admin import access, feeds
-from importer.admin.runs import FILTERS
 from importer.runs import summary
-from linking.admin import Viewer, waiting
 from linking.messages import grouped, verbatim
 
 RECENT = timedelta(days=7)
@@ -21,6 +18,11 @@ register = template.Library()
 @register.inclusion_tag("importer/dashboard.html", takes_context=True)
 def import_dashboard(context: template.Context) -> dict[str, Any]:
     """What is waiting, and what can be imported, for an admin's index page."""
+    # Django loads every tag library, also in a site that has no admin.
+    from importer.admin import access, feeds
+    from importer.admin.runs import FILTERS
+    from linking.admin import Viewer, waiting
+
     request = context["request"]
     view = request.resolver_match.func if request.resolver_match else None
     viewer = Viewer.of(request, getattr(view, "admin_site", None))

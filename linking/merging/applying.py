@@ -195,6 +195,7 @@ def _redirect_to_survivors(
     lost_values = partial(aliases.lost_values, entity, kind=Alias.Kind.MERGE, cause=cause)
     lost = (alias for old, new in ids.items() for alias in lost_values(new, before[old], now[new]))
     db.rows_of(Alias).bulk_create({(alias.record, alias.digest): alias for alias in lost}.values())
+    db.rows_of(Alias).bulk_create(list(aliases.of_children(entity, ids, cause)))
     # A text id may be merged away, used again and merged again. Its older row waits in the journal.
     if older := aliases.merged_ids(entity, gone):
         delete_rows(cause, Table(MergedId), {row_id(one.pk): None for one in older})

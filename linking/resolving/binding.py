@@ -90,6 +90,9 @@ class NewBindings:
         match = ids.verdicts[claim]
         if type(match) is not Match or match.key < 0 or match.rivals or claim in ids.withheld:
             return True
+        by_alias = ids.finder(claim.level).found.by_alias
+        if by_alias and (match.key, ids.reference(claim)[match.key], match.record) in by_alias:
+            return True  # another record may come to store that value
         if (claim.level, match.key) in self._simple:
             return False
         reference, level = ids.reference(claim), claim.level

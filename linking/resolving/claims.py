@@ -95,6 +95,12 @@ class Level:
         return {level.links[name] for level in self.walk() for name in level.key_links}
 
     @cached_property
+    def identifying_levels(self) -> set["Level"]:
+        """The links that are a part of its own keys, and in turn of theirs."""
+        links = {self.links[name] for name in self.key_links}
+        return links.union(*(link.identifying_levels for link in links if link is not self))
+
+    @cached_property
     def parents(self) -> list[str]:
         """The links to one other record of its own entity, by that record's id."""
         own = (name for name, link in self.links.items() if link.entity.label == self.entity.label)

@@ -326,7 +326,7 @@ class Identities:
         if level.path:
             # A row is found by the record of such a link, so that record cannot depend on the row.
             earlier = verdict.candidates.intersection(self.led_to.get(claim, ()))
-            is_fixed = level in self.context.root.key_levels and len(earlier) == 1
+            is_fixed = level in self.context.root.identifying_levels and len(earlier) == 1
             return Match(next(iter(earlier)), NO_KEY, vouched=True) if is_fixed else verdict
         if isinstance(verdict, Match):
             is_several = not verdict.vouched

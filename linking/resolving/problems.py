@@ -19,6 +19,7 @@ CHANGED_PK = define("changed_pk", "An import cannot change a record's primary ke
 UNSAVED = define("unsaved", "Its widget gave a record that is not saved.")
 
 ONE_ADDRESS = define("one_address", "%(field)s takes one address, so this was left out: %(rest)s")
+PARTLY_DELETED = define("partly_deleted", "One row deletes this record, and another keeps it.")
 IN_USE = define("in_use", "%(name)s is not deleted, since another record points at it")
 MAY_NOT_DELETE = define("may_not_delete", "%(name)s is not deleted, since that takes permission")
 NOT_RETIRED = define("not_retired", "%(name)s is not retired: %(cause)s")

@@ -121,7 +121,8 @@ class Rulings:
         level, ids = claim.level, self.identities
         outdated, is_losers = ids.outdated(claim, record)
         choices = self.choices(level, record)
-        if replaces and name in outdated:
+        is_one_of_several = any(key.further and name in key.fields for key in level.keys)
+        if name in outdated and (replaces or is_one_of_several):
             return True
         # Format 1 kept no values of a merge, so there a loser's row may only fill blanks, and give no parent.
         if (

@@ -118,3 +118,9 @@ def test_the_sites_writes_are_not_held_up_while_migrate_indexes_its_table(site):
     """
     found = "assert find('maker 25000') and find('shop.maker'); call_command('reindex', '--check')"
     site.shell(PRELUDE, write_meanwhile, MIGRATE, found)
+
+
+def test_a_site_with_templates_needs_no_admin(site):
+    templates = [{"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}]
+    site.write("settings.py", f"TEMPLATES = {templates}", "a")
+    assert "no issues" in site.manage("check")

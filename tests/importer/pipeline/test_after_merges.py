@@ -3,9 +3,12 @@
 import pytest
 
 from importer.crm.models import Company, Contact
-from linking import review
-from tests.importer.undo.support import merge
+from linking import merging, review
+from linking.models import Alias
+from tests.importer.undo.support import answer, merge
 from tests.imports import crm_state, load, outcomes, stored
+from tests.orderapp import imports as shop
+from tests.orderapp.models import Article, Employee, Land, Shelf, State
 
 
 @pytest.fixture(autouse=True, params=[1, 100], ids=["chunks of one", "one chunk"])
@@ -111,3 +114,38 @@ def test_a_link_that_was_not_written_fills_nothing_once_a_merge_makes_it_agree()
     assert crm_state() == before
     load("contacts", "email,company,company_domain", "new@x.example,Acme,a.example")
     assert stored(Company, "website") == ["a.example"]
+
+
+def test_a_path_does_not_guess_under_which_namesake_a_new_node_goes():
+    load(shop.Articles, "sku,shelf", "p,Co > Sales > North", "q,Corp > Sales > South")
+    merge(Shelf.objects.get(name="Co"), Shelf.objects.get(name="Corp"))
+    before = shop.state()
+    run = load(shop.Articles, "sku,shelf", "p,Co > Sales > North", "z,Co > Sales > South > Up")
+    assert (outcomes(run), shop.state()) == ({"unchanged": 1, "held": 1}, before)
+    answer("record", Shelf.objects.get(name="South").parent)
+    assert Article.objects.get(sku="z").shelf.parent == Shelf.objects.get(name="South")
+    assert outcomes(load(shop.Articles, "sku,shelf", "p,Co > Sales > North")) == {"unchanged": 1}
+
+
+def test_a_merged_away_child_is_still_found_once_its_parent_is_merged_too():
+    load(shop.States, "name,land", "One,Old", "Two,Old")
+    merge(*State.objects.order_by("name"))
+    done = merge(Land.objects.create(name="New"), Land.objects.get(name="Old"))
+    assert outcomes(load(shop.States, "name,land", "Two,New")) == {"unchanged": 1}
+    merging.unmerge(done)
+    assert stored(Alias, "cause") == [f"merge:{done.pk - 1}"]
+
+
+def test_an_address_that_a_merge_has_passed_over_is_not_written_to_the_other_field():
+    survivor, loser = (Employee.objects.create(email=f"{name}@x.example") for name in "db")
+    load(shop.Employees, "other_email", "b@x.example")
+    merge(survivor, loser)
+    assert outcomes(load(shop.Employees, "other_email", "b@x.example")) == {"unchanged": 1}
+
+
+def test_a_row_that_an_alias_has_found_keeps_its_record_when_a_namesake_appears():
+    load(shop.Employees, "email,badge", "a@x.example,1")
+    load(shop.Employees, "email,badge", "a@x.example,2")
+    load(shop.Employees, "badge,name", "1,Ann")
+    Employee.objects.create(badge="1")
+    assert outcomes(load(shop.Employees, "badge,name", "1,Ann")) == {"unchanged": 1}

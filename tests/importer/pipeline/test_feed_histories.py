@@ -168,3 +168,22 @@ def test_released_rows_list_their_cells_in_a_column_that_the_resource_has_lost(m
     monkeypatch.setitem(globals(), "Renamed", without_phone)
     [kept] = answer("record", twin).kept
     assert "phone '1' is not written" in kept
+
+
+def test_a_retire_value_may_be_a_function_and_must_fit_its_field():
+    names = iter("abcdefghijklmnopqrstuvwxyz")
+    stamped = resource("Stamped", Employee, "email", Feed("s", id="no", retire={"name": lambda: next(names)}))
+    load(stamped, "no,email", "1,a@x.example", "2,b@x.example")
+    assert load(stamped, "no,email", "2,b@x.example", snapshot=True).retired == 1
+    assert len(Employee.objects.get(email="a@x.example").name) == 1
+    for value in ("perhaps", None):
+        with pytest.raises(Refused, match="does not fit the field 'active'"):
+            load(resource("Bad", Employee, "email", Feed("b", retire={"active": value})), "email")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_rows_that_disagree_on_deleting_their_record_are_rejected(order):
+    Employee.objects.create(email="a@x.example")
+    rows = ["a@x.example,,y", "a@x.example,Ann,"][::order]
+    assert outcomes(load(shop.Leavers, "email,name,left", *rows)) == {"rejected": 2}
+    assert stored(Employee, "name") == [""]

@@ -143,6 +143,20 @@ def test_a_total_is_rejected_in_every_format(form):
     ]
 
 
+@pytest.mark.parametrize("gap", [[], [[]]])
+@pytest.mark.parametrize(("first", "times"), [(HEADER[:2], 1), (HEADER[:2], 15), ([HEADER[0], "other"], 5)])
+def test_the_rows_above_a_wider_header_are_no_titles(save, first, times, gap):
+    above = [row[:2] for row in BODY] * times
+    found = read(save([first, *above, *gap, HEADER, *BODY]), HEADER.__contains__)
+    assert [cells[:2] for _, cells, _ in found.rows[: len(above)]] == above
+    assert found.rows[len(above)][2], "the wider header is rejected"
+
+
+def test_the_header_in_another_order_refuses_the_file(save):
+    with pytest.raises(Refused, match="Row 4 is the header in another order"):
+        read(save([HEADER, *BODY, HEADER[::-1], *(row[::-1] for row in BODY)]))
+
+
 def test_one_column_with_gaps_has_no_footer(save):
     rows = [["name"], ["Acme"], [], ["Beta and Sons Ltd"]]
     assert read(save(rows)).grid == [row for row in rows if row]

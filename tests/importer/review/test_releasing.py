@@ -133,7 +133,7 @@ def test_a_link_that_a_merge_moved_is_no_edit(acme):
 def test_an_answer_whose_rows_cannot_be_imported_changes_nothing(acme):
     link("Acme/")
     Run.objects.update(resource="gone")
-    with pytest.raises(Refused, match="no resource 'gone'"):
+    with pytest.raises(Refused, match="resource gone of run"):
         answer("record", acme)
     assert (review.open_questions().count(), HeldRow.objects.count()) == (1, 1)
 
