@@ -13,6 +13,7 @@ from linking.suggestions.scoring.table import ADDRESS, EMAIL, LAST, NAME, PHONE,
 ALL_PAIRS = 50  # In a larger block, a record meets only its neighbours.
 FEW = 12  # The same, for a block that is a mere hint.
 NEIGHBOURS = 3
+BEGINNING = 24  # letters of a name in which a slip is looked for
 
 
 def candidates(table: Table) -> Array:
@@ -105,6 +106,7 @@ def _named_alike(table: Table) -> Iterator[Array]:
                 yield brand, "as a brand"
 
     yield _sharing(map(hints, table.values(NAME), table.values(SITE)), 2 * FEW)
+    yield from _beginning_alike(table)
     titles = [" ".join(telling[own[0]]) if own else "" for own in table.values(NAME)]
     local = (
         [(word[:5], place) for word in title.split()[:4]] if place else ()
@@ -117,6 +119,45 @@ def _named_alike(table: Table) -> Iterator[Array]:
     if len(pairs):
         for scorer in (fuzz.ratio, fuzz.token_set_ratio):
             yield pairs[process.cpdist(a, b, scorer=scorer, score_cutoff=85) > 0]
+
+
+def _beginning_alike(table: Table) -> Iterator[Array]:
+    """Names whose first two words are the same, or one slip apart. One record stands for each name."""
+    ids, firsts = np.unique(table.columns[NAME].ids[: table.size], return_index=True)
+    named = {
+        own[0].words: n
+        for at, n in zip(ids.tolist(), firsts.tolist(), strict=True)
+        if (own := table.names[at])
+    }
+    if not named:
+        return
+    records = np.array(list(named.values()))
+    beginnings = np.array(["".join(words[:2]) for words in named], f"U{BEGINNING}")
+    texts, blocks = np.unique(beginnings, return_inverse=True)
+    # A name without a division meets all that have one.
+    shortest = np.lexsort(([len(words) for words in named], blocks))
+    first = records[shortest[np.searchsorted(blocks[shortest], np.arange(len(texts)))]]
+    yield pack(records, first[blocks])[records != first[blocks]]
+    yield pack(*first[np.array(unpack(_one_slip_apart(texts)))])
+
+
+def _one_slip_apart(texts: Array) -> Array:
+    """The pairs of positions whose texts are the same once either or both have lost a letter."""
+    letters = texts.view(np.uint32).reshape(len(texts), BEGINNING)
+    places = np.random.default_rng(0).integers(2**63, size=BEGINNING, dtype=np.uint64)
+    long = letters[:, 5] > 0
+    hashes = letters @ places
+    at, marks = [np.flatnonzero(long)], [hashes[long]]
+    for n in reversed(range(BEGINNING)):  # from the hash without the letter after this one
+        after = letters[:, n + 1] if n + 1 < BEGINNING else 0
+        hashes = hashes + after * places[n] - letters[:, n] * places[n]
+        at.append(np.flatnonzero(long & (letters[:, n] != after) & (letters[:, n] > 0)))
+        marks.append(hashes[at[-1]])
+    every = np.concatenate(marks)
+    order = np.argsort(every)
+    same = np.diff(every[order]) == 0
+    shared = order[np.append(same, False) | np.append(False, same)] if len(order) else order
+    return within(np.concatenate(at)[shared], every[shared], FEW)
 
 
 def _adjacent(texts: list[str]) -> Array:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from linking.suggestions.scoring import names, people
+from linking.suggestions.scoring import brands, names, people
 from linking.suggestions.scoring.blocking import (
     ALL_PAIRS,
     candidates,
@@ -32,7 +32,6 @@ WHOLE = 50  # the same, for a person's group beside a single record
 SEVERAL = 3  # records. A group of no more may be a stray, and one of no fewer may take it in.
 STRAY = 1.0  # log odds for being left over where few records are alone
 AT_ONCE = 3000  # pairs of groups
-MANY_VARIANTS = 8  # spellings of one name
 CHUNK = 100_000  # pairs
 THROUGH_A_THIRD = Finding("through_a_third")
 
@@ -82,10 +81,12 @@ class Search:
         self.noticed = dict(zip(self._pack(known.noticed).tolist(), known.noticed.values(), strict=True))
         self.dismissed = distinct(self._pack(known.dismissed))
         self._score()
-        if among is None and self.table.of_organisations and self._has_many_variants(kinds):
-            every = (name for own in self.table.names for name in own)
-            self.table.vocabulary = names.Vocabulary(every, by_brand=True)
-            self._score()
+        if among is None and self.table.of_organisations:
+            spellings = self._spellings(kinds)
+            if brands.is_full_of_variants(spellings):
+                every = (name for own in self.table.names for name in own)
+                self.table.vocabulary = names.Vocabulary(every, brands.find_brands(spellings))
+                self._score()
 
     def _pack(self, couples: Iterable[Couple]) -> Array:
         return pack(*np.array([self.place[pk] for couple in couples for pk in couple], int).reshape(-1, 2).T)
@@ -139,12 +140,13 @@ class Search:
                 array[:, new] = fresh
         return found
 
-    def _has_many_variants(self, kinds: Mapping[str, str]) -> bool:
-        at, groups = list(kinds.values()).index("name"), self.grouping.members.values()
-        written = [self.records[pk].values[at].lower() for pk in self.place]
-        spellings = [len({written[n] for n in group}) for group in groups]
-        counts = [count for count, group in zip(spellings, groups, strict=True) for _ in group]
-        return sum(count >= MANY_VARIANTS for count in counts) >= max(self.table.size, SMALL) / 5
+    def _spellings(self, kinds: Mapping[str, str]) -> list[list[names.Words]]:
+        """For each group or single record, a name for each way that it is written."""
+        at, column = list(kinds.values()).index("name"), self.table.columns[NAME]
+        written: dict[int, dict[str, int]] = defaultdict(dict)
+        for (pk, n), root in zip(self.place.items(), self.grouping.group.tolist(), strict=True):
+            written[root][self.records[pk].values[at].lower()] = n
+        return [[own[0].words for n in one.values() if (own := column.of(n))] for one in written.values()]
 
     def pairs(self) -> list[Found]:
         """The pairs that reach the least score by themselves or as part of a group, dismissed ones too."""
