@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cache, partial, reduce
 from typing import TYPE_CHECKING, Any, cast
+from urllib.parse import quote
 
 from django import forms
 from django.contrib import admin, messages
@@ -29,6 +30,7 @@ else:
     Base = object
 
 ANYWAY = "_add_anyway"
+SHOWN = "shown:"  # begins the value of that box
 
 
 class _Confined(Base):
@@ -191,16 +193,21 @@ class _WarningForm(forms.BaseForm):
     """Holds back an otherwise valid add form with its ``warning``, until the box in that is ticked."""
 
     instance: Model
-    warning: Callable[[Model], str]
+    warning: Callable[[Model, str | None], str]
 
     def full_clean(self) -> None:
         super().full_clean()
-        if self.is_valid() and ANYWAY not in self.data and (warning := self.warning(self.instance)):
+        if self.is_valid() and (warning := self.warning(self.instance, self.data.get(ANYWAY))):
             self.add_error(None, warning)
 
 
-def _duplicate_warning(viewer: Viewer, entity: Entity, record: Model) -> str:
-    """HTML that links to what the new record resembles, among the records that the viewer may see."""
+def _duplicate_warning(viewer: Viewer, entity: Entity, record: Model, ticked: str | None) -> str:
+    """HTML that links to what the new record resembles, among the records that the viewer may see.
+
+    A ``ticked`` box covers the records shown with it. Any other value, as from a script, covers all.
+    """
+    if ticked is not None and not ticked.startswith(SHOWN):
+        return ""
     model, scope = entity.model, viewer.scope_text(entity.model)
     values = {name: getattr(record, entity.get_field(name).attname) for name in compared_fields(entity)}
     if scope is None and entity.scope:
@@ -217,11 +224,13 @@ def _duplicate_warning(viewer: Viewer, entity: Entity, record: Model) -> str:
         for one in found
         if one.record in stored and viewer.may("view", model, stored[one.record])
     ]
-    if not links:
+    shown = [quote(str(link["pk"]), safe="") for link in links]
+    if set(shown) <= set((ticked or "").removeprefix(SHOWN).split()):
         return ""
     html = format_html_join("; ", '<a href="{url}" target="_blank">{record}</a> #{pk} ({why})', links)
     text = format_html(
         msg("This {noun} may exist already: {records}."), noun=model._meta.verbose_name, records=html
     )
     label = msg("It is another one. Save it anyway.")
-    return format_html('{}<br><label><input type="checkbox" name="{}"> {}</label>', text, ANYWAY, label)
+    box = format_html('<input type="checkbox" name="{}" value="{}">', ANYWAY, SHOWN + " ".join(shown))
+    return format_html("{}<br><label>{} {}</label>", text, box, label)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from linking.suggestions.scoring.search import Search
 
 MOST_FOLLOWED = 2000  # changed records. More are left to a scan, which also fits the weights to them.
+MOST_COMPARED_AFRESH = 2000  # records. All of so few take no longer than the most changes do.
 
 
 @dataclass(slots=True)
@@ -79,7 +80,8 @@ def is_current(model: type[Model]) -> bool:
 def catch_up(model: type[Model]) -> bool:
     """Work the changes since the last scan into the stored list. False if it takes a ``refresh``.
 
-    Only the changed records are compared, each with those that have a word or a value in common with it.
+    A small table is compared afresh. In a larger one only the changed records are, each with those that
+    have a word or a value in common with it.
     """
     entity = entity_for(model)
     if is_current(model):
@@ -93,8 +95,12 @@ def catch_up(model: type[Model]) -> bool:
         changed = [pk for pk, checksum in checksums.items() if checksum not in known]
         if len(changed) > MOST_FOLLOWED:
             return False
-        unchanged = {str(pk) for pk, checksum in checksums.items() if checksum in known}
-        _replace(scanner, unchanged, _rows(scanner, search_around(scanner, changed) if changed else ()))
+        if len(checksums) <= MOST_COMPARED_AFRESH:
+            db.rows_of(StoredSuggestion).filter(scan=last).delete()
+            _insert(entity, _rows(scanner, scanner.scan(listable(entity))))
+        else:
+            unchanged = {str(pk) for pk, checksum in checksums.items() if checksum in known}
+            _replace(scanner, unchanged, _rows(scanner, search_around(scanner, changed) if changed else ()))
         last.state, last.checksums = state, array("q", checksums.values()).tobytes()
         last.followed_at = timezone.now()
         last.save()

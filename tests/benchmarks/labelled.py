@@ -321,6 +321,47 @@ def name_variants(originals, *, most=300, divisions=0.3, slips=0.3, seed=0):
     return rows
 
 
+SMALL_TRADES = "Bakery Florists Garage Removals Lettings Tiling Surveyors Nursery Travel Cleaning Scaffolding"
+
+
+def mixed_register(large, small, *, seed=0):
+    """A few organisations with many variants, among many with one record. Some of those share a word."""
+    fake, rng = Faker("en_GB"), random.Random(seed)
+    fake.seed_instance(seed)
+    originals = organisation_names(large, seed)
+    words = [*(fake.last_name() for _ in range(small // 3)), *(name for name in originals if " " not in name)]
+    places, names = [fake.city() for _ in range(small // 20)], {}
+    shapes = ["{a} {t} Ltd", "{a} {t} Ltd", "{a} & {b} {t}", "{c} {t}", "{a} of {c}", "The {a} {t} Company"]
+    while len(names) < small:
+        (a, b), trade = rng.sample(words, 2), rng.choice(SMALL_TRADES.split())
+        shape, place = rng.choice(shapes), rng.choice(places)
+        name = shape.format(a=a, b=b, c=place, t=trade)
+        names[name.removeprefix("The ").removesuffix(" Company").removesuffix(" Ltd")] = name
+    rows = name_variants(originals, most=100, slips=0.2, seed=seed)
+    rows += [{"name": name, "entity": large + n} for n, name in enumerate(names.values())]
+    rng.shuffle(rows)
+    return rows
+
+
+def subsidiaries(count, *, most=400, new=0.3, seed=0):
+    """Organisations whose records name many subsidiaries, each in only a few spellings."""
+    fake, rng, rows = Faker("en_US"), random.Random(seed), []
+    fake.seed_instance(seed)
+    words = [*fake.words(600), *DIVISIONS.split(",") * 10, *TRADES.split() * 8]
+    for n in range(count):
+        brand = "".join(rng.choice("bdfklmnprstvz") + rng.choice("aeiou") for _ in range(3)).title()
+        names, spellings = [brand], {}
+        for _ in range(int(most / (n + 1) ** 0.8)):
+            country = rng.choice(["", "", "", "", "Deutsche", "North American"])
+            fresh = " ".join([country, brand, *rng.sample(words, rng.randint(1, 3))])
+            names.append(name := fresh if rng.random() < new else rng.choice(names))
+            name = _slip(name, rng) if rng.random() < 0.15 else name
+            spellings[f"{name} {rng.choice(['BV', 'B.V.', 'NV', ''])}".strip()] = None
+        rows += [{"name": name, "entity": n} for name in spellings]
+    rng.shuffle(rows)
+    return rows
+
+
 INSTITUTIONS = (
     "{a} Institute for Applied {t} Research,Foundation for {t} and {u} Science,{c} University of Technology"
     ",University Medical Center {c},{a} & {b} {t},{a}-{b} {t} Works,National {t} Laboratory of {c},{a} {t}"

@@ -66,6 +66,8 @@ def labelled_lists():
         NAME,
     )
     yield "applicants' names", labelled.applicant_names(110, seed=31), NAME
+    yield "subsidiaries", labelled.subsidiaries(100, seed=31), NAME
+    yield "large and small firms", labelled.mixed_register(100, 2000, seed=31), NAME
 
 
 def load(rows):

@@ -135,7 +135,7 @@ def _beginning_alike(table: Table) -> Iterator[Array]:
     beginnings = np.array(["".join(words[:2]) for words in named], f"U{BEGINNING}")
     texts, blocks = np.unique(beginnings, return_inverse=True)
     # A name without a division meets all that have one.
-    shortest = np.lexsort(([len(words) for words in named], blocks))
+    shortest = np.lexsort((np.array([len(words) for words in named]), blocks))
     first = records[shortest[np.searchsorted(blocks[shortest], np.arange(len(texts)))]]
     yield pack(records, first[blocks])[records != first[blocks]]
     yield pack(*first[np.array(unpack(_one_slip_apart(texts)))])

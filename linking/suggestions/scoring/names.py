@@ -152,6 +152,8 @@ def _likeness(a: Sequence[str], b: Sequence[str], vocabulary: Vocabulary) -> flo
     share_a = 1 - (vocabulary.weigh(only_a) - found_a) / whole_a
     share_b = 1 - (vocabulary.weigh(only_b) - found_b) / whole_b
     likeness = 0.6 * max(share_a, share_b) + 0.4 * min(share_a, share_b)
+    if only_a and only_b and not found_a:  # Tern Bakery is not Tern Garage, however common those trades are
+        likeness = min(likeness, 0.8)
     numbered = any(map(str.isdigit, only_a)) and any(map(str.isdigit, only_b))
     return min(likeness, 0.25) if numbered else likeness  # Depot 1 is not Depot 2
 

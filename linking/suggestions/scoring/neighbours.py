@@ -29,7 +29,7 @@ _ACCENTS = re.compile("[\u0300-\u036f’]")
 _SIGNS = punctuation + whitespace
 _PLAIN = bytes.maketrans((ascii_uppercase + _SIGNS).encode(), (ascii_lowercase + " " * len(_SIGNS)).encode())
 _DIGITS = bytes(n if chr(n) in f"0123456789{END}" else ord(" ") for n in range(256))
-_MAY_SLIP = re.compile(rb"[a-z]{5,20}")
+_MAY_SLIP = re.compile(rb"[a-z]{3,20}")
 _LETTERS = np.frombuffer(ascii_lowercase.encode(), np.uint8)
 _MASKS = np.array([256**n - 1 for n in range(9)], np.uint64)  # for so many letters
 # A word's hash is the top half of the sum of each letter times its place's value. So eight letters take one
@@ -153,9 +153,12 @@ class Neighbours:
             )
             close = lacking <= spare[query]
             query, place, records, lacking = query[close], place[close], records[close], lacking[close]
-        # The closest, and of those the ones with the least besides.
+        # The closest, and of those the ones with the fewest slips and the least besides.
         at = np.unique(query << 32 | records, return_index=True)[1]
-        at = at[np.lexsort((np.bincount(self.positions)[records[at]], lacking[at], query[at]))]
+        hashes = np.array([*map(_hash, words), 0], np.uint64)
+        spelt = hashes[terms[query[at]]] << 32 | records[at, None].view(np.uint64)
+        slips = (self.entries.take(self.entries.searchsorted(spelt), mode="clip") != spelt).sum(1)
+        at = at[np.lexsort((np.bincount(self.positions)[records[at]], slips, lacking[at], query[at]))]
         at = at[np.arange(len(at)) - query[at].searchsorted(query[at]) < MOST]
         return list(np.array([query[at], records[at]]).T.tolist())
 

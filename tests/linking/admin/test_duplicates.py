@@ -209,6 +209,13 @@ class TestAddForm:
         assert admin_client.post(self.ADD, form | {"_add_anyway": "on"}).status_code == 302
         assert Company.objects.count() == 2
 
+    def test_saving_anyway_covers_only_what_was_shown(self, admin_client):
+        Company.objects.bulk_create(Company(name=name) for name in ("Tern Freight Ltd", "Roti Studio"))
+        page = admin_client.post(self.ADD, {"name": "Tern Freight"}).content.decode()
+        ticked = {"_add_anyway": page.partition('name="_add_anyway" value="')[2].partition('"')[0]}
+        assert "may exist already" in text_of(admin_client.post(self.ADD, ticked | {"name": "Roti Studio"}))
+        assert admin_client.post(self.ADD, ticked | {"name": "Tern Freight"}).status_code == 302
+
     def test_an_unlike_record_is_saved_at_once(self, admin_client):
         Company.objects.create(name="Tern Freight Ltd")
         assert admin_client.post(self.ADD, {"name": "Quill Books"}).status_code == 302

@@ -24,6 +24,8 @@ def found(*rows, model=Company, scope="", **options):
         ("Tern Freight Ltd", {"name": "Tern Freight"}),
         ("Tern Freight", {"name": "Freight, Tern Inc."}),
         ("Northwind Traders", {"name": "Nortwhind Traders"}),
+        ("Quill Press||||York", {"name": "Quil Press", "city": "York"}),
+        ("Bear Optics", {"name": "Ber Optics"}),
         ("Café Müller", {"name": "Cafe Muller GmbH"}),
         ("O'Neill & Sons", {"name": "ONeill and Sons"}),
         ("東京商事", {"name": "東京商事 Inc"}),
@@ -55,6 +57,11 @@ def test_a_new_domain_spells_a_new_name_with_other_breaks(companies):
 def test_it_is_found_among_many_that_hold_its_words(companies):
     *_, pk = companies(*(f"Tern Depot {n}" for n in range(100)), "Tern Ltd")
     assert found({"name": "Tern"})[0][0] == pk
+
+
+def test_a_short_word_is_found_among_many_that_are_one_slip_from_it(companies):
+    *_, pk = companies(*(f"AB{letter} Optics" for letter in "DEFGHIJKLC"))
+    assert found({"name": "ABC Optics Ltd"})[0][0] == pk
 
 
 def test_many_rows_are_compared_by_text_if_nothing_else_is_declared(companies, monkeypatch):

@@ -23,6 +23,11 @@ from tests.suggestapp.models import Shop
 pytestmark = pytest.mark.django_db
 
 
+@pytest.fixture(autouse=True)
+def as_a_large_table(monkeypatch):
+    monkeypatch.setattr("linking.suggestions.stored.MOST_COMPARED_AFRESH", 0)
+
+
 def stored(model=Company, **options):
     return [one.records for one in stored_duplicates(model, **options)]
 
@@ -121,3 +126,15 @@ def test_following_finds_nearly_what_a_scan_does(companies):
     followed = labelled.quality(rows, [[pk - first for pk in group] for group in groups()])[2]
     refresh(Company)
     assert followed >= labelled.quality(rows, [[pk - first for pk in group] for group in groups()])[2] - 0.03
+
+
+def test_a_small_table_catches_up_to_just_what_a_scan_finds(companies, monkeypatch):
+    monkeypatch.undo()
+    names = [row["name"] for row in labelled.subsidiaries(20, most=100, seed=9)]
+    companies(*names[30:])
+    refresh(Company)
+    companies(*names[:30])
+    assert catch_up(Company)
+    assert is_current(Company)
+    followed = {(one.records, one.score) for one in stored_duplicates(Company)}
+    assert followed == {(one.records, one.score) for one in find_duplicates(Company)}

@@ -9,6 +9,7 @@ from linking import reasons
 from linking.suggestions import KINDS
 from linking.suggestions.scoring import search as searching
 from linking.suggestions.scoring.blocking import candidates, pack, unpack
+from linking.suggestions.scoring.names import read_name
 from linking.suggestions.scoring.search import Known, Search
 from linking.suggestions.scoring.table import Record, Table
 from tests.benchmarks import labelled
@@ -238,6 +239,68 @@ def test_quality_on_published_people():
 def test_a_leading_word_joins_nothing_in_a_table_without_many_variants():
     names = [*labelled.organisation_names(200, seed=9), "Tern Freight", "Tern Bakery"]
     assert (200, 201) not in pairs(read(names, {"name": "name"}))
+
+
+def among_variants(*names):
+    """The groups that these names are in, by their positions, in a table full of variants."""
+    rows = [{"name": name} for name in names]
+    rows += labelled.name_variants(labelled.organisation_names(60, seed=9), most=100, seed=9)
+    found = Search(*of_rows(rows, {"name": "name"})).groups()
+    return sorted(one.records for one in found if one.records[0] < len(names))
+
+
+def variants(name):
+    return [f"{name} {form}" for form in ("Ltd", "Inc", "GmbH", "AG")]
+
+
+def test_a_word_joins_no_names_that_have_one_spelling_each():
+    assert not among_variants("Star Joinery", "Star Catering", "Pine Island Ales", "Bull Island Cider")
+
+
+def test_a_word_with_variants_of_one_name_joins_its_divisions():
+    assert among_variants(*variants("Tern"), "Tern Lighting", "Royal Tern Medical") == [tuple(range(6))]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("General Electric", "Schneider Electric"),
+        ("University of Texas", "Texas Instruments"),
+        ("University of North Carolina", "University of South Carolina"),
+    ],
+)
+def test_a_word_that_is_no_name_by_itself_joins_nothing_from_further_on(names):
+    assert among_variants(*variants(names[0]), *variants(names[1])) == [(0, 1, 2, 3), (4, 5, 6, 7)]
+
+
+def test_a_small_firm_is_no_division_of_its_namesake():
+    plumbers = [
+        f"{name} Plumbing"
+        for name in ["Ash", "Birch", "Cedar", "Elm", "Fir", "Hazel", "Larch", "Maple", "Oak", "Pine", "Yew"]
+    ]
+    assert (0, 1, 2, 3) in among_variants(*variants("Tern"), "Tern Plumbing", *plumbers)
+
+
+def test_the_same_leading_word_is_said_only_of_names_that_begin_with_it():
+    records, kinds = of_rows(labelled.mixed_register(60, 500, seed=9), {"name": "name"})
+    said = [one.records for one in Search(records, kinds).pairs() if one.reasons[0].code == "same_brand"]
+    assert said
+    assert all(len({read_name(records[n].values[0]).words[0] for n in pair}) == 1 for pair in said)
+
+
+def test_quality_on_many_subsidiaries_with_few_spellings():
+    assert f1(labelled.subsidiaries(40, most=200, seed=9), {"name": "name"}) >= 0.92
+
+
+@pytest.mark.parametrize("other", ["Brasdhaw Farms AG", "Bradshaw Fars", "Bradshaw Farms Power Systems"])
+def test_a_slip_or_a_division_is_found_among_namesakes(other):
+    namesakes = [f"Bradshaw {trade}" for trade in labelled.TRADES.split()]
+    farms = [f"{name} Farms" for name in labelled.organisation_names(100, seed=9)]
+    assert (0, 1) in groups(read(["Bradshaw Farms Ltd", other, *namesakes, *farms], {"name": "name"}))
+
+
+def test_a_name_that_others_have_too_is_no_slip():
+    assert not groups(read(["Hall Motors", "Hill Motors", "Hall Dental", "Hill Roofing"], {"name": "name"}))
 
 
 def test_a_rare_name_counts_for_more_than_a_common_one():
