@@ -278,7 +278,7 @@ def test_a_small_firm_is_no_division_of_its_namesake():
         f"{name} Plumbing"
         for name in ["Ash", "Birch", "Cedar", "Elm", "Fir", "Hazel", "Larch", "Maple", "Oak", "Pine", "Yew"]
     ]
-    assert (0, 1, 2, 3) in among_variants(*variants("Tern"), "Tern Plumbing", *plumbers)
+    assert (0, 1, 2, 3) in among_variants(*variants("Tern Optics"), "Tern Plumbing", *plumbers)
 
 
 def test_the_same_leading_word_is_said_only_of_names_that_begin_with_it():
