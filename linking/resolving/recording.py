@@ -85,6 +85,7 @@ class Records:
             for value, _ in (option for option in conflict.options if option[0] is not chosen):
                 if type(value) is tuple:
                     ids, link = self.identities, value[0]
+                    yield name, level.keyset.digest_of(link.name)  # a merge may lead it elsewhere
                     stored = [ids.pointer(link.level, r) for r in ids.may_mean(link) if type(r) is not New]
                     yield (
                         name,

@@ -148,8 +148,11 @@ class Rulings:
     def has_lost(self, claim: Claim, record: Any, name: str, value: Any, *, replaces: bool) -> bool:
         """Whether a person has passed over this value of one of the several rows of a feed's id."""
         choices = self.choices(claim.level, record).get(name)
-        if choices and name in claim.level.links and New in map(type, value):
-            return bindings.NEW_RECORD in choices.marks
+        if choices and name in claim.level.links:
+            if claim.level.keyset.digest_of(claim.links[name][0].name) in choices.marks:
+                return True
+            if New in map(type, value):
+                return bindings.NEW_RECORD in choices.marks
         return self._is_passed_over(claim, record, name, value, replaces=replaces)
 
     def ids_of(self, record: Record) -> list[Bound]:

@@ -235,6 +235,12 @@ class ShopHistory(History):
         return (resource, ",".join(columns), *(",".join(row) for row in rows if any(row))), options
 
 
+class FedShopHistory(FeedHistory, ShopHistory):
+    """A feed whose links replace values."""
+
+    files = ((shop.UpdatingLines, LINES),)
+
+
 def live(seeds, kind=History):
     failures = []
     for seed in seeds:
@@ -263,7 +269,8 @@ def test_what_was_decided_stays_decided(db):
 
 
 def test_what_was_decided_stays_decided_in_feeds(db):
-    live([*range(5), 54, 74, 164, 173, 307], FeedHistory)
+    live([*range(5), 54, 74, 156, 164, 173, 307], FeedHistory)
+    live(range(2), FedShopHistory)
 
 
 def test_what_was_decided_stays_decided_in_nested_links(db):
@@ -271,7 +278,7 @@ def test_what_was_decided_stays_decided_in_nested_links(db):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("kind", [FeedHistory, ShopHistory])
+@pytest.mark.parametrize("kind", [FeedHistory, ShopHistory, FedShopHistory])
 @pytest.mark.parametrize("first", range(0, 500, 100))
 def test_five_hundred_histories_of_feeds_and_of_nested_links(db, first, kind):
     live(range(first, first + 100), kind)
