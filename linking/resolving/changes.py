@@ -25,7 +25,7 @@ from linking.rules.matching import Record
 from linking.rules.precedence import Offer, Ruling, decide
 from linking.tables.behaviour import together, units
 from linking.tables.bulk import evaluate
-from linking.values import PLAIN, AnyField, Values, as_read, is_blank, is_same, load
+from linking.values import PLAIN, AnyField, Values, as_read, is_blank, is_same, load_or
 
 NOTES = {
     Ruling.SET_SINCE: problems.SET_SINCE,
@@ -300,7 +300,9 @@ def restored_values(level: Level, record: Record, rulings: Rulings) -> Values:
             continue  # a link is kept by its cells, and not by its record
         if name:
             one = level.entity.get_field(name)
-            value = load(one, max(says)[2].gives[name] if says else before)
+            value = load_or(one, max(says)[2].gives[name] if says else before, ...)
+            if value is ...:  # the field has another type by now
+                continue
             if value is None or not one.is_relation:
                 values[name] = value
             elif (pointer := _pointer_now(one, value)) is not None:
