@@ -7,7 +7,6 @@ from typing import Any
 
 from django.contrib.admin.models import CHANGE, LogEntry
 from django.contrib.admin.options import get_content_type_for_model
-from django.core.exceptions import ValidationError
 from django.db.models import Model
 from django.http import HttpResponseRedirect, StreamingHttpResponse
 from django.template.response import TemplateResponse
@@ -26,7 +25,7 @@ from linking.languages import in_site_language
 from linking.messages import Message, define, in_quotes, msg
 from linking.resolving.problems import TOO_MANY
 from linking.review.wording import outcome_counts
-from linking.values import AnyField, get_field, load
+from linking.values import get_field
 
 STEPS = {
     "upload": pgettext_lazy("step", "Upload"),
@@ -125,21 +124,13 @@ def related_model(model: Any, path: str) -> Any:
     return model
 
 
-def stored_value(field: AnyField, data: Any) -> Any:
-    """From JSON. It stays as it is if the field has another type by now."""
-    try:
-        return load(field, data)
-    except (ValidationError, TypeError):
-        return data
-
-
 def retiring(model: type[Model], feed: Feed | None) -> str:
     """What becomes of a record that a snapshot lacks."""
     if feed and feed.retire == "delete":
         return msg("They are deleted, unless something points at them or another feed gives them.")
     changes = []
     for name, value in feed.retired_values.items() if feed else ():
-        text = value_text(get_field(model, name), value) or msg("blank")
+        text = value_text(get_field(model, name), value) or _("blank")  # to msg, that is a code
         changes.append(msg("%(field)s becomes %(value)s", field=field_label(model, name), value=text))
     if not changes:
         return msg("They keep their values, and are marked as having left the feed.")

@@ -1,6 +1,6 @@
 """What a draft changes on its record."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
@@ -22,10 +22,10 @@ from linking.resolving.plans import Action, Draft
 from linking.resolving.problems import Problem
 from linking.resolving.rulings import Rulings
 from linking.rules.matching import Record
-from linking.rules.precedence import Ruling
-from linking.tables.behaviour import units
+from linking.rules.precedence import Offer, Ruling, decide
+from linking.tables.behaviour import together, units
 from linking.tables.bulk import evaluate
-from linking.values import PLAIN, AnyField, Values, as_read, is_blank, is_same, load
+from linking.values import PLAIN, AnyField, Values, as_read, is_blank, is_same, load_or
 
 NOTES = {
     Ruling.SET_SINCE: problems.SET_SINCE,
@@ -65,19 +65,22 @@ class Update:
     rulings: Rulings
     members: Members
     follow: Follow
+    offered: Values = field(init=False)
     values: Values = field(default_factory=dict)
     added: dict[str, Sequence[Any]] = field(default_factory=dict)
     removed: dict[str, Sequence[Any]] = field(default_factory=dict)
     followed: list[Followed] = field(default_factory=list)
     notes: list[Message] = field(default_factory=list)
     unsure: list[str] = field(default_factory=list)
+    unwritten: set[str] = field(default_factory=set)  # fields that are left alone with no note of their own
 
     def action(self) -> Action:
         draft, stored, level = self.draft, self.stored, self.draft.claims[0].level
-        for name in _differing(level, draft.values, stored):
+        self.offered = self._with_units(level) if units(level.model) else draft.values
+        for name in _differing(level, self.offered, stored):
             amount = units(level.model).get(name)
-            is_void = amount and stored.get(amount) is None and draft.values[name] is not None
-            self._value(level, name, draft.values[name], None if is_void else stored.get(name))
+            is_void = amount and stored.get(amount) is None and self.offered[name] is not None
+            self._value(level, name, self.offered[name], None if is_void else stored.get(name))
         for name, links in draft.links.items():
             if level.links[name].many:
                 self._many(level.links[name], name, links)
@@ -95,7 +98,12 @@ class Update:
         if asks:
             return Action(draft.claims, "held", self.record, stored, asks=asks)
         outcome = "updated" if self.values or self.added or self.removed else "unchanged"
-        notes = [*draft.notes, *self.notes] if draft.notes else self.notes
+        if not level.path and (self.unwritten or level.on_existing != "update"):
+            self.notes += dict.fromkeys(self._unwritten_cells(level))
+        notes = self.notes
+        if draft.notes:  # but for those about the half of a price that is written after all
+            rejoined = [problems.PASSED_OVER(field=name) for name in self.values if name not in draft.values]
+            notes = [*(note for note in draft.notes if note not in rejoined), *notes]
         whole = draft if draft.donors else None
         return Action(
             draft.claims,
@@ -114,12 +122,68 @@ class Update:
         givers = [claim for claim in self.draft.donors.get(name, ()) if claim.number >= 0]
         return givers or list(self.draft.claims[:1])
 
+    def _with_units(self, level: Level) -> Values:
+        """The draft's values, with each amount and currency as a row has them: rows are folded by field."""
+        values, chosen = dict(self.draft.values), {conflict.field for conflict in self.draft.conflicts}
+        for unit, amount in units(level.model).items():
+            if amount in values or unit in values:
+                row = self._givers(amount if amount in values else unit)[0].values
+                values |= {n: row[n] for n in (amount, unit) if row.get(n) is not None and n not in chosen}
+            if amount in level.in_file and amount not in values and self.stored.get(amount) is not None:
+                values.pop(unit, None)
+                self.unwritten.add(unit)
+        return values
+
+    def _unwritten_cells(self, level: Level) -> Iterator[Message]:
+        """Those of rows that only fill blanks, or are outranked. A link lists its own."""
+        ids, stored = self.identities, self.stored
+        names = self.unwritten if level.on_existing == "update" else {*level.columns, *level.links}
+        names = names.difference(self.values, self.added, level.id_fields)
+        for claim in self.draft.claims if names else ():
+            for name in (name for name in _differing(level, claim.values, stored) if name in names):
+                value, old = claim.values[name], stored.get(name)
+                if value is None or (not is_blank(old) and self._is_same(level, name, value, old)):
+                    continue
+                about = {"column": level.column_of(name), "value": as_text(value), "noun": level.noun}
+                is_shown = ids.context.shows(level) and not level.entity.get_field(name).is_relation
+                shown = {"stored": "" if old is None else as_text(old)}
+                yield problems.DIFFERS(**about, **shown) if is_shown else problems.UNLIKE(**about)
+            for name, link in ((n, link) for n in claim.links if n in names for link in claim.links[n]):
+                present = self.members.of(link.level)[self.record] if link.level.many else {stored.get(name)}
+                is_left = name in self.unwritten or not (link.level.many or None in present)
+                if is_left and present.isdisjoint(ids.pointer(link.level, r) for r in ids.may_mean(link)):
+                    yield problems.UNLIKE(column=level.column_of(name), value=link.words(), noun=level.noun)
+
+    def _ruling(self, claim: Claim, name: str, value: Any, *, replaces: bool) -> Ruling:
+        """An amount and its currency get one ruling, which has the amount's rank."""
+        rulings, record, parts = self.rulings, self.record, together(claim.level.model, name)
+        if len(parts) == 1:
+            return rulings.of(claim, record, name, value, replaces=replaces)
+        amount, given = parts[0], {part: self.offered[part] for part in parts if part in self.offered}
+        replaces = self.stored.get(amount) is not None
+        each = {part: rulings.of(claim, record, part, given[part], replaces=replaces) for part in given}
+        if Ruling.ONLY_FILLS in each.values():
+            return Ruling.ONLY_FILLS
+        set_since = rulings.meanwhile(claim.level, record).fields
+        return decide(
+            Offer(
+                replaces,
+                is_certain=Ruling.ASK not in each.values(),
+                is_set_since=each.get(amount) == Ruling.SET_SINCE
+                or any(part in set_since for part in (parts if replaces else [amount])),
+                is_passed_over=all(
+                    each[part] == Ruling.PASSED_OVER for part in given if given[part] != self.stored.get(part)
+                ),
+                is_outranked=each.get(amount) != Ruling.WRITE
+                and rulings.is_outranked(claim.level, record, amount),
+                is_news=set(each.values()) != {Ruling.NO_NEWS},
+            )
+        )
+
     def _may(self, name: str, value: Any, old: Any) -> bool:
         """Whether to write a value that differs. If not, it notes why."""
         replaces = not is_blank(old)
-        ruling = min(
-            self.rulings.of(c, self.record, name, value, replaces=replaces) for c in self._givers(name)
-        )
+        ruling = min(self._ruling(claim, name, value, replaces=replaces) for claim in self._givers(name))
         if ruling == Ruling.WRITE and replaces and self.identities.context.feed:
             self._note_replaced_edit(name, old)
         return self._heed(ruling, name)
@@ -130,6 +194,8 @@ class Update:
         is_expected = ruling == Ruling.PASSED_OVER and by_alias
         if ruling == Ruling.ASK:
             self.unsure.append(name)
+        elif ruling == Ruling.OUTRANKED:
+            self.unwritten.add(name)
         elif ruling in NOTES and not is_expected and (note := NOTES[ruling](field=name)) not in self.notes:
             self.notes.append(note)
         return ruling == Ruling.WRITE
@@ -234,7 +300,9 @@ def restored_values(level: Level, record: Record, rulings: Rulings) -> Values:
             continue  # a link is kept by its cells, and not by its record
         if name:
             one = level.entity.get_field(name)
-            value = load(one, max(says)[2].gives[name] if says else before)
+            value = load_or(one, max(says)[2].gives[name] if says else before, ...)
+            if value is ...:  # the field has another type by now
+                continue
             if value is None or not one.is_relation:
                 values[name] = value
             elif (pointer := _pointer_now(one, value)) is not None:

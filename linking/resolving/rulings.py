@@ -74,7 +74,7 @@ class Rulings:
                 is_certain=only_fills or meanwhile.is_ours or self.identities.is_certain(claim, record),
                 is_set_since=name in meanwhile.fields or is_emptied,
                 is_passed_over=is_passed_over,
-                is_outranked=is_fed and self._is_outranked(level, record, name),
+                is_outranked=is_fed and self.is_outranked(level, record, name),
                 is_news=is_news,
                 loops=name in level.parents and self._loops(claim, record, name, value or ()),
             )
@@ -99,7 +99,7 @@ class Rulings:
             Offer(
                 replaces=False,
                 is_set_since=WHOLE.format(name) in self.meanwhile(claim.level, record).fields,
-                is_outranked=is_fed and self._is_outranked(claim.level, record, name),
+                is_outranked=is_fed and self.is_outranked(claim.level, record, name),
                 is_news=not is_fed or self.is_news(claim, record, name),
             )
         )
@@ -121,7 +121,8 @@ class Rulings:
         level, ids = claim.level, self.identities
         outdated, is_losers = ids.outdated(claim, record)
         choices = self.choices(level, record)
-        if replaces and name in outdated:
+        is_one_of_several = any(key.further and name in key.fields for key in level.keys)
+        if name in outdated and (replaces or is_one_of_several):
             return True
         # Format 1 kept no values of a merge, so there a loser's row may only fill blanks, and give no parent.
         if (
@@ -147,8 +148,11 @@ class Rulings:
     def has_lost(self, claim: Claim, record: Any, name: str, value: Any, *, replaces: bool) -> bool:
         """Whether a person has passed over this value of one of the several rows of a feed's id."""
         choices = self.choices(claim.level, record).get(name)
-        if choices and name in claim.level.links and New in map(type, value):
-            return bindings.NEW_RECORD in choices.marks
+        if choices and name in claim.level.links:
+            if claim.level.keyset.digest_of(claim.links[name][0].name) in choices.marks:
+                return True
+            if New in map(type, value):
+                return bindings.NEW_RECORD in choices.marks
         return self._is_passed_over(claim, record, name, value, replaces=replaces)
 
     def ids_of(self, record: Record) -> list[Bound]:
@@ -185,7 +189,7 @@ class Rulings:
             return now[name][0] not in before[name]  # rows of one id may name its target in several ways
         return name not in before or not is_same(before[name], now.get(name))
 
-    def _is_outranked(self, level: Level, record: Record, name: str) -> bool:
+    def is_outranked(self, level: Level, record: Record, name: str) -> bool:
         """``ranks`` are about a feed's own records, so what its links say has its plain rank."""
         if not (feed := self.context.feed):
             return False
