@@ -17,7 +17,7 @@ from linking.errors import Refused
 from linking.messages import msg
 from linking.models import BackgroundJob, Scan
 from linking.reasons import in_words
-from linking.suggestions.stored import group_numbers, groups_with, read_groups
+from linking.suggestions.stored import group_numbers, groups_with, is_as_scanned, read_groups
 
 PER_PAGE = 25
 MEMBERS_PER_PAGE = 500  # Django refuses a form of over 1,000 fields
@@ -41,7 +41,8 @@ def listing(viewer: Viewer) -> HttpResponse:
         run=run,
         here=viewer.request.get_full_path(),
         is_current=is_current or (not job and suggestions.is_current(entity.model)),
-        last=suggestions.last_scan(entity.model),
+        last=(last := suggestions.last_scan(entity.model)),
+        is_as_scanned=last and is_as_scanned(last),
         job=job,
         page=page,
         groups=list(_listed(viewer, entity, read_groups(pairs, page).values())),

@@ -227,7 +227,7 @@ def _duplicate_warning(viewer: Viewer, entity: Entity, record: Model, ticked: st
     shown = [quote(str(link["pk"]), safe="") for link in links]
     if set(shown) <= set((ticked or "").removeprefix(SHOWN).split()):
         return ""
-    html = format_html_join("; ", '<a href="{url}" target="_blank">{record}</a> #{pk} ({why})', links)
+    html = format_html_join("; ", '<a href="{url}" target="_blank"><u>{record}</u></a> #{pk} ({why})', links)
     text = format_html(
         msg("This {noun} may exist already: {records}."), noun=model._meta.verbose_name, records=html
     )

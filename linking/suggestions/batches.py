@@ -139,7 +139,7 @@ def _merge_group(batch: MergeBatch, waiting: QuerySet[BatchGroup], by: str) -> N
         _check(found)
         if fingerprint(found) != group.fingerprint:
             raise Refused(CHANGED())
-        if any(pair <= {found.survivor, *found.losers} for pair in dismissed(entity)):
+        if dismissed(entity, among=[found.survivor, *found.losers]):
             raise Refused(DISMISSED())
 
     survivor, *losers = group.records

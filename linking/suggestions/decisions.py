@@ -14,7 +14,7 @@ from django.db.models import Exists, Model, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from linking import db, index, lock
-from linking.aliases import survivors
+from linking.aliases import family, survivors
 from linking.causes import number_of
 from linking.entities import Entity, entity_for
 from linking.errors import Refused
@@ -119,9 +119,13 @@ def withdraw_dismissal(model: type[Model], a: Any, b: Any) -> None:
     lock.write(f"restoring a pair of {entity.label}", restore)
 
 
-def dismissed(entity: Entity) -> set[frozenset[Any]]:
-    """The primary keys of the pairs that must stay off the list."""
-    return {frozenset(now) for now, _ in followed(entity, _dismissals(entity))}
+def dismissed(entity: Entity, among: Iterable[Any] | None = None) -> set[frozenset[Any]]:
+    """The primary keys of the pairs that must stay off the list, or only of those ``among`` some records."""
+    pairs = _dismissals(entity)
+    if among is not None:
+        ids = family(entity, among)
+        pairs = db.filter_in(db.filter_in(pairs, "left", ids), "right", ids)
+    return {frozenset(now) for now, _ in followed(entity, pairs)}
 
 
 def overruled(entity: Entity, pks: Iterable[Any]) -> list[Message]:

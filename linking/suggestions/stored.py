@@ -77,6 +77,11 @@ def is_current(model: type[Model]) -> bool:
     return last is not None and last.state == _state(entity_for(model))
 
 
+def is_as_scanned(last: Scan) -> bool:
+    """False where changes were worked into a large table's list, which may then lack some of their pairs."""
+    return last.followed_at is None or len(last.checksums) <= MOST_COMPARED_AFRESH * array("q").itemsize
+
+
 def catch_up(model: type[Model]) -> bool:
     """Work the changes since the last scan into the stored list. False if it takes a ``refresh``.
 
@@ -174,11 +179,10 @@ def _regroup(rows: list[_Row], apart: Collection[frozenset[str]], first_number: 
     """A pair that a search put into a group may join two groups. Any other may only add a single record."""
     groups = {side: frozenset([side]) for row in rows for side in row.sides}
     scores: dict[frozenset[str], float] = {}
-    apart = [pair for pair in apart if all(side in groups for side in pair)]
     for row in sorted(rows, key=lambda row: (row.group is None, -row.score)):
         a, b = groups[row.left], groups[row.right]
         may_join = a is not b and (row.group is not None or min(len(a), len(b)) == 1)
-        if may_join and not any(pair & a and pair & b for pair in apart):
+        if may_join and not any(frozenset((x, y)) in apart for x in a for y in b):
             joined = a | b
             scores[joined] = min(row.score, scores.pop(a, 1), scores.pop(b, 1))
             groups |= dict.fromkeys(joined, joined)

@@ -67,6 +67,14 @@ def test_a_worker_scans_once_when_the_list_is_stale(staff, pair, work):
     assert work() == 0
 
 
+def test_a_large_tables_list_is_not_called_up_to_date_after_a_change(staff, shop, pair, monkeypatch):
+    monkeypatch.setattr(suggestions.stored, "MOST_COMPARED_AFRESH", 1)
+    suggestions.refresh(Customer)
+    assert "and up to date" in text_of(staff.get(LIST))
+    CustomerFactory(shop=shop)
+    assert "up to date" not in text_of(staff.get(LIST))
+
+
 def test_the_list_follows_changes_and_is_scanned_again_when_old(staff, shop, pair, work):
     suggestions.refresh(Customer)
     Scan.objects.update(started_at=timezone.now() - timedelta(hours=2))
