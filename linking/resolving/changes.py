@@ -1,21 +1,16 @@
 """What a draft changes on its record."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from django.db import DataError, InternalError
-
-from linking import aliases, db
-from linking.entities import entity_or_plain
 from linking.keys import as_text
 from linking.messages import Message
 from linking.resolving import problems
 from linking.resolving.claims import Claim, Level
 from linking.resolving.decisions import Ask
+from linking.resolving.differences import differing, is_rounded, is_stored_as
 from linking.resolving.identifying import Identities
 from linking.resolving.members import Members
 from linking.resolving.plans import Action, Draft
@@ -24,8 +19,7 @@ from linking.resolving.rulings import Rulings
 from linking.rules.matching import Record
 from linking.rules.precedence import Offer, Ruling, decide
 from linking.tables.behaviour import together, units
-from linking.tables.bulk import evaluate
-from linking.values import PLAIN, AnyField, Values, as_read, is_blank, is_same, load_or
+from linking.values import PLAIN, AnyField, Values, as_read, is_blank
 
 NOTES = {
     Ruling.SET_SINCE: problems.SET_SINCE,
@@ -77,7 +71,7 @@ class Update:
     def action(self) -> Action:
         draft, stored, level = self.draft, self.stored, self.draft.claims[0].level
         self.offered = self._with_units(level) if units(level.model) else draft.values
-        for name in _differing(level, self.offered, stored):
+        for name in differing(level, self.offered, stored):
             amount = units(level.model).get(name)
             is_void = amount and stored.get(amount) is None and self.offered[name] is not None
             self._value(level, name, self.offered[name], None if is_void else stored.get(name))
@@ -140,7 +134,7 @@ class Update:
         names = self.unwritten if level.on_existing == "update" else {*level.columns, *level.links}
         names = names.difference(self.values, self.added, level.id_fields)
         for claim in self.draft.claims if names else ():
-            for name in (name for name in _differing(level, claim.values, stored) if name in names):
+            for name in (name for name in differing(level, claim.values, stored) if name in names):
                 value, old = claim.values[name], stored.get(name)
                 if value is None or (not is_blank(old) and self._is_same(level, name, value, old)):
                     continue
@@ -228,8 +222,8 @@ class Update:
             and normalize("NFC", old.strip()) == normalize("NFC", value)
         ):
             return True
-        if _is_rounded(value, old) or (
-            name in level.sql_fields and _is_stored_as(level.entity.get_field(name), value, old)
+        if is_rounded(value, old) or (
+            name in level.sql_fields and is_stored_as(level.entity.get_field(name), value, old)
         ):
             return True
         if context.comparable(level.entity, name, value) != context.comparable(level.entity, name, old):
@@ -288,68 +282,6 @@ class Update:
             is_edit = not is_known and name in self.rulings.said(claim, self.record)[0]
         if is_edit:
             self.notes.append(problems.EDIT_REPLACED(field=name, stored=as_text(old)))
-
-
-def restored_values(level: Level, record: Record, rulings: Rulings) -> Values:
-    """For a retired record whose id is back: what it had before, unless another feed has had a say since."""
-    values, since = {}, rulings.retired_at(record)
-    for name, (before, _) in rulings.retirement(record).items():
-        others = rulings.other_feeds(record, name) if name else ()
-        says = [(rank, one.id, one) for rank, one in others if one.retired or one.id > since]
-        if says and name in level.links and not max(says)[2].retired:
-            continue  # a link is kept by its cells, and not by its record
-        if name:
-            one = level.entity.get_field(name)
-            value = load_or(one, max(says)[2].gives[name] if says else before, ...)
-            if value is ...:  # the field has another type by now
-                continue
-            if value is None or not one.is_relation:
-                values[name] = value
-            elif (pointer := _pointer_now(one, value)) is not None:
-                values[name] = pointer
-    return values
-
-
-def _pointer_now(link: Any, pointer: Any) -> Any:
-    """What a link that once held ``pointer`` would hold today. None if that record is gone."""
-    target = link.target_field
-    if target.primary_key:
-        return aliases.survivors(entity_or_plain(target.model), [pointer]).get(pointer)
-    return pointer if db.rows_of(target.model).filter(**{target.name: pointer}).exists() else None
-
-
-def _differing(level: Level, values: Values, stored: Values) -> list[str]:
-    names = changed_json(level, values, stored) if level.json_fields else []
-    if values.items() <= stored.items():
-        return names
-    same = _held_in_any_field(level, values, stored) if level.has_further_values else ()
-    return [name for name, value in values.items() if value != stored.get(name) and name not in same] + names
-
-
-def changed_json(level: Level, values: Values, stored: Values) -> list[str]:
-    """The fields that ``==`` takes for unchanged, as it does ``1`` for ``true``."""
-    equal = (name for name in level.json_fields if name in values and values[name] == stored.get(name))
-    return [name for name in equal if not is_same(values[name], stored.get(name))]
-
-
-def _is_rounded(value: Any, stored: Any) -> bool:
-    """A spreadsheet keeps a time to the millisecond."""
-    if type(value) is time and type(stored) is time:
-        value, stored = (datetime.combine(date.min, one) for one in (value, stored))
-    is_moment = type(value) is datetime and type(stored) is datetime and not value.microsecond % 1000
-    return is_moment and abs(value - stored) < timedelta(milliseconds=1)
-
-
-def _is_stored_as(one: AnyField, value: Any, stored: Any) -> bool:
-    with suppress(DataError, InternalError, ValueError):  # saving it will reject the row
-        return bool(evaluate(one, value) == stored)
-    return False
-
-
-def _held_in_any_field(level: Level, values: Values, stored: Values) -> set[str]:
-    """The fields of a key with several values, if the record has all that the draft gives."""
-    keys = (key for key in level.keys if key.further and key.values(values))
-    return {name for key in keys if set(key.values(values)) <= set(key.values(stored)) for name in key.fields}
 
 
 def _cleared(one: AnyField) -> Any:

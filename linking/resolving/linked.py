@@ -13,6 +13,7 @@ from linking.resolving import changes, problems
 from linking.resolving.changes import Followed, Overwrites
 from linking.resolving.claims import Claim, Level
 from linking.resolving.decisions import About, Ask
+from linking.resolving.differences import changed_json
 from linking.resolving.doubts import Asking
 from linking.resolving.members import Members
 from linking.resolving.naming import name_of_target
@@ -205,7 +206,7 @@ class LinkPlanner:
         """The links that a claim follows, if its record has all that it says. Most of a rerun ends here."""
         level, done = claim.level, self.identities.done.get
         if not claim.values.items() <= stored.items() or (
-            level.json_fields and changes.changed_json(level, claim.values, stored)
+            level.json_fields and changed_json(level, claim.values, stored)
         ):
             return None
         uses: tuple[Claim, ...] = ()

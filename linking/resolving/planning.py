@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from linking.resolving import changes, problems
+from linking.resolving import problems
 from linking.resolving.changes import Overwrites
 from linking.resolving.claims import Claim, Level
 from linking.resolving.context import Cache, Context
@@ -18,6 +18,7 @@ from linking.resolving.linked import LinkPlanner
 from linking.resolving.members import Members
 from linking.resolving.plans import NOTHING, STORED, Action, Draft, Plan, held
 from linking.resolving.problems import Problem
+from linking.resolving.restoring import restored_values
 from linking.resolving.rulings import Past, Rulings
 from linking.rules.matching import NO_KEY, Match, New, Record
 from linking.values import Values
@@ -192,7 +193,7 @@ class _Planner:
         if (
             stored is not None
             and self.context.feed
-            and (restored := changes.restored_values(level, record, self.rulings))
+            and (restored := restored_values(level, record, self.rulings))
         ):
             draft = draft._replace(values=restored | draft.values)
         try:

@@ -1,0 +1,38 @@
+"""What a retired record gets back when its id returns."""
+
+from typing import Any
+
+from linking import aliases, db
+from linking.entities import entity_or_plain
+from linking.resolving.claims import Level
+from linking.resolving.rulings import Rulings
+from linking.rules.matching import Record
+from linking.values import Values, load_or
+
+
+def restored_values(level: Level, record: Record, rulings: Rulings) -> Values:
+    """For a retired record whose id is back: what it had before, unless another feed has had a say since."""
+    values, since = {}, rulings.retired_at(record)
+    for name, (before, _) in rulings.retirement(record).items():
+        others = rulings.other_feeds(record, name) if name else ()
+        says = [(rank, one.id, one) for rank, one in others if one.retired or one.id > since]
+        if says and name in level.links and not max(says)[2].retired:
+            continue  # a link is kept by its cells, and not by its record
+        if name:
+            one = level.entity.get_field(name)
+            value = load_or(one, max(says)[2].gives[name] if says else before, ...)
+            if value is ...:  # the field has another type by now
+                continue
+            if value is None or not one.is_relation:
+                values[name] = value
+            elif (pointer := _pointer_now(one, value)) is not None:
+                values[name] = pointer
+    return values
+
+
+def _pointer_now(link: Any, pointer: Any) -> Any:
+    """What a link that once held ``pointer`` would hold today. None if that record is gone."""
+    target = link.target_field
+    if target.primary_key:
+        return aliases.survivors(entity_or_plain(target.model), [pointer]).get(pointer)
+    return pointer if db.rows_of(target.model).filter(**{target.name: pointer}).exists() else None
