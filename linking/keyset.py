@@ -4,12 +4,10 @@ A *reference* is a tuple with a text, or None, for each key. A *topic* is a ques
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any
 
-from django.core.exceptions import ValidationError
 from django.db import router
 from django.db.models import ForeignKey, Q
 
@@ -102,11 +100,8 @@ class KeySet:
 
     def remembered(self, data: Mapping[str, Any], only: Collection[str] | None = None) -> Reference:
         """The reference for values stored as JSON. Those that their field no longer accepts are left out."""
-        values = {name: value for name, value in data.items() if name.startswith(FEED)}
-        for item in data.items():
-            with suppress(ValidationError):
-                values.update(load_values(self.entity.model, dict([item])))
-        return self.reference(values, only)
+        ids = {name: value for name, value in data.items() if name.startswith(FEED)}
+        return self.reference(ids | load_values(self.entity.model, data), only)
 
     def reference(self, values: Mapping[str, Any], only: Collection[str] | None = None) -> Reference:
         """The key texts for these field values. ``only`` names the keys to use, if not all."""

@@ -75,9 +75,8 @@ def write(
     elif format == "json":
         file.writelines(codecs.iterencode(_json_parts(headers, batches), encoding))
     else:
-        parts = (
-            _csv_text(batch, format, _kinds(headers, text_columns)) for batch in chain([[headers]], batches)
-        )
+        kinds = _kinds(headers, text_columns)
+        parts = (_csv_text(batch, format, kinds) for batch in chain([[headers]], batches))
         file.writelines(codecs.iterencode(parts, encoding))
 
 

@@ -49,10 +49,9 @@ class NewBindings:
 
     def _held_ids(self) -> list[int]:
         """The bindings of the feed's ids whose rows are held."""
-        held = (
-            (action for action in self.plan.actions if action.outcome == "held") if self.context.feed else ()
-        )
-        rows = (row for action in held for row in action.claims)
+        if not self.context.feed:
+            return []
+        rows = (row for action in self.plan.actions if action.outcome == "held" for row in action.claims)
         found = (self.plan.rulings.binding_of(row, self.identities.record_of(row)) for row in rows)
         return [one.id for one in found if one and one.cells is not None]
 

@@ -1,9 +1,6 @@
 """What a retired record gets back when its id returns."""
 
-from typing import Any
-
-from linking import aliases, db
-from linking.entities import entity_or_plain
+from linking import aliases
 from linking.resolving.claims import Level
 from linking.resolving.rulings import Rulings
 from linking.rules.matching import Record
@@ -25,14 +22,6 @@ def restored_values(level: Level, record: Record, rulings: Rulings) -> Values:
                 continue
             if value is None or not one.is_relation:
                 values[name] = value
-            elif (pointer := _pointer_now(one, value)) is not None:
+            elif (pointer := aliases.targets_now(one, [value]).get(value)) is not None:
                 values[name] = pointer
     return values
-
-
-def _pointer_now(link: Any, pointer: Any) -> Any:
-    """What a link that once held ``pointer`` would hold today. None if that record is gone."""
-    target = link.target_field
-    if target.primary_key:
-        return aliases.survivors(entity_or_plain(target.model), [pointer]).get(pointer)
-    return pointer if db.rows_of(target.model).filter(**{target.name: pointer}).exists() else None

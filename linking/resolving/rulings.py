@@ -204,7 +204,8 @@ class Rulings:
         return self._ranked(others, name)
 
     def _ranked(self, others: list[Bound], name: str) -> list[tuple[int, Bound]]:
-        self._feeds |= db.rows_of(FeedState).in_bulk({one.feed for one in others} - self._feeds.keys())
+        if unread := {one.feed for one in others} - self._feeds.keys():
+            self._feeds |= db.rows_of(FeedState).in_bulk(unread)
         feeds = ((self._feeds[one.feed], one) for one in others)
         return [(feed.rank_of(name) if one.kind == Kind.FEED else feed.rank, one) for feed, one in feeds]
 
