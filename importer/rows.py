@@ -1,13 +1,16 @@
 """A file's rows as claims, and the batches in which they wait on disk."""
 
+import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
+from types import NoneType
 from typing import Any, cast
 
 from linking.resolving.claims import Claim
 from linking.resolving.context import Context
 from linking.resolving.plans import Action
+from linking.spool import pickled
 
 CLEAR = ...
 """In a column of values: the blank cell is to clear its field. None there means that nothing is given."""
@@ -19,8 +22,31 @@ Columns = dict[str, Sequence[Any]]
 class Row(Claim):
     """The claim about a row's own record. ``number`` is its place among all of the run's rows."""
 
-    cells: Sequence[str] = ()
     data: dict[str, Any] | None = None  # the row as hooks see it
+    batch_cells: Sequence[Sequence[str]] = ()
+    place: int = 0  # in its batch
+
+    @property
+    def cells(self) -> Sequence[str]:
+        return self.batch_cells[self.place]
+
+
+class BatchCells(Sequence[Sequence[str]]):
+    """Each row's cells. Once they have been on disk, they are unpickled only if a row asks for its own."""
+
+    def __init__(self, count: int, lines: Sequence[Sequence[str]] | bytes) -> None:
+        self._count, self._lines = count, lines
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(self._lines, bytes):
+            self._lines = pickle.loads(self._lines)
+        return self._lines[at]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BatchCells, (self._count, pickled(self[:], is_tree=set(map(type, self[0])) == {str}))
 
 
 def rows_of(action: Action) -> Sequence[Row]:
@@ -62,7 +88,9 @@ class Batch:
             self.indexes,
             *map(column, ("facts", "fingerprint", "problems", "hash")),
             *(nothing, nothing, nothing, repeat(False)),
-            *map(column, ("cells", "data")),
+            column("data"),
+            repeat(column("cells")),
+            range(len(self)),
         )
 
     def take(self, positions: Sequence[int]) -> "Batch":
@@ -81,19 +109,22 @@ class _Claims(dict[tuple[int, ...] | None, tuple[Claim, ...] | None]):
 
     def __init__(self, context: Context) -> None:
         super().__init__({None: None})
-        self.claims = context.claims
+        self.claim = context.claims.__getitem__
 
     def __missing__(self, numbers: tuple[int, ...]) -> tuple[Claim, ...]:
-        found = self[numbers] = tuple([self.claims[number] for number in numbers])
+        found = self[numbers] = tuple(map(self.claim, numbers))
         return found
 
 
 def _by_row(columns: Mapping[str, Sequence[Any]], count: int) -> list[dict[str, Any]]:
-    given = {name: column for name, column in columns.items() if any(value is not None for value in column)}
+    kinds = {name: set(map(type, column)) for name, column in columns.items()}
+    given = {name: column for name, column in columns.items() if kinds[name] - {NoneType}}
     if not given:
         return [{} for _ in range(count)]
     rows = list(map(dict, map(zip, repeat(tuple(given)), zip(*given.values(), strict=True))))
     for name, column in given.items():
+        if kinds[name].isdisjoint((NoneType, type(CLEAR))):
+            continue
         for at in [at for at, value in enumerate(column) if value is None or value is CLEAR]:
             if column[at] is None:
                 del rows[at][name]

@@ -12,6 +12,14 @@ from linking.errors import Refused
 from linking.messages import msg
 
 
+def pickled(value: Any, *, is_tree: bool) -> bytes:
+    """``is_tree`` is quicker for text, and safe if nothing contains itself."""
+    pickler = pickle.Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler.fast = is_tree
+    pickler.dump(value)
+    return buffer.getvalue()
+
+
 class Spool:
     """Pages of items in named lanes, in one temporary file that no other process can open."""
 
@@ -24,11 +32,8 @@ class Spool:
         self._lanes[lane].append(self.write(page, is_tree=is_tree))
 
     def write(self, page: list[Any], *, is_tree: bool = False) -> tuple[int, int]:
-        """Gives the place to ``read``. ``is_tree`` is quicker, if nothing contains itself."""
-        pickler = pickle.Pickler(buffer := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
-        pickler.fast = is_tree
-        pickler.dump(page)
-        data = buffer.getbuffer()
+        """Gives the place to ``read``."""
+        data = pickled(page, is_tree=is_tree)
         try:
             self._file.seek(self._end)
             self._file.write(data)

@@ -14,7 +14,7 @@ from importer.ranking import check_columns, fact_reader
 from importer.reading import Broken, Typed, to_cell
 from importer.reading.cells import ABSENT, GOOGLE, Absent, storable
 from importer.reading.table import Row as Record
-from importer.rows import CLEAR, Batch
+from importer.rows import CLEAR, Batch, BatchCells
 from importer.runs.cleaning import Cleaner, IdCleaner, check_storable
 from importer.runs.feeding import ID_COLUMN, Feeding
 from importer.runs.job import Input, Job
@@ -119,10 +119,11 @@ class BatchCleaner:
 
     def clean(self, indexes: Sequence[int], records: Sequence[Record], hashes: Sequence[int | None]) -> Batch:
         numbers, lines, faults = zip(*records, strict=True)
-        batch = Batch(self.given.source.position, indexes, numbers, more={"cells": lines, "hash": hashes})
+        batch = Batch(self.given.source.position, indexes, numbers)
+        batch.more.update(cells=BatchCells(len(lines), lines), hash=hashes)
         self.indexes = indexes
         self.problems = {at: [Problem("", _message(fault))] for at, fault in enumerate(faults) if fault}
-        misshapen, cells = set(self.problems), self._cells(batch)
+        misshapen, cells = set(self.problems), self._cells(numbers, lines)
         facts = batch.more["facts"] = list(map(self.facts, lines)) if self.facts else ()
         rows = Rows(list(zip(repeat(batch.file), numbers)), facts, self.problems)
         for column, cleaner in self.columns:
@@ -159,11 +160,10 @@ class BatchCleaner:
                     if rest := cell.partition(GOOGLE)[2]:
                         self.job.left_out[origin].append(problems.ONE_ADDRESS(field=column.name, rest=rest))
 
-    def _cells(self, batch: Batch) -> Cells:
+    def _cells(self, numbers: Sequence[int], lines: Sequence[Any]) -> Cells:
         if self.needs_data:
-            self.data = list(map(self._data, batch.numbers, batch.more["cells"]))
+            self.data = list(map(self._data, numbers, lines))
         if not self.job.hooks.edits_rows:
-            lines = batch.more["cells"]
             if type(lines[0]) is Line:
                 return {name: [line.kept[at] for line in lines] for name, at in self.positions.items()}
             columns = list(zip(*lines, strict=False))
