@@ -7,6 +7,9 @@ from typing import Any, Self
 from django.utils import translation
 from django.utils.translation import gettext, gettext_noop, ngettext
 
+from linking.messages import in_quotes
+from linking.values import verbose_name
+
 TEXTS = {
     "same_name": gettext_noop("same name"),
     "same_name_but_form": gettext_noop("same name apart from the legal form"),
@@ -36,6 +39,7 @@ TEXTS = {
     "similar_email": gettext_noop("similar email"),
     "same_mailbox": gettext_noop("same email name at another domain"),
     "different_email": gettext_noop("different email"),
+    "same_key": gettext_noop("same %(field)s"),
     "same_field": gettext_noop("same %(field)s"),
     "nearly_same_field": gettext_noop("nearly the same %(field)s"),
     "similar_field": gettext_noop("similar %(field)s"),
@@ -72,13 +76,16 @@ def load(stored: Iterable[Any]) -> list[Reason]:
     return [_reason(one) if isinstance(one, str) else _reason(*one) for one in stored]
 
 
-def in_words(reasons: Iterable[Reason]) -> list[str]:
-    """In the active language."""
-    return [_words(*reason.parts) for reason in reasons]
+def in_words(reasons: Iterable[Reason], model: Any = None) -> list[str]:
+    """In the active language, with the ``model``'s fields named as the admin names them."""
+    return [_words(*reason.parts, model) for reason in reasons]
 
 
-def _words(code: str, field: str, owners: int) -> str:
-    reason = gettext(TEXTS[code]) % {"field": field.replace("_", " ")} if code in TEXTS else code
+def _words(code: str, field: str, owners: int, model: Any = None) -> str:
+    label = str(verbose_name(model, field)).replace("_", " ")
+    if code.endswith("_field"):  # its name need not be a noun: born
+        label = in_quotes(label)
+    reason = gettext(TEXTS[code]) % {"field": label} if code in TEXTS else code
     if owners > 0:
         text = ngettext(
             "%(reason)s, but shared by %(count)s location",

@@ -32,7 +32,7 @@ def in_words(viewer: Viewer, notes: list[dict[str, Any]]) -> list[dict[str, Any]
             note["others"] = [
                 other
                 | stored.get(other.get("record"), {})
-                | {"reasons": reasons.in_words(reasons.load(other["reasons"]))}
+                | {"reasons": reasons.in_words(reasons.load(other["reasons"]), entity.model)}
                 | {"replaces": [entity.get_field(name).verbose_name for name in other.get("replaces", ())]}
                 | {"place": n, "may_join": review.may_join(_topics(note, other), to_stored="record" in other)}
                 if "record" not in other or other["record"] in stored
@@ -71,7 +71,7 @@ def join(viewer: Viewer, run: Run) -> HttpResponse:
         name = in_quotes(other["name"])
         viewer.require(entity.model, "add")
     with drafts.previewing_again(run):
-        names = {"name": new, "other_name": other.get("name", "")}
+        names = {"name": new, "other_name": "" if "record" in other else other["name"]}
         scope, pk = note.data["scope"], other.get("record")
         question = review.join(entity, scope, topics, **names, record=pk, by=viewer.name)
         db.rows_of(Draft).filter(preview=run).update(joins=[one.pk for one in (*drafts.joins(run), question)])

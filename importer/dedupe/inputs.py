@@ -17,7 +17,7 @@ from importer.dedupe.results import Origin, Rejected
 from importer.ranking import find_column, unknown_column
 from importer.reading import ReadOptions, dump_cells, header_key, load_cells, open_table, recogniser
 from importer.reading.cells import ABSENT
-from importer.reading.grid import why_no_record
+from importer.reading.grid import is_no_record
 from importer.reading.options import in_file
 from importer.reading.source import Source, name_of
 from importer.reading.table import line_of
@@ -180,7 +180,7 @@ class Rows:
                         cells = [by_place.get(place, ABSENT) for place in everywhere]
                     self.cells.append(cells)
                     self.numbers.append(number)
-                elif problem == why_no_record(cells, table.header):
+                elif is_no_record(problem):
                     self.rejected.append(Rejected(table.name, number, line_of(cells), verbatim(problem)))
                 else:
                     text = noop("%(name)s: Row %(number)s: %(problem)s. Mend it and run again.")

@@ -29,10 +29,16 @@ _AFTER_LABEL = r"g[eé]n[eé]ral|geral|complessivo|result|(?:19|20)\d\d"
 _TOTAL = re.compile(
     rf"(?:\(\d+ )?(?:{_LABEL})(?: (?:{_AFTER_LABEL}))?(?::[ \d.,]*)?(?: \(.*\))?", re.IGNORECASE
 )
+# A spreadsheet's subtotal is named after its group: "Oslo Total", "Oslo Ergebnis" or "Total Oslo".
+_GROUP_WORDS = "Total|Totale|Totaal|Sum|Summe|Result|Ergebnis"
+_SUBTOTAL = re.compile(rf"(.+) (?:{_GROUP_WORDS})|(?:{_GROUP_WORDS}) (.+)")
 _AMOUNT = re.compile(r"[-($€£ ]*\d[\d.,' \xa0]*+[)%$€£ ]*|[-–]")
 _RULER = re.compile(r"(?=.*(?:---|===|___|\*\*\*|```|\x1a))[-=_+|:*`\x1a\s]+")
 # Every row is asked this, so it fails at the first letter of nearly all.
 _may_be_no_record = re.compile(rf"[\W\d]*+(?:{_LABEL})|[\W_]++\Z", re.IGNORECASE).match
+_may_end_group = re.compile(rf" (?:{_GROUP_WORDS})").search
+_REPEATS_HEADER = noop("the row repeats the header")
+_IS_TOTAL = noop("the row looks like a total; remove it, or give %(option)s if it is last")
 
 
 @dataclass(frozen=True)
@@ -216,26 +222,35 @@ class Grid:
         width, above, names = self.width, self.layout.number, set(self.layout.header[: self.width])
         rulers: list[str] = []
         last = deque(islice(records, _LONGEST_FOOTER + skipped))
+        before = deque[list[str]](maxlen=2)
         for record in records:
             last.append(record)
             above, cells = last.popleft()
             text = "".join(cells)
-            is_usual = len(cells) == width and "\n" not in text and "\r" not in text
+            is_usual = len(cells) == width and not ("\n" in text or "\r" in text or _may_end_group(text))
             if is_usual and cells[0] not in names and cells[-1] not in names and not _may_be_no_record(text):
+                before.append(cells)
                 yield above, cells, None
-            elif row := self._row(above, cells, rulers):
+            elif row := self._row(above, cells, before, rulers):
                 yield row
         tail = list(last)
         end = self._footer_start(tail[: max(len(tail) - skipped, 0)], above)
         for number, cells in tail[:end]:
-            if row := self._row(number, cells, rulers, is_last=number == tail[-1][0]):
+            if row := self._row(number, cells, before, rulers, is_last=number == tail[-1][0]):
                 yield row
         # The footer is stored and goes into JSON, so this count has no words of any language.
         more = [f"… +{len(rulers) - _MOST_LISTED}"] if len(rulers) > _MOST_LISTED else []
         self.footer[:] = [*rulers[:_MOST_LISTED], *more, *(line_of(cells) for _, cells in tail[end:])]
 
-    def _row(self, number: int, cells: list[str], rulers: list[str], is_last: bool = False) -> Row | None:
-        """A line as a row with its problem, if it has one. A ruler goes into ``rulers``."""
+    def _row(
+        self,
+        number: int,
+        cells: list[str],
+        before: deque[list[str]],
+        rulers: list[str],
+        is_last: bool = False,
+    ) -> Row | None:
+        """A line as a row with any problem. A record goes into ``before``, and a ruler into ``rulers``."""
         count, text = len(cells), " ".join(cells)
         if _RULER.fullmatch(text):
             rulers.append(line_of(cells) if len(rulers) < _MOST_LISTED else "")
@@ -254,7 +269,9 @@ class Grid:
             words = noop("cut off: the file ends after %(count)s of this row's %(width)s cells")
             problem = msg(words, count=count, width=self.width)
             cells[count - 1] = Broken(cells[count - 1], noop("the cell may have lost its end"))
-        return number, cells, problem or why_no_record(cells, self.layout.header)
+        if not (problem := problem or why_no_record(cells, self.layout.header, before)):
+            before.append(cells)
+        return number, cells, problem
 
     def _check_order(self, number: int, cells: Sequence[str]) -> None:
         """The rows below such a line would be read into the wrong columns."""
@@ -321,17 +338,40 @@ def _has_cells(text: str, separator: str) -> bool:
     return not is_written and bool(re.search(re.escape(separator) + r"(?!(?<=\d,)\d{3}\b)\S", text))
 
 
-def why_no_record(cells: Sequence[str], header: Sequence[str]) -> str | None:
-    """The problem of a row that repeats the header, or whose only text is a total's label."""
+def why_no_record(
+    cells: Sequence[str], header: Sequence[str], before: Sequence[Sequence[str]] | None
+) -> str | None:
+    """The problem of a row that repeats the header, or whose only text is a total's label.
+
+    ``before`` has the last two records above it, or is None for a row that is known to have ended a group.
+    """
     words, names = ([cell.strip() for cell in filled(row)] for row in (cells, header))
     if len(words) > 1 and len(names) > 1 and [words[0].lstrip("\ufeff"), *words[1 : len(names)]] == names:
-        return noop("the row repeats the header")
+        return _REPEATS_HEADER
     labels = [word for word in words if not _AMOUNT.fullmatch(word)]
     has_numbers = any(map(str.isdigit, "".join(words)))
-    if len(labels) == 1 and has_numbers and _TOTAL.fullmatch(labels[0]):
-        text = noop("the row looks like a total; remove it, or give %(option)s if it is last")
-        return msg(text, option="--skip-last")
+    if (
+        len(labels) == 1
+        and has_numbers
+        and (_TOTAL.fullmatch(*labels) or _ends_group(cells, *labels, before))
+    ):
+        return msg(_IS_TOTAL, option="--skip-last")
     return None
+
+
+def is_no_record(problem: str) -> bool:
+    """Whether ``why_no_record`` gave this problem."""
+    return getattr(problem, "code", problem) in (_REPEATS_HEADER, _IS_TOTAL)
+
+
+def _ends_group(cells: Sequence[str], label: str, before: Sequence[Sequence[str]] | None) -> bool:
+    """A plan may be called Bronze Total. A subtotal follows several rows of Bronze, or repeats the one."""
+    if not (named := _SUBTOTAL.fullmatch(label)) or not before:
+        return bool(named) and before is None
+    group = [named[1] or named[2] if cell == label else cell for cell in map(str.strip, cells)]
+    at = [cell.strip() for cell in cells].index(label)
+    is_repeat = all(cell in ("", above.strip()) for cell, above in zip(group, before[-1], strict=False))
+    return is_repeat or [row[at].strip() for row in before] == [group[at]] * 2
 
 
 def rejecting_totals(table: Table) -> Table:
@@ -339,9 +379,13 @@ def rejecting_totals(table: Table) -> Table:
     header, read = table.header, table.read
 
     def rows() -> Iterator[Row]:
+        before = deque[list[str]](maxlen=2)
         for number, cells, problem in read():
-            if not problem and (_may_be_no_record("".join(cells)) or cells[-1:] == header[-1:]):
-                problem = why_no_record(cells, header)
+            text = "".join(cells)
+            if not problem and (_may_be_no_record(text) or _may_end_group(text) or cells[-1:] == header[-1:]):
+                problem = why_no_record(cells, header, before)
+            if not problem:
+                before.append(cells)
             yield number, cells, problem
 
     return replace(table, read=rows)

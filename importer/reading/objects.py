@@ -16,7 +16,7 @@ from importer.reading.grid import rejecting_totals
 from importer.reading.source import BLOCK, Content, SpooledRows
 from importer.reading.table import Knows, Row, Table, is_blank, line_of
 from linking.errors import Refused
-from linking.messages import msg, noop, verbatim
+from linking.messages import msg, noop, one_of, verbatim
 
 Items = Iterator[tuple[int, Any]]
 _MOST_DOTTED = 200  # an object that is keyed by ids would give a column for each id
@@ -52,13 +52,14 @@ def read_json(content: Content, skip_last: int, knows: Knows | None, dotted: Kno
                 yield last.popleft()
 
     with content.text() as file:
-        items = _Stream(file).items(content, knows)
+        stream = _Stream(file)
+        items = stream.items(content, knows)
         spool = SpooledRows(rows(items or _lines(content)), content.stack)
     if not columns.places and (first := next(spool.rows(), last[0] if last else None)):
         raise Refused(msg("Row %(number)s: %(problem)s.", number=first[0], problem=verbatim(str(first[2]))))
     header, how = [str(_cell(key)) for key in columns.places], {"format": "JSON" if items else "JSON Lines"}
     table = Table(content.name, header, partial(columns.completed, spool), spool.progress, how)
-    table.footer = [line_of(cells) for _, cells, _ in last]
+    table.footer = [*(line_of(cells) for _, cells, _ in last), *stream.left_out]
     return rejecting_totals(table)
 
 
@@ -124,6 +125,7 @@ class _Stream:
     def __init__(self, file: IO[str]) -> None:
         self.file, self.text, self.at = file, "", 0
         self.longest = setting("MAX_ROW_LENGTH")
+        self.left_out: list[str] = []  # what stands beside wrapped rows, and might have filled a column
 
     def items(self, content: Content, knows: Knows | None) -> Items | None:
         """The numbered rows. ``None`` if the file is JSON Lines."""
@@ -140,10 +142,11 @@ class _Stream:
             return None
         if self._peek():
             return None
-        # The rows may be wrapped, as in {"contacts": [{…}, {…}]}. Any other lone value is one row.
-        members = value.values() if isinstance(value, dict) and not (knows and any(map(knows, value))) else ()
-        lists = [one for one in members if isinstance(one, list) and one and isinstance(one[0], dict)]
-        return enumerate(lists[0] if len(lists) == 1 else [value], 1)
+        if not isinstance(value, dict) or (key := _key_of_rows(value, knows or (lambda _: False))) is None:
+            return enumerate([value], 1)
+        beside = (name for name in value if name != key and knows and knows(name))
+        self.left_out = [line_of([f"{_cell(name)}: {_cell(value[name])}"]) for name in beside]
+        return enumerate(value[key], 1)
 
     def _array(self) -> Items:
         number = 0
@@ -201,6 +204,26 @@ class _Stream:
         if more := self.file.read(max(BLOCK, len(self.text) - self.at)):
             self.text, self.at = self.text[self.at :] + more, 0
         return bool(more)
+
+
+def _key_of_rows(lone: dict[str, Any], knows: Knows) -> str | None:
+    """Where a file's one object has the rows, as ``{"name": "Leads", "data": [{…}]}`` has. None if it is one.
+
+    The rows are in the list with most known columns, unless the object itself has more.
+    """
+    lists = {
+        key: sum(map(knows, {name for item in items if isinstance(item, dict) for name in item}))
+        for key, items in lone.items()
+        if isinstance(items, list) and items and isinstance(items[0], dict)
+    }
+    most = max(lists.values(), default=0)
+    best = [key for key, known in lists.items() if known == most]
+    if len(best) == 1 and most >= sum(map(knows, lone)):
+        return best[0]
+    if most and not all(map(knows, best)):
+        text = noop("The JSON object may be one row, or have the rows in %(keys)s. Save them as one array.")
+        raise Refused(msg(text, keys=one_of(map(quoted, best))))
+    return None
 
 
 def _lines(content: Content) -> Items:

@@ -60,16 +60,17 @@ class _NewRecord:
             return "" if re.search(r"\bNone\b", name) or not re.search(r"\w", name) else name
         return ""
 
-    def replaces(self, record: Model | None) -> list[str]:
-        """The fields whose stored value would go if this were that record."""
+    def beside(self, record: Model | None) -> dict[str, Any]:
+        """A stored record's name, and the fields whose value would go if this were that record."""
         entity = self.level.entity
-        return [
+        replaces = [
             field.name
             for field in (entity.model._meta.concrete_fields if self.level.on_existing == "update" else ())
             if not is_blank(old := getattr(record, field.attname, None))
             and not is_blank(new := self.values.get(field.name))
             and new != old
         ]
+        return {"name": str(record or ""), "replaces": replaces}
 
 
 class Lookalikes:
@@ -122,7 +123,7 @@ class Lookalikes:
                 | (
                     new[one.record.position].describe()
                     if isinstance(one.record, suggestions.New)
-                    else {"record": str(one.record), "replaces": new[n].replaces(stored.get(one.record))}
+                    else {"record": str(one.record), **new[n].beside(stored.get(one.record))}
                 )
                 for one in found
             ]

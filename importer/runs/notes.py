@@ -59,8 +59,8 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
             preview and len(action.claims) > 1 and not action.problems
         ):
             yield _repeat(applied, action, action.claims, action.draft)
-        if action.notes:
-            yield from (left_out(action.claims[0].origin, message) for message in action.notes)
+        for message in action.notes:  # of rows that are one record, it may name the one that it is about
+            yield left_out(message.params.get("origin", action.claims[0].origin), message)
         if job.left_out and action.outcome in STORED:
             for row in action.claims:
                 yield from (left_out(row.origin, message) for message in job.left_out.get(row.origin, ()))

@@ -17,7 +17,7 @@ from typing import Any
 from importer.models import Note, Run, Source
 from importer.reading import Broken, Kind, Table, Typed, header_key, load_cells, parser
 from importer.reading.cells import ABSENT, Absent, Verbatim, is_nested, quoted
-from importer.reading.grid import why_no_record
+from importer.reading.grid import is_no_record, why_no_record
 from importer.reading.options import CHOICES, SEPARATOR_NAMES, flag
 from importer.reading.table import Row, is_blank
 from importer.reading.values import options_of
@@ -101,8 +101,9 @@ def read_back(table: Table) -> Table:
                 problem = msg(
                     "too many cells: %(cell)s stands after %(column)s", cell=quoted(extra[0]), column=CAUSE
                 )
-            elif problem == why_no_record(cells, header):  # clearing the cause says that Total is a record
-                problem = why_no_record(mine, names) if cells[cause].strip() else None
+            elif not problem or is_no_record(problem):  # clearing the cause says that Total is a record
+                before = None if flag("skip_last") in cells[cause] else ()
+                problem = why_no_record(mine, names, before) if cells[cause].strip() else None
             if problem or not is_blank(mine):
                 yield number, mine + extra, problem
 

@@ -70,7 +70,7 @@ def _notes(run: Run, kind: str) -> list[Note]:
 
 
 def _lookalike(data: dict[str, Any]) -> dict[str, Any]:
-    """The closest of what a new record resembles: a stored ``record``, or another new one by its name."""
+    """The closest of what a new record resembles, by its name. A stored one has its ``record`` too."""
     other = data["others"][0]
     return {
         "link": data["link"],

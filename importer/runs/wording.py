@@ -172,11 +172,9 @@ def _lookalikes(summary: dict[str, Any]) -> Iterator[str]:
     if found := summary["lookalikes"]:
         yield msg("New records that resemble another:")
     for one in found[:MOST_PRINTED]:
-        other = (
-            msg("the stored record %(record)s", record=one["record"])
-            if one["record"]
-            else in_quotes(_short(one["other"]))
-        )
+        other: str = in_quotes(_short(one["other"] or ""))
+        if one["record"]:
+            other = msg("the stored record %(record)s", record=f"{other} #{one['record']}")
         yield "  " + msg(
             "%(place)s: “%(name)s” and %(other)s",
             place=_place(summary, one),

@@ -179,8 +179,9 @@ class Comparison:
 def conflict(asked: ShownQuestion) -> dict[str, Any]:
     """A table of the rows that bring a new value, with a column for each field in conflict."""
     fields = asked.question.detail["fields"]
-    labels = {f.name: records.label(f) for f in asked.entity.model._meta.concrete_fields if f.name in fields}
-    labels |= {name: name for name in fields if name not in labels}
+    labels = {
+        n: records.field_label(asked.entity.model, n) for n in wording.fields_in_conflict(asked.question)
+    }
     at = {(name, *row): option for name in fields for option in fields[name] for row in option["rows"]}
     firsts = sorted({tuple(option["rows"][0]) for options in fields.values() for option in options})
     return {

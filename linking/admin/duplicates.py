@@ -92,7 +92,7 @@ def _listed(
     for one in groups:
         if all(sides := [stored.get(str(pk)) for pk in one.records[:MOST_MERGED]]):
             more = len(one.records) - len(sides)
-            yield {"sides": sides, "more": more, "row": one, "reasons": in_words(one.reasons)}
+            yield {"sides": sides, "more": more, "row": one, "reasons": in_words(one.reasons, entity.model)}
 
 
 def count_groups(viewer: Viewer, entity: Entity) -> int:

@@ -220,7 +220,8 @@ def _duplicate_warning(viewer: Viewer, entity: Entity, record: Model, ticked: st
     found = suggestions.resembling(entity, scope or "", [values], seen, same_key=True).get(0, [])
     stored = db.rows_of(model).in_bulk([one.record for one in found])
     links = [
-        viewer.link(stored[one.record]) | {"pk": one.record, "why": ", ".join(reasons.in_words(one.reasons))}
+        viewer.link(stored[one.record])
+        | {"pk": one.record, "why": ", ".join(reasons.in_words(one.reasons, model))}
         for one in found
         if one.record in stored and viewer.may("view", model, stored[one.record])
     ]

@@ -27,7 +27,7 @@ class Folder:
         everyone = sorted([*rows, *rest], key=lambda claim: claim.origin) if rest else rows
         # Those rows' dates and sources are gone, so only a person can rank them.
         policies = Policies() if rest and self.context.policies.columns else self.context.policies
-        passed: dict[str, None] = {}
+        passed: dict[str, Claim] = {}
         repeated = self._repeated(rows, record)
         offers = {claim: self._offers(claim, record, passed, repeated) for claim in everyone}
         if not policies.default.picks_row:  # the picked row must keep its key
@@ -45,7 +45,7 @@ class Folder:
         lead = next((claim for claim in chosen if claim.number >= 0), rows[0])
         return draft._replace(
             claims=[lead, *(claim for claim in rows if claim is not lead)],
-            notes=[problems.PASSED_OVER(field=name) for name in passed],
+            notes=[problems.PASSED_OVER(field=name, origin=list(one.origin)) for name, one in passed.items()],
         )
 
     def _join_among(self, rows: list[Claim]) -> int | None:
@@ -117,7 +117,7 @@ class Folder:
         self,
         claim: Claim,
         record: Record,
-        passed: dict[str, None],
+        passed: dict[str, Claim],
         repeated: Mapping[Any, set[str]] = NOTHING,
     ) -> Values:
         """A claim's single values, but for those that could not be written anyway. It adds to ``passed``."""
@@ -143,7 +143,7 @@ class Folder:
             if ruling in (Ruling.PASSED_OVER, Ruling.ONLY_FILLS):
                 del offers[name]
             if ruling == Ruling.PASSED_OVER and name not in level.keyset.fields:
-                passed[name] = None
+                passed.setdefault(name, claim)
         return offers
 
 

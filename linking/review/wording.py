@@ -32,7 +32,7 @@ def title(question: Question, candidates: int | None = None) -> str:
     meta, name = entity_of(question.entity).model._meta, in_quotes(name_of(question))
     noun, nouns = meta.verbose_name, meta.verbose_name_plural
     if question.kind == Question.Kind.CONFLICT:
-        fields = joined(", ", (verbose_name(meta.model, field) for field in question.detail["fields"]))
+        fields = joined(", ", (verbose_name(meta.model, field) for field in fields_in_conflict(question)))
         return msg("The rows for %(name)s disagree on %(fields)s", name=name, fields=fields)
     if question.kind == Question.Kind.MISSING:
         return msg("There is no %(noun)s %(name)s", noun=noun, name=name)
@@ -44,23 +44,34 @@ def title(question: Question, candidates: int | None = None) -> str:
     return msg("%(name)s also fits a %(noun)s whose own rows are not imported yet", name=name, noun=noun)
 
 
+def fields_in_conflict(question: Question) -> list[str]:
+    """In the model's order, since stored JSON keeps none."""
+    places = {f.name: at for at, f in enumerate(entity_of(question.entity).model._meta.fields)}
+    return sorted(question.detail["fields"], key=lambda name: places.get(name, len(places)))
+
+
 def name_of(topic: Question | Answer) -> str:
-    detail = (topic.question if isinstance(topic, Answer) else topic).detail
-    if other := detail.get("other_name"):
-        return str(one_of([str(detail["name"]), str(other)]))
-    if "name" in detail or not topic.keys:
-        return str(detail.get("name", ""))
-    entity = entity_of(topic.entity)
-    if isinstance(topic, Question) and topic.kind == Question.Kind.CONFLICT:
-        # What the rows share may be only a part of any one's cell, such as the domain of a URL.
-        spelt = {normalise.text(str(value)) for value in topic.values.values()}
-        for key in entity.keys:
-            if shared := key.value(topic.values):
-                if len(key.parts) == 1 and normalise.text(shared) not in spelt:
-                    return shared
-                break
-    fields = [name for name in reversed(entity.key_fields) if topic.values.get(name)] or list(topic.values)
-    return " / ".join(str(topic.values[name]) for name in fields)
+    question = topic.question if isinstance(topic, Answer) else topic
+    name = str(question.detail.get("name", ""))
+    if other := question.detail.get("other_name"):
+        return str(one_of([name, str(other)]))
+    if topic.keys and question.kind == Question.Kind.CONFLICT:
+        return " / ".join(filter(None, [name, _shared_value(topic) or _key_values(topic)]))
+    return name if "name" in question.detail or not topic.keys else _key_values(topic)
+
+
+def _key_values(topic: Question | Answer) -> str:
+    fields = [name for name in reversed(entity_of(topic.entity).key_fields) if topic.values.get(name)]
+    return " / ".join(str(topic.values[name]) for name in fields or topic.values)
+
+
+def _shared_value(topic: Question | Answer) -> str:
+    """What a conflict's rows share, if that is only a part of a cell, such as the domain of a URL."""
+    spelt = {normalise.text(str(value)) for value in topic.values.values()}
+    for key in entity_of(topic.entity).keys:
+        if shared := key.value(topic.values):
+            return shared if len(key.parts) == 1 and normalise.text(shared) not in spelt else ""
+    return ""
 
 
 def describe_questions(questions: Sequence[Question]) -> list[dict[str, Any]]:

@@ -349,7 +349,7 @@ def test_the_cause_of_an_amount_that_does_not_fit(price, cause):
 
 
 @pytest.mark.parametrize(
-    "last", ["Total,,7\n", "sku,name,qty\n", "C,Fi", 'C,"Mug,1\nD,Pan 12",2\n'], ids=range(4)
+    "last", ["Total,,7\n", "A Total,,1\n", "sku,name,qty\n", "C,Fi", 'C,"Mug,1\nD,Pan 12",2\n'], ids=range(5)
 )
 def test_a_line_that_is_no_whole_record_is_rejected_and_stays_so(last):
     file = save("in.csv", f"sku,name,qty\nA,a,1\n{last}")

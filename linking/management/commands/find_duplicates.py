@@ -47,7 +47,7 @@ def _text(entity: Entity, found: list[dict[str, Any]], is_grouped: bool) -> str:
     stored = {record.pk: record for record in records.iterator()}
     lines, gone = [], msg("(deleted)")
     for one in found:
-        lines.append(f"{one['score']:.2f}  {'; '.join(in_words(one['reasons']))}")
+        lines.append(f"{one['score']:.2f}  {'; '.join(in_words(one['reasons'], entity.model))}")
         details = differences(entity, [stored[pk] for pk in one["records"] if pk in stored])
         for pk in one["records"]:
             name = one_line(str(stored.get(pk, gone)))

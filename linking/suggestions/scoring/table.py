@@ -85,7 +85,7 @@ class Table:
         self.columns = self._read(records, kinds)
         self.keys = len(self.columns)  # where their columns begin
         for n, (name, weight) in enumerate(keys.items()):
-            compare = partial(_same_key, Evidence(weight, "same_field"))
+            compare = partial(_same_key, Evidence(weight, "same_key"))
             self.columns.append(Column((record.keys[n] for record in records), compare, name))
         self.holders = [np.bincount(c.ids[:size], minlength=len(c.values)) for c in self.columns]
         if self.of_people:  # first and last names are often swapped, so they are numbered together

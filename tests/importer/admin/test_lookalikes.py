@@ -14,6 +14,7 @@ from linking import Refused, index, lock, normalise, review, suggestions
 from linking.entities import entity_for
 from tests.factories import CompanyFactory, ContactFactory
 from tests.importer.admin.clerk import url
+from tests.importer.undo.support import answer
 from tests.imports import link, load, outcomes, stored
 from tests.orderapp.imports import resource
 
@@ -55,7 +56,7 @@ def test_they_are_counted(dry_run):
 def test_a_dry_run_names_them():
     tern = CompanyFactory(name="Tern Freight Ltd", website="")
     text = as_text(summarise(link("Tern Freight/", "Acme/", "/acme.example", dry_run=True)))
-    assert f"row 2: “Tern Freight” and the stored record {tern.pk}" in text
+    assert f"row 2: “Tern Freight” and the stored record “Tern Freight Ltd” #{tern.pk}" in text
     assert "row 3: “Acme” and “acme.example”" in text
     assert "“acme.example” and “Acme”" not in text
 
@@ -98,6 +99,17 @@ def test_new_records_are_joined_to_each_other(clerk, settings, chunk_size):
     assert stored(Company, "name", "website") == [("Acme Corp", "acme.example"), ("Quill", "")]
     assert outcomes(load("contacts", *file)) == {"unchanged": 5}
     assert link("Acme/").links["company"]["created"] == 0
+
+
+def test_a_rerun_names_the_joined_row_whose_value_was_passed_over(clerk):
+    file = "name,website,city", "Acme,,Ipoh", "Acme Ltd,,Ipoh City"
+    clerk.upload(Company, *file).preview()
+    join(clerk, "Acme", "Acme Ltd")
+    clerk.confirm()
+    answer("take", city="2")
+    assert summarise(load("companies", *file))["left_out"] == [
+        {"file": "rows.csv", "row": 3, "message": "city keeps its value, which was chosen over this row's"}
+    ]
 
 
 @pytest.mark.parametrize("chunk_size", [1, 100])

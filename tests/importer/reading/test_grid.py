@@ -143,6 +143,19 @@ def test_a_total_is_rejected_in_every_format(form):
     ]
 
 
+@pytest.mark.parametrize("form", ["csv", "xlsx", "json"])
+@pytest.mark.parametrize("label", ["{} Total", "{} Ergebnis", "Total {}"])
+def test_a_subtotal_is_named_after_the_group_above_it(form, label):
+    groups = [
+        *(["Bronze", "", "1"], ["Bronze", "", "2"], [label.format("Bronze"), "", "3"]),
+        *(["Gold", "Ann", "4"], [label.format("Gold"), "", "4"]),
+    ]
+    plans = [["Tin", "Bo", "1"], [label.format("Tin"), "", "2"], [label.format("Lead"), "", "2"]]
+    found = read(FORMATS[form]([["plan", "member", "fee"], *(groups + plans) * 4]))
+    rejected = [cells[0] for _, cells, problem in found.rows if problem]
+    assert rejected == [label.format("Bronze"), label.format("Gold")] * 4
+
+
 @pytest.mark.parametrize("gap", [[], [[]]])
 @pytest.mark.parametrize(("first", "times"), [(HEADER[:2], 1), (HEADER[:2], 15), ([HEADER[0], "other"], 5)])
 def test_the_rows_above_a_wider_header_are_no_titles(save, first, times, gap):

@@ -44,6 +44,28 @@ def test_an_array_inside_an_object():
     assert read('{"name": "Ann", "pets": [{"a": 1}]}', KNOWS).table.header == ["name", "pets"]
 
 
+@pytest.mark.parametrize(
+    ("wrapper", "footer"),
+    [
+        ({"name": "March", "data": ...}, ["name: March"]),
+        ({"company": ...}, []),
+        ({"warnings": [{"code": 7}], "data": ...}, []),
+    ],
+)
+def test_the_rows_are_in_the_list_with_most_known_columns(wrapper, footer):
+    rows = [{"name": "Ann"}, {"name": "Bo"}]
+    found = read(json.dumps({key: rows if one is ... else one for key, one in wrapper.items()}), KNOWS)
+    assert (found.grid, found.table.footer) == ([["name"], ["Ann"], ["Bo"]], footer)
+
+
+def test_an_object_that_may_be_a_row_or_hold_the_rows_is_refused():
+    with pytest.raises(Refused, match="may be one row, or have the rows in 'staff'"):
+        read('{"name": "Acme", "city": "Oslo", "staff": [{"name": "Ann"}]}', KNOWS)
+    with pytest.raises(Refused, match="'new' or 'old'"):
+        read('{"new": [{"name": "Ann"}], "old": [{"name": "Bo"}]}', KNOWS)
+    assert read('{"name": "Ann", "company": [{"name": "Acme"}]}', KNOWS).table.header == ["name", "company"]
+
+
 def test_values_may_lie_across_the_blocks_that_are_read():
     items = [{"a": "é\\" * (n % 50), "b": n * 1001, "c": True} for n in range(5000)] + [{"a": "x" * 300_000}]
     assert [cells[0] for cells in read(json.dumps(items)).grid[1:]] == [item["a"] for item in items]

@@ -5,7 +5,7 @@ from django.core.management import call_command
 from django.utils import translation
 from django.utils.translation import trans_real
 
-from importer.crm.models import Company
+from importer.crm.models import Company, Product
 from linking import reasons
 from linking.models import StoredSuggestion
 from linking.suggestions import refresh, stored_duplicates
@@ -37,7 +37,12 @@ def test_reasons_that_were_stored_as_text_still_show(companies):
 
 def test_a_reason_names_its_field_and_how_many_share_the_value():
     assert reasons.load([["same_field", "vat_id", 0], ["same_phone", "", 3], ["same_address", "", -4]]) == [
-        "same vat id",
+        "same “vat id”",
         "same phone, but shared by 3 locations",
         "same address, but shared by 4 names",
     ]
+
+
+def test_for_people_a_field_has_its_verbose_name():
+    found = reasons.load([["different_field", "qty", 0], ["same_key", "sku", 0]])
+    assert reasons.in_words(found, Product) == ["different “quantity”", "same SKU"]
