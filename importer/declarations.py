@@ -111,7 +111,8 @@ def _declaration_faults(model: Any, attribute: str, path: str, link: Link) -> It
         return
     related = relations[attribute].related_model._meta
     fields = {"pk": related.pk, **{other.name: other for other in related.concrete_fields}}
-    for unknown in (link.columns.keys() | link.defaults.keys()) - fields.keys():
+    to_many = {other.name: other for other in related.many_to_many if other.name in link.columns}
+    for unknown in (link.columns.keys() - to_many.keys() | link.defaults.keys()) - fields.keys():
         yield fault(
             5,
             "The link '%(path)s' names '%(name)s', but %(model)s has: %(known)s.",
@@ -120,6 +121,7 @@ def _declaration_faults(model: Any, attribute: str, path: str, link: Link) -> It
             model=related.label,
             known=", ".join(sorted(fields)),
         )
+    fields |= to_many
     for name, column in link.columns.items():
         if name in fields and fields[name].is_relation and not fields[name].primary_key:
             by_id = f'Link(pk="{column}")'
@@ -150,12 +152,8 @@ def _option_faults(field: Any, path: str, link: Link) -> Iterator[Fault]:
             )
     if field.many_to_many and (link.links or len(list(link.leaves())) != 1):
         yield fault(6, "The link '%(path)s' is to many records, so it takes exactly one column.", path=path)
-    if field.many_to_many and "." in path:
-        yield fault(
-            6,
-            "The link '%(path)s' is to many records, which only a row's own record can be given.",
-            path=path,
-        )
+    if field.many_to_many and link.replace and "." in path:
+        yield fault(6, "The link '%(path)s' is nested, so it can only add. Leave out replace.", path=path)
     if isinstance(link, Path) and (len(link.given) != 1 or link.feed):
         yield fault(6, "The path '%(path)s' takes one field, as in Path(name=...).", path=path)
     if isinstance(link, Path) and not link.parent_field(field.related_model):

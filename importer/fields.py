@@ -20,6 +20,8 @@ from linking.tables.behaviour import overrides
 from linking.values import get_field
 
 Cell = Callable[[Any], str]
+MayFollow = Callable[[type[Model], type[Model]], bool]
+"""Takes a model, and the model that one of its links leads to."""
 
 # These widgets guess ("yes" becomes False, 1.9 becomes 1), so the model's field decides instead.
 REPLACED_WIDGETS = (
@@ -85,19 +87,16 @@ class Link(Field):  # type: ignore[misc]
         """Each column at any depth, with the function that gives its text for a related record."""
         for name, given in self.given.items():
             if isinstance(given, Link):
-                yield from ((partial(_through, name, cell), column) for cell, column in given.leaves())
+                yield from ((partial(_through, name, given, cell), column) for cell, column in given.leaves())
             else:
                 yield partial(_text, name), given
         yield from ((partial(_feed_id, feed), column) for feed, column in self.feed.items())
 
-    def unseen(self, model: Any, may_view: Callable[[type[Model]], bool]) -> set[str]:
-        """The columns, at any depth, that come from a model that may not be viewed."""
-        if not may_view(model):
+    def unseen(self, owner: Any, name: str, may_follow: MayFollow) -> set[str]:
+        """The columns, at any depth, behind a relation that may not be followed. It fills ``owner.name``."""
+        if not may_follow(owner, model := get_field(owner, name).related_model):
             return {column for _, column in self.leaves()}
-        below = (
-            link.unseen(get_field(model, name).related_model, may_view) for name, link in self.links.items()
-        )
-        return set().union(*below)
+        return set().union(*(link.unseen(model, name, may_follow) for name, link in self.links.items()))
 
     def text_columns(self, model: Any) -> set[str]:
         """The columns, at any depth, that hold a text field or a feed's id."""
@@ -123,7 +122,10 @@ class Link(Field):  # type: ignore[misc]
         return next(self.leaves())[0]
 
     def cell(self, instance: Any, text_of: Cell) -> str:
-        related = self.get_value(instance)
+        return self.cell_for(self.get_value(instance), text_of)
+
+    def cell_for(self, related: Any, text_of: Cell) -> str:
+        """The text of a related record, of a manager's records, or of None."""
         if isinstance(related, Manager):
             return join_many(map(text_of, members(related)), self.between_values)
         return "" if related is None else text_of(related)
@@ -245,9 +247,8 @@ def linked_records(records: list[Any], name: str) -> list[Any]:
     return [one for one in found.values() if one is not None]
 
 
-def _through(name: str, text_of: Cell, record: Any) -> str:
-    related = getattr(record, name)
-    return "" if related is None else text_of(related)
+def _through(name: str, link: Link, text_of: Cell, record: Any) -> str:
+    return link.cell_for(getattr(record, name), text_of)
 
 
 def _feed_id(feed: str, record: Any) -> str:

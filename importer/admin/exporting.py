@@ -37,13 +37,15 @@ class ExportingMixin(ImportExportMixin):  # type: ignore[misc]
         return super().get_data_for_export(request, queryset, **kwargs)
 
     def _export_options(self, request: HttpRequest) -> dict[str, Any]:
-        viewer, is_shared = Viewer.of(request, self.admin_site), not entity_or_plain(self.model).scope
+        viewer = Viewer.of(request, self.admin_site)
 
-        def may_view(model: Any) -> bool:
+        def may_follow(owner: Any, model: Any) -> bool:
             """A shared record's links lead to all tenants."""
-            return viewer.may("view", model) and not (is_shared and viewer.scope_text(model))
+            return viewer.may("view", model) and bool(
+                entity_or_plain(owner).scope or not viewer.scope_text(model)
+            )
 
-        return {"may_view": may_view, "references": self.export_references}
+        return {"may_follow": may_follow, "references": self.export_references}
 
     def _do_file_export(
         self, file_format: Any, request: HttpRequest, queryset: Any, export_form: Any = None

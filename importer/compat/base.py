@@ -7,7 +7,6 @@ from typing import Any, Self
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.db.models import Model
 from import_export.fields import Field
 from import_export.resources import ModelResource
 from import_export.results import Result
@@ -16,7 +15,7 @@ from tablib import Dataset
 from importer import exports, references
 from importer.conf import setting
 from importer.exports import records as exported
-from importer.fields import Link, LinkColumn, feed_ids_of, text_columns
+from importer.fields import Link, LinkColumn, MayFollow, feed_ids_of, text_columns
 from importer.reading.cells import Absent
 from linking import trees
 from linking.entities import entity_or_plain
@@ -98,7 +97,7 @@ class BaseResource(ModelResource):  # type: ignore[misc]
     def export(self, queryset: Any = None, **kwargs: Any) -> exports.Export:
         """As django-import-export's. With ``scope``, only that tenant's records are exported.
 
-        ``may_view`` is a function of a model. The columns of links to the others are left out.
+        The columns of links that ``may_follow`` refuses are left out.
         ``references`` adds a last column by which each row finds its record again.
         """
         queryset, headers, batches = self.export_in_batches(queryset, kwargs)
@@ -112,7 +111,7 @@ class BaseResource(ModelResource):  # type: ignore[misc]
         self, queryset: Any, kwargs: dict[str, Any]
     ) -> tuple[Any, list[str], Iterator[Sequence[Sequence[Any]]]]:
         """``export()`` up to its dataset: the records, the headers, and the rows, made batch by batch."""
-        unseen = self._unseen_columns(kwargs.pop("may_view")) if "may_view" in kwargs else ()
+        unseen = self._unseen_columns(kwargs.pop("may_follow")) if "may_follow" in kwargs else ()
         further = self._feed_id_column() | (
             self._reference_column() if kwargs.pop("references", False) else {}
         )
@@ -173,12 +172,9 @@ class BaseResource(ModelResource):  # type: ignore[misc]
         signer = references.References(entity_or_plain(self._meta.model))
         return {references.COLUMN: lambda pks: map(signer.of, pks)}
 
-    def _unseen_columns(self, may_view: Callable[[type[Model]], bool]) -> set[str]:
+    def _unseen_columns(self, may_follow: MayFollow) -> set[str]:
         links = (link for link in self.fields.values() if isinstance(link, Link))
-        meta = self._meta.model._meta
-        return set().union(
-            *(link.unseen(meta.get_field(link.attribute).related_model, may_view) for link in links)
-        )
+        return set().union(*(link.unseen(self._meta.model, link.attribute, may_follow) for link in links))
 
     def get_export_fields(self, selected_fields: Any = None) -> list[Field]:
         """It is called for every record, so an export works it out once."""

@@ -183,7 +183,7 @@ class Report:
             label, ways = level.entity.label, reached[level.path]
             is_new = record in applied.made[label] or pk in created[label]
             ways["created" if is_new else "matched"].add(pk)
-            if not is_new and claim in plan.used and plan.linked[claim].values:
+            if not is_new and claim in plan.used and (plan.linked[claim].values or plan.linked[claim].added):
                 ways["updated"].add(pk)
             if claim in plan.differing:
                 ways["differing"].add(pk)

@@ -1,7 +1,7 @@
 """One savepoint's worth of writing: linked records, the rows' own, and their to-many links."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Protocol, cast
@@ -13,7 +13,7 @@ from linking.entities import Entity
 from linking.resolving import members
 from linking.resolving.applied import Applied, Written
 from linking.resolving.claims import Claim, Level
-from linking.resolving.plans import Action, Draft
+from linking.resolving.plans import NOTHING, Action, Draft
 from linking.resolving.problems import Rejected
 from linking.resolving.storage import Storage
 from linking.rules.graphs import needs_first
@@ -209,13 +209,18 @@ class Attempt:
             if (pk := self._pk(action.level, record)) is not None:
                 now, then = self._current(action.level, pk), action.stored or {}
                 is_own = action.level.keyset is self.plan.context.root.keyset
+                free = {
+                    n
+                    for n in {**action.values, **action.added}
+                    if not (is_own and self.plan.reserves(record, n))
+                }
                 values = {
                     name: value
                     for name, value in action.values.items()
-                    if (is_blank(now.get(name)) or (name in then and now[name] == then[name]))
-                    and not (is_own and self.plan.reserves(record, name))
+                    if name in free
+                    and (is_blank(now.get(name)) or (name in then and now[name] == then[name]))
                 }
-                added = action.added if then else {}  # a new record has got its members
+                added = {name: pointers for name, pointers in action.added.items() if name in free}
                 if values or added:
                     fills.append(action._replace(outcome="updated", record=pk, values=values, added=added))
         if fills:
@@ -245,13 +250,19 @@ class Attempt:
         if action.draft:
             donors = action.draft.donors.items()
             written.donors = {name: givers[0].origin for name, givers in donors if claim not in givers}
+        is_again = pk in self.values[label] or pk in self.applied.written[label]
+        earlier = self._current(claim.level, pk) if is_again else NOTHING
         self.values[label][pk] = self.values[label][pk] | values if pk in self.values[label] else values
         for name in {**action.added, **action.removed} if action.removed else action.added:
-            self._note_members(action, name, pk, written, instance)
+            self._note_members(action, name, pk, written, earlier.get(name, ()), instance)
         self.written.append((label, pk, written))
 
-    def _note_members(self, action: Action, name: str, pk: Any, written: Written, instance: Any) -> None:
-        level, added = action.claims[0].level.links[name], action.added.get(name, ())
+    def _note_members(
+        self, action: Action, name: str, pk: Any, written: Written, earlier: Collection[Any], instance: Any
+    ) -> None:
+        """``earlier`` are the members that another action of the plan has added."""
+        owner, added = action.claims[0].level, action.added.get(name, ())
+        level = owner.links.get(name) or self.plan.context.links[owner.keyset][name]
         pointers = list(added)
         if New in map(type, added):
             pointers = [self._pointer(action, name, p) if type(p) is New else p for p in added]
@@ -262,9 +273,11 @@ class Attempt:
             pairs = zip(added, pointers, strict=True)
             donors = {f"{name}:{pointer}": first[was].origin for was, pointer in pairs if was in first}
             written.donors = (written.donors or {}) | donors
-        written.values[name] = pointers = (
-            [p for p in pointers if p is not None] if None in pointers else pointers
-        )
+        if earlier or None in pointers:
+            pointers = [p for p in pointers if p is not None and p not in earlier]
+        if not (pointers or name in action.removed):
+            return
+        written.values[name] = pointers
         membership = members.Membership(pk, pointers, action.removed.get(name, ()))
         if level in self.storage.by_manager:
             instance = instance or instance_from(action.level.model, self._current(action.level, pk))

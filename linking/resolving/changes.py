@@ -252,7 +252,7 @@ class Update:
                     self.values[name] = followed.pointers[-1]
 
     def _many(self, level: Level, name: str, links: tuple[Claim, ...]) -> None:
-        present = self.members.of(level)[self.record]
+        present = self.members.of(level).get(self.record, ())  # a preview may only have foreseen the record
         followed = self.follow(links, present)
         new = [pointer for pointer in followed.pointers if pointer not in present]
         is_plain = not (new or followed.asks or followed.problems)

@@ -213,7 +213,9 @@ class Claim:
         keys = self.level.key_fields
         more = {name: as_text(value) for name, value in self.values.items() if name not in keys}
         for name, links in self.links.items():
-            if links and (name not in keys or links[0].wording != links[0].identity):
+            if links and links[0].level.many:
+                more[name] = json.dumps(sorted(one.wording for one in links))
+            elif links and (name not in keys or links[0].wording != links[0].identity):
                 more[name] = links[0].wording
         if not more:
             return self.identity

@@ -301,13 +301,23 @@ class LinkPlanner:
                 yield self._differs(level, column, str(value), str(old))
         for name, links in claim.links.items():
             old = final.get(name)
-            if (
+            if level.links[name].many:
+                yield from self._unwritten_members(action, level.links[name], links)
+            elif (
                 links
                 and old is not None
                 and old not in {ids.pointer(links[0].level, r) for r in ids.may_mean(links[0])}
             ):
                 stored = name_of_target(ids, links[0].level, old)
                 yield self._differs(level, level.column_of(name), links[0].words(), stored)
+
+    def _unwritten_members(self, action: Action, level: Level, links: Iterable[Claim]) -> Iterable[Message]:
+        ids, owner = self.identities, action.level
+        for link in (link for link in links if link not in action.uses):
+            present = self.members.of(level).get(action.record, set())
+            if present.isdisjoint(ids.pointer(level, record) for record in ids.may_mean(link)):
+                column = owner.column_of(level.relation.name)
+                yield problems.UNLIKE(column=column, value=link.words(), noun=owner.noun)
 
     def _differs(self, level: Level, column: str, value: str, stored: str) -> Message:
         about = {"column": column, "value": value, "noun": level.noun}

@@ -10,24 +10,29 @@ from django.db.models import signals
 from linking import db
 from linking.history import journal
 from linking.resolving.claims import Level
+from linking.resolving.identifying import Identities
 from linking.tables.saving import values_of
 from linking.values import Values, dump_values
 
 
 class Members:
-    """The present members of the to-many links of ``records``, read when first asked for."""
+    """The present members of the to-many links of a plan's records, read when first asked for."""
 
-    def __init__(self, records: Mapping[Any, Values]) -> None:
-        self.records = records
+    def __init__(self, identities: Identities) -> None:
+        self._owners = {
+            link: identities.finder(level).found.records
+            for level in identities.context.levels
+            for link in level.links.values()
+        }
         self._read: dict[Level, dict[Any, set[Any]]] = defaultdict(dict)
 
     def of(self, level: Level) -> dict[Any, set[Any]]:
         """By record: what the through rows hold for their targets."""
-        members = self._read[level]
-        if len(members) < len(self.records):
+        members, records = self._read[level], self._owners[level]
+        if len(members) < len(records):
             source, target = level.through_fields
             field = None if source.target_field.primary_key else source.target_field.name
-            owners = {v[field] if field else pk: pk for pk, v in self.records.items() if pk not in members}
+            owners = {v[field] if field else pk: pk for pk, v in records.items() if pk not in members}
             members.update((pk, set()) for pk in owners.values())
             rows = db.filter_in(db.rows_of(source.model).order_by(), source.name, owners)
             if level.entity.scope:  # a shared record's other members are not this tenant's to see or remove

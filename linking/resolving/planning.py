@@ -55,7 +55,7 @@ class _Planner:
         self.waiting = waiting
         self.is_plain = not (past or identities.context.feed or identities.context.root.on_existing == "skip")
         self.identities, self.context, self.past = identities, identities.context, past
-        self.members = Members(identities.finder(self.context.root).found.records)
+        self.members = Members(identities)
 
     def actions(self, claims: list[Claim]) -> list[Action]:
         ids, rows = self.identities, [claim for claim in claims if not claim.level.path]

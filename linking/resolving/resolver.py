@@ -201,8 +201,7 @@ class Resolver:
         context, claims = references.read(entity_for(model), given, self.scope, self._targets)
         context.read_first_names(self._first_names)
         names = [(context.root.entity.label, claim.wording, *sorted(claim.values)) for claim in claims]
-        has_members = any(level.many for level in context.levels)  # a wording has only the first of them
-        if not has_members and all(name in self._resolved for name in names):
+        if all(name in self._resolved for name in names):
             return [self._resolved[name] for name in names]
         self._is_working = True
         try:
@@ -213,7 +212,7 @@ class Resolver:
             found = _records(self._write(plan) if has_work and writes else Applied(plan), claims)
         finally:
             self._is_working = False
-        if (writes or not has_work) and not has_members:
+        if writes or not has_work:
             self._resolved.update((name, values) for name, values in zip(names, found, strict=True) if values)
         return found
 

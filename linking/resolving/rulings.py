@@ -94,7 +94,9 @@ class Rulings:
 
     def of_additions(self, claim: Claim, record: Record, name: str) -> Ruling:
         """For members that a to-many link lacks. They replace nothing."""
-        is_fed = bool(self.context.feed)
+        if claim.level.path and type(record) is not New and not self._may_change(claim.level, record):
+            return Ruling.ONLY_FILLS
+        is_fed = bool(self.context.feed) and not claim.level.path
         return decide(
             Offer(
                 replaces=False,

@@ -119,8 +119,8 @@ def _marks(claim: Claim) -> dict[str, str]:
         name: bindings.digest_of(level.entity, value, name if name in level.key_fields else "")
         for name, value in claim.values.items()
     }
-    links = {name: level.keyset.digest_of(one[0].identity) for name, one in claim.links.items() if one}
-    return values | links
+    to_one = ((name, one[0]) for name, one in claim.links.items() if one and not one[0].level.many)
+    return values | {name: level.keyset.digest_of(link.identity) for name, link in to_one}
 
 
 def _own(context: Context, found: Collection[Bound]) -> Iterator[Bound]:

@@ -17,7 +17,7 @@ class Storage:
 
     def __init__(self, context: Context, *, hooked: bool = False, by_manager: bool = False) -> None:
         root, entities = context.root, [keys.entity for keys in context.keysets.values()]
-        throughs = {link: link.relation.remote_field.through for link in root.links.values() if link.many}
+        throughs = {link: link.relation.remote_field.through for link in context.levels if link.many}
         copied = taking_copy([root.model, *(entity.model for entity in entities), *throughs.values()])
         plain = set(filter(saves_plainly, copied))
         self.by_manager = {

@@ -84,7 +84,7 @@ def test_links_and_to_many_links(contacts):
     )
     compared(ContactResource(), Contact.objects.filter(tags__name__gt="").distinct().order_by("-city")[1:])
     compared(ContactResource(), export_fields=["tags", "company_domain"], references=True)
-    compared(ContactResource(), may_view=lambda model: model is not Company)
+    compared(ContactResource(), may_follow=lambda owner, model: model is not Company)
     compared(CompanyResource())
     compared(resource(type("Body", (), {"contacts": Link(email="who")}), model=Tag))
 

@@ -14,6 +14,7 @@ importing(models.SaleLine, imports.Lines, imports.UpdatingLines)
 importing(models.Buyer, imports.Buyers)
 importing(models.Shelf, imports.Shelves)
 importing(models.State, imports.States)
+importing(models.Desk, imports.DesksAndLands)
 importing(models.Employee, imports.Payroll, imports.Temps, imports.Employees)
 
 

@@ -34,6 +34,9 @@ Buyers = resource(
 )
 Employees = resource("Employees", models.Employee, "email other_email badge name")
 Desks = resource("Desks", models.Desk, "name user", user=Link(email="email", badge="badge"))
+DesksAndLands = resource(
+    "DesksAndLands", models.Desk, "name user", user=Link(email="email", lands=Link(name="lands"))
+)
 
 STAFF = "email name phone"
 Payroll = resource(

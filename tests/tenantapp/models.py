@@ -81,6 +81,7 @@ class Voucher(models.Model):
 
     shop = models.ForeignKey(Shop, models.CASCADE)
     code = models.CharField(max_length=200)
+    fair = models.ForeignKey("Fair", models.SET_NULL, null=True, blank=True)
 
     def __str__(self):
         return self.code

@@ -7,7 +7,7 @@ from django.test.utils import isolate_apps
 from django.urls import reverse
 
 import linking
-from importer import Feed
+from importer import Feed, Link
 from importer.admin import LinkedImportMixin
 from importer.crm.models import Contact
 from importer.models import Note
@@ -18,8 +18,9 @@ from linking.models import Question
 from tests.factories import CompanyFactory
 from tests.importer.admin.clerk import Clerk
 from tests.imports import index_is_right, load, outcomes, stored
+from tests.orderapp.imports import resource
 from tests.tenantapp.factories import CustomerFactory, ShopFactory, StaffFactory, tenant_staff
-from tests.tenantapp.models import Customer, Fair, Memo, Shop
+from tests.tenantapp.models import Customer, Fair, Memo, Shop, Voucher
 from tests.tenantapp.resources import CustomerResource, FairResource, MemoResource
 
 pytestmark = pytest.mark.django_db
@@ -136,6 +137,17 @@ def test_a_shared_record_keeps_and_hides_other_tenants_members(ours, theirs, rf)
     fairs.save_related(request, form, [], change=True)
     assert sorted(map(str, fair.customers.all())) == ["Ann", "Secret Ltd"]
     assert "Secret" not in FairResource().export(**fairs._export_options(request)).csv
+
+
+def test_a_link_to_a_shared_record_keeps_and_hides_other_tenants_members(ours, theirs, rf):
+    fair, request = Fair.objects.create(name="May"), rf.get("/")
+    fair.customers.add(theirs.customer)
+    link = Link(pk="fair", customers=Link(name="customers"))
+    vouchers = resource("FairVouchers", Voucher, "code fair", fair=link)
+    load(vouchers, "code,fair,customers", f"V1,{fair.pk},Secret Ltd", scope=ours.pk)
+    assert set(fair.customers.values_list("shop", flat=True)) == {ours.pk, theirs.customer.shop_id}
+    request.user = tenant_staff(ours)
+    assert vouchers().export(**admin_of(Voucher)._export_options(request)).headers[:-1] == ["code", "fair"]
 
 
 def exported(clerk, model, resource, *columns):

@@ -7,7 +7,7 @@ from linking.models import Question
 from tests.importer.admin.clerk import Clerk, downloaded, url
 from tests.imports import load, outcomes, stored
 from tests.orderapp.imports import HEADER, Lines, sizes
-from tests.orderapp.models import Buyer, Land, SaleLine, State
+from tests.orderapp.models import Buyer, Desk, Employee, Land, SaleLine, State
 from tests.tenantapp.factories import CustomerFactory, StaffFactory, tenant_staff
 from tests.tenantapp.models import Customer, Parcel
 
@@ -163,3 +163,17 @@ def test_a_tenants_nested_records_and_runs_are_its_own():
     assert Parcel.objects.get().delivery.customer == Customer.objects.get(shop=ours.user.shops.get())
     assert stored(Customer, "name") == ["Jo", foreign.name]
     assert theirs.client.get(url("change", run)).status_code == 404
+
+
+@pytest.mark.parametrize(("lacking", "lands"), [((), ["Norway", "Sweden"]), (["change_employee"], [])])
+def test_a_linked_record_gains_members_only_from_who_may_change_it(lacking, lands):
+    jo, clerk = Employee.objects.create(email="jo", name="Jo"), staff_without(*lacking)
+    clerk.upload(Desk, "name,email,lands", "1,jo,Norway|Sweden")
+    assert "User › Lands" in clerk.text
+    assert links(clerk.preview()) == links(clerk.confirm())
+    assert (stored(Land, "name"), sorted(map(str, jo.lands.all()))) == (lands, lands)
+    if lands:
+        assert list(map(str, clerk.open(url_of(clerk, "User", "updated")).listed)) == ["Jo"]
+        assert "rows.csv, row 2, as its User" in clerk.follow("Jo").text
+    else:
+        assert links(clerk)["User"] == (1, 0, 0, 1)
