@@ -94,7 +94,8 @@ class Link(Field):  # type: ignore[misc]
 
     def unseen(self, owner: Any, name: str, may_follow: MayFollow) -> set[str]:
         """The columns, at any depth, behind a relation that may not be followed. It fills ``owner.name``."""
-        if not may_follow(owner, model := get_field(owner, name).related_model):
+        model: Any = get_field(owner, name).related_model
+        if not may_follow(owner, model):
             return {column for _, column in self.leaves()}
         return set().union(*(link.unseen(model, name, may_follow) for name, link in self.links.items()))
 

@@ -350,11 +350,8 @@ def why_no_record(
         return _REPEATS_HEADER
     labels = [word for word in words if not _AMOUNT.fullmatch(word)]
     has_numbers = any(map(str.isdigit, "".join(words)))
-    if (
-        len(labels) == 1
-        and has_numbers
-        and (_TOTAL.fullmatch(*labels) or _ends_group(cells, *labels, before))
-    ):
+    label = labels[0] if len(labels) == 1 and has_numbers else ""
+    if _TOTAL.fullmatch(label) or _ends_group(cells, label, before):
         return msg(_IS_TOTAL, option="--skip-last")
     return None
 
