@@ -83,7 +83,7 @@ def in_words(reasons: Iterable[Reason], model: Any = None) -> list[str]:
 
 def _words(code: str, field: str, owners: int, model: Any = None) -> str:
     label = str(verbose_name(model, field)).replace("_", " ")
-    if code.endswith("_field"):  # its name need not be a noun: born
+    if model and code.endswith("_field"):  # its name need not be a noun: born
         label = in_quotes(label)
     reason = gettext(TEXTS[code]) % {"field": label} if code in TEXTS else code
     if owners > 0:

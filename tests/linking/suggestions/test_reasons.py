@@ -37,7 +37,7 @@ def test_reasons_that_were_stored_as_text_still_show(companies):
 
 def test_a_reason_names_its_field_and_how_many_share_the_value():
     assert reasons.load([["same_field", "vat_id", 0], ["same_phone", "", 3], ["same_address", "", -4]]) == [
-        "same “vat id”",
+        "same vat id",
         "same phone, but shared by 3 locations",
         "same address, but shared by 4 names",
     ]
