@@ -224,6 +224,16 @@ def _schema_faults(schema: Schema) -> Iterator[Fault]:
         yield fault(
             9, "import_id_fields names a link to its own model. Declare a Key with that link instead."
         )
+    for own in (
+        level for level in schema.level.links.values() if level.many
+    ):  # a row may replace its members
+        for link in (one for one in schema.level.walk() if one.relation == own.relation and one is not own):
+            yield fault(
+                6,
+                "The links '%(path)s' and '%(other)s' fill the same field. Leave one out.",
+                path=own.path,
+                other=link.path,
+            )
     needs = TopologicalSorter[str]()
     for level in schema.level.walk():
         first = (link for name, link in level.links.items() if name in (*level.key_links, *level.required))

@@ -126,6 +126,9 @@ class _Past:
         for record, leading in claims.items():
             stored = ids.stored(level, record) or {}
             fields = {name for run, _, names in traces[record] if run > self.run.pk for name in names}
+            own = [(at, names) for run, at, names in traces[record] if run == self.run.pk and at != NO_ROW]
+            if level.path:  # a record's own row wins over links to it
+                fields, own = fields.union(*(names for _, names in own)), []
             fields.update(self._set_by_later_runs(level, entries[record]), self._superseded(leading))
             keys = (baseline_key(level, old) for old in members[record])
             then = [as_present(self.baselines[key]) for key in keys if key in self.baselines]
@@ -135,11 +138,6 @@ class _Past:
             is_merged_in = bool(then) and baseline_key(level, record) not in self.baselines
             if level.on_existing == "update" and (then or not is_named) and not is_merged_in:
                 fields.update(_edited(level, stored, then, entries[record]))
-            own = (
-                (origin, names)
-                for run, origin, names in traces[record]
-                if run == self.run.pk and origin != NO_ROW and not level.path
-            )
             rest = [_as_said(level, stored, origin, set(names) - fields) for origin, names in own]
             is_ours = any(e.cause in self.ours and e.change.before is None for e in entries[record])
             result[record] = Meanwhile(fields, rest, is_ours)

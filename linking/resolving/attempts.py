@@ -209,20 +209,14 @@ class Attempt:
             if (pk := self._pk(action.level, record)) is not None:
                 now, then = self._current(action.level, pk), action.stored or {}
                 is_own = action.level.keyset is self.plan.context.root.keyset
-                free = {
-                    n
-                    for n in {**action.values, **action.added}
-                    if not (is_own and self.plan.reserves(record, n))
-                }
                 values = {
                     name: value
                     for name, value in action.values.items()
-                    if name in free
-                    and (is_blank(now.get(name)) or (name in then and now[name] == then[name]))
+                    if (is_blank(now.get(name)) or (name in then and now[name] == then[name]))
+                    and not (is_own and self.plan.reserves(record, name))
                 }
-                added = {name: pointers for name, pointers in action.added.items() if name in free}
-                if values or added:
-                    fills.append(action._replace(outcome="updated", record=pk, values=values, added=added))
+                if values or action.added:
+                    fills.append(action._replace(outcome="updated", record=pk, values=values))
         if fills:
             self._update(fills[0].level, fills)
 

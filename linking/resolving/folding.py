@@ -80,16 +80,12 @@ class Folder:
             return self.context.comparable(entity, name, value)
 
         survivor = consolidate(versions, policies, compare, takes)
-        # Claims that agree on a link may each say more of its record.
-        links = {
-            name: tuple(
-                dict.fromkeys(
-                    [*value, *(one for giver in survivor.donors[name] for one in giver.links.get(name, ()))]
-                )
-            )
-            for name, value in survivor.values.items()
-            if is_link(value)
-        }
+        # Claims that agree on a link, or with a row that is stored, may each say more of its record.
+        links = {}
+        for name, value in survivor.values.items():
+            said = [one for giver in survivor.donors[name] for one in giver.links.get(name, ())]
+            if said:
+                links[name] = tuple(dict.fromkeys([*value, *said] if is_link(value) else said))
         values = {name: value for name, value in survivor.values.items() if name not in links}
         return Draft(claims, values, links, survivor.donors, survivor.conflicts)
 

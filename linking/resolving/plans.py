@@ -117,20 +117,14 @@ class Plan:
 
     @cached_property
     def reserved(self) -> set[tuple[Record, str]]:
-        """The fields that rows clear or replace the members of. If a link could replace values, all."""
+        """The fields that rows clear, and where a link could replace values, all that rows give."""
         context, keys = self.context, self.context.root.keyset
         updates = any(level.keyset is keys and level.on_existing == "update" for level in context.levels[1:])
-        whole = {name for name, link in context.root.links.items() if link.many and link.replace}
-        if not context.is_self_linked or not (updates or context.clears or whole):
+        if not context.is_self_linked or not (updates or context.clears):
             return set()
         drafts = ((action.record, action.draft or action.claims[0]) for action in self.stored)
         given = ((record, item) for record, one in drafts for item in {**one.values, **one.links}.items())
-        adding = {name for name, link in context.root.links.items() if link.many}
-        return {
-            (record, name)
-            for record, (name, value) in given
-            if value is None or value == () or name in whole or (updates and name not in adding)
-        }
+        return {(record, name) for record, (name, value) in given if updates or value is None or value == ()}
 
     @cached_property
     def used(self) -> set[Claim]:

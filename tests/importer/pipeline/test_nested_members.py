@@ -11,10 +11,11 @@ import linking
 from importer import Feed, Link, Path
 from importer.checks import check_resource
 from importer.provenance import provenance
-from tests.importer.undo.support import answer, undo
+from tests.importer.test_dense_histories import EMAILS, PATHS, ShopHistory, live
+from tests.importer.undo.support import answer, merge, undo
 from tests.imports import load, outcomes, row_by_row, stored
 from tests.orderapp.imports import DesksAndLands, resource, state
-from tests.orderapp.models import Article, Desk, Employee, Land, SaleLine
+from tests.orderapp.models import Article, Desk, Employee, Land, Sale, SaleLine
 
 pytestmark = pytest.mark.django_db
 
@@ -30,15 +31,11 @@ FedDesks = declared(
     Feed("desks"),
     user=Link(email="email", lands=Link(name="lands"), on_existing="update"),
 )
-Staff, WholeStaff = (
-    declared(
-        name,
-        Employee,
-        "email lands manager",
-        lands=Link(name="lands", replace=replace),
-        manager=Link(email="manager", lands=Link(name="manager_lands")),
-    )
-    for name, replace in (("Staff", False), ("WholeStaff", True))
+Staff = declared(
+    "Staff",
+    Employee,
+    "email name manager",
+    manager=Link(email="manager", name="boss", lands=Link(name="lands")),
 )
 Lines = declared(
     "Lines",
@@ -91,12 +88,23 @@ def test_a_value_in_doubt_holds_its_row(any_way):
     assert outcomes(seat("1,jo,A|B", "2,jo,C")) == {"unchanged": 2}
 
 
-@pytest.mark.parametrize(("kind", "expected"), [(Staff, "ABC"), (WholeStaff, "AB")])
-def test_a_row_and_a_link_give_one_record_members(any_way, kind, expected):
-    rows = ["email,lands,manager,manager_lands", "al,,jo,B|C", "jo,A|B,,"]
-    for _ in range(2):
-        load(kind, *rows)
-        assert lands() == {"al": "", "jo": expected}
+def test_a_released_link_leaves_what_the_records_own_row_has_cleared(any_way):
+    Land.objects.bulk_create([Land(name="A"), Land(name="A")])
+    rows = "email,name,manager,boss,lands", "jo,,,,", "al,Al,jo,Jo,A"
+    load(Staff, *rows, blank="clear")
+    answer("create")
+    assert (stored(Employee, "name"), lands()) == (["", "Al"], {"jo": "A", "al": ""})
+    assert outcomes(load(Staff, *rows, blank="clear")) == {"unchanged": 2}
+
+
+def test_a_released_row_adds_through_a_link_that_a_stored_row_of_its_file_has_too(any_way):
+    header, line = "order,day,buyer,sku,shelves,qty", "{},2026-01-31,C1,T1,{},{}".format
+    load(Lines, header, "1,2026-01-31,C1,T0,,1", "2,2026-01-31,C1,T0,,1")
+    load(Lines, header, line(2, "", 1), line(2, "", 2), line(1, "Audio", 1), line(1, "", 2))
+    merge(*Sale.objects.order_by("pk"))
+    for row in "35":
+        answer("take", qty=row)
+    assert list(map(str, Article.objects.get(sku="T1").also_on.all())) == ["Audio"]
 
 
 def test_a_feed_adds_what_is_new(any_way):
@@ -145,6 +153,13 @@ def test_a_declaration_that_cannot_work_shows_its_mend(given, code, words):
     assert (fault.id, words in fault.msg) == (f"importer.{code}", True), fault.msg
 
 
+def test_a_link_may_not_add_to_what_a_row_may_replace():
+    manager = Link(email="manager", lands=Link(name="their_lands"))
+    faulty = declared("Faulty", Employee, "email lands manager", lands=Link(name="lands"), manager=manager)
+    [fault] = check_resource(faulty)
+    assert (fault.id, "'lands' and 'manager.lands'" in fault.msg) == ("importer.E006", True), fault.msg
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_order_chunks_and_writers_do_not_matter(seed):
     pick, expected = random.Random(seed), {}
@@ -156,9 +171,10 @@ def test_order_chunks_and_writers_do_not_matter(seed):
 
     def file():
         bosses = {email: pick.choice("wxyz") for email in pick.sample("uvwxyz", 4)}
-        return [f"{one},{some_lands(one)},{boss},{some_lands(boss)}" for one, boss in bosses.items()]
+        expected.update(dict.fromkeys(bosses.keys() - expected.keys(), ""))
+        return [f"{one},{boss},{some_lands(boss)}" for one, boss in bosses.items()]
 
-    header = "email,lands,manager,manager_lands"
+    header = "email,manager,lands"
     load(Staff, header, *file())
     start, rows = state(), file()
     for size, one_by_one in ((100, False), (1, False), (2, True)):
@@ -169,3 +185,31 @@ def test_order_chunks_and_writers_do_not_matter(seed):
             assert outcomes(load(Staff, header, *rows)) == {"unchanged": 4}
             assert (undo(run), state()) == ([], start)
             transaction.set_rollback(True)
+
+
+class MembersHistory(ShopHistory):
+    models = (Land, Employee, *ShopHistory.models)
+    _lands = (["N", "S", "N|S", "E"], 0.3)
+    files = (
+        (Staff, {"email": (EMAILS, 0), "manager": (EMAILS, 0.2), "lands": _lands}),
+        (DesksAndLands, {"name": ("def", 0), "email": (EMAILS, 0.1), "lands": _lands}),
+        (FedDesks, {"name": ("def", 0), "email": (EMAILS, 0.1), "lands": _lands}),
+        (
+            Lines,
+            {
+                "order": ("12", 0),
+                "day": (["2026-01-01"], 0),
+                "buyer": ("c", 0),
+                "sku": ("st", 0),
+                "shelves": (PATHS, 0.3),
+                "qty": ("12", 0),
+            },
+        ),
+    )
+
+    def state(self):
+        return *super().state(), set(Employee.lands.through.objects.values_list("employee", "land"))
+
+
+def test_what_was_decided_stays_decided():
+    live(range(4), MembersHistory)
