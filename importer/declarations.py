@@ -224,9 +224,8 @@ def _schema_faults(schema: Schema) -> Iterator[Fault]:
         yield fault(
             9, "import_id_fields names a link to its own model. Declare a Key with that link instead."
         )
-    for own in (
-        level for level in schema.level.links.values() if level.many
-    ):  # a row may replace its members
+    # A row may replace or empty its members, so no link may add to them.
+    for own in (level for level in schema.level.links.values() if level.many):
         for link in (one for one in schema.level.walk() if one.relation == own.relation and one is not own):
             yield fault(
                 6,
