@@ -14,17 +14,16 @@ from importer.rows import Row, lead, rows_of
 from importer.runs.job import Job
 from linking import db
 from linking.lookup import Finder
+from linking.relations import lineage
 from linking.resolving import handovers, problems
 from linking.resolving.applying import Skipped
 from linking.resolving.claims import Claim, Level
-from linking.resolving.context import Cache
 from linking.resolving.identifying import Pin, own_record
 from linking.resolving.plans import STORED, Action, Plan
 from linking.resolving.problems import Problem
 from linking.resolving.storage import Storage
 from linking.rules.matching import New
 from linking.tables import has_clean
-from linking.tables.behaviour import unique_sets
 from linking.tables.saving import assign, instance_from
 from linking.values import Values, stored_as
 
@@ -108,9 +107,8 @@ def checked(job: Job, plan: Plan, storage: Storage, examiner: Examiner) -> Plan:
     model = job.schema.model
     if storage.row_by_row and not job.preview:
         return plan
-    for names in unique_sets(model):
-        plan = _without_clashes(job, plan, names)
-    has_rules = job.preview and len(model._meta.constraints) > len(model._meta.total_unique_constraints)
+    plan = without_clashes(job, plan)
+    has_rules = job.preview and bool(_other_rules(model))
     if not (job.hooks.see_instances or has_clean(model) or has_rules):
         return plan
 
@@ -149,7 +147,8 @@ def _examine(job: Job, plan: Plan, examiner: Examiner, action: Action, has_rules
             step.instance, step.row, **job.hooks.for_row(lead(action).number)
         )
     if has_rules:
-        step.instance.validate_constraints(exclude=set(unsaved))
+        for model, rule in _other_rules(job.schema.model):
+            rule.validate(model, step.instance, exclude=set(unsaved), using=db.alias())
     values = step.differences(step.instance)  # hooks and clean() may have changed values
     if action.stored is None:
         values.pop(job.schema.model._meta.pk.name, None)
@@ -172,39 +171,18 @@ def _related(plan: Plan, action: Action, level: Level, pointer: Any) -> models.M
     return stand_in
 
 
-def _without_clashes(job: Job, plan: Plan, names: tuple[str, ...]) -> Plan:
+def _other_rules(model: type[models.Model]) -> list[tuple[type[models.Model], Any]]:
+    """The constraints that are not unique ones, each with its model."""
+    rules = ((part, rule) for part in lineage(model) for rule in part._meta.constraints)
+    return [(part, rule) for part, rule in rules if not isinstance(rule, models.UniqueConstraint)]
+
+
+def without_clashes(job: Job, plan: Plan) -> Plan:
     """A preview has no other way to know, and a bulk write that fails has to be halved again and again."""
-    schema = job.schema
-    if not any(name in schema.level.in_file for name in names):
-        return plan
-    given = ((action, handovers.taken(action, names)) for action in plan.stored)
-    wanted = {action.claims[0]: unique[1] for action, unique in given if unique}
-    if not wanted:
-        return plan
-    rows = db.rows_of(schema.model).order_by()
-    for place, name in enumerate(names):
-        rows = db.filter_in(rows, name, {v[place] for v in wanted.values() if not isinstance(v[place], New)})
-    holders = {tuple(values): pk for pk, *values in rows.values_list("pk", *names)}
-    clashing = set(_clashing(job, plan, names, wanted, holders))
-    problem = unique_problem(schema.model, list(names), ", ".join(map(schema.column_of, names)))
-    return plan.revised(a.rejected([problem]) if a.claims[0] in clashing else a for a in plan.actions)
-
-
-def _clashing(
-    job: Job, plan: Plan, names: tuple[str, ...], wanted: dict[Claim, Any], holders: dict[Any, Any]
-) -> Iterator[Claim]:
-    """The rows whose ``wanted`` values a record will still hold when their turn comes."""
-    cache = job.resolver.cache if job.preview else Cache()  # else the table has what earlier chunks wrote
-    foreseen, moved = cache.unique[names], cache.moved[names]
-    if any(getattr(rule, "deferrable", None) for rule in job.schema.model._meta.constraints):
-        moved.update(action.record for action in plan.stored if action.claims[0] in wanted)
-    for action in (*handovers.giving_way(plan.stored), *plan.stored):
-        if values := wanted.pop(action.claims[0], None):
-            holder = holders.get(values, action.record)
-            if values in foreseen or not (holder == action.record or holder in moved):
-                yield action.claims[0]
-                continue
-            if job.preview:
-                foreseen.add(values)
-            if action.stored:
-                moved.add(action.record)
+    schema, clashes = job.schema, dict(handovers.clashing(plan))
+    found = {
+        names: [unique_problem(schema.model, list(names), ", ".join(map(schema.column_of, names)))]
+        for names in set(clashes.values())
+    }
+    actions = (a.rejected(found[clashes[a.claims[0]]]) if a.claims[0] in clashes else a for a in plan.actions)
+    return plan.revised(actions) if clashes else plan

@@ -121,10 +121,7 @@ def _import(job: Job, dataset: Dataset, results: Results, *, is_nested: bool) ->
         result.add_dataset_headers(dataset.headers)
     execution.settle_questions(job)
     pipeline.prepare(job)
-    rows = pipeline.Pipeline(job, Report(job), results, is_nested=is_nested)
-    rows.run()
-    with rows.finishing():
-        rows.finish()
+    pipeline.Pipeline(job, Report(job), results, is_nested=is_nested).run()
     execution.settle_questions(job)
     results.finish()
     try:

@@ -120,13 +120,17 @@ class _Execution(pipeline.Watcher):
         job = self._job()
         report = Report(job)
         report.resume()
-        rows = self._process(job, report)
-        settle_questions(job)
-        with rows.finishing():  # only a finished run retires anything
+        self._process(job, report, self._ending)
+
+    @contextmanager
+    def _ending(self, job: Job) -> Iterator[None]:
+        """Only a finished run retires anything."""
+        with pipeline.finishing(job):
             if job.feed:
                 jobs.keep_until_commit(self.run)
                 jobs.check_still_ours(self.run)
-            rows.finish()
+            yield
+            settle_questions(job)
             end(self.run, State.DONE)
 
     def in_one_transaction(self) -> None:
@@ -134,9 +138,7 @@ class _Execution(pipeline.Watcher):
         with closing(Spool()) as spool:
             report = Report(job, spool)
             with lock.read_committed():
-                rows = self._process(job, report)
-                with rows.finishing():
-                    rows.finish()
+                self._process(job, report, pipeline.finishing)
                 left = report.counts["held"] + report.counts["rejected"]
                 if not (job.preview or left):
                     self._close(job, report, State.DONE)
@@ -168,15 +170,18 @@ class _Execution(pipeline.Watcher):
         pipeline.prepare(job)
         return job
 
-    def _process(self, job: Job, report: Report) -> Pipeline:
+    def _process(self, job: Job, report: Report, ending: pipeline.Ending) -> None:
         results = Results(job.hooks) if job.reports else None
         datasets = inputs.add_files(job, self.sources, self.tables)
-        rows = Pipeline(job, report, results, self, is_nested=self.is_nested)
-        rows.run()
-        if results:
-            for dataset in datasets:
-                self.resource.after_import(dataset, results.finish(), **job.hooks.arguments)
-        return rows
+
+        @contextmanager
+        def with_hook(job: Job) -> Iterator[None]:
+            with ending(job):
+                yield
+                for dataset in datasets if results else ():
+                    self.resource.after_import(dataset, results.finish(), **job.hooks.arguments)
+
+        Pipeline(job, report, results, self, is_nested=self.is_nested).run(with_hook)
 
     def progress(self, stage: str, share: float) -> None:
         self.heartbeat.stage, self.heartbeat.share = stage, share

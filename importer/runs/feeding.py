@@ -23,8 +23,8 @@ from linking.errors import Refused
 from linking.messages import Message, define, msg
 from linking.models import FeedState
 from linking.resolving import problems, retiring, sayings
-from linking.resolving.applied import Applied
 from linking.resolving.claims import NO_ROW
+from linking.resolving.plans import Plan
 from linking.rules.matching import Reference
 
 ID_COLUMN = "@id"  # among a source's columns
@@ -160,9 +160,13 @@ class Feeding:
     def before_commit(self) -> None:
         self._last_seen = bindings.last_id() if self.is_alone else 0
 
-    def accept(self, applied: Applied) -> None:
+    def see(self, plan: Plan) -> None:
         if self.snapshot:
-            self.snapshot.accept(applied)
+            self.snapshot.see(plan)
+
+    def leaving(self) -> set[Any]:
+        """The records that ``finish`` would retire."""
+        return set(self.snapshot.leaving().records) if self.snapshot else set()
 
     def finish(self) -> None:
         """Count the rows that were left out, and retire what a snapshot lacks."""

@@ -1,6 +1,6 @@
 """A row's whole life: it is read, waits for its chunk, is planned, and is stored, held or rejected."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
 
@@ -23,15 +23,17 @@ from importer.runs.traces import Traces
 from importer.runs.waiting import HeldBefore, Waiting
 from linking import db, index, lock
 from linking.garbage import collecting_rarely
+from linking.resolving import handovers
 from linking.resolving.applied import Applied
 from linking.resolving.rulings import Past
 from linking.resolving.storage import Storage
 from linking.sealing import SecretDict, SecretText
 from linking.spool import Spool
 from linking.tables import has_clean
-from linking.tables.behaviour import unique_sets
 
 QUEUED_IN_MEMORY = 20_000  # past this many changed records, indexing them first is quicker
+
+Ending = Callable[[Job], AbstractContextManager[None]]
 
 
 class Watcher:
@@ -61,6 +63,11 @@ def save_sources(job: Job) -> None:
     db.rows_of(Source).bulk_update([given.source for given in job.inputs.values()], fields)
 
 
+def finishing(job: Job) -> AbstractContextManager[None]:
+    """The transaction in which a run ends. Only a feed that is stored needs one, and the lock."""
+    return lock.writing(job.purpose, job.tenant) if job.feed and not job.preview else nullcontext()
+
+
 class Pipeline:
     """``past`` is given where the rows are held rows. ``is_nested``: in the site's own transaction."""
 
@@ -86,35 +93,38 @@ class Pipeline:
         has_hooks = job.hooks.see_rows or job.hooks.has("before_import")
         self.checks_early = not (job.preview or is_nested or has_hooks)
 
-    def run(self) -> None:
-        """Each chunk is a transaction, or a savepoint in the caller's. ``finish`` has to follow."""
-        job, stage = self.job, "checking" if self.job.preview else "writing"
+    def run(self, ending: Ending = finishing) -> None:
+        """Each chunk is a transaction, or a savepoint in the caller's.
+
+        What a snapshot lacks is retired in ``ending``, and so the rows that wait for that are stored there.
+        """
+        job, feeding = self.job, self.feeding
         with closing(Spool()) as spool, closing(Spool()) as traces, spooling() as lines, collecting_rarely():
-            self.schedule, self.traces = Schedule(job, spool), Traces(job, traces)
+            self.schedule, self.traces, self._done = Schedule(job, spool), Traces(job, traces), 0
             self._read(self.watcher.progress, lines)
-            chunks, done = self.schedule.chunks(), 0
-            chunks = map(self.feeding.with_hashes, chunks) if self.feeding else chunks
-            with ReadAhead(chunks) as self.ahead:
-                for rows in self.ahead:
-                    done += len(rows)
-                    self.report.share = done / len(self.schedule.indexes)
-                    if rows := self.report.not_done(rows):
-                        work = partial(self._import, rows)
-                        self.ahead.spent = (
-                            work() if job.preview else lock.write(job.purpose, work, job.tenant)
-                        )()
-                    self.watcher.progress(stage, self.report.share)
+            self._work_off(self.schedule.chunks(), may_put_off=True)
+            later, last = self.schedule.later_chunks(
+                feeding.leaving() if feeding and self.schedule.later else ()
+            )
+            self._work_off(later)
+            with ending(job):
+                if feeding:
+                    feeding.finish()
+                self._work_off(last)
+
+    def _work_off(self, chunks: Iterator[list[Row]], *, may_put_off: bool = False) -> None:
+        job, stage = self.job, "checking" if self.job.preview else "writing"
+        with ReadAhead(map(self.feeding.with_hashes, chunks) if self.feeding else chunks) as self.ahead:
+            for rows in self.ahead:
+                self._done += len(rows)
+                self.report.share = min(self._done / len(self.schedule.indexes), 1)
+                if rows := self.report.not_done(rows):
+                    work = partial(self._import, rows, may_put_off)
+                    self.ahead.spent = (
+                        work() if job.preview else lock.write(job.purpose, work, job.tenant)
+                    )()
+                self.watcher.progress(stage, self.report.share)
         job.hooks.turn_to(None)
-
-    def finishing(self) -> AbstractContextManager[None]:
-        """The transaction for ``finish``. Only a feed that is stored needs one, and the lock."""
-        job = self.job
-        return lock.writing(job.purpose, job.tenant) if job.feed and not job.preview else nullcontext()
-
-    def finish(self) -> None:
-        """Retire what a snapshot lacks. The caller makes it one transaction with the end of the run."""
-        if self.feeding:
-            self.feeding.finish()
 
     def _read(self, progress: Progress, lines: Spool) -> None:
         for batch in intake.read(self.job, self.feeding, progress, lines):
@@ -129,7 +139,7 @@ class Pipeline:
         self.schedule.group()
         self.holding.recall_ties()
 
-    def _import(self, rows: list[Row]) -> Callable[[], Applied]:
+    def _import(self, rows: list[Row], may_put_off: bool) -> Callable[[], Applied]:
         """One chunk, under the lock unless it is a preview's. What it returns is called after the commit."""
         job, examiner = self.job, Examiner(self.job.hooks)
         self.watcher.before_chunk()
@@ -138,7 +148,10 @@ class Pipeline:
             self.feeding.before_chunk()
         pins, waiting = checking.pins(job, rows), self.held_before.among(rows)
         plan = job.resolver.plan(job.context, rows, pins, waiting, self.past)
-        plan, doomed = checking.to_delete(job, plan)
+        if self.feeding:
+            self.feeding.see(plan)
+        plan = handovers.with_wishes(plan, self.storage.unique_indexes)
+        plan, doomed = checking.to_delete(job, self.schedule.put_off(plan) if may_put_off else plan)
         plan = checking.checked(job, plan, self.storage, examiner)
         if job.preview:
             applied = Applied.foreseen(plan, with_rows=job.reports)
@@ -163,8 +176,6 @@ class Pipeline:
             job.resolver.commit(applied)
             self.report.accept(page)
             self.traces.accept()
-            if self.feeding:
-                self.feeding.accept(applied)
             if self.results:
                 self.results.accept()
             return applied
@@ -186,7 +197,9 @@ class Pipeline:
         if not self.storage.exact or job.preview or job.reports or job.hooks.deletes or has_clean(root.model):
             return {}
         names = {label: set[str | None]() for label in job.context.keysets}
-        names[root.entity.label].update(job.context.retire, *unique_sets(root.model))
+        names[root.entity.label].update(
+            job.context.retire, *(one.names for one in self.storage.unique_indexes)
+        )
         for level in job.context.levels:
             ends = (
                 link.through_fields[0].target_field.name if link.many else name

@@ -1,24 +1,28 @@
 """Which rows go into which chunk.
 
 Chunk size must never change a result. So rows that may be one record share a chunk however far
-apart they are, and a row comes no earlier than the rows that its links may find.
+apart they are, and a row comes no earlier than the rows that its links may find. A row that wants
+another record's unique value is put off, since a later row or a retirement may free it.
 """
 
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from itertools import chain, islice
+from typing import Any
 
 from importer.conf import setting
 from importer.rows import Batch, Row
 from importer.runs.job import Job
 from importer.runs.lines import rows_at_once
 from linking.resolving.grouping import Grouping, group_links
+from linking.resolving.plans import Action, Plan
 from linking.rules.graphs import needs_first
 from linking.spool import Spool
 
 ROWS, KEYS = "rows", "keys"  # the spool's lanes; the second holds just what grouping needs
+FIRST, LATER, LAST = "first", "later", "last"  # and those of the chunks
 LARGE_GROUP = 10_000  # claims of links
 
 
@@ -31,6 +35,10 @@ class Schedule:
         self.clusters: dict[int, list[int]] = {}
         # Row and claim, for each link to the rows' own entity, in the order of the rows.
         self.needers, self.needs = array("q"), array("q")
+        self.later: set[int] = set()  # the rows that are put off
+        self._wanted: set[Hashable] = set()  # their unique values
+        self._holders: dict[int, set[Any]] = defaultdict(set)  # by their leaders: the records in their way
+        self._leaders: dict[Any, int] = {}  # by their own records
 
     def add(self, batch: Batch) -> None:
         self.indexes.extend(batch.indexes)
@@ -72,21 +80,69 @@ class Schedule:
                 self.needs.append(claim.number)
 
     def chunks(self) -> Iterator[list[Row]]:
-        size = self._size()
-        if not self.needs and not any(node >= 0 for node in self.clusters):
-            rows = chain.from_iterable(batch.rows(self.context) for batch in self.spool.items(ROWS))
-            while chunk := list(islice(rows, size)):
-                yield chunk
+        if self.needs or any(node >= 0 for node in self.clusters):
+            yield from self._in_order(self.indexes, FIRST)
             return
-        chunk_of = self._assign(size)
+        size = self._size()
+        rows = chain.from_iterable(batch.rows(self.context) for batch in self.spool.items(ROWS))
+        while chunk := list(islice(rows, size)):
+            yield chunk
+
+    def put_off(self, plan: Plan) -> Plan:
+        """The plan without the rows that want a record's unique value, or depend on one that does."""
+        if self.job.inserts or self.job.hooks.finds:  # nothing is freed, or the hook counts on the order
+            return plan
+        for action in plan.actions:
+            # A value goes to the first row that wants it, even if that has to wait.
+            if any(wish.holder is not None or wish.key in self._wanted for wish in action.wishes):
+                self._wanted.update(wish.key for wish in action.wishes if wish.key)
+                self._holders[self._leader_of(action)].update(wish.holder for wish in action.wishes)
+        if not self._holders:
+            return plan
+        waiting, now = self._depending(self._holders, map(self._leader_of, plan.actions)), []
+        for action in plan.actions:
+            if (leader := self._leader_of(action)) in waiting:
+                self.later.update(row.number for row in action.claims)
+                self._holders.setdefault(leader, set())
+                self._leaders.update({action.record: leader} if action.stored else {})
+            else:
+                now.append(action)
+        return plan.revised(now)
+
+    def later_chunks(self, leaving: Collection[Any]) -> tuple[Iterator[list[Row]], Iterator[list[Row]]]:
+        """The rows that were put off: those that can be stored before these records leave, and the rest."""
+        blocked = {leader for leader, holders in self._holders.items() if not holders.isdisjoint(leaving)}
+        waiting = self._depending(blocked, self._holders)
+        last = {row for row in self.later if self._leader(row) in waiting}
+        return self._in_order(sorted(self.later - last), LATER), self._in_order(sorted(last), LAST)
+
+    def _depending(self, first: Collection[int], leaders: Iterable[int]) -> set[int]:
+        """Of the leaders, those that are among the ``first`` or need one of them, directly or not."""
+        needers, found = defaultdict(list), set[int]()
+        for leader in leaders:
+            for other in (leader, *self._needed_by(leader)):
+                needers[other].append(leader)
+        for start in [leader for leader in needers if leader in first]:
+            list(needs_first(start, needers.__getitem__, found))
+        return found
+
+    def _in_order(self, indexes: Sequence[int], lane: str) -> Iterator[list[Row]]:
+        if not indexes:
+            return
+        chunk_of, wanted = self._assign(indexes), _Seen(max(self.indexes) + 1)
+        for index in indexes:
+            wanted.add(index)
+        numbers = set()
         for batch in self.spool.items(ROWS):
             shares = defaultdict(list)
             for at, index in enumerate(batch.indexes):
-                shares[chunk_of[index]].append(at)
+                if wanted[index]:
+                    shares[chunk_of[index]].append(at)
             for number, share in shares.items():
-                self.spool.add(number, [batch if len(shares) == 1 else batch.take(share)])
-        for number in range(max(chunk_of) + 1):
-            chunk = [row for batch in self.spool.items(number) for row in batch.rows(self.context)]
+                self.spool.add((lane, number), [batch if len(share) == len(batch) else batch.take(share)])
+            numbers.update(shares)
+        for number in sorted(numbers):
+            chunk = [row for batch in self.spool.items((lane, number)) for row in batch.rows(self.context)]
             yield sorted(chunk, key=lambda row: row.number)
 
     def note_groups(self, rows: Iterable[Row]) -> None:
@@ -104,18 +160,18 @@ class Schedule:
         largest = max(map(len, self.job.resolver.cache.groups.values()), default=0)
         return rows_at_once(self.job, max(setting("CHUNK_SIZE"), largest if largest > LARGE_GROUP else 0))
 
-    def _assign(self, size: int) -> Sequence[int]:
-        """Each row's chunk."""
-        count = max(self.indexes) + 1
+    def _assign(self, indexes: Sequence[int]) -> Sequence[int]:
+        """The chunk of each of these rows."""
+        size, count = self._size(), max(self.indexes) + 1
         chunk_of, seen = array("I", bytes(4 * count)), _Seen(count)
         chunk = filled = 0
         may_cut = True
         if self.needs and any(map(int.__gt__, self.needers, self.needers[1:])):
             pairs = sorted(zip(self.needers, self.needs, strict=True))
             self.needers, self.needs = (array("q", column) for column in zip(*pairs, strict=True))
-        for index in self.indexes:
+        for index in indexes:
             leaders: Iterable[tuple[int, bool]] = [(index, True)]
-            if self.needs or index in self.clusters:
+            if self.needs or self.later or index in self.clusters:
                 leaders = needs_first(self._leader(index), self._needed_by, seen)
             for leader, is_whole in leaders:
                 rows = self._rows_with(leader)
@@ -131,13 +187,15 @@ class Schedule:
         cluster = self.clusters.get(node)
         return cluster[-1] if cluster else node
 
+    def _leader_of(self, action: Action) -> int:
+        return self._leader(action.claims[0].number)
+
     def _rows_with(self, leader: int) -> list[int]:
         return [node for node in self.clusters.get(leader, (leader,)) if node >= 0]
 
     def _needed_by(self, leader: int) -> Iterator[int]:
-        if not self.needs:
-            return
-        for row in self._rows_with(leader):
+        yield from sorted(self._leaders[pk] for pk in self._holders.get(leader, ()) if pk in self._leaders)
+        for row in self._rows_with(leader) if self.needs else ():
             for number in self.needs[bisect_left(self.needers, row) : bisect_right(self.needers, row)]:
                 if (other := self._leader(~number)) >= 0:
                     yield other

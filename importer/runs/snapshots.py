@@ -7,7 +7,7 @@ from typing import Any
 from importer.compat.errors import problems_of
 from importer.models import HeldRow, Note
 from importer.rows import Row
-from importer.runs import notes
+from importer.runs import checking, notes
 from importer.runs.job import Job
 from importer.runs.notes import Line
 from importer.runs.report import Retired
@@ -16,8 +16,7 @@ from linking.bindings import Bound
 from linking.errors import Refused
 from linking.lookup import Finder
 from linking.messages import nmsg
-from linking.resolving import problems, retiring
-from linking.resolving.applied import Applied
+from linking.resolving import handovers, problems, retiring
 from linking.resolving.claims import NO_ROW, Claim
 from linking.resolving.identifying import Pin
 from linking.resolving.plans import STORED, Plan
@@ -41,7 +40,7 @@ class Snapshot:
 
     def count(self) -> int:
         """How many records it would retire, as things stand."""
-        going = self._leaving()
+        going = self.leaving()
         if self.deletes:
             return len(retiring.deletable(self.entity, set(going.records) - going.shared))
         return len(going.records)
@@ -61,20 +60,20 @@ class Snapshot:
         )
         raise Refused(to_delete if self.deletes else to_change)
 
-    def accept(self, applied: Applied) -> None:
-        """A chunk has committed."""
-        for action in applied.plan.actions:
+    def see(self, plan: Plan) -> None:
+        """The records that its rows are, or may be, stay."""
+        for action in plan.actions:
             if action.outcome in ("held", "rejected"):
-                self.staying.update(*map(applied.plan.identities.may_mean, action.claims))
+                self.staying.update(*map(plan.identities.may_mean, action.claims))
             elif action.stored:
                 self.staying.add(action.record)
 
     def finish(self) -> Retired:
         """Retire the records whose ids are all missing."""
-        going = self._leaving()
+        going = self.leaving()
         return self._delete(going) if self.deletes else self._retire(going)
 
-    def _leaving(self) -> retiring.Leaving:
+    def leaving(self) -> retiring.Leaving:
         going = retiring.leaving(self.job.context, self.missing, self.staying)
         # That another feed keeps a record from being deleted is said once.
         said = {pk for pk in going.shared if self.deletes and all(one.retired for one in going.ids[pk])}
@@ -88,10 +87,13 @@ class Snapshot:
         return job.resolver.plan(context, claims, dict(zip(claims, map(Pin, records), strict=True)))
 
     def _retire(self, going: retiring.Leaving) -> Retired:
-        job, plan = self.job, self._plan(going.records)
-        if not job.preview:
+        job, storage = self.job, Storage(self.job.context)
+        plan = handovers.with_wishes(self._plan(going.records), storage.unique_indexes)
+        if job.preview:
+            plan = checking.without_clashes(job, plan)
+        else:
             on_error = partial(problems_of, schema=job.schema)
-            applied = job.resolver.apply(plan, Storage(job.context), on_error=on_error)
+            applied = job.resolver.apply(plan, storage, on_error=on_error)
             retiring.note_retired(applied, going)
             plan = applied.plan
         done = [action.record for action in plan.actions if action.outcome in STORED]
@@ -146,6 +148,7 @@ def _delete(
     while left and (gone := history.delete(job.context.cause, entity, left)):
         left -= gone  # children make way for their parent
     deleted -= left
+    job.resolver.cache.deleted |= deleted
     lines = [_retired(pk, names[pk], ids.get(pk, ""), origins.get(pk, NO_ROW)) for pk in pks if pk in deleted]
     whys = dict.fromkeys(shared, problems.OTHER_FEED) | dict.fromkeys(allowed, problems.IN_USE)
     for pk in (pk for pk in pks if pk not in deleted):

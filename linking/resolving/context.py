@@ -195,11 +195,14 @@ class Cache:
     taken: set[Any] = field(default_factory=set)
     """The stored records that stand for a row without a key."""
 
-    unique: dict[tuple[str, ...], set[Any]] = field(default_factory=lambda: defaultdict(set))
+    unique: set[Hashable] = field(default_factory=set)
     """The unique values of a preview's earlier rows."""
 
-    moved: dict[tuple[str, ...], set[Record]] = field(default_factory=lambda: defaultdict(set))
-    """The records whose stored unique values those rows have given up."""
+    freed: set[tuple[tuple[str, ...], Record]] = field(default_factory=set)
+    """The fields and records whose stored unique values it has given up."""
+
+    deleted: set[Record] = field(default_factory=set)
+    """The records that the job has deleted, or would delete."""
 
     def with_groups(self, claims: Iterable[Claim]) -> set[Claim]:
         groups = {id(group): group for claim in claims if (group := self.groups.get(claim))}

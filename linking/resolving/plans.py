@@ -1,6 +1,6 @@
 """A plan: the changes, questions and problems that some claims lead to. Making one writes nothing."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -41,6 +41,14 @@ class Draft(NamedTuple):
         return [conflict for conflict in self.conflicts if conflict.settled_by is None]
 
 
+class Wish(NamedTuple):
+    """An action changes what its record has in the unique index on these fields."""
+
+    names: tuple[str, ...]
+    key: Hashable  # None if the index is no longer to cover the record
+    holder: Any  # the stored record that has this key
+
+
 class Action(NamedTuple):
     """What becomes of the rows of one record, or of one claim of a link."""
 
@@ -56,6 +64,7 @@ class Action(NamedTuple):
     asks: Sequence[Ask] = ()
     problems: Sequence[Problem] = ()
     notes: Sequence[Message] = ()  # what it leaves unwritten
+    wishes: Sequence[Wish] = ()
 
     @property
     def level(self) -> Level:

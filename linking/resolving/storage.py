@@ -1,5 +1,6 @@
 """Which of a job's tables can be written in bulk."""
 
+from functools import cached_property
 from typing import Any
 
 from django.db.models import ManyToOneRel
@@ -10,12 +11,14 @@ from linking.resolving.claims import Level
 from linking.resolving.context import Context
 from linking.tables import BulkTable, SavingTable, Table, has_clean, saves_plainly
 from linking.tables.behaviour import taking_copy
+from linking.tables.uniques import UniqueIndex, unique_indexes
 
 
 class Storage:
     """How a job's records have to be written. Per-row behaviour is found, and respected."""
 
     def __init__(self, context: Context, *, hooked: bool = False, by_manager: bool = False) -> None:
+        self.context = context
         root, entities = context.root, [keys.entity for keys in context.keysets.values()]
         throughs = {link: link.relation.remote_field.through for link in context.levels if link.many}
         copied = taking_copy([root.model, *(entity.model for entity in entities), *throughs.values()])
@@ -40,6 +43,13 @@ class Storage:
         fields = [*given, *(root.entity.model._meta.concrete_fields if hooked else ())]
         self.defers_checks = any(map(_defers_checks, context.levels)) or any(f.is_relation for f in fields)
         """A rule would be checked only at COMMIT, and take the whole chunk with the one bad row."""
+
+    @cached_property
+    def unique_indexes(self) -> list[UniqueIndex]:
+        """Those of the rows' own records that the job may write to."""
+        root = self.context.root
+        written = {*root.columns, *root.links, *self.context.retire}
+        return [one for one in unique_indexes(root.model) if not written.isdisjoint(one.names)]
 
     def go_row_by_row(self) -> None:
         self.row_by_row, self.exact = True, False

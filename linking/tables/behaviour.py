@@ -1,7 +1,7 @@
 """Whether a model does anything for each row that a bulk statement would skip."""
 
 import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 
 from django.db import models
@@ -74,13 +74,6 @@ def has_own_sql(field: AnyField) -> bool:
     """Whether the field wraps its value in SQL that is more than a cast, as a geometry's transform is."""
     methods = (getattr(field, name, None) for name in ("get_placeholder", "get_placeholder_sql"))
     return any(method and not method.__module__.startswith(ONLY_CAST) for method in methods)
-
-
-def unique_sets(model: type[models.Model]) -> Iterator[tuple[str, ...]]:
-    meta = concrete(model)._meta
-    yield from ((field.name,) for field in meta.concrete_fields if field.unique)
-    together = [*meta.unique_together, *(constraint.fields for constraint in meta.total_unique_constraints)]
-    yield from (tuple(meta.get_field(name).name for name in names) for names in together)
 
 
 def overrides(cls: type, base: type, name: str) -> bool:

@@ -87,7 +87,7 @@ class BulkTable:
             shapes[tuple([name for name in optional if name not in values])].append(values)
         for left_out, group in shapes.items():
             fields = [field for field in self.fields if field.name not in left_out]
-            columns = [_prepared(field, [values[field.name] for values in group]) for field in fields]
+            columns = [prepared(field, [values[field.name] for values in group]) for field in fields]
             db.copy(
                 self.model._meta.db_table, [str(field.column) for field in fields], zip(*columns, strict=True)
             )
@@ -125,7 +125,7 @@ class BulkTable:
             values = next(inserts) if pk is None else given | _stamps(self.auto_now)
             sql, fields = template(pk is None, *values)
             row = zip(fields, [*values.values(), pk], strict=False)
-            yield cursor.mogrify(sql, [_prepared(field, [value])[0] for field, value in row])
+            yield cursor.mogrify(sql, [prepared(field, [value])[0] for field, value in row])
 
     @cached_property
     def _types(self) -> dict[str, str]:
@@ -139,14 +139,14 @@ class BulkTable:
             for pk, values in changes.items():
                 db.rows_of(self.model).filter(pk=pk).update(**values)
             return
-        columns = [_prepared(field, [values[field.name] for values in changes.values()]) for field in fields]
+        columns = [prepared(field, [values[field.name] for values in changes.values()]) for field in fields]
         settings = ", ".join(f"{db.quote(str(field.column))} = new.c{n}" for n, field in enumerate(fields))
         db.execute(
             f"UPDATE {db.quote(self.model._meta.db_table)} AS old SET {settings}"
             f" FROM unnest({', '.join(f'%s::{name}[]' for name in types)})"
             f" AS new (id, {', '.join(f'c{n}' for n in range(len(fields)))})"
             f" WHERE old.{db.quote(str(self.pk.column))} = new.id",
-            [_prepared(self.pk, list(changes)), *columns],
+            [prepared(self.pk, list(changes)), *columns],
         )
 
     def _completed(self, records: Sequence[Values]) -> list[Values]:
@@ -190,7 +190,7 @@ def _stamps(fields: list[AnyField]) -> Values:
     return {field.name: field.pre_save(cast("Any", SimpleNamespace()), True) for field in fields}
 
 
-def _prepared(field: AnyField, values: list[Any]) -> list[Any]:
+def prepared(field: AnyField, values: list[Any]) -> list[Any]:
     if type(stored_as(field)) in NATIVE:
         return values
     connection = db.connection()

@@ -87,11 +87,6 @@ def test_a_conditional_unique_rule_on_an_expression():
     assert (number, column) == (3, "title, binding")
 
 
-def test_a_row_may_take_the_value_that_an_earlier_row_gave_up():
-    load(BookResource, "isbn,barcode", "1,a")
-    assert outcomes(load(BookResource, "isbn,barcode", "1,b", "2,a")) == {"created": 1, "updated": 1}
-
-
 def test_clearing_gives_null_or_the_default():
     load(BookResource, "isbn,binding,price", "1,h,2")
     load(BookResource, "isbn,binding,price", "1,,", blank="clear")

@@ -22,7 +22,6 @@ from linking import Refused, merging, review
 from linking.models import Binding, FeedState, Leftover
 from tests.importer.undo.support import answer, merge, undo
 from tests.imports import csv_file, errors, index_is_right, load, outcomes, stored
-from tests.oddapp.models import Book
 from tests.orderapp.imports import (
     HEADER,
     Badges,
@@ -297,17 +296,6 @@ def test_an_edit_that_an_undo_brings_back_stays():
     undo(other)
     feed(Directory, "1,a@x.example,B,1")
     assert stored(Employee, "name", "phone") == [("B", "9")]
-
-
-@pytest.mark.parametrize("order", list(permutations(range(3))))
-def test_unique_values_change_hands_in_any_order(order, writer):
-    books, header = resource("Books", Book, "isbn barcode", Feed("shop", id="isbn")), "isbn,barcode"
-    load(books, header, "1,a", "2,b", "4,x", "5,y")
-    rows = [["1,b", "2,c", "3,a"][n] for n in order]
-    for dry_run in (True, False):
-        run = load(books, header, *rows, "4,y", "5,x", dry_run=dry_run)
-        assert outcomes(run) == {"created": 1, "updated": 2, "rejected": 2}
-    assert [barcode for _, barcode in stored(Book, "isbn", "barcode")] == list("bcaxy")
 
 
 def test_a_link_with_an_unknown_id_shares_the_record_that_another_link_creates():

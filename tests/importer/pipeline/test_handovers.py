@@ -1,0 +1,147 @@
+"""A row gets a unique value that its run frees, whatever the order of the rows and the size of the chunks."""
+
+from itertools import permutations
+
+import pytest
+from django.db import connection
+from tablib import Dataset
+
+from importer import Feed, Link
+from linking import Refused
+from tests.importer.undo.support import undo
+from tests.imports import errors, load, outcomes, stored
+from tests.oddapp.models import Atlas, Book, Part
+from tests.orderapp.imports import Payroll, resource
+from tests.orderapp.models import Employee
+
+pytestmark = pytest.mark.django_db
+
+FIELDS = "isbn barcode title binding cover"
+
+
+def books(feed=None, model=Book, **members):
+    return resource("Books", model, FIELDS, feed, cover=Link(title="cover"), **members)
+
+
+def shelf():
+    return stored(Book, "isbn", "barcode", "title", "binding", "cover__title")
+
+
+def foreseen(kind, *lines, **options):
+    """Import the lines, after a preview that has to agree."""
+    preview, run = (load(kind, *lines, dry_run=dry_run, **options) for dry_run in (True, False))
+    assert (outcomes(preview), errors(preview), preview.retired) == (outcomes(run), errors(run), run.retired)
+    return run
+
+
+@pytest.fixture(params=[1, 100], ids=["chunks of one", "one chunk"], autouse=True)
+def size(request, settings):
+    settings.IMPORTER_CHUNK_SIZE = request.param
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_values_change_hands_in_any_order_but_are_not_swapped(order):
+    load(books(), "isbn,barcode", "1,a", "2,b", "4,x", "5,y")
+    rows = [["1,b", "2,c", "3,a"][n] for n in order]
+    run = foreseen(books(), "isbn,barcode", *rows, "4,y", "5,x")
+    assert outcomes(run) == {"created": 1, "updated": 2, "rejected": 2}
+    assert [barcode for _, barcode in stored(Book, "isbn", "barcode")] == list("bcaxy")
+
+
+@pytest.mark.parametrize("model", [Book, Atlas])
+@pytest.mark.parametrize(
+    ("header", "before", "after"),
+    [
+        ("barcode", ["a", "b"], ["a", "b", ""]),
+        ("cover", ["Red", "Blue"], ["Red", "Blue", "Green"]),
+        ("title,binding", ["A,h", "B,h"], ["a,h", "b,h", "B,p"]),
+    ],
+    ids=["cleared", "one-to-one", "expression and condition"],
+)
+def test_each_kind_of_rule(model, header, before, after):
+    kind, header = books(model=model), f"isbn,{header}"
+    load(kind, header, *(f"{n},{cells}" for n, cells in enumerate(before, 1)))
+    start = shelf()
+    run = foreseen(kind, header, *(f"{n},{cells}" for n, cells in enumerate(after)), blank="clear")
+    assert outcomes(run) == {"created": 1, "updated": 2}
+    assert (undo(run), shelf()) == ([], start)
+
+
+def test_of_two_rows_that_want_a_freed_value_the_first_gets_it():
+    load(books(), "isbn,barcode", "1,a")
+    run = foreseen(books(), "isbn,barcode", "2,a", "1,b", "3,a")
+    assert ([row for row, *_ in errors(run)], stored(Book, "isbn")) == ([4], ["1", "2"])
+
+
+def test_a_deferred_rule_allows_a_swap():
+    parts = resource("Parts", Part, "code place")
+    load(parts, "code,place", "a,1", "b,2")
+    assert outcomes(foreseen(parts, "code,place", "a,2", "b,1")) == {"updated": 2}
+
+
+def test_a_row_gets_the_value_of_a_record_that_another_row_deletes():
+    kind = books(for_delete=lambda self, row, _: row["gone"] == "y")
+    load(kind, "isbn,barcode,gone", "1,a,")
+    run = foreseen(kind, "isbn,barcode,gone", "2,a,", "1,a,y")
+    assert (run.retired, stored(Book, "isbn", "barcode")) == (1, [("2", "a")])
+
+
+@pytest.mark.parametrize(
+    ("retire", "header", "cells"),
+    [
+        ("delete", "barcode", "{}"),
+        ({"barcode": None}, "barcode", "{}"),
+        ({"binding": "p"}, "title,binding", "{},h"),
+    ],
+    ids=["deleted", "emptied", "no longer covered"],
+)
+class TestALeaversValue:
+    @pytest.fixture
+    def night(self, retire, header, cells):
+        def night(*rows, way=load, **options):
+            lines = (f"{isbn},{cells.format(value)}" for isbn, value in rows)
+            kind = books(Feed("shop", id="isbn", retire=retire))
+            return way(kind, f"isbn,{header}", *lines, snapshot=True, **options)
+
+        night("1a", "2b")
+        return night
+
+    def test_is_handed_on_in_the_same_run_and_back_by_an_undo(self, night, writer):
+        start = shelf()
+        run = night("3b", "2a", way=foreseen)
+        assert (outcomes(run), run.retired) == ({"created": 1, "updated": 1}, 1)
+        assert outcomes(night("3b", "2a")) == {"unchanged": 2}
+        assert (undo(run), shelf()) == ([], start)
+
+    def test_is_kept_if_the_run_does_not_finish(self, night):
+        def fail(stage, share):
+            if Book.objects.filter(isbn="3").exists():
+                raise Refused("The disk is full.")
+
+        start = shelf()
+        with pytest.raises(Refused):
+            night("2b", "3a", progress=fail)
+        assert shelf() == start
+
+
+def test_import_data_reports_the_rows_in_their_order():
+    kind = books(Feed("shop", id="isbn", retire="delete"))
+    load(kind, "isbn,barcode", "1,a", "2,b")
+    rows = Dataset(("3", "a"), ("2", "c"), headers=["isbn", "barcode"])
+    result = kind().import_data(rows, snapshot=True, raise_errors=True)
+    assert [row.import_type for row in result.rows] == ["new", "update"]
+
+
+def test_rows_wait_with_the_row_that_they_link_to():
+    with connection.cursor() as cursor:
+        cursor.execute("CREATE UNIQUE INDEX ON orderapp_employee (phone) WHERE active")
+    header = "no,name,phone,manager"
+    load(Payroll, header, "1,Old,100,", "2,Deputy,200,1")
+    run = foreseen(Payroll, header, "4,Clerk,400,2", "2,Deputy,200,3", "3,New,100,", snapshot=True)
+    assert (outcomes(run), run.retired) == ({"created": 2, "updated": 1}, 1)
+    assert stored(Employee, "name", "manager__name") == [
+        ("Clerk", "Deputy"),
+        ("Deputy", "New"),
+        ("New", None),
+        ("Old", None),
+    ]
