@@ -150,8 +150,10 @@ class Pipeline:
         plan = job.resolver.plan(job.context, rows, pins, waiting, self.past)
         if self.feeding:
             self.feeding.see(plan)
-        plan = handovers.with_wishes(plan, self.storage.unique_indexes)
-        plan, doomed = checking.to_delete(job, self.schedule.put_off(plan) if may_put_off else plan)
+        if indexes := self.storage.unique_indexes:
+            plan = handovers.with_wishes(plan, indexes)
+            plan = self.schedule.put_off(plan) if may_put_off else plan
+        plan, doomed = checking.to_delete(job, plan)
         plan = checking.checked(job, plan, self.storage, examiner)
         if job.preview:
             applied = Applied.foreseen(plan, with_rows=job.reports)

@@ -36,8 +36,9 @@ class Schedule:
         # Row and claim, for each link to the rows' own entity, in the order of the rows.
         self.needers, self.needs = array("q"), array("q")
         self.later: set[int] = set()  # the rows that are put off
-        self._wanted: set[Hashable] = set()  # their unique values
+        self._wanted: dict[Hashable, int] = {}  # their unique values, each with the last leader to want it
         self._holders: dict[int, set[Any]] = defaultdict(set)  # by their leaders: the records in their way
+        self._rivals: dict[int, set[int]] = defaultdict(set)  # and the leaders that wanted a value before
         self._leaders: dict[Any, int] = {}  # by their own records
 
     def add(self, batch: Batch) -> None:
@@ -95,8 +96,10 @@ class Schedule:
         for action in plan.actions:
             # A value goes to the first row that wants it, even if that has to wait.
             if any(wish.holder is not None or wish.key in self._wanted for wish in action.wishes):
-                self._wanted.update(wish.key for wish in action.wishes if wish.key)
-                self._holders[self._leader_of(action)].update(wish.holder for wish in action.wishes)
+                leader, keys = self._leader_of(action), [wish.key for wish in action.wishes if wish.key]
+                self._holders[leader].update(wish.holder for wish in action.wishes)
+                self._rivals[leader].update(self._wanted.get(key, leader) for key in keys)
+                self._wanted.update(dict.fromkeys(keys, leader))
         if not self._holders:
             return plan
         waiting, now = self._depending(self._holders, map(self._leader_of, plan.actions)), []
@@ -194,7 +197,9 @@ class Schedule:
         return [node for node in self.clusters.get(leader, (leader,)) if node >= 0]
 
     def _needed_by(self, leader: int) -> Iterator[int]:
-        yield from sorted(self._leaders[pk] for pk in self._holders.get(leader, ()) if pk in self._leaders)
+        if leader in self._holders:
+            givers = (self._leaders[pk] for pk in self._holders[leader] if pk in self._leaders)
+            yield from sorted({*givers, *self._rivals[leader]})
         for row in self._rows_with(leader) if self.needs else ():
             for number in self.needs[bisect_left(self.needers, row) : bisect_right(self.needers, row)]:
                 if (other := self._leader(~number)) >= 0:

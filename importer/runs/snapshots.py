@@ -70,8 +70,11 @@ class Snapshot:
 
     def finish(self) -> Retired:
         """Retire the records whose ids are all missing."""
-        going = self.leaving()
-        return self._delete(going) if self.deletes else self._retire(going)
+        going, root = self.leaving(), self.job.context.root
+        of_rows, root.on_existing = root.on_existing, "update"
+        retired = self._delete(going) if self.deletes else self._retire(going)
+        root.on_existing = of_rows  # some may have waited for this
+        return retired
 
     def leaving(self) -> retiring.Leaving:
         going = retiring.leaving(self.job.context, self.missing, self.staying)
@@ -82,7 +85,6 @@ class Snapshot:
     def _plan(self, records: Sequence[Any]) -> Plan:
         """A retirement is a claim of the feed's like any other, so ranks apply."""
         job, context = self.job, self.job.context
-        context.root.on_existing = "update"
         claims = [Claim(context.root, dict(context.retire), {}, None, NO_ROW, n) for n in range(len(records))]
         return job.resolver.plan(context, claims, dict(zip(claims, map(Pin, records), strict=True)))
 

@@ -1,6 +1,7 @@
 """Unique values that change hands: one record gives up what another is to get."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 
 from linking.resolving.claims import Claim
 from linking.resolving.context import Cache
@@ -34,17 +35,21 @@ def with_wishes(plan: Plan, indexes: Sequence[UniqueIndex]) -> Plan:
 
 
 def giving_way(actions: Sequence[Action]) -> list[Action]:
-    """The actions that free a value for another, in an order that works. A swap has none, and is left out."""
+    """The actions that free a value for another, in an order that works. A swap has none, and is left out.
+
+    Where several want one value, the earlier ones come first.
+    """
     holders = [wish.holder for action in actions for wish in action.wishes if wish.holder is not None]
     places = {action.record: n for n, action in enumerate(actions) if action.wishes} if holders else {}
-
-    def needs(n: int) -> list[int]:
-        return [places[wish.holder] for wish in actions[n].wishes if wish.holder in places]
-
+    needs, wanted = defaultdict[int, list[int]](list), dict[Hashable, int]()
+    for n in places.values():
+        for wish in actions[n].wishes:
+            needs[n] += [one for one in (places.get(wish.holder), wanted.get(wish.key)) if one is not None]
+            wanted.update({wish.key: n} if wish.key else {})
     seen, possible = set[int](), dict[int, Action]()
     for start in (places[holder] for holder in holders if holder in places):
-        for n, _ in needs_first(start, needs, seen):
-            if all(other in possible for other in needs(n)):
+        for n, _ in needs_first(start, needs.__getitem__, seen):
+            if all(other in possible for other in needs[n]):
                 possible[n] = actions[n]
     return list(possible.values())
 

@@ -49,7 +49,8 @@ class Storage:
         """Those of the rows' own records that the job may write to."""
         root = self.context.root
         written = {*root.columns, *root.links, *self.context.retire}
-        return [one for one in unique_indexes(root.model) if not written.isdisjoint(one.names)]
+        indexes = unique_indexes(root.model, is_plain=not (self.row_by_row or has_clean(root.model)))
+        return [one for one in indexes if not written.isdisjoint(one.names)]
 
     def go_row_by_row(self) -> None:
         self.row_by_row, self.exact = True, False

@@ -23,16 +23,15 @@ LEFT JOIN (SELECT {pk}::text AS id, {named} FROM {table} WHERE {condition}) AS s
 
 
 class UniqueIndex:
-    """``fields`` are those that its parts or its condition use."""
+    """``fields`` are those that its parts or its condition use. ``is_plain``: no code fills in a field."""
 
-    def __init__(self, table: Table, rule: UniqueRule) -> None:
+    def __init__(self, table: Table, rule: UniqueRule, is_plain: bool) -> None:
         self.table, self.rule = table, rule
         own = table.model._meta.local_concrete_fields
         self.fields = [field for field in own if _uses(field, *rule.parts, rule.condition)]
         self.names = tuple(field.name for field in self.fields)
         self.types = [table.types[str(field.column)] for field in self.fields]
-        # A part that is not given is left unknown, since save() may yet make it.
-        self.defaults = {f.name: _constant(f) for f in self.fields if not _uses(f, *rule.parts)}
+        self.defaults = {f.name: _constant(f) for f in self.fields if is_plain or not _uses(f, *rule.parts)}
 
     @property
     def is_foreseeable(self) -> bool:
@@ -61,9 +60,10 @@ class UniqueIndex:
             return {}
 
 
-def unique_indexes(model: type[models.Model]) -> list[UniqueIndex]:
+def unique_indexes(model: type[models.Model], *, is_plain: bool) -> list[UniqueIndex]:
     """Those of its own table and its parents', but for any whose values only the database can work out."""
-    found = (UniqueIndex(table, rule) for table in map(Table, lineage(model)) for rule in table.unique_rules)
+    tables = map(Table, lineage(model))
+    found = (UniqueIndex(table, rule, is_plain) for table in tables for rule in table.unique_rules)
     return [index for index in found if index.is_foreseeable]
 
 

@@ -145,3 +145,24 @@ def test_rows_wait_with_the_row_that_they_link_to():
         ("New", None),
         ("Old", None),
     ]
+
+
+def test_the_first_row_gets_a_value_although_a_rival_frees_another():
+    load(books(), "isbn,barcode", "1,a", "2,b")
+    run = foreseen(books(), "isbn,barcode", "3,a", "2,a", "4,b", "1,c")
+    assert [row for row, *_ in errors(run)] == [3, 4]
+    assert stored(Book, "isbn", "barcode") == [("1", "c"), ("2", "b"), ("3", "a")]
+
+
+def test_a_row_that_waits_for_a_retirement_keeps_its_options():
+    kind, header = books(Feed("shop", id="isbn", retire={"barcode": None})), "isbn,barcode,title"
+    load(kind, header, "1,a,A", "2,,B")
+    foreseen(kind, header, "2,a,Other", snapshot=True, on_existing="fill")
+    assert stored(Book, "isbn", "barcode", "title") == [("1", None, "A"), ("2", "a", "B")]
+
+
+def test_a_preview_knows_the_default_of_a_part_that_no_column_gives():
+    with connection.cursor() as cursor:
+        cursor.execute("CREATE UNIQUE INDEX ON orderapp_employee (phone, active) WHERE phone <> ''")
+    load(Payroll, "no,name,phone", "1,A,100")
+    assert outcomes(foreseen(Payroll, "no,name,phone", "2,B,100")) == {"rejected": 1}
