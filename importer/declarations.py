@@ -22,7 +22,7 @@ from linking.errors import Refused
 from linking.messages import joined, msg, noop, verbatim
 from linking.resolving.claims import Level, is_required
 from linking.sealing import can_be_queried
-from linking.tables.behaviour import overrides
+from linking.tables.behaviour import overrides, units
 
 NEVER_CALLED = {
     "import_row": noop("rows are planned in chunks; use the other row hooks"),
@@ -193,7 +193,8 @@ def _feed_faults(model: Any, feed: Any) -> Iterator[Fault]:
             known=", ".join(sorted(names)),
         )
     for name, value in feed.retired_values.items():
-        if name in names and not _fits(model._meta.get_field(name), value):
+        has_amount = units(model).get(name, name) in feed.retired_values
+        if name in names and not (has_amount and _fits(model._meta.get_field(name), value)):
             yield fault(12, "The feed's retire value does not fit the field '%(name)s'.", name=name)
 
 

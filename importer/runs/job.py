@@ -22,6 +22,7 @@ from linking.messages import Message, msg, noop, verbatim
 from linking.models import FirstNames
 from linking.resolving.claims import Origin
 from linking.resolving.context import Context
+from linking.resolving.references import with_implied
 from linking.resolving.resolver import Resolver
 from linking.values import concrete
 
@@ -61,7 +62,7 @@ class Job:
             clears=options.blank == "clear",
             preview=self.preview,
             cause=run.cause,
-            retire=self.feed.retired_values if self.feed else {},
+            retire=with_implied(self.schema.entity, self.feed.retired_values) if self.feed else {},
             phone_region=options.phone_region,
             may=self.access.may,
             visible=lambda entity: self.hooks.visible(entity, self.access.visible(entity.model)),

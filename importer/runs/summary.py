@@ -53,6 +53,7 @@ def summarise(run: Run) -> dict[str, Any]:
         "left_out": [
             {"file": names[note.file], "row": note.number, "message": note.worded["message"]}
             for note in _notes(run, Note.Kind.KEPT)
+            if "message" in note.data  # the others are its undo's
         ],
         "would_ask": list(dict.fromkeys(titles)),
         "conflicts": conflicts[:MOST_LISTED],

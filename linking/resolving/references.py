@@ -1,6 +1,7 @@
 """The values that a caller gives a resolver, as claims."""
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from django.db import models, router
@@ -48,9 +49,7 @@ def _spelt_out(entity: Entity, given: Mapping[str, Any]) -> Values:
         elif isinstance(value, models.Model):
             raise _no_such(value, field.verbose_name)
         values[field.name] = None if is_blank(value) else value
-    for name in fields_with_descriptors(entity.model).intersection(values):
-        if not entity.get_field(name).is_relation:
-            values = _set_along(entity.model, name, values[name]) | values
+    values = with_implied(entity, values)
     ways = (parts for key in entity.keys for parts in key.alternatives)
     if all(any(values.get(name) is None for name in parts) for parts in ways):
         # Only then: a node that another key names may have any parent.
@@ -58,11 +57,19 @@ def _spelt_out(entity: Entity, given: Mapping[str, Any]) -> Values:
     return values
 
 
+def with_implied(entity: Entity, values: Values) -> Values:
+    """With the other fields that a descriptor sets, such as the currency of a ``Money``."""
+    for name in fields_with_descriptors(entity.model).intersection(values):
+        if not entity.get_field(name).is_relation:
+            values = _set_along(entity.model, name, values[name]) | values
+    return values
+
+
 def _set_along(model: type[models.Model], name: str, value: Any) -> Values:
-    """The other fields that a descriptor sets, such as the currency of a ``Money``."""
     instance, others = model(), [f for f in model._meta.concrete_fields if f.name != name]
     vars(instance).update((other.attname, None) for other in others)
-    setattr(instance, model._meta.get_field(name).attname, value)  # type: ignore[union-attr]
+    with suppress(ValueError):  # a bare amount has no currency to set
+        setattr(instance, model._meta.get_field(name).attname, value)  # type: ignore[union-attr]
     found = ((f, vars(instance)[f.attname]) for f in others)
     return {f.name: [value] if f.is_relation else value for f, value in found if value is not None}
 

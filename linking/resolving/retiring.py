@@ -16,6 +16,7 @@ from linking.models import FeedState
 from linking.relations import pointing_at
 from linking.resolving.applied import Applied
 from linking.resolving.context import Context
+from linking.tables.behaviour import together
 from linking.values import dump
 
 WHOLE = ""  # among the fields of a retirement: the record itself is retired, not just one of its ids
@@ -125,13 +126,11 @@ def note_retired(applied: Applied, going: Leaving) -> None:
     failed = {applied.plan.identities.record_of(a.claims[0]) for a in applied.plan.actions if not a.stored}
     for action in (action for action in applied.plan.actions if action.stored):
         sides: dict[str, Any] = {WHOLE: [None, None]}
-        for name, value in context.retire.items():
-            field = entity.get_field(name)
+        for name in (part for given in context.retire for part in together(entity.model, given)):
+            field, old = entity.get_field(name), (action.stored or {})[name]
             earlier = (json.loads(one.retired) for one in rulings.ids_of(action.record) if one.retired)
-            before = next(
-                (one[name][0] for one in earlier if name in one), dump(field, (action.stored or {})[name])
-            )
-            sides[name] = [before, dump(field, value)]
+            before = next((one[name][0] for one in earlier if name in one), dump(field, old))
+            sides[name] = [before, dump(field, context.retire.get(name, old))]
         retired[action.record] = json.dumps(sides)
     mark_gone(entity, {pk: ids for pk, ids in going.ids.items() if pk not in failed}, context.cause, retired)
 

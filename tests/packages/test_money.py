@@ -6,9 +6,10 @@ from djmoney.money import Money
 
 from importer import Feed
 from importer.runs.summary import summarise
-from linking import merging
+from linking import Refused, merging
 from tests.importer.undo.support import answer, merge, undo
 from tests.imports import load
+from tests.orderapp.imports import resource
 from tests.packagesapp.imports import FancyResource
 from tests.packagesapp.models import Fancy
 
@@ -114,6 +115,7 @@ def test_an_undo_keeps_both_if_the_database_refuses_either():
     with connection.cursor() as cursor:
         cursor.execute("ALTER TABLE packagesapp_fancy ADD CHECK (price > 10)")
     assert (len(undo(run)), price()) == (2, "1500,JPY")
+    assert summarise(run)["left_out"] == []
 
 
 def test_an_unmerge_keeps_both_if_either_was_edited():
@@ -122,3 +124,33 @@ def test_an_unmerge_keeps_both_if_either_was_edited():
     edit("20,NOK")
     merging.unmerge(merged)
     assert Fancy.objects.get(pk=kept.pk).price == Money(20, "NOK")
+
+
+def retiring(values):
+    return resource("Prices", Fancy, "name price price_currency", Feed("erp", retire=values))
+
+
+@pytest.mark.parametrize("edited", [None, "7,NOK"])
+@pytest.mark.parametrize(
+    ("values", "retired"),
+    [
+        ({"price": Money(0, "EUR")}, Money(0, "EUR")),
+        ({"price": Money(10, "EUR")}, Money(10, "EUR")),
+        ({"price": 0, "price_currency": "EUR"}, Money(0, "EUR")),
+        ({"price": 0}, Money(0, "GBP")),
+    ],
+)
+def test_a_retired_record_gets_both_back(values, retired, edited):
+    give("10,GBP", resource=retiring(values))
+    load(retiring(values), "name,price", "B,1", snapshot=True)
+    Fancy.objects.filter(name="B").delete()
+    assert Fancy.objects.get().price == retired
+    if edited:
+        edit(edited)
+    load(retiring(values), "name", "A")
+    assert price() == "10,GBP"
+
+
+def test_a_currency_alone_is_no_retire_value():
+    with pytest.raises(Refused, match="price_currency"):
+        give("10,GBP", resource=retiring({"price_currency": "EUR"}))
