@@ -107,20 +107,20 @@ def checked(job: Job, plan: Plan, storage: Storage, examiner: Examiner) -> Plan:
     model = job.schema.model
     if storage.row_by_row and not job.preview:
         return plan
-    plan = without_clashes(job, plan)
-    has_rules = job.preview and bool(_other_rules(model))
-    if not (job.hooks.see_instances or has_clean(model) or has_rules):
-        return plan
+    has_rules = bool(_other_rules(model))
 
     def notice(*_: Any) -> None:
         raise _Queried
 
-    try:  # a clean() that reads the database must see the earlier rows
-        with nullcontext() if job.preview else db.connection().execute_wrapper(notice):
-            return plan.revised(list(_examined(job, plan, examiner, has_rules=has_rules)))
-    except _Queried:
-        storage.go_row_by_row()
-        return plan
+    if job.hooks.see_instances or has_clean(model) or (has_rules and job.preview):
+        try:  # a clean() that reads the database must see the earlier rows
+            with nullcontext() if job.preview else db.connection().execute_wrapper(notice):
+                plan = plan.revised(_examined(job, plan, examiner, has_rules=has_rules and job.preview))
+        except _Queried:
+            storage.go_row_by_row()
+            return plan
+    # The database tries unique indexes last, so a row that breaks another rule too is rejected for that.
+    return plan if has_rules and not job.preview else without_clashes(job, plan)
 
 
 def _examined(job: Job, plan: Plan, examiner: Examiner, *, has_rules: bool) -> Iterator[Action]:

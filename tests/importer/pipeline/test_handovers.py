@@ -166,3 +166,12 @@ def test_a_preview_knows_the_default_of_a_part_that_no_column_gives():
         cursor.execute("CREATE UNIQUE INDEX ON orderapp_employee (phone, active) WHERE phone <> ''")
     load(Payroll, "no,name,phone", "1,A,100")
     assert outcomes(foreseen(Payroll, "no,name,phone", "2,B,100")) == {"rejected": 1}
+
+
+def test_a_row_that_breaks_another_rule_neither_takes_nor_frees_a_value():
+    kind, header = resource("Books", Book, "isbn barcode pages"), "isbn,barcode,pages"
+    load(kind, header, "1,a,")
+    rows = "1,b,9000", "2,a,", "3,c,9000", "4,c,", "5,c,9000"
+    preview, run = (load(kind, header, *rows, dry_run=dry_run) for dry_run in (True, False))
+    assert [row for row, *_ in errors(preview)] == [row for row, *_ in errors(run)] == [2, 3, 4, 6]
+    assert [column for _, column, _ in errors(run)] == ["pages", "barcode", "pages", "pages"]
