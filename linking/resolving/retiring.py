@@ -32,8 +32,9 @@ class Ids:
     def __init__(self, feed: FeedState, entity: Entity) -> None:
         self.feed, self.entity = feed, entity
         self.present = array("q")
-        table, pk = db.quote(entity.model._meta.db_table), db.quote(entity.model._meta.pk.column or "")
-        self._records = f"SELECT {pk}::text AS id FROM {table}"
+        ours = db.rows_of(entity.model).filter(entity.in_scope(feed.scope)).order_by().values("pk")
+        query, self._scope = ours.query.get_compiler(db.alias()).as_sql()
+        self._records = f"SELECT pk::text AS id FROM ({query}) AS ours (pk)"
         self._hashes = self._ids = np.zeros(0, np.int64)
         self._is_seen = np.zeros(0, bool)
 
@@ -46,9 +47,8 @@ class Ids:
             f" FROM linking_binding AS b LEFT JOIN ({self._records}) AS t ON t.id = b.record"
             f" WHERE {LIVE} GROUP BY b.id / 50000"
         )
-        parts = (
-            np.frombuffer(data, ">i8") for (data,) in db.execute(query, [self.entity.label, self.feed.pk])
-        )
+        params = [*self._scope, self.entity.label, self.feed.pk]
+        parts = (np.frombuffer(data, ">i8") for (data,) in db.execute(query, params))
         hashes, ids = np.concatenate([self._ids, *parts], dtype=np.int64).reshape(-1, 2).T
         order = hashes.argsort()
         self._hashes, self._ids, self._is_seen = hashes[order], ids[order], np.zeros(len(ids), bool)
@@ -81,7 +81,8 @@ class Ids:
             f" AND certain AND NOT ({has_all}) AND {LATEST} AND record IN ({self._records})"
         )
         marks = [f"{json.dumps(name)}: [" for name in (WHOLE, *names)]
-        found = list(map(Bound.read, db.execute(query, [self.entity.label, self.feed.pk, *marks])))
+        params = [self.entity.label, self.feed.pk, *marks, *self._scope]
+        found = list(map(Bound.read, db.execute(query, params)))
         return list(compress(found, ~np.isin([one.id for one in found], self.present))) if found else []
 
     def count(self) -> int:

@@ -113,6 +113,13 @@ def test_a_snapshot_leaves_a_record_that_has_moved_to_another_tenant(ours, monke
     assert stored(Customer, "name") == ["Ann", "Bo"]
 
 
+def test_an_unchanged_row_gets_a_record_if_its_own_has_moved_to_another_tenant(ours):
+    load(CustomerResource, "name", "Ann", "Bo", scope=ours.pk, feed="till")
+    Customer.objects.filter(name="Bo").update(shop=ShopFactory())
+    run = load(CustomerResource, "name", "Ann", "Bo", scope=ours.pk, feed="till")
+    assert outcomes(run) == {"unchanged": 1, "created": 1}
+
+
 def admin_of(model, **attributes):
     return type("Admin", (LinkedImportMixin, admin.ModelAdmin), attributes)(model, admin.site)
 
