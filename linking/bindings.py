@@ -9,10 +9,10 @@ from django.db.models import Max
 
 from linking import aliases, db
 from linking.causes import number_of
-from linking.entities import Entity, entity_or_plain
+from linking.entities import Entity, entity_or_plain, registry
 from linking.keys import as_text
 from linking.keyset import digester
-from linking.models import Binding, PassedOver
+from linking.models import Binding, FeedState, PassedOver
 from linking.sealing import PREFIX, SecretText, seal, unseal
 from linking.values import AnyField, Values, is_blank, stored_as
 
@@ -21,6 +21,7 @@ Mark: TypeAlias = str | list[str]
 """Stands for a value in ``PassedOver``."""
 
 NEW_RECORD = "a new record"  # the mark of a link whose record did not exist
+MERGED_AWAY = "@merged"  # a field in ``PassedOver``: what feeds have said since then went to the survivor
 
 # OFFSET 0 keeps the planner to one index probe for each digest, however stale its statistics are.
 LOOK_UP = """
@@ -111,10 +112,16 @@ def save(entity: Entity, bindings: Collection[Bound]) -> None:
 
 
 def forget(cause: str, sparing: Iterable[tuple[str, str]] = ()) -> None:
-    """Take back what a run, a merge or an answer had remembered, but for records named by entity and id."""
+    """Take back what a run, a merge or an answer had remembered, but for records named by entity and id.
+
+    With a merge goes what feeds have said of its losers since, so that it is news again.
+    """
     spared = defaultdict(list)
     for label, record in sparing:
         spared[label].append(record)
+    for loser in db.rows_of(PassedOver).filter(cause=cause, field=MERGED_AWAY, entity__in=registry):
+        since = db.rows_of(Binding).filter(entity=loser.entity, feed__isnull=False, pk__gt=loser.last_binding)
+        db.filter_in(since, "record", aliases.family(registry[loser.entity], [loser.record])).delete()
     for model in (Binding, PassedOver):
         rows = db.rows_of(model).filter(cause=cause)
         for label, records in spared.items():
@@ -181,9 +188,12 @@ def note_merge(entity: Entity, survivor: Any, before: Iterable[Values], after: V
     """Each value that a merged record had, and the survivor lacks, is passed over."""
     fields = (*entity.model._meta.concrete_fields, *entity.model._meta.many_to_many)
     names = after.keys() & {field.name for field in fields if not (field.primary_key or field.generated)}
+    is_fed = db.rows_of(FeedState).filter(entity=entity.label).exists()
 
     def marks() -> Iterator[tuple[Any, str, Mark, str]]:
         for values in before:
+            if is_fed and (pk := values[entity.model._meta.pk.name]) != survivor:
+                yield pk, MERGED_AWAY, "", cause
             for name in sorted(names):
                 value, chosen = values[name], after[name]
                 if entity.get_field(name).many_to_many:

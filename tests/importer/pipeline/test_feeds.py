@@ -443,6 +443,18 @@ def test_an_id_that_left_while_its_record_was_merged_is_retired_after_the_unmerg
     assert active() == ["M2"]
 
 
+@pytest.mark.parametrize("is_left", [False, True])
+def test_a_record_that_an_unmerge_brings_back_gets_what_it_has_missed(is_left):
+    feed(Payroll, *staff(1, 2, 3))
+    done = merge(*Employee.objects.order_by("name")[:2])
+    rows = staff(3) if is_left else [*staff(1, 3), "2,m2@x.example,M2,555"]
+    feed(Payroll, *rows, snapshot=True)
+    merging.unmerge(done)
+    feed(Payroll, *rows, snapshot=True)
+    back = Employee.objects.get(name="M2")
+    assert (back.active, back.phone) == ((False, "") if is_left else (True, "555"))
+
+
 @pytest.mark.parametrize(("meanwhile", "phone"), [(["2,m2@x.example,M2,busy"], "busy"), ([], "off")])
 def test_a_restored_record_gets_what_another_feed_has_said_meanwhile(meanwhile, phone):
     high = resource("High", Employee, "email", importer.Feed("hr", id="no", rank=2, retire={"phone": "gone"}))
