@@ -178,8 +178,9 @@ class _Execution(pipeline.Watcher):
         def with_hook(job: Job) -> Iterator[None]:
             with ending(job):
                 yield
-                for dataset in datasets if results else ():
-                    self.resource.after_import(dataset, results.finish(), **job.hooks.arguments)
+                if results:
+                    for dataset in datasets:
+                        self.resource.after_import(dataset, results.finish(), **job.hooks.arguments)
 
         Pipeline(job, report, results, self, is_nested=self.is_nested).run(with_hook)
 

@@ -135,7 +135,7 @@ class Schedule:
         chunk_of, wanted = self._assign(indexes), _Seen(max(self.indexes) + 1)
         for index in indexes:
             wanted.add(index)
-        numbers = set()
+        numbers = set[int]()
         for batch in self.spool.items(ROWS):
             shares = defaultdict(list)
             for at, index in enumerate(batch.indexes):
