@@ -175,3 +175,14 @@ def test_a_row_that_breaks_another_rule_neither_takes_nor_frees_a_value():
     preview, run = (load(kind, header, *rows, dry_run=dry_run) for dry_run in (True, False))
     assert [row for row, *_ in errors(preview)] == [row for row, *_ in errors(run)] == [2, 3, 4, 6]
     assert [column for _, column, _ in errors(run)] == ["pages", "barcode", "pages", "pages"]
+
+
+def test_a_waiting_rows_old_link_keeps_a_leaver_from_being_deleted():
+    with connection.cursor() as cursor:
+        cursor.execute("CREATE UNIQUE INDEX ON orderapp_employee (phone)")
+    feed, header = Feed("hr", id="no", retire="delete"), "no,name,phone,manager"
+    kind = resource("Staff", Employee, "name phone manager", feed, manager=Link(feed={"hr": "manager"}))
+    load(kind, header, "1,Old,100,", "2,Deputy,200,1")
+    run = load(kind, header, "2,Deputy,200,3", "3,New,100,", snapshot=True)
+    assert (outcomes(run), run.retired) == ({"rejected": 2}, 0)
+    assert stored(Employee, "name", "manager__name") == [("Deputy", "Old"), ("Old", None)]
