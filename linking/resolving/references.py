@@ -13,7 +13,7 @@ from linking.keys import Key
 from linking.messages import msg
 from linking.resolving.claims import Claim, Level
 from linking.resolving.context import Context
-from linking.tables.behaviour import fields_with_descriptors
+from linking.tables.behaviour import fields_with_descriptors, units
 from linking.values import Values, as_read, concrete, is_blank, load
 
 Targets: TypeAlias = dict[Hashable, dict[Any, Any]]
@@ -72,6 +72,16 @@ def _set_along(model: type[models.Model], name: str, value: Any) -> Values:
         setattr(instance, model._meta.get_field(name).attname, value)  # type: ignore[union-attr]
     found = ((f, vars(instance)[f.attname]) for f in others)
     return {f.name: [value] if f.is_relation else value for f, value in found if value is not None}
+
+
+def _with_amounts(model: type[models.Model], given: Values) -> Values:
+    """An amount as the ``Money`` that its validators take."""
+    for unit, amount in units(model).items():
+        if given.get(amount) is not None:
+            number = model._meta.get_field(amount).to_python(given[amount])  # type: ignore[union-attr]
+            record = model(**{unit: given[unit]} if given.get(unit) else {}, **{amount: number})
+            given = given | {amount: getattr(record, amount)}
+    return given
 
 
 def _target(field: Any, value: Any) -> Any:
@@ -175,7 +185,7 @@ def _claim(context: Context, level: Level, given: Values, number: int, ids: dict
     """``ids`` has the claims that stand for an id."""
     values: Values = {}
     links: dict[str, tuple[Claim, ...]] = {}
-    for name, value in given.items():
+    for name, value in _with_amounts(level.model, given).items():
         field = level.entity.get_field(name)
         if name in level.links:
             links[name] = tuple(_link(context, level.links[name], one, number, ids) for one in value or ())

@@ -7,6 +7,7 @@ from decimal import Decimal
 from uuid import UUID
 
 import pytest
+from django.core.exceptions import ValidationError
 from django.db.backends.postgresql.psycopg_any import NumericRange
 from djmoney.money import Money
 
@@ -173,9 +174,20 @@ def test_a_currency_goes_with_the_amount_that_fills_a_blank():
     ]
 
 
-def test_money_keeps_its_currency_in_a_resolver():
-    linking.resolve(Fancy, name="A", price=Money(5, "EUR"))
-    assert Fancy.objects.get().price == Money(5, "EUR")
+@pytest.mark.parametrize(
+    ("given", "currency"),
+    [
+        ({"price": Money(5, "EUR")}, "EUR"),
+        ({"price": "5", "price_currency": "EUR"}, "EUR"),
+        ({"price": 5}, "USD"),
+    ],
+)
+def test_money_keeps_its_currency_in_a_resolver(given, currency):
+    linking.resolve(Fancy, name="A", **given)
+    assert Fancy.objects.get().price == Money(5, currency)
+    for bad in (-1, "five"):
+        with pytest.raises(ValidationError):
+            linking.resolve(Fancy, name="B", **given | {"price": bad})
 
 
 def test_lists_come_from_json_and_python():
