@@ -1,7 +1,9 @@
 """Aliases, and following a record's id through merges."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from copy import copy
+from typing import Any, TypeVar
 
 from django.db.models import AutoField, UUIDField
 
@@ -11,8 +13,11 @@ from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.messages import msg, noop
 from linking.models import Alias, Answer, Binding, JournalPage, MergedId, Pair, PassedOver
+from linking.models.questions import Topic
 from linking.sealing import SecretDict, has_secrets
-from linking.values import Values, dump_values, stored_as
+from linking.values import Values, dump, dump_values, load_or, stored_as
+
+T = TypeVar("T", bound="Alias | Topic")
 
 FAMILY = """
 WITH RECURSIVE family (member, survivor) AS (
@@ -76,20 +81,27 @@ def lost_values(
             )
 
 
-def of_children(parent: Entity, ids: Mapping[str, str], cause: str) -> Iterator[Alias]:
-    """Unsaved copies of the aliases that have a link to a merged record for a part, with its survivor."""
+def children(parent: Entity) -> dict[Entity, list[str]]:
+    """The entities whose keys have a link to this one for a part, with the names of those links."""
+    found, pk = defaultdict(list), stored_as(parent.model._meta.pk)
     for entity in registry.values():
-        fields = map(entity.get_field, entity.key_fields)
-        names = [f.name for f in fields if f.is_relation and stored_as(f) is stored_as(parent.model._meta.pk)]
-        for alias in db.rows_of(Alias).filter(entity=entity.label).iterator() if names else ():
-            old = {name: str(alias.values.get(name)) for name in names}
-            if moved := {name: ids[pk] for name, pk in old.items() if ids.get(pk, pk) != pk}:
-                keys = KeySet(entity, alias.scope)
-                alias.values.update(moved)
-                for n, value in enumerate(keys.remembered(alias.values, [alias.key])):
-                    if value:
-                        alias.pk, alias.digest, alias.cause = None, keys.digest(n, value), cause
-                        yield alias
+        for field in map(entity.get_field, entity.key_fields):
+            if field.is_relation and stored_as(field) is pk:
+                found[entity].append(field.name)
+    return found
+
+
+def with_survivors(entity: Entity, stored: Iterable[T]) -> list[T]:
+    """Aliases, questions or answers as they read today: copies, if a link in their key was merged away."""
+    found = list(stored)
+    for field in (f for f in map(entity.get_field, entity.key_fields) if f.is_relation):
+        given = [load_or(field, one.values.get(field.name), None) for one in found]
+        now = targets_now(field, given)
+        for at, old in enumerate(given):
+            if now.get(old, old) != old:
+                found[at] = copy(found[at])
+                found[at].values = found[at].values | {field.name: dump(field, now[old])}
+    return found
 
 
 def forget(entity: Entity, ids: Collection[str]) -> None:

@@ -278,21 +278,36 @@ def save_entries(rows: Collection[tuple[str, ...]]) -> None:
         db.copy(KeyEntry._meta.db_table, ("entity", "record", "key", "digest"), rows)
 
 
-def refile(entity: Entity) -> None:
+def refile(entity: Entity, only: Callable[[Values], bool] = lambda values: True) -> None:
     """Make the digests of aliases, questions and answers again: a key or the model's name has changed."""
+
+    def stored(model: Any) -> list[Any]:
+        rows = db.rows_of(model).filter(entity=entity.label).iterator()
+        return aliases.with_survivors(entity, (one for one in rows if only(one.values)))
+
     moved = []
-    for alias in db.rows_of(Alias).filter(entity=entity.label).iterator():
+    for alias in stored(Alias):
         if (place := _place(entity, alias)) != (alias.key, alias.digest.hex):
             moved.append(Alias(pk=alias.pk, key=place[0], digest=place[1]))
     db.rows_of(Alias).bulk_update(moved, ["key", "digest"], batch_size=1000)
     for model in (Question, Answer):
         topics = []
-        for topic in db.rows_of(model).filter(entity=entity.label).iterator():
+        for topic in stored(model):
             keys = KeySet.of(entity, topic)
             reference = keys.recall(topic)
             if any(reference) and (anchor := keys.anchor(reference)) != topic.anchor.hex:
                 topics.append(model(pk=topic.pk, anchor=anchor))
         db.rows_of(model).bulk_update(topics, ["anchor"], batch_size=1000)
+
+
+def refile_children(parent: Entity, ids: Collection[str]) -> None:
+    """``refile`` what has one of these records in its key. They have been merged or unmerged."""
+    for entity, names in aliases.children(parent).items():
+        refile(entity, partial(_names_any, names, aliases.family(parent, ids)))
+
+
+def _names_any(fields: list[str], ids: Collection[str], values: Values) -> bool:
+    return any(str(values.get(name)) in ids for name in fields)
 
 
 def _place(entity: Entity, alias: Alias) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from linking.errors import Refused
 from linking.history import auditing, journal
 from linking.history.journal import NO_ROW, Change, Kind, pk_reader, record_of, row_id
 from linking.history.rows import checked, delete_rows, note_moves
-from linking.index.entries import read_records
+from linking.index.entries import read_records, refile_children
 from linking.merging.fields import not_hidden
 from linking.merging.planning import build_plan, read_values
 from linking.merging.plans import MergePlan, record_name
@@ -75,7 +75,8 @@ def merge(
         merged = list(_merged_records(rewiring))
         done = _apply(plan, rewiring, merged, by)
         if sweep:  # in one transaction, so that no row stays held if the process dies
-            done.released = review.sweep_after(done, *(one.entity for one in merged))
+            children = (child for one in merged for child in aliases.children(one.entity))
+            done.released = review.sweep_after(done, *(one.entity for one in merged), *children)
         return done
 
     with auditing.acting(by):
@@ -196,7 +197,6 @@ def _redirect_to_survivors(
     lost_values = partial(aliases.lost_values, entity, kind=Alias.Kind.MERGE, cause=cause)
     lost = (alias for old, new in ids.items() for alias in lost_values(new, before[old], now[new]))
     db.rows_of(Alias).bulk_create({(alias.record, alias.digest): alias for alias in lost}.values())
-    db.rows_of(Alias).bulk_create(list(aliases.of_children(entity, ids, cause)))
     # A text id may be merged away, used again and merged again. Its older row waits in the journal.
     if older := aliases.merged_ids(entity, gone):
         delete_rows(cause, Table(MergedId), {row_id(one.pk): None for one in older})
@@ -205,4 +205,5 @@ def _redirect_to_survivors(
     )
     parts = sorted({*ids, *ids.values()})
     db.rows_of(MergePart).bulk_create(MergePart(merge=done, entity=label, record=part) for part in parts)
+    refile_children(entity, parts)
     review.note_merge(entity, parts)

@@ -18,6 +18,7 @@ from linking.errors import Refused
 from linking.history import auditing, journal
 from linking.history.journal import Kind, record_of, row_id
 from linking.history.reasons import FOLLOWS_LOSER, NEWCOMER, is_merge
+from linking.index.entries import refile_children
 from linking.merging.plans import owner
 from linking.messages import msg, noop
 from linking.models import Alias, Merge, MergedId, MergePart
@@ -99,6 +100,7 @@ def _latest_first(number: int) -> list[Merge]:
 
 
 def _undo(merge: Merge, by: str, report: Unmerged, *, quietly: bool) -> None:
+    parts = list(merge.parts.values_list("entity", "record"))
     entity = _withdraw(merge, by)
     newcomers = _newcomers(merge, entity)
     outcomes = history.revert(merge.cause, quietly=quietly)
@@ -109,6 +111,8 @@ def _undo(merge: Merge, by: str, report: Unmerged, *, quietly: bool) -> None:
             text = noop("Merge %(merge)s cannot be undone because of the %(noun)s %(id)s: %(reason)s")
             noun = entity.model._meta.verbose_name
             raise Refused(msg(text, merge=merge.pk, noun=noun, id=one.record, reason=one.why))
+    for label in registry.keys() & {label for label, _ in parts}:
+        refile_children(registry[label], [record for of, record in parts if of == label])
     _tell_feeds(merge, newcomers)
     report.merges.append(merge.pk)
     report.restored.setdefault(entity.model._meta.label, []).extend(map(entity.to_pk, merge.losers))

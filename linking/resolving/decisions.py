@@ -1,12 +1,13 @@
 """Questions that a plan raises, and the open questions and standing answers that bear on it."""
 
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from django.db.models import Min
 
-from linking import db
+from linking import aliases, db
 from linking.keys import FEED
 from linking.keyset import KeySet
 from linking.lookup import Finder
@@ -108,13 +109,20 @@ class Memory:
         joined = {answer.question_id for answer in answers if JOINED in answer.detail and not answer.record}
         firsts = db.filter_in(standing, "question", joined).values_list("question").annotate(Min("pk"))
         self._firsts = dict(firsts) if joined else {}  # the answer that names the record of each
-        for question in questions:
-            if (about := _about(finder.keys, question)) and not is_settled(question, self.now):
+        for question, about in zip(questions, about_each(finder.keys, questions), strict=True):
+            if about and not is_settled(question, self.now):
                 self._note_question(about, question)
-        for answer in answers:
-            about = _about(finder.keys, answer)
+        latest: dict[About, dict[About | None, Answer]] = defaultdict(dict)  # by what they were first about
+        for answer, about in zip(answers, about_each(finder.keys, answers), strict=True):
             if about and about not in self.questions and (not answer.record or answer.record in self.now):
                 self._note_answer(about, answer)
+                latest[about][_about(finder.keys, answer)] = answer
+        for about, given in latest.items():
+            if len(given) > 1 and about.subject.cover != Cover.ROWS:
+                # A merge of parents has made one question of several. The record of each answer fits it.
+                key, value = strongest(about.subject.reference)
+                holders = finder.holdings([about.subject.reference]).holders[key]
+                holders[value] = holders[value] | {self.now[a.record] for a in given.values() if a.record}
 
     def _note_question(self, about: About, question: Question) -> None:
         self.questions[about] = question
@@ -151,6 +159,11 @@ def joined_values(keys: KeySet) -> dict[tuple[int, str], tuple[str, Any]]:
         for one in answers.filter(detail__has_key=JOINED).order_by("pk")
         if one.keys and any(reference := keys.recall(one))
     }
+
+
+def about_each(keys: KeySet, topics: Sequence[Topic]) -> list[About | None]:
+    """What each is about under today's keys, and after any merges. None if it gives no key now."""
+    return [_about(keys, topic) for topic in aliases.with_survivors(keys.entity, topics)]
 
 
 def _about(keys: KeySet, topic: Topic) -> About | None:

@@ -20,7 +20,7 @@ from linking.lookup import Finder
 from linking.models import Answer, Binding, Question
 from linking.models.questions import Topic
 from linking.relations import links_to
-from linking.resolving.decisions import COUNT, is_settled
+from linking.resolving.decisions import COUNT, About, about_each, is_settled
 from linking.review.asking import MOST_CANDIDATES, NAMES
 from linking.rules import matching
 from linking.rules.matching import Cover
@@ -148,10 +148,10 @@ def _changed(questions: Iterable[Question]) -> list[Question]:
     changed = []
     for entity, group in _alike(questions):
         now = aliases.survivors(entity, {record for question in group for record in question.candidates})
-        placed = _placed_since(entity, group)
+        needless = _placed_since(entity, group) | _repeated(entity, group)
         for question, verdict in _verdicts(entity, group, index.sync(entity)[entity.label]):
             before = (question.state, question.candidates)
-            if question in placed:
+            if question in needless:
                 question.state = Question.State.SETTLED
             else:
                 _update(question, now, verdict)
@@ -171,6 +171,17 @@ def _placed_since(entity: Entity, questions: list[Question]) -> set[Question]:
     return {asking[one.digest] for one in bound if one.record in alive}
 
 
+def _repeated(entity: Entity, questions: list[Question]) -> set[Question]:
+    """Those that an older one asks too, since a merge of the records in their keys."""
+    pairs = zip(questions, about_each(KeySet.of(entity, questions[0]), questions), strict=True)
+    oldest: dict[About, Question] = {}
+    return {
+        question
+        for question, about in sorted(pairs, key=lambda pair: pair[0].pk)
+        if about and oldest.setdefault(about, question) is not question
+    }
+
+
 def _alike(questions: Iterable[Question]) -> list[tuple[Entity, list[Question]]]:
     """In groups that one look-up serves."""
     alike = defaultdict(list)
@@ -185,7 +196,7 @@ def _verdicts(
 ) -> Iterator[tuple[Question, matching.Verdict | None]]:
     """What each question's values match today."""
     keys = KeySet.of(entity, questions[0])
-    references = [keys.recall(question) for question in questions]
+    references = [keys.recall(question) for question in aliases.with_survivors(entity, questions)]
     holdings = Finder(keys, pending=pending).holdings(references)
     for question, reference in zip(questions, references, strict=True):
         yield question, matching.settle([reference], holdings).verdicts[reference] if any(reference) else None
