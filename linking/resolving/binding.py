@@ -10,10 +10,10 @@ from linking.bindings import Bound
 from linking.models import Binding
 from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim, Level
-from linking.resolving.plans import STORED, Action
+from linking.resolving.plans import NOTHING, STORED, Action
 from linking.rules.matching import Match, New
 from linking.sealing import SecretText
-from linking.values import Values
+from linking.values import Values, is_blank
 
 ROW, LINK, FEED = (Binding.Kind[name].value for name in ("ROW", "LINK", "FEED"))
 
@@ -76,6 +76,7 @@ class NewBindings:
                     or (action.draft and action.draft.conflicts)
                     or (held_values and any(self._gives_any(row, values) for values in held_values))
                     or _leaves_a_link(action, row)
+                    or (row.level.key_links and _is_unlike(action, row))
                     or self._needs_binding(row)
                 )
                 if is_needed and row not in ids.bound and row not in ids.pins:
@@ -189,6 +190,20 @@ def _leaves_a_link(action: Action, claim: Claim) -> bool:
     if claim.level.on_existing != "fill":
         return False
     return any(links and links[0] not in action.uses for links in claim.links.values())
+
+
+def _is_unlike(action: Action, row: Claim) -> bool:
+    """Whether a row says more than its record has. Its values would not tell that from a namesake."""
+    is_whole = action.outcome == "created" or (action.outcome == "unchanged" and action.values is NOTHING)
+    if is_whole and len(action.claims) == 1:
+        return False
+    final, parts = {**(action.stored or {}), **action.values}, row.keyed()
+    links = (one for name, some in row.links.items() if name not in parts for one in some)
+    return any(one not in action.uses for one in links) or any(
+        final.get(name) != value and not (value is None and is_blank(final.get(name)))
+        for name, value in row.values.items()
+        if name not in parts
+    )
 
 
 def _said(action: Action, row: Claim, *, is_alone: bool) -> Values:

@@ -2,9 +2,10 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from typing import Any, TypeAlias
 
 from django.db import models
@@ -93,12 +94,6 @@ class Level:
     def key_levels(self) -> set["Level"]:
         """The links, at any depth, that are a part of a key."""
         return {level.links[name] for level in self.walk() for name in level.key_links}
-
-    @cached_property
-    def identifying_levels(self) -> set["Level"]:
-        """The links that are a part of its own keys, and in turn of theirs."""
-        links = {self.links[name] for name in self.key_links}
-        return links.union(*(link.identifying_levels for link in links if link is not self))
 
     @cached_property
     def parents(self) -> list[str]:
@@ -206,6 +201,12 @@ class Claim:
         values = {**self.values, **{name: None for name, links in self.key_links() if not links}, **linked}
         pairs = zip(level.keyset.keys, self.reference, strict=True)
         return tuple([value and (value if key.is_feed_id else key.value(values)) for key, value in pairs])
+
+    def references_below(self, parents: Callable[["Claim"], Collection[Any]]) -> Iterator[Reference]:
+        """Its reference for each choice among the ``parents`` that the links in its keys may mean."""
+        choices = {name: parents(links[0]) or [""] for name, links in self.key_links() if links}
+        for way in product(*choices.values()):
+            yield self.reference_with(dict(zip(choices, way, strict=True)))
 
     @property
     def wording(self) -> str:
@@ -318,6 +319,21 @@ def by_level(claims: Iterable[Claim]) -> Iterable[list[Claim]]:
         if claim.level.key_links and claim.reference:
             groups[claim.level].append(claim)
     return groups.values()
+
+
+def by_depth(keys: KeySet, claims: list[Claim]) -> list[list[Claim]]:
+    """One entity's claims in layers. A tree's are from its roots down, and other claims are one layer."""
+    if not claims or not any(key.roots for key in keys.keys):
+        return [claims]
+    layers = defaultdict(list)
+    for claim in claims:
+        layers[_depth(claim)].append(claim)
+    return [layers[depth] for depth in sorted(layers)]
+
+
+def _depth(claim: Claim) -> int:
+    parents = (links[0] for _, links in claim.key_links() if links)
+    return max((1 + _depth(one) for one in parents if one.level.keyset is claim.level.keyset), default=0)
 
 
 def is_required(field: AnyField) -> bool:

@@ -4,20 +4,22 @@ Taking such a row for that record is no guess: it writes nothing.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import product
 from typing import Any
 
 from django.db import models
 from django.db.models.functions import Cast, Trim
 
-from linking import db
+from linking import bindings, db
+from linking.bindings import Choices
 from linking.keys import as_text
 from linking.models import Binding
 from linking.resolving.claims import Claim
 from linking.resolving.identifying import Identities
 from linking.resolving.members import Members
-from linking.rules.matching import Match, New, Record
+from linking.rules.matching import Match, New, Record, strongest
 from linking.values import Values, is_blank, stored_as
 
 TEXT = (models.CharField, models.TextField)
@@ -36,18 +38,40 @@ class Copies:
         copies: dict[Claim, Any] = {}
         for alike in _by_content(rows):
             row, verdict = alike[0], self.identities.verdicts[alike[0]]
-            # Records that a merge of their parents has brought together differ in whatever the row lacks.
-            loosely = bool(self.level.key_links)
-            names = [
-                n
-                for n in self._fields()
-                if n in row.values or n in row.links or (not loosely and n in self.level.in_file)
-            ]
-            equal = self._equal(row, verdict.candidates, names)
-            is_answered_so = isinstance(verdict, Match) and equal == [verdict.record]
-            if equal and (loosely or len(equal) <= len(alike)) and not is_answered_so:
+            equal = self._equal(row, verdict.candidates, [n for n in self._fields() if self._gives(row, n)])
+            if self.level.key_links:
+                equal = equal or next(filter(None, self._alike(row, verdict.candidates)), [])
+            elif len(equal) > len(alike):
+                continue
+            if equal and not (isinstance(verdict, Match) and equal == [verdict.record]):
                 copies.update(zip(alike, equal + equal[:1] * len(alike), strict=False))
         return copies
+
+    def _gives(self, row: Claim, name: str) -> bool:
+        return name in row.values or name in row.links or name in self.level.in_file
+
+    def _alike(self, row: Claim, records: frozenset[Record]) -> Iterator[list[Any]]:
+        """The records to which a row has nothing to add, if a merge of their parents has made namesakes.
+
+        They may spell the key in another way, have more than the row, or have passed its values over.
+        """
+        key, stored = self.level.keyset.keys[strongest(row.reference or ())[0]], self.finder.found.records
+        names = [n for n in self._fields() if (n in row.values or n in row.links) and n not in key.fields]
+        yield [pk for pk in self._equal(row, records, names, or_more=True) if key.value(stored[pk])]
+        for pk in sorted(pk for pk in self._choices.keys() & records if key.value(stored[pk])):
+            left = [name for name in names if not self._is_passed_over(row, name, self._choices[pk])]
+            yield self._equal(row, frozenset([pk]), left, or_more=True)
+
+    @cached_property
+    def _choices(self) -> dict[Any, dict[str, Choices]]:
+        return bindings.choices(self.level.entity, self.finder.found.records)
+
+    def _is_passed_over(self, row: Claim, name: str, choices: dict[str, Choices]) -> bool:
+        if name not in choices:
+            return False
+        if name not in row.links:
+            return choices[name].covers(self.level.entity, name, row.values[name])
+        return any(frozenset([one]) in choices[name].marks for one in self._named(row, name)[0])
 
     def of_keyless(self, rows: Sequence[Claim]) -> dict[Claim, Any]:
         """For rows with no key. A record stands for one row only, and is equal in every field and link."""
@@ -67,7 +91,9 @@ class Copies:
     def _fields(self) -> list[str]:
         return list({**self.level.columns, **self.level.links})
 
-    def _equal(self, row: Claim, records: frozenset[Record], names: list[str]) -> list[Any]:
+    def _equal(
+        self, row: Claim, records: frozenset[Record], names: list[str], or_more: bool = False
+    ) -> list[Any]:
         links = self.level.links
         plain = [name for name in names if name not in links]
         to_one = [name for name in names if name in links and not links[name].many]
@@ -85,7 +111,8 @@ class Copies:
         if equal:
             for name in (name for name in names if name in links and links[name].many):
                 named, present = self._named(row, name), self.members.of(links[name])
-                equal = [pk for pk in equal if _fits(present.get(pk, set()), named)]
+                only_adds = or_more and bool(named) and not links[name].replace
+                equal = [pk for pk in equal if _fits(present.get(pk, set()), named, only_adds)]
         return equal
 
     def _as_exported(self, name: str, pointers: list[Any]) -> list[Any]:
@@ -153,8 +180,8 @@ def _texts(values: Values, names: list[str]) -> tuple[str, ...]:
     return tuple("" if is_blank(values.get(name)) else as_text(values[name]).strip() for name in names)
 
 
-def _fits(present: set[Any], named: list[set[Any]]) -> bool:
-    return not (any(map(present.isdisjoint, named)) or present.difference(*named))
+def _fits(present: set[Any], named: list[set[Any]], or_more: bool) -> bool:
+    return not any(map(present.isdisjoint, named)) and (or_more or not present.difference(*named))
 
 
 def _among(name: str, given: set[Any], *, is_text: bool) -> models.Q:

@@ -8,7 +8,7 @@ from linking.resolving import conflicts
 from linking.resolving.claims import Claim
 from linking.resolving.decisions import BY_LINK, About, Ask
 from linking.resolving.folding import Folder
-from linking.resolving.identifying import Pin
+from linking.resolving.identifying import BY_PARENT, Pin
 from linking.resolving.plans import NOTHING, Draft
 from linking.rules.matching import Cover, Doubt, Record, Subject, about_value, strongest
 
@@ -42,7 +42,7 @@ class Asking:
     def doubts(self, claim: Claim) -> list[Ask]:
         """The question about which record a claim is, or those about the links in its key."""
         verdict = self.identities.verdicts.get(claim)
-        if verdict is None:
+        if type(verdict) is Doubt and verdict.reason == BY_PARENT:
             return [ask for _, links in claim.key_links() for one in links for ask in self.doubts(one)]
         return [self.question(claim, verdict)] if type(verdict) is Doubt else []
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 from linking import bindings
@@ -10,7 +11,7 @@ from linking.bindings import Bound
 from linking.keyset import digest
 from linking.lookup import UNHELD, Finder
 from linking.models import Alias, Binding, Question
-from linking.resolving.claims import Claim, Level, by_level, references_with
+from linking.resolving.claims import Claim, Level, by_depth, by_level, references_with
 from linking.resolving.context import Cache, Context
 from linking.resolving.decisions import BY_LINK, About, Memory
 from linking.resolving.remembered import remembered
@@ -20,6 +21,8 @@ from linking.rules.matching import NO_KEY, Cover, Doubt, Match, New, Record, Ref
 from linking.values import Values
 
 Kind = Binding.Kind
+BY_PARENT = "parent"  # the reason of a doubt that is about a link in the claim's key
+MOST_PARENTS = 50  # namesakes, below each of which a claim's record is looked for
 
 
 class Pin(NamedTuple):
@@ -38,7 +41,7 @@ def own_record(claim: Claim) -> New:
 class Identities:
     """Gives ``claims``, and all that their links say, a verdict. It only reads.
 
-    A claim has none if it is discarded, or if a link in its strongest key is in doubt.
+    A claim has none if it is discarded.
     """
 
     def __init__(
@@ -226,12 +229,9 @@ class Identities:
         if self.discarded:
             claims = [claim for claim in claims if claim not in self.discarded]
         fixed = {claim for claim in claims if claim in self.verdicts} if self.verdicts else set()
-        if any(key.roots for key in finder.keys.keys):
-            # A tree is settled from its roots down, since a child's key needs its parent's record.
-            depths = {claim: _depth(claim) for claim in claims}
-            for depth in range(max(depths.values(), default=0)):
-                self._settle(finder, [claim for claim in claims if depths[claim] <= depth], fixed)
-        self._settle(finder, claims, fixed)
+        layers = by_depth(finder.keys, claims)
+        for depth in range(len(layers)):  # a child's key needs its parent's record
+            self._settle(finder, layers[: depth + 1], fixed)
 
     def _read_bindings(self, finder: Finder, claims: list[Claim]) -> None:
         """Places the claims that are pinned, bound or without a key."""
@@ -294,8 +294,8 @@ class Identities:
             record = record if binding.record else New(NO_KEY, binding.digest, binding.answer)
             self.verdicts[claim], self.bound[claim] = Match(record, NO_KEY, binding.certain), binding
 
-    def _settle(self, finder: Finder, claims: list[Claim], fixed: set[Claim]) -> None:
-        label = finder.entity.label
+    def _settle(self, finder: Finder, layers: list[list[Claim]], fixed: set[Claim]) -> None:
+        label, claims = finder.entity.label, list(chain(*layers))
         references = self._with_links(finder, claims)
         if any(key.further for key in finder.keys.keys):
             self._join_further_values(finder, references)
@@ -319,15 +319,46 @@ class Identities:
         if unclear:
             for claim in [claim for claim, r in references.items() if r in unclear]:
                 self.verdicts[claim] = self._reconsider(claim, self.verdicts[claim], memory)
+        for some in chain.from_iterable(map(by_level, layers)):
+            self._look_below(finder, [claim for claim in some if claim not in fixed], references)
+
+    def _look_below(self, finder: Finder, claims: list[Claim], settled: Collection[Claim]) -> None:
+        """Where a link in a key may mean several records, the claim may mean a child of each."""
+        names = claims[0].level.key_links if claims else ()
+        cells = {cell for name in names for cell in {claim.links.get(name) for claim in claims} if cell}
+        if not (unsure := {link for link, *_ in cells if self.is_unsure(link)}):
+            return
+        parents = {link: self._parents(link) for link, *_ in cells}
+        ways = {}
+        for claim in claims:
+            n = matching.strongest(claim.reference or ())[0]
+            fields = claim.level.keyset.keys[n].fields
+            if any(some[0] in unsure for name, some in claim.key_links() if some and name in fields):
+                ways[claim] = {(n, v) for r in claim.references_below(parents.__getitem__) if (v := r[n])}
+        holders = finder.found.holders
+        finder.look_up(list({(n, v) for found in ways.values() for n, v in found if v not in holders[n]}))
+        for claim, found in ways.items():
+            fitting = frozenset(pk for n, v in found for pk in holders[n][v]).difference(finder.found.hidden)
+            verdict = self.verdicts[claim] if claim in settled else None
+            if type(verdict) is Match:
+                verdict = verdict._replace(rivals=verdict.rivals | fitting - {verdict.record})
+            elif type(verdict) is Doubt:
+                verdict = verdict._replace(candidates=verdict.candidates | fitting)
+            else:
+                verdict = Doubt(Subject(Cover.ROW, (claim.identity,)), fitting, BY_PARENT)
+            self.verdicts[claim] = verdict
+
+    def _parents(self, link: Claim) -> list[Any]:
+        """What points at each stored record that a link may mean."""
+        verdict = self.verdicts.get(link)
+        is_few = verdict is None or len(verdict.rivals) <= MOST_PARENTS
+        records = self.may_mean(link) if is_few else self.led_to.get(link, ())
+        return [self.pointer(link.level, record) for record in records if type(record) is not New]
 
     def _reconsider(self, claim: Claim, verdict: Verdict, memory: Memory) -> Verdict:
         """Where several records fit, what is decided of one row or link says nothing of another row."""
-        level = claim.level
-        if level.path:
-            # A row is found by the record of such a link, so that record cannot depend on the row.
-            earlier = verdict.candidates.intersection(self.led_to.get(claim, ()))
-            is_fixed = level in self.context.root.identifying_levels and len(earlier) == 1
-            return Match(next(iter(earlier)), NO_KEY, vouched=True) if is_fixed else verdict
+        if claim.level.path:
+            return verdict
         if isinstance(verdict, Match):
             is_several = not verdict.vouched
         else:
@@ -398,8 +429,3 @@ class Identities:
                     value,
                     *references[claim][n + 1 :],
                 )
-
-
-def _depth(claim: Claim) -> int:
-    parents = (links[0] for _, links in claim.key_links() if links)
-    return max((1 + _depth(one) for one in parents if one.level.keyset is claim.level.keyset), default=0)
