@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from django.db.models import Min
+from django.db.models import Min, Q
 
 from linking import aliases, db
 from linking.keys import FEED
@@ -149,16 +149,18 @@ class Memory:
         return frozenset(self.now[record] for record in topic.candidates if record in self.now)
 
 
-def joined_values(keys: KeySet) -> dict[tuple[int, str], tuple[str, Any]]:
-    """The key values that people have joined to a record, each with that record or a name for a new one."""
+def answered_values(keys: KeySet) -> list[tuple[tuple[int, str], tuple[str, Any]]]:
+    """The key values that people have led to a record, each with that record or a name for a new one."""
     answers = db.rows_of(Answer).filter(entity=keys.entity.label, scope=keys.scope, withdrawn_at=None)
-    return {
-        strongest(reference): ("record", keys.entity.to_pk(one.record))
-        if one.record
-        else (JOINED, one.question_id)
-        for one in answers.filter(detail__has_key=JOINED).order_by("pk")
+    leading = answers.exclude(cover=Cover.ROW).filter(~Q(record="") | Q(detail__has_key=JOINED))
+    return [
+        (
+            strongest(reference),
+            ("record", keys.entity.to_pk(one.record)) if one.record else (JOINED, one.question_id),
+        )
+        for one in aliases.with_survivors(keys.entity, leading)
         if one.keys and any(reference := keys.recall(one))
-    }
+    ]
 
 
 def about_each(keys: KeySet, topics: Sequence[Topic]) -> list[About | None]:

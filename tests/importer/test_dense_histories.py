@@ -114,8 +114,8 @@ class History:
             )
             self.log.append(f"  {dict(done.rows)} {done.kept}")
 
-    def merge(self):
-        model = self.random.choice(self.models)
+    def merge(self, models=None):
+        model = self.random.choice(models or self.models)
         if model.objects.count() > 1:
             pair = self.random.sample(list(model.objects.order_by("pk").values_list("pk", flat=True)), 2)
             fields = merging.plan_merge(model, pair[0], pair[1:]).fields

@@ -23,6 +23,7 @@ class Land(Named):
 
 class State(Named):
     land = models.ForeignKey(Land, models.PROTECT)
+    borders = models.ManyToManyField(Land, blank=True, related_name="+")
 
 
 class Shelf(Named):
