@@ -227,10 +227,11 @@ class Claim:
         """What tells a link's record from others."""
         return self.wording if self.is_parted else self.identity
 
-    def content(self, *, whole: bool = False) -> str:
+    def content(self, *, whole: bool = False, with_id: bool = True) -> str:
         """A digest that equal claims share, whatever their blank columns and their order.
 
         A row is the same row if its links have the same ``name``. With ``whole``, all their cells count.
+        Rows with different ids in a feed are different rows.
         """
         if self.level.path:
             return digest(self.wording)
@@ -240,8 +241,10 @@ class Claim:
             for name, links in self.links.items()
             if links
         }
-        as_first = self.level.keyset.first_names.as_first
-        return digest(json.dumps([as_first(given), as_first(linked)], sort_keys=True))
+        keys, as_first = self.level.keyset.keys, self.level.keyset.first_names.as_first
+        has_id = with_id and self.reference and self.reference[0] and keys[0].is_feed_id
+        feed_id = [keys[0].name, *(self.reference or ())[:1]] if has_id else []
+        return digest(json.dumps([as_first(given), as_first(linked), *feed_id], sort_keys=True))
 
     def bound_under(self) -> str:
         if self.fingerprint is None:

@@ -276,6 +276,9 @@ class Identities:
             if self.context.links_say_more or not row.reference:  # equal rows are discarded together
                 for content in {row.content(), row.content(whole=True)}:
                     wanted[finder.keys.fingerprint(content)].append(row)
+            if self.context.feed:  # what was decided of the file before it became a feed
+                for one in {_without_id(row), _without_id(row, whole=True)}:
+                    wanted[one].append(row)
         for claim in (*(links if known.bindings else ()), *rows):
             wanted[claim.bound_under()].append(claim)
         return wanted
@@ -286,13 +289,19 @@ class Identities:
         elif binding.kind == Kind.LINK:
             if record is not None:
                 self.led_to.setdefault(claim, {}).setdefault(record, binding.id)
-        elif binding.digest != claim.fingerprint or (self.context.feed and not binding.answer):
+        elif not self._places(binding, claim):
             return
         elif record in hidden and not claim.reference:  # it must be neither revived nor made again
             self.discarded.add(claim)
         elif not binding.record or (record is not None and record not in hidden):
             record = record if binding.record else New(NO_KEY, binding.digest, binding.answer)
             self.verdicts[claim], self.bound[claim] = Match(record, NO_KEY, binding.certain), binding
+
+    def _places(self, binding: Bound, claim: Claim) -> bool:
+        """A feed's row is found by its id, unless a person has placed it."""
+        if not self.context.feed:
+            return binding.digest == claim.fingerprint
+        return bool(binding.answer) and binding.digest in (claim.fingerprint, _without_id(claim))
 
     def _settle(self, finder: Finder, layers: list[list[Claim]], fixed: set[Claim]) -> None:
         label, claims = finder.entity.label, list(chain(*layers))
@@ -429,3 +438,8 @@ class Identities:
                     value,
                     *references[claim][n + 1 :],
                 )
+
+
+def _without_id(row: Claim, *, whole: bool = False) -> str:
+    """The digest that a feed's row would be bound by in a file with no feed."""
+    return row.level.keyset.fingerprint(row.content(whole=whole, with_id=False))

@@ -187,3 +187,26 @@ def test_rows_that_disagree_on_deleting_their_record_are_rejected(order):
     rows = ["a@x.example,,y", "a@x.example,Ann,"][::order]
     assert outcomes(load(shop.Leavers, "email,name,left", *rows)) == {"rejected": 2}
     assert stored(Employee, "name") == [""]
+
+
+def people(*rows, **options):
+    return outcomes(load("contacts", "no,email,city", *rows, **options))
+
+
+@pytest.mark.parametrize("action", ["separate", "discard"])
+def test_what_is_decided_of_one_id_says_nothing_of_another_with_the_same_cells(action):
+    rows = "1,,Oslo", "1,,Rome"
+    people(*rows, feed="crm", id="no")
+    answer(action)
+    assert people(*rows, "2,,Oslo", feed="crm", id="no") == {
+        "created": 1,
+        "skipped" if action == "discard" else "unchanged": 2,
+    }
+
+
+@pytest.mark.parametrize(("action", "outcome"), [("separate", "unchanged"), ("discard", "skipped")])
+def test_what_was_decided_before_a_file_became_a_feed_stays(action, outcome):
+    rows = "1,jo@x.example,Oslo", "2,jo@x.example,Rome"
+    people(*rows)
+    answer(action)
+    assert people(*rows, feed="crm", id="no") == {outcome: 2}
