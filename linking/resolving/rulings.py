@@ -176,9 +176,17 @@ class Rulings:
             return {}, {}
         if claim not in self._said:
             binding = self.binding_of(claim, record)
-            before, retired = json.loads(binding.said) if binding else {}, self.retirement(record)
+            before = json.loads(binding.said) if binding else claim.says() if self._is_apart(claim) else {}
+            retired = self.retirement(record)
             self._said[claim] = {n: value for n, value in before.items() if n not in retired}, claim.says()
         return self._said[claim]
+
+    def _is_apart(self, row: Claim) -> bool:
+        """Whether it repeats a stored row that an answer has kept apart from the record of its id."""
+        bound, holders = self.identities.bound.get(row), self.identities.finder(row.level).found.holders
+        if self.is_release or not (bound and bound.record and row.reference):
+            return False
+        return bool(holders[0].get(row.reference[0] or ""))
 
     def is_news(self, claim: Claim, record: Record, name: str) -> bool:
         before, now = self.said(claim, record)

@@ -210,3 +210,11 @@ def test_what_was_decided_before_a_file_became_a_feed_stays(action, outcome):
     people(*rows)
     answer(action)
     assert people(*rows, feed="crm", id="no") == {outcome: 2}
+
+
+def test_an_edit_stays_on_each_record_that_the_rows_of_one_id_have_become():
+    rows = "1,,Oslo", "1,,Rome"
+    people(*rows, feed="crm", id="no")
+    answer("separate")
+    Contact.objects.update(city="Bern")
+    assert (people(*rows, feed="crm", id="no"), stored(Contact, "city")) == ({"unchanged": 2}, ["Bern"] * 2)
