@@ -117,9 +117,10 @@ class NewBindings:
         """A new binding for each id whose row has changed."""
         cause, digest, rulings = self.context.cause, self.context.root.keyset.digest, self.plan.rulings
         as_text = SecretText if self.context.root.has_secrets else str
+        has_answers = self.identities.bound or self.identities.pins
         for action, pk in self._placed():
             row = action.claims[0]
-            if not row.reference:
+            if not row.reference or (has_answers and all(map(rulings.is_apart, action.claims))):
                 continue
             if action.stored is None and len(action.claims) == 1:
                 name, text = row.reference[0] or "", as_text(_json(row.says()))

@@ -176,17 +176,20 @@ class Rulings:
             return {}, {}
         if claim not in self._said:
             binding = self.binding_of(claim, record)
-            before = json.loads(binding.said) if binding else claim.says() if self._is_apart(claim) else {}
+            before = json.loads(binding.said) if binding else {}
+            if not (binding or self.is_release) and self.is_apart(claim):  # it is placed by all that it says
+                before = claim.says()
             retired = self.retirement(record)
             self._said[claim] = {n: value for n, value in before.items() if n not in retired}, claim.says()
         return self._said[claim]
 
-    def _is_apart(self, row: Claim) -> bool:
-        """Whether it repeats a stored row that an answer has kept apart from the record of its id."""
-        bound, holders = self.identities.bound.get(row), self.identities.finder(row.level).found.holders
-        if self.is_release or not (bound and bound.record and row.reference):
+    def is_apart(self, row: Claim) -> bool:
+        """Whether an answer has placed a feed's row elsewhere than at the record of its id."""
+        ids, name = self.identities, (row.reference or [""])[0] or ""
+        if not (row in ids.bound or (row in ids.pins and ids.pins[row].answer)):
             return False
-        return bool(holders[0].get(row.reference[0] or ""))
+        holders = ids.finder(row.level).found.holders[0].get(name)
+        return bool(holders and ids.record_of(row) not in holders)
 
     def is_news(self, claim: Claim, record: Record, name: str) -> bool:
         before, now = self.said(claim, record)

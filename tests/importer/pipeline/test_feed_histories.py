@@ -218,3 +218,12 @@ def test_an_edit_stays_on_each_record_that_the_rows_of_one_id_have_become():
     answer("separate")
     Contact.objects.update(city="Bern")
     assert (people(*rows, feed="crm", id="no"), stored(Contact, "city")) == ({"unchanged": 2}, ["Bern"] * 2)
+
+
+def test_an_id_stays_with_its_record_when_its_older_rows_are_kept_separate():
+    people("1,,Oslo", "1,,Rome", feed="crm", id="no")
+    people("1,,Bern", feed="crm", id="no")
+    first = Contact.objects.get()
+    answer("separate")
+    people("1,,Ipoh", feed="crm", id="no")
+    assert Contact.objects.get(city="Ipoh") == first
