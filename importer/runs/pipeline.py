@@ -11,6 +11,7 @@ from importer.models import Source
 from importer.rows import Row, lead
 from importer.runs import checking, intake
 from importer.runs.ahead import ReadAhead
+from importer.runs.discarding import Discarded
 from importer.runs.feeding import Feeding
 from importer.runs.holding import Holding
 from importer.runs.intake import Progress
@@ -127,10 +128,12 @@ class Pipeline:
         job.hooks.turn_to(None)
 
     def _read(self, progress: Progress, lines: Spool) -> None:
+        discarded = Discarded(self.job.context)
         for batch in intake.read(self.job, self.feeding, progress, lines):
             if self.feeding:
                 self.feeding.take_ids(batch)
             self.held_before.recognise(batch)
+            discarded.recognise(batch)
             self.schedule.add(batch)
         if not self.job.releases:
             save_sources(self.job)

@@ -251,6 +251,12 @@ class Claim:
             self.fingerprint = self.level.keyset.fingerprint(self.content())
         return self.fingerprint
 
+    def discarded_under(self) -> set[str]:
+        """The digests of a row, with and without its links' further cells and its id in a feed."""
+        keys = self.level.keyset
+        ways = product((False, True), {False, any(key.is_feed_id for key in keys.keys)})
+        return {keys.fingerprint(self.content(whole=whole, with_id=with_id)) for whole, with_id in ways}
+
     def says(self) -> Values:
         """Its values as JSON, for a feed to tell news by."""
         said = dict(self.values)

@@ -37,6 +37,7 @@ class Context:
     gone: Collection[str] = ()  # the digests of the feed's ids that a snapshot lacks
     ids_are_new: bool = False  # no record has any of the rows' feed ids
     held_values: set[str] = field(default_factory=set)  # the identifying values of rows that are held
+    discarded_links: set[Claim] = field(default_factory=set)  # the claims that only discarded rows make
     phone_region: str | None = None
     files: dict[int, str] = field(default_factory=dict)  # their names, by position
     may: Callable[[str, type[models.Model]], bool] = lambda action, model: True  # view, add or change

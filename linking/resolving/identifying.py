@@ -273,11 +273,8 @@ class Identities:
         wanted, known = defaultdict(list), self.remembered[finder.entity.label]
         rows = rows if known.bindings_of_rows else []
         for row in rows:
-            if self.context.links_say_more or not row.reference:  # equal rows are discarded together
-                for content in {row.content(), row.content(whole=True)}:
-                    wanted[finder.keys.fingerprint(content)].append(row)
-            if self.context.feed:  # what was decided of the file before it became a feed
-                for one in {_without_id(row), _without_id(row, whole=True)}:
+            if self.context.links_say_more or self.context.feed or not row.reference:
+                for one in row.discarded_under():
                     wanted[one].append(row)
         for claim in (*(links if known.bindings else ()), *rows):
             wanted[claim.bound_under()].append(claim)
@@ -298,10 +295,11 @@ class Identities:
             self.verdicts[claim], self.bound[claim] = Match(record, NO_KEY, binding.certain), binding
 
     def _places(self, binding: Bound, claim: Claim) -> bool:
-        """A feed's row is found by its id, unless a person has placed it."""
+        """A feed's row is found by its id, unless a person has placed it, even before there was a feed."""
         if not self.context.feed:
             return binding.digest == claim.fingerprint
-        return bool(binding.answer) and binding.digest in (claim.fingerprint, _without_id(claim))
+        without_id = claim.level.keyset.fingerprint(claim.content(with_id=False))
+        return bool(binding.answer) and binding.digest in (claim.fingerprint, without_id)
 
     def _settle(self, finder: Finder, layers: list[list[Claim]], fixed: set[Claim]) -> None:
         label, claims = finder.entity.label, list(chain(*layers))
@@ -438,8 +436,3 @@ class Identities:
                     value,
                     *references[claim][n + 1 :],
                 )
-
-
-def _without_id(row: Claim, *, whole: bool = False) -> str:
-    """The digest that a feed's row would be bound by in a file with no feed."""
-    return row.level.keyset.fingerprint(row.content(whole=whole, with_id=False))

@@ -270,7 +270,7 @@ def test_what_was_decided_stays_decided(db):
 
 def test_what_was_decided_stays_decided_in_feeds(db):
     live([*range(5), 54, 74, 156, 164, 173, 307], FeedHistory)
-    live([0, 59, 74], FedShopHistory)
+    live([0, 59, 74, 146], FedShopHistory)
 
 
 def test_what_was_decided_stays_decided_in_nested_links(db):

@@ -404,3 +404,13 @@ def test_lines_whose_articles_were_kept_separate_stay_two():
     review.answer(review.open_questions().get().pk, "separate")
     assert (Article.objects.count(), SaleLine.objects.count()) == (2, 2)
     assert_quiet(*rows)
+
+
+@pytest.mark.parametrize("size", [1, 100])
+def test_the_link_of_a_discarded_row_has_no_say(size, settings):
+    settings.IMPORTER_CHUNK_SIZE, line = size, "{},2026-01-31,C1,{},Oslo,Norway,T1,,A,,{}".format
+    discarded = line(2, "Brio", 1), line(2, "Brio", 2)
+    load(UpdatingLines, HEADER, *discarded)
+    answer("discard")
+    run = load(UpdatingLines, HEADER, line(1, "Tern", 1), *discarded)
+    assert (outcomes(run), stored(Buyer, "name")) == ({"created": 1, "skipped": 2}, ["Tern"])
