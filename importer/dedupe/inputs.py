@@ -17,10 +17,10 @@ from importer.dedupe.results import Origin, Rejected
 from importer.ranking import find_column, unknown_column
 from importer.reading import ReadOptions, dump_cells, header_key, load_cells, open_table, recogniser
 from importer.reading.cells import ABSENT
-from importer.reading.grid import is_no_record
 from importer.reading.options import in_file
 from importer.reading.source import Source, name_of
 from importer.reading.table import line_of
+from importer.reading.totals import is_no_record
 from importer.writing import PathLike
 from linking.errors import Refused
 from linking.messages import msg, noop, verbatim

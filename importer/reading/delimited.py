@@ -11,7 +11,8 @@ from itertools import chain
 from importer.conf import setting
 from importer.reading import limits
 from importer.reading.cells import Broken, marked, unguard
-from importer.reading.grid import Grid, Layout, find_layout, is_prose, no_header
+from importer.reading.grid import Grid
+from importer.reading.layout import Layout, find_layout, is_prose, no_header
 from importer.reading.options import SEPARATOR_NAMES, ReadOptions
 from importer.reading.source import Content
 from importer.reading.table import Knows, Record, Table, filled, is_blank

@@ -12,9 +12,9 @@ from typing import IO, Any
 from importer.conf import setting
 from importer.reading import limits
 from importer.reading.cells import ABSENT, NULL, Absent, Broken, is_nested, json_text, quoted, to_cell
-from importer.reading.grid import rejecting_totals
 from importer.reading.source import BLOCK, Content, SpooledRows
 from importer.reading.table import Knows, Row, Table, is_blank, line_of
+from importer.reading.totals import rejecting_totals
 from linking.errors import Refused
 from linking.messages import msg, noop, one_of, verbatim
 

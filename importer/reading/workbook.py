@@ -6,7 +6,8 @@ from dataclasses import replace
 from importer.conf import setting
 from importer.reading import limits
 from importer.reading.cells import quoted
-from importer.reading.grid import Grid, Layout, find_layout, no_header
+from importer.reading.grid import Grid
+from importer.reading.layout import Layout, find_layout, no_header
 from importer.reading.options import ReadOptions
 from importer.reading.sheets import Merged, Sheet, sheets_of
 from importer.reading.source import Content, SpooledRows

@@ -21,7 +21,7 @@ from importer.models import Run, Source
 from importer.options import Options
 from importer.reading import ReadOptions, Table
 from importer.reading.cells import marked, unguard
-from importer.reading.grid import rejecting_totals
+from importer.reading.totals import rejecting_totals
 from importer.runs import execution, inputs, pipeline, rejects
 from importer.runs.arguments import Caller
 from importer.runs.job import Job

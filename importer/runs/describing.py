@@ -12,8 +12,8 @@ from importer.ranking import date_doubts
 from importer.reading import Table, describe_conventions, map_columns, recogniser, settle
 from importer.reading.cells import storable
 from importer.reading.conventions import candidates
-from importer.reading.grid import no_names
 from importer.reading.headers import Columns
+from importer.reading.layout import no_names
 from importer.reading.options import in_file
 from importer.runs.cleaning import Cleaner, kind_of
 from importer.runs.job import Input, Job

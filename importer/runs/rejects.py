@@ -17,9 +17,9 @@ from typing import Any
 from importer.models import Note, Run, Source
 from importer.reading import Broken, Kind, Table, Typed, header_key, load_cells, parser
 from importer.reading.cells import ABSENT, Absent, Verbatim, is_nested, quoted
-from importer.reading.grid import is_no_record, why_no_record
 from importer.reading.options import CHOICES, SEPARATOR_NAMES, flag
 from importer.reading.table import Row, is_blank
+from importer.reading.totals import is_no_record, why_no_record
 from importer.reading.values import options_of
 from importer.runs.arguments import resource_of
 from importer.writing import Style
