@@ -64,6 +64,7 @@ class Identities:
 
         rows = [claim for claim in claims if not claim.level.path]
         self.links = self._gather(claims, rows)
+        self.heeded_links = [claim for claim in self.links if claim not in context.discarded_links]
         self.by_entity = defaultdict(list, {context.root.entity.label: rows})
         for claim in self.links:
             self.by_entity[claim.level.entity.label].append(claim)
@@ -298,8 +299,10 @@ class Identities:
         """A feed's row is found by its id, unless a person has placed it, even before there was a feed."""
         if not self.context.feed:
             return binding.digest == claim.fingerprint
-        without_id = claim.level.keyset.fingerprint(claim.content(with_id=False))
-        return bool(binding.answer) and binding.digest in (claim.fingerprint, without_id)
+        return bool(binding.answer) and binding.digest in (
+            claim.fingerprint,
+            claim.level.keyset.fingerprint(claim.content(with_id=False)),
+        )
 
     def _settle(self, finder: Finder, layers: list[list[Claim]], fixed: set[Claim]) -> None:
         label, claims = finder.entity.label, list(chain(*layers))

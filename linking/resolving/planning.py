@@ -61,7 +61,7 @@ class _Planner:
         ids, rows = self.identities, [claim for claim in claims if not claim.level.path]
         undecided, actions, groups = self._group(rows)
         pools: dict[tuple[str, Record], list[Claim]] = defaultdict(list)
-        for claim in (claim for claim in ids.links if claim not in self.context.discarded_links):
+        for claim in ids.heeded_links:
             if claim.level.path and type(verdict := ids.verdicts.get(claim)) is Match:
                 pools[claim.level.entity.label, verdict.record].append(claim)
         stored = {

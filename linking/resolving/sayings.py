@@ -29,7 +29,7 @@ class Sayings:
         self.now: dict[tuple[str, Record], Saying] = defaultdict(lambda: defaultdict(set))
         self._found: dict[str, dict[Any, list[Bound]]] = {}
         levels = self.context.updating_links if self.context.feed else ()
-        for claim in set(identities.links) - self.context.discarded_links if levels else ():
+        for claim in identities.heeded_links if levels else ():
             if claim.level in levels and type(match := identities.verdicts.get(claim)) is Match:
                 for name, mark in _marks(claim).items():
                     self.now[claim.level.entity.label, match.record][name].add(mark)
