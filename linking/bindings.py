@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from django.db.models import Max
+from django.db.models import Max, Min
 
 from linking import aliases, db
 from linking.causes import number_of
-from linking.entities import Entity, entity_or_plain, registry
+from linking.entities import Entity, entity_or_plain
 from linking.keys import as_text
 from linking.keyset import digester
-from linking.models import Binding, FeedState, PassedOver
+from linking.models import Binding, PassedOver
 from linking.sealing import PREFIX, SecretText, seal, unseal
 from linking.values import AnyField, Values, is_blank, stored_as
 
@@ -21,7 +21,7 @@ Mark: TypeAlias = str | list[str]
 """Stands for a value in ``PassedOver``."""
 
 NEW_RECORD = "a new record"  # the mark of a link whose record did not exist
-MERGED_AWAY = "@merged"  # a field in ``PassedOver``: what feeds have said since then went to the survivor
+MERGED_AWAY = "@merged"  # a field in ``PassedOver``: the bindings after its last one may rest on the merge
 
 # OFFSET 0 keeps the planner to one index probe for each digest, however stale its statistics are.
 LOOK_UP = """
@@ -112,16 +112,10 @@ def save(entity: Entity, bindings: Collection[Bound]) -> None:
 
 
 def forget(cause: str, sparing: Iterable[tuple[str, str]] = ()) -> None:
-    """Take back what a run, a merge or an answer had remembered, but for records named by entity and id.
-
-    With a merge goes what feeds have said of its losers since, so that it is news again.
-    """
+    """Take back what a run, a merge or an answer had remembered, but for records named by entity and id."""
     spared = defaultdict(list)
     for label, record in sparing:
         spared[label].append(record)
-    for loser in db.rows_of(PassedOver).filter(cause=cause, field=MERGED_AWAY, entity__in=registry):
-        since = db.rows_of(Binding).filter(entity=loser.entity, feed__isnull=False, pk__gt=loser.last_binding)
-        db.filter_in(since, "record", aliases.family(registry[loser.entity], [loser.record])).delete()
     for model in (Binding, PassedOver):
         rows = db.rows_of(model).filter(cause=cause)
         for label, records in spared.items():
@@ -129,6 +123,19 @@ def forget(cause: str, sparing: Iterable[tuple[str, str]] = ()) -> None:
                 pk__in=db.filter_in(rows.filter(entity=label), "record", records).values("pk")
             )
         rows.delete()
+
+
+def forget_since_merge(cause: str, entity: Entity, records: Collection[str]) -> None:
+    """Drop what runs have learnt of a merge's records while it stood. Call it once they are apart again.
+
+    A row or link that has led to the survivor may be a loser's, and what feeds have said of losers is news.
+    """
+    marks = db.rows_of(PassedOver).filter(cause=cause, entity=entity.label)
+    if (last := marks.aggregate(last=Min("last_binding"))["last"]) is not None:
+        losers = aliases.family(entity, marks.filter(field=MERGED_AWAY).values_list("record", flat=True))
+        since = db.rows_of(Binding).filter(entity=entity.label, pk__gt=last, cause__startswith="run:")
+        db.filter_in(since.filter(feed__isnull=False), "record", losers).delete()
+        db.filter_in(since.filter(kind__in=[Kind.ROW, Kind.LINK]), "record", records).delete()
 
 
 def unsay(entity: Entity, restored: Mapping[str, Collection[str]], run: int) -> None:
@@ -184,17 +191,17 @@ def pass_over(entity: Entity, marks: Iterable[tuple[Any, str, Mark, str]]) -> No
         db.copy(PassedOver._meta.db_table, columns, rows)
 
 
-def note_merge(entity: Entity, survivor: Any, before: Iterable[Values], after: Values, cause: str) -> None:
-    """Each value that a merged record had, and the survivor lacks, is passed over."""
+def note_merge(entity: Entity, records: Iterable[tuple[Values, Values]], cause: str) -> None:
+    """Given each record before and after a merge, pass over the values that it had and its survivor lacks."""
     fields = (*entity.model._meta.concrete_fields, *entity.model._meta.many_to_many)
-    names = after.keys() & {field.name for field in fields if not (field.primary_key or field.generated)}
-    is_fed = db.rows_of(FeedState).filter(entity=entity.label).exists()
+    names = {field.name for field in fields if not (field.primary_key or field.generated)}
 
     def marks() -> Iterator[tuple[Any, str, Mark, str]]:
-        for values in before:
-            if is_fed and (pk := values[entity.model._meta.pk.name]) != survivor:
+        for values, after in records:
+            pk, survivor = (one[entity.model._meta.pk.name] for one in (values, after))
+            if pk != survivor:
                 yield pk, MERGED_AWAY, "", cause
-            for name in sorted(names):
+            for name in sorted(names & after.keys()):
                 value, chosen = values[name], after[name]
                 if entity.get_field(name).many_to_many:
                     value, chosen = set(value), set(chosen)

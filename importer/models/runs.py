@@ -127,6 +127,7 @@ class Source(Model):
     ignored = models.JSONField(default=list)
     how = SealedJSONField(default=dict)
     footer = SealedJSONField(default=list)
+    digest = models.TextField(blank=True, db_default="", help_text="Of all its run's rows and options.")
 
     class Meta(Model.Meta):
         ordering = ("position",)

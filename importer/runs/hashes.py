@@ -23,6 +23,15 @@ class Hashes:
         self.are_usable = not (job.hooks.see_rows or job.options.policies.columns)
         self._key = digest_key(job.schema.entity)
 
+    def of_input(self, earlier: str, given: Input, page: list[Record]) -> str:
+        """A digest of the rows so far. ``earlier`` is that of the rows before this page."""
+        lines = [cells for _, cells, _ in page]
+        is_ranked = bool(self.job.options.policies.columns)  # those need not be imported
+        places = range(len(given.table.header)) if is_ranked else given.source.columns.values()
+        text = "\0".join([earlier, *chain.from_iterable(map(itemgetter(at), lines) for at in places)])
+        data = self._starts[given.source.position] + text.encode("utf-8", "surrogatepass")
+        return blake2b(data, digest_size=16).hexdigest()
+
     def of_records(self, given: Input, page: list[Record]) -> list[int | None]:
         """None for a line with a problem."""
         hashes = self.of_cells(given, [cells for _, cells, _ in page])

@@ -17,6 +17,7 @@ from importer.reading.table import Row as Record
 from importer.rows import CLEAR, Batch, BatchCells
 from importer.runs.cleaning import Cleaner, IdCleaner, check_storable
 from importer.runs.feeding import ID_COLUMN, Feeding
+from importer.runs.hashes import Hashes
 from importer.runs.job import Input, Job
 from importer.runs.lines import Line, light_rows, rows_at_once
 from importer.runs.links import LinkReader, Numbers, Rows
@@ -43,12 +44,14 @@ def read(job: Job, feeding: Feeding | None, progress: Progress, lines: Spool) ->
     if not job.releases:
         check_columns([given.table for given in job.inputs.values()], job.options.policies)
     cleaners = [BatchCleaner(job, given, seen) for given in job.inputs.values()]
-    size = rows_at_once(job, BATCH)
+    size, context, of_input = rows_at_once(job, BATCH), job.context, Hashes(job).of_input
     for done, cleaner in enumerate(cleaners):
         records = light_rows(job, cleaner.given, lines)
         while page := list(islice(records, size)):
             indexes: Sequence[int] = range(count, count := count + len(page))
             hashes: Sequence[int | None] = ()
+            if context.links_say_more and not job.releases:
+                context.input = of_input(context.input, cleaner.given, page)
             if feeding:
                 indexes, page, hashes = feeding.changed(cleaner.given, indexes, page)
             if page:

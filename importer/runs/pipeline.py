@@ -57,7 +57,9 @@ def prepare(job: Job) -> None:
 
 
 def save_sources(job: Job) -> None:
-    fields = ["header", "columns", "conventions", "ignored", "how", "footer"]
+    fields = ["header", "columns", "conventions", "ignored", "how", "footer", "digest"]
+    for given in job.inputs.values():
+        given.source.digest = job.context.input
     for source in (given.source for given in job.inputs.values() if job.schema.level.has_secrets):
         source.how = SecretDict(source.how)  # these two quote cells
         source.footer = list(map(SecretText, source.footer))

@@ -37,6 +37,7 @@ def import_again(run: Run, rows: Sequence[HeldRow]) -> tuple[Counter[str], list[
     pipeline.prepare(job)
     for source in db.rows_of(Source).filter(run=run):
         if held := {row.number: row for row in rows if row.file == source.position}:
+            job.context.input = source.digest
             _follow_renames(job, source)
             cells = [(number, load_cells(row.cells)) for number, row in held.items()]
             _note_lost_columns(job, source, cells)

@@ -17,9 +17,10 @@ from linking.entities import Entity, entity_or_plain, registry
 from linking.errors import Refused
 from linking.history import auditing, journal
 from linking.history.journal import Kind, record_of, row_id
-from linking.history.reasons import FOLLOWS_LOSER, NEWCOMER, is_merge
+from linking.history.reasons import FOLLOWS_LOSER, NEWCOMER, SET_SINCE, is_merge
 from linking.index.entries import refile_children
 from linking.merging.plans import owner
+from linking.merging.rewiring import is_automatic
 from linking.messages import msg, noop
 from linking.models import Alias, Merge, MergedId, MergePart
 from linking.relations import Relation, lineage, pointing_at
@@ -103,6 +104,10 @@ def _undo(merge: Merge, by: str, report: Unmerged, *, quietly: bool) -> None:
     parts = list(merge.parts.values_list("entity", "record"))
     entity = _withdraw(merge, by)
     newcomers = _newcomers(merge, entity)
+    labels = registry.keys() & {label for label, _ in parts}
+    merged = {registry[label]: [record for of, record in parts if of == label] for label in labels}
+    for related, records in merged.items():
+        bindings.forget_since_merge(merge.cause, related, records)
     outcomes = history.revert(merge.cause, quietly=quietly)
     kept = outcomes.pop(merge.cause).kept
     essential = {model._meta.label for model in lineage(entity.model)}
@@ -111,9 +116,17 @@ def _undo(merge: Merge, by: str, report: Unmerged, *, quietly: bool) -> None:
             text = noop("Merge %(merge)s cannot be undone because of the %(noun)s %(id)s: %(reason)s")
             noun = entity.model._meta.verbose_name
             raise Refused(msg(text, merge=merge.pk, noun=noun, id=one.record, reason=one.why))
-    for label in registry.keys() & {label for label, _ in parts}:
-        refile_children(registry[label], [record for of, record in parts if of == label])
+    for related, records in merged.items():
+        refile_children(related, records)
     _tell_feeds(merge, newcomers)
+    if imported := _imported_since(merge, entity):
+        bindings.unsay(entity, {merge.survivor: imported}, 0)
+        listed = {one.field for one in kept if one.model in essential and one.record == merge.survivor}
+        kept += [
+            history.Kept(entity.model._meta.label, merge.survivor, name, SET_SINCE(number=run))
+            for name, run in imported.items()
+            if name not in listed
+        ]
     report.merges.append(merge.pk)
     report.restored.setdefault(entity.model._meta.label, []).extend(map(entity.to_pk, merge.losers))
     report.kept += [*_grouped(kept, entity), *_staying(merge, entity, newcomers)]
@@ -164,6 +177,24 @@ def _newcomers(merge: Merge, entity: Entity) -> dict[Relation, list[Any]]:
         if (relation.model._meta.label_lower, relation.field.name, record_of(row_id(row))) not in known:
             newcomers[relation].append(row)
     return newcomers
+
+
+def _imported_since(merge: Merge, entity: Entity) -> dict[str, int]:
+    """The survivor's fields that hold what a later run wrote, with that run. The row may be a loser's."""
+    written = {
+        name: (run, value)
+        for entry in journal.entries(entity, [merge.survivor], since=merge.merged_at)
+        if entry.stands and not entry.is_revert and (run := number_of(entry.cause, "run"))
+        for name, value in entry.change.after.items()
+    }
+    fields = [field for field in entity.model._meta.concrete_fields if field.name in written]
+    survivor = db.rows_of(entity.model).filter(pk=entity.to_pk(merge.survivor))
+    return {
+        field.name: written[field.name][0]
+        for now in (survivor.values(*(field.name for field in fields)) if fields else ())
+        for field in fields
+        if not is_automatic(field) and journal.holds(field, now[field.name], written[field.name][1])
+    }
 
 
 def _tell_feeds(merge: Merge, newcomers: dict[Relation, list[Any]]) -> None:

@@ -119,6 +119,7 @@ class Binding(Model):
         DISCARDED = "discarded"  # a row with this content stays out
         FEED = "feed"  # an id of a feed
         SAYING = "saying"  # what a feed's links have said of the record
+        LEFT = "left"  # the input in ``name`` has left the fields in ``said`` of such a link unwritten
 
     entity = models.TextField(db_collation="C")
     kind = models.CharField(max_length=16, choices=Kind, db_collation="C")

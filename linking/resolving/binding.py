@@ -7,7 +7,9 @@ from typing import Any
 
 from linking import bindings, db
 from linking.bindings import Bound
+from linking.causes import number_of
 from linking.models import Binding
+from linking.resolving import leaving
 from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim, Level
 from linking.resolving.plans import NOTHING, STORED, Action
@@ -15,7 +17,7 @@ from linking.rules.matching import Match, New
 from linking.sealing import SecretText
 from linking.values import Values, is_blank
 
-ROW, LINK, FEED = (Binding.Kind[name].value for name in ("ROW", "LINK", "FEED"))
+ROW, LINK, FEED, LEFT = (Binding.Kind[name].value for name in ("ROW", "LINK", "FEED", "LEFT"))
 
 
 class NewBindings:
@@ -25,7 +27,7 @@ class NewBindings:
         self.applied, self.plan = applied, applied.plan
         self.context, self.identities = applied.plan.context, applied.plan.identities
         self.new: dict[str, dict[Any, Bound]] = defaultdict(dict)  # by entity
-        self._replaced: list[int] = []  # the bindings that were waiting for their record
+        self._replaced: list[int] = []  # bindings that waited for their record, or were about another input
         self._simple: set[tuple[Level, int]] = set()  # levels and keys that have proved to need no binding
         if not self.context.cause:
             return
@@ -38,6 +40,7 @@ class NewBindings:
             self._bind_rows()
         self._bind_links()
         self._bind_answered()
+        self._note_left_cells()
 
     def save(self) -> None:
         if self._replaced:
@@ -132,7 +135,9 @@ class NewBindings:
                 if old and action.outcome not in STORED:
                     continue
                 said = _said(action, row, is_alone=len(by_id) == 1)
-                text = _json(json.loads(old.said) | said if old else said)
+                before = json.loads(old.said) if old else {}
+                is_late = old and rulings.is_release and _run_of(old.cause) > _run_of(cause)
+                text = _json(said | before if is_late else before | said)
                 cells = row.hash if len(action.claims) == len(by_id) else None
                 if not old or (old.said, old.cells, old.retired) != (text, cells, ""):
                     # An id stays with the record that it was given to, so that an unmerge takes it along.
@@ -167,6 +172,17 @@ class NewBindings:
                 one = Bound(LINK, claim.bound_under(), str(pk), True, self.context.cause)
                 self.new[claim.level.entity.label][one.digest, pk] = one
 
+    def _note_left_cells(self) -> None:
+        """Only the latest input's are kept, or a nightly file would add to them without end."""
+        cause, name = self.context.cause, self.context.input
+        for claim, fields in leaving.left_fields(self.applied):
+            noted, said = self.identities.left.get(claim, ()), _json(dict.fromkeys(fields))
+            if said != next((one.said for one in reversed(noted) if one.name == name), "{}"):
+                one = Bound(LEFT, claim.bound_under(), "", cause=cause, name=name, said=said)
+                self.new[claim.level.entity.label][LEFT, one.digest] = one
+            if not self.plan.rulings.is_release:
+                self._replaced += (one.id for one in noted if one.name != name)
+
     def _bind_answered(self) -> None:
         """What a person has said of a claim holds even while its record is yet to be created."""
         ids = self.identities
@@ -184,6 +200,10 @@ class NewBindings:
 
 
 _json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+def _run_of(cause: str) -> int:
+    return number_of(cause, "run") or 0
 
 
 def _leaves_a_link(action: Action, claim: Claim) -> bool:

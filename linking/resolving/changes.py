@@ -156,8 +156,9 @@ class Update:
         amount, given = parts[0], {part: self.offered[part] for part in parts if part in self.offered}
         replaces = self.stored.get(amount) is not None
         each = {part: rulings.of(claim, record, part, given[part], replaces=replaces) for part in given}
-        if Ruling.ONLY_FILLS in each.values():
-            return Ruling.ONLY_FILLS
+        for ruling in (Ruling.ONLY_FILLS, Ruling.LEFT):
+            if ruling in each.values():
+                return ruling
         set_since = rulings.meanwhile(claim.level, record).fields
         return decide(
             Offer(

@@ -32,6 +32,7 @@ class Context:
     clears: bool = False  # a blank cell empties its field
     preview: bool = False  # nothing will be applied, so nothing is locked
     cause: str = ""  # what the journal and the bindings are filed under; without one, neither is kept
+    input: str = ""  # a digest of all rows and options, where cells may be left unwritten
     feed: FeedState | None = None
     retire: Values = field(default_factory=dict)  # what the feed gives the records that it retires
     gone: Collection[str] = ()  # the digests of the feed's ids that a snapshot lacks

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from linking.resolving import problems
@@ -136,7 +137,7 @@ class Folder:
             # A feed remembers one value for an id, and not those of its other rows.
             if name in as_before and self.rulings.has_lost(*about, replaces=replaces):
                 ruling = Ruling.PASSED_OVER
-            if ruling in (Ruling.PASSED_OVER, Ruling.ONLY_FILLS):
+            if ruling in (Ruling.PASSED_OVER, Ruling.ONLY_FILLS, Ruling.LEFT):
                 del offers[name]
             if ruling == Ruling.PASSED_OVER and name not in level.keyset.fields:
                 passed.setdefault(name, claim)
@@ -198,7 +199,8 @@ def _drop_contained_values(offers: dict[Claim, Values], stored: Values) -> None:
     for key in (key for key in next(iter(offers)).level.keys if key.further):
         given = {claim: set(key.values(values)) for claim, values in offers.items()}
         fullest, known = max(given, key=lambda claim: len(given[claim])), set(key.values(stored))
+        has_news = not known.issuperset(chain(*given.values()))
         for claim, values in offers.items():
-            if given[claim] <= known or (claim is not fullest and given[claim] <= given[fullest]):
+            if not has_news or (claim is not fullest and given[claim] <= given[fullest]):
                 for name in key.fields:
                     values.pop(name, None)

@@ -54,6 +54,7 @@ class Identities:
         self.verdicts: dict[Claim, Verdict] = {}
         self.bound: dict[Claim, Bound] = {}  # the binding that has placed a claim
         self.led_to: dict[Claim, dict[Record, int]] = {}  # where a link has led before, with the binding's id
+        self.left: dict[Claim, list[Bound]] = {}  # what inputs have left unwritten of a link, oldest first
         self.withheld: dict[Claim, dict[str, str]] = {}  # fields whose identifying value is another record's
         self.discarded: set[Claim] = set()
         self.pairs: dict[str, set[tuple[Record, Record, int]]] = {}
@@ -139,13 +140,17 @@ class Identities:
         return next((p for p in present if p in rivals or p in self.led_to.get(claim, ())), None)
 
     def is_certain(self, claim: Claim, record: Record) -> bool:
-        """False if only a weak key has found the record, or a shared one that another key contradicts."""
+        """False if only a weak key has found the record.
+
+        Also if another key disagrees with a value that others may have: a shared or a former one.
+        """
         match = self.verdicts[claim]
         assert isinstance(match, Match)
         if match.vouched or match.key == NO_KEY:
             return match.vouched
         keys, found = claim.level.keyset, self.finder(claim.level).found
-        if not keys.keys[match.key].shared or record not in found.records:
+        alias = found.by_alias.get((match.key, self.reference(claim)[match.key] or "", record))
+        if not (keys.keys[match.key].shared or alias == Alias.Kind.RENAME) or record not in found.records:
             return not keys.keys[match.key].weak
         pairs = enumerate(zip(self.reference(claim), keys.reference(found.records[record]), strict=True))
         differing = ((n, ours) for n, (ours, theirs) in pairs if ours and theirs and ours != theirs)
@@ -284,6 +289,8 @@ class Identities:
     def _bind(self, claim: Claim, binding: Bound, record: Any, hidden: Collection[Any]) -> None:
         if binding.kind == Kind.DISCARDED:
             self.discarded.add(claim)
+        elif binding.kind == Kind.LEFT:
+            self.left.setdefault(claim, []).append(binding)
         elif binding.kind == Kind.LINK:
             if record is not None:
                 self.led_to.setdefault(claim, {}).setdefault(record, binding.id)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from linking.resolving import problems
+from linking.resolving import leaving, problems
 from linking.resolving.changes import Overwrites
 from linking.resolving.claims import Claim, Level
 from linking.resolving.context import Cache, Context
@@ -34,15 +34,20 @@ def plan(
 ) -> Plan:
     """``waiting`` rows are held already. They stay so, unless another row has news of their record."""
     good = [claim for claim in claims if not claim.problems]
+    afresh: set[Claim] = set()
     while True:
         identities = Identities(context, cache, good, pins)
         guard_keys(identities)
-        planner = _Planner(identities, waiting, past)
+        planner = _Planner(identities, waiting, past, afresh)
         actions = planner.actions(good)
         if context.links_say_more:
             actions = list(map(planner.links.with_conflicts, actions))
-        if not planner.asking.separated:
+        # A link that is written now, as after an edit by hand, has its whole say again.
+        anew = leaving.followed_anew(actions if identities.left else (), planner.links.linked)
+        revived = set(filter(planner.rulings.left, anew))
+        if not (planner.asking.separated or revived):
             break
+        afresh |= revived
         # Links among the claims must find the records that the separated ones become.
         pins = {**pins, **planner.asking.separated}
     actions += [Action([claim], "rejected", problems=claim.problems) for claim in claims if claim.problems]
@@ -51,8 +56,10 @@ def plan(
 
 
 class _Planner:
-    def __init__(self, identities: Identities, waiting: Collection[Claim], past: Past | None) -> None:
-        self.waiting = waiting
+    def __init__(
+        self, identities: Identities, waiting: Collection[Claim], past: Past | None, afresh: set[Claim]
+    ) -> None:
+        self.waiting, self.afresh = waiting, afresh
         self.is_plain = not (past or identities.context.feed or identities.context.root.on_existing == "skip")
         self.identities, self.context, self.past = identities, identities.context, past
         self.members = Members(identities)
@@ -71,7 +78,7 @@ class _Planner:
             if type(record) is not New:
                 for claim in pool:
                     stored.setdefault((claim.level, record), []).append(claim)
-        self.rulings = Rulings(ids, stored, self.past)
+        self.rulings = Rulings(ids, stored, self.past, self.afresh)
         self.folder = Folder(ids, self.rulings)
         self.asking = Asking(self.folder)
         self.links = LinkPlanner(self.asking, self.members, pools)

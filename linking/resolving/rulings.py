@@ -33,9 +33,14 @@ Past = Callable[[Identities, Level, Mapping[Any, list[Claim]]], Mapping[Any, Mea
 
 class Rulings:
     def __init__(
-        self, identities: Identities, claims: Mapping[tuple[Level, Record], list[Claim]], past: Past | None
+        self,
+        identities: Identities,
+        claims: Mapping[tuple[Level, Record], list[Claim]],
+        past: Past | None,
+        afresh: Collection[Claim],
     ):
-        """``claims`` are all that lead to each stored record."""
+        """``claims`` are all that lead to each stored record. Nothing counts as left of those ``afresh``."""
+        self.afresh = afresh
         self.identities, self.context, self.is_release = identities, identities.context, past is not None
         by_level: dict[Level, dict[Any, list[Claim]]] = defaultdict(dict)
         for (level, record), group in claims.items():
@@ -77,8 +82,17 @@ class Rulings:
                 is_outranked=is_fed and self.is_outranked(level, record, name),
                 is_news=is_news,
                 loops=name in level.parents and self._loops(claim, record, name, value or ()),
+                was_left=name in self.left(claim),
             )
         )
+
+    def left(self, claim: Claim) -> list[str]:
+        """The fields that an earlier run of the same input has left unwritten."""
+        context, noted = self.context, self.identities.left.get(claim)
+        if not noted or self.is_release or claim in self.afresh:
+            return []
+        earlier = [one.said for one in noted if one.name == context.input and one.cause != context.cause]
+        return list(json.loads(earlier[-1])) if earlier else []
 
     def _loops(self, claim: Claim, record: Any, name: str, parents: Collection[Any]) -> bool:
         """Only a merge's doing counts. Other loops are stored as the input gives them."""
@@ -103,6 +117,7 @@ class Rulings:
                 is_set_since=WHOLE.format(name) in self.meanwhile(claim.level, record).fields,
                 is_outranked=is_fed and self.is_outranked(claim.level, record, name),
                 is_news=not is_fed or self.is_news(claim, record, name),
+                was_left=name in self.left(claim),
             )
         )
 

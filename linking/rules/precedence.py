@@ -15,6 +15,7 @@ class Ruling(IntEnum):
     NO_NEWS = 5  # the feed has said so before
     ONLY_FILLS = 6  # the row or link may only fill blanks
     LOOPS = 7  # since a merge, this parent would make the record its own ancestor
+    LEFT = 8  # the same input has come before, and has left this cell unwritten
 
 
 class Offer(NamedTuple):
@@ -28,12 +29,15 @@ class Offer(NamedTuple):
     is_outranked: bool = False
     is_news: bool = True
     loops: bool = False
+    was_left: bool = False
 
 
 def decide(offer: Offer) -> Ruling:
     """``decide(Offer(replaces=True, is_certain=False))`` is ``Ruling.ASK``."""
     if offer.replaces and offer.only_fills:
         return Ruling.ONLY_FILLS
+    if offer.was_left and not offer.is_passed_over:
+        return Ruling.LEFT
     if not offer.is_news:
         return Ruling.NO_NEWS
     if offer.is_outranked:

@@ -50,6 +50,8 @@ LINES = {
     "album": ("AB", 0.5),
     "qty": ("12", 0),
 }
+DESKS = {"name": ("def", 0), "email": (EMAILS, 0.1), "who": (NAMES[:2], 0.5)}
+REPORTS = {"email": (EMAILS, 0), "name": (NAMES[:2], 0.5), "manager": (EMAILS, 0.2), "boss": (NAMES[:2], 0.5)}
 
 
 class History:
@@ -122,7 +124,8 @@ class History:
             takes = {field.name: self.random.choice(pair) for field in fields if field.is_open}
             if not merging.plan_merge(model, pair[0], pair[1:], takes=takes).obstacles:
                 self.log.append(f"merge {model.__name__} {pair} {takes}")
-                merging.merge(model, pair[0], pair[1:], takes=takes)
+                return merging.merge(model, pair[0], pair[1:], takes=takes)
+        return None
 
     def review(self):
         """Mostly until nothing is left to ask."""
@@ -135,14 +138,31 @@ class History:
         for _ in range(self.random.randint(0, 3)):
             self.merge()
 
+    def records(self):
+        return [[tuple(row.values()) for row in table] for table in self.state()[0]]
+
     def rerun(self, file, options):
         before = self.state(), set(review.open_questions().values_list("pk", flat=True))
-        self.log.append(f"state {[[tuple(row.values()) for row in table] for table in before[0][0]]}")
+        self.log.append(f"state {self.records()}")
         run = self.load(file, options)
+        self.log.append(f"state {self.records()}")
         self.log += (f"asks {q.reason} {q.values} {q.candidates} {q.detail}" for q in review.open_questions())
         assert (run.created, run.updated, run.rejected) == (0, 0, 0)
         assert set(review.open_questions().values_list("pk", flat=True)) == before[1]
         assert self.state() == before[0]
+
+    def merge_for_a_while(self, file, options):
+        """A rerun between merges and their unmerge must leave nothing behind."""
+        if review.open_questions().exists():
+            return
+        before, merges = self.state(), list(filter(None, [self.merge(), self.merge()]))
+        if merges:
+            self.rerun(file, options)
+            for merge in reversed(merges):
+                self.log.append(f"take back {merge}")
+                merging.unmerge(merge)
+            assert self.state() == before
+            self.rerun(file, options)
 
     def check_books(self):
         for run in Run.objects.filter(undone_at=None):
@@ -169,6 +189,8 @@ class History:
         self.load(*file)
         self.review()
         self.rerun(*file)
+        if self.random.random() < 0.5:
+            self.merge_for_a_while(*file)
         self.check_books()
         self.reverse()
         assert self.state() == start
@@ -241,6 +263,22 @@ class FedShopHistory(FeedHistory, ShopHistory):
     files = ((shop.UpdatingLines, LINES),)
 
 
+class StaffHistory(ShopHistory):
+    """Links that give more than their keys, also to the rows' own model."""
+
+    models = (Employee, Employee, Desk)
+    files = (
+        (shop.DesksAndNames, DESKS),
+        (shop.UpdatingDesks, DESKS),
+        (shop.Reports, REPORTS),
+        (shop.UpdatingReports, REPORTS),
+    )
+
+
+class FedStaffHistory(FeedHistory, StaffHistory):
+    pass
+
+
 def live(seeds, kind=History):
     failures = []
     for seed in seeds:
@@ -270,7 +308,8 @@ def test_what_was_decided_stays_decided(db):
 
 def test_what_was_decided_stays_decided_in_feeds(db):
     live([*range(5), 54, 74, 156, 164, 173, 307], FeedHistory)
-    live([0, 59, 74, 146], FedShopHistory)
+    live([0, 59, 74, 146, 148, 248, 265, 282], FedShopHistory)
+    live([192, 329, 351, 383], FedStaffHistory)
 
 
 def test_what_was_decided_stays_decided_in_nested_links(db):
@@ -278,7 +317,7 @@ def test_what_was_decided_stays_decided_in_nested_links(db):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("kind", [FeedHistory, ShopHistory, FedShopHistory])
+@pytest.mark.parametrize("kind", [FeedHistory, ShopHistory, FedShopHistory, StaffHistory, FedStaffHistory])
 @pytest.mark.parametrize("first", range(0, 500, 100))
 def test_five_hundred_histories_of_feeds_and_of_nested_links(db, first, kind):
     live(range(first, first + 100), kind)

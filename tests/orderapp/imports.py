@@ -37,6 +37,19 @@ Desks = resource("Desks", models.Desk, "name user", user=Link(email="email", bad
 DesksAndLands = resource(
     "DesksAndLands", models.Desk, "name user", user=Link(email="email", lands=Link(name="lands"))
 )
+DesksAndNames, UpdatingDesks = (
+    resource(name, models.Desk, "name user", user=Link(email="email", name="who", on_existing=way))
+    for name, way in (("DesksAndNames", "fill"), ("UpdatingDesks", "update"))
+)
+Reports, UpdatingReports = (
+    resource(
+        name,
+        models.Employee,
+        "email name manager",
+        manager=Link(email="manager", name="boss", on_existing=way),
+    )
+    for name, way in (("Reports", "fill"), ("UpdatingReports", "update"))
+)
 
 STAFF = "email name phone"
 Payroll = resource(

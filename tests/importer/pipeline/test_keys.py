@@ -9,7 +9,7 @@ from linking import Key, normalise, review
 from linking.review.wording import title
 from tests.importer.undo.support import answer
 from tests.imports import index_is_right, link, load, outcomes, stored
-from tests.orderapp.imports import Desks, Employees
+from tests.orderapp.imports import Desks, Directory, Employees
 from tests.orderapp.models import Desk, Employee
 
 pytestmark = pytest.mark.usefixtures("writer")
@@ -88,3 +88,17 @@ def test_either_address_in_either_column_finds_a_person(step):
 def test_two_addresses_of_two_people_ask():
     Employee.objects.bulk_create([Employee(email="a@x.example"), Employee(other_email="b@x.example")])
     assert outcomes(load(Employees, "email,other_email", "a@x.example,b@x.example")) == {"held": 1}
+
+
+@pytest.mark.parametrize(("badge", "outcome"), [("1", "updated"), ("", "updated"), ("2", "held")])
+def test_a_row_with_a_former_address_asks_if_another_key_disagrees(db, badge, outcome):
+    for email in ("head@x.example", "ann@x.example"):
+        load(Directory, "no,email,name", f"1,{email},Ann")
+    Employee.objects.update(badge="1")
+    run = load(Employees, "email,badge,name", f"head@x.example,{badge},Zed")
+    assert outcomes(run) == {outcome: 1}
+
+
+def test_rows_of_one_id_conflict_if_one_has_the_stored_address_and_one_another(db):
+    load(Directory, "no,email", "1,a@x.example")
+    assert outcomes(load(Directory, "no,email", "1,a@x.example", "1,b@x.example")) == {"held": 2}
