@@ -11,6 +11,8 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from linking.models import KeyEntry
 from linking.values import get_field
 
+MANY = 100  # ids, which are worth trying as a range
+
 
 def alias() -> str:
     """Reads go here too, never to a replica: a stale read would make a duplicate."""
@@ -143,10 +145,24 @@ class AnyOf(models.Lookup):
         return f"{column} = ANY(%s)", (*params, self.rhs)
 
 
+class Within(AnyOf):
+    """A range less its gaps. It is the quicker way to one file's records, whose ids lie close together."""
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
+        column, params = self.process_lhs(compiler, connection)
+        first, last, gaps = self.rhs
+        # PostgreSQL 14 hashes the array for ANY, but not for its negation.
+        sql = f"({column} BETWEEN %s AND %s AND ({column} = ANY(%s)) IS FALSE)"
+        return sql, (*params, first, last, *params, gaps)
+
+
 def filter_in(queryset: models.QuerySet[Any], field: str, values: Iterable[Any]) -> models.QuerySet[Any]:
     """The rows whose ``field`` has one of ``values``."""
     prepare, database = get_field(queryset.model, field).get_db_prep_value, connection()
     prepared = list(values)
     if set(map(type, prepared)) != {int}:
         prepared = [prepare(value, database) for value in prepared]
+    elif MANY <= (last := max(prepared)) - (first := min(prepared)) < 1.5 * len(prepared):
+        gaps = set(range(first, last)).difference(prepared)
+        return queryset.filter(Within(models.F(field), (first, last, array(gaps))))
     return queryset.filter(AnyOf(models.F(field), array(prepared)))
