@@ -48,7 +48,8 @@ def task(work: Callable[[int, int], None]) -> Any:
     return django_tasks.task(queue_name=queue_name)(in_schema)
 
 
-def _hand_over(its_task: Any, *arguments: int) -> Callable[[], Any]:
+def _enqueuer(its_task: Any, *arguments: int) -> Callable[[], Any]:
+    """A function that enqueues the task for the present schema. Nothing else may call ``enqueue`` on one."""
     return partial(its_task.enqueue, *arguments, **({"schema": db.schema()} if db.schema() else {}))
 
 
@@ -64,7 +65,7 @@ def take(model: type[Job], number: int, this: Any, revivals: int) -> Any:
     is_free = jobs.unattended(job).exists()
     if this.get_backend().supports_defer and revivals + is_free <= MOST_REVIVALS:
         later = timezone.now() + timedelta(seconds=job.stalled_after())
-        _hand_over(this.using(run_after=later), number, revivals + is_free)()
+        _enqueuer(this.using(run_after=later), number, revivals + is_free)()
     return job if is_free else None
 
 
@@ -112,7 +113,7 @@ def queue(kind: str, subject: Any, **arguments: Any) -> BackgroundJob:
 
 def enqueue(its_task: Any, job: Job) -> None:
     """Hand a queued job to a worker, once the present transaction has committed."""
-    transaction.on_commit(_hand_over(its_task, job.pk), db.alias())
+    transaction.on_commit(_enqueuer(its_task, job.pk), db.alias())
 
 
 def has_workers() -> bool:
@@ -185,7 +186,7 @@ def sweep(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> None:
 def request_answers(questions: list[int], **how: Any) -> None:
     """``how`` has the arguments of ``review.answer``, as JSON values."""
     forget_answers(questions)
-    answer.enqueue(queue(BackgroundJob.ANSWER, uuid4(), questions=questions, how=how).pk)
+    _request(answer, BackgroundJob.ANSWER, uuid4(), questions=questions, how=how)
 
 
 def answer_jobs() -> dict[int, BackgroundJob]:
@@ -214,7 +215,7 @@ def request_batch_step(batch: MergeBatch, user: Any) -> None:
     meta = registry[batch.entity].model._meta
     codes = (f"{meta.app_label}.{get_permission_codename(one, meta)}" for one in ("add", "change", "delete"))
     who = {"by": user.get_username(), "user": str(user.pk), "needs": list(filter(user.has_perm, codes))}
-    batch_step.enqueue(queue(BackgroundJob.BATCH, batch.pk, **who).pk)
+    _request(batch_step, BackgroundJob.BATCH, batch.pk, **who)
 
 
 def request_sweep(*, always: bool = False) -> None:
@@ -226,4 +227,9 @@ def request_sweep(*, always: bool = False) -> None:
 def _request_once(its_task: Any, kind: str, subject: str) -> None:
     """Queue the job unless one is waiting. One that has started may have missed the change."""
     if not any(job.is_waiting for job in jobs.background(kind, [subject])):
-        its_task.enqueue(queue(kind, subject).pk)
+        _request(its_task, kind, subject)
+
+
+def _request(its_task: Any, kind: str, subject: Any, **arguments: Any) -> None:
+    """Store a job and enqueue its task at once."""
+    _enqueuer(its_task, queue(kind, subject, **arguments).pk)()

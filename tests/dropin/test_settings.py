@@ -155,6 +155,9 @@ from django_tenants.utils import tenant_context
 from importer import tasks
 from importer.models import Run
 from importer.runs import drafts
+from linking import suggestions
+from linking.entities import entity_for
+from linking.tasks import request_scan
 from shop.resources import ItemResource
 
 call_command("makemigrations", "clients", verbosity=0)
@@ -173,10 +176,12 @@ with tenant_context(north), open("items.csv", "rb") as file:
     assert import_file("items", "items.csv", progress=wait_for_a_beat).created == 4
     preview = drafts.start(ItemResource(), [File(file)], None, "", {})
     tasks.enqueue(preview)
+    request_scan(entity_for(Maker))
 call_command("db_worker", "--batch", "--queue-name=slow", "--no-startup-delay", "--no-reload")
 assert connection.schema_name == "public"
 with tenant_context(north):
     assert Run.objects.get(pk=preview.pk).draft.sample["header"] == ["sku", "maker"]
+    assert suggestions.last_scan(Maker)
 """
 
 
