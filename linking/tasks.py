@@ -129,8 +129,7 @@ def answer(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> None:
     for done in range(0, len(questions), size):
         heartbeat.share = done / len(questions)
         _answer_some(job, questions[done : done + size], how)
-    if review.open_questions().filter(kind=Question.Kind.MISSING).exists():
-        request_sweep()  # a new record may be the one that another question misses
+    request_sweep_for_missing()
 
 
 def _answer_some(job: BackgroundJob, questions: list[int], how: dict[str, Any]) -> None:
@@ -222,6 +221,12 @@ def request_sweep(*, always: bool = False) -> None:
     """With no open question it is skipped, unless ``always``: rows may still wait for closed ones."""
     if always or review.open_questions().exists():
         _request_once(sweep, BackgroundJob.SWEEP, "")
+
+
+def request_sweep_for_missing() -> None:
+    """After an answer: a record that it has created may be the one that another question misses."""
+    if review.open_questions().filter(kind=Question.Kind.MISSING).exists():
+        request_sweep(always=True)
 
 
 def _request_once(its_task: Any, kind: str, subject: str) -> None:

@@ -91,7 +91,7 @@ def joins(viewer: Viewer, run: Run) -> Iterator[tuple[int, str]]:
         yield answer.question_id, f"{name} → {name_with_id(record)}" if record else name
 
 
-def take_back(viewer: Viewer, run: Run) -> HttpResponse:
+def take_back(viewer: Viewer, run: Run) -> None:
     """Withdraw one of this preview's joins, and work it out again."""
     [number] = read(viewer, question=NumberField())
     with drafts.previewing_again(run):
@@ -99,13 +99,12 @@ def take_back(viewer: Viewer, run: Run) -> HttpResponse:
             raise Refused(msg("The preview has changed since you opened it. Look at this one."))
         review.withdraw(number, by=viewer.name)
     tasks.enqueue(run)
-    return pages.to_run(viewer, run)
 
 
 def duplicates_added(viewer: Viewer, run: Run) -> Iterator[dict[str, Any]]:
     """For each entity that a run has created records of, the link to the duplicates that they are in."""
-    page = viewer.url("linking_storedsuggestion_changelist")
-    if not page or run.rolled_back or run.undone_at or run.pruned_at:
+    page = "linking_storedsuggestion_changelist"
+    if not viewer.url(page) or run.rolled_back or run.undone_at or run.pruned_at:
         return
     for entity, paths in lookalikes.created_entities(run).items():
         if any(paths.values()) and entity in visible.entities(viewer):
@@ -113,5 +112,5 @@ def duplicates_added(viewer: Viewer, run: Run) -> Iterator[dict[str, Any]]:
             yield {
                 "nouns": entity.model._meta.verbose_name_plural,
                 "count": sum(run.resembling[path] for path in paths) if is_counted else None,
-                "url": f"{page}?{urlencode({'model': entity.label, 'run': str(run.pk)})}",
+                "url": viewer.url(page, model=entity.label, run=run.pk),
             }

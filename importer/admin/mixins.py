@@ -15,7 +15,6 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpRespons
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 from django.utils.translation import pgettext_lazy
-from import_export.admin import ImportExportMixin
 
 from importer.admin import access, feeds, pages, wizard
 from importer.admin.exporting import ExportingMixin
@@ -28,6 +27,7 @@ from linking.admin.visible import merges
 from linking.entities import entity_or_plain
 from linking.messages import msg
 from linking.models import JournalPage
+from linking.tables.behaviour import overrides
 from linking.values import stored_as
 
 MOST_MEMBERS = 20  # of a to-many field
@@ -138,10 +138,8 @@ class LinkedImportMixin(LinkedAdminMixin, ExportingMixin):
     def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
         faults = {}
         kinds = self.resource_classes
-        is_dynamic = any(
-            getattr(type(self), hook) is not getattr(ImportExportMixin, hook)
-            for hook in ("get_resource_classes", "get_import_resource_classes")
-        )
+        hooks = ("get_resource_classes", "get_import_resource_classes")
+        is_dynamic = any(overrides(type(self), ExportingMixin, hook) for hook in hooks)
         if not (is_dynamic or (kinds and all(issubclass(kind, LinkedResource) for kind in kinds))):
             faults["E020"] = msg("resource_classes must list one or more LinkedResource classes.")
         if not self.admin_site.is_registered(Run):

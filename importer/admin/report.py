@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import Case, Count, F, Func, IntegerField, Model, Q, QuerySet, Sum, Value, When
-from django.utils.http import urlencode
 from django.utils.translation import gettext_lazy as _
 
 from importer import undo
@@ -119,7 +118,7 @@ def _records_url(viewer: Viewer, run: Run, model: type[Model] | None, way: str) 
         return ""
     if not (hasattr(viewer.model_admin(model), "restore_import_request") and viewer.may("view", model)):
         return ""
-    return f"{viewer.model_url(model, 'changelist')}?{urlencode({'imported': f'{run.pk}-{way}'})}"
+    return viewer.model_url(model, "changelist", imported=f"{run.pk}-{way}")
 
 
 def _verdicts(notes: QuerySet[Note]) -> dict[str, Counter[str]]:

@@ -1,6 +1,5 @@
 """The list of runs, and following one: its progress, its result, cancelling and resuming."""
 
-from collections.abc import Callable
 from typing import Any
 
 from django.contrib import admin, messages
@@ -21,7 +20,7 @@ from importer.runs.rejects import rejected_rows
 from importer.writing import csv_lines
 from linking import db, jobs
 from linking.admin import Viewer
-from linking.admin.base import GET, POST, PagesAdmin, Route
+from linking.admin.base import GET, POST, PagesAdmin, Route, View
 from linking.entities import entity_or_plain
 from linking.errors import Refused
 from linking.messages import message_of, msg
@@ -100,10 +99,10 @@ def _is_resumable(run: Run) -> bool:
     return not is_undoing and control.is_resumable(run)
 
 
-def cancel(viewer: Viewer, run: Run) -> HttpResponse:
+def cancel(viewer: Viewer, run: Run) -> None:
     if run.state not in Run.ACTIVE:
         viewer.warn(msg("It had ended before it could be cancelled."))
-        return pages.to_run(viewer, run)
+        return
     jobs.cancel(run)
     run.refresh_from_db()
     may_have_stored = not run.dry_run and (run.rows or run.state in Run.ACTIVE)
@@ -112,15 +111,13 @@ def cancel(viewer: Viewer, run: Run) -> HttpResponse:
     )
     viewer.tell(msg("You have cancelled it. %(stored)s", stored=stored), messages.INFO)
     pages.log(viewer, run, msg("Cancelled the run."))
-    return pages.to_run(viewer, run)
 
 
-def resume(viewer: Viewer, run: Run) -> HttpResponse:
+def resume(viewer: Viewer, run: Run) -> None:
     if not (_is_resumable(run) and control.requeue(run)):
         raise Refused(msg("This run cannot be resumed now."))
     pages.log(viewer, run, msg("Resumed the run."))
     tasks.enqueue(run)
-    return pages.to_run(viewer, run)
 
 
 def rejects(viewer: Viewer, run: Run) -> HttpResponseBase:
@@ -128,9 +125,12 @@ def rejects(viewer: Viewer, run: Run) -> HttpResponseBase:
     return pages.download(name, csv_lines(*rejected_rows(run)))
 
 
-def _of_run(name: str, page: Callable[[Viewer, Run], HttpResponseBase], methods: list[str]) -> Route:
+def _of_run(name: str, page: View, methods: list[str]) -> Route:
+    """The route of a view that takes a ``Run``. If the view returns nothing, the run's page comes next."""
+
     def view(viewer: Viewer, pk: int) -> HttpResponseBase:
-        return page(viewer, get_object_or_404(access.with_status(viewer).prefetch_related("sources"), pk=pk))
+        run = get_object_or_404(access.with_status(viewer).prefetch_related("sources"), pk=pk)
+        return page(viewer, run) or pages.to_run(viewer, run)
 
     return "<int:pk>/" if name == "change" else f"<int:pk>/{name}/", name, view, methods
 

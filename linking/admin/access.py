@@ -160,27 +160,27 @@ class Viewer:
         scope = self.scope_text(entity.model)
         return Q(entity=entity.label) if scope is None else Q(entity=entity.label, scope=scope)
 
-    def url(self, name: str, *args: Any) -> str:
-        """An admin URL on this site, or "" if it has none of that name."""
+    def url(self, name: str, *args: Any, **query: Any) -> str:
+        """An admin URL on this site with a query string, or "" if it has none of that name."""
         try:
-            return reverse(f"{self.site.name}:{name}", args=args)
+            return reverse(f"{self.site.name}:{name}", args=args, query=query)
         except NoReverseMatch:
             return ""
 
-    def model_url(self, model: type[Model] | None, page: str, *args: Any) -> str:
+    def model_url(self, model: type[Model] | None, page: str, *args: Any, **query: Any) -> str:
         """A page of the model's admin, such as ``changelist``, or "" if it has none."""
         its = self.model_admin(model) if model else None
-        return self.url(f"{its.opts.app_label}_{its.opts.model_name}_{page}", *args) if its else ""
+        return self.url(f"{its.opts.app_label}_{its.opts.model_name}_{page}", *args, **query) if its else ""
 
     def record_url(self, model: type[Model], pk: Any) -> str:
         return self.model_url(model, "change", quote(str(pk)))
 
     def link(self, record: Model | None) -> dict[str, Any]:
-        """The context of ``record.html``."""
+        """The ``member`` of ``record.html``."""
         return {"record": record, "url": self.record_url(type(record), record.pk) if record else ""}
 
-    def redirect(self, name: str, *args: Any) -> HttpResponseRedirect:
-        return HttpResponseRedirect(self.url(name, *args))
+    def redirect(self, name: str, *args: Any, **query: Any) -> HttpResponseRedirect:
+        return HttpResponseRedirect(self.url(name, *args, **query))
 
     def render(self, template: str, title: str, **context: Any) -> TemplateResponse:
         self.request.current_app = self.site.name

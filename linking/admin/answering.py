@@ -34,6 +34,11 @@ def not_importable(viewer: Viewer, questions: Collection[Question]) -> list[type
     return [model for model in models if not viewer.may_all(model, "add", "change")]
 
 
+def require_import(viewer: Viewer, questions: Collection[Question]) -> None:
+    if not_importable(viewer, questions):
+        raise PermissionDenied
+
+
 def under_way() -> set[int]:
     """The questions that a background job is answering."""
     return {question for question, job in tasks.answer_jobs().items() if job.is_under_way}
@@ -76,8 +81,7 @@ def give(viewer: Viewer, questions: Sequence[Question]) -> None:
 
 
 def _check(viewer: Viewer, questions: Sequence[Question], action: str, record: Model | None) -> None:
-    if not_importable(viewer, questions):
-        raise PermissionDenied
+    require_import(viewer, questions)
     for question in questions:
         if action not in ALLOWED[question.kind]:
             raise Refused(msg("That is no answer to the question about “%(name)s”.", name=name_of(question)))
@@ -109,8 +113,8 @@ def _answer_now(viewer: Viewer, questions: Sequence[Question], how: dict[str, An
         tasks.forget_answers([question.pk for question in done])
         log(viewer, done, msg("Answered: %(choice)s.", choice=choice))
         _report(viewer, _answered(done, choice), released)
-    if released.rows["created"] and review.open_questions().filter(kind=Question.Kind.MISSING).exists():
-        tasks.request_sweep()  # a new record may be the one that another question misses
+    if released.rows["created"]:
+        tasks.request_sweep_for_missing()
 
 
 def _answer_in_background(

@@ -123,6 +123,10 @@ def choice_field(choices: Any, error: str) -> forms.ChoiceField:
     return forms.ChoiceField(choices=choices, error_messages={"required": error, "invalid_choice": error})
 
 
+def page_is_outdated() -> Refused:
+    return Refused(msg("The records have changed since you opened this page. Look at them again."))
+
+
 def given(viewer: Viewer) -> QueryDict:
     return viewer.request.POST if viewer.request.method == "POST" else viewer.request.GET
 

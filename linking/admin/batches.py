@@ -90,9 +90,12 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
     gone = {pk: name for (_, pk), name in records.names_of_losers(merges).items()}
     absent = [(entity.label, pk) for group in page for pk in group.records if pk not in stored]
     gone |= {pk: name for (_, pk), name in records.merged_away(viewer, absent).items() if name}
-    listed = []
+    listed, noun = [], entity.model._meta.verbose_name
     for group in page:
-        sides = [viewer.link(stored.get(pk)) | {"id": pk, "name": gone.get(pk, "")} for pk in group.records]
+        sides = [
+            viewer.link(stored.get(pk)) | {"id": pk, "name": gone.get(pk, ""), "noun": noun}
+            for pk in group.records
+        ]
         one = {"row": group, "sides": sides}
         if group.pk in finished:
             one["problem"] = batches.ONE_LEFT()
@@ -108,7 +111,6 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
         "admin/linking/batch.html",
         msg("Batch %(id)s: merging %(nouns)s", id=pk, nouns=entity.model._meta.verbose_name_plural),
         batch=batch,
-        noun=entity.model._meta.verbose_name,
         page=page,
         groups=listed,
         job=job if job and job.state != job.State.DONE else None,

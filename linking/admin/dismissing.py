@@ -4,13 +4,21 @@ from itertools import combinations, product
 from typing import Any
 
 from django.db.models import Model
-from django.http import HttpResponse, HttpResponseRedirect
-from django.utils.http import urlencode
+from django.http import HttpResponse
 
 from linking import db, lock
 from linking.admin import records, visible
 from linking.admin.access import Viewer
-from linking.admin.base import ButtonField, ListField, NumberField, TextField, next_url, paged, read
+from linking.admin.base import (
+    ButtonField,
+    ListField,
+    NumberField,
+    TextField,
+    next_url,
+    page_is_outdated,
+    paged,
+    read,
+)
 from linking.entities import Entity
 from linking.errors import Refused
 from linking.merging.plans import name_with_id
@@ -38,7 +46,7 @@ def dismiss(viewer: Viewer, label: str) -> HttpResponse | None:
             raise Refused(msg("Tick the records to take out of the group."))
         rest = _rest_of_group(viewer, entity, named) if from_group or size else []
         if size and size != len(named + rest):
-            raise Refused(msg("The records have changed since you opened this page. Look at them again."))
+            raise page_is_outdated()
         if len(named + rest) < 2:
             raise Refused(msg("Name two different records."))
         sides = [named, rest] if from_group and rest else [named + rest]
@@ -50,8 +58,9 @@ def dismiss(viewer: Viewer, label: str) -> HttpResponse | None:
     viewer.log_records(named + rest, msg("Marked %(one)s and %(ids)s as not duplicates.", one=one, ids=other))
     viewer.tell(msg("%(one)s and %(other)s will not be suggested again.", one=one, other=other))
     if stays and len(rest) > 1:
-        query = urlencode({"record": str(rest[0].pk), "next": next_url(viewer)})
-        return HttpResponseRedirect(f"{viewer.url('linking_storedsuggestion_group', label)}?{query}")
+        return viewer.redirect(
+            "linking_storedsuggestion_group", label, record=str(rest[0].pk), next=next_url(viewer)
+        )
     return None
 
 
@@ -84,7 +93,7 @@ def restore(viewer: Viewer, label: str) -> None:
         when = db.rows_of(Pair).filter(pk=number).values("dismissed_at")
         found = next(iter(_dismissals(viewer, entity, dismissed_at__in=when)), None)
         if not found or records.visible_pks(viewer, entity, found.records) != found.records:
-            raise Refused(msg("The records have changed since you opened this page. Look at them again."))
+            raise page_is_outdated()
         sides = [_changeable(viewer, entity, [*map(str, side)]) for side in found.sides]
         decisions.withdraw(entity, found)
     one, other = _names(sides)

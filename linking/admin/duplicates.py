@@ -70,7 +70,7 @@ def group(viewer: Viewer, label: str) -> HttpResponse:
         msg("A group of %(records)s", records=counted(len(members), entity.model)),
         record=record,
         page=paged(viewer, by_name, MEMBERS_PER_PAGE),
-        back=next_url(viewer) or f"{viewer.url('linking_storedsuggestion_changelist')}?model={entity.label}",
+        back=next_url(viewer) or viewer.url("linking_storedsuggestion_changelist", model=label),
         **_about(viewer, entity),
     )
 

@@ -15,8 +15,8 @@ from django.utils.translation import gettext_lazy as _
 from linking import db, lock, tasks
 from linking.admin import answering, records, visible
 from linking.admin.access import Viewer
-from linking.admin.base import ButtonField, ListField, TextField, given, next_url, read
-from linking.admin.records import MOST_MERGED, counted
+from linking.admin.base import ButtonField, ListField, TextField, given, next_url, page_is_outdated, read
+from linking.admin.records import counted
 from linking.entities import Entity, find_entity
 from linking.errors import Refused
 from linking.merging import Clash, MergePlan, merge, plan_merge
@@ -47,10 +47,8 @@ class PendingMerge:
         self, viewer: Viewer, entity: Entity, ids: list[str], choices: Mapping[str, Any] = {}
     ) -> None:
         viewer.require(entity.model, "change", "delete")
-        if not 2 <= len(set(ids)) <= MOST_MERGED:
-            raise Refused(
-                msg("Select between 2 and %(most_merged)s records to merge.", most_merged=MOST_MERGED)
-            )
+        if problem := records.count_problem(len(set(ids))):
+            raise Refused(problem)
         self.viewer, self.entity, self.choices = viewer, entity, choices
         self.records = records.get_or_refuse(viewer, entity, ids)
         if not all(may_merge(viewer, entity, record) for record in self.records):
@@ -112,7 +110,7 @@ class PendingMerge:
             if self.refusal(plan):
                 raise PermissionDenied
             if fingerprint(self._plan()) != shown:
-                raise Refused(msg("The records have changed since you opened this page. Look at them again."))
+                raise page_is_outdated()
             if plan.obstacles:
                 raise Refused(" ".join(plan.blockers) or msg("Make a choice wherever the records differ."))
 

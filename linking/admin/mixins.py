@@ -13,12 +13,11 @@ from django.db import transaction
 from django.db.models import BooleanField, DateField, Model, QuerySet
 from django.http import HttpRequest, HttpResponseRedirect
 from django.utils.html import format_html, format_html_join
-from django.utils.http import urlencode
 from django.utils.translation import gettext_lazy as _
 
 from linking import db, reasons, suggestions, tasks
 from linking.admin.access import Viewer, within_scope
-from linking.admin.records import MOST_MERGED
+from linking.admin.records import MOST_MERGED, count_problem
 from linking.checks import scope_faults
 from linking.entities import Entity, entity_for, entity_or_plain, find_entity
 from linking.messages import msg
@@ -158,14 +157,13 @@ class LinkedAdminMixin(_Confined):
     @admin.action(description=_("Merge selected %(verbose_name_plural)s"), permissions=["merge"])
     def merge_selected(self, request: HttpRequest, queryset: QuerySet[Any]) -> HttpResponseRedirect | None:
         pks = list(queryset.order_by("pk").values_list("pk", flat=True).distinct()[: MOST_MERGED + 1])
-        if not 2 <= len(pks) <= MOST_MERGED:
-            text = msg("Select between 2 and %(most_merged)s records to merge.", most_merged=MOST_MERGED)
-            self.message_user(request, text, messages.WARNING)
+        if problem := count_problem(len(pks)):
+            self.message_user(request, problem, messages.WARNING)
             return None
-        viewer = Viewer.of(request, self.admin_site)
-        page = viewer.url("linking_storedsuggestion_merge", entity_for(self.model).label)
-        query = urlencode({"record": pks, "next": request.get_full_path()}, doseq=True)
-        return HttpResponseRedirect(f"{page}?{query}")
+        viewer, label = Viewer.of(request, self.admin_site), entity_for(self.model).label
+        return viewer.redirect(
+            "linking_storedsuggestion_merge", label, record=pks, next=request.get_full_path()
+        )
 
 
 def _confined(model: type[Model], path: str) -> Any:

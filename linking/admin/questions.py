@@ -69,12 +69,11 @@ class Queue(forms.Form):
 
     def url_of(self, question: Question | None) -> str:
         page = ("linking_question_change", question.pk) if question else ("linking_question_changelist",)
-        return self.viewer.url(*page) + self.query
+        return self.viewer.url(*page, **self.filters)
 
     def merge_url(self, question: Question, pks: list[Any]) -> str:
         query = {"record": pks, "next": self.url_of(question), "then": self.url_of(self.following(question))}
-        page = self.viewer.url("linking_storedsuggestion_merge", question.entity)
-        return f"{page}?{urlencode(query, doseq=True)}"
+        return self.viewer.url("linking_storedsuggestion_merge", question.entity, **query)
 
     def actions(self) -> list[tuple[str, str]]:
         """The answers that the viewer can give to at least one of the questions."""
@@ -91,8 +90,8 @@ def listing(viewer: Viewer) -> HttpResponse:
     queue = Queue(viewer)
     kinds = set(queue.of_any_kind.values_list("kind", flat=True).distinct())
     if kinds and queue.filters.get("kind") not in (None, *kinds):  # all of that kind are answered
-        run = f"?run={queue.filters['run']}" if "run" in queue.filters else ""
-        return HttpResponseRedirect(viewer.url("linking_question_changelist") + run)
+        del queue.filters["kind"]
+        return HttpResponseRedirect(queue.url_of(None))
     page = paged(viewer, visible.ranked(queue.questions))
     listed, settled = asked.describe(viewer, list(page)), visible.held_rows.settled_rows(viewer)
     sweep = jobs.background(BackgroundJob.SWEEP).first() if listed or settled else None
@@ -124,7 +123,7 @@ def detail(viewer: Viewer, pk: int) -> HttpResponse:
         text = "".join(name_of(question).split()[:1])
     following, samples = queue.following(question), visible.held_rows.samples(viewer, question)
     lacking = answering.not_importable(viewer, [question])
-    can_merge = 2 <= len(one.candidates) <= records.MOST_MERGED and may_merge(viewer, one.entity)
+    can_merge = not records.count_problem(len(one.candidates)) and may_merge(viewer, one.entity)
     return viewer.render(
         "admin/linking/question.html",
         one.title,
@@ -169,8 +168,7 @@ def answer(viewer: Viewer, pk: int) -> HttpResponse:
 
 def _merge_at_once(viewer: Viewer, question: Question, shown: list[str]) -> bool:
     """Merges the candidates if there is nothing to choose or lose."""
-    if answering.not_importable(viewer, [question]):
-        raise PermissionDenied
+    answering.require_import(viewer, [question])
     [one] = asked.describe(viewer, [question])
     if set(shown) != set(map(str, one.candidates)):
         raise Refused(msg("The candidates have changed since you opened this page. Look at them again."))
@@ -185,8 +183,7 @@ def together(viewer: Viewer) -> HttpResponse | None:
     field = base.choice_field(TOGETHER, msg("Choose an answer for the selected questions."))
     action, record, is_confirmed = read(viewer, action=field, record=TextField(), confirm=ButtonField())
     questions = _selected(queue := Queue(viewer), action)
-    if answering.not_importable(viewer, questions):
-        raise PermissionDenied
+    answering.require_import(viewer, questions)
     if action == Action.RECORD and len({(q.entity, q.scope) for q in questions}) > 1:
         raise Refused(msg("To link them to one record, select questions about the same kind of record."))
     if is_confirmed or record:

@@ -52,6 +52,12 @@ def counted(count: int, model: type[Model]) -> str:
     return f"{grouped(count)} {meta.verbose_name if count == 1 else meta.verbose_name_plural}"
 
 
+def count_problem(count: int) -> str:
+    """Why the merge page cannot take so many records, or ""."""
+    text = msg("Select between 2 and %(most_merged)s records to merge.", most_merged=MOST_MERGED)
+    return "" if 2 <= count <= MOST_MERGED else text
+
+
 def _ends(through: type[Model]) -> list[Any]:
     return [field for field in through._meta.concrete_fields if field.is_relation]
 

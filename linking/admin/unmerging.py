@@ -64,7 +64,9 @@ def unmerge(viewer: Viewer, pk: int) -> HttpResponse | None:
     outcome = lock.write(f"the unmerge of merge {pk}", work)
     if not is_confirmed:
         title = msg("Undo merge %(id)s?", id=pk)
-        return viewer.render("admin/linking/unmerge.html", title, outcome=outcome, **_context(viewer, merge))
+        restored = [{"record": record} for record in outcome["restored"]]  # rolled back, so they have no page
+        context = _context(viewer, merge) | {"outcome": outcome, "restored": restored}
+        return viewer.render("admin/linking/unmerge.html", title, **context)
     for record in outcome["restored"]:
         viewer.log_records([record], msg("Restored by undoing merge %(merge)s.", merge=pk), ADDITION)
     for survivor in records.fetch(viewer, registry[merge.entity], [merge.survivor]).values():
@@ -127,10 +129,9 @@ def _find(viewer: Viewer, pk: int) -> Merge:
 def _context(viewer: Viewer, merge: Merge) -> dict[str, Any]:
     """With the names of its records as HTML, for a translated sentence to place."""
     [one] = _described(viewer, [merge])
-    parts = ("losers", "survivor")
-    return {"one": one} | {
-        part: render_to_string(f"admin/linking/{part}.html", {"one": one}) for part in parts
-    }
+    losers = render_to_string("admin/linking/losers.html", {"one": one})
+    survivor = render_to_string("admin/linking/record.html", {"member": one})
+    return {"one": one, "losers": losers, "survivor": survivor}
 
 
 def _described(viewer: Viewer, merges: Sequence[Merge]) -> Iterator[dict[str, Any]]:
@@ -140,6 +141,7 @@ def _described(viewer: Viewer, merges: Sequence[Merge]) -> Iterator[dict[str, An
         noun = registry[merge.entity].model._meta.verbose_name
         yield viewer.link(stored.get((merge.entity, merge.survivor))) | {
             "merge": merge,
+            "id": merge.survivor,
             "noun": noun,
             "losers": [(pk, names.get((merge.cause, pk), noun)) for pk in merge.losers],
             "lacks": lacks(frozenset(needs[merge.cause])),

@@ -212,6 +212,15 @@ class TestBatches:
         assert list(Customer.objects.order_by("pk").values()) == before
         assert len(staff.get(LIST).context["groups"]) == 2
 
+    def test_an_unmerge_says_what_it_has_kept(self, staff, planned, work):
+        Customer.objects.filter(name="Beatrice").update(city="Oslo")
+        staff.post(page := planned(), {"step": "merge"})
+        work()
+        Customer.objects.filter(name="Bea").update(city="Bergen")
+        staff.post(page, {"step": "unmerge"})
+        work()
+        assert "Kept 1 customer, city: edited since the merge." in text_of(staff.get(page))
+
     def test_a_step_that_ends_while_the_page_is_made_is_not_missed(self, staff, planned, work):
         staff.post(page := planned(), {"step": "merge"})
         text = opened_as_the_work_ends(staff, page, work, look=1)
