@@ -22,8 +22,8 @@ _FOR_ANY_COLUMN = (*_TEXT, "numeric", "nullish", "punctuation", "accents")
 
 
 @dataclass(frozen=True)
-class Lens:
-    """One column, seen through its rules."""
+class Comparer:
+    """Compares the cells of the column at ``place`` by its rules."""
 
     place: int
     rules: tuple[str, ...]
@@ -63,44 +63,44 @@ class Lens:
 
 @dataclass(frozen=True)
 class Comparison:
-    """A lens for each column, and the key: its parts, each with its lenses in fallback order."""
+    """A comparer for each column, and the key: its parts, each with its comparers in fallback order."""
 
-    fields: list[Lens]
-    parts: list[list[Lens]]
+    fields: list[Comparer]
+    parts: list[list[Comparer]]
 
     @classmethod
     def of(cls, rows: Rows, settings: Settings) -> "Comparison":
         empty = frozenset(filter(None, map(normalise.text, _split(settings.empty))))
-        plain = Lens(0, _rules(settings.rules), empty, settings.phone_region, settings.decimal)
+        plain = Comparer(0, _rules(settings.rules), empty, settings.phone_region, settings.decimal)
         own = _own_rules(rows, settings.normalise)
         fields = [replace(plain, place=at, rules=own.get(at, plain.rules)) for at in range(len(rows.names))]
         parts = [part for item in settings.key for part in _unless_a_column(item, ",", rows)]
         made = cls(
-            fields, [[_lens(one, rows, fields) for one in _unless_a_column(p, "|", rows)] for p in parts]
+            fields, [[_comparer(one, rows, fields) for one in _unless_a_column(p, "|", rows)] for p in parts]
         )
-        if settings.decimal or not any("numeric" in lens.rules for lens in (*fields, *made.deciding)):
+        if settings.decimal or not any("numeric" in comparer.rules for comparer in (*fields, *made.deciding)):
             return made
         # A column has a decimal comma if its files show that and no point.
         files = zip(rows.places, map(decimal_marks, rows.tables), strict=True)
         shown = {(places[at], mark) for places, marks in files for at, mark in marks.items()}
         commas = {place for place, _ in shown if (place, ".") not in shown}
-        return made.changed(lambda lens: replace(lens, decimal=",") if lens.place in commas else lens)
+        return made.changed(lambda one: replace(one, decimal=",") if one.place in commas else one)
 
     @property
-    def deciding(self) -> list[Lens]:
-        """The lenses that decide which rows belong together."""
-        return [lens for part in self.parts for lens in part] or self.fields
+    def deciding(self) -> list[Comparer]:
+        """The comparers that decide which rows belong together."""
+        return [comparer for part in self.parts for comparer in part] or self.fields
 
-    def changed(self, change: Callable[[Lens], Lens]) -> "Comparison":
+    def changed(self, change: Callable[[Comparer], Comparer]) -> "Comparison":
         return Comparison(list(map(change, self.fields)), [list(map(change, part)) for part in self.parts])
 
     def key(self, cells: Sequence[str]) -> Key | None:
         """The row's key; the whole row where no key was named. ``None`` if a part is missing."""
         if not self.parts:
-            return [lens.whole(cell) for lens, cell in zip(self.fields, cells, strict=True)]
+            return [comparer.whole(cell) for comparer, cell in zip(self.fields, cells, strict=True)]
         key: Key = []
         for part in self.parts:
-            found = next(filter(None, (lens.key_part(cells[lens.place]) for lens in part)), None)
+            found = next(filter(None, (comparer.key_part(cells[comparer.place]) for comparer in part)), None)
             if found is None:
                 return None
             key.append(found)
@@ -141,11 +141,11 @@ def _own_rules(rows: Rows, items: Iterable[str]) -> dict[int, tuple[str, ...]]:
     return own
 
 
-def _lens(text: str, rows: Rows, fields: Sequence[Lens]) -> Lens:
+def _comparer(text: str, rows: Rows, fields: Sequence[Comparer]) -> Comparer:
     """Read ``website`` or ``email:email_domain``."""
     name, *rules = _unless_a_column(text, ":", rows)
-    lens = fields[rows.place(name)]
-    return replace(lens, rules=_rules(rules)) if rules else lens
+    comparer = fields[rows.place(name)]
+    return replace(comparer, rules=_rules(rules)) if rules else comparer
 
 
 def _unless_a_column(text: str, separator: str, rows: Rows) -> list[str]:
@@ -164,8 +164,8 @@ def explanation(rows: Rows, comparison: Comparison, groups: Groups) -> Explanati
     by_raw_key = raw.groups(rows.cells)
     by_whole_row = replace(raw, parts=[]).groups(rows.cells) if raw.parts else by_raw_key
     firsts = {index: group[0] for group in by_raw_key for index in group}
-    used = [rule for lens in comparison.deciding for rule in _steps(lens)]
-    has_empty = any(lens.empty for lens in comparison.deciding)
+    used = [rule for comparer in comparison.deciding for rule in _steps(comparer)]
+    has_empty = any(comparer.empty for comparer in comparison.deciding)
     effects = []
     for rule in dict.fromkeys([*used, *_FOR_ANY_COLUMN, *["empty"] * has_empty]):
         in_use = rule in used or rule == "empty"
@@ -176,14 +176,14 @@ def explanation(rows: Rows, comparison: Comparison, groups: Groups) -> Explanati
     return Explanation(_count(by_whole_row), _count(by_raw_key), _count(groups), effects)
 
 
-def _steps(lens: Lens) -> list[str]:
-    return [step for rule in lens.rules for step in (_TEXT if rule == "text" else [rule])]
+def _steps(comparer: Comparer) -> list[str]:
+    return [step for rule in comparer.rules for step in (_TEXT if rule == "text" else [rule])]
 
 
-def _only(rule: str | None, everywhere: bool, lens: Lens) -> Lens:
+def _only(rule: str | None, everywhere: bool, comparer: Comparer) -> Comparer:
     """A rule in use is tried on the columns that use it, and any other on every column."""
-    rules = (rule,) if rule and (everywhere or rule in _steps(lens)) else ()
-    return replace(lens, rules=rules, empty=lens.empty if rule == "empty" else frozenset())
+    rules = (rule,) if rule and (everywhere or rule in _steps(comparer)) else ()
+    return replace(comparer, rules=rules, empty=comparer.empty if rule == "empty" else frozenset())
 
 
 def _count(groups: Groups) -> Count:

@@ -96,8 +96,8 @@ def _checked(name: str, value: Any) -> Any:
     raise Refused(msg(text, name=name, kind=verbatim(_TYPE_NAMES[kind]), value=repr(value)))
 
 
-class Shelf:
-    """A list of rows that costs 8 bytes of memory a row. Fill it first, then read it."""
+class RowFile:
+    """A list of rows in a temporary file, at 8 bytes of memory a row. Fill it first, then read it."""
 
     def __init__(self, stack: ExitStack) -> None:
         self.file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -132,7 +132,7 @@ class Rows:
         self.header: list[str] = []
         self.names: list[str] = []
         self.places = [self._align(table.header) for table in self.tables]
-        self.cells = Shelf(stack)
+        self.cells = RowFile(stack)
         self.numbers = array("Q")
         self.starts: list[int] = []
         self.rejected: list[Rejected] = []

@@ -10,7 +10,7 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 from importer.dedupe.comparison import Comparison
-from importer.dedupe.inputs import Rows, Settings, Shelf
+from importer.dedupe.inputs import RowFile, Rows, Settings
 from importer.dedupe.results import Group
 from importer.ranking import check_columns, fact_reader
 from importer.reading.cells import ABSENT, Absent, to_cell
@@ -47,7 +47,7 @@ class Job:
         self.settings = settings
         self.rows = rows = Rows(sources, settings, stack)
         self.comparison = Comparison.of(rows, settings)
-        self.lenses = dict(zip(rows.names, self.comparison.fields, strict=True))
+        self.comparers = dict(zip(rows.names, self.comparison.fields, strict=True))
         given = Policies.parse(settings.on_duplicate, settings.sort)
         check_columns(rows.tables, given)
         names = {name: rows.names[rows.place(name)] for name in given.fields}  # as the files call them
@@ -56,7 +56,7 @@ class Job:
         rows.read()
         self.members = self.comparison.groups(rows.cells)
         self.decisions: dict[int, Decision] = defaultdict(Decision)
-        self.folded = Shelf(stack)
+        self.folded = RowFile(stack)
         self.originals: set[Hashable] = set()  # the rows that the others of their group duplicate
         self.hints: dict[str, str] = {}
 
@@ -65,10 +65,10 @@ class Job:
         """Digests of the input and of the rules, with the groups: the site's settings can change a rule."""
         policies, compared = self.policies, self.comparison
         names = [table.name for table in self.rows.tables] if FILE in policies.columns else []
-        lenses = [(x.place, x.rules, sorted(x.empty)) for x in (*compared.fields, *compared.deciding)]
+        comparers = [(x.place, x.rules, sorted(x.empty)) for x in (*compared.fields, *compared.deciding)]
         reading = self.settings.phone_region, self.settings.date_order, self.settings.decimal
         ranking = str(policies.default), sorted(f"{f}={p}" for f, p in policies.by_field.items())
-        rules = lenses, reading, ranking, list(map(str, policies.sort)), self.members
+        rules = comparers, reading, ranking, list(map(str, policies.sort)), self.members
         return _digest((self.rows.digest(), names)), _digest(rules)
 
     def settle(self) -> None:
@@ -115,20 +115,20 @@ class Job:
         versions = [self._version(index, row) for index, row in cells.items()]
         survivor = consolidate(versions, self.policies, self._compare, self.decision(members).takes)
         row = []
-        for (name, lens), *column in zip(self.lenses.items(), *cells.values(), strict=True):
+        for (name, comparer), *column in zip(self.comparers.items(), *cells.values(), strict=True):
             # A field with no value keeps the way of saying so of the first row that has the field.
             first = next((cell for cell in column if not isinstance(cell, Absent)), ABSENT)
-            row.append(survivor.values.get(name) or (first if lens.is_blank(first) else ""))
+            row.append(survivor.values.get(name) or (first if comparer.is_blank(first) else ""))
         return Fold(cells, versions, survivor, row)
 
     def _version(self, index: int, cells: Sequence[str]) -> Version:
-        values = [lens.value(cell) for lens, cell in zip(self.lenses.values(), cells, strict=True)]
+        values = [comparer.value(cell) for comparer, cell in zip(self.comparers.values(), cells, strict=True)]
         table = self.rows.table_of(index)
         facts = self.fact_readers[table]([values[place] for place in self.rows.places[table]])
-        return Version(index, dict(zip(self.lenses, values, strict=True)), facts)
+        return Version(index, dict(zip(self.comparers, values, strict=True)), facts)
 
     def _compare(self, name: str, value: str) -> str | None:
-        return self.lenses[name].normaliser(value)
+        return self.comparers[name].normaliser(value)
 
     def is_folded(self, group: Group) -> bool:
         return not (group.separate or self.settings.flag)

@@ -61,7 +61,7 @@ def _conflicts(job: Job) -> Lines:
     for group in (group for group in job.groups if group.differ):
         fold, marks = job.fold(job.members_of(group)), job.decision(job.members_of(group)).marks
         for conflict in fold.survivor.conflicts:
-            place = job.lenses[conflict.field].place
+            place = job.comparers[conflict.field].place
             donors = set(fold.survivor.donors.get(conflict.field, ()))
             for index in sorted(index for _, origins in conflict.options for index in origins):
                 outcome = _why_apart(job, group) or outcome_of(conflict.settled_by, index in donors)
@@ -91,7 +91,7 @@ def _provenance(job: Job, first_number: int) -> Lines:
         fold, reason = job.fold(job.members_of(group)), msg("in group %(number)s", number=group.number)
         yield from ([str(number), "", "", *_origin(job, index), "", reason] for index in fold.cells)
         for field, donors in fold.survivor.donors.items():
-            place, reason = job.lenses[field].place, translated(fold.survivor.reasons[field])
+            place, reason = job.comparers[field].place, translated(fold.survivor.reasons[field])
             # Repeating an array of n values for each of n donors would be quadratic.
             is_array = job.policies.of(field).name == "distinct"
             for nth, index in enumerate(sorted(donors)):
@@ -161,7 +161,7 @@ def read_decisions(path: PathLike, job: Job) -> None:
         index, place = _cell_of(line, *job.stamp) if line.decision or line.line_id else (0, 0)
         if not line.decision:
             continue
-        if index not in firsts or place >= len(job.lenses) or line.row != str(job.rows.numbers[index]):
+        if index not in firsts or place >= len(job.comparers) or line.row != str(job.rows.numbers[index]):
             raise line.refusal(
                 noop("%(where)s has a changed row or line_id. Change only the column decision.")
             )

@@ -43,8 +43,8 @@ _WORDS = values.ORDER_NAMES | {
 }
 
 
-class _Vote(NamedTuple):
-    """What a cell says. A column has few different votes, however many cells it has."""
+class _Evidence(NamedTuple):
+    """What one cell shows of its convention. A column has few different ones, however long it is."""
 
     groups: frozenset[frozenset[str]]  # the conventions that can read it, grouped by the value they give
     only_whole: str = ""  # in an integer column, the mark that alone makes it a whole number
@@ -60,8 +60,8 @@ class _Cell(NamedTuple):
         return msg("%(text)s in row %(row)s", text=quoted(self.text), row=self.row)
 
 
-class _Poll:
-    """The votes of one column, each with its first two different cells."""
+class _Column:
+    """Collects one column's evidence, each kind with its first two different cells."""
 
     def __init__(self, column: str, kind: Kind, options: ReadOptions, noted: ReadOptions) -> None:
         self.column, self.kind, self.option = quoted(column.strip()), kind, _OPTIONS[kind]
@@ -69,9 +69,9 @@ class _Poll:
         self.century = (options.century or noted.century) if self.option == "date_order" else None
         self.rounds = kind == "decimal" and (options.round or noted.round)
         self.is_open = not self.given or (self.option == "date_order" and not self.century)
-        self.cells: dict[_Vote, list[_Cell]] = {}
+        self.cells: dict[_Evidence, list[_Cell]] = {}
         self.seen: set[str] = set()
-        self.vote = lru_cache(maxsize=20_000)(self._vote)
+        self.evidence = lru_cache(maxsize=20_000)(self._evidence)
 
     def readings(self, text: str) -> dict[str, Any]:
         """The cell's value under each convention that can read it."""
@@ -81,68 +81,68 @@ class _Poll:
         read: Any = {"decimal": read_number, "date_order": read_datetime, "duration": values.read_duration}
         return {name: value for name in names if (value := read[self.option](text, name)) is not None}
 
-    def _vote(self, text: str) -> _Vote | None:
+    def _evidence(self, text: str) -> _Evidence | None:
         """``None`` for a cell that fits under no convention. One that needs none has no groups."""
         if text[:4].isdecimal() if self.option == "date_order" else text.isdecimal():
-            return _Vote(frozenset())
+            return _Evidence(frozenset())
         if not (found := self.readings(text)):
             return None
         groups = frozenset(frozenset(n for n in found if found[n] == value) for value in found.values())
         if self.option == "date_order":
             has_month_name = any(char.isalpha() for char in text[:6])
             far = frozenset(order for order in found if values.is_century_open(text, order, found[order]))
-            return _Vote(frozenset() if has_month_name else groups, far_ahead=far)
+            return _Evidence(frozenset() if has_month_name else groups, far_ahead=far)
         if self.option == "duration":
-            return _Vote(groups if len(groups) > 1 else frozenset())
+            return _Evidence(groups if len(groups) > 1 else frozenset())
         whole = [mark for mark in found if self.kind != "integer" or values.is_whole(found[mark])]
         currency = None if text[0].isdigit() and text[-1].isdigit() else values.currency_of(text)
         only_whole = whole[0] if 0 < len(whole) < len(found) else ""
-        return _Vote(groups, only_whole, currency=currency) if whole else None
+        return _Evidence(groups, only_whole, currency=currency) if whole else None
 
-    def hear(self, number: int, text: str, row: list[str], is_sound: IsSound) -> None:
+    def add_cell(self, number: int, text: str, row: list[str], is_sound: IsSound) -> None:
         """Only a cell that says something, and would change the count, costs a check of its row."""
-        # A number's vote depends only on its pattern and its zeros, so most are known already.
+        # A number's evidence depends only on its pattern and its zeros, so most are known already.
         pattern = text.translate(_ONES) if self.option == "decimal" else text
-        if len(text) > 400 or not (vote := self.vote(pattern)):
+        if len(text) > 400 or not (evidence := self.evidence(pattern)):
             return
-        known = self.cells.get(vote, [])
+        known = self.cells.get(evidence, [])
         is_new = len(self.seen) <= _FEW and text not in self.seen
-        is_witness = not known or (len(known) == 1 and known[0].text != text)  # a slip may be repeated
-        if (is_new or is_witness) and (not any(vote) or is_sound(row)):
+        is_example = not known or (len(known) == 1 and known[0].text != text)  # a slip may be repeated
+        if (is_new or is_example) and (not any(evidence) or is_sound(row)):
             self.seen.add(text)
-            self.cells[vote] = [*known, _Cell(text, number)] if is_witness else known
+            self.cells[evidence] = [*known, _Cell(text, number)] if is_example else known
 
     def own(self, by_wholeness: bool = False) -> tuple[str | None, _Cell | None]:
         """The convention that the column shows, or else a cell that is in doubt."""
         if self.given:
             return self.given, None
-        ballots = [
+        findings = [
             (frozenset([frozenset([v.only_whole])]) if by_wholeness and v.only_whole else v.groups, cells)
             for v, cells in self.cells.items()
             if v.groups
         ]
-        counts = [self._count(ballots)]
+        counts = [self._count(findings)]
         if len(self.seen) > _FEW:  # a lone cell may be a slip, so nothing may depend on it
-            lone = (ballot for ballot in ballots if len(ballot[1]) == 1)
-            counts += [self._count([other for other in ballots if other is not one]) for one in lone]
+            lone = (finding for finding in findings if len(finding[1]) == 1)
+            counts += [self._count([other for other in findings if other is not one]) for one in lone]
         is_shown = all(len(possible) == 1 for possible, _ in counts)
         return counts[0][0][0] if is_shown else None, next((cell for _, cell in counts if cell), None)
 
     def _count(
-        self, ballots: list[tuple[frozenset[frozenset[str]], list[_Cell]]]
+        self, findings: list[tuple[frozenset[frozenset[str]], list[_Cell]]]
     ) -> tuple[list[str], _Cell | None]:
         """The conventions that read every cell, and a cell that they read differently."""
-        possible, witness = list(CHOICES[self.option]), None
-        for groups, cells in ballots:
+        possible, example = list(CHOICES[self.option]), None
+        for groups, cells in findings:
             left = [name for name in possible if any(name in group for group in groups)]
             if not left:
                 text = noop(
                     "Column %(column)s mixes two kinds of %(subject)s: %(cell)s and %(other)s. "
                     "Mend it, or give %(option)s to reject the rows that differ."
                 )
-                raise self._refusal(text, self.option, cell=str(witness), other=str(cells[0]))
-            possible, witness = left, witness if left == possible else cells[0]
-        split = (cells[0] for groups, cells in ballots if sum(bool(g & {*possible}) for g in groups) > 1)
+                raise self._refusal(text, self.option, cell=str(example), other=str(cells[0]))
+            possible, example = left, example if left == possible else cells[0]
+        split = (cells[0] for groups, cells in findings if sum(bool(g & {*possible}) for g in groups) > 1)
         return possible, next(split, None)
 
     def result(self, marks_elsewhere: set[str]) -> str:
@@ -153,7 +153,7 @@ class _Poll:
         if doubt:
             raise self._in_doubt(doubt, self.option, self.readings(doubt.text))
         order = found or "dmy"
-        far = next((cells[0] for vote, cells in self.cells.items() if order in vote.far_ahead), None)
+        far = next((cells[0] for evidence, cells in self.cells.items() if order in evidence.far_ahead), None)
         if far and not self.century:
             centuries = {one: read_datetime(far.text, order, one) for one in CHOICES["century"]}
             raise self._in_doubt(far, "century", centuries)
@@ -168,10 +168,8 @@ class _Poll:
         if len(marks) != 1:
             return self.own(by_wholeness=True)
         # Beside 1,500, which is whole only as a thousand, 2,000 must not become 2 because a price is 2,50.
-        is_against = any(vote.only_whole and vote.only_whole not in marks for vote in self.cells)
-        both = (
-            cells[0] for vote, cells in self.cells.items() if len(vote.groups) > 1 and not vote.only_whole
-        )
+        is_against = any(evidence.only_whole and evidence.only_whole not in marks for evidence in self.cells)
+        both = (cells[0] for one, cells in self.cells.items() if len(one.groups) > 1 and not one.only_whole)
         return min(marks), next(both, None) if is_against else None
 
     def _in_doubt(self, cell: _Cell, option: str, readings: Mapping[str, Any]) -> Refused:
@@ -199,10 +197,10 @@ def settle(
     A row has no say unless ``is_sound(cells)``, and neither have the words in ``empty``. It takes one
     pass over the rows, unless ``options`` leave nothing open.
     """
-    polls = _polls(table, kinds, options, is_sound, empty)
+    columns = _read_columns(table, kinds, options, is_sound, empty)
     try:
-        marks = {mark for poll in polls.values() if poll.option == "decimal" and (mark := poll.own()[0])}
-        return {at: found for at, poll in polls.items() if (found := poll.result(marks))}
+        marks = {mark for one in columns.values() if one.option == "decimal" and (mark := one.own()[0])}
+        return {at: found for at, column in columns.items() if (found := column.result(marks))}
     except Refused as error:
         raise in_file(table.name, error) from error
 
@@ -216,31 +214,31 @@ def decimal_marks(table: Table) -> dict[int, str]:
         if 2 * sum(any(read_number(c.strip(), m) is not None for m in ".,") for c in cells) > len(cells)
     }
     own = {}
-    for at, poll in _polls(table, kinds, ReadOptions(), bool, ()).items():
+    for at, column in _read_columns(table, kinds, ReadOptions(), bool, ()).items():
         with suppress(Refused):  # it has both
-            own[at] = poll.own()[0]
+            own[at] = column.own()[0]
     marks = set(filter(None, own.values()))
     return {at: mark or min(marks) for at, mark in own.items() if mark or len(marks) == 1}
 
 
-def _polls(
+def _read_columns(
     table: Table, kinds: Mapping[int, Kind], options: ReadOptions, is_sound: IsSound, empty: Collection[str]
-) -> dict[int, _Poll]:
-    """One for each column that needs a convention, after it has heard every row."""
-    polls = {
-        at: _Poll(table.header[at], kind, options, options_of(table.conventions.get(at)))
+) -> dict[int, _Column]:
+    """One for each column that needs a convention, with the evidence of every row."""
+    columns = {
+        at: _Column(table.header[at], kind, options, options_of(table.conventions.get(at)))
         for at, kind in kinds.items()
         if kind in _OPTIONS
     }
-    open_polls = [(at, poll) for at, poll in polls.items() if poll.is_open]
+    open_columns = [(at, column) for at, column in columns.items() if column.is_open]
     blanks = {"", *(word.strip().casefold() for word in empty)}
-    if open_polls:
+    if open_columns:
         for number, cells, problem in table.rows():
             if not problem:
-                for at, poll in open_polls:
+                for at, column in open_columns:
                     if type(cells[at]) is str and (text := cells[at].strip()).casefold() not in blanks:
-                        poll.hear(number, text, cells, is_sound)
-    return polls
+                        column.add_cell(number, text, cells, is_sound)
+    return columns
 
 
 def candidates(kind: Kind | None, options: ReadOptions) -> list[str]:

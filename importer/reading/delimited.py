@@ -112,7 +112,7 @@ def _best(dialects: list[Dialect], header_row: int | None, knows: Knows | None) 
                 found.append((dialect, layout))
         except limits.OverLimit as refusal:  # perhaps only because this is the wrong separator
             refusals.append(refusal)
-    best = max(found, key=lambda pair: _merit(pair[1]), default=None)
+    best = max(found, key=lambda pair: _header_score(pair[1]), default=None)
     if refusals and (not best or len(filled(best[1].header)) < 2):
         raise refusals[0]
     if not best or (len(found) < len(dialects) - len(refusals) and len(filled(best[1].header)) < 2):
@@ -120,7 +120,7 @@ def _best(dialects: list[Dialect], header_row: int | None, knows: Knows | None) 
     return best
 
 
-def _merit(layout: Layout) -> tuple[float, ...]:
+def _header_score(layout: Layout) -> tuple[float, ...]:
     """Known names decide, then that the rows are as wide as the header. Ties go to the comma."""
     width = len(layout.header)
     even = sum(len(cells) == width for _, cells in layout.below) / (len(layout.below) or 1)

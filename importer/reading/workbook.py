@@ -96,11 +96,11 @@ def _named(sheets: Sequence[Sheet], tabs: Sequence[Sheet], wanted: str) -> Sheet
 
 def _choose(layouts: dict[Sheet, Layout]) -> Sheet:
     """The one sheet that fits best. Between equals, a person chooses."""
-    merits = {
+    scores = {
         sheet: (layout.known > 0, bool(layout.below), layout.known, len(filled(layout.header)) > 1)
         for sheet, layout in layouts.items()
     }
-    best = [sheet for sheet, merit in merits.items() if merit == max(merits.values())]
+    best = [sheet for sheet, score in scores.items() if score == max(scores.values())]
     if len(best) > 1:
         listed = ", ".join(quoted(sheet.name) for sheet in best)
         text = noop("Several sheets hold a table: %(sheets)s. Choose one with %(option)s.")

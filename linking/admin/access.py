@@ -88,7 +88,7 @@ class Viewer:
         return self._may(action, model, None)
 
     def _may(self, action: str, model: type[Model], record: Model | None) -> bool:
-        if not (self.user.is_active and self.user.is_staff) or self.is_shut_out(model):
+        if not (self.user.is_active and self.user.is_staff) or self.lacks_scope(model):
             return False
         if model_admin := self.model_admin(model):
             check = getattr(model_admin, f"has_{'view_or_change' if action == 'view' else action}_permission")
@@ -133,7 +133,7 @@ class Viewer:
         entity, scope = entity_or_plain(model), self.scope(model)
         return entity.scope_text(scope) if entity.scope and scope is not None else None
 
-    def is_shut_out(self, model: type[Model]) -> bool:
+    def lacks_scope(self, model: type[Model]) -> bool:
         """Without a scope, only a superuser reaches a scoped entity."""
         return bool(entity_or_plain(model).scope) and self.scope(model) is None and not self.user.is_superuser
 

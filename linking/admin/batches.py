@@ -80,8 +80,8 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
         _take_step(viewer, entity, batch)
         return HttpResponseRedirect(viewer.request.path)
     groups = batches.groups_of(batch)
-    overtaken = batches.overtaken(batch)
-    finished = {group for group, has_two_left in overtaken.items() if not has_two_left}
+    outdated = batches.outdated(batch)
+    finished = {group for group, has_two_left in outdated.items() if not has_two_left}
     stopped = set(groups.filter(problem__isnull=False).values_list("pk", flat=True))
     needs_a_person = Q(problem__isnull=False) & ~Q(pk__in=finished)
     page = paged(viewer, groups.order_by(Case(When(needs_a_person, then=0), default=1), "problem", "pk"), 25)
@@ -101,7 +101,7 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
             one["problem"] = batches.ONE_LEFT()
         elif group.problem:
             one["problem"] = messages.load(group.problem)
-        elif group.pk in overtaken:
+        elif group.pk in outdated:
             one["problem"] = batches.CHANGED()
         elif batch.state == State.PLANNED and all(side["record"] for side in sides):
             one |= _preview(viewer, entity, batch, group, sides[0]["record"])
@@ -115,7 +115,7 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
         groups=listed,
         job=job if job and job.state != job.State.DONE else None,
         kept=[one.replacing(reason=kept.reason_in_words(viewer, "", one.params["reason"])) for one in notes],
-        ready=groups.count() - len({*stopped, *overtaken, *(g["row"].pk for g in listed if "problem" in g)}),
+        ready=groups.count() - len({*stopped, *outdated, *(g["row"].pk for g in listed if "problem" in g)}),
         standing=batches.standing(batch).count(),
         problems=len(stopped - finished),
         holds_up_an_undo=batches.holds_up_an_undo(batch),

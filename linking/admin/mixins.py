@@ -32,7 +32,7 @@ ANYWAY = "_add_anyway"
 SHOWN = "shown:"  # begins the value of that box
 
 
-class _Confined(Base):
+class _ScopedMixin(Base):
     """Keeps the records and the form's choices of a ``ModelAdmin`` or an inline to one tenant."""
 
     _linking_scope: Callable[[HttpRequest], Any]
@@ -69,11 +69,11 @@ class _Confined(Base):
 
 
 @cache
-def _confined_class(inline: type) -> type:
-    return type(inline.__name__, (_Confined, inline), {"__module__": inline.__module__})
+def _scoped_inline(inline: type) -> type:
+    return type(inline.__name__, (_ScopedMixin, inline), {"__module__": inline.__module__})
 
 
-class LinkedAdminMixin(_Confined):
+class LinkedAdminMixin(_ScopedMixin):
     """Adds "Merge selected", warns of adding a duplicate, and confines a scoped entity to one tenant::
 
     class CustomerAdmin(LinkedAdminMixin, admin.ModelAdmin):
@@ -87,8 +87,8 @@ class LinkedAdminMixin(_Confined):
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         """Staff who have no tenant have nowhere to put a scoped record."""
-        is_shut_out = Viewer.of(request, self.admin_site).is_shut_out(self.model)
-        return not is_shut_out and super().has_add_permission(request)
+        lacks_scope = Viewer.of(request, self.admin_site).lacks_scope(self.model)
+        return not lacks_scope and super().has_add_permission(request)
 
     def check(self, **kwargs: Any) -> list[checks.CheckMessage]:
         faults = () if find_entity(self.model) else scope_faults(entity_or_plain(self.model))
@@ -100,8 +100,8 @@ class LinkedAdminMixin(_Confined):
 
     def get_inline_instances(self, request: HttpRequest, obj: Any = None) -> list[Any]:
         inlines: list[Any] = super().get_inline_instances(request, obj)
-        for inline in (one for one in inlines if not isinstance(one, _Confined)):
-            inline.__class__ = _confined_class(inline.__class__)
+        for inline in (one for one in inlines if not isinstance(one, _ScopedMixin)):
+            inline.__class__ = _scoped_inline(inline.__class__)
             inline._linking_scope = partial(self._scope_of, inline.model)
         return inlines
 
@@ -123,7 +123,7 @@ class LinkedAdminMixin(_Confined):
         filters = list(super().get_list_filter(request))
         if request.user.is_superuser and self._linking_scope(request) is None:
             return filters
-        return [_confined(self.model, one) if isinstance(one, str) else one for one in filters]
+        return [_scoped_filter(self.model, one) if isinstance(one, str) else one for one in filters]
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **options: Any) -> Any:
         form, entity = super().get_form(request, obj, change, **options), find_entity(self.model)
@@ -166,7 +166,7 @@ class LinkedAdminMixin(_Confined):
         )
 
 
-def _confined(model: type[Model], path: str) -> Any:
+def _scoped_filter(model: type[Model], path: str) -> Any:
     """A filter that offers only what the listed records have, if its path leads to a tenant's own."""
     *_, field = fields = get_fields_from_path(model, path)
     tenant = entity_or_plain(model).scope

@@ -38,7 +38,7 @@ HAS_QUEUE = "(SELECT true FROM linking_change WHERE entity = label ORDER BY enti
 INDEX_STATE = f", (SELECT signature FROM linking_indexstate WHERE entity = label), {HAS_QUEUE}"
 
 
-class Table(NamedTuple):
+class DatabaseTable(NamedTuple):
     entity: str
     name: str  # quoted
     id_column: str
@@ -52,7 +52,7 @@ class Table(NamedTuple):
     has_queue: bool | None = None
 
 
-def tables(*entities: Entity, with_state: bool = False) -> list[Table]:
+def tables(*entities: Entity, with_state: bool = False) -> list[DatabaseTable]:
     """Those that exist, with their partitions. It takes one query."""
     given = [
         {
@@ -66,7 +66,7 @@ def tables(*entities: Entity, with_state: bool = False) -> list[Table]:
         for model in lineage(entity.model)
     ]
     query = TABLES.format(more=INDEX_STATE if with_state else "")
-    return [Table(*row) for row in db.execute(query, [json.dumps(given), len(given)])]
+    return [DatabaseTable(*row) for row in db.execute(query, [json.dumps(given), len(given)])]
 
 
 def has_queue(labels: Iterable[str]) -> bool:
@@ -87,7 +87,7 @@ def trigger_prefix(entity: Entity) -> str:
     return f"linking_{digest(entity.label)[:12]}_"
 
 
-def obstacle(entity: Entity, found: list[Table]) -> str | None:
+def obstacle(entity: Entity, found: list[DatabaseTable]) -> str | None:
     """Why this connection cannot keep the entity's index, if it cannot."""
     label = entity.model._meta.label
     for table in found:

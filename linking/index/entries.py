@@ -16,7 +16,7 @@ from linking import aliases, db, lock
 from linking.entities import Entity
 from linking.errors import Refused
 from linking.index import catalogue, triggers
-from linking.index.catalogue import Table
+from linking.index.catalogue import DatabaseTable
 from linking.keyset import KeySet, digest, digester
 from linking.messages import msg, noop
 from linking.models import Alias, Answer, Change, IndexState, KeyEntry, Question
@@ -96,16 +96,16 @@ def pending(
 def update(entity: Entity, work: Callable[[Entity], Any] = sync) -> Any:
     """Put the triggers right and take the lock for ``work``: ``sync``, ``rebuild`` or ``drift``."""
 
-    def watched() -> Any:
-        watch(entity)
+    def with_triggers() -> Any:
+        ensure_triggers(entity)
         return work(entity)
 
-    return lock.write(f"indexing {entity.label}", watched)
+    return lock.write(f"indexing {entity.label}", with_triggers)
 
 
 def rebuild(entity: Entity) -> int:
     """Index the whole table afresh, and return how many records it has. The caller holds the lock, alone."""
-    watch(entity)
+    ensure_triggers(entity)
     signature = _signature(entity, catalogue.tables(entity))  # before the rows, so that a later change shows
     for ids in _take(entity, set()):
         aliases.forget(entity, missing(entity, ids))
@@ -119,7 +119,7 @@ def rebuild(entity: Entity) -> int:
     return count
 
 
-def watch(entity: Entity) -> None:
+def ensure_triggers(entity: Entity) -> None:
     """See to it that the entity's changes are queued from now on, if it has keys."""
     if not entity.keys:
         return
@@ -144,16 +144,16 @@ def _queued(entity: Entity) -> QuerySet[Change, str]:
     return db.rows_of(Change).filter(entity=entity.label).values_list("record", flat=True)
 
 
-def _states(entities: Iterable[Entity]) -> list[tuple[Entity, list[Table]]]:
+def _states(entities: Iterable[Entity]) -> list[tuple[Entity, list[DatabaseTable]]]:
     tables = catalogue.tables(*(entities := list(entities)), with_state=True)
     return [(entity, [table for table in tables if table.entity == entity.label]) for entity in entities]
 
 
-def _is_current(entity: Entity, tables: list[Table]) -> bool:
+def _is_current(entity: Entity, tables: list[DatabaseTable]) -> bool:
     return not entity.keys or _signature(entity, tables) in (table.signature for table in tables)
 
 
-def _signature(entity: Entity, tables: list[Table]) -> str:
+def _signature(entity: Entity, tables: list[DatabaseTable]) -> str:
     """Changes whenever the index may be out of date. Raises ``Refused`` if it cannot be kept."""
     if obstacle := catalogue.obstacle(entity, tables):
         raise Refused(obstacle)
@@ -162,7 +162,7 @@ def _signature(entity: Entity, tables: list[Table]) -> str:
     return digester(entity)(json.dumps([entity.own_scope, versions, keys], sort_keys=True))
 
 
-def _pending(entity: Entity, tables: list[Table], queued: Collection[str]) -> Pending:
+def _pending(entity: Entity, tables: list[DatabaseTable], queued: Collection[str]) -> Pending:
     result = Pending(canonical(entity, queued), {}, any(table.has_site_triggers for table in tables))
     if queued:
         for record, _, value in entries_for(entity, read_records(entity, result.records)):

@@ -150,7 +150,7 @@ def _relabel(old: str, new: str) -> None:
 
 
 def rename_field(label: str, field: AnyField, old: str, new: str) -> None:
-    labels = _with_heirs(label)
+    labels = _with_child_models(label)
     for model in filter(catalogue.columns, NAMING_FIELDS):
         _rename_in(db.rows_of(model).filter(entity__in=labels), NAMING_FIELDS[model], old, new)
     for model in (Question, Answer):
@@ -172,16 +172,16 @@ def rename_field(label: str, field: AnyField, old: str, new: str) -> None:
 
 def forget_model(label: str) -> None:
     """Its ids mean nothing now, even if a table of that name comes back."""
-    for table, column in triggers.LEADING.items():
+    for table, column in triggers.ENTITY_COLUMNS.items():
         if db.execute("SELECT to_regclass(%s)", [table]) != [(None,)]:
             db.execute(f"DELETE FROM {table} WHERE {column} = %s", [label])
     db.rows_of(Question).filter(entity=label, state=Question.State.OPEN).update(state=Question.State.SETTLED)
 
 
-def _with_heirs(label: str) -> list[str]:
+def _with_child_models(label: str) -> list[str]:
     """A multi-table model has its parents' fields too."""
     tables = {e.label: [model._meta.label_lower for model in lineage(e.model)] for e in registry.values()}
-    return [label, *(heir for heir in tables if label in tables[heir])]
+    return [label, *(child for child in tables if label in tables[child])]
 
 
 def _rename_in(rows: QuerySet[Any], name: str, old: str, new: str) -> None:

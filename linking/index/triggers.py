@@ -24,7 +24,7 @@ from linking.messages import msg
 MOMENT = 0.1  # seconds
 
 # The tables, with their column for the entity, that lead to a model's records. Ids may be used again.
-LEADING = {
+ENTITY_COLUMNS = {
     "linking_storedsuggestion": "scan_id",
     **dict.fromkeys(("linking_keyentry", "linking_alias", "linking_binding", "linking_passedover"), "entity"),
     **dict.fromkeys(("linking_mergedid", "linking_answer", "linking_pair", "linking_scan"), "entity"),
@@ -145,7 +145,7 @@ def _function() -> list[str]:
     [(schema,)] = db.execute(
         "SELECT relnamespace::regnamespace || '.' FROM pg_class WHERE oid = 'linking_change'::regclass"
     )
-    forget = (f"DELETE FROM {schema}{table} WHERE {column} = label;" for table, column in LEADING.items())
+    forget = (f"DELETE FROM {schema}{name} WHERE {col} = label;" for name, col in ENTITY_COLUMNS.items())
     source = FUNCTION.format(schema=schema, forget="\n".join(forget))
     stored = db.execute("SELECT prosrc FROM pg_proc WHERE oid = to_regproc('linking_queue')")
     is_current = stored == [(source.split("$body$")[1],)]

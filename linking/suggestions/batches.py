@@ -202,7 +202,7 @@ def _names(label: str, field: str, rows: int) -> Any:
     return label
 
 
-def overtaken(batch: MergeBatch) -> dict[int, bool]:
+def outdated(batch: MergeBatch) -> dict[int, bool]:
     """The groups that the batch has not merged, and that have lost a record to another merge or a deletion.
 
     Each has whether two records are left, so that a person could still merge them.

@@ -110,13 +110,13 @@ class Scanner:
         pairs = db.rows_of(Pair).filter(entity=entity.label).exclude(key="").order_by("pk")
         for (a, b), pair in followed(entity, pairs):
             self.noticed[a][b] = self.noticed[b][a] = pair.key
-        self.heirs: dict[str, list[Any]] = defaultdict(list)  # by the digest of a merged-away record's key
+        self.survivors: dict[str, list[Any]] = defaultdict(list)  # by the digest of a merged-away key
         merged = db.rows_of(Alias).filter(entity=entity.label, kind=Alias.Kind.MERGE)
         aliases = list(merged.values_list("digest", "record"))
         now = survivors(entity, {record for _, record in aliases})
         for digest, record in aliases:
             if record in now:
-                self.heirs[digest.hex].append(now[record])
+                self.survivors[digest.hex].append(now[record])
 
     def scan(self, records: QuerySet[Any]) -> Iterator["Search"]:
         """A search of each scope among ``records``."""
@@ -154,10 +154,10 @@ class Scanner:
     def ties(self, pk: Any, keys: KeySet, reference: Iterable[str | None]) -> Iterator[tuple[Any, str, str]]:
         """The records that belong with this one whatever their values, each with a reason's code and key."""
         yield from ((other, "fitted_both", key) for other, key in self.noticed.get(pk, {}).items())
-        for n, value in enumerate(reference if self.heirs else ()):
+        for n, value in enumerate(reference if self.survivors else ()):
             if value:
-                for heir in self.heirs.get(keys.digest(n, value), ()):
-                    yield heir, "merged_key", keys.keys[n].name
+                for survivor in self.survivors.get(keys.digest(n, value), ()):
+                    yield survivor, "merged_key", keys.keys[n].name
 
 
 def _weight_of_sharing(key: Key, compared: Collection[str]) -> float:

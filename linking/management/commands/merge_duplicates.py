@@ -35,7 +35,7 @@ class Command(base.Command):
             batches.merge(batch := batches.numbered(options["apply"]), by=by)
         else:
             kept = batches.unmerge(batch := batches.numbered(options["undo"]), by=by)
-        finished = {group for group, has_two_left in batches.overtaken(batch).items() if not has_two_left}
+        finished = {group for group, has_two_left in batches.outdated(batch).items() if not has_two_left}
         groups = [_describe(batch, group, group.pk in finished) for group in batches.groups_of(batch)]
         stopped = batches.groups_of(batch).filter(problem__isnull=False).exclude(pk__in=finished)
         notes = [str(messages.load(one)) for one in batches.count_kept(kept)]

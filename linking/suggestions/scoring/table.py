@@ -94,7 +94,7 @@ class Table:
             () if self.of_people else own or () for own in self.columns[NAME].values
         ]
         self.vocabulary = names.Vocabulary(name for own in self.names for name in own)
-        self.census = _Census(self)
+        self.owners = _OwnerCounts(self)
 
     def _read(self, records: Sequence[Record], kinds: Mapping[str, str]) -> list[Column]:
         """Fields of one kind are parts of a person, an address or a place, and otherwise alternatives."""
@@ -186,11 +186,11 @@ class Table:
         """Weakens agreement that follows from another, and on a chain's name, a switchboard or a block."""
         weights = [column.weights(codes) for column, codes in zip(self.columns, found.codes, strict=True)]
         name, site, address = weights[NAME], weights[SITE], weights[ADDRESS]
-        places, census = self.columns[PLACE].ids, self.census
+        places, counts = self.columns[PLACE].ids, self.owners
         in_one_place = (places[left] == places[right]) & (places[left] > 0) & (address >= 0)
 
         def locations(n: int) -> Array:
-            anywhere, here = (np.maximum(c[left], c[right]) for c in (census.locations[n], census.local[n]))
+            anywhere, here = (np.maximum(c[left], c[right]) for c in (counts.locations[n], counts.local[n]))
             return np.where(
                 address >= fields.SIMILAR_ADDRESS.weight, 0, np.where(in_one_place, here, anywhere)
             )
@@ -203,11 +203,11 @@ class Table:
         dilute(NAME, branches >= CHAIN, branches, np.maximum(0.4, 2 / (branches + 1)))
         alike = name + weights[LAST] >= (ALIKE if self.of_organisations else people.SAME.weight)
         for n in (SITE, PHONE, EMAIL, ADDRESS):
-            count, crowd = locations(n), np.maximum(census.names[n][left], census.names[n][right])
+            count, crowd = locations(n), np.maximum(counts.names[n][left], counts.names[n][right])
             dilute(n, count >= CHAIN, count, 2 / (count + 1))
             dilute(n, (crowd >= CROWD) & ~alike, -crowd, np.maximum(0.4, 3 / np.maximum(crowd, 1)))
         # The usual domain under a chain's name is the chain's, though few branches give it.
-        namesakes = census.on_several_sites[left] | census.on_several_sites[right]
+        namesakes = counts.on_several_sites[left] | counts.on_several_sites[right]
         dilute(SITE, (found.owners[NAME] > 0) & ~namesakes, branches, found.scale[NAME])
 
         # Those who share a name tend to share a domain, as do branches, so the lesser of the two adds little.
@@ -242,7 +242,7 @@ class Table:
         return value if column in (SITE, EMAIL) else [value]
 
 
-class _Census:
+class _OwnerCounts:
     """For each record, how many owners its values have. Counting records would not do: copies share too."""
 
     def __init__(self, table: Table) -> None:
