@@ -88,7 +88,7 @@ class Viewer:
         return self._may(action, model, None)
 
     def _may(self, action: str, model: type[Model], record: Model | None) -> bool:
-        if not (self.user.is_active and self.user.is_staff) or self.is_shut_out(model):
+        if not (self.user.is_active and self.user.is_staff) or self.lacks_scope(model):
             return False
         if model_admin := self.model_admin(model):
             check = getattr(model_admin, f"has_{'view_or_change' if action == 'view' else action}_permission")
@@ -133,7 +133,7 @@ class Viewer:
         entity, scope = entity_or_plain(model), self.scope(model)
         return entity.scope_text(scope) if entity.scope and scope is not None else None
 
-    def is_shut_out(self, model: type[Model]) -> bool:
+    def lacks_scope(self, model: type[Model]) -> bool:
         """Without a scope, only a superuser reaches a scoped entity."""
         return bool(entity_or_plain(model).scope) and self.scope(model) is None and not self.user.is_superuser
 
@@ -160,27 +160,27 @@ class Viewer:
         scope = self.scope_text(entity.model)
         return Q(entity=entity.label) if scope is None else Q(entity=entity.label, scope=scope)
 
-    def url(self, name: str, *args: Any) -> str:
-        """An admin URL on this site, or "" if it has none of that name."""
+    def url(self, name: str, *args: Any, **query: Any) -> str:
+        """An admin URL on this site with a query string, or "" if it has none of that name."""
         try:
-            return reverse(f"{self.site.name}:{name}", args=args)
+            return reverse(f"{self.site.name}:{name}", args=args, query=query)
         except NoReverseMatch:
             return ""
 
-    def model_url(self, model: type[Model] | None, page: str, *args: Any) -> str:
+    def model_url(self, model: type[Model] | None, page: str, *args: Any, **query: Any) -> str:
         """A page of the model's admin, such as ``changelist``, or "" if it has none."""
         its = self.model_admin(model) if model else None
-        return self.url(f"{its.opts.app_label}_{its.opts.model_name}_{page}", *args) if its else ""
+        return self.url(f"{its.opts.app_label}_{its.opts.model_name}_{page}", *args, **query) if its else ""
 
     def record_url(self, model: type[Model], pk: Any) -> str:
         return self.model_url(model, "change", quote(str(pk)))
 
     def link(self, record: Model | None) -> dict[str, Any]:
-        """The context of ``record.html``."""
+        """The ``member`` of ``record.html``."""
         return {"record": record, "url": self.record_url(type(record), record.pk) if record else ""}
 
-    def redirect(self, name: str, *args: Any) -> HttpResponseRedirect:
-        return HttpResponseRedirect(self.url(name, *args))
+    def redirect(self, name: str, *args: Any, **query: Any) -> HttpResponseRedirect:
+        return HttpResponseRedirect(self.url(name, *args, **query))
 
     def render(self, template: str, title: str, **context: Any) -> TemplateResponse:
         self.request.current_app = self.site.name
