@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
+from linking import db
 from linking.merging.plans import FieldPlan, MergePlan
 from linking.merging.unmerging import Unmerged
 from linking.messages import msg, noop, verbatim
@@ -41,21 +43,34 @@ def _describe_field(field: AnyField, plan: FieldPlan) -> dict[str, Any]:
 
 
 def plan_lines(plan: MergePlan) -> list[str]:
-    lines = (*_field_lines(plan.fields), *_row_lines(plan), *plan.notes)
+    lines = (*_field_lines(plan), *_row_lines(plan), *plan.notes)
     return [*(f"  {line}" for line in lines), *plan.obstacles]
 
 
-def _field_lines(fields: list[FieldPlan]) -> Iterator[str]:
-    for field in fields:
+def _field_lines(plan: MergePlan) -> Iterator[str]:
+    for field in plan.fields:
+        shown = partial(_shown, plan.entity.get_field(field.name))
         if field.donors:
-            given = {"value": field.value, "donors": _listed(field.donors), "reason": verbatim(field.reason)}
+            given = {
+                "value": shown(field.value),
+                "donors": _listed(field.donors),
+                "reason": verbatim(field.reason),
+            }
             yield msg("%(name)s: '%(value)s' from %(donors)s (%(reason)s)", name=field.name, **given)
         elif field.is_open:
             yield msg("%(name)s: in conflict", name=field.name)
         elif field.changes:
             yield msg("%(name)s: cleared", name=field.name)
         for value, records in field.conflict.options if field.conflict else ():
-            yield "    " + msg("'%(value)s' in %(records)s", value=value, records=_listed(records))
+            yield "    " + msg("'%(value)s' in %(records)s", value=shown(value), records=_listed(records))
+
+
+def _shown(field: Any, value: Any) -> Any:
+    """A link's value is named by its record, if that exists."""
+    if not field.is_relation or value is None:
+        return value
+    record = db.rows_of(field.related_model).filter(**{field.target_field.name: value}).first()
+    return f"{record} #{record.pk}" if record else value
 
 
 def _row_lines(plan: MergePlan) -> Iterator[str]:

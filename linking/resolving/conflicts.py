@@ -46,7 +46,7 @@ def question(identities: Identities, draft: Draft, record: Record) -> Ask:
         topic.reference,
         dict(topic.values),
         candidates=frozenset(() if type(record) is New else [record]),
-        detail={"fields": fields} | ({"name": topic.name} if topic.content else {}),
+        detail={"fields": fields} | ({"name": topic.name} if topic.name else {}),
         is_between_links=bool(level.path),
     )
 
@@ -74,7 +74,8 @@ def _by_keys(identities: Identities, claims: Sequence[Claim]) -> _Topic | None:
         return _Topic(name=claim.words(parts), content=[scope, spelling])
     given = identities.key_values(claim)
     reference = about_value(key, value, len(keys)).reference
-    return _Topic(reference, {name: given[name] for name in parts if name in given})
+    name = claim.words() if keys[key].is_feed_id and claim.words() != value else ""  # an id says little
+    return _Topic(reference, {part: given[part] for part in parts if part in given}, name)
 
 
 def _without_keys(claim: Claim, record: Record, disputed: Collection[str]) -> _Topic:

@@ -102,3 +102,4 @@ def test_a_row_with_a_former_address_asks_if_another_key_disagrees(db, badge, ou
 def test_rows_of_one_id_conflict_if_one_has_the_stored_address_and_one_another(db):
     load(Directory, "no,email", "1,a@x.example")
     assert outcomes(load(Directory, "no,email", "1,a@x.example", "1,b@x.example")) == {"held": 2}
+    assert title(review.open_questions().get()) == "The rows for “a@x.example / 1” disagree on email"

@@ -5,6 +5,7 @@ from django.core.management import ManagementUtility
 
 from importer.crm.models import Company, Contact
 from linking.models import Merge
+from tests.factories import CompanyFactory, ContactFactory
 from tests.linking.merging.support import clubs, everything, row
 from tests.mergeapp.models import Club, Player, Team
 
@@ -82,3 +83,10 @@ def test_first_and_last_speak_of_records(run, step, order):
     pks = [club.pk for club in clubs("Ajax", "Brann")][::step]
     _, out, _ = run("merge_records", "mergeapp.Club", *pks, "--on-duplicate", "last", "--dry-run")
     assert f"(the last record by {order})" in out
+
+
+def test_a_plan_names_linked_records(run):
+    firms = CompanyFactory(name="Acme"), CompanyFactory(name="Tern")
+    one, other = (ContactFactory(company=firm) for firm in firms)
+    _, out, _ = run("merge_records", "crm.Contact", one.pk, other.pk, "--dry-run")
+    assert f"'Tern #{firms[1].pk}' in {other.pk}" in out
