@@ -18,7 +18,7 @@ from linking.relations import lineage
 from linking.resolving import handovers, problems
 from linking.resolving.applying import Skipped
 from linking.resolving.claims import Claim, Level
-from linking.resolving.identifying import Pin, own_record
+from linking.resolving.identities import Pin, own_record
 from linking.resolving.plans import STORED, Action, Plan
 from linking.resolving.problems import Problem
 from linking.resolving.storage import Storage

@@ -98,7 +98,8 @@ class Cleaner:
         values: list[Any] = [None] * len(cells)
         unsure: Iterable[int] = range(len(cells))
         if self._all_fit(cells):
-            values = [cell.strip() or None if cell.isascii() else trim(cell) or None for cell in cells]
+            values = list(map(str.strip if all(map(str.isascii, cells)) else trim, cells))
+            values = values if all(values) else [value or None for value in values]
             addresses = values if self.is_email else ()
             unsure = [at for at, value in enumerate(addresses) if value and not is_usual_address(value)]
         causes = {}

@@ -25,7 +25,7 @@ from linking.history import journal
 from linking.messages import joined, msg
 from linking.resolving import problems
 from linking.resolving.claims import NO_ROW, Claim, Level, Origin
-from linking.resolving.identifying import Identities
+from linking.resolving.identities import Identities
 from linking.resolving.plans import STORED
 from linking.resolving.rulings import Meanwhile
 from linking.values import Values, is_blank

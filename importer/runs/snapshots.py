@@ -18,7 +18,7 @@ from linking.lookup import Finder
 from linking.messages import nmsg
 from linking.resolving import handovers, problems, retiring
 from linking.resolving.claims import NO_ROW, Claim
-from linking.resolving.identifying import Pin
+from linking.resolving.identities import Pin
 from linking.resolving.plans import STORED, Plan
 from linking.resolving.storage import Storage
 from linking.rules.matching import Reference

@@ -11,7 +11,7 @@ from linking.resolving import problems
 from linking.resolving.claims import Claim, Level
 from linking.resolving.decisions import Ask
 from linking.resolving.differences import differing, is_rounded, is_stored_as
-from linking.resolving.identifying import Identities
+from linking.resolving.identities import Identities
 from linking.resolving.members import Members
 from linking.resolving.plans import Action, Draft
 from linking.resolving.problems import Problem

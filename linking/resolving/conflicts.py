@@ -11,7 +11,7 @@ from linking.resolving.claims import Claim
 from linking.resolving.context import Context
 from linking.resolving.decisions import About, Ask
 from linking.resolving.folding import is_link, singles
-from linking.resolving.identifying import Identities, Pin
+from linking.resolving.identities import Identities, Pin
 from linking.resolving.naming import name_of_target
 from linking.resolving.plans import NOTHING, Draft
 from linking.resolving.rulings import Rulings

@@ -17,7 +17,7 @@ from linking.bindings import Choices
 from linking.keys import as_text
 from linking.models import Binding
 from linking.resolving.claims import Claim
-from linking.resolving.identifying import Identities
+from linking.resolving.identities import Identities
 from linking.resolving.members import Members
 from linking.rules.matching import Match, New, Record, strongest
 from linking.values import Values, is_blank, stored_as

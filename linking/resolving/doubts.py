@@ -8,7 +8,8 @@ from linking.resolving import conflicts
 from linking.resolving.claims import Claim
 from linking.resolving.decisions import BY_LINK, About, Ask
 from linking.resolving.folding import Folder
-from linking.resolving.identifying import BY_PARENT, Pin
+from linking.resolving.identifying import BY_PARENT
+from linking.resolving.identities import Pin
 from linking.resolving.plans import NOTHING, Draft
 from linking.rules.matching import Cover, Doubt, Record, Subject, about_value, strongest
 

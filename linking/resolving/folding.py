@@ -8,7 +8,7 @@ from typing import Any
 
 from linking.resolving import problems
 from linking.resolving.claims import Claim
-from linking.resolving.identifying import Identities
+from linking.resolving.identities import Identities
 from linking.resolving.plans import NOTHING, Draft
 from linking.resolving.rulings import Rulings
 from linking.rules.matching import Doubt, New, Record, strongest

@@ -5,7 +5,7 @@ from collections import defaultdict
 from linking.lookup import UNHELD, Finder
 from linking.models import Alias
 from linking.resolving.claims import Claim
-from linking.resolving.identifying import Identities
+from linking.resolving.identities import Identities
 from linking.rules.matching import NO_KEY, Match, New, Record
 
 

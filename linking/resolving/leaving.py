@@ -13,15 +13,16 @@ from linking.survivorship.consolidation import A_PERSON
 
 
 def left_fields(applied: Applied) -> Iterator[tuple[Claim, list[str]]]:
-    """Each claim of a link, with the fields that it gave in vain."""
+    """The claims of links, each with the fields that it gave in vain. Most that have none are left out."""
     plan, ids = applied.plan, applied.plan.identities
     for claim in ids.links if plan.context.input else ():
         if claim.number < 0 or claim in ids.cache.done:
             continue
-        names = {*claim.values, *claim.links} - claim.level.key_fields
+        names = {*claim.values, *claim.links}
         if claim in plan.used:
             names &= {*_lost(plan.linked[claim]), *plan.rulings.left(claim)}
-        yield claim, sorted(name for name in names if not _has(applied, claim, name))
+        if names or claim in ids.left:
+            yield claim, sorted(n for n in names - claim.level.key_fields if not _has(applied, claim, n))
 
 
 def _lost(action: Action) -> Iterator[str]:

@@ -10,7 +10,7 @@ from django.db.models import signals
 from linking import db
 from linking.history import journal
 from linking.resolving.claims import Level
-from linking.resolving.identifying import Identities
+from linking.resolving.identities import Identities
 from linking.tables.saving import values_of
 from linking.values import Values, dump_values
 

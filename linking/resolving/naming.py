@@ -3,7 +3,7 @@
 from typing import Any
 
 from linking.resolving.claims import Level
-from linking.resolving.identifying import Identities
+from linking.resolving.identities import Identities
 from linking.rules.matching import New
 from linking.values import Values
 

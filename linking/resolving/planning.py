@@ -13,7 +13,8 @@ from linking.resolving.copies import Copies
 from linking.resolving.doubts import Asking
 from linking.resolving.folding import Folder
 from linking.resolving.guarding import guard_keys
-from linking.resolving.identifying import Identities, Pin
+from linking.resolving.identifying import identify
+from linking.resolving.identities import Identities, Pin
 from linking.resolving.linked import LinkPlanner
 from linking.resolving.members import Members
 from linking.resolving.plans import NOTHING, STORED, Action, Draft, Plan, held
@@ -36,7 +37,7 @@ def plan(
     good = [claim for claim in claims if not claim.problems]
     afresh: set[Claim] = set()
     while True:
-        identities = Identities(context, cache, good, pins)
+        identities = identify(context, cache, good, pins)
         guard_keys(identities)
         planner = _Planner(identities, waiting, past, afresh)
         actions = planner.actions(good)

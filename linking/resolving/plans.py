@@ -12,7 +12,7 @@ from linking.messages import Message
 from linking.resolving.claims import Claim, Level, Links
 from linking.resolving.context import Context
 from linking.resolving.decisions import Ask
-from linking.resolving.identifying import Identities
+from linking.resolving.identities import Identities
 from linking.resolving.members import Members
 from linking.resolving.problems import Problem
 from linking.resolving.rulings import Rulings

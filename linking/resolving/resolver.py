@@ -22,7 +22,7 @@ from linking.resolving.attempts import Saver
 from linking.resolving.claims import Claim
 from linking.resolving.context import Cache, Context
 from linking.resolving.decisions import Ask
-from linking.resolving.identifying import Pin
+from linking.resolving.identities import Pin
 from linking.resolving.locking import RowLocks
 from linking.resolving.plans import NOTHING, Plan
 from linking.resolving.recording import Records

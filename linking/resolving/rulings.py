@@ -9,7 +9,7 @@ from linking import bindings, db
 from linking.bindings import Bound, Choices, Kind
 from linking.models import FeedState
 from linking.resolving.claims import Claim, Level
-from linking.resolving.identifying import Identities
+from linking.resolving.identities import Identities
 from linking.resolving.sayings import Sayings
 from linking.rules.matching import New, Record
 from linking.rules.precedence import Offer, Ruling, decide

@@ -15,7 +15,7 @@ from linking.lookup import Finder
 from linking.models import FeedState
 from linking.resolving.claims import Claim, Level
 from linking.resolving.context import Context
-from linking.resolving.identifying import Identities
+from linking.resolving.identities import Identities
 from linking.rules.matching import Match, New, Record
 
 Saying = dict[str, set[str]]
