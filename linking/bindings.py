@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from django.db.models import Max, Min
+from django.db.models import Exists, Max, OuterRef, Q
 
 from linking import aliases, db
 from linking.causes import number_of
@@ -125,17 +125,27 @@ def forget(cause: str, sparing: Iterable[tuple[str, str]] = ()) -> None:
         rows.delete()
 
 
-def forget_since_merge(cause: str, entity: Entity, records: Collection[str]) -> None:
-    """Drop what runs have learnt of a merge's records while it stood. Call it once they are apart again.
+def forget_since_merge(
+    cause: str, entity: Entity, merged: Collection[str], children: Collection[str]
+) -> None:
+    """Drop what has been learnt of these records while a merge stood. Call it once they are apart again.
 
-    A row or link that has led to the survivor may be a loser's, and what feeds have said of losers is news.
+    A row, a link or a new id that has led to the survivor may be a loser's, and so may a value that an
+    answer has passed over. What feeds have said of losers is news again. ``children`` have had the
+    survivor in a key, so their rows may have been mixed up too.
     """
-    marks = db.rows_of(PassedOver).filter(cause=cause, entity=entity.label)
-    if (last := marks.aggregate(last=Min("last_binding"))["last"]) is not None:
-        losers = aliases.family(entity, marks.filter(field=MERGED_AWAY).values_list("record", flat=True))
-        since = db.rows_of(Binding).filter(entity=entity.label, pk__gt=last, cause__startswith="run:")
-        db.filter_in(since.filter(feed__isnull=False), "record", losers).delete()
-        db.filter_in(since.filter(kind__in=[Kind.ROW, Kind.LINK]), "record", records).delete()
+    if not (first := db.rows_of(PassedOver).filter(cause=cause).order_by("pk").first()):
+        return
+    passed, bound = (db.rows_of(model).filter(entity=entity.label) for model in (PassedOver, Binding))
+    since, records = bound.filter(pk__gt=first.last_binding, cause__startswith="run:"), [*merged, *children]
+    db.filter_in(passed.filter(pk__gt=first.pk, cause__startswith="answer:"), "record", records).delete()
+    db.filter_in(since.filter(kind__in=[Kind.ROW, Kind.LINK]), "record", records).delete()
+    losers = passed.filter(cause=cause, field=MERGED_AWAY).values_list("record", flat=True)
+    db.filter_in(since.filter(feed__isnull=False), "record", aliases.family(entity, losers)).delete()
+    before = bound.filter(pk__lte=first.last_binding, digest=OuterRef("digest"), record=OuterRef("record"))
+    # An id that is gone is marked "{}" while another id, perhaps a loser's, keeps its record present.
+    doubtful = since.filter(~Exists(before) | Q(retired="{}"), kind=Kind.FEED)
+    db.filter_in(doubtful, "record", merged).delete()
 
 
 def unsay(entity: Entity, restored: Mapping[str, Collection[str]], run: int) -> None:

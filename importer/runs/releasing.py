@@ -137,7 +137,9 @@ class _Past:
             is_named = any(getattr(ids.verdicts[claim], "vouched", False) for claim in leading)
             # So has one who merges a candidate into such a record.
             is_merged_in = bool(then) and baseline_key(level, record) not in self.baselines
-            if level.on_existing == "update" and (then or not is_named) and not is_merged_in:
+            # The values that an unmerge or an undo has brought a record back with are no edits.
+            is_back = any(e.is_revert and e.kind == journal.Kind.CREATED for e in entries[record])
+            if level.on_existing == "update" and (then or not (is_named or is_back)) and not is_merged_in:
                 fields.update(_edited(level, stored, then, entries[record]))
             rest = [_as_said(level, stored, origin, set(names) - fields) for origin, names in own]
             is_ours = any(e.cause in self.ours and e.change.before is None for e in entries[record])

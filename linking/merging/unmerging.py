@@ -1,7 +1,7 @@
 """Unmerge brings the losers back with their ids, fields and relations. Pruning makes a merge final."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -11,7 +11,7 @@ from django.db import transaction
 from django.db.models import Exists, Model, OuterRef
 from django.utils import timezone
 
-from linking import bindings, db, history, index, lock, review, signals
+from linking import aliases, bindings, db, history, index, lock, review, signals
 from linking.causes import number_of
 from linking.entities import Entity, entity_or_plain, registry
 from linking.errors import Refused
@@ -42,6 +42,7 @@ class Unmerged:
 
     ``restored`` holds the losers' ids by model label, and ``models`` all that was written to.
     ``finished`` are the causes, such as ``run:7``, whose earlier undo or unmerge has got further.
+    ``released`` is what became of the rows that only the merge had put in doubt.
     """
 
     merges: list[int] = field(default_factory=list)
@@ -49,6 +50,7 @@ class Unmerged:
     kept: list[Kept] = field(default_factory=list)
     models: set[type[Model]] = field(default_factory=set)
     finished: list[str] = field(default_factory=list)
+    released: review.Released = field(default_factory=review.Released)
 
 
 def unmerge(merge: Merge | int, *, by: str = "", dry_run: bool = False, quietly: bool = False) -> Unmerged:
@@ -62,8 +64,9 @@ def unmerge(merge: Merge | int, *, by: str = "", dry_run: bool = False, quietly:
 
     def work() -> Unmerged:
         report = Unmerged()
-        for each in _latest_first(number):
-            _undo(each, by, report, quietly=quietly)
+        settled = sum(_undo(each, by, report, quietly=quietly) for each in _latest_first(number))
+        if settled and not quietly:  # in one transaction, so that no row stays held if the process dies
+            report.released = review.sweep_after(f"the unmerge of merge {number}")
         transaction.set_rollback(dry_run, db.alias())
         return report
 
@@ -100,14 +103,12 @@ def _latest_first(number: int) -> list[Merge]:
     return list(db.rows_of(Merge).filter(pk__in=numbers).order_by("-pk"))
 
 
-def _undo(merge: Merge, by: str, report: Unmerged, *, quietly: bool) -> None:
-    parts = list(merge.parts.values_list("entity", "record"))
+def _undo(merge: Merge, by: str, report: Unmerged, *, quietly: bool) -> int:
+    """Returns how many questions it has closed."""
+    merged = _by_entity(merge.parts.values_list("entity", "record"))
     entity = _withdraw(merge, by)
+    settled = _forget_meanwhile(merge, merged)
     newcomers = _newcomers(merge, entity)
-    labels = registry.keys() & {label for label, _ in parts}
-    merged = {registry[label]: [record for of, record in parts if of == label] for label in labels}
-    for related, records in merged.items():
-        bindings.forget_since_merge(merge.cause, related, records)
     outcomes = history.revert(merge.cause, quietly=quietly)
     kept = outcomes.pop(merge.cause).kept
     essential = {model._meta.label for model in lineage(entity.model)}
@@ -134,6 +135,30 @@ def _undo(merge: Merge, by: str, report: Unmerged, *, quietly: bool) -> None:
     written = journal.models_of(journal.writes_of(merge.cause)).values()
     report.models |= {owner(model) for model in written if model and model is not MergedId}
     transaction.on_commit(partial(signals.unmerged.send, entity.model, merge=merge), db.alias())
+    return settled
+
+
+def _by_entity(records: Iterable[tuple[str, str]]) -> dict[Entity, list[str]]:
+    found = defaultdict(list)
+    for label, record in records:
+        if label in registry:
+            found[registry[label]].append(record)
+    return found
+
+
+def _forget_meanwhile(merge: Merge, merged: Mapping[Entity, list[str]]) -> int:
+    """Drop the bindings, and close the questions, that may rest on the merge. Returns how many questions."""
+    labels = [child.label for entity in merged for child in aliases.children(entity)]
+    pages = journal.pages_of(merge.cause).filter(kind__in=[Kind.POINTING, Kind.MOVED], entity__in=labels)
+    children = _by_entity(
+        (label, one) for label, some in pages.values_list("entity", "records") for one in some
+    )
+    settled = 0
+    for entity in merged.keys() | children.keys():
+        own, below = merged.get(entity, []), children.get(entity, [])
+        bindings.forget_since_merge(merge.cause, entity, own, below)
+        settled += review.settle_since(merge.merged_at, entity, [*own, *below])
+    return settled
 
 
 def _withdraw(merge: Merge, by: str) -> Entity:
@@ -187,14 +212,11 @@ def _imported_since(merge: Merge, entity: Entity) -> dict[str, int]:
         if entry.stands and not entry.is_revert and (run := number_of(entry.cause, "run"))
         for name, value in entry.change.after.items()
     }
-    fields = [field for field in entity.model._meta.concrete_fields if field.name in written]
-    survivor = db.rows_of(entity.model).filter(pk=entity.to_pk(merge.survivor))
-    return {
-        field.name: written[field.name][0]
-        for now in (survivor.values(*(field.name for field in fields)) if fields else ())
-        for field in fields
-        if not is_automatic(field) and journal.holds(field, now[field.name], written[field.name][1])
-    }
+    meta, survivor = entity.model._meta, db.rows_of(entity.model).filter(pk=entity.to_pk(merge.survivor))
+    fields = [field for field in meta.concrete_fields if field.name in written and not is_automatic(field)]
+    now = survivor.values(*(field.name for field in fields)).first() if fields else None
+    holding = [f for f in fields if now and journal.holds(f, now[f.name], written[f.name][1])]
+    return {f.name: written[f.name][0] for f in (*holding, *meta.many_to_many) if f.name in written}
 
 
 def _tell_feeds(merge: Merge, newcomers: dict[Relation, list[Any]]) -> None:

@@ -10,6 +10,7 @@ from linking import db
 from linking.merging.plans import FieldPlan, MergePlan
 from linking.merging.unmerging import Unmerged
 from linking.messages import msg, noop, verbatim
+from linking.review.wording import released_lines
 from linking.values import AnyField, dump
 
 SHOWN_IDS = 10
@@ -92,7 +93,8 @@ def _row_lines(plan: MergePlan) -> Iterator[str]:
 
 def describe_unmerge(report: Unmerged) -> dict[str, Any]:
     kept = list(map(asdict, report.kept))
-    return {"merges": report.merges, "restored": report.restored, "kept": kept, "finished": report.finished}
+    done = {"merges": report.merges, "restored": report.restored, "kept": kept, "finished": report.finished}
+    return done | {"released": vars(report.released)}
 
 
 def unmerge_lines(report: Unmerged) -> Iterator[str]:
@@ -104,6 +106,7 @@ def unmerge_lines(report: Unmerged) -> Iterator[str]:
             rows += " " + msg("and %(count)s more", count=more)
         yield f"  {kept.model} {rows}{field}: {kept.reason}"
     yield from finished_lines(report.finished)
+    yield from released_lines(report.released)
 
 
 def finished_lines(causes: list[str]) -> list[str]:

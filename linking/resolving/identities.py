@@ -120,13 +120,13 @@ class Identities:
         return next((p for p in present if p in rivals or p in self.led_to.get(claim, ())), None)
 
     def is_certain(self, claim: Claim, record: Record) -> bool:
-        """False if only a weak key has found the record.
+        """False if only a weak key has found the record, or a row has only an answer about a link to go by.
 
         Also if another key disagrees with a value that others may have: a shared or a former one.
         """
         match = self.verdicts[claim]
         assert isinstance(match, Match)
-        if match.vouched or match.key == NO_KEY:
+        if match.vouched or match.key == NO_KEY or (match.by_link and not claim.level.path):
             return match.vouched
         keys, found = claim.level.keyset, self.finder(claim.level).found
         alias = found.by_alias.get((match.key, self.reference(claim)[match.key] or "", record))

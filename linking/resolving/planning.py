@@ -201,7 +201,7 @@ class _Planner:
         if (
             stored is not None
             and self.context.feed
-            and (restored := restored_values(level, record, self.rulings))
+            and (restored := restored_values(rows, record, self.rulings))
         ):
             draft = draft._replace(values=restored | draft.values)
         try:

@@ -1,16 +1,25 @@
 """What a retired record gets back when its id returns."""
 
+from collections.abc import Sequence
+
 from linking import aliases
-from linking.resolving.claims import Level
+from linking.resolving.claims import Claim
 from linking.resolving.rulings import Rulings
 from linking.rules.matching import Record
 from linking.values import Values, load_or
 
 
-def restored_values(level: Level, record: Record, rulings: Rulings) -> Values:
-    """For a retired record whose id is back: what it had before, unless another feed has had a say since."""
-    values, since = {}, rulings.retired_at(record)
+def restored_values(rows: Sequence[Claim], record: Record, rulings: Rulings) -> Values:
+    """For a retired record whose id is back: what it had before, unless another feed has had a say since.
+
+    Where a merge has only brought it a present id, the values that were chosen in that merge stay.
+    """
+    level, values, since = rows[0].level, {}, rulings.retired_at(record)
+    is_merged_in = since and all((one := rulings.binding_of(row, record)) and not one.retired for row in rows)
+    chosen = rulings.choices(level, record) if is_merged_in else {}
     for name, (before, _) in rulings.retirement(record).items():
+        if name in chosen and chosen[name].last_binding >= since:
+            continue
         others = rulings.other_feeds(record, name) if name else ()
         says = [(rank, one.id, one) for rank, one in others if one.retired or one.id > since]
         if says and name in level.links and not max(says)[2].retired:

@@ -18,6 +18,7 @@ from linking.review.questions import (
     counting,
     note_merge,
     open_questions,
+    settle_since,
     sweep,
     sweep_after,
 )
@@ -38,6 +39,7 @@ __all__ = [
     "open_questions",
     "reopen",
     "reopened",
+    "settle_since",
     "standing_answers",
     "sweep",
     "sweep_after",

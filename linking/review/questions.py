@@ -117,6 +117,15 @@ def note_merge(entity: Entity, records: Iterable[Any]) -> None:
     db.rows_of(Question).bulk_update(stale, ["detail"], batch_size=1000)
 
 
+def settle_since(time: datetime, entity: Entity, records: list[str]) -> int:
+    """Close the questions asked since then about these records, and return how many.
+
+    The next sweep releases their rows, which ask again if they are still in doubt.
+    """
+    asked = open_questions().filter(entity=entity.label, asked_at__gte=time, candidates__has_any_keys=records)
+    return asked.update(state=Question.State.SETTLED)
+
+
 def wait_for_merge(entity: Entity, records: Iterable[Any]) -> bool:
     """Whether rows are held because they fit several of these records, and no other."""
     among = open_questions().filter(entity=entity.label, candidates__contained_by=list(map(str, records)))

@@ -63,6 +63,7 @@ class Match(NamedTuple):
     key: int  # the key that found it
     vouched: bool = False  # a person has said that a row with this reference is the record
     rivals: frozenset[Record] = NOBODY  # they fit too, and only an answer has passed them over
+    by_link: bool = False  # the record lacks the value, and only an answer about a link leads to it
 
     @property
     def candidates(self) -> frozenset[Record]:
@@ -332,7 +333,8 @@ class _Matcher:
             return None  # the answer has lapsed
         if decision.record in self.stored.hidden:
             return None
-        return Match(decision.record, key, vouched, rivals)
+        by_link = decision.by_link and decision.record not in self.visible(key, value)
+        return Match(decision.record, key, vouched, rivals, by_link)
 
     def candidates(self, key: int, value: str, group: list[Reference]) -> frozenset[Record]:
         if not self.visible(key, value):

@@ -91,6 +91,9 @@ class History:
         }
         return (resource, header, *(",".join(row) for row in rows if any(row))), options
 
+    def earlier_files(self):
+        return self.random.random() < 0.4
+
     def load(self, file, options):
         size = self.random.choice([1, 100])
         with override_settings(IMPORTER_CHUNK_SIZE=size):
@@ -183,7 +186,7 @@ class History:
     def live(self):
         self.start()
         start = self.state()
-        if self.random.random() < 0.4:
+        for _ in range(self.earlier_files()):
             self.load(*self.file())
         file = self.file()
         self.load(*file)
@@ -279,6 +282,22 @@ class FedStaffHistory(FeedHistory, StaffHistory):
     pass
 
 
+class RosterHistory(ShopHistory):
+    """Snapshots of ranked feeds that retire and restore."""
+
+    models = (Employee,)
+
+    def file(self):
+        resource = self.random.choice([shop.Badges, shop.Badges, shop.Payroll, shop.Directory])
+        cells = (EMAILS, 0.2), (NAMES, 0.3), ("123", 0.3)
+        ids = self.random.sample("1234", self.random.randint(1, 4))
+        rows = (",".join([number, *(self.some(*one) for one in cells)]) for number in ids)
+        return (resource, "no,email,name,phone", *rows), {"snapshot": True}
+
+    def earlier_files(self):
+        return self.random.randint(1, 3)
+
+
 def live(seeds, kind=History):
     failures = []
     for seed in seeds:
@@ -313,11 +332,13 @@ def test_what_was_decided_stays_decided_in_feeds(db):
 
 
 def test_what_was_decided_stays_decided_in_nested_links(db):
-    live([3, 35, 59, 78, 125, 130, 216, 484, 686], ShopHistory)
+    live([3, 35, 59, 78, 125, 130, 216, 267, 484, 686], ShopHistory)
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("kind", [FeedHistory, ShopHistory, FedShopHistory, StaffHistory, FedStaffHistory])
+@pytest.mark.parametrize(
+    "kind", [FeedHistory, ShopHistory, FedShopHistory, StaffHistory, FedStaffHistory, RosterHistory]
+)
 @pytest.mark.parametrize("first", range(0, 500, 100))
 def test_five_hundred_histories_of_feeds_and_of_nested_links(db, first, kind):
     live(range(first, first + 100), kind)

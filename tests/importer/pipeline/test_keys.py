@@ -103,3 +103,12 @@ def test_rows_of_one_id_conflict_if_one_has_the_stored_address_and_one_another(d
     load(Directory, "no,email", "1,a@x.example")
     assert outcomes(load(Directory, "no,email", "1,a@x.example", "1,b@x.example")) == {"held": 2}
     assert title(review.open_questions().get()) == "The rows for “a@x.example / 1” disagree on email"
+
+
+def test_an_answer_about_a_link_does_not_let_a_row_overwrite_that_record(db):
+    ann = Employee.objects.create(email="a@x.example", name="Ann")
+    load(Desks, "name,email", "d,z@x.example", missing={"user": "hold"})
+    answer("record", ann)
+    assert outcomes(load(Employees, "email,name", "z@x.example,Zed")) == {"held": 1}
+    answer("create")
+    assert stored(Employee, "email", "name") == [("a@x.example", "Ann"), ("z@x.example", "Zed")]

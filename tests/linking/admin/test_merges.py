@@ -205,7 +205,7 @@ def test_the_reasons_for_keeping_something_name_records_and_give_no_ids(admin_us
     ]
     kept = [history.Kept("crm.Contact", str(ann.pk), *one).dump() for one in why]
     assert [one["reason"] for one in describe(Viewer(SimpleNamespace(user=admin_user)), kept)] == [
-        "a merge has folded another link into that to Partner",
+        "a merged record was linked to Partner too",
         "left blank: its “Company” is gone",
         "tag “Partner” points at it",
     ]
