@@ -36,6 +36,7 @@ class HeldRow(Model):
         default=list, help_text="The ids of the conflicts between links that have held it."
     )
     superseded = models.JSONField(default=dict, help_text="From format 1: the fields that later runs set.")
+    missed_by = models.BigIntegerField(null=True, help_text="A later snapshot that lacks its id.")
 
     @staticmethod
     def of_run(run: int, prefix: str = "") -> models.Q:

@@ -16,6 +16,7 @@ from importer.rows import Batch, Row
 from importer.runs import notes
 from importer.runs.hashes import Hashes
 from importer.runs.job import Input, Job
+from importer.runs.leavers import Leavers
 from importer.runs.report import Page, Report, Retired
 from importer.runs.snapshots import Snapshot
 from linking import bindings, db, lock
@@ -50,7 +51,7 @@ class Feeding:
             _check_id_column(job)
         self.state = job.context.feed = _state_of(job)
         self.ids = retiring.Ids(self.state, job.schema.entity)
-        self.hashes = Hashes(job)
+        self.hashes, self.leavers = Hashes(job), Leavers(job)
         self.skips = self.hashes.are_usable and not (job.releases or job.reports)
         self.is_first = not (job.releases or self.ids.load())
         self.is_alone = self.is_first
@@ -88,6 +89,7 @@ class Feeding:
 
     def take_ids(self, batch: Batch) -> None:
         ids, keys = batch.more.pop("id"), self.job.schema.level.keyset
+        self.leavers.see(batch, ids)
         if None in ids and not self.unreadable:
             at = ids.index(None)
             self.unreadable = batch.file, batch.numbers[at], batch.more["problems"][at][0].message
@@ -170,6 +172,9 @@ class Feeding:
 
     def finish(self) -> None:
         """Count the rows that were left out, and retire what a snapshot lacks."""
+        self.leavers.mark()
+        if missing := self.leavers.missing():
+            self.snapshot = Snapshot(self.job, missing, ())
         retired = self.snapshot.finish() if self.snapshot else Retired()
         unchanged = len(self.unchanged)
         if self.job.run.rows:  # it is resumed

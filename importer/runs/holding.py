@@ -92,7 +92,7 @@ class Holding:
             held.ties |= {path: held.ties.get(path, []) + some} if some else {}
         if was := job.inputs[file].held.get(number):  # held again: it is still as old as it was
             held.superseded, held.earlier, held.ties = was.superseded, was.earlier, held.ties | was.ties
-            held.conflicts = was.conflicts
+            held.conflicts, held.missed_by = was.conflicts, was.missed_by
             is_named = getattr(applied.plan.identities.verdicts.get(row), "vouched", False)
             is_merged = not was.baseline.keys() <= baseline.keys()
             held.baseline = (baseline if is_named or is_merged else {}) | was.baseline
@@ -150,7 +150,7 @@ def _take_over(rows: Sequence[HeldRow]) -> None:
     ]
     db.execute(
         "UPDATE importer_heldrow SET run_id = r, file = f, number = n, earlier = e, baseline = b,"
-        " superseded = '{}'"
+        " superseded = '{}', missed_by = NULL"
         " FROM unnest(%s::bigint[], %s::bigint[], %s::int[], %s::bigint[], %s::jsonb[], %s::jsonb[])"
         " AS new (pk, r, f, n, e, b) WHERE id = pk",
         [db.array(column) for column in zip(*columns, strict=True)],

@@ -33,7 +33,7 @@ class Snapshot:
         finder = Finder(job.schema.level.keyset, pending=job.context.pending.get(self.entity.label))
         finder.holdings(rejected)
         self.staying = set(finder.found.records)  # records that have a new id, or may have
-        if job.run.held:  # it is resumed
+        if job.run.held and not job.releases:  # it is resumed
             held = db.rows_of(HeldRow).filter(HeldRow.of_run(job.run.pk))
             candidates = set().union(*held.values_list("baseline", flat=True))
             self.staying.update(self.entity.to_pk(one.record) for one in missing if one.record in candidates)

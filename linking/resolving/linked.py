@@ -294,9 +294,12 @@ class LinkPlanner:
         yield from (note for note in action.notes if note.code == "taken")
         for name, value in claim.values.items():
             old = final.get(name)
-            if old == value or is_blank(old) or name in ids.withheld.get(claim, ()):
+            if old == value or name in ids.withheld.get(claim, ()):
                 continue
-            if comparable(level.entity, name, old) != comparable(level.entity, name, value):
+            if is_blank(old):
+                if action.stored and not self.context.may("change", level.entity.model):
+                    yield problems.MAY_NOT_FILL(column=level.columns[name], value=str(value), noun=level.noun)
+            elif comparable(level.entity, name, old) != comparable(level.entity, name, value):
                 column = level.columns[name]
                 yield self._differs(level, column, str(value), str(old))
         for name, links in claim.links.items():

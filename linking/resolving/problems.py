@@ -38,6 +38,9 @@ NO_COLUMN = define(
 TAKEN = define("taken", "%(field)s is left out: another %(noun)s has '%(value)s'")
 DIFFERS = define("differs", "%(column)s '%(value)s' is not written: the %(noun)s has '%(stored)s'")
 UNLIKE = define("unlike", "%(column)s '%(value)s' is not written: the %(noun)s has another")
+MAY_NOT_FILL = define(
+    "may_not_fill", "%(column)s '%(value)s' is not written: that takes permission to change the %(noun)s"
+)
 EDIT_REPLACED = define("edit_replaced", "%(field)s had been edited to '%(stored)s'; the feed replaced it")
 EMPTIED = define("emptied", "%(field)s is blank in the file and keeps its value; to empty it, use %(option)s")
 STAYS = define(

@@ -276,3 +276,12 @@ def test_mistakes_in_an_admin_are_system_checks():
         "importer.E021",
     ]
     assert admin.site.get_model_admin(Order).check() == []
+
+
+def test_a_blank_that_the_user_may_not_fill_is_listed():
+    CompanyFactory(name="Acme", website="", email="")
+    clerk = Clerk(StaffFactory(may=IMPORT_CONTACTS))
+    run = clerk.load(Contact, "email,company,company_domain", "jo@x.example,Acme,acme.example")
+    assert [note.worded["message"] for note in run.notes.all()] == [
+        "company_domain 'acme.example' is not written: that takes permission to change the company"
+    ]

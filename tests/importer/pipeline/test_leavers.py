@@ -1,0 +1,60 @@
+"""A row is held, its id leaves the feed, and only then is its question answered."""
+
+import pytest
+
+from importer.models import Run
+from linking import review
+from tests.importer.undo.support import answer, undo
+from tests.imports import load, stored
+from tests.orderapp.imports import Badges, Temps
+from tests.orderapp.models import Employee
+
+pytestmark = pytest.mark.django_db
+
+STAYING = "2,b@x.example,Bo"
+
+
+def night(*rows, kind=Badges):
+    return load(kind, "no,email,name", STAYING, *rows, snapshot=True)
+
+
+def held_then_gone(kind=Badges):
+    first = night("1,a@x.example,Al", "1,a@x.example,Alf", kind=kind)
+    return first, night(kind=kind)
+
+
+def test_its_record_is_retired_at_once_and_restored_when_the_id_returns():
+    first, _ = held_then_gone()
+    assert answer("take", name="3").kept == ["Al has left the feed since, and is retired."]
+    assert stored(Employee, "name", "active") == [("Al", False), ("Bo", True)]
+    assert Run.objects.get(pk=first.pk).retired == 1
+    assert night().retired == 0
+    assert night("1,a@x.example,Al").restored == 1
+    assert stored(Employee, "active") == [True, True]
+
+
+def test_a_feed_that_deletes_leaves_no_record():
+    held_then_gone(Temps)
+    answer("take", name="3")
+    assert stored(Employee, "name") == ["Bo"]
+
+
+@pytest.mark.parametrize("since", ["undone", "stored", "rejected", "held"])
+def test_it_is_not_retired_if_its_id_is_present_after_all(since):
+    _, second = held_then_gone()
+    rows = {
+        "stored": ["1,a@x.example,Al"],
+        "rejected": [f"1,a@x.example,{'x' * 99}"],
+        "held": ["1,a@x.example,Al", "1,a@x.example,Alf"],
+    }
+    undo(second) if since == "undone" else night(*rows[since])
+    answer("take", name="3")
+    assert stored(Employee, "active") == [True, True]
+
+
+def test_changing_the_answer_takes_the_retirement_back():
+    first, _ = held_then_gone()
+    review.reopen(answer("take", name="3").answer.question_id)
+    assert (stored(Employee, "name"), Run.objects.get(pk=first.pk).retired) == (["Bo"], 0)
+    answer("take", name="4")
+    assert stored(Employee, "name", "active") == [("Alf", False), ("Bo", True)]
