@@ -46,10 +46,13 @@ def release(
     waits = db.rows_of(Waits).filter(question__in=due)
     if not discards:
         _add_fellows(waits)
+    fed = list(db.rows_of(Run).filter(pk__in=waits.values("heldrow__run")).exclude(feed="").order_by("pk"))
     with _remembering(answer, questions) if answer and questions else nullcontext():
         for one in discards:
             _discard(one, released)
         has_rows = _release_all(waits, released, is_asked_for=questions is not None)
+        for run in {(run.entity, run.scope, run.feed): run for run in fed}.values():
+            _retire_spared(run, released)
         if stale:
             db.execute(UNMARK, [STALE, [question.pk for question in stale]])
         if has_rows or stale:
@@ -186,6 +189,16 @@ def _release(run: Run, rows: list[HeldRow], released: Released) -> None:
     counts, kept = import_again(run, rows)
     released.rows += counts
     released.kept += kept
+
+
+def _retire_spared(run: Run, released: Released) -> None:
+    from importer.runs.sparing import retire_spared
+
+    try:
+        with auditing.acting(run.started_by), transaction.atomic(db.alias()):
+            released.kept += retire_spared(run)
+    except Refused as error:  # the next snapshot makes up for it
+        logger.warning("What the held rows of run %s have spared cannot be retired: %s", run.pk, error)
 
 
 def _delete(ids: Sequence[int]) -> None:

@@ -172,9 +172,7 @@ class Feeding:
 
     def finish(self) -> None:
         """Count the rows that were left out, and retire what a snapshot lacks."""
-        self.leavers.mark()
-        if missing := self.leavers.missing():
-            self.snapshot = Snapshot(self.job, missing, ())
+        self.leavers.save()
         retired = self.snapshot.finish() if self.snapshot else Retired()
         unchanged = len(self.unchanged)
         if self.job.run.rows:  # it is resumed

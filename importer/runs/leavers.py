@@ -1,4 +1,4 @@
-"""Held rows whose ids a later snapshot lacks. Once released, their records are retired as it would have."""
+"""Held rows whose ids a later snapshot lacks. They have no record yet that it could retire."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,10 +8,11 @@ from importer.rows import Batch
 from importer.runs.job import Job
 from linking import bindings, db
 from linking.bindings import Bound
+from linking.resolving import retiring
 
 
 class Leavers:
-    """Is shown each batch's ids. A snapshot then calls ``mark``, and a release ``missing``."""
+    """Is shown each batch's ids. A snapshot marks such rows, and their release marks the ids as gone."""
 
     def __init__(self, job: Job) -> None:
         self.job, self.keys = job, job.schema.level.keyset
@@ -35,16 +36,14 @@ class Leavers:
             self._gone |= {self.keys.digest(0, name) for name in names}
             self._gone -= {one.digest for one in self._latest() if not one.retired}  # they are back
 
-    def mark(self) -> None:
-        """Note on the held rows of earlier runs whether this snapshot lacks their ids."""
+    def save(self) -> None:
+        job = self.job
         if self._has_held:
             lacking = [pk for pks in self._unseen.values() for pk in pks]
             self._earlier.exclude(missed_by=None).update(missed_by=None)
-            db.filter_in(self._earlier, "pk", lacking).update(missed_by=self.job.run.pk)
-
-    def missing(self) -> list[Bound]:
-        """The ids that released rows have just brought, although they have left."""
-        return [one for one in self._latest() if not one.retired]
+            db.filter_in(self._earlier, "pk", lacking).update(missed_by=job.run.pk)
+        brought = [one for one in self._latest() if not one.retired]
+        retiring.mark_gone(job.schema.entity, {None: brought}, job.run.cause, {})
 
     def _latest(self) -> list[Bound]:
         return list({one.digest: one for one in bindings.look_up(self._gone)}.values())

@@ -47,7 +47,15 @@ def import_again(run: Run, rows: Sequence[HeldRow]) -> tuple[Counter[str], list[
     report = Report(job)
     pipeline.Pipeline(job, report, Results(job.hooks) if job.reports else None, past=_Past(job, rows)).run()
     count_for_earlier_runs(rows, report.outcomes)
-    kept = [_told(job, line) for line in report.kept]
+    kept: list[str] = [
+        msg(
+            "%(file)s, row %(number)s: %(why)s",
+            file=job.inputs[line.file].source.name,
+            number=line.number,
+            why=_why(line),
+        )
+        for line in report.kept
+    ]
     return +Counter({outcome: report.counts[outcome] for outcome in OUTCOMES}), kept
 
 
@@ -87,18 +95,11 @@ def count_for_earlier_runs(rows: Sequence[HeldRow], outcomes: Mapping[Origin, st
         db.rows_of(Run).filter(pk__in=runs).update(**{name: F(name) + count for name, count in items})
 
 
-def _told(job: Job, line: Line) -> str:
+def _why(line: Line) -> str:
     note = Note(data=line.data)
-    if line.kind == Note.Kind.RETIRED:
-        return msg("%(name)s has left the feed since, and is retired.", name=line.data["name"])
     if line.kind == Note.Kind.REJECTED:
-        why = msg("rejected. %(causes)s", causes=note.causes)
-    else:
-        why = joined("", [note.worded["message"], "."])
-    if not line.number:
-        return why
-    file = job.inputs[line.file].source.name
-    return msg("%(file)s, row %(number)s: %(why)s", file=file, number=line.number, why=why)
+        return msg("rejected. %(causes)s", causes=note.causes)
+    return joined("", [note.worded["message"], "."])
 
 
 class _Past:

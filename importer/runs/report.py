@@ -24,7 +24,6 @@ from linking.spool import Spool
 
 WAYS = ("created", "matched", "updated", "differing")
 MOST_NEW_LISTED = 200
-TOLD = (Note.Kind.KEPT, Note.Kind.REJECTED, Note.Kind.RETIRED)  # to whoever releases rows
 
 Reached = dict[str, dict[str, set[Any]]]
 """For each link's path, the records that it has reached in each of the ``WAYS``."""
@@ -138,7 +137,7 @@ class Report:
         if self.spool:
             self.spool.add("notes", page.lines)
         if self.job.releases:
-            self.kept += [line for line in page.lines if line.kind in TOLD]
+            self.kept += [line for line in page.lines if line.kind in (Note.Kind.KEPT, Note.Kind.REJECTED)]
             self.outcomes.update(page.outcomes)
 
     def close(self, *, rolled_back: bool) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from django.db.models import QuerySet
+
 from importer.compat.errors import problems_of
 from importer.models import HeldRow, Note
 from importer.rows import Row
@@ -11,7 +13,7 @@ from importer.runs import checking, notes
 from importer.runs.job import Job
 from importer.runs.notes import Line
 from importer.runs.report import Retired
-from linking import bindings, db, history
+from linking import aliases, bindings, db, history
 from linking.bindings import Bound
 from linking.errors import Refused
 from linking.lookup import Finder
@@ -33,10 +35,15 @@ class Snapshot:
         finder = Finder(job.schema.level.keyset, pending=job.context.pending.get(self.entity.label))
         finder.holdings(rejected)
         self.staying = set(finder.found.records)  # records that have a new id, or may have
-        if job.run.held and not job.releases:  # it is resumed
-            held = db.rows_of(HeldRow).filter(HeldRow.of_run(job.run.pk))
-            candidates = set().union(*held.values_list("baseline", flat=True))
-            self.staying.update(self.entity.to_pk(one.record) for one in missing if one.record in candidates)
+        if job.run.held:  # it is resumed
+            self.spare(db.rows_of(HeldRow).filter(HeldRow.of_run(job.run.pk)))
+
+    def spare(self, held: QuerySet[HeldRow]) -> None:
+        """The records that these rows may be stay."""
+        candidates = set().union(*held.values_list("baseline", flat=True))
+        now = aliases.survivors(self.entity, {one.record for one in self.missing})
+        family = aliases.family(self.entity, now.values())
+        self.staying.update(family[record] for record in candidates & family.keys())
 
     def count(self) -> int:
         """How many records it would retire, as things stand."""

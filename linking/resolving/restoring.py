@@ -15,7 +15,8 @@ def restored_values(rows: Sequence[Claim], record: Record, rulings: Rulings) -> 
     Where a merge has only brought it a present id, the values that were chosen in that merge stay.
     """
     level, values, since = rows[0].level, {}, rulings.retired_at(record)
-    is_merged_in = since and all((one := rulings.binding_of(row, record)) and not one.retired for row in rows)
+    ids = (rulings.binding_of(row, record) for row in rows)
+    is_merged_in = since and all(known and not known.retired for known in ids)
     chosen = rulings.choices(level, record) if is_merged_in else {}
     for name, (before, _) in rulings.retirement(record).items():
         if name in chosen and chosen[name].last_binding >= since:

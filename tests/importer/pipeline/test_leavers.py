@@ -58,3 +58,14 @@ def test_changing_the_answer_takes_the_retirement_back():
     assert (stored(Employee, "name"), Run.objects.get(pk=first.pk).retired) == (["Bo"], 0)
     answer("take", name="4")
     assert stored(Employee, "name", "active") == [("Alf", False), ("Bo", True)]
+
+
+@pytest.mark.parametrize(("action", "is_active"), [("record", True), ("create", False), ("discard", False)])
+def test_a_record_is_spared_only_while_a_held_row_may_be_it(action, is_active):
+    night("1,a@x.example,Al")
+    al = Employee.objects.get(name="Al")
+    Employee.objects.create(email="a@x.example")
+    assert (night("3,a@x.example,Al").held, Employee.objects.get(pk=al.pk).active) == (1, True)
+    answer(action, al)
+    assert Employee.objects.get(pk=al.pk).active == is_active
+    assert night("3,a@x.example,Al").retired == 0
