@@ -9,6 +9,7 @@ from typing import IO, Any, cast
 from django.db import transaction
 
 from importer.compat.base import BaseResource
+from importer.declarations import schema_of
 from importer.models import Run, Source
 from importer.options import Options
 from importer.reading import Table
@@ -112,8 +113,11 @@ def create_run(
     state: str = Run.State.QUEUED,
 ) -> Run:
     """A run with a source for each file name. Options that do not fit the resource are refused first."""
-    run = Run(
+    schema = schema_of(resource)
+    run = Run(  # a job hands it to the site's hooks, which may read its scope
         resource=name_of(type(resource)),
+        entity=schema.entity.label,
+        scope=max(level.entity.scope_text(options.scope) for level in schema.level.walk()),
         arguments=arguments.dump(resource.arguments),
         options=options.dump(),
         access=dict(access or {}),
@@ -123,8 +127,6 @@ def create_run(
     job = Job(run, resource, options)
     if options.set and job.schema.level.has_secrets:
         run.options["set"] = SecretDict(options.set)
-    run.entity = job.schema.entity.label
-    run.scope = max(keys.scope for keys in job.context.keysets.values())
     for keys in job.context.keysets.values():
         keys.check_scope()
     run.links = {path: dict.fromkeys(WAYS, 0) for path in job.schema.links}

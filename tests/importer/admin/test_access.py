@@ -238,6 +238,15 @@ def test_hooks_get_the_user_and_admins_a_restored_request(owner, monkeypatch):
     assert Order.objects.get().shop == shop
 
 
+@pytest.mark.parametrize(("model", "column"), [(Order, "number"), (Contact, "first_name")])
+def test_the_request_is_restored_with_the_runs_scope_from_the_upload_on(clerk, monkeypatch, model, column):
+    shop, scopes = ShopFactory(), set()
+    hook = "restore_import_request"
+    monkeypatch.setattr(admin.site.get_model_admin(model), hook, lambda _, run: scopes.add(run.scope))
+    assert clerk.upload(model, column, "A", scope=shop.pk).preview().confirm().run.created == 1
+    assert scopes == {str(shop.pk) if model is Order else ""}
+
+
 @pytest.mark.parametrize(("more", "status"), [([], 403), (["delete_contact"], 403), (["crm"], 200)])
 def test_undo_needs_what_its_changes_need(more, status):
     clerk = Clerk(StaffFactory(may=[*IMPORT_CONTACTS, "add_company", *more]))
