@@ -10,6 +10,7 @@ from django.utils.translation import gettext_lazy as _
 
 from importer import undo
 from importer.admin import access, held, lookalikes, pages
+from importer.admin.withholding import Withholding
 from importer.models import UNDO, Note, Run
 from importer.registry import resource_named
 from importer.runs.lookalikes import unchecked
@@ -182,7 +183,7 @@ def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab]) -> dict[str, Any]:
     wanted = viewer.request.GET.get("show", Kind.KEPT if run.undone_at else "")
     tab = next((tab for tab in tabs if tab.name == wanted), tabs[0])
     page, names = paged(viewer, tab.items), {source.position: source.name for source in run.sources.all()}
-    listed = list(_described(viewer, tab, list(page)))
+    listed = list(_described(viewer, run, tab, list(page)))
     for data in listed:
         data["file"] = names[data["file"]] if len(names) > 1 else ""
         if tab.kind == Kind.REPEAT and len(names) > 1:
@@ -192,9 +193,10 @@ def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab]) -> dict[str, Any]:
     return {"tab": tab, "tab_template": f"importer/notes/{tab.kind}.html", "notes": listed, "page": page}
 
 
-def _described(viewer: Viewer, tab: Tab, items: list[Any]) -> Iterable[dict[str, Any]]:
+def _described(viewer: Viewer, run: Run, tab: Tab, items: list[Any]) -> Iterable[dict[str, Any]]:
     if tab.model and isinstance(tab.items, Changes):
         return _from_journal(viewer, tab.model, items)
+    Withholding(viewer, run).apply(items)
     listed = [note.data | {"pk": note.pk, "number": note.number or "", "file": note.file} for note in items]
     if tab.kind == DIFFERING:
         return (_differing(viewer, data | data["message"]["params"], tab.model) for data in listed)
@@ -268,19 +270,29 @@ def _from_journal(viewer: Viewer, model: type[Model], changes: Sequence[Change])
         if meta.is_composite_pk
         else records.fetch_current(viewer, ((meta.label, c.record) for c in changes))
     )
-    shown = records.shown_names(viewer, entity_or_plain(model), next(iter(stored.values()), None))
-    fields = (field for field in (*meta.concrete_fields, *meta.many_to_many) if field.name in shown)
+    fields = [*meta.concrete_fields, *meta.many_to_many]
     columns = [list(_column(viewer, field, changes)) for field in fields]
+    any_record = records.plain_queryset(viewer, model).first() if len(stored) < len(changes) else None
     unnamed = msg("Deleted since") if sees_all else msg("A record that you cannot see")
     for change, *values in zip(changes, *columns, strict=True):
         record = stored.get((meta.label, change.record))
+        shown = records.shown_names(viewer, entity_or_plain(model), record or any_record)
+        written = [(f, one) for f, one in zip(fields, values, strict=True) if one["old"] or one["new"]]
         yield viewer.link(record) | {
             "file": change.origin[0],
             "number": change.origin[1] or "",
             "name": str(record or unnamed),
             "record": change.record,
-            "changes": [one for one in values if one["old"] or one["new"]] if record or sees_all else [],
+            "changes": _shown(written, shown, is_new=change.before is None) if record or sees_all else [],
         }
+
+
+def _shown(written: list[tuple[Any, dict[str, Any]]], shown: list[str], *, is_new: bool) -> list[Any]:
+    """The ``shown`` fields' changes. An update also names the other fields, without their values."""
+    listed = [one for field, one in written if field.name in shown]
+    hidden = [] if is_new else [(field, one) for field, one in written if field.name not in shown]
+    named = [one for field, one in hidden if field.editable or not listed]  # not each row's time stamp
+    return [*listed, *(one | {"old": "", "new": "", "withheld": records.WITHHELD} for one in named)]
 
 
 def _column(viewer: Viewer, field: Any, changes: Sequence[Change]) -> Iterator[dict[str, Any]]:

@@ -8,7 +8,7 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import Model, Q
 
 from linking import db, lock, review, tasks
-from linking.admin import records, visible
+from linking.admin import kept, records, visible
 from linking.admin.access import Viewer
 from linking.admin.base import TextField, choice_field, read
 from linking.conf import setting
@@ -180,7 +180,7 @@ def _report(viewer: Viewer, text: str, released: review.Released) -> None:
     level = messages.WARNING if released.rows["rejected"] else messages.SUCCESS
     viewer.tell(" ".join([text, *released_lines(released, msg("Rows"))[:1]]), level)
     for note in released.kept[:MOST_NOTES]:
-        viewer.warn(note)
+        viewer.warn(kept.without_stored_values(note))
     if more := released.kept[MOST_NOTES:]:
         viewer.warn(msg("The import's own page lists %(count)s more.", count=len(more)))
 

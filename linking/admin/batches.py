@@ -13,7 +13,7 @@ from linking import db, jobs, messages, tasks
 from linking.admin import kept, records, visible
 from linking.admin.access import Viewer
 from linking.admin.base import ListField, NumberField, TextField, paged, read
-from linking.admin.merging import WITHHELD, may_merge
+from linking.admin.merging import may_merge
 from linking.entities import Entity
 from linking.errors import Refused
 from linking.history import journal
@@ -136,7 +136,7 @@ def _preview(
     shown = records.shown_names(viewer, entity, stays)
     return {
         "conflicts": [
-            (records.field_label(entity.model, name), *(values if name in shown else (WITHHELD, [])))
+            (records.field_label(entity.model, name), *(values if name in shown else (records.WITHHELD, [])))
             for name, values in batches.dropped_values(found).items()
         ],
         "moves": [records.counted(move.rows, move.model) for move in found.moves],

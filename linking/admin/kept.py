@@ -1,4 +1,4 @@
-"""What an undo or an unmerge has kept, with records and fields named as the admin names them."""
+"""What an undo, an unmerge or an answer has kept, with records and fields named as the admin names them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,12 +13,15 @@ from linking.admin.access import Viewer
 from linking.admin.records import counted, fetch, field_label, linked_names, merged_away
 from linking.entities import entity_or_plain, installed_models
 from linking.messages import Message, in_quotes, noop, verbatim
+from linking.resolving import problems
 
 MOST_NAMED = 5  # of the rows that stay for one reason
 WITHOUT_TARGET = {  # reasons that give the id of a record that has no name any more
     "kept.left_blank": noop("left blank: its %(field)s is gone"),
     "kept.not_restored": noop("not restored: its %(field)s is gone"),
 }
+QUOTED = {problems.EDIT_REPLACED().code: "stored", problems.STAYS().code: "value"}
+"""By a message's code, its parameter that has a stored value of its ``field``."""
 
 
 def describe(viewer: Viewer, kept: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -93,3 +96,13 @@ def group_in_words(viewer: Viewer, kept: merging.Kept) -> str:
     if names := [one["name"] for one in listed if one["url"]]:
         what += f" ({', '.join(names)}{', …' if len(names) < len(kept.rows) else ''})"
     return f"{', '.join(filter(None, [what, listed[0]['label']]))}: {listed[0]['reason']}."
+
+
+def without_stored_values(note: Any) -> Any:
+    """A released row's note. It does not name its model, so nothing tells who may see what that stores."""
+    if not isinstance(note, Message):
+        return note
+    params = {name: without_stored_values(value) for name, value in note.params.items()}
+    if note.code == problems.DIFFERS().code:
+        return problems.UNLIKE(**params)
+    return Message(note.code, params | ({QUOTED[note.code]: "…"} if note.code in QUOTED else {}), note.plural)

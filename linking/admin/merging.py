@@ -10,13 +10,12 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse, HttpResponseRedirect
 from django.utils.html import format_html
 from django.utils.text import capfirst
-from django.utils.translation import gettext_lazy as _
 
 from linking import db, lock, tasks
 from linking.admin import answering, records, visible
 from linking.admin.access import Viewer
 from linking.admin.base import ButtonField, ListField, TextField, given, next_url, page_is_outdated, read
-from linking.admin.records import counted
+from linking.admin.records import WITHHELD, counted
 from linking.entities import Entity, find_entity
 from linking.errors import Refused
 from linking.merging import Clash, MergePlan, merge, plan_merge
@@ -27,8 +26,6 @@ from linking.messages import joined, msg
 from linking.suggestions.batches import fingerprint
 from linking.suggestions.decisions import overruled
 from linking.values import is_blank
-
-WITHHELD = _("(not shown in the admin)")
 
 
 def may_merge(viewer: Viewer, entity: Entity, record: Any = None) -> bool:

@@ -10,11 +10,12 @@ from django.contrib.admin.utils import display_for_field, flatten_fieldsets
 from django.core.exceptions import ValidationError
 from django.db.models import BooleanField, Case, CharField, Count, Model, Q, QuerySet, TextField, When
 from django.utils.text import capfirst
+from django.utils.translation import gettext_lazy
 
 from linking import aliases, db
-from linking.admin import visible
-from linking.admin.access import Viewer, any_of
-from linking.entities import Entity
+from linking.admin import tenants, visible
+from linking.admin.access import Viewer, any_of, once_per_request
+from linking.entities import Entity, entity_or_plain
 from linking.errors import Refused
 from linking.history import journal
 from linking.keyset import KeySet
@@ -28,6 +29,7 @@ from linking.values import AnyField, is_blank, is_readable, load, load_or, verbo
 SHOWN_DETAILS = 4  # values under a record's name
 MOST_RANKED = 500  # of the records that a search finds
 MOST_MERGED = 20  # side by side on one page
+WITHHELD = gettext_lazy("(not shown in the admin)")
 
 
 @dataclass(frozen=True)
@@ -132,8 +134,24 @@ def linked_names(viewer: Viewer, field: Any, pointers: Collection[str]) -> dict[
     elif viewer.may("view", model):
         rows = db.filter_in(plain_queryset(viewer, model), target.name, pointers)
         found = {str(getattr(row, target.attname)): row for row in rows}
-    unknown = msg("a %(noun)s that is gone or hidden", noun=model._meta.verbose_name)
-    return {pointer: str(found.get(pointer, unknown)) for pointer in pointers} | unread
+    owner = entity_or_plain(field.model)
+    if owner.scope == field.name and (own := viewer.scope_text(field.model)) in pointers:
+        found[own] = tenants.name(viewer, owner.model, own)
+    rest = [pointer for pointer in pointers if pointer not in found]
+    gone = _gone(model, target, rest) if rest and viewer.may("view", model) else ()
+    found |= dict.fromkeys(gone, msg("a %(noun)s that is gone", noun=model._meta.verbose_name))
+    return {pointer: str(found.get(pointer) or out_of_view(model)) for pointer in pointers} | unread
+
+
+def _gone(model: type[Model], target: Any, pointers: list[str]) -> set[str]:
+    if target.primary_key:
+        return set(pointers).difference(aliases.survivors(entity_or_plain(model), pointers))
+    stored = db.filter_in(db.rows_of(model), target.name, pointers).values_list(target.attname, flat=True)
+    return set(pointers).difference(map(str, stored))
+
+
+def out_of_view(model: type[Model]) -> str:
+    return msg("a %(noun)s that you may not view", noun=model._meta.verbose_name)
 
 
 def names_of_losers(merges: Iterable[Merge]) -> dict[tuple[str, str], str]:
@@ -197,6 +215,16 @@ def shown_names(viewer: Viewer, entity: Entity, record: Model | None = None) -> 
         flatten_fieldsets(its_admin.get_fieldsets(viewer.request, record)) if its_admin else entity.key_fields
     )
     return [str(name) for name in dict.fromkeys(names) if name != "password"]
+
+
+@once_per_request
+def left_out(viewer: Viewer, model: type[Model] | None, record: Model | None) -> set[str]:
+    """The fields that the change form of the record, or else of any record, lacks. With no admin, none do."""
+    if model is None or viewer.model_admin(model) is None:
+        return set()
+    record = record or plain_queryset(viewer, model).first()
+    names = {field.name for field in (*model._meta.concrete_fields, *model._meta.many_to_many)}
+    return names.difference(shown_names(viewer, entity_or_plain(model), record))
 
 
 def shown_fields(viewer: Viewer, entity: Entity, record: Model | None = None) -> list[AnyField]:

@@ -47,7 +47,7 @@ def test_a_result_does_not_name_linked_records_of_a_model_that_is_out_of_view():
     CompanyFactory(name="Acme", website="a.example")
     clerk = Clerk(StaffFactory(may=["add_contact", "change_contact"]))
     clerk.load(Contact, "email,company_domain", "jo@mail.example,a.example")
-    assert values(clerk.follow("Updates")) == [(2, "Company", "", "a company that is gone or hidden")]
+    assert values(clerk.follow("Updates")) == [(2, "Company", "", "a company that you may not view")]
 
 
 def test_the_values_are_paged_across_the_journals_pages(clerk, settings):
