@@ -4,7 +4,7 @@ A task may be delivered twice: the job's claim lets only one through.
 """
 
 import logging
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial, wraps
@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import django
-from django.contrib.auth import get_permission_codename, get_user_model
 from django.db import transaction
 from django.utils import timezone
 
-from linking import db, jobs, review, suggestions
+from linking import db, jobs, permissions, review, suggestions
 from linking.conf import setting
 from linking.entities import Entity, registry
 from linking.errors import Refused
@@ -128,6 +127,7 @@ def answer(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> None:
     size = setting("ANSWERS_AT_ONCE")
     for done in range(0, len(questions), size):
         heartbeat.share = done / len(questions)
+        permissions.check_asker(job.arguments)
         _answer_some(job, questions[done : done + size], how)
     request_sweep_for_missing()
 
@@ -160,9 +160,7 @@ def scan(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> None:
 def batch_step(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> Any:
     """Plans, merges or unmerges a batch, as its state says. The result is what an unmerge has kept."""
     batch, by = batches.numbered(int(job.subject)), job.arguments["by"]
-    user = get_user_model()._default_manager.filter(pk=job.arguments.get("user")).first()
-    if lost := [code for code in job.arguments.get("needs", ()) if not (user and user.has_perm(code))]:
-        raise Refused(msg("This needs permission to %(permissions)s.", permissions=", ".join(lost)))
+    permissions.check_asker(job.arguments)
 
     def progress(share: float) -> None:
         heartbeat.share = share
@@ -182,10 +180,10 @@ def sweep(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> None:
     review.sweep()
 
 
-def request_answers(questions: list[int], **how: Any) -> None:
-    """``how`` has the arguments of ``review.answer``, as JSON values."""
+def request_answers(questions: list[int], asker: Mapping[str, Any] = {}, **how: Any) -> None:
+    """``asker`` is from ``permissions.asker``. ``how`` has the arguments of ``review.answer``, as JSON."""
     forget_answers(questions)
-    _request(answer, BackgroundJob.ANSWER, uuid4(), questions=questions, how=how)
+    _request(answer, BackgroundJob.ANSWER, uuid4(), questions=questions, how=how, **asker)
 
 
 def answer_jobs() -> dict[int, BackgroundJob]:
@@ -209,12 +207,9 @@ def request_scan(entity: Entity) -> None:
     _request_once(scan, BackgroundJob.SCAN, entity.label)
 
 
-def request_batch_step(batch: MergeBatch, user: Any) -> None:
-    """The worker refuses it if the user has lost one of their present permissions on the model by then."""
-    meta = registry[batch.entity].model._meta
-    codes = (f"{meta.app_label}.{get_permission_codename(one, meta)}" for one in ("add", "change", "delete"))
-    who = {"by": user.get_username(), "user": str(user.pk), "needs": list(filter(user.has_perm, codes))}
-    _request(batch_step, BackgroundJob.BATCH, batch.pk, **who)
+def request_batch_step(batch: MergeBatch, by: str, asker: Mapping[str, Any]) -> None:
+    """``asker`` is from ``permissions.asker``."""
+    _request(batch_step, BackgroundJob.BATCH, batch.pk, by=by, **asker)
 
 
 def request_sweep(*, always: bool = False) -> None:

@@ -1,6 +1,5 @@
 """What one request may see and do. Whatever no ``ModelAdmin`` or permission grants is closed."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
@@ -9,7 +8,6 @@ from django.contrib import admin, messages
 from django.contrib.admin.models import CHANGE, LogEntry
 from django.contrib.admin.options import get_content_type_for_model
 from django.contrib.admin.utils import quote
-from django.contrib.auth import get_permission_codename
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model, Q, QuerySet
 from django.http import HttpRequest, HttpResponseRedirect
@@ -17,18 +15,13 @@ from django.template.response import TemplateResponse
 from django.urls import NoReverseMatch, reverse
 from django.utils.html import format_html
 
-from linking import db
+from linking import db, permissions
 from linking.entities import Entity, entity_or_plain
 from linking.languages import in_site_language
-from linking.messages import all_of, msg, noop
+from linking.messages import msg, noop
 from linking.values import concrete
 
 NEEDS = noop("This needs permission to %(permissions)s.")
-ACTIONS = {
-    "add": noop("add %(nouns)s"),
-    "change": noop("change %(nouns)s"),
-    "delete": noop("delete %(nouns)s"),
-}
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -93,8 +86,7 @@ class Viewer:
         if model_admin := self.model_admin(model):
             check = getattr(model_admin, f"has_{'view_or_change' if action == 'view' else action}_permission")
             return bool(check(self.request) if action == "add" else check(self.request, record))
-        codes = [get_permission_codename(a, model._meta) for a in {action, action.replace("view", "change")}]
-        return any(self.user.has_perm(f"{model._meta.app_label}.{code}") for code in codes)
+        return permissions.has(self.user, action, model)
 
     def may_all(self, model: type[Model], *actions: str, record: Model | None = None) -> bool:
         return all(self.may(action, model, record) for action in actions)
@@ -105,12 +97,13 @@ class Viewer:
 
     def missing_permissions(self, needs: Iterable[tuple[str, type[Model]]], sentence: str = NEEDS) -> str:
         """A sentence that names those of the actions on models that are not allowed. "" if all are."""
-        nouns = defaultdict(set)
-        for action, model in needs:
-            if not self.may(action, model):
-                nouns[action].add(str(model._meta.verbose_name_plural))
-        parts = [msg(ACTIONS[action], nouns=", ".join(sorted(nouns[action]))) for action in sorted(nouns)]
-        return msg(sentence, permissions=all_of(parts)) if parts else ""
+        missing = [need for need in needs if not self.may(*need)]
+        return msg(sentence, permissions=permissions.in_words(missing)) if missing else ""
+
+    def asker(self, needs: Iterable[permissions.Need]) -> dict[str, Any]:
+        """The arguments by which a worker checks the user again. A proxy's admin goes by its own codes."""
+        named = ((action, getattr(self.model_admin(model), "model", model)) for action, model in needs)
+        return permissions.asker(self.user, named)
 
     def scope(self, model: type[Model]) -> Any:
         """What the model's ``get_linking_scope`` gives, or else its parent's: a tenant, its id, or None."""

@@ -1,6 +1,7 @@
 """Giving an answer, in the request or by a worker, and saying what came of it."""
 
 from collections.abc import Collection, Sequence
+from itertools import product
 from typing import Any
 
 from django.contrib import messages
@@ -17,6 +18,7 @@ from linking.languages import in_english
 from linking.merging.plans import name_with_id
 from linking.messages import in_quotes, msg, nmsg, verbatim
 from linking.models import Answer, Question
+from linking.permissions import Need
 from linking.review.answers import ALLOWED
 from linking.review.questions import STALE, entity_of, refresh, release
 from linking.review.wording import name_of, released_lines
@@ -51,10 +53,23 @@ def count_rows(questions: Collection[Question]) -> int:
 
 
 def may_link(viewer: Viewer, question: Question, record: Model) -> bool:
+    return not _fills(question, record) or viewer.may("change", entity_of(question.entity).model, record)
+
+
+def _fills(question: Question, record: Model) -> bool:
     """A link that fills the record's blank fields changes it."""
     fields = (f for f in record._meta.concrete_fields if f.name in question.values)
-    fills = any(is_blank(f.value_from_object(record)) for f in fields)
-    return not fills or viewer.may("change", entity_of(question.entity).model, record)
+    return any(is_blank(f.value_from_object(record)) for f in fields)
+
+
+def _needs(questions: Sequence[Question], action: str, record: Model | None) -> set[Need]:
+    """The permissions that this answer takes."""
+    needs = set(product(("add", "change"), visible.held_rows.models([one.pk for one in questions])))
+    for question in questions:
+        model = entity_of(question.entity).model
+        needs.add(("change" if record and _fills(question, record) else "view", model))
+        needs |= {("add", model)} if action == Action.CREATE else set()
+    return needs
 
 
 def give(viewer: Viewer, questions: Sequence[Question]) -> None:
@@ -77,7 +92,10 @@ def give(viewer: Viewer, questions: Sequence[Question]) -> None:
     if record:
         choice = msg("link to %(record)s", record=name_with_id(record))
     is_much = len(questions) > QUESTIONS_IN_REQUEST or count_rows(questions) > setting("ROWS_IN_REQUEST")
-    (_answer_in_background if is_much else _answer_now)(viewer, questions, how, choice)
+    if is_much:
+        _answer_in_background(viewer, questions, how, choice, _needs(questions, action, record))
+    else:
+        _answer_now(viewer, questions, how, choice)
 
 
 def _check(viewer: Viewer, questions: Sequence[Question], action: str, record: Model | None) -> None:
@@ -118,7 +136,7 @@ def _answer_now(viewer: Viewer, questions: Sequence[Question], how: dict[str, An
 
 
 def _answer_in_background(
-    viewer: Viewer, questions: Sequence[Question], how: dict[str, Any], choice: str
+    viewer: Viewer, questions: Sequence[Question], how: dict[str, Any], choice: str, needs: set[Need]
 ) -> None:
     ids, rows, text = (
         [question.pk for question in questions],
@@ -126,7 +144,7 @@ def _answer_in_background(
         _answered(questions, choice),
     )
     log(viewer, questions, msg("Answered, for a background task to carry out: %(choice)s.", choice=choice))
-    tasks.request_answers(ids, **how)
+    tasks.request_answers(ids, viewer.asker(needs), **how)
     if tasks.has_workers():
         text = nmsg(
             "%(text)s A background task sees to the %(count)s row.",

@@ -20,6 +20,7 @@ from linking.history import journal
 from linking.merging.fields import is_merged
 from linking.messages import msg
 from linking.models import BackgroundJob, BatchGroup, MergeBatch
+from linking.permissions import Need
 from linking.suggestions import batches
 from linking.suggestions.stored import group_numbers, groups_with, read_groups, touching
 
@@ -66,7 +67,7 @@ def plan(viewer: Viewer, label: str) -> HttpResponse:
     policies = [f"{field.name}={policy}" for field in merged] if policy in ("first", "last") else [policy]
     scope = viewer.scope_text(entity.model) or ""
     batch = batches.create(entity.model, groups, on_duplicate=policies, scope=scope, by=viewer.name)
-    tasks.request_batch_step(batch, viewer.user)
+    _request(viewer, entity, batch, "plan")
     return viewer.redirect("linking_storedsuggestion_batch", batch.pk)
 
 
@@ -158,7 +159,12 @@ def _take_step(viewer: Viewer, entity: Entity, batch: MergeBatch) -> None:
     elif step == "unmerge":
         _check_reach(viewer, entity, list(batches.standing(batch).values_list("records__0", flat=True)))
         batches.advance(batch, State.UNMERGING, State.MERGING, State.MERGED, State.UNMERGING)
-    tasks.request_batch_step(batch, viewer.user)
+    _request(viewer, entity, batch, step)
+
+
+def _request(viewer: Viewer, entity: Entity, batch: MergeBatch, step: str) -> None:
+    needs = {("change", entity.model), *(() if step == "plan" else _needs(batch, step))}
+    tasks.request_batch_step(batch, viewer.name, viewer.asker(needs))
 
 
 def _check_reach(viewer: Viewer, entity: Entity, ids: list[Any]) -> None:
@@ -174,7 +180,11 @@ def _check_reach(viewer: Viewer, entity: Entity, ids: list[Any]) -> None:
 
 
 def _missing_permissions(viewer: Viewer, batch: MergeBatch, step: str) -> str:
+    return viewer.missing_permissions(_needs(batch, step))
+
+
+def _needs(batch: MergeBatch, step: str) -> list[Need]:
     needs, on_deleted = set(), "delete" if step == "merge" else "add"
     for changes, deletes in batches.groups_of(batch).order_by().values_list("changes", "deletes").distinct():
         needs |= {("change", label) for label in changes} | {(on_deleted, label) for label in deletes}
-    return viewer.missing_permissions((action, apps.get_model(label)) for action, label in needs)
+    return [(action, apps.get_model(label)) for action, label in needs]

@@ -261,6 +261,14 @@ class TestBatches:
         work()
         assert Customer.objects.count() == 6
 
+    @pytest.mark.parametrize(("lost", "left"), [("add", 4), ("delete", 6)])
+    def test_the_worker_asks_only_for_what_a_merge_needs(self, staff, planned, work, lost, left):
+        staff.post(page := planned(), {"step": "merge"})
+        Permission.objects.filter(codename=f"{lost}_customer").delete()
+        work()
+        assert Customer.objects.count() == left
+        assert ("no longer has permission to delete customers" in text_of(staff.get(page))) == (left == 6)
+
     def test_only_the_ticked_groups(self, staff, planned, pair):
         assert "1 group will be merged" in text_of(staff.get(planned(group=pair[0].pk)))
 

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import pytest
+from django.contrib.auth.models import Permission, User
 from django.db import transaction
 from django.utils import timezone
 from django_tasks_db.models import DBTaskResult
@@ -60,6 +61,36 @@ def test_a_newer_answer_takes_its_question_from_a_stalled_job(half_answered, sta
     assert list(review.open_questions()) == [question]
     tasks.answer.call(BackgroundJob.objects.get(kind="answer").pk)
     assert (Order.objects.count(), review.open_questions().count()) == (11, 0)
+
+
+@pytest.mark.parametrize(
+    ("loss", "why"),
+    [
+        ({"is_active": False}, "can no longer use the admin"),
+        ({"is_staff": False}, "can no longer use the admin"),
+        ("add_customer", "no longer has permission to add customers."),
+        ("change_order", "no longer has permission to change orders."),
+    ],
+)
+def test_a_queued_answer_is_refused_once_its_user_may_not_give_it(
+    half_answered, staff, work, admin_client, loss, why
+):
+    die()
+    if isinstance(loss, dict):
+        User.objects.filter(pk=staff.user.pk).update(**loss)
+    else:
+        Permission.objects.filter(codename=loss).delete()
+    work()
+    assert review.open_questions().count() == 6
+    assert why in text_of(admin_client.get(QUEUE))
+
+
+def test_a_queued_answer_that_names_no_user_is_carried_out(half_answered, work):
+    die()
+    job = BackgroundJob.objects.get()
+    BackgroundJob.objects.update(arguments={name: job.arguments[name] for name in ("questions", "how")})
+    work()
+    assert Order.objects.count() == 12
 
 
 def test_a_job_that_kills_its_workers_is_given_up(work, monkeypatch):
