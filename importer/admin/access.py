@@ -7,7 +7,7 @@ from typing import Any
 from django.apps import apps
 from django.contrib.admin.sites import AdminSite, all_sites
 from django.contrib.auth import get_user_model
-from django.db.models import Exists, ForeignKey, Model, OuterRef, Q, QuerySet, TextField
+from django.db.models import Exists, Model, OuterRef, Q, QuerySet, TextField
 from django.db.models.functions import Cast
 from django.http import HttpRequest
 from django.urls import get_resolver
@@ -15,6 +15,7 @@ from django.urls import get_resolver
 from importer.access import Access
 from importer.models import UNDO, Run
 from linking import db, jobs
+from linking.admin import tenants
 from linking.admin.access import Viewer, any_of, once_per_request
 from linking.admin.visible import sees_others
 from linking.entities import Entity, entity_or_plain, installed_models
@@ -78,14 +79,24 @@ def may_use_feeds(viewer: Viewer, model: type[Model]) -> bool:
     return sees_others(viewer, entity_or_plain(model))
 
 
-def tenant_name(run: Run) -> str:
-    """The name of the run's scope, or "" if it has none."""
+def tenant_name(viewer: Viewer, run: Run) -> str:
+    """The name of the run's scope. It is "" if it has none, or if the viewer is a tenant's staff."""
+    if viewer.is_tenant or not run.scope:
+        return ""
+    entity = _scoping(run)
+    return tenants.name(viewer, entity.model, run.scope) if entity else run.scope
+
+
+def whose(viewer: Viewer, run: Run) -> str:
+    """The same with what a tenant is called, such as "Shop: North"."""
+    name = tenant_name(viewer, run)
+    return tenants.whose(viewer, entity, run.scope) if name and (entity := _scoping(run)) else name
+
+
+def _scoping(run: Run) -> Entity | None:
+    """The nearest scoped entity, which tells what the run's scope is the id of."""
     model = model_of(run)
-    for entity in scoped(_reachable(model))[:1] if model and run.scope else ():
-        if isinstance(field := entity.scope_field, ForeignKey):
-            tenants = db.rows_of(field.related_model).filter(**{field.target_field.name: run.scope})
-            return str(tenants.first() or run.scope)
-    return run.scope
+    return next(iter(scoped(_reachable(model))), None) if model else None
 
 
 def scoped(models: Iterable[type[Model]]) -> list[Entity]:

@@ -74,7 +74,7 @@ def page(viewer: Viewer) -> HttpResponse:
         {
             "status": status,
             "records": pages.plural_name(access.model_of(status.last)),
-            "tenant": "" if viewer.is_tenant else access.tenant_name(status.last),
+            "tenant": access.tenant_name(viewer, status.last),
             "every": timesince(now - status.every, now) if status.every else "",
             "error": pages.for_page(status.last.error_message) if status.has_failed else "",
             "runs": list(map(_line, status.runs)),

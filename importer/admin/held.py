@@ -8,7 +8,7 @@ from typing import Any
 from django.apps import apps
 from django.db.models import Aggregate, Count, Exists, Model, OuterRef, QuerySet
 
-from importer.admin.access import runs
+from importer.admin.access import runs, whose
 from importer.declarations import schema_of
 from importer.held import Waits
 from importer.models import HeldRow, Run, Source
@@ -103,6 +103,7 @@ def _sample(viewer: Viewer, source: Source, rows: list[HeldRow]) -> dict[str, An
 
     return {
         "file": source.name,
+        "tenant": whose(viewer, source.run),
         "url": viewer.url("importer_run_change", source.run_id),
         "header": arranged(source.header),
         "rows": [(row.number, arranged(load_cells(row.cells))) for row in rows],

@@ -153,6 +153,8 @@ def render_run(viewer: Viewer, run: Run, template: str, step: str | None, **cont
         "run": run,
         "title": msg("Import %(nouns)s", nouns=nouns) if run.dry_run else f"{run.title}: {nouns}",
         "files": file_names(run),
+        "tenant": access.whose(viewer, run),
+        "tenant_name": access.tenant_name(viewer, run),
         "phase": phase(run),
         "phase_name": PHASES[phase(run)],
         "upload_url": viewer.model_url(model, "import"),

@@ -20,6 +20,7 @@ from importer.runs.rejects import rejected_rows
 from importer.writing import csv_lines
 from linking import db, jobs
 from linking.admin import Viewer
+from linking.admin.access import once_per_request
 from linking.admin.base import GET, POST, PagesAdmin, Route, View
 from linking.entities import entity_or_plain
 from linking.errors import Refused
@@ -135,6 +136,11 @@ def _of_run(name: str, page: View, methods: list[str]) -> Route:
     return "<int:pk>/" if name == "change" else f"<int:pk>/{name}/", name, view, methods
 
 
+@once_per_request
+def _has_tenants(viewer: Viewer) -> bool:
+    return access.runs(viewer).exclude(scope="").exists()
+
+
 class OfModel(admin.SimpleListFilter):
     title = _("records")
     parameter_name = "of"
@@ -212,6 +218,17 @@ class RunAdmin(PagesAdmin):
         when = date_format(template_localtime(run.created_at), "DATETIME_FORMAT")
         who = [run.started_by, "" if "site" in run.access else msg("outside the admin")]
         return format_html('{}<br><span class="quiet">{}</span>', when, ", ".join(filter(None, who)))
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        viewer = Viewer.of(request, self.admin_site)
+
+        @admin.display(description=_("Tenant"), ordering="scope")
+        def tenant(run: Run) -> str:
+            return Truncator(access.tenant_name(viewer, run)).chars(60)
+
+        first, *rest = super().get_list_display(request)
+        sees_tenants = not viewer.is_tenant and _has_tenants(viewer)
+        return (first, tenant, *rest) if sees_tenants else (first, *rest)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
         return access.listed(Viewer.of(request, self.admin_site)).prefetch_related("sources")

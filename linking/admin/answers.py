@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from django.utils.translation import gettext_lazy as _
 
 from linking import db, lock, review
-from linking.admin import answering, kept, records, visible
+from linking.admin import answering, kept, records, tenants, visible
 from linking.admin.access import Viewer
 from linking.admin.base import GET, POST, PagesAdmin, paged, searched
 from linking.errors import Refused
@@ -37,7 +37,14 @@ def remembered(viewer: Viewer) -> HttpResponse:
     firsts = answers.values("question").annotate(first=Min("pk")).values("first")
     answers = answers.filter(pk__in=firsts).select_related("question").order_by("-pk")
     page = paged(viewer, answers.filter(values__icontains=text) if text else answers)
-    context = {"listed": list(_described(viewer, page)), "q": text, "page": page}
+    context = {
+        "listed": list(_described(viewer, page)),
+        "q": text,
+        "page": page,
+        "is_tenant": viewer.is_tenant,
+    }
+    others = _described(viewer, visible.shared_answers(viewer, text) if text and viewer.is_tenant else [])
+    context["of_others"] = [one | {"together": 1} for one in others]  # they cannot change it anyway
     return viewer.render("admin/linking/answers.html", msg("Remembered answers"), **context)
 
 
@@ -155,6 +162,9 @@ def _described(viewer: Viewer, answers: Sequence[Answer]) -> Iterator[dict[str, 
             "answer": answer,
             "name": name_of(answer),
             "noun": models[answer.entity]._meta.verbose_name,
+            "nouns": models[answer.entity]._meta.verbose_name_plural,
+            "tenant": tenants.whose(viewer, entity_of(answer.entity), answer.scope),
+            "is_shared": tenants.is_shared(entity_of(answer.entity)),
             "decision": DECISIONS[Action(answer.action)],
             "chosen": list(_chosen(answer)),
             "together": together.get(firsts[answer.pk], 1),

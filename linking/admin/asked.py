@@ -11,7 +11,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import Model
 
 from linking import aliases, normalise, tasks
-from linking.admin import answering, records, visible
+from linking.admin import answering, records, tenants, visible
 from linking.admin.access import Viewer
 from linking.entities import Entity
 from linking.errors import Refused
@@ -37,6 +37,11 @@ class ShownQuestion:
     has_unseen: bool
     is_settled: bool
     job: BackgroundJob | None
+    tenant: str
+
+    @property
+    def is_shared(self) -> bool:
+        return tenants.is_shared(self.entity)
 
     @property
     def noun(self) -> str:
@@ -79,9 +84,9 @@ def describe(viewer: Viewer, questions: Sequence[Question]) -> list[ShownQuestio
         label = question.entity
         left = {now[label][record] for record in candidates[question.pk] if record in now[label]}
         settled, job = is_settled(question, now[label]), begun.get(question.pk)
-        return ShownQuestion(
-            question, entity_of(label), sorted(left & seen[label]), bool(left - seen[label]), settled, job
-        )
+        entity, shown = entity_of(label), sorted(left & seen[label])
+        tenant = tenants.whose(viewer, entity, question.scope)
+        return ShownQuestion(question, entity, shown, bool(left - seen[label]), settled, job, tenant)
 
     return list(map(one, questions))
 

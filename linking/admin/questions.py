@@ -14,7 +14,7 @@ from django.utils.http import urlencode
 from django.utils.translation import gettext_lazy as _
 
 from linking import db, jobs, tasks
-from linking.admin import answering, asked, base, records, visible
+from linking.admin import answering, asked, base, records, tenants, visible
 from linking.admin.access import Viewer
 from linking.admin.answering import Action
 from linking.admin.base import GET, POST, ButtonField, ListField, NumberField, TextField, paged, read
@@ -192,6 +192,7 @@ def together(viewer: Viewer) -> HttpResponse | None:
     found = (
         _found(asked.Comparison(viewer, questions), base.searched(viewer)) if action == Action.RECORD else {}
     )
+    entities = map(entity_of, sorted({question.entity for question in questions}))
     return viewer.render(
         "admin/linking/together.html",
         nmsg(
@@ -201,6 +202,7 @@ def together(viewer: Viewer) -> HttpResponse | None:
             answer=TOGETHER[action],
         ),
         action=action,
+        shared=[entity.model._meta.verbose_name_plural for entity in entities if tenants.is_shared(entity)],
         listed=asked.describe(viewer, questions[:SHOWN_QUESTIONS]),
         more=len(questions[SHOWN_QUESTIONS:]),
         ids=",".join(str(question.pk) for question in questions),

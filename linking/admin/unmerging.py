@@ -11,7 +11,7 @@ from django.http import HttpResponse
 from django.template.loader import render_to_string
 
 from linking import db, lock, merging
-from linking.admin import kept, records, visible
+from linking.admin import kept, records, tenants, visible
 from linking.admin.access import Viewer
 from linking.admin.base import GET, POST, ButtonField, ListField, NumberField, PagesAdmin, paged, read
 from linking.entities import registry
@@ -143,6 +143,7 @@ def _described(viewer: Viewer, merges: Sequence[Merge]) -> Iterator[dict[str, An
             "merge": merge,
             "id": merge.survivor,
             "noun": noun,
+            "tenant": tenants.whose(viewer, registry[merge.entity], merge.scope),
             "losers": [(pk, names.get((merge.cause, pk), noun)) for pk in merge.losers],
             "lacks": lacks(frozenset(needs[merge.cause])),
         }

@@ -12,6 +12,7 @@ from linking import db, review, suggestions
 from linking.admin.access import Viewer, any_of, once_per_request
 from linking.entities import Entity, entity_or_plain, find_entity, registry
 from linking.models import Answer, Merge, MergeBatch, Question, StoredSuggestion
+from linking.review.wording import name_of
 
 
 class RowValues(NamedTuple):
@@ -97,6 +98,15 @@ def answers(viewer: Viewer) -> QuerySet[Answer]:
 
     given = review.standing_answers()
     return given.filter(_decisions(viewer, _entities_in(viewer, given), own))
+
+
+def shared_answers(viewer: Viewer, name: str) -> list[Answer]:
+    """Others' answers about shared records, for just this value. A file with it would show them anyway."""
+    given = review.standing_answers().filter(scope="", values__icontains=name)
+    given = given.filter(action__in=[Answer.Action.RECORD, Answer.Action.CREATE, Answer.Action.DISCARD])
+    labels = [e.label for e in _entities_in(viewer, given) if not e.scope and viewer.sees_all(e.model)]
+    others = given.filter(entity__in=labels).exclude(pk__in=answers(viewer)).select_related("question")
+    return [answer for answer in others.order_by("pk") if name_of(answer).casefold() == name.casefold()]
 
 
 def merges(viewer: Viewer) -> QuerySet[Merge]:
