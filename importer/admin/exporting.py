@@ -10,6 +10,7 @@ from django.http import FileResponse, HttpRequest, HttpResponse, HttpResponseBas
 from django.utils.http import content_disposition_header
 from import_export.admin import ImportExportMixin
 from import_export.formats.base_formats import CSV, JSON, TSV, XLSX
+from import_export.forms import SelectableFieldsExportForm
 from import_export.signals import post_export
 
 from importer import exports
@@ -35,6 +36,22 @@ class ExportingMixin(ImportExportMixin):  # type: ignore[misc]
         if issubclass(self.choose_export_resource_class(kwargs.get("export_form"), request), LinkedResource):
             kwargs |= self._export_options(request)
         return super().get_data_for_export(request, queryset, **kwargs)
+
+    def init_request_context_data(self, request: HttpRequest, form: Any) -> dict[str, Any]:
+        """The form neither lists nor offers the columns that the file would leave out."""
+        context: dict[str, Any] = super().init_request_context_data(request, form)
+        may_follow = self._export_options(request)["may_follow"]
+        kinds = self.get_export_resource_classes(request)
+        for kind, (_, columns) in zip(kinds, context["fields_list"], strict=True):
+            if issubclass(kind, LinkedResource):
+                resource = kind(**self.get_export_resource_kwargs(request))
+                unseen = resource._unseen_columns(may_follow)
+                columns[:] = [column for column in columns if column not in unseen]
+                if isinstance(form, SelectableFieldsExportForm):
+                    _drop_boxes(
+                        form, kind, [n for n, f in resource.fields.items() if f.column_name in unseen]
+                    )
+        return context
 
     def _export_options(self, request: HttpRequest) -> dict[str, Any]:
         viewer = Viewer.of(request, self.admin_site)
@@ -91,6 +108,14 @@ class ExportingMixin(ImportExportMixin):  # type: ignore[misc]
                 for name in ("get_export_data", "get_data_for_export")
             )
         )
+
+
+def _drop_boxes(form: Any, kind: type, names: list[str]) -> None:
+    """Take the tick boxes of these fields of a resource out of the form."""
+    for name in names:
+        form.fields.pop(form.create_boolean_field_name(kind, name), None)
+    for first in [box for box in form.resource_fields[kind.__name__] if box in form.fields][:1]:
+        form.fields[first].initial_field = True  # the list's heading goes with it
 
 
 def _encoding(file_format: Any, chosen: str | None) -> str | None:

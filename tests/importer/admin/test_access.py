@@ -5,6 +5,7 @@ from django.contrib import admin
 from django.test import Client
 from django.urls import NoReverseMatch, reverse
 from import_export.admin import ImportExportModelAdmin
+from import_export.forms import ExportForm, SelectableFieldsExportForm
 
 from importer import LinkedImportMixin
 from importer.crm.models import Company, Contact, Tag
@@ -254,6 +255,16 @@ def test_undo_needs_what_its_changes_need(more, status):
     assert ("Undo this" in clerk.text) == (status == 200)
     assert clerk.do("undo", run).page.status_code == status
     assert Contact.objects.exists() == (status == 403)
+
+
+@pytest.mark.parametrize("form", [ExportForm, SelectableFieldsExportForm])
+@pytest.mark.parametrize("may_view", [True, False])
+def test_the_export_form_has_only_the_columns_of_the_file(monkeypatch, form, may_view):
+    monkeypatch.setattr(admin.site.get_model_admin(Contact), "export_form_class", form)
+    reader = Clerk(StaffFactory(may=["view_contact", "view_tag", *["view_company"] * may_view]))
+    listed = reader.open("/admin/crm/contact/export/").text.lower().partition("the following fields")[2]
+    assert "tags" in listed
+    assert ("company" in listed) == may_view
 
 
 def test_export_needs_view_and_keeps_to_the_queryset(settings):
