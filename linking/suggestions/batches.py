@@ -28,7 +28,7 @@ from linking.models import BatchGroup, Leftover, MergeBatch
 from linking.suggestions.decisions import dismissed, kept_apart
 from linking.suggestions.scan import Suggestion
 from linking.survivorship import Policies
-from linking.values import verbose_name
+from linking.values import concrete, verbose_name
 
 MIN_SCORE = 0.9  # of the groups that are merged without a look at each
 
@@ -38,6 +38,9 @@ Progress = Callable[[float], None]
 
 DIFFER = messages.define("batch.differ", "The policy does not settle: %(fields)s.")
 CLASH = messages.define("batch.clash", "Related rows clash, so a person must merge these.")
+RELATED = messages.define(
+    "batch.related", "One of these links to another as its %(field)s, so a person must merge them."
+)
 DISMISSED = messages.define("batch.dismissed", "Two of these are marked as not duplicates.")
 CHANGED = messages.define("batch.changed", "These records have changed since the plan.")
 ONE_LEFT = messages.define(
@@ -248,12 +251,25 @@ def fingerprint(plan: merging.MergePlan) -> str:
 def _check(plan: merging.MergePlan) -> None:
     if causes := plan.blockers or kept_apart(plan.entity, [plan.survivor, *plan.losers]):
         raise Refused(joined(" ", causes))
+    if link := _link_among(plan.entity.model, [plan.survivor, *plan.losers]):
+        raise Refused(RELATED(field=link.verbose_name))
     if differing := [
         plan.entity.get_field(field.name).verbose_name for field in plan.fields if field.is_open
     ]:
         raise Refused(DIFFER(fields=joined(", ", differing)))
     if plan.clashes:
         raise Refused(CLASH())
+
+
+def _link_among(model: type[Model], pks: list[Any]) -> Any:
+    """A field by which one of the records points at another, as a branch does at its head office, or None."""
+    for field in (*model._meta.concrete_fields, *model._meta.many_to_many):
+        other: Any = field.related_model
+        if other and issubclass(model, concrete(other)):
+            pairs = db.rows_of(model).filter(pk__in=pks).values_list("pk", f"{field.name}__pk")
+            if any(target in pks and target != pk for pk, target in pairs):
+                return field
+    return None
 
 
 def _problem(error: Refused) -> dict[str, Any]:

@@ -4,9 +4,11 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
+from config.state import CHECKOUT
+from importer import import_file
 from importer.crm.models import Company
 from linking import review
-from linking.suggestions import stored_duplicates
+from linking.suggestions import batches, find_duplicates, stored_duplicates
 from tests.importer.undo.support import command
 from tests.imports import load
 from tests.suggestapp.models import Shop
@@ -154,3 +156,19 @@ class TestMergingMany:
     def test_an_unknown_field_in_a_policy_is_refused(self, ids):
         with pytest.raises(CommandError, match="'nmae' is no merged field"):
             self.plan("--on-duplicate", "nmae=last")
+
+
+def test_a_batch_leaves_out_a_parent_with_its_child():
+    import_file("companies", CHECKOUT / "importer/crm/samples/companies.csv")
+    out = command("merge_duplicates", "crm.Company", "--on-duplicate", "first")[1]
+    assert "Left out. One of these links to another as its parent" in out
+    assert "would merge 0 groups" in out
+
+
+def test_a_link_that_is_made_after_the_plan_stops_the_merge(companies):
+    pair = companies("Kopi Sdn Bhd", "Kopi Sdn. Bhd.")
+    batch = batches.create(Company, find_duplicates(Company, groups=True), on_duplicate=["first"])
+    batches.plan(batch)
+    Company.objects.filter(pk=pair[0]).update(parent=pair[1])
+    batches.merge(batch)
+    assert batches.groups_of(batch).get().problem["code"] == "batch.related"
