@@ -26,6 +26,7 @@ from linking.values import is_blank
 
 SHOWN_ROWS = 8
 MOST_OFFERS = 1_000  # rows that are compared with a record before they are linked to it
+_IS_ASKED = Exists(Waits.objects.filter(heldrow=OuterRef("pk"), question__state=Question.State.OPEN))
 
 
 class HeldRows(HeldRowsBase):
@@ -57,6 +58,10 @@ class HeldRows(HeldRowsBase):
         waits = waits.order_by("heldrow").select_related("heldrow", "question")[:MOST_OFFERS]
         readers = {(s.run_id, s.position): _Reader(s) for s in _by_source([wait.heldrow for wait in waits])}
         return [readers[w.heldrow.run_id, w.heldrow.file].values(w.heldrow, w.question) for w in waits]
+
+    def waiting_rows(self, viewer: Viewer, run: int | None) -> int:
+        among = runs(viewer) if run is None else runs(viewer).filter(pk=run)
+        return db.rows_of(HeldRow).filter(_IS_ASKED, run__in=among.values("pk")).count()
 
     def settled_rows(self, viewer: Viewer) -> int:
         return settled(runs(viewer)).count()
@@ -90,8 +95,7 @@ class _Reader:
 
 def settled(among: QuerySet[Run]) -> QuerySet[HeldRow]:
     """The held rows that wait for no open question."""
-    asked = Waits.objects.filter(heldrow=OuterRef("pk"), question__state=Question.State.OPEN)
-    return db.rows_of(HeldRow).filter(~Exists(asked), run__in=among.values("pk"))
+    return db.rows_of(HeldRow).filter(~_IS_ASKED, run__in=among.values("pk"))
 
 
 def _sample(viewer: Viewer, source: Source, rows: list[HeldRow]) -> dict[str, Any]:

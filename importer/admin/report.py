@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import Case, Count, F, Func, IntegerField, Model, Q, QuerySet, Sum, Value, When
+from django.db.models.fields.json import KT
+from django.db.models.lookups import In
 from django.utils.translation import gettext_lazy as _
 
 from importer import undo
@@ -51,7 +53,12 @@ TITLES: dict[str, Any] = {
     Kind.KEPT: _("Left as it was"),
     Kind.DISCARDED: _("Discarded rows"),
 }
-JOURNALLED: dict[str, str] = {JournalPage.Kind.CREATED: Kind.CREATE, JournalPage.Kind.CHANGED: Kind.UPDATE}
+RETIRING = "retiring"  # in place of the kind of a journal's page that has retired its records
+JOURNALLED: dict[str, str] = {
+    JournalPage.Kind.CREATED: Kind.CREATE,
+    JournalPage.Kind.CHANGED: Kind.UPDATE,
+    RETIRING: Kind.UPDATE,
+}
 """The kinds of the journal's pages that are listed, each like a kind of a preview's notes."""
 SIZE = Func("records", function="jsonb_array_length", output_field=IntegerField())
 LINKED: dict[str, Any] = {Kind.UPDATE: _("updates"), Kind.CREATE: _("new records")}
@@ -163,18 +170,31 @@ def _tabs(
 def _journal_tabs(viewer: Viewer, run: Run, model: type[Model] | None) -> Iterator[Tab]:
     """What a stored run wrote to models in view: the rows' own records first, and updates before new ones."""
     models = {label: m for label, m in undo.models_of(run.cause).items() if viewer.may("view", m)}
-    found = journal.pages_of(run.cause).filter(entity__in=models, kind__in=JOURNALLED)
-    sizes = found.values_list("entity", "link", "kind").annotate(size=Sum(SIZE)).order_by("link", "kind")
+    found = journal_pages(run).filter(entity__in=models, done__in=JOURNALLED)
+    sizes = found.values_list("entity", "link", "done").annotate(size=Sum(SIZE)).order_by("link", "done")
     for label, link, done, size in () if run.rolled_back else sizes:
-        own = found.filter(entity=label, link=link, kind=done)
+        own = found.filter(entity=label, link=link, done=done)
         kind, changes = JOURNALLED[done], Changes(models[label], size, own)
         title = f"{pages.path_label(model, link)}: {LINKED[kind]}" if link else TITLES[kind]
+        title = msg("Retired: values") if done == RETIRING else title
         yield Tab(tab_name(done, link), title, kind, size, changes, models[label])
+
+
+def journal_pages(run: Run) -> QuerySet[Any]:
+    """The run's pages, each with what it has ``done``: its kind, or ``RETIRING``."""
+    found = journal.pages_of(run.cause)
+    if not run.retired:
+        return found.annotate(done=F("kind"))
+    # A snapshot retires in a step of its own, so a page's first record tells for all of them.
+    retired = db.rows_of(Note).filter(run=run, kind=Kind.RETIRED).values(id_text=KT("data__record"))
+    retires = Q(In(KT("records__0"), retired), kind=JournalPage.Kind.CHANGED, link="")
+    return found.annotate(done=Case(When(retires, then=Value(RETIRING)), default=F("kind")))
 
 
 def tab_name(kind: str, link: str) -> str:
     """For the journal's pages of a kind, at the level of a link or else of the rows."""
-    return f"{JOURNALLED[kind]}-{link}" if link else JOURNALLED[kind]
+    name = kind if kind == RETIRING else JOURNALLED[kind]
+    return f"{name}-{link}" if link else name
 
 
 def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from django.utils.html import format_html
 from django.utils.text import Truncator, capfirst
 from django.utils.timezone import template_localtime  # type: ignore[attr-defined]
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 from importer import tasks
 from importer.admin import access, feeds, lookalikes, pages, report, undoing, wizard
@@ -142,7 +143,7 @@ def _has_tenants(viewer: Viewer) -> bool:
 
 
 class OfModel(admin.SimpleListFilter):
-    title = _("records")
+    title = pgettext_lazy("a list's filter", "records")
     parameter_name = "of"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:

@@ -92,11 +92,15 @@ def _preview(viewer: Viewer, run: Run) -> dict[str, Any]:
 def _effects(viewer: Viewer, run: Run) -> Iterator[dict[str, str]]:
     """Each leads to the tab of the run's page that lists its values, if there is one."""
     models = undo.models_of(run.cause)
-    found = journal.pages_of(run.cause).filter(entity__in=models, kind__in=EFFECTS)
-    sizes = found.values_list("entity", "kind").annotate(size=Sum(report.SIZE), first=Min("link"))
-    for label, kind, count, link in sizes.order_by("-kind", "-size"):
+    found = report.journal_pages(run).filter(entity__in=models)
+    sizes = found.filter(done__in=EFFECTS).values_list("entity", "done")
+    sizes = sizes.annotate(size=Sum(report.SIZE), first=Min("link"))
+    for label, kind, count, link in sizes.order_by("-done", "-size"):
         is_listed = kind in report.JOURNALLED and viewer.may("view", models[label])
         tab = report.tab_name(kind, link) if is_listed else ""
         yield {"text": EFFECTS[kind] % {"records": records.counted(count, models[label])}, "tab": tab}
+    if run.retired and not found.filter(done="deleted").exists() and (model := access.model_of(run)):
+        text = msg("Restore the %(records)s that it retired", records=records.counted(run.retired, model))
+        yield {"text": text, "tab": report.RETIRING if found.filter(done=report.RETIRING).exists() else ""}
     if run.held:
         yield {"text": nmsg("Discard %(count)s held row", "Discard %(count)s held rows", run.held)}

@@ -101,7 +101,7 @@ class Withholding:
     def _records(self, notes: list[Note]) -> dict[tuple[Any, Any], Model]:
         """By model and id, the records that the notes are about, since a form may depend on its record."""
         about = [(self._model_of(note.data), note.data) for note in notes if "model" not in note.data]
-        found = {}
+        found: dict[tuple[Any, Any], Model] = {}
         for model in {model for model, _ in about if model and not model._meta.is_composite_pk}:
             ids = {data["record"] for its, data in about if its is model and data.get("record")}
             pks = (pk for pk in ids if is_readable(model._meta.pk, pk))  # a new record has none yet

@@ -130,7 +130,7 @@ def _answer_now(viewer: Viewer, questions: Sequence[Question], how: dict[str, An
     if done:
         tasks.forget_answers([question.pk for question in done])
         log(viewer, done, msg("Answered: %(choice)s.", choice=choice))
-        _report(viewer, _answered(done, choice), released)
+        report(viewer, _answered(done, choice), released)
     if released.rows["created"]:
         tasks.request_sweep_for_missing()
 
@@ -183,7 +183,7 @@ def after_merge(viewer: Viewer, label: str, merged: Collection[Any]) -> None:
     except Refused as error:
         viewer.warn(msg("The rows that wait for this merge were not imported. %(error)s", error=error))
     if released.rows and is_seen:
-        _report(viewer, msg("That settles what was asked about them."), released)
+        report(viewer, msg("That settles what was asked about them."), released)
     elif not is_few and tasks.has_workers():
         viewer.tell(msg("The rows that this settles are being imported in the background."), messages.INFO)
 
@@ -194,7 +194,8 @@ def _answered(questions: Sequence[Question], choice: str) -> str:
     return msg("Answered %(questions)s: %(choice)s.", questions=named, choice=choice)
 
 
-def _report(viewer: Viewer, text: str, released: review.Released) -> None:
+def report(viewer: Viewer, text: str, released: review.Released) -> None:
+    """Tell the text, and what became of the released rows."""
     level = messages.WARNING if released.rows["rejected"] else messages.SUCCESS
     viewer.tell(" ".join([text, *released_lines(released, msg("Rows"))[:1]]), level)
     for note in released.kept[:MOST_NOTES]:

@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import Count, Min
 from django.http import HttpResponse
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 from linking import db, lock, review
 from linking.admin import answering, kept, records, tenants, visible
@@ -24,7 +25,7 @@ Action = Answer.Action
 
 DECISIONS = {
     Action.RECORD: _("Link to"),
-    Action.CREATE: _("Create"),
+    Action.CREATE: pgettext_lazy("an answer, before its record", "Create"),
     Action.TAKE: _("Use the chosen values"),
     Action.SEPARATE: _("Keep the rows separate"),
     Action.DISCARD: _("Discard the rows"),

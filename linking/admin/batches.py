@@ -107,6 +107,8 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
         elif batch.state == State.PLANNED and all(side["record"] for side in sides):
             one |= _preview(viewer, entity, batch, group, sides[0]["record"])
         listed.append(one)
+    lacking = _missing_permissions(viewer, batch, "merge" if batch.state == State.PLANNED else "unmerge")
+    standing = batches.standing(batch).count()
     notes = map(messages.load, job.result or ()) if job else ()
     return viewer.render(
         "admin/linking/batch.html",
@@ -117,10 +119,12 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
         job=job if job and job.state != job.State.DONE else None,
         kept=[one.replacing(reason=kept.reason_in_words(viewer, "", one.params["reason"])) for one in notes],
         ready=groups.count() - len({*stopped, *outdated, *(g["row"].pk for g in listed if "problem" in g)}),
-        standing=batches.standing(batch).count(),
+        standing=standing,
+        may_unmerge=standing and not lacking and not (job and job.is_under_way),
+        confirming="unmerge" in viewer.request.GET,
         problems=len(stopped - finished),
         holds_up_an_undo=batches.holds_up_an_undo(batch),
-        lacking=_missing_permissions(viewer, batch, "merge" if batch.state == State.PLANNED else "unmerge"),
+        lacking=lacking,
     )
 
 

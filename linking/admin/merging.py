@@ -12,7 +12,7 @@ from django.utils.html import format_html
 from django.utils.text import capfirst
 
 from linking import db, lock, tasks
-from linking.admin import answering, records, visible
+from linking.admin import answering, records, tenants, visible
 from linking.admin.access import Viewer
 from linking.admin.base import ButtonField, ListField, TextField, given, next_url, page_is_outdated, read
 from linking.admin.records import WITHHELD, counted
@@ -50,6 +50,7 @@ class PendingMerge:
         self.records = records.get_or_refuse(viewer, entity, ids)
         if not all(may_merge(viewer, entity, record) for record in self.records):
             raise PermissionDenied
+        tenants.require_one(entity, self.records)
         self.pks, by_id = [r.pk for r in self.records], {str(r.pk): r for r in self.records}
         self.uses = records.uses(viewer, entity, self.records)
         self.survivor = by_id.get(choices.get("survivor", "")) or self._most_used()

@@ -109,6 +109,7 @@ def listing(viewer: Viewer) -> HttpResponse:
         job=next((job for job in begun if job.is_under_way or job.is_stalled), None),
         sweep=sweep,
         settled=settled,
+        unseen=0 if listed else visible.held_rows.waiting_rows(viewer, queue.filters.get("run")),
         may_sweep=visible.may_review(viewer, "change"),
         **queue.filters,
     )

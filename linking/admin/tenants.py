@@ -1,4 +1,4 @@
-"""Tenants as the pages name them."""
+"""Tenants as the pages speak of them."""
 
 from django.db.models import ForeignKey, Model
 from django.utils.text import capfirst
@@ -6,7 +6,8 @@ from django.utils.text import capfirst
 from linking import db
 from linking.admin.access import Viewer, once_per_request
 from linking.entities import Entity, entity_or_plain, registry
-from linking.messages import msg
+from linking.errors import Refused
+from linking.messages import msg, noop
 from linking.values import is_readable
 
 
@@ -25,6 +26,14 @@ def whose(viewer: Viewer, entity: Entity, scope: str) -> str:
         return ""
     kind = capfirst(entity.scope_field.verbose_name)
     return msg("%(kind)s: %(tenant)s", kind=kind, tenant=name(viewer, entity.model, scope))
+
+
+def require_one(entity: Entity, records: list[Model]) -> None:
+    """Raises ``Refused`` if the records that are to be merged have several tenants."""
+    rows = db.filter_in(db.rows_of(entity.model), "pk", [record.pk for record in records])
+    if entity.scope and len(set(map(entity.scope_of, rows.values(entity.scope)))) > 1:
+        text = noop("These belong to more than one %(kind)s, so they cannot be merged.")
+        raise Refused(msg(text, kind=entity.scope_field.verbose_name))
 
 
 def is_shared(entity: Entity) -> bool:

@@ -10,8 +10,8 @@ from django.db.models import Model
 from django.http import HttpResponse
 from django.template.loader import render_to_string
 
-from linking import db, lock, merging
-from linking.admin import kept, records, tenants, visible
+from linking import db, lock, merging, review
+from linking.admin import answering, kept, records, tenants, visible
 from linking.admin.access import Viewer
 from linking.admin.base import GET, POST, ButtonField, ListField, NumberField, PagesAdmin, paged, read
 from linking.entities import registry
@@ -73,6 +73,8 @@ def unmerge(viewer: Viewer, pk: int) -> HttpResponse | None:
         viewer.log_records([survivor], msg("Undid merge %(merge)s.", merge=pk))
     names, done = ", ".join(map(name_with_id, outcome["restored"])), msg("Merge %(id)s is undone.", id=pk)
     viewer.tell(" ".join([done, msg("Restored: %(names)s.", names=names)]) if names else done)
+    if outcome["released"].rows:
+        answering.report(viewer, msg("That settles what was asked about them."), outcome["released"])
     for text in outcome["kept"]:
         viewer.warn(msg("Left as it is: %(text)s", text=text))
     return None
@@ -83,6 +85,8 @@ def _undo(viewer: Viewer, merge: Merge, *, dry_run: bool) -> dict[str, Any]:
     entity = registry[merge.entity]
     viewer.require(entity.model, "add", "change")
     seen = set(visible.merges(viewer).filter(pk__gte=merge.pk).values_list("pk", flat=True))
+    others = review.open_questions().exclude(pk__in=visible.questions(viewer).values("pk"))
+    unseen = list(others.values_list("pk", flat=True))
     try:
         report = merging.unmerge(merge, by=viewer.name, quietly=dry_run)
     except Refused as error:
@@ -101,8 +105,11 @@ def _undo(viewer: Viewer, merge: Merge, *, dry_run: bool) -> dict[str, Any]:
     if lacks := viewer.missing_permissions(need for needs in _needs(undone).values() for need in needs):
         raise Refused(lacks)
     restored = (records.fetch(viewer, registry[label.lower()], pks) for label, pks in report.restored.items())
+    is_seen = db.filter_in(review.open_questions(), "pk", unseen).count() == len(unseen)
     return {
         "merges": report.merges,
+        # Its sweep may also release the rows of imports that are not the viewer's to see.
+        "released": review.Released(report.released.rows) if is_seen else review.Released(),
         "restored": [record for some in restored for record in some.values()],
         "kept": [kept.group_in_words(viewer, one) for one in report.kept],
         "finishes": not all(map(is_merge, report.finished)),  # an earlier undo, which it had held up

@@ -45,6 +45,10 @@ class HeldRowsBase:
         """What the rows that wait for these questions would write to the record that they are about."""
         return []
 
+    def waiting_rows(self, viewer: Viewer, run: int | None) -> int:
+        """How many rows of the viewer's runs, or of one of them, wait for any open question."""
+        return 0
+
     def settled_rows(self, viewer: Viewer) -> int:
         """How many rows still wait although their questions have closed. A sweep releases them."""
         return 0

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, cast
 
 from django.apps import apps
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, Model, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 
 from linking import aliases, bindings, db, index, lock
@@ -70,12 +70,14 @@ def release(
     closed.send(sender=Question, questions=questions, released=released, answer=answer, tenant=tenant)
 
 
-def sweep(*entities: Entity, tenant: str | None = None) -> Released:
+def sweep(*about: Entity | type[Model], tenant: str | None = None) -> Released:
     """Close the questions that a merge, a deletion or a new record has settled, and release their rows.
 
+    ``about`` are the models or entities whose questions to look at, and by default all.
     A ``tenant``'s are swept beside other tenants' imports. Those about shared records hold anyone's rows,
     so they are swept apart, and only if one has changed.
     """
+    entities = [one if isinstance(one, Entity) else entity_or_plain(one) for one in about]
     labels = [entity.label for entity in entities]
     questions = open_questions().filter(entity__in=labels) if labels else open_questions()
     by_keys = questions.exclude(kind=Question.Kind.CONFLICT)

@@ -169,5 +169,8 @@ def test_many_groups_are_planned_merged_and_unmerged(admin_page, worker):
     sees(page, "2 groups are merged")
     assert stored(Company, "name") == ["Acme", "Tern"]
     press(page, "Unmerge all 2")
+    sees(page, "Unmerge 2 groups?")
+    assert Company.objects.count() == 2
+    press(page, "Yes, unmerge")
     sees(page, "The batch is undone")
     assert Company.objects.count() == 5

@@ -12,7 +12,7 @@ from importer.crm.models import Contact
 from importer.models import Run
 from linking import Refused
 from linking.models import FeedState
-from tests.importer.admin.clerk import Clerk
+from tests.importer.admin.clerk import Clerk, url
 from tests.imports import load, outcomes, stored
 from tests.orderapp.imports import Directory, Payroll, Temps
 from tests.orderapp.models import Employee
@@ -161,3 +161,17 @@ def test_a_records_page_has_its_ids_and_what_the_feeds_disagree_on(clerk):
     assert table.replace(" ", "") in clerk.open(path).text.replace(" ", "")
     load(Payroll, "no,email", "E2,bo@staff.example", snapshot=True)
     assert "E1 No longer in the feed" in clerk.open(path).text
+
+
+def test_retired_records_are_not_listed_as_updates(clerk):
+    load(Payroll, *roster(20))
+    run = load(Payroll, *roster(17), "E17,p17@staff.example,Renamed", snapshot=True)
+    tabs = clerk.open(url("change", run)).page.context["tabs"]
+    assert {tab.title: tab.count for tab in tabs} == {"Retired": 2, "Updates": 1, "Retired: values": 2}
+    assert "Restore the old values of 1 employee" in clerk.follow("Undo this import").text
+    assert "Restore the 2 employees that it retired" in clerk.text
+
+
+def test_a_feed_that_has_just_finished(clerk):
+    load(Payroll, *roster(1))
+    assert "Last finished less than a minute ago" in clerk.open(FEEDS).text

@@ -84,3 +84,11 @@ def test_a_merged_away_record_is_named_on_the_survivors_page_and_the_merges(cler
     done = merge(Company, stays, [goes], takes={"name": stays.pk})
     assert "Merged from “Acme Oslo”" in clerk.open(f"/admin/crm/company/{stays.pk}/change/").text
     assert f"CityAcme Oslo #{goes.pk}" in clerk.open(f"/admin/linking/merge/{done.pk}/").text
+
+
+def test_a_clerk_whose_rows_are_all_held_is_told_so(db):
+    clerk = Clerk(StaffFactory(may=["add_contact", "change_contact"]))
+    clerk.upload(Contact, "email,company", "jo@mail.example,Acme").preview()
+    assert "No row can be stored yet" in clerk.text
+    assert "other rows" not in clerk.text
+    assert "1 row of your imports is held" in clerk.confirm().open("/admin/linking/question/").text

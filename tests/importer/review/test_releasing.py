@@ -160,3 +160,9 @@ def test_an_answer_settles_the_other_questions_that_miss_its_record(db):
     assert (stored(Contact, "company__website"), Company.objects.count()) == (["tern.example"] * 2, 1)
     assert outcomes(link("Tern/")) == {"created": 1}
     assert Company.objects.count() == 1
+
+
+def test_a_sweep_takes_models():
+    load("contacts", "email,company", "jo@mail.example,Acme", missing={"company": "hold"})
+    Company.objects.create(name="Acme")
+    assert review.sweep(Company).rows == {"created": 1}

@@ -212,6 +212,13 @@ class TestBatches:
         assert list(Customer.objects.order_by("pk").values()) == before
         assert len(staff.get(LIST).context["groups"]) == 2
 
+    def test_an_unmerge_asks_first(self, staff, planned, work, pair):
+        staff.post(page := planned(group=pair[0].pk), {"step": "merge"})
+        work()
+        assert "Unmerge 1 group…" in text_of(shown := staff.get(page))
+        assert b'value="unmerge"' not in shown.content
+        assert "Yes, unmerge" in text_of(staff.get(page, {"unmerge": "ask"}))
+
     def test_an_unmerge_says_what_it_has_kept(self, staff, planned, work):
         Customer.objects.filter(name="Beatrice").update(city="Oslo")
         staff.post(page := planned(), {"step": "merge"})

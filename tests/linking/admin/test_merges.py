@@ -12,7 +12,7 @@ from linking.admin.kept import describe
 from linking.history import reasons
 from linking.merging import merge, prune, unmerge
 from linking.models import Merge, Pair
-from tests.imports import stored
+from tests.imports import load, stored
 from tests.linking.admin.support import hidden, said, text_of, url
 from tests.linking.history.support import create
 from tests.tenantapp.factories import CustomerFactory, OrderFactory, StaffFactory
@@ -220,3 +220,11 @@ def test_a_merged_away_record_keeps_its_name_until_it_is_pruned(staff, shop):
         assert f"Anne Lee #{anne.pk}" in text_of(staff.get(page))
     prune(timezone.now())
     assert f"customer #{anne.pk}" in text_of(staff.get(url("merge_changelist")))
+
+
+def test_an_unmerge_says_which_rows_it_has_released(staff, shop):
+    ann, bob = (CustomerFactory(shop=shop, name=name, email=f"{name}@mail.example") for name in ("a", "b"))
+    done = merge(Customer, ann.pk, [bob.pk], takes={"name": ann.pk, "email": ann.pk})
+    load("shop-customers", "email,city", "a@mail.example,Oslo", "b@mail.example,Ipoh", scope=shop.pk)
+    reply = staff.post(url("merge_unmerge", done.pk), {"confirm": "", "merge": done.pk})
+    assert "Rows: 2 updated." in said(reply)

@@ -7,8 +7,8 @@ from linking import review
 from linking.models import Answer
 from tests.importer.admin.clerk import Clerk
 from tests.imports import load
-from tests.linking.admin.support import latest, missing, text_of, url
-from tests.tenantapp.factories import ShopFactory, tenant_staff
+from tests.linking.admin.support import latest, missing, said, text_of, url
+from tests.tenantapp.factories import CustomerFactory, ShopFactory, tenant_staff
 from tests.tenantapp.models import Label, Order
 
 pytestmark = pytest.mark.django_db
@@ -50,3 +50,9 @@ def test_an_answer_about_a_shared_record_says_so_and_others_can_find_it(staff, s
     assert staff.user.username not in found
     for text in ("", "prem", "Secret Ltd"):
         assert "Someone else" not in text_of(other.get(url("answer_changelist"), {"q": text}))
+
+
+def test_records_of_two_tenants_are_refused_in_the_sites_own_words(admin_client):
+    query = {"record": [customer.pk for customer in CustomerFactory.create_batch(2)]}
+    page = admin_client.get(url("storedsuggestion_merge", "tenantapp.customer"), query)
+    assert said(page) == "These belong to more than one shop, so they cannot be merged."

@@ -1,0 +1,1 @@
+"""Template libraries of the review pages."""
