@@ -204,8 +204,10 @@ def _fields(merging: PendingMerge) -> Iterator[dict[str, Any]]:
 def _clashes(merging: PendingMerge) -> Iterator[dict[str, Any]]:
     for name, clash in merging.clashes.items():
         meta, options = clash.model._meta, []
+        hidden = records.left_out(merging.viewer, clash.model, None)
         for row, texts in clash.rows.items():
-            values = [(records.field_label(clash.model, field), text) for field, text in texts.items()]
+            shown = texts | dict.fromkeys(hidden & texts.keys(), str(WITHHELD))
+            values = [(records.field_label(clash.model, field), text) for field, text in shown.items()]
             options.append({"row": row, "id": row.partition(":")[2], "values": values})
         nouns = {"noun": meta.verbose_name, "nouns": meta.verbose_name_plural}
         yield {"name": name, "options": options, "chosen": merging.choices.get(name), **nouns}

@@ -1,6 +1,7 @@
 from types import SimpleNamespace
 
 import pytest
+from django.contrib import admin
 from django.contrib.admin.models import LogEntry
 from django.db.models.signals import post_delete
 from django.utils import timezone
@@ -228,3 +229,11 @@ def test_an_unmerge_says_which_rows_it_has_released(staff, shop):
     load("shop-customers", "email,city", "a@mail.example,Oslo", "b@mail.example,Ipoh", scope=shop.pk)
     reply = staff.post(url("merge_unmerge", done.pk), {"confirm": "", "merge": done.pk})
     assert "Rows: 2 updated." in said(reply)
+
+
+def test_a_clash_has_no_value_that_its_own_form_leaves_out(staff, pair, monkeypatch):
+    Card.objects.bulk_create(Card(customer=one, points=98760 + n) for n, one in enumerate(pair))
+    assert "98761" in text_of(page_of(staff, pair))
+    monkeypatch.setitem(admin.site._registry, Card, its_admin := admin.ModelAdmin(Card, admin.site))
+    its_admin.exclude = ["points"]
+    assert "98761" not in text_of(page_of(staff, pair))
