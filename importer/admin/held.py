@@ -8,7 +8,7 @@ from typing import Any
 from django.apps import apps
 from django.db.models import Aggregate, Count, Exists, Model, OuterRef, QuerySet
 
-from importer.admin.access import runs
+from importer.admin.access import runs, whose
 from importer.declarations import schema_of
 from importer.held import Waits
 from importer.models import HeldRow, Run, Source
@@ -26,6 +26,7 @@ from linking.values import is_blank
 
 SHOWN_ROWS = 8
 MOST_OFFERS = 1_000  # rows that are compared with a record before they are linked to it
+_IS_ASKED = Exists(Waits.objects.filter(heldrow=OuterRef("pk"), question__state=Question.State.OPEN))
 
 
 class HeldRows(HeldRowsBase):
@@ -57,6 +58,10 @@ class HeldRows(HeldRowsBase):
         waits = waits.order_by("heldrow").select_related("heldrow", "question")[:MOST_OFFERS]
         readers = {(s.run_id, s.position): _Reader(s) for s in _by_source([wait.heldrow for wait in waits])}
         return [readers[w.heldrow.run_id, w.heldrow.file].values(w.heldrow, w.question) for w in waits]
+
+    def waiting_rows(self, viewer: Viewer, run: int | None) -> int:
+        among = runs(viewer) if run is None else runs(viewer).filter(pk=run)
+        return db.rows_of(HeldRow).filter(_IS_ASKED, run__in=among.values("pk")).count()
 
     def settled_rows(self, viewer: Viewer) -> int:
         return settled(runs(viewer)).count()
@@ -90,8 +95,7 @@ class _Reader:
 
 def settled(among: QuerySet[Run]) -> QuerySet[HeldRow]:
     """The held rows that wait for no open question."""
-    asked = Waits.objects.filter(heldrow=OuterRef("pk"), question__state=Question.State.OPEN)
-    return db.rows_of(HeldRow).filter(~Exists(asked), run__in=among.values("pk"))
+    return db.rows_of(HeldRow).filter(~_IS_ASKED, run__in=among.values("pk"))
 
 
 def _sample(viewer: Viewer, source: Source, rows: list[HeldRow]) -> dict[str, Any]:
@@ -103,6 +107,7 @@ def _sample(viewer: Viewer, source: Source, rows: list[HeldRow]) -> dict[str, An
 
     return {
         "file": source.name,
+        "tenant": whose(viewer, source.run),
         "url": viewer.url("importer_run_change", source.run_id),
         "header": arranged(source.header),
         "rows": [(row.number, arranged(load_cells(row.cells))) for row in rows],

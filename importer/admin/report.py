@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import Case, Count, F, Func, IntegerField, Model, Q, QuerySet, Sum, Value, When
+from django.db.models.fields.json import KT
+from django.db.models.lookups import In
 from django.utils.translation import gettext_lazy as _
 
 from importer import undo
 from importer.admin import access, held, lookalikes, pages
+from importer.admin.withholding import Withholding
 from importer.models import UNDO, Note, Run
 from importer.registry import resource_named
 from importer.runs.lookalikes import unchecked
@@ -50,7 +53,12 @@ TITLES: dict[str, Any] = {
     Kind.KEPT: _("Left as it was"),
     Kind.DISCARDED: _("Discarded rows"),
 }
-JOURNALLED: dict[str, str] = {JournalPage.Kind.CREATED: Kind.CREATE, JournalPage.Kind.CHANGED: Kind.UPDATE}
+RETIRING = "retiring"  # in place of the kind of a journal's page that has retired its records
+JOURNALLED: dict[str, str] = {
+    JournalPage.Kind.CREATED: Kind.CREATE,
+    JournalPage.Kind.CHANGED: Kind.UPDATE,
+    RETIRING: Kind.UPDATE,
+}
 """The kinds of the journal's pages that are listed, each like a kind of a preview's notes."""
 SIZE = Func("records", function="jsonb_array_length", output_field=IntegerField())
 LINKED: dict[str, Any] = {Kind.UPDATE: _("updates"), Kind.CREATE: _("new records")}
@@ -162,18 +170,31 @@ def _tabs(
 def _journal_tabs(viewer: Viewer, run: Run, model: type[Model] | None) -> Iterator[Tab]:
     """What a stored run wrote to models in view: the rows' own records first, and updates before new ones."""
     models = {label: m for label, m in undo.models_of(run.cause).items() if viewer.may("view", m)}
-    found = journal.pages_of(run.cause).filter(entity__in=models, kind__in=JOURNALLED)
-    sizes = found.values_list("entity", "link", "kind").annotate(size=Sum(SIZE)).order_by("link", "kind")
+    found = journal_pages(run).filter(entity__in=models, done__in=JOURNALLED)
+    sizes = found.values_list("entity", "link", "done").annotate(size=Sum(SIZE)).order_by("link", "done")
     for label, link, done, size in () if run.rolled_back else sizes:
-        own = found.filter(entity=label, link=link, kind=done)
+        own = found.filter(entity=label, link=link, done=done)
         kind, changes = JOURNALLED[done], Changes(models[label], size, own)
         title = f"{pages.path_label(model, link)}: {LINKED[kind]}" if link else TITLES[kind]
+        title = msg("Retired: values") if done == RETIRING else title
         yield Tab(tab_name(done, link), title, kind, size, changes, models[label])
+
+
+def journal_pages(run: Run) -> QuerySet[Any]:
+    """The run's pages, each with what it has ``done``: its kind, or ``RETIRING``."""
+    found = journal.pages_of(run.cause)
+    if not run.retired:
+        return found.annotate(done=F("kind"))
+    # A snapshot retires in a step of its own, so a page's first record tells for all of them.
+    retired = db.rows_of(Note).filter(run=run, kind=Kind.RETIRED).values(id_text=KT("data__record"))
+    retires = Q(In(KT("records__0"), retired), kind=JournalPage.Kind.CHANGED, link="")
+    return found.annotate(done=Case(When(retires, then=Value(RETIRING)), default=F("kind")))
 
 
 def tab_name(kind: str, link: str) -> str:
     """For the journal's pages of a kind, at the level of a link or else of the rows."""
-    return f"{JOURNALLED[kind]}-{link}" if link else JOURNALLED[kind]
+    name = kind if kind == RETIRING else JOURNALLED[kind]
+    return f"{name}-{link}" if link else name
 
 
 def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab]) -> dict[str, Any]:
@@ -182,7 +203,7 @@ def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab]) -> dict[str, Any]:
     wanted = viewer.request.GET.get("show", Kind.KEPT if run.undone_at else "")
     tab = next((tab for tab in tabs if tab.name == wanted), tabs[0])
     page, names = paged(viewer, tab.items), {source.position: source.name for source in run.sources.all()}
-    listed = list(_described(viewer, tab, list(page)))
+    listed = list(_described(viewer, run, tab, list(page)))
     for data in listed:
         data["file"] = names[data["file"]] if len(names) > 1 else ""
         if tab.kind == Kind.REPEAT and len(names) > 1:
@@ -192,9 +213,10 @@ def _open_tab(viewer: Viewer, run: Run, tabs: list[Tab]) -> dict[str, Any]:
     return {"tab": tab, "tab_template": f"importer/notes/{tab.kind}.html", "notes": listed, "page": page}
 
 
-def _described(viewer: Viewer, tab: Tab, items: list[Any]) -> Iterable[dict[str, Any]]:
+def _described(viewer: Viewer, run: Run, tab: Tab, items: list[Any]) -> Iterable[dict[str, Any]]:
     if tab.model and isinstance(tab.items, Changes):
         return _from_journal(viewer, tab.model, items)
+    Withholding(viewer, run).apply(items)
     listed = [note.data | {"pk": note.pk, "number": note.number or "", "file": note.file} for note in items]
     if tab.kind == DIFFERING:
         return (_differing(viewer, data | data["message"]["params"], tab.model) for data in listed)
@@ -268,19 +290,29 @@ def _from_journal(viewer: Viewer, model: type[Model], changes: Sequence[Change])
         if meta.is_composite_pk
         else records.fetch_current(viewer, ((meta.label, c.record) for c in changes))
     )
-    shown = records.shown_names(viewer, entity_or_plain(model), next(iter(stored.values()), None))
-    fields = (field for field in (*meta.concrete_fields, *meta.many_to_many) if field.name in shown)
+    fields = [*meta.concrete_fields, *meta.many_to_many]
     columns = [list(_column(viewer, field, changes)) for field in fields]
+    any_record = records.plain_queryset(viewer, model).first() if len(stored) < len(changes) else None
     unnamed = msg("Deleted since") if sees_all else msg("A record that you cannot see")
     for change, *values in zip(changes, *columns, strict=True):
         record = stored.get((meta.label, change.record))
+        shown = records.shown_names(viewer, entity_or_plain(model), record or any_record)
+        written = [(f, one) for f, one in zip(fields, values, strict=True) if one["old"] or one["new"]]
         yield viewer.link(record) | {
             "file": change.origin[0],
             "number": change.origin[1] or "",
             "name": str(record or unnamed),
             "record": change.record,
-            "changes": [one for one in values if one["old"] or one["new"]] if record or sees_all else [],
+            "changes": _shown(written, shown, is_new=change.before is None) if record or sees_all else [],
         }
+
+
+def _shown(written: list[tuple[Any, dict[str, Any]]], shown: list[str], *, is_new: bool) -> list[Any]:
+    """The ``shown`` fields' changes. An update also names the other fields, without their values."""
+    listed = [one for field, one in written if field.name in shown]
+    hidden = [] if is_new else [(field, one) for field, one in written if field.name not in shown]
+    named = [one for field, one in hidden if field.editable or not listed]  # not each row's time stamp
+    return [*listed, *(one | {"old": "", "new": "", "withheld": records.WITHHELD} for one in named)]
 
 
 def _column(viewer: Viewer, field: Any, changes: Sequence[Change]) -> Iterator[dict[str, Any]]:

@@ -11,6 +11,7 @@ from django.utils.html import format_html
 from django.utils.text import Truncator, capfirst
 from django.utils.timezone import template_localtime  # type: ignore[attr-defined]
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 from importer import tasks
 from importer.admin import access, feeds, lookalikes, pages, report, undoing, wizard
@@ -20,6 +21,7 @@ from importer.runs.rejects import rejected_rows
 from importer.writing import csv_lines
 from linking import db, jobs
 from linking.admin import Viewer
+from linking.admin.access import once_per_request
 from linking.admin.base import GET, POST, PagesAdmin, Route, View
 from linking.entities import entity_or_plain
 from linking.errors import Refused
@@ -135,8 +137,13 @@ def _of_run(name: str, page: View, methods: list[str]) -> Route:
     return "<int:pk>/" if name == "change" else f"<int:pk>/{name}/", name, view, methods
 
 
+@once_per_request
+def _has_tenants(viewer: Viewer) -> bool:
+    return access.runs(viewer).exclude(scope="").exists()
+
+
 class OfModel(admin.SimpleListFilter):
-    title = _("records")
+    title = pgettext_lazy("a list's filter", "records")
     parameter_name = "of"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
@@ -212,6 +219,17 @@ class RunAdmin(PagesAdmin):
         when = date_format(template_localtime(run.created_at), "DATETIME_FORMAT")
         who = [run.started_by, "" if "site" in run.access else msg("outside the admin")]
         return format_html('{}<br><span class="quiet">{}</span>', when, ", ".join(filter(None, who)))
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        viewer = Viewer.of(request, self.admin_site)
+
+        @admin.display(description=_("Tenant"), ordering="scope")
+        def tenant(run: Run) -> str:
+            return Truncator(access.tenant_name(viewer, run)).chars(60)
+
+        first, *rest = super().get_list_display(request)
+        sees_tenants = not viewer.is_tenant and _has_tenants(viewer)
+        return (first, tenant, *rest) if sees_tenants else (first, *rest)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Run]:
         return access.listed(Viewer.of(request, self.admin_site)).prefetch_related("sources")

@@ -13,13 +13,14 @@ from linking import db, jobs, messages, tasks
 from linking.admin import kept, records, visible
 from linking.admin.access import Viewer
 from linking.admin.base import ListField, NumberField, TextField, paged, read
-from linking.admin.merging import WITHHELD, may_merge
+from linking.admin.merging import may_merge
 from linking.entities import Entity
 from linking.errors import Refused
 from linking.history import journal
 from linking.merging.fields import is_merged
 from linking.messages import msg
 from linking.models import BackgroundJob, BatchGroup, MergeBatch
+from linking.permissions import Need
 from linking.suggestions import batches
 from linking.suggestions.stored import group_numbers, groups_with, read_groups, touching
 
@@ -66,7 +67,7 @@ def plan(viewer: Viewer, label: str) -> HttpResponse:
     policies = [f"{field.name}={policy}" for field in merged] if policy in ("first", "last") else [policy]
     scope = viewer.scope_text(entity.model) or ""
     batch = batches.create(entity.model, groups, on_duplicate=policies, scope=scope, by=viewer.name)
-    tasks.request_batch_step(batch, viewer.user)
+    _request(viewer, entity, batch, "plan")
     return viewer.redirect("linking_storedsuggestion_batch", batch.pk)
 
 
@@ -106,6 +107,8 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
         elif batch.state == State.PLANNED and all(side["record"] for side in sides):
             one |= _preview(viewer, entity, batch, group, sides[0]["record"])
         listed.append(one)
+    lacking = _missing_permissions(viewer, batch, "merge" if batch.state == State.PLANNED else "unmerge")
+    standing = batches.standing(batch).count()
     notes = map(messages.load, job.result or ()) if job else ()
     return viewer.render(
         "admin/linking/batch.html",
@@ -116,10 +119,12 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
         job=job if job and job.state != job.State.DONE else None,
         kept=[one.replacing(reason=kept.reason_in_words(viewer, "", one.params["reason"])) for one in notes],
         ready=groups.count() - len({*stopped, *outdated, *(g["row"].pk for g in listed if "problem" in g)}),
-        standing=batches.standing(batch).count(),
+        standing=standing,
+        may_unmerge=standing and not lacking and not (job and job.is_under_way),
+        confirming="unmerge" in viewer.request.GET,
         problems=len(stopped - finished),
         holds_up_an_undo=batches.holds_up_an_undo(batch),
-        lacking=_missing_permissions(viewer, batch, "merge" if batch.state == State.PLANNED else "unmerge"),
+        lacking=lacking,
     )
 
 
@@ -136,7 +141,7 @@ def _preview(
     shown = records.shown_names(viewer, entity, stays)
     return {
         "conflicts": [
-            (records.field_label(entity.model, name), *(values if name in shown else (WITHHELD, [])))
+            (records.field_label(entity.model, name), *(values if name in shown else (records.WITHHELD, [])))
             for name, values in batches.dropped_values(found).items()
         ],
         "moves": [records.counted(move.rows, move.model) for move in found.moves],
@@ -158,7 +163,12 @@ def _take_step(viewer: Viewer, entity: Entity, batch: MergeBatch) -> None:
     elif step == "unmerge":
         _check_reach(viewer, entity, list(batches.standing(batch).values_list("records__0", flat=True)))
         batches.advance(batch, State.UNMERGING, State.MERGING, State.MERGED, State.UNMERGING)
-    tasks.request_batch_step(batch, viewer.user)
+    _request(viewer, entity, batch, step)
+
+
+def _request(viewer: Viewer, entity: Entity, batch: MergeBatch, step: str) -> None:
+    needs = {("change", entity.model), *(() if step == "plan" else _needs(batch, step))}
+    tasks.request_batch_step(batch, viewer.name, viewer.asker(needs))
 
 
 def _check_reach(viewer: Viewer, entity: Entity, ids: list[Any]) -> None:
@@ -174,7 +184,11 @@ def _check_reach(viewer: Viewer, entity: Entity, ids: list[Any]) -> None:
 
 
 def _missing_permissions(viewer: Viewer, batch: MergeBatch, step: str) -> str:
+    return viewer.missing_permissions(_needs(batch, step))
+
+
+def _needs(batch: MergeBatch, step: str) -> list[Need]:
     needs, on_deleted = set(), "delete" if step == "merge" else "add"
     for changes, deletes in batches.groups_of(batch).order_by().values_list("changes", "deletes").distinct():
         needs |= {("change", label) for label in changes} | {(on_deleted, label) for label in deletes}
-    return viewer.missing_permissions((action, apps.get_model(label)) for action, label in needs)
+    return [(action, apps.get_model(label)) for action, label in needs]

@@ -10,13 +10,12 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse, HttpResponseRedirect
 from django.utils.html import format_html
 from django.utils.text import capfirst
-from django.utils.translation import gettext_lazy as _
 
 from linking import db, lock, tasks
-from linking.admin import answering, records, visible
+from linking.admin import answering, records, tenants, visible
 from linking.admin.access import Viewer
 from linking.admin.base import ButtonField, ListField, TextField, given, next_url, page_is_outdated, read
-from linking.admin.records import counted
+from linking.admin.records import WITHHELD, counted
 from linking.entities import Entity, find_entity
 from linking.errors import Refused
 from linking.merging import Clash, MergePlan, merge, plan_merge
@@ -27,8 +26,6 @@ from linking.messages import joined, msg
 from linking.suggestions.batches import fingerprint
 from linking.suggestions.decisions import overruled
 from linking.values import is_blank
-
-WITHHELD = _("(not shown in the admin)")
 
 
 def may_merge(viewer: Viewer, entity: Entity, record: Any = None) -> bool:
@@ -53,6 +50,7 @@ class PendingMerge:
         self.records = records.get_or_refuse(viewer, entity, ids)
         if not all(may_merge(viewer, entity, record) for record in self.records):
             raise PermissionDenied
+        tenants.require_one(entity, self.records)
         self.pks, by_id = [r.pk for r in self.records], {str(r.pk): r for r in self.records}
         self.uses = records.uses(viewer, entity, self.records)
         self.survivor = by_id.get(choices.get("survivor", "")) or self._most_used()
@@ -206,8 +204,10 @@ def _fields(merging: PendingMerge) -> Iterator[dict[str, Any]]:
 def _clashes(merging: PendingMerge) -> Iterator[dict[str, Any]]:
     for name, clash in merging.clashes.items():
         meta, options = clash.model._meta, []
+        hidden = records.left_out(merging.viewer, clash.model, None)
         for row, texts in clash.rows.items():
-            values = [(records.field_label(clash.model, field), text) for field, text in texts.items()]
+            shown = texts | dict.fromkeys(hidden & texts.keys(), str(WITHHELD))
+            values = [(records.field_label(clash.model, field), text) for field, text in shown.items()]
             options.append({"row": row, "id": row.partition(":")[2], "values": values})
         nouns = {"noun": meta.verbose_name, "nouns": meta.verbose_name_plural}
         yield {"name": name, "options": options, "chosen": merging.choices.get(name), **nouns}

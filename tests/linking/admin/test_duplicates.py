@@ -212,6 +212,13 @@ class TestBatches:
         assert list(Customer.objects.order_by("pk").values()) == before
         assert len(staff.get(LIST).context["groups"]) == 2
 
+    def test_an_unmerge_asks_first(self, staff, planned, work, pair):
+        staff.post(page := planned(group=pair[0].pk), {"step": "merge"})
+        work()
+        assert "Unmerge 1 group…" in text_of(shown := staff.get(page))
+        assert b'value="unmerge"' not in shown.content
+        assert "Yes, unmerge" in text_of(staff.get(page, {"unmerge": "ask"}))
+
     def test_an_unmerge_says_what_it_has_kept(self, staff, planned, work):
         Customer.objects.filter(name="Beatrice").update(city="Oslo")
         staff.post(page := planned(), {"step": "merge"})
@@ -260,6 +267,14 @@ class TestBatches:
         Permission.objects.filter(codename="delete_customer").delete()
         work()
         assert Customer.objects.count() == 6
+
+    @pytest.mark.parametrize(("lost", "left"), [("add", 4), ("delete", 6)])
+    def test_the_worker_asks_only_for_what_a_merge_needs(self, staff, planned, work, lost, left):
+        staff.post(page := planned(), {"step": "merge"})
+        Permission.objects.filter(codename=f"{lost}_customer").delete()
+        work()
+        assert Customer.objects.count() == left
+        assert ("no longer has permission to delete customers" in text_of(staff.get(page))) == (left == 6)
 
     def test_only_the_ticked_groups(self, staff, planned, pair):
         assert "1 group will be merged" in text_of(staff.get(planned(group=pair[0].pk)))
