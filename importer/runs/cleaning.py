@@ -274,9 +274,12 @@ def _not_text(cell: Typed) -> None:
 
 def _json(cell: str) -> Any:
     try:
-        return json.loads(cell, parse_constant=int)  # which refuses NaN, as PostgreSQL does
+        value = json.loads(cell)
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False)  # PostgreSQL has no NaN or infinity
     except (ValueError, RecursionError):
         raise ValueError(msg("It is not valid JSON.")) from None
+    check_storable(text.replace("\\\\", "").replace("\\u0000", "\0"))
+    return value
 
 
 def _in_site_time(moment: datetime) -> datetime:

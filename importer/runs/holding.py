@@ -13,6 +13,7 @@ from importer.runs.job import Job
 from importer.runs.notes import title_of
 from importer.runs.waiting import Waiting, Waits
 from linking import db, review
+from linking.resolving import conflicts
 from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim, Level
 from linking.resolving.plans import Action
@@ -47,7 +48,7 @@ class Holding:
             asked = {questions[ask.keys, ask.about].pk for ask in action.asks}
             # A record's own rows are held together anyway.
             of_links = (ask for ask in action.asks if ask.is_between_links)
-            conflicts = {questions[ask.keys, ask.about].pk for ask in of_links}
+            shared = {questions[ask.keys, ask.about].pk for ask in of_links}
             baseline = _baseline(applied, action)
             for row in rows_of(action):
                 held, before = waiting.get(row, (None, []))
@@ -55,7 +56,7 @@ class Holding:
                     again.append(self._taken_over(held, row, baseline))
                 else:
                     new.append(held := self._held_row(applied, row, baseline, seen))
-                    held.conflicts = sorted(conflicts.union(held.conflicts))
+                    held.conflicts = sorted(shared.union(held.conflicts))
                 waits += [(held, question) for question in asked.difference(q.pk for q in before if held.pk)]
         if self.job.schema.level.has_secrets:
             for held in (*new, *again):
@@ -131,6 +132,9 @@ class Holding:
                 tie = Claim(level, values, {}, reference := level.keyset.reference(values))
                 for claim in filter(None, (claims.get((level, *pair)) for pair in enumerate(reference))):
                     groups.setdefault(claim, [claim]).append(tie)
+        held = (row for given in self.job.inputs.values() for row in given.held.values())
+        for claim, rivals in conflicts.absent_rivals(context, {pk for row in held for pk in row.conflicts}):
+            groups.setdefault(claim, [claim]).extend(rivals)
 
 
 def _first_paths(level: Level, above: str = "") -> Iterator[tuple[Level, str]]:

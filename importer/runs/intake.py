@@ -19,6 +19,7 @@ from importer.runs.cleaning import Cleaner, IdCleaner, check_storable
 from importer.runs.feeding import ID_COLUMN, Feeding
 from importer.runs.hashes import Hashes
 from importer.runs.job import Input, Job
+from importer.runs.key_ids import key_ids
 from importer.runs.lines import Line, light_rows, rows_at_once
 from importer.runs.links import LinkReader, Numbers, Rows
 from importer.schema import Column
@@ -247,13 +248,7 @@ class BatchCleaner:
         if self.schema.level.key_links:
             batch.more["reference"] = references
             references = [row.spelt_reference() for row in batch.rows(self.job.context)]
-        keys = self.schema.level.keyset.keys
-        named = (
-            (n, value) if any(r) else (0, None)
-            for r in references
-            for n, value in [max(enumerate(r), key=lambda p: bool(p[1]))]
-        )
-        return [value if n < 2 else f"{keys[n].name}: {value}" for n, value in named]
+        return key_ids(self.schema.level.keyset, references)
 
     def _add_fingerprints(self, batch: Batch) -> None:
         """For the rows without a key, and for all if a binding may be filed under one."""

@@ -7,7 +7,6 @@ from typing import Any
 
 from linking import bindings, db
 from linking.bindings import Bound
-from linking.causes import number_of
 from linking.models import Binding
 from linking.resolving import leaving
 from linking.resolving.applied import Applied
@@ -135,9 +134,11 @@ class NewBindings:
                 if old and action.outcome not in STORED:
                     continue
                 said = _said(action, row, is_alone=len(by_id) == 1)
-                before = json.loads(old.said) if old else {}
-                is_late = old and rulings.is_release and _run_of(old.cause) > _run_of(cause)
-                text = _json(said | before if is_late else before | said)
+                if old and rulings.is_later(old):  # the id stays as that run left it, retired too
+                    news = {n: value for n, value in said.items() if n in action.values or n not in old.gives}
+                    yield old._replace(said=as_text(_json(json.loads(old.said) | news)), cells=None)
+                    continue
+                text = _json(json.loads(old.said) | said if old else said)
                 cells = row.hash if len(action.claims) == len(by_id) else None
                 if not old or (old.said, old.cells, old.retired) != (text, cells, ""):
                     # An id stays with the record that it was given to, so that an unmerge takes it along.
@@ -151,7 +152,7 @@ class NewBindings:
     def _former_ids(self, ids: list[Bound], present: Collection[str]) -> Iterator[Bound]:
         """A record's other ids no longer keep it retired. If a new id has replaced them, they say so."""
         is_replaced = not any(one.certain for one in ids if one.name in present)
-        for one in (one for one in ids if one.name not in present):
+        for one in (one for one in ids if one.name not in present and not self.plan.rulings.is_later(one)):
             if is_replaced and one.certain and (one.retired or one.digest in self.context.gone):
                 yield one._replace(retired="{}", said="{}", certain=False, cause=self.context.cause)
             elif one.retired not in ("", "{}"):
@@ -200,10 +201,6 @@ class NewBindings:
 
 
 _json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
-
-
-def _run_of(cause: str) -> int:
-    return number_of(cause, "run") or 0
 
 
 def _leaves_a_link(action: Action, claim: Claim) -> bool:

@@ -2,12 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from linking import db
 from linking.keyset import digest
-from linking.models import Question
-from linking.resolving.claims import Claim
+from linking.models import Answer, Question
+from linking.resolving.claims import Claim, Level
 from linking.resolving.context import Context
 from linking.resolving.decisions import About, Ask
 from linking.resolving.folding import is_link, singles
@@ -26,6 +27,7 @@ from linking.rules.matching import (
     strongest,
 )
 from linking.survivorship import Conflict
+from linking.values import Values, load_or, load_values
 
 MOST_ROWS = 100  # that a question lists for one value
 
@@ -91,6 +93,36 @@ def donors(context: Context, draft: Draft, chosen: Mapping[str, str]) -> dict[st
         for value, claims in conflict.options
         if _option_id(context, claims[0], conflict.field, value) == chosen.get(conflict.field)
     }
+
+
+def absent_rivals(context: Context, questions: Collection[int]) -> Iterator[tuple[Claim, list[Claim]]]:
+    """For the links of released rows: the other sides of an answered conflict, if they lack the chosen one.
+
+    Its row was skipped or rejected, or its link was not followed. The person's choice is still written.
+    """
+    taken = db.rows_of(Answer).filter(question__in=questions, action=Answer.Action.TAKE, withdrawn_at=None)
+    answers, by_value = list(taken.select_related("question")), defaultdict(list)
+    for claim in context.claims if answers else ():
+        for pair in enumerate(claim.reference or ()):
+            by_value[claim.level.entity.label, *pair].append(claim)
+    for answer in answers:
+        keys = context.keysets.get(answer.entity)
+        if keys and answer.keys and any(reference := keys.recall(answer)):
+            claims = by_value[answer.entity, *strongest(reference)]
+            if sides := list(_lacking(context, claims, answer)):
+                named = load_values(keys.entity.model, answer.values)
+                yield claims[0], [Claim(level, named | side, {}, reference) for level, side in sides]
+
+
+def _lacking(context: Context, claims: Sequence[Claim], answer: Answer) -> Iterator[tuple[Level, Values]]:
+    for name, options in answer.question.detail.get("fields", {}).items():
+        givers = [claim for claim in claims if name in claim.values]
+        given = {_option_id(context, claim, name, claim.values[name]) for claim in givers}
+        if givers and answer.detail["takes"].get(name) not in given:
+            for option in (option for option in options if option["id"] not in given):
+                value = load_or(givers[0].level.entity.get_field(name), option["value"])
+                if value is not None and _option_id(context, givers[0], name, value) == option["id"]:
+                    yield givers[0].level, {name: value}
 
 
 def separate(rulings: Rulings, claims: Sequence[Claim], record: Record, answer: int) -> dict[Claim, Pin]:

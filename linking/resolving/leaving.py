@@ -20,9 +20,10 @@ def left_fields(applied: Applied) -> Iterator[tuple[Claim, list[str]]]:
             continue
         names = {*claim.values, *claim.links}
         if claim in plan.used:
-            names &= {*_lost(plan.linked[claim]), *plan.rulings.left(claim)}
+            names.intersection_update(_lost(plan.linked[claim]))
         if names or claim in ids.left:
-            yield claim, sorted(n for n in names - claim.level.key_fields if not _has(applied, claim, n))
+            unlike = {name for name in names - claim.level.key_fields if not _has(applied, claim, name)}
+            yield claim, sorted(unlike.union(plan.rulings.left(claim)))
 
 
 def _lost(action: Action) -> Iterator[str]:

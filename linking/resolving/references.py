@@ -192,9 +192,11 @@ def _claim(context: Context, level: Level, given: Values, number: int, ids: dict
         elif value is None or field.is_relation:
             values[name] = value and value[0]
         else:
-            values[name] = as_read(
-                field, field.clean(value.strip() if isinstance(value, str) else value, None)
-            )
+            # As a decimal, the float 19.99 has dozens of places.
+            if type(value) is float and isinstance(field, models.DecimalField):
+                value = str(value)
+            value = value.strip() if isinstance(value, str) else value
+            values[name] = as_read(field, field.clean(value, None))
     claim = context.enter(level, values, links, (0, number))
     if claim is None:
         fields = ", ".join(level.keyset.fields)

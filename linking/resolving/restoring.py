@@ -15,11 +15,11 @@ def restored_values(rows: Sequence[Claim], record: Record, rulings: Rulings) -> 
     Where a merge has only brought it a present id, the values that were chosen in that merge stay.
     """
     level, values, since = rows[0].level, {}, rulings.retired_at(record)
-    ids = (rulings.binding_of(row, record) for row in rows)
+    ids = (rulings.binding_of(row, record) for row in rows if not rulings.is_apart(row))
     is_merged_in = since and all(known and not known.retired for known in ids)
     chosen = rulings.choices(level, record) if is_merged_in else {}
     for name, (before, _) in rulings.retirement(record).items():
-        if name in chosen and chosen[name].last_binding >= since:
+        if name in chosen:
             continue
         others = rulings.other_feeds(record, name) if name else ()
         says = [(rank, one.id, one) for rank, one in others if one.retired or one.id > since]

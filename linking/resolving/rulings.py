@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from linking import bindings, db
 from linking.bindings import Bound, Choices, Kind
+from linking.causes import number_of
 from linking.models import FeedState
 from linking.resolving.claims import Claim, Level
 from linking.resolving.identities import Identities
@@ -248,7 +249,14 @@ class Rulings:
 
     def _retired_ids(self, record: Record) -> list[Bound]:
         feed = self.context.feed
-        return [one for one in self.ids_of(record) if one.retired and feed and one.feed == feed.pk]
+        ours = (one for one in self.ids_of(record) if one.retired and feed and one.feed == feed.pk)
+        return [one for one in ours if not self.is_later(one)]
+
+    def is_later(self, binding: Bound) -> bool:
+        """Whether a run after that of these released rows has stored it."""
+        if not self.is_release:
+            return False
+        return (number_of(binding.cause, "run") or 0) > (number_of(self.context.cause, "run") or 0)
 
 
 _NOTHING_NEW = Meanwhile()

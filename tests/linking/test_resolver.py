@@ -7,7 +7,7 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 import linking
-from importer.crm.models import Company, Contact, Tag
+from importer.crm.models import Company, Contact, Product, Tag
 from tests.factories import CompanyFactory
 from tests.importer.undo.support import merge
 from tests.imports import index_is_right, stored
@@ -248,3 +248,7 @@ def test_lists_of_members_add_up(is_stored):
         for more in "ade":
             resolver.resolve(Contact, email="jo@x.example", tags=[a, {"name": more}])
     assert sorted(tag.name for tag in contact.tags.all()) == list("abcde")
+
+
+def test_a_float_is_taken_for_the_decimal_that_it_reads_as():
+    assert str(linking.resolve(Product, sku="A", price=19.99).price) == "19.99"

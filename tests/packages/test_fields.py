@@ -154,6 +154,9 @@ def test_bad_values_reject_only_their_rows(dry_run):
         ("days", '"2026-01-31,,2026-02-01"', "blank value"),
         ("ages", '"[1,9)"', "not a range"),
         ("settings", "NaN", "not valid JSON"),
+        ("settings", "1e999", "not valid JSON"),
+        ("settings", r'"[""\u0000""]"', "NUL character"),
+        ("settings", r'"[""\ud800""]"', "half of a Unicode"),
     ],
 )
 def test_what_a_field_cannot_keep_is_rejected(column, cell, cause):

@@ -69,3 +69,15 @@ def test_a_record_is_spared_only_while_a_held_row_may_be_it(action, is_active):
     answer(action, al)
     assert Employee.objects.get(pk=al.pk).active == is_active
     assert night("3,a@x.example,Al").retired == 0
+
+
+@pytest.mark.parametrize("is_undone", [False, True])
+def test_a_late_row_of_a_known_id_leaves_its_retirement_whole(is_undone):
+    night("1,a@x.example,Al")
+    _, second = held_then_gone()
+    assert answer("take", name="4").kept == []
+    assert stored(Employee, "name", "active") == [("Alf", False), ("Bo", True)]
+    if is_undone:
+        undo(second)
+    assert night("1,a@x.example,Alfred").restored == (not is_undone)
+    assert stored(Employee, "name", "active") == [("Alfred", True), ("Bo", True)]

@@ -3,7 +3,7 @@
 import pytest
 
 from linking.models import Binding
-from tests.importer.undo.support import merge, undo
+from tests.importer.undo.support import answer, merge, undo
 from tests.imports import load, outcomes, stored
 from tests.orderapp.imports import DesksAndNames, UpdatingDesks
 from tests.orderapp.models import Desk, Employee
@@ -69,3 +69,13 @@ def test_nightly_files_do_not_pile_up_notes_and_an_undo_takes_them_along():
     assert Binding.objects.filter(kind="left").count() == 1
     undo(run)
     assert not Binding.objects.filter(kind="left").exists()
+
+
+@pytest.mark.parametrize(("row", "name"), [("2", "Al"), ("3", "Alf")])
+def test_a_chosen_value_is_written_even_if_its_row_was_skipped(row, name):
+    load(UpdatingDesks, HEADER, "d,a@x.example,Old")
+    lines = (HEADER, "d,a@x.example,Al", "e,a@x.example,Alf")
+    assert outcomes(load(UpdatingDesks, *lines, on_existing="skip")) == {"skipped": 1, "held": 1}
+    answer("take", name=row)
+    assert stored(Employee, "name") == [name]
+    assert outcomes(load(UpdatingDesks, *lines, on_existing="skip")) == {"skipped": 2}
