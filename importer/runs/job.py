@@ -15,6 +15,7 @@ from importer.models import HeldRow, Run, Source
 from importer.options import Options
 from importer.reading import Table, header_key
 from importer.registry import registered
+from importer.schema import Schema
 from linking import normalise
 from linking.errors import Misused, Refused
 from linking.keys import Key
@@ -40,9 +41,11 @@ class Input:
 class Job:
     """A resource's levels with a run's options applied. It refuses options that do not fit."""
 
-    def __init__(self, run: Run, resource: BaseResource, options: Options) -> None:
+    def __init__(
+        self, run: Run, resource: BaseResource, options: Options, schema: Schema | None = None
+    ) -> None:
         self.run, self.options, self.preview = run, options, options.dry_run
-        self.access, self.schema = Access.of(run), schema_of(resource)
+        self.access, self.schema = Access.of(run), schema or schema_of(resource)
         arguments = {"dry_run": options.dry_run, "using_transactions": True, **self.access.hook_arguments()}
         self.hooks = Hooks(resource, self.schema, arguments)
         self.reports = self.hooks.reports  # in django-import-export's Result

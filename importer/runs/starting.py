@@ -114,17 +114,18 @@ def create_run(
 ) -> Run:
     """A run with a source for each file name. Options that do not fit the resource are refused first."""
     schema = schema_of(resource)
+    root, *links = schema.level.walk()
     run = Run(  # a job hands it to the site's hooks, which may read its scope
         resource=name_of(type(resource)),
         entity=schema.entity.label,
-        scope=max(level.entity.scope_text(options.scope) for level in schema.level.walk()),
+        scope=max(level.entity.scope_text(options.scope) for level in (*links, root)),
         arguments=arguments.dump(resource.arguments),
         options=options.dump(),
         access=dict(access or {}),
         started_by=by,
         state=state,
     )
-    job = Job(run, resource, options)
+    job = Job(run, resource, options, schema)
     if options.set and job.schema.level.has_secrets:
         run.options["set"] = SecretDict(options.set)
     for keys in job.context.keysets.values():
