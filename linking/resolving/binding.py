@@ -129,11 +129,14 @@ class NewBindings:
                 yield Bound(FEED, digest(0, name), pk, True, cause, feed, name, text, row.hash)
                 continue
             by_id = {row.reference[0] or "": row for row in action.claims if row.reference}
+            ours = [one for one in rulings.ids_of(action.record) if one.feed == feed] if action.stored else []
+            # Released rows are folded with the rest of their file, which may have given the record other ids.
+            others = {one.name for one in ours if rulings.is_release and not one.retired}
             for name, row in by_id.items():
                 old = rulings.binding_of(row, action.record) if action.stored else None
                 if old and action.outcome not in STORED:
                     continue
-                said = _said(action, row, is_alone=len(by_id) == 1)
+                said = _said(action, row, is_alone=len(others.union(by_id)) == 1)
                 if old and rulings.is_later(old):  # the id stays as that run left it, retired too
                     news = {n: value for n, value in said.items() if n in action.values or n not in old.gives}
                     yield old._replace(said=as_text(_json(json.loads(old.said) | news)), cells=None)
@@ -145,9 +148,7 @@ class NewBindings:
                     record = old.record if old else pk
                     yield Bound(FEED, digest(0, name), record, True, cause, feed, name, as_text(text), cells)
             if action.stored and action.outcome in STORED:
-                yield from self._former_ids(
-                    [one for one in rulings.ids_of(action.record) if one.feed == feed], by_id
-                )
+                yield from self._former_ids(ours, by_id)
 
     def _former_ids(self, ids: list[Bound], present: Collection[str]) -> Iterator[Bound]:
         """A record's other ids no longer keep it retired. If a new id has replaced them, they say so."""
