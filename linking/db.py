@@ -151,9 +151,7 @@ class Within(AnyOf):
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
         column, params = self.process_lhs(compiler, connection)
         first, last, gaps = self.rhs
-        # PostgreSQL 14 hashes the array for ANY, but not for its negation.
-        sql = f"({column} BETWEEN %s AND %s AND ({column} = ANY(%s)) IS FALSE)"
-        return sql, (*params, first, last, *params, gaps)
+        return f"({column} BETWEEN %s AND %s AND {column} <> ALL(%s))", (*params, first, last, *params, gaps)
 
 
 def filter_in(queryset: models.QuerySet[Any], field: str, values: Iterable[Any]) -> models.QuerySet[Any]:

@@ -36,17 +36,15 @@ def in_words(needs: Iterable[Need]) -> Any:
 
 def asker(user: Any, needs: Iterable[Need]) -> dict[str, Any]:
     """A job's arguments for ``check_asker``. What only a ``ModelAdmin`` grants cannot be checked later."""
-    codes = sorted({_code(*need) for need in needs if has(user, *need)})
-    is_staff = getattr(user, "is_staff", False)  # a site may admit others too
-    return {"user": str(user.pk), "needs": codes, "staff": is_staff}
+    return {"user": str(user.pk), "needs": sorted({_code(*need) for need in needs if has(user, *need)})}
 
 
 def check_asker(arguments: Mapping[str, Any]) -> None:
-    """Raises ``Refused`` if the job's user has since lost their account, staff status or a permission."""
+    """Raises ``Refused`` if the job's user is no active staff any more, or has lost a permission for it."""
     if "user" not in arguments:  # a program has queued it, or an earlier release
         return
     user: Any = get_user_model()._default_manager.filter(pk=arguments["user"]).first()
-    if not (user and user.is_active) or (arguments.get("staff") and not user.is_staff):
+    if not (user and user.is_active and user.is_staff):
         raise Refused(msg("The account that asked for it can no longer use the admin."))
     if lost := [need for need in map(_need, arguments.get("needs", ())) if not has(user, *need)]:
         text = noop("%(name)s no longer has permission to %(permissions)s.")

@@ -1,6 +1,6 @@
 """The form of the Columns step: what each column is, and the options in plain words."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -9,9 +9,9 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
 
 from importer import references
-from importer.admin import access, pages
+from importer.admin import access, choices, pages
 from importer.compat.hooks import Hooks
-from importer.fields import Link, Path
+from importer.fields import Link
 from importer.models import Run
 from importer.options import Options
 from importer.ranking import find_column
@@ -23,73 +23,13 @@ from linking import db
 from linking.admin import Viewer
 from linking.admin.records import field_label
 from linking.errors import Refused
-from linking.messages import all_of, in_quotes, message_of, msg, one_of
-from linking.values import verbose_name
+from linking.messages import all_of, message_of, msg, one_of
 
 MOST_COLUMNS = 500  # Django refuses a form of more than 1,000 fields
 MOST_CONSTANTS = 200
-MOST_POLICIES = 60  # fields, and columns to find the newest row by
-LONGEST_NAME = 80
 UNUSED_OPTIONS = {
     **dict.fromkeys(("XLSX", "XLS", "ODS"), ("delimiter", "quotes", "encoding")),
     **dict.fromkeys(("CSV", "TSV"), ("sheet",)),
-}
-
-AUTOMATIC = {"": _("Work it out from the file")}
-ON_EXISTING = {
-    "update": _("Update it with the file's values"),
-    "fill": _("Only fill its blank fields"),
-    "skip": _("Leave it as it is"),
-    "create": _("Add a second record anyway"),
-}
-ON_NEW = {"create": _("Create it"), "skip": _("Skip the row"), "reject": _("Reject the row")}
-ON_DUPLICATE = {
-    "merge": _("Combine them, and ask if they disagree"),
-    "first": _("Use the first row"),
-    "last": _("Use the last row"),
-}
-BLANK = {"keep": _("Keep the stored value"), "clear": _("Clear the stored value")}
-MISSING = {
-    "create": _("Create it"),
-    "hold": _("Ask me"),
-    "reject": _("Reject the row"),
-    "blank": _("Import the row without it"),
-}
-READING_CHOICES: dict[str, dict[str, Any]] = {
-    "date_order": {
-        "dmy": _("Day first (31/12/2027)"),
-        "mdy": _("Month first (12/31/2027)"),
-        "ymd": _("Year first (27/12/31)"),
-    },
-    "decimal": {".": _("Point (1,234.50)"), ",": _("Comma (1.234,50)")},
-    "century": {"past": _("Never in the future (64 is 1964)"), "future": _("From 2000 on (64 is 2064)")},
-    "duration": {"h:mm": _("1:30 is hours and minutes"), "m:ss": _("1:30 is minutes and seconds")},
-    "quotes": {"none": _("Quotes are part of the text"), "strict": _("Quotes always enclose one cell")},
-    "delimiter": {
-        "comma": _("Comma"),
-        "semicolon": _("Semicolon"),
-        "tab": _("Tab"),
-        "pipe": _("Pipe"),
-        "space": _("Space"),
-    },
-    "encoding": {
-        "utf-8": "Unicode (UTF-8)",
-        "utf-16": "Unicode (UTF-16)",
-        "cp1252": _("Western European (Windows)"),
-        "mac-roman": _("Western European (Mac)"),
-        "cp1250": _("Central European"),
-        "cp1257": _("Baltic"),
-        "cp1251": _("Cyrillic"),
-        "cp1253": _("Greek"),
-        "cp1254": _("Turkish"),
-        "cp1255": _("Hebrew"),
-        "cp1256": _("Arabic"),
-        "cp874": _("Thai"),
-        "cp932": _("Japanese"),
-        "cp949": _("Korean"),
-        "gb18030": _("Simplified Chinese"),
-        "cp950": _("Traditional Chinese"),
-    },
 }
 
 
@@ -100,14 +40,14 @@ def _select(label: Any, offered: dict[str, Any], **more: Any) -> forms.ChoiceFie
 class ColumnsForm(forms.Form):
     """``chosen`` has a field, or "", for each cell of the header. When valid, it has the new ``options``."""
 
-    on_existing = _select(_("If a record exists already"), ON_EXISTING)
-    on_new = _select(_("If a record is new"), ON_NEW)
+    on_existing = _select(_("If a record exists already"), choices.ON_EXISTING)
+    on_new = _select(_("If a record is new"), choices.ON_NEW)
     sources = forms.CharField(
         label=_("Sources, best first"),
         required=False,
         help_text=_("The values of that column, separated by commas, such as: sales, website"),
     )
-    blank = _select(_("If a cell is blank"), BLANK)
+    blank = _select(_("If a cell is blank"), choices.BLANK)
     empty = forms.CharField(
         label=_("Words that mean blank"),
         required=False,
@@ -142,27 +82,27 @@ class ColumnsForm(forms.Form):
         self.header, self.options = sample["header"], Options.load(run.options, run.scope)
         data = viewer.request.POST if viewer.request.method == "POST" else None
         super().__init__(data, initial=_initial(self.options))
-        self.labels, self.reference = target_labels(schema), references.position(self.header)
+        self.labels, self.reference = choices.target_labels(schema), references.position(self.header)
         listed = (at for at, field in enumerate(chosen) if field or at < MOST_COLUMNS)
         self.shown = [at for at in listed if at != self.reference]
         targets, names = (
             {"": msg("Do not import"), **self.labels},
-            _column_names(self.header[at] for at in self.shown),
+            choices.column_names(self.header[at] for at in self.shown),
         )
         for at in self.shown:
             self.fields[f"column_{at}"] = _select(self.name_of(at), targets, initial=chosen[at])
-        for name, offered in READING_CHOICES.items():
-            self.fields[name] = _select(pages.LABELS[name], AUTOMATIC | offered)
+        for name, offered in choices.READING.items():
+            self.fields[name] = _select(pages.LABELS[name], choices.AUTOMATIC | offered)
         if sheets := sample.get("sheets") or run.error_message.params.get("names"):
             offered = {name: name for name in (*sheets, self.options.reading.sheet) if name}
-            self.fields["sheet"] = _select(pages.LABELS["sheet"], AUTOMATIC | offered)
+            self.fields["sheet"] = _select(pages.LABELS["sheet"], choices.AUTOMATIC | offered)
         self.links = {f"missing_{name}": r for name, r in schema.links.items() if not r.custom}
         for name, relation in self.links.items():
             self.fields[name] = self._missing(viewer, relation)
-        self.fields["on_duplicate"] = _select(msg("If several rows are one record"), _policy_choices(names))
-        self.fields["sort"] = _select(msg("First and last go by"), _sort_choices(names))
-        own = [*schema.columns, *schema.relations][:MOST_POLICIES]
-        self.policies, offered = {f"policy_{name}": name for name in own}, _field_policy_choices(names)
+        self.fields["on_duplicate"] = _select(msg("If several rows are one record"), choices.policies(names))
+        self.fields["sort"] = _select(msg("First and last go by"), choices.orders(names))
+        own = [*schema.columns, *schema.relations][: choices.MOST_POLICIES]
+        self.policies, offered = {f"policy_{name}": name for name in own}, choices.field_policies(names)
         for name, field in self.policies.items():
             policy = str(self.options.policies.by_field.get(field, ""))
             self.fields[name] = _select(field_label(schema.model, field), offered, initial=policy)
@@ -178,7 +118,7 @@ class ColumnsForm(forms.Form):
         return Truncator(self.header[at].strip()).chars(80) or msg("Column %(number)s", number=at + 1)
 
     def _missing(self, viewer: Viewer, relation: Relation) -> forms.ChoiceField:
-        offered, level = dict(MISSING), relation.level
+        offered, level = dict(choices.MISSING), relation.level
         if not (isinstance(relation.declared, Link) and viewer.may("add", level.entity.model)):
             del offered["create"]
         if relation.level in self.schema.level.key_levels:
@@ -360,7 +300,7 @@ def _feed_fields(schema: Schema, names: list[str]) -> dict[str, forms.Field]:
     name = forms.CharField(
         label=msg("The system that sent the file"),
         required=False,
-        max_length=LONGEST_NAME,
+        max_length=choices.LONGEST_NAME,
         help_text=msg("A name of your choice, such as payroll. Give the same one each time."),
     )
     ids = _select(
@@ -379,45 +319,3 @@ def _is_declared_elsewhere(run: Run, feed: str) -> bool:
 
 def _words(text: str) -> list[str]:
     return [word.strip() for word in text.split(",") if word.strip()]
-
-
-def target_labels(schema: Schema) -> dict[str, str]:
-    """Each column that the resource reads, as a person knows it: "Company: website"."""
-    labels = {column: column for column in schema.targets}
-    if schema.feed and schema.feed.id:
-        labels[schema.feed.id] = msg("Id in %(name)s", name=schema.feed.name)
-    for name in schema.columns:
-        labels[schema.column_of(name)] = field_label(schema.model, name)
-    for path, relation in schema.links.items():
-        label, columns = pages.path_label(schema.model, path), relation.columns
-        for place, (field, column) in enumerate(columns, 1):
-            part = msg("level %(place)s", place=place) if isinstance(relation.link, Path) else msg("id")
-            if field in relation.level.columns and not isinstance(relation.link, Path):
-                part = verbose_name(relation.entity.model, field)
-            labels[column] = f"{label}: {part}" if len(columns) > 1 or relation.nested else label
-    return labels
-
-
-def _policy_choices(names: list[str]) -> dict[str, Any]:
-    newest = {f"newest:{name}": msg("Newest by “%(name)s”", name=name) for name in names}
-    best = {f"priority:{n}": msg("Best source in “%(name)s”", name=n) for n in names if "=" not in n}
-    groups = {
-        msg("Prefer the row with the latest date"): newest,
-        msg("Prefer the row from the best source"): best,
-    }
-    return ON_DUPLICATE | {title: group for title, group in groups.items() if group}
-
-
-def _field_policy_choices(names: list[str]) -> dict[str, Any]:
-    newest = {f"newest:{n}": msg("Use the newest by “%(name)s”", name=n) for n in names[:MOST_POLICIES]}
-    return {"": msg("As for the other fields"), **ON_DUPLICATE, "merge": msg("Ask me"), **newest}
-
-
-def _sort_choices(names: list[str]) -> dict[str, str]:
-    ways = {"asc": msg("lowest or earliest first"), "desc": msg("highest or latest first")}
-    by_column = {f"{name}:{way}": f"{in_quotes(name)}, {ways[way]}" for name in names for way in ways}
-    return {"": msg("The file's own order"), **by_column}
-
-
-def _column_names(header: Iterable[str]) -> list[str]:
-    return [name for name in map(str.strip, header) if 0 < len(name) <= LONGEST_NAME]

@@ -13,7 +13,8 @@ from django.utils.translation import gettext_lazy as _
 from importer import tasks
 from importer.admin import access, pages
 from importer.admin.access import AdminAccess
-from importer.admin.forms import ColumnsForm, target_labels
+from importer.admin.choices import target_labels
+from importer.admin.forms import ColumnsForm
 from importer.declarations import schema_of
 from importer.models import Draft, Run
 from importer.runs import drafts, mappings

@@ -119,7 +119,8 @@ class Holding:
     def recall_ties(self) -> None:
         """Released rows' links are settled together with the references that were kept for them."""
         context, groups = self.job.context, self.job.resolver.cache.groups
-        rows = (row for given in self.job.inputs.values() for row in given.held.values())
+        if not (rows := [row for given in self.job.inputs.values() for row in given.held.values()]):
+            return
         ties = {(path, json.dumps(v)) for row in rows for path, some in row.ties.items() for v in some}
         claims: dict[Any, Claim] = {
             (c.level, *strongest(c.reference or ())): c for c in context.claims if ties
@@ -132,8 +133,7 @@ class Holding:
                 tie = Claim(level, values, {}, reference := level.keyset.reference(values))
                 for claim in filter(None, (claims.get((level, *pair)) for pair in enumerate(reference))):
                     groups.setdefault(claim, [claim]).append(tie)
-        held = (row for given in self.job.inputs.values() for row in given.held.values())
-        for claim, rivals in conflicts.absent_rivals(context, {pk for row in held for pk in row.conflicts}):
+        for claim, rivals in conflicts.absent_rivals(context, {pk for row in rows for pk in row.conflicts}):
             groups.setdefault(claim, [claim]).extend(rivals)
 
 

@@ -45,7 +45,8 @@ def read(job: Job, feeding: Feeding | None, progress: Progress, lines: Spool) ->
     if not job.releases:
         check_columns([given.table for given in job.inputs.values()], job.options.policies)
     cleaners = [BatchCleaner(job, given, seen) for given in job.inputs.values()]
-    size, context, of_input = rows_at_once(job, BATCH), job.context, Hashes(job).of_input
+    size, context = rows_at_once(job, BATCH), job.context
+    of_input = (feeding.hashes if feeding else Hashes(job)).of_input
     for done, cleaner in enumerate(cleaners):
         records = light_rows(job, cleaner.given, lines)
         while page := list(islice(records, size)):

@@ -7,6 +7,7 @@ from linking import db
 from linking.admin.access import Viewer, once_per_request
 from linking.entities import Entity, entity_or_plain, registry
 from linking.errors import Refused
+from linking.merging.planning import scopes_of
 from linking.messages import msg, noop
 from linking.values import is_readable
 
@@ -30,8 +31,7 @@ def whose(viewer: Viewer, entity: Entity, scope: str) -> str:
 
 def require_one(entity: Entity, records: list[Model]) -> None:
     """Raises ``Refused`` if the records that are to be merged have several tenants."""
-    rows = db.filter_in(db.rows_of(entity.model), "pk", [record.pk for record in records])
-    if entity.scope and len(set(map(entity.scope_of, rows.values(entity.scope)))) > 1:
+    if len(scopes_of(entity, [record.pk for record in records])) > 1:
         text = noop("These belong to more than one %(kind)s, so they cannot be merged.")
         raise Refused(msg(text, kind=entity.scope_field.verbose_name))
 

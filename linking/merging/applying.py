@@ -103,7 +103,7 @@ def _apply(plan: MergePlan, rewiring: Rewiring, merged: list[Merged], by: str) -
     for one in merged:
         _redirect_to_survivors(done, *one)
     for one, records in folded:
-        now = _read(one.entity, list({heir for _, heir in records})) if records else {}
+        now = _read(one.entity, list({heir for _, heir in records}))
         bindings.note_merge(one.entity, ((values, now[heir]) for values, heir in records), done.cause)
     transaction.on_commit(partial(signals.merged.send, entity.model, merge=done, before=before), db.alias())
     return done

@@ -122,9 +122,14 @@ def read_values(entity: Entity, pks: list[Any]) -> dict[Any, Values]:
     return {pk: found[pk] for pk in pks}
 
 
-def _scope(entity: Entity, pks: list[Any]) -> str:
+def scopes_of(entity: Entity, pks: list[Any]) -> set[str]:
+    """Those that these records belong to. A shared entity's is blank."""
     rows = db.filter_in(db.rows_of(entity.model), "pk", pks).values(entity.scope) if entity.scope else [{}]
-    scope, *others = set(map(entity.scope_of, rows))
+    return set(map(entity.scope_of, rows))
+
+
+def _scope(entity: Entity, pks: list[Any]) -> str:
+    scope, *others = scopes_of(entity, pks)
     if others:
         text = noop("The records differ in %(field)s, and nothing is merged across scopes.")
         raise Refused(msg(text, field=entity.scope_field.verbose_name))

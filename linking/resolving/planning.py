@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from linking.resolving import leaving, problems
+from linking.resolving import left_cells, problems
 from linking.resolving.changes import Overwrites
 from linking.resolving.claims import Claim, Level
 from linking.resolving.context import Cache, Context
@@ -44,7 +44,7 @@ def plan(
         if context.links_say_more:
             actions = list(map(planner.links.with_conflicts, actions))
         # A link that is written now, as after an edit by hand, has its whole say again.
-        anew = leaving.followed_anew(actions if identities.left else (), planner.links.linked)
+        anew = left_cells.followed_anew(actions if identities.left else (), planner.links.linked)
         revived = set(filter(planner.rulings.left, anew))
         if not (planner.asking.separated or revived):
             break
