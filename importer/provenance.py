@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import reduce
+from operator import or_
 from typing import Any, Literal
 
 from django.db import models
@@ -14,6 +16,7 @@ from linking.history import is_merge, journal
 from linking.history.journal import Kind
 from linking.messages import msg
 from linking.models import Merge, MergePart
+from linking.relations import kindred
 from linking.values import AnyField, is_blank, load, load_or
 
 
@@ -81,14 +84,19 @@ class _History:
 
     def __init__(self, entity: Entity, record: str) -> None:
         self.entity, self.record = entity, record
-        family = list(aliases.family(entity, [record]))
-        parts = db.rows_of(MergePart).filter(entity=entity.label, record__in=family)
-        merges = db.rows_of(Merge).filter(entity=entity.label, pk__in=parts.values("merge"))
+        kin = {one.label: one for one in map(entity_or_plain, kindred(entity.model))}
+        family = {member for one in kin.values() for member in aliases.family(one, [record])}
+        parts = db.rows_of(MergePart).filter(entity__in=kin, record__in=family)
+        merges = db.rows_of(Merge).filter(entity__in=kin, pk__in=parts.values("merge"))
         self.merges = list(merges.order_by("-pk"))
-        pages = journal.mentioning(entity.model, family).filter(kind__in=[Kind.CREATED, Kind.CHANGED])
-        standing = journal.standing(entity.model, pages, set(family))
+        pages = reduce(or_, (journal.mentioning(one.model, family) for one in kin.values()))
+        found = journal.standing(
+            entity.model, pages.filter(kind__in=[Kind.CREATED, Kind.CHANGED, Kind.MOVED]), family
+        )
+        self.moves = [entry for entry in found if entry.kind == Kind.MOVED]
+        standing = [entry for entry in found if entry.kind != Kind.MOVED]
         self.entries = [entry for entry in standing if entry.cause.startswith("run:")]
-        self.merged = {entry.cause: entry.change.after for entry in standing if is_merge(entry.cause)}
+        self.merged = {entry.cause: entry for entry in standing if is_merge(entry.cause)}
         sources = db.rows_of(Source).filter(run__in=set(map(_run, self.entries)))
         named = sources.values_list("run", "position", "name", "run__started_by")
         self.sources = {(run, position): (name, by) for run, position, name, by in named}
@@ -101,16 +109,18 @@ class _History:
             return self._of_merged_field(merge, field, value)
         if entry is None:
             return FieldOrigin(field.name, value)
-        origin, written = self._from_row(field.name, value, entry), entry.change.after[field.name]
-        return origin if _stands(field, value, written) else replace(origin, kind="edited")
+        origin = self._from_row(field.name, value, entry)
+        return origin if self._stands(field, value, entry) else replace(origin, kind="edited")
 
     def _of_merged_field(self, merge: Merge, field: AnyField, value: Any) -> FieldOrigin:
         donor = merge.sources[field.name]["records"][0]
-        given, written = self.of_field(field, value, donor), self.merged.get(merge.cause, {})
-        if field.name not in written:  # pruned, so only the loser's own row could show an edit
+        given, written = self.of_field(field, value, donor), self.merged.get(merge.cause)
+        if (
+            not written or field.name not in written.change.after
+        ):  # pruned, so only the loser's own row could show an edit
             stands = given.kind != "edited"
         else:
-            stands = _stands(field, value, written[field.name])
+            stands = self._stands(field, value, written)
         in_donor = given if given.kind != "edited" else FieldOrigin(field.name, value)
         origin = self._through(merge, donor, in_donor)
         return origin if stands else replace(origin, kind="edited")
@@ -129,6 +139,16 @@ class _History:
             origin = self._from_row(name, member, entry, journal.member_name(name, pointer))
             merge = next((merge for merge in self.merges if entry.change.record in merge.losers), None)
             yield self._through(merge, entry.change.record, origin) if merge else origin
+
+    def _stands(self, field: AnyField, value: Any, entry: journal.Entry) -> bool:
+        """Whether the field has the entry's value. A link that has followed its target counts as the same."""
+        name, written = field.name, entry.change.after[field.name]
+        for move in (move for move in self.moves if move.page > entry.page and name in move.change.after):
+            if (move.change.before or {})[name] == written:
+                written = move.change.after[name]
+        if journal.holds(field, value, written):
+            return True
+        return field.is_relation and value in aliases.targets_now(field, [load_or(field, written)]).values()
 
     def _from_row(self, name: str, value: Any, entry: journal.Entry, member: str = "") -> FieldOrigin:
         change, run = entry.change, _run(entry)
@@ -156,10 +176,3 @@ def _changes(merge: Merge, record: str, name: str) -> bool:
     """Whether the merge gave this field of the record a loser's value."""
     source = merge.sources.get(name)
     return bool(merge.survivor == record and source and source["changed"] and source["records"][0] != record)
-
-
-def _stands(field: AnyField, value: Any, written: Any) -> bool:
-    """Whether the field still has the written value. A link to a merged target counts as the same."""
-    if journal.holds(field, value, written):
-        return True
-    return field.is_relation and value in aliases.targets_now(field, [load_or(field, written)]).values()

@@ -9,7 +9,7 @@ from django.core.exceptions import ValidationError
 from django.db import models, router
 
 from linking import db
-from linking.values import AnyField, concrete, get_field
+from linking.values import AnyField, concrete, get_field, stored_as
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,13 @@ def lineage(model: type[models.Model]) -> list[type[models.Model]]:
     return [concrete(model), *(one for one in concrete(model)._meta.get_parent_list() if not one._meta.proxy)]
 
 
+def kindred(model: type[models.Model]) -> list[type[models.Model]]:
+    """The models that a record can be imported or merged as: its own, its parents and its children."""
+    own, pk = lineage(model), stored_as(model._meta.pk)
+    children = (one for one in apps.get_models() if not one._meta.proxy and own[0] in lineage(one)[1:])
+    return [one for one in (*own, *children) if stored_as(one._meta.pk) is pk]
+
+
 def links_to(model: type[models.Model], fields: Iterable[Any]) -> list[str]:
     """The names of those of the fields that can point at the model's records."""
     return [f.name for f in fields if f.related_model and issubclass(model, concrete(f.related_model))]
@@ -99,6 +106,18 @@ def relations_to(model: type[models.Model]) -> list[Relation]:
             place = relation.model._meta.db_table, relation.field.column, relation.types
             columns.setdefault(place, relation)
     return list(columns.values())
+
+
+def relations_from(model: type[models.Model]) -> list[Relation]:
+    """The links of the model's own table within our database. A generic key is one for each model in use."""
+    found = []
+    for key in (field for field in model._meta.local_concrete_fields if isinstance(field, models.ForeignKey)):
+        found.append(Relation(key, key.target_field))
+        if key.related_model._meta.label == "contenttypes.ContentType":
+            types: Any = db.rows_of(key.related_model).filter(pk__in=db.rows_of(model).values(key.name))
+            targets = (concrete(target) for one in types if (target := one.model_class()))
+            found += [one for target in targets for one in _generic_keys(target) if one.type_field == key]
+    return [one for one in dict.fromkeys(found) if router.db_for_write(one.target.model) == db.alias()]
 
 
 def _foreign_keys(family: list[type[models.Model]]) -> Iterator[Relation]:

@@ -172,7 +172,7 @@ def page(viewer: Viewer, label: str) -> HttpResponse | None:
         no_use=records.no_use(viewer, entity),
         fields=list(_fields(merging)),
         has_conflicts=any(field.is_open for field in merging.first_plan.fields),
-        blockers=[refusal] if refusal else merging.plan.blockers,
+        blockers=[refusal] if refusal else merging.first_plan.blockers,  # leave room to choose again
         clashes=[] if refusal else list(_clashes(merging)),
         effects=[] if refusal else list(_effects(merging)),
     )

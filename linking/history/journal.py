@@ -218,9 +218,9 @@ def entries(entity: Entity, records: Iterable[Any], since: datetime | None = Non
 
 
 def pages_about(model: type[models.Model]) -> models.QuerySet[JournalPage]:
-    """A merge moves an inherited link in the table of the parent model."""
+    """A merge moves an inherited link in the parent model's table, and may rely on the record as a parent."""
     own, *parents = (part._meta.label_lower for part in lineage(model))
-    about = models.Q(entity=own) | models.Q(entity__in=parents, kind=Kind.MOVED)
+    about = models.Q(entity=own) | models.Q(entity__in=parents, kind__in=[Kind.MOVED, Kind.NEEDED])
     return db.rows_of(JournalPage).filter(about).exclude(kind=Kind.POINTING)
 
 

@@ -11,10 +11,10 @@ from contextlib import nullcontext
 from itertools import islice
 from typing import Any
 
-from django.db.models import ForeignKey, Min, Model, Q, QuerySet, signals
+from django.db.models import Min, Model, Q, QuerySet, signals
 from django.dispatch import Signal
 
-from linking import aliases, bindings, db, index, trees
+from linking import bindings, db, index, trees
 from linking.causes import number_of
 from linking.entities import entity_or_plain
 from linking.garbage import collecting_rarely
@@ -22,10 +22,10 @@ from linking.history import auditing, journal, reasons
 from linking.history.journal import NO_ROW, Change, Entry, Kind, pk_reader, record_of
 from linking.history.reasons import Kept, is_merge
 from linking.history.records import RecordBatch
-from linking.history.rows import checked, delete_rows, note_moves, try_all
+from linking.history.rows import checked, dangling, delete_rows, note_moves, try_all
 from linking.history.state import DeletionQueue, Outcome, RevertState
 from linking.models import Alias, JournalPage, Leftover
-from linking.relations import links_to
+from linking.relations import links_to, relations_from
 from linking.tables.text import Row, RowId
 from linking.values import dump, load
 
@@ -220,12 +220,7 @@ def _send_post_save(model: type[Model], restored: dict[str, tuple[str, ...]]) ->
 
 def _follow_targets(state: RevertState) -> None:
     """One step at a time: a target may have been merged again, and a row that goes may be a target too."""
-    keys = [
-        _Dangling(state, model, key)
-        for model in state.written
-        for key in model._meta.local_concrete_fields
-        if isinstance(key, ForeignKey) and key.db_constraint  # type: ignore[attr-defined]
-    ]
+    keys = [_Dangling(state, relation) for model in state.written for relation in relations_from(model)]
     while sum(key.follow() for key in keys):
         pass
 
@@ -237,22 +232,20 @@ class _Dangling:
     journal under their cause. So taking them back later gives the link its target again.
     """
 
-    def __init__(self, state: RevertState, model: type[Model], key: Any) -> None:
-        self.state, self.model, self.key, self.column = state, model, key, key.column
-        self.table, self.written = state.tables[model], state.written[model]
+    def __init__(self, state: RevertState, relation: Any) -> None:
+        self.state, self.relation, self.model, self.key = state, relation, relation.model, relation.field
+        self.column, self.table, self.written = (
+            self.key.column,
+            state.tables[self.model],
+            state.written[self.model],
+        )
 
     def follow(self) -> bool:
         """Go one step. Returns whether any link led nowhere."""
-        table, target, column = self.table, self.key.target_field, db.quote(self.column)
-        exists = (
-            f"SELECT FROM {db.quote(target.model._meta.db_table)} AS linking_target"
-            f" WHERE linking_target.{db.quote(target.column)} = {table.name}.{column}"
-        )
-        where = f"{table.having_ids(self.written)} AND {column} IS NOT NULL AND NOT EXISTS ({exists})"
-        by_target: dict[str, dict[RowId, Row]] = defaultdict(dict)
-        for row_id, row in table.read(where).items():
-            by_target[str(row[self.column])][row_id] = row
-        successors = self._successors(set(by_target))
+        table, by_target = self.table, dangling(self.table, self.relation, self.written)
+        successors = self.state.successors(self.relation.target, set(by_target))
+        if not getattr(self.key, "db_constraint", False):  # it may have led nowhere all along
+            by_target = {old: by_target[old] for old, (_, new) in successors.items() if new}
         for old, rows in by_target.items():
             cause, new = successors.get(old, ("", None))
             stuck = self._move(cause, rows, old, new) if new else list(rows)
@@ -262,16 +255,6 @@ class _Dangling:
             elif stuck:
                 self._give_up(cause, stuck, old)
         return bool(by_target)
-
-    def _successors(self, gone: set[str]) -> dict[str, tuple[str, str | None]]:
-        """For each target, the cause that removed it, and its successor if that still leads to a record."""
-        if not gone or not self.key.target_field.primary_key:
-            return {}
-        entity = entity_or_plain(self.key.target_field.model)
-        pages = journal.mentioning(entity.model, gone).filter(kind=Kind.DELETED)
-        deleted = {e.change.record: (e.cause, None) for e in journal.standing(entity.model, pages, gone)}
-        alive, merged = aliases.survivors(entity, gone), aliases.merged_ids(entity, gone)
-        return deleted | {one.old: (one.cause, one.new if one.old in alive else None) for one in merged}
 
     def _move(self, cause: str, rows: dict[RowId, Row], old: str, new: str) -> list[RowId]:
         """Returns the rows that cannot move: they would collide, or link a record to itself."""
@@ -291,7 +274,7 @@ class _Dangling:
         """That of a plain many-to-many row, or the id of a record whose link to its like is optional."""
         if self.model._meta.auto_created:
             return bool(field != self.key and getattr(field, "target_field", None) == self.key.target_field)
-        return bool(self.key.null and field == self.key.target_field)
+        return bool(self.key.null and field == self.relation.target)
 
     def _twin(self, row: Row) -> RowId | None:
         ends = (self.table.among(column, [row[column]]) for column in row if column not in self.table.key)

@@ -3,8 +3,10 @@
 It is done in SQL, so that no ``on_delete`` cascades and no ``delete()`` only hides the record.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, TypeVar
@@ -16,9 +18,9 @@ from linking import db, lock, trees
 from linking.entities import Entity
 from linking.errors import Refused
 from linking.history import journal
-from linking.history.journal import NO_ROW, Change, Kind, record_of, row_id
+from linking.history.journal import NO_ROW, Change, Entry, Kind, record_of, row_id
 from linking.messages import msg, noop
-from linking.relations import lineage, pointing_at
+from linking.relations import Relation, lineage, pointing_at
 from linking.tables.text import Row, RowId, Table
 from linking.values import load
 
@@ -74,6 +76,49 @@ def note_moves(cause: str, table: Table, ids: Collection[RowId], after: Row, bef
     fields = {field.column: field for field in table.model._meta.local_concrete_fields}
     new, old = ({fields[c].name: load(fields[c], text) for c, text in row.items()} for row in (after, before))
     journal.add(cause, table.model, (Change(record_of(key), NO_ROW, new, old) for key in ids), Kind.MOVED)
+
+
+def dangling(table: Table, relation: Relation, ids: Collection[RowId]) -> dict[str, dict[RowId, Row]]:
+    """Those of the rows whose link leads to no record, by the link's value."""
+    column, target = str(relation.field.column), relation.target
+    where, cast = f"{table.having_ids(ids)} AND {db.quote(column)} IS NOT NULL", ""
+    if relation.type_field:
+        where, cast = f"{where} AND {table.among(str(relation.type_field.column), relation.types)}", "::text"
+    exists = (
+        f"SELECT FROM {db.quote(target.model._meta.db_table)} AS linking_target"
+        f" WHERE linking_target.{db.quote(str(target.column))}{cast} = {table.name}.{db.quote(column)}{cast}"
+    )
+    found: dict[str, dict[RowId, Row]] = defaultdict(dict)
+    for key, row in table.read(f"{where} AND NOT EXISTS ({exists})").items():
+        found[str(row[column])][key] = row
+    return found
+
+
+def last_written(relation: Relation, pks: Collection[Any]) -> dict[Any, Entry | None]:
+    """For each row, the latest standing entry that has set this link, if there is one."""
+    model, records = relation.model, {record_of(row_id(pk)): pk for pk in pks}
+    pages = journal.mentioning(model, records).exclude(kind=Kind.NEEDED)
+    entries = journal.standing(model, pages, records) if records else ()
+    latest = {entry.change.record: entry for entry in entries if relation.field.name in entry.change.after}
+    return {pk: latest.get(record) for record, pk in records.items()}
+
+
+def repoint(relation: Relation, pks: Collection[Any], value: Any) -> list[Any]:
+    """Give rows the id or unique value that their target has after an unmerge. Returns those that collide.
+
+    A move is noted under the cause that wrote the link, whose revert would otherwise take it for an edit.
+    """
+    table, column, new = Table(relation.model), str(relation.field.column), str(value)
+    rows = table.read(f"{table.having_ids(list(map(row_id, pks)))} AND NOT {table.among(column, [new])}")
+    alike = defaultdict(list)
+    for pk, entry in last_written(relation, [pk for pk in pks if row_id(pk) in rows]).items():
+        alike[entry.cause if entry else "", rows[row_id(pk)][column]].append(pk)
+
+    def move(cause: str, old: str | None, some: list[Any]) -> None:
+        ids = table.update(table.having_ids(list(map(row_id, some))), {column: new})
+        note_moves(cause, table, ids if cause else [], {column: new}, {column: old})
+
+    return [pk for how, some in alike.items() for pk, _ in try_all(some, partial(move, *how))]
 
 
 def refuse_cascades(table: Table, ids: Collection[RowId]) -> None:

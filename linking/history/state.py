@@ -17,9 +17,9 @@ from linking.history.reasons import Kept, because_of
 from linking.history.rows import announcing_deletion, refuse_cascades
 from linking.messages import Message
 from linking.models import Binding, JournalPage
-from linking.relations import lineage, pointing_at
+from linking.relations import kindred, lineage, pointing_at
 from linking.tables.text import RowId, Tables
-from linking.values import Values, concrete, load_or
+from linking.values import AnyField, Values, concrete, load_or
 
 Node = tuple[type[Model], Any]
 """A model and a primary key."""
@@ -88,6 +88,34 @@ class RevertState:
     def standing(self, model: type[Model], *kinds: str) -> list[Entry]:
         """The model's entries of these kinds, from the first page on."""
         return journal.standing(model, journal.pages_about(model).filter(kind__in=kinds, pk__gte=self.since))
+
+    def successors(self, target: AnyField, gone: set[str]) -> dict[str, tuple[str, str | None]]:
+        """For values of a field that links point at: the cause that removed each, and what it became."""
+        entity, name = entity_or_plain(target.model), target.name
+        if not gone:
+            return {}
+        if target.primary_key:
+            pages = journal.mentioning(entity.model, gone).filter(kind=Kind.DELETED)
+            deleted = {e.change.record: (e.cause, None) for e in journal.standing(entity.model, pages, gone)}
+            alive, merged = aliases.survivors(entity, gone), aliases.merged_ids(entity, gone)
+            return deleted | {one.old: (one.cause, one.new if one.old in alive else None) for one in merged}
+        kin = (e for model in kindred(target.model) for e in self.standing(model, Kind.DELETED, Kind.CHANGED))
+        entries = sorted(kin, key=lambda entry: entry.page)
+        lost = [(e, e.change.before[name]) for e in entries if name in (e.change.before or {})]
+        found = {}
+        for old, entry in {str(value): entry for entry, value in lost if str(value) in gone}.items():
+            merged = aliases.merged_ids(entity, [entry.change.record] if entry.kind == Kind.DELETED else [])
+            heir = merged[0].new if merged else entry.change.record
+            # The heir's value right after that cause is the one that it lost next, or else still has.
+            later = (
+                v
+                for e, v in lost
+                if e.change.record == heir and e.page > entry.page and e.cause != entry.cause
+            )
+            stored = db.rows_of(entity.model).filter(pk=heir).values_list(target.attname, flat=True)
+            new = next(later, stored.first())
+            found[old] = entry.cause, None if new is None else str(new)
+        return found
 
     def take_back(self, entries: Iterable[Entry]) -> None:
         """Add to the journal that these entries, or parts of entries, no longer stand."""
@@ -183,7 +211,7 @@ class DeletionQueue:
             node = staying.pop()
             for model, pk in self.needs.get(node, ()):
                 if pk in self.rows.get(model, ()):
-                    self._keep(model, pk, _pointed_at_by(*node))
+                    self._keep(model, pk, pointed_at_by(*node))
                     staying.append((model, pk))
 
     def _obstacles(self, model: type[Model], pks: Collection[Any]) -> Iterator[tuple[Any, Message]]:
@@ -229,7 +257,7 @@ class DeletionQueue:
         return needed
 
 
-def _pointed_at_by(model: type[Model], pk: Any) -> Message:
+def pointed_at_by(model: type[Model], pk: Any) -> Message:
     if owner := getattr(model._meta.auto_created, "_meta", None):
         return reasons.IN_USE(model=owner.label, field=model.__name__.removeprefix(f"{owner.object_name}_"))
     return reasons.POINTED_AT(model=model._meta.label, record=",".join(row_id(pk)))

@@ -154,6 +154,8 @@ def _blockers(entity: Entity, fields: list[FieldPlan], rewiring: Rewiring) -> It
                 "The survivor needs a %(field)s, and each one on offer would make it its own ancestor."
             )
             yield msg(text, field=entity.get_field(field.name).verbose_name)
+    if not any(field.is_open for field in fields):
+        yield from rewiring.rivals()
     for table, gone in rewiring.heirs.items():
         if gone and trees.is_positional(table.model):
             text = noop("The %(nouns)s are a treebeard tree, whose nodes a merge cannot move or bring back.")

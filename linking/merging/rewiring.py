@@ -1,5 +1,6 @@
 """Work out what happens to the rows around a merge: which move, which are folded, which clash."""
 
+import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache
@@ -47,15 +48,29 @@ class Redirects(dict[Relation, dict[str, str]]):
 
     def collisions(self, table: Table, rule: UniqueRule, where: str) -> list[list[RowId]]:
         """The groups of rows that would break ``rule``. The database compares them, and writes nothing."""
-        ids = ", ".join(f"{db.quote(column)}::text" for column in table.key)
-        columns = ", ".join(self._columns_after(table))
-        present = [] if rule.nulls_equal else [f"({part}) IS NOT NULL" for part in rule.parts]
         query = (
-            f"SELECT array_agg(linking_id) FROM (SELECT ARRAY[{ids}] AS linking_id, {columns}"
-            f" FROM {table.name} WHERE {where}) AS moved WHERE {' AND '.join([rule.condition, *present])}"
+            f"SELECT array_agg(linking_id) FROM {self._under(rule, table, where)}"
             f" GROUP BY {', '.join(f'ROW({part})' for part in rule.parts)} HAVING count(*) > 1"
         )
         return sorted(sorted(map(tuple, group)) for (group,) in db.execute(query))
+
+    def rivals(self, table: Table, rule: UniqueRule, where: str, row: Row) -> list[RowId]:
+        """The rows that would break ``rule`` together with ``row``, which is not stored."""
+        new = f"json_populate_record(NULL::{table.name}, {literal(json.dumps(row))}) WHERE {rule.condition}"
+        same = "IS NOT DISTINCT FROM" if rule.nulls_equal else "="
+        equal = " AND ".join(f"({part}) {same} (SELECT {part} FROM {new})" for part in rule.parts)
+        query = f"SELECT linking_id FROM {self._under(rule, table, where)} AND {equal}"
+        return [tuple(row_id) for (row_id,) in db.execute(f"{query} AND EXISTS (SELECT FROM {new})")]
+
+    def _under(self, rule: UniqueRule, table: Table, where: str) -> str:
+        """SQL, up to its conditions, for the rows that ``rule`` covers once they have moved."""
+        ids = ", ".join(f"{db.quote(column)}::text" for column in table.key)
+        columns = ", ".join(self._columns_after(table))
+        present = [] if rule.nulls_equal else [f"({part}) IS NOT NULL" for part in rule.parts]
+        return (
+            f"(SELECT ARRAY[{ids}] AS linking_id, {columns} FROM {table.name} WHERE {where}) AS moved"
+            f" WHERE {' AND '.join([rule.condition, *present])}"
+        )
 
     def _columns_after(self, table: Table) -> Iterator[str]:
         for column in table.types:
@@ -151,6 +166,15 @@ class Rewiring:
             if count := table.count(f"{pointing(table, relation, moves)} AND {self.staying(table)}"):
                 yield Move(relation.model, relation.field.name, count)
 
+    def rivals(self) -> Iterator[str]:
+        """An obstacle for each other record with which the survivor's values would break a unique rule."""
+        text = noop("The merged values would break the unique rule %(rule)s with %(record)s.")
+        for table, result in self.survivor.items():
+            before = next(row for one, row in self._replaced if one is table)
+            for rule in _rules_on(table, [column for column in result if result[column] != before[column]]):
+                for rival in self.redirects.rivals(table, rule, self.staying(table), result):
+                    yield msg(text, rule=rule.name, record=record_name(table.model, rival[0]))
+
     def _redirect_all(self) -> None:
         for table, row in self._replaced:
             row_id = table.id_of(row)
@@ -201,10 +225,7 @@ class Rewiring:
                 self._clash(table, msg("would link the survivor to itself"), {name: data})
 
     def _find_collisions(self, table: Table) -> None:
-        moving = [str(relation.field.column) for relation in self.redirects.of(table)]
-        for rule in table.unique_rules:
-            if not any(column in sql for column in moving for sql in (*rule.parts, rule.condition)):
-                continue
+        for rule in _rules_on(table, [str(relation.field.column) for relation in self.redirects.of(table)]):
             where = f"{self.redirects.touched(table)} AND {self.staying(table)}"
             if self.lock:
                 db.execute(
@@ -260,6 +281,13 @@ class Rewiring:
                 parent, ids = self.tables[model], [(str(row[str(link.column)]),) for row in rows]
                 found = parent.read(parent.having_ids(ids), lock=self.lock)
                 yield parent, [found[row_id] for row_id in ids]
+
+
+def _rules_on(table: Table, columns: list[str]) -> Iterator[UniqueRule]:
+    """The unique rules that a change of these columns could break."""
+    for rule in table.unique_rules:
+        if any(column in sql for column in columns for sql in (*rule.parts, rule.condition)):
+            yield rule
 
 
 def is_automatic(field: AnyField) -> bool:

@@ -18,12 +18,15 @@ from linking.errors import Refused
 from linking.history import auditing, journal
 from linking.history.journal import Kind, record_of, row_id
 from linking.history.reasons import FOLLOWS_LOSER, NEWCOMER, SET_SINCE, is_merge
+from linking.history.rows import repoint
 from linking.index.entries import refile_children
 from linking.merging.plans import owner
 from linking.merging.rewiring import is_automatic
 from linking.messages import msg, noop
-from linking.models import Alias, Merge, MergedId, MergePart
+from linking.models import Alias, JournalPage, Merge, MergedId, MergePart
 from linking.relations import Relation, lineage, pointing_at
+
+RESTORING = (Kind.CHANGED, Kind.MOVED, Kind.DELETED, Kind.FOLDED)
 
 
 @dataclass(frozen=True)
@@ -195,11 +198,17 @@ def _grouped(kept: list[history.Kept], entity: Entity) -> Iterator[Kept]:
 def _newcomers(merge: Merge, entity: Entity) -> dict[Relation, list[Any]]:
     """The rows that have come to point at the survivor. Only a person knows whose they are."""
     pages = journal.pages_of(merge.cause).filter(kind__in=[Kind.POINTING, Kind.MOVED])
+    first = journal.pages_of(merge.cause).earliest("pk").pk
+    # A revert of something older has given these rows the links that they had before the merge.
+    pages |= db.rows_of(JournalPage).filter(pk__gt=first, reverts__lt=first, kind__in=RESTORING)
     listed = pages.values_list("entity", "fields", "records")
-    known = {(label, names[0], record) for label, names, records in listed for record in records}
+    known = {
+        (label, name, one) for label, names, records in listed for name in names or [""] for one in records
+    }
     newcomers = defaultdict(list)
     for relation, row, _ in pointing_at(entity.model, [entity.to_pk(merge.survivor)]):
-        if (relation.model._meta.label_lower, relation.field.name, record_of(row_id(row))) not in known:
+        label, record = relation.model._meta.label_lower, record_of(row_id(row))
+        if known.isdisjoint([(label, relation.field.name, record), (label, "", record)]):
             newcomers[relation].append(row)
     return newcomers
 
@@ -239,7 +248,9 @@ def _staying(merge: Merge, entity: Entity, newcomers: dict[Relation, list[Any]])
             rows = relation.rows([value]).filter(pk__in=pks)
         elif value is None:
             why = FOLLOWS_LOSER(field=relation.target.name)
-        else:
-            rows.update(**{relation.field.attname: value})
+        elif stuck := repoint(relation, pks, value):
+            label, follows = relation.model._meta.label, FOLLOWS_LOSER(field=relation.target.name)
+            yield Kept(label, sorted(map(str, stuck)), relation.field.name, str(follows))
+            rows = rows.exclude(pk__in=stuck)
         if left := sorted(map(str, rows.values_list("pk", flat=True))):
             yield Kept(relation.model._meta.label, left, relation.field.name, str(why))

@@ -60,7 +60,7 @@ def _field_lines(plan: MergePlan) -> Iterator[str]:
             yield msg("%(name)s: '%(value)s' from %(donors)s (%(reason)s)", name=field.name, **given)
         elif field.is_open:
             yield msg("%(name)s: in conflict", name=field.name)
-        elif field.changes:
+        elif field.changes or field.conflict:
             yield msg("%(name)s: cleared", name=field.name)
         for value, records in field.conflict.options if field.conflict else ():
             yield "    " + msg("'%(value)s' in %(records)s", value=shown(value), records=_listed(records))

@@ -16,6 +16,7 @@ from linking.models import Merge, Pair
 from tests.imports import load, stored
 from tests.linking.admin.support import hidden, said, text_of, url
 from tests.linking.history.support import create
+from tests.linking.merging.support import sql
 from tests.tenantapp.factories import CustomerFactory, OrderFactory, StaffFactory
 from tests.tenantapp.models import Card, Customer, Order
 
@@ -64,6 +65,16 @@ def test_one_record_is_too_few(staff, pair):
 def test_an_open_conflict_stops_it(staff, pair):
     assert "Make a choice" in text_of(confirm(staff, page_of(staff, pair)))
     assert Customer.objects.count() == 2
+
+
+def test_a_choice_that_breaks_a_unique_rule_can_be_changed(staff, shop, pair):
+    CustomerFactory(shop=shop, name="Al", city="Ipoh", email="ann@mail.example")
+    Customer.objects.filter(pk=pair[0].pk).update(email="")
+    Customer.objects.filter(pk=pair[1].pk).update(email="ann@mail.example")
+    sql("CREATE UNIQUE INDEX once ON tenantapp_customer (email, city)")
+    page = confirm(staff, page_of(staff, pair), **{"take:city": pair[0].pk})
+    assert "would break the unique rule once with “Al”" in text_of(page)
+    assert '<button class="button default" name="confirm">' in page.content.decode()
 
 
 def test_another_survivor_keeps_the_choices(staff, pair):

@@ -90,3 +90,9 @@ def test_a_plan_names_linked_records(run):
     one, other = (ContactFactory(company=firm) for firm in firms)
     _, out, _ = run("merge_records", "crm.Contact", one.pk, other.pk, "--dry-run")
     assert f"'Tern #{firms[1].pk}' in {other.pk}" in out
+
+
+def test_a_value_that_a_blank_replaces_is_listed_under_its_own_field(run):
+    keep, lose = Club.objects.create(name="Ajax"), Club.objects.create(city="Oslo")
+    _, out, _ = run("merge_records", "mergeapp.Club", keep.pk, lose.pk, "--on-duplicate", "first")
+    assert f"  city: cleared\n      'Oslo' in {lose.pk}" in out

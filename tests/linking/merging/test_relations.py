@@ -245,3 +245,11 @@ def test_rows_in_another_database_stop_the_merge(keep, lose, monkeypatch):
 class PhonesElsewhere:
     def db_for_write(self, model, **hints):
         return "other" if model is Phone else None
+
+
+def test_the_plan_foresees_a_unique_value_that_another_record_has(keep, lose):
+    ours, rival = (Team.objects.create(club=keep, name=name) for name in "AB")
+    theirs = Team.objects.create(club=lose, name="b")
+    [obstacle] = plan_merge(Team, ours, [theirs], takes={"club": ours, "name": theirs}).obstacles
+    assert obstacle == f"The merged values would break the unique rule team_once with “{rival}” #{rival.pk}."
+    assert plan_merge(Team, ours, [theirs], takes={"club": theirs, "name": theirs}).obstacles == []
