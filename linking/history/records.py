@@ -282,6 +282,8 @@ class RecordBatch:
             values |= old
             if self.takes(entry):
                 done = Rewound(values[name], [e for e in entries[n:][::-1] if name in e.change.after], None)
+                if is_merge(entry.cause) and any(one.target.name == name for one in self._links_by_value):
+                    break  # until the next round, by when the links that hold this value are back
         return done
 
     def _is_as_written(self, record: Record, entry: Entry, name: str, value: Any) -> bool:
@@ -424,7 +426,7 @@ class RecordBatch:
         for relation in (one for one in relations_to(model) if one.target == model._meta.pk):
             written = last_written(relation, list(relation.rows([old]).values_list("pk", flat=True)))
             pks = [pk for pk, entry in written.items() if not (entry and entry.cause in merges)]
-            repoint(relation, pks, new)
+            pks = sorted(set(pks).difference(repoint(relation, pks, new)))
             label, why = relation.model._meta.label, reasons.FOLLOWS_LOSER(field=model._meta.model_name)
             lost = (Kept(label, record_of(row_id(pk)), relation.field.name, why) for pk in pks)
             self.state.outcomes[cause].lost.extend(lost)

@@ -86,9 +86,17 @@ def revert(cause: str, *, quietly: bool = False) -> dict[str, Outcome]:
 
 
 def prune(causes: Collection[str]) -> None:
-    """Drop these causes from the journal. They can no longer be reverted, and what was kept of them stays."""
-    for model in (Leftover, JournalPage):
-        db.filter_in(db.rows_of(model), "cause", causes).delete()
+    """Drop these causes from the journal. They can no longer be reverted, and what was kept of them stays.
+
+    The pages that name what a merge relies on hold no values. They outlast all older pages, so that no undo
+    deletes a survivor.
+    """
+    unmerged = db.rows_of(JournalPage).filter(kind=Kind.NEEDED, reverts__isnull=False).values("cause")
+    writes = db.rows_of(JournalPage).filter(~Q(kind=Kind.NEEDED) | Q(cause__in=unmerged))
+    for rows in (db.rows_of(Leftover), writes):
+        db.filter_in(rows, "cause", causes).delete()
+    oldest = writes.aggregate(first=Min("pk", default=journal.last_page() + 1))["first"]
+    db.rows_of(JournalPage).filter(pk__lt=oldest).delete()
 
 
 def _drop_traces(cause: str, kept: Collection[Kept]) -> None:

@@ -104,10 +104,12 @@ def last_written(relation: Relation, pks: Collection[Any]) -> dict[Any, Entry | 
 
 
 def repoint(relation: Relation, pks: Collection[Any], value: Any) -> list[Any]:
-    """Give rows the id or unique value that their target has after an unmerge. Returns those that collide.
+    """Give rows their target's id or unique value after an unmerge. Returns those that cannot move.
 
     A move is noted under the cause that wrote the link, whose revert would otherwise take it for an edit.
     """
+    if relation.database != db.alias():
+        return list(pks)
     table, column, new = Table(relation.model), str(relation.field.column), str(value)
     rows = table.read(f"{table.having_ids(list(map(row_id, pks)))} AND NOT {table.among(column, [new])}")
     alike = defaultdict(list)

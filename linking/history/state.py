@@ -101,7 +101,7 @@ class RevertState:
             return deleted | {one.old: (one.cause, one.new if one.old in alive else None) for one in merged}
         kin = (e for model in kindred(target.model) for e in self.standing(model, Kind.DELETED, Kind.CHANGED))
         entries = sorted(kin, key=lambda entry: entry.page)
-        lost = [(e, e.change.before[name]) for e in entries if name in (e.change.before or {})]
+        lost = [(e, e.change.before[name]) for e in entries if e.change.before and name in e.change.before]
         found = {}
         for old, entry in {str(value): entry for entry, value in lost if str(value) in gone}.items():
             merged = aliases.merged_ids(entity, [entry.change.record] if entry.kind == Kind.DELETED else [])

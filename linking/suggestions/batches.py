@@ -9,7 +9,7 @@ Each group stands or fails by itself, and each step may be repeated after an int
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -25,6 +25,7 @@ from linking.keyset import digester
 from linking.merging.fields import check_choices
 from linking.messages import joined, message_of, msg
 from linking.models import BatchGroup, Leftover, MergeBatch
+from linking.relations import links_to
 from linking.suggestions.decisions import dismissed, kept_apart
 from linking.suggestions.scan import Suggestion
 from linking.survivorship import Policies
@@ -108,6 +109,7 @@ def dropped_values(plan: merging.MergePlan) -> dict[str, tuple[str, list[str]]]:
 def plan(batch: MergeBatch, progress: Progress | None = None) -> None:
     """Note for each group what stops it, or else the fingerprint of its plan. It changes no record."""
     advance(batch, State.PLANNING, State.PLANNING)
+    heirs = _heirs(batch)
     for group in _each(groups_of(batch).filter(fingerprint="", problem__isnull=True), progress):
         try:
             found = plan_group(batch, group)
@@ -115,7 +117,7 @@ def plan(batch: MergeBatch, progress: Progress | None = None) -> None:
         except Refused as error:
             group.problem = _problem(error)
         else:
-            group.fingerprint = fingerprint(found)
+            group.fingerprint = fingerprint(found, heirs)
             group.changes = sorted(model._meta.label for model in found.changes)
             group.deletes = sorted(model._meta.label for model in found.deletes)
         group.save()
@@ -125,14 +127,22 @@ def plan(batch: MergeBatch, progress: Progress | None = None) -> None:
 def merge(batch: MergeBatch, *, by: str = "", progress: Progress | None = None) -> None:
     """Merge the groups whose plan has no obstacle and still holds."""
     advance(batch, State.MERGING, State.PLANNED, State.MERGING)
-    waiting = groups_of(batch).filter(problem__isnull=True, merge=None)
+    waiting, heirs = groups_of(batch).filter(problem__isnull=True, merge=None), _heirs(batch)
     for group in _each(waiting, progress):
-        lock.write(f"a merge of {batch}", partial(_merge_group, batch, waiting.filter(pk=group.pk), by))
+        lock.write(
+            f"a merge of {batch}", partial(_merge_group, batch, waiting.filter(pk=group.pk), heirs, by)
+        )
     review.sweep()
     advance(batch, State.MERGED, State.MERGING)
 
 
-def _merge_group(batch: MergeBatch, waiting: QuerySet[BatchGroup], by: str) -> None:
+def _heirs(batch: MergeBatch) -> dict[Any, Any]:
+    """The record that each one in the batch is to become."""
+    to_pk, groups = registry[batch.entity].to_pk, groups_of(batch).values_list("records", flat=True)
+    return {to_pk(record): to_pk(records[0]) for records in groups for record in records}
+
+
+def _merge_group(batch: MergeBatch, waiting: QuerySet[BatchGroup], heirs: Mapping[Any, Any], by: str) -> None:
     """``waiting`` has the group, unless another worker has done it."""
     entity, group = registry[batch.entity], waiting.filter(batch__state=State.MERGING).first()
     if group is None:
@@ -140,7 +150,7 @@ def _merge_group(batch: MergeBatch, waiting: QuerySet[BatchGroup], by: str) -> N
 
     def approve(found: merging.MergePlan) -> None:
         _check(found)
-        if fingerprint(found) != group.fingerprint:
+        if fingerprint(found, heirs) != group.fingerprint:
             raise Refused(CHANGED())
         if dismissed(entity, among=[found.survivor, *found.losers]):
             raise Refused(DISMISSED())
@@ -241,9 +251,14 @@ def advance(batch: MergeBatch, state: str, *only_from: str) -> None:
     batch.state = state
 
 
-def fingerprint(plan: merging.MergePlan) -> str:
-    """Changes if the records do, or what the merge would delete."""
-    fields = [(f.name, f.value, f.conflict.options if f.conflict else None) for f in plan.fields]
+def fingerprint(plan: merging.MergePlan, heirs: Mapping[Any, Any] = {}) -> str:
+    """Changes if the records do, or what the merge would delete, but not if a link goes to an heir."""
+    links, fields = links_to(plan.entity.model, plan.entity.model._meta.concrete_fields), []
+    for field in plan.fields:
+        value, options = field.value, field.conflict.options if field.conflict else None
+        if field.name in links and value in heirs:
+            value, options = heirs[value], None
+        fields.append((field.name, value, options))
     folds = sorted(fold.row for fold in plan.folds if not fold.model._meta.auto_created)
     return digester(plan.entity)(repr([plan.survivor, fields, folds, [clash.rows for clash in plan.clashes]]))
 

@@ -1,12 +1,13 @@
 """Undo, unmerge and provenance with ``to_field`` links, generic keys and multi-table inheritance."""
 
 import pytest
+from django.utils import timezone
 
 import importer
 from importer.provenance import provenance
 from linking import history
 from linking.entities import entity_or_plain
-from linking.merging import merge, unmerge
+from linking.merging import merge, prune, unmerge
 from tests.importer.undo.support import undo
 from tests.imports import load, stored
 from tests.linking.merging.support import clubs, everything, row, sql
@@ -168,3 +169,22 @@ def test_provenance_takes_a_link_that_followed_its_code_for_no_edit():
     taking(keep, lose, keep)
     [origin] = provenance(Booking, Booking.objects.get().pk)
     assert (origin.value, origin.kind, origin.run) == ("K", "import", run.pk)
+
+
+def test_a_required_link_goes_back_to_a_code_whose_undo_has_waited(monkeypatch):
+    clubs("Ajax")
+    [lose], run = coded("L"), load(Clubs, "name,code", "Ajax,A")
+    keep = Club.objects.get(name="Ajax")
+    Booking.objects.create(guest=keep)
+    monkeypatch.setattr(Booking._meta.get_field("guest"), "null", False)
+    done = taking(keep, lose, lose)
+    undo(run)
+    assert (unmerge(done).kept, stored(Booking, "guest")) == ([], ["A"])
+
+
+def test_an_undo_keeps_the_survivor_of_a_pruned_merge():
+    [old], run = clubs(""), load(Clubs, "name", "Ajax")
+    done = merge(Club, Club.objects.get(name="Ajax"), [old])
+    assert prune(timezone.now()) == 1
+    assert undo(run) == [f"Club: it takes part in merge {done.pk}"]
+    assert stored(Club, "name") == ["Ajax"]

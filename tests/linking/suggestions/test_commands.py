@@ -172,3 +172,14 @@ def test_a_link_that_is_made_after_the_plan_stops_the_merge(companies):
     Company.objects.filter(pk=pair[0]).update(parent=pair[1])
     batches.merge(batch)
     assert batches.groups_of(batch).get().problem["code"] == "batch.related"
+
+
+def test_a_link_to_another_group_of_the_batch_is_no_change(companies):
+    parents = companies("Kopi Sdn Bhd", "Kopi Sdn. Bhd.")
+    branches = companies("Tern Freight Ltd", "Tern Freight Ltd.")
+    Company.objects.filter(pk__in=branches).update(parent=parents[1])
+    groups = sorted(find_duplicates(Company, groups=True), key=lambda group: group.records)
+    batch = batches.create(Company, groups, on_duplicate=["first"])
+    batches.plan(batch)
+    batches.merge(batch)
+    assert dict(Company.objects.values_list("pk", "parent")) == {parents[0]: None, branches[0]: parents[0]}
