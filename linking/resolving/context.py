@@ -97,6 +97,11 @@ class Context:
         return any({*level.columns, *level.links} - level.key_fields for level in self.levels[1:])
 
     @cached_property
+    def has_weak_key_links(self) -> bool:
+        """Whether a link that is a part of a key may be matched by a weak key."""
+        return any(key.weak for level in self.root.key_levels for key in level.keys)
+
+    @cached_property
     def matching_order(self) -> list[str]:
         """The entities' labels, each after those that its keys link to."""
         return self._order(lambda level, name: name in level.key_links)

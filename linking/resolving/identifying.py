@@ -16,6 +16,7 @@ from linking.resolving.identities import Identities, Pin
 from linking.rules import matching
 from linking.rules.graphs import Clusters
 from linking.rules.matching import Cover, Doubt, Match, New, Reference, Subject, Verdict
+from linking.values import is_blank
 
 BY_PARENT = "parent"  # the reason of a doubt that is about a link in the claim's key
 MOST_PARENTS = 50  # namesakes, below each of which a claim's record is looked for
@@ -50,6 +51,25 @@ def _identify(ids: Identities, finder: Finder, claims: list[Claim]) -> None:
     layers = by_depth(finder.keys, claims)
     for depth in range(len(layers)):  # a child's key needs its parent's record
         _settle(ids, finder, layers[: depth + 1], fixed)
+    # Only when a link is first settled, since a later chunk would find the blanks that others have filled.
+    for claim in chain(*layers) if ids.context.has_weak_key_links else ():
+        match = ids.verdicts.get(claim)
+        if claim.level.path and claim not in fixed and type(match) is Match and _is_unlike(ids, claim, match):
+            ids.verdicts[claim] = match._replace(is_unlike=True)
+
+
+def _is_unlike(ids: Identities, link: Claim, match: Match) -> bool:
+    """Whether a link's record may be a namesake's, though no other record fits."""
+    level, comparable = link.level, ids.context.comparable
+    if type(match.record) is New or match.vouched or match.rivals or match.by_link:
+        return False
+    stored = ids.finder(level).found.records[match.record]
+    names = link.values.keys() - level.keyset.fields if level.keyset.keys[match.key].weak else ()
+    return ids.has_unlike_link(link, match) or any(
+        comparable(level.entity, name, link.values[name]) != comparable(level.entity, name, stored[name])
+        for name in names
+        if not is_blank(stored[name])
+    )
 
 
 def _settle(ids: Identities, finder: Finder, layers: list[list[Claim]], fixed: set[Claim]) -> None:

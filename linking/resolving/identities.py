@@ -122,12 +122,15 @@ class Identities:
     def is_certain(self, claim: Claim, record: Record) -> bool:
         """False if only a weak key has found the record, or a row has only an answer about a link to go by.
 
-        Also if another key disagrees with a value that others may have: a shared or a former one.
+        Also if another key disagrees with a value that others may have (a shared or a former one), or a
+        link in the key may have led to a namesake.
         """
         match = self.verdicts[claim]
         assert isinstance(match, Match)
         if match.vouched or match.key == NO_KEY or (match.by_link and not claim.level.path):
             return match.vouched
+        if self.has_unlike_link(claim, match):
+            return False
         keys, found = claim.level.keyset, self.finder(claim.level).found
         alias = found.by_alias.get((match.key, self.reference(claim)[match.key] or "", record))
         if not (keys.keys[match.key].shared or alias == Alias.Kind.RENAME) or record not in found.records:
@@ -137,6 +140,14 @@ class Identities:
         return not keys.keys[match.key].weak and all(
             record in found.holders[n].get(v, ()) for n, v in differing
         )
+
+    def has_unlike_link(self, claim: Claim, match: Match) -> bool:
+        """Whether a link in the key that has found the claim's record ``is_unlike`` its own."""
+        parts = claim.level.keyset.keys[match.key].fields
+        verdicts = (
+            self.verdicts.get(links[0]) for name, links in claim.key_links() if links and name in parts
+        )
+        return any(type(verdict) is Match and verdict.is_unlike for verdict in verdicts)
 
     def outdated(self, claim: Claim, record: Record) -> tuple[set[str], bool]:
         """The fields in which the claim has only an alias of the record, and whether it is a loser's."""

@@ -64,6 +64,7 @@ class Match(NamedTuple):
     vouched: bool = False  # a person has said that a row with this reference is the record
     rivals: frozenset[Record] = NOBODY  # they fit too, and only an answer has passed them over
     by_link: bool = False  # the record lacks the value, and only an answer about a link leads to it
+    is_unlike: bool = False  # only a weak key has led a link here, and its other cells say otherwise
 
     @property
     def candidates(self) -> frozenset[Record]:

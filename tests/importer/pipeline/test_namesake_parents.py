@@ -6,6 +6,7 @@ from django.test.utils import CaptureQueriesContext
 
 from importer import Link
 from linking import merging, review
+from linking.entities import entity_for
 from tests.importer.undo.support import answer, merge
 from tests.imports import load, outcomes, stored
 from tests.orderapp import imports as shop
@@ -255,6 +256,34 @@ def test_also_below_a_parent_that_an_answer_has_chosen(names):
     answer("record", children[0].land)
     merge(*children)
     assert outcomes(load(shop.States, "name,land", "X,N", "Z,N")).keys() == {"unchanged", "duplicate"}
+
+
+@pytest.fixture
+def weak_articles(monkeypatch):
+    monkeypatch.setattr(entity_for(Article).keys[0], "weak", True)
+
+
+@pytest.mark.parametrize(("action", "quantities"), [("record", [2]), ("create", [1, 2]), ("discard", [1])])
+def test_a_row_asks_before_it_overwrites_if_its_parent_may_be_a_namesake(weak_articles, action, quantities):
+    sell(line(item="Tea"))
+    assert outcomes(sell(line(qty="2", item="Tin"))) == {"held": 1}
+    assert (review.open_questions().get().reason, stored(SaleLine, "qty")) == ("overwrite", [1])
+    answer(action, *SaleLine.objects.all() if action == "record" else ())
+    assert stored(SaleLine, "qty") == quantities
+    assert "held" not in assert_quiet(shop.Lines, shop.HEADER, line(qty="2", item="Tin"))
+
+
+@pytest.mark.parametrize(("known", "given"), [("Tea", "Tea"), ("Tea", " TEA"), ("Tea", ""), ("", "Tin")])
+def test_it_does_not_if_nothing_speaks_against_that_parent(weak_articles, known, given):
+    sell(line(item=known))
+    assert outcomes(sell(line(qty="2", item=given))) == {"updated": 1}
+
+
+def test_nor_if_only_another_row_of_its_file_does(weak_articles):
+    sell(line("1"), line("2"))
+    assert outcomes(sell(line("1", "2", item="Tea"), line("2", "2", item="Tin"), on_duplicate="first")) == {
+        "updated": 2
+    }
 
 
 def test_queries_do_not_grow_with_the_rows_below_namesakes(settings):
