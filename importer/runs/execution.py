@@ -33,10 +33,13 @@ def execute(
     resource: BaseResource | None = None,
     tables: Sequence[Table] | None = None,
     progress: Progress | None = None,
+    *,
+    is_brief: bool = False,
 ) -> bool:
     """Run it to its end, from its checkpoint if it has one. False if another worker has it, or it is over.
 
     Without ``tables``, it reads the uploads of the run's sources. An error is noted on the run, and raised.
+    A preview that ``is_brief`` notes only what its summary shows.
     """
     if not jobs.claim(run):
         return False
@@ -55,7 +58,7 @@ def execute(
         sources = list(db.rows_of(Source).filter(run=run))
         if tables is None:
             tables = stack.enter_context(inputs.open_uploads(resource, options, sources))
-        execution = _Execution(run, resource, options, sources, tables, heartbeat, progress)
+        execution = _Execution(run, resource, options, sources, tables, heartbeat, progress, is_brief)
         if options.dry_run or options.all_or_nothing:
             lock.retrying(execution.in_one_transaction)
         else:
@@ -110,10 +113,11 @@ class _Execution(pipeline.Watcher):
         tables: Sequence[Table],
         heartbeat: Heartbeat,
         progress: Progress | None,
+        is_brief: bool,
     ) -> None:
         self.run, self.resource, self.options = run, resource, options
         self.sources, self.tables = sources, tables
-        self.heartbeat, self.show = heartbeat, progress
+        self.heartbeat, self.show, self.is_brief = heartbeat, progress, is_brief
         self.is_nested = db.is_in_transaction()
 
     def by_chunk(self) -> None:
@@ -166,6 +170,7 @@ class _Execution(pipeline.Watcher):
 
     def _job(self) -> Job:
         job = Job(self.run, self.resource, self.options)
+        job.is_detailed &= not self.is_brief
         settle_questions(job)
         pipeline.prepare(job)
         return job

@@ -49,6 +49,7 @@ class Job:
         arguments = {"dry_run": options.dry_run, "using_transactions": True, **self.access.hook_arguments()}
         self.hooks = Hooks(resource, self.schema, arguments)
         self.reports = self.hooks.reports  # in django-import-export's Result
+        self.is_detailed = self.preview  # it notes each change and link, for the admin's preview
         self.inputs: dict[int, Input] = {}
         self.left_out: dict[Origin, list[Message]] = defaultdict(list)  # what rows give in vain
         self.feed = self._feed()

@@ -67,7 +67,7 @@ class LinkReader:
             *self.columns,
             *(c for reader in self.nested for c in reader.all_columns),
         ]
-        self.left_out = job.left_out
+        self.left_out, self.keeps_spellings = job.left_out, job.is_detailed
         self.is_path = isinstance(relation.link, Path)
         policies = job.context.policies
         self.ranks = any(policy.picks_row for policy in policies.all) or bool(policies.columns)
@@ -137,14 +137,14 @@ class LinkReader:
         return result
 
     def _claims(self, parsed: Parsed, below: Sequence[Numbers], origin: Origin, facts: Any) -> Numbers:
-        context, claims = self.context, self.context.claims
+        claims = self.context.claims
         links = {
             reader.relation.name: tuple([claims[number] for number in numbers])
             for reader, numbers in zip(self.nested, below, strict=True)
             if numbers or (numbers == () and reader.relation.name in self.level.key_fields)
         }
         items = parsed.items or ([({},)] if any(links.values()) else [])
-        words = " / ".join(filter(str.strip, parsed.spelling.split("\0"))) if context.preview else ""
+        words = " / ".join(filter(str.strip, parsed.spelling.split("\0"))) if self.keeps_spellings else ""
         if self.level.many:  # its values repeat far more than its cells do
             for item in (item for item in items if id(item) not in self._members):
                 self._members[id(item)] = item, self._claim(item, links, origin, facts, words)
@@ -177,7 +177,7 @@ class LinkReader:
         return self.context.enter(level, item[-1], {name: (claim,) if claim else ()}, origin, facts, words)
 
     def _parse(self, cells: tuple[str, ...]) -> Parsed:
-        spelling = "\0".join(cells) if self.context.preview or self.nested or self.ranks else ""
+        spelling = "\0".join(cells) if self.keeps_spellings or self.nested or self.ranks else ""
         if not self.level.many or type(cells[0]) is Broken:
             return Parsed(self._one(cells), spelling)
         texts = split_many(cells[0], self.relation.link.between_values)

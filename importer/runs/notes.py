@@ -39,8 +39,8 @@ def left_out(origin: Origin, message: Message) -> Line:
 
 
 def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> Iterator[Line]:
-    plan, preview = applied.plan, job.preview
-    if preview:
+    plan, is_detailed = applied.plan, job.is_detailed
+    if is_detailed:
         plan.read_old_links()
     for action in plan.actions:
         if action.outcome == "rejected":
@@ -56,7 +56,7 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
                 for r in rows_of(action)
             )
         if (action.draft and action.draft.conflicts) or (
-            preview and len(action.claims) > 1 and not action.problems
+            is_detailed and len(action.claims) > 1 and not action.problems
         ):
             yield _repeat(applied, action, action.claims, action.draft)
         for message in action.notes:  # of rows that are one record, it may name the one that it is about
@@ -64,7 +64,7 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
         if job.left_out and action.outcome in STORED:
             for row in action.claims:
                 yield from (left_out(row.origin, message) for message in job.left_out.get(row.origin, ()))
-        if preview and action.outcome == "updated":
+        if is_detailed and action.outcome == "updated":
             yield _update(applied, action)
     yield from _of_links(applied)
     yield from _replaced_edits_of_links(plan)

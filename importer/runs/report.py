@@ -87,10 +87,10 @@ class Report:
         """Inside the chunk's transaction."""
         actions = applied.plan.actions
         if self.job.preview:
-            self.links.add(applied, titles)
             self.lookalikes.add(applied)
         lines = [*notes.lines_of(self.job, applied, titles if self.may_roll_back else {}), *retired.lines]
-        if self.job.preview:
+        if self.job.is_detailed:
+            self.links.add(applied, titles)
             lines += notes.new_records(applied, MOST_NEW_LISTED - self.counts["created"])
         own = self._own_records(applied)
         page = Page(

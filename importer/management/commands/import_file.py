@@ -84,7 +84,8 @@ class Command(base.Command):
             tables = open_files(stack, resource, chosen, options["files"], base.author(options))
             with interrupts.put_off():  # or a run that we do not know of could stay queued for ever
                 self.run = create_run(resource, chosen, [t.name for t in tables], by=base.author(options))
-            execute(self.run, resource, tables, stack.enter_context(progress_bar(interrupts.check)))
+            progress = stack.enter_context(progress_bar(interrupts.check))
+            execute(self.run, resource, tables, progress, is_brief=True)
         return self.run
 
     def report(self, run: Run, rejects: str | None) -> base.Reply:
