@@ -31,6 +31,9 @@ MANY = 1000  # values, which are worth first asking whether there is any record
 STORED = ""
 UNHELD: Any = NOBODY  # one frozen set for all values that no record holds
 
+Hit = tuple[int, str, Any, str]
+"""A key, its value, a record that holds it, and the kind of alias by which it does, if any."""
+
 
 @dataclass
 class Found:
@@ -109,23 +112,19 @@ class Finder:
             now.update({old: new for old, new in moved.items() if new in self.found.records})
         return now
 
-    def _in_index(self, digests: Sequence[str]) -> list[tuple[int, Any, str]]:
-        """Position in ``digests``, record and kind of alias. The records are not read, and may be gone."""
-        if not digests:
-            return []
-        to_pk, queued = self.entity.to_pk, self.pending.records
-        rows = db.execute(HOLDERS, ["{" + ",".join(digests) + "}"])
-        hits = [(n - 1, to_pk(record), kind) for n, record, kind in rows if kind or record not in queued]
+    def _in_index(self, wanted: Sequence[tuple[int, str]]) -> list[Hit]:
+        to_pk, queued, digests = self.entity.to_pk, self.pending.records, self.keys.digests(wanted)
+        rows = db.execute(HOLDERS, ["{" + ",".join(digests) + "}"]) if wanted else ()
+        hits = [wanted[n - 1] + (to_pk(pk), kind) for n, pk, kind in rows if kind or pk not in queued]
         if waiting := self.pending.holders:
-            hits += [(n, to_pk(r), STORED) for n, value in enumerate(digests) for r in waiting.get(value, ())]
+            pairs = zip(wanted, digests, strict=True)
+            hits += [(*pair, to_pk(pk), STORED) for pair, one in pairs for pk in waiting.get(one, ())]
         return hits
 
-    def hits(self, wanted: Sequence[tuple[int, str]]) -> list[tuple[int, str, Any, str]]:
-        """Key, value, record and kind of alias, for pairs of key and value."""
+    def hits(self, wanted: Sequence[tuple[int, str]]) -> list[Hit]:
+        """For pairs of key and value. The records are not read, and may be gone."""
         keys = self.keys.keys
-        indexed = [pair for pair in wanted if keys[pair[0]].indexed]
-        digests = self.keys.digests(indexed)
-        hits = [(*indexed[position], pk, kind) for position, pk, kind in self._in_index(digests)]
+        hits = self._in_index([pair for pair in wanted if keys[pair[0]].indexed])
         for n, key in enumerate(keys):
             if not key.indexed and (values := {value for by, value in wanted if by == n}):
                 found = self._in_feed(n, values) if n in self.feeds else self._in_table(n, values)
@@ -136,7 +135,7 @@ class Finder:
         """Find the holders of these pairs of key and value, and read them."""
         is_empty = len(wanted) >= MANY and not db.rows_of(self.entity.model).exists()
         hits, holders = [] if is_empty else self.hits(wanted), self.found.holders
-        now = self.fetch(pk for _, _, pk, _ in hits)
+        now = self.fetch(map(itemgetter(2), hits))
         for n, value in wanted:
             holders[n][value] = UNHELD
         for n, value, _, _ in hits:
