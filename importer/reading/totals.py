@@ -6,20 +6,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from importer.reading.table import Row, Table, filled
+from importer.reading.values import bare_number
 from linking.messages import msg, noop
 
 _LABEL = (
-    r"(?:(?:sub|sous)[- ]?|grand |eind)?tot(?:als?|ale|aal)|sum|summa|suma|razem|gesamt"
-    r"|(?:zwischen|gesamt)?summe|(?:teil|gesamt)?ergebnis|rows?\)"
+    r"(?:(?:sub|sous)[- ]?|grand |eind)?tot(?:al(?:e?s|e|t)?|aal)|sum|summa|suma|razem|(?:ins)?gesamt"
+    r"|(?:zwischen|gesamt)?summe|(?:teil|gesamt)?ergebnis|gesamtbetrag|rows?\)"
 )
-_AFTER_LABEL = r"g[eé]n[eé]ral|geral|complessivo|result|(?:19|20)\d\d"
+_AFTER_LABEL = r"g[eé]n[eé]ral|geral|complessivo|result|ht|ttc|for .+|(?:19|20)\d\d"
 _TOTAL = re.compile(
     rf"(?:\(\d+ )?(?:{_LABEL})(?: (?:{_AFTER_LABEL}))?(?::[ \d.,]*)?(?: \(.*\))?", re.IGNORECASE
 )
 # A spreadsheet's subtotal is named after its group: "Oslo Total", "Oslo Ergebnis" or "Total Oslo".
 _GROUP_WORDS = "Total|Totale|Totaal|Sum|Summe|Result|Ergebnis"
 _SUBTOTAL = re.compile(rf"(.+) (?:{_GROUP_WORDS})|(?:{_GROUP_WORDS}) (.+)")
-_AMOUNT = re.compile(r"[-($€£ ]*\d[\d.,' \xa0]*+[)%$€£ ]*|[-–]")
+_AMOUNT = re.compile(r"[-( ]*\d[\d.,' ]*+[)% ]*|-")
 # Every row is asked this, so it fails at the first letter of nearly all.
 may_be_no_record = re.compile(rf"[\W\d]*+(?:{_LABEL})|[\W_]++\Z", re.IGNORECASE).match
 may_end_group = re.compile(rf" (?:{_GROUP_WORDS})").search
@@ -37,12 +38,16 @@ def why_no_record(
     words, names = ([cell.strip() for cell in filled(row)] for row in (cells, header))
     if len(words) > 1 and len(names) > 1 and [words[0].lstrip("\ufeff"), *words[1 : len(names)]] == names:
         return _REPEATS_HEADER
-    labels = [word for word in words if not _AMOUNT.fullmatch(word)]
+    labels = [word for word in words if not _is_amount(word)]
     has_numbers = any(map(str.isdigit, "".join(words)))
     label = labels[0] if len(labels) == 1 and has_numbers else ""
     if _TOTAL.fullmatch(label) or _ends_group(cells, label, before):
         return msg(_IS_TOTAL, option="--skip-last")
     return None
+
+
+def _is_amount(word: str) -> bool:
+    return len(word) < 100 and bool(_AMOUNT.fullmatch(bare_number(word)))
 
 
 def is_no_record(problem: str) -> bool:

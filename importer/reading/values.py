@@ -20,8 +20,9 @@ Kind = Literal["integer", "decimal", "float", "date", "datetime", "time", "durat
 T = TypeVar("T")
 
 ORDER_NAMES = {"dmy": noop("day first"), "mdy": noop("month first"), "ymd": noop("year first")}
-_TRUE = "1 1.0 true t yes y on ja oui sí si sim wahr vrai verdadero ✓ ✔"
-_FALSE = "0 0.0 false f no n off nein nee nei nej non não falsch faux falso"
+_TRUE = "true t yes y on ja oui sí si sim ✓ ✔ wahr vrai verdadero verdadeiro vero waar sant sann sand prawda"
+_FALSE = "false f no n off nein nee nei nej non não falsch faux falso onwaar falskt usann falsk fałsz"
+_BIT = re.compile(r"([01])(?:[.,]0{1,2})?")  # 1.000 may be a thousand
 _BOOLEANS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
 _SHORTENED = re.compile(r"\d[.,](\d+)E\+(\d\d)")
 _TWO_PARTS = re.compile(r"[^:]*\d:\d\d")
@@ -29,7 +30,7 @@ _NO_DURATION = re.compile(r":[6-9]\d|^-?[1-9]\d{0,2},\d{3}$")  # 1:75:00, and 1,
 _TWO_WAYS = noop("can be read in two ways; give %(option)s")
 
 _LONGEST_NUMBER = 400
-_LIKE_A_THOUSAND = re.compile(r"-?[1-9]\d{0,2}\.\d{3}(?!\d)")
+_LIKE_A_THOUSAND = re.compile(r"-?\d+\.\d{3}(?!\d)")
 _SIGNS = str.maketrans({"−": "-", "–": "-", "’": "'"})
 _CURRENCY = (
     r"(?:US|[ACRS]|AU|CA|NZ|HK)?\$|[£¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CAD|AUD|[SND][EOK]K|PLN|kr\.?|zł"
@@ -40,9 +41,10 @@ _LONGEST_DATE = 80
 _LANGUAGES = ("en", "de", "fr", "es", "it", "pt", "nl", "sv", "da", "nb", "fi", "pl", "ru")
 _TIME = (
     r"(?P<hour>\d{1,2})(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d{1,6})\d{0,3}0*)?)?"
-    r"|(?= ?[ap]\.?m))"
-    r"(?: ?(?P<half>[ap])\.?m\.?)?"
-    r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d?)(?::?(?P<minutes>[0-5]\d))?)?"
+    r"|(?= ?[ap]\.? ?m))"
+    r"(?: ?(?P<half>[ap])\.? ?m\.?| uhr)?"
+    r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d?)"
+    r"(?::?(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d))?)?)?"
 )
 _CLOCK = re.compile(_TIME)
 _MOMENT = re.compile(rf"(?P<day>.+?)(?:t|,? (?:at )?){_TIME}")
@@ -78,8 +80,12 @@ def options_of(convention: str | None) -> ReadOptions:
     return ReadOptions(**chosen, round="round" in words)
 
 
-def choice_parser(choices: Iterable[tuple[Any, str]]) -> Callable[[str], Any]:
-    """A function from a choice's value or label, in any case, to its value."""
+def choice_parser(choices: Iterable[tuple[Any, str]], kind: Kind | None = None) -> Callable[[str], Any]:
+    """A function from a choice's value or label, in any case, to its value.
+
+    Values of a ``kind`` may be spelled as in any column of that kind: ``7,5`` is the choice ``7.50``.
+    """
+    read = parser(kind) if kind else None
     pairs = [(value, str(label)) for value, label in choices]
     exact = {str(value): value for value, _ in pairs}
     loose: dict[str, list[Any]] = {}
@@ -94,6 +100,9 @@ def choice_parser(choices: Iterable[tuple[Any, str]]) -> Callable[[str], Any]:
         found = loose.get(_folded(cell), [])
         if len(found) > 1:
             found = [value for value, label in pairs if label == cell] or found
+        if not found and read:
+            with suppress(ValueError):
+                found = [value for value in exact.values() if value == read(cell)]
         if not found:
             raise ValueError(msg("not one of: %(labels)s", labels=labels))
         if len(found) > 1:
@@ -205,6 +214,8 @@ def read_duration(text: str, form: str) -> timedelta | None:
 
 
 def _boolean(cell: str, how: ReadOptions) -> bool:
+    if bit := _BIT.fullmatch(cell):
+        return bit[1] == "1"
     if (found := _BOOLEANS.get(cell.lower())) is None:
         raise ValueError(msg("not yes or no"))
     return found
@@ -236,15 +247,18 @@ def read_number(text: str, mark: str) -> Decimal | None:
     """The number that ``text`` is with this decimal mark, if any: ``1.234,50 €`` with ``,`` is 1234.5."""
     if len(text) > _LONGEST_NUMBER:
         return None
-    found = _NUMBER[mark].fullmatch(text) or _NUMBER[mark].fullmatch(_bare(text))
+    found = _NUMBER[mark].fullmatch(text) or _NUMBER[mark].fullmatch(bare_number(text))
     if not found or not (found["whole"] or found["part"]):
         return None
     whole, part = "".join(filter(str.isdigit, found["whole"])), (found["part"] or "").rstrip("0")
     return Decimal(f"{found['sign']}{whole or 0}.{part}{found['power'] or ''}")
 
 
-def plain_number(number: int | float | Decimal) -> str:
-    """Text that needs no decimal mark to be settled: ``1.234`` could be a thousand, so it is ``1.2340``."""
+def plain_number(number: int | float | Decimal | str) -> str:
+    """Text that needs no decimal mark to be settled: ``1.234`` could be a thousand, so it is ``1.2340``.
+
+    A German spreadsheet takes even ``1234.500`` and ``0.500`` for whole numbers.
+    """
     text = f"{number:f}" if isinstance(number, Decimal) else str(number)
     return f"{found[0]}0{text[found.end() :]}" if (found := _LIKE_A_THOUSAND.match(text)) else text
 
@@ -260,7 +274,7 @@ def _plain(text: str) -> str:
     return " ".join("".join(wide).split()).translate(_SIGNS)
 
 
-def _bare(text: str) -> str:
+def bare_number(text: str) -> str:
     """Without its currency, and with an accountant's ``(5)`` or ``5-`` as ``-5``."""
     text = _plain(text)
     if money := _MONEY.fullmatch(text):
@@ -291,7 +305,7 @@ def _clock(found: re.Match[str]) -> time:
         if not 1 <= hour <= 12:
             raise ValueError(hour)
         hour = hour % 12 + (12 if found["half"] == "p" else 0)
-    offset = timedelta(hours=int(found["hours"] or 0), minutes=int(found["minutes"] or 0))
+    offset = timedelta(**{unit: int(found[unit] or 0) for unit in ("hours", "minutes", "seconds")})
     zone = timezone(-offset if found["sign"] == "-" else offset) if found["sign"] or found["utc"] else None
     return time(hour, minute, second, int((found["part"] or "").ljust(6, "0")), zone)
 

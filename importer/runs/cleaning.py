@@ -56,8 +56,10 @@ is_usual_address = re.compile(
 
 
 def kind_of(field: AnyField) -> Kind | None:
-    if field.choices:
-        return None
+    return None if field.choices else _stored_kind(field)
+
+
+def _stored_kind(field: AnyField) -> Kind | None:
     return next((kind for cls, kind in KINDS.items() if isinstance(stored_as(field), cls)), None)
 
 
@@ -174,7 +176,7 @@ class Cleaner:
         if self.parse_list:
             return self.parse_list
         if field.choices:
-            return choice_parser(_choices(field))
+            return choice_parser(_choices(field), _stored_kind(field))
         if hasattr(field, "default_currency"):
             return partial(_amount, parser("decimal", convention))
         if kind := kind_of(field):

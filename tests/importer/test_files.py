@@ -13,7 +13,17 @@ from pathlib import Path
 
 import pytest
 from django.core.management import CommandError, call_command
-from django.db.models import CharField, CheckConstraint, FloatField, JSONField, Q, TextField
+from django.db.models import (
+    BooleanField,
+    CharField,
+    CheckConstraint,
+    DecimalField,
+    FloatField,
+    IntegerField,
+    JSONField,
+    Q,
+    TextField,
+)
 from openpyxl import Workbook
 from tablib import Dataset
 
@@ -518,3 +528,17 @@ def test_a_time_at_which_the_clocks_changed_is_not_guessed(settings, moment):
     with pytest.raises(ValueError, match="clocks changed"):
         clean(moment)
     assert clean(f"{moment}-06:00").isoformat(" ", "minutes") == f"{moment}-06:00"
+
+
+@pytest.mark.parametrize(
+    ("field", "cells", "value"),
+    [
+        (DecimalField(choices={Decimal("7.50"): "Low"}), ["7,5", "7.5", to_cell(7.5)], Decimal("7.5")),
+        (IntegerField(choices={2: "High"}), ["2.0", "02", "2,00"], 2),
+        (BooleanField(choices={True: "Active", False: "Gone"}), ["0", "no", "gone"], False),
+    ],
+)
+def test_a_choice_may_be_spelled_like_any_value_of_its_field(field, cells, value):
+    assert [Cleaner(field).clean(cell) for cell in cells] == [value] * 3
+    with pytest.raises(ValueError, match="not one of"):
+        Cleaner(field).clean("2.000")

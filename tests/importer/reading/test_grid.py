@@ -187,6 +187,10 @@ def test_one_column_with_gaps_has_no_footer(save):
         ["Gesamtergebnis", "", "3"],
         ["Total Result", "-", "3.50"],
         ["Total 2026", "", "3"],
+        ["Totalt", "", "10,00 kr"],
+        ["Total TTC", "1\u202f003", "10,00\xa0€"],
+        ["Insgesamt", "\u22123", "CHF 1\u2019010.00"],
+        ["Total for Hardware", "", "12.50-"],
         ["(2 rows)"],
     ],
 )

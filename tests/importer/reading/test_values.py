@@ -33,6 +33,10 @@ def values(kind, *cells, **options):
 @pytest.mark.parametrize(
     ("kind", "cell", "value"),
     [
+        ("boolean", "ONWAAR", False),
+        ("boolean", "1,00", True),
+        ("time", "9:30 p. m.", time(21, 30)),
+        ("time", "9:30 Uhr", time(9, 30)),
         ("integer", "007", 7),
         ("integer", "12.0", 12),
         ("integer", "−1 200", -1200),
