@@ -19,6 +19,7 @@ from typing import IO, Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from importer.reading.cells import Absent, Broken, Null, Typed, guard, is_error, json_text, to_cell
+from importer.reading.formats import number_cell
 from linking.errors import Refused
 from linking.messages import Message, msg, noop
 
@@ -32,7 +33,8 @@ _LONG_FLOAT = re.compile(r"-?(?:[1-9]\d{15,99}(?:\.0)?|[1-9](?:\.\d+)?[eE]\+(?:1
 _SHEET_ROWS, _SHEET_CELL = 1_048_576, 32_767
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 _is_plain_text = re.compile(r"(?! )[ !-%'-;=?-^`-\ud7ff]{1,9999}(?<! )").fullmatch  # with nothing to escape
-_FORMATS = ("@", "yyyy-mm-dd h:mm:ss", "yyyy-mm-dd", "h:mm:ss")  # the styles 1 to 4
+_NUMBER_FORMATS = [f"{0:.{places}f}{sign}" for places in range(7) for sign in ("", "%")]  # 0, 0%, 0.0 and on
+_FORMATS = ("@", "yyyy-mm-dd h:mm:ss", "yyyy-mm-dd", "h:mm:ss", *_NUMBER_FORMATS)  # the styles from 1
 
 
 @dataclass(frozen=True)
@@ -210,6 +212,8 @@ def _cell_xml(value: Any, number: int) -> str:
         value = _digits(exact)
         if not exact or (-15 < exact.adjusted() < 15 and len(value.replace(".", "").strip("-0")) <= 15):
             return f"><v>{value}</v>"
+    if isinstance(value, Typed) and (xml := _formatted_xml(value)):
+        return xml
     if isinstance(value, date | time) and (xml := _moment_xml(value)):
         return xml
     if isinstance(value, Broken) and is_error(value.strip()):
@@ -223,12 +227,25 @@ def _cell_xml(value: Any, number: int) -> str:
     return f' s="1" t="inlineStr"><is><t xml:space="preserve">{escape(text)}</t></is>' if text else ">"
 
 
+def _formatted_xml(cell: Typed) -> str | None:
+    """A number such as ``12.50`` or ``19%``, with the format that shows it so."""
+    number_format = "0" + re.sub(r"\d", "0", cell.lstrip("-0123456789"))
+    if type(cell.value) not in (int, Decimal) or number_format not in _NUMBER_FORMATS:
+        return None
+    back = number_cell(float(Decimal(cell.value)), number_format)
+    if not isinstance(back, Typed) or (back, back.value) != (cell, cell.value):
+        return None
+    return f' s="{_FORMATS.index(number_format) + 1}"><v>{back.value}</v>'
+
+
 def _moment_xml(moment: date | time) -> str | None:
     """A sheet counts the days since 1900. It has no earlier ones, and no time zones."""
     from openpyxl.utils.datetime import to_excel
 
     if getattr(moment, "tzinfo", None) or getattr(moment, "year", 2000) <= 1900:
         return None
+    if isinstance(moment, datetime | time):  # rounded to milliseconds, 23:59:59.999999 would be the next day
+        moment = moment.replace(microsecond=moment.microsecond // 1000 * 1000)
     style = 2 if isinstance(moment, datetime) else 3 if isinstance(moment, date) else 4
     return f' s="{style}"><v>{to_excel(moment)}</v>'  # type: ignore[no-untyped-call]
 

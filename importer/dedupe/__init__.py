@@ -54,7 +54,8 @@ def dedupe_file(
         if any(group.open for group in job.groups):
             output = None
         if output:
-            write_table(output, job.output_header(), job.output_rows(), raw=settings.raw)
+            rows = job.output_rows(as_text=Path(output).suffix.lower() in (".csv", ".tsv"))
+            write_table(output, job.output_header(), rows, raw=settings.raw)
         return Result(
             rows=len(job.rows),
             output_rows=len(job.rows) - sum(len(g.rows) - 1 for g in job.groups if job.is_folded(g)),

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple
@@ -13,8 +14,10 @@ from importer.dedupe.comparison import Comparison
 from importer.dedupe.inputs import RowFile, Rows, Settings
 from importer.dedupe.results import Group
 from importer.ranking import check_columns, fact_reader
-from importer.reading.cells import ABSENT, Absent, to_cell
+from importer.reading.cells import ABSENT, Absent, Typed, to_cell
+from importer.reading.conventions import decimal_marks
 from importer.reading.source import Source
+from importer.reading.values import plain_number
 from linking.messages import msg, noop
 from linking.survivorship import FILE, Policies, Survivor, Version, consolidate, pick
 
@@ -151,10 +154,22 @@ class Job:
                 header.append(name)
         return header
 
-    def output_rows(self) -> Iterator[list[str]]:
+    def output_rows(self, as_text: bool) -> Iterator[list[str]]:
+        """``as_text`` is for a format that has no numbers of its own."""
         for index, group in self.layout():
             cells = self.folded[group.number - 1] if group else self.rows.cells[index]
+            if as_text and Typed in map(type, cells):
+                cells = list(map(self._as_text, cells))
             yield cells + self._flags(index) if self.settings.flag else cells
+
+    def _as_text(self, cell: str) -> str:
+        """Beside decimal commas, a workbook's or JSON's 1.234 would be read as 1234. It becomes 1.2340."""
+        is_number = isinstance(cell, Typed) and type(cell.value) in (int, Decimal)
+        return text if is_number and (text := plain_number(cell)) != cell and self._has_commas else cell
+
+    @cached_property
+    def _has_commas(self) -> bool:
+        return self.settings.decimal == "," or any("," in decimal_marks(t).values() for t in self.rows.tables)
 
     def _flags(self, index: int) -> list[str]:
         group = self.group_of.get(index)

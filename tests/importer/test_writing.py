@@ -32,7 +32,9 @@ def test_text_that_a_spreadsheet_would_respell_is_guarded_and_a_number_is_not(te
     assert read(written).grid[1] == [text, "'" + text]
 
 
-@pytest.mark.parametrize("text", ["12345", "-5", "415-555-0100", "415.555.0100", "12 Main St", "1a"])
+@pytest.mark.parametrize(
+    "text", ["12345", "-5", "415-555-0100", "415.555.0100", "12 Main St", "1a", "May", "Decor 2"]
+)
 def test_other_text_with_digits_is_not(text):
     assert guard(Verbatim(text), keep_digits=True) == text
 
@@ -137,3 +139,14 @@ def test_a_path_is_checked_early(tmp_path, name, cause):
     (tmp_path / "link.csv").symlink_to("in.csv")
     with pytest.raises(Refused, match=cause):
         check_writable(tmp_path / name, ["-", tmp_path / "in.csv"])
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "number_format"),
+    [("12.50", "12.5", "0.00"), ("-2.000", "-2", "0.000"), ("19%", "0.19", "0%"), ("012.50", "12.5", "@")],
+)
+def test_xlsx_keeps_a_formatted_number_a_number(tmp_path, text, value, number_format):
+    write_table(path := tmp_path / "t.xlsx", ["a"], [[Typed(text, Decimal(value))]])
+    cell = load_workbook(path).active["A2"]
+    assert (cell.value, cell.number_format) == (text if number_format == "@" else float(value), number_format)
+    assert read(path).grid[1] == [text]
