@@ -219,14 +219,16 @@ def text_columns(declared: Field, model: Any) -> set[str]:
     try:
         field = get_field(model, declared.attribute)
         if isinstance(declared, Link):
-            return declared.text_columns(field.related_model)
+            lists = {column for _, column in declared.leaves() if field.many_to_many}
+            return lists | declared.text_columns(field.related_model)
     except FieldDoesNotExist:  # an export may follow any attribute
         return set()
     return {declared.column_name} if _is_text(field) else set()
 
 
 def _is_text(field: Any) -> bool:
-    return isinstance(field, CharField | TextField)
+    """A linked record's name is text too, and so is the list ``1,200``."""
+    return isinstance(field, CharField | TextField) or field.is_relation or hasattr(field, "base_field")
 
 
 def members(related: Any) -> list[Any]:

@@ -25,22 +25,36 @@ _ERROR = (  # as Excel words them in English and the larger European languages
 )
 # A barcode, id or phone number: Excel keeps six digits at most, and LibreOffice fifteen.
 _SHORTENED = r"\d(?:[.,]\d{1,5})?E\+[1-3]\d|\d(?:[.,]\d{1,14})?E\+0[1-3]\d"
-# What a spreadsheet in some country takes for a number, a date or a time, and saves in another spelling.
+_MONTH = (  # in English, German, French and Spanish
+    r"(?:jan(?:uary?|v|vier)?|ene(?:ro)?|feb(?:ruary?|rero)?|févr(?:ier)?|mar(?:ch|s|zo)?|märz?|mrz|a[pbv]r(?:il)?"
+    r"|ma[iy]|mayo|ju[nl](?:[eiy]|io)?|juin|juil(?:let)?|aug(?:ust)?|ago(?:sto)?|août|sept?(?:i?emb(?:er|re))?"
+    r"|o[ck]t(?:[ou]b(?:er|re))?|(?:nov|d[eéi][cz])(?:i?emb(?:er|re))?)\.?"
+)
+_DAY = (
+    r"(?:\d\d?[-/.]\d{1,4}|\d{4}[-/.]\d\d?)(?:[-/.]\d{1,4}|\.)?"
+    rf"|(?:[0-3]?\d\.?[- /]?{_MONTH}|{_MONTH}[- /]?\d{{1,4}})(?:,?[- /]\d{{2,4}})?"
+)
+_CLOCK = r"\d{1,3}(?::\d{1,4}){1,2}(?:[.,]\d+)?(?: ?[ap]m)?|\d\d? ?[ap]m"
+_BOOLEAN = "true|false|wahr|falsch|vrai|faux|verdadero|falso"
+# What a spreadsheet in some country takes for a value, and saves in another spelling.
 _RESPELT = (
-    r"\d{12,}|-?(?:\d*[.,]\d+|\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d{1,3}(?:\.\d{3})+(?:,\d+)?)"
-    r"|-?[\d.,]*\d(?:[eE][+-]?\d+| ?%)|\([\d.,]*\d\)"
-    r"|(?:\d\d?[-/.:]\d{1,4}|\d{4}[-/.]\d\d?)(?:[-/.:]\d{1,4})?"
+    r"(?i:\d{12,}|-?(?:\d*[.,]\d+|\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d{1,3}(?:\.\d{3})+(?:,\d+)?)"
+    r"|-?[\d.,]*\d(?:e[+-]?\d+|\s?[%$€£]|[-.,])|-?[$€£]\s?[\d.,]*\d|\([\d.,]*\d\)|-0\d*|\d+ \d\d?/\d\d?"
+    rf"|(?:{_DAY})(?:[ t](?:{_CLOCK}))?|{_CLOCK}|{_BOOLEAN})"
 )
 _DAMAGE = rf"\s*(?:{_ERROR}|{_SHORTENED})\s*"
 _NOT_TEXT = re.compile(rf"'*(?:[=+\-@\t\r]|{_DAMAGE}\Z)|'+(?:0[0-9]+|{_RESPELT})\Z")
 _NUMBER_OR_PHONE = re.compile(r"[+-][.,]?[0-9][0-9.,]*(?:[eE][+-]?[0-9]+)?|\+ ?\(?[0-9][0-9 ().\-/]*")
-_LOOKS_LIKE_A_NUMBER = re.compile(r"0[0-9]+|\+[0-9][0-9().\-/]*|\+[0-9]{1,3}(?: [0-9]{3})+")
+_LOOKS_LIKE_A_NUMBER = re.compile(
+    r"0[0-9]+|\+[0-9][0-9().\-/]*|\+[0-9]{1,3}(?: [0-9]{3})+|-?[0-9]+[.,][0-9]{3}"
+)
 _SEPARATORS = r"[,;|]| ::: "
 _NEEDS_QUOTES = re.compile(r'[,;|"\\]|:::|^[\s\[]|\s\Z')
 
 is_error = re.compile(_ERROR).fullmatch
 is_shortened = re.compile(_SHORTENED).fullmatch
-may_need_guard = re.compile(r"[=+\-@'#\s\d(.,]").match  # much quicker than ``guard``
+# Much quicker than ``guard``.
+may_need_guard = re.compile(rf"[=+\-@'#\s\d(.,$€£]|(?i:{_MONTH}[- /]?\d|{_BOOLEAN})").match
 _is_respelt = re.compile(_RESPELT).fullmatch
 _is_damage = re.compile(_DAMAGE).fullmatch
 
@@ -211,8 +225,9 @@ def error_cell(text: str) -> Broken:
 def guard(text: str, *, keep_digits: bool = False) -> str:
     """The CSV cell that a spreadsheet takes for text: ``=1+1`` becomes ``'=1+1``, and ``-5`` stays.
 
-    With ``keep_digits``, ``007`` and ``+4722000000`` get the apostrophe too, and a ``Verbatim`` ``3.10``.
     So does the text ``#N/A``, and text that only looks guarded, so that ``unguard`` restores every cell.
+    With ``keep_digits``, ``007``, ``+4722000000`` and a ``Verbatim`` ``3.10`` get the apostrophe too, and
+    ``0.500``, which is 500 in another country.
     """
     if keep_digits and (
         _LOOKS_LIKE_A_NUMBER.fullmatch(text) or (type(text) is Verbatim and _is_respelt(text))

@@ -217,10 +217,12 @@ class Update:
         """Another spelling is written, but not to a key that found the record, nor by a namesake's row."""
         context = self.identities.context
         # A cell loses its padding on the way in, and some programs save an accent apart from its letter.
+        # A spreadsheet drops the CR of a line end that was typed into a form.
         if (
             isinstance(old, str)
             and isinstance(value, str)
-            and normalize("NFC", old.strip()) == normalize("NFC", value)
+            and normalize("NFC", old.strip()).replace("\r\n", "\n")
+            == normalize("NFC", value).replace("\r\n", "\n")
         ):
             return True
         if is_rounded(value, old) or (

@@ -222,3 +222,19 @@ def test_an_export_keeps_to_its_scope():
         ShelfResource().export(scope=None)
     with pytest.raises(Refused, match="has no scope"):
         ContactResource().export(scope="south")
+
+
+def test_the_last_moment_of_a_day_and_an_offset_with_seconds_come_back(comes_back, settings):
+    settings.TIME_ZONE = "Europe/Berlin"
+    Book.objects.create(isbn="1", opens=time.max, sold_at=datetime(1880, 1, 1, tzinfo=UTC))
+    comes_back(resource(fields=("isbn", "opens", "sold_at")))
+
+
+def test_names_and_lists_of_linked_records_are_guarded_as_text():
+    class Body:
+        author = Field("author", widget=widgets.ForeignKeyWidget(Author, "name"))
+
+    book = Book.objects.create(isbn="1", author=Author.objects.create(name="1.10"))
+    book.genres.set([Genre.objects.create(pk=pk, name=str(pk)) for pk in (1, 20)])
+    _, line = resource(Body, fields=("isbn", "author", "genres")).export().csv.splitlines()
+    assert line == "1,'1.10,\"'1,20\""

@@ -9,11 +9,16 @@ from pathlib import Path
 
 import pytest
 
+from importer import import_file
 from importer.crm.models import Contact, Product
 from importer.crm.resources import ContactResource, ProductResource
 from importer.reading import Broken
+from importer.runs.rejects import rejected_rows
+from importer.writing import write_table
 from linking.errors import Refused
+from tests.compatapp.models import Book
 from tests.factories import CompanyFactory, ContactFactory, ProductFactory
+from tests.importer.compat.both import resource
 from tests.importer.reading.files import edited, read, workbook
 from tests.importer.test_files import counts, run
 from tests.imports import stored
@@ -27,6 +32,20 @@ PROFILE = """<oor:items xmlns:oor="http://openoffice.org/2001/registry">
 <prop oor:name="ooSetupSystemLocale"><value>%s</value></prop></item>
 </oor:items>"""
 CODES = ["3.10", "1.000", "1,5", "1E5", "1/2", "(5)", "12%", "1.2.3", "12345678901234567890"]
+CODES += [
+    "$5",
+    "5 €",
+    "true",
+    "wahr",
+    "March 2026",
+    "3. Mai",
+    "5pm",
+    "2026-01-02T10:00",
+    "1 1/2",
+    "5-",
+    "-007",
+]
+CODES += ["two\r\nlines"]
 PHONES = ["+4722000000", "+1-415-555-0100", "+47 22 00 00 00", "+1 (415) 555-0123", "0301234567"]
 
 
@@ -71,13 +90,13 @@ def test_an_export_comes_back_unchanged(resave, tmp_path, country, written, save
     ProductFactory(sku="007", name="Crème brûlée", qty=1200, price="1234.50", available_on=date(2026, 2, 1))
     ProductFactory(sku="0501", name="=1+1", qty=3, price="12.05", available_on=date(2026, 12, 31))
     company = CompanyFactory(name="1.10")
-    for code in CODES:
-        ProductFactory(sku=f"S{code}", name=code)
+    for number, code in enumerate(CODES):
+        ProductFactory(sku=f"S{number}", name=code)
     for phone in PHONES:
         ContactFactory(first_name="Zoë", last_name="Łukasz 山田", phone=phone, company=company)
     paths = [tmp_path / f"{name}.{written}" for name in ("products", "contacts")]
-    for path, resource in zip(paths, (ProductResource, ContactResource), strict=True):
-        content = resource().export().export(written)
+    for path, kind in zip(paths, (ProductResource, ContactResource), strict=True):
+        content = kind().export().export(written)
         path.write_bytes(content.encode() if written == "csv" else content)
     products, contacts = resave(paths, saved, country)
     assert counts("products", products) == {"unchanged": 2 + len(CODES)}
@@ -117,6 +136,18 @@ def test_a_rejects_file_outlasts_another_countrys_settings(resave, tmp_path, sav
     [path] = resave([tmp_path / "rejects.csv"], saved, "US", ";")
     assert counts("products", path, "--empty", "n/a") == {"created": 1}
     assert stored(Product, "name", "available_on", "price") == [("3.10", date(2027, 4, 3), 1000)]
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize(("country", "half"), [("German", "0.500"), ("US", "0,500")])
+def test_three_decimals_do_not_become_thousands(resave, tmp_path, country, half):
+    books = resource(fields=("isbn", "weight", "copies"))
+    (tmp_path / "in.csv").write_text(f"isbn;weight;copies\nA;{half};n/a\nB;1234{half[1:]};1\nC;{half};1\n")
+    write_table(tmp_path / "rejects.csv", *rejected_rows(import_file(books, tmp_path / "in.csv")))
+    (tmp_path / "export.csv").write_text(books.export().export("csv", delimiter=";"))
+    for path in resave([tmp_path / "rejects.csv", tmp_path / "export.csv"], "xlsx", country, ";"):
+        import_file(books, path, empty=["n/a"])
+    assert dict(stored(Book, "isbn", "weight")) == {"A": 0.5, "B": 1234.5, "C": 0.5}
 
 
 CELLS = [
