@@ -76,7 +76,7 @@ def faults(resource: BaseResource) -> list[Fault]:
 
 
 def warnings(resource: BaseResource) -> Iterator[Fault]:
-    """The warnings, numbered likewise: what keeps a resource from creating or finding records."""
+    """The warnings, numbered likewise: what keeps a resource from working as its author may expect."""
     schema = Schema(resource)
     is_plain = not (find_entity(schema.model) or schema.id_fields)
     for parent in (one for one in schema.model._meta.all_parents if is_plain and entity_or_plain(one).keys):
@@ -86,7 +86,16 @@ def warnings(resource: BaseResource) -> Iterator[Fault]:
             model=schema.model._meta.label,
             parent=parent._meta.label,
         )
-    if Hooks(resource, schema, {}).see_instances:
+    hooks = Hooks(resource, schema, {})
+    deletes = hooks.deletes or (schema.feed and schema.feed.retire == "delete")
+    if deletes and overrides(schema.model, models.Model, "delete") and not trees.place_fields(schema.model):
+        yield fault(
+            3,
+            "%(model)s.delete() is not called, so records are really deleted. "
+            "For soft deletion, import the flag.",
+            model=schema.model._meta.label,
+        )
+    if hooks.see_instances:
         return
     for field in _ungiven(schema.level):
         yield fault(

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import FieldDoesNotExist
-from django.db.models import CharField, Manager, Model, TextField, prefetch_related_objects
+from django.db.models import NOT_PROVIDED, CharField, Manager, Model, TextField, prefetch_related_objects
 from import_export import widgets
 from import_export.fields import Field
 
@@ -17,7 +17,7 @@ from linking import bindings, db
 from linking.entities import entity_or_plain
 from linking.models import FeedState
 from linking.tables.behaviour import overrides
-from linking.values import get_field
+from linking.values import AnyField, get_field, is_blank
 
 Cell = Callable[[Any], str]
 MayFollow = Callable[[type[Model], type[Model]], bool]
@@ -212,6 +212,14 @@ def is_stock(declared: Field) -> bool:
     return kind in REPLACED_WIDGETS or (
         kind is widgets.SimpleArrayWidget and declared.widget.separator == ","
     )
+
+
+def own_default(declared: Field, field: AnyField) -> Callable[[], Any] | None:
+    """A default that the resource declares stands in for a blank cell. The model's only fills new records."""
+    default = declared.default
+    if default is NOT_PROVIDED or default is field.default or is_blank(default):
+        return None
+    return default if callable(default) else lambda: default
 
 
 def text_columns(declared: Field, model: Any) -> set[str]:

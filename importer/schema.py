@@ -10,7 +10,7 @@ from import_export import widgets
 from import_export.fields import Field
 
 from importer.feeds import Feed
-from importer.fields import REPLACED_WIDGETS, Link, Path, is_stock
+from importer.fields import REPLACED_WIDGETS, Link, Path, is_stock, own_default
 from importer.reading import Fallback, header_key
 from linking.entities import Entity, entity_or_plain
 from linking.keys import Key
@@ -232,9 +232,11 @@ def _linked(target: Any, declared: Field, link: Link, path: str) -> Relation:
 
 
 def _looked_up_by(target: Any, declared: Field, entity: Entity) -> str | None:
-    """The field of the related model that a stock widget matches by. None for the site's own widget."""
+    """The field of the related model that a stock widget matches by. None if the field has to be asked."""
     widget = declared.widget
     if overrides(type(declared), Field, "clean") or getattr(widget, "use_natural_foreign_keys", False):
+        return None
+    if own_default(declared, target) and not target.many_to_many:
         return None
     if type(widget) in REPLACED_WIDGETS and not target.many_to_many:
         return str(target.target_field.name)

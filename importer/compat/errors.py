@@ -13,7 +13,8 @@ from linking.errors import Busy
 from linking.failures import first_line, is_interrupt
 from linking.languages import validation_message
 from linking.lock import sqlstate
-from linking.messages import all_of, message_of, verbatim
+from linking.messages import Message, all_of, message_of, verbatim
+from linking.relations import lineage
 from linking.resolving import problems
 from linking.resolving.problems import Problem, Rejected
 from linking.tables.trial import ROW_STATES
@@ -60,12 +61,28 @@ def _database_problem(error: DatabaseError, schema: Schema, column: str) -> Prob
         return unique_problem(model, list(names), column)
     if sqlstate(error) == NOT_NULL:
         return Problem(column, problems.NOT_NULL(noun=model._meta.verbose_name, field=diag.column_name))
-    return Problem(column, problems.BROKEN_RULE(rule=diag.constraint_name))
+    return Problem(column, _broken(model, diag.constraint_name))
+
+
+def rule_problem(schema: Schema, table: str, name: str) -> Problem:
+    """For a preview: the problem of a row that the database would refuse under this constraint."""
+    model, names = _fields(schema, table, _constrained(table, name))
+    return Problem(", ".join(dict.fromkeys(names.values())), _broken(model, name))
+
+
+def _broken(model: Any, name: str) -> Message:
+    """In the constraint's own words, if it has any."""
+    for rule in (rule for part in lineage(model) for rule in part._meta.constraints if rule.name == name):
+        if (text := rule.violation_error_message) and text is not rule.default_violation_error_message:
+            return validation_message([ValidationError(text, params={"name": name})])
+    return problems.BROKEN_RULE(rule=name)
 
 
 def unique_problem(model: Any, names: list[str], column: str) -> Problem:
-    words = all_of(model._meta.get_field(name).verbose_name for name in names)
-    return Problem(column, problems.NOT_UNIQUE(noun=model._meta.verbose_name, fields=words))
+    """It names the model that has the fields: the other record may be only a parent's."""
+    fields = [model._meta.get_field(name) for name in names]
+    words = all_of(field.verbose_name for field in fields)
+    return Problem(column, problems.NOT_UNIQUE(noun=fields[0].model._meta.verbose_name, fields=words))
 
 
 def _constrained(table: str, constraint: str | None) -> list[str]:

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Model, QuerySet
+from django.db.models import Model, Q, QuerySet
 from import_export.instance_loaders import CachedInstanceLoader, ModelInstanceLoader
 from tablib import Dataset
 
 from importer.compat.base import BaseResource
+from importer.fields import Link
 from importer.rows import Row
 from importer.schema import Schema
+from linking import db
 from linking.entities import Entity
 from linking.tables.behaviour import overrides
 
@@ -63,10 +65,30 @@ class Hooks:
         return records if narrows else None
 
     def visible(self, entity: Entity, allowed: QuerySet[Any] | None) -> QuerySet[Any] | None:
-        """A row never changes a record that the resource's ``get_queryset()`` leaves out."""
-        if entity.label != self.schema.entity.label or self._queryset is None:
-            return allowed
-        return self._queryset if allowed is None else allowed.filter(pk__in=self._queryset.values("pk"))
+        """A row never changes, or links to, a record that django-import-export would not have found."""
+        is_own = entity.label == self.schema.entity.label and self.has("get_queryset")
+        records = self._queryset if is_own else self._in_objects(entity)
+        if records is None or allowed is None:
+            return allowed if records is None else records
+        return allowed.filter(pk__in=records.values("pk"))
+
+    def _in_objects(self, entity: Entity) -> QuerySet[Any] | None:
+        """``import_id_fields`` and the stock widgets search ``objects``, which may be a proxy's own manager.
+
+        None if that is as the default manager, or if a key or the site's widget finds such records too.
+        """
+        schema = self.schema
+        ways = [(schema.level, bool(schema.id_fields))]
+        ways += [
+            (one.level, not (one.custom or isinstance(one.declared, Link))) for one in schema.links.values()
+        ]
+        default, condition = entity.model._default_manager.all().query.where, Q()
+        for level, is_stock in (way for way in ways if way[0].entity.label == entity.label):
+            objects = getattr(level.model, "objects", None)
+            if not (is_stock and objects and (where := objects.all().query.where) and where != default):
+                return None
+            condition |= Q(pk__in=objects.values("pk"))
+        return db.rows_of(entity.model).filter(condition)
 
     @cached_property
     def _loader(self) -> Any:

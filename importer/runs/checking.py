@@ -5,10 +5,11 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db import models
 
 from importer import references
-from importer.compat.errors import guarded, problems_of, unique_problem
+from importer.compat.errors import guarded, problems_of, rule_problem, unique_problem
 from importer.compat.instances import Examiner
 from importer.rows import Row, lead, rows_of
 from importer.runs.job import Job
@@ -20,7 +21,7 @@ from linking.resolving.applying import Skipped
 from linking.resolving.claims import Claim, Level
 from linking.resolving.identities import Pin, own_record
 from linking.resolving.plans import STORED, Action, Plan
-from linking.resolving.problems import Problem
+from linking.resolving.problems import Problem, Rejected
 from linking.resolving.storage import Storage
 from linking.rules.matching import New
 from linking.tables import has_clean
@@ -28,7 +29,7 @@ from linking.tables.saving import assign, instance_from
 from linking.values import Values, stored_as
 
 
-class _Queried(BaseException):
+class _NoBulk(BaseException):
     """Not an Exception, so that no handler in the site's ``clean()`` swallows it."""
 
 
@@ -110,13 +111,13 @@ def checked(job: Job, plan: Plan, storage: Storage, examiner: Examiner) -> Plan:
     has_rules = bool(_other_rules(model))
 
     def notice(*_: Any) -> None:
-        raise _Queried
+        raise _NoBulk
 
     if job.hooks.see_instances or has_clean(model) or (has_rules and job.preview):
         try:  # a clean() that reads the database must see the earlier rows
             with nullcontext() if job.preview else db.connection().execute_wrapper(notice):
                 plan = plan.revised(_examined(job, plan, examiner, has_rules=has_rules and job.preview))
-        except _Queried:
+        except _NoBulk:
             storage.go_row_by_row()
             return plan
     # The database tries unique indexes last, so a row that breaks another rule too is rejected for that.
@@ -148,13 +149,27 @@ def _examine(job: Job, plan: Plan, examiner: Examiner, action: Action, has_rules
         )
     if has_rules:
         for model, rule in _other_rules(job.schema.model):
-            rule.validate(model, step.instance, exclude=set(unsaved), using=db.alias())
+            try:
+                rule.validate(model, step.instance, exclude=set(unsaved), using=db.alias())
+            except ValidationError:
+                raise Rejected(rule_problem(job.schema, model._meta.db_table.strip('"'), rule.name)) from None
     values = step.differences(step.instance)  # hooks and clean() may have changed values
+    if not job.preview and _rekeys(action, values):
+        raise _NoBulk  # row by row, the planned key is remembered too
     if action.stored is None:
         values.pop(job.schema.model._meta.pk.name, None)
         return action._replace(values={**action.values, **values, **unsaved})
     is_changed = values or unsaved or action.added or action.removed
     return action._replace(values=values | unsaved, outcome="updated" if is_changed else "unchanged")
+
+
+def _rekeys(action: Action, cleaned: Values) -> bool:
+    """Whether the cleaned values give other keys than the planned ones."""
+    keys, planned = action.level.keyset, action.values
+    names = (name for name in keys.fields if name in planned and name not in action.level.links)
+    changed = {name: cleaned[name] for name in names if cleaned.get(name, planned[name]) != planned[name]}
+    given = {**(action.stored or {}), **planned}
+    return bool(changed) and keys.reference(given) != keys.reference(given | changed)
 
 
 def _related(plan: Plan, action: Action, level: Level, pointer: Any) -> models.Model | None:

@@ -7,9 +7,10 @@ from itertools import islice, repeat
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db.models import NOT_PROVIDED, EmailField
+from django.db.models import EmailField
 
 from importer.compat.errors import guarded, problems_of
+from importer.fields import own_default
 from importer.ranking import check_columns, fact_reader
 from importer.reading import Broken, Typed, to_cell
 from importer.reading.cells import ABSENT, GOOGLE, Absent, storable
@@ -190,7 +191,7 @@ class BatchCleaner:
             values = self._by_widget(declared, header, cells, lambda value: _validated(cleaner, value))
         else:
             values = self._by_cleaner(cleaner, header, cells)
-        default = _own_default(column)
+        default = own_default(declared, column.field)
         if default or (self.job.context.clears and declared.saves_null_values):
             for at, value in enumerate(values):
                 if value is None and not isinstance(cells[at], Absent):
@@ -315,11 +316,3 @@ def _validated(cleaner: Cleaner, value: Any) -> Any:
     if cleaner.field.choices and not cleaner.parse_list and value not in dict(cleaner.field.flatchoices):
         raise ValidationError(msg("%(value)s is not one of the field's choices.", value=repr(value)))
     return cleaner.validate(value)
-
-
-def _own_default(column: Column) -> Callable[[], Any] | None:
-    """A default that the resource declares stands in for a blank cell. The model's only fills new records."""
-    default = column.declared.default
-    if default is NOT_PROVIDED or default is column.field.default or is_blank(default):
-        return None
-    return default if callable(default) else lambda: default

@@ -1,6 +1,7 @@
 """What applying a plan has written, or for a preview what it would write."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -21,6 +22,13 @@ class Written:
     link: str = ""
     donors: dict[str, Origin] | None = None  # for the fields and members that another row gave
     removed: dict[str, list[Values]] | None = None  # a to-many field's through rows
+    planned: Mapping[str, Any] | None = None  # before the site's code had its say
+
+    def rewritten(self, names: Iterable[str]) -> Values:
+        """The planned values of those fields that have been stored as something else."""
+        planned = self.planned or {}
+        given = ((name, planned[name]) for name in names if name in planned)
+        return {name: v for name, v in given if type(v) is not New and self.values.get(name, v) != v}
 
 
 @dataclass

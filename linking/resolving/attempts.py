@@ -188,7 +188,7 @@ class Attempt:
                     values[name] = made[action.record]
                 created = table.insert(records)
             else:
-                created = table.create(records)
+                created = list(map(table.create, (action.level.model for action in actions), records))
         for action, values in zip(actions, created, strict=True):
             made[action.record] = values[name]
             self._note(action, values[name], values)
@@ -241,6 +241,7 @@ class Attempt:
         claim = action.claims[0]
         label = claim.level.entity.label
         written = Written(action.outcome == "created", values, claim.origin, claim.level.path)
+        written.planned = action.values
         if action.draft:
             donors = action.draft.donors.items()
             written.donors = {name: givers[0].origin for name, givers in donors if claim not in givers}
@@ -273,7 +274,7 @@ class Attempt:
             return
         written.values[name] = pointers
         membership = members.Membership(pk, pointers, action.removed.get(name, ()))
-        if level in self.storage.by_manager:
+        if level.relation in self.storage.by_manager:
             instance = instance or instance_from(action.level.model, self._current(action.level, pk))
             written.removed = (written.removed or {}) | {
                 name: members.write_by_manager(instance, level, membership)

@@ -70,13 +70,19 @@ class NewBindings:
         held = (row for action in self.plan.actions if action.outcome == "held" for row in action.claims)
         held_now = {value for row in held for values in ids.identifiers(row).values() for value in values}
         held_values = [values for values in (self.context.held_values, held_now) if values]
+        root = self.context.root
+        exact = [name for key in root.keys if not key.indexed for name in key.fields]  # these have no aliases
         for action, pk in self._placed():
+            written = exact and self.applied.written[root.entity.label].get(
+                self.applied.pk_of(root, action.record)
+            )
             for row in action.claims:
                 # An answer about other rows, of its file or with its key, may give its record a namesake.
                 is_needed = (
                     self.plan.rulings.is_release
                     or (action.draft and action.draft.conflicts)
                     or (held_values and any(self._gives_any(row, values) for values in held_values))
+                    or (written and written.rewritten(exact))
                     or _leaves_a_link(action, row)
                     or (row.level.key_links and _is_unlike(action, row))
                     or self._needs_binding(row)

@@ -291,7 +291,10 @@ def _cleared(one: AnyField) -> Any:
         return None
     if one.blank and one.empty_strings_allowed:
         return ""
-    return as_read(one, one.get_default()) if one.has_default() else ...
+    if one.has_default():
+        return as_read(one, one.get_default())
+    is_constant = one.has_db_default() and not hasattr(one.db_default, "resolve_expression")
+    return as_read(one, one.db_default) if is_constant else ...
 
 
 def blank(level: Level, name: str) -> Problem:

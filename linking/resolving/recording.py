@@ -96,14 +96,16 @@ class Records:
                     yield name, bindings.mark(level.entity, name, value, chosen)
 
     def _rekey(self, level: Level) -> None:
-        entity, stored = level.entity, self._stored(level.entity.label)
-        now = {
-            pk: self.applied.current(level, pk)
-            for pk, written in self.applied.written[entity.label].items()
-            if not written.created and entity.keys and not written.values.keys().isdisjoint(entity.key_fields)
-        }
+        """A key value that a record has lost, or that the site's code has rewritten, still finds it."""
+        entity, stored, found = level.entity, self._stored(level.entity.label), list[Alias]()
         lost = partial(aliases.lost_values, entity, kind=Alias.Kind.RENAME, cause=self.context.cause)
-        if found := [alias for pk, new in now.items() for alias in lost(pk, stored[pk], new)]:
+        for pk, written in self.applied.written[entity.label].items() if entity.keys else ():
+            if not (written.created or written.values.keys().isdisjoint(entity.key_fields)):
+                found += lost(pk, stored[pk], self.applied.current(level, pk))
+            if not self.exact and (given := written.rewritten(entity.key_fields)):
+                now = self.applied.current(level, pk)
+                found += lost(pk, {entity.scope or "": level.keyset.scope} | now | given, now)
+        if found:
             db.rows_of(Alias).bulk_create(found, batch_size=1000)
 
     def _note_pairs(self, level: Level) -> None:

@@ -21,13 +21,14 @@ Targets: TypeAlias = dict[Hashable, dict[Any, Any]]
 
 
 def read(
-    entity: Entity, given: Sequence[Mapping[str, Any]], scope: Any, known: Targets
+    model: type[models.Model], given: Sequence[Mapping[str, Any]], scope: Any, known: Targets
 ) -> tuple[Context, list[Claim]]:
     """A claim for each of ``given``. A bad value raises Django's ``ValidationError``."""
+    entity = entity_for(model)
     rows = [_spelt_out(entity, values) for values in given]
     if scope is None and entity.parent:
         scope = _parents_scope(entity.parent, rows, known)
-    context = Context(_level(entity, rows, entity.model._meta.model_name or "", scope, known), scope)
+    context = Context(_level(model, rows, entity.model._meta.model_name or "", scope, known), scope)
     ids: dict[Hashable, Claim] = {}
     return context, [_claim(context, context.root, values, n, ids) for n, values in enumerate(rows, 1)]
 
@@ -147,11 +148,17 @@ def _tenant(entity: Entity, scope: Any) -> str:
 
 
 def _level(
-    entity: Entity, rows: Sequence[Values], path: str, scope: Any, known: Targets, relation: Any = None
+    model: type[models.Model],
+    rows: Sequence[Values],
+    path: str,
+    scope: Any,
+    known: Targets,
+    relation: Any = None,
 ) -> Level:
     """It also checks the ids in ``rows``, and replaces those of merged records."""
+    entity = entity_or_plain(model)
     _tenant(entity, scope)
-    level = Level(entity.model, entity, entity.keys, path=path, relation=relation)
+    level = Level(model, entity, entity.keys, path=path, relation=relation)
     for name in dict.fromkeys(name for values in rows for name in values):
         field: Any = entity.get_field(name)
         level.columns[name] = name
@@ -162,11 +169,12 @@ def _level(
         for values in (values for values in rows if values.get(name)):
             values[name] = [one if type(one) is dict else now[one] for one in values[name]]
         if nested or field.many_to_many:
-            related = entity_or_plain(field.related_model)
-            link = level.links[name] = _level(related, nested, f"{path}.{name}", scope, known, field)
+            link = level.links[name] = _level(
+                field.related_model, nested, f"{path}.{name}", scope, known, field
+            )
             if ids:  # it is a link for all claims then, with one more key, by which no dict is matched
-                link.key_names = frozenset(key.name for key in related.keys)
-                link.keys = [Key.exact(field.target_field.name), *related.keys]
+                link.key_names = frozenset(key.name for key in link.keys)
+                link.keys = [Key.exact(field.target_field.name), *link.keys]
     return level
 
 

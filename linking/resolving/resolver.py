@@ -10,7 +10,6 @@ from django.core.exceptions import ValidationError
 from django.db import models, transaction
 
 from linking import db, index, lock
-from linking.entities import entity_for
 from linking.errors import InDoubt
 from linking.index import catalogue
 from linking.messages import Message, msg, nmsg
@@ -56,7 +55,7 @@ class Resolver:
         self._targets: references.Targets = {}  # inside the block
         self._first_names: dict[str, FirstNames] = {}
         self._records: Records | None = None
-        self._storages: dict[frozenset[str], Storage] = {}  # by their entities, inside the block
+        self._storages: dict[Hashable, Storage] = {}  # by their models and links, inside the block
         self._synced: dict[str, index.Pending] = {}  # the indexes that were whole, inside the block
         self._is_working = False
         self._stack = ExitStack()
@@ -198,7 +197,7 @@ class Resolver:
     def _resolve(self, model: type[models.Model], given: list[Any], *, writes: bool) -> list[Values | None]:
         if self._resolved is None:
             raise RuntimeError("Use the resolver in a with statement, or call linking.resolve().")
-        context, claims = references.read(entity_for(model), given, self.scope, self._targets)
+        context, claims = references.read(model, given, self.scope, self._targets)
         context.read_first_names(self._first_names)
         names = [(context.root.entity.label, claim.wording, *sorted(claim.values)) for claim in claims]
         if all(name in self._resolved for name in names):
@@ -217,13 +216,13 @@ class Resolver:
         return found
 
     def _write(self, plan: Plan) -> Applied:
-        labels = frozenset(plan.context.keysets)
-        if labels not in self._storages:
+        shape = frozenset((level.model, level.relation) for level in plan.context.levels)
+        if shape not in self._storages:
             if self.scope is not None and not isinstance(self.scope, models.Model):
                 for keys in plan.context.keysets.values():
                     keys.check_scope()
-            self._storages[labels] = Storage(plan.context)
-        storage = self._storages[labels]
+            self._storages[shape] = Storage(plan.context)
+        storage = self._storages[shape]
         with nullcontext() if storage.exact else self.savepoint():
             applied = self.apply(plan, storage)
         if self._resolved and any(not w.created for some in applied.written.values() for w in some.values()):
@@ -240,7 +239,7 @@ class Resolver:
 
 def resolve(model: type[M], /, *, scope: Any = None, **values: Any) -> M:
     """``Resolver.resolve`` for one reference. It takes the lock only if it has to create or fill."""
-    context, claims = references.read(entity_for(model), [values], scope, {})
+    context, claims = references.read(model, [values], scope, {})
     context.preview = True
     context.pending = index.pending(context.entities, LONE_QUEUE, context.tenant)
     plan = _certain(Resolver(scope).plan(context, claims))

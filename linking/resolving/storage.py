@@ -12,6 +12,7 @@ from linking.resolving.context import Context
 from linking.tables import BulkTable, SavingTable, Table, has_clean, saves_plainly
 from linking.tables.behaviour import taking_copy
 from linking.tables.uniques import UniqueIndex, unique_indexes
+from linking.values import concrete
 
 
 class Storage:
@@ -21,20 +22,23 @@ class Storage:
         self.context = context
         root, entities = context.root, [keys.entity for keys in context.keysets.values()]
         throughs = {link: link.relation.remote_field.through for link in context.levels if link.many}
-        copied = taking_copy([root.model, *(entity.model for entity in entities), *throughs.values()])
-        plain = set(filter(saves_plainly, copied))
+        kinds = {
+            *(level.model for level in context.levels),
+            *(one.entity.model for one in context.levels if one.path),
+        }
+        copied = taking_copy([*kinds, *throughs.values()])
+        saved = {concrete(model) for model in kinds if not (model in copied and saves_plainly(model))}
+        cleaned = {concrete(model) for model in kinds if has_clean(model)}
         self.by_manager = {
-            link
+            link.relation
             for link, rows in throughs.items()
             if by_manager or rows not in copied or members.needs_manager(link)
         }
         self.tables: dict[str, Table] = {
-            one.label: (BulkTable if one.model in plain and not has_clean(one.model) else SavingTable)(
-                one.model
-            )
+            one.label: (SavingTable if one.model in saved | cleaned else BulkTable)(one.model)
             for one in entities
         }
-        self.row_by_row = not root.path and bool(hooked or self.by_manager or root.model not in plain)
+        self.row_by_row = not root.path and bool(hooked or self.by_manager or root.entity.model in saved)
         if not root.path:
             self.tables[root.entity.label] = (SavingTable if self.row_by_row else BulkTable)(root.model)
         self.exact = all(_knows_result(table, context.pending[label]) for label, table in self.tables.items())

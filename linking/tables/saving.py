@@ -17,8 +17,9 @@ class SavingTable:
         self.model = model
         self.pk = model._meta.pk
 
-    def create(self, records: Sequence[Values]) -> list[Values]:
-        return [self._save(self.model(), values) for values in records]
+    def create(self, model: type[models.Model], values: Values) -> Values:
+        """``model`` may be a proxy, whose own code then makes the record."""
+        return self._save((model if model._meta.proxy else self.model)(), values)
 
     def update(self, changes: Mapping[Any, Values]) -> None:
         if changes:

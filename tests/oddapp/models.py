@@ -152,6 +152,65 @@ class Seat(models.Model):
             raise ValidationError({"guest": "One seat each."})
 
 
+class Party(models.Model):
+    name = models.CharField(max_length=40)
+    kind = models.CharField(max_length=10, blank=True)
+    city = models.CharField(max_length=40, blank=True)
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(
+                condition=~models.Q(city="Atlantis"),
+                name="odd_party_city",
+                violation_error_message="It has sunk.",
+            )
+        ]
+
+
+class OfKind(models.Manager):
+    def get_queryset(self):
+        return super().get_queryset().filter(kind=self.model.__name__)
+
+
+class Client(Party):
+    objects = OfKind()
+
+    class Meta:
+        proxy = True
+
+    def save(self, **kwargs):
+        self.kind = "Client"
+        super().save(**kwargs)
+
+
+class Ticket(models.Model):
+    """Its save() rewrites its key, and its delete() is soft."""
+
+    code = models.CharField(max_length=10)
+    note = models.CharField(max_length=10, blank=True)
+    client = models.ForeignKey(Client, models.CASCADE, null=True, blank=True, related_name="+")
+    agent = models.ForeignKey(Party, models.CASCADE, null=True, blank=True, related_name="+")
+
+    def save(self, **kwargs):
+        self.code = "T-" + self.code.removeprefix("T-")
+        super().save(**kwargs)
+
+    def delete(self):
+        self.note = "gone"
+        self.save()
+
+
+class Plate(models.Model):
+    """Its clean() rewrites its key."""
+
+    code = models.CharField(max_length=10)
+    note = models.CharField(max_length=10, blank=True)
+    ticket = models.ForeignKey(Ticket, models.CASCADE, null=True, blank=True)
+
+    def clean(self):
+        self.code = self.code.replace(" ", "").upper()
+
+
 class Slogan(models.Model):
     text = models.CharField(max_length=40)
     slug = models.CharField(max_length=40, blank=True)

@@ -368,3 +368,14 @@ def test_a_workbook_has_times_as_times_and_no_control_characters(base, settings)
         export()
     settings.IMPORT_EXPORT_ESCAPE_ILLEGAL_CHARS_ON_EXPORT = True
     assert export()[0] == "a\ufffdb"
+
+
+def test_a_relations_default_stands_in_for_a_blank_cell():
+    class Body:
+        author = Field(
+            "author",
+            widget=widgets.ForeignKeyWidget(Author, "name"),
+            default=lambda: Author.objects.get(name="Bo"),
+        )
+
+    assert column(same(["isbn,author", "1,", "2,Ann", "3,"], Body), "author") == ["Bo", "Ann", "Bo"]

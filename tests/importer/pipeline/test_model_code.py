@@ -1,0 +1,138 @@
+"""Models whose own code has a say: rewritten keys, proxies and their managers, and constraints' messages."""
+
+import pytest
+from import_export.fields import Field
+from import_export.widgets import ForeignKeyWidget
+
+import linking
+from importer import Link
+from importer.undo import undo_import
+from linking.models import Alias
+from tests.compatapp import models as shop
+from tests.imports import errors, index_is_right, load, outcomes, stored
+from tests.oddapp.models import (
+    Atlas,
+    Book,
+    Client,
+    Country,
+    Credit,
+    Order,
+    Part,
+    Party,
+    Plate,
+    Ticket,
+    Writer,
+)
+from tests.orderapp.imports import resource
+
+pytestmark = pytest.mark.usefixtures("writer")
+
+
+def found_by(name):
+    return {"get_import_id_fields": lambda self: [name]}
+
+
+@pytest.mark.parametrize(("model", "code"), [(Ticket, "T-a 1"), (Plate, "A1")])
+def test_a_key_that_the_model_rewrites_still_finds_its_record(model, code):
+    rows = resource("Rows", model, "code note")
+    first = load(rows, "code,note", "a 1,x")
+    for dry_run in (True, False):
+        assert outcomes(load(rows, "code,note", "a 1,x", dry_run=dry_run)) == {"unchanged": 1}
+    changed = load(rows, "code,note", "a 1,y")
+    assert stored(model, "code", "note") == [(code, "y")]
+    assert (Alias.objects.count(), index_is_right(model)) == (1, True)
+    undo_import(changed)
+    undo_import(first)
+    assert (model.objects.count(), Alias.objects.count()) == (0, 0)
+
+
+def test_a_key_that_is_only_spelt_in_another_way_leaves_no_alias():
+    load(resource("Plates", Plate, "code"), "code", "a1")
+    assert (stored(Plate, "code"), Alias.objects.count()) == (["A1"], 0)
+
+
+def test_a_link_and_a_resolver_find_a_record_by_the_key_that_it_was_given():
+    plates = resource("Plates", Plate, "code ticket", ticket=Link(code="ticket"))
+    load(plates, "code,ticket", "A,1")
+    load(plates, "code,ticket", "B,1")
+    found = [linking.resolve(Ticket, code=code).code for code in "122"]
+    assert (found, stored(Ticket, "code")) == (["T-1", "T-2", "T-2"], ["T-1", "T-2"])
+
+
+def test_a_rewritten_key_is_remembered_for_its_tenant_alone(monkeypatch):
+    monkeypatch.setattr(Order, "clean", lambda self: setattr(self, "number", "SO-1"), raising=False)
+    tenants = [Country.objects.create(code=code) for code in ("NO", "SE")]
+    for tenant in tenants * 2:
+        load(resource("Orders", Order, "number"), "number", "1", scope=tenant)
+    assert stored(Order, "tenant", "number") == [("NO", "SO-1"), ("SE", "SO-1")]
+
+
+def test_a_rerun_finds_a_record_whose_import_id_field_a_hook_has_rewritten():
+    def before_save_instance(self, instance, row, **kwargs):
+        instance.isbn = instance.isbn.replace("-", "")
+
+    books = resource(
+        "Books", shop.Book, "isbn", before_save_instance=before_save_instance, **found_by("isbn")
+    )
+    runs = [outcomes(load(books, "isbn", "1-2")) for _ in range(2)]
+    assert (runs, stored(shop.Book, "isbn")) == ([{"created": 1}, {"unchanged": 1}], ["12"])
+
+
+def test_a_link_and_a_resolver_create_a_record_as_the_proxy_that_they_name():
+    tickets = resource(
+        "Tickets", Ticket, "code client agent", client=Link(name="client"), agent=Link(name="agent")
+    )
+    load(tickets, "code,client,agent", "1,Ann,Bo")
+    linking.resolve(Client, name="Cy")
+    assert stored(Party, "name", "kind") == [("Ann", "Client"), ("Bo", ""), ("Cy", "Client")]
+
+
+def test_import_id_fields_change_no_record_outside_a_proxys_manager():
+    Party.objects.bulk_create([Party(name="Ann"), Party(name="Bo"), Party(name="Bo", kind="Client")])
+    run = load(
+        resource("Clients", Client, "name city", **found_by("name")), "name,city", "Ann,Oslo", "Bo,Ipoh"
+    )
+    assert outcomes(run) == {"updated": 1, "held": 1}
+    assert stored(Party, "name", "kind", "city") == [
+        ("Ann", "", ""),
+        ("Bo", "", ""),
+        ("Bo", "Client", "Ipoh"),
+    ]
+
+
+def test_a_stock_widget_links_to_no_record_outside_a_proxys_manager():
+    Party.objects.bulk_create([Party(name="Ann"), Party(name="Bo"), Party(name="Bo", kind="Client")])
+    client = Field("client", widget=ForeignKeyWidget(Client, "name"))
+    run = load(resource("Tickets", Ticket, "code client", client=client), "code,client", "1,Ann", "2,Bo")
+    assert outcomes(run) == {"created": 1, "held": 1}
+    assert stored(Ticket, "code", "client__kind") == [("T-2", "Client")]
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_broken_constraint_is_worded_alike_in_a_preview_and_a_run(dry_run):
+    run = load(resource("Clients", Client, "name city"), "name,city", "Ann,Atlantis", dry_run=dry_run)
+    assert errors(run) == [(2, "city", "It has sunk.")]
+    run = load(resource("Atlases", Atlas, "isbn pages"), "isbn,pages", "1,9000", dry_run=dry_run)
+    assert errors(run) == [(2, "pages", "It breaks the database rule odd_book_pages.")]
+
+
+def test_a_clash_in_a_parents_table_names_the_parent():
+    Book.objects.create(isbn="1", barcode="7")
+    run = load(resource("Atlases", Atlas, "isbn barcode"), "isbn,barcode", "2,7")
+    assert errors(run) == [(2, "barcode", "Another book has this barcode already; it must be unique.")]
+
+
+def test_clearing_resets_a_field_to_its_database_default():
+    parts = resource("Parts", Part, "code stock")
+    load(parts, "code,stock", "a,2")
+    runs = [outcomes(load(parts, "code,stock", "a,", blank="clear")) for _ in range(2)]
+    assert (runs, stored(Part, "stock")) == ([{"updated": 1}, {"unchanged": 1}], [7])
+
+
+def test_each_call_of_a_resolver_adds_members_through_their_manager():
+    with linking.Resolver() as resolver:
+        ann = resolver.resolve(Writer, email="ann@mail.example")
+        for name in ("bo", "cy"):
+            resolver.resolve(Writer, email=f"{name}@mail.example", friends=[ann])
+            resolver.resolve(Book, isbn=name, writers=[ann])
+    assert (ann.friends.count(), stored(Credit, "book__isbn")) == (2, ["bo", "cy"])
