@@ -16,6 +16,8 @@ from importer.schema import Schema
 from linking import db
 from linking.entities import Entity
 from linking.tables.behaviour import overrides
+from linking.tables.saving import instance_from
+from linking.values import Values
 
 FINDING = ("get_instance", "get_or_init_instance")
 BUILDING = (
@@ -52,7 +54,7 @@ class Hooks:
         self.reports = self.has(*REPORTING)
         self._states: dict[int, dict[str, Any]] = {}
         self._changed: dict[str, Any] = {}
-        self._found: dict[int, Model] = {}
+        self.found: dict[int, Model] = {}  # by row, for the chunk at hand
 
     def has(self, *names: str) -> bool:
         return has_hook(self.resource, *names)
@@ -99,13 +101,19 @@ class Hooks:
         """The row's record as the resource finds it, and whether it is new."""
         self.turn_to(row)
         instance, is_new = self.resource.get_or_init_instance(self._loader, row.data)
-        self._found = {row.number: instance} if is_new else {}
+        self.found[row.number] = instance
         return instance, is_new
 
-    def new_instance(self, row: Row) -> Model:
-        """``get_or_init_instance()`` may have made it, and set values on it."""
-        made = self._found.get(row.number)
-        return copy.copy(made) if made else self.resource.init_instance(row.data or {})
+    def instance(self, row: Row, stored: Values | None) -> Model:
+        """Of the row's record, or a new one, with what the hook that found or made it has set on it."""
+        found = self.found.get(row.number)
+        if not stored:
+            return copy.copy(found) if found else self.resource.init_instance(row.data or {})
+        instance = instance_from(self.schema.model, stored)
+        if found:  # only annotations and the like: from a cache, its fields would undo an earlier row
+            known = {field.attname for field in found._meta.concrete_fields} | vars(instance).keys()
+            vars(instance).update((name, value) for name, value in vars(found).items() if name not in known)
+        return instance
 
     @property
     def see_instances(self) -> bool:

@@ -11,8 +11,9 @@ from import_export.fields import Field
 
 from importer.compat.hooks import Hooks
 from importer.fields import Link
-from importer.rows import lead
+from importer.rows import Row, lead
 from importer.schema import Schema
+from linking import db
 from linking.resolving import problems
 from linking.resolving.applying import Skipped
 from linking.resolving.attempts import Related
@@ -21,7 +22,7 @@ from linking.resolving.plans import Action
 from linking.resolving.problems import Problem, Rejected
 from linking.rules.matching import New
 from linking.tables import has_clean
-from linking.tables.saving import clean, instance_from, values_of
+from linking.tables.saving import clean, values_of
 from linking.values import Values, is_same
 
 
@@ -76,6 +77,15 @@ class Examiner:
         self.sees_unchanged = hooks.see_instances
         self.needs_related = hooks.see_instances or has_clean(self.schema.model)
         self.steps: dict[Claim, Step] = {}  # by an action's first row
+        self._wanted: set[Claim] = set()  # skip_row may count the rows it has seen, so it is asked once
+
+    def offer(self, action: Action, values: Values, related: Related) -> None:
+        """Raises ``Skipped`` if ``skip_row`` picks the action's row."""
+        row = lead(action)
+        self.hooks.turn_to(row)
+        step = self.resource.step = self._step(action, values, related)
+        self._import(step, row)
+        self._wanted.add(row)
 
     def examine(self, action: Action, values: Values, related: Related) -> Step:
         """Raises ``Skipped``, or whatever the site's code raises."""
@@ -84,7 +94,7 @@ class Examiner:
         step = self.resource.step = self.steps[row] = self._step(action, values, related)
         errors = {}
         if self.hooks.see_instances:
-            errors = self._import(step, self.hooks.for_row(row.number))
+            errors = self._import(step, row)
         else:
             for one in self.schema.model._meta.concrete_fields:
                 if one.name in values:
@@ -105,8 +115,9 @@ class Examiner:
         instance, arguments = step.instance, self.hooks.for_row(lead(action).number)
         if self.is_to_save(step):
             self.resource.save_instance(instance, step.stored is None, step.row, **arguments)
-        if instance.pk is None:
-            raise Skipped
+        records = db.rows_of(self.schema.model)
+        if instance.pk is None or (instance._state.adding and not records.filter(pk=instance.pk).exists()):
+            raise Skipped  # the resource's own save_instance() has not saved it
         return instance, values_of(instance) if step.stored is None else step.differences(instance)
 
     def saved(self, action: Action) -> None:
@@ -116,9 +127,7 @@ class Examiner:
 
     def _step(self, action: Action, values: Values, related: Related) -> Step:
         row, stored = lead(action), action.stored
-        instance = (
-            self.hooks.new_instance(row) if stored is None else instance_from(self.schema.model, stored)
-        )
+        instance = self.hooks.instance(row, stored)
         step = Step(self.schema, stored, values, {}, row.data or {}, dict(row.data or {}), instance)
         if self.needs_related:
             linked = {name: level for name, level in self.schema.level.links.items() if not level.many}
@@ -133,7 +142,8 @@ class Examiner:
             step.set(instance, scope)
         return step
 
-    def _import(self, step: Step, arguments: dict[str, Any]) -> dict[str, Any]:
+    def _import(self, step: Step, row: Row) -> dict[str, Any]:
+        arguments = self.hooks.for_row(row.number)
         instance, errors, pk = step.instance, dict[str, Any](), step.instance.pk
         self.resource.after_init_instance(instance, step.stored is None, step.row, **arguments)
         step.original = copy.deepcopy(instance)
@@ -141,7 +151,7 @@ class Examiner:
             self.resource.import_instance(instance, step.row, **arguments)
         except ValidationError as error:
             errors = error.update_error_dict(errors)
-        if self.resource.skip_row(instance, step.original, step.row, errors):
+        if row not in self._wanted and self.resource.skip_row(instance, step.original, step.row, errors):
             raise Skipped
         if step.stored is not None and instance.pk != pk:
             raise Rejected(Problem("", problems.CHANGED_PK()))

@@ -1,8 +1,9 @@
 """What a plan cannot know: the verdict of the site's own code, and of the database's rules."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -44,6 +45,7 @@ def pins(job: Job, rows: list[Row]) -> dict[Claim, Pin]:
 
 def _found_by_hook(job: Job, rows: list[Row]) -> dict[Claim, Pin]:
     found: dict[Claim, Pin] = {}
+    job.hooks.found.clear()
     for row in rows:
         try:
             with guarded():
@@ -71,12 +73,36 @@ def _referenced(job: Job, rows: list[Row]) -> dict[Claim, Pin]:
     return {row: Pin(pk, by_reference=True) for row, pk in pks.items() if pk in usable}
 
 
+def without_skipped(
+    job: Job, rows: list[Row], planner: Callable[[list[Row]], Plan], examiner: Examiner
+) -> Plan:
+    """The rows' plan. Of several for one record, those that ``skip_row`` picks are not combined."""
+    plan, skipped = planner(rows), dict[Row, Action]()
+    if not job.hooks.has("skip_row"):
+        return plan
+    # The hook judges one row at a time, so each is planned without the others of its record.
+    for layer in zip_longest(*(rows_of(action) for action in plan.actions if len(action.claims) > 1)):
+        alone = planner([row for row in layer if row])
+        for action in alone.stored:
+            try:
+                with guarded():
+                    examiner.offer(action, _given(action), partial(_related, alone, action))
+            except Skipped:
+                skipped[lead(action)] = Action(action.claims, "skipped", stored=action.stored)
+            except Exception as error:
+                problems_of(error, job.schema)  # the row is rejected when it is examined
+    if not skipped:
+        return plan
+    plan = planner([row for row in rows if row not in skipped])
+    return plan.revised(sorted([*plan.actions, *skipped.values()], key=lambda action: lead(action).number))
+
+
 def to_delete(job: Job, plan: Plan) -> tuple[Plan, list[Action]]:
     """The plan without the rows that ``for_delete`` picks, and the actions of those that have a record."""
     doomed: list[Action] = []
 
     def is_picked(row: Row, stored: Values | None) -> bool:
-        instance = instance_from(job.schema.model, stored) if stored else job.hooks.new_instance(row)
+        instance = job.hooks.instance(row, stored)
         job.hooks.turn_to(row)
         with guarded():
             return bool(job.schema.resource.for_delete(row.data, instance))
@@ -140,9 +166,8 @@ def _examined(job: Job, plan: Plan, examiner: Examiner, *, has_rules: bool) -> I
 
 def _examine(job: Job, plan: Plan, examiner: Examiner, action: Action, has_rules: bool) -> Action:
     unsaved = {name: value for name, value in action.values.items() if isinstance(value, New)}
-    given = {**action.values, **({} if examiner.needs_related else dict.fromkeys(unsaved))}
-    scope = action.level.keyset.scope_values() if action.stored is None else {}
-    step = examiner.examine(action, given | scope, partial(_related, plan, action))
+    given = _given(action) | ({} if examiner.needs_related else dict.fromkeys(unsaved))
+    step = examiner.examine(action, given, partial(_related, plan, action))
     if job.preview and job.hooks.has("before_save_instance") and examiner.is_to_save(step):
         examiner.resource.before_save_instance(
             step.instance, step.row, **job.hooks.for_row(lead(action).number)
@@ -161,6 +186,11 @@ def _examine(job: Job, plan: Plan, examiner: Examiner, action: Action, has_rules
         return action._replace(values={**action.values, **values, **unsaved})
     is_changed = values or unsaved or action.added or action.removed
     return action._replace(values=values | unsaved, outcome="updated" if is_changed else "unchanged")
+
+
+def _given(action: Action) -> Values:
+    """Its values, with the scope of a new record."""
+    return {**action.values, **(action.level.keyset.scope_values() if action.stored is None else {})}
 
 
 def _rekeys(action: Action, cleaned: Values) -> bool:

@@ -152,7 +152,8 @@ class Pipeline:
         if self.feeding:
             self.feeding.before_chunk()
         pins, waiting = checking.pins(job, rows), self.held_before.among(rows)
-        plan = job.resolver.plan(job.context, rows, pins, waiting, self.past)
+        planner = partial(job.resolver.plan, job.context, pins=pins, waiting=waiting, past=self.past)
+        plan = checking.without_skipped(job, rows, planner, examiner)
         if self.feeding:
             self.feeding.see(plan)
         if indexes := self.storage.unique_indexes:

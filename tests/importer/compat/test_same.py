@@ -5,6 +5,7 @@ from datetime import UTC, datetime, time
 
 import pytest
 from django.core.exceptions import ValidationError
+from django.db.models.functions import Length
 from import_export import exceptions, widgets
 from import_export.fields import Field
 from import_export.formats.base_formats import XLSX
@@ -379,3 +380,45 @@ def test_a_relations_default_stands_in_for_a_blank_cell():
         )
 
     assert column(same(["isbn,author", "1,", "2,Ann", "3,"], Body), "author") == ["Bo", "Ann", "Bo"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_skip_row_judges_each_of_a_records_rows(order, dry_run):
+    class Body:
+        author = Field("author", widget=widgets.ForeignKeyWidget(Author, "name"))
+
+        def skip_row(self, instance, original, row, import_validation_errors=None):
+            return instance.author.name == "Bo" or row["use"] == "no"
+
+    rows = ["1,Kept,4,Ann,", "1,Other,,Ann,no", "2,Kept,,Ann,", "2,Kept,5,Ann,no", "3,A,,Bo,", "3,B,,Bo,"]
+    ours = same(["isbn,title,copies,author,use", *rows[::order]], Body, dry_run=dry_run)
+    assert ours.totals == {"new": 1, "update": 1, "skip": 4}
+
+
+def test_a_skip_row_that_remembers_rows_is_asked_once_for_each():
+    class Body:
+        seen = ()
+
+        def skip_row(self, instance, original, row, import_validation_errors=None):
+            self.seen += (instance.isbn,)
+            return self.seen.count(instance.isbn) > 1
+
+    ours = same(["isbn,title", "2,First", "3,Only", "2,Second", "2,Third"], Body)
+    assert (column(ours, "title"), len(ours.resource.seen)) == (["Old", "First", "Only"], 4)
+
+
+def test_later_hooks_see_the_annotations_of_a_cached_instance_and_no_stale_field():
+    class Body:
+        def before_import(self, dataset, **kwargs):
+            self.known = {book.isbn: book for book in Book.objects.annotate(size=Length("title"))}
+            Book.objects.update(shop="since")
+
+        def get_instance(self, instance_loader, row):
+            return self.known[row["isbn"]]
+
+        def before_save_instance(self, instance, row, **kwargs):
+            instance.copies = instance.size
+
+    ours = on(LinkedResource, ["isbn,title", "1,Longer", "1,Longer"], Body)
+    assert [(book["title"], book["shop"], book["copies"]) for book in ours.books] == [("Longer", "since", 3)]

@@ -136,3 +136,20 @@ def test_each_call_of_a_resolver_adds_members_through_their_manager():
             resolver.resolve(Writer, email=f"{name}@mail.example", friends=[ann])
             resolver.resolve(Book, isbn=name, writers=[ann])
     assert (ann.friends.count(), stored(Credit, "book__isbn")) == (2, ["bo", "cy"])
+
+
+def test_a_row_that_the_resource_does_not_save_is_skipped_although_it_has_an_id():
+    unsaved = resource("Countries", Country, "code name", save_instance=lambda *args, **kwargs: None)
+    assert outcomes(load(unsaved, "code,name", "NO,Norway")) == {"skipped": 1}
+
+
+@pytest.mark.parametrize("options", [{}, {"feed": "desk"}])
+def test_a_skipped_row_gives_nothing_to_its_record_or_its_links(options):
+    def skip_row(self, instance, original, row, errors=None):
+        return instance.client.name == "Bo"
+
+    tickets = resource("Tickets", Ticket, "code note client", client=Link(name="client"), skip_row=skip_row)
+    lines = ["code,note,client", "1,x,Bo", "1,,Ann"]
+    runs = [outcomes(load(tickets, *lines, dry_run=dry, **options)) for dry in (True, False, False)]
+    assert runs == [{"created": 1, "skipped": 1}] * 2 + [{"unchanged": 1, "skipped": 1}]
+    assert (stored(Ticket, "note", "client__name"), stored(Party, "name")) == ([("", "Ann")], ["Ann"])
