@@ -145,7 +145,7 @@ class Binding(Model):
 
 
 class PassedOver(Model):
-    """In an answer or a merge, a person has chosen another value for a record's field than this one."""
+    """An answer, a merge or the model's own code has chosen another value for a record's field."""
 
     entity = models.TextField(db_collation="C")
     record = models.TextField(db_collation="C")

@@ -87,6 +87,7 @@ class Update:
                 return Action(draft.claims, "rejected", problems=one.problems)
             uses += one.uses
             asks += one.asks
+        self._spare_rewritten(level)
         if self.unsure:
             raise Overwrites(self.unsure)
         if asks:
@@ -111,6 +112,18 @@ class Update:
             whole,
             notes=notes,
         )
+
+    def _spare_rewritten(self, level: Level) -> None:
+        """Write nothing if ``save()`` would only turn each value into the stored one again.
+
+        A record that is saved anyway gets the given values, since rewriting twice may give another result.
+        """
+        is_saved = self.added or self.removed or self.identities.context.site_writes
+        if not is_saved and all(
+            self.rulings.rewrites(level, self.record, name, self.offered.get(name), self.stored.get(name))
+            for name in (*self.values, *self.unsure)
+        ):
+            self.values, self.unsure = {}, []
 
     def _givers(self, name: str) -> list[Claim]:
         givers = [claim for claim in self.draft.donors.get(name, ()) if claim.number >= 0]
@@ -281,7 +294,9 @@ class Update:
             is_edit = self.rulings.sayings.is_edit(claim.level, self.record, name, old)
         else:
             given = [one.gives.get(name) for one in self.rulings.ids_of(self.record)]
-            is_known = (old if type(old) in PLAIN else as_text(old)) in given
+            is_known = (old if type(old) in PLAIN else as_text(old)) in given or any(
+                self.rulings.rewrites(claim.level, self.record, name, value, old) for value in given
+            )
             is_edit = not is_known and name in self.rulings.said(claim, self.record)[0]
         if is_edit:
             self.notes.append(problems.EDIT_REPLACED(field=name, stored=as_text(old)))

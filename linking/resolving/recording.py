@@ -57,6 +57,7 @@ class Records:
         self.bindings.save()
         for label, level in self.levels.items():
             self._rekey(level)
+            self._note_rewritten(level)
             self._note_pairs(level)
             # From now on, an answer leads to the record that it asked for.
             if asked := {r.answer: str(pk) for r, pk in self.applied.made[label].items() if r.answer}:
@@ -107,6 +108,19 @@ class Records:
                 found += lost(pk, {entity.scope or "": level.keyset.scope} | now | given, now)
         if found:
             db.rows_of(Alias).bulk_create(found, batch_size=1000)
+
+    def _note_rewritten(self, level: Level) -> None:
+        """So that a rerun does not save a record again, only for ``save()`` to change the value back."""
+        cause, marks = self.context.cause, []
+        for pk, written in (
+            self.applied.written[level.entity.label].items() if cause and not self.exact else ()
+        ):
+            now = self.applied.current(level, pk)
+            for name, value in (written.planned or NOTHING).items():
+                if name not in self.context.links[level.keyset] and now.get(name, value) != value:
+                    mark = bindings.rewriting(level.keyset, name, value, now[name])
+                    marks.append((pk, bindings.REWRITTEN, mark, cause))
+        bindings.pass_over(level.entity, marks)
 
     def _note_pairs(self, level: Level) -> None:
         """The records that matching has passed over, for the duplicates list."""

@@ -130,6 +130,11 @@ class Rulings:
             self._choices[level] = bindings.choices(level.entity, self._records[level])
         return self._choices[level].get(record, {})
 
+    def rewrites(self, level: Level, record: Record, name: str, given: Any, stored: Any) -> bool:
+        """Whether the model's own code has made the stored value of the given one."""
+        known = type(record) is not New and self.choices(level, record).get(bindings.REWRITTEN)
+        return bool(known and bindings.rewriting(level.keyset, name, given, stored) in known.marks)
+
     def _may_change(self, level: Level, record: Record) -> bool:
         is_ours = record in self.identities.cache.created[level.entity.label]
         return is_ours or self.context.may("change", level.entity.model)

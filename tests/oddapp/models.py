@@ -211,6 +211,20 @@ class Plate(models.Model):
         self.code = self.code.replace(" ", "").upper()
 
 
+class Fare(models.Model):
+    """Its save() adds the tax to the price that it is given."""
+
+    code = models.CharField(max_length=10)
+    price = models.IntegerField(default=0)
+    note = models.CharField(max_length=10, blank=True)
+    saved = models.DateTimeField(auto_now=True)
+    next = models.ForeignKey("self", models.SET_NULL, null=True, blank=True)
+
+    def save(self, **kwargs):
+        self.price += self.price // 4
+        super().save(**kwargs)
+
+
 class Slogan(models.Model):
     text = models.CharField(max_length=40)
     slug = models.CharField(max_length=40, blank=True)

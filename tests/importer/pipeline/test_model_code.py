@@ -6,8 +6,9 @@ from import_export.widgets import ForeignKeyWidget
 
 import linking
 from importer import Link
+from importer.runs.summary import summarise
 from importer.undo import undo_import
-from linking.models import Alias
+from linking.models import Alias, PassedOver
 from tests.compatapp import models as shop
 from tests.imports import errors, index_is_right, load, outcomes, stored
 from tests.oddapp.models import (
@@ -16,6 +17,7 @@ from tests.oddapp.models import (
     Client,
     Country,
     Credit,
+    Fare,
     Order,
     Part,
     Party,
@@ -44,6 +46,42 @@ def test_a_key_that_the_model_rewrites_still_finds_its_record(model, code):
     undo_import(changed)
     undo_import(first)
     assert (model.objects.count(), Alias.objects.count()) == (0, 0)
+
+
+Fares = resource("Fares", Fare, "code price note")
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_a_rerun_does_not_save_a_record_whose_value_the_model_has_rewritten(is_stored):
+    Fare.objects.bulk_create([Fare(code="A", price=125)] if is_stored else [])
+    first = load(Fares, "code,price", "A,100")
+    before = stored(Fare, "price", "saved")
+    for dry_run in (True, False):
+        assert outcomes(load(Fares, "code,price", "A,100", dry_run=dry_run)) == {"unchanged": 1}
+    assert (stored(Fare, "price", "saved"), before[0][0]) == (before, 125)
+    undo_import(first)
+    assert not PassedOver.objects.exists()
+
+
+def test_nor_does_a_link_that_replaces_values():
+    link = Link(code="next", price="its_price", on_existing="update")
+    file = resource("Linked", Fare, "code next", next=link), "code,next,its_price", "A,B,100"
+    load(*file)
+    before = stored(Fare, "code", "price", "saved")
+    assert (load(*file).links["next"]["updated"], stored(Fare, "code", "price", "saved")) == (0, before)
+
+
+def test_the_given_value_is_saved_again_after_an_edit_or_beside_news():
+    load(Fares, "code,price", "A,100")
+    Fare.objects.update(price=7)
+    assert (outcomes(load(Fares, "code,price", "A,100")), stored(Fare, "price")) == ({"updated": 1}, [125])
+    load(Fares, "code,price,note", "A,100,new")
+    assert stored(Fare, "price", "note") == [(125, "new")]
+
+
+def test_a_feed_does_not_take_a_rewritten_value_for_an_edit():
+    runs = [load(Fares, "code,price", f"A,{price}", feed="fares") for price in (100, 200)]
+    assert (summarise(runs[1])["left_out"], stored(Fare, "price")) == ([], [250])
 
 
 def test_a_key_that_is_only_spelt_in_another_way_leaves_no_alias():
