@@ -1,13 +1,18 @@
-"""Django's permissions: their words, and whether who asked for a job still has them when it is done."""
+"""Django's permissions: their words, and whether who asked for a job still has them, and their tenant."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from django.apps import apps
+from django.contrib.admin.sites import all_sites
 from django.contrib.auth import get_permission_codename, get_user_model
 from django.db.models import Model
+from django.http import HttpRequest
+from django.urls import get_resolver
 
+from linking.entities import entity_or_plain
 from linking.errors import Refused
 from linking.messages import all_of, joined, msg, noop
 
@@ -19,6 +24,7 @@ ACTIONS = {
     "change": noop("change %(nouns)s"),
     "delete": noop("delete %(nouns)s"),
 }
+EVERY_TENANT = "*"
 
 
 def has(user: Any, action: str, model: type[Model]) -> bool:
@@ -34,21 +40,52 @@ def in_words(needs: Iterable[Need]) -> Any:
     return all_of(msg(ACTIONS[one], nouns=joined(", ", sorted(nouns[one], key=str))) for one in sorted(nouns))
 
 
-def asker(user: Any, needs: Iterable[Need]) -> dict[str, Any]:
-    """A job's arguments for ``check_asker``. What only a ``ModelAdmin`` grants cannot be checked later."""
-    return {"user": str(user.pk), "needs": sorted({_code(*need) for need in needs if has(user, *need)})}
+def asker(user: Any, needs: Iterable[Need], site: str) -> dict[str, Any]:
+    """A job's arguments for ``check_asker``. ``site`` is the admin site's name.
+
+    What only a ``ModelAdmin`` grants cannot be checked later, nor a tenant that is not read from the user.
+    """
+    codes = sorted({_code(*need) for need in needs if has(user, *need)})
+    anyones = _tenants(get_user_model()(), site)
+    tenants = dict(_tenants(_stored(user.pk), site).items() - anyones.items())
+    return {"user": str(user.pk), "needs": codes, "site": site, "tenants": tenants}
 
 
 def check_asker(arguments: Mapping[str, Any]) -> None:
-    """Raises ``Refused`` if the job's user is no active staff any more, or has lost a permission for it."""
+    """Raises ``Refused`` if the job's user is no active staff any more, or has lost a permission or tenant."""
     if "user" not in arguments:  # a program has queued it, or an earlier release
         return
-    user: Any = get_user_model()._default_manager.filter(pk=arguments["user"]).first()
+    user = _stored(arguments["user"])
     if not (user and user.is_active and user.is_staff):
         raise Refused(msg("The account that asked for it can no longer use the admin."))
     if lost := [need for need in map(_need, arguments.get("needs", ())) if not has(user, *need)]:
         text = noop("%(name)s no longer has permission to %(permissions)s.")
         raise Refused(msg(text, name=user.get_username(), permissions=in_words(lost)))
+    now = _tenants(user, arguments.get("site"))
+    if any(
+        now.get(admin) not in (then, EVERY_TENANT) for admin, then in arguments.get("tenants", {}).items()
+    ):
+        raise Refused(msg("%(name)s no longer works for the same tenant.", name=user.get_username()))
+
+
+def _stored(pk: Any) -> Any:
+    """The user as a worker reads them, without what a middleware has added."""
+    return get_user_model()._default_manager.filter(pk=pk).first()
+
+
+def _tenants(user: Any, site: str | None) -> dict[str, str]:
+    """By ``ModelAdmin``, the tenant that it gives a request which has only this user."""
+    _ = get_resolver().url_patterns  # a project may make its admin site there
+    request, found = HttpRequest(), {}
+    request.method, request.user = "GET", user
+    admins: Any = (admin for one in all_sites if one.name == site for admin in one._registry.values())
+    for admin in admins:
+        with suppress(Exception):  # it has no hook, or one that needs more than this request has
+            scope = admin.get_linking_scope(request)
+            is_free = scope is None and user.is_superuser and entity_or_plain(admin.model).scope
+            name = f"{type(admin).__name__} {admin.opts.label_lower}"
+            found[name] = EVERY_TENANT if is_free else str(getattr(scope, "pk", scope))
+    return found
 
 
 def _code(action: str, model: type[Model]) -> str:

@@ -103,7 +103,7 @@ class Viewer:
     def asker(self, needs: Iterable[permissions.Need]) -> dict[str, Any]:
         """The arguments by which a worker checks the user again. A proxy's admin goes by its own codes."""
         named = ((action, getattr(self.model_admin(model), "model", model)) for action, model in needs)
-        return permissions.asker(self.user, named)
+        return permissions.asker(self.user, named, self.site.name)
 
     def scope(self, model: type[Model]) -> Any:
         """What the model's ``get_linking_scope`` gives, or else its parent's: a tenant, its id, or None."""

@@ -268,6 +268,12 @@ class TestBatches:
         work()
         assert Customer.objects.count() == 6
 
+    def test_the_worker_does_not_merge_for_someone_who_has_left_the_tenant(self, staff, planned, work):
+        staff.post(planned(), {"step": "merge"})
+        staff.user.shops.set([ShopFactory()])
+        work()
+        assert Customer.objects.count() == 6
+
     @pytest.mark.parametrize(("lost", "left"), [("add", 4), ("delete", 6)])
     def test_the_worker_asks_only_for_what_a_merge_needs(self, staff, planned, work, lost, left):
         staff.post(page := planned(), {"step": "merge"})

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import pytest
+from django.contrib import admin
 from django.contrib.auth.models import Permission, User
 from django.db import transaction
 from django.utils import timezone
@@ -21,6 +22,7 @@ from tests.importer.admin.clerk import url as run_url
 from tests.imports import load
 from tests.linking.admin.support import missing, text_of, url
 from tests.processes import manage
+from tests.tenantapp.factories import ShopFactory
 from tests.tenantapp.models import Customer, Order
 
 QUEUE = url("question_changelist")
@@ -83,6 +85,43 @@ def test_a_queued_answer_is_refused_once_its_user_may_not_give_it(
     work()
     assert review.open_questions().count() == 6
     assert why in text_of(admin_client.get(QUEUE))
+
+
+@pytest.mark.parametrize("shops", [0, 1], ids=["none", "another"])
+def test_a_queued_answer_is_refused_once_its_user_has_left_the_tenant(
+    half_answered, staff, work, admin_client, shops
+):
+    die()
+    staff.user.shops.set(ShopFactory.create_batch(shops))
+    work()
+    assert review.open_questions().count() == 6
+    assert "no longer works for the same tenant" in text_of(admin_client.get(QUEUE))
+
+
+def test_a_queued_answer_is_refused_once_its_user_no_longer_reaches_all_tenants(staff, shop, work, settings):
+    settings.LINKING_ROWS_IN_REQUEST = 0
+    staff.user.shops.clear()
+    User.objects.update(is_superuser=True)
+    staff.post(url("question_answer", missing(shop, "Ann").pk), {"action": "create"})
+    User.objects.update(is_superuser=False)
+    work()
+    assert "no longer works for the same tenant" in BackgroundJob.objects.get().error
+    assert not Order.objects.exists()
+
+
+@pytest.mark.parametrize("source", ["request", "thread"])
+def test_a_tenant_that_only_a_request_knows_does_not_stop_an_answer(
+    staff, shop, work, settings, monkeypatch, source
+):
+    settings.LINKING_ROWS_IN_REQUEST, current = 0, [shop]
+    hooks = {"request": lambda request: request.session and shop, "thread": lambda request: current[0]}
+    question = missing(shop, "Ann")
+    for model in (Customer, Order):
+        monkeypatch.setattr(admin.site.get_model_admin(model), "get_linking_scope", hooks[source])
+    staff.post(url("question_answer", question.pk), {"action": "create"})
+    current[0] = None
+    work()
+    assert Order.objects.count() == 1
 
 
 def test_a_queued_answer_that_names_no_user_is_carried_out(half_answered, work):
