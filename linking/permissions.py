@@ -52,7 +52,7 @@ def asker(user: Any, needs: Iterable[Need], site: str) -> dict[str, Any]:
 
 
 def check_asker(arguments: Mapping[str, Any]) -> None:
-    """Raises ``Refused`` if the job's user is no active staff any more, or has lost a permission or tenant."""
+    """Raises ``Refused`` if the job's user has lost staff status, a permission for it, or their tenant."""
     if "user" not in arguments:  # a program has queued it, or an earlier release
         return
     user = _stored(arguments["user"])

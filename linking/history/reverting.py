@@ -53,11 +53,12 @@ dropping_traces = Signal()
 Todo = dict[type[Model], set[str]]
 
 
-def revert(cause: str, *, quietly: bool = False) -> dict[str, Outcome]:
+def revert(cause: str, *, quietly: bool = False, run: int = 0) -> dict[str, Outcome]:
     """Take back what a cause did, and go on with the earlier reverts that it may have held up.
 
     Returns the outcome for the cause, and for each earlier one that got further. The caller holds the lock,
     and rolls back if ``Refused`` is raised. ``quietly`` sends no model signals.
+    For an answer's cause, ``run`` is the first run whose rows it has released.
     """
     state = RevertState(*_causes_with(cause), quietly=quietly)
     leftovers = db.rows_of(Leftover).filter(cause__in=state.causes)
@@ -79,7 +80,7 @@ def revert(cause: str, *, quietly: bool = False) -> dict[str, Outcome]:
     outcomes = {one: state.outcomes[one] for one in sorted(state.causes)}
     for one, outcome in outcomes.items():
         _drop_traces(one, outcome.kept)
-        _tell_feeds(one, outcome)
+        _tell_feeds(number_of(one, "run") or (run if one == cause else 0), outcome)
         for model, restored in () if quietly or is_merge(one) else outcome.restored.items():
             _send_post_save(model, restored)
     return {c: done for c, done in outcomes.items() if c == cause or done.deleted or done.restored}
@@ -109,9 +110,8 @@ def _drop_traces(cause: str, kept: Collection[Kept]) -> None:
     dropping_traces.send(None, cause=cause, kept=kept)
 
 
-def _tell_feeds(cause: str, outcome: Outcome) -> None:
+def _tell_feeds(run: int, outcome: Outcome) -> None:
     """A later feed run that agreed with an undone value wrote nothing, and must write it next time."""
-    run = number_of(cause, "run")
     for model, restored in outcome.restored.items():
         records = iter(restored.items())
         while run and (some := dict(islice(records, BATCH))):

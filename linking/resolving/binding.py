@@ -128,7 +128,8 @@ class NewBindings:
                 name, text = row.reference[0] or "", as_text(_json(row.says()))
                 yield Bound(FEED, digest(0, name), pk, True, cause, feed, name, text, row.hash)
                 continue
-            by_id = {row.reference[0] or "": row for row in action.claims if row.reference}
+            rows = (row for row in action.claims if not (has_answers and rulings.is_apart(row)))
+            by_id = {row.reference[0] or "": row for row in rows if row.reference}
             ours = [one for one in rulings.ids_of(action.record) if one.feed == feed] if action.stored else []
             # Released rows are folded with the rest of their file, which may have given the record other ids.
             others = {one.name for one in ours if rulings.is_release and not one.retired}

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from linking import aliases, bindings, db, lock
 from linking.entities import Entity
@@ -18,7 +17,7 @@ from linking.resolving.claims import Claim
 from linking.resolving.decisions import BY_LINK, COUNT, JOINED, About, Ask
 from linking.review import questions
 from linking.review.asking import mark_secrets
-from linking.review.reopening import noting_writes
+from linking.review.reopening import forget, noting_writes
 from linking.rules.matching import Cover, Subject, about_value, strongest
 from linking.sealing import SecretDict, reaches_secrets
 
@@ -114,10 +113,7 @@ def withdraw(question_id: int, *, by: str = "") -> None:
     """Forget a question's answer, so that the next file asks again. What it imported stays."""
 
     def work() -> int:
-        given = standing_answers().filter(question__in=_with_later_joins(question_id))
-        for one in given:
-            bindings.forget(one.cause)
-        return given.update(withdrawn_at=timezone.now(), withdrawn_by=by)
+        return forget(standing_answers().filter(question__in=_with_later_joins(question_id)), by)
 
     if not lock.write("withdrawing an answer", work):
         raise Refused(msg("Question %(question)s has no remembered answer.", question=question_id))

@@ -11,11 +11,15 @@ from django.dispatch import Signal
 from django.utils import timezone
 
 from linking import db, history, lock
+from linking.causes import number_of
+from linking.entities import installed_models
 from linking.errors import Refused
 from linking.history import auditing
+from linking.keyset import KeySet
 from linking.messages import msg, noop
 from linking.models import Alias, Answer, Binding, JournalPage, PassedOver, Question
-from linking.resolving.decisions import JOINED
+from linking.resolving.decisions import BY_LINK, JOINED
+from linking.review.questions import entity_of
 
 WROTE = "wrote"  # in an answer's detail: the first answer that was given with it, and the ids that they wrote
 TRACES = {"pages": JournalPage, "bindings": Binding, "aliases": Alias, "passed": PassedOver}
@@ -31,7 +35,9 @@ class InTheWay(Refused):
     """The answer's records have been edited, merged or pointed at since. ``kept`` says how."""
 
     def __init__(self, kept: list[history.Kept]) -> None:
-        super().__init__(msg("The answer cannot be taken back. %(kept)s.", kept=str(kept[0])))
+        super().__init__(
+            msg("The answer cannot be taken back. %(kept)s.", kept=str(kept[0]).removesuffix("."))
+        )
         self.kept = kept
 
 
@@ -57,6 +63,27 @@ def written(answer: Answer, trace: str = "pages") -> QuerySet[Any]:
     """The rows that the answer and ``given_with`` wrote to one of the ``TRACES``, by default the journal."""
     after, last = answer.detail.get(WROTE, {}).get(trace, (0, 0))
     return db.rows_of(TRACES[trace]).filter(pk__gt=after, pk__lte=last)
+
+
+def forget(answers: QuerySet[Answer], by: str) -> int:
+    """Withdraw these standing answers, with what is remembered because of them. Returns how many."""
+    for model in (Binding, PassedOver):
+        db.filter_in(db.rows_of(model), "cause", [one.cause for one in answers]).delete()
+    installed = installed_models()
+    for one in answers:
+        if one.record and BY_LINK not in one.detail and one.entity in installed:
+            _forget_feed_id(one)
+    return answers.update(withdrawn_at=timezone.now(), withdrawn_by=by)
+
+
+def _forget_feed_id(answer: Answer) -> None:
+    """If the answer has led a feed's id to its record. Later runs bind an id anew, so no undo frees it."""
+    keys = KeySet.of(entity_of(answer.entity), answer)
+    if keys.keys and keys.keys[0].is_feed_id and (name := keys.recall(answer)[0]):
+        bound = db.rows_of(Binding).filter(digest=keys.digest(0, name), record=answer.record)
+        last_before = answer.detail.get(WROTE, {}).get("bindings", [0])[0]
+        if not bound.filter(pk__lte=last_before).exists():
+            bound.delete()
 
 
 def reopen(question_id: int, *, by: str = "", quietly: bool = False) -> list[int]:
@@ -96,16 +123,15 @@ def check_changeable(answer: Answer) -> None:
 def _take_back(answer: Answer, by: str, *, quietly: bool) -> list[int]:
     check_changeable(answer)
     answers = given_with(answer)
-    questions, causes = sorted(one.question_id for one in answers), [one.cause for one in answers]
-    answers.filter(withdrawn_at=None).update(withdrawn_at=timezone.now(), withdrawn_by=by)
+    questions = sorted(one.question_id for one in answers)
+    forget(answers.filter(withdrawn_at=None), by)
     db.filter_in(db.rows_of(Question), "pk", questions).update(state=Question.State.OPEN)
     reopened.send(Question, answer=answer.detail[WROTE]["first"], questions=questions)
+    runs = [number_of(cause, "run") or 0 for cause in written(answer).values_list("cause", flat=True)]
     # Released rows write under their run's cause. Under the answer's, they can be reverted by themselves.
     for trace in TRACES:
         written(answer, trace).update(cause=answer.cause)
-    if kept := history.revert(answer.cause, quietly=quietly)[answer.cause].kept:
+    if kept := history.revert(answer.cause, quietly=quietly, run=min(runs, default=0))[answer.cause].kept:
         raise InTheWay(kept)
     history.prune([answer.cause])
-    for model in (Binding, PassedOver):  # what later rows have remembered of these answers
-        db.filter_in(db.rows_of(model), "cause", causes).delete()
     return questions
