@@ -125,6 +125,13 @@ def _lacking(context: Context, claims: Sequence[Claim], answer: Answer) -> Itera
                     yield givers[0].level, {name: value}
 
 
+def are_corrected(rulings: Rulings, claims: Sequence[Claim], record: Record) -> bool:
+    """Whether all that these held rows give has been set since. Kept apart, they would only double it."""
+    level = claims[0].level
+    given = {name for c in claims for name in (*singles(c), *filter(c.links.get, c.links))}
+    return not level.path and given.issubset(rulings.meanwhile(level, record).fields)
+
+
 def separate(rulings: Rulings, claims: Sequence[Claim], record: Record, answer: int) -> dict[Claim, Pin]:
     """Each different claim becomes a record. The one most like the stored record keeps it."""
     level, alike = claims[0].level, defaultdict(list)

@@ -34,6 +34,8 @@ class Asking:
         if answer.action != Answer.Action.SEPARATE:
             donors = conflicts.donors(self.identities.context, draft, answer.detail["takes"])
             return fold(donors)._replace(answer=answer.pk), []
+        if conflicts.are_corrected(self.folder.rulings, draft.claims, record):
+            return fold({conflict.field: conflict.options[0][1][0] for conflict in draft.open}), []
         pins = conflicts.separate(self.folder.rulings, draft.claims, record, answer.pk)
         if pins.items() <= self.identities.pins.items():
             return draft, [ask]  # equal claims cannot be kept apart
