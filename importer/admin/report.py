@@ -16,6 +16,7 @@ from importer.admin.withholding import Withholding
 from importer.models import UNDO, Note, Run
 from importer.registry import resource_named
 from importer.runs.lookalikes import unchecked
+from importer.runs.report import released_by
 from linking import db, jobs, messages
 from linking.admin import Viewer, kept, records
 from linking.admin.base import paged
@@ -27,6 +28,8 @@ from linking.history.journal import Change
 from linking.messages import msg
 from linking.models import JournalPage
 from linking.resolving import problems
+from linking.review import Released
+from linking.review.wording import released_lines
 from linking.values import is_blank, is_same
 
 Kind = Note.Kind
@@ -97,6 +100,7 @@ def context(viewer: Viewer, run: Run) -> dict[str, Any]:
         **_open_tab(viewer, run, tabs),
         "error": pages.for_page(run.error_message),
         "questions": asked,
+        "released": "".join(released_lines(Released(released_by(run)))),
         "is_settled": run.held and not asked and held.settled(db.rows_of(Run).filter(pk=run.pk)).exists(),
         "questions_url": viewer.url("linking_question_changelist"),
         "undo_job": jobs.background(UNDO, [run.pk]).first(),

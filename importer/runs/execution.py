@@ -17,7 +17,7 @@ from importer.runs.arguments import resource_of
 from importer.runs.intake import Progress
 from importer.runs.job import Job
 from importer.runs.pipeline import Pipeline
-from importer.runs.report import Report
+from importer.runs.report import Report, noting_released
 from linking import db, jobs, lock, review
 from linking.garbage import collecting_rarely
 from linking.history import auditing
@@ -82,7 +82,8 @@ def _without_secrets(run: Run) -> Iterator[None]:
 def settle_questions(job: Job) -> None:
     """Before a run, so that older held rows go first, and after it, as it may bring missing records."""
     if not job.preview and review.open_questions().filter(entity__in=job.context.keysets).exists():
-        review.sweep(*job.context.entities, tenant=job.tenant or None)
+        with noting_released(job.run) as rows:
+            rows += review.sweep(*job.context.entities, tenant=job.tenant or None).rows
 
 
 @contextmanager

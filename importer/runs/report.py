@@ -2,13 +2,14 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from django.db.models import F
 
-from importer.models import Checkpoint, Note, Run
+from importer.models import OUTCOMES, Checkpoint, Note, Run
 from importer.rows import Row
 from importer.runs import notes
 from importer.runs.job import Job
@@ -24,6 +25,7 @@ from linking.spool import Spool
 
 WAYS = ("created", "matched", "updated", "differing")
 MOST_NEW_LISTED = 200
+RELEASED = "released"  # the kind of a note that is about no row of its run, and only has counts
 
 Reached = dict[str, dict[str, set[Any]]]
 """For each link's path, the records that it has reached in each of the ``WAYS``."""
@@ -194,6 +196,24 @@ class Report:
 
     def _run(self) -> Any:
         return db.rows_of(Run).filter(pk=self.job.run.pk)
+
+
+@contextmanager
+def noting_released(run: Run) -> Iterator[Counter[str]]:
+    """The block adds the outcomes of the rows that it releases. Those of other runs' rows are noted."""
+    own, rows = db.rows_of(Run).filter(pk=run.pk).values(*OUTCOMES), Counter[str]()
+    before = Counter(own.get())
+    yield rows
+    del rows["held"]
+    if others := rows - (Counter(own.get()) - before):
+        db.rows_of(Note).create(run=run, kind=RELEASED, data=others)
+
+
+def released_by(run: Run) -> Counter[str]:
+    """How many held rows of other runs it has released, by outcome."""
+    noted = db.rows_of(Note).filter(run=run, kind=RELEASED).values_list("data", flat=True)
+    rows = sum(map(Counter, noted), Counter[str]())
+    return +Counter({outcome: rows[outcome] for outcome in OUTCOMES})
 
 
 def save_lines(run: Run, lines: Iterable[Line]) -> None:

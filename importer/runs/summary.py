@@ -5,6 +5,7 @@ from typing import Any
 
 from importer.models import HeldRow, Note, Run, Source
 from importer.runs.lookalikes import unchecked
+from importer.runs.report import released_by
 from linking import db, messages, review
 from linking.review import wording
 
@@ -39,6 +40,7 @@ def summarise(run: Run) -> dict[str, Any]:
         "retired": run.retired,
         "restored": run.restored,
         "retirements": [note.data for note in _notes(run, Note.Kind.RETIRED)],
+        "released_rows": dict(released_by(run)),
         "ignored_columns": list(dict.fromkeys(column for source in sources for column in source.ignored)),
         "files": [{"name": s.name, "read_as": facts(s.how), "footer": s.footer} for s in sources],
         "questions": questions.count() if run.held else 0,
@@ -82,7 +84,8 @@ def _lookalike(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def _repeats(run: Run) -> list[Note]:
-    repeats = db.rows_of(Note).filter(run=run, kind=Note.Kind.REPEAT)
+    """Only a preview notes the conflicts of held rows. In both, they are listed as questions."""
+    repeats = db.rows_of(Note).filter(run=run, kind=Note.Kind.REPEAT).exclude(data__outcome="held")
     return list(repeats.exclude(data__conflicts=[])[:MOST_LISTED])
 
 

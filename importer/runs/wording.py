@@ -1,5 +1,6 @@
 """A run's summary in words, for the terminal."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +9,8 @@ from django.utils.translation import gettext_lazy as _
 
 from importer.models import OUTCOMES
 from linking.messages import grouped, in_quotes, msg, nmsg, verbatim
+from linking.review import Released
+from linking.review.wording import released_lines
 from linking.words import one_line
 
 MOST_PRINTED = 10
@@ -30,6 +33,7 @@ def as_text(summary: dict[str, Any], rejects: str | None = None) -> str:
         _links(summary),
         _lookalikes(summary),
         _retirements(summary),
+        released_lines(Released(Counter(summary["released_rows"]))),
         _errors(summary, rejects),
         _settled(summary),
         _left_out(summary),

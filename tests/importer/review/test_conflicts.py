@@ -4,6 +4,7 @@ import pytest
 
 from importer import import_file
 from importer.crm.models import Company, Contact
+from importer.runs.summary import summarise
 from linking import review
 from linking.errors import Refused
 from linking.review.wording import title
@@ -155,3 +156,14 @@ def test_a_released_row_links_as_it_would_have_among_the_other_rows(settings, si
     assert answer("take", city="3").rows == {"held": 2}
     assert answer("create").rows == {"created": 1, "duplicate": 1}
     assert stored(Contact, "company") == [Company.objects.get().pk] * 3
+
+
+def test_a_preview_lists_the_same_conflicts_as_the_run():
+    rows = ["a@x.example,Oslo,1", "a@x.example,Rome,2", "b@x.example,Oslo,1", "b@x.example,Oslo,2"]
+    preview, real = (
+        summarise(load("contacts", "email,city,phone", *rows, on_duplicate=["phone=last"], dry_run=dry_run))
+        for dry_run in (True, False)
+    )
+    assert preview["conflicts"] == real["conflicts"]
+    assert [(one["name"], one["field"]) for one in real["conflicts"]] == [("b@x.example", "phone")]
+    assert preview["would_ask"] == [one["title"] for one in real["asked"]]

@@ -4,10 +4,12 @@ import pytest
 
 from importer.crm.models import Company, Contact
 from importer.models import HeldRow, Run
+from importer.runs.summary import summarise
+from importer.runs.wording import as_text
 from linking import review
 from linking.errors import Refused
 from tests.factories import CompanyFactory, ContactFactory
-from tests.importer.undo.support import answer, merge
+from tests.importer.undo.support import answer, command, merge
 from tests.imports import link, load, outcomes, stored
 
 HEADER = "email,city,phone,company"
@@ -106,6 +108,30 @@ def test_the_later_of_two_rows_wins_on_a_record_that_was_in_doubt(order):
     assert stored(Contact, "city") == ["", "Rome"]
 
 
+@pytest.mark.parametrize("options", [{}, {"feed": "crm"}], ids=["file", "feed"])
+class TestAfterACorrectedFile:
+    @pytest.mark.parametrize(("action", "takes"), [("take", {"city": "3"}), ("separate", {})])
+    def test_the_answer_to_a_conflict_changes_nothing(self, options, action, takes):
+        load("contacts", "email,city", "a@x.example,Oslo", "a@x.example,Rome", **options)
+        load("contacts", "email,city", "a@x.example,Bern", **options)
+        [kept] = answer(action, **takes).kept
+        assert "city was set since the row was held" in kept
+        assert (stored(Contact, "city"), review.open_questions().count()) == (["Bern"], 0)
+
+    def test_rows_that_say_more_than_it_are_still_kept_separate(self, options):
+        load("contacts", "email,city,phone", "a@x.example,Oslo,", "a@x.example,Rome,2", **options)
+        load("contacts", "email,city", "a@x.example,Oslo", **options)
+        answer("separate")
+        assert stored(Contact, "city", "phone") == [("Oslo", ""), ("Rome", "2")]
+
+    def test_a_misspelt_link_is_not_created(self, options):
+        CompanyFactory(name="Acme")
+        for row in ("a@x.example,Oslo,,Acmee", "a@x.example,Rome,,Acme"):
+            load("contacts", HEADER, row, missing={"company": "hold"}, **options)
+        answer("create")
+        assert (stored(Contact, "city", "company__name"), Company.objects.count()) == ([("Rome", "Acme")], 1)
+
+
 def test_a_later_row_that_came_by_another_key_wins():
     CompanyFactory(name="Brio", website="b.example", city="Bern")
     acme, _ = CompanyFactory.create_batch(2, name="Acme")
@@ -166,3 +192,27 @@ def test_a_sweep_takes_models():
     load("contacts", "email,company", "jo@mail.example,Acme", missing={"company": "hold"})
     Company.objects.create(name="Acme")
     assert review.sweep(Company).rows == {"created": 1}
+
+
+@pytest.mark.parametrize("options", [[], ["--atomic"]])
+def test_an_import_says_which_rows_of_other_runs_it_has_released(tmp_path, admin_client, options):
+    (file := tmp_path / "companies.csv").write_text("name\nAcme\nBrio\n")
+    link("Acme/", "Acme/", missing={"company": "hold"})
+    _, data = command("import_file", "companies", file, "--json", *options)
+    line = "Held rows that this has released: 2 created."
+    assert (data["created"], data["released_rows"]) == (2, {"created": 2})
+    assert line in as_text(data)
+    assert line in admin_client.get(f"/admin/importer/run/{data['run']}/").text
+    assert command("import_file", "companies", file, "--json")[1]["released_rows"] == {}
+
+
+def test_its_own_released_rows_are_not_counted_twice():
+    def add_company(stage, share):
+        if stage == "writing" and HeldRow.objects.count() == 2:
+            Company.objects.get_or_create(name="Acme")
+
+    load("contacts", "email,company", "a@x.example,Acme", missing={"company": "hold"})
+    run = load(
+        "contacts", "email,company", "b@x.example,Acme", missing={"company": "hold"}, progress=add_company
+    )
+    assert (outcomes(run), summarise(run)["released_rows"]) == ({"created": 1}, {"created": 1})
