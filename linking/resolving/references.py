@@ -1,9 +1,10 @@
 """The values that a caller gives a resolver, as claims."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias
 
+from django.core.exceptions import ValidationError
 from django.db import models, router
 
 from linking import aliases, db
@@ -23,7 +24,7 @@ Targets: TypeAlias = dict[Hashable, dict[Any, Any]]
 def read(
     entity: Entity, given: Sequence[Mapping[str, Any]], scope: Any, known: Targets
 ) -> tuple[Context, list[Claim]]:
-    """A claim for each of ``given``. A bad value raises Django's ``ValidationError``."""
+    """A claim for each of ``given``. A bad value raises Django's ``ValidationError``, by field."""
     rows = [_spelt_out(entity, values) for values in given]
     if scope is None and entity.parent:
         scope = _parents_scope(entity.parent, rows, known)
@@ -32,7 +33,15 @@ def read(
     return context, [_claim(context, context.root, values, n, ids) for n, values in enumerate(rows, 1)]
 
 
-def _spelt_out(entity: Entity, given: Mapping[str, Any]) -> Values:
+@contextmanager
+def _blaming(column: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise ValidationError({column: error}) from error
+
+
+def _spelt_out(entity: Entity, given: Mapping[str, Any], above: str = "") -> Values:
     """By the fields' own names, and with what the values imply. A relation has a list of ids and dicts."""
     values: Values = {}
     for name, value in given.items():
@@ -44,7 +53,7 @@ def _spelt_out(entity: Entity, given: Mapping[str, Any]) -> Values:
                 field.many_to_many and isinstance(value, Iterable) and not isinstance(value, str | Mapping)
             )
             value = [
-                _target(field, one) for one in (value if is_many else [value]) if not is_blank(one)
+                _target(field, one, above) for one in (value if is_many else [value]) if not is_blank(one)
             ] or None
         elif isinstance(value, models.Model):
             raise _no_such(value, field.verbose_name)
@@ -74,26 +83,29 @@ def _set_along(model: type[models.Model], name: str, value: Any) -> Values:
     return {f.name: [value] if f.is_relation else value for f, value in found if value is not None}
 
 
-def _with_amounts(model: type[models.Model], given: Values) -> Values:
+def _with_amounts(level: Level, given: Values) -> Values:
     """An amount as the ``Money`` that its validators take."""
+    model = level.model
     for unit, amount in units(model).items():
         if given.get(amount) is not None:
-            number = model._meta.get_field(amount).to_python(given[amount])  # type: ignore[union-attr]
+            with _blaming(level.columns[amount]):
+                number = level.entity.get_field(amount).to_python(given[amount])
             record = model(**{unit: given[unit]} if given.get(unit) else {}, **{amount: number})
             given = given | {amount: getattr(record, amount)}
     return given
 
 
-def _target(field: Any, value: Any) -> Any:
+def _target(field: Any, value: Any, above: str = "") -> Any:
     """A dict spelt out, or what the relation's column holds for a record or an id."""
     if isinstance(value, Mapping):
-        return _spelt_out(entity_for(field.related_model), value)
+        return _spelt_out(entity_for(field.related_model), value, f"{above}{field.name}.")
     if isinstance(value, models.Model):
         pointer = getattr(value, field.target_field.attname, None)
         if pointer is None or not isinstance(value, concrete(field.related_model)):
             raise _no_such(value, field.related_model._meta.verbose_name)
         value = pointer
-    return load(field.target_field, value.strip() if isinstance(value, str) else value)
+    with _blaming(above + field.name):
+        return load(field.target_field, value.strip() if isinstance(value, str) else value)
 
 
 def _no_such(record: models.Model, noun: Any) -> Refused:
@@ -154,7 +166,7 @@ def _level(
     level = Level(entity.model, entity, entity.keys, path=path, relation=relation)
     for name in dict.fromkeys(name for values in rows for name in values):
         field: Any = entity.get_field(name)
-        level.columns[name] = name
+        level.columns[name] = f"{path}.{name}".partition(".")[2]  # such as company.name
         if not field.is_relation:
             continue
         ids, nested = _given(field, rows)
@@ -185,7 +197,7 @@ def _claim(context: Context, level: Level, given: Values, number: int, ids: dict
     """``ids`` has the claims that stand for an id."""
     values: Values = {}
     links: dict[str, tuple[Claim, ...]] = {}
-    for name, value in _with_amounts(level.model, given).items():
+    for name, value in _with_amounts(level, given).items():
         field = level.entity.get_field(name)
         if name in level.links:
             links[name] = tuple(_link(context, level.links[name], one, number, ids) for one in value or ())
@@ -196,7 +208,8 @@ def _claim(context: Context, level: Level, given: Values, number: int, ids: dict
             if type(value) is float and isinstance(field, models.DecimalField):
                 value = str(value)
             value = value.strip() if isinstance(value, str) else value
-            values[name] = as_read(field, field.clean(value, None))
+            with _blaming(level.columns[name]):
+                values[name] = as_read(field, field.clean(value, None))
     claim = context.enter(level, values, links, (0, number))
     if claim is None:
         fields = ", ".join(level.keyset.fields)

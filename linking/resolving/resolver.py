@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
-from django.core.exceptions import ValidationError
+from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import models, transaction
 
 from linking import db, index, lock
@@ -258,7 +258,7 @@ def _certain(plan: Plan) -> Plan:
     """Raises what a file's row would be held or rejected for."""
     for action in plan.actions:
         for problem in action.problems:
-            raise ValidationError(str(problem.message))
+            raise ValidationError({problem.column or NON_FIELD_ERRORS: problem.message})
         for ask in action.asks:
             stored = (record for record in ask.candidates if type(record) is not New)
             raise InDoubt(_why_in_doubt(ask, action.claims[0].words()), stored)

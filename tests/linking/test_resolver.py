@@ -127,6 +127,23 @@ def test_save_runs():
     assert linking.resolve(Slogan, text="Go Far").slug == "go-far"
 
 
+@pytest.mark.parametrize(
+    ("model", "values", "field"),
+    [
+        (Company, {"name": "x" * 256}, "name"),
+        (Product, {"sku": "A", "qty": "many"}, "qty"),
+        (Contact, {"email": "jo@x.example", "company": "x"}, "company"),
+        (Contact, {"email": "jo@x.example", "company": {"name": "x" * 256}}, "company.name"),
+        (Contact, {"email": "jo@x.example", "company": {"name": "A", "parent": "x"}}, "company.parent"),
+        (oddapp.Stay, {"code": "1", "first": None, "last": "2026-01-01"}, "first"),
+    ],
+)
+def test_a_validation_error_names_its_field(model, values, field):
+    with pytest.raises(ValidationError) as raised, linking.Resolver() as resolver:
+        resolver.resolve(model, **values)
+    assert list(raised.value.message_dict) == [field]
+
+
 def test_bad_input_is_refused():
     with pytest.raises(linking.Refused, match="no key"):
         linking.resolve(Company, website="facebook.com/acme")
