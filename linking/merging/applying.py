@@ -85,8 +85,8 @@ def merge(
 
 def _apply(plan: MergePlan, rewiring: Rewiring, merged: list[Merged], by: str) -> Merge:
     entity, pk = plan.entity, plan.survivor
-    before, was_visible = _read(entity, [pk, *plan.losers]), not_hidden(entity, [pk])
-    folded = [(one, _folded(one, rewiring)) for one in merged]
+    read = {one.entity: _read(one.entity, list(map(one.entity.to_pk, one.ids))) for one in merged}
+    before, was_visible = {own: read[entity][own] for own in (pk, *plan.losers)}, not_hidden(entity, [pk])
     done, json_nulls = _save_merge(plan, by), _json_nulls(entity, pk, before[pk])
     for table, gone in rewiring.heirs.items():
         pks = list(map(pk_reader(table.model), map(record_of, gone)))
@@ -102,19 +102,18 @@ def _apply(plan: MergePlan, rewiring: Rewiring, merged: list[Merged], by: str) -
         trees.mend(table.model for table in rewiring.order())
     for one in merged:
         _redirect_to_survivors(done, *one)
-    for one, records in folded:
-        now = _read(one.entity, list({heir for _, heir in records}))
-        bindings.note_merge(one.entity, ((values, now[heir]) for values, heir in records), done.cause)
+    for one in merged:
+        _pass_over(done.cause, one, read[one.entity], rewiring)
     transaction.on_commit(partial(signals.merged.send, entity.model, merge=done, before=before), db.alias())
     return done
 
 
-def _folded(merged: Merged, rewiring: Rewiring) -> list[tuple[Values, Any]]:
-    """The records that become one with another, each with the id that it will have."""
-    entity, to_pk = merged.entity, merged.entity.to_pk
-    heirs = {to_pk(old): to_pk(new) for old, new in merged.ids.items()}
-    records = _read(entity, list(heirs))
-    return [(rewiring.redirects.values_after(entity.model, records[pk]), heirs[pk]) for pk in records]
+def _pass_over(cause: str, merged: Merged, before: dict[Any, Values], rewiring: Rewiring) -> None:
+    """Note the values that the records had ``before``, and that their survivors lack."""
+    entity, after = merged.entity, rewiring.redirects.values_after
+    heirs = {entity.to_pk(old): entity.to_pk(new) for old, new in merged.ids.items()}
+    now = _read(entity, list(set(heirs.values())))
+    bindings.note_merge(entity, ((after(entity.model, before[pk]), now[heirs[pk]]) for pk in heirs), cause)
 
 
 def _read(entity: Entity, pks: list[Any]) -> dict[Any, Values]:
