@@ -26,6 +26,7 @@ class LinkingConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
+        from linking import objections  # noqa: F401  (stored notes have its messages)
         from linking.checks import check_driver, check_entities, check_tables
         from linking.index.migrating import after_migrate, before_migrate
         from linking.resolving import problems  # noqa: F401  (stored notes have its messages)

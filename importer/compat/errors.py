@@ -8,17 +8,14 @@ from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import DatabaseError, InterfaceError, transaction
 
 from importer.schema import Schema
-from linking import db
+from linking import db, objections
 from linking.errors import Busy
 from linking.failures import first_line, is_interrupt
 from linking.languages import validation_message
 from linking.lock import sqlstate
-from linking.messages import all_of, message_of, verbatim
-from linking.resolving import problems
+from linking.messages import message_of, verbatim
 from linking.resolving.problems import Problem, Rejected
 from linking.tables.trial import ROW_STATES
-
-UNIQUE, NOT_NULL = "23505", "23502"
 
 
 def problems_of(error: Exception, schema: Schema, column: str = "") -> list[Problem]:
@@ -53,43 +50,21 @@ def _database_problem(error: DatabaseError, schema: Schema, column: str) -> Prob
     diag = getattr(error.__cause__, "diag", None)
     if diag is None or not diag.table_name:
         return Problem(column, verbatim(first_line(error)))
-    columns = [diag.column_name] if diag.column_name else _constrained(diag.table_name, diag.constraint_name)
-    model, names = _fields(schema, diag.table_name, columns)
+    model, names = _fields(schema, diag.table_name, objections.columns_of(diag))
     column = ", ".join(dict.fromkeys(names.values())) or column
-    if sqlstate(error) == UNIQUE and names:
-        return unique_problem(model, list(names), column)
-    if sqlstate(error) == NOT_NULL:
-        return Problem(column, problems.NOT_NULL(noun=model._meta.verbose_name, field=diag.column_name))
-    return Problem(column, problems.BROKEN_RULE(rule=diag.constraint_name))
+    return Problem(column, objections.in_words(error, model, list(names)))
 
 
 def unique_problem(model: Any, names: list[str], column: str) -> Problem:
-    words = all_of(model._meta.get_field(name).verbose_name for name in names)
-    return Problem(column, problems.NOT_UNIQUE(noun=model._meta.verbose_name, fields=words))
-
-
-def _constrained(table: str, constraint: str | None) -> list[str]:
-    """The columns that a constraint or unique index is on, or that its expressions use."""
-    query = """
-        SELECT attname FROM pg_attribute JOIN pg_depend ON refobjid = attrelid AND refobjsubid = attnum
-        WHERE attrelid = to_regclass(%s) AND objid IN (
-            SELECT oid FROM pg_constraint WHERE conname = %s UNION SELECT oid FROM pg_class WHERE relname = %s
-        ) GROUP BY attname, attnum ORDER BY attnum
-    """
-    return [name for (name,) in db.execute(query, [db.quote(table), constraint, constraint])]
+    return Problem(column, objections.not_unique(model, names))
 
 
 def _fields(schema: Schema, table: str, columns: list[str]) -> tuple[Any, dict[str, str]]:
     """The model that has these database columns, and their fields with the file's columns that feed them."""
-
-    def names(model: Any) -> list[str]:
-        fields = model._meta.concrete_fields
-        return [f.name for f in fields if f.column in columns and f.model._meta.db_table.strip('"') == table]
-
-    if own := names(schema.model):
+    if own := objections.fields_of(schema.model, table, columns):
         return schema.model, {name: schema.column_of(name) for name in own}
     for relation in schema.links.values():
-        if linked := names(relation.entity.model):
+        if linked := objections.fields_of(relation.entity.model, table, columns):
             first = str(relation.link.column_name)
             return relation.entity.model, {name: relation.level.columns.get(name, first) for name in linked}
     return schema.model, {}

@@ -82,9 +82,9 @@ def _viewable(viewer: Viewer, mentions: Iterable[Mapping[str, Any]]) -> dict[tup
 
 
 def reason_in_words(viewer: Viewer, label: str, why: Message) -> str:
-    """The ``reason`` of ``describe``, for no record in particular."""
+    """The ``reason`` of ``describe``, for no record in particular, and with no full stop."""
     [one] = describe(viewer, [{"model": label, "record": "", "field": "", "reason": why.dump()}])
-    return str(one["reason"])
+    return str(one["reason"]).removesuffix(".")
 
 
 def group_in_words(viewer: Viewer, kept: merging.Kept) -> str:
@@ -95,7 +95,7 @@ def group_in_words(viewer: Viewer, kept: merging.Kept) -> str:
     what = counted(len(kept.rows), model) if model else kept.model
     if names := [one["name"] for one in listed if one["url"]]:
         what += f" ({', '.join(names)}{', …' if len(names) < len(kept.rows) else ''})"
-    return f"{', '.join(filter(None, [what, listed[0]['label']]))}: {listed[0]['reason']}."
+    return f"{', '.join(filter(None, [what, listed[0]['label']]))}: {listed[0]['reason'].removesuffix('.')}."
 
 
 def without_stored_values(note: Any) -> Any:

@@ -17,7 +17,8 @@ from linking.entities import Entity
 from linking.errors import Refused
 from linking.history import journal
 from linking.history.journal import NO_ROW, Change, Kind, record_of, row_id
-from linking.messages import msg, noop
+from linking.messages import Message, msg, noop
+from linking.objections import objection
 from linking.relations import lineage, pointing_at
 from linking.tables.text import Row, RowId, Table
 from linking.values import load
@@ -99,7 +100,7 @@ def announcing_deletion(records: Mapping[type[Model], Collection[Any]]) -> Itera
         signals.post_delete.send(type(instance), instance=instance, using=db.alias(), origin=instance)
 
 
-def try_all(items: list[T], write: Callable[[list[T]], object]) -> list[tuple[T, str]]:
+def try_all(items: list[T], write: Callable[[list[T]], object]) -> list[tuple[T, Message]]:
     """Write in bulk what can be written. Returns the rest, each with the database's objection."""
     try:
         if items:
@@ -107,7 +108,7 @@ def try_all(items: list[T], write: Callable[[list[T]], object]) -> list[tuple[T,
                 write(items)
     except (IntegrityError, DataError) as error:
         if len(items) == 1:
-            return [(items[0], _objection(error))]
+            return [(items[0], objection(error))]
         half = len(items) // 2
         return try_all(items[:half], write) + try_all(items[half:], write)
     return []
@@ -130,14 +131,11 @@ def misfits(table: Table, rows: list[Row]) -> set[Cell]:
 def checked() -> Iterator[None]:
     """Check the deferred constraints at the end, and turn the database's objection into a refusal."""
     try:
-        yield
-        db.connection().check_constraints()
+        with transaction.atomic(db.alias()):  # putting an objection into words takes a query
+            yield
+            db.connection().check_constraints()
     except OperationalError:
         raise
     except DatabaseError as error:
         text = noop("The database refused it, and nothing was changed: %(cause)s")
-        raise Refused(msg(text, cause=_objection(error))) from error
-
-
-def _objection(error: DatabaseError) -> str:
-    return " ".join(str(error).splitlines()[:2]).replace("DETAIL:  ", "- ")
+        raise Refused(msg(text, cause=objection(error))) from error

@@ -3,10 +3,11 @@
 import pytest
 from django.db import connection
 from django.db.models import signals
+from django.utils import translation
 
 from importer.crm.models import Company, Contact
 from importer.undo import undo_import
-from linking import merging
+from linking import merging, messages
 from linking.errors import Refused
 from linking.history import journal
 from tests.importer.undo.support import merge, undo
@@ -65,7 +66,12 @@ def test_a_unique_value_that_was_taken_since_stops_only_its_field():
     run = load(Students, "name,room,locker", "Al,R2,3", "Bo,R2,4")
     load(Students, "name,room,locker", "Cy,R1,1")
     [kept] = undo(run)
-    assert kept.startswith("Student locker: its old value cannot come back: duplicate key")
+    assert kept == (
+        "Student locker: its old value cannot come back: "
+        "Another student has this locker already; it must be unique."
+    )
+    with translation.override("de"):
+        assert "eindeutig" in messages.load(run.notes.get(kind="kept").data["reason"])
     assert stored(Student, "name", "locker") == [("Al", "3"), ("Bo", "2"), ("Cy", "1")]
     assert stored(Room, "name") == ["R1"]
 

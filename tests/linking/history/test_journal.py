@@ -127,7 +127,10 @@ def test_a_deferred_unique_rule_stops_only_its_field():
     change("run:1", contact, phone="2", city="Oslo")
     Contact.objects.create(phone="1")
     [reason] = kept("run:1")
-    assert ("duplicate key" in reason, stored(Contact, "phone", "city")) == (True, [("1", ""), ("2", "")])
+    assert ("Another contact has this phone already" in reason, stored(Contact, "phone", "city")) == (
+        True,
+        [("1", ""), ("2", "")],
+    )
 
 
 def test_a_deep_chain_of_required_links_goes_together():

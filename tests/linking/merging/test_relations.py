@@ -208,7 +208,10 @@ def test_multi_table_children_clash_by_their_own_fields(db):
 
 @pytest.mark.parametrize(
     ("action", "message"),
-    [("CASCADE", "would cascade into the table legacy"), ("NO ACTION", "The database refused it")],
+    [
+        ("CASCADE", "would cascade into the table legacy"),
+        ("NO ACTION", "nothing was changed: It breaks the database rule legacy_club_fkey"),
+    ],
 )
 def test_a_table_without_a_model_stops_the_merge(keep, lose, action, message):
     Team.objects.create(club=lose, name="A")
@@ -229,7 +232,7 @@ def test_rows_move_before_the_database_can_cascade(keep, lose):
 def test_a_broken_check_changes_nothing(keep, lose):
     sql("ALTER TABLE mergeapp_booking ADD CONSTRAINT away CHECK (host_id <> ground_id)")
     Booking.objects.create(host_id=keep.pk, ground=Ground.objects.create(club=lose))
-    with refused('violates check constraint "away"'):
+    with refused("It breaks the database rule away"):
         merge(Club, keep, [lose])
 
 

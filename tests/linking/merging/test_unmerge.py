@@ -107,7 +107,7 @@ def test_what_cannot_be_undone():
     keep, lose = Club.objects.create(code="K"), Club.objects.create(code="L")
     done = merge(Club, keep, [lose], takes={"code": keep})
     usurper = Club.objects.create(code="L")
-    with refused(r"\(code\)=\(L\) already exists"):
+    with refused("it cannot come back: Another club has this code already; it must be unique.$"):
         unmerge(done)
     usurper.delete()
     keep.delete()
