@@ -140,6 +140,7 @@ def forget_since_merge(
     since, records = bound.filter(pk__gt=first.last_binding, cause__startswith="run:"), [*merged, *children]
     db.filter_in(passed.filter(pk__gt=first.pk, cause__startswith="answer:"), "record", records).delete()
     db.filter_in(since.filter(kind__in=[Kind.ROW, Kind.LINK]), "record", records).delete()
+    db.filter_in(since.filter(kind=Kind.FEED), "record", children).update(cells=None)
     losers = passed.filter(cause=cause, field=MERGED_AWAY).values_list("record", flat=True)
     db.filter_in(since.filter(feed__isnull=False), "record", aliases.family(entity, losers)).delete()
     before = bound.filter(pk__lte=first.last_binding, digest=OuterRef("digest"), record=OuterRef("record"))

@@ -17,6 +17,7 @@ from importer.runs import notes
 from importer.runs.hashes import Hashes
 from importer.runs.job import Input, Job
 from importer.runs.leavers import Leavers
+from importer.runs.new_ids import Respellings, fitting_records
 from importer.runs.report import Page, Report, Retired
 from importer.runs.snapshots import Snapshot
 from linking import bindings, db, lock
@@ -24,9 +25,8 @@ from linking.errors import Refused
 from linking.messages import Message, define, msg
 from linking.models import FeedState
 from linking.resolving import problems, retiring, sayings
-from linking.resolving.claims import NO_ROW
+from linking.resolving.claims import NO_ROW, Claim
 from linking.resolving.plans import Plan
-from linking.rules.matching import Reference
 
 ID_COLUMN = "@id"  # among a source's columns
 _NO_ID = define(
@@ -51,7 +51,7 @@ class Feeding:
             _check_id_column(job)
         self.state = job.context.feed = _state_of(job)
         self.ids = retiring.Ids(self.state, job.schema.entity)
-        self.hashes, self.leavers = Hashes(job), Leavers(job)
+        self.hashes, self.leavers, self.respellings = Hashes(job), Leavers(job), Respellings(job)
         self.skips = self.hashes.are_usable and not (job.releases or job.reports)
         self.is_first = not (job.releases or self.ids.load())
         self.is_alone = self.is_first
@@ -60,7 +60,8 @@ class Feeding:
         self.bindings = array("q")  # and the ids of their bindings
         self.rows = 0
         self.unreadable: tuple[int, int, Message] | None = None  # the origin of a row without an id, and why
-        self.rejected: set[Reference] = set()  # of a snapshot's rows that have a new id and a bad cell
+        self.spared: set[Any] = set()  # the records that a snapshot's rows with a bad cell may be
+        self._disputed: set[Claim] = set()  # the claims of links, which later chunks take as done
         self.snapshot: Snapshot | None = None  # if ids are missing
 
     def changed(self, given: Input, indexes: Sequence[int], page: list[Record]) -> Changed:
@@ -88,19 +89,21 @@ class Feeding:
         return rows
 
     def take_ids(self, batch: Batch) -> None:
-        ids, keys = batch.more.pop("id"), self.job.schema.level.keyset
-        self.leavers.see(batch, ids)
-        if None in ids and not self.unreadable:
-            at = ids.index(None)
+        job, cells, references = self.job, batch.more.pop("id"), batch.more["reference"]
+        if None in cells and not self.unreadable:
+            at = cells.index(None)
             self.unreadable = batch.file, batch.numbers[at], batch.more["problems"][at][0].message
-        is_known = not (self.is_first or self.job.releases)
-        found = bindings.look_up({keys.digest(0, name) for name in ids if name}) if is_known else []
-        self.ids.present.extend(one.id for one in found)
-        if self.job.options.snapshot and "problems" in batch.more:
-            known = {one.name for one in found}
-            bad = [at for at, some in enumerate(batch.more["problems"]) if some and ids[at] not in known]
-            rows = batch.take(bad).rows(self.job.context) if bad else ()
-            self.rejected.update(keys.reference(row.values) for row in rows)
+        ids = {at: name for at, name in enumerate(cells) if name}
+        if job.feed and not (job.feed.id or self.is_first):
+            ids |= self.respellings.first_ids(batch, ids)
+            batch.more["reference"] = [one and (ids[at], *one[1:]) for at, one in enumerate(references)]
+        self.leavers.see(batch, list(map(ids.get, range(len(batch)))))
+        if not (self.is_first or job.releases):
+            digests = {job.schema.level.keyset.digest(0, name) for name in ids.values()}
+            self.ids.present.extend(one.id for one in bindings.look_up(digests))
+        if job.options.snapshot and "problems" in batch.more:
+            rejected = {at: name for at, name in ids.items() if batch.more["problems"][at]}
+            self.spared.update(fitting_records(job, batch, rejected))
 
     def repeated(
         self, size: int
@@ -135,7 +138,7 @@ class Feeding:
         missing += self.ids.unsettled(job.context.retire)
         job.context.gone = {one.digest for one in missing}
         if missing:
-            self.snapshot = Snapshot(job, missing, self.rejected)
+            self.snapshot = Snapshot(job, missing, self.spared)
             leaving = self.snapshot.count()
             self._check_count(leaving)
             self.snapshot.check_permission(leaving)
@@ -163,6 +166,11 @@ class Feeding:
         self._last_seen = bindings.last_id() if self.is_alone else 0
 
     def see(self, plan: Plan) -> None:
+        """A row whose link disagrees with another row's keeps no hash, since that row may go."""
+        self._disputed.update(plan.rulings.sayings.disputed())
+        for row in (row for action in plan.actions for row in action.claims) if self._disputed else ():
+            if not self._disputed.isdisjoint(row.below()):
+                row.hash = None
         if self.snapshot:
             self.snapshot.see(plan)
 
@@ -173,6 +181,7 @@ class Feeding:
     def finish(self) -> None:
         """Count the rows that were left out, and retire what a snapshot lacks."""
         self.leavers.save()
+        self.respellings.save()
         retired = self.snapshot.finish() if self.snapshot else Retired()
         unchanged = len(self.unchanged)
         if self.job.run.rows:  # it is resumed

@@ -7,6 +7,7 @@ from linking.bindings import Bound
 from linking.keyset import KeySet
 from linking.resolving.remembered import remembered
 from linking.rules.matching import Reference, strongest
+from linking.values import Values
 
 
 def key_ids(keys: KeySet, references: Sequence[Reference]) -> list[str | None]:
@@ -18,16 +19,27 @@ def key_ids(keys: KeySet, references: Sequence[Reference]) -> list[str | None]:
     forms = {one: _forms(keys, *one) for one in found if one}
     ids = {one: usual for one, (usual, _) in forms.items()}
     has_ids = remembered([label := keys.entity.label])[label].bindings
-    if has_ids and (known := _known(keys, (other for _, other in forms.values()))):
-        known |= _known(keys, ids.values())
+    if has_ids and (known := known_ids(keys, (other for _, other in forms.values()))):
+        known |= known_ids(keys, ids.values())
         for one, (usual, other) in forms.items():
             if usual not in known and other in known and _is_about(keys, known[other], *one):
                 ids[one] = other
     return [ids[one] if one else None for one in found]
 
 
-def _known(keys: KeySet, ids: Iterable[str]) -> dict[str, Bound]:
+def known_ids(keys: KeySet, ids: Iterable[str]) -> dict[str, Bound]:
+    """The latest binding of each of these ids that has one."""
     return {one.name: one for one in bindings.look_up({keys.digest(0, name) for name in ids})}
+
+
+def key_of(keys: KeySet, name: str) -> int:
+    """The key whose value an id is."""
+    return next((n for n, key in enumerate(keys.keys) if n and name.startswith(f"{key.name}: ")), 1)
+
+
+def said_values(binding: Bound) -> Values:
+    """What an id's rows have said, with each link as a row's id spells it."""
+    return {name: one[0] if isinstance(one, list) and one else one for name, one in binding.gives.items()}
 
 
 def _forms(keys: KeySet, key: int, value: str) -> tuple[str, str]:
@@ -38,6 +50,5 @@ def _forms(keys: KeySet, key: int, value: str) -> tuple[str, str]:
 
 def _is_about(keys: KeySet, binding: Bound, key: int, value: str) -> bool:
     """Whether the id's last row had this strongest value, and not the same text for another key."""
-    said = {name: one[0] if isinstance(one, list) and one else one for name, one in binding.gives.items()}
-    reference = keys.reference(said)
+    reference = keys.reference(said_values(binding))
     return any(reference) and strongest(reference) == (key, value)

@@ -1,6 +1,6 @@
 """Retiring what a snapshot lacks, and deleting what a resource's ``for_delete`` picks."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,25 +16,21 @@ from importer.runs.report import Retired
 from linking import aliases, bindings, db, history
 from linking.bindings import Bound
 from linking.errors import Refused
-from linking.lookup import Finder
 from linking.messages import nmsg
 from linking.resolving import handovers, problems, retiring
 from linking.resolving.claims import NO_ROW, Claim
 from linking.resolving.identities import Pin
 from linking.resolving.plans import STORED, Plan
 from linking.resolving.storage import Storage
-from linking.rules.matching import Reference
 
 
 class Snapshot:
-    """``missing`` are the feed's ids that the file lacks. ``rejected`` are the keys of rows with new ids."""
+    """``missing`` are the feed's ids that the file lacks. ``spared`` are records that stay all the same."""
 
-    def __init__(self, job: Job, missing: list[Bound], rejected: Collection[Reference]) -> None:
+    def __init__(self, job: Job, missing: list[Bound], spared: Iterable[Any]) -> None:
         self.job, self.entity, self.missing = job, job.schema.entity, missing
         self.deletes = job.feed is not None and job.feed.retire == "delete"
-        finder = Finder(job.schema.level.keyset, pending=job.context.pending.get(self.entity.label))
-        finder.holdings(rejected)
-        self.staying = set(finder.found.records)  # records that have a new id, or may have
+        self.staying = set(spared)  # records that have a new id, or may have
         if job.run.held:  # it is resumed
             self.spare(db.rows_of(HeldRow).filter(HeldRow.of_run(job.run.pk)))
 

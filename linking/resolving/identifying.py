@@ -88,7 +88,10 @@ def _look_below(ids: Identities, finder: Finder, claims: list[Claim], settled: C
     parents = {link: _parents(ids, link) for link, *_ in cells}
     ways = {}
     for claim in claims:
-        n = matching.strongest(claim.reference or ())[0]
+        n, value = matching.strongest(reference := claim.reference or ())
+        is_new_id = n in finder.feeds and not (claim.level.path or finder.found.holders[n].get(value))
+        if is_new_id and any(reference[1:]):  # it is matched by its keys
+            n = matching.strongest((None, *reference[1:]))[0]
         fields = claim.level.keyset.keys[n].fields
         if any(some[0] in unsure for name, some in claim.key_links() if some and name in fields):
             ways[claim] = {(n, v) for r in claim.references_below(parents.__getitem__) if (v := r[n])}

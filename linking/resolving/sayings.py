@@ -47,6 +47,13 @@ class Sayings:
         before = _last(self.context, self._of_records(level).get(record, ()))
         return before.get(name) != self.now[level.entity.label, record].get(name)
 
+    def disputed(self) -> Iterator[Claim]:
+        """The claims of links that give a field for which their record is given several values."""
+        for claim in self.identities.heeded_links if self.now else ():
+            said = self.now.get((claim.level.entity.label, self.identities.record_of(claim)), {})
+            if any(len(said.get(name, ())) > 1 for name in (*claim.values, *claim.links)):
+                yield claim
+
     def is_edit(self, level: Level, record: Record, name: str, value: Any) -> bool:
         """Whether the feed has given the field before, and no feed has given this stored value."""
         found = self._of_records(level).get(record, ())
@@ -103,12 +110,14 @@ def needs_all_rows(context: Context) -> bool:
         finder = Finder(level.keyset, pending=context.pending.get(level.entity.label))
         holders = finder.holdings({claim.reference or () for claim in claims}).holders
         found = bindings.feed_ids(level.entity, finder.found.records, [Kind.SAYING])
+        now = defaultdict[tuple[Record, str], set[str]](set)
         for claim in claims:
             values = ((n, value) for n, value in enumerate(claim.reference or ()) if value)
             for record in set().union(*(holders[n][value] for n, value in values)):
-                before = _last(context, found[record])
-                if any(before.get(name) != {mark} for name, mark in _marks(claim).items()):
-                    return True
+                for name, mark in _marks(claim).items():
+                    now[record, name].add(mark)
+        if any(_last(context, found[record]).get(name) != marks for (record, name), marks in now.items()):
+            return True
     return False
 
 

@@ -8,6 +8,7 @@ from importer.crm.models import Company, Contact
 from importer.pruning import prune_imports
 from importer.runs.summary import summarise
 from linking import Refused, review
+from linking.models import Binding
 from tests.factories import CompanyFactory
 from tests.importer.undo.support import answer, merge, undo
 from tests.imports import load, outcomes, stored
@@ -90,6 +91,37 @@ def test_unchanged_rows_are_left_out_while_the_links_have_no_news():
     load(Sales, header, "1,a@x.example,1,acme.example,Oslo", same)
     assert load(Sales, header, "1,a@x.example,2,acme.example,Oslo", same).links["company"]["matched"] == 1
     assert load(Sales, header, "1,a@x.example,2,acme.example,Rome", same).links["company"]["matched"] == 2
+
+
+@pytest.mark.parametrize(
+    "winner", [None, "tern.example,Rome", "acme.example,"], ids=["gone", "moved", "blank"]
+)
+@pytest.mark.parametrize("nights", [[2], [2, 2], [1, 2]], ids=["at once", "twice", "one by one"])
+@pytest.mark.parametrize("snapshot", [False, True])
+def test_a_links_value_that_lost_is_written_once_the_winner_is_gone(winner, nights, snapshot):
+    def seat(*links):
+        rows = (f"{n},c{n}@x.example,{link}" for n, link in enumerate(links) if link)
+        load(Sales, "no,email,company,seat", *rows, on_duplicate="last", snapshot=snapshot)
+        return Company.objects.get(website__contains="acme").city
+
+    links = "acme.example,Oslo", "acme.example,Rome"
+    assert [seat(*links[:count]) for count in nights][-1] == "Rome"
+    assert seat(links[0], winner) == "Oslo"
+    assert seat(*links) == "Rome"
+
+
+def test_links_that_go_on_disagreeing_leave_an_edit_and_the_other_rows_alone():
+    rows = (
+        "1,a@x.example,acme.example,Oslo",
+        "2,b@x.example,acme.example,Rome",
+        "3,c@x.example,t.example,Bern",
+    )
+    load(Sales, "no,email,company,seat", *rows, on_duplicate="last")
+    Company.objects.update(city="Bergen")
+    before = Binding.objects.filter(kind="feed").count()
+    run = load(Sales, "no,email,company,seat", *rows, on_duplicate="last")
+    assert (outcomes(run), run.links["company"]["matched"]) == ({"unchanged": 3}, 1)
+    assert (stored(Company, "city"), Binding.objects.filter(kind="feed").count()) == (["Bergen"] * 2, before)
 
 
 def test_what_a_link_has_said_is_undone_and_follows_a_merge():

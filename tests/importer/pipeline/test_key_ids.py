@@ -2,13 +2,27 @@
 
 import pytest
 
-from linking import Key, index
+from importer import Feed, Link
+from linking import Key, index, merging
 from linking.entities import Entity, registry
+from linking.models import Binding
+from tests.importer.undo.support import answer, merge, undo
 from tests.imports import load, outcomes, stored
 from tests.orderapp.imports import resource
-from tests.orderapp.models import Employee
+from tests.orderapp.models import Article, Employee, SaleLine
 
 pytestmark = pytest.mark.django_db
+
+Lines = resource(
+    "Lines",
+    SaleLine,
+    "sale article qty",
+    Feed("lines", retire="delete"),
+    __module__=__name__,
+    sale=Link(number="sale", day="day", buyer=Link(code="buyer")),
+    article=Link(sku="sku"),
+)
+Articles = resource("Articles", Article, "sku", Feed("articles", id="no"))
 
 
 @pytest.fixture
@@ -34,3 +48,106 @@ def test_its_ids_outlast_a_stronger_key_that_comes_or_goes(night, before, after)
 def test_the_same_text_for_two_keys_is_two_ids(night):
     night(["badge", "name"], "badge,name", "7,Ann")
     assert night(["badge", "name"], "badge,name", ",7") == {"created": 1}
+
+
+def lines(*rows, **options):
+    """Each row is ``sale,sku,qty``."""
+    return load(Lines, "day,buyer,sale,sku,qty", *(f"2026-01-01,b,{row}" for row in rows), **options)
+
+
+def by_hand(sku="new"):
+    Article.objects.update(sku=sku)
+
+
+def by_another_feed():
+    for sku in ("old", "new"):
+        load(Articles, "no,sku", f"1,{sku}")
+
+
+def by_a_merge():
+    return merge(Article.objects.create(sku="new"), Article.objects.get(sku="old"))
+
+
+@pytest.mark.parametrize("snapshot", [False, True])
+@pytest.mark.parametrize("rename", [by_hand, by_another_feed, by_a_merge])
+class TestALinkInTheKeyIsRenamed:
+    @pytest.fixture(autouse=True)
+    def _renamed(self, rename):
+        lines("1,old,1")
+        self.pk = SaleLine.objects.get().pk
+        rename()
+
+    def test_either_name_finds_the_record(self, snapshot):
+        for sku, qty in (("old", 2), ("new", 3), ("new", 2)):
+            assert outcomes(lines(f"1,{sku},{qty}", snapshot=snapshot, dry_run=True)) == {"updated": 1}
+            assert outcomes(lines(f"1,{sku},{qty}", snapshot=snapshot)) == {"updated": 1}
+            assert stored(SaleLine, "pk", "article__sku", "qty") == [(self.pk, "new", qty)]
+
+    def test_an_edit_stays(self, snapshot):
+        SaleLine.objects.update(qty=9)
+        assert outcomes(lines("1,new,1", snapshot=snapshot)) == {"unchanged": 1}
+        assert stored(SaleLine, "qty") == [9]
+
+    def test_a_rejected_row_is_present(self, snapshot):
+        assert outcomes(lines("1,new,many", snapshot=snapshot)) == {"rejected": 1}
+        assert stored(SaleLine, "pk") == [self.pk]
+
+    def test_rows_with_both_names_are_compared(self, snapshot):
+        assert outcomes(lines("1,old,1", "1,new,2", snapshot=snapshot)) == {"held": 2}
+
+    def test_the_new_name_outlasts_the_next_rename_until_its_run_is_undone(self, snapshot):
+        before = Binding.objects.count()
+        runs = [lines("1,new,2", snapshot=snapshot)]
+        by_hand("newer")
+        runs.append(lines("1,new,3", snapshot=snapshot))
+        assert stored(SaleLine, "article__sku", "qty") == [("newer", 3)]
+        for run in reversed(runs):
+            undo(run)
+        assert (Binding.objects.count(), stored(SaleLine, "qty")) == (before, [1])
+
+
+def test_a_rename_does_not_count_against_a_snapshots_limit():
+    lines(*(f"{n},old,1" for n in range(8)))
+    by_hand()
+    assert outcomes(lines(*(f"{n},new,1" for n in range(8)), snapshot=True)) == {"unchanged": 8}
+
+
+@pytest.mark.parametrize(("action", "snapshot"), [("record", False), ("record", True), ("discard", False)])
+def test_a_new_name_that_is_in_doubt_finds_the_record_once_it_is_answered(action, snapshot):
+    lines("1,old,1")
+    by_hand()
+    article, twin = Article.objects.get(), Article.objects.create(sku="new")
+    before = stored(SaleLine, "pk")
+    assert outcomes(lines("1,new,2", snapshot=snapshot)) == {"held": 1}
+    answer(action, article)
+    merge(article, twin)
+    assert outcomes(lines("1,new,2")) == {"unchanged" if action == "record" else "skipped": 1}
+    assert (stored(SaleLine, "pk"), stored(SaleLine, "qty")) == (before, [2 if action == "record" else 1])
+
+
+def test_each_id_of_a_merged_record_keeps_its_own_news():
+    lines("1,old,1", "2,old,2")
+    merge(*SaleLine.objects.order_by("pk"))
+    by_hand()
+    assert outcomes(lines("1,new,1", "2,new,2")) == {"unchanged": 1, "duplicate": 1}
+    assert stored(SaleLine, "qty") == [1]
+
+
+def test_after_an_unmerge_the_two_names_are_two_records():
+    lines("1,old,1")
+    done = by_a_merge()
+    lines("1,new,1")
+    merging.unmerge(done)
+    lines("1,new,1")
+    assert stored(SaleLine, "article__sku") == ["new", "old"]
+
+
+def test_a_key_that_was_corrected_here_and_then_in_the_file_finds_its_record(night):
+    night(["name"], "name,phone", "An,1")
+    Employee.objects.update(name="Ann")
+    assert night(["name"], "name,phone", "Ann,2") == {"updated": 1}
+
+
+def test_a_row_with_only_a_weaker_key_has_an_id_of_its_own(night):
+    night(["badge", "name"], "badge,name", "7,Ann")
+    assert night(["badge", "name"], "badge,name", ",Ann") == {"created": 1}

@@ -1,8 +1,10 @@
 """A row is held, its id leaves the feed, and only then is its question answered."""
 
 import pytest
+from django.utils import timezone
 
 from importer.models import Run
+from importer.pruning import prune_imports
 from linking import review
 from tests.importer.undo.support import answer, undo
 from tests.imports import load, stored
@@ -81,3 +83,34 @@ def test_a_late_row_of_a_known_id_leaves_its_retirement_whole(is_undone):
         undo(second)
     assert night("1,a@x.example,Alfred").restored == (not is_undone)
     assert stored(Employee, "name", "active") == [("Alfred", True), ("Bo", True)]
+
+
+@pytest.mark.parametrize(("email", "is_active"), [("a@x.example", True), ("z@x.example", False)])
+def test_a_rejected_row_goes_on_sparing_only_the_records_that_it_may_be(email, is_active):
+    night("1,a@x.example,Al")
+    Employee.objects.create(email="a@x.example")
+    assert night("3,a@x.example,Alf", f"4,{email},{'x' * 99}").rejected == 1
+    answer("create")
+    assert Employee.objects.get(name="Al").active == is_active
+
+
+def test_a_rejected_row_with_a_known_id_spares_no_other_record():
+    night("1,a@x.example,Al", "4,z@x.example,Zed")
+    Employee.objects.create(email="a@x.example")
+    night("3,a@x.example,Alf", f"4,a@x.example,{'x' * 99}")
+    answer("create")
+    assert stored(Employee, "name", "active")[1:] == [
+        ("Al", False),
+        ("Alf", True),
+        ("Bo", True),
+        ("Zed", True),
+    ]
+
+
+def test_what_is_spared_waits_once_the_rejected_rows_are_pruned():
+    night("1,a@x.example,Al")
+    Employee.objects.create(email="a@x.example")
+    night("3,a@x.example,Alf", f"4,a@x.example,{'x' * 99}")
+    prune_imports(timezone.now())
+    answer("create")
+    assert Employee.objects.get(name="Al").active
