@@ -193,7 +193,8 @@ class Rulings:
         if claim not in self._said:
             binding = self.binding_of(claim, record)
             before = json.loads(binding.said) if binding else {}
-            if not (binding or self.is_release) and self.is_apart(claim):  # it is placed by all that it says
+            was_apart = self._is_merged_in(claim, record, binding) if binding else self.is_apart(claim)
+            if was_apart and not self.is_release:  # it is placed by all that it says
                 before = claim.says()
             retired = self.retirement(record)
             self._said[claim] = {n: value for n, value in before.items() if n not in retired}, claim.says()
@@ -206,6 +207,13 @@ class Rulings:
             return False
         holders = ids.finder(row.level).found.holders[0].get(name)
         return bool(holders and ids.record_of(row) not in holders)
+
+    def _is_merged_in(self, row: Claim, record: Record, binding: Bound) -> bool:
+        """Whether a row that was apart has come to its id's record by a merge, since that id last spoke."""
+        if (own := self.identities.bound.get(row)) is None or own.record == binding.record:
+            return False
+        merged = self.choices(row.level, record).get(bindings.MERGED_AWAY)
+        return merged is not None and binding.id <= merged.last_binding
 
     def is_news(self, claim: Claim, record: Record, name: str) -> bool:
         before, now = self.said(claim, record)

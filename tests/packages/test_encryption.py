@@ -95,6 +95,14 @@ def test_a_feeds_id_that_another_has_replaced():
     assert (Binding.objects.filter(certain=False).count(), leaks()) == (1, [])
 
 
+def test_a_feeds_id_that_is_spelt_anew():
+    load(PatientResource, "name,ssn", "Ann,secret 1", feed="ward")
+    Patient.objects.update(ssn="secret 2")
+    for name in ("Anne", "Anna"):
+        assert outcomes(load(PatientResource, "name,ssn", f"{name},secret 2", feed="ward")) == {"updated": 1}
+    assert leaks() == []
+
+
 def test_a_refusal_that_quotes_a_cell():
     with pytest.raises(linking.Refused, match="secret word"):
         load(PatientResource, "secret word,x", "a,b")

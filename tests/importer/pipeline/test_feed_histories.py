@@ -259,3 +259,16 @@ def test_an_id_stays_with_its_record_when_its_older_rows_are_kept_separate():
     answer("separate")
     people("1,,Ipoh", feed="crm", id="no")
     assert Contact.objects.get(city="Ipoh") == first
+
+
+def test_a_separate_row_has_no_news_when_its_record_is_merged_into_that_of_its_id():
+    people("1,,Oslo", "1,,Rome", feed="crm", id="no")
+    answer("separate")
+    people("1,,Bern", feed="crm", id="no")
+    apart = Contact.objects.exclude(city="Bern").get()
+    merge(Contact.objects.get(city="Bern"), apart)
+    for _ in range(2):
+        assert people(f"1,,{apart.city}", feed="crm", id="no") == {"unchanged": 1}
+    for city in ("Ipoh", apart.city):
+        people(f"1,,{city}", feed="crm", id="no")
+        assert stored(Contact, "city") == [city]
