@@ -5,15 +5,19 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Model, QuerySet
+from django.db.models import Model, Q, QuerySet
 from import_export.instance_loaders import CachedInstanceLoader, ModelInstanceLoader
 from tablib import Dataset
 
 from importer.compat.base import BaseResource
+from importer.fields import Link
 from importer.rows import Row
 from importer.schema import Schema
+from linking import db
 from linking.entities import Entity
 from linking.tables.behaviour import overrides
+from linking.tables.saving import instance_from
+from linking.values import Values
 
 FINDING = ("get_instance", "get_or_init_instance")
 BUILDING = (
@@ -50,7 +54,7 @@ class Hooks:
         self.reports = self.has(*REPORTING)
         self._states: dict[int, dict[str, Any]] = {}
         self._changed: dict[str, Any] = {}
-        self._found: dict[int, Model] = {}
+        self.found: dict[int, Model] = {}  # by row, for the chunk at hand
 
     def has(self, *names: str) -> bool:
         return has_hook(self.resource, *names)
@@ -63,10 +67,30 @@ class Hooks:
         return records if narrows else None
 
     def visible(self, entity: Entity, allowed: QuerySet[Any] | None) -> QuerySet[Any] | None:
-        """A row never changes a record that the resource's ``get_queryset()`` leaves out."""
-        if entity.label != self.schema.entity.label or self._queryset is None:
-            return allowed
-        return self._queryset if allowed is None else allowed.filter(pk__in=self._queryset.values("pk"))
+        """A row never changes, or links to, a record that django-import-export would not have found."""
+        is_own = entity.label == self.schema.entity.label and self.has("get_queryset")
+        records = self._queryset if is_own else self._in_objects(entity)
+        if records is None or allowed is None:
+            return allowed if records is None else records
+        return allowed.filter(pk__in=records.values("pk"))
+
+    def _in_objects(self, entity: Entity) -> QuerySet[Any] | None:
+        """``import_id_fields`` and the stock widgets search ``objects``, which may be a proxy's own manager.
+
+        None if that is as the default manager, or if a key or the site's widget finds such records too.
+        """
+        schema = self.schema
+        ways = [(schema.level, bool(schema.id_fields))]
+        ways += [
+            (one.level, not (one.custom or isinstance(one.declared, Link))) for one in schema.links.values()
+        ]
+        default, condition = entity.model._default_manager.all().query.where, Q()
+        for level, is_stock in (way for way in ways if way[0].entity.label == entity.label):
+            objects = getattr(level.model, "objects", None)
+            if not (is_stock and objects and (where := objects.all().query.where) and where != default):
+                return None
+            condition |= Q(pk__in=objects.values("pk"))
+        return db.rows_of(entity.model).filter(condition)
 
     @cached_property
     def _loader(self) -> Any:
@@ -77,13 +101,19 @@ class Hooks:
         """The row's record as the resource finds it, and whether it is new."""
         self.turn_to(row)
         instance, is_new = self.resource.get_or_init_instance(self._loader, row.data)
-        self._found = {row.number: instance} if is_new else {}
+        self.found[row.number] = instance
         return instance, is_new
 
-    def new_instance(self, row: Row) -> Model:
-        """``get_or_init_instance()`` may have made it, and set values on it."""
-        made = self._found.get(row.number)
-        return copy.copy(made) if made else self.resource.init_instance(row.data or {})
+    def instance(self, row: Row, stored: Values | None) -> Model:
+        """Of the row's record, or a new one, with what the hook that found or made it has set on it."""
+        found = self.found.get(row.number)
+        if not stored:
+            return copy.copy(found) if found else self.resource.init_instance(row.data or {})
+        instance = instance_from(self.schema.model, stored)
+        if found:  # only annotations and the like: from a cache, its fields would undo an earlier row
+            known = {field.attname for field in found._meta.concrete_fields} | vars(instance).keys()
+            vars(instance).update((name, value) for name, value in vars(found).items() if name not in known)
+        return instance
 
     @property
     def see_instances(self) -> bool:

@@ -1,14 +1,16 @@
 """What a plan cannot know: the verdict of the site's own code, and of the database's rules."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
+from itertools import zip_longest
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.db import models
 
 from importer import references
-from importer.compat.errors import guarded, problems_of, unique_problem
+from importer.compat.errors import guarded, problems_of, rule_problem, unique_problem
 from importer.compat.instances import Examiner
 from importer.rows import Row, lead, rows_of
 from importer.runs.job import Job
@@ -20,7 +22,7 @@ from linking.resolving.applying import Skipped
 from linking.resolving.claims import Claim, Level
 from linking.resolving.identities import Pin, own_record
 from linking.resolving.plans import STORED, Action, Plan
-from linking.resolving.problems import Problem
+from linking.resolving.problems import Problem, Rejected
 from linking.resolving.storage import Storage
 from linking.rules.matching import New
 from linking.tables import has_clean
@@ -28,7 +30,7 @@ from linking.tables.saving import assign, instance_from
 from linking.values import Values, stored_as
 
 
-class _Queried(BaseException):
+class _NoBulk(BaseException):
     """Not an Exception, so that no handler in the site's ``clean()`` swallows it."""
 
 
@@ -43,6 +45,7 @@ def pins(job: Job, rows: list[Row]) -> dict[Claim, Pin]:
 
 def _found_by_hook(job: Job, rows: list[Row]) -> dict[Claim, Pin]:
     found: dict[Claim, Pin] = {}
+    job.hooks.found.clear()
     for row in rows:
         try:
             with guarded():
@@ -70,12 +73,36 @@ def _referenced(job: Job, rows: list[Row]) -> dict[Claim, Pin]:
     return {row: Pin(pk, by_reference=True) for row, pk in pks.items() if pk in usable}
 
 
+def without_skipped(
+    job: Job, rows: list[Row], planner: Callable[[list[Row]], Plan], examiner: Examiner
+) -> Plan:
+    """The rows' plan. Of several for one record, those that ``skip_row`` picks are not combined."""
+    plan, skipped = planner(rows), dict[Row, Action]()
+    if not job.hooks.has("skip_row"):
+        return plan
+    # The hook judges one row at a time, so each is planned without the others of its record.
+    for layer in zip_longest(*(rows_of(action) for action in plan.actions if len(action.claims) > 1)):
+        alone = planner([row for row in layer if row])
+        for action in alone.stored:
+            try:
+                with guarded():
+                    examiner.offer(action, _given(action), partial(_related, alone, action))
+            except Skipped:
+                skipped[lead(action)] = Action(action.claims, "skipped", stored=action.stored)
+            except Exception as error:
+                problems_of(error, job.schema)  # the row is rejected when it is examined
+    if not skipped:
+        return plan
+    plan = planner([row for row in rows if row not in skipped])
+    return plan.revised(sorted([*plan.actions, *skipped.values()], key=lambda action: lead(action).number))
+
+
 def to_delete(job: Job, plan: Plan) -> tuple[Plan, list[Action]]:
     """The plan without the rows that ``for_delete`` picks, and the actions of those that have a record."""
     doomed: list[Action] = []
 
     def is_picked(row: Row, stored: Values | None) -> bool:
-        instance = instance_from(job.schema.model, stored) if stored else job.hooks.new_instance(row)
+        instance = job.hooks.instance(row, stored)
         job.hooks.turn_to(row)
         with guarded():
             return bool(job.schema.resource.for_delete(row.data, instance))
@@ -110,13 +137,13 @@ def checked(job: Job, plan: Plan, storage: Storage, examiner: Examiner) -> Plan:
     has_rules = bool(_other_rules(model))
 
     def notice(*_: Any) -> None:
-        raise _Queried
+        raise _NoBulk
 
     if job.hooks.see_instances or has_clean(model) or (has_rules and job.preview):
         try:  # a clean() that reads the database must see the earlier rows
             with nullcontext() if job.preview else db.connection().execute_wrapper(notice):
                 plan = plan.revised(_examined(job, plan, examiner, has_rules=has_rules and job.preview))
-        except _Queried:
+        except _NoBulk:
             storage.go_row_by_row()
             return plan
     # The database tries unique indexes last, so a row that breaks another rule too is rejected for that.
@@ -139,22 +166,40 @@ def _examined(job: Job, plan: Plan, examiner: Examiner, *, has_rules: bool) -> I
 
 def _examine(job: Job, plan: Plan, examiner: Examiner, action: Action, has_rules: bool) -> Action:
     unsaved = {name: value for name, value in action.values.items() if isinstance(value, New)}
-    given = {**action.values, **({} if examiner.needs_related else dict.fromkeys(unsaved))}
-    scope = action.level.keyset.scope_values() if action.stored is None else {}
-    step = examiner.examine(action, given | scope, partial(_related, plan, action))
+    given = _given(action) | ({} if examiner.needs_related else dict.fromkeys(unsaved))
+    step = examiner.examine(action, given, partial(_related, plan, action))
     if job.preview and job.hooks.has("before_save_instance") and examiner.is_to_save(step):
         examiner.resource.before_save_instance(
             step.instance, step.row, **job.hooks.for_row(lead(action).number)
         )
     if has_rules:
         for model, rule in _other_rules(job.schema.model):
-            rule.validate(model, step.instance, exclude=set(unsaved), using=db.alias())
+            try:
+                rule.validate(model, step.instance, exclude=set(unsaved), using=db.alias())
+            except ValidationError:
+                raise Rejected(rule_problem(job.schema, model._meta.db_table.strip('"'), rule.name)) from None
     values = step.differences(step.instance)  # hooks and clean() may have changed values
+    if not job.preview and _rekeys(action, values):
+        raise _NoBulk  # row by row, the planned key is remembered too
     if action.stored is None:
         values.pop(job.schema.model._meta.pk.name, None)
         return action._replace(values={**action.values, **values, **unsaved})
     is_changed = values or unsaved or action.added or action.removed
     return action._replace(values=values | unsaved, outcome="updated" if is_changed else "unchanged")
+
+
+def _given(action: Action) -> Values:
+    """Its values, with the scope of a new record."""
+    return {**action.values, **(action.level.keyset.scope_values() if action.stored is None else {})}
+
+
+def _rekeys(action: Action, cleaned: Values) -> bool:
+    """Whether the cleaned values give other keys than the planned ones."""
+    keys, planned = action.level.keyset, action.values
+    names = (name for name in keys.fields if name in planned and name not in action.level.links)
+    changed = {name: cleaned[name] for name in names if cleaned.get(name, planned[name]) != planned[name]}
+    given = {**(action.stored or {}), **planned}
+    return bool(changed) and keys.reference(given) != keys.reference(given | changed)
 
 
 def _related(plan: Plan, action: Action, level: Level, pointer: Any) -> models.Model | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from importer.models import HeldRow, Note, Run, Source
 from importer.runs.lookalikes import unchecked
+from importer.runs.report import released_by
 from linking import db, messages, review
 from linking.review import wording
 
@@ -39,6 +40,7 @@ def summarise(run: Run) -> dict[str, Any]:
         "retired": run.retired,
         "restored": run.restored,
         "retirements": [note.data for note in _notes(run, Note.Kind.RETIRED)],
+        "released_rows": dict(released_by(run)),
         "ignored_columns": list(dict.fromkeys(column for source in sources for column in source.ignored)),
         "files": [{"name": s.name, "read_as": facts(s.how), "footer": s.footer} for s in sources],
         "questions": questions.count() if run.held else 0,

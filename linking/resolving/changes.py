@@ -87,6 +87,7 @@ class Update:
                 return Action(draft.claims, "rejected", problems=one.problems)
             uses += one.uses
             asks += one.asks
+        self._spare_rewritten(level)
         if self.unsure:
             raise Overwrites(self.unsure)
         if asks:
@@ -111,6 +112,18 @@ class Update:
             whole,
             notes=notes,
         )
+
+    def _spare_rewritten(self, level: Level) -> None:
+        """Write nothing if ``save()`` would only turn each value into the stored one again.
+
+        A record that is saved anyway gets the given values, since rewriting twice may give another result.
+        """
+        is_saved = self.added or self.removed or self.identities.context.site_writes
+        if not is_saved and all(
+            self.rulings.rewrites(level, self.record, name, self.offered.get(name), self.stored.get(name))
+            for name in (*self.values, *self.unsure)
+        ):
+            self.values, self.unsure = {}, []
 
     def _givers(self, name: str) -> list[Claim]:
         givers = [claim for claim in self.draft.donors.get(name, ()) if claim.number >= 0]
@@ -217,10 +230,12 @@ class Update:
         """Another spelling is written, but not to a key that found the record, nor by a namesake's row."""
         context = self.identities.context
         # A cell loses its padding on the way in, and some programs save an accent apart from its letter.
+        # A spreadsheet drops the CR of a line end that was typed into a form.
         if (
             isinstance(old, str)
             and isinstance(value, str)
-            and normalize("NFC", old.strip()) == normalize("NFC", value)
+            and normalize("NFC", old.strip()).replace("\r\n", "\n")
+            == normalize("NFC", value).replace("\r\n", "\n")
         ):
             return True
         if is_rounded(value, old) or (
@@ -279,7 +294,9 @@ class Update:
             is_edit = self.rulings.sayings.is_edit(claim.level, self.record, name, old)
         else:
             given = [one.gives.get(name) for one in self.rulings.ids_of(self.record)]
-            is_known = (old if type(old) in PLAIN else as_text(old)) in given
+            is_known = (old if type(old) in PLAIN else as_text(old)) in given or any(
+                self.rulings.rewrites(claim.level, self.record, name, value, old) for value in given
+            )
             is_edit = not is_known and name in self.rulings.said(claim, self.record)[0]
         if is_edit:
             self.notes.append(problems.EDIT_REPLACED(field=name, stored=as_text(old)))
@@ -291,7 +308,10 @@ def _cleared(one: AnyField) -> Any:
         return None
     if one.blank and one.empty_strings_allowed:
         return ""
-    return as_read(one, one.get_default()) if one.has_default() else ...
+    if one.has_default():
+        return as_read(one, one.get_default())
+    is_constant = one.has_db_default() and not hasattr(one.db_default, "resolve_expression")
+    return as_read(one, one.db_default) if is_constant else ...
 
 
 def blank(level: Level, name: str) -> Problem:
