@@ -115,10 +115,8 @@ class _History:
     def _of_merged_field(self, merge: Merge, field: AnyField, value: Any) -> FieldOrigin:
         donor = merge.sources[field.name]["records"][0]
         given, written = self.of_field(field, value, donor), self.merged.get(merge.cause)
-        if (
-            not written or field.name not in written.change.after
-        ):  # pruned, so only the loser's own row could show an edit
-            stands = given.kind != "edited"
+        if not written or field.name not in written.change.after:
+            stands = given.kind != "edited"  # pruned, so only the loser's own row could show an edit
         else:
             stands = self._stands(field, value, written)
         in_donor = given if given.kind != "edited" else FieldOrigin(field.name, value)

@@ -17,9 +17,10 @@ from django.db import IntegrityError, models
 from linking import aliases, db, trees
 from linking.entities import entity_or_plain
 from linking.history import journal, links, reasons
-from linking.history.journal import Entry, Kind, holds, pk_reader, record_of, row_id
-from linking.history.reasons import Kept, because_of, is_merge
-from linking.history.rows import Cell, last_written, misfits, repoint, try_all
+from linking.history.children import hand_back
+from linking.history.journal import Entry, Kind, holds, pk_reader, row_id
+from linking.history.reasons import because_of, is_merge
+from linking.history.rows import Cell, misfits, try_all
 from linking.history.state import DeletionQueue, Record, RevertState, Written, pointed_at_by
 from linking.messages import Message
 from linking.relations import Relation, lineage, relations_to
@@ -245,7 +246,8 @@ class RecordBatch:
         self.state.take_back([part for plan in plans for part in self._note(plan)])
         for plan in plans:
             if (new := plan.values_to_write().get(self.model._meta.pk.name)) is not None:
-                self._hand_back(plan.record, plan[self.model._meta.pk.name].entries[-1], new)
+                move, history = plan[self.model._meta.pk.name].entries[-1], self.histories[plan.record.id]
+                hand_back(self.state, self.model, plan.record, history, move, new)
         return plans
 
     def _changes(self, record: Record) -> list[Entry]:
@@ -393,47 +395,6 @@ class RecordBatch:
     @cached_property
     def _links_by_value(self) -> list[Relation]:
         return [relation for relation in relations_to(self.model) if not relation.target.primary_key]
-
-    # Rows whose id is a one-to-one, such as a multi-table child, and goes back to a merge's loser
-
-    def _hand_back(self, record: Record, move: Entry, new: Any) -> None:
-        """File the row's changes since the ``move`` under its new id. Inherited fields stay with the parent.
-
-        What points at the row goes with it, unless the merge dropped a row that gets the old id again.
-        """
-        meta, history = self.model._meta, self.histories[record.id]
-        own = {field.name for field in meta.local_concrete_fields}
-        if not any(entry.kind == Kind.DELETED and entry.cause == move.cause for entry in history):
-            own.update(field.name for field in meta.local_many_to_many)
-            self._take_pointers_along(self.model, move.cause, record.pk, new)
-        since = (e for e in record.entries if e.page > move.page and e.entity == meta.label_lower)
-        later = [e for e in since if e.kind in (Kind.CHANGED, Kind.MOVED) and not self.takes(e)]
-        self.state.take_back(later)
-        tables = {field.name: field.model for field in (*meta.concrete_fields, *meta.many_to_many)}
-        for entry in later:
-            for name in (name for name in entry.change.after if name in tables):
-                part = entry.change._replace(after={name: entry.change.after[name]})
-                journal.add(
-                    entry.cause,
-                    tables[name],
-                    [part._replace(record=new) if name in own else part],
-                    entry.kind,
-                )
-
-    def _take_pointers_along(self, model: type[models.Model], cause: str, old: Any, new: Any) -> None:
-        """What has come to point at the row would lead nowhere. What the merge moved goes back by itself."""
-        merges = set(filter(is_merge, self.state.causes))
-        for relation in (one for one in relations_to(model) if one.target == model._meta.pk):
-            written = last_written(relation, list(relation.rows([old]).values_list("pk", flat=True)))
-            pks = [pk for pk, entry in written.items() if not (entry and entry.cause in merges)]
-            pks = sorted(set(pks).difference(repoint(relation, pks, new)))
-            label, why = relation.model._meta.label, reasons.FOLLOWS_LOSER(field=model._meta.model_name)
-            lost = (Kept(label, record_of(row_id(pk)), relation.field.name, why) for pk in pks)
-            self.state.outcomes[cause].lost.extend(lost)
-            if pks and relation.field.primary_key:
-                self._take_pointers_along(relation.model, cause, old, new)
-
-    # Reporting
 
     def _note(self, plan: Restoration) -> Iterator[Entry]:
         """Report on one record's fields. Yields the parts of its entries that have been taken back."""
