@@ -73,16 +73,16 @@ def _traces(applied: Applied) -> list[Trace]:
     level, traces = applied.plan.context.root, []
     made, shapes = applied.made[level.entity.label], dict[Any, tuple[str, ...]]()
     to_many = [name for name, link in level.links.items() if link.many]
-    updates = level.on_existing == "update"
+    updates, clears = level.on_existing == "update", applied.plan.context.clears
     for action in applied.plan.stored:
         pk = made[action.record] if action.stored is None else action.record
         is_plain = action.draft is None and not action.notes and (updates or action.stored is None)
         for row in action.claims:
             names = (*row.values, *row.links) if is_plain else _heeded(action, row)
-            if names not in shapes or applied.plan.context.clears:
+            if clears or (shape := shapes.get(names)) is None:
                 whole = (n for n in to_many if n in names and (level.links[n].replace or not row.links[n]))
-                shapes[names] = (*names, *map(WHOLE.format, whole))
-            traces.append((pk, row.origin, shapes[names]))
+                shape = shapes[names] = (*names, *map(WHOLE.format, whole))
+            traces.append((pk, row.origin, shape))
     return traces
 
 

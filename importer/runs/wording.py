@@ -178,7 +178,8 @@ def _lookalikes(summary: dict[str, Any]) -> Iterator[str]:
     for one in found[:MOST_PRINTED]:
         other: str = in_quotes(_short(one["other"] or ""))
         if one["record"]:
-            other = msg("the stored record %(record)s", record=f"{other} #{one['record']}")
+            numbered = f"{other} #{one['record']}"
+            other = msg("the stored record %(record)s", record=numbered)
         yield "  " + msg(
             "%(place)s: “%(name)s” and %(other)s",
             place=_place(summary, one),

@@ -57,39 +57,37 @@ class NewBindings:
         found = (self.plan.rulings.binding_of(row, self.identities.record_of(row)) for row in rows)
         return [one.id for one in found if one and one.cells is not None]
 
-    def _placed(self) -> Iterator[tuple[Action, str]]:
+    def _placed(self) -> Iterator[tuple[Action, Any]]:
         """The actions of rows that have their record, each with its id."""
         made = self.applied.made[self.context.root.entity.label]
         for action in self.plan.actions:
             pk = made.get(action.record) if type(action.record) is New else action.record
             if pk is not None and action.outcome != "held":
-                yield action, str(pk)
+                yield action, pk
 
     def _bind_rows(self) -> None:
         ids, found = self.identities, self.new[self.context.root.entity.label]
         held = (row for action in self.plan.actions if action.outcome == "held" for row in action.claims)
         held_now = {value for row in held for values in ids.identifiers(row).values() for value in values}
         held_values = [values for values in (self.context.held_values, held_now) if values]
-        root = self.context.root
+        root, is_release = self.context.root, self.plan.rulings.is_release
         exact = [name for key in root.keys if not key.indexed for name in key.fields]  # these have no aliases
         for action, pk in self._placed():
-            written = exact and self.applied.written[root.entity.label].get(
-                self.applied.pk_of(root, action.record)
-            )
+            written = exact and self.applied.written[root.entity.label].get(pk)
             for row in action.claims:
                 # An answer about other rows, of its file or with its key, may give its record a namesake.
                 is_needed = (
-                    self.plan.rulings.is_release
+                    is_release
                     or (action.draft and action.draft.conflicts)
                     or (held_values and any(self._gives_any(row, values) for values in held_values))
                     or (written and written.rewritten(exact))
                     or _leaves_a_link(action, row)
-                    or (row.level.key_links and _is_unlike(action, row))
+                    or (root.key_links and _is_unlike(action, row))
                     or self._needs_binding(row)
                 )
                 if is_needed and row not in ids.bound and row not in ids.pins:
                     certain = action.outcome == "created" or ids.is_certain(row, action.record)
-                    one = Bound(ROW, row.bound_under(), pk, certain, self.context.cause)
+                    one = Bound(ROW, row.bound_under(), str(pk), certain, self.context.cause)
                     found.setdefault(one.digest, one)
 
     def _needs_binding(self, claim: Claim) -> bool:
@@ -126,8 +124,8 @@ class NewBindings:
         cause, digest, rulings = self.context.cause, self.context.root.keyset.digest, self.plan.rulings
         as_text = SecretText if self.context.root.has_secrets else str
         has_answers = self.identities.bound or self.identities.pins
-        for action, pk in self._placed():
-            row = action.claims[0]
+        for action, placed in self._placed():
+            row, pk = action.claims[0], str(placed)
             if not row.reference or (has_answers and all(map(rulings.is_apart, action.claims))):
                 continue
             if action.stored is None and len(action.claims) == 1:
