@@ -11,7 +11,7 @@ from linking import aliases, db
 from linking.causes import number_of
 from linking.entities import Entity, entity_or_plain
 from linking.keys import as_text
-from linking.keyset import KeySet, digester
+from linking.keyset import digester
 from linking.models import Binding, PassedOver
 from linking.sealing import PREFIX, SecretText, seal, unseal
 from linking.values import AnyField, Values, is_blank, stored_as
@@ -22,7 +22,6 @@ Mark: TypeAlias = str | list[str]
 
 NEW_RECORD = "a new record"  # the mark of a link whose record did not exist
 MERGED_AWAY = "@merged"  # a field in ``PassedOver``: the bindings after its last one may rest on the merge
-REWRITTEN = "@rewritten"  # another: the model's own code has stored a given value as something else
 
 # OFFSET 0 keeps the planner to one index probe for each digest, however stale its statistics are.
 LOOK_UP = """
@@ -192,11 +191,6 @@ def mark(entity: Entity, name: str, value: Any, chosen: Any) -> Mark:
         return sorted(map(str, pointers))
     loosely = digest_of(entity, value, name)
     return digest_of(entity, value) if loosely == digest_of(entity, chosen, name) else loosely
-
-
-def rewriting(keys: KeySet, name: str, given: Any, stored: Any) -> str:
-    """The mark of a field's value that the model's own code has stored as another."""
-    return keys.digest_of(json.dumps([keys.first_names.first(name), as_text(given), as_text(stored)]))
 
 
 def pass_over(entity: Entity, marks: Iterable[tuple[Any, str, Mark, str]]) -> None:

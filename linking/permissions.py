@@ -2,17 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
 from django.apps import apps
 from django.contrib.admin.sites import all_sites
 from django.contrib.auth import get_permission_codename, get_user_model
+from django.db import connections
 from django.db.models import Model
 from django.http import HttpRequest
 from django.urls import get_resolver
 
-from linking.entities import entity_or_plain
+from linking import db
+from linking.entities import entity_or_plain, registry
 from linking.errors import Refused
 from linking.messages import all_of, joined, msg, noop
 
@@ -46,9 +49,7 @@ def asker(user: Any, needs: Iterable[Need], site: str) -> dict[str, Any]:
     What only a ``ModelAdmin`` grants cannot be checked later, nor a tenant that is not read from the user.
     """
     codes = sorted({_code(*need) for need in needs if has(user, *need)})
-    anyones = _tenants(get_user_model()(), site)
-    tenants = dict(_tenants(_stored(user.pk), site).items() - anyones.items())
-    return {"user": str(user.pk), "needs": codes, "site": site, "tenants": tenants}
+    return {"user": str(user.pk), "needs": codes, "site": site, "tenants": _tenants(user.pk, site)}
 
 
 def check_asker(arguments: Mapping[str, Any]) -> None:
@@ -61,10 +62,9 @@ def check_asker(arguments: Mapping[str, Any]) -> None:
     if lost := [need for need in map(_need, arguments.get("needs", ())) if not has(user, *need)]:
         text = noop("%(name)s no longer has permission to %(permissions)s.")
         raise Refused(msg(text, name=user.get_username(), permissions=in_words(lost)))
-    now = _tenants(user, arguments.get("site"))
-    if any(
-        now.get(admin) not in (then, EVERY_TENANT) for admin, then in arguments.get("tenants", {}).items()
-    ):
+    before = arguments.get("tenants", {})
+    now = _tenants(user.pk, arguments["site"]) if before else {}
+    if any(now.get(admin) not in (then, EVERY_TENANT) for admin, then in before.items()):
         raise Refused(msg("%(name)s no longer works for the same tenant.", name=user.get_username()))
 
 
@@ -73,9 +73,24 @@ def _stored(pk: Any) -> Any:
     return get_user_model()._default_manager.filter(pk=pk).first()
 
 
-def _tenants(user: Any, site: str | None) -> dict[str, str]:
-    """By ``ModelAdmin``, the tenant that it gives a request which has only this user."""
+def _tenants(pk: Any, site: str) -> dict[str, str]:
+    """By ``ModelAdmin``, this user's tenant. Like a worker, a new thread has none of a request's state."""
     _ = get_resolver().url_patterns  # a project may make its admin site there
+
+    def read(schema: str | None) -> dict[str, str]:
+        try:
+            with db.in_schema(schema):
+                return _tenants_of(user, site) if (user := _stored(pk)) else {}
+        finally:
+            connections.close_all()
+
+    if not any(entity.scope for entity in registry.values()):
+        return {}
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(read, db.schema()).result()
+
+
+def _tenants_of(user: Any, site: str) -> dict[str, str]:
     request, found = HttpRequest(), {}
     request.method, request.user = "GET", user
     admins: Any = (admin for one in all_sites if one.name == site for admin in one._registry.values())

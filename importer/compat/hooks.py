@@ -80,7 +80,8 @@ class Hooks:
         None if that is as the default manager, or if a key or the site's widget finds such records too.
         """
         schema = self.schema
-        ways = [(schema.level, bool(schema.id_fields))]
+        # Elsewhere a row may itself take its record out of ``objects``, and has to find it again.
+        ways = [(schema.level, bool(schema.id_fields and schema.model._meta.proxy and not schema.feed))]
         ways += [
             (one.level, not (one.custom or isinstance(one.declared, Link))) for one in schema.links.values()
         ]
@@ -108,7 +109,10 @@ class Hooks:
         """Of the row's record, or a new one, with what the hook that found or made it has set on it."""
         found = self.found.get(row.number)
         if not stored:
-            return copy.copy(found) if found else self.resource.init_instance(row.data or {})
+            made = (
+                found if found and found._state.adding else None
+            )  # an answer may part a row from its record
+            return copy.copy(made) if made else self.resource.init_instance(row.data or {})
         instance = instance_from(self.schema.model, stored)
         if found:  # only annotations and the like: from a cache, its fields would undo an earlier row
             known = {field.attname for field in found._meta.concrete_fields} | vars(instance).keys()

@@ -40,6 +40,7 @@ _BOOLEAN = "true|false|wahr|falsch|vrai|faux|verdadero|falso"
 _RESPELT = (
     r"(?i:\d{12,}|-?(?:\d*[.,]\d+|\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d{1,3}(?:\.\d{3})+(?:,\d+)?)"
     r"|-?[\d.,]*\d(?:e[+-]?\d+|\s?[%$€£]|[-.,])|-?[$€£]\s?[\d.,]*\d|\([\d.,]*\d\)|-0\d*|\d+ \d\d?/\d\d?"
+    r"|(?:\d\d?[-/.:]\d{1,4}|\d{4}[-/.]\d\d?)[-/.:]\d{1,4}"
     rf"|(?:{_DAY})(?:[ t](?:{_CLOCK}))?|{_CLOCK}|{_BOOLEAN})"
 )
 _DAMAGE = rf"\s*(?:{_ERROR}|{_SHORTENED})\s*"

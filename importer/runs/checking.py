@@ -24,7 +24,7 @@ from linking.resolving.identities import Pin, own_record
 from linking.resolving.plans import STORED, Action, Plan
 from linking.resolving.problems import Problem, Rejected
 from linking.resolving.storage import Storage
-from linking.rules.matching import New
+from linking.rules.matching import New, Verdict
 from linking.tables import has_clean
 from linking.tables.saving import assign, instance_from
 from linking.values import Values, stored_as
@@ -77,24 +77,35 @@ def without_skipped(
     job: Job, rows: list[Row], planner: Callable[[list[Row]], Plan], examiner: Examiner
 ) -> Plan:
     """The rows' plan. Of several for one record, those that ``skip_row`` picks are not combined."""
-    plan, skipped = planner(rows), dict[Row, Action]()
+    plan, skipped, verdicts = planner(rows), dict[Claim, Action](), dict[Claim, Verdict]()
     if not job.hooks.has("skip_row"):
         return plan
     # The hook judges one row at a time, so each is planned without the others of its record.
     for layer in zip_longest(*(rows_of(action) for action in plan.actions if len(action.claims) > 1)):
         alone = planner([row for row in layer if row])
-        for action in alone.stored:
+        # A row that agrees with its record stays, or it and another would take turns from run to run.
+        for action in (action for action in alone.stored if action.outcome != "unchanged"):
             try:
                 with guarded():
                     examiner.offer(action, _given(action), partial(_related, alone, action))
             except Skipped:
-                skipped[lead(action)] = Action(action.claims, "skipped", stored=action.stored)
+                row = lead(action)
+                skipped[row], verdicts[row] = action, alone.identities.verdicts[row]
             except Exception as error:
                 problems_of(error, job.schema)  # the row is rejected when it is examined
     if not skipped:
         return plan
     plan = planner([row for row in rows if row not in skipped])
-    return plan.revised(sorted([*plan.actions, *skipped.values()], key=lambda action: lead(action).number))
+    plan.identities.verdicts.update(verdicts)
+    # A skipped row is bound to its stored record, but must not speak for a feed's id beside one that is not.
+    spoken = {action.record for action in plan.actions} if job.feed else ()
+    left = (
+        Action(
+            one.claims, "skipped", one.record if one.stored and one.record not in spoken else None, one.stored
+        )
+        for one in skipped.values()
+    )
+    return plan.revised(sorted([*plan.actions, *left], key=lambda action: lead(action).number))
 
 
 def to_delete(job: Job, plan: Plan) -> tuple[Plan, list[Action]]:

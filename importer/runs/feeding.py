@@ -94,7 +94,7 @@ class Feeding:
             at = cells.index(None)
             self.unreadable = batch.file, batch.numbers[at], batch.more["problems"][at][0].message
         ids = {at: name for at, name in enumerate(cells) if name}
-        if job.feed and not (job.feed.id or self.is_first):
+        if job.feed and job.schema.level.key_links and not (job.feed.id or self.is_first):
             ids |= self.respellings.first_ids(batch, ids)
             batch.more["reference"] = [one and (ids[at], *one[1:]) for at, one in enumerate(references)]
         self.leavers.see(batch, list(map(ids.get, range(len(batch)))))

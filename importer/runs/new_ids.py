@@ -28,10 +28,7 @@ def fitting_records(job: Job, batch: Batch, ids: RowIds) -> Iterator[Any]:
 
 
 class Respellings:
-    """For a feed with no id column. A record keeps its id when its key comes to be spelt another way.
-
-    That happens when a link in the key is renamed or merged, or when a row catches up with an edit.
-    """
+    """For a feed with no id column. A record keeps its id when a link in its key is renamed or merged."""
 
     def __init__(self, job: Job) -> None:
         self.job, self.keys = job, job.schema.level.keyset
@@ -97,9 +94,8 @@ def _respelt_id(row: Row, found: Identities) -> Bound | None:
         return None
     [pk] = holders
     ours = (one for one in stored.ids[pk] if one.certain and one.digest == keys.digest(0, one.name))
-    ids = [one for one in ours if key_of(keys, one.name) == n]
-    # A merged record has several ids, and an alias may be another's by now: there only the links may differ.
+    # Only the links may differ: a key's own value that has been given up may come to name another record.
     links = dict.fromkeys(row.level.key_links, "?")
-    alike = [one for one in ids if key.value(said_values(one) | links) == key.value(row.values | links)]
-    ids = alike or (ids if key.value(stored.records[pk]) == value else [])
-    return max(ids, key=lambda one: (not one.retired, one.id), default=None)
+    ids = (one for one in ours if key_of(keys, one.name) == n)
+    alike = (one for one in ids if key.value(said_values(one) | links) == key.value(row.values | links))
+    return max(alike, key=lambda one: (not one.retired, one.id), default=None)

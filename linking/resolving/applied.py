@@ -22,13 +22,7 @@ class Written:
     link: str = ""
     donors: dict[str, Origin] | None = None  # for the fields and members that another row gave
     removed: dict[str, list[Values]] | None = None  # a to-many field's through rows
-    planned: Mapping[str, Any] | None = None  # before the site's code had its say
-
-    def rewritten(self, names: Iterable[str]) -> Values:
-        """The planned values of those fields that have been stored as something else."""
-        planned = self.planned or {}
-        given = ((name, planned[name]) for name in names if name in planned)
-        return {name: v for name, v in given if type(v) is not New and self.values.get(name, v) != v}
+    planned: Mapping[str, Any] | None = None  # before the site's code had its say, where it has one
 
 
 @dataclass
@@ -68,6 +62,15 @@ class Applied:
         written = self.written[level.entity.label].get(pk)
         stored = self.plan.identities.finder(level).found.records.get(pk, {})
         return stored | written.values if written else dict(stored)
+
+    def rewritten(self, level: Level, pk: Any, names: Iterable[str]) -> Values:
+        """The planned values of those fields that the site's code has stored as something else."""
+        written = self.written[level.entity.label].get(pk)
+        if not (written and (planned := written.planned)):
+            return {}
+        now, links = self.current(level, pk), self.plan.context.links[level.keyset]
+        given = ((name, planned[name]) for name in names if name in planned and name not in links)
+        return {name: value for name, value in given if now.get(name, value) != value}
 
     def describe(self, name: str, value: Any) -> str:
         """The value of a field of a row's record, in words. A link is named by its record's keys."""

@@ -71,16 +71,15 @@ class NewBindings:
         held_now = {value for row in held for values in ids.identifiers(row).values() for value in values}
         held_values = [values for values in (self.context.held_values, held_now) if values]
         root, is_release = self.context.root, self.plan.rulings.is_release
-        exact = [name for key in root.keys if not key.indexed for name in key.fields]  # these have no aliases
+        is_saved = any(written.planned for written in self.applied.written[root.entity.label].values())
         for action, pk in self._placed():
-            written = exact and self.applied.written[root.entity.label].get(pk)
             for row in action.claims:
                 # An answer about other rows, of its file or with its key, may give its record a namesake.
                 is_needed = (
                     is_release
                     or (action.draft and action.draft.conflicts)
                     or (held_values and any(self._gives_any(row, values) for values in held_values))
-                    or (written and written.rewritten(exact))
+                    or (is_saved and self.applied.rewritten(root, pk, root.key_fields))
                     or _leaves_a_link(action, row)
                     or (root.key_links and _is_unlike(action, row))
                     or self._needs_binding(row)

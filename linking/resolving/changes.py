@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 from linking.keys import as_text
 from linking.messages import Message
-from linking.resolving import problems
+from linking.resolving import problems, rewriting
 from linking.resolving.claims import Claim, Level
 from linking.resolving.decisions import Ask
 from linking.resolving.differences import differing, is_rounded, is_stored_as
@@ -118,12 +118,12 @@ class Update:
 
         A record that is saved anyway gets the given values, since rewriting twice may give another result.
         """
+        names, stored = [*self.values, *self.unsure], self.stored
         is_saved = self.added or self.removed or self.identities.context.site_writes
-        if not is_saved and all(
-            self.rulings.rewrites(level, self.record, name, self.offered.get(name), self.stored.get(name))
-            for name in (*self.values, *self.unsure)
-        ):
-            self.values, self.unsure = {}, []
+        if names and not is_saved and (known := self.rulings.rewritten(level, self.record)):
+            marks = (rewriting.mark(level, n, self.offered.get(n), stored.get(n)) for n in names)
+            if all(mark + rewriting.state(level, stored) in known for mark in marks):
+                self.values, self.unsure = {}, []
 
     def _givers(self, name: str) -> list[Claim]:
         givers = [claim for claim in self.draft.donors.get(name, ()) if claim.number >= 0]
@@ -295,7 +295,9 @@ class Update:
         else:
             given = [one.gives.get(name) for one in self.rulings.ids_of(self.record)]
             is_known = (old if type(old) in PLAIN else as_text(old)) in given or any(
-                self.rulings.rewrites(claim.level, self.record, name, value, old) for value in given
+                known.startswith(rewriting.mark(claim.level, name, value, old))
+                for known in self.rulings.rewritten(claim.level, self.record)
+                for value in given
             )
             is_edit = not is_known and name in self.rulings.said(claim, self.record)[0]
         if is_edit:

@@ -9,6 +9,7 @@ from linking import aliases, bindings, db, index
 from linking.entities import Entity
 from linking.history import journal
 from linking.models import Alias, Pair
+from linking.resolving import rewriting
 from linking.resolving.applied import Applied, Written
 from linking.resolving.binding import NewBindings
 from linking.resolving.claims import Level
@@ -97,29 +98,30 @@ class Records:
                     yield name, bindings.mark(level.entity, name, value, chosen)
 
     def _rekey(self, level: Level) -> None:
-        """A key value that a record has lost, or that the site's code has rewritten, still finds it."""
+        """A key value that a record has lost, or that the site's code has respelt, still finds it."""
         entity, stored, found = level.entity, self._stored(level.entity.label), list[Alias]()
         lost = partial(aliases.lost_values, entity, kind=Alias.Kind.RENAME, cause=self.context.cause)
         for pk, written in self.applied.written[entity.label].items() if entity.keys else ():
             if not (written.created or written.values.keys().isdisjoint(entity.key_fields)):
                 found += lost(pk, stored[pk], self.applied.current(level, pk))
-            if not self.exact and (given := written.rewritten(entity.key_fields)):
+            if written.planned and (keys := self.applied.rewritten(level, pk, entity.key_fields)):
                 now = self.applied.current(level, pk)
+                given = {
+                    name: value for name, value in keys.items() if rewriting.is_respelt(value, now[name])
+                }
                 found += lost(pk, {entity.scope or "": level.keyset.scope} | now | given, now)
         if found:
             db.rows_of(Alias).bulk_create(found, batch_size=1000)
 
     def _note_rewritten(self, level: Level) -> None:
         """So that a rerun does not save a record again, only for ``save()`` to change the value back."""
-        cause, marks = self.context.cause, []
-        for pk, written in (
-            self.applied.written[level.entity.label].items() if cause and not self.exact else ()
-        ):
-            now = self.applied.current(level, pk)
-            for name, value in (written.planned or NOTHING).items():
-                if name not in self.context.links[level.keyset] and now.get(name, value) != value:
-                    mark = bindings.rewriting(level.keyset, name, value, now[name])
-                    marks.append((pk, bindings.REWRITTEN, mark, cause))
+        context, marks = self.context, []
+        if context.cause and not (self.exact or context.site_writes):  # hooks have it saved anyway
+            for pk, written in self.applied.written[level.entity.label].items():
+                now = self.applied.current(level, pk)
+                for name, value in self.applied.rewritten(level, pk, written.planned or ()).items():
+                    mark = rewriting.mark(level, name, value, now[name]) + rewriting.state(level, now)
+                    marks.append((pk, rewriting.FIELD, mark, context.cause))
         bindings.pass_over(level.entity, marks)
 
     def _note_pairs(self, level: Level) -> None:

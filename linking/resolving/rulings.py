@@ -9,6 +9,7 @@ from linking import bindings, db
 from linking.bindings import Bound, Choices, Kind
 from linking.causes import number_of
 from linking.models import FeedState
+from linking.resolving import rewriting
 from linking.resolving.claims import Claim, Level
 from linking.resolving.identities import Identities
 from linking.resolving.sayings import Sayings
@@ -130,10 +131,10 @@ class Rulings:
             self._choices[level] = bindings.choices(level.entity, self._records[level])
         return self._choices[level].get(record, {})
 
-    def rewrites(self, level: Level, record: Record, name: str, given: Any, stored: Any) -> bool:
-        """Whether the model's own code has made the stored value of the given one."""
-        known = type(record) is not New and self.choices(level, record).get(bindings.REWRITTEN)
-        return bool(known and bindings.rewriting(level.keyset, name, given, stored) in known.marks)
+    def rewritten(self, level: Level, record: Record) -> Collection[Any]:
+        """What is remembered of the record's values that the site's own code has rewritten."""
+        known = type(record) is not New and self.choices(level, record).get(rewriting.FIELD)
+        return known.marks if known else ()
 
     def _may_change(self, level: Level, record: Record) -> bool:
         is_ours = record in self.identities.cache.created[level.entity.label]

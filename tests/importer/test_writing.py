@@ -150,3 +150,8 @@ def test_xlsx_keeps_a_formatted_number_a_number(tmp_path, text, value, number_fo
     cell = load_workbook(path).active["A2"]
     assert (cell.value, cell.number_format) == (text if number_format == "@" else float(value), number_format)
     assert read(path).grid[1] == [text]
+
+
+@pytest.mark.parametrize("text", ["3:16-18", "9:00-17", "10-12:30"])
+def test_a_guard_that_an_earlier_release_wrote_is_taken_off(text):
+    assert read(f"a,b\n'{text},x\n").grid[1] == [text, "x"]

@@ -142,10 +142,13 @@ def test_after_an_unmerge_the_two_names_are_two_records():
     assert stored(SaleLine, "article__sku") == ["new", "old"]
 
 
-def test_a_key_that_was_corrected_here_and_then_in_the_file_finds_its_record(night):
-    night(["name"], "name,phone", "An,1")
-    Employee.objects.update(name="Ann")
-    assert night(["name"], "name,phone", "Ann,2") == {"updated": 1}
+def test_a_key_that_a_record_has_given_up_may_come_to_name_another():
+    staff = resource("Staff", Employee, "email name", Feed("staff", retire={"active": False}))
+    load(staff, "email,name", "a@x.example,Ann", snapshot=True)
+    Employee.objects.update(email="b@x.example")
+    load(staff, "email,name", "b@x.example,Ann", snapshot=True)
+    load(staff, "email,name", "b@x.example,Ann", "a@x.example,Adam", snapshot=True)
+    assert stored(Employee, "email", "name") == [("a@x.example", "Adam"), ("b@x.example", "Ann")]
 
 
 def test_a_row_with_only_a_weaker_key_has_an_id_of_its_own(night):

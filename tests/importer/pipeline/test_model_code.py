@@ -1,13 +1,15 @@
 """Models whose own code has a say: rewritten keys, proxies and their managers, and constraints' messages."""
 
 import pytest
+from django.db.models import Model
 from import_export.fields import Field
 from import_export.widgets import ForeignKeyWidget
 
 import linking
-from importer import Link
+from importer import Feed, Link
 from importer.runs.summary import summarise
 from importer.undo import undo_import
+from linking import review
 from linking.models import Alias, PassedOver
 from tests.compatapp import models as shop
 from tests.imports import errors, index_is_right, load, outcomes, stored
@@ -26,6 +28,7 @@ from tests.oddapp.models import (
     Writer,
 )
 from tests.orderapp.imports import resource
+from tests.orderapp.models import Employee
 
 pytestmark = pytest.mark.usefixtures("writer")
 
@@ -77,6 +80,38 @@ def test_the_given_value_is_saved_again_after_an_edit_or_beside_news():
     assert (outcomes(load(Fares, "code,price", "A,100")), stored(Fare, "price")) == ({"updated": 1}, [125])
     load(Fares, "code,price,note", "A,100,new")
     assert stored(Fare, "price", "note") == [(125, "new")]
+
+
+def test_it_is_saved_again_once_another_field_has_changed(monkeypatch):
+    def save(fare, **kwargs):
+        fare.price = 0 if fare.note == "closed" else fare.price
+        Model.save(fare, **kwargs)
+
+    monkeypatch.setattr(Fare, "save", save)
+    Fare.objects.create(code="A", note="closed")
+    load(Fares, "code,price", "A,5")
+    Fare.objects.update(note="open")
+    assert (outcomes(load(Fares, "code,price", "A,5")), stored(Fare, "price")) == ({"updated": 1}, [5])
+
+
+def test_a_placeholder_for_a_key_finds_only_its_own_row_again(monkeypatch):
+    def save(fare, **kwargs):
+        fare.code = f"F{Fare.objects.count()}" if fare.code == "NEW" else fare.code
+        Model.save(fare, **kwargs)
+
+    monkeypatch.setattr(Fare, "save", save)
+    runs = [outcomes(load(Fares, "code,note", f"NEW,{note}")) for note in ("bus", "tram", "bus")]
+    assert runs == [{"created": 1}, {"created": 1}, {"unchanged": 1}]
+    assert (stored(Fare, "code", "note"), Alias.objects.count()) == ([("F0", "bus"), ("F1", "tram")], 0)
+
+
+def test_a_rewritten_value_cannot_be_guessed_without_the_secret_key(settings):
+    marks = set()
+    for settings.SECRET_KEY in ("one", "other"):
+        Fare.objects.all().delete()
+        load(Fares, "code,price", "A,100")
+        marks.add(PassedOver.objects.latest("pk").value[:32])
+    assert len(marks) == 2
 
 
 def test_a_feed_does_not_take_a_rewritten_value_for_an_edit():
@@ -191,3 +226,53 @@ def test_a_skipped_row_gives_nothing_to_its_record_or_its_links(options):
     runs = [outcomes(load(tickets, *lines, dry_run=dry, **options)) for dry in (True, False, False)]
     assert runs == [{"created": 1, "skipped": 1}] * 2 + [{"unchanged": 1, "skipped": 1}]
     assert (stored(Ticket, "note", "client__name"), stored(Party, "name")) == ([("", "Ann")], ["Ann"])
+
+
+def test_a_row_that_its_record_agrees_with_is_not_skipped_in_favour_of_another():
+    Employee.objects.create(badge="1", name="Ann")
+    rows = resource("Rows", Employee, "badge name", skip_row=lambda _, new, old, *__: new.name == old.name)
+    assert outcomes(load(rows, "badge,name", "1,Ann", "1,Bo")) == {"held": 2}
+
+
+def test_a_record_whose_rows_are_all_skipped_is_present_in_a_snapshot():
+    feed = Feed("staff", id="no", retire={"active": False})
+    rows = resource("Rows", Employee, "badge name", feed, skip_row=lambda _, new, *__: new.name == "skip")
+    load(rows, "no,badge,name", "1,7,Ann", snapshot=True)
+    load(rows, "no,badge,name", "2,7,skip", "2,7,skip", snapshot=True)
+    assert stored(Employee, "name", "active") == [("Ann", True)]
+
+
+Found = resource(
+    "Found",
+    Employee,
+    "badge name",
+    __module__=__name__,
+    get_queryset=lambda _: Employee.objects.filter(active=True),
+    **found_by("badge"),
+)
+
+
+def test_rows_that_a_hook_has_led_to_one_record_can_be_kept_separate():
+    Employee.objects.create(badge="1", name="Old")
+    load(Found, "badge,name", "1,Ann", "1,Bo")
+    review.answer(review.open_questions().get().pk, "separate")
+    assert stored(Employee, "name") == ["Ann", "Bo"]
+
+
+def test_a_row_finds_the_record_that_it_has_taken_out_of_objects(monkeypatch):
+    monkeypatch.setattr(Employee, "objects", Employee.objects.filter(active=True))
+    rows = resource("Rows", Employee, "badge active", **found_by("badge"))
+    assert [outcomes(load(rows, "badge,active", "1,no")) for _ in "12"] == [{"created": 1}, {"unchanged": 1}]
+
+
+Skipping = resource(
+    "Skipping", Employee, "badge name", __module__=__name__, skip_row=lambda _, new, *__: new.name == "skip"
+)
+
+
+def test_a_skipped_row_keeps_its_record_when_the_others_are_kept_separate():
+    Employee.objects.create(badge="1", name="Old")
+    file = Skipping, "badge,name", "1,skip", "1,Ann", "1,Bo"
+    load(*file)
+    review.answer(review.open_questions().get().pk, "separate")
+    assert outcomes(load(*file)) == {"skipped": 1, "unchanged": 2}

@@ -1,5 +1,6 @@
 """Background work whose worker dies is noticed and resumed."""
 
+from contextvars import ContextVar
 from datetime import timedelta
 
 import pytest
@@ -87,6 +88,7 @@ def test_a_queued_answer_is_refused_once_its_user_may_not_give_it(
     assert why in text_of(admin_client.get(QUEUE))
 
 
+@pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize("shops", [0, 1], ids=["none", "another"])
 def test_a_queued_answer_is_refused_once_its_user_has_left_the_tenant(
     half_answered, staff, work, admin_client, shops
@@ -98,6 +100,7 @@ def test_a_queued_answer_is_refused_once_its_user_has_left_the_tenant(
     assert "no longer works for the same tenant" in text_of(admin_client.get(QUEUE))
 
 
+@pytest.mark.django_db(transaction=True)
 def test_a_queued_answer_is_refused_once_its_user_no_longer_reaches_all_tenants(staff, shop, work, settings):
     settings.LINKING_ROWS_IN_REQUEST = 0
     staff.user.shops.clear()
@@ -109,17 +112,22 @@ def test_a_queued_answer_is_refused_once_its_user_no_longer_reaches_all_tenants(
     assert not Order.objects.exists()
 
 
+@pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize("source", ["request", "thread"])
 def test_a_tenant_that_only_a_request_knows_does_not_stop_an_answer(
     staff, shop, work, settings, monkeypatch, source
 ):
-    settings.LINKING_ROWS_IN_REQUEST, current = 0, [shop]
-    hooks = {"request": lambda request: request.session and shop, "thread": lambda request: current[0]}
+    settings.LINKING_ROWS_IN_REQUEST, current = 0, ContextVar("shop", default=None)
+    hooks = {
+        "request": lambda request: request.session and shop,
+        "thread": lambda request: request.user.shops.filter(pk=current.get()).first(),
+    }
+    current.set(shop.pk)
     question = missing(shop, "Ann")
     for model in (Customer, Order):
         monkeypatch.setattr(admin.site.get_model_admin(model), "get_linking_scope", hooks[source])
     staff.post(url("question_answer", question.pk), {"action": "create"})
-    current[0] = None
+    current.set(None)
     work()
     assert Order.objects.count() == 1
 
