@@ -117,7 +117,8 @@ def relations_from(model: type[models.Model]) -> list[Relation]:
             types: Any = db.rows_of(key.related_model).filter(pk__in=db.rows_of(model).values(key.name))
             targets = (concrete(target) for one in types if (target := one.model_class()))
             found += [one for target in targets for one in _generic_keys(target) if one.type_field == key]
-    return [one for one in dict.fromkeys(found) if router.db_for_write(one.target.model) == db.alias()]
+    ours = (one for one in dict.fromkeys(found) if router.db_for_write(one.target.model) == db.alias())
+    return [one for one in ours if getattr(one.field, "db_constraint", False) or _is_table(one.target.model)]
 
 
 def _foreign_keys(family: list[type[models.Model]]) -> Iterator[Relation]:

@@ -54,7 +54,7 @@ class Hooks:
         self.reports = self.has(*REPORTING)
         self._states: dict[int, dict[str, Any]] = {}
         self._changed: dict[str, Any] = {}
-        self.found: dict[int, Model] = {}  # by row, for the chunk at hand
+        self.found: dict[int, tuple[Model, bool]] = {}  # what ``find`` gave, by row, for the chunk at hand
 
     def has(self, *names: str) -> bool:
         return has_hook(self.resource, *names)
@@ -102,17 +102,14 @@ class Hooks:
         """The row's record as the resource finds it, and whether it is new."""
         self.turn_to(row)
         instance, is_new = self.resource.get_or_init_instance(self._loader, row.data)
-        self.found[row.number] = instance
+        self.found[row.number] = instance, is_new
         return instance, is_new
 
     def instance(self, row: Row, stored: Values | None) -> Model:
         """Of the row's record, or a new one, with what the hook that found or made it has set on it."""
-        found = self.found.get(row.number)
-        if not stored:
-            made = (
-                found if found and found._state.adding else None
-            )  # an answer may part a row from its record
-            return copy.copy(made) if made else self.resource.init_instance(row.data or {})
+        found, is_new = self.found.get(row.number, (None, False))
+        if not stored:  # an answer may have parted the row from the record that was found
+            return copy.copy(found) if found and is_new else self.resource.init_instance(row.data or {})
         instance = instance_from(self.schema.model, stored)
         if found:  # only annotations and the like: from a cache, its fields would undo an earlier row
             known = {field.attname for field in found._meta.concrete_fields} | vars(instance).keys()

@@ -340,6 +340,8 @@ class RecordBatch:
         for field in self.fields.values():
             if field.is_relation and field.db_constraint:
                 self._check_targets(plans, field)
+        for relation in self._links_by_value:
+            self._stop_held(plans, relation)
         changes = [(plan, new) for plan in plans if (new := plan.values_to_write())]
         singles = [
             (plan, {name: new[name] for name in parts if name in new})
@@ -377,6 +379,16 @@ class RecordBatch:
                     by_table[field.model][pk][name] = value
             for model, rows in by_table.items():
                 _update_rows(model, rows)
+
+    def _stop_held(self, plans: list[Restoration], relation: Relation) -> None:
+        """What ``_spare_pointers`` is sure to refuse, in one query instead of by halving."""
+        name, going = relation.target.name, {}
+        for plan in (plan for plan in plans if name in plan and name in plan.values_to_write()):
+            if len(entries := plan[name].entries) == 1 and not is_merge(entries[0].cause):
+                going[relation.held(plan.record.now[name])] = plan
+        for value, row in dict(relation.rows(going).values_list(relation.field.attname, "pk")).items():
+            if value in going:
+                going[value].stop(name, reasons.VALUE_REFUSED(error=pointed_at_by(relation.model, row)))
 
     def _spare_pointers(self, changes: list[tuple[Restoration, Values]]) -> None:
         """Refuse to take back a value that a run gave, while a ``to_field`` link holds it."""

@@ -97,23 +97,27 @@ class RevertState:
         if target.primary_key:
             pages = journal.mentioning(entity.model, gone).filter(kind=Kind.DELETED)
             deleted = {e.change.record: (e.cause, None) for e in journal.standing(entity.model, pages, gone)}
-            alive, merged = aliases.survivors(entity, gone), aliases.merged_ids(entity, gone)
+            merged = aliases.merged_ids(entity, gone)  # a generic key may hold text that is no id at all
+            alive = aliases.survivors(entity, [one.old for one in merged])
             return deleted | {one.old: (one.cause, one.new if one.old in alive else None) for one in merged}
         kin = (e for model in kindred(target.model) for e in self.standing(model, Kind.DELETED, Kind.CHANGED))
-        entries = sorted(kin, key=lambda entry: entry.page)
-        lost = [(e, e.change.before[name]) for e in entries if e.change.before and name in e.change.before]
-        found = {}
-        for old, entry in {str(value): entry for entry, value in lost if str(value) in gone}.items():
-            merged = aliases.merged_ids(entity, [entry.change.record] if entry.kind == Kind.DELETED else [])
-            heir = merged[0].new if merged else entry.change.record
+        lost, last = defaultdict(list), {}
+        for entry in sorted(kin, key=lambda entry: entry.page):
+            if entry.change.before and name in entry.change.before:
+                lost[entry.change.record].append((entry, value := entry.change.before[name]))
+                if str(value) in gone:
+                    last[str(value)] = entry
+        deleted_ids = [entry.change.record for entry in last.values() if entry.kind == Kind.DELETED]
+        became = {one.old: one.new for one in aliases.merged_ids(entity, deleted_ids)}
+        records = {*became.values(), *(entry.change.record for entry in last.values())}
+        rows = db.filter_in(db.rows_of(entity.model), "pk", list(map(entity.to_pk, records)))
+        stored, found = dict(rows.values_list("pk", target.attname)), {}
+        for old, entry in last.items():
+            record = entry.change.record
+            heir = became.get(record, record) if entry.kind == Kind.DELETED else record
             # The heir's value right after that cause is the one that it lost next, or else still has.
-            later = (
-                v
-                for e, v in lost
-                if e.change.record == heir and e.page > entry.page and e.cause != entry.cause
-            )
-            stored = db.rows_of(entity.model).filter(pk=heir).values_list(target.attname, flat=True)
-            new = next(later, stored.first())
+            later = (v for e, v in lost[heir] if e.page > entry.page and e.cause != entry.cause)
+            new = next(later, stored.get(entity.to_pk(heir)))
             found[old] = entry.cause, None if new is None else str(new)
         return found
 

@@ -1,6 +1,5 @@
 """Work out what happens to the rows around a merge: which move, which are folded, which clash."""
 
-import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache
@@ -56,7 +55,8 @@ class Redirects(dict[Relation, dict[str, str]]):
 
     def rivals(self, table: Table, rule: UniqueRule, where: str, row: Row) -> list[RowId]:
         """The rows that would break ``rule`` together with ``row``, which is not stored."""
-        new = f"json_populate_record(NULL::{table.name}, {literal(json.dumps(row))}) WHERE {rule.condition}"
+        cells = (f"CAST({literal(text)} AS {table.types[c]}) AS {db.quote(c)}" for c, text in row.items())
+        new = f"(SELECT {', '.join(cells)}) AS unstored WHERE {rule.condition}"
         same = "IS NOT DISTINCT FROM" if rule.nulls_equal else "="
         equal = " AND ".join(f"({part}) {same} (SELECT {part} FROM {new})" for part in rule.parts)
         query = f"SELECT linking_id FROM {self._under(rule, table, where)} AND {equal}"
@@ -171,7 +171,9 @@ class Rewiring:
         text = noop("The merged values would break the unique rule %(rule)s with %(record)s.")
         for table, result in self.survivor.items():
             before = next(row for one, row in self._replaced if one is table)
-            for rule in _rules_on(table, [column for column in result if result[column] != before[column]]):
+            rules = _rules_on(table, [column for column in result if result[column] != before[column]])
+            unforeseen = list(_rules_on(table, list(table.generated)))  # ``result`` has their old values
+            for rule in (rule for rule in rules if rule not in unforeseen):
                 for rival in self.redirects.rivals(table, rule, self.staying(table), result):
                     yield msg(text, rule=rule.name, record=record_name(table.model, rival[0]))
 

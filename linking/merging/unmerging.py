@@ -23,7 +23,7 @@ from linking.index.entries import refile_children
 from linking.merging.plans import owner
 from linking.merging.rewiring import is_automatic
 from linking.messages import msg, noop
-from linking.models import Alias, JournalPage, Merge, MergedId, MergePart
+from linking.models import Alias, Merge, MergedId, MergePart
 from linking.relations import Relation, lineage, pointing_at
 
 RESTORING = (Kind.CHANGED, Kind.MOVED, Kind.DELETED, Kind.FOLDED)
@@ -199,18 +199,20 @@ def _newcomers(merge: Merge, entity: Entity) -> dict[Relation, list[Any]]:
     """The rows that have come to point at the survivor. Only a person knows whose they are."""
     pages = journal.pages_of(merge.cause).filter(kind__in=[Kind.POINTING, Kind.MOVED])
     first = journal.pages_of(merge.cause).earliest("pk").pk
-    # A revert of something older has given these rows the links that they had before the merge.
-    pages |= db.rows_of(JournalPage).filter(pk__gt=first, reverts__lt=first, kind__in=RESTORING)
     listed = pages.values_list("entity", "fields", "records")
-    known = {
-        (label, name, one) for label, names, records in listed for name in names or [""] for one in records
-    }
-    newcomers = defaultdict(list)
+    known = {(label, names[0], record) for label, names, records in listed for record in records}
+    found: dict[Relation, dict[str, Any]] = defaultdict(dict)
     for relation, row, _ in pointing_at(entity.model, [entity.to_pk(merge.survivor)]):
-        label, record = relation.model._meta.label_lower, record_of(row_id(row))
-        if known.isdisjoint([(label, relation.field.name, record), (label, "", record)]):
-            newcomers[relation].append(row)
-    return newcomers
+        record = record_of(row_id(row))
+        if (relation.model._meta.label_lower, relation.field.name, record) not in known:
+            found[relation][record] = row
+    # A revert of something older has given these rows the links that they had before the merge.
+    for relation, rows in found.items():
+        pages = journal.mentioning(relation.model, rows).filter(pk__gt=first, reverts__lt=first)
+        for names, records in pages.filter(kind__in=RESTORING).values_list("fields", "records"):
+            for record in records if not names or relation.field.name in names else ():
+                rows.pop(record, None)
+    return {relation: list(rows.values()) for relation, rows in found.items() if rows}
 
 
 def _imported_since(merge: Merge, entity: Entity) -> dict[str, int]:

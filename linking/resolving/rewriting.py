@@ -18,10 +18,10 @@ FIELD = "@rewritten"  # in ``PassedOver``
 def is_respelt(given: Any, stored: Any) -> bool:
     """Whether a stored key is the given one but for case, signs and a prefix, as ``T-A1`` is ``a 1``.
 
-    Any other may be a placeholder such as ``NEW``, which the next file gives to another record.
+    Any other may be a placeholder such as ``NEW``, ``?`` or ``0``, which the next file gives to another.
     """
     before, after = ("".join(filter(str.isalnum, as_text(value).casefold())) for value in (given, stored))
-    return after.endswith(before)
+    return bool(before.strip("0")) and after.endswith(before)
 
 
 def mark(level: Level, name: str, given: Any, stored: Any) -> str:

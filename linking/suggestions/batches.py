@@ -150,7 +150,8 @@ def _merge_group(batch: MergeBatch, waiting: QuerySet[BatchGroup], heirs: Mappin
 
     def approve(found: merging.MergePlan) -> None:
         _check(found)
-        if fingerprint(found, heirs) != group.fingerprint:
+        # An earlier release has planned without heirs.
+        if group.fingerprint not in (fingerprint(found, heirs), fingerprint(found)):
             raise Refused(CHANGED())
         if dismissed(entity, among=[found.survivor, *found.losers]):
             raise Refused(DISMISSED())
@@ -255,9 +256,11 @@ def fingerprint(plan: merging.MergePlan, heirs: Mapping[Any, Any] = {}) -> str:
     """Changes if the records do, or what the merge would delete, but not if a link goes to an heir."""
     links, fields = links_to(plan.entity.model, plan.entity.model._meta.concrete_fields), []
     for field in plan.fields:
-        value, options = field.value, field.conflict.options if field.conflict else None
-        if field.name in links and value in heirs:
-            value, options = heirs[value], None
+        value = field.value
+        options: Any = field.conflict.options if field.conflict else None
+        if field.name in links and heirs:
+            value = heirs.get(value, value)
+            options = sorted(map(str, {heirs.get(one, one) for one, _ in options or ()} - {value})) or None
         fields.append((field.name, value, options))
     folds = sorted(fold.row for fold in plan.folds if not fold.model._meta.auto_created)
     return digester(plan.entity)(repr([plan.survivor, fields, folds, [clash.rows for clash in plan.clashes]]))

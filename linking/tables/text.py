@@ -141,6 +141,8 @@ class Table:
     def collisions(self, ids: Collection[RowId], others: list[Row]) -> set[tuple[RowId, int]]:
         """Which of these rows would share a unique value with which of ``others``, if those were stored."""
         key, found = ", ".join(f"{db.quote(column)}::text" for column in self.key), set()
+        nested = [column for column, kind in self.types.items() if kind in ("json", "jsonb")]
+        others = [row | {c: json.loads(text) for c in nested if (text := row.get(c))} for row in others]
         unstored = (
             f"json_populate_recordset(NULL::{self.name}, {literal(json.dumps(others))}) WITH ORDINALITY"
         )

@@ -94,13 +94,14 @@ def test_it_is_saved_again_once_another_field_has_changed(monkeypatch):
     assert (outcomes(load(Fares, "code,price", "A,5")), stored(Fare, "price")) == ({"updated": 1}, [5])
 
 
-def test_a_placeholder_for_a_key_finds_only_its_own_row_again(monkeypatch):
+@pytest.mark.parametrize("blank", ["NEW", "?", "0"])
+def test_a_placeholder_for_a_key_finds_only_its_own_row_again(monkeypatch, blank):
     def save(fare, **kwargs):
-        fare.code = f"F{Fare.objects.count()}" if fare.code == "NEW" else fare.code
+        fare.code = f"F{Fare.objects.count()}" if fare.code == blank else fare.code
         Model.save(fare, **kwargs)
 
     monkeypatch.setattr(Fare, "save", save)
-    runs = [outcomes(load(Fares, "code,note", f"NEW,{note}")) for note in ("bus", "tram", "bus")]
+    runs = [outcomes(load(Fares, "code,note", f"{blank},{note}")) for note in ("bus", "tram", "bus")]
     assert runs == [{"created": 1}, {"created": 1}, {"unchanged": 1}]
     assert (stored(Fare, "code", "note"), Alias.objects.count()) == ([("F0", "bus"), ("F1", "tram")], 0)
 
@@ -276,3 +277,14 @@ def test_a_skipped_row_keeps_its_record_when_the_others_are_kept_separate():
     load(*file)
     review.answer(review.open_questions().get().pk, "separate")
     assert outcomes(load(*file)) == {"skipped": 1, "unchanged": 2}
+
+
+def test_a_new_record_that_a_hook_has_copied_from_a_stored_one_keeps_its_values():
+    def copied(*_):
+        template = Employee.objects.get(badge="template")
+        template.pk = None
+        return template, True
+
+    Employee.objects.create(badge="template", phone="555")
+    load(resource("Rows", Employee, "badge name", get_or_init_instance=copied), "badge,name", "1,Ann")
+    assert stored(Employee, "badge", "phone") == [("1", "555"), ("template", "555")]

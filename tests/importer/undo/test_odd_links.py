@@ -1,6 +1,9 @@
 """Undo, unmerge and provenance with ``to_field`` links, generic keys and multi-table inheritance."""
 
 import pytest
+from django.contrib.contenttypes.models import ContentType
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 import importer
@@ -11,7 +14,7 @@ from linking.merging import merge, prune, unmerge
 from tests.importer.undo.support import undo
 from tests.imports import load, stored
 from tests.linking.merging.support import clubs, everything, row, sql
-from tests.mergeapp.models import Academy, Booking, Club, Ground, Note, Sticker
+from tests.mergeapp.models import Academy, Booking, Club, Fee, Ground, Note, Player, Sticker
 
 pytestmark = pytest.mark.django_db
 
@@ -188,3 +191,31 @@ def test_an_undo_keeps_the_survivor_of_a_pruned_merge():
     assert prune(timezone.now()) == 1
     assert undo(run) == [f"Club: it takes part in merge {done.pk}"]
     assert stored(Club, "name") == ["Ajax"]
+
+
+@pytest.mark.parametrize("model", [Club, Player])
+@pytest.mark.parametrize("text", ["", "abc", "9" * 30])
+def test_a_generic_key_that_holds_no_id_comes_back_as_it_was(model, text):
+    delete(
+        "run:1", Note.objects.create(content_type=ContentType.objects.get_for_model(model), object_id=text)
+    )
+    assert (history.revert("run:1")["run:1"].kept, stored(Note, "object_id")) == ([], [text])
+
+
+def test_a_generic_key_to_a_model_with_no_table_stops_no_undo():
+    Note.objects.create(content_type=ContentType.objects.get_for_model(Fee), object_id="1")
+    delete("run:1", Note.objects.create(about=clubs("")[0]))
+    sql("ALTER TABLE mergeapp_fee RENAME TO elsewhere")
+    assert (history.revert("run:1")["run:1"].kept, Note.objects.count()) == ([], 2)
+
+
+def test_codes_that_links_hold_are_kept_without_a_query_for_each():
+    counts = []
+    for names in ("ab", "cdefghij"):
+        clubs(*names)
+        run = load(Clubs, "name,code", *(f"{name},{name}" for name in names))
+        Booking.objects.bulk_create(Booking(guest_id=name) for name in names)
+        with CaptureQueriesContext(connection) as queries:
+            assert len(undo(run)) == len(names)
+        counts.append(len(queries))
+    assert counts[1] <= counts[0]

@@ -256,3 +256,19 @@ def test_the_plan_foresees_a_unique_value_that_another_record_has(keep, lose):
     [obstacle] = plan_merge(Team, ours, [theirs], takes={"club": ours, "name": theirs}).obstacles
     assert obstacle == f"The merged values would break the unique rule team_once with “{rival}” #{rival.pk}."
     assert plan_merge(Team, ours, [theirs], takes={"club": theirs, "name": theirs}).obstacles == []
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        """("Home Town") WHERE NOT extras ? 'old'""",
+        '(jsonb_array_length(extras), "Home Town")',
+        '(shout, "Home Town")',
+    ],
+)
+def test_the_plan_sees_no_rival_by_misreading_json_or_a_generated_field(db, rule):
+    sql(f'CREATE UNIQUE INDEX odd ON "Merge Clubs" {rule}')
+    clubs("A", city="Oslo", extras=[])
+    [keep], [lose] = clubs("A", extras=["old"]), clubs("B", city="Oslo", extras=["old"])
+    with merged(keep, lose, takes={"name": lose}):
+        assert (keep.name, keep.city) == ("B", "Oslo")

@@ -183,3 +183,29 @@ def test_a_link_to_another_group_of_the_batch_is_no_change(companies):
     batches.plan(batch)
     batches.merge(batch)
     assert dict(Company.objects.values_list("pk", "parent")) == {parents[0]: None, branches[0]: parents[0]}
+
+
+@pytest.fixture
+def linked_batch(companies):
+    """It is planned, and its first group links to the loser of its second."""
+    branches = companies("Tern Freight Ltd", "Tern Freight Ltd.")
+    parents = companies("Kopi Sdn Bhd", "Kopi Sdn. Bhd.")
+    Company.objects.filter(pk=branches[0]).update(parent=parents[1])
+    groups = sorted(find_duplicates(Company, groups=True), key=lambda group: group.records)
+    batches.plan(batch := batches.create(Company, groups, on_duplicate=["first"]))
+    return batch
+
+
+def test_a_batch_that_an_earlier_release_has_planned_is_merged(linked_batch):
+    for group in batches.groups_of(linked_batch):
+        group.fingerprint = batches.fingerprint(batches.plan_group(linked_batch, group))
+        group.save()
+    batches.merge(linked_batch)
+    assert [group.problem for group in batches.groups_of(linked_batch)] == [None, None]
+
+
+def test_a_rival_link_that_is_made_after_the_plan_stops_the_merge(linked_batch):
+    loser = batches.groups_of(linked_batch)[0].records[1]
+    Company.objects.filter(pk=loser).update(parent=Company.objects.create(name="Other"))
+    batches.merge(linked_batch)
+    assert batches.groups_of(linked_batch)[0].problem["code"] == "batch.changed"
