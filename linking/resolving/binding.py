@@ -132,21 +132,24 @@ class NewBindings:
                 yield Bound(FEED, digest(0, name), pk, True, cause, feed, name, text, row.hash)
                 continue
             rows = (row for row in action.claims if not (has_answers and rulings.is_apart(row)))
-            by_id = {row.reference[0] or "": row for row in rows if row.reference}
+            by_id = defaultdict[str, list[Claim]](list)
+            for one in rows:
+                by_id[(one.reference or [""])[0] or ""].append(one)
+            by_id.pop("", None)
             ours = [one for one in rulings.ids_of(action.record) if one.feed == feed] if action.stored else []
             # Released rows are folded with the rest of their file, which may have given the record other ids.
             others = {one.name for one in ours if rulings.is_release and not one.retired}
-            for name, row in by_id.items():
-                old = rulings.binding_of(row, action.record) if action.stored else None
+            for name, own in by_id.items():
+                old = rulings.binding_of(own[0], action.record) if action.stored else None
                 if old and action.outcome not in STORED:
                     continue
-                said = _said(action, row, is_alone=len(others.union(by_id)) == 1)
+                said = _said(action, own, old, is_alone=len(others.union(by_id)) == 1)
                 if old and rulings.is_later(old):  # the id stays as that run left it, retired too
                     news = {n: value for n, value in said.items() if n in action.values or n not in old.gives}
                     yield old._replace(said=as_text(_json(json.loads(old.said) | news)), cells=None)
                     continue
                 text = _json(json.loads(old.said) | said if old else said)
-                cells = row.hash if len(action.claims) == len(by_id) else None
+                cells = own[0].hash if len(action.claims) == len(by_id) else None
                 if not old or (old.said, old.cells, old.retired) != (text, cells, ""):
                     # An id stays with the record that it was given to, so that an unmerge takes it along.
                     record = old.record if old else pk
@@ -229,13 +232,26 @@ def _is_unlike(action: Action, row: Claim) -> bool:
     )
 
 
-def _said(action: Action, row: Claim, *, is_alone: bool) -> Values:
-    """What a feed's id has said. ``is_alone``: the record's rows have no other id."""
+def _said(action: Action, rows: list[Claim], old: Bound | None, *, is_alone: bool) -> Values:
+    """What the rows of a feed's id say. ``is_alone``: the record's rows have no other id."""
     if action.draft and is_alone:
-        folded = Claim(row.level, action.draft.values, action.draft.links, None).says()
+        folded = Claim(action.level, action.draft.values, action.draft.links, None).says()
         said = {n: v for n, v in folded.items() if any(n in r.values or n in r.links for r in action.claims)}
     else:
-        said = row.says()
-    if action.stored and row.level.on_existing != "update":  # what it was not let to write is still news
+        said = rows[0].says() if len(rows) == 1 else _said_together(action, rows, old)
+    if action.stored and action.level.on_existing != "update":  # what it was not let to write is still news
         return {name: value for name, value in said.items() if name in action.values or name in action.added}
     return said
+
+
+def _said_together(action: Action, rows: list[Claim], old: Bound | None) -> Values:
+    """Of each field's values: the one that is written, or else the id's last, or else any but a blank."""
+    before, donors = json.loads(old.said) if old else {}, action.draft.donors if action.draft else NOTHING
+    ranked = defaultdict(list)
+    for row in rows:
+        for name, value in row.says().items():
+            is_written = name in action.values and row in donors.get(name, ())
+            ranked[name].append(
+                ((is_written, before.get(name, ...) == value, value not in (None, [])), value)
+            )
+    return {name: max(values, key=lambda pair: pair[0])[1] for name, values in ranked.items()}

@@ -173,7 +173,8 @@ class Rulings:
         """Whether a person has passed over this value of one of the several rows of a feed's id."""
         choices = self.choices(claim.level, record).get(name)
         if choices and name in claim.level.links:
-            if claim.level.keyset.digest_of(claim.links[name][0].name) in choices.marks:
+            link = claim.links[name][0]  # a later answer may have parted it, which changes its name
+            if not choices.marks.isdisjoint(map(claim.level.keyset.digest_of, (link.name, link.identity))):
                 return True
             if New in map(type, value):
                 return bindings.NEW_RECORD in choices.marks
