@@ -251,7 +251,6 @@ def _said_together(action: Action, rows: list[Claim], old: Bound | None) -> Valu
     for row in rows:
         for name, value in row.says().items():
             is_written = name in action.values and row in donors.get(name, ())
-            ranked[name].append(
-                ((is_written, before.get(name, ...) == value, value not in (None, [])), value)
-            )
+            rank = is_written, before.get(name, ...) == value, value not in (None, [])
+            ranked[name].append((rank, value))
     return {name: max(values, key=lambda pair: pair[0])[1] for name, values in ranked.items()}
