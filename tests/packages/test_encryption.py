@@ -17,8 +17,8 @@ from importer.pruning import prune_imports
 from importer.runs import drafts, execute
 from importer.runs.rejects import rejected_rows
 from importer.undo import undo_import
-from linking import bindings, db, keyset, merging, review
-from linking.entities import entity_for
+from linking import bindings, db, index, keyset, merging, review
+from linking.entities import entity_for, registry
 from linking.index.migrating import after_migrate, rename_field
 from linking.models import Answer, Binding, DigestKey, JournalPage, Question
 from linking.resolving.decisions import BY_LINK
@@ -27,7 +27,7 @@ from linking.rules.matching import Cover
 from linking.sealing import is_encrypted, unseal
 from tests.imports import errors, load, outcomes, stored
 from tests.packagesapp.imports import PatientResource, VisitResource, resource
-from tests.packagesapp.models import LowerField, Patient
+from tests.packagesapp.models import LowerField, Patient, Visit
 
 pytestmark = pytest.mark.django_db
 
@@ -95,11 +95,15 @@ def test_a_feeds_id_that_another_has_replaced():
     assert (Binding.objects.filter(certain=False).count(), leaks()) == (1, [])
 
 
-def test_a_feeds_id_that_is_spelt_anew():
-    load(PatientResource, "name,ssn", "Ann,secret 1", feed="ward")
+def test_a_feeds_id_whose_link_is_renamed(monkeypatch):
+    entity = type("Changed", (linking.Entity,), {"visit": linking.Key("patient", "name")})(Visit)
+    monkeypatch.setitem(registry, entity.label, entity)
+    index.update(entity)
+    assert errors(load(VisitResource, "name,patient,ssn", "May,Ann,secret 1", feed="ward")) == []
     Patient.objects.update(ssn="secret 2")
-    for name in ("Anne", "Anna"):
-        assert outcomes(load(PatientResource, "name,ssn", f"{name},secret 2", feed="ward")) == {"updated": 1}
+    for _ in range(2):
+        run = load(VisitResource, "name,patient,ssn", "May,Ann,secret 2", feed="ward")
+        assert outcomes(run) == {"unchanged": 1}
     assert leaks() == []
 
 

@@ -268,6 +268,7 @@ class TestBatches:
         work()
         assert Customer.objects.count() == 6
 
+    @pytest.mark.django_db(transaction=True)
     def test_the_worker_does_not_merge_for_someone_who_has_left_the_tenant(self, staff, planned, work):
         staff.post(planned(), {"step": "merge"})
         staff.user.shops.set([ShopFactory()])
