@@ -111,13 +111,13 @@ def save(entity: Entity, bindings: Collection[Bound]) -> None:
         db.copy(Binding._meta.db_table, ("entity", *Bound._fields[:-1]), rows)
 
 
-def forget(cause: str, sparing: Iterable[tuple[str, str]] = ()) -> None:
-    """Take back what a run, a merge or an answer had remembered, but for records named by entity and id."""
+def forget(causes: Collection[str], sparing: Iterable[tuple[str, str]] = ()) -> None:
+    """Take back what runs, merges or answers had remembered, but for records named by entity and id."""
     spared = defaultdict(list)
     for label, record in sparing:
         spared[label].append(record)
     for model in (Binding, PassedOver):
-        rows = db.rows_of(model).filter(cause=cause)
+        rows = db.filter_in(db.rows_of(model), "cause", causes)
         for label, records in spared.items():
             rows = rows.exclude(
                 pk__in=db.filter_in(rows.filter(entity=label), "record", records).values("pk")

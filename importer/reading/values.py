@@ -102,7 +102,8 @@ def choice_parser(choices: Iterable[tuple[Any, str]], kind: Kind | None = None) 
             found = [value for value, label in pairs if label == cell] or found
         if not found and read:
             with suppress(ValueError):
-                found = [value for value in exact.values() if value == read(cell)]
+                given = read(cell)
+                found = [value for value in exact.values() if value == given]
         if not found:
             raise ValueError(msg("not one of: %(labels)s", labels=labels))
         if len(found) > 1:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import dropwhile, product, takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, models
@@ -20,8 +20,9 @@ from linking.history import journal, links, reasons
 from linking.history.children import hand_back
 from linking.history.journal import Entry, Kind, holds, pk_reader, row_id
 from linking.history.reasons import because_of, is_merge
+from linking.history.restorations import Restoration, Rewound, refuse_held, stop_held
 from linking.history.rows import Cell, misfits, try_all
-from linking.history.state import DeletionQueue, Record, RevertState, Written, pointed_at_by
+from linking.history.state import DeletionQueue, Record, RevertState, Written
 from linking.messages import Message
 from linking.relations import Relation, lineage, relations_to
 from linking.tables import BulkTable
@@ -33,28 +34,6 @@ from linking.values import AnyField, Values, dump, is_readable, is_same, load, l
 GONE = (Kind.DELETED, Kind.FOLDED)
 # The journal's values for these fields are also PostgreSQL's text.
 AS_TEXT = (models.CharField, models.EmailField, models.SlugField, models.TextField, models.IntegerField)
-
-
-class Rewound(NamedTuple):
-    """A field's value before some of its entries, which come latest first, and why it goes no further."""
-
-    value: Any
-    entries: list[Entry]
-    obstacle: Message | None
-
-
-class Restoration(dict[str, Rewound]):
-    """How far some fields of one record can go back."""
-
-    def __init__(self, record: Record) -> None:
-        self.record = record
-
-    def stop(self, name: str, why: Message) -> None:
-        self[name] = Rewound(self.record.now[name], [], why)
-
-    def values_to_write(self) -> Values:
-        now = self.record.now
-        return {name: one.value for name, one in self.items() if not is_same(one.value, now[name])}
 
 
 class RecordBatch:
@@ -341,7 +320,7 @@ class RecordBatch:
             if field.is_relation and field.db_constraint:
                 self._check_targets(plans, field)
         for relation in self._links_by_value:
-            self._stop_held(plans, relation)
+            stop_held(plans, relation)
         changes = [(plan, new) for plan in plans if (new := plan.values_to_write())]
         singles = [
             (plan, {name: new[name] for name in parts if name in new})
@@ -368,7 +347,8 @@ class RecordBatch:
         """Round ``save()``, so that the values come back exactly."""
         pages = {plan.record.id: min(plan[name].entries[-1].page for name in new) for plan, new in changes}
         by_table: dict[Any, dict[Any, Values]] = defaultdict(lambda: defaultdict(dict))
-        self._spare_pointers(changes)
+        for relation in self._links_by_value:
+            refuse_held(changes, relation)
         with self._sparing_deleted_rows(pages):
             for pk, name, value in ((plan.record.pk, *one) for plan, new in changes for one in new.items()):
                 field = self.fields[name]
@@ -379,30 +359,6 @@ class RecordBatch:
                     by_table[field.model][pk][name] = value
             for model, rows in by_table.items():
                 _update_rows(model, rows)
-
-    def _stop_held(self, plans: list[Restoration], relation: Relation) -> None:
-        """What ``_spare_pointers`` is sure to refuse, in one query instead of by halving."""
-        name, going = relation.target.name, {}
-        for plan in (plan for plan in plans if name in plan and name in plan.values_to_write()):
-            if len(entries := plan[name].entries) == 1 and not is_merge(entries[0].cause):
-                going[relation.held(plan.record.now[name])] = plan
-        for value, row in dict(relation.rows(going).values_list(relation.field.attname, "pk")).items():
-            if value in going:
-                going[value].stop(name, reasons.VALUE_REFUSED(error=pointed_at_by(relation.model, row)))
-
-    def _spare_pointers(self, changes: list[tuple[Restoration, Values]]) -> None:
-        """Refuse to take back a value that a run gave, while a ``to_field`` link holds it."""
-        for relation in self._links_by_value:
-            name = relation.target.name
-            given = (
-                value
-                for plan, new in changes
-                for entry in (plan[name].entries if name in new else ())
-                if not is_merge(entry.cause)
-                and (value := load_or(relation.target, entry.change.after[name])) != new[name]
-            )
-            if (row := relation.rows(given).values_list("pk", flat=True).first()) is not None:
-                raise IntegrityError(pointed_at_by(relation.model, row))
 
     @cached_property
     def _links_by_value(self) -> list[Relation]:

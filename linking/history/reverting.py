@@ -114,7 +114,7 @@ def _drop_traces(cause: str, kept: Collection[Kept]) -> None:
         pk for pk, *record, values in found if left.get(tuple(record), set()).isdisjoint(["", *values])
     ]
     db.filter_in(made, "pk", needless).delete()
-    bindings.forget(cause, [record for record, fields in left.items() if "" in fields])
+    bindings.forget([cause], [record for record, fields in left.items() if "" in fields])
     dropping_traces.send(None, cause=cause, kept=kept)
 
 

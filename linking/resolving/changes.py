@@ -122,7 +122,8 @@ class Update:
         is_saved = self.added or self.removed or self.identities.context.site_writes
         if names and not is_saved and (known := self.rulings.rewritten(level, self.record)):
             marks = (rewriting.mark(level, n, self.offered.get(n), stored.get(n)) for n in names)
-            if all(mark + rewriting.state(level, stored) in known for mark in marks):
+            state = rewriting.state(level, stored)
+            if all(mark + state in known for mark in marks):
                 self.values, self.unsure = {}, []
 
     def _givers(self, name: str) -> list[Claim]:

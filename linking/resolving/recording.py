@@ -118,10 +118,11 @@ class Records:
         context, marks = self.context, []
         if context.cause and not (self.exact or context.site_writes):  # hooks have it saved anyway
             for pk, written in self.applied.written[level.entity.label].items():
-                now = self.applied.current(level, pk)
-                for name, value in self.applied.rewritten(level, pk, written.planned or ()).items():
-                    mark = rewriting.mark(level, name, value, now[name]) + rewriting.state(level, now)
-                    marks.append((pk, rewriting.FIELD, mark, context.cause))
+                if given := self.applied.rewritten(level, pk, written.planned or ()):
+                    now = self.applied.current(level, pk)
+                    state = rewriting.state(level, now)
+                    own = (rewriting.mark(level, name, value, now[name]) for name, value in given.items())
+                    marks += [(pk, rewriting.FIELD, mark + state, context.cause) for mark in own]
         bindings.pass_over(level.entity, marks)
 
     def _note_pairs(self, level: Level) -> None:

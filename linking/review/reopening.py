@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
-from linking import db, history, lock
+from linking import bindings, db, history, lock
 from linking.causes import number_of
 from linking.entities import installed_models
 from linking.errors import Refused
@@ -67,8 +67,7 @@ def written(answer: Answer, trace: str = "pages") -> QuerySet[Any]:
 
 def forget(answers: QuerySet[Answer], by: str) -> int:
     """Withdraw these standing answers, with what is remembered because of them. Returns how many."""
-    for model in (Binding, PassedOver):
-        db.filter_in(db.rows_of(model), "cause", [one.cause for one in answers]).delete()
+    bindings.forget([one.cause for one in answers])
     installed = installed_models()
     for one in answers:
         if one.record and BY_LINK not in one.detail and one.entity in installed:

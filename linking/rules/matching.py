@@ -116,7 +116,7 @@ def settle(
     """
     levels: list[Groups] = [{} for _ in holdings.holders]
     for reference in set(references):
-        key, value = strongest(reference) if reference[0] is None else (0, reference[0])
+        key, value = strongest(reference)
         levels[key].setdefault(value, []).append(reference)
     matcher = _Matcher(holdings, decisions or {})
     for reference, record in placed:
