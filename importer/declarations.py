@@ -86,16 +86,7 @@ def warnings(resource: BaseResource) -> Iterator[Fault]:
             model=schema.model._meta.label,
             parent=parent._meta.label,
         )
-    hooks = Hooks(resource, schema, {})
-    deletes = hooks.deletes or (schema.feed and schema.feed.retire == "delete")
-    if deletes and overrides(schema.model, models.Model, "delete") and not trees.place_fields(schema.model):
-        yield fault(
-            3,
-            "%(model)s.delete() is not called, so records are really deleted. "
-            "For soft deletion, import the flag.",
-            model=schema.model._meta.label,
-        )
-    if hooks.see_instances:
+    if Hooks(resource, schema, {}).see_instances:
         return
     for field in _ungiven(schema.level):
         yield fault(

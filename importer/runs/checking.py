@@ -26,6 +26,7 @@ from linking.resolving.problems import Problem, Rejected
 from linking.resolving.storage import Storage
 from linking.rules.matching import New, Verdict
 from linking.tables import has_clean
+from linking.tables.behaviour import has_own_delete
 from linking.tables.saving import assign, instance_from
 from linking.values import Values, stored_as
 
@@ -128,15 +129,16 @@ def to_delete(job: Job, plan: Plan) -> tuple[Plan, list[Action]]:
         doomed.extend([action] if action.stored else [])
         return Action(action.claims, "skipped", stored=action.stored)
 
-    if job.hooks.deletes:
+    def is_to_ask(action: Action) -> bool:
+        row = action.claims[0]
+        if action.outcome == "held":  # a soft deletion hides the record from its own row
+            is_hidden = getattr(plan.identities.verdicts.get(row), "reason", "") == "hidden"
+            return is_hidden and bool(action.asks) and has_own_delete(job.schema.model)
         # A row that only names a record to delete lacks whatever a new record would need.
-        planned = (
-            a.outcome in STORED or (a.outcome == "rejected" and not a.claims[0].problems)
-            for a in plan.actions
-        )
-        plan = plan.revised(
-            checked(a) if is_so else a for a, is_so in zip(plan.actions, planned, strict=True)
-        )
+        return action.outcome in STORED or (action.outcome == "rejected" and not row.problems)
+
+    if job.hooks.deletes:
+        plan = plan.revised(checked(action) if is_to_ask(action) else action for action in plan.actions)
     return plan, doomed
 
 

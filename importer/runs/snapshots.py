@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Model, QuerySet
 
 from importer.compat.errors import problems_of
 from importer.models import HeldRow, Note
@@ -17,11 +17,13 @@ from linking import aliases, bindings, db, history
 from linking.bindings import Bound
 from linking.errors import Refused
 from linking.messages import nmsg
-from linking.resolving import handovers, problems, retiring
+from linking.resolving import deleting, handovers, problems, retiring
 from linking.resolving.claims import NO_ROW, Claim
+from linking.resolving.deleting import Deletions
 from linking.resolving.identities import Pin
 from linking.resolving.plans import STORED, Plan
 from linking.resolving.storage import Storage
+from linking.tables.behaviour import has_own_delete
 
 
 class Snapshot:
@@ -45,7 +47,7 @@ class Snapshot:
         """How many records it would retire, as things stand."""
         going = self.leaving()
         if self.deletes:
-            return len(retiring.deletable(self.entity, set(going.records) - going.shared))
+            return len(_deletable(self.job, set(going.records) - going.shared))
         return len(going.records)
 
     def check_permission(self, count: int) -> None:
@@ -83,6 +85,7 @@ class Snapshot:
         going = retiring.leaving(self.job.context, self.missing, self.staying)
         # That another feed keeps a record from being deleted is said once.
         said = {pk for pk in going.shared if self.deletes and all(one.retired for one in going.ids[pk])}
+        said |= _deleted_already(self.job, going.records) if self.deletes else set()
         return going._replace(records=[pk for pk in going.records if pk not in said])
 
     def _plan(self, records: Sequence[Any]) -> Plan:
@@ -110,56 +113,82 @@ class Snapshot:
         return Retired(len(done), lines=lines)
 
     def _delete(self, going: retiring.Leaving) -> Retired:
-        deleted, lines = _delete(
-            self.job, going.records, going.shared, {pk: ids[0].name for pk, ids in going.ids.items()}
-        )
+        ids = {pk: some[0].name for pk, some in going.ids.items()}
+        deleted, lines = _delete(self.job, going.records, going.shared, ids, {})
         if not self.job.preview:  # what could not be deleted keeps its id, and is tried again next time
-            left = set(going.records) - deleted - going.shared
+            left = set(going.records) - deleted.done - going.shared
             gone = {pk: ids for pk, ids in going.ids.items() if pk not in left}
-            retiring.mark_gone(self.entity, gone, self.job.context.cause, {})
-        return Retired(len(deleted), lines=lines)
+            retired = {pk: retiring.as_retirement(self.entity, one) for pk, one in deleted.changes.items()}
+            retiring.mark_gone(self.entity, gone, self.job.context.cause, retired)
+        return Retired(len(deleted.done), lines=lines)
 
 
 def delete_records(job: Job, rows: Mapping[Any, Row]) -> Retired:
     """For ``for_delete``: ``rows`` are by record."""
     if not rows:
         return Retired()
-    entity, feed = job.schema.entity, job.context.feed
-    others = bindings.feed_ids(entity, rows)
+    feed, already = job.context.feed, _deleted_already(job, list(rows))
     shared = {
         pk
-        for pk, ids in others.items()
+        for pk, ids in bindings.feed_ids(job.schema.entity, rows).items()
         if any(not one.retired and not (feed and one.feed == feed.pk) for one in ids)
     }
-    is_hooked = job.hooks.has("before_delete_instance", "after_delete_instance") and not job.preview
-    going = retiring.deletable(entity, rows.keys() - shared) if is_hooked else ()
-    instances = db.rows_of(job.schema.model).in_bulk(list(going))
-    for pk, instance in instances.items():
-        job.hooks.tell("before_delete_instance", instance, rows[pk])
-    deleted, lines = _delete(job, list(rows), shared, {}, {pk: row.origin for pk, row in rows.items()})
-    for pk in filter(deleted.__contains__, instances):
-        job.hooks.tell("after_delete_instance", instances[pk], rows[pk])
-    return Retired(len(deleted), {rows[pk] for pk in deleted}, lines)
+    deleted, lines = _delete(job, [pk for pk in rows if pk not in already], shared, {}, rows)
+    return Retired(len(deleted.done), {rows[pk] for pk in deleted.done}, lines)
+
+
+def _deleted_already(job: Job, pks: list[Any]) -> set[Any]:
+    return deleting.deleted_softly(job.schema.level, pks) if has_own_delete(job.schema.model) else set()
+
+
+def _deletable(job: Job, pks: set[Any]) -> set[Any]:
+    """A model's own ``delete()`` may only set a flag, so it is asked even about a record that is in use."""
+    if has_own_delete(job.schema.model):
+        return deleting.worth_trying(job.schema.level, pks)
+    return retiring.deletable(job.schema.entity, pks)
 
 
 def _delete(
-    job: Job, pks: list[Any], shared: set[Any], ids: Mapping[Any, str], origins: Any = None
-) -> tuple[set[Any], list[Line]]:
-    """Only what nothing points at, and no other feed gives. The rest is listed."""
-    entity, names, origins = job.schema.entity, _names(job, pks), origins or {}
-    allowed = set(pks) - shared if job.access.may("delete", entity.model) else set()
-    deleted = retiring.deletable(entity, allowed)
-    left = set() if job.preview else set(deleted)
-    while left and (gone := history.delete(job.context.cause, entity, left)):
-        left -= gone  # children make way for their parent
-    deleted -= left
-    job.resolver.cache.deleted |= deleted
-    lines = [_retired(pk, names[pk], ids.get(pk, ""), origins.get(pk, NO_ROW)) for pk in pks if pk in deleted]
-    whys = dict.fromkeys(shared, problems.OTHER_FEED) | dict.fromkeys(allowed, problems.IN_USE)
-    for pk in (pk for pk in pks if pk not in deleted):
+    job: Job, pks: list[Any], shared: set[Any], ids: Mapping[Any, str], rows: Mapping[Any, Row]
+) -> tuple[Deletions, list[Line]]:
+    """Only what is not in use, and what no other feed gives. The rest is listed."""
+    names, origins = _names(job, pks), {pk: row.origin for pk, row in rows.items()}
+    allowed = set(pks) - shared if job.access.may("delete", job.schema.entity.model) else set()
+    going = _deletable(job, allowed)
+    deleted = Deletions(going) if job.preview or not going else _really_delete(job, going, rows)
+    job.resolver.cache.deleted |= deleted.done
+    lines = [
+        _retired(pk, names[pk], ids.get(pk, ""), origins.get(pk, NO_ROW)) for pk in pks if pk in deleted.done
+    ]
+    whys: dict[Any, Any] = dict.fromkeys(shared, problems.OTHER_FEED) | dict.fromkeys(
+        allowed, problems.IN_USE
+    )
+    whys |= {pk: partial(problems.NOT_RETIRED, cause=cause) for pk, cause in deleted.errors.items()}
+    for pk in (pk for pk in pks if pk not in deleted.done):
         why = whys.get(pk, problems.MAY_NOT_DELETE)
         lines.append(notes.left_out(origins.get(pk, NO_ROW), why(name=names[pk])))
     return deleted, lines
+
+
+def _really_delete(job: Job, pks: set[Any], rows: Mapping[Any, Row]) -> Deletions:
+    """The resource's hooks are told of the records that ``rows`` have asked to delete."""
+    schema, cause, instances = job.schema, job.context.cause, dict[Any, Model]()
+    is_hooked = bool(rows) and job.hooks.has("before_delete_instance", "after_delete_instance")
+    if is_hooked or has_own_delete(schema.model):
+        instances = db.rows_of(schema.model).select_for_update().in_bulk(list(pks))
+    for pk in instances if is_hooked else ():
+        job.hooks.tell("before_delete_instance", instances[pk], rows[pk])
+    if has_own_delete(schema.model):
+        deleted = deleting.delete(
+            cause, schema.level, instances, lambda error: str(problems_of(error, schema)[0].message)
+        )
+    else:
+        deleted = Deletions()
+        while (left := pks - deleted.done) and (gone := history.delete(cause, schema.entity, left)):
+            deleted.done |= gone  # children make way for their parent
+    for pk in filter(deleted.done.__contains__, instances if is_hooked else ()):
+        job.hooks.tell("after_delete_instance", instances[pk], rows[pk])
+    return deleted
 
 
 def _names(job: Job, pks: Sequence[Any]) -> dict[Any, str]:

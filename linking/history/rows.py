@@ -21,7 +21,7 @@ from linking.history import journal
 from linking.history.journal import NO_ROW, Change, Entry, Kind, record_of, row_id
 from linking.messages import Message, msg, noop
 from linking.objections import objection
-from linking.relations import Relation, lineage, pointing_at
+from linking.relations import Pointer, Relation, lineage, pointing_at
 from linking.tables.text import Row, RowId, Table
 from linking.values import load
 
@@ -37,6 +37,18 @@ def delete(cause: str, entity: Entity, pks: Collection[Any]) -> set[Any]:
     model = entity.model
     if trees.place_fields(model):  # all tenants share a tree's numbering
         lock.take_shared_records()
+    free, links = removable(model, pks)
+    with announcing_deletion({model: free}):
+        for through, found in links.items():
+            delete_rows(cause, Table(through), {row_id(p.row): None for p in found if p.record in free})
+        for part in lineage(model):
+            delete_rows(cause, Table(part), dict.fromkeys(map(row_id, free)))
+    trees.mend([model] if free else [])
+    return free
+
+
+def removable(model: type[Model], pks: Collection[Any]) -> tuple[set[Any], dict[Any, list[Pointer]]]:
+    """Lock the records. Returns those that nothing points at, and their own many-to-many rows by model."""
     own = [end for f in model._meta.many_to_many for end in journal.ends(f)[: 1 + f.remote_field.symmetrical]]
     stored = db.filter_in(db.rows_of(model), "pk", pks).order_by("pk").select_for_update()
     free = set() if trees.is_positional(model) else set(stored.values_list("pk", flat=True))
@@ -46,13 +58,7 @@ def delete(cause: str, entity: Entity, pks: Collection[Any]) -> set[Any]:
     for through, found in links.items():
         used = {pointer.record for pointer in pointing_at(through, [link.row for link in found])}
         free -= {link.record for link in found if link.row in used}
-    with announcing_deletion({model: free}):
-        for through, found in links.items():
-            delete_rows(cause, Table(through), {row_id(p.row): None for p in found if p.record in free})
-        for part in lineage(model):
-            delete_rows(cause, Table(part), dict.fromkeys(map(row_id, free)))
-    trees.mend([model] if free else [])
-    return free
+    return free, links
 
 
 def delete_rows(

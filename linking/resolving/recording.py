@@ -17,9 +17,8 @@ from linking.resolving.decisions import JOINED
 from linking.resolving.plans import NOTHING, STORED
 from linking.rules.matching import MOST_PAIRS, New
 from linking.survivorship.consolidation import A_PERSON
-from linking.tables.behaviour import together
-from linking.tables.saving import own_fields
-from linking.values import Values, is_same
+from linking.tables.saving import differences, read_values
+from linking.values import Values
 
 CREATED_FOR = """
 UPDATE linking_answer AS one SET record = made
@@ -144,16 +143,10 @@ class Records:
 
 def _read_back(entity: Entity, written: dict[Any, Written], stored: dict[Any, Values]) -> None:
     """``save()``, a signal or the database may have stored something else than was planned."""
-    names = [field.name for field in own_fields(entity.model) if not field.generated]
-    for *row, pk in db.filter_in(db.rows_of(entity.model).order_by(), "pk", written).values_list(
-        *names, "pk"
-    ):
-        one, now = written[pk], dict(zip(names, row, strict=True))
+    for pk, now in read_values(entity.model, written).items():
+        one = written[pk]
         to_many = {name: v for name, v in one.values.items() if entity.get_field(name).many_to_many}
-        if not one.created:
-            changed = (name for name, value in now.items() if not is_same(value, stored[pk].get(name, value)))
-            now = {part: now[part] for name in changed for part in together(entity.model, name)}
-        one.values = now | to_many
+        one.values = (now if one.created else differences(entity.model, stored[pk], now)) | to_many
 
 
 def _changes(written: dict[Any, Written], stored: dict[Any, Values]) -> Iterator[journal.Change]:

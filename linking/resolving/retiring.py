@@ -136,6 +136,13 @@ def note_retired(applied: Applied, going: Leaving) -> None:
     mark_gone(entity, {pk: ids for pk, ids in going.ids.items() if pk not in failed}, context.cause, retired)
 
 
+def as_retirement(entity: Entity, change: journal.Change) -> str:
+    """For ``mark_gone``: what a soft deletion has replaced, and the record gets back if its id returns."""
+    fields = (one for one in map(entity.get_field, change.after) if not getattr(one, "auto_now", False))
+    sides = {f.name: [dump(f, side[f.name]) for side in (change.before or {}, change.after)] for f in fields}
+    return json.dumps({WHOLE: [None, None], **sides})
+
+
 def mark_gone(entity: Entity, ids: dict[Any, list[Bound]], cause: str, retired: dict[Any, str]) -> None:
     marks = ((one, retired.get(pk, "{}")) for pk, some in ids.items() for one in some)
     versions = [one._replace(retired=mark, cause=cause) for one, mark in marks if one.retired != mark]

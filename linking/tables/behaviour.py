@@ -40,6 +40,11 @@ def taking_copy(some: Iterable[type[models.Model]]) -> set[type[models.Model]]:
     return {model for model, name in names.items() if name in found}
 
 
+def has_own_delete(model: type[models.Model]) -> bool:
+    """Whether the site or a package has a say in what deleting means. A tree's bookkeeping is none."""
+    return not model.delete.__module__.startswith(("django.", "mptt.", "treebeard."))
+
+
 def has_clean(model: type[models.Model]) -> bool:
     """Whether its values can only be validated on an instance."""
     return overrides(model, models.Model, "clean") or bool(fields_with_descriptors(model))

@@ -8,8 +8,8 @@ from typing import Any
 from django.db import models
 
 from linking import db, trees
-from linking.tables.behaviour import fields_with_descriptors
-from linking.values import PLAIN, AnyField, Values, as_read, get_field
+from linking.tables.behaviour import fields_with_descriptors, together
+from linking.values import PLAIN, AnyField, Values, as_read, get_field, is_same
 
 
 class SavingTable:
@@ -63,6 +63,20 @@ def values_of(instance: models.Model) -> Values:
     values = ((f, loaded[f.attname]) for f in own_fields(type(instance)) if f.attname in loaded)
     known = ((field, value) for field, value in values if not hasattr(value, "resolve_expression"))
     return {f.name: value if f.is_relation or f.generated else as_read(f, value) for f, value in known}
+
+
+def read_values(model: type[models.Model], pks: Collection[Any]) -> dict[Any, Values]:
+    """What the records have stored now, by primary key, without what the database generates."""
+    names, rows = [f.name for f in own_fields(model) if not f.generated], db.rows_of(model).order_by()
+    rows = rows.filter(pk__in=list(pks)) if model._meta.is_composite_pk else db.filter_in(rows, "pk", pks)
+    found = rows.values_list(*names, "pk") if pks else ()
+    return {pk: dict(zip(names, row, strict=True)) for *row, pk in found}
+
+
+def differences(model: type[models.Model], old: Values, new: Values) -> Values:
+    """The new values that are not the old ones. An amount and its currency go together."""
+    changed = (name for name, value in new.items() if not is_same(value, old.get(name, value)))
+    return {part: new[part] for name in changed for part in together(model, name)}
 
 
 def instance_from(model: type[models.Model], values: Mapping[str, Any]) -> models.Model:

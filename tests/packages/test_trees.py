@@ -7,6 +7,7 @@ import linking
 from importer.undo import undo_import
 from linking import merging
 from tests.imports import errors, load, outcomes, stored
+from tests.orderapp.imports import resource as declare
 from tests.packagesapp.imports import GenreResource, ShelfResource, TapeResource
 from tests.packagesapp.models import Aisle, Genre, Room, Shelf
 
@@ -94,3 +95,14 @@ def test_treebeard_nodes_are_not_merged():
     one, other = (Shelf.objects.add_root({"name": "Top"}) for _ in range(2))
     with pytest.raises(linking.Refused, match="treebeard"):
         merging.merge(Shelf, one, [other])
+
+
+def test_mptt_through_a_nodes_own_delete_and_its_undoing(monkeypatch):
+    monkeypatch.setattr(Genre, "delete", lambda node: super(Genre, node).delete(), raising=False)
+    load(TapeResource, "name,genre", "A,Rock > Ska")
+    load(GenreResource, "name,parent", "Punk,Rock", "Oi,Punk", "Metal,Rock")
+    before = genres()
+    run = load(declare("Gone", Genre, "name", for_delete=lambda *_: True), "name", "Punk", "Metal", "Oi")
+    assert genres() == ["Rock", "Rock>Ska"]
+    undo_import(run)
+    assert genres() == before

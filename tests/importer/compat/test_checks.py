@@ -1,14 +1,14 @@
 import pytest
 from django.core.checks import run_checks
 
-from importer import Feed, Link, LinkedResource, registry
+from importer import Link, LinkedResource, registry
 from importer.checks import check_resource
 from importer.crm.models import Company, Contact
 from linking import entities
 from linking.errors import Refused
 from tests.compatapp.models import Book
 from tests.importer.compat.both import dataset
-from tests.oddapp.models import Atlas, Ticket
+from tests.oddapp.models import Atlas
 
 
 def declare(model=Contact, meta=None, **members):
@@ -68,9 +68,3 @@ def test_a_child_of_an_entity_is_told_to_declare_its_keys(monkeypatch):
     [warning] = check_resource(declare(Atlas, {"fields": ["isbn"]}))
     assert (warning.id, "the keys of oddapp.Book" in warning.msg) == ("importer.W002", True)
     assert check_resource(declare(Atlas, {"import_id_fields": ["isbn"], "fields": ["isbn"]})) == []
-
-
-@pytest.mark.parametrize("members", [{"for_delete": hook}, {"meta": {"feed": Feed("desk", retire="delete")}}])
-def test_a_resource_that_deletes_is_told_that_the_models_delete_is_not_called(members):
-    assert [warning.id for warning in check_resource(declare(Ticket, **members))] == ["importer.W003"]
-    assert check_resource(declare(Ticket)) == check_resource(declare(Contact, **members)) == []

@@ -1,0 +1,164 @@
+"""A model with a ``delete()`` of its own decides what ``for_delete`` and ``retire="delete"`` do."""
+
+import pytest
+from django.core.exceptions import ValidationError
+from django.db.models import Model
+from django.db.models.signals import post_delete
+
+from importer import Feed
+from importer.runs.summary import summarise
+from linking.models import PassedOver
+from tests.importer.undo.support import undo
+from tests.imports import index_is_right, load, outcomes, stored
+from tests.oddapp.models import Client, Fare, Party, Plate, Ticket
+from tests.orderapp.imports import resource
+from tests.undoapp.models import Boarder, Course, Enrolment, Exam, Room, Student, Teacher
+
+DELETING = Feed("desk", id="no", retire="delete")
+
+
+def deleting(model, fields, **members):
+    return resource("Rows", model, fields, for_delete=lambda self, row, _: row["gone"] == "y", **members)
+
+
+def left_out(run):
+    return [line["message"] for line in summarise(run)["left_out"]]
+
+
+def school():
+    models = Boarder, Student, Enrolment, Exam, Student.friends.through
+    return [list(model.objects.order_by("pk").values()) for model in models]
+
+
+def boarder(name):
+    student = Boarder.objects.create(name=name, room=Room.objects.create(name="R"), extras={"a": [1]})
+    student.courses.add(Course.objects.create(name="C"), through_defaults={"role": "pupil"})
+    student.friends.add(Student.objects.create(name="Friend", room=student.room))
+    return student
+
+
+def test_a_soft_deletion_is_left_alone_by_a_rerun_and_is_undone():
+    Teacher.objects.create(school="s", name="Al")
+    file = deleting(Teacher, "name subject"), "name,subject,gone", "Al,Art,y"
+    assert load(*file, scope="s", dry_run=True).retired == Teacher.objects.count() == 1
+    run = load(*file, scope="s")
+    [(subject, at)] = stored(Teacher, "subject", "deleted_at")
+    assert (run.retired, subject, bool(at)) == (1, "", True)
+    for dry_run in (True, False):
+        again = load(*file, scope="s", dry_run=dry_run)
+        assert (outcomes(again), again.retired, stored(Teacher, "deleted_at")) == ({"skipped": 1}, 0, [at])
+    assert outcomes(load(*file[:2], "Al,Art,", scope="s")) == {"held": 1}
+    assert (undo(run), stored(Teacher, "deleted_at"), PassedOver.objects.count()) == ([], [None], 0)
+
+
+def test_a_record_that_stays_in_sight_is_deleted_once(monkeypatch):
+    def delete(fare):
+        fare.note += "x"
+        Model.save(fare)
+
+    monkeypatch.setattr(Fare, "delete", delete)
+    Fare.objects.create(code="A")
+    file = deleting(Fare, "code"), "code,gone", "A,y"
+    assert [load(*file, dry_run=dry_run).retired for dry_run in (False, True, False)] == [1, 0, 0]
+    assert stored(Fare, "note") == ["x"]
+    Fare.objects.update(note="back")
+    assert (load(*file).retired, stored(Fare, "note")) == (1, ["backx"])
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_a_creation_and_a_soft_deletion_are_undone_in_any_order(order):
+    runs = [load(deleting(Ticket, "code note"), "code,note,gone", f"T-1,new,{gone}") for gone in ("", "y")]
+    assert stored(Ticket, "note") == ["gone"]
+    for n in order:
+        undo(runs[n])
+    assert stored(Ticket, "note") == []
+
+
+def test_what_it_does_to_the_rows_below_is_undone_too(monkeypatch):
+    def delete(student):
+        student.name, student.bed, student.extras = "deleted", "none", {"b": 2}
+        student.save()
+        student.friends.clear()
+        student.enrolment_set.update(role="former")
+        Exam.objects.filter(enrolment__student=student).delete()
+
+    monkeypatch.setattr(Boarder, "delete", delete)
+    Exam.objects.create(enrolment=boarder("Al").enrolment_set.get())
+    before = school()
+    run = load(deleting(Boarder, "name"), "name,gone", "Al,y")
+    assert (stored(Boarder, "name"), stored(Enrolment, "role")) == (["deleted"], ["former"])
+    assert (Exam.objects.count(), index_is_right(Boarder)) == (0, True)
+    assert (undo(run), school(), index_is_right(Boarder)) == ([], before, True)
+
+
+def test_a_real_deletion_is_undone_and_never_cascades(monkeypatch):
+    def delete(student):
+        called.append(student.name)
+        Model.delete(student)
+
+    def announced(instance, **kwargs):
+        told.append(instance.name)
+
+    called, told = [], []
+    monkeypatch.setattr(Boarder, "delete", delete)
+    boarder("Al")
+    exam = Exam.objects.create(enrolment=boarder("Bo").enrolment_set.get())
+    before, file = school(), (deleting(Boarder, "name"), "name,gone", "Al,y", "Bo,y")
+    post_delete.connect(announced, Boarder)
+    run = load(*file)
+    assert (run.retired, stored(Boarder, "name"), Exam.objects.get(), told[0]) == (1, ["Bo"], exam, "Al")
+    assert told.count("Al") == 1
+    assert left_out(run) == left_out(load(*file)) != []
+    assert "another record points at it" in left_out(run)[0]
+    assert (called, undo(run), school()) == (["Al", "Bo"], [], before)
+    exam.delete()
+    assert (load(*file).retired, stored(Boarder, "name")) == (2, [])
+
+
+def test_children_make_way_for_their_parent(monkeypatch):
+    monkeypatch.setattr(Fare, "delete", lambda fare: Model.delete(fare))
+    Fare.objects.create(code="B", next=Fare.objects.create(code="A"))
+    run = load(deleting(Fare, "code"), "code,gone", "A,y", "B,y")
+    assert (run.retired, stored(Fare, "code")) == (2, [])
+    assert (undo(run), stored(Fare, "code", "next__code")) == ([], [("A", None), ("B", "A")])
+
+
+def test_a_proxys_refusal_keeps_only_that_record(monkeypatch):
+    def delete(client):
+        client.city = client.by
+        client.save()
+        if client.name == "Al":
+            raise ValidationError("Al owes us money.")
+
+    def before_delete_instance(self, instance, row, **kwargs):
+        instance.by = "hook"
+
+    monkeypatch.setattr(Client, "delete", delete)
+    for name in ("Al", "Bo"):
+        Client.objects.create(name=name)
+    rows = deleting(Client, "name", before_delete_instance=before_delete_instance)
+    run = load(rows, "name,gone", "Al,y", "Bo,y")
+    assert (run.retired, stored(Party, "name", "city")) == (1, [("Al", ""), ("Bo", "hook")])
+    assert left_out(run)[0].endswith("is not retired: Al owes us money.")
+
+
+def test_a_snapshot_deletes_softly_and_restores_a_record_whose_id_returns():
+    tickets, both = resource("Tickets", Ticket, "code", DELETING), ("no,code", "1,T-1", "2,T-2")
+    load(tickets, *both, snapshot=True)
+    Ticket.objects.update(note="open")
+    Plate.objects.create(code="P", ticket=Ticket.objects.get(code="T-2"))
+    runs = [load(tickets, *both[:2], snapshot=True, dry_run=dry_run) for dry_run in (True, False, False)]
+    assert ([run.retired for run in runs], stored(Ticket, "note")) == ([1, 1, 0], ["gone", "open"])
+    back = load(tickets, *both, snapshot=True)
+    assert (back.restored, stored(Ticket, "note")) == (1, ["open", "open"])
+    assert (undo(back), stored(Ticket, "note")) == ([], ["gone", "open"])
+    assert (undo(runs[1]), stored(Ticket, "note")) == ([], ["open", "open"])
+    assert load(tickets, *both[:2], snapshot=True).retired == 1
+
+
+def test_a_snapshot_does_not_delete_a_hidden_record_again():
+    teachers = resource("Teachers", Teacher, "name", DELETING)
+    load(teachers, "no,name", "1,Al", "2,Bo", snapshot=True, scope="s")
+    runs = [load(teachers, "no,name", "1,Al", snapshot=True, scope="s") for _ in range(2)]
+    assert ([run.retired for run in runs], Teacher.objects.count()) == ([1, 0], 1)
+    assert (undo(runs[0]), Teacher.objects.count()) == ([], 2)
