@@ -16,6 +16,7 @@ from linking.lock import sqlstate
 from linking.messages import message_of, verbatim
 from linking.resolving.problems import Problem, Rejected
 from linking.tables.trial import ROW_STATES
+from linking.values import AnyField
 
 
 def problems_of(error: Exception, schema: Schema, column: str = "") -> list[Problem]:
@@ -57,6 +58,13 @@ def _database_problem(error: DatabaseError, schema: Schema, column: str) -> Prob
 
 def unique_problem(model: Any, names: list[str], column: str) -> Problem:
     return Problem(column, objections.not_unique(model, names))
+
+
+def link_clash(schema: Schema, fields: list[AnyField]) -> Problem:
+    """For a preview: the problem of a row whose new linked record would repeat these unique fields."""
+    table = fields[0].model._meta.db_table.strip('"')
+    model, names = _fields(schema, table, [str(field.column) for field in fields])
+    return unique_problem(model, list(names), ", ".join(dict.fromkeys(names.values())))
 
 
 def rule_problem(schema: Schema, table: str, name: str) -> Problem:

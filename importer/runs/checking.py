@@ -1,16 +1,17 @@
 """What a plan cannot know: the verdict of the site's own code, and of the database's rules."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
-from itertools import zip_longest
+from itertools import product, zip_longest
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import models
 
 from importer import references
-from importer.compat.errors import guarded, problems_of, rule_problem, unique_problem
+from importer.compat.errors import guarded, link_clash, problems_of, rule_problem, unique_problem
 from importer.compat.instances import Examiner
 from importer.rows import Row, lead, rows_of
 from importer.runs.job import Job
@@ -24,10 +25,11 @@ from linking.resolving.identities import Pin, own_record
 from linking.resolving.plans import STORED, Action, Plan
 from linking.resolving.problems import Problem, Rejected
 from linking.resolving.storage import Storage
-from linking.rules.matching import New, Verdict
+from linking.rules.matching import New, Record, Verdict
 from linking.tables import has_clean
 from linking.tables.behaviour import has_own_delete
 from linking.tables.saving import assign, instance_from
+from linking.tables.uniques import unique_indexes
 from linking.values import Values, stored_as
 
 
@@ -159,6 +161,8 @@ def checked(job: Job, plan: Plan, storage: Storage, examiner: Examiner) -> Plan:
         except _NoBulk:
             storage.go_row_by_row()
             return plan
+    if job.preview:  # linked records are written first
+        plan = _without_clashing_links(job, plan)
     # The database tries unique indexes last, so a row that breaks another rule too is rejected for that.
     return plan if has_rules and not job.preview else without_clashes(job, plan)
 
@@ -192,10 +196,10 @@ def _examine(job: Job, plan: Plan, examiner: Examiner, action: Action, has_rules
             except ValidationError:
                 raise Rejected(rule_problem(job.schema, model._meta.db_table.strip('"'), rule.name)) from None
     values = step.differences(step.instance)  # hooks and clean() may have changed values
-    if not job.preview and _rekeys(action, values):
-        raise _NoBulk  # row by row, the planned key is remembered too
+    action = action._replace(planned=action.values)
     if action.stored is None:
-        values.pop(job.schema.model._meta.pk.name, None)
+        if (pk := job.schema.model._meta.pk.name) not in action.values:
+            values.pop(pk, None)
         return action._replace(values={**action.values, **values, **unsaved})
     is_changed = values or unsaved or action.added or action.removed
     return action._replace(values=values | unsaved, outcome="updated" if is_changed else "unchanged")
@@ -204,15 +208,6 @@ def _examine(job: Job, plan: Plan, examiner: Examiner, action: Action, has_rules
 def _given(action: Action) -> Values:
     """Its values, with the scope of a new record."""
     return {**action.values, **(action.level.keyset.scope_values() if action.stored is None else {})}
-
-
-def _rekeys(action: Action, cleaned: Values) -> bool:
-    """Whether the cleaned values give other keys than the planned ones."""
-    keys, planned = action.level.keyset, action.values
-    names = (name for name in keys.fields if name in planned and name not in action.level.links)
-    changed = {name: cleaned[name] for name in names if cleaned.get(name, planned[name]) != planned[name]}
-    given = {**(action.stored or {}), **planned}
-    return bool(changed) and keys.reference(given) != keys.reference(given | changed)
 
 
 def _related(plan: Plan, action: Action, level: Level, pointer: Any) -> models.Model | None:
@@ -244,3 +239,28 @@ def without_clashes(job: Job, plan: Plan) -> Plan:
     }
     actions = (a.rejected(found[clashes[a.claims[0]]]) if a.claims[0] in clashes else a for a in plan.actions)
     return plan.revised(actions) if clashes else plan
+
+
+def _without_clashing_links(job: Job, plan: Plan) -> Plan:
+    """Rejects the rows whose new linked record would get a unique value that a stored one has."""
+    new: dict[Level, dict[Record, Values]] = defaultdict(dict)
+    for claim in sorted(plan.used, key=lambda claim: claim.number):
+        link, level = plan.linked[claim], claim.level
+        if link.outcome == "created" and level.keyset is not plan.context.root.keyset:
+            given = {name: None if type(value) is New else value for name, value in link.values.items()}
+            new[level][link.record] = given | new[level].get(link.record, {})
+    clashes: dict[tuple[Level, Record], Problem] = {}
+    for level, records in new.items():
+        fixed = {
+            name: getattr(v, "pk", v) for name, v in level.defaults.items()
+        } | level.keyset.scope_values()
+        for index in unique_indexes(level.model):
+            if taken := index.taken({record: fixed | values for record, values in records.items()}):
+                clashes |= dict.fromkeys(product([level], taken), link_clash(job.schema, index.fields))
+
+    def checked(action: Action) -> Action:
+        found = (clashes.get((claim.level, plan.linked[claim].record)) for claim in plan.used_by([action]))
+        problem = next(filter(None, found), None) if action.outcome in STORED else None
+        return action.rejected([problem]) if problem else action
+
+    return plan.revised(map(checked, plan.actions)) if clashes else plan

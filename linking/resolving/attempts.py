@@ -241,7 +241,7 @@ class Attempt:
         claim = action.claims[0]
         label = claim.level.entity.label
         written = Written(action.outcome == "created", values, claim.origin, claim.level.path)
-        written.planned = None if self.storage.exact else action.values
+        written.planned = action.planned or (None if self.storage.exact else action.values)
         if action.draft:
             donors = action.draft.donors.items()
             written.donors = {name: givers[0].origin for name, givers in donors if claim not in givers}

@@ -65,6 +65,7 @@ class Action(NamedTuple):
     problems: Sequence[Problem] = ()
     notes: Sequence[Message] = ()  # what it leaves unwritten
     wishes: Sequence[Wish] = ()
+    planned: Mapping[str, Any] | None = None  # its values before ``clean()`` had its say
 
     @property
     def level(self) -> Level:

@@ -19,7 +19,7 @@ class Storage:
     """How a job's records have to be written. Per-row behaviour is found, and respected."""
 
     def __init__(self, context: Context, *, hooked: bool = False, by_manager: bool = False) -> None:
-        self.context = context
+        self.context, self.hooked = context, hooked
         root, entities = context.root, [keys.entity for keys in context.keysets.values()]
         throughs = {link: link.relation.remote_field.through for link in context.levels if link.many}
         kinds = {
@@ -53,7 +53,7 @@ class Storage:
         """Those of the rows' own records that the job may write to."""
         root = self.context.root
         written = {*root.columns, *root.links, *self.context.retire}
-        indexes = unique_indexes(root.model, is_plain=not (self.row_by_row or has_clean(root.model)))
+        indexes = unique_indexes(root.model, hooked=self.hooked)
         return [one for one in indexes if not written.isdisjoint(one.names)]
 
     def go_row_by_row(self) -> None:

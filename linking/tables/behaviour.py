@@ -15,14 +15,23 @@ ONLY_CAST = ("django.db.", "django.contrib.postgres.")
 
 
 def saves_plainly(model: type[models.Model]) -> bool:
+    """Whether a bulk statement stores all that ``save()`` would."""
     meta = model._meta
     return not (
+        has_saving_code(model)
+        or any(parent is not concrete(model) and not parent._meta.proxy for parent in meta.get_parent_list())
+        or (meta.pk.has_db_default() and not meta.pk.has_default())
+    )
+
+
+def has_saving_code(model: type[models.Model]) -> bool:
+    """Whether code runs when a record is saved, and may give it other values than it was given."""
+    meta = model._meta
+    return bool(
         any(overrides(model, models.Model, name) for name in ("__init__", "__setattr__", "save", "save_base"))
         or any(s.has_listeners(model) for s in (signals.pre_save, signals.post_save, signals.post_init))
-        or any(parent is not concrete(model) and not parent._meta.proxy for parent in meta.get_parent_list())
         or trees.place_fields(model)
         or meta.order_with_respect_to
-        or (meta.pk.has_db_default() and not meta.pk.has_default())
         or any(map(has_own_sql, meta.concrete_fields))
         or fields_with_descriptors(model)
         or not all(map(_is_plain, meta.concrete_fields))

@@ -1,17 +1,17 @@
 """A model's unique indexes, and which stored records have the values that others are to get."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.db import DataError, models, transaction
 
 from linking import db
 from linking.relations import lineage
-from linking.tables.behaviour import has_own_sql
+from linking.tables.behaviour import has_clean, has_own_sql, has_saving_code
 from linking.tables.bulk import prepared
 from linking.tables.text import Table, UniqueRule
-from linking.values import AnyField, Values
+from linking.values import AnyField, Values, is_stamped
 
 HOLDERS = """
 SELECT place, key, nulls, id FROM (
@@ -38,6 +38,13 @@ class UniqueIndex:
         is_array = any(name.endswith("]") for name in self.types)  # unnest would flatten an array of arrays
         return bool(self.fields) and not (is_array or any(f.generated or has_own_sql(f) for f in self.fields))
 
+    def taken(self, new: Mapping[Any, Values]) -> list[Any]:
+        """Those of some new records whose values a stored one has."""
+        complete = ((record, self.defaults | values) for record, values in new.items())
+        known = {record: values for record, values in complete if ... not in map(values.get, self.names)}
+        records, found = list(known), self.look_up(list(known.values()))
+        return [records[place] for place, (_, _, holder) in found.items() if holder]
+
     def look_up(self, records: Sequence[Values]) -> dict[int, tuple[str, int, str | None]]:
         """By position, for the records that it would cover: their key, its nulls, and the id that has it."""
         parts, condition = [part.replace("%", "%%") for part in self.rule.parts], self.rule.condition
@@ -60,9 +67,9 @@ class UniqueIndex:
             return {}
 
 
-def unique_indexes(model: type[models.Model], *, is_plain: bool) -> list[UniqueIndex]:
+def unique_indexes(model: type[models.Model], *, hooked: bool = False) -> list[UniqueIndex]:
     """Those of its own table and its parents', but for any whose values only the database can work out."""
-    tables = map(Table, lineage(model))
+    tables, is_plain = map(Table, lineage(model)), not (hooked or has_saving_code(model) or has_clean(model))
     found = (UniqueIndex(table, rule, is_plain) for table in tables for rule in table.unique_rules)
     return [index for index in found if index.is_foreseeable]
 
@@ -77,9 +84,5 @@ def _constant(field: AnyField) -> Any:
     """The field's default, or ``...`` if it is only known when a record is written."""
     value = field.default if field.has_default() else field.db_default
     if value is models.NOT_PROVIDED:
-        return (
-            ...
-            if getattr(field, "auto_now", False) or getattr(field, "auto_now_add", False)
-            else field.get_default()
-        )
+        return ... if is_stamped(field) else field.get_default()
     return ... if callable(value) or hasattr(value, "resolve_expression") else value

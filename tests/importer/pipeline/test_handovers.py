@@ -10,7 +10,7 @@ from importer import Feed, Link
 from linking import Refused
 from tests.importer.undo.support import undo
 from tests.imports import errors, load, outcomes, stored
-from tests.oddapp.models import Atlas, Book, Part
+from tests.oddapp.models import Atlas, Book, Credit, Part
 from tests.orderapp.imports import Payroll, resource
 from tests.orderapp.models import Employee
 
@@ -186,3 +186,30 @@ def test_a_waiting_rows_old_link_keeps_a_leaver_from_being_deleted():
     run = load(kind, header, "2,Deputy,200,3", "3,New,100,", snapshot=True)
     assert (outcomes(run), run.retired) == ({"rejected": 2}, 0)
     assert stored(Employee, "name", "manager__name") == [("Deputy", "Old"), ("Old", None)]
+
+
+def test_a_preview_knows_that_default_for_a_multi_table_child_too():
+    with connection.cursor() as cursor:
+        cursor.execute("CREATE UNIQUE INDEX ON oddapp_book (title, binding)")
+    Book.objects.create(isbn="1", title="Seas")
+    assert outcomes(foreseen(books(model=Atlas), "isbn,title", "2,Seas", "3,Lands")) == {
+        "rejected": 1,
+        "created": 1,
+    }
+
+
+def test_a_preview_knows_that_a_new_linked_record_would_repeat_a_unique_value():
+    Book.objects.create(isbn="1", barcode="7")
+    credits = resource(
+        "Credits",
+        Credit,
+        "book writer role",
+        book=Link(isbn="isbn", barcode="barcode"),
+        writer=Link(email="by"),
+    )
+    rows = (f"{book},{n}@mail.example,author" for n, book in enumerate(["2,7", "3,8", "2,7", "1,7"]))
+    run = foreseen(credits, "isbn,barcode,by,role", *rows)
+    assert ([error[:2] for error in errors(run)], stored(Book, "isbn")) == (
+        [(2, "barcode"), (4, "barcode")],
+        ["1", "3"],
+    )

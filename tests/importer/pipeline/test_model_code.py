@@ -2,6 +2,7 @@
 
 import pytest
 from django.db.models import Model
+from django.db.models.signals import post_save
 from import_export.fields import Field
 from import_export.widgets import ForeignKeyWidget
 
@@ -92,6 +93,37 @@ def test_it_is_saved_again_once_another_field_has_changed(monkeypatch):
     load(Fares, "code,price", "A,5")
     Fare.objects.update(note="open")
     assert (outcomes(load(Fares, "code,price", "A,5")), stored(Fare, "price")) == ({"updated": 1}, [5])
+
+
+def test_a_key_that_clean_rewrites_costs_no_query_for_each_row(django_assert_max_num_queries):
+    plates, rows = resource("Plates", Plate, "code"), [f"a {n}" for n in range(200)]
+    with django_assert_max_num_queries(500 if post_save.has_listeners(Plate) else 100):
+        load(plates, "code", *rows)
+    assert (outcomes(load(plates, "code", *rows)), index_is_right(Plate)) == ({"unchanged": 200}, True)
+
+
+def test_clean_may_rewrite_a_primary_key(monkeypatch):
+    monkeypatch.setattr(Country, "clean", lambda self: setattr(self, "code", self.code.upper()))
+    countries = resource("Countries", Country, "code name", **found_by("code"))
+    runs = [outcomes(load(countries, "code,name", "no,Norway")) for _ in range(2)]
+    assert (runs, stored(Country, "code")) == ([{"created": 1}, {"unchanged": 1}], ["NO"])
+
+
+def test_a_placeholder_that_clean_replaces_finds_only_its_own_row_again(monkeypatch):
+    def clean(plate):
+        plate.code = plate.note.upper() if plate.code == "NEW" else plate.code
+
+    monkeypatch.setattr(Plate, "clean", clean)
+    plates = resource("Plates", Plate, "code note")
+    runs = [outcomes(load(plates, "code,note", f"NEW,{note}")) for note in ("bus", "tram", "bus")]
+    assert runs == [{"created": 1}, {"created": 1}, {"unchanged": 1}]
+    assert (stored(Plate, "code"), Alias.objects.count()) == (["BUS", "TRAM"], 0)
+
+
+def test_a_stored_record_is_found_by_the_new_key_that_clean_has_rewritten():
+    plates = resource("Plates", Plate, "id code")
+    load(plates, "id,code", f"{Plate.objects.create(code='A1').pk},b 2")
+    assert (outcomes(load(plates, "code", "b 2")), stored(Plate, "code")) == ({"unchanged": 1}, ["B2"])
 
 
 @pytest.mark.parametrize("blank", ["NEW", "?", "0"])
