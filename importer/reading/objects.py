@@ -19,6 +19,8 @@ from linking.errors import Refused
 from linking.messages import msg, noop, one_of, verbatim
 
 Items = Iterator[tuple[int, Any]]
+Path = tuple[str, ...]  # the keys that lead to a value
+_MOST_NAMED = 10
 _MOST_DOTTED = 200  # an object that is keyed by ids would give a column for each id
 _NO_SPACE = re.compile(r"\S")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -142,11 +144,15 @@ class _Stream:
             return None
         if self._peek():
             return None
-        if not isinstance(value, dict) or (key := _key_of_rows(value, knows or (lambda _: False))) is None:
+        knows = knows or (lambda _: False)
+        members = _members(value, knows) if isinstance(value, dict) else {}
+        if (path := _path_of_rows(members, knows)) is None:
             return enumerate([value], 1)
-        beside = (name for name in value if name != key and knows and knows(name))
-        self.left_out = [line_of([f"{_cell(name)}: {_cell(value[name])}"]) for name in beside]
-        return enumerate(value[key], 1)
+        # Beside no rows, an API may have said why.
+        is_listed = (lambda name: knows(name[-1])) if members[path] else (lambda name: len(name) == 1)
+        beside = (name for name in members if name != path[: len(name)] and is_listed(name))
+        self.left_out = [line_of([f"{_cell('.'.join(name))}: {_cell(members[name])}"]) for name in beside]
+        return enumerate(members[path], 1)
 
     def _array(self) -> Items:
         number = 0
@@ -206,23 +212,42 @@ class _Stream:
         return bool(more)
 
 
-def _key_of_rows(lone: dict[str, Any], knows: Knows) -> str | None:
-    """Where a file's one object has the rows, as ``{"name": "Leads", "data": [{…}]}`` has. None if it is one.
+def _members(lone: dict[str, Any], knows: Knows) -> dict[Path, Any]:
+    """An object's members, and those of the objects in it that are no column."""
+    found: dict[Path, Any] = {}
+    objects: list[tuple[Path, dict[str, Any]]] = [((), lone)]
+    for path, one in objects:
+        for key, value in one.items():
+            found[*path, key] = value
+            if isinstance(value, dict) and not knows(key):
+                objects.append(((*path, key), value))
+    return found
 
-    The rows are in the list with most known columns, unless the object itself has more.
+
+def _path_of_rows(members: dict[Path, Any], knows: Knows) -> Path | None:
+    """Where a file's one object has the rows, as ``{"data": {"items": [{…}]}}`` has. None if it is a row.
+
+    They are in the list with most known columns, unless the object itself has more.
+    A list that is empty, or deeper down, has to beat all the known names around it.
     """
-    lists = {
-        key: sum(map(knows, {name for item in items if isinstance(item, dict) for name in item}))
-        for key, items in lone.items()
-        if isinstance(items, list) and items and isinstance(items[0], dict)
-    }
-    most = max(lists.values(), default=0)
-    best = [key for key, known in lists.items() if known == most]
-    if len(best) == 1 and most >= sum(map(knows, lone)):
+    own = sum(len(path) == 1 and knows(path[0]) for path in members)
+    around = len({path[-1] for path in members if knows(path[-1]) or knows(".".join(path))})
+    ranks = {}
+    for path, items in members.items():
+        if isinstance(items, list) and (not items or isinstance(items[0], dict)):
+            known = sum(map(knows, {name for item in items if isinstance(item, dict) for name in item}))
+            if (is_on_top := len(path) == 1 and bool(items)) or known >= around:
+                ranks[path] = known, is_on_top
+    if not ranks:
+        return None
+    most, is_on_top = top = max(ranks.values())
+    best = [path for path, rank in ranks.items() if rank == top]
+    is_clear = most >= own if is_on_top else most > around or not around
+    if is_clear and (len(best) == 1 or not any(map(members.get, best))):
         return best[0]
-    if most and not all(map(knows, best)):
+    if not is_on_top or (most and not all(knows(path[0]) for path in best)):
         text = noop("The JSON object may be one row, or have the rows in %(keys)s. Save them as one array.")
-        raise Refused(msg(text, keys=one_of(map(quoted, best))))
+        raise Refused(msg(text, keys=one_of(quoted(".".join(path)) for path in best[:_MOST_NAMED])))
     return None
 
 

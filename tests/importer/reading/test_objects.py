@@ -58,6 +58,61 @@ def test_the_rows_are_in_the_list_with_most_known_columns(wrapper, footer):
     assert (found.grid, found.table.footer) == ([["name"], ["Ann"], ["Bo"]], footer)
 
 
+@pytest.mark.parametrize(
+    "wrapper",
+    [
+        '{"data": {"items": %s}}',
+        '{"errors": [], "result": {"page": {"next": null, "rows": %s}}}',
+        '{"data": %s, "meta": {"links": [{"url": null}]}}',
+        '{"name": "March", "data": {"items": %s}}',
+    ],
+)
+def test_rows_inside_nested_wrappers_read_like_the_plain_list(wrapper):
+    rows = '[{"name": "Ann", "city": "Oslo"}, {"name": "Bo"}]'
+    assert read(wrapper % rows, KNOWS).rows == read(rows, KNOWS).rows
+
+
+@pytest.mark.parametrize(
+    ("content", "footer"),
+    [
+        ('{"count": 0, "results": []}', ["count: 0"]),
+        ('{"data": {"items": [], "errors": []}}', []),
+        ('{"error": "No access", "results": []}', ["error: No access"]),
+    ],
+)
+def test_a_wrapped_empty_list_has_no_rows(content, footer):
+    found = read(content, KNOWS)
+    assert (found.grid, found.table.footer) == ([[]], footer)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"name": "Ann", "pets": []}',
+        '{"com": {"pany": "Acme"}, "pets": []}',
+        '{"data": {"7": {"name": "Ann", "pets": []}}}',
+        '{"name": "Ann", "company": {"staff": [{"name": "Bo", "city": "Oslo", "phone": "1"}]}}',
+        '{"name": "Ann", "city": "Oslo", "meta": {"history": [{"name": "Anne"}]}}',
+    ],
+)
+def test_an_object_with_known_names_is_not_taken_for_a_wrapper(content):
+    found = read(content, KNOWS)
+    assert (found.numbers, found.table.header[0]) == ([1], next(iter(json.loads(content))))
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        ('{"data": {"name": "Ann", "pets": [{"name": "Rex"}]}}', "'data.pets'"),
+        ('{"data": {"new": [{"name": "Ann"}], "old": [{"name": "Bo"}]}}', "'data.new' or 'data.old'"),
+        ('{"data": [], "meta": {"links": [{"url": null}]}}', "'data' or 'meta.links'"),
+    ],
+)
+def test_nested_lists_that_may_hold_the_rows_are_named(content, names):
+    with pytest.raises(Refused, match=f"have the rows in {names}"):
+        read(content, KNOWS)
+
+
 def test_an_object_that_may_be_a_row_or_hold_the_rows_is_refused():
     with pytest.raises(Refused, match="may be one row, or have the rows in 'staff'"):
         read('{"name": "Acme", "city": "Oslo", "staff": [{"name": "Ann"}]}', KNOWS)
