@@ -25,7 +25,10 @@ _ERROR = (  # as Excel words them in English and the larger European languages
 )
 # A barcode, id or phone number: Excel keeps six digits at most, and LibreOffice fifteen.
 _SHORTENED = r"\d(?:[.,]\d{1,5})?E\+[1-3]\d|\d(?:[.,]\d{1,14})?E\+0[1-3]\d"
-_MONTH = (  # in English, German, French and Spanish
+# These words are part of the written format: one more would take the apostrophe off other people's text.
+# So they are fixed, and fewer than those that a date or a boolean is read by.
+SHEET_TRUE, SHEET_FALSE = ("true", "wahr", "vrai", "verdadero"), ("false", "falsch", "faux", "falso")
+_MONTH = (  # as a spreadsheet knows them in English, German, French and Spanish
     r"(?:jan(?:uary?|v|vier)?|ene(?:ro)?|feb(?:ruary?|rero)?|févr(?:ier)?|mar(?:ch|s|zo)?|märz?|mrz|a[pbv]r(?:il)?"
     r"|ma[iy]|mayo|ju[nl](?:[eiy]|io)?|juin|juil(?:let)?|aug(?:ust)?|ago(?:sto)?|août|sept?(?:i?emb(?:er|re))?"
     r"|o[ck]t(?:[ou]b(?:er|re))?|(?:nov|d[eéi][cz])(?:i?emb(?:er|re))?)\.?"
@@ -35,7 +38,7 @@ _DAY = (
     rf"|(?:[0-3]?\d\.?[- /]?{_MONTH}|{_MONTH}[- /]?\d{{1,4}})(?:,?[- /]\d{{2,4}})?"
 )
 _CLOCK = r"\d{1,3}(?::\d{1,4}){1,2}(?:[.,]\d+)?(?: ?[ap]m)?|\d\d? ?[ap]m"
-_BOOLEAN = "true|false|wahr|falsch|vrai|faux|verdadero|falso"
+_BOOLEAN = "|".join((*SHEET_TRUE, *SHEET_FALSE))
 # What a spreadsheet in some country takes for a value, and saves in another spelling.
 _RESPELT = (
     r"(?i:\d{12,}|-?(?:\d*[.,]\d+|\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d{1,3}(?:\.\d{3})+(?:,\d+)?)"

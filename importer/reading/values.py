@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 
 from django.utils.dateparse import parse_duration
 
-from importer.reading.cells import DIGITS_LOST, Broken, Typed
+from importer.reading.cells import DIGITS_LOST, SHEET_FALSE, SHEET_TRUE, Broken, Typed
 from importer.reading.options import CHOICES, ReadOptions
 from linking.messages import msg, noop, verbatim
 
@@ -20,10 +20,11 @@ Kind = Literal["integer", "decimal", "float", "date", "datetime", "time", "durat
 T = TypeVar("T")
 
 ORDER_NAMES = {"dmy": noop("day first"), "mdy": noop("month first"), "ymd": noop("year first")}
-_TRUE = "true t yes y on ja oui sí si sim ✓ ✔ wahr vrai verdadero verdadeiro vero waar sant sann sand prawda"
-_FALSE = "false f no n off nein nee nei nej non não falsch faux falso onwaar falskt usann falsk fałsz"
+_TRUE = "t yes y on ja oui sí si sim ✓ ✔ verdadeiro vero waar sant sann sand prawda"
+_FALSE = "f no n off nein nee nei nej non não onwaar falskt usann falsk fałsz"
 _BIT = re.compile(r"([01])(?:[.,]0{1,2})?")  # 1.000 may be a thousand
-_BOOLEANS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
+_BOOLEANS = dict.fromkeys((*SHEET_TRUE, *_TRUE.split()), True)
+_BOOLEANS |= dict.fromkeys((*SHEET_FALSE, *_FALSE.split()), False)
 _SHORTENED = re.compile(r"\d[.,](\d+)E\+(\d\d)")
 _TWO_PARTS = re.compile(r"[^:]*\d:\d\d")
 _NO_DURATION = re.compile(r":[6-9]\d|^-?[1-9]\d{0,2},\d{3}$")  # 1:75:00, and 1,500 for 1.5 seconds
