@@ -7,15 +7,18 @@ A note holds for as long as the cell is not mended. The conventions of the run, 
 """
 
 import json
+import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import fields
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
 from importer.models import Note, Run, Source
-from importer.reading import Broken, Kind, Table, Typed, header_key, load_cells, parser
+from importer.options import Options
+from importer.reading import Broken, Kind, ReadOptions, Table, Typed, header_key, load_cells, parser
 from importer.reading.cells import ABSENT, Absent, Verbatim, is_nested, quoted
 from importer.reading.options import CHOICES, SEPARATOR_NAMES, flag
 from importer.reading.table import Row, is_blank
@@ -30,6 +33,9 @@ from linking.sealing import PREFIX
 
 ROW, CAUSE, FILE = "_row", "_cause", "_file"
 NO_VALUE, NOT_GIVEN, A_LIST = "no value", "not given", "a list"
+# The options about the first file's own shape, or about all of its rows. The cells of --set are written.
+NOT_AGAIN = {"reading", "encoding", "delimiter", "quotes", "sheet", "skip_last"}
+NOT_AGAIN |= {"dry_run", "snapshot", "max_retire", "set"}
 
 Place = tuple[str, int]
 
@@ -64,6 +70,20 @@ def rejected_rows(run: Run) -> tuple[list[str], Iterator[list[str]], Style]:
     named = {name: mark for mark, name in SEPARATOR_NAMES.items() if mark != " "}
     separator = next((named.get(source.how.get("separator"), ",") for source in sources.values()), ",")
     return header, map(line, notes.iterator()), Style(separator, True, needs_mark)
+
+
+def command_for_rejects(given: Mapping[str, Any]) -> str:
+    """From ``import_file``'s parsed arguments, the command that reads its rejected rows as it read them."""
+    words, usual = ["manage.py", "import_file", given["resource"], given["rejects"]], Options()
+    for name in (one.name for one in (*fields(Options), *fields(ReadOptions)) if one.name not in NOT_AGAIN):
+        value = 1 if name == "header_row" and given[name] is not None else given[name]
+        if value is True:
+            words.append(flag(name))
+        elif value and value != getattr(usual, name, None):
+            words += [
+                f"{flag(name)}={one}" for one in (value if isinstance(value, list | tuple) else [value])
+            ]
+    return shlex.join(map(str, words))
 
 
 def _text_columns(run: Run) -> set[str]:

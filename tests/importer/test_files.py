@@ -5,6 +5,7 @@ import gc
 import gzip
 import io
 import json
+import shlex
 import sys
 import tracemalloc
 from datetime import date
@@ -219,6 +220,33 @@ def test_rejected_rows_come_out_as_they_came(options, kept, status):
     ]
     assert counts("products", mend("out.csv", "many", "2")) == {"created": 1}
     assert Product.objects.get(qty=2).sku == "=B"
+
+
+@pytest.mark.parametrize("out", ["out.csv", "my rejects.xlsx", "out.json"])
+@pytest.mark.parametrize(
+    ("top", "options"),
+    [
+        ("Art no;Title;name;Stock\n", ["--map=Art no=sku", "--map=name=", "--map=Stock=qty"]),
+        ("Stock list\nA;B;C;D\n", ["--header-row=2", "--map=column 1=sku", "--map=column 4=qty"]),
+        ("", ["--header-row=0", "--map=column 1=sku", "--map=column 4=qty"]),
+    ],
+)
+def test_the_summary_gives_the_command_for_the_rejected_rows(out, top, options):
+    file = save("in.csv", f"{top}A;Tea;x;1\nBé;-;x;many\nEnd\n".encode("cp1252"))
+    shape = ["--encoding=cp1252", "--delimiter=;", "--skip-last=1", "--feed=shop", "--snapshot"]
+    text, _ = command(
+        "products", file, *options, *shape, "--map=column 2=name", "--empty=-", "--rejects", out
+    )
+    again = shlex.split(text.rpartition("manage.py import_file")[2])
+    summary = run(*again)
+    assert [(error["value"], summary["feed"]) for error in summary["errors"]] == [("many", "shop")]
+    if out == "out.csv":
+        save(out, Path(mend(out, "many", "2")).read_bytes())
+        assert counts(*again) == {"created": 1}
+        assert list(Product.objects.values_list("sku", "name", "qty").order_by("sku")) == [
+            ("A", "Tea", 1),
+            ("Bé", "", 2),
+        ]
 
 
 def test_rejected_rows_rejected_again_have_our_columns_once():

@@ -14,7 +14,7 @@ from importer.models import Run
 from importer.reading import ReadOptions
 from importer.registry import resource_named
 from importer.runs import control, create_run, execute, summary, wording
-from importer.runs.rejects import rejected_rows
+from importer.runs.rejects import command_for_rejects, rejected_rows
 from importer.runs.starting import open_files
 from importer.writing import check_writable, write_table
 from linking import db
@@ -68,7 +68,7 @@ class Command(base.Command):
         self.run, nested = None, db.is_in_transaction()
         with Interrupts() as interrupts:
             try:
-                return self.report(self.load(options, interrupts), options["rejects"])
+                return self.report(self.load(options, interrupts), options)
             except (Exception, KeyboardInterrupt) as error:
                 if self.run is None or nested:
                     raise
@@ -88,8 +88,8 @@ class Command(base.Command):
             execute(self.run, resource, tables, progress, is_brief=True)
         return self.run
 
-    def report(self, run: Run, rejects: str | None) -> base.Reply:
-        data = summary.summarise(run)
+    def report(self, run: Run, options: dict[str, Any]) -> base.Reply:
+        data, rejects = summary.summarise(run), options["rejects"]
         if rejects:
             write_table(rejects, *rejected_rows(run))
         if run.dry_run:
@@ -97,7 +97,11 @@ class Command(base.Command):
             data["run"] = None
         if run.error:
             self.stderr.write(run.error_message)
-        return base.Reply(data, wording.as_text(data, rejects), status_of(run))
+        text = wording.as_text(data, rejects)
+        if rejects and run.rejected:
+            command = command_for_rejects(options)
+            text += "\n\n" + msg("Mend the rejected rows, and import them with: %(command)s", command=command)
+        return base.Reply(data, text, status_of(run))
 
 
 def chosen_in(options: dict[str, Any]) -> choices.Options:
