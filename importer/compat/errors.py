@@ -1,11 +1,13 @@
 """An exception to the problems of the row that caused it."""
 
 import pickle
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import DatabaseError, InterfaceError, transaction
+from django.db.models import Model
 
 from importer.schema import Schema
 from linking import db, objections
@@ -51,37 +53,35 @@ def _database_problem(error: DatabaseError, schema: Schema, column: str) -> Prob
     diag = getattr(error.__cause__, "diag", None)
     if diag is None or not diag.table_name:
         return Problem(column, verbatim(first_line(error)))
-    model, names = _fields(schema, diag.table_name, objections.columns_of(diag))
-    column = ", ".join(dict.fromkeys(names.values())) or column
-    return Problem(column, objections.in_words(error, model, list(names)))
+    model, names, columns = _fields(schema, diag.table_name, objections.columns_of(diag))
+    return Problem(columns or column, objections.in_words(error, model, names))
 
 
-def unique_problem(model: Any, names: list[str], column: str) -> Problem:
-    return Problem(column, objections.not_unique(model, names))
+def unique_problem(schema: Schema, fields: Sequence[AnyField]) -> Problem:
+    """The problem of a row whose record, or new linked record, would repeat these unique fields."""
+    model, names, columns = _fields(schema, _table(fields[0].model), [str(f.column) for f in fields])
+    return Problem(columns, objections.not_unique(model, names))
 
 
-def link_clash(schema: Schema, fields: list[AnyField]) -> Problem:
-    """For a preview: the problem of a row whose new linked record would repeat these unique fields."""
-    table = fields[0].model._meta.db_table.strip('"')
-    model, names = _fields(schema, table, [str(field.column) for field in fields])
-    return unique_problem(model, list(names), ", ".join(dict.fromkeys(names.values())))
+def rule_problem(schema: Schema, owner: type[Model], name: str) -> Problem:
+    """The problem of a row that the database would refuse under this constraint."""
+    model, _, columns = _fields(schema, _table(owner), objections.constrained(_table(owner), name))
+    return Problem(columns, objections.broken(model, name))
 
 
-def rule_problem(schema: Schema, table: str, name: str) -> Problem:
-    """For a preview: the problem of a row that the database would refuse under this constraint."""
-    model, names = _fields(schema, table, objections.constrained(table, name))
-    return Problem(", ".join(dict.fromkeys(names.values())), objections.broken(model, name))
+def _table(model: type[Model]) -> str:
+    return model._meta.db_table.strip('"')
 
 
-def _fields(schema: Schema, table: str, columns: list[str]) -> tuple[Any, dict[str, str]]:
-    """The model that has these database columns, and their fields with the file's columns that feed them."""
+def _fields(schema: Schema, table: str, columns: list[str]) -> tuple[Any, list[str], str]:
+    """The model that has these database columns, their fields, and the file's columns that feed them."""
     if own := objections.fields_of(schema.model, table, columns):
-        return schema.model, {name: schema.column_of(name) for name in own}
+        return schema.model, own, ", ".join(dict.fromkeys(map(schema.column_of, own)))
     for relation in schema.links.values():
         if linked := objections.fields_of(relation.entity.model, table, columns):
-            first = str(relation.link.column_name)
-            return relation.entity.model, {name: relation.level.columns.get(name, first) for name in linked}
-    return schema.model, {}
+            feeding = (relation.level.columns.get(name, str(relation.link.column_name)) for name in linked)
+            return relation.entity.model, linked, ", ".join(dict.fromkeys(feeding))
+    return schema.model, [], ""
 
 
 def _picklable(error: Exception) -> Exception:

@@ -79,19 +79,15 @@ class Examiner:
         self.steps: dict[Claim, Step] = {}  # by an action's first row
         self._wanted: set[Claim] = set()  # skip_row may count the rows it has seen, so it is asked once
 
-    def offer(self, action: Action, values: Values, related: Related) -> None:
+    def ask_skip_row(self, action: Action, values: Values, related: Related) -> None:
         """Raises ``Skipped`` if ``skip_row`` picks the action's row."""
-        row = lead(action)
-        self.hooks.turn_to(row)
-        step = self.resource.step = self._step(action, values, related)
-        self._import(step, row)
-        self._wanted.add(row)
+        self._import(self._begin(action, values, related), lead(action))
+        self._wanted.add(lead(action))
 
     def examine(self, action: Action, values: Values, related: Related) -> Step:
         """Raises ``Skipped``, or whatever the site's code raises."""
         row = lead(action)
-        self.hooks.turn_to(row)
-        step = self.resource.step = self.steps[row] = self._step(action, values, related)
+        step = self.steps[row] = self._begin(action, values, related)
         errors = {}
         if self.hooks.see_instances:
             errors = self._import(step, row)
@@ -125,8 +121,10 @@ class Examiner:
             step = self.steps[action.claims[0]]
             self.resource.save_m2m(step.instance, step.row, **self.hooks.for_row(lead(action).number))
 
-    def _step(self, action: Action, values: Values, related: Related) -> Step:
+    def _begin(self, action: Action, values: Values, related: Related) -> Step:
+        """Turn the resource to the action's row, with an instance that has none of its values yet."""
         row, stored = lead(action), action.stored
+        self.hooks.turn_to(row)
         instance = self.hooks.instance(row, stored)
         step = Step(self.schema, stored, values, {}, row.data or {}, dict(row.data or {}), instance)
         if self.needs_related:
@@ -140,6 +138,7 @@ class Examiner:
                 step.set(instance, name)
         elif scope := self.schema.entity.own_scope:
             step.set(instance, scope)
+        self.resource.step = step
         return step
 
     def _import(self, step: Step, row: Row) -> dict[str, Any]:

@@ -113,9 +113,10 @@ def _best(dialects: list[Dialect], header_row: int | None, knows: Knows | None) 
         except limits.OverLimit as refusal:  # perhaps only because this is the wrong separator
             refusals.append(refusal)
     best = max(found, key=lambda pair: _header_score(pair[1]), default=None)
-    if refusals and (not best or len(filled(best[1].header)) < 2):
+    is_poor = not best or len(filled(best[1].header)) < 2
+    if refusals and is_poor:
         raise refusals[0]
-    if not best or (len(found) < len(dialects) - len(refusals) and len(filled(best[1].header)) < 2):
+    if not best or (is_poor and len(found) < len(dialects)):
         raise no_header(header_row)
     return best
 

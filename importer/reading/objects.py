@@ -148,9 +148,9 @@ class _Stream:
         members = _members(value, knows) if isinstance(value, dict) else {}
         if (path := _path_of_rows(members, knows)) is None:
             return enumerate([value], 1)
-        # Beside no rows, an API may have said why.
-        is_listed = (lambda name: knows(name[-1])) if members[path] else (lambda name: len(name) == 1)
-        beside = (name for name in members if name != path[: len(name)] and is_listed(name))
+        others = (name for name in members if name != path[: len(name)])
+        # Beside an empty list, an API may have said why.
+        beside = (name for name in others if (knows(name[-1]) if members[path] else len(name) == 1))
         self.left_out = [line_of([f"{_cell('.'.join(name))}: {_cell(members[name])}"]) for name in beside]
         return enumerate(members[path], 1)
 

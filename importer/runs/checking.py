@@ -11,7 +11,7 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from importer import references
-from importer.compat.errors import guarded, link_clash, problems_of, rule_problem, unique_problem
+from importer.compat.errors import guarded, problems_of, rule_problem, unique_problem
 from importer.compat.instances import Examiner
 from importer.rows import Row, lead, rows_of
 from importer.runs.job import Job
@@ -20,6 +20,7 @@ from linking.lookup import Finder
 from linking.relations import lineage
 from linking.resolving import handovers, problems
 from linking.resolving.applying import Skipped
+from linking.resolving.attempts import defaults_of
 from linking.resolving.claims import Claim, Level
 from linking.resolving.identities import Pin, own_record
 from linking.resolving.plans import STORED, Action, Plan
@@ -33,7 +34,7 @@ from linking.tables.uniques import unique_indexes
 from linking.values import Values, stored_as
 
 
-class _NoBulk(BaseException):
+class _RanQuery(BaseException):
     """Not an Exception, so that no handler in the site's ``clean()`` swallows it."""
 
 
@@ -90,7 +91,7 @@ def without_skipped(
         for action in (action for action in alone.stored if action.outcome != "unchanged"):
             try:
                 with guarded():
-                    examiner.offer(action, _given(action), partial(_related, alone, action))
+                    examiner.ask_skip_row(action, _given(action), partial(_related, alone, action))
             except Skipped:
                 row = lead(action)
                 skipped[row], verdicts[row] = action, alone.identities.verdicts[row]
@@ -152,13 +153,13 @@ def checked(job: Job, plan: Plan, storage: Storage, examiner: Examiner) -> Plan:
     has_rules = bool(_other_rules(model))
 
     def notice(*_: Any) -> None:
-        raise _NoBulk
+        raise _RanQuery
 
     if job.hooks.see_instances or has_clean(model) or (has_rules and job.preview):
         try:  # a clean() that reads the database must see the earlier rows
             with nullcontext() if job.preview else db.connection().execute_wrapper(notice):
                 plan = plan.revised(_examined(job, plan, examiner, has_rules=has_rules and job.preview))
-        except _NoBulk:
+        except _RanQuery:
             storage.go_row_by_row()
             return plan
     if job.preview:  # linked records are written first
@@ -194,7 +195,7 @@ def _examine(job: Job, plan: Plan, examiner: Examiner, action: Action, has_rules
             try:
                 rule.validate(model, step.instance, exclude=set(unsaved), using=db.alias())
             except ValidationError:
-                raise Rejected(rule_problem(job.schema, model._meta.db_table.strip('"'), rule.name)) from None
+                raise Rejected(rule_problem(job.schema, model, rule.name)) from None
     values = step.differences(step.instance)  # hooks and clean() may have changed values
     action = action._replace(planned=action.values)
     if action.stored is None:
@@ -234,8 +235,8 @@ def without_clashes(job: Job, plan: Plan) -> Plan:
     """A preview has no other way to know, and a bulk write that fails has to be halved again and again."""
     schema, clashes = job.schema, dict(handovers.clashing(plan))
     found = {
-        names: [unique_problem(schema.model, list(names), ", ".join(map(schema.column_of, names)))]
-        for names in set(clashes.values())
+        names: [unique_problem(schema, list(map(schema.entity.get_field, names)))]
+        for names in {*clashes.values()}
     }
     actions = (a.rejected(found[clashes[a.claims[0]]]) if a.claims[0] in clashes else a for a in plan.actions)
     return plan.revised(actions) if clashes else plan
@@ -251,12 +252,10 @@ def _without_clashing_links(job: Job, plan: Plan) -> Plan:
             new[level][link.record] = given | new[level].get(link.record, {})
     clashes: dict[tuple[Level, Record], Problem] = {}
     for level, records in new.items():
-        fixed = {
-            name: getattr(v, "pk", v) for name, v in level.defaults.items()
-        } | level.keyset.scope_values()
+        fixed = defaults_of(level) | level.keyset.scope_values()
         for index in unique_indexes(level.model):
             if taken := index.taken({record: fixed | values for record, values in records.items()}):
-                clashes |= dict.fromkeys(product([level], taken), link_clash(job.schema, index.fields))
+                clashes |= dict.fromkeys(product([level], taken), unique_problem(job.schema, index.fields))
 
     def checked(action: Action) -> Action:
         found = (clashes.get((claim.level, plan.linked[claim].record)) for claim in plan.used_by([action]))

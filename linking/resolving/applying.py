@@ -37,7 +37,7 @@ class Writer:
     ) -> None:
         self.plan, self.storage, self.saver, self.on_error = plan, storage, saver, on_error
         self.applied = Applied(plan)
-        self.outstanding = Outstanding(_active(plan))
+        self.outstanding = Outstanding(_links_with_work(plan))
         self.results: dict[Claim, Action] = {}  # by first claim, where they differ from the plan
         self._failures = 0
 
@@ -52,8 +52,8 @@ class Writer:
         with _savepoints() if actions else nullcontext(nullcontext) as self._savepoint:
             for batch in self._batches(actions):
                 self._try(batch, self.saver if self.storage.row_by_row else None)
-            for action, rest in self.outstanding.leftovers:
-                self._finish(action, rest)
+            for action, rest in self.outstanding.late_links:
+                self._write_late_link(action, rest)
         own = self.applied.written[plan.context.root.entity.label]
         for owner, name, row in members.remove_in_bulk(self.outstanding.memberships):
             removed = own[owner].removed = own[owner].removed or {}
@@ -115,7 +115,7 @@ class Writer:
             self.outstanding.coming.discard(action.record)
         return [action for action in actions if action.claims[0] not in errors]
 
-    def _finish(self, action: Action, rest: Action) -> None:
+    def _write_late_link(self, action: Action, rest: Action) -> None:
         """Write a link that pointed at a record which came later, as in a cycle of parents."""
         claim = action.claims[0]
         action = self.results.pop(claim, action)
@@ -139,7 +139,7 @@ class Writer:
         return (actions[n] for start in range(len(actions)) for n, _ in needs_first(start, needs, seen))
 
 
-def _active(plan: Plan) -> set[Claim]:
+def _links_with_work(plan: Plan) -> set[Claim]:
     active: set[Claim] = set()
     for claim in sorted(plan.linked, key=lambda claim: claim.number):  # a claim comes after those below it
         action = plan.linked[claim]

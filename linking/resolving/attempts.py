@@ -10,6 +10,7 @@ from django.db import DatabaseError, models
 
 from linking import db, index
 from linking.entities import Entity
+from linking.history.journal import member_name
 from linking.resolving import members
 from linking.resolving.applied import Applied, Written
 from linking.resolving.claims import Claim, Level
@@ -45,7 +46,7 @@ class Outstanding:
 
     active: set[Claim]  # the claims of links that have something to write
     coming: set[Record] = field(default_factory=set)  # the new records that rows are yet to create
-    leftovers: list[tuple[Action, Action]] = field(default_factory=list)  # an action, and a link that waits
+    late_links: list[tuple[Action, Action]] = field(default_factory=list)  # an action, and a link that waits
     memberships: dict[Level, list[members.Membership]] = field(default_factory=lambda: defaultdict(list))
 
 
@@ -62,14 +63,14 @@ class Attempt:
         self.values: dict[str, dict[Any, Values]] = defaultdict(dict)
         self.written: list[tuple[str, Any, Written]] = []
         self.memberships: dict[Level, list[members.Membership]] = defaultdict(list)
-        self.leftovers: list[tuple[Action, Action]] = []
+        self.late_links: list[tuple[Action, Action]] = []
         self.results: dict[Claim, Action] = {}  # by first claim, where they differ from the plan
 
     def write(self, saver: Saver | None) -> None:
         """The linked records that are missing, then the rows' own, and then what links have to add."""
         own = [action for action in self.actions if action.values or not action.level.path]
         new = [action for action in own if action.outcome == "created"]
-        linked = self._make_way([] if saver else new)
+        linked = self._write_links_first([] if saver else new)
         if saver:
             self._save(saver, *own)
         else:
@@ -84,17 +85,17 @@ class Attempt:
         """In place of a bulk ``write``: the errors of the rows' own records, by their first claims."""
         label, scope = self.level.entity.label, self.level.keyset.scope_values()
         table, own = cast("BulkTable", self.tables[label]), [a for a in self.actions if a.values]
-        self._make_way([action for action in own if action.outcome == "created"])
+        self._write_links_first([action for action in own if action.outcome == "created"])
         writes = [
             (None, self._resolved(action, scope) | {table.pk.name: self.made[label][action.record]})
             if action.outcome == "created"
             else (action.record, self._resolved(action))
             for action in own
         ]
-        with self._keying(self.level):
+        with self._without_triggers(self.level):
             return {own[n].claims[0]: error for n, error in trial.refused(table.statements(writes)).items()}
 
-    def _make_way(self, new: list[Action]) -> Mapping[str, Mapping[Record, list[Action]]]:
+    def _write_links_first(self, new: list[Action]) -> Mapping[str, Mapping[Record, list[Action]]]:
         """Reserve ids for ``new``, and create the linked records. Returns the links' actions by record."""
         linked: dict[str, dict[Record, list[Action]]] = defaultdict(lambda: defaultdict(list))
         if self.outstanding.active:
@@ -104,14 +105,12 @@ class Attempt:
         for action in map(self.plan.linked.__getitem__, self.links):
             if action.outcome != "unchanged":
                 linked[action.level.entity.label][action.record].append(action)
-        is_link = self.tables[
-            self.level.entity.label
-        ].pk.is_relation  # then their ids are the linked records'
-        self._reserve(self.level, [] if is_link else new)
+        has_links_id = self.tables[self.level.entity.label].pk.is_relation
+        self._reserve(self.level, [] if has_links_id else new)
         if linked:
             for label in self.plan.context.writing_order:
                 self._create_linked(label, linked[label])
-        self._reserve(self.level, new if is_link else [])
+        self._reserve(self.level, new if has_links_id else [])
         return linked
 
     def accept(self) -> None:
@@ -119,11 +118,11 @@ class Attempt:
             self.applied.made[label].update(made)
         for label, pk, written in self.written:
             if (first := self.applied.written[label].setdefault(pk, written)) is not written:
-                _add(first, written, self.plan.context.keysets[label].entity)
+                _merge_written(first, written, self.plan.context.keysets[label].entity)
         self.outstanding.active.difference_update(
             c for c in self.links if self._pk(c.level, self.plan.linked[c].record)
         )
-        self.outstanding.leftovers += self.leftovers
+        self.outstanding.late_links += self.late_links
         for level, changes in self.memberships.items():
             self.outstanding.memberships[level] += changes
 
@@ -134,8 +133,7 @@ class Attempt:
             if record not in coming and self._pk(actions[0].level, record) is None:
                 if problem := self.plan.promised.get(actions[0].claims[0]):
                     raise Rejected(problem)  # its own row has been rejected
-                defaults = {name: getattr(v, "pk", v) for name, v in actions[0].level.defaults.items()}
-                if not self._needs_a_row(action := _joined(actions, defaults)):
+                if not self._waits_for_a_row(action := _joined(actions, defaults_of(actions[0].level))):
                     new[record] = action
         if not new:
             return
@@ -152,8 +150,8 @@ class Attempt:
         for record in (record for start in new for record, _ in needs_first(start, parents, seen)):
             self._create(level, [new[record]])
 
-    def _needs_a_row(self, action: Action) -> bool:
-        """Whether it requires a row's record that has no id yet. It is created with that row's leftovers."""
+    def _waits_for_a_row(self, action: Action) -> bool:
+        """Whether it requires a row's record that has no id yet. It is created with that row's late links."""
         links, values = action.level.links, action.values
         needed = ((links[name], values.get(name)) for name in action.level.required if name in links)
         return any(
@@ -182,7 +180,7 @@ class Attempt:
         label, table = level.entity.label, self.tables[level.entity.label]
         name, made, scope = table.pk.name, self.made[label], level.keyset.scope_values()
         records = [self._resolved(action, scope) for action in actions]
-        with self._keying(level):
+        with self._without_triggers(level):
             if isinstance(table, BulkTable):
                 for action, values in zip(actions, records, strict=True):
                     values[name] = made[action.record]
@@ -266,7 +264,7 @@ class Attempt:
             named = ((row, one) for row in reversed(givers) for one in row.links[name])
             first = {ids.pointer(level, r): row for row, one in named if (r := ids.record_of(one))}
             pairs = zip(added, pointers, strict=True)
-            donors = {f"{name}:{pointer}": first[was].origin for was, pointer in pairs if was in first}
+            donors = {member_name(name, pointer): first[was].origin for was, pointer in pairs if was in first}
             written.donors = (written.donors or {}) | donors
         if earlier or None in pointers:
             pointers = [p for p in pointers if p is not None and p not in earlier]
@@ -296,7 +294,7 @@ class Attempt:
             return pk if level.target is None else self._current(level, pk)[level.target]
         uses = [claim for claim in action.uses if self.plan.identities.record_of(claim) == record]
         link: dict[str, Any] = {"added": {name: [record]}} if level.many else {"values": {name: record}}
-        self.leftovers.append((action, Action(action.claims, "updated", action.record, uses=uses, **link)))
+        self.late_links.append((action, Action(action.claims, "updated", action.record, uses=uses, **link)))
         return None
 
     def _related(self, level: Level, pointer: Any) -> models.Model | None:
@@ -312,8 +310,14 @@ class Attempt:
     def _current(self, level: Level, pk: Any) -> Values:
         return self.applied.current(level, pk) | self.values[level.entity.label].get(pk, {})
 
-    def _keying(self, level: Level) -> AbstractContextManager[None]:
+    def _without_triggers(self, level: Level) -> AbstractContextManager[None]:
+        """Where the written values are known, so are the index entries, and the triggers can rest."""
         return index.keyed_by_caller(level.entity) if self.storage.exact else nullcontext()
+
+
+def defaults_of(level: Level) -> Values:
+    """What a link gives each new record, with ids for instances."""
+    return {name: getattr(value, "pk", value) for name, value in level.defaults.items()}
 
 
 def _joined(actions: Sequence[Action], defaults: Values) -> Action:
@@ -334,7 +338,7 @@ def _joined(actions: Sequence[Action], defaults: Values) -> Action:
     )
 
 
-def _add(first: Written, more: Written, entity: Entity) -> None:
+def _merge_written(first: Written, more: Written, entity: Entity) -> None:
     to_many = (
         name for name in more.values.keys() & first.values.keys() if entity.get_field(name).many_to_many
     )

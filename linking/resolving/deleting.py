@@ -19,7 +19,7 @@ from linking.relations import lineage, pointing_at
 from linking.resolving import retiring, rewriting
 from linking.resolving.claims import Level
 from linking.tables.saving import differences, read_values
-from linking.tables.text import Tables
+from linking.tables.text import RowId, Table, Tables
 from linking.values import Values, concrete
 
 FIELD = "@deleted"  # in ``PassedOver``. Its mark is the state in which ``delete()`` left the record, or:
@@ -95,7 +95,7 @@ class _Before:
         self.values: dict[type[models.Model], dict[Any, Values]] = {
             one: read_values(one, some) for one, some in rows.items()
         }
-        ids = defaultdict(set)
+        ids: dict[Table, set[RowId]] = defaultdict(set)
         for one, some in rows.items():
             for part in lineage(one):
                 ids[self.tables[part]].update(map(row_id, some))

@@ -90,6 +90,10 @@ def has_own_sql(field: AnyField) -> bool:
     return any(method and not method.__module__.startswith(ONLY_CAST) for method in methods)
 
 
+def is_expression(value: object) -> bool:
+    return hasattr(value, "resolve_expression")
+
+
 def overrides(cls: type, base: type, name: str) -> bool:
     return getattr(cls, name) is not getattr(base, name)
 

@@ -11,9 +11,9 @@ from django.db.models.sql import Query
 from psycopg import ClientCursor
 
 from linking import db
-from linking.tables.behaviour import has_own_sql
-from linking.tables.text import Table
-from linking.values import AnyField, Values, as_read, get_field, is_djangos, stored_as
+from linking.tables.behaviour import has_own_sql, is_expression
+from linking.tables.text import Table, listed
+from linking.values import AnyField, Values, as_read, get_field, is_djangos, is_stamped, stored_as
 
 # Never backwards: another writer may have taken ids that it has not committed yet.
 ADVANCE = """
@@ -50,9 +50,7 @@ class BulkTable:
         self.pk = meta.pk
         self.fields = [field for field in meta.concrete_fields if not field.generated]
         self.auto_now = [field for field in self.fields if getattr(field, "auto_now", False)]
-        self.stamped = self.auto_now + [
-            field for field in self.fields if getattr(field, "auto_now_add", False)
-        ]
+        self.stamped = list(filter(is_stamped, self.fields))
         self.is_serial = isinstance(self.pk, models.AutoField)
 
     @property
@@ -66,20 +64,11 @@ class BulkTable:
         """Primary keys for new records, so that they can point at each other before they are written."""
         if not self.is_serial:
             return [_default(self.pk) for _ in range(count)]
-        return (
-            db.execute(RESERVE, [db.quote(self.model._meta.db_table), self.pk.column, count])[0][0]
-            if count
-            else []
-        )
-
-    def create(self, records: Sequence[Values]) -> list[Values]:
-        """Returns the records with their ids and defaults."""
-        name = self.pk.name
-        ids = iter(self.reserve(sum(name not in values for values in records)))
-        return self.insert([values if name in values else {**values, name: next(ids)} for values in records])
+        params = [db.quote(self.model._meta.db_table), self.pk.column, count]
+        return db.execute(RESERVE, params)[0][0] if count else []
 
     def insert(self, records: Sequence[Values]) -> list[Values]:
-        """Like ``create``, but it leaves serial ids to the database, and does not learn them."""
+        """Returns the records with their defaults. A serial id that one lacks is left to the database."""
         records = self._completed(records)
         optional = [f.name for f in self.fields if f.has_db_default() or (f.primary_key and self.is_serial)]
         shapes = defaultdict(list)
@@ -112,10 +101,7 @@ class BulkTable:
         @cache
         def template(is_new: bool, *names: str) -> tuple[str, list[AnyField]]:
             fields = [get_field(self.model, name) for name in names]
-            columns, marks = (
-                ", ".join(db.quote(str(f.column)) for f in fields),
-                ", ".join(["%s"] * len(fields)),
-            )
+            columns, marks = listed(f.column for f in fields), ", ".join(["%s"] * len(fields))
             if is_new:
                 return f"INSERT INTO {table} ({columns}) VALUES ({marks})", fields
             where = f"{db.quote(str(self.pk.column))} = %s"
@@ -154,7 +140,7 @@ class BulkTable:
         makers: dict[str, Callable[[], Any]] = {}
         for field in self.fields:
             by_database = field.has_db_default() or (field.primary_key and self.is_serial)
-            if field.has_default() and (callable(field.default) or _is_expression(field.default)):
+            if field.has_default() and (callable(field.default) or is_expression(field.default)):
                 makers[field.name] = partial(_default, field)
             elif field.has_default() or not by_database:
                 constants[field.name] = _default(field)
@@ -169,7 +155,7 @@ class BulkTable:
 
 def evaluate(field: AnyField, value: Any) -> Any:
     """What the database makes of an expression, or of a value in the field's own SQL."""
-    expression = value if _is_expression(value) else models.Value(value, field)
+    expression = value if is_expression(value) else models.Value(value, field)
     query = Query(None)
     resolved = expression.resolve_expression(query, for_save=True)
     query.add_annotation(models.ExpressionWrapper(resolved, field), "value")
@@ -177,13 +163,9 @@ def evaluate(field: AnyField, value: Any) -> Any:
         return next(query.get_compiler(db.alias()).results_iter())[0]
 
 
-def _is_expression(value: Any) -> bool:
-    return hasattr(value, "resolve_expression")
-
-
 def _default(field: AnyField) -> Any:
     value = field.get_default()
-    return as_read(field, evaluate(field, value) if _is_expression(value) else value)
+    return as_read(field, evaluate(field, value) if is_expression(value) else value)
 
 
 def _stamps(fields: list[AnyField]) -> Values:

@@ -8,7 +8,7 @@ from typing import Any
 from django.db import models
 
 from linking import db, trees
-from linking.tables.behaviour import fields_with_descriptors, together
+from linking.tables.behaviour import fields_with_descriptors, is_expression, together
 from linking.values import PLAIN, AnyField, Values, as_read, get_field, is_same
 
 
@@ -22,9 +22,8 @@ class SavingTable:
         return self._save((model if model._meta.proxy else self.model)(), values)
 
     def update(self, changes: Mapping[Any, Values]) -> None:
-        if changes:
-            for instance in db.filter_in(db.rows_of(self.model), "pk", changes):
-                self._save(instance, changes[instance.pk])
+        for instance in db.filter_in(db.rows_of(self.model), "pk", changes):
+            self._save(instance, changes[instance.pk])
 
     def _save(self, instance: models.Model, values: Values) -> Values:
         assign(instance, values)
@@ -61,7 +60,7 @@ def values_of(instance: models.Model) -> Values:
     """The instance's field values. What only the database knows is left out, not fetched."""
     loaded = instance.__dict__
     values = ((f, loaded[f.attname]) for f in own_fields(type(instance)) if f.attname in loaded)
-    known = ((field, value) for field, value in values if not hasattr(value, "resolve_expression"))
+    known = ((field, value) for field, value in values if not is_expression(value))
     return {f.name: value if f.is_relation or f.generated else as_read(f, value) for f, value in known}
 
 

@@ -90,7 +90,7 @@ class Table:
         if len(self.key) == 1:
             return self.among(self.key[0], (row_id[0] for row_id in ids))
         arrays = (self._array(column, (row_id[n] for row_id in ids)) for n, column in enumerate(self.key))
-        return f"({_listed(self.key)}) IN (SELECT * FROM unnest({', '.join(arrays)}))"
+        return f"({listed(self.key)}) IN (SELECT * FROM unnest({', '.join(arrays)}))"
 
     def read(self, where: str, *, lock: bool = False) -> dict[RowId, Row]:
         """In key order."""
@@ -123,7 +123,7 @@ class Table:
         values = {**self._defaults(row), **row}
         columns = [column for column in values if column in self.types and column not in self.generated]
         db.execute(
-            f"INSERT INTO {self.name} ({_listed(columns)}) OVERRIDING SYSTEM VALUE"
+            f"INSERT INTO {self.name} ({listed(columns)}) OVERRIDING SYSTEM VALUE"
             f" VALUES ({', '.join(['%s'] * len(columns))})",
             [values[column] for column in columns],
         )
@@ -131,16 +131,16 @@ class Table:
     def cascades_into(self, ids: Collection[RowId]) -> str | None:
         """A table that the database itself would delete from, or blank, if these rows were deleted."""
         for other, theirs, ours, is_self in db.execute(CASCADES, [self.name]):
-            doomed = f"SELECT {_listed(ours)} FROM {self.name} WHERE {self.having_ids(ids)}"
+            doomed = f"SELECT {listed(ours)} FROM {self.name} WHERE {self.having_ids(ids)}"
             spared = f"NOT {self.having_ids(ids)}" if is_self else "true"
-            query = f"SELECT 1 FROM {other} WHERE ({_listed(theirs)}) IN ({doomed}) AND {spared} LIMIT 1"
+            query = f"SELECT 1 FROM {other} WHERE ({listed(theirs)}) IN ({doomed}) AND {spared} LIMIT 1"
             if db.execute(query):
                 return str(other)
         return None
 
     def collisions(self, ids: Collection[RowId], others: list[Row]) -> set[tuple[RowId, int]]:
         """Which of these rows would share a unique value with which of ``others``, if those were stored."""
-        key, found = ", ".join(f"{db.quote(column)}::text" for column in self.key), set()
+        key, found = _as_text(self.key), set()
         nested = [column for column, kind in self.types.items() if kind in ("json", "jsonb")]
         others = [row | {c: json.loads(text) for c in nested if (text := row.get(c))} for row in others]
         unstored = (
@@ -181,8 +181,8 @@ class Tables(dict[type[models.Model], Table]):
         return self.setdefault(model, Table(model))
 
 
-def _listed(columns: Iterable[str]) -> str:
-    return ", ".join(map(db.quote, columns))
+def listed(columns: Iterable[object]) -> str:
+    return ", ".join(db.quote(str(column)) for column in columns)
 
 
 def _as_text(columns: Iterable[str]) -> str:

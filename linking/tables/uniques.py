@@ -8,9 +8,9 @@ from django.db import DataError, models, transaction
 
 from linking import db
 from linking.relations import lineage
-from linking.tables.behaviour import has_clean, has_own_sql, has_saving_code
+from linking.tables.behaviour import has_clean, has_own_sql, has_saving_code, is_expression
 from linking.tables.bulk import prepared
-from linking.tables.text import Table, UniqueRule
+from linking.tables.text import Table, UniqueRule, listed
 from linking.values import AnyField, Values, is_stamped
 
 HOLDERS = """
@@ -54,7 +54,7 @@ class UniqueIndex:
             names=", ".join(names),
             named=", ".join(f"{part} AS {name}" for part, name in zip(parts, names, strict=True)),
             arrays=", ".join(f"%s::{name}[]" for name in self.types),
-            columns=", ".join(db.quote(str(field.column)) for field in self.fields),
+            columns=listed(field.column for field in self.fields),
             condition=condition.replace("%", "%%"),
             pk=db.quote(self.table.key[0]),
             table=self.table.name,
@@ -85,4 +85,4 @@ def _constant(field: AnyField) -> Any:
     value = field.default if field.has_default() else field.db_default
     if value is models.NOT_PROVIDED:
         return ... if is_stamped(field) else field.get_default()
-    return ... if callable(value) or hasattr(value, "resolve_expression") else value
+    return ... if callable(value) or is_expression(value) else value

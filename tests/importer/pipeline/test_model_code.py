@@ -2,7 +2,6 @@
 
 import pytest
 from django.db.models import Model
-from django.db.models.signals import post_save
 from import_export.fields import Field
 from import_export.widgets import ForeignKeyWidget
 
@@ -95,9 +94,10 @@ def test_it_is_saved_again_once_another_field_has_changed(monkeypatch):
     assert (outcomes(load(Fares, "code,price", "A,5")), stored(Fare, "price")) == ({"updated": 1}, [5])
 
 
-def test_a_key_that_clean_rewrites_costs_no_query_for_each_row(django_assert_max_num_queries):
+@pytest.mark.parametrize("writer", ["bulk"], indirect=True)
+def test_a_key_that_clean_rewrites_costs_no_query_for_each_row(django_assert_max_num_queries, writer):
     plates, rows = resource("Plates", Plate, "code"), [f"a {n}" for n in range(200)]
-    with django_assert_max_num_queries(500 if post_save.has_listeners(Plate) else 100):
+    with django_assert_max_num_queries(100):
         load(plates, "code", *rows)
     assert (outcomes(load(plates, "code", *rows)), index_is_right(Plate)) == ({"unchanged": 200}, True)
 
