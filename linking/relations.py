@@ -67,7 +67,8 @@ def pointing_at(model: type[models.Model], pks: Collection[Any]) -> Iterator[Poi
 
     in_use = {pointer.record for pointer in pointing_at(Company, created)}
     """
-    relations = relations_to(model)
+    if not (relations := relations_to(model)):  # as for every model with a composite key
+        return
     targets = list(dict.fromkeys(relation.target.attname for relation in relations))
     records = list(db.filter_in(db.rows_of(model).order_by(), "pk", pks).values("pk", *targets))
     for relation in relations:

@@ -31,6 +31,7 @@ from linking.resolving.storage import Storage
 from linking.sealing import SecretDict, SecretText
 from linking.spool import Spool
 from linking.tables import has_clean
+from linking.tables.behaviour import has_own_delete
 
 QUEUED_IN_MEMORY = 20_000  # past this many changed records, indexing them first is quicker
 
@@ -203,6 +204,8 @@ class Pipeline:
         """Of the records that are found. Where instances are made of them, that is all."""
         job, root = self.job, self.job.schema.level
         if not self.storage.exact or job.preview or job.reports or job.hooks.deletes or has_clean(root.model):
+            return {}
+        if job.feed and has_own_delete(root.model):  # a returning id restores whatever that has set
             return {}
         names = {label: set[str | None]() for label in job.context.keysets}
         names[root.entity.label].update(

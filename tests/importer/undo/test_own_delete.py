@@ -7,11 +7,14 @@ from django.db.models.signals import post_delete
 
 from importer import Feed
 from importer.runs.summary import summarise
-from linking.models import PassedOver
+from linking.models import Binding, JournalPage, PassedOver
 from tests.importer.undo.support import undo
 from tests.imports import index_is_right, load, outcomes, stored
+from tests.linking.merging.support import everything
+from tests.mergeapp.models import Club, Membership, Player
 from tests.oddapp.models import Client, Fare, Party, Plate, Ticket
 from tests.orderapp.imports import resource
+from tests.packagesapp.models import Patient
 from tests.undoapp.models import Boarder, Course, Enrolment, Exam, Room, Student, Teacher
 
 DELETING = Feed("desk", id="no", retire="delete")
@@ -156,9 +159,41 @@ def test_a_snapshot_deletes_softly_and_restores_a_record_whose_id_returns():
     assert load(tickets, *both[:2], snapshot=True).retired == 1
 
 
-def test_a_snapshot_does_not_delete_a_hidden_record_again():
+def test_a_snapshot_deletes_a_record_once_and_restores_it_although_it_is_hidden():
     teachers = resource("Teachers", Teacher, "name", DELETING)
     load(teachers, "no,name", "1,Al", "2,Bo", snapshot=True, scope="s")
     runs = [load(teachers, "no,name", "1,Al", snapshot=True, scope="s") for _ in range(2)]
     assert ([run.retired for run in runs], Teacher.objects.count()) == ([1, 0], 1)
     assert (undo(runs[0]), Teacher.objects.count()) == ([], 2)
+    load(teachers, "no,name", "1,Al", snapshot=True, scope="s")
+    back = load(teachers, "no,name", "2,Bo", scope="s")
+    assert (outcomes(back), back.restored, stored(Teacher, "deleted_at")) == ({"updated": 1}, 1, [None, None])
+
+
+def test_rows_below_may_have_a_composite_key(monkeypatch):
+    def delete(club):
+        Membership.objects.filter(club=club, role="coach").update(role="former")
+        Membership.objects.filter(club=club, role="guest").delete()
+
+    monkeypatch.setattr(Club, "delete", delete)
+    club = Club.objects.create(name="Ajax")
+    for role in ("coach", "guest"):
+        Membership.objects.create(club=club, player=Player.objects.create(name=role), role=role)
+    before = everything()
+    run = load(deleting(Club, "name"), "name,gone", "Ajax,y")
+    assert (stored(Membership, "role"), undo(run), everything()) == (["former"], [], before)
+
+
+def test_an_encrypted_value_that_it_wipes_is_remembered_in_secret(monkeypatch):
+    monkeypatch.setattr(
+        Patient, "delete", lambda one: Patient.objects.filter(pk=one.pk).update(diagnosis="-")
+    )
+    patients, lines = (
+        resource("Patients", Patient, "name diagnosis", DELETING),
+        ("no,name,diagnosis", "1,Al,flu"),
+    )
+    load(patients, *lines, "2,Bo,the measles", snapshot=True)
+    run = load(patients, *lines, snapshot=True)
+    remembered = [list(model.objects.values()) for model in (Binding, JournalPage, PassedOver)]
+    assert ("the measles" in str(remembered), Patient.objects.get(name="Bo").diagnosis) == (False, "-")
+    assert (undo(run), Patient.objects.get(name="Bo").diagnosis) == ([], "the measles")
