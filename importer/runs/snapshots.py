@@ -16,6 +16,7 @@ from importer.runs.report import Retired
 from linking import aliases, bindings, db, history
 from linking.bindings import Bound
 from linking.errors import Refused
+from linking.history.rows import deletable
 from linking.messages import nmsg
 from linking.resolving import deleting, handovers, problems, retiring
 from linking.resolving.claims import NO_ROW, Claim
@@ -47,7 +48,7 @@ class Snapshot:
         """How many records it would retire, as things stand."""
         going = self.leaving()
         if self.deletes:
-            return len(_deletable(self.job, set(going.records) - going.shared))
+            return len(deletable(self.entity.model, set(going.records) - going.shared))
         return len(going.records)
 
     def check_permission(self, count: int) -> None:
@@ -141,20 +142,13 @@ def _deleted_already(job: Job, pks: list[Any]) -> set[Any]:
     return deleting.deleted_softly(job.schema.level, pks) if has_own_delete(job.schema.model) else set()
 
 
-def _deletable(job: Job, pks: set[Any]) -> set[Any]:
-    """A model's own ``delete()`` may only set a flag, so it is asked even about a record that is in use."""
-    if has_own_delete(job.schema.model):
-        return deleting.worth_trying(job.schema.level, pks)
-    return retiring.deletable(job.schema.entity, pks)
-
-
 def _delete(
     job: Job, pks: list[Any], shared: set[Any], ids: Mapping[Any, str], rows: Mapping[Any, Row]
 ) -> tuple[Deletions, list[Line]]:
     """Only what is not in use, and what no other feed gives. The rest is listed."""
     names, origins = _names(job, pks), {pk: row.origin for pk, row in rows.items()}
     allowed = set(pks) - shared if job.access.may("delete", job.schema.entity.model) else set()
-    going = _deletable(job, allowed)
+    going = deletable(job.schema.entity.model, allowed)
     deleted = Deletions(going) if job.preview or not going else _really_delete(job, going, rows)
     job.resolver.cache.deleted |= deleted.done
     lines = [

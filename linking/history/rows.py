@@ -49,16 +49,33 @@ def delete(cause: str, entity: Entity, pks: Collection[Any]) -> set[Any]:
 
 def removable(model: type[Model], pks: Collection[Any]) -> tuple[set[Any], dict[Any, list[Pointer]]]:
     """Lock the records. Returns those that nothing points at, and their own many-to-many rows by model."""
-    own = [end for f in model._meta.many_to_many for end in journal.ends(f)[: 1 + f.remote_field.symmetrical]]
     stored = db.filter_in(db.rows_of(model), "pk", pks).order_by("pk").select_for_update()
     free = set() if trees.is_positional(model) else set(stored.values_list("pk", flat=True))
-    pointers = list(pointing_at(model, free))
-    free -= {pointer.record for pointer in pointers if pointer.relation.field not in own}
+    uses, links = _uses(model, free)
+    return free - {use.record for use in uses}, links
+
+
+def deletable(model: type[Model], pks: Collection[Any]) -> set[Any]:
+    """Those of the records that nothing but each other keeps from being deleted. It locks nothing."""
+    free, count = set(pks), -1
+    uses = _uses(model, free)[0] if free else []
+    while count != (count := len(free)):
+        free -= {
+            use.record for use in uses if not (issubclass(model, use.relation.model) and use.row in free)
+        }
+    return free
+
+
+def _uses(model: type[Model], pks: Collection[Any]) -> tuple[list[Pointer], dict[Any, list[Pointer]]]:
+    """What keeps the records, and their own many-to-many rows by model. Those keep one only if in use."""
+    own = [end for f in model._meta.many_to_many for end in journal.ends(f)[: 1 + f.remote_field.symmetrical]]
+    pointers = list(pointing_at(model, pks))
+    uses = [pointer for pointer in pointers if pointer.relation.field not in own]
     links = {end.model: [p for p in pointers if p.relation.model is end.model] for end in own}
     for through, found in links.items():
         used = {pointer.record for pointer in pointing_at(through, [link.row for link in found])}
-        free -= {link.record for link in found if link.row in used}
-    return free, links
+        uses += [link for link in found if link.row in used]
+    return uses, links
 
 
 def delete_rows(

@@ -1,6 +1,6 @@
 """Deleting records through a model's own ``delete()``, which may only set a flag.
 
-What it does is found by comparing the records, and the rows below them, before and after.
+What it does is found by comparing the records and their many-to-many rows before and after.
 """
 
 from collections import defaultdict
@@ -9,21 +9,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import models, transaction
-from django.db.models import ProtectedError, RestrictedError
 
 from linking import bindings, db, lock, trees
 from linking.history import journal
 from linking.history.journal import NO_ROW, Change, Kind, record_of, row_id
 from linking.history.rows import removable
-from linking.relations import lineage, pointing_at
-from linking.resolving import retiring, rewriting
+from linking.relations import lineage
+from linking.resolving import rewriting
 from linking.resolving.claims import Level
 from linking.tables.saving import differences, read_values
 from linking.tables.text import RowId, Table, Tables
 from linking.values import Values, concrete
 
-FIELD = "@deleted"  # in ``PassedOver``. Its mark is the state in which ``delete()`` left the record, or:
-FOR_REAL = "for real"  # ``delete()`` would have removed a record that something points at
+FIELD = "@deleted"  # in ``PassedOver``. Its mark is the state in which ``delete()`` left the record
 
 
 @dataclass
@@ -37,19 +35,9 @@ class Deletions:
 
 def deleted_softly(level: Level, pks: Collection[Any]) -> set[Any]:
     """Those of the records that are still as ``delete()`` has left them. Another call might change them."""
-    marks = _marks(level, pks)
+    marks = {pk: one[FIELD].marks for pk, one in bindings.choices(level.entity, pks).items() if FIELD in one}
     now = read_values(level.entity.model, marks)
     return {pk for pk, values in now.items() if rewriting.state(level, values) in marks[pk]}
-
-
-def worth_trying(level: Level, pks: Collection[Any]) -> set[Any]:
-    """Without the records that are still in use, and that ``delete()`` is known to remove."""
-    known = {pk for pk, marks in _marks(level, pks).items() if FOR_REAL in marks}
-    return set(pks) - (known - retiring.deletable(level.entity, pks) if known else set())
-
-
-def _marks(level: Level, pks: Collection[Any]) -> dict[Any, Collection[Any]]:
-    return {pk: one[FIELD].marks for pk, one in bindings.choices(level.entity, pks).items() if FIELD in one}
 
 
 def delete(
@@ -57,41 +45,36 @@ def delete(
 ) -> Deletions:
     """Call each instance's ``delete()``, and note what it does in the journal. The caller holds the lock.
 
-    Nothing cascades: a call that removes a record which is in use is rolled back.
+    A record in use is left alone: a rollback would not bring back a file that the call had removed.
     ``why`` puts a call's error into words, or raises it.
     """
-    model, result, in_use = level.entity.model, Deletions(), set()
+    model, result = level.entity.model, Deletions()
     if trees.place_fields(model):  # all tenants share a tree's numbering
         lock.take_shared_records()
     before, left = _Before(model, instances.keys()), set(instances)
-    while left:  # children make way for their parent
-        free = {pk for pk in removable(model, left)[0] if not before.database_cascades(pk)}
-        for pk in sorted(free or left):
-            left.remove(pk)
+    while free := {pk for pk in removable(model, left)[0] if not before.database_cascades(pk)}:
+        left -= free  # children make way for their parent
+        for pk in sorted(free):
             try:
                 with transaction.atomic(db.alias()):
                     instances[pk].delete()
-                    if not (free or db.rows_of(model).filter(pk=pk).exists()):
-                        raise ProtectedError("It is in use.", set())
                 result.done.add(pk)
-            except (ProtectedError, RestrictedError):
-                in_use.add(pk)
             except Exception as error:
                 result.errors[pk] = why(error)
     changes = before.note_changes(cause)
     result.changes = {pk: changes[pk] for pk in result.done & changes.keys()}
     states = {pk: rewriting.state(level, now) for pk, now in read_values(model, result.changes).items()}
-    marks = dict.fromkeys(in_use, FOR_REAL) | states
-    bindings.pass_over(level.entity, ((pk, FIELD, mark, cause) for pk, mark in marks.items()))
+    bindings.pass_over(level.entity, ((pk, FIELD, state, cause) for pk, state in states.items()))
     return result
 
 
 class _Before:
-    """Some records as they are now, with the rows that point at them and all that those cascade to."""
+    """Some records as they are now, with their own many-to-many rows."""
 
     def __init__(self, model: type[models.Model], pks: Collection[Any]) -> None:
         self.model, self.tables = concrete(model), Tables()
-        rows = _with_rows_below(self.model, pks)
+        links = removable(model, pks)[1].items()
+        rows = {self.model: pks, **{through: {link.row for link in found} for through, found in links}}
         self.values: dict[type[models.Model], dict[Any, Values]] = {
             one: read_values(one, some) for one, some in rows.items()
         }
@@ -123,18 +106,3 @@ class _Before:
                     )
             journal.add(cause, model, changes[model].values())
         return changes[self.model]
-
-
-def _with_rows_below(model: type[models.Model], pks: Collection[Any]) -> dict[type[models.Model], set[Any]]:
-    found, followed = defaultdict(set, {model: set(pks)}), defaultdict(set, {model: set(pks)})
-    todo = {model: set(pks)}
-    while todo:
-        for relation, row, _ in pointing_at(*todo.popitem()):
-            link, owner = relation.field.remote_field, concrete(relation.model)
-            if relation.database != db.alias() or getattr(link, "parent_link", False):
-                continue
-            found[owner].add(row)
-            if getattr(link, "on_delete", None) is models.CASCADE and row not in followed[owner]:
-                followed[owner].add(row)
-                todo.setdefault(owner, set()).add(row)
-    return found

@@ -2,7 +2,7 @@
 
 import json
 from array import array
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import compress
 from typing import Any, NamedTuple, cast
 
@@ -13,7 +13,6 @@ from linking.bindings import COLUMNS, LATEST, Bound
 from linking.entities import Entity
 from linking.history import journal
 from linking.models import FeedState
-from linking.relations import pointing_at
 from linking.resolving.applied import Applied
 from linking.resolving.context import Context
 from linking.tables.behaviour import together
@@ -147,15 +146,3 @@ def mark_gone(entity: Entity, ids: dict[Any, list[Bound]], cause: str, retired: 
     marks = ((one, retired.get(pk, "{}")) for pk, some in ids.items() for one in some)
     versions = [one._replace(retired=mark, cause=cause) for one, mark in marks if one.retired != mark]
     bindings.save(entity, versions)
-
-
-def deletable(entity: Entity, pks: Iterable[Any]) -> set[Any]:
-    """Those of the records that nothing points at, but their own to-many links and each other."""
-    free, count = set(pks), -1
-    own = {journal.ends(field)[0] for field in entity.model._meta.many_to_many}
-    pointers = [p for p in pointing_at(entity.model, free) if p.relation.field not in own] if free else []
-    while count != (count := len(free)):
-        free -= {
-            p.record for p in pointers if not (issubclass(entity.model, p.relation.model) and p.row in free)
-        }
-    return free

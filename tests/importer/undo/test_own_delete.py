@@ -12,7 +12,7 @@ from tests.importer.undo.support import undo
 from tests.imports import index_is_right, load, outcomes, stored
 from tests.linking.merging.support import everything
 from tests.mergeapp.models import Club, Membership, Player
-from tests.oddapp.models import Client, Fare, Party, Plate, Ticket
+from tests.oddapp.models import Client, Fare, Party, Ticket
 from tests.orderapp.imports import resource
 from tests.packagesapp.models import Patient
 from tests.undoapp.models import Boarder, Course, Enrolment, Exam, Room, Student, Teacher
@@ -77,24 +77,23 @@ def test_a_creation_and_a_soft_deletion_are_undone_in_any_order(order):
     assert stored(Ticket, "note") == []
 
 
-def test_what_it_does_to_the_rows_below_is_undone_too(monkeypatch):
+def test_what_it_does_to_its_many_to_many_rows_is_undone_too(monkeypatch):
     def delete(student):
         student.name, student.bed, student.extras = "deleted", "none", {"b": 2}
         student.save()
         student.friends.clear()
         student.enrolment_set.update(role="former")
-        Exam.objects.filter(enrolment__student=student).delete()
 
     monkeypatch.setattr(Boarder, "delete", delete)
-    Exam.objects.create(enrolment=boarder("Al").enrolment_set.get())
+    boarder("Al")
     before = school()
     run = load(deleting(Boarder, "name"), "name,gone", "Al,y")
     assert (stored(Boarder, "name"), stored(Enrolment, "role")) == (["deleted"], ["former"])
-    assert (Exam.objects.count(), index_is_right(Boarder)) == (0, True)
+    assert (Student.friends.through.objects.count(), index_is_right(Boarder)) == (0, True)
     assert (undo(run), school(), index_is_right(Boarder)) == ([], before, True)
 
 
-def test_a_real_deletion_is_undone_and_never_cascades(monkeypatch):
+def test_a_real_deletion_is_undone_and_spares_a_record_in_use(monkeypatch):
     def delete(student):
         called.append(student.name)
         Model.delete(student)
@@ -108,12 +107,13 @@ def test_a_real_deletion_is_undone_and_never_cascades(monkeypatch):
     exam = Exam.objects.create(enrolment=boarder("Bo").enrolment_set.get())
     before, file = school(), (deleting(Boarder, "name"), "name,gone", "Al,y", "Bo,y")
     post_delete.connect(announced, Boarder)
+    assert load(*file, dry_run=True).retired == 1
     run = load(*file)
     assert (run.retired, stored(Boarder, "name"), Exam.objects.get(), told[0]) == (1, ["Bo"], exam, "Al")
     assert told.count("Al") == 1
     assert left_out(run) == left_out(load(*file)) != []
     assert "another record points at it" in left_out(run)[0]
-    assert (called, undo(run), school()) == (["Al", "Bo"], [], before)
+    assert (called, undo(run), school()) == (["Al"], [], before)
     exam.delete()
     assert (load(*file).retired, stored(Boarder, "name")) == (2, [])
 
@@ -149,7 +149,6 @@ def test_a_snapshot_deletes_softly_and_restores_a_record_whose_id_returns():
     tickets, both = resource("Tickets", Ticket, "code", DELETING), ("no,code", "1,T-1", "2,T-2")
     load(tickets, *both, snapshot=True)
     Ticket.objects.update(note="open")
-    Plate.objects.create(code="P", ticket=Ticket.objects.get(code="T-2"))
     runs = [load(tickets, *both[:2], snapshot=True, dry_run=dry_run) for dry_run in (True, False, False)]
     assert ([run.retired for run in runs], stored(Ticket, "note")) == ([1, 1, 0], ["gone", "open"])
     back = load(tickets, *both, snapshot=True)
