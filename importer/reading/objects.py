@@ -228,16 +228,21 @@ def _path_of_rows(members: dict[Path, Any], knows: Knows) -> Path | None:
     """Where a file's one object has the rows, as ``{"data": {"items": [{…}]}}`` has. None if it is a row.
 
     They are in the list with most known columns, unless the object itself has more.
-    A list that is empty, or deeper down, has to beat all the known names around it.
+    A list that is empty, or deeper down, has to beat all the known names around it. It is not
+    looked at if the object has several columns, or a list of its own has any.
     """
     own = sum(len(path) == 1 and knows(path[0]) for path in members)
     around = len({path[-1] for path in members if knows(path[-1]) or knows(".".join(path))})
-    ranks = {}
-    for path, items in members.items():
-        if isinstance(items, list) and (not items or isinstance(items[0], dict)):
-            known = sum(map(knows, {name for item in items if isinstance(item, dict) for name in item}))
-            if (is_on_top := len(path) == 1 and bool(items)) or known >= around:
-                ranks[path] = known, is_on_top
+    lists = {
+        path: sum(map(knows, {name for item in items if isinstance(item, dict) for name in item}))
+        for path, items in members.items()
+        if isinstance(items, list) and (not items or isinstance(items[0], dict))
+    }
+    columns, ranks = sum(knows(".".join(path)) for path in members), {}
+    may_wrap = columns < 2 and not any(known for path, known in lists.items() if len(path) == 1)
+    for path, known in lists.items():
+        if (is_on_top := len(path) == 1 and bool(members[path])) or (may_wrap and known >= around + columns):
+            ranks[path] = known, is_on_top
     if not ranks:
         return None
     most, is_on_top = top = max(ranks.values())

@@ -65,6 +65,7 @@ def test_the_rows_are_in_the_list_with_most_known_columns(wrapper, footer):
         '{"errors": [], "result": {"page": {"next": null, "rows": %s}}}',
         '{"data": %s, "meta": {"links": [{"url": null}]}}',
         '{"name": "March", "data": {"items": %s}}',
+        '{"data": %s, "includes": {"staff": [{"name": "Cy", "city": "Rome", "phone": "1"}]}}',
     ],
 )
 def test_rows_inside_nested_wrappers_read_like_the_plain_list(wrapper):
@@ -93,6 +94,8 @@ def test_a_wrapped_empty_list_has_no_rows(content, footer):
         '{"data": {"7": {"name": "Ann", "pets": []}}}',
         '{"name": "Ann", "company": {"staff": [{"name": "Bo", "city": "Oslo", "phone": "1"}]}}',
         '{"name": "Ann", "city": "Oslo", "meta": {"history": [{"name": "Anne"}]}}',
+        '{"name": "Ann", "meta": {"history": [{"name": "Anne"}]}}',
+        '{"name": "Ann", "city": "Oslo", "meta": {"kin": [{"name": "Bo", "city": "Rome", "phone": "1"}]}}',
     ],
 )
 def test_an_object_with_known_names_is_not_taken_for_a_wrapper(content):
