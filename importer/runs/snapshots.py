@@ -169,7 +169,8 @@ def _really_delete(job: Job, pks: set[Any], rows: Mapping[Any, Row]) -> Deletion
     schema, cause, instances = job.schema, job.context.cause, dict[Any, Model]()
     is_hooked = bool(rows) and job.hooks.has("before_delete_instance", "after_delete_instance")
     if is_hooked or has_own_delete(schema.model):
-        instances = db.rows_of(schema.model).select_for_update().in_bulk(list(pks))
+        unjoined = db.rows_of(schema.model).select_related(None).order_by("pk")  # no outer join can be locked
+        instances = unjoined.select_for_update().in_bulk(list(pks))
     for pk in instances if is_hooked else ():
         job.hooks.tell("before_delete_instance", instances[pk], rows[pk])
     if has_own_delete(schema.model):

@@ -196,3 +196,10 @@ def test_an_encrypted_value_that_it_wipes_is_remembered_in_secret(monkeypatch):
     remembered = [list(model.objects.values()) for model in (Binding, JournalPage, PassedOver)]
     assert ("the measles" in str(remembered), Patient.objects.get(name="Bo").diagnosis) == (False, "-")
     assert (undo(run), Patient.objects.get(name="Bo").diagnosis) == ([], "the measles")
+
+
+def test_the_model_may_be_ordered_by_an_optional_link(monkeypatch):
+    monkeypatch.setattr(Ticket._meta, "ordering", ["agent__name"])
+    Ticket.objects.create(code="1")
+    run = load(deleting(Ticket, "code"), "code,gone", "T-1,y")
+    assert (run.retired, stored(Ticket, "note")) == (1, ["gone"])
