@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
-from itertools import product, zip_longest
+from itertools import zip_longest
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -28,7 +28,7 @@ from linking.resolving.problems import Problem, Rejected
 from linking.resolving.storage import Storage
 from linking.rules.matching import New, Record, Verdict
 from linking.tables import has_clean
-from linking.tables.behaviour import has_own_delete
+from linking.tables.behaviour import has_own_delete, has_saving_code
 from linking.tables.saving import assign, instance_from
 from linking.tables.uniques import unique_indexes
 from linking.values import Values, stored_as
@@ -162,6 +162,9 @@ def checked(job: Job, plan: Plan, storage: Storage, examiner: Examiner) -> Plan:
         except _RanQuery:
             storage.go_row_by_row()
             return plan
+        if has_clean(model) and not storage.row_by_row:  # it may have changed a unique value
+            plan = plan.revised(action._replace(wishes=()) for action in plan.actions)
+            plan = handovers.with_wishes(plan, storage.unique_indexes)
     if job.preview:  # linked records are written first
         plan = _without_clashing_links(job, plan)
     # The database tries unique indexes last, so a row that breaks another rule too is rejected for that.
@@ -199,8 +202,6 @@ def _examine(job: Job, plan: Plan, examiner: Examiner, action: Action, has_rules
     values = step.differences(step.instance)  # hooks and clean() may have changed values
     action = action._replace(planned=action.values)
     if action.stored is None:
-        if (pk := job.schema.model._meta.pk.name) not in action.values:
-            values.pop(pk, None)
         return action._replace(values={**action.values, **values, **unsaved})
     is_changed = values or unsaved or action.added or action.removed
     return action._replace(values=values | unsaved, outcome="updated" if is_changed else "unchanged")
@@ -243,23 +244,34 @@ def without_clashes(job: Job, plan: Plan) -> Plan:
 
 
 def _without_clashing_links(job: Job, plan: Plan) -> Plan:
-    """Rejects the rows whose new linked record would get a unique value that a stored one has."""
-    new: dict[Level, dict[Record, Values]] = defaultdict(dict)
+    """Rejects the rows whose new linked record would get a unique value that a stored one has.
+
+    Not where the run may free that value, or the model's code may change it.
+    """
+    changing = {
+        level.keyset for level in plan.context.levels if not level.path or level.on_existing == "update"
+    }
+    new: dict[Level, dict[Claim, Values]] = defaultdict(dict)
     for claim in sorted(plan.used, key=lambda claim: claim.number):
-        link, level = plan.linked[claim], claim.level
-        if link.outcome == "created" and level.keyset is not plan.context.root.keyset:
-            given = {name: None if type(value) is New else value for name, value in link.values.items()}
-            new[level][link.record] = given | new[level].get(link.record, {})
-    clashes: dict[tuple[Level, Record], Problem] = {}
-    for level, records in new.items():
-        fixed = defaults_of(level) | level.keyset.scope_values()
+        link = plan.linked[claim]
+        if link.outcome == "created" and claim.level.keyset not in changing:
+            new[claim.level][claim] = {name: ... if type(v) is New else v for name, v in link.values.items()}
+    clashes: dict[Claim, Problem] = {}
+    for level, given in new.items():
+        if has_saving_code(level.model) or has_clean(level.model):
+            continue
+        fixed, whole = defaults_of(level) | level.keyset.scope_values(), dict[Record, Values]()
+        for claim, values in reversed(given.items()):
+            record = plan.linked[claim].record
+            whole[record] = whole.get(record, fixed) | values
         for index in unique_indexes(level.model):
-            if taken := index.taken({record: fixed | values for record, values in records.items()}):
-                clashes |= dict.fromkeys(product([level], taken), unique_problem(job.schema, index.fields))
+            if taken := set(index.taken(whole)):  # then its rows are written one by one
+                alone = {c: fixed | values for c, values in given.items() if plan.linked[c].record in taken}
+                clashes |= dict.fromkeys(index.taken(alone), unique_problem(job.schema, index.fields))
 
     def checked(action: Action) -> Action:
-        found = (clashes.get((claim.level, plan.linked[claim].record)) for claim in plan.used_by([action]))
-        problem = next(filter(None, found), None) if action.outcome in STORED else None
+        found = map(clashes.get, plan.used_by([action])) if action.outcome in STORED else ()
+        problem = next(filter(None, found), None)
         return action.rejected([problem]) if problem else action
 
     return plan.revised(map(checked, plan.actions)) if clashes else plan

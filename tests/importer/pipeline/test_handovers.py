@@ -4,15 +4,16 @@ from itertools import permutations
 
 import pytest
 from django.db import connection
+from django.db.models import Model
 from tablib import Dataset
 
 from importer import Feed, Link
 from linking import Refused
 from tests.importer.undo.support import undo
 from tests.imports import errors, load, outcomes, stored
-from tests.oddapp.models import Atlas, Book, Credit, Part
-from tests.orderapp.imports import Payroll, resource
-from tests.orderapp.models import Employee
+from tests.oddapp.models import Atlas, Book, Credit, Part, Plate
+from tests.orderapp.imports import Articles, Payroll, resource
+from tests.orderapp.models import Employee, Shelf
 
 pytestmark = pytest.mark.django_db
 
@@ -198,18 +199,59 @@ def test_a_preview_knows_that_default_for_a_multi_table_child_too():
     }
 
 
+def credited(*books, **options):
+    book = Link(isbn="isbn", barcode="barcode", **options)
+    kind = resource("Credits", Credit, "book writer role", book=book, writer=Link(email="by"))
+    return foreseen(
+        kind, "isbn,barcode,by,role", *(f"{b},{n}@mail.example,author" for n, b in enumerate(books))
+    )
+
+
 def test_a_preview_knows_that_a_new_linked_record_would_repeat_a_unique_value():
     Book.objects.create(isbn="1", barcode="7")
-    credits = resource(
-        "Credits",
-        Credit,
-        "book writer role",
-        book=Link(isbn="isbn", barcode="barcode"),
-        writer=Link(email="by"),
-    )
-    rows = (f"{book},{n}@mail.example,author" for n, book in enumerate(["2,7", "3,8", "2,7", "1,7"]))
-    run = foreseen(credits, "isbn,barcode,by,role", *rows)
+    run = credited("2,7", "3,8", "2,7", "1,7")
     assert ([error[:2] for error in errors(run)], stored(Book, "isbn")) == (
         [(2, "barcode"), (4, "barcode")],
         ["1", "3"],
     )
+
+
+def test_only_the_row_that_gives_the_link_that_value_is_rejected():
+    Book.objects.create(isbn="1", barcode="7")
+    assert outcomes(credited("2,7", "2,")) == {"created": 1, "rejected": 1}
+
+
+def test_a_link_may_free_a_value_for_a_new_linked_record():
+    Book.objects.create(isbn="1", barcode="7")
+    credited("1,8", "2,7", on_existing="update")
+    assert stored(Book, "isbn", "barcode") == [("1", "8"), ("2", "7")]
+
+
+def test_a_linked_records_save_may_make_its_value_unique(monkeypatch):
+    def save(book, **kwargs):
+        book.barcode += book.isbn
+        Model.save(book, **kwargs)
+
+    Book.objects.create(isbn="1", barcode="7")
+    monkeypatch.setattr(Book, "save", save)
+    credited("2,7")
+    assert stored(Book, "barcode") == ["7", "72"]
+
+
+def test_a_linked_record_below_a_new_one_is_not_taken_for_one_at_the_top():
+    with connection.cursor() as cursor:
+        cursor.execute("CREATE UNIQUE INDEX ON orderapp_shelf (name) WHERE parent_id IS NULL")
+    Shelf.objects.create(name="Rock")
+    assert outcomes(foreseen(Articles, "sku,shelf", "1,Music > Rock")) == {"created": 1}
+
+
+def test_a_unique_value_counts_as_clean_leaves_it(monkeypatch):
+    def clean(plate):
+        plate.code, plate.note = plate.code.removeprefix("No "), plate.note + plate.code[-1]
+
+    with connection.cursor() as cursor:
+        cursor.execute("CREATE UNIQUE INDEX ON oddapp_plate (note)")
+    Plate.objects.bulk_create([Plate(code="1", note="x"), Plate(code="4", note="y3")])
+    monkeypatch.setattr(Plate, "clean", clean)
+    run = foreseen(resource("Plates", Plate, "code note"), "code,note", "No 2,x", "No 3,y")
+    assert (outcomes(run), stored(Plate, "note")) == ({"created": 1, "rejected": 1}, ["x", "x2", "y3"])

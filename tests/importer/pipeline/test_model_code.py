@@ -109,6 +109,16 @@ def test_clean_may_rewrite_a_primary_key(monkeypatch):
     assert (runs, stored(Country, "code")) == ([{"created": 1}, {"unchanged": 1}], ["NO"])
 
 
+def test_clean_may_give_the_primary_key(monkeypatch):
+    def clean(country):
+        country.name = country.name.removeprefix("The ")
+        country.code = country.name[:2].upper()
+
+    monkeypatch.setattr(Country, "clean", clean)
+    load(resource("Countries", Country, "name"), "name", "The Gambia", "Norway")
+    assert stored(Country, "code", "name") == [("GA", "Gambia"), ("NO", "Norway")]
+
+
 def test_a_placeholder_that_clean_replaces_finds_only_its_own_row_again(monkeypatch):
     def clean(plate):
         plate.code = plate.note.upper() if plate.code == "NEW" else plate.code
