@@ -74,8 +74,10 @@ def rejected_rows(run: Run) -> tuple[list[str], Iterator[list[str]], Style]:
 
 def command_for_rejects(given: Mapping[str, Any]) -> str:
     """From ``import_file``'s parsed arguments, the command that reads its rejected rows as it read them."""
-    words, usual = ["manage.py", "import_file", given["resource"], given["rejects"]], Options()
-    for name in (one.name for one in (*fields(Options), *fields(ReadOptions)) if one.name not in NOT_AGAIN):
+    path = f"./{given['rejects']}" if str(given["rejects"]).startswith("-") else given["rejects"]
+    words, usual = ["manage.py", "import_file", given["resource"], path], Options()
+    names = (one.name for one in (*fields(Options), *fields(ReadOptions)) if one.name not in NOT_AGAIN)
+    for name in (*names, "by", "settings", "pythonpath"):
         value = 1 if name == "header_row" and given[name] is not None else given[name]
         if value is True:
             words.append(flag(name))

@@ -249,6 +249,22 @@ def test_the_summary_gives_the_command_for_the_rejected_rows(out, top, options):
         ]
 
 
+def test_that_command_keeps_the_site_the_author_and_a_path_that_begins_with_a_dash():
+    kept = ["--by=Ann", "--settings=shop.live"]
+    text, _ = command(
+        "products", save("in.csv", "sku,qty\nB,many\n"), "--rejects=-x.csv", "--set=name=Tea", *kept
+    )
+    again = shlex.split(text.rpartition("manage.py import_file")[2])
+    save("-x.csv", Path(mend("-x.csv", "many", "2")).read_bytes())
+    assert (again[2:], counts(*again), stored(Product, "name")) == (kept, {"created": 1}, ["Tea"])
+
+
+@pytest.mark.parametrize("option", ["--dry-run", "--atomic", "--on-existing=create"])
+def test_there_is_no_such_command_if_the_other_rows_were_not_stored(option):
+    text, _ = command("products", save("in.csv", "sku,qty\nA,1\nB,many\n"), "--rejects=out.csv", option)
+    assert ("out.csv" in text, "manage.py import_file" in text) == (True, False)
+
+
 def test_rejected_rows_rejected_again_have_our_columns_once():
     run("products", save("in.csv", "sku,qty\nA,1\nB,many\n"), "--rejects", "out.csv")
     assert run("products", "out.csv", "--rejects", "again.csv")["ignored_columns"] == []

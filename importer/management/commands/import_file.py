@@ -98,7 +98,8 @@ class Command(base.Command):
         if run.error:
             self.stderr.write(run.error_message)
         text = wording.as_text(data, rejects)
-        if rejects and run.rejected:
+        # Where nothing was stored, the rejected rows alone would leave the others out.
+        if rejects and run.rejected and not run.dry_run and status_of(run) != base.FAILED:
             command = command_for_rejects(options)
             text += "\n\n" + msg("Mend the rejected rows, and import them with: %(command)s", command=command)
         return base.Reply(data, text, status_of(run))
