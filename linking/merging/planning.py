@@ -79,7 +79,7 @@ def build_plan(
         rewiring.survivor[table].update(rewiring.redirects.row_after(table, _result(table, rows, fields)))
 
     folded = {fold.row for fold in rewiring.folds}
-    if strays := sorted(rewiring.drops.difference(folded, *rewiring.clashes)):
+    if strays := sorted(set(drops).difference(folded, *rewiring.clashes)):
         raise Refused(msg("Cannot drop %(strays)s: it clashes with nothing in this merge.", strays=strays[0]))
     gone = folded.union(f"{entity.model._meta.label}:{pk}" for pk in pks[1:])
     plan = MergePlan(
@@ -90,7 +90,7 @@ def build_plan(
         fields=fields,
         moves=list(rewiring.moves()),
         folds=rewiring.folds,
-        clashes=list(rewiring.clashes.values()),
+        clashes=rewiring.open_clashes(),
         blockers=[*sorted(rewiring.blockers), *_blockers(entity, fields, rewiring)],
         notes=[*values.notes, *_shared_keys(entity, pks, gone)],
     )

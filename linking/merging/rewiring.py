@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache
+from typing import Any
 
 from django.db import models
 from psycopg.sql import quote as literal
@@ -23,6 +24,9 @@ class Redirects(dict[Relation, dict[str, str]]):
 
     def of(self, table: Table) -> dict[Relation, dict[str, str]]:
         return {relation: moves for relation, moves in self.items() if relation.model is table.model}
+
+    def columns(self, table: Table) -> list[str]:
+        return [str(relation.field.column) for relation in self.of(table)]
 
     def row_after(self, table: Table, row: Row) -> Row:
         after = dict(row)
@@ -111,6 +115,7 @@ class Rewiring:
         self.clashes: dict[frozenset[str], Clash] = {}
         self.blockers: set[str] = set()
         self._replaced: list[tuple[Table, Row]] = []
+        self._mirrors: dict[str, str] = {}  # by name, a symmetrical link's row for the other direction
         self._relations = cache(relations_to)
 
     def merge(self, table: Table, rows: list[Row], result: Row) -> None:
@@ -166,12 +171,20 @@ class Rewiring:
             if count := table.count(f"{pointing(table, relation, moves)} AND {self.staying(table)}"):
                 yield Move(relation.model, relation.field.name, count)
 
+    def open_clashes(self) -> list[Clash]:
+        """A symmetrical link clashes in both of its directions, and a person is asked about one."""
+        once: dict[frozenset[str], Clash] = {}
+        for names, clash in self.clashes.items():
+            once.setdefault(frozenset(min(name, self._mirrors.get(name, name)) for name in names), clash)
+        return list(once.values())
+
     def rivals(self) -> Iterator[str]:
         """An obstacle for each other record with which the survivor's values would break a unique rule."""
         text = noop("The merged values would break the unique rule %(rule)s with %(record)s.")
         for table, result in self.survivor.items():
             before = next(row for one, row in self._replaced if one is table)
-            rules = _rules_on(table, [column for column in result if result[column] != before[column]])
+            changed = [column for column in result if result[column] != before[column]]
+            rules = _rules_on(table, changed + self.redirects.columns(table))  # or a row moves onto its value
             unforeseen = list(_rules_on(table, list(table.generated)))  # ``result`` has their old values
             for rule in (rule for rule in rules if rule not in unforeseen):
                 for rival in self.redirects.rivals(table, rule, self.staying(table), result):
@@ -210,11 +223,16 @@ class Rewiring:
             self.blockers.add(msg(text, record=record, field=field, nouns=nouns, why=why))
 
     def _find_self_links(self, table: Table) -> None:
-        if not (ends := self_link_columns(table)):
+        if not (field := _to_its_own_model(table)):
             return
+        ends = field.m2m_column_name(), field.m2m_reverse_name()
         extra = [column for column in compared_columns(table) if column not in ends]
         where = f"{self.redirects.touched(table)} AND {self.staying(table)}"
-        for row_id, row in table.read(where, lock=self.lock).items():
+        rows = table.read(where, lock=self.lock)
+        if field.remote_field.symmetrical:
+            self._mirrors = _mirrors(table, rows, *ends) | self._mirrors
+            self.drops |= {self._mirrors[name] for name in self.drops & self._mirrors.keys()}
+        for row_id, row in rows.items():
             after, name = self.redirects.row_after(table, row), table.name_of(row_id)
             if row[ends[0]] == row[ends[1]] or after[ends[0]] != after[ends[1]]:
                 continue
@@ -227,7 +245,7 @@ class Rewiring:
                 self._clash(table, msg("would link the survivor to itself"), {name: data})
 
     def _find_collisions(self, table: Table) -> None:
-        for rule in _rules_on(table, [str(relation.field.column) for relation in self.redirects.of(table)]):
+        for rule in _rules_on(table, self.redirects.columns(table)):
             where = f"{self.redirects.touched(table)} AND {self.staying(table)}"
             if self.lock:
                 db.execute(
@@ -242,6 +260,8 @@ class Rewiring:
         """Keep one of the rows that collide: one that need not move, if there is a choice."""
         rows.sort(key=lambda row: self.redirects.row_after(table, row) != row)
         names = {table.name_of(table.id_of(row)): row for row in rows}
+        if all(frozenset([name]) in self.clashes for name in names):
+            return  # each links the survivor to itself, so none can stay
         wanted = [row for name, row in names.items() if name not in self.drops]
         if not wanted or any(self._differences(table, wanted)):
             shown = dict(zip(names, self._differences(table, rows), strict=True))
@@ -305,15 +325,27 @@ def compared_columns(table: Table) -> list[str]:
     return [column for column in table.types if column not in mute and column not in table.generated]
 
 
-def self_link_columns(table: Table) -> tuple[str, str] | None:
-    """The two ends, if this is the through table of a many-to-many from a model to itself."""
+def _to_its_own_model(table: Table) -> Any:
+    """The many-to-many field from a model to itself that has this through table, or None."""
     for key in table.model._meta.local_concrete_fields:
         if isinstance(key, models.ForeignKey):
             for field in key.related_model._meta.many_to_many:
                 is_loop = concrete(field.related_model) is concrete(field.model)
                 if is_loop and field.remote_field.through is table.model:
-                    return field.m2m_column_name(), field.m2m_reverse_name()
+                    return field
     return None
+
+
+def _mirrors(table: Table, rows: dict[RowId, Row], source: str, target: str) -> dict[str, str]:
+    """By name, the row that links the same two records in the other direction."""
+    names = defaultdict(list)
+    for row_id, row in rows.items():
+        names[row[source], row[target]].append(table.name_of(row_id))
+    return {
+        one: other
+        for (a, b), own in names.items()
+        for one, other in zip(own, names.get((b, a), ()), strict=False)
+    }
 
 
 def _is_serial(field: AnyField) -> bool:

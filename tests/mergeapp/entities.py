@@ -1,5 +1,5 @@
 import linking
-from tests.mergeapp.models import Academy, Club, Player, Region, Team
+from tests.mergeapp.models import Academy, Club, Dancer, Player, Region, Team
 
 
 @linking.register(Club)
@@ -19,6 +19,7 @@ class PlayerEntity(linking.Entity):
 
 
 @linking.register(Academy)
+@linking.register(Dancer)
 @linking.register(Region)
 class Keyless(linking.Entity):
     pass

@@ -144,3 +144,20 @@ class Region(models.Model):
     id = models.CharField(primary_key=True, max_length=20)
     name = models.CharField(max_length=50, blank=True)
     within = models.ForeignKey("self", CASCADE)
+
+
+class Dancer(models.Model):
+    """Links to its own kind that are unique, or that have a row for each direction."""
+
+    name = models.CharField(max_length=50, blank=True)
+    partner = models.OneToOneField("self", SET_NULL, null=True, related_name="+")
+    friends = models.ManyToManyField("self", through="Friendship")
+
+
+class Friendship(models.Model):
+    one = models.ForeignKey(Dancer, CASCADE, related_name="+")
+    other = models.ForeignKey(Dancer, CASCADE, related_name="+")
+    since = models.IntegerField()
+
+    class Meta:
+        unique_together = [("one", "other")]

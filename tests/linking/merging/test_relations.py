@@ -13,7 +13,9 @@ from tests.mergeapp.models import (
     Academy,
     Booking,
     Club,
+    Dancer,
     Fee,
+    Friendship,
     Ground,
     Membership,
     Note,
@@ -189,6 +191,46 @@ def test_the_survivor_is_not_linked_to_itself(keep, lose):
     with merged(keep, lose, drops=[row(deal)]):
         assert (list(keep.rivals.all()), list(other.rivals.all())) == ([other], [keep])
         assert not Partnership.objects.exists()
+
+
+@pytest.mark.parametrize("directions", [[0], [1], [0, 1]])
+@pytest.mark.parametrize("other_since", [1, 2])
+def test_a_symmetrical_link_between_the_records_is_one_clash(db, directions, other_since):
+    keep, lose = Dancer.objects.create(), Dancer.objects.create()
+    keep.friends.add(lose, through_defaults={"since": 1})
+    Friendship.objects.filter(one=lose).update(since=other_since)
+    rows = list(map(row, Friendship.objects.order_by("pk")))
+    plan = plan_merge(Dancer, keep, [lose])
+    assert ([list(clash.rows) for clash in plan.clashes], plan.folds) == ([rows[:1]], [])
+    with merged(keep, lose, drops=[rows[n] for n in directions]):
+        assert not Friendship.objects.exists()
+
+
+@pytest.mark.parametrize("dropped", [0, 1])
+def test_a_symmetrical_link_is_dropped_in_both_directions(db, dropped):
+    keep, lose, friend = (Dancer.objects.create() for _ in range(3))
+    for since, dancer in enumerate((keep, lose)):
+        dancer.friends.add(friend, through_defaults={"since": since})
+    [clash] = plan_merge(Dancer, keep, [lose]).clashes
+    with merged(keep, lose, drops=[list(clash.rows)[dropped]]):
+        links = Friendship.objects.order_by("one").values_list("one", "other", "since")
+        assert list(links) == [(keep.pk, friend.pk, 1 - dropped), (friend.pk, keep.pk, 1 - dropped)]
+
+
+def test_each_direction_of_another_link_is_a_clash_of_its_own(keep, lose):
+    deals = [row(Partnership.objects.create(giver=a, taker=b)) for a, b in ((keep, lose), (lose, keep))]
+    [clash] = plan_merge(Club, keep, [lose], drops=deals[:1]).clashes
+    assert list(clash.rows) == deals[1:]
+
+
+def test_the_plan_foresees_a_row_that_moves_onto_the_survivors_one_to_one(db):
+    keep, lose = Dancer.objects.create(), Dancer.objects.create()
+    Dancer.objects.filter(pk=keep.pk).update(partner=keep)
+    rival = Dancer.objects.create(partner=lose)
+    [obstacle] = plan_merge(Dancer, keep, [lose]).obstacles
+    assert obstacle.endswith(f"partner_id_key with “{rival}” #{rival.pk}.")
+    with refused("would break the unique rule"):
+        merge(Dancer, keep, [lose])
 
 
 def test_a_multi_table_child_moves_to_the_survivor(keep):
