@@ -2,10 +2,11 @@
 
 A dismissed pair keeps the ids that it was made with. Readers follow them through merges, so an unmerge has
 nothing to restore. The pairs that were dismissed at once have the same time, and are one ``Dismissal``.
+It is stored under the model that it was said of, and holds for that model's multi-table relatives too.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -16,13 +17,14 @@ from django.utils import timezone
 from linking import db, index, lock
 from linking.aliases import family, survivors
 from linking.causes import number_of
-from linking.entities import Entity, entity_for
+from linking.entities import Entity, entity_for, find_entity
 from linking.errors import Refused
 from linking.history import journal
 from linking.history.journal import Kind
 from linking.merging.plans import record_name
 from linking.messages import Message, define, msg
 from linking.models import Answer, BatchGroup, Binding, JournalPage, Merge, Pair
+from linking.relations import kindred
 from linking.values import Values, concrete
 
 MOST_EXAMPLES = 2000  # merges
@@ -91,16 +93,16 @@ def check_one_scope(entity: Entity, pks: Iterable[Any]) -> None:
 def dismissals(entity: Entity, **only: Any) -> list[Dismissal]:
     """Those that stand, the latest first. ``only`` filters their pairs."""
     found: dict[tuple[datetime, str], Dismissal] = {}
-    for now, pair in followed(entity, _dismissals(entity).filter(**only).order_by("-dismissed_at", "pk")):
+    for now, pair in _dismissed_pairs(entity, **only):
         if (said := (pair.dismissed_at, pair.dismissed_by)) not in found:
             found[said] = Dismissal(pair.pk, *said)
         found[said].pairs.append(now)
-    return list(found.values())
+    return sorted(found.values(), key=lambda one: (one.at, -one.number), reverse=True)
 
 
 def withdraw(entity: Entity, dismissal: Dismissal) -> None:
     """Take back all of its pairs. The caller holds the write lock."""
-    _restore(_dismissals(entity).filter(dismissed_at=dismissal.at, dismissed_by=dismissal.by))
+    _restore(pairs_about(entity).filter(dismissed_at=dismissal.at, dismissed_by=dismissal.by))
 
 
 def withdraw_dismissal(model: type[Model], a: Any, b: Any) -> None:
@@ -109,7 +111,7 @@ def withdraw_dismissal(model: type[Model], a: Any, b: Any) -> None:
 
     def restore() -> None:
         first, second = _two_records(entity, a, b)
-        ids = [pair.pk for now, pair in followed(entity, _dismissals(entity)) if set(now) == {first, second}]
+        ids = [pair.pk for now, pair in _dismissed_pairs(entity) if set(now) == {first, second}]
         if not ids:
             raise Refused(
                 msg("%(first)s and %(second)s are not marked as not duplicates.", first=first, second=second)
@@ -119,13 +121,9 @@ def withdraw_dismissal(model: type[Model], a: Any, b: Any) -> None:
     lock.write(f"restoring a pair of {entity.label}", restore)
 
 
-def dismissed(entity: Entity, among: Iterable[Any] | None = None) -> set[frozenset[Any]]:
+def dismissed(entity: Entity, among: Collection[Any] | None = None) -> set[frozenset[Any]]:
     """The primary keys of the pairs that must stay off the list, or only of those ``among`` some records."""
-    pairs = _dismissals(entity)
-    if among is not None:
-        ids = family(entity, among)
-        pairs = db.filter_in(db.filter_in(pairs, "left", ids), "right", ids)
-    return {frozenset(now) for now, _ in followed(entity, pairs)}
+    return {frozenset(now) for now, _ in _dismissed_pairs(entity, among)}
 
 
 def overruled(entity: Entity, pks: Iterable[Any]) -> list[Message]:
@@ -193,8 +191,27 @@ def _restore(pairs: QuerySet[Pair]) -> None:
     pairs.update(dismissed_at=None, dismissed_by="")
 
 
-def _dismissals(entity: Entity) -> QuerySet[Pair]:
-    return db.rows_of(Pair).filter(entity=entity.label, dismissed_at__isnull=False)
+def pairs_about(entity: Entity) -> QuerySet[Pair]:
+    """Those that are stored for it, or for a relative."""
+    return db.rows_of(Pair).filter(entity__in=[one.label for one in _relatives(entity)])
+
+
+def _relatives(entity: Entity) -> list[Entity]:
+    """The entities in which an id means the same record: itself, and its multi-table family."""
+    models = dict.fromkeys(model for near in kindred(entity.model) for model in kindred(near))
+    return list(filter(None, map(find_entity, models)))
+
+
+def _dismissed_pairs(
+    entity: Entity, among: Collection[Any] | None = None, **only: Any
+) -> Iterator[tuple[tuple[Any, Any], Any]]:
+    """As ``followed``. Each pair goes through the merges of the model that it was said of."""
+    for said_of in _relatives(entity):
+        pairs = db.rows_of(Pair).filter(entity=said_of.label, dismissed_at__isnull=False, **only)
+        if among is not None:
+            ids = family(said_of, among)
+            pairs = db.filter_in(db.filter_in(pairs, "left", ids), "right", ids)
+        yield from followed(said_of, pairs.order_by("pk"))
 
 
 def _two_records(entity: Entity, a: Any, b: Any) -> tuple[Any, Any]:

@@ -19,8 +19,8 @@ from django.utils import timezone
 
 from linking import db
 from linking.entities import Entity, entity_for
-from linking.models import Pair, Scan, StoredSuggestion
-from linking.suggestions.decisions import dismissed
+from linking.models import Scan, StoredSuggestion
+from linking.suggestions.decisions import dismissed, pairs_about
 from linking.suggestions.nearby import search_around
 from linking.suggestions.scan import MIN_SCORE, Scanner, Suggestion, best_first, compared_fields, listable
 from linking.values import stored_as
@@ -118,7 +118,7 @@ def _checksum(*names: str) -> models.Func:
 
 
 def _state(entity: Entity) -> str:
-    pairs = db.rows_of(Pair).filter(entity=entity.label)
+    pairs = pairs_about(entity)
     sums = [
         rows.aggregate(total=Cast(models.Sum(_checksum(*names)), TextField()))["total"]
         for rows, names in ((listable(entity), compared_fields(entity)), (pairs, ["key", "dismissed_at"]))

@@ -1,9 +1,20 @@
 import pytest
 
 from importer.crm.models import Company, Contact
+from linking.entities import entity_for
 from linking.errors import Refused
+from linking.merging import merge
 from linking.models import Pair
-from linking.suggestions import find_duplicates, not_duplicates, withdraw_dismissal
+from linking.suggestions import (
+    find_duplicates,
+    is_current,
+    not_duplicates,
+    refresh,
+    stored_duplicates,
+    withdraw_dismissal,
+)
+from linking.suggestions.decisions import dismissed, overruled
+from tests.mergeapp.models import Academy, Club
 from tests.suggestapp.models import Shop
 
 pytestmark = pytest.mark.django_db
@@ -42,6 +53,26 @@ def test_it_can_be_withdrawn_from_the_survivors(companies, merge_away):
     assert listed() == {(a, c)}
     with pytest.raises(Refused, match="not marked"):
         withdraw_dismissal(Company, c, a)
+
+
+@pytest.mark.parametrize(("said_of", "other"), [(Academy, Club), (Club, Academy)])
+def test_it_holds_for_a_multi_table_parent_and_child_alike(said_of, other):
+    a, b = (Academy.objects.create(name="Ajax").pk for _ in "ab")
+    Pair.objects.create(entity=other._meta.label_lower, left=a, right=b, key="name")
+    refresh(other)
+    assert len(find_duplicates(other)) == len(stored_duplicates(other)) == 1
+    not_duplicates(said_of, a, b)
+    assert (find_duplicates(other), list(stored_duplicates(other)), is_current(other)) == ([], [], False)
+    assert len(overruled(entity_for(other), [a, b])) == 1
+    withdraw_dismissal(other, a, b)
+    assert (len(find_duplicates(other)), dismissed(entity_for(said_of))) == (1, set())
+
+
+def test_it_reaches_a_child_through_a_merge_of_its_parent():
+    plain, a, b = (model.objects.create().pk for model in (Club, Academy, Academy))
+    not_duplicates(Club, plain, b)
+    merge(Club, a, [plain])
+    assert dismissed(entity_for(Academy), among=[a, b]) == {frozenset((a, b))}
 
 
 def test_a_mistake_is_refused_and_stores_nothing(companies):
