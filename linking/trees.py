@@ -1,6 +1,6 @@
 """Trees of django-mptt and django-treebeard, whose nodes store their place in fields of the package's."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -28,24 +28,31 @@ def is_positional(model: type[models.Model]) -> bool:
     return not hasattr(model, "_mptt_meta") and bool(place_fields(model) - {"sib_order"})
 
 
-def in_circles(key: Any, parents: Mapping[Any, Any]) -> set[Any]:
-    """Those of a tree's nodes that would be their own ancestors with these new values of a foreign key."""
-    model, known = key.model, dict(parents)
-    options = getattr(model, "_mptt_meta", None)
-    if not (options or _treebeard_bases(model)) or key.name != getattr(options, "parent_attr", "parent"):
-        return set()
-    while above := set(known.values()) - known.keys() - {None}:
-        stored = db.filter_in(db.rows_of(model), "pk", above).values_list("pk", key.attname)
-        known |= dict.fromkeys(above) | dict(stored)
+def is_parent(key: Any) -> bool:
+    """Whether a foreign key is that of a tree, which cannot hold a loop."""
+    options = getattr(key.model, "_mptt_meta", None)
+    return bool(options or _treebeard_bases(key.model)) and key.name == getattr(
+        options, "parent_attr", "parent"
+    )
 
-    def leads_back(node: Any) -> bool:
-        seen, parent = {None, node}, known[node]
-        while parent not in seen:
-            seen.add(parent)
-            parent = known[parent]
-        return bool(parent == node)
 
-    return set(filter(leads_back, parents))
+def loops(key: Any, pks: Iterable[Any], new: Mapping[Any, Any] = {}) -> Iterator[dict[Any, Any]]:
+    """The loops of a foreign key to its own model that these records are in, each as primary key to parent.
+
+    ``new`` parents stand in for the stored ones.
+    """
+    starts, parents, seen = set(pks), dict(new), {None}
+    while above := {*starts, *parents.values()} - parents.keys() - {None}:
+        stored = db.filter_in(db.rows_of(key.model), "pk", above).values_list("pk", f"{key.name}__pk")
+        parents |= dict.fromkeys(above) | dict(stored)
+    for node in starts:
+        path = []
+        while node not in seen:
+            seen.add(node)
+            path.append(node)
+            node = parents[node]
+        if node in path and not starts.isdisjoint(loop := path[path.index(node) :]):
+            yield {pk: parents[pk] for pk in loop}
 
 
 def placed(model: type[models.Model], pks: Collection[Any]) -> set[Any]:

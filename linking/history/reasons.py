@@ -35,6 +35,7 @@ LEFT_BLANK = define("kept.left_blank", "left blank: its %(field)s, %(target)s, i
 NOT_RESTORED = define("kept.not_restored", "not restored: its %(field)s, %(target)s, is gone")
 NO_MODEL = define("kept.no_model", "the model no longer exists")
 NO_FIELD = define("kept.no_field", "the field no longer exists")
+LOOP = define("kept.loop", "these links form a loop")
 NEWCOMER = define("kept.newcomer", "has pointed at the survivor only since the merge")
 FOLLOWS_LOSER = define(
     "kept.follows_loser",

@@ -296,8 +296,10 @@ class RecordBatch:
         name = key.name
         going = {plan.record.pk: plan for plan in plans if name in plan and plan[name].entries}
         targets = aliases.targets_now(key, (plan[name].value for plan in going.values()))
-        while circle := trees.in_circles(key, {pk: targets.get(p[name].value) for pk, p in going.items()}):
-            for pk in circle:
+        parents = {pk: targets.get(plan[name].value) for pk, plan in going.items() if trees.is_parent(key)}
+        while looping := parents.keys() & set().union(*trees.loops(key, parents, parents)):
+            for pk in looping:
+                del parents[pk]
                 going.pop(pk).stop(name, reasons.OWN_ANCESTOR())
         for plan in going.values():
             value, entries, _ = plan[name]

@@ -11,22 +11,25 @@ from django.db import transaction
 from django.db.models import Exists, Model, OuterRef
 from django.utils import timezone
 
-from linking import aliases, bindings, db, history, index, lock, review, signals
+from linking import aliases, bindings, db, history, index, lock, review, signals, trees
 from linking.causes import number_of
 from linking.entities import Entity, entity_or_plain, registry
 from linking.errors import Refused
 from linking.history import auditing, journal
 from linking.history.journal import Kind, record_of, row_id
-from linking.history.reasons import FOLLOWS_LOSER, NEWCOMER, SET_SINCE, is_merge
+from linking.history.reasons import FOLLOWS_LOSER, LOOP, NEWCOMER, SET_SINCE, is_merge
 from linking.history.rows import repoint
 from linking.index.entries import refile_children
 from linking.merging.plans import owner
 from linking.merging.rewiring import is_automatic
 from linking.messages import msg, noop
 from linking.models import Alias, Merge, MergedId, MergePart
-from linking.relations import Relation, lineage, pointing_at
+from linking.relations import Relation, lineage, links_to, pointing_at
 
 RESTORING = (Kind.CHANGED, Kind.MOVED, Kind.DELETED, Kind.FOLDED)
+
+Reasons = dict[tuple[str, str, str], str]
+"""By model label, row and field, why that is listed. So nothing is listed twice."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +69,11 @@ def unmerge(merge: Merge | int, *, by: str = "", dry_run: bool = False, quietly:
     number, quietly = merge.pk if isinstance(merge, Merge) else merge, quietly or dry_run
 
     def work() -> Unmerged:
-        report = Unmerged()
-        settled = sum(_undo(each, by, report, quietly=quietly) for each in _latest_first(number))
+        report, merges, listed = Unmerged(), _latest_first(number), Reasons()
+        records = _by_entity(db.rows_of(MergePart).filter(merge__in=merges).values_list("entity", "record"))
+        looping = {(key, pk) for key, loop, _ in _loops(records) for pk in loop}
+        settled = sum(_undo(each, by, report, listed, quietly=quietly) for each in merges)
+        report.kept = _grouped(listed | _new_loops(records, looping, listed))
         if settled and not quietly:  # in one transaction, so that no row stays held if the process dies
             report.released = review.sweep_after(f"the unmerge of merge {number}")
         transaction.set_rollback(dry_run, db.alias())
@@ -106,8 +112,8 @@ def _latest_first(number: int) -> list[Merge]:
     return list(db.rows_of(Merge).filter(pk__in=numbers).order_by("-pk"))
 
 
-def _undo(merge: Merge, by: str, report: Unmerged, *, quietly: bool) -> int:
-    """Returns how many questions it has closed."""
+def _undo(merge: Merge, by: str, report: Unmerged, listed: Reasons, *, quietly: bool) -> int:
+    """Adds to ``report`` and ``listed``. Returns how many questions it has closed."""
     merged = _by_entity(merge.parts.values_list("entity", "record"))
     entity = _withdraw(merge, by)
     settled = _forget_meanwhile(merge, merged)
@@ -125,15 +131,19 @@ def _undo(merge: Merge, by: str, report: Unmerged, *, quietly: bool) -> int:
     _tell_feeds(merge, newcomers)
     if imported := _imported_since(merge, entity):
         bindings.unsay(entity, {merge.survivor: imported}, 0)
-        listed = {one.field for one in kept if one.model in essential and one.record == merge.survivor}
+        named = {one.field for one in kept if one.model in essential and one.record == merge.survivor}
         kept += [
             history.Kept(entity.model._meta.label, merge.survivor, name, SET_SINCE(number=run))
             for name, run in imported.items()
-            if name not in listed
+            if name not in named
         ]
     report.merges.append(merge.pk)
     report.restored.setdefault(entity.model._meta.label, []).extend(map(entity.to_pk, merge.losers))
-    report.kept += [*_grouped(kept, entity), *_staying(merge, entity, newcomers)]
+    kept.sort(key=lambda one: (one.model.lower() != entity.label, one.model, not one.field))
+    reasons = Reasons()
+    for one in (*kept, *_staying(merge, entity, newcomers)):
+        reasons.setdefault((one.model, one.record, one.field), one.reason)
+    listed |= reasons
     report.finished += [cause for cause in outcomes if cause not in report.finished]
     written = journal.models_of(journal.writes_of(merge.cause)).values()
     report.models |= {owner(model) for model in written if model and model is not MergedId}
@@ -187,12 +197,35 @@ def _withdraw(merge: Merge, by: str) -> Entity:
     return entity
 
 
-def _grouped(kept: list[history.Kept], entity: Entity) -> Iterator[Kept]:
+def _grouped(listed: Reasons) -> list[Kept]:
     alike = defaultdict(list)
-    for one in sorted(kept, key=lambda one: (one.model.lower() != entity.label, one.model, not one.field)):
-        alike[one.model, one.field, one.reason].append(one.record)
-    for (model, name, reason), rows in alike.items():
-        yield Kept(model, sorted(filter(None, rows)), name, reason)
+    for (model, row, name), reason in listed.items():
+        alike[model, name, reason].append(row)
+    return [Kept(model, sorted(filter(None, rows)), name, why) for (model, name, why), rows in alike.items()]
+
+
+def _loops(records: Mapping[Entity, list[str]]) -> Iterator[tuple[Any, dict[Any, Any], set[Any]]]:
+    """Each loop that these records are in, with its foreign key, and the primary keys of the records."""
+    for entity, ids in records.items():
+        pks = set(map(entity.to_pk, ids))
+        for key in entity.model._meta.concrete_fields:
+            if links_to(key.model, [key]) and not key.primary_key:
+                yield from ((key, loop, pks) for loop in trees.loops(key, pks))
+
+
+def _new_loops(
+    records: Mapping[Entity, list[str]], looping: set[tuple[Any, Any]], listed: Reasons
+) -> Reasons:
+    """The loops that restored links have closed with later ones. ``looping`` were in one before the unmerge.
+
+    A link from or to a merged record is as it was before the merge, unless it is ``listed``.
+    """
+    later, found = {(row, name) for _, row, name in listed}, Reasons()
+    for key, loop, pks in _loops(records):
+        has_later = any(pks.isdisjoint(link) or (str(link[0]), key.name) in later for link in loop.items())
+        if has_later and looping.isdisjoint((key, pk) for pk in loop):
+            found |= {(key.model._meta.label, str(pk), key.name): LOOP() for pk in loop}
+    return found
 
 
 def _newcomers(merge: Merge, entity: Entity) -> dict[Relation, list[Any]]:
@@ -240,19 +273,16 @@ def _tell_feeds(merge: Merge, newcomers: dict[Relation, list[Any]]) -> None:
             bindings.unsay(entity, dict.fromkeys(map(str, pks), (name,)), first)
 
 
-def _staying(merge: Merge, entity: Entity, newcomers: dict[Relation, list[Any]]) -> Iterator[Kept]:
+def _staying(merge: Merge, entity: Entity, newcomers: dict[Relation, list[Any]]) -> Iterator[history.Kept]:
     """A ``to_field`` value may have gone back to a loser, and would take these rows with it."""
     survivor = db.rows_of(entity.model).filter(pk=entity.to_pk(merge.survivor))
     for relation, pks in newcomers.items():
-        value, why = survivor.values_list(relation.target.attname, flat=True).first(), NEWCOMER()
-        rows = relation.model._base_manager.using(relation.database).filter(pk__in=pks)
+        value, following = survivor.values_list(relation.target.attname, flat=True).first(), set()
+        rows = relation.model._base_manager.using(relation.database)
         if relation.target.primary_key:
-            rows = relation.rows([value]).filter(pk__in=pks)
-        elif value is None:
-            why = FOLLOWS_LOSER(field=relation.target.name)
-        elif stuck := repoint(relation, pks, value):
-            label, follows = relation.model._meta.label, FOLLOWS_LOSER(field=relation.target.name)
-            yield Kept(label, sorted(map(str, stuck)), relation.field.name, str(follows))
-            rows = rows.exclude(pk__in=stuck)
-        if left := sorted(map(str, rows.values_list("pk", flat=True))):
-            yield Kept(relation.model._meta.label, left, relation.field.name, str(why))
+            rows = relation.rows([value])
+        else:
+            following = set(pks if value is None else repoint(relation, pks, value))
+        for pk in rows.filter(pk__in=pks).values_list("pk", flat=True):
+            why = FOLLOWS_LOSER(field=relation.target.name) if pk in following else NEWCOMER()
+            yield history.Kept(relation.model._meta.label, str(pk), relation.field.name, why)

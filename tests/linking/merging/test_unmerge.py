@@ -68,6 +68,57 @@ def test_later_work_is_kept_and_listed():
     assert dict(Team.objects.values_list("pk", "club")) == {moved: other.pk, untouched: lose.pk, new: keep.pk}
 
 
+def test_a_row_is_listed_once_however_many_merges_are_undone():
+    keep, *losers = clubs("", "", "")
+    first, _ = (merge(Club, keep, [lose]) for lose in losers)
+    new = Team.objects.create(club=keep, name="A").pk
+    assert [(kept.rows, kept.field) for kept in unmerge(first).kept] == [([str(new)], "club")]
+
+
+def test_a_row_with_two_reasons_is_listed_once():
+    root = Region.objects.create(id="root", within_id="root")
+    keep, lose = Region.objects.create(id="a", within=root), Region.objects.create(id="b", within_id="b")
+    done = merge(Region, keep, [lose], takes={"within": keep})
+    other = Region.objects.create(id="c", within=root)
+    second = merge(Region, keep, [Region.objects.create(id="d", within=other)], takes={"within": "d"})
+    Region.objects.filter(pk="a").update(within="a")
+    report = unmerge(done)
+    assert report.merges == [second.pk, done.pk]
+    assert [(kept.rows, kept.field) for kept in report.kept] == [(["a"], "within")]
+
+
+def loop_of(*records):
+    return Kept("mergeapp.Club", sorted(str(one.pk) for one in records), "parent", "these links form a loop")
+
+
+def test_a_loop_through_the_loser_is_listed():
+    top, keep = clubs("", "")
+    [lose] = clubs("", parent=top)
+    [branch] = clubs("", parent=lose)
+    done = merge(Club, keep, [lose])
+    Club.objects.filter(pk=keep.pk).update(parent=None)
+    Club.objects.filter(pk=top.pk).update(parent=branch)
+    assert unmerge(done).kept == [loop_of(top, lose, branch)]
+    assert Club.objects.get(pk=lose.pk).parent.parent.parent == lose
+
+
+def test_a_loop_through_the_survivor_is_listed_in_place_of_its_new_link():
+    old, new = clubs("", "")
+    [keep], [lose] = clubs("", parent=old), clubs("", parent=new)
+    done = merge(Club, keep, [lose], takes={"parent": lose})
+    Club.objects.filter(pk=old.pk).update(parent=keep)
+    assert unmerge(done).kept == [loop_of(old, keep)]
+
+
+@pytest.mark.parametrize(("size", "taken"), [(2, 0), (2, 1), (4, 0)])
+def test_a_loop_from_before_the_merge_is_not_listed(size, taken):
+    ring = clubs(*[""] * size)
+    for n, club in enumerate(ring):
+        Club.objects.filter(pk=club.pk).update(parent=ring[n - 1])
+    both = [ring[0], *clubs("", parent=clubs("")[0])]
+    assert unmerge(merge(Club, both[0], both[1:], takes={"parent": both[taken]})).kept == []
+
+
 def test_a_new_to_field_row_stays_with_the_survivor():
     keep, lose = Club.objects.create(code="K"), Club.objects.create(code="L")
     old = Booking.objects.create(guest=lose)
