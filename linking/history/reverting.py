@@ -19,9 +19,10 @@ from linking.causes import number_of
 from linking.entities import entity_or_plain
 from linking.garbage import collecting_rarely
 from linking.history import auditing, journal, reasons
+from linking.history.batch import RecordBatch
 from linking.history.journal import NO_ROW, Change, Entry, Kind, pk_reader, record_of
 from linking.history.reasons import Kept, is_merge
-from linking.history.records import RecordBatch
+from linking.history.records import revert_records
 from linking.history.rows import checked, dangling, delete_rows, note_moves, try_all
 from linking.history.state import DeletionQueue, Outcome, RevertState
 from linking.models import Alias, JournalPage, Leftover
@@ -170,7 +171,7 @@ def _round(state: RevertState, todo: Todo, whole: str = "") -> Todo:
     for model in _pointing_first(todo):
         is_symmetrical = any(field.remote_field.symmetrical for field in model._meta.many_to_many)
         for entries in _batches(state, model, todo[model], whole):
-            RecordBatch(state, model, entries).revert(queue)
+            revert_records(RecordBatch(state, model, entries), queue)
             if whole and not is_symmetrical:
                 queue.delete()
     queue.delete()
