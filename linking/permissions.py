@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from django.apps import apps
-from django.contrib.admin.sites import all_sites
+from django.contrib.admin.sites import AdminSite, all_sites
 from django.contrib.auth import get_permission_codename, get_user_model
 from django.db import connections
 from django.db.models import Model
@@ -56,7 +56,7 @@ def check_asker(arguments: Mapping[str, Any]) -> None:
     """Raises ``Refused`` if the job's user has lost staff status, a permission for it, or their tenant."""
     if "user" not in arguments:  # a program has queued it, or an earlier release
         return
-    user = _stored(arguments["user"])
+    user = stored_user(arguments["user"])
     if not (user and user.is_active and user.is_staff):
         raise Refused(msg("The account that asked for it can no longer use the admin."))
     if lost := [need for need in map(_need, arguments.get("needs", ())) if not has(user, *need)]:
@@ -68,19 +68,37 @@ def check_asker(arguments: Mapping[str, Any]) -> None:
         raise Refused(msg("%(name)s no longer works for the same tenant.", name=user.get_username()))
 
 
-def _stored(pk: Any) -> Any:
-    """The user as a worker reads them, without what a middleware has added."""
+def stored_user(pk: Any) -> Any:
+    """The user as a worker reads them, without what a middleware has added. None if they are gone."""
     return get_user_model()._default_manager.filter(pk=pk).first()
+
+
+def request_of(user: Any) -> HttpRequest:
+    """What a worker shows to a ``ModelAdmin``."""
+    request = HttpRequest()
+    request.method, request.user = "GET", user
+    return request
+
+
+def sites_named(name: str) -> list[AdminSite]:
+    """A project's own site may be named like Django's default one."""
+    _ = get_resolver().url_patterns  # a project may make its admin site there
+    return [site for site in all_sites if site.name == name]
+
+
+def has_every_tenant(user: Any, scope: Any) -> bool:
+    """``scope`` is what ``get_linking_scope`` gives. Without one, other staff have no tenant at all."""
+    return scope is None and bool(user.is_superuser)
 
 
 def _tenants(pk: Any, site: str) -> dict[str, str]:
     """By ``ModelAdmin``, this user's tenant. Like a worker, a new thread has none of a request's state."""
-    _ = get_resolver().url_patterns  # a project may make its admin site there
+    admins = [admin for one in sites_named(site) for admin in one._registry.values()]
 
     def read(schema: str | None) -> dict[str, str]:
         try:
             with db.in_schema(schema):
-                return _tenants_of(user, site) if (user := _stored(pk)) else {}
+                return _tenants_of(user, admins) if (user := stored_user(pk)) else {}
         finally:
             connections.close_all()
 
@@ -90,14 +108,13 @@ def _tenants(pk: Any, site: str) -> dict[str, str]:
         return thread.submit(read, db.schema()).result()
 
 
-def _tenants_of(user: Any, site: str) -> dict[str, str]:
-    request, found = HttpRequest(), {}
-    request.method, request.user = "GET", user
-    admins: Any = (admin for one in all_sites if one.name == site for admin in one._registry.values())
+def _tenants_of(user: Any, admins: list[Any]) -> dict[str, str]:
+    """Each hook's own word. A model that goes by its parent's tenant is covered by the parent's admin."""
+    request, found = request_of(user), {}
     for admin in admins:
         with suppress(Exception):  # it has no hook, or one that needs more than this request has
             scope = admin.get_linking_scope(request)
-            is_free = scope is None and user.is_superuser and entity_or_plain(admin.model).scope
+            is_free = has_every_tenant(user, scope) and entity_or_plain(admin.model).scope
             name = f"{type(admin).__name__} {admin.opts.label_lower}"
             found[name] = EVERY_TENANT if is_free else str(getattr(scope, "pk", scope))
     return found

@@ -5,16 +5,13 @@ from functools import cached_property
 from typing import Any
 
 from django.apps import apps
-from django.contrib.admin.sites import AdminSite, all_sites
-from django.contrib.auth import get_user_model
+from django.contrib.admin.sites import AdminSite
 from django.db.models import Exists, Model, OuterRef, Q, QuerySet, TextField
 from django.db.models.functions import Cast
-from django.http import HttpRequest
-from django.urls import get_resolver
 
 from importer.access import Access
 from importer.models import UNDO, Run
-from linking import db, jobs
+from linking import db, jobs, permissions
 from linking.admin import tenants
 from linking.admin.access import Viewer, any_of, once_per_request
 from linking.admin.visible import sees_others
@@ -143,15 +140,12 @@ class AdminAccess(Access):
 
     @cached_property
     def viewer(self) -> Viewer:
-        user = get_user_model()._default_manager.filter(pk=self.who["user"]).first()
-        _ = get_resolver().url_patterns  # a project may make its admin site there
-        sites = (s for s in all_sites if s.name == self.who["site"] and s.is_registered(self.model))
-        # A project's own site may be named like Django's default one.
+        user = permissions.stored_user(self.who["user"])
+        sites = (site for site in permissions.sites_named(self.who["site"]) if site.is_registered(self.model))
         site = max(sites, key=lambda s: _admin_path(s, self.model) == self.who["admin"], default=None)
         if user is None or site is None:
             raise Refused(self.gone(msg("The account") if user is None else msg("The admin page")))
-        request = HttpRequest()
-        request.method, request.user = "GET", user
+        request = permissions.request_of(user)
         if restore := getattr(site.get_model_admin(self.model), "restore_import_request", None):
             restore(request, self.run)
         return Viewer(request, site)

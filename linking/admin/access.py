@@ -208,11 +208,9 @@ class Viewer:
 def within_scope(records: QuerySet[Any], scope: Any, user: Any) -> QuerySet[Any]:
     """With no scope, a superuser has every record of a scoped entity, and anyone else has none."""
     entity = entity_or_plain(records.model)
-    if not entity.scope:
+    if not entity.scope or permissions.has_every_tenant(user, scope):
         return records
-    if scope is None:
-        return records if user.is_superuser else records.none()
-    return records.filter(**{entity.scope: entity.scope_text(scope)})
+    return records.none() if scope is None else records.filter(**{entity.scope: entity.scope_text(scope)})
 
 
 def any_of(conditions: Iterable[Q]) -> Q:

@@ -21,6 +21,7 @@ from linking.admin.records import MOST_MERGED, count_problem
 from linking.checks import scope_faults
 from linking.entities import Entity, entity_for, entity_or_plain, find_entity
 from linking.messages import msg
+from linking.permissions import has_every_tenant
 from linking.suggestions.scan import compared_fields
 
 if TYPE_CHECKING:
@@ -37,6 +38,11 @@ class _ScopedMixin(Base):
 
     _linking_scope: Callable[[HttpRequest], Any]
 
+    def _scope_of(self, model: type[Model], request: HttpRequest) -> Any:
+        """The tenant for a related model: what its own admin says, or else this one."""
+        its_own = Viewer.of(request, self.admin_site).scope(model)
+        return self._linking_scope(request) if its_own is None else its_own
+
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return within_scope(super().get_queryset(request), self._linking_scope(request), request.user)
 
@@ -51,8 +57,7 @@ class _ScopedMixin(Base):
             return every.filter(**{db_field.target_field.name: entity.scope_text(scope)})
         if not entity_or_plain(related).scope:
             return choices
-        its_own = Viewer.of(request, self.admin_site).scope(related)
-        return within_scope(every, scope if its_own is None else its_own, request.user)
+        return within_scope(every, self._scope_of(related, request), request.user)
 
     def formfield_for_foreignkey(self, db_field: Any, request: Any, **kwargs: Any) -> Any:
         """A raw id's widget would name any record whose id is typed in."""
@@ -105,10 +110,6 @@ class LinkedAdminMixin(_ScopedMixin):
             inline._linking_scope = partial(self._scope_of, inline.model)
         return inlines
 
-    def _scope_of(self, model: type[Model], request: HttpRequest) -> Any:
-        its_own = Viewer.of(request, self.admin_site).scope(model)
-        return self._linking_scope(request) if its_own is None else its_own
-
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         """The form shows no other tenant's members of a many-to-many field, so it removes none."""
         for name in (f.name for f in self.opts.many_to_many if entity_or_plain(f.related_model).scope):
@@ -121,7 +122,7 @@ class LinkedAdminMixin(_ScopedMixin):
     def get_list_filter(self, request: HttpRequest) -> list[Any]:
         """Django's filters would offer every tenant's related records and their values."""
         filters = list(super().get_list_filter(request))
-        if request.user.is_superuser and self._linking_scope(request) is None:
+        if has_every_tenant(request.user, self._linking_scope(request)):
             return filters
         return [_scoped_filter(self.model, one) if isinstance(one, str) else one for one in filters]
 
