@@ -53,8 +53,7 @@ def added_by(run: int | None, entity: Entity, pairs: QuerySet[Any]) -> QuerySet[
 
 
 def plan(viewer: Viewer, label: str) -> HttpResponse:
-    entity = visible.entity_named(viewer, label)
-    viewer.require(entity.model, "change", "delete")
+    entity = visible.entity_named(viewer, label, "change", "delete")
     ticked, min_score, run, policy = read(viewer, **BatchForm(viewer, entity).fields)
     pairs = visible.duplicates(viewer, entity)
     good = added_by(run, entity, pairs.filter(group_score__gte=min_score / 100))
@@ -67,7 +66,7 @@ def plan(viewer: Viewer, label: str) -> HttpResponse:
     policies = [f"{field.name}={policy}" for field in merged] if policy in ("first", "last") else [policy]
     scope = viewer.scope_text(entity.model) or ""
     batch = batches.create(entity.model, groups, on_duplicate=policies, scope=scope, by=viewer.name)
-    _request(viewer, entity, batch, "plan")
+    tasks.request_batch_step(batch, viewer.name, viewer.asker([("change", entity.model)]))
     return viewer.redirect("linking_storedsuggestion_batch", batch.pk)
 
 
@@ -92,6 +91,7 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
     absent = [(entity.label, pk) for group in page for pk in group.records if pk not in stored]
     gone |= {pk: name for (_, pk), name in records.merged_away(viewer, absent).items() if name}
     listed, noun = [], entity.model._meta.verbose_name
+    heirs = batches.heirs_of(batch) if batch.state == State.PLANNED else {}
     for group in page:
         sides = [
             viewer.link(stored.get(pk)) | {"id": pk, "name": gone.get(pk, ""), "noun": noun}
@@ -105,9 +105,11 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
         elif group.pk in outdated:
             one["problem"] = batches.CHANGED()
         elif batch.state == State.PLANNED and all(side["record"] for side in sides):
-            one |= _preview(viewer, entity, batch, group, sides[0]["record"])
+            one |= _preview(viewer, batch, group, heirs, sides[0]["record"])
         listed.append(one)
-    lacking = _missing_permissions(viewer, batch, "merge" if batch.state == State.PLANNED else "unmerge")
+    lacking = viewer.missing_permissions(
+        _needs(batch, "merge" if batch.state == State.PLANNED else "unmerge")
+    )
     standing = batches.standing(batch).count()
     notes = map(messages.load, job.result or ()) if job else ()
     return viewer.render(
@@ -129,19 +131,18 @@ def page(viewer: Viewer, pk: int) -> HttpResponse:
 
 
 def _preview(
-    viewer: Viewer, entity: Entity, batch: MergeBatch, group: BatchGroup, stays: Any
+    viewer: Viewer, batch: MergeBatch, group: BatchGroup, heirs: dict[Any, Any], stays: Any
 ) -> dict[str, Any]:
     """What merging the group would do now."""
     try:
         found = batches.plan_group(batch, group)
+        batches.check_as_planned(group, found, heirs)
     except Refused as error:
         return {"problem": str(error)}
-    if batches.fingerprint(found) != group.fingerprint:
-        return {"problem": batches.CHANGED()}
-    shown = records.shown_names(viewer, entity, stays)
+    shown = records.shown_names(viewer, found.entity, stays)
     return {
         "conflicts": [
-            (records.field_label(entity.model, name), *(values if name in shown else (records.WITHHELD, [])))
+            (records.field_label(type(stays), name), *(values if name in shown else (records.WITHHELD, [])))
             for name, values in batches.dropped_values(found).items()
         ],
         "moves": [records.counted(move.rows, move.model) for move in found.moves],
@@ -154,21 +155,17 @@ def _take_step(viewer: Viewer, entity: Entity, batch: MergeBatch) -> None:
     [step] = read(viewer, step=forms.ChoiceField(choices=dict.fromkeys(("merge", "unmerge", "resume"), "")))
     if step == "resume":
         step = {State.MERGING.value: "merge", State.UNMERGING.value: "unmerge"}.get(batch.state, "plan")
-    if step != "plan" and (lacking := _missing_permissions(viewer, batch, step)):
+    needs = [] if step == "plan" else _needs(batch, step)
+    if lacking := viewer.missing_permissions(needs):
         raise Refused(lacking)
     if step == "merge":
         groups = batches.groups_of(batch).filter(merge=None, problem__isnull=True)
         _check_reach(viewer, entity, [pk for own in groups.values_list("records", flat=True) for pk in own])
-        batches.advance(batch, State.MERGING, State.PLANNED, State.MERGING)
+        batches.begin(batch, State.MERGING)
     elif step == "unmerge":
         _check_reach(viewer, entity, list(batches.standing(batch).values_list("records__0", flat=True)))
-        batches.advance(batch, State.UNMERGING, State.MERGING, State.MERGED, State.UNMERGING)
-    _request(viewer, entity, batch, step)
-
-
-def _request(viewer: Viewer, entity: Entity, batch: MergeBatch, step: str) -> None:
-    needs = {("change", entity.model), *(() if step == "plan" else _needs(batch, step))}
-    tasks.request_batch_step(batch, viewer.name, viewer.asker(needs))
+        batches.begin(batch, State.UNMERGING)
+    tasks.request_batch_step(batch, viewer.name, viewer.asker([("change", entity.model), *needs]))
 
 
 def _check_reach(viewer: Viewer, entity: Entity, ids: list[Any]) -> None:
@@ -181,10 +178,6 @@ def _check_reach(viewer: Viewer, entity: Entity, ids: list[Any]) -> None:
         raise Refused(
             msg("These groups reach records that you cannot see. That needs someone with wider access.")
         )
-
-
-def _missing_permissions(viewer: Viewer, batch: MergeBatch, step: str) -> str:
-    return viewer.missing_permissions(_needs(batch, step))
 
 
 def _needs(batch: MergeBatch, step: str) -> list[Need]:

@@ -36,8 +36,7 @@ def dismiss(viewer: Viewer, label: str) -> HttpResponse | None:
     With ``whole``, the size that the page showed, one record stands for all of its group.
     With ``stay``, the next page is that of the others.
     """
-    entity = visible.entity_named(viewer, label)
-    viewer.require(entity.model, "change")
+    entity = visible.entity_named(viewer, label, "change")
     ids, size = read(viewer, record=ListField(TextField()), whole=NumberField(required=False))
     from_group, stays = read(viewer, group=ButtonField(), stay=ButtonField())
     with lock.writing(f"dismissing duplicates of {entity.label}"):
@@ -86,8 +85,7 @@ def listing(viewer: Viewer, label: str) -> HttpResponse:
 
 
 def restore(viewer: Viewer, label: str) -> None:
-    entity = visible.entity_named(viewer, label)
-    viewer.require(entity.model, "change")
+    entity = visible.entity_named(viewer, label, "change")
     [number] = read(viewer, dismissal=NumberField())
     with lock.writing(f"restoring duplicates of {entity.label}"):
         when = db.rows_of(Pair).filter(pk=number).values("dismissed_at")

@@ -64,9 +64,10 @@ def entities(viewer: Viewer) -> list[Entity]:
     return sorted(found, key=lambda entity: str(entity.model._meta.verbose_name))
 
 
-def entity_named(viewer: Viewer, label: str) -> Entity:
+def entity_named(viewer: Viewer, label: str, *actions: str) -> Entity:
+    """Raises ``PermissionDenied`` unless the viewer may view its records, and do these ``actions``."""
     for entity in entities(viewer):
-        if entity.label == label:
+        if entity.label == label and viewer.may_all(entity.model, *actions):
             return entity
     raise PermissionDenied
 

@@ -34,6 +34,11 @@ from linking.values import concrete, verbose_name
 MIN_SCORE = 0.9  # of the groups that are merged without a look at each
 
 State = MergeBatch.State
+BEGINS_AFTER = {
+    State.PLANNING: (),
+    State.MERGING: (State.PLANNED,),
+    State.UNMERGING: (State.MERGING, State.MERGED),
+}
 Progress = Callable[[float], None]
 """Is told the share that is done before each group, and may raise to stop there."""
 
@@ -108,35 +113,35 @@ def dropped_values(plan: merging.MergePlan) -> dict[str, tuple[str, list[str]]]:
 
 def plan(batch: MergeBatch, progress: Progress | None = None) -> None:
     """Note for each group what stops it, or else the fingerprint of its plan. It changes no record."""
-    advance(batch, State.PLANNING, State.PLANNING)
-    heirs = _heirs(batch)
+    begin(batch, State.PLANNING)
+    heirs = heirs_of(batch)
     for group in _each(groups_of(batch).filter(fingerprint="", problem__isnull=True), progress):
         try:
             found = plan_group(batch, group)
             _check(found)
         except Refused as error:
-            group.problem = _problem(error)
+            group.problem = message_of(error).dump()
         else:
             group.fingerprint = fingerprint(found, heirs)
             group.changes = sorted(model._meta.label for model in found.changes)
             group.deletes = sorted(model._meta.label for model in found.deletes)
         group.save()
-    advance(batch, State.PLANNED, State.PLANNING)
+    _advance(batch, State.PLANNED, State.PLANNING)
 
 
 def merge(batch: MergeBatch, *, by: str = "", progress: Progress | None = None) -> None:
     """Merge the groups whose plan has no obstacle and still holds."""
-    advance(batch, State.MERGING, State.PLANNED, State.MERGING)
-    waiting, heirs = groups_of(batch).filter(problem__isnull=True, merge=None), _heirs(batch)
+    begin(batch, State.MERGING)
+    waiting, heirs = groups_of(batch).filter(problem__isnull=True, merge=None), heirs_of(batch)
     for group in _each(waiting, progress):
         lock.write(
             f"a merge of {batch}", partial(_merge_group, batch, waiting.filter(pk=group.pk), heirs, by)
         )
     review.sweep()
-    advance(batch, State.MERGED, State.MERGING)
+    _advance(batch, State.MERGED, State.MERGING)
 
 
-def _heirs(batch: MergeBatch) -> dict[Any, Any]:
+def heirs_of(batch: MergeBatch) -> dict[Any, Any]:
     """The record that each one in the batch is to become."""
     to_pk, groups = registry[batch.entity].to_pk, groups_of(batch).values_list("records", flat=True)
     return {to_pk(record): to_pk(records[0]) for records in groups for record in records}
@@ -150,9 +155,7 @@ def _merge_group(batch: MergeBatch, waiting: QuerySet[BatchGroup], heirs: Mappin
 
     def approve(found: merging.MergePlan) -> None:
         _check(found)
-        # An earlier release has planned without heirs.
-        if group.fingerprint not in (fingerprint(found, heirs), fingerprint(found)):
-            raise Refused(CHANGED())
+        check_as_planned(group, found, heirs)
         if dismissed(entity, among=[found.survivor, *found.losers]):
             raise Refused(DISMISSED())
 
@@ -162,7 +165,7 @@ def _merge_group(batch: MergeBatch, waiting: QuerySet[BatchGroup], heirs: Mappin
         with transaction.atomic(db.alias()):
             group.merge = merging.merge(entity.model, survivor, losers, by=by, sweep=False, **choices)
     except Refused as error:
-        group.problem = _problem(error)
+        group.problem = message_of(error).dump()
     group.save()
 
 
@@ -171,13 +174,13 @@ def unmerge(batch: MergeBatch, *, by: str = "", progress: Progress | None = None
 
     One that cannot be undone, or whose records were merged again, stays and gets a ``problem``.
     """
-    advance(batch, State.UNMERGING, State.MERGING, State.MERGED, State.UNMERGING)
+    begin(batch, State.UNMERGING)
     kept, remaining = [], standing(batch)
     for group in _each(remaining.reverse(), progress):
         kept += lock.write(
             f"an unmerge of {batch}", partial(_unmerge_group, remaining.filter(pk=group.pk), by)
         )
-    advance(batch, State.MERGED if remaining.exists() else State.UNMERGED, State.UNMERGING)
+    _advance(batch, State.MERGED if remaining.exists() else State.UNMERGED, State.UNMERGING)
     return kept
 
 
@@ -191,7 +194,7 @@ def _unmerge_group(remaining: QuerySet[BatchGroup], by: str) -> list[merging.Kep
                     raise Refused(MERGED_AGAIN(merge=report.merges[-2]))
             group.problem, kept = None, report.kept
         except Refused as error:
-            group.problem = _problem(error)
+            group.problem = message_of(error).dump()
         group.save()
     return kept
 
@@ -239,7 +242,12 @@ def standing(batch: MergeBatch) -> QuerySet[BatchGroup]:
     return groups_of(batch).filter(merge__isnull=False, merge__undone_at=None)
 
 
-def advance(batch: MergeBatch, state: str, *only_from: str) -> None:
+def begin(batch: MergeBatch, step: "MergeBatch.State") -> None:
+    """Start a step, or take it up again. Raises ``Refused`` if the batch is not ready for it."""
+    _advance(batch, step, step, *BEGINS_AFTER[step])
+
+
+def _advance(batch: MergeBatch, state: str, *only_from: str) -> None:
     if not db.rows_of(MergeBatch).filter(pk=batch.pk, state__in=only_from).update(state=state):
         batch.refresh_from_db(using=db.alias())
         raise Refused(
@@ -266,6 +274,12 @@ def fingerprint(plan: merging.MergePlan, heirs: Mapping[Any, Any] = {}) -> str:
     return digester(plan.entity)(repr([plan.survivor, fields, folds, [clash.rows for clash in plan.clashes]]))
 
 
+def check_as_planned(group: BatchGroup, plan: merging.MergePlan, heirs: Mapping[Any, Any]) -> None:
+    """Raises ``Refused`` if the records have changed. An earlier release has planned without heirs."""
+    if group.fingerprint not in (fingerprint(plan, heirs), fingerprint(plan)):
+        raise Refused(CHANGED())
+
+
 def _check(plan: merging.MergePlan) -> None:
     if causes := plan.blockers or kept_apart(plan.entity, [plan.survivor, *plan.losers]):
         raise Refused(joined(" ", causes))
@@ -288,10 +302,6 @@ def _link_among(model: type[Model], pks: list[Any]) -> Any:
             if any(target in pks and target != pk for pk, target in pairs):
                 return field
     return None
-
-
-def _problem(error: Refused) -> dict[str, Any]:
-    return message_of(error).dump()
 
 
 def _each(groups: QuerySet[BatchGroup], progress: Progress | None) -> Iterator[BatchGroup]:

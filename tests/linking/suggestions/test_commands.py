@@ -209,3 +209,8 @@ def test_a_rival_link_that_is_made_after_the_plan_stops_the_merge(linked_batch):
     Company.objects.filter(pk=loser).update(parent=Company.objects.create(name="Other"))
     batches.merge(linked_batch)
     assert batches.groups_of(linked_batch)[0].problem["code"] == "batch.changed"
+
+
+def test_the_admin_does_not_take_a_link_to_another_group_for_a_change(linked_batch, admin_client):
+    page = admin_client.get(f"/admin/linking/storedsuggestion/batches/{linked_batch.pk}/")
+    assert [group.get("problem") for group in page.context["groups"]] == [None, None]
