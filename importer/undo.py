@@ -104,6 +104,12 @@ def models_of(*causes: str) -> dict[str, type[models.Model]]:
     return {label: model for label, model in installed_models().items() if label in labels}
 
 
+def relying_on(run: Run, among: models.QuerySet[Run]) -> models.QuerySet[Run]:
+    """The later runs that stand, and whose unchanged rows may have counted on this one."""
+    later = among.filter(pk__gt=run.pk, entity=run.entity, scope=run.scope, unchanged__gt=0)
+    return later.filter(undone_at=None, rolled_back=False).order_by("pk")
+
+
 def _undoable(runs: models.QuerySet[Run], number: int, again: bool) -> Run:
     run = runs.filter(pk=number).first()
     if run is None:
@@ -126,9 +132,7 @@ def _undo(run: Run, by: str, dry_run: bool) -> Undone:
         if not model._meta.auto_created:
             undone.restored[model._meta.label] = len(records)
     if undone.deleted or undone.restored:
-        later = db.rows_of(Run).filter(pk__gt=run.pk, entity=run.entity, scope=run.scope, unchanged__gt=0)
-        standing = later.filter(undone_at=None, rolled_back=False).order_by("pk")
-        undone.later_runs = list(standing.values_list("pk", flat=True))
+        undone.later_runs = list(relying_on(run, db.rows_of(Run)).values_list("pk", flat=True))
     return undone
 
 

@@ -99,18 +99,18 @@ def settled(among: QuerySet[Run]) -> QuerySet[HeldRow]:
 
 
 def _sample(viewer: Viewer, source: Source, rows: list[HeldRow]) -> dict[str, Any]:
-    """The columns that were imported come first."""
+    """The imported columns come first. Each cell has its column's name, since a phone shows no header."""
     order = sorted(range(len(source.header)), key=lambda position: position not in source.columns.values())
 
-    def arranged(cells: list[str]) -> list[str]:
-        return [cells[position] if position < len(cells) else "" for position in order]
+    def labelled(cells: list[str]) -> list[tuple[str, str]]:
+        return [(source.header[at], cells[at] if at < len(cells) else "") for at in order]
 
     return {
         "file": source.name,
         "tenant": whose(viewer, source.run),
         "url": viewer.url("importer_run_change", source.run_id),
-        "header": arranged(source.header),
-        "rows": [(row.number, arranged(load_cells(row.cells))) for row in rows],
+        "header": [source.header[at] for at in order],
+        "rows": [(row.number, labelled(load_cells(row.cells))) for row in rows],
     }
 
 

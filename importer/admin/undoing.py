@@ -77,13 +77,12 @@ def page(viewer: Viewer, run: Run) -> HttpResponse:
 
 
 def _preview(viewer: Viewer, run: Run) -> dict[str, Any]:
-    later = access.runs(viewer).filter(pk__gt=run.pk, entity=run.entity, scope=run.scope, unchanged__gt=0)
     # Any edit can outdate a check's result, so only the page that has just asked for it shows that.
     checks = jobs.background(REHEARSAL, [run.pk]).exclude(finished_at__lt=timezone.now() - CHECK_LASTS)
     check = checks.first() if "checked" in viewer.request.GET else None
     return {
         "effects": list(_effects(viewer, run)),
-        "relying": later.filter(undone_at=None, rolled_back=False).count(),
+        "relying": undo.relying_on(run, access.runs(viewer)).count(),
         "job": check,
         "notes": kept.describe(viewer, check.result["first"]) if check and check.result else [],
     }

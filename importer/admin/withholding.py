@@ -29,7 +29,7 @@ class Withholding:
         found = self._records(notes)
         for note in notes:
             data, model = note.data, self._model_of(note.data)
-            record = found.get((model, data.get("record")))
+            record = found.get((model._meta.label, data.get("record", ""))) if model else None
             if note.kind in (Note.Kind.UPDATE, Note.Kind.LINK) and data["record"]:
                 data["name"] = self._name(data["name"], model, record)
             for change in data.get("changes", ()):
@@ -98,13 +98,11 @@ class Withholding:
     def _model_of(self, data: dict[str, Any]) -> Any:
         return pages.related_model(self.model, data["link"]) if data.get("link") else self.model
 
-    def _records(self, notes: list[Note]) -> dict[tuple[Any, Any], Model]:
-        """By model and id, the records that the notes are about, since a form may depend on its record."""
-        about = [(self._model_of(note.data), note.data) for note in notes if "model" not in note.data]
-        found: dict[tuple[Any, Any], Model] = {}
-        for model in {model for model, _ in about if model and not model._meta.is_composite_pk}:
-            ids = {data["record"] for its, data in about if its is model and data.get("record")}
-            pks = (pk for pk in ids if is_readable(model._meta.pk, pk))  # a new record has none yet
-            stored = records.fetch_current(self.viewer, ((model._meta.label, pk) for pk in pks))
-            found |= {(model, pk): record for (_, pk), record in stored.items()}
-        return found
+    def _records(self, notes: list[Note]) -> dict[tuple[str, str], Model]:
+        """By model label and id, the records that the notes are about. A form may depend on its record."""
+        ids = []
+        for data in (note.data for note in notes if "model" not in note.data and note.data.get("record")):
+            meta = getattr(self._model_of(data), "_meta", None)
+            if meta and not meta.is_composite_pk and is_readable(meta.pk, data["record"]):  # a new one is not
+                ids.append((meta.label, data["record"]))
+        return records.fetch_current(self.viewer, ids)

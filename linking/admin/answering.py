@@ -138,11 +138,8 @@ def _answer_now(viewer: Viewer, questions: Sequence[Question], how: dict[str, An
 def _answer_in_background(
     viewer: Viewer, questions: Sequence[Question], how: dict[str, Any], choice: str, needs: set[Need]
 ) -> None:
-    ids, rows, text = (
-        [question.pk for question in questions],
-        count_rows(questions),
-        _answered(questions, choice),
-    )
+    ids, text = [question.pk for question in questions], _answered(questions, choice)
+    rows = count_rows(questions)
     log(viewer, questions, msg("Answered, for a background task to carry out: %(choice)s.", choice=choice))
     tasks.request_answers(ids, viewer.asker(needs), **how)
     if tasks.has_workers():

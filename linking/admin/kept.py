@@ -12,6 +12,7 @@ from linking import merging, messages
 from linking.admin.access import Viewer
 from linking.admin.records import counted, fetch, field_label, linked_names, merged_away
 from linking.entities import entity_or_plain, installed_models
+from linking.history.reasons import as_clause
 from linking.messages import Message, in_quotes, noop, verbatim
 from linking.resolving import problems
 
@@ -84,7 +85,7 @@ def _viewable(viewer: Viewer, mentions: Iterable[Mapping[str, Any]]) -> dict[tup
 def reason_in_words(viewer: Viewer, label: str, why: Message) -> str:
     """The ``reason`` of ``describe``, for no record in particular, and with no full stop."""
     [one] = describe(viewer, [{"model": label, "record": "", "field": "", "reason": why.dump()}])
-    return str(one["reason"]).removesuffix(".")
+    return as_clause(one["reason"])
 
 
 def group_in_words(viewer: Viewer, kept: merging.Kept) -> str:
@@ -95,7 +96,7 @@ def group_in_words(viewer: Viewer, kept: merging.Kept) -> str:
     what = counted(len(kept.rows), model) if model else kept.model
     if names := [one["name"] for one in listed if one["url"]]:
         what += f" ({', '.join(names)}{', …' if len(names) < len(kept.rows) else ''})"
-    return f"{', '.join(filter(None, [what, listed[0]['label']]))}: {listed[0]['reason'].removesuffix('.')}."
+    return f"{', '.join(filter(None, [what, listed[0]['label']]))}: {as_clause(listed[0]['reason'])}."
 
 
 def without_stored_values(note: Any) -> Any:

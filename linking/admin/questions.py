@@ -134,7 +134,7 @@ def detail(viewer: Viewer, pk: int) -> HttpResponse:
         page=page,
         table=comparison.table(list(page)),
         conflict=asked.conflict(one) if question.kind == Question.Kind.CONFLICT else None,
-        samples=[_with_labels(sample) for sample in samples],
+        samples=samples,
         more_rows=question.rows - sum(len(sample["rows"]) for sample in samples),
         kept=queue.filters,
         left=queue.questions.count(),
@@ -145,12 +145,6 @@ def detail(viewer: Viewer, pk: int) -> HttpResponse:
         merge_url=queue.merge_url(question, one.candidates) if can_merge else "",
         **_found(comparison, text),
     )
-
-
-def _with_labels(sample: dict[str, Any]) -> dict[str, Any]:
-    """Each cell with its column's name, since a phone shows no header."""
-    rows = [(number, list(zip(sample["header"], cells, strict=True))) for number, cells in sample["rows"]]
-    return sample | {"rows": rows}
 
 
 def answer(viewer: Viewer, pk: int) -> HttpResponse:

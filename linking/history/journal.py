@@ -333,6 +333,12 @@ def ends(to_many: Any) -> tuple[Any, Any]:
     return meta.get_field(to_many.m2m_field_name()), meta.get_field(to_many.m2m_reverse_field_name())
 
 
+def fields_through(model: type[models.Model]) -> list[Any]:
+    """The many-to-many fields that have this model for their through model."""
+    linked: Any = (field.related_model for field in model._meta.concrete_fields if field.is_relation)
+    return [f for end in linked for f in end._meta.many_to_many if f.remote_field.through is model]
+
+
 def holds(field: AnyField, value: Any, written: Any) -> bool:
     """Whether a field's present value is the one that the journal has."""
     value, written = (None if one == JSON_NULL else one for one in (value, written))

@@ -251,11 +251,6 @@ def _in_order(steps: list[Step]) -> list[Step]:
     return first + [step._replace(is_new=False) for step in steps[len(first) :]]
 
 
-def is_through(model: type[models.Model]) -> bool:
-    ends: Any = (field.related_model for field in model._meta.concrete_fields if field.is_relation)
-    return any(field.remote_field.through is model for end in ends for field in end._meta.many_to_many)
-
-
 def is_untouched(field: AnyField, value: Any) -> bool:
     """Whether a field that nobody set could have this value."""
     if field.primary_key or field.generated or is_stamped(field):

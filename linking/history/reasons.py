@@ -66,6 +66,11 @@ class Kept:
         return joined(": ", [f"{self.model} {self.record}{', ' if self.field else ''}{self.field}", self.why])
 
 
+def as_clause(reason: object) -> str:
+    """For use within a sentence. A reason that quotes the database ends with that one's full stop."""
+    return str(reason).removesuffix(".")
+
+
 def is_merge(cause: str) -> bool:
     return cause.startswith("merge:")
 

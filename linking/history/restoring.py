@@ -9,7 +9,7 @@ from typing import Any
 from django.db import models
 
 from linking import aliases, db, trees
-from linking.history import journal, links, reasons
+from linking.history import journal, reasons
 from linking.history.batch import RecordBatch
 from linking.history.children import hand_back
 from linking.history.journal import Entry, Kind
@@ -76,10 +76,10 @@ def _check_targets(batch: RecordBatch, plans: list[Restoration], key: Any) -> No
         value, entries, _ = plan[name]
         if value is None or targets.get(value) == value:
             continue
-        if value in targets or key.null or links.is_through(batch.model):
+        if value in targets or key.null or journal.fields_through(batch.model):
             values = plan.record.now | {other: one.value for other, one in plan.items()}
             row = tuple(str(values[field.name]) for field in key.model._meta.pk_fields)
-            written = Written(batch.model, entries[-1], "", links.is_through(key.model))
+            written = Written(batch.model, entries[-1], "", bool(journal.fields_through(key.model)))
             batch.state.written[key.model].setdefault(row, written)
         else:
             plan.stop(name, reasons.TARGET_GONE())

@@ -27,12 +27,14 @@ from linking.history.rows import checked, dangling, delete_rows, note_moves, try
 from linking.history.state import DeletionQueue, Outcome, RevertState
 from linking.models import Alias, JournalPage, Leftover
 from linking.relations import links_to, relations_from
+from linking.rules.graphs import needs_first
 from linking.tables.text import Row, RowId
 from linking.values import dump, load
 
 BATCH = 10_000  # records
 
-PARTS = """
+# For each batch, the latest first: its records, and the pages that mention them.
+BATCHES = """
 WITH mentions AS (
     SELECT record COLLATE "C", array_agg(id) AS pages, min(ARRAY[id, place]) AS first
     FROM ({pages}) AS page (id, cause, records),
@@ -184,17 +186,14 @@ def _round(state: RevertState, todo: Todo, whole: str = "") -> Todo:
 
 def _pointing_first(among: Collection[type[Model]]) -> list[type[Model]]:
     """Each model comes before those that it points at, unless they form a circle."""
-    seen = set()
 
-    def visit(model: type[Model]) -> Iterator[type[Model]]:
-        if model not in seen:
-            seen.add(model)
-            for other in among:
-                if links_to(model, (*other._meta.concrete_fields, *other._meta.many_to_many)):
-                    yield from visit(other)
-            yield model
+    def pointing(model: type[Model]) -> Iterator[type[Model]]:
+        return (
+            one for one in among if links_to(model, (*one._meta.concrete_fields, *one._meta.many_to_many))
+        )
 
-    return [model for start in sorted(among, key=lambda one: one._meta.label) for model in visit(start)]
+    starts, seen = sorted(among, key=lambda one: one._meta.label), set[type[Model]]()
+    return [model for start in starts for model, _ in needs_first(start, pointing, seen)]
 
 
 def _batches(state: RevertState, model: type[Model], records: set[str], whole: str) -> Iterator[list[Entry]]:
@@ -202,7 +201,7 @@ def _batches(state: RevertState, model: type[Model], records: set[str], whole: s
     pages = journal.pages_about(model) if whole else journal.mentioning(model, records)
     listed = pages.filter(pk__gte=state.since, reverts=None).values_list("pk", "cause", "records")
     query, params = listed.query.get_compiler(db.alias()).as_sql()
-    for packed, ids in db.execute(PARTS.format(pages=query), [*params, whole, db.array(records), BATCH]):
+    for packed, ids in db.execute(BATCHES.format(pages=query), [*params, whole, db.array(records), BATCH]):
         found = db.rows_of(JournalPage).filter(Q(pk__in=ids) | Q(reverts__in=ids))
         yield journal.read(model, found, set(json.loads(packed)))
 
@@ -243,11 +242,8 @@ class _Dangling:
 
     def __init__(self, state: RevertState, relation: Any) -> None:
         self.state, self.relation, self.model, self.key = state, relation, relation.model, relation.field
-        self.column, self.table, self.written = (
-            self.key.column,
-            state.tables[self.model],
-            state.written[self.model],
-        )
+        self.column, self.table = self.key.column, state.tables[self.model]
+        self.written = state.written[self.model]
 
     def follow(self) -> bool:
         """Go one step. Returns whether any link led nowhere."""

@@ -3,15 +3,16 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache
-from typing import Any
 
 from django.db import models
 from psycopg.sql import quote as literal
 
 from linking import db, trees
+from linking.history import journal
 from linking.merging.plans import Clash, Fold, Move, record_name
 from linking.messages import msg, noop
 from linking.relations import Relation, relations_to
+from linking.rules.graphs import needs_first
 from linking.tables.text import Row, RowId, Table, Tables, UniqueRule
 from linking.values import AnyField, Values, concrete, is_stamped
 
@@ -136,17 +137,12 @@ class Rewiring:
 
     def order(self) -> list[Table]:
         """The tables to write. Each comes before those that it points at, unless they form a circle."""
-        visited: set[Table] = set()
 
-        def visit(table: Table) -> Iterator[Table]:
-            if table not in visited:
-                visited.add(table)
-                for relation in self.redirects:
-                    if relation.target.model is table.model:
-                        yield from visit(self.tables[relation.model])
-                yield table
+        def pointing_at(table: Table) -> Iterator[Table]:
+            return (self.tables[one.model] for one in self.redirects if one.target.model is table.model)
 
-        return [table for start in list(self.heirs) for table in visit(start)]
+        seen: set[Table] = set()
+        return [table for start in list(self.heirs) for table, _ in needs_first(start, pointing_at, seen)]
 
     def others(self, table: Table) -> str:
         """SQL for every row but the survivor's own, whose fields are decided apart."""
@@ -223,7 +219,8 @@ class Rewiring:
             self.blockers.add(msg(text, record=record, field=field, nouns=nouns, why=why))
 
     def _find_self_links(self, table: Table) -> None:
-        if not (field := _to_its_own_model(table)):
+        own = (f for f in journal.fields_through(table.model) if journal.ends(f)[0].model is table.model)
+        if not (field := next((f for f in own if concrete(f.related_model) is concrete(f.model)), None)):
             return
         ends = field.m2m_column_name(), field.m2m_reverse_name()
         extra = [column for column in compared_columns(table) if column not in ends]
@@ -323,17 +320,6 @@ def compared_columns(table: Table) -> list[str]:
     mute = {field.column for field in meta.local_concrete_fields if is_automatic(field) or _is_serial(field)}
     mute.update(link.column for link in meta.parents.values() if link)
     return [column for column in table.types if column not in mute and column not in table.generated]
-
-
-def _to_its_own_model(table: Table) -> Any:
-    """The many-to-many field from a model to itself that has this through table, or None."""
-    for key in table.model._meta.local_concrete_fields:
-        if isinstance(key, models.ForeignKey):
-            for field in key.related_model._meta.many_to_many:
-                is_loop = concrete(field.related_model) is concrete(field.model)
-                if is_loop and field.remote_field.through is table.model:
-                    return field
-    return None
 
 
 def _mirrors(table: Table, rows: dict[RowId, Row], source: str, target: str) -> dict[str, str]:

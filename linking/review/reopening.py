@@ -15,6 +15,7 @@ from linking.causes import number_of
 from linking.entities import installed_models
 from linking.errors import Refused
 from linking.history import auditing
+from linking.history.reasons import as_clause
 from linking.keyset import KeySet
 from linking.messages import msg, noop
 from linking.models import Alias, Answer, Binding, JournalPage, PassedOver, Question
@@ -35,9 +36,7 @@ class InTheWay(Refused):
     """The answer's records have been edited, merged or pointed at since. ``kept`` says how."""
 
     def __init__(self, kept: list[history.Kept]) -> None:
-        super().__init__(
-            msg("The answer cannot be taken back. %(kept)s.", kept=str(kept[0]).removesuffix("."))
-        )
+        super().__init__(msg("The answer cannot be taken back. %(kept)s.", kept=as_clause(kept[0])))
         self.kept = kept
 
 
