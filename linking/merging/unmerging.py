@@ -24,7 +24,8 @@ from linking.merging.plans import owner
 from linking.merging.rewiring import is_automatic
 from linking.messages import msg, noop
 from linking.models import Alias, Merge, MergedId, MergePart
-from linking.relations import Relation, lineage, links_to, pointing_at
+from linking.relations import Relation, kindred, lineage, links_to, pointing_at
+from linking.values import concrete
 
 RESTORING = (Kind.CHANGED, Kind.MOVED, Kind.DELETED, Kind.FOLDED)
 
@@ -207,9 +208,10 @@ def _grouped(listed: Reasons) -> list[Kept]:
 def _loops(records: Mapping[Entity, list[str]]) -> Iterator[tuple[Any, dict[Any, Any], set[Any]]]:
     """Each loop that these records are in, with its foreign key, and the primary keys of the records."""
     for entity, ids in records.items():
-        pks = set(map(entity.to_pk, ids))
-        for key in entity.model._meta.concrete_fields:
-            if links_to(key.model, [key]) and not key.primary_key:
+        fields: Any = (one for one in entity.model._meta.concrete_fields if not one.primary_key)
+        for key in (one for one in fields if links_to(one.model, [one])):
+            if concrete(key.related_model) in kindred(entity.model):  # a child may have ids of its own
+                pks = set(map(entity.to_pk, ids))
                 yield from ((key, loop, pks) for loop in trees.loops(key, pks))
 
 
