@@ -35,6 +35,7 @@ LEFT_BLANK = define("kept.left_blank", "left blank: its %(field)s, %(target)s, i
 NOT_RESTORED = define("kept.not_restored", "not restored: its %(field)s, %(target)s, is gone")
 NO_MODEL = define("kept.no_model", "the model no longer exists")
 NO_FIELD = define("kept.no_field", "the field no longer exists")
+LOOP = define("kept.loop", "these links form a loop")
 NEWCOMER = define("kept.newcomer", "has pointed at the survivor only since the merge")
 FOLLOWS_LOSER = define(
     "kept.follows_loser",
@@ -63,6 +64,11 @@ class Kept:
 
     def __str__(self) -> str:
         return joined(": ", [f"{self.model} {self.record}{', ' if self.field else ''}{self.field}", self.why])
+
+
+def as_clause(reason: object) -> str:
+    """For use within a sentence. A reason that quotes the database ends with that one's full stop."""
+    return str(reason).removesuffix(".")
 
 
 def is_merge(cause: str) -> bool:
