@@ -63,7 +63,7 @@ def delete(
                 result.errors[pk] = why(error)
     changes = before.note_changes(cause)
     result.changes = {pk: changes[pk] for pk in result.done & changes.keys()}
-    states = {pk: rewriting.state(level, now) for pk, now in read_values(model, result.changes).items()}
+    states = {pk: rewriting.state(level, now) for pk, now in read_values(model, result.done).items()}
     bindings.pass_over(level.entity, ((pk, FIELD, state, cause) for pk, state in states.items()))
     return result
 

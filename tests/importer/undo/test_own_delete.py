@@ -68,6 +68,14 @@ def test_a_record_that_stays_in_sight_is_deleted_once(monkeypatch):
     assert (load(*file).retired, stored(Fare, "note")) == (1, ["backx"])
 
 
+def test_a_delete_that_leaves_the_record_as_it_is_is_called_once(monkeypatch):
+    called, tickets = [], resource("Tickets", Ticket, "code", DELETING)
+    monkeypatch.setattr(Ticket, "delete", lambda ticket: called.append(ticket.code))
+    load(tickets, "no,code", "1,T-1", "2,T-2", snapshot=True)
+    runs = [load(tickets, "no,code", "1,T-1", snapshot=True) for _ in range(2)]
+    assert ([run.retired for run in runs], called) == ([1, 0], ["T-2"])
+
+
 @pytest.mark.parametrize("order", [(0, 1), (1, 0)])
 def test_a_creation_and_a_soft_deletion_are_undone_in_any_order(order):
     runs = [load(deleting(Ticket, "code note"), "code,note,gone", f"T-1,new,{gone}") for gone in ("", "y")]
