@@ -73,6 +73,7 @@ class Job:
             checks_required=not self.hooks.see_instances,
             site_writes=self.hooks.see_instances or self.hooks.deletes,
         )
+        self.codes: dict[str, str] = {}  # how its rows first spell new primary keys, by key value
         self._check()
 
     @property
