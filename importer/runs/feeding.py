@@ -17,7 +17,7 @@ from importer.runs import notes
 from importer.runs.hashes import Hashes
 from importer.runs.job import Input, Job
 from importer.runs.leavers import Leavers
-from importer.runs.new_ids import Respellings, fitting_records
+from importer.runs.new_ids import KeyChanges, fitting_records
 from importer.runs.report import Page, Report, Retired
 from importer.runs.snapshots import Snapshot
 from linking import bindings, db, lock
@@ -51,7 +51,7 @@ class Feeding:
             _check_id_column(job)
         self.state = job.context.feed = _state_of(job)
         self.ids = retiring.Ids(self.state, job.schema.entity)
-        self.hashes, self.leavers, self.respellings = Hashes(job), Leavers(job), Respellings(job)
+        self.hashes, self.leavers, self.key_changes = Hashes(job), Leavers(job), KeyChanges(job)
         self.skips = self.hashes.are_usable and not (job.releases or job.reports)
         self.is_first = not (job.releases or self.ids.load())
         self.is_alone = self.is_first
@@ -94,8 +94,9 @@ class Feeding:
             at = cells.index(None)
             self.unreadable = batch.file, batch.numbers[at], batch.more["problems"][at][0].message
         ids = {at: name for at, name in enumerate(cells) if name}
-        if job.feed and job.schema.level.key_links and not (job.feed.id or self.is_first):
-            ids |= self.respellings.first_ids(batch, ids)
+        has_key_ids = job.feed and not (job.feed.id or self.is_first)
+        if has_key_ids and (first_ids := self.key_changes.first_ids(batch, ids)):
+            ids |= first_ids
             batch.more["reference"] = [one and (ids[at], *one[1:]) for at, one in enumerate(references)]
         self.leavers.see(batch, list(map(ids.get, range(len(batch)))))
         if not (self.is_first or job.releases):
@@ -127,6 +128,7 @@ class Feeding:
         """Raises ``Refused``, before anything is stored."""
         job = self.job
         self.ids.present += self.bindings
+        self.key_changes.free_records(self.ids.present)
         if not job.options.snapshot or job.releases:
             return
         if not self.rows:
@@ -181,7 +183,7 @@ class Feeding:
     def finish(self) -> None:
         """Count the rows that were left out, and retire what a snapshot lacks."""
         self.leavers.save()
-        self.respellings.save()
+        self.key_changes.save()
         retired = self.snapshot.finish() if self.snapshot else Retired()
         unchanged = len(self.unchanged)
         if self.job.run.rows:  # it is resumed

@@ -1,13 +1,17 @@
 """What the keys say of a feed's rows whose ids it does not know, before any row is planned."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from copy import copy
 from typing import Any
 
 from importer.rows import Batch, Row
 from importer.runs.job import Job
 from importer.runs.key_ids import key_of, known_ids, said_values
-from linking import bindings
+from importer.runs.links import LinkReader, Rows
+from linking import aliases, bindings
 from linking.bindings import Bound, Kind
+from linking.causes import number_of
 from linking.resolving.context import Cache
 from linking.resolving.identifying import identify
 from linking.resolving.identities import Identities
@@ -27,12 +31,16 @@ def fitting_records(job: Job, batch: Batch, ids: RowIds) -> Iterator[Any]:
             yield from holders[n].get(value or "", ())
 
 
-class Respellings:
-    """For a feed with no id column. A record keeps its id when a link in its key is renamed or merged."""
+class KeyChanges:
+    """For a feed with no id column, whose records' keys have been changed by others.
+
+    A record keeps its id when a link in its key is renamed or merged. Any other value is a new id for it.
+    """
 
     def __init__(self, job: Job) -> None:
         self.job, self.keys = job, job.schema.level.keyset
         self._learnt: dict[str, Bound] = {}
+        self._outdated: list[tuple[str, Any, Bound]] = []  # a new id, the record that stores it, and its id
 
     def first_ids(self, batch: Batch, ids: RowIds) -> RowIds:
         """For those of these rows that only spell an id in a new way, that id."""
@@ -41,12 +49,30 @@ class Respellings:
         first = {at: earlier[digest] for at, digest in digests.items() if digest in earlier}
         as_text = SecretText if self.job.context.root.has_secrets else str
         for at, row, found in _identified(self.job, batch, {at: ids[at] for at in digests.keys() - first}):
-            if not _is_decided(row, found) and (one := _respelt_id(row, found)):
+            if _is_decided(row, found):
+                continue
+            if not (row.level.key_links and (one := _respelt_id(row, found))):
+                self._outdated += ((ids[at], *pair) for pair in _outdated_ids(row, found))
+            else:
                 first[at], cause = one.name, self.job.run.cause
                 self._learnt[digests[at]] = Bound(
                     Kind.LINK.value, digests[at], one.record, cause=cause, name=one.name, said=as_text("{}")
                 )
         return first
+
+    def free_records(self, present: Collection[int]) -> None:
+        """A new id takes over the record that stores it, unless the file has that record's id too.
+
+        ``present`` are the bindings of the file's ids. For released rows, those that their run has stored.
+        """
+        job, gone = self.job, set()
+        given = {one.id for _, _, one in self._outdated}.intersection(present if self._outdated else ())
+        for name, pk, one in self._outdated:
+            if one.id in given or (job.releases and number_of(one.cause, "run") == job.run.pk):
+                job.context.contested.setdefault(name, set()).add(pk)
+            else:
+                gone.add(one.digest)
+        job.context.gone = gone
 
     def save(self) -> None:
         """After the next rename, keys would no longer lead from these spellings to their records."""
@@ -58,8 +84,11 @@ class Respellings:
 
 
 def _new(job: Job, ids: RowIds) -> RowIds:
-    known = known_ids(job.schema.level.keyset, ids.values())
-    return {at: name for at, name in ids.items() if name not in known}
+    """An id is new again once its record is deleted, or has been taken over by another."""
+    known = [one for one in known_ids(job.schema.level.keyset, ids.values()).values() if one.certain]
+    stored = aliases.survivors(job.schema.entity, {one.record for one in known})
+    names = {one.name for one in known if one.record in stored}
+    return {at: name for at, name in ids.items() if name not in names}
 
 
 def _identified(job: Job, batch: Batch, ids: RowIds) -> list[tuple[int, Row, Identities]]:
@@ -67,6 +96,7 @@ def _identified(job: Job, batch: Batch, ids: RowIds) -> list[tuple[int, Row, Ide
     if not ids:
         return []
     level, rows = job.schema.level, list(batch.take(list(ids)).rows(job.context))
+    _read_key_links(job, batch.file, [row for row in rows if row.problems])
     for row, name in zip(rows, ids.values(), strict=True):
         links = {link: "?" if claims else None for link, claims in row.key_links()}
         row.reference = row.reference or (
@@ -77,6 +107,25 @@ def _identified(job: Job, batch: Batch, ids: RowIds) -> list[tuple[int, Row, Ide
     return [(at, row, found) for at, row in zip(ids, rows, strict=True)]
 
 
+def _read_key_links(job: Job, file: int, rows: list[Row]) -> None:
+    """Give rejected rows the links in their keys. The run must not see their claims, so a copy takes them."""
+    source, aside = job.inputs[file].source, copy(job)
+    aside.context, aside.left_out = copy(job.context), defaultdict(list)
+    aside.context.claims = []
+    aside.context.close()
+    for name in job.schema.level.key_links if rows else ():
+        relation = job.schema.relations[name]
+        keyed = {c for one in relation.walk() for field, c in one.columns if field in one.level.key_fields}
+        reader = LinkReader(aside, relation, source.conventions, list(keyed & source.columns.keys()))
+        if relation.custom or not reader.all_columns:
+            continue
+        given = Rows([row.origin for row in rows], ())
+        reader.parse({c: [row.cells[source.columns[c]] for row in rows] for c in reader.all_columns}, given)
+        for row, numbers in zip(rows, reader.enter(given), strict=True):
+            if numbers is not None:
+                row.links = {name: tuple(aside.context.claims[n] for n in numbers), **row.links}
+
+
 def _is_decided(row: Row, found: Identities) -> bool:
     """Whether a question or an answer is about the row under the id that it has."""
     verdict = found.verdicts.get(row)
@@ -85,17 +134,37 @@ def _is_decided(row: Row, found: Identities) -> bool:
     return not isinstance(verdict, Doubt) or verdict.reason == "open"
 
 
-def _respelt_id(row: Row, found: Identities) -> Bound | None:
-    """The id, made of the same key, of the one record that has the row's strongest key value."""
+def _holders(row: Row, found: Identities) -> tuple[int, dict[Any, list[Bound]]]:
+    """The key that a row's id is made of, and the records that have its value, each with its ids."""
     keys, stored = row.level.keyset, found.finder(row.level).found
     n = key_of(keys, (row.reference or [""])[0] or "")
-    value, key = found.reference(row)[n], keys.keys[n]
-    if len(holders := stored.holders[n].get(value or "", set())) != 1:
+    return n, {
+        pk: [one for one in stored.ids[pk] if one.certain and one.digest == keys.digest(0, one.name)]
+        for pk in stored.holders[n].get(found.reference(row)[n] or "", ())
+    }
+
+
+def _has_said(one: Bound, row: Row, n: int) -> bool:
+    """Whether an id's rows gave this row's value for a key, but for the links in it."""
+    key, links = row.level.keyset.keys[n], dict.fromkeys(row.level.key_links, "?")
+    return key.value(said_values(one) | links) == key.value(row.values | links)
+
+
+def _respelt_id(row: Row, found: Identities) -> Bound | None:
+    """The id, made of the same key, of the one record that has the row's strongest key value."""
+    n, holders = _holders(row, found)
+    if len(holders) != 1:
         return None
-    [pk] = holders
-    ours = (one for one in stored.ids[pk] if one.certain and one.digest == keys.digest(0, one.name))
+    [ours] = holders.values()
     # Only the links may differ: a key's own value that has been given up may come to name another record.
-    links = dict.fromkeys(row.level.key_links, "?")
-    ids = (one for one in ours if key_of(keys, one.name) == n)
-    alike = (one for one in ids if key.value(said_values(one) | links) == key.value(row.values | links))
+    alike = (one for one in ours if key_of(row.level.keyset, one.name) == n and _has_said(one, row, n))
     return max(alike, key=lambda one: (not one.retired, one.id), default=None)
+
+
+def _outdated_ids(row: Row, found: Identities) -> Iterator[tuple[Any, Bound]]:
+    """The records that have the row's id for a key value which the feed never gave them, and their ids."""
+    n, holders = _holders(row, found)
+    for pk, ours in holders.items():
+        live = [one for one in ours if not one.retired]
+        if not any(_has_said(one, row, n) for one in live):
+            yield from ((pk, one) for one in live)

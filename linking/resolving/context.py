@@ -35,7 +35,10 @@ class Context:
     input: str = ""  # a digest of all rows and options, where cells may be left unwritten
     feed: FeedState | None = None
     retire: Values = field(default_factory=dict)  # what the feed gives the records that it retires
-    gone: Collection[str] = ()  # the digests of the feed's ids that a snapshot lacks
+    gone: Collection[str] = ()  # the digests of the feed's ids that leave their records free for new ones
+    contested: dict[str, set[Record]] = field(
+        default_factory=dict
+    )  # new ids that are other rows' records' keys
     ids_are_new: bool = False  # no record has any of the rows' feed ids
     held_values: set[str] = field(default_factory=set)  # the identifying values of rows that are held
     discarded_links: set[Claim] = field(default_factory=set)  # the claims that only discarded rows make

@@ -11,6 +11,8 @@ from linking.rules.matching import NO_KEY, Match, New, Record
 
 def guard_keys(ids: Identities) -> None:
     """Turn such a row's verdict into a doubt, or note the fields in ``ids.withheld``."""
+    if ids.context.contested:
+        _guard_ids(ids)
     for label, finder in ids.finders.items():
         keys = finder.keys.keys
         if (
@@ -23,6 +25,19 @@ def guard_keys(ids: Identities) -> None:
             for n, key in enumerate(keys):
                 if key.identifies and not key.is_feed_id:
                     _guard_key(ids, finder, n)
+
+
+def _guard_ids(ids: Identities) -> None:
+    """A row that would be a new record asks, if its id is a key value of another row's record."""
+    root = ids.context.root
+    found = ids.finder(root).found
+    for row in (row for row in ids.by_entity[root.entity.label] if row.reference and not row.level.path):
+        record, name = ids.record_of(row), ids.reference(row)[0] or ""
+        if type(record) is New and not record.answer:
+            holders = ids.context.contested.get(name, set()) & found.records.keys()
+            if holders:
+                shown = holders - found.hidden
+                ids.verdicts[row] = ids.doubt_about(row, shown or holders, "contested" if shown else "hidden")
 
 
 def _guard_key(ids: Identities, finder: Finder, n: int) -> None:

@@ -3,7 +3,7 @@
 import pytest
 from django.utils import timezone
 
-from importer import Feed, Link
+from importer import Feed, Link, Path
 from importer.crm.models import Company, Contact
 from importer.pruning import prune_imports
 from importer.runs.summary import summarise
@@ -13,7 +13,7 @@ from tests.factories import CompanyFactory
 from tests.importer.undo.support import answer, merge, undo
 from tests.imports import load, outcomes, stored
 from tests.orderapp import imports as shop
-from tests.orderapp.models import Employee, Land
+from tests.orderapp.models import Employee, Land, SaleLine, Shelf
 
 pytestmark = pytest.mark.django_db
 
@@ -272,3 +272,36 @@ def test_a_separate_row_has_no_news_when_its_record_is_merged_into_that_of_its_i
     for city in ("Ipoh", apart.city):
         people(f"1,,{city}", feed="crm", id="no")
         assert stored(Contact, "city") == [city]
+
+
+Numbered = resource(
+    "Numbered",
+    SaleLine,
+    "sale article qty",
+    Feed("numbered", id="no", retire="delete"),
+    sale=Link(number="sale", day="day", buyer=Link(code="buyer")),
+    article=Link(sku="sku"),
+)
+
+
+@pytest.mark.parametrize("bad", ["2026-01-01,many", "never,1"], ids=["its own cell", "its link's cell"])
+def test_a_rejected_row_with_a_new_id_spares_the_record_that_its_links_lead_to(bad):
+    header = "no,buyer,sale,sku,day,qty"
+    load(Numbered, header, "1,b,1,s,2026-01-01,1", "2,b,1,t,2026-01-01,1", snapshot=True)
+    rows = f"10,b,1,s,{bad}", f"11,b,2,NEW,{bad}", "12,b,2,new,2026-01-01,1"
+    for dry_run in (True, False):
+        run = load(Numbered, header, *rows, snapshot=True, dry_run=dry_run)
+        assert (outcomes(run), run.retired) == ({"created": 1, "rejected": 2}, 1)
+    assert stored(SaleLine, "article__sku") == ["new", "s"]
+
+
+def test_a_rejected_row_with_a_new_id_spares_its_record_in_a_tree():
+    shelves = resource("Tree", Shelf, "name parent", Feed("tree", id="no"), parent=Path(name="parent"))
+    load(shelves, "no,name,parent", "1,A,", "2,B,A", "3,C,A > B", snapshot=True)
+
+    def refuse(self, row, **kwargs):
+        raise ValueError("no")
+
+    refusing = type(shelves)("Refusing", (shelves,), {"before_import_row": refuse})
+    run = load(refusing, "no,name,parent", "10,A,", "30,C,A > B", snapshot=True)
+    assert [one["name"] for one in summarise(run)["retirements"]] == ["B"]

@@ -154,3 +154,55 @@ def test_a_key_that_a_record_has_given_up_may_come_to_name_another():
 def test_a_row_with_only_a_weaker_key_has_an_id_of_its_own(night):
     night(["badge", "name"], "badge,name", "7,Ann")
     assert night(["badge", "name"], "badge,name", ",Ann") == {"created": 1}
+
+
+Staff = resource("Staff", Employee, "email badge name", Feed("staff"), __module__=__name__)
+
+
+def staff(*rows, **options):
+    return load(Staff, "email,badge,name", *rows, **options)
+
+
+@pytest.mark.parametrize("snapshot", [False, True])
+class TestAKeyIsCorrectedByHand:
+    @pytest.fixture(autouse=True, params=[1, 100])
+    def _corrected(self, request, settings):
+        settings.IMPORTER_CHUNK_SIZE = request.param
+        staff("a@x.example,,Ann")
+        Employee.objects.update(email="b@x.example")
+        self.ann = Employee.objects.get()
+
+    def test_the_corrected_row_finds_the_record_until_its_run_is_undone(self, snapshot):
+        assert outcomes(staff("b@x.example,,Anne", snapshot=snapshot, dry_run=True)) == {"updated": 1}
+        run = staff("b@x.example,,Anne", snapshot=snapshot)
+        assert (run.retired, stored(Employee, "pk", "name")) == (0, [(self.ann.pk, "Anne")])
+        assert staff("b@x.example,,Anne", snapshot=True).retired == 0
+        undo(run)
+        assert outcomes(staff("a@x.example,,Ann")) == {"unchanged": 1}
+
+    def test_it_may_be_corrected_back(self, snapshot):
+        staff("b@x.example,,Ann", snapshot=snapshot)
+        Employee.objects.update(email="a@x.example")
+        staff("a@x.example,,Anne", snapshot=snapshot)
+        assert stored(Employee, "pk", "name") == [(self.ann.pk, "Anne")]
+
+    def test_a_stronger_key_that_was_added_finds_the_record(self, snapshot):
+        staff(",7,Bo")
+        Employee.objects.filter(badge="7").update(email="c@x.example")
+        staff("a@x.example,,Ann", "c@x.example,7,Bob", snapshot=snapshot)
+        assert stored(Employee, "name") == ["Ann", "Bob"]
+
+    def test_the_id_of_a_deleted_record_finds_the_one_that_has_its_key_now(self, snapshot):
+        staff("c@x.example,,Twin")
+        Employee.objects.filter(name="Twin").delete()
+        Employee.objects.update(email="c@x.example")
+        staff("c@x.example,,Anne", snapshot=snapshot)
+        assert stored(Employee, "pk", "name") == [(self.ann.pk, "Anne")]
+
+    @pytest.mark.parametrize(("action", "names"), [("record", ["Bo"]), ("create", ["Ann", "Bo"])])
+    def test_beside_the_old_row_it_asks(self, snapshot, action, names):
+        rows = "a@x.example,,Ann", "b@x.example,,Bo"
+        assert outcomes(staff(*rows, snapshot=snapshot)) == {"unchanged": 1, "held": 1}
+        answer(action, self.ann)
+        run = staff(*rows, snapshot=snapshot)
+        assert (run.created, run.updated, run.held, stored(Employee, "name")) == (0, 0, 0, names)
