@@ -91,6 +91,8 @@ class Holding:
         ties = ((self._paths[claim.level], self._ties_of(applied, claim)) for claim in row.below())
         for path, some in ties:
             held.ties |= {path: held.ties.get(path, []) + some} if some else {}
+        for claim in job.context.standings.keys() & row.below():  # ``releasing`` reads these
+            held.ties |= {claim.bound_under(): [job.context.standings[claim]]}
         if was := job.inputs[file].held.get(number):  # held again: it is still as old as it was
             held.superseded, held.earlier, held.ties = was.superseded, was.earlier, held.ties | was.ties
             held.conflicts, held.missed_by = was.conflicts, was.missed_by

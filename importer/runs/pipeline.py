@@ -11,8 +11,8 @@ from importer.models import Source
 from importer.rows import Row, lead
 from importer.runs import checking, intake
 from importer.runs.ahead import ReadAhead
-from importer.runs.discarding import Discarded
 from importer.runs.feeding import Feeding
+from importer.runs.hearing import hear_links
 from importer.runs.holding import Holding
 from importer.runs.intake import Progress
 from importer.runs.job import Job
@@ -130,12 +130,10 @@ class Pipeline:
         job.hooks.turn_to(None)
 
     def _read(self, progress: Progress, lines: Spool) -> None:
-        discarded = Discarded(self.job.context)
         for batch in intake.read(self.job, self.feeding, progress, lines):
             if self.feeding:
                 self.feeding.take_ids(batch)
             self.held_before.recognise(batch)
-            discarded.recognise(batch)
             self.schedule.add(batch)
         if not self.job.releases:
             save_sources(self.job)
@@ -143,6 +141,7 @@ class Pipeline:
             self.feeding.check_snapshot()
         self.schedule.group()
         self.holding.recall_ties()
+        hear_links(self.job, self.schedule, self.held_before, self.past)
 
     def _import(self, rows: list[Row], may_put_off: bool) -> Callable[[], Applied]:
         """One chunk, under the lock unless it is a preview's. What it returns is called after the commit."""

@@ -109,6 +109,7 @@ class _Past:
         self.job, self.run = job, job.run
         self.baselines: dict[str, Values] = {key: then for row in rows for key, then in row.baseline.items()}
         ours = db.rows_of(Run).filter(pk__in={self.run.pk, *(run for row in rows for run in row.earlier)})
+        self.ties = {key: some for row in rows for key, some in row.ties.items()}
         self.ours = {run.cause: run.created_at for run in ours.only("created_at")}
 
     def __call__(
@@ -130,7 +131,11 @@ class _Past:
             own = [(at, names) for run, at, names in traces[record] if run == self.run.pk and at != NO_ROW]
             if level.path:  # a record's own row wins over links to it
                 fields, own = fields.union(*(names for _, names in own)), []
+            standings = self._standings(leading)
+            won = {n for n, wins in standings if wins and self._is_ours(level, stored, n, entries[record])}
+            won -= fields
             fields.update(self._set_by_later_runs(level, entries[record]), self._superseded(leading))
+            fields.update(name for name, wins in standings if not wins and (name, True) not in standings)
             keys = (baseline_key(level, old) for old in members[record])
             then = [as_present(self.baselines[key]) for key in keys if key in self.baselines]
             # A person who names a record that was no candidate has its present values before their eyes.
@@ -143,8 +148,22 @@ class _Past:
                 fields.update(_edited(level, stored, then, entries[record]))
             rest = [_as_said(level, stored, origin, set(names) - fields) for origin, names in own]
             is_ours = any(e.cause in self.ours and e.change.before is None for e in entries[record])
-            result[record] = Meanwhile(fields, rest, is_ours)
+            result[record] = Meanwhile(fields - won, rest, is_ours, won)
         return result
+
+    def _standings(self, claims: Sequence[Claim]) -> set[tuple[str, bool]]:
+        """The fields in which a policy has compared these links with stored rows', and if they were ahead."""
+        links = (c for c in claims if c.level.path and c not in self.job.context.unstored_links)
+        return {item for c in links for one in self.ties.get(c.bound_under(), ()) for item in one.items()}
+
+    def _is_ours(self, level: Level, stored: Values, name: str, entries: Sequence[journal.Entry]) -> bool:
+        """Whether the field is as the rows' own run has written it."""
+        writes, field = (
+            [e for e in entries if e.stands and name in e.change.after],
+            level.entity.get_field(name),
+        )
+        is_only_ours = bool(writes) and all(entry.cause in self.ours for entry in writes)
+        return is_only_ours and any(journal.holds(field, stored[name], e.change.after[name]) for e in writes)
 
     def _set_by_later_runs(self, level: Level, entries: Sequence[journal.Entry]) -> Iterator[str]:
         """A link cannot be planned with the rest of its file, so what that has written counts as later."""

@@ -80,9 +80,9 @@ class Schedule:
                 self.needers.append(row.number)
                 self.needs.append(claim.number)
 
-    def chunks(self) -> Iterator[list[Row]]:
+    def chunks(self, lane: Hashable = FIRST) -> Iterator[list[Row]]:
         if self.needs or any(node >= 0 for node in self.clusters):
-            yield from self._in_order(self.indexes, FIRST)
+            yield from self._in_order(self.indexes, lane)
             return
         size = self._size()
         rows = chain.from_iterable(batch.rows(self.context) for batch in self.spool.items(ROWS))
@@ -129,7 +129,7 @@ class Schedule:
             list(needs_first(start, needers.__getitem__, found))
         return found
 
-    def _in_order(self, indexes: Sequence[int], lane: str) -> Iterator[list[Row]]:
+    def _in_order(self, indexes: Sequence[int], lane: Hashable) -> Iterator[list[Row]]:
         if not indexes:
             return
         chunk_of, wanted = self._assign(indexes), _Seen(max(self.indexes) + 1)

@@ -41,7 +41,9 @@ class Context:
     )  # new ids that are other rows' records' keys
     ids_are_new: bool = False  # no record has any of the rows' feed ids
     held_values: set[str] = field(default_factory=set)  # the identifying values of rows that are held
-    discarded_links: set[Claim] = field(default_factory=set)  # the claims that only discarded rows make
+    unstored_links: set[Claim] = field(default_factory=set)  # disputed claims that no stored row follows
+    unheeded_links: set[Claim] = field(default_factory=set)  # and that no held row makes either
+    standings: dict[Claim, dict[str, bool]] = field(default_factory=dict)  # would they win a field, if stored
     phone_region: str | None = None
     files: dict[int, str] = field(default_factory=dict)  # their names, by position
     may: Callable[[str, type[models.Model]], bool] = lambda action, model: True  # view, add or change

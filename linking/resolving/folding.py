@@ -61,9 +61,13 @@ class Folder:
     def fold_links(self, pool: list[Claim], record: Record, takes: Mapping[str, Claim] = NOTHING) -> Draft:
         """For the claims of links, whose keys may be spelt in several ways, and where no blank ever wins."""
         policies, keyed = self.context.policies, pool[0].level.keyset.fields
-        versions = []
+        unstored, versions = self.context.unstored_links.intersection(pool), []
+        # A policy chooses among the rows that are stored. A person is asked about held ones too.
+        given = (name for claim in pool if unstored and claim not in unstored for name in singles(claim))
+        closed = {*keyed, *(name for name in given if policies.of(name) != Policy())}
         for claim in pool:
-            values = {n: value for n, value in self._offers(claim, record, {}).items() if n not in keyed}
+            barred = closed if claim in unstored else keyed
+            values = {n: value for n, value in self._offers(claim, record, {}).items() if n not in barred}
             origins = (claim.origin, claim.last) if claim.last else (claim.origin,)
             versions += [(origin, Version(claim, values, claim.facts or {})) for origin in origins]
         versions.sort(key=lambda pair: pair[0])

@@ -29,7 +29,7 @@ def identify(
     ids = Identities(context, cache, pins)
     rows = [claim for claim in claims if not claim.level.path]
     ids.links = placing.gather_links(ids, claims, rows)
-    ids.heeded_links = [claim for claim in ids.links if claim not in context.discarded_links]
+    ids.heeded_links = [claim for claim in ids.links if claim not in context.unheeded_links]
     ids.by_entity[context.root.entity.label] = rows
     for claim in ids.links:
         ids.by_entity[claim.level.entity.label].append(claim)

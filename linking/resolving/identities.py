@@ -49,7 +49,7 @@ class Identities:
         self.unsaved: dict[Claim, Reference] = {}  # without the values that name a record yet to be created
         self.new_names: dict[New, str] = {}  # what stands for a new record in its children's keys
         self.links: list[Claim] = []  # the claims of links that are settled in this plan
-        self.heeded_links: list[Claim] = []  # those that not only discarded rows make
+        self.heeded_links: list[Claim] = []  # those that have a say in what is written
         self.by_entity: dict[str, list[Claim]] = defaultdict(list)
 
     def finder(self, level: Level) -> Finder:

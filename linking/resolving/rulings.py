@@ -27,6 +27,7 @@ class Meanwhile(NamedTuple):
     fields: Collection[str] = ()  # that a later row or an edit has set
     rest: Sequence[Claim] = ()  # what the other rows of their file have said of it
     is_ours: bool = False  # their own run has created it
+    won: Collection[str] = ()  # the fields in which a policy puts their link before what their run wrote
 
 
 Past = Callable[[Identities, Level, Mapping[Any, list[Claim]]], Mapping[Any, Meanwhile]]
@@ -68,6 +69,8 @@ class Rulings:
         only_fills = level.on_existing != "update"
         # A link that has led to the record before has had its say.
         is_said = only_fills and record in self.identities.led_to.get(claim, ())
+        if name in meanwhile.won:
+            replaces = is_said = False
         # A feed knows for itself what it repeats.
         is_told = is_fed and (name in context.retire or name in self.said(claim, record)[0])
         is_passed_over = not is_told and self._is_passed_over(claim, record, name, value, replaces=replaces)

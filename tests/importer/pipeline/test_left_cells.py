@@ -72,10 +72,12 @@ def test_nightly_files_do_not_pile_up_notes_and_an_undo_takes_them_along():
 
 
 @pytest.mark.parametrize(("row", "name"), [("2", "Al"), ("3", "Alf")])
-def test_a_chosen_value_is_written_even_if_its_row_was_skipped(row, name):
-    load(UpdatingDesks, HEADER, "d,a@x.example,Old")
+def test_a_chosen_value_is_written_even_if_its_row_was_discarded(row, name):
+    Desk.objects.bulk_create([Desk(name="d"), Desk(name="d")])
     lines = (HEADER, "d,a@x.example,Al", "e,a@x.example,Alf")
-    assert outcomes(load(UpdatingDesks, *lines, on_existing="skip")) == {"skipped": 1, "held": 1}
+    assert outcomes(load(UpdatingDesks, *lines)) == {"held": 2}
+    answer("discard")
     answer("take", name=row)
     assert stored(Employee, "name") == [name]
-    assert outcomes(load(UpdatingDesks, *lines, on_existing="skip")) == {"skipped": 2}
+    assert outcomes(load(UpdatingDesks, *lines)) == {"skipped": 1, "unchanged": 1}
+    assert stored(Employee, "name") == [name]

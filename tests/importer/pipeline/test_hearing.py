@@ -1,0 +1,98 @@
+"""Where links disagree about a record, only those of the rows that are stored give it values."""
+
+import pytest
+
+from importer import Feed, Link
+from importer.crm.models import Company, Contact
+from linking import review
+from tests.importer.undo.support import answer, undo
+from tests.imports import load, outcomes, stored
+from tests.orderapp.imports import resource
+
+
+def contacts(name, feed=None, **link):
+    company = Link(website="company", city="seat", phone="tel", **link)
+    return resource(name, Contact, "email first_name company", feed, company=company, __module__=__name__)
+
+
+Filling, Updating = contacts("Filling"), contacts("Updating", on_existing="update")
+Fed = contacts("Fed", Feed("fed"), on_existing="update")
+any_link = pytest.mark.parametrize("kind", [Filling, Updating, Fed])
+
+
+@pytest.fixture(autouse=True, params=[1, 100])
+def twin(request, settings, db):
+    """A row for ``twin`` is held."""
+    settings.IMPORTER_CHUNK_SIZE = request.param
+    return Contact.objects.bulk_create(Contact(email="twin@x.example") for _ in range(2))[0]
+
+
+def seats(kind, *rows, **options):
+    """Each row is a contact's name, the city of Acme, and perhaps its phone."""
+    lines = ("{}@x.example,A,acme.example,{},{}".format(*row.split(), "") for row in rows)
+    return load(kind, "email,first_name,company,seat,tel", *lines, **options)
+
+
+def assert_stays(city, *file, **options):
+    assert stored(Company, "city") == [city]
+    run = seats(*file, **options)
+    assert (run.created, run.updated, run.held, stored(Company, "city")) == (0, 0, 0, [city])
+
+
+@any_link
+@pytest.mark.parametrize(("action", "city"), [("discard", "Oslo"), ("record", "Rome")])
+@pytest.mark.parametrize(("policy", "step"), [("last", 1), ("city=first", -1)])
+def test_a_held_rows_value_wins_only_once_the_row_is_stored(kind, action, city, policy, step, twin):
+    rows = ["jo Oslo", "twin Rome"][::step]
+    run = seats(kind, *rows, on_duplicate=policy)
+    assert (outcomes(run), stored(Company, "city")) == ({"created": 1, "held": 1}, ["Oslo"])
+    answer(action, twin)
+    assert_stays(city, kind, *rows, on_duplicate=policy)
+
+
+@pytest.mark.parametrize("kind", [Filling, Updating])
+def test_a_released_winner_leaves_an_edit_alone(kind, twin):
+    seats(kind, "jo Oslo", "twin Rome", on_duplicate="last")
+    Company.objects.update(city="Bergen")
+    answer("record", twin)
+    assert stored(Company, "city") == ["Bergen"]
+
+
+def test_an_undo_takes_back_both_values(twin):
+    Company.objects.create(website="acme.example")
+    run = seats(Filling, "jo Oslo", "twin Rome", on_duplicate="last")
+    answer("record", twin)
+    assert (undo(run), stored(Company, "city")) == ([], [""])
+
+
+@pytest.mark.parametrize("kind", [Updating, Fed])
+def test_a_released_loser_does_not_replace_a_winner_that_was_stored_already(kind, twin):
+    Company.objects.create(website="acme.example", city="Oslo")
+    seats(kind, "jo Oslo", "twin Rome", on_duplicate="first")
+    answer("record", twin)
+    assert_stays("Oslo", kind, "jo Oslo", "twin Rome", on_duplicate="first")
+
+
+def test_a_held_row_does_not_move_up_a_value_that_it_repeats():
+    seats(Filling, "jo Oslo", "al Rome", "twin Oslo", on_duplicate="last")
+    assert stored(Company, "city") == ["Rome"]
+
+
+def test_a_skipped_row_neither_wins_nor_holds_others():
+    Contact.objects.create(email="old@x.example")
+    rows = "jo Oslo 1", "al Rome 1", "old Bern 2"
+    options = {"on_existing": "skip", "on_duplicate": "city=last"}
+    for dry_run in (True, False):
+        assert outcomes(seats(Filling, *rows, dry_run=dry_run, **options)) == {"created": 2, "skipped": 1}
+    assert stored(Company, "city", "phone") == [("Rome", "1")]
+
+
+def test_nor_does_a_rejected_row():
+    Contact.objects.create(email="old@x.example")
+    assert outcomes(seats(Filling, "old Oslo", "jo Rome", on_new="reject")) == {"updated": 1, "rejected": 1}
+    assert stored(Company, "city") == ["Oslo"]
+
+
+def test_without_a_policy_a_held_rows_value_is_asked_about():
+    assert outcomes(seats(Filling, "jo Oslo", "twin Rome")) == {"held": 2}
+    assert review.open_questions().filter(kind="conflict").count() == 1
