@@ -17,7 +17,7 @@ from importer.reading.cells import ABSENT, GOOGLE, Absent, storable
 from importer.reading.table import Row as Record
 from importer.rows import CLEAR, Batch, BatchCells
 from importer.runs.cleaning import Cleaner, IdCleaner, check_storable
-from importer.runs.codes import Codes
+from importer.runs.codes import respell_codes
 from importer.runs.feeding import ID_COLUMN, Feeding
 from importer.runs.hashes import Hashes
 from importer.runs.job import Input, Job
@@ -149,7 +149,7 @@ class BatchCleaner:
         for reader in self.readers:
             batch.links[reader.relation.name] = self._links(reader, rows, cells)
         batch.more["data"] = self.data
-        Codes(self.job).respell(batch, self.problems)
+        respell_codes(self.job, batch, self.problems)
         self._add_references(batch, ids, misshapen)
         for at in misshapen:  # its cells may be in the wrong columns, so their errors would mislead
             del self.problems[at][1:]

@@ -98,7 +98,7 @@ def donors(context: Context, draft: Draft, chosen: Mapping[str, str]) -> dict[st
 def absent_rivals(context: Context, questions: Collection[int]) -> Iterator[tuple[Claim, list[Claim]]]:
     """For the links of released rows: the other sides of an answered conflict, if they lack the chosen one.
 
-    Its row is still held, or was discarded, or its link was not followed. The person's choice is still written.
+    Its row is held or discarded, or its link was not followed. The person's choice is still written.
     """
     taken = db.rows_of(Answer).filter(question__in=questions, action=Answer.Action.TAKE, withdrawn_at=None)
     answers, by_value = list(taken.select_related("question")), defaultdict(list)

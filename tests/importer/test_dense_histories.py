@@ -326,7 +326,7 @@ def test_what_was_decided_stays_decided(db):
 
 
 def test_what_was_decided_stays_decided_in_feeds(db):
-    live([*range(5), 54, 74, 156, 164, 173, 307, 493], FeedHistory)
+    live([*range(5), 54, 74, 156, 164, 173, 307, 493, 610], FeedHistory)
     live([0, 59, 74, 146, 148, 248, 265, 282, 493], FedShopHistory)
     live([0, 11, 34, 119, 237, 365, 370, 609, 776, 984, 1767], RosterHistory)
     live([192, 329, 351, 383], FedStaffHistory)

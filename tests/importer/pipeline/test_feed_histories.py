@@ -305,3 +305,12 @@ def test_a_rejected_row_with_a_new_id_spares_its_record_in_a_tree():
     refusing = type(shelves)("Refusing", (shelves,), {"before_import_row": refuse})
     run = load(refusing, "no,name,parent", "10,A,", "30,C,A > B", snapshot=True)
     assert [one["name"] for one in summarise(run)["retirements"]] == ["B"]
+
+
+def test_all_rows_of_an_id_wait_while_one_asks_before_overwriting():
+    Company.objects.create(name="Acme", city="Oslo")
+    other = Company.objects.create(name="Other")
+    file = "companies", "no,name,city,phone", "1,Acme,Rome,", "1,Acme,,123"
+    assert outcomes(load(*file, feed="f", id="no")) == {"held": 2}
+    answer("record", other)
+    assert stored(Company, "city", "phone") == [("Oslo", ""), ("Rome", "123")]
