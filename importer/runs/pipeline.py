@@ -12,7 +12,7 @@ from importer.rows import Row, lead
 from importer.runs import checking, intake
 from importer.runs.ahead import ReadAhead
 from importer.runs.feeding import Feeding
-from importer.runs.hearing import hear_links
+from importer.runs.hearing import Hearing
 from importer.runs.holding import Holding
 from importer.runs.intake import Progress
 from importer.runs.job import Job
@@ -141,7 +141,7 @@ class Pipeline:
             self.feeding.check_snapshot()
         self.schedule.group()
         self.holding.recall_ties()
-        hear_links(self.job, self.schedule, self.held_before, self.past)
+        Hearing(self.job, self.schedule, self.held_before, self.past, progress).hear()
 
     def _import(self, rows: list[Row], may_put_off: bool) -> Callable[[], Applied]:
         """One chunk, under the lock unless it is a preview's. What it returns is called after the commit."""

@@ -96,3 +96,12 @@ def test_nor_does_a_rejected_row():
 def test_without_a_policy_a_held_rows_value_is_asked_about():
     assert outcomes(seats(Filling, "jo Oslo", "twin Rome")) == {"held": 2}
     assert review.open_questions().filter(kind="conflict").count() == 1
+
+
+def test_a_skipped_row_does_not_rename_a_linked_record():
+    company = Link(website="company", name="called", on_existing="update")
+    Contact.objects.create(email="old@x.example")
+    Company.objects.create(website="acme.example", name="Acme")
+    lines = "email,company,called", "old@x.example,acme.example,Tern", "jo@x.example,acme.example,Brio"
+    load(resource("Renaming", Contact, "email company", company=company), *lines, on_existing="skip")
+    assert stored(Company, "name") == ["Brio"]
