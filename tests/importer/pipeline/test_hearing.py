@@ -8,6 +8,7 @@ from linking import review
 from tests.importer.undo.support import answer, undo
 from tests.imports import load, outcomes, stored
 from tests.orderapp.imports import resource
+from tests.orderapp.models import Desk, Employee
 
 
 def contacts(name, feed=None, **link):
@@ -98,10 +99,10 @@ def test_without_a_policy_a_held_rows_value_is_asked_about():
     assert review.open_questions().filter(kind="conflict").count() == 1
 
 
-def test_a_skipped_row_does_not_rename_a_linked_record():
-    company = Link(website="company", name="called", on_existing="update")
-    Contact.objects.create(email="old@x.example")
-    Company.objects.create(website="acme.example", name="Acme")
-    lines = "email,company,called", "old@x.example,acme.example,Tern", "jo@x.example,acme.example,Brio"
-    load(resource("Renaming", Contact, "email company", company=company), *lines, on_existing="skip")
-    assert stored(Company, "name") == ["Brio"]
+def test_a_skipped_row_does_not_give_a_linked_record_a_weaker_key():
+    desks = resource(
+        "Desks", Desk, "name user", user=Link(email="email", badge="badge", on_existing="update")
+    )
+    Desk.objects.create(name="old")
+    load(desks, "name,email,badge", "old,a@x.example,1", "new,a@x.example,2", on_existing="skip")
+    assert stored(Employee, "badge") == ["2"]
