@@ -4,7 +4,7 @@ A link is planned along with those of later chunks. So these rows are first plan
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
 
@@ -32,6 +32,7 @@ class Hearing:
     held_before: HeldBefore
     past: Past | None
     progress: Progress
+    is_done: Callable[[int], bool]  # whether a run that is resumed has got past a row
 
     def hear(self) -> None:
         """Fill the context's ``unheeded_links``, ``unstored_links`` and ``standings``."""
@@ -39,11 +40,11 @@ class Hearing:
         has_policy = any(policy != Policy() for policy in context.policies.all)
         if (job.releases and not has_policy) or not (disputed := set(_disputed(context, job.resolver.cache))):
             return
-        fates = _Fates(self._plans(disputed), disputed)
+        fates = _Fates(self._plans(disputed), disputed, self.is_done)
         if not job.releases:  # released rows must meet the same conflicts again, to find their answers
             context.unheeded_links = disputed - fates.open - fates.stored.keys()
         if has_policy and context.unheeded_links and fates.open:  # those may have been all that held a row
-            fates = _Fates(self._plans(disputed), disputed)
+            fates = _Fates(self._plans(disputed), disputed, self.is_done)
         context.unstored_links = disputed - fates.stored.keys()
         context.standings = {claim: fates.wins[claim] for claim in context.unstored_links & fates.wins.keys()}
         for claim, (first, last) in fates.stored.items():
@@ -101,7 +102,7 @@ def _as_new(rows: list[Row]) -> dict[Claim, Pin]:
 class _Fates:
     """What some plans make of the ``disputed`` claims."""
 
-    def __init__(self, plans: Iterable[Plan], disputed: set[Claim]) -> None:
+    def __init__(self, plans: Iterable[Plan], disputed: set[Claim], is_done: Callable[[int], bool]) -> None:
         self.disputed = disputed
         self.stored: dict[Claim, tuple[Origin, Origin]] = {}  # with the first and last row that follows it
         self.open: set[Claim] = set()  # those of rows that may yet be stored
@@ -115,6 +116,8 @@ class _Fates:
                 elif action.outcome == "rejected":  # a link may have failed only by another's values
                     failed = (c for c in row.below() if c in plan.linked and plan.linked[c].problems)
                     self.open.update(one for claim in failed for one in (claim, *claim.below()))
+                elif is_done(row.number) and action.stored:  # it may be skipped for the record that it made
+                    self._follow(row, row.below())
             self._note_wins(plan)
 
     def _follow(self, row: Claim, uses: Iterable[Claim]) -> None:

@@ -141,7 +141,7 @@ class Pipeline:
             self.feeding.check_snapshot()
         self.schedule.group()
         self.holding.recall_ties()
-        Hearing(self.job, self.schedule, self.held_before, self.past, progress).hear()
+        Hearing(self.job, self.schedule, self.held_before, self.past, progress, self.report.is_done).hear()
 
     def _import(self, rows: list[Row], may_put_off: bool) -> Callable[[], Applied]:
         """One chunk, under the lock unless it is a preview's. What it returns is called after the commit."""

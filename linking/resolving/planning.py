@@ -213,8 +213,8 @@ class _Planner:
         givers = {row for name in names for row in draft.donors.get(name, draft.claims)}
         rows = sorted(draft.claims, key=lambda row: row.number)
         if self.context.feed:  # the answer will be about the id, and so about all of its rows
-            names = {row.reference[0] for row in givers if row.reference}
-            givers.update(row for row in rows if row.reference and row.reference[0] in names)
+            asked = {row.reference[0] for row in givers if row.reference}
+            givers.update(row for row in rows if row.reference and row.reference[0] in asked)
         asking, rest = [row for row in rows if row in givers], [row for row in rows if row not in givers]
         if draft.answer:  # released one by one, the rows would undo what a person chose among them
             return [held(rows, [self.asking.overwrite(asking[0], record)], record)]

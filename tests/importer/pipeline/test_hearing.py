@@ -1,12 +1,13 @@
 """Where links disagree about a record, only those of the rows that are stored give it values."""
 
 import pytest
+from django.core.files import File
 
-from importer import Feed, Link
+from importer import Feed, Link, Options, runs
 from importer.crm.models import Company, Contact
 from linking import review
 from tests.importer.undo.support import answer, undo
-from tests.imports import load, outcomes, stored
+from tests.imports import csv_file, load, outcomes, stored
 from tests.orderapp.imports import resource
 from tests.orderapp.models import Desk, Employee
 
@@ -106,3 +107,19 @@ def test_a_skipped_row_does_not_give_a_linked_record_a_weaker_key():
     Desk.objects.create(name="old")
     load(desks, "name,email,badge", "old,a@x.example,1", "new,a@x.example,2", on_existing="skip")
     assert stored(Employee, "badge") == ["2"]
+
+
+def test_a_resumed_run_still_heeds_the_rows_that_it_has_stored(settings):
+    settings.IMPORTER_CHUNK_SIZE = 1
+    lines = "email,company,seat", "jo@x.example,acme.example,Oslo", "al@x.example,acme.example,Rome"
+    run = runs.create_run(Updating(), Options(on_existing="skip", on_duplicate=["first"]), ["rows.csv"])
+    run.sources.get().upload.save("rows.csv", File(csv_file(lines)))
+
+    def stop(stage, share):
+        if run.checkpoints.exists():
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        runs.execute(run, progress=stop)
+    assert (run.checkpoints.count(), runs.requeue(run), runs.execute(run)) == (1, True, True)
+    assert (outcomes(run), stored(Company, "city")) == ({"created": 2}, ["Oslo"])
