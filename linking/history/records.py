@@ -2,6 +2,7 @@
 
 from linking.history import links
 from linking.history.batch import RecordBatch
+from linking.history.journal import Kind
 from linking.history.reinserting import bring_back
 from linking.history.restoring import restore
 from linking.history.rewinding import why_kept
@@ -21,6 +22,9 @@ def revert_records(batch: RecordBatch, queue: DeletionQueue) -> None:
     waiting = dict.fromkeys(plan.record.id for plan in plans if any(one.entries for one in plan.values()))
     waiting |= _revert_links(batch, records, queue)
     settled = {plan.record.id for plan in plans if any(one.obstacle for one in plan.values())}
+    for entry in (entry for record in records if record.id in settled for entry in record.entries):
+        if batch.takes(entry) and entry.kind == Kind.CHANGED and batch.stamps & entry.change.after.keys():
+            state.wait(model, entry)  # its stamp stays for now, perhaps for the field of another cause
     for record in (record for record in records if record.creation):
         why = why_kept(batch, record) or waiting.get(record.id)
         if why or record.id in waiting:

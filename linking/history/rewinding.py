@@ -77,8 +77,9 @@ def why_kept(batch: RecordBatch, record: Record) -> Message | None:
     entries, now, given = record.entries, record.now, record.entries[0].change.after
     for entry in entries:
         if not batch.takes(entry) and entry.kind != Kind.MOVED:
-            name = next(iter(entry.change.after), "")
-            return because_of(entry.cause, reasons.FIELD_SET, reasons.IN_MERGE, field=name)
+            name = next((name for name in entry.change.after if name not in batch.stamps), "")
+            if name or is_merge(entry.cause) or entry.kind != Kind.CHANGED:
+                return because_of(entry.cause, reasons.FIELD_SET, reasons.IN_MERGE, field=name)
     if len(entries) == 1 and now.items() <= given.items():
         return None
     for name, field in batch.fields.items():

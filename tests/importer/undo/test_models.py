@@ -1,5 +1,7 @@
 """Undo on models with constraints, through rows and behaviour of their own."""
 
+from itertools import permutations
+
 import pytest
 from django.db import connection
 from django.db.models import signals
@@ -30,6 +32,30 @@ def test_stamps_json_and_defaults_are_no_edits_and_come_back():
     assert outcomes(run) == {"updated": 1, "created": 1}
     Student.objects.get(name="Bo").save()
     assert (undo(run), everything()) == ([], before)
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_stamps_come_back_in_any_order(order):
+    load(Students, "name,room,fee", "Al,R1,1")
+    before = everything()
+    runs = [load(Students, f"name,{name}", f"Al,{n}") for n, name in enumerate(["fee", "locker", "fee"], 2)]
+    for n in order:
+        undo(runs[n])
+    assert everything() == before
+
+
+@pytest.mark.parametrize("order", [(1, 2, 3, 0), (0, 1, 2, 3), (1, 0, 2, 3), (1, 2, 0, 3)])
+def test_the_stamp_of_an_undone_run_keeps_no_record(order):
+    runs = [load(Students, "name,room,fee", "Al,R1,1")]
+    runs += [load(Students, f"name,{name}", f"Al,{n}") for n, name in enumerate(["fee", "locker", "fee"], 2)]
+    for n in order:
+        undo(runs[n])
+    assert (stored(Student, "name"), stored(Room, "name")) == ([], [])
+
+
+def test_a_kept_record_is_explained_by_a_field_that_is_no_stamp():
+    first, second = load(Students, "name,room", "Al,R1"), load(Students, "name,room", "Al,R2")
+    assert undo(first)[0] == f"Student: room was set since by run {second.pk}"
 
 
 def test_a_multi_table_model():
