@@ -15,7 +15,8 @@ from linking.errors import Busy
 from linking.failures import first_line, is_interrupt
 from linking.languages import validation_message
 from linking.lock import sqlstate
-from linking.messages import message_of, verbatim
+from linking.messages import message_of, msg, verbatim
+from linking.relations import relations_to
 from linking.resolving.problems import Problem, Rejected
 from linking.tables.trial import ROW_STATES
 from linking.values import AnyField
@@ -53,8 +54,25 @@ def _database_problem(error: DatabaseError, schema: Schema, column: str) -> Prob
     diag = getattr(error.__cause__, "diag", None)
     if diag is None or not diag.table_name:
         return Problem(column, verbatim(first_line(error)))
-    model, names, columns = _fields(schema, diag.table_name, objections.columns_of(diag))
+    broken = objections.columns_of(diag)
+    if sqlstate(error) == "23503" and (problem := _value_in_use(schema, diag.table_name, broken)):
+        return problem
+    model, names, columns = _fields(schema, diag.table_name, broken)
     return Problem(columns or column, objections.in_words(error, model, names))
+
+
+def _value_in_use(schema: Schema, table: str, columns: list[str]) -> Problem | None:
+    """For a broken foreign key on these columns, if it points at a field that the file may have changed."""
+    for level in (level for level in schema.level.walk() if level.on_existing == "update"):
+        for relation in relations_to(level.model):
+            target, meta = relation.target, relation.model._meta
+            is_given = target.name in level.columns and not target.primary_key
+            if is_given and _table(relation.model) == table and relation.field.column in columns:
+                text = msg(
+                    "It cannot change while %(nouns)s point at its old value.", nouns=meta.verbose_name_plural
+                )
+                return Problem(level.column_of(target.name), text)
+    return None
 
 
 def unique_problem(schema: Schema, fields: Sequence[AnyField]) -> Problem:

@@ -82,7 +82,9 @@ def _unapplied_deletions(job: Job, plan: Plan) -> Iterator[Line]:
             continue
         for name in sorted(level.in_file - row.values.keys()):
             link, given = level.links.get(name), row.links.get(name)
-            members = plan.members.of(link)[action.record] if link and link.many else set()
+            members = set[Any]()
+            if link and link.many:
+                members = plan.members.of(link)[action.record] - plan.members.unlisted[link]
             if given and link and not link.replace:
                 named = {ids.pointer(link, r) for one in given for r in ids.may_mean(one)}
                 for pointer in sorted(members - named):

@@ -272,6 +272,13 @@ class Update:
         present = self.members.of(level).get(self.record, ())  # a preview may only have foreseen the record
         followed = self.follow(links, present)
         new = [pointer for pointer in followed.pointers if pointer not in present]
+        if new and level.keyset is self.draft.claims[0].level.keyset:
+            own = self.identities.pointer(level, self.record)
+            if own in new and any(
+                self.rulings.loops(c, self.record, name, [self.record]) for c in self._givers(name)
+            ):
+                new.remove(own)  # as the merge did
+                self._heed(Ruling.PASSED_OVER, name)
         is_plain = not (new or followed.asks or followed.problems)
         if is_plain or self._heed(
             min(self.rulings.of_additions(c, self.record, name) for c in self._givers(name)), name
@@ -282,7 +289,7 @@ class Update:
             meant = {
                 self.identities.pointer(level, r) for one in links for r in self.identities.may_mean(one)
             }
-            gone = [pointer for pointer in present if pointer not in meant]
+            gone = [one for one in present if one not in meant and one not in self.members.unlisted[level]]
             if gone and self._may(name, followed.pointers or None, gone):
                 self.removed[name] = gone
 

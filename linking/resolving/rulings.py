@@ -83,7 +83,7 @@ class Rulings:
                 is_passed_over=is_passed_over,
                 is_outranked=is_fed and self.is_outranked(level, record, name),
                 is_news=is_news,
-                loops=name in level.parents and self._loops(claim, record, name, value or ()),
+                loops=name in level.parents and self.loops(claim, record, name, value or ()),
                 was_left=name in self.left(claim),
             )
         )
@@ -96,7 +96,7 @@ class Rulings:
         earlier = [one.said for one in noted if one.name == context.input and one.cause != context.cause]
         return list(json.loads(earlier[-1])) if earlier else []
 
-    def _loops(self, claim: Claim, record: Any, name: str, parents: Collection[Any]) -> bool:
+    def loops(self, claim: Claim, record: Any, name: str, parents: Collection[Any]) -> bool:
         """Only a merge's doing counts. Other loops are stored as the input gives them."""
         ids, finder = self.identities, self.identities.finder(claim.level)
         named = [(claim, record), *((link, pk) for link in claim.links.get(name, ()) for pk in parents)]

@@ -7,6 +7,8 @@ from linking import merging, review
 from linking.models import Alias
 from tests.importer.undo.support import answer, merge
 from tests.imports import crm_state, load, outcomes, stored
+from tests.oddapp.models import Writer
+from tests.oddapp.resources import WriterResource
 from tests.orderapp import imports as shop
 from tests.orderapp.models import Article, Employee, Land, Shelf, State
 
@@ -149,3 +151,15 @@ def test_a_row_that_an_alias_has_found_keeps_its_record_when_a_namesake_appears(
     load(shop.Employees, "badge,name", "1,Ann")
     Employee.objects.create(badge="1")
     assert outcomes(load(shop.Employees, "badge,name", "1,Ann")) == {"unchanged": 1}
+
+
+@pytest.mark.parametrize("rows", [("a@x.example,b@x.example",), ("b@x.example,a@x.example", "a@x.example,")])
+def test_a_link_between_the_merged_records_does_not_link_the_survivor_to_itself(rows):
+    load(WriterResource, "email,friends", *rows)
+    merge(*Writer.objects.order_by("email"))
+    assert "updated" not in outcomes(load(WriterResource, "email,friends", *rows))
+    assert stored(Writer, "email", "friends") == [("a@x.example", None)]
+    load(WriterResource, "email,friends", "c@x.example,", "a@x.example,b@x.example;c@x.example")
+    assert stored(Writer.friends.through, "to_writer__email") == ["a@x.example", "c@x.example"]
+    load(WriterResource, "email,friends", "c@x.example,c@x.example")
+    assert Writer.objects.filter(email="c@x.example", friends__email="c@x.example").exists()

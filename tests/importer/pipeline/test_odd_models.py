@@ -7,7 +7,8 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from importer import Link
-from linking import Refused
+from linking import Entity, Key, Refused
+from linking.entities import entity_for, registry
 from linking.models import Question
 from tests.imports import errors, index_is_right, load, outcomes, stored
 from tests.mergeapp.models import Ground
@@ -90,6 +91,21 @@ def test_a_text_primary_key_is_imported_and_linked_by_but_never_created_by():
     assert stored(Country, "code", "name") == [("MY", "Malaysia"), ("NO", "Norge")]
 
 
+def test_a_key_on_the_primary_key_finds_its_other_spellings(monkeypatch):
+    monkeypatch.setitem(registry, "oddapp.country", type("ByCode", (Entity,), {"code": Key("code")})(Country))
+    Country.objects.bulk_create(Country(code=code) for code in ("NO", "MY", "my"))
+    lines = "code,name", "no,Norway", "my,Malaysia", "se,Sweden"
+    assert outcomes(load(resources.CountryResource, *lines)) == {"updated": 2, "created": 1}
+    assert dict(stored(Country, "code", "name")) == {
+        "NO": "Norway",
+        "MY": "",
+        "my": "Malaysia",
+        "se": "Sweden",
+    }
+    assert outcomes(load(resources.CountryResource, *lines)) == {"unchanged": 3}
+    assert outcomes(load(resources.CountryResource, "code,name", "My,Which")) == {"held": 1}
+
+
 def test_a_link_that_cannot_make_a_primary_key_rejects_its_row():
     assert outcomes(load(BookResource, "isbn,country", "1,Atlantis")) == {"rejected": 1}
     assert not Country.objects.exists()
@@ -115,6 +131,17 @@ def test_replace_leaves_just_the_named_records():
     assert outcomes(load(BookResource, "isbn,sold_in", "1,MY;GB")) == {"updated": 1}
     assert outcomes(load(BookResource, "isbn,sold_in", "1,")) == {"unchanged": 1}
     assert stored(Book, "sold_in") == ["GB", "MY"]
+
+
+@pytest.mark.parametrize(("is_exported", "left"), [(False, ["MY", "NO"]), (True, ["NO"])])
+def test_replace_leaves_a_hidden_member_unless_an_export_would_list_it(monkeypatch, is_exported, left):
+    Country.objects.bulk_create(Country(code=code) for code in ("NO", "MY", "GB"))
+    load(BookResource, "isbn,sold_in", "1,NO;MY;GB")
+    hiding = entity_for(Country) if is_exported else Country._default_manager
+    monkeypatch.setattr(hiding, "get_queryset", lambda: Country._base_manager.exclude(code="MY"))
+    assert outcomes(load(BookResource, "isbn,sold_in", "1,NO")) == {"updated": 1}
+    assert outcomes(load(BookResource, "isbn,sold_in", "1,NO")) == {"unchanged": 1}
+    assert stored(Book, "sold_in") == left
 
 
 def test_a_through_model_gets_its_defaults_and_keeps_its_rows():
@@ -252,6 +279,7 @@ def test_a_value_that_rows_point_at_cannot_change():
     Book.objects.create(isbn="1", shelf=used)
     run = load(shelves, "id,label", f"{used.pk},C", f"{free.pk},D")
     assert (outcomes(run), stored(Shelf, "label")) == ({"updated": 1, "rejected": 1}, ["A", "D"])
+    assert errors(run) == [(2, "label", "It cannot change while books point at its old value.")]
 
 
 def test_a_link_creates_a_record_with_the_code_that_is_its_primary_key():
