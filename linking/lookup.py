@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import combinations, product, repeat
+from itertools import product, repeat
 from operator import itemgetter
 from typing import Any
 
@@ -84,11 +84,7 @@ class Finder:
             for n, pk in product(self.feeds, list(self.found.hidden)):
                 if any(one.retired and pk in known[n].get(one.name, ()) for one in self.found.ids[pk]):
                     self.found.hidden.discard(pk)
-        pairs = combinations(enumerate(self.keys.keys), 2)
-        respelt = [
-            (n, by) for (n, a), (by, b) in pairs if b.indexed and not a.indexed and a.fields == b.fields
-        ]
-        return Holdings(known, cache(self._stores), self.found.hidden, respelt)
+        return Holdings(known, cache(self._stores), self.found.hidden)
 
     def read_ids(self, pks: Iterable[Any]) -> None:
         """Load these records' ids in all feeds."""

@@ -95,8 +95,6 @@ class Holdings:
     holders: list[dict[str, set[Record]]]  # for each key: value to records, by alias too
     stores: Callable[[Record], Reference]
     hidden: Collection[Record] = NOBODY
-    respelt: Collection[tuple[int, int]] = ()
-    """An exact key and one that reads the same fields, as ``Key("code")`` does a primary key."""
 
 
 @dataclass
@@ -266,8 +264,7 @@ class _Matcher:
     def without(self, key: int, by: int, value: str) -> _Found:
         """The holders of a weaker value that have no value for ``key``. The others are left out."""
         if (key, by, value) not in self.sorted:
-            is_same = (key, by) in self.stored.respelt  # their value is this one, in another spelling
-            free = frozenset(one for one in self.holders(by, value) if is_same or not self.own(one, key))
+            free = frozenset(record for record in self.holders(by, value) if not self.own(record, key))
             others = _if_few(self.visible(by, value) - free)
             self.sorted[key, by, value] = _Found(free, by, tuple((record, by) for record in others))
         return self.sorted[key, by, value]
