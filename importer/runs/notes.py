@@ -16,6 +16,7 @@ from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim, Origin
 from linking.resolving.conflicts import shown
 from linking.resolving.decisions import COUNT, Ask
+from linking.resolving.linked import missing_links
 from linking.resolving.naming import name_by_keys, name_of_target
 from linking.resolving.plans import STORED, Action, Draft, Plan
 from linking.resolving.problems import Problem
@@ -40,6 +41,7 @@ def left_out(origin: Origin, message: Message) -> Line:
 
 def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> Iterator[Line]:
     plan, is_detailed = applied.plan, job.is_detailed
+    may_miss = any(link.missing == "blank" for link in plan.context.root.links.values())
     if is_detailed:
         plan.read_old_links()
     for action in plan.actions:
@@ -61,9 +63,10 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
             yield _repeat(applied, action, action.claims, action.draft)
         for message in action.notes:  # of rows that are one record, it may name the one that it is about
             yield left_out(message.params.get("origin", action.claims[0].origin), message)
-        if job.left_out and action.outcome in STORED:
+        if (job.left_out or may_miss) and action.outcome in STORED:
             for row in action.claims:
-                yield from (left_out(row.origin, message) for message in job.left_out.get(row.origin, ()))
+                found = (*job.left_out.get(row.origin, ()), *missing_links(row, plan.linked))
+                yield from (left_out(row.origin, message) for message in found)
         if is_detailed and action.outcome == "updated":
             yield _update(applied, action)
     yield from _of_links(applied)

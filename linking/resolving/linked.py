@@ -1,7 +1,7 @@
 """The part of a plan that is about links: where each leads, and what it creates or fills there."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -292,6 +292,7 @@ class LinkPlanner:
         """The cells of a link that the record will not have."""
         level, ids, comparable = claim.level, self.identities, self.context.comparable
         yield from (note for note in action.notes if note.code == "taken")
+        yield from missing_links(claim, self.linked)
         for name, value in claim.values.items():
             old = final.get(name)
             if old == value or name in ids.withheld.get(claim, ()):
@@ -302,8 +303,8 @@ class LinkPlanner:
             elif comparable(level.entity, name, old) != comparable(level.entity, name, value):
                 column = level.columns[name]
                 yield self._differs(level, column, str(value), str(old))
-        for name, links in claim.links.items():
-            old = final.get(name)
+        for name, given in claim.links.items():
+            old, links = final.get(name), [link for link in given if not _is_missing(link, self.linked)]
             if level.links[name].many:
                 yield from self._unwritten_members(action, level.links[name], links)
             elif (
@@ -329,6 +330,19 @@ class LinkPlanner:
             if self.context.shows(level)
             else problems.UNLIKE(**about)
         )
+
+
+def missing_links(claim: Claim, linked: Mapping[Claim, Action]) -> Iterator[Message]:
+    """A note for each of the claim's links that ``missing="blank"`` leaves out."""
+    for name, links in claim.links.items():
+        for link in (link for link in links if _is_missing(link, linked)):
+            yield problems.NO_SUCH(
+                column=claim.level.column_of(name), value=link.words(), noun=link.level.noun
+            )
+
+
+def _is_missing(link: Claim, linked: Mapping[Claim, Action]) -> bool:
+    return link in linked and linked[link].outcome == "skipped"
 
 
 def _not_found(claim: Claim) -> Problem:

@@ -35,6 +35,7 @@ NO_COLUMN = define(
 TAKEN = define("taken", "%(field)s is left out: another %(noun)s has '%(value)s'")
 DIFFERS = define("differs", "%(column)s '%(value)s' is not written: the %(noun)s has '%(stored)s'")
 UNLIKE = define("unlike", "%(column)s '%(value)s' is not written: the %(noun)s has another")
+NO_SUCH = define("no_such", "%(column)s '%(value)s' is not written: there is no such %(noun)s")
 MAY_NOT_FILL = define(
     "may_not_fill", "%(column)s '%(value)s' is not written: that takes permission to change the %(noun)s"
 )

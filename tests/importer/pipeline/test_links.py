@@ -98,6 +98,24 @@ def test_missing(choice, counts, companies):
     assert Company.objects.count() == companies
 
 
+@pytest.mark.usefixtures("any_chunk_size")
+def test_a_missing_link_that_is_left_out_is_listed_for_each_row():
+    load("contacts", "email,company,tags", "a@x.example,Acme,vip")
+    lines = "email,company,tags", "a@x.example,Tern,vip", "b@x.example,Tern,vip;new", "c@x.example,Acme,"
+    for dry_run in (True, False, False):
+        run = load("contacts", *lines, missing={"company": "blank", "tags": "blank"}, dry_run=dry_run)
+        assert [(one["row"], one["message"]) for one in summarise(run)["left_out"]] == [
+            (2, "company 'Tern' is not written: there is no such company"),
+            (3, "company 'Tern' is not written: there is no such company"),
+            (3, "tags 'new' is not written: there is no such tag"),
+        ]
+    assert stored(Contact, "email", "company__name") == [
+        ("a@x.example", "Acme"),
+        ("b@x.example", None),
+        ("c@x.example", "Acme"),
+    ]
+
+
 def test_fill_neither_overwrites_nor_creates_what_it_will_not_link():
     load("contacts", "email,city,company", "a@x.example,Oslo,Acme")
     load("contacts", "email,city,phone,company", "a@x.example,Rome,555,Tern", on_existing="fill")

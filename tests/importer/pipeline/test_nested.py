@@ -414,3 +414,11 @@ def test_the_link_of_a_discarded_row_has_no_say(size, settings):
     answer("discard")
     run = load(UpdatingLines, HEADER, line(1, "Tern", 1), *discarded)
     assert (outcomes(run), stored(Buyer, "name")) == ({"created": 1, "skipped": 2}, ["Tern"])
+
+
+def test_a_missing_link_below_another_is_listed(any_way):
+    run = sell(line(), line(sku="T2"), missing={"sale.ship_to": "blank"})
+    assert stored(Sale, "ship_to") == [None]
+    assert [one["message"] for one in summarise(run)["left_out"]] == [
+        "city 'Norway / Oslo' is not written: there is no such state"
+    ]
