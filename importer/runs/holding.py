@@ -24,6 +24,8 @@ from linking.sealing import SecretDict, SecretText, with_secrets_sealed
 from linking.values import Values, dump_values, load_values
 
 MOST_TIES = 5  # one is enough, unless it is in doubt itself
+WINS = "@wins"
+"""Among a held row's ties, by ``win_key``: whether a policy prefers its link's value to the stored rows'."""
 
 
 class Holding:
@@ -75,7 +77,14 @@ class Holding:
         if held.run_id != self.job.run.pk:
             held.earlier[str(held.run_id)] = [held.file, held.number]
         held.run_id, (held.file, held.number), held.baseline = self.job.run.pk, row.origin, baseline
+        self._note_wins(held, row)
         return held
+
+    def _note_wins(self, held: HeldRow, row: Row) -> None:
+        """A win in an earlier file counts until a later file ranks the row anew. A loss does not."""
+        earlier = {key: True for key, wins in held.ties.pop(WINS, {}).items() if wins}
+        if wins := earlier | self.job.wins.get(row.origin, {}):
+            held.ties[WINS] = wins
 
     def _held_row(
         self, applied: Applied, row: Row, baseline: dict[str, Values], seen: Counter[str]
@@ -91,8 +100,7 @@ class Holding:
         ties = ((self._paths[claim.level], self._ties_of(applied, claim)) for claim in row.below())
         for path, some in ties:
             held.ties |= {path: held.ties.get(path, []) + some} if some else {}
-        for claim in job.context.standings.keys() & row.below():  # ``releasing`` reads these
-            held.ties |= {claim.bound_under(): [job.context.standings[claim]]}
+        self._note_wins(held, row)
         if was := job.inputs[file].held.get(number):  # held again: it is still as old as it was
             held.superseded, held.earlier, held.ties = was.superseded, was.earlier, held.ties | was.ties
             held.conflicts, held.missed_by = was.conflicts, was.missed_by
@@ -151,16 +159,25 @@ def _first_paths(level: Level, above: str = "") -> Iterator[tuple[Level, str]]:
 def _take_over(rows: Sequence[HeldRow]) -> None:
     """One statement: ``bulk_update`` takes time in the square of its batch."""
     columns = [
-        (r.pk, r.run_id, r.file, r.number, json.dumps(r.earlier), json.dumps(with_secrets_sealed(r.baseline)))
+        (r.pk, r.run_id, r.file, r.number, json.dumps(r.earlier), _sealed(r.baseline), _sealed(r.ties))
         for r in rows
     ]
     db.execute(
         "UPDATE importer_heldrow SET run_id = r, file = f, number = n, earlier = e, baseline = b,"
-        " superseded = '{}', missed_by = NULL"
-        " FROM unnest(%s::bigint[], %s::bigint[], %s::int[], %s::bigint[], %s::jsonb[], %s::jsonb[])"
-        " AS new (pk, r, f, n, e, b) WHERE id = pk",
+        " ties = t, superseded = '{}', missed_by = NULL"
+        " FROM unnest(%s::bigint[], %s::bigint[], %s::int[], %s::bigint[], %s::jsonb[], %s::jsonb[],"
+        " %s::jsonb[]) AS new (pk, r, f, n, e, b, t) WHERE id = pk",
         [db.array(column) for column in zip(*columns, strict=True)],
     )
+
+
+def _sealed(value: Any) -> str:
+    return json.dumps(with_secrets_sealed(value))
+
+
+def win_key(link: Claim, name: str) -> str:
+    """Names a link's field alike after a rename."""
+    return f"{link.bound_under()} {link.level.keyset.first_names.first(name)}"
 
 
 def baseline_key(level: Level, record: Any) -> str:

@@ -11,8 +11,8 @@ from importer.models import Source
 from importer.rows import Row, lead
 from importer.runs import checking, intake
 from importer.runs.ahead import ReadAhead
+from importer.runs.disputes import DisputedLinks
 from importer.runs.feeding import Feeding
-from importer.runs.hearing import Hearing
 from importer.runs.holding import Holding
 from importer.runs.intake import Progress
 from importer.runs.job import Job
@@ -142,7 +142,10 @@ class Pipeline:
             self.feeding.check_snapshot()
         self.schedule.group()
         self.holding.recall_ties()
-        Hearing(self.job, self.schedule, self.held_before, self.past, progress, self.report.is_done).hear()
+        links = DisputedLinks(
+            self.job, self.schedule, self.held_before, self.past, progress, self.report.is_done
+        )
+        links.foresee(prepare)
 
     def _import(self, rows: list[Row], may_put_off: bool) -> Callable[[], Applied]:
         """One chunk, under the lock unless it is a preview's. What it returns is called after the commit."""

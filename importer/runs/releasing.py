@@ -14,7 +14,7 @@ from importer.reading import Table, load_cells
 from importer.runs import pipeline
 from importer.runs.arguments import resource_of
 from importer.runs.feeding import ID_COLUMN
-from importer.runs.holding import baseline_key
+from importer.runs.holding import WINS, baseline_key, win_key
 from importer.runs.job import Input, Job
 from importer.runs.notes import Line
 from importer.runs.report import Report
@@ -25,6 +25,7 @@ from linking.history import journal
 from linking.messages import joined, msg
 from linking.resolving import problems
 from linking.resolving.claims import NO_ROW, Claim, Level, Origin
+from linking.resolving.folding import singles
 from linking.resolving.identities import Identities
 from linking.resolving.plans import STORED
 from linking.resolving.rulings import Meanwhile
@@ -109,7 +110,7 @@ class _Past:
         self.job, self.run = job, job.run
         self.baselines: dict[str, Values] = {key: then for row in rows for key, then in row.baseline.items()}
         ours = db.rows_of(Run).filter(pk__in={self.run.pk, *(run for row in rows for run in row.earlier)})
-        self.ties = {key: some for row in rows for key, some in row.ties.items()}
+        self.wins = {item for row in rows for item in row.ties.get(WINS, {}).items()}
         self.ours = {run.cause: run.created_at for run in ours.only("created_at")}
 
     def __call__(
@@ -131,11 +132,10 @@ class _Past:
             own = [(at, names) for run, at, names in traces[record] if run == self.run.pk and at != NO_ROW]
             if level.path:  # a record's own row wins over links to it
                 fields, own = fields.union(*(names for _, names in own)), []
-            standings = self._standings(leading)
-            won = {n for n, wins in standings if wins and self._is_ours(level, stored, n, entries[record])}
-            won -= fields
+            ahead, behind = self._ranked(leading, wins=True), self._ranked(leading, wins=False)
+            won = {name for name in ahead - fields if self._is_ours(level, stored, name, entries[record])}
             fields.update(self._set_by_later_runs(level, entries[record]), self._superseded(leading))
-            fields.update(name for name, wins in standings if not wins and (name, True) not in standings)
+            fields.update(behind - ahead)
             keys = (baseline_key(level, old) for old in members[record])
             then = [as_present(self.baselines[key]) for key in keys if key in self.baselines]
             # A person who names a record that was no candidate has its present values before their eyes.
@@ -151,17 +151,15 @@ class _Past:
             result[record] = Meanwhile(fields - won, rest, is_ours, won)
         return result
 
-    def _standings(self, claims: Sequence[Claim]) -> set[tuple[str, bool]]:
-        """The fields in which a policy has compared these links with stored rows', and if they were ahead."""
-        links = (c for c in claims if c.level.path and c not in self.job.context.unstored_links)
-        return {item for c in links for one in self.ties.get(c.bound_under(), ()) for item in one.items()}
+    def _ranked(self, claims: Sequence[Claim], *, wins: bool) -> set[str]:
+        """The fields in which a policy has put one of these links before the stored rows', or behind them."""
+        links = (c for c in claims if self.wins and c.level.path and c not in self.job.context.unstored_links)
+        return {name for c in links for name in singles(c) if (win_key(c, name), wins) in self.wins}
 
     def _is_ours(self, level: Level, stored: Values, name: str, entries: Sequence[journal.Entry]) -> bool:
         """Whether the field is as the rows' own run has written it."""
-        writes, field = (
-            [e for e in entries if e.stands and name in e.change.after],
-            level.entity.get_field(name),
-        )
+        field = level.entity.get_field(name)
+        writes = [e for e in entries if e.stands and name in e.change.after]
         is_only_ours = bool(writes) and all(entry.cause in self.ours for entry in writes)
         return is_only_ours and any(journal.holds(field, stored[name], e.change.after[name]) for e in writes)
 

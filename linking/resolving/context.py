@@ -36,14 +36,12 @@ class Context:
     feed: FeedState | None = None
     retire: Values = field(default_factory=dict)  # what the feed gives the records that it retires
     gone: Collection[str] = ()  # the digests of the feed's ids that leave their records free for new ones
-    contested: dict[str, set[Record]] = field(
-        default_factory=dict
-    )  # new ids that are other rows' records' keys
+    # By new id: the records that have it for a key value, and whose own ids are in the file too.
+    contested: dict[str, set[Record]] = field(default_factory=dict)
     ids_are_new: bool = False  # no record has any of the rows' feed ids
     held_values: set[str] = field(default_factory=set)  # the identifying values of rows that are held
     unstored_links: set[Claim] = field(default_factory=set)  # disputed claims that no stored row follows
     unheeded_links: set[Claim] = field(default_factory=set)  # and that no held row makes either
-    standings: dict[Claim, dict[str, bool]] = field(default_factory=dict)  # would they win a field, if stored
     phone_region: str | None = None
     files: dict[int, str] = field(default_factory=dict)  # their names, by position
     may: Callable[[str, type[models.Model]], bool] = lambda action, model: True  # view, add or change

@@ -76,7 +76,7 @@ class Rulings:
         is_passed_over = not is_told and self._is_passed_over(claim, record, name, value, replaces=replaces)
         is_news = not is_fed or self.is_news(claim, record, name)
         if context.feed and level in context.updating_links and not is_passed_over:
-            is_fed, is_news = True, self.sayings.is_news(level, record, name)
+            is_fed, is_news = True, name in meanwhile.won or self.sayings.is_news(level, record, name)
         return decide(
             Offer(
                 replaces=replaces or is_said,

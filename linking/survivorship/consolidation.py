@@ -204,6 +204,13 @@ def pick(versions: Sequence[Version], policy: Policy, order: Sequence[Sort]) -> 
     return versions[-1 if last else 0]
 
 
+def best(versions: Sequence[Version], policy: Policy, order: Sequence[Sort]) -> Version:
+    """The version that any policy ranks highest. They are in file order."""
+    if policy.picks_row:
+        return pick(versions, policy, order)
+    return max(versions, key=lambda one: _span(one.facts.get(policy.column), policy, timedelta()) or ())
+
+
 def _is_zoned(fact: object) -> bool:
     return isinstance(fact, datetime) and fact.utcoffset() is not None
 

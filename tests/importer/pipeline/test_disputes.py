@@ -5,7 +5,9 @@ from django.core.files import File
 
 from importer import Feed, Link, Options, runs
 from importer.crm.models import Company, Contact
+from importer.models import HeldRow
 from linking import review
+from linking.models import FirstNames
 from tests.importer.undo.support import answer, undo
 from tests.imports import csv_file, load, outcomes, stored
 from tests.orderapp.imports import resource
@@ -75,9 +77,77 @@ def test_a_released_loser_does_not_replace_a_winner_that_was_stored_already(kind
     assert_stays("Oslo", kind, "jo Oslo", "twin Rome", on_duplicate="first")
 
 
-def test_a_held_row_does_not_move_up_a_value_that_it_repeats():
-    seats(Filling, "jo Oslo", "al Rome", "twin Oslo", on_duplicate="last")
+@any_link
+@pytest.mark.parametrize(("action", "city"), [("discard", "Rome"), ("record", "Oslo")])
+def test_a_held_row_moves_up_a_value_that_it_repeats_once_it_is_stored(kind, action, city, twin):
+    rows = "jo Oslo", "al Rome", "twin Oslo"
+    seats(kind, *rows, on_duplicate="last")
     assert stored(Company, "city") == ["Rome"]
+    answer(action, twin)
+    assert_stays(city, kind, *rows, on_duplicate="last")
+
+
+@any_link
+@pytest.mark.parametrize("policy", ["last", "newest:seen"])
+def test_a_released_row_does_not_win_by_another_held_row_with_its_value(kind, policy, twin):
+    Contact.objects.bulk_create(Contact(email="pair@x.example") for _ in range(2))
+    rows = enumerate([("twin", "Oslo"), ("jo", "Rome"), ("pair", "Oslo")], 1)
+    lines = (f"{name}@x.example,acme.example,{city},2026-01-0{day}" for day, (name, city) in rows)
+    load(kind, "email,company,seat,seen", *lines, on_duplicate=policy)
+    answer("record", twin)
+    assert stored(Company, "city") == ["Rome"]
+    answer("record", Contact.objects.filter(email="pair@x.example").first())
+    assert stored(Company, "city") == ["Oslo"]
+
+
+@pytest.mark.parametrize("kind", [Updating, Fed])
+@pytest.mark.parametrize(
+    ("first", "second", "city"),
+    [
+        (["jo Oslo", "twin Rome"], ["twin Rome", "al Bern"], "Bern"),
+        (["twin Rome", "jo Oslo"], ["al Bern", "twin Rome"], "Rome"),
+        (["twin Rome", "jo Oslo"], ["twin Rome"], "Rome"),
+    ],
+)
+def test_a_row_that_is_held_again_is_ranked_in_the_later_file(kind, first, second, city, twin):
+    for rows in (first, second):
+        seats(kind, *rows, on_duplicate="last")
+    answer("record", twin)
+    assert_stays(city, kind, *second, on_duplicate="last")
+
+
+@any_link
+def test_a_held_winner_outlasts_the_same_file(kind, twin):
+    for _ in range(2):
+        seats(kind, "jo Oslo", "twin Rome", on_duplicate="last")
+    answer("record", twin)
+    assert stored(Company, "city") == ["Rome"]
+
+
+def test_a_held_winner_is_noted_under_its_fields_first_name(twin):
+    FirstNames.objects.create(entity="crm.company", label="crm.company", fields={"city": "town"})
+    seats(Filling, "jo Oslo", "twin Rome", on_duplicate="last")
+    assert "city" not in str(HeldRow.objects.get().ties)
+    answer("record", twin)
+    assert stored(Company, "city") == ["Rome"]
+
+
+def test_a_row_is_heeded_if_skip_row_picks_the_one_that_it_disagrees_with():
+    def skip_row(self, instance, original, row, import_validation_errors=None):
+        return row["first_name"] == "skip"
+
+    skipping = type(Updating)("Skipping", (Updating,), {"skip_row": skip_row})
+    rows = "jo@x.example,Jo,acme.example,Oslo", "al@x.example,Al,acme.example,Rome", "al@x.example,skip,,"
+    load(skipping, "email,first_name,company,seat", *rows, on_duplicate="city=last")
+    assert stored(Company, "city") == ["Rome"]
+
+
+def test_rows_are_heeded_whose_records_a_hook_has_just_created():
+    def before_import_row(self, row, **kwargs):
+        Contact.objects.get_or_create(email=row["email"])
+
+    creating = type(Updating)("Creating", (Updating,), {"before_import_row": before_import_row})
+    assert outcomes(seats(creating, "jo Oslo", "al Rome", on_new="reject")) == {"held": 2}
 
 
 def test_a_skipped_row_neither_wins_nor_holds_others():

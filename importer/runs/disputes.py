@@ -1,15 +1,17 @@
-"""Which of the links that disagree about a record have a say: those of the rows that will be stored.
+"""Disputed links are those that disagree about a record. Only the stored rows' may give it values.
 
 A link is planned along with those of later chunks. So these rows are first planned as in a preview.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
+from operator import attrgetter
 
 from importer.rows import Row
 from importer.runs import checking
+from importer.runs.holding import win_key
 from importer.runs.intake import Progress
 from importer.runs.job import Job
 from importer.runs.scheduling import Schedule
@@ -19,14 +21,14 @@ from linking.resolving.claims import Claim, Origin
 from linking.resolving.context import Cache, Context
 from linking.resolving.folding import singles
 from linking.resolving.identities import Pin, own_record
-from linking.resolving.plans import STORED, Plan
+from linking.resolving.plans import STORED, Action, Plan
 from linking.resolving.rulings import Past
-from linking.survivorship import Policy
+from linking.survivorship import Conflict, Policies, Policy, Version, best
 from linking.survivorship.consolidation import A_PERSON
 
 
 @dataclass
-class Hearing:
+class DisputedLinks:
     job: Job
     schedule: Schedule
     held_before: HeldBefore
@@ -34,22 +36,32 @@ class Hearing:
     progress: Progress
     is_done: Callable[[int], bool]  # whether a run that is resumed has got past a row
 
-    def hear(self) -> None:
-        """Fill the context's ``unheeded_links``, ``unstored_links`` and ``standings``."""
+    def foresee(self, prepare: Callable[[Job], None]) -> None:
+        """Fill the context's ``unheeded_links`` and ``unstored_links``, and the job's ``wins``."""
         job, context = self.job, self.job.context
         has_policy = any(policy != Policy() for policy in context.policies.all)
         if (job.releases and not has_policy) or not (disputed := set(_disputed(context, job.resolver.cache))):
             return
-        fates = _Fates(self._plans(disputed), disputed, self.is_done)
+        if not job.preview:  # hooks may have stored records while the rows were read
+            prepare(job)
+        rows = _Outcomes(self._plans(disputed), disputed, self._counts_as_stored)
         if not job.releases:  # released rows must meet the same conflicts again, to find their answers
-            context.unheeded_links = disputed - fates.open - fates.stored.keys()
-        if has_policy and context.unheeded_links and fates.open:  # those may have been all that held a row
-            fates = _Fates(self._plans(disputed), disputed, self.is_done)
-        context.unstored_links = disputed - fates.stored.keys()
-        context.standings = {claim: fates.wins[claim] for claim in context.unstored_links & fates.wins.keys()}
-        for claim, (first, last) in fates.stored.items():
+            context.unheeded_links = disputed.difference(rows.stored, rows.held, rows.failed)
+        if has_policy and context.unheeded_links and (rows.held or rows.failed):  # those may have held them
+            rows = _Outcomes(self._plans(disputed), disputed, self._counts_as_stored)
+        context.unstored_links = disputed.difference(rows.stored)
+        for origin, key, wins in rows.wins(context.policies):
+            job.wins[origin][key] = wins
+        for claim, (first, last) in rows.stored.items():
             if claim.last:
                 claim.origin, claim.last = first, last
+
+    def _counts_as_stored(self, action: Action, row: Claim) -> bool:
+        """Whether all of a row's links have a say, whatever the plan makes of it."""
+        if action.outcome == "skipped":  # perhaps for the record that it made before the run was resumed
+            return bool(action.stored) and self.is_done(row.number)
+        # That hook is not asked twice, so it is not known which of a record's rows will remain.
+        return len(action.claims) > 1 and self.job.hooks.has("skip_row")
 
     def _plans(self, disputed: set[Claim]) -> Iterator[Plan]:
         """Of the rows that make these claims, and those that they may depend on. The job stays as it is."""
@@ -69,9 +81,8 @@ class Hearing:
                 if rows := list(filter(is_wanted, chunk)):
                     schedule.note_groups(rows)
                     pins = _as_new(rows) if job.hooks.finds else checking.pins(job, rows)
-                    yield (
-                        plan := resolver.plan(context, rows, pins, self.held_before.among(rows), self.past)
-                    )
+                    plan = resolver.plan(context, rows, pins, self.held_before.among(rows), self.past)
+                    yield plan
                     resolver.commit(Applied.foreseen(plan, with_rows=False))
         finally:
             resolver.cache = cache
@@ -99,26 +110,30 @@ def _as_new(rows: list[Row]) -> dict[Claim, Pin]:
     return {row: Pin(own_record(row)._replace(answer=0)) for row in rows}
 
 
-class _Fates:
-    """What some plans make of the ``disputed`` claims."""
+class _Outcomes:
+    """What some plans make of the rows with the ``disputed`` claims."""
 
-    def __init__(self, plans: Iterable[Plan], disputed: set[Claim], is_done: Callable[[int], bool]) -> None:
+    def __init__(
+        self, plans: Iterable[Plan], disputed: set[Claim], counts_as_stored: Callable[[Action, Claim], bool]
+    ) -> None:
         self.disputed = disputed
         self.stored: dict[Claim, tuple[Origin, Origin]] = {}  # with the first and last row that follows it
-        self.open: set[Claim] = set()  # those of rows that may yet be stored
-        self.wins: dict[Claim, dict[str, bool]] = defaultdict(dict)  # where a policy has decided a field
+        self.held: dict[Claim, list[Origin]] = defaultdict(list)  # with the held rows that make it
+        self.failed: set[Claim] = set()  # links that may have failed only by another's values
+        self._decided: dict[Hashable, tuple[Conflict, Iterable[Claim]]] = {}  # by a policy, with the winners
         for plan in plans:
             for action, row in ((one, row) for one in plan.actions for row in one.claims):
-                if action.outcome in STORED:
+                if counts_as_stored(action, row):
+                    self._follow(row, row.below())
+                elif action.outcome in STORED:
                     self._follow(row, action.uses)
                 elif action.outcome == "held":
-                    self.open.update(row.below())
-                elif action.outcome == "rejected":  # a link may have failed only by another's values
+                    for claim in disputed.intersection(row.below()):
+                        self.held[claim].append(row.origin)
+                elif action.outcome == "rejected":
                     failed = (c for c in row.below() if c in plan.linked and plan.linked[c].problems)
-                    self.open.update(one for claim in failed for one in (claim, *claim.below()))
-                elif is_done(row.number) and action.stored:  # it may be skipped for the record that it made
-                    self._follow(row, row.below())
-            self._note_wins(plan)
+                    self.failed.update(one for claim in failed for one in (claim, *claim.below()))
+            self._note_conflicts(plan)
 
     def _follow(self, row: Claim, uses: Iterable[Claim]) -> None:
         links = {link for some in row.links.values() for link in some}.intersection(uses)
@@ -126,11 +141,28 @@ class _Fates:
             first, last = self.stored.get(claim, (row.origin, row.origin))
             self.stored[claim] = min(first, row.origin), max(last, row.origin)
 
-    def _note_wins(self, plan: Plan) -> None:
-        drafts = filter(None, (plan.linked[claim].draft for claim in plan.used & self.disputed))
-        decided = {id(c): (c, d.donors[c.field]) for d in drafts for c in d.conflicts if c.field in d.donors}
-        for conflict, donors in decided.values():
-            winners = set(donors)
-            for _, claims in conflict.options if conflict.settled_by != A_PERSON else ():
-                for claim in claims:
-                    self.wins[claim].setdefault(conflict.field, claim in winners)
+    def _note_conflicts(self, plan: Plan) -> None:
+        for link in (plan.linked[claim] for claim in plan.used & self.disputed):
+            for conflict in link.draft.conflicts if link.draft else ():
+                if link.draft and conflict.field in link.draft.donors and conflict.settled_by != A_PERSON:
+                    place = link.level.entity.label, link.record, conflict.field
+                    self._decided.setdefault(place, (conflict, link.draft.donors[conflict.field]))
+
+    def wins(self, policies: Policies) -> Iterator[tuple[Origin, str, bool]]:
+        """For held rows' links and their fields: whether the row alone would make its value the winner."""
+        for conflict, donors in self._decided.values() if self.held else ():
+            claims, winners = {claim for _, some in conflict.options for claim in some}, set(donors)
+            ranking = policies.of(conflict.field), policies.sort
+            rivals = [one for claim in claims - winners for one in _versions(claim, self.stored)]
+            rival = [best(sorted(rivals, key=_origin), *ranking)] if rivals else []
+            for claim in claims:
+                for row in _versions(claim, self.held):
+                    wins = claim in winners and best(sorted([*rival, row], key=_origin), *ranking) is row
+                    yield _origin(row), win_key(claim, conflict.field), wins
+
+
+_origin = attrgetter("origin")
+
+
+def _versions(claim: Claim, rows: Mapping[Claim, Iterable[Origin]]) -> Iterator[Version]:
+    return (Version(origin, {}, claim.facts or {}) for origin in rows.get(claim, ()))
