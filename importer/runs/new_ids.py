@@ -12,6 +12,7 @@ from importer.runs.links import LinkReader, Rows
 from linking import aliases, bindings
 from linking.bindings import Bound, Kind
 from linking.causes import number_of
+from linking.models import Alias
 from linking.resolving.context import Cache
 from linking.resolving.identifying import identify
 from linking.resolving.identities import Identities
@@ -164,7 +165,9 @@ def _respelt_id(row: Row, found: Identities) -> Bound | None:
 def _outdated_ids(row: Row, found: Identities) -> Iterator[tuple[Any, Bound]]:
     """The records that have the row's id for a key value which the feed never gave them, and their ids."""
     n, holders = _holders(row, found)
+    by_alias, value = found.finder(row.level).found.by_alias, found.reference(row)[n] or ""
     for pk, ours in holders.items():
         live = [one for one in ours if not one.retired]
-        if not any(_has_said(one, row, n) for one in live):
+        is_given_up = by_alias.get((n, value, pk)) == Alias.Kind.RENAME  # it may be another's by now
+        if not (is_given_up or any(_has_said(one, row, n) for one in live)):
             yield from ((pk, one) for one in live)

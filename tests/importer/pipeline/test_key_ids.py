@@ -8,7 +8,7 @@ from linking.entities import Entity, registry
 from linking.models import Binding
 from tests.importer.undo.support import answer, merge, undo
 from tests.imports import load, outcomes, stored
-from tests.orderapp.imports import resource
+from tests.orderapp.imports import Payroll, resource
 from tests.orderapp.models import Article, Employee, SaleLine
 
 pytestmark = pytest.mark.django_db
@@ -161,6 +161,15 @@ Staff = resource("Staff", Employee, "email badge name", Feed("staff"), __module_
 
 def staff(*rows, **options):
     return load(Staff, "email,badge,name", *rows, **options)
+
+
+@pytest.mark.parametrize("rows", [[], ["a@x.example,,Ann"]], ids=["alone", "beside its row"])
+def test_a_new_id_does_not_take_over_a_record_that_only_used_to_have_it(rows):
+    for email in ("old@x.example", "a@x.example"):
+        load(Payroll, "no,email", f"1,{email}")
+    staff("a@x.example,,Ann")
+    staff(*rows, "old@x.example,,Bo")
+    assert stored(Employee, "email", "name") == [("a@x.example", "Ann"), ("old@x.example", "Bo")]
 
 
 @pytest.mark.parametrize("snapshot", [False, True])
