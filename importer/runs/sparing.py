@@ -57,7 +57,7 @@ def _spared_by(run: Run, rejected: QuerySet[Note]) -> Iterator[Any]:
     pipeline.prepare(job)
     for source in run.sources.all():
         cells = [(note.number, load_cells(note.cells)) for note in rejected.filter(file=source.position)]
-        given = Input(source, Table.of(source.header, cells, source.name))
+        given = job.inputs[source.position] = Input(source, Table.of(source.header, cells, source.name))
         if rows := list(given.table.rows()):
             batch = BatchCleaner(job, given, Counter()).clean(range(len(rows)), rows, ())
             ids = {at: name for at, name in enumerate(batch.more["id"]) if name}
