@@ -7,6 +7,7 @@ from django.db.models.signals import post_save
 
 from importer import import_file
 from importer.crm.models import Company, Contact, Product, Tag
+from importer.runs.summary import summarise
 from linking import index, lock
 from linking.entities import entity_for, registry
 
@@ -35,6 +36,10 @@ def outcomes(run):
 def reached(run, link):
     """How many records a link has created and matched."""
     return run.links[link]["created"], run.links[link]["matched"]
+
+
+def left_out(run):
+    return [line["message"] for line in summarise(run)["left_out"]]
 
 
 def errors(run):

@@ -1,6 +1,5 @@
 """What a plan cannot know: the verdict of the site's own code, and of the database's rules."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
@@ -11,26 +10,25 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from importer import references
-from importer.compat.errors import guarded, problems_of, rule_problem, unique_problem
+from importer.compat.errors import guarded, problems_of, rule_problem
 from importer.compat.instances import Examiner
 from importer.rows import Row, lead, rows_of
+from importer.runs.clashes import without_clashes, without_clashing_links
 from importer.runs.job import Job
 from linking import db
 from linking.lookup import Finder
 from linking.relations import lineage
 from linking.resolving import handovers, problems
 from linking.resolving.applying import Skipped
-from linking.resolving.attempts import defaults_of
 from linking.resolving.claims import Claim, Level
 from linking.resolving.identities import Pin, own_record
 from linking.resolving.plans import STORED, Action, Plan
 from linking.resolving.problems import Problem, Rejected
 from linking.resolving.storage import Storage
-from linking.rules.matching import New, Record, Verdict
+from linking.rules.matching import New, Verdict
 from linking.tables import has_clean
-from linking.tables.behaviour import has_own_delete, has_saving_code
+from linking.tables.behaviour import has_own_delete
 from linking.tables.saving import assign, instance_from
-from linking.tables.uniques import unique_indexes
 from linking.values import Values, stored_as
 
 
@@ -166,7 +164,7 @@ def checked(job: Job, plan: Plan, storage: Storage, examiner: Examiner) -> Plan:
             plan = plan.revised(action._replace(wishes=()) for action in plan.actions)
             plan = handovers.with_wishes(plan, storage.unique_indexes)
     if job.preview:  # linked records are written first
-        plan = _without_clashing_links(job, plan)
+        plan = without_clashing_links(job, plan)
     # The database tries unique indexes last, so a row that breaks another rule too is rejected for that.
     return plan if has_rules and not job.preview else without_clashes(job, plan)
 
@@ -230,48 +228,3 @@ def _other_rules(model: type[models.Model]) -> list[tuple[type[models.Model], An
     """The constraints that are not unique ones, each with its model."""
     rules = ((part, rule) for part in lineage(model) for rule in part._meta.constraints)
     return [(part, rule) for part, rule in rules if not isinstance(rule, models.UniqueConstraint)]
-
-
-def without_clashes(job: Job, plan: Plan) -> Plan:
-    """A preview has no other way to know, and a bulk write that fails has to be halved again and again."""
-    schema, clashes = job.schema, dict(handovers.clashing(plan))
-    found = {
-        names: [unique_problem(schema, list(map(schema.entity.get_field, names)))]
-        for names in {*clashes.values()}
-    }
-    actions = (a.rejected(found[clashes[a.claims[0]]]) if a.claims[0] in clashes else a for a in plan.actions)
-    return plan.revised(actions) if clashes else plan
-
-
-def _without_clashing_links(job: Job, plan: Plan) -> Plan:
-    """Rejects the rows whose new linked record would get a unique value that a stored one has.
-
-    Not where the run may free that value, or the model's code may change it.
-    """
-    changing = {
-        level.keyset for level in plan.context.levels if not level.path or level.on_existing == "update"
-    }
-    new: dict[Level, dict[Claim, Values]] = defaultdict(dict)
-    for claim in sorted(plan.used, key=lambda claim: claim.number):
-        link = plan.linked[claim]
-        if link.outcome == "created" and claim.level.keyset not in changing:
-            new[claim.level][claim] = {name: ... if type(v) is New else v for name, v in link.values.items()}
-    clashes: dict[Claim, Problem] = {}
-    for level, given in new.items():
-        if has_saving_code(level.model) or has_clean(level.model):
-            continue
-        fixed, whole = defaults_of(level) | level.keyset.scope_values(), dict[Record, Values]()
-        for claim, values in reversed(given.items()):
-            record = plan.linked[claim].record
-            whole[record] = whole.get(record, fixed) | values
-        for index in unique_indexes(level.model):
-            if taken := set(index.taken(whole)):  # then its rows are written one by one
-                alone = {c: fixed | values for c, values in given.items() if plan.linked[c].record in taken}
-                clashes |= dict.fromkeys(index.taken(alone), unique_problem(job.schema, index.fields))
-
-    def checked(action: Action) -> Action:
-        found = map(clashes.get, plan.used_by([action])) if action.outcome in STORED else ()
-        problem = next(filter(None, found), None)
-        return action.rejected([problem]) if problem else action
-
-    return plan.revised(map(checked, plan.actions)) if clashes else plan

@@ -9,7 +9,7 @@ from importer.compat.instances import Examiner
 from importer.compat.results import Results
 from importer.models import Source
 from importer.rows import Row, lead
-from importer.runs import checking, intake
+from importer.runs import checking, deletions, intake
 from importer.runs.ahead import ReadAhead
 from importer.runs.disputes import DisputedLinks
 from importer.runs.feeding import Feeding
@@ -19,7 +19,6 @@ from importer.runs.job import Job
 from importer.runs.lines import spooling
 from importer.runs.report import Report
 from importer.runs.scheduling import Schedule
-from importer.runs.snapshots import delete_records
 from importer.runs.traces import Traces
 from importer.runs.waiting import HeldBefore, Waiting
 from linking import db, index, lock
@@ -175,7 +174,7 @@ class Pipeline:
             self.holding.hold(applied, waiting)
             self.traces.save()
         titles = self.holding.titles(applied, waiting) if self.results or self.report.may_roll_back else {}
-        retired = delete_records(job, {action.record: lead(action) for action in doomed})
+        retired = deletions.for_rows(job, {action.record: lead(action) for action in doomed})
         if self.results and not self.checks_early:
             self.results.report(applied, examiner.steps, titles, retired.rows)
         if self.feeding:

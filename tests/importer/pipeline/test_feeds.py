@@ -21,7 +21,7 @@ from importer.signals import run_finished
 from linking import Refused, merging, review
 from linking.models import Binding, FeedState, Leftover
 from tests.importer.undo.support import answer, merge, undo
-from tests.imports import csv_file, errors, index_is_right, load, outcomes, stored
+from tests.imports import csv_file, errors, index_is_right, left_out, load, outcomes, stored
 from tests.orderapp.imports import (
     HEADER,
     Badges,
@@ -49,10 +49,6 @@ def staff(*numbers):
 
 def active():
     return sorted(Employee.objects.filter(active=True).values_list("name", flat=True))
-
-
-def left_out(run):
-    return [note["message"] for note in summarise(run)["left_out"]]
 
 
 @pytest.fixture(params=[1, 100], ids=["chunks of one", "one chunk"])

@@ -21,7 +21,7 @@ from linking import Refused, review
 from linking.merging import plan_merge
 from linking.review.wording import title
 from tests.importer.undo.support import answer, merge, undo
-from tests.imports import errors, index_is_right, load, outcomes, stored
+from tests.imports import errors, index_is_right, left_out, load, outcomes, stored
 from tests.orderapp.imports import (
     HEADER,
     Articles,
@@ -419,6 +419,4 @@ def test_the_link_of_a_discarded_row_has_no_say(size, settings):
 def test_a_missing_link_below_another_is_listed(any_way):
     run = sell(line(), line(sku="T2"), missing={"sale.ship_to": "blank"})
     assert stored(Sale, "ship_to") == [None]
-    assert [one["message"] for one in summarise(run)["left_out"]] == [
-        "city 'Norway / Oslo' is not written: there is no such state"
-    ]
+    assert left_out(run) == ["city 'Norway / Oslo' is not written: there is no such state"]

@@ -2,15 +2,10 @@
 
 import pytest
 
-from importer.runs.summary import summarise
-from tests.imports import load, outcomes
+from tests.imports import left_out, load, outcomes
 from tests.orderapp.imports import Directory, Payroll
 
 pytestmark = pytest.mark.django_db
-
-
-def left_out(run):
-    return [one["message"] for one in summarise(run)["left_out"]]
 
 
 @pytest.mark.parametrize("rows", [1, 2])

@@ -6,10 +6,9 @@ from django.db.models import Model
 from django.db.models.signals import post_delete
 
 from importer import Feed
-from importer.runs.summary import summarise
 from linking.models import Binding, JournalPage, PassedOver
 from tests.importer.undo.support import undo
-from tests.imports import index_is_right, load, outcomes, stored
+from tests.imports import index_is_right, left_out, load, outcomes, stored
 from tests.linking.merging.support import everything
 from tests.mergeapp.models import Club, Membership, Player
 from tests.oddapp.models import Client, Fare, Party, Ticket
@@ -22,10 +21,6 @@ DELETING = Feed("desk", id="no", retire="delete")
 
 def deleting(model, fields, **members):
     return resource("Rows", model, fields, for_delete=lambda self, row, _: row["gone"] == "y", **members)
-
-
-def left_out(run):
-    return [line["message"] for line in summarise(run)["left_out"]]
 
 
 def school():
