@@ -31,9 +31,8 @@ def is_positional(model: type[models.Model]) -> bool:
 def is_parent(key: Any) -> bool:
     """Whether a foreign key is that of a tree, which cannot hold a loop."""
     options = getattr(key.model, "_mptt_meta", None)
-    return bool(options or _treebeard_bases(key.model)) and key.name == getattr(
-        options, "parent_attr", "parent"
-    )
+    is_tree = bool(options or _treebeard_bases(key.model))
+    return is_tree and key.name == getattr(options, "parent_attr", "parent")
 
 
 def loops(key: Any, pks: Iterable[Any], new: Mapping[Any, Any] = {}) -> Iterator[dict[Any, Any]]:
