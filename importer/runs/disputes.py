@@ -143,10 +143,12 @@ class _Outcomes:
 
     def _note_conflicts(self, plan: Plan) -> None:
         for link in (plan.linked[claim] for claim in plan.used & self.disputed):
-            for conflict in link.draft.conflicts if link.draft else ():
-                if link.draft and conflict.field in link.draft.donors and conflict.settled_by != A_PERSON:
+            if not (draft := link.draft):
+                continue
+            for conflict in draft.conflicts:
+                if conflict.field in draft.donors and conflict.settled_by != A_PERSON:
                     place = link.level.entity.label, link.record, conflict.field
-                    self._decided.setdefault(place, (conflict, link.draft.donors[conflict.field]))
+                    self._decided.setdefault(place, (conflict, draft.donors[conflict.field]))
 
     def wins(self, policies: Policies) -> Iterator[tuple[Origin, str, bool]]:
         """For held rows' links and their fields: whether the row alone would make its value the winner."""

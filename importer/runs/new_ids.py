@@ -52,13 +52,13 @@ class KeyChanges:
         for at, row, found in _identified(self.job, batch, {at: ids[at] for at in digests.keys() - first}):
             if _is_decided(row, found):
                 continue
-            if not (row.level.key_links and (one := _respelt_id(row, found))):
-                self._outdated += ((ids[at], *pair) for pair in _outdated_ids(row, found))
-            else:
+            if row.level.key_links and (one := _respelt_id(row, found)):
                 first[at], cause = one.name, self.job.run.cause
                 self._learnt[digests[at]] = Bound(
                     Kind.LINK.value, digests[at], one.record, cause=cause, name=one.name, said=as_text("{}")
                 )
+            else:
+                self._outdated += ((ids[at], *pair) for pair in _outdated_ids(row, found))
         return first
 
     def free_records(self, present: Collection[int]) -> None:
@@ -97,7 +97,8 @@ def _identified(job: Job, batch: Batch, ids: RowIds) -> list[tuple[int, Row, Ide
     if not ids:
         return []
     level, rows = job.schema.level, list(batch.take(list(ids)).rows(job.context))
-    _read_key_links(job, batch.file, [row for row in rows if row.problems])
+    if level.key_links and (rejected := [row for row in rows if row.problems]):
+        _read_key_links(job, batch.file, rejected)
     for row, name in zip(rows, ids.values(), strict=True):
         links = {link: "?" if claims else None for link, claims in row.key_links()}
         row.reference = row.reference or (
@@ -114,7 +115,7 @@ def _read_key_links(job: Job, file: int, rows: list[Row]) -> None:
     aside.context, aside.left_out = copy(job.context), defaultdict(list)
     aside.context.claims = []
     aside.context.close()
-    for name in job.schema.level.key_links if rows else ():
+    for name in job.schema.level.key_links:
         relation = job.schema.relations[name]
         keyed = {c for one in relation.walk() for field, c in one.columns if field in one.level.key_fields}
         reader = LinkReader(aside, relation, source.conventions, list(keyed & source.columns.keys()))

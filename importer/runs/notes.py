@@ -87,7 +87,7 @@ def _unapplied_deletions(job: Job, plan: Plan) -> Iterator[Line]:
             link, given = level.links.get(name), row.links.get(name)
             members = set[Any]()
             if link and link.many:
-                members = plan.members.of(link)[action.record] - plan.members.unlisted[link]
+                members = plan.members.of(link)[action.record] - plan.members.unlisted(link)
             if given and link and not link.replace:
                 named = {ids.pointer(link, r) for one in given for r in ids.may_mean(one)}
                 for pointer in sorted(members - named):

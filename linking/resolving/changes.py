@@ -289,7 +289,7 @@ class Update:
             meant = {
                 self.identities.pointer(level, r) for one in links for r in self.identities.may_mean(one)
             }
-            gone = [one for one in present if one not in meant and one not in self.members.unlisted[level]]
+            gone = [one for one in present if one not in meant and one not in self.members.unlisted(level)]
             if gone and self._may(name, followed.pointers or None, gone):
                 self.removed[name] = gone
 

@@ -1,7 +1,7 @@
 """To-many links: reading their members, adding to them and removing from them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from django.db import models
@@ -25,8 +25,7 @@ class Members:
             for link in level.links.values()
         }
         self._read: dict[Level, dict[Any, set[Any]]] = defaultdict(dict)
-        self.unlisted: dict[Level, set[Any]] = defaultdict(set)
-        """Of those read, the softly deleted. No export lists them, so a cell that lacks one means nothing."""
+        self._unlisted: dict[Level, set[Any]] = {}
 
     def of(self, level: Level) -> dict[Any, set[Any]]:
         """By record: what the through rows hold for their targets."""
@@ -42,18 +41,24 @@ class Members:
                 rows = rows.filter(**{f"{target.attname}__in": ours.values(target.target_field.attname)})
             for owner, other in rows.values_list(source.attname, target.attname):
                 members[owners[owner]].add(other)
-            self.unlisted[level] |= _unlisted(level, (one for pk in owners.values() for one in members[pk]))
+            self._unlisted.pop(level, None)
         return members
 
+    def unlisted(self, level: Level) -> set[Any]:
+        """The members that are hidden, and that the default manager leaves out too, as after a soft deletion.
 
-def _unlisted(level: Level, pointers: Iterable[Any]) -> set[Any]:
-    """Those whose records are hidden, and that the default manager leaves out too."""
-    shown, name = level.entity.get_queryset(), level.through_fields[1].target_field.attname
-    left = set(pointers) if shown.query.where else set()
-    for records in (shown, level.model._default_manager):
-        if left:
-            left -= set(db.filter_in(records.using(db.alias()), name, left).values_list(name, flat=True))
-    return left
+        No export lists them, so a cell that lacks one means nothing.
+        """
+        members = self.of(level)
+        if level not in self._unlisted:
+            shown, name = level.entity.get_queryset(), level.through_fields[1].target_field.attname
+            left = set().union(*members.values()) if shown.query.where else set()
+            for records in (shown, level.model._default_manager):
+                if left:
+                    found = db.filter_in(records.using(db.alias()), name, left)
+                    left -= set(found.values_list(name, flat=True))
+            self._unlisted[level] = left
+        return self._unlisted[level]
 
 
 class Membership(NamedTuple):
