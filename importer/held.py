@@ -263,9 +263,10 @@ def _remove(rows: QuerySet[HeldRow]) -> None:
 
 
 def drop_needless_traces() -> None:
-    """Delete the row traces of finished runs older than any that holds a row."""
+    """Delete the row traces of finished runs older than any that holds a row, but for those with ranks."""
     holding = db.rows_of(HeldRow).aggregate(oldest=Min("run"))["oldest"]
     traces = db.rows_of(RowTrace).exclude(run__state__in=[Run.State.QUEUED, Run.State.RUNNING])
-    traces = traces if holding is None else traces.filter(run__lt=holding)
+    if holding is not None:  # a held row keeps its rank when a later run takes it over
+        traces = traces.filter(run__lt=holding).exclude(entries__contains=RowTrace.RANK)
     free = traces.select_for_update(skip_locked=True, of=["self"])  # another tenant may be at it too
     db.rows_of(RowTrace).filter(pk__in=free).delete()

@@ -49,6 +49,8 @@ class RowTrace(Model):
     The journal cannot tell that: a row that repeats a stored value changes nothing.
     """
 
+    RANK = ":rank"  # in its entries, between a link's field and the rank of a released row that gave it
+
     run = models.ForeignKey(Run, models.CASCADE, related_name="+")
     entity = models.TextField()
     records = models.JSONField(help_text="Record ids, as text.")

@@ -4,27 +4,27 @@ A link is planned along with those of later chunks. So these rows are first plan
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
-from operator import attrgetter
 
 from importer.rows import Row
 from importer.runs import checking
-from importer.runs.holding import win_key
 from importer.runs.intake import Progress
 from importer.runs.job import Job
+from importer.runs.ranking import followed, rank_held
 from importer.runs.scheduling import Schedule
 from importer.runs.waiting import HeldBefore
 from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim, Origin
 from linking.resolving.context import Cache, Context
 from linking.resolving.folding import singles
-from linking.resolving.identities import Pin, own_record
+from linking.resolving.identities import Identities, Pin, own_record
 from linking.resolving.plans import STORED, Action, Plan
 from linking.resolving.rulings import Past
-from linking.survivorship import Conflict, Policies, Policy, Version, best
-from linking.survivorship.consolidation import A_PERSON
+from linking.rules.matching import Match, New, Record
+from linking.survivorship import Policies, Policy
+from linking.values import is_blank
 
 
 @dataclass
@@ -37,7 +37,7 @@ class DisputedLinks:
     is_done: Callable[[int], bool]  # whether a run that is resumed has got past a row
 
     def foresee(self, prepare: Callable[[Job], None]) -> None:
-        """Fill the context's ``unheeded_links`` and ``unstored_links``, and the job's ``wins``."""
+        """Fill the context's ``unheeded_links`` and ``unstored_links``, and the job's ``ranks``."""
         job, context = self.job, self.job.context
         has_policy = any(policy != Policy() for policy in context.policies.all)
         if (job.releases and not has_policy) or not (disputed := set(_disputed(context, job.resolver.cache))):
@@ -50,8 +50,8 @@ class DisputedLinks:
         if has_policy and context.unheeded_links and (rows.held or rows.failed):  # those may have held them
             rows = _Outcomes(self._plans(disputed), disputed, self._counts_as_stored)
         context.unstored_links = disputed.difference(rows.stored)
-        for origin, key, wins in rows.wins(context.policies):
-            job.wins[origin][key] = wins
+        for origin, key, rank in rows.ranks(context.policies, job.run.pk):
+            job.ranks[origin][key] = rank
         for claim, (first, last) in rows.stored.items():
             if claim.last:
                 claim.origin, claim.last = first, last
@@ -120,7 +120,7 @@ class _Outcomes:
         self.stored: dict[Claim, tuple[Origin, Origin]] = {}  # with the first and last row that follows it
         self.held: dict[Claim, list[Origin]] = defaultdict(list)  # with the held rows that make it
         self.failed: set[Claim] = set()  # links that may have failed only by another's values
-        self._decided: dict[Hashable, tuple[Conflict, Iterable[Claim]]] = {}  # by a policy, with the winners
+        self._rivals = defaultdict[tuple[str, Record, str], set[Claim]](set)  # for a record's field
         for plan in plans:
             for action, row in ((one, row) for one in plan.actions for row in one.claims):
                 if counts_as_stored(action, row):
@@ -133,38 +133,25 @@ class _Outcomes:
                 elif action.outcome == "rejected":
                     failed = (c for c in row.below() if c in plan.linked and plan.linked[c].problems)
                     self.failed.update(one for claim in failed for one in (claim, *claim.below()))
-            self._note_conflicts(plan)
+            self._note_rivals(plan.identities)
 
     def _follow(self, row: Claim, uses: Iterable[Claim]) -> None:
-        links = {link for some in row.links.values() for link in some}.intersection(uses)
-        for claim in self.disputed.intersection(one for link in links for one in (link, *link.below())):
+        for claim in self.disputed & followed(row, uses):
             first, last = self.stored.get(claim, (row.origin, row.origin))
             self.stored[claim] = min(first, row.origin), max(last, row.origin)
 
-    def _note_conflicts(self, plan: Plan) -> None:
-        for link in (plan.linked[claim] for claim in plan.used & self.disputed):
-            if not (draft := link.draft):
-                continue
-            for conflict in draft.conflicts:
-                if conflict.field in draft.donors and conflict.settled_by != A_PERSON:
-                    place = link.level.entity.label, link.record, conflict.field
-                    self._decided.setdefault(place, (conflict, draft.donors[conflict.field]))
+    def _note_rivals(self, ids: Identities) -> None:
+        for claim in self.disputed.intersection(ids.links):
+            if type(match := ids.verdicts.get(claim)) is Match:
+                level, record = claim.level, match.record
+                may_replace = type(record) is New or level.on_existing == "update"
+                stored = {} if may_replace else ids.stored(level, record) or {}
+                for name in singles(claim).keys() - level.keyset.fields:
+                    if is_blank(stored.get(name)):
+                        self._rivals[level.entity.label, record, name].add(claim)
 
-    def wins(self, policies: Policies) -> Iterator[tuple[Origin, str, bool]]:
-        """For held rows' links and their fields: whether the row alone would make its value the winner."""
-        for conflict, donors in self._decided.values() if self.held else ():
-            claims, winners = {claim for _, some in conflict.options for claim in some}, set(donors)
-            ranking = policies.of(conflict.field), policies.sort
-            rivals = [one for claim in claims - winners for one in _versions(claim, self.stored)]
-            rival = [best(sorted(rivals, key=_origin), *ranking)] if rivals else []
-            for claim in claims:
-                for row in _versions(claim, self.held):
-                    wins = claim in winners and best(sorted([*rival, row], key=_origin), *ranking) is row
-                    yield _origin(row), win_key(claim, conflict.field), wins
-
-
-_origin = attrgetter("origin")
-
-
-def _versions(claim: Claim, rows: Mapping[Claim, Iterable[Origin]]) -> Iterator[Version]:
-    return (Version(origin, {}, claim.facts or {}) for origin in rows.get(claim, ()))
+    def ranks(self, policies: Policies, run: int) -> Iterator[tuple[Origin, str, int]]:
+        """Of held rows' links, for each field that a policy decides."""
+        for (_, _, name), claims in self._rivals.items() if self.held else ():
+            if policies.of(name) != Policy():
+                yield from rank_held(claims, name, self.held, self.stored, policies, run)

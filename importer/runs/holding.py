@@ -11,6 +11,7 @@ from importer.reading import dump_cells
 from importer.rows import Row, rows_of
 from importer.runs.job import Job
 from importer.runs.notes import title_of
+from importer.runs.ranking import keep_ranks
 from importer.runs.waiting import Waiting, Waits
 from linking import db, review
 from linking.resolving import conflicts
@@ -24,8 +25,6 @@ from linking.sealing import SecretDict, SecretText, with_secrets_sealed
 from linking.values import Values, dump_values, load_values
 
 MOST_TIES = 5  # one is enough, unless it is in doubt itself
-WINS = "@wins"
-"""Among a held row's ties, by ``win_key``: whether a policy prefers its link's value to the stored rows'."""
 
 
 class Holding:
@@ -77,14 +76,8 @@ class Holding:
         if held.run_id != self.job.run.pk:
             held.earlier[str(held.run_id)] = [held.file, held.number]
         held.run_id, (held.file, held.number), held.baseline = self.job.run.pk, row.origin, baseline
-        self._note_wins(held, row)
+        keep_ranks(held, self.job.ranks.get(row.origin, {}))
         return held
-
-    def _note_wins(self, held: HeldRow, row: Row) -> None:
-        """A win in an earlier file counts until a later file ranks the row anew. A loss does not."""
-        earlier = {key: True for key, wins in held.ties.pop(WINS, {}).items() if wins}
-        if wins := earlier | self.job.wins.get(row.origin, {}):
-            held.ties[WINS] = wins
 
     def _held_row(
         self, applied: Applied, row: Row, baseline: dict[str, Values], seen: Counter[str]
@@ -100,7 +93,7 @@ class Holding:
         ties = ((self._paths[claim.level], self._ties_of(applied, claim)) for claim in row.below())
         for path, some in ties:
             held.ties |= {path: held.ties.get(path, []) + some} if some else {}
-        self._note_wins(held, row)
+        keep_ranks(held, self.job.ranks.get(row.origin, {}))
         if was := job.inputs[file].held.get(number):  # held again: it is still as old as it was
             held.superseded, held.earlier, held.ties = was.superseded, was.earlier, held.ties | was.ties
             held.conflicts, held.missed_by = was.conflicts, was.missed_by
@@ -173,11 +166,6 @@ def _take_over(rows: Sequence[HeldRow]) -> None:
 
 def _sealed(value: Any) -> str:
     return json.dumps(with_secrets_sealed(value))
-
-
-def win_key(link: Claim, name: str) -> str:
-    """Names a link's field alike after a rename."""
-    return f"{link.bound_under()} {link.level.keyset.first_names.first(name)}"
 
 
 def baseline_key(level: Level, record: Any) -> str:

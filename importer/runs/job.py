@@ -74,7 +74,7 @@ class Job:
             site_writes=self.hooks.see_instances or self.hooks.deletes,
         )
         self.codes: dict[str, str] = {}  # how its rows first spell new primary keys, by key value
-        self.wins: dict[Origin, dict[str, bool]] = defaultdict(dict)  # of the rows that will be held
+        self.ranks: dict[Origin, dict[str, int]] = defaultdict(dict)  # of the rows that will be held
         self._check()
 
     @property

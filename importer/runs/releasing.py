@@ -14,9 +14,10 @@ from importer.reading import Table, load_cells
 from importer.runs import pipeline
 from importer.runs.arguments import resource_of
 from importer.runs.feeding import ID_COLUMN
-from importer.runs.holding import WINS, baseline_key, win_key
+from importer.runs.holding import baseline_key
 from importer.runs.job import Input, Job
 from importer.runs.notes import Line
+from importer.runs.ranking import best_ranks, marked_ranks, ranks_of
 from importer.runs.report import Report
 from importer.runs.traces import read_traces
 from linking import aliases, db
@@ -25,7 +26,6 @@ from linking.history import journal
 from linking.messages import joined, msg
 from linking.resolving import problems
 from linking.resolving.claims import NO_ROW, Claim, Level, Origin
-from linking.resolving.folding import singles
 from linking.resolving.identities import Identities
 from linking.resolving.plans import STORED
 from linking.resolving.rulings import Meanwhile
@@ -109,8 +109,9 @@ class _Past:
     def __init__(self, job: Job, rows: Sequence[HeldRow]) -> None:
         self.job, self.run = job, job.run
         self.baselines: dict[str, Values] = {key: then for row in rows for key, then in row.baseline.items()}
-        ours = db.rows_of(Run).filter(pk__in={self.run.pk, *(run for row in rows for run in row.earlier)})
-        self.wins = {item for row in rows for item in row.ties.get(WINS, {}).items()}
+        self.runs = {self.run.pk, *(int(run) for row in rows for run in row.earlier)}
+        ours = db.rows_of(Run).filter(pk__in=self.runs)
+        self.ranks = best_ranks(rows)
         self.ours = {run.cause: run.created_at for run in ours.only("created_at")}
 
     def __call__(
@@ -120,7 +121,7 @@ class _Past:
         traces = defaultdict(list)
         for entry in journal.entries(level.entity, family, since=min(self.ours.values())):
             entries[family[entry.change.record]].append(entry)
-        for record, run, origin, names in read_traces(level, family, since=self.run.pk):
+        for record, run, origin, names in read_traces(level, family, since=min(self.runs)):
             traces[family[record]].append((run, origin, names))
         members = defaultdict(list)
         for old, record in family.items():
@@ -132,10 +133,11 @@ class _Past:
             own = [(at, names) for run, at, names in traces[record] if run == self.run.pk and at != NO_ROW]
             if level.path:  # a record's own row wins over links to it
                 fields, own = fields.union(*(names for _, names in own)), []
-            ahead, behind = self._ranked(leading, wins=True), self._ranked(leading, wins=False)
+            to_beat = marked_ranks(name for _, _, names in traces[record] for name in names)
+            ahead, behind = self._ranked(leading, to_beat)
             won = {name for name in ahead - fields if self._is_ours(level, stored, name, entries[record])}
             fields.update(self._set_by_later_runs(level, entries[record]), self._superseded(leading))
-            fields.update(behind - ahead)
+            fields.update(behind)
             keys = (baseline_key(level, old) for old in members[record])
             then = [as_present(self.baselines[key]) for key in keys if key in self.baselines]
             # A person who names a record that was no candidate has its present values before their eyes.
@@ -151,10 +153,12 @@ class _Past:
             result[record] = Meanwhile(fields - won, rest, is_ours, won)
         return result
 
-    def _ranked(self, claims: Sequence[Claim], *, wins: bool) -> set[str]:
-        """The fields in which a policy has put one of these links before the stored rows', or behind them."""
-        links = (c for c in claims if self.wins and c.level.path and c not in self.job.context.unstored_links)
-        return {name for c in links for name in singles(c) if (win_key(c, name), wins) in self.wins}
+    def _ranked(self, claims: Sequence[Claim], to_beat: Mapping[str, int]) -> tuple[set[str], set[str]]:
+        """The fields in which a policy puts one of these links before the stored rows', and all behind."""
+        links = (c for c in claims if c.level.path and c not in self.job.context.unstored_links)
+        ranked = [pair for link in links for pair in ranks_of(link, self.ranks)]
+        ahead = {name for name, rank in ranked if rank > to_beat.get(name, 0)}
+        return ahead, {name for name, _ in ranked} - ahead
 
     def _is_ours(self, level: Level, stored: Values, name: str, entries: Sequence[journal.Entry]) -> bool:
         """Whether the field is as the rows' own run has written it."""

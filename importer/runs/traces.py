@@ -8,6 +8,7 @@ from typing import Any
 
 from importer.models import HeldRow, RowTrace, Run
 from importer.runs.job import Job
+from importer.runs.ranking import best_ranks, followed, marks_of
 from linking import db
 from linking.keyset import KeySet
 from linking.resolving.applied import Applied
@@ -34,6 +35,7 @@ class Traces:
     def prepare(self, applied: Applied) -> None:
         """The part that needs no query. It comes first."""
         self._new = [(self.job.schema.entity.label, _traces(applied)), *_of_links(applied).items()]
+        self._new += _of_ranks(self.job, applied).items() if self.job.releases else ()
 
     def save(self) -> None:
         """In the chunk's transaction, after its own held rows."""
@@ -93,6 +95,18 @@ def _of_links(applied: Applied) -> dict[str, list[Trace]]:
         pk = applied.pk_of(claim.level, plan.linked[claim].record)
         if claim.level.on_existing == "update" and pk is not None:
             traces[claim.level.entity.label].append((pk, NO_ROW, _heeded(plan.linked[claim], claim)))
+    return traces
+
+
+def _of_ranks(job: Job, applied: Applied) -> dict[str, list[Trace]]:
+    """By entity, the ranks that released rows have brought to their links' records."""
+    ids, traces = applied.plan.identities, defaultdict(list)
+    for action, row in ((one, row) for one in applied.plan.stored for row in one.claims if row.number >= 0):
+        ranks = best_ranks([job.inputs[row.origin[0]].held[row.origin[1]]])
+        for link in followed(row, action.uses):
+            pk = applied.pk_of(link.level, ids.record_of(link))
+            if pk is not None and (marks := marks_of(link, ranks)):
+                traces[link.level.entity.label].append((pk, NO_ROW, marks))
     return traces
 
 

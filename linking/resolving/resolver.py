@@ -74,7 +74,11 @@ class Resolver:
             if not context.preview:
                 context.pending = self._sync(context)
             plan = planning.plan(context, self.cache, claims, pins, waiting, past)
-            if context.preview or locks.take(plan):
+            if late := context.unheeded_links and context.unheeded_links & plan.used:
+                # A record has come or gone since it was foreseen that their rows would not be stored.
+                context.unheeded_links -= late
+                context.unstored_links -= late
+            elif context.preview or locks.take(plan):
                 return plan
 
     def _sync(self, context: Context) -> dict[str, index.Pending]:

@@ -1,6 +1,6 @@
 """Decide which values survive when several versions of one record meet. No Django, no I/O."""
 
-from linking.survivorship.consolidation import Conflict, Survivor, Version, best, consolidate, pick
+from linking.survivorship.consolidation import Conflict, Survivor, Version, consolidate, pick, ranks
 from linking.survivorship.policies import FILE, POLICIES, Policies, Policy, Sort
 
 __all__ = [
@@ -12,7 +12,7 @@ __all__ = [
     "Sort",
     "Survivor",
     "Version",
-    "best",
     "consolidate",
     "pick",
+    "ranks",
 ]

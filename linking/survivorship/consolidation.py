@@ -195,20 +195,29 @@ def _span(fact: object, policy: Policy, doubt: timedelta) -> Span:
 
 def pick(versions: Sequence[Version], policy: Policy, order: Sequence[Sort]) -> Version:
     """The first or last version. Whichever the direction, one with nothing to sort by loses."""
-    last = policy.name == "last"
-    for sort in order:
-        keys = [_sort_key(version.facts.get(sort.column)) for version in versions]
-        kind = min(kind for kind, _ in keys)
-        best = (max if last != sort.descending else min)(key for key in keys if key[0] == kind)
-        versions = [version for version, key in zip(versions, keys, strict=True) if key == best]
-    return versions[-1 if last else 0]
+    return versions[_worst_first(versions, policy, order)[-1]]
 
 
-def best(versions: Sequence[Version], policy: Policy, order: Sequence[Sort]) -> Version:
-    """The version that any policy ranks highest. They are in file order."""
+def ranks(versions: Sequence[Version], policy: Policy, order: Sequence[Sort]) -> list[int]:
+    """A number from 1 for each version, higher where any policy prefers it. They are in file order."""
+    spans: Sequence[Any]
     if policy.picks_row:
-        return pick(versions, policy, order)
-    return max(versions, key=lambda one: _span(one.facts.get(policy.column), policy, timedelta()) or ())
+        spans = sorted(range(len(versions)), key=_worst_first(versions, policy, order).__getitem__)
+    else:
+        spans = [_span(one.facts.get(policy.column), policy, timedelta()) or () for one in versions]
+    places = {span: place for place, span in enumerate(sorted(set(spans)), 1)}
+    return [places[span] for span in spans]
+
+
+def _worst_first(versions: Sequence[Version], policy: Policy, order: Sequence[Sort]) -> list[int]:
+    """The versions' indexes, for the policy ``first`` or ``last``."""
+    last = policy.name == "last"
+    indexes = sorted(range(len(versions)), reverse=not last)
+    for sort in reversed(order):
+        keys = [_sort_key(version.facts.get(sort.column)) for version in versions]
+        indexes.sort(key=keys.__getitem__, reverse=last == sort.descending)
+        indexes.sort(key=[kind for kind, _ in keys].__getitem__, reverse=True)
+    return indexes
 
 
 def _is_zoned(fact: object) -> bool:

@@ -1,5 +1,8 @@
 """Where links disagree about a record, only those of the rows that are stored give it values."""
 
+import random
+from collections import Counter
+
 import pytest
 from django.core.files import File
 
@@ -98,6 +101,60 @@ def test_a_released_row_does_not_win_by_another_held_row_with_its_value(kind, po
     assert stored(Company, "city") == ["Rome"]
     answer("record", Contact.objects.filter(email="pair@x.example").first())
     assert stored(Company, "city") == ["Oslo"]
+
+
+@any_link
+@pytest.mark.parametrize("seed", [21, 23, 40, 57, 62, 151])
+def test_the_best_stored_row_wins_in_any_order_of_answers(kind, seed):
+    rng = random.Random(seed)
+    days = rng.sample(range(1, 9), rng.randint(2, 5))
+    rows = {f"p{day}@x.example": (rng.choice(["Oslo", "Rome", "Bern", "Ipoh"]), day) for day in days}
+    held = rng.sample(list(rows), rng.randint(2, len(rows)))
+    Contact.objects.bulk_create(Contact(email=email) for email in held * 2)
+    if rng.random() < 0.3:
+        Company.objects.create(website="acme.example")
+    options, rank = rng.choice(
+        [
+            ({"on_duplicate": "last"}, days.index),
+            ({"on_duplicate": "city=first"}, days[::-1].index),
+            ({"on_duplicate": "newest:seen"}, int),
+            ({"on_duplicate": "last", "sort": "seen:desc"}, int.__neg__),
+        ]
+    )
+    lines = [f"{email},acme.example,{city},2026-01-0{day}" for email, (city, day) in rows.items()]
+    load(kind, "email,company,seat,seen", *lines, **options)
+    kept = [row for email, row in rows.items() if email not in held]
+    for email in held:
+        if rng.random() < 0.2:
+            load(kind, "email,company,seat,seen", *lines, **options)
+        question = review.open_questions().get(held_rows__cells__contains=email)
+        if rng.random() < 0.3:
+            review.answer(question.pk, "discard")
+            continue
+        review.answer(question.pk, "record", record=Contact.objects.filter(email=email).first().pk)
+        kept.append(rows[email])
+        assert stored(Company, "city") == [max(kept, key=lambda row: rank(row[1]))[0]]
+    cities = stored(Company, "city")
+    run = load(kind, "email,company,seat,seen", *lines, **options)
+    assert (run.created, run.updated, run.held, stored(Company, "city")) == (0, 0, 0, cities)
+
+
+@pytest.mark.parametrize(
+    ("policy", "outcome", "city"), [("last", "updated", "Rome"), ("merge", "held", "Oslo")]
+)
+def test_a_row_is_heeded_if_its_record_is_created_during_the_run(policy, outcome, city, settings):
+    settings.IMPORTER_CHUNK_SIZE = 1
+    Contact.objects.create(email="jo@x.example")
+    lines = "email,company,seat", "jo@x.example,acme.example,Oslo", "al@x.example,acme.example,Rome"
+    run = runs.create_run(Updating(), Options(on_new="skip", on_duplicate=[policy]), ["rows.csv"])
+    run.sources.get().upload.save("rows.csv", File(csv_file(lines)))
+
+    def add_al(stage, share):
+        if stage == "writing":
+            Contact.objects.get_or_create(email="al@x.example")
+
+    runs.execute(run, progress=add_al)
+    assert (outcomes(run), stored(Company, "city")) == (Counter(["updated", outcome]), [city])
 
 
 @pytest.mark.parametrize("kind", [Updating, Fed])
