@@ -41,9 +41,11 @@ def loops(key: Any, pks: Iterable[Any], new: Mapping[Any, Any] = {}) -> Iterator
     ``new`` parents stand in for the stored ones.
     """
     starts, parents, seen = set(pks), dict(new), {None}
-    while above := {*starts, *parents.values()} - parents.keys() - {None}:
+    above = {*starts, *parents.values()}
+    while above := {pk for pk in above if pk is not None and pk not in parents}:
         stored = db.filter_in(db.rows_of(key.model), "pk", above).values_list("pk", f"{key.name}__pk")
         parents |= dict.fromkeys(above) | dict(stored)
+        above = {parents[pk] for pk in above}
     for node in starts:
         path = []
         while node not in seen:

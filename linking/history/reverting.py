@@ -18,7 +18,7 @@ from linking import bindings, db, index, trees
 from linking.causes import number_of
 from linking.entities import entity_or_plain
 from linking.garbage import collecting_rarely
-from linking.history import auditing, journal, reasons
+from linking.history import auditing, journal, loops, reasons
 from linking.history.batch import RecordBatch
 from linking.history.journal import NO_ROW, Change, Entry, Kind, pk_reader, record_of
 from linking.history.reasons import Kept, is_merge
@@ -83,6 +83,9 @@ def revert(cause: str, *, quietly: bool = False, run: int = 0) -> dict[str, Outc
     outcomes = {one: state.outcomes[one] for one in sorted(state.causes)}
     for one, outcome in outcomes.items():
         _drop_traces(one, outcome.kept)
+        if one == cause:  # only now, since these links have gone back and need no trace
+            outcome.lost += _closed_loops(state)
+        dropping_traces.send(None, cause=one, kept=outcome.kept)
         _tell_feeds(number_of(one, "run") or (run if one == cause else 0), outcome)
         for model, restored in () if quietly or is_merge(one) else outcome.restored.items():
             _send_post_save(model, restored)
@@ -118,7 +121,19 @@ def _drop_traces(cause: str, kept: Collection[Kept]) -> None:
     ]
     db.filter_in(made, "pk", needless).delete()
     bindings.forget([cause], [record for record, fields in left.items() if "" in fields])
-    dropping_traces.send(None, cause=cause, kept=kept)
+
+
+def _closed_loops(state: RevertState) -> Iterator[Kept]:
+    """Those that a run's old links close. An unmerge lists its own, once all of its merges are undone."""
+    runs = (outcome for cause, outcome in state.outcomes.items() if not is_merge(cause))
+    links = loops.own_links(item for outcome in runs for item in outcome.restored.items())
+
+    def is_later(key: Any, pk: Any, _: Any) -> bool:
+        written = state.written[key.model].get(journal.row_id(pk))
+        has_new_target = written is not None and not written.is_removable
+        return has_new_target or pk not in links[key]
+
+    return loops.closed(links, is_later)
 
 
 def _tell_feeds(run: int, outcome: Outcome) -> None:

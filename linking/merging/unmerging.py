@@ -11,21 +11,20 @@ from django.db import transaction
 from django.db.models import Exists, Model, OuterRef
 from django.utils import timezone
 
-from linking import aliases, bindings, db, history, index, lock, review, signals, trees
+from linking import aliases, bindings, db, history, index, lock, review, signals
 from linking.causes import number_of
 from linking.entities import Entity, entity_or_plain, registry
 from linking.errors import Refused
-from linking.history import auditing, journal
+from linking.history import auditing, journal, loops
 from linking.history.journal import Kind, record_of, row_id
-from linking.history.reasons import FOLLOWS_LOSER, LOOP, NEWCOMER, SET_SINCE, is_merge
+from linking.history.reasons import FOLLOWS_LOSER, NEWCOMER, SET_SINCE, is_merge
 from linking.history.rows import repoint
 from linking.index.entries import refile_children
 from linking.merging.plans import owner
 from linking.merging.rewiring import is_automatic
 from linking.messages import msg, noop
 from linking.models import Alias, Merge, MergedId, MergePart
-from linking.relations import Relation, kindred, lineage, links_to, pointing_at
-from linking.values import concrete
+from linking.relations import Relation, lineage, pointing_at
 
 RESTORING = (Kind.CHANGED, Kind.MOVED, Kind.DELETED, Kind.FOLDED)
 
@@ -72,9 +71,10 @@ def unmerge(merge: Merge | int, *, by: str = "", dry_run: bool = False, quietly:
     def work() -> Unmerged:
         report, merges, listed = Unmerged(), _latest_first(number), Reasons()
         records = _by_entity(db.rows_of(MergePart).filter(merge__in=merges).values_list("entity", "record"))
-        looping = {(key, pk) for key, loop, _ in _loops(records) for pk in loop}
+        links = loops.own_links((entity.model, dict.fromkeys(ids, ())) for entity, ids in records.items())
+        looping = loops.looping(links)
         settled = sum(_undo(each, by, report, listed, quietly=quietly) for each in merges)
-        report.kept = _grouped(listed | _new_loops(records, looping, listed))
+        report.kept = _grouped(listed | _new_loops(links, looping, listed))
         if settled and not quietly:  # in one transaction, so that no row stays held if the process dies
             report.released = review.sweep_after(f"the unmerge of merge {number}")
         transaction.set_rollback(dry_run, db.alias())
@@ -205,29 +205,17 @@ def _grouped(listed: Reasons) -> list[Kept]:
     return [Kept(model, sorted(filter(None, rows)), name, why) for (model, name, why), rows in alike.items()]
 
 
-def _loops(records: Mapping[Entity, list[str]]) -> Iterator[tuple[Any, dict[Any, Any], set[Any]]]:
-    """Each loop that these records are in, with its foreign key, and the primary keys of the records."""
-    for entity, ids in records.items():
-        fields: Any = (one for one in entity.model._meta.concrete_fields if not one.primary_key)
-        for key in (one for one in fields if links_to(one.model, [one])):
-            if concrete(key.related_model) in kindred(entity.model):  # a child may have ids of its own
-                pks = set(map(entity.to_pk, ids))
-                yield from ((key, loop, pks) for loop in trees.loops(key, pks))
-
-
-def _new_loops(
-    records: Mapping[Entity, list[str]], looping: set[tuple[Any, Any]], listed: Reasons
-) -> Reasons:
-    """The loops that restored links have closed with later ones. ``looping`` were in one before the unmerge.
+def _new_loops(links: loops.Links, looping: set[tuple[Any, Any]], listed: Reasons) -> Reasons:
+    """``links`` are those of the merged records, and ``looping`` were in a loop before the unmerge.
 
     A link from or to a merged record is as it was before the merge, unless it is ``listed``.
     """
-    later, found = {(row, name) for _, row, name in listed}, Reasons()
-    for key, loop, pks in _loops(records):
-        has_later = any(pks.isdisjoint(link) or (str(link[0]), key.name) in later for link in loop.items())
-        if has_later and looping.isdisjoint((key, pk) for pk in loop):
-            found |= {(key.model._meta.label, str(pk), key.name): LOOP() for pk in loop}
-    return found
+    later = {(row, name) for _, row, name in listed}
+
+    def is_later(key: Any, pk: Any, parent: Any) -> bool:
+        return links[key].isdisjoint([pk, parent]) or (str(pk), key.name) in later
+
+    return {(one.model, one.record, one.field): one.why for one in loops.closed(links, is_later, looping)}
 
 
 def _newcomers(merge: Merge, entity: Entity) -> dict[Relation, list[Any]]:
