@@ -15,7 +15,7 @@ from importer import held, signals
 from importer.models import Checkpoint, HeldRow, Note, Run
 from linking import db, history, lock, review
 from linking.causes import number_of
-from linking.entities import entity_or_plain, installed_models
+from linking.entities import Entity, entity_or_plain, installed_models
 from linking.errors import Refused
 from linking.history import Kept, auditing, journal
 from linking.jobs import is_stalled
@@ -33,6 +33,7 @@ class Undone:
     ``later_runs`` found rows unchanged after this run. Those rows may have counted on what is now undone.
     ``finished`` are the causes, such as ``run:7``, whose earlier undo or unmerge has got further.
     ``released`` are other runs' held rows, whose questions were about records that are gone now.
+    A dry run releases none, since that would run the site's code. ``would_settle`` counts their questions.
     """
 
     run: int
@@ -43,6 +44,7 @@ class Undone:
     later_runs: list[int] = field(default_factory=list)
     finished: list[str] = field(default_factory=list)
     released: Released = field(default_factory=Released)
+    would_settle: int = 0
 
 
 def undo_import(run: Run | int, *, by: str = "", dry_run: bool = False, again: bool = False) -> Undone:
@@ -58,6 +60,8 @@ def undo_import(run: Run | int, *, by: str = "", dry_run: bool = False, again: b
 
     def work() -> Undone:
         undone = _undo(_undoable(db.rows_of(Run).select_for_update(no_key=True), number, again), by, dry_run)
+        if dry_run and (entities := _in_question(cause, *undone.finished)):
+            undone.would_settle = review.count_needless(*entities)
         transaction.set_rollback(dry_run, db.alias())
         return undone
 
@@ -66,9 +70,8 @@ def undo_import(run: Run | int, *, by: str = "", dry_run: bool = False, again: b
     with auditing.acting(by):
         undone = lock.write(purpose, work)
     if not dry_run:
-        written = models_of(cause, *undone.finished)
-        if review.open_questions().filter(entity__in=written).exists():
-            undone.released = review.sweep_after(purpose, *map(entity_or_plain, written.values()))
+        if entities := _in_question(cause, *undone.finished):
+            undone.released = review.sweep_after(purpose, *entities)
         if isinstance(run, Run):
             run.refresh_from_db()
     return undone
@@ -108,6 +111,13 @@ def relying_on(run: Run, among: models.QuerySet[Run]) -> models.QuerySet[Run]:
     """The later runs that stand, and whose unchanged rows may have counted on this one."""
     later = among.filter(pk__gt=run.pk, entity=run.entity, scope=run.scope, unchanged__gt=0)
     return later.filter(undone_at=None, rolled_back=False).order_by("pk")
+
+
+def _in_question(*causes: str) -> list[Entity]:
+    """The entities that causes wrote, or none if no open question is about any of them."""
+    written = models_of(*causes)
+    is_asked = review.open_questions().filter(entity__in=written).exists()
+    return list(map(entity_or_plain, written.values())) if is_asked else []
 
 
 def _undoable(runs: models.QuerySet[Run], number: int, again: bool) -> Run:

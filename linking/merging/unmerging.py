@@ -49,6 +49,7 @@ class Unmerged:
     ``restored`` holds the losers' ids by model label, and ``models`` all that was written to.
     ``finished`` are the causes, such as ``run:7``, whose earlier undo or unmerge has got further.
     ``released`` is what became of the rows that only the merge had put in doubt.
+    A dry run releases none, and counts their questions in ``would_settle``.
     """
 
     merges: list[int] = field(default_factory=list)
@@ -57,6 +58,7 @@ class Unmerged:
     models: set[type[Model]] = field(default_factory=set)
     finished: list[str] = field(default_factory=list)
     released: review.Released = field(default_factory=review.Released)
+    would_settle: int = 0
 
 
 def unmerge(merge: Merge | int, *, by: str = "", dry_run: bool = False, quietly: bool = False) -> Unmerged:
@@ -77,6 +79,8 @@ def unmerge(merge: Merge | int, *, by: str = "", dry_run: bool = False, quietly:
         report.kept = _grouped(listed | _new_loops(links, looping, listed))
         if settled and not quietly:  # in one transaction, so that no row stays held if the process dies
             report.released = review.sweep_after(f"the unmerge of merge {number}")
+        elif dry_run and (settled or not all(map(is_merge, report.finished))):
+            report.would_settle = settled + review.count_needless()
         transaction.set_rollback(dry_run, db.alias())
         return report
 

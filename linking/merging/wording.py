@@ -10,7 +10,7 @@ from linking import db
 from linking.merging.plans import FieldPlan, MergePlan
 from linking.merging.unmerging import Unmerged
 from linking.messages import msg, noop, verbatim
-from linking.review.wording import released_lines
+from linking.review.wording import released_lines, would_settle_lines
 from linking.values import AnyField, dump
 
 SHOWN_IDS = 10
@@ -94,7 +94,7 @@ def _row_lines(plan: MergePlan) -> Iterator[str]:
 def describe_unmerge(report: Unmerged) -> dict[str, Any]:
     kept = list(map(asdict, report.kept))
     done = {"merges": report.merges, "restored": report.restored, "kept": kept, "finished": report.finished}
-    return done | {"released": vars(report.released)}
+    return done | {"released": vars(report.released), "would_settle": report.would_settle}
 
 
 def unmerge_lines(report: Unmerged) -> Iterator[str]:
@@ -107,6 +107,7 @@ def unmerge_lines(report: Unmerged) -> Iterator[str]:
         yield f"  {kept.model} {rows}{field}: {kept.reason}"
     yield from finished_lines(report.finished)
     yield from released_lines(report.released)
+    yield from would_settle_lines(report.would_settle)
 
 
 def finished_lines(causes: list[str]) -> list[str]:

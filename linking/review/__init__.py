@@ -14,6 +14,7 @@ from linking.review.asking import ask
 from linking.review.questions import (
     Released,
     closed,
+    count_needless,
     count_rows,
     counting,
     note_merge,
@@ -31,6 +32,7 @@ __all__ = [
     "answer_all",
     "ask",
     "closed",
+    "count_needless",
     "count_rows",
     "counting",
     "join",

@@ -105,6 +105,13 @@ def sweep_after(cause: object, *entities: Entity) -> Released:
         return Released()
 
 
+def count_needless(*entities: Entity) -> int:
+    """How many open questions a ``sweep`` would close at once. The caller holds the lock."""
+    asked = open_questions().exclude(kind=Question.Kind.CONFLICT)
+    asked = asked.filter(entity__in=[entity.label for entity in entities]) if entities else asked
+    return sum(question.state == Question.State.SETTLED for question in _changed(asked))
+
+
 def note_merge(entity: Entity, records: Iterable[Any]) -> None:
     """Mark as ``STALE`` the questions that depend on these records' values, for the next sweep."""
     ids, installed = list(map(str, records)), installed_models()

@@ -173,6 +173,15 @@ def released_lines(released: Released, title: str = "") -> list[str]:
     return [f"{title}: {counts}.", *released.kept] if counts else []
 
 
+def would_settle_lines(count: int) -> list[str]:
+    line = nmsg(
+        "It would settle %(count)s question, and release its held rows.",
+        "It would settle %(count)s questions, and release their held rows.",
+        count,
+    )
+    return [line] if count else []
+
+
 def answered_record(answer: Answer) -> Any:
     return entity_of(answer.entity).to_pk(answer.record) if answer.record else None
 

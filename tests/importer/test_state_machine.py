@@ -123,7 +123,9 @@ class Site(RuleBasedStateMachine):
         run, before, self.last = pick(standing(Run), which), crm_state(), None
         planned = undo_import(run, dry_run=True)
         assert crm_state() == before
-        assert replace(undo_import(run), released=planned.released) == planned  # a dry run releases no rows
+        done = undo_import(run)
+        assert replace(done, released=planned.released, would_settle=planned.would_settle) == planned
+        assert bool(planned.would_settle) == bool(done.released.rows)
 
     @invariant()
     def no_row_is_lost(self):

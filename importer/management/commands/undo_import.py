@@ -7,7 +7,7 @@ from importer.undo import Kept, Undone, undo_import
 from linking.management import base
 from linking.merging.wording import finished_lines
 from linking.messages import msg, noop
-from linking.review.wording import released_lines
+from linking.review.wording import released_lines, would_settle_lines
 
 MOST_KEPT = 20  # listed in the text
 
@@ -49,7 +49,8 @@ def lines_of(undone: Undone) -> list[str]:
     if runs := ", ".join(map(str, undone.later_runs)):
         text = noop("Later runs found rows unchanged: %(runs)s. If those are missing now, import them again.")
         lines.append(msg(text, runs=runs))
-    return lines + finished_lines(undone.finished) + released_lines(undone.released)
+    lines += finished_lines(undone.finished)
+    return lines + released_lines(undone.released) + would_settle_lines(undone.would_settle)
 
 
 def listed(counts: Counter[str]) -> str:
