@@ -11,6 +11,7 @@ from django.db.models import QuerySet
 
 from linking import aliases, bindings, db
 from linking.bindings import Bound
+from linking.entities import Entity
 from linking.index import Pending
 from linking.keyset import KeySet
 from linking.models import Alias
@@ -195,3 +196,9 @@ class Finder:
             if read and allowed is not None and (allowed.query.where or allowed.query.is_empty()):
                 shown = db.filter_in(allowed.using(db.alias()).order_by(), "pk", read)
                 self.found.hidden.update(read.keys() - set(shown.values_list("pk", flat=True)))
+
+
+def not_hidden(entity: Entity, pks: list[Any]) -> set[Any]:
+    """Those of the records that the entity's queryset has."""
+    rows = entity.get_queryset().using(db.alias()).order_by()
+    return set(db.filter_in(rows, "pk", pks).values_list("pk", flat=True))

@@ -15,7 +15,7 @@ from linking.admin import answering, records, tenants, visible
 from linking.admin.access import Viewer
 from linking.entities import Entity
 from linking.errors import Refused
-from linking.merging.fields import not_hidden
+from linking.lookup import not_hidden
 from linking.messages import msg
 from linking.models import BackgroundJob, Question
 from linking.resolving.decisions import is_settled

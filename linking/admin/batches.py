@@ -145,7 +145,7 @@ def _preview(
             (records.field_label(type(stays), name), *(values if name in shown else (records.WITHHELD, [])))
             for name, values in batches.dropped_values(found).items()
         ],
-        "moves": [records.counted(move.rows, move.model) for move in found.moves],
+        "moves": records.moving(found),
         "folds": sum(not fold.model._meta.auto_created for fold in found.folds),
     }
 

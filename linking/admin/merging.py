@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import product
+from math import ceil
 from typing import Any
 
 from django.contrib.admin.models import DELETION
@@ -18,8 +19,8 @@ from linking.admin.base import ButtonField, ListField, TextField, given, next_ur
 from linking.admin.records import WITHHELD, counted
 from linking.entities import Entity, find_entity
 from linking.errors import Refused
+from linking.lookup import not_hidden
 from linking.merging import Clash, MergePlan, merge, plan_merge
-from linking.merging.fields import not_hidden
 from linking.merging.plans import name_with_id
 from linking.merging.rewiring import DROPPED, IDENTICAL
 from linking.messages import joined, msg
@@ -215,12 +216,13 @@ def _clashes(merging: PendingMerge) -> Iterator[dict[str, Any]]:
 
 def _effects(merging: PendingMerge) -> Iterator[str]:
     plan, stays = merging.plan, name_with_id(merging.survivor)
-    for move in plan.moves:
-        yield msg("%(records)s will move to %(stays)s.", records=counted(move.rows, move.model), stays=stays)
+    for some in records.moving(plan):
+        yield msg("%(records)s will move to %(stays)s.", records=some, stays=stays)
     if not plan.moves:
         yield msg("No other records need to move.")
     folds = Counter((fold.model, fold.reason) for fold in plan.folds if fold.reason != DROPPED)
-    for (model, reason), count in folds.items():
+    for (model, reason), rows in folds.items():
+        count = ceil(rows / 2) if records.mirror_of(model) else rows
         why = msg("%(stays)s has the same", stays=stays) if reason == IDENTICAL else reason
         yield msg("%(records)s will be deleted, since %(why)s.", records=counted(count, model), why=why)
     yield msg(

@@ -19,7 +19,7 @@ from linking.entities import Entity, entity_or_plain
 from linking.errors import Refused
 from linking.history import journal
 from linking.keyset import KeySet
-from linking.merging.plans import owner
+from linking.merging.plans import MergePlan, owner
 from linking.messages import all_of, grouped, msg, nmsg, noop
 from linking.models import JournalPage, Merge, MergedId
 from linking.relations import Relation, relations_to
@@ -68,6 +68,17 @@ def _far_end(relation: Relation) -> Any:
     """A plain many-to-many row goes with the record at its other end. None for any other row."""
     ends = _ends(relation.model) if relation.model._meta.auto_created else []
     return next((end for end in ends if end != relation.field), None)
+
+
+def mirror_of(through: type[Model]) -> str | None:
+    """The name of the far end, if each link has a second row in the other direction."""
+    fields = (field for field in journal.fields_through(through) if field.remote_field.symmetrical)
+    return next((journal.ends(field)[1].name for field in fields), None)
+
+
+def moving(plan: MergePlan) -> list[str]:
+    """What a merge moves, ``counted``."""
+    return [counted(move.rows, move.model) for move in plan.moves if move.field != mirror_of(move.model)]
 
 
 def plain_queryset(viewer: Viewer, model: type[Model]) -> QuerySet[Any]:
@@ -266,7 +277,7 @@ def uses(viewer: Viewer, entity: Entity, records: Collection[Model]) -> dict[Any
     """What points at each record, of what the viewer may see. One query for each relation."""
     found = defaultdict(list)
     for relation in _relations(entity) if records else ():
-        if viewer.may("view", owner(relation.model)):
+        if viewer.may("view", owner(relation.model)) and relation.field.name != mirror_of(relation.model):
             owners = {
                 relation.held(getattr(record, relation.target.attname)): record.pk for record in records
             }

@@ -15,7 +15,7 @@ from linking.history import auditing, journal
 from linking.history.journal import NO_ROW, Change, Kind, pk_reader, record_of, row_id
 from linking.history.rows import checked, delete_rows, note_moves
 from linking.index.entries import read_records, refile_children
-from linking.merging.fields import not_hidden
+from linking.lookup import not_hidden
 from linking.merging.planning import build_plan, read_values
 from linking.merging.plans import MergePlan, record_name
 from linking.merging.rewiring import Rewiring, pointing, type_filter

@@ -9,6 +9,7 @@ from django.db.models.expressions import Col
 from linking import db
 from linking.entities import Entity
 from linking.errors import Refused
+from linking.lookup import not_hidden
 from linking.merging.plans import FieldPlan, record_name
 from linking.merging.rewiring import Redirects, is_automatic
 from linking.messages import msg, noop
@@ -139,11 +140,6 @@ def check_choices(entity: Entity, policies: Policies, takes: Iterable[str] = ())
     for name in policies.columns:
         if name not in {"pk", *(field.name for field in fields)}:
             raise Refused(msg("'%(name)s' is no field of %(label)s.", name=name, label=label))
-
-
-def not_hidden(entity: Entity, pks: list[Any]) -> set[Any]:
-    rows = entity.get_queryset().using(db.alias()).order_by()
-    return set(db.filter_in(rows, "pk", pks).values_list("pk", flat=True))
 
 
 def is_merged(field: AnyField) -> bool:

@@ -8,6 +8,7 @@ from django.db.models import Model
 
 from linking import db, normalise
 from linking.entities import Entity
+from linking.lookup import not_hidden
 from linking.messages import in_quotes, joined, msg, nmsg, noop, one_of
 from linking.models import Answer, Question
 from linking.resolving.decisions import COUNT
@@ -15,6 +16,8 @@ from linking.review.questions import Released, count_rows, entity_of
 from linking.sealing import is_encrypted
 from linking.values import verbose_name
 from linking.words import one_line
+
+Named = tuple[str, str]  # an entity's label, and an id as text
 
 MOST_CANDIDATES = 10  # named in a text
 MOST_DETAILS = 2  # of each
@@ -76,7 +79,7 @@ def _shared_value(topic: Question | Answer) -> str:
 
 def describe_questions(questions: Sequence[Question]) -> list[dict[str, Any]]:
     """Most rows first."""
-    rows, records = count_rows(questions), _candidates(questions)
+    rows, (records, hidden) = count_rows(questions), _candidates(questions)
     return [
         {
             "id": question.pk,
@@ -85,7 +88,7 @@ def describe_questions(questions: Sequence[Question]) -> list[dict[str, Any]]:
             "scope": question.scope,
             "title": title(question),
             "values": question.values,
-            **_describe_candidates(question, records),
+            **_describe_candidates(question, records, hidden),
             "conflicts": question.detail.get("fields", {}),
             "rows": rows[question.pk],
         }
@@ -93,25 +96,33 @@ def describe_questions(questions: Sequence[Question]) -> list[dict[str, Any]]:
     ]
 
 
-def _candidates(questions: Sequence[Question]) -> dict[tuple[str, str], Model]:
+def _candidates(questions: Sequence[Question]) -> tuple[dict[Named, Model], set[Named]]:
+    """The records, and which of them are hidden."""
     ids = defaultdict(set)
     for question in questions:
         ids[question.entity].update(question.candidates)
-    records = {}
-    for label, pks in ids.items():
+    records, hidden = {}, set()
+    for label, some in ids.items():
         entity = entity_of(label)
-        for record in db.filter_in(db.rows_of(entity.model), "pk", map(entity.to_pk, pks)):
+        pks = list(map(entity.to_pk, some))
+        shown = not_hidden(entity, pks)
+        for record in db.filter_in(db.rows_of(entity.model), "pk", pks):
             records[label, str(record.pk)] = record
-    return records
+            if record.pk not in shown:
+                hidden.add((label, str(record.pk)))
+    return records, hidden
 
 
-def _describe_candidates(question: Question, records: Mapping[tuple[str, str], Model]) -> dict[str, Any]:
+def _describe_candidates(
+    question: Question, records: Mapping[Named, Model], hidden: set[Named]
+) -> dict[str, Any]:
     """Their ``names``, and as ``details`` the values that tell them apart."""
     entity = entity_of(question.entity)
     pks = sorted(map(entity.to_pk, question.candidates))
     found = {str(pk): records[key] for pk in pks if (key := (question.entity, str(pk))) in records}
     return {
         "candidates": pks,
+        "hidden": [pk for pk in pks if (question.entity, str(pk)) in hidden],
         "names": {str(pk): str(found.get(str(pk), "")) for pk in pks},
         "details": differences(entity, found.values()),
     }
@@ -134,11 +145,13 @@ def question_text(question: dict[str, Any]) -> str:
     rows = nmsg("%(count)s row", "%(count)s rows", question["rows"])
     lines = [f"{question['id']}: {question['title']} ({rows})"]
     if question["kind"] != Question.Kind.CONFLICT:
-        named = list(question["names"].items())[:MOST_CANDIDATES]
-        lines += [
-            "  ".join([f"    --record {pk}", name, *question["details"].get(pk, ())]) for pk, name in named
-        ]
-        return "\n".join([*lines, "    " + ("--create" if named else msg("--create, or --record PK"))])
+        named, hidden = list(question["names"])[:MOST_CANDIDATES], set(map(str, question["hidden"]))
+        restore = msg("Hidden: restore it first")
+        for pk in named:
+            about = "  ".join([pk, question["names"][pk], *question["details"].get(pk, ())])
+            lines.append(f"    {about}  ({restore})" if pk in hidden else f"    --record {about}")
+        last = msg("--create, or --record PK") if hidden.issuperset(named) else "--create"
+        return "\n".join([*lines, f"    {last}"])
     for name, options in question["conflicts"].items():
         one_file = len({file for option in options for file, _ in option["rows"]}) == 1
         for option in options:

@@ -3,8 +3,10 @@ from django.core.management import CommandError
 
 from importer.crm.models import Contact
 from tests.factories import CompanyFactory, ProductFactory, TagFactory
-from tests.importer.undo.support import command
+from tests.importer.undo.support import command, merge
 from tests.imports import link, load, stored
+from tests.undoapp.imports import Teachers
+from tests.undoapp.models import Teacher
 
 
 def listed(*words):
@@ -87,3 +89,40 @@ def test_an_undo_reports_the_rows_that_it_releases(as_json):
         assert command("undo_import", run.pk, "--json")[1]["released"]["rows"] == {"created": 1}
     else:
         assert command("undo_import", run.pk)[1].endswith("Held rows that this has released: 1 created.\n")
+
+
+def test_a_dry_run_of_an_undo_foretells_the_questions_that_it_settles():
+    run = load("companies", "name,website", "Acme,a.example", "Acme,b.example")
+    CompanyFactory.create_batch(2, name="Tern")
+    link("Acme/", "Acme/", "Tern/")
+    words = ("undo_import", run.pk, "--dry-run")
+    assert command(*words)[1].endswith("It would settle 1 question, and release its held rows.\n")
+    assert command(*words, "--json")[1]["would_settle"] == 1
+    assert (len(listed("list")), Contact.objects.count()) == (2, 0)
+    assert "would" not in command(*words[:2])[1]
+    assert (len(listed("list")), Contact.objects.count()) == (1, 2)
+
+
+def test_a_dry_run_of_an_unmerge_foretells_the_questions_that_it_settles():
+    keep, lose, _ = (CompanyFactory(name=name) for name in ("Acme", "Tern", "Acme"))
+    done = merge(keep, lose)
+    link("Acme/")
+    words = ("unmerge", done.pk, "--dry-run")
+    assert command(*words)[1].endswith("It would settle 1 question, and release its held rows.\n")
+    assert command(*words, "--json")[1]["would_settle"] == 1
+    assert "Held rows that this has released" in command(*words[:2])[1]
+
+
+def test_a_hidden_record_is_named_but_not_offered():
+    teacher = Teacher.objects.create(school="north", name="Ann")
+    teacher.delete()
+    load(Teachers, "name,subject", "Ann,Art", scope="north")
+    assert command("review", "list")[1].splitlines()[1:] == [
+        f"    {teacher.pk}  {teacher}  (Hidden: restore it first)",
+        "    --create, or --record PK",
+    ]
+    [question] = listed("list")
+    assert question["candidates"] == question["hidden"] == [str(teacher.pk)]
+    Teacher._base_manager.update(deleted_at=None)
+    assert command("review", "answer", question["id"], "--record", teacher.pk)[0] == 0
+    assert stored(Teacher, "subject") == ["Art"]

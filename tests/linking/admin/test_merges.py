@@ -17,6 +17,7 @@ from tests.imports import load, stored
 from tests.linking.admin.support import hidden, said, text_of, url
 from tests.linking.history.support import create
 from tests.linking.merging.support import sql
+from tests.mergeapp.models import Club, Dancer
 from tests.tenantapp.factories import CustomerFactory, OrderFactory, StaffFactory
 from tests.tenantapp.models import Card, Customer, Order
 
@@ -248,3 +249,19 @@ def test_a_clash_has_no_value_that_its_own_form_leaves_out(staff, pair, monkeypa
     monkeypatch.setitem(admin.site._registry, Card, its_admin := admin.ModelAdmin(Card, admin.site))
     its_admin.exclude = ["points"]
     assert "98761" not in text_of(page_of(staff, pair))
+
+
+@pytest.mark.parametrize(
+    ("model", "field", "through", "one"),
+    [(Club, "rivals", {}, "1 link between clubs"), (Dancer, "friends", {"since": 1}, "1 friendship")],
+)
+def test_a_symmetrical_link_counts_once(admin_client, monkeypatch, model, field, through, one):
+    monkeypatch.setitem(admin.site._registry, model, admin.ModelAdmin(model, admin.site))
+    monkeypatch.setattr(admin.site, "get_app_list", lambda _: [])  # the URLs do not have this app
+    keep, lose, common, own = (model.objects.create() for _ in range(4))
+    getattr(keep, field).add(common, through_defaults=through)
+    getattr(lose, field).add(common, own, through_defaults=through)
+    query = {"record": [keep.pk, lose.pk], "survivor": keep.pk}
+    page = admin_client.get(url("storedsuggestion_merge", model._meta.label_lower), query)
+    assert [[use.rows for use in column["uses"]] for column in page.context["columns"]] == [[1], [2]]
+    assert [text.partition(" will ")[0] for text in page.context["effects"][:-1]] == [one, one]
