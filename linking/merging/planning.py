@@ -18,7 +18,7 @@ from linking.merging.fields import FieldValues
 from linking.merging.plans import FieldPlan, MergePlan, name_with_id, record_name
 from linking.merging.rewiring import Redirects, Rewiring
 from linking.messages import msg, nmsg, noop
-from linking.relations import lineage, links_to
+from linking.relations import kindred, lineage, links_to
 from linking.review.questions import wait_for_merge
 from linking.survivorship import Policies
 from linking.tables.text import Row, Table
@@ -81,7 +81,7 @@ def build_plan(
     folded = {fold.row for fold in rewiring.folds}
     if strays := sorted(set(drops).difference(folded, *rewiring.clashes)):
         raise Refused(msg("Cannot drop %(strays)s: it clashes with nothing in this merge.", strays=strays[0]))
-    gone = folded.union(f"{entity.model._meta.label}:{pk}" for pk in pks[1:])
+    going = folded.union(*rewiring.clashes, (f"{entity.model._meta.label}:{pk}" for pk in pks[1:]))
     plan = MergePlan(
         entity=entity,
         scope=scope,
@@ -92,7 +92,7 @@ def build_plan(
         folds=rewiring.folds,
         clashes=rewiring.open_clashes(),
         blockers=[*sorted(rewiring.blockers), *_blockers(entity, fields, rewiring)],
-        notes=[*values.notes, *_shared_keys(entity, pks, gone)],
+        notes=[*values.notes, *_shared_keys(entity, pks, going)],
     )
     if wait_for_merge(entity, pks):
         text = noop(
@@ -162,17 +162,20 @@ def _blockers(entity: Entity, fields: list[FieldPlan], rewiring: Rewiring) -> It
             yield msg(text, nouns=table.model._meta.verbose_name_plural)
 
 
-def _shared_keys(parent: Entity, pks: list[Any], gone: Collection[str]) -> Iterator[str]:
+def _shared_keys(parent: Entity, pks: list[Any], going: set[str]) -> Iterator[str]:
     """A note for each group of children that comes to share a key, so that a person can merge it next.
 
-    ``gone`` are the rows that the merge deletes, as in ``shop.City:12``.
+    ``going`` are the rows that the merge deletes, or that clash, as in ``shop.City:12``.
     """
     for child in registry.values():
-        meta = child.model._meta
+        meta, labels = child.model._meta, [model._meta.label for model in kindred(child.model)]
         for key in child.keys:
             links = links_to(parent.model, map(child.get_field, key.fields))
             found = _groups(child, key, links, pks) if links else ()
-            staying = ([pk for pk in group if f"{meta.label}:{pk}" not in gone] for group in found)
+            staying = (
+                [pk for pk in group if going.isdisjoint(f"{label}:{pk}" for label in labels)]
+                for group in found
+            )
             groups = [group for group in staying if len(group) > 1]
             names = db.rows_of(child.model).in_bulk([pk for group in groups[:MOST_NAMED] for pk in group])
             for group in groups[:MOST_NAMED]:

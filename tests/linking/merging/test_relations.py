@@ -314,3 +314,12 @@ def test_the_plan_sees_no_rival_by_misreading_json_or_a_generated_field(db, rule
     [keep], [lose] = clubs("A", extras=["old"]), clubs("B", city="Oslo", extras=["old"])
     with merged(keep, lose, takes={"name": lose}):
         assert (keep.name, keep.city) == ("B", "Oslo")
+
+
+def test_rows_that_clash_are_not_also_to_be_merged_next(keep, lose):
+    teams = [Team.objects.create(club=club, name="A", colour=club.pk) for club in (keep, lose)]
+    plan = plan_merge(Club, keep, [lose])
+    assert ([set(clash.rows) for clash in plan.clashes], plan.notes) == ([set(map(row, teams))], [])
+    third = Team.objects.create(club=lose, name=" A")  # the same to the key, and not to the database
+    [note] = plan_merge(Club, keep, [lose], drops=[row(teams[1])]).notes
+    assert note.endswith(f"next: “{teams[0]}” #{teams[0].pk}, “{third}” #{third.pk}.")
