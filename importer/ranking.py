@@ -89,7 +89,7 @@ def _readers(table: Table, at: int, uses: set[str], options: ReadOptions) -> lis
     except Refused:
         if "sort" in uses:
             raise
-    read_date = partial(_day_or_moment, parser("datetime", order))
+    read_date = partial(day_or_moment, parser("datetime", order))
     if "newest" in uses:
         return [read_date]
     try:
@@ -104,7 +104,7 @@ def _convention(table: Table, at: int, kind: Kind, options: ReadOptions) -> str 
     return settle(table, {at: kind}, options).get(at)
 
 
-def _day_or_moment(parse: Read, cell: str) -> date:
+def day_or_moment(parse: Read, cell: str) -> date:
     moment: datetime = parse(cell)
     is_a_day = moment.time() == time.min and ":" not in cell  # which is not that day's midnight
     return moment.date() if is_a_day else moment

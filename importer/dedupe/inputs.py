@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from importer.dedupe.dates import MixedDates
 from importer.dedupe.results import Origin, Rejected
 from importer.ranking import find_column, unknown_column
 from importer.reading import ReadOptions, dump_cells, header_key, load_cells, open_table, recogniser
@@ -132,6 +133,7 @@ class Rows:
         self.header: list[str] = []
         self.names: list[str] = []
         self.places = [self._align(table.header) for table in self.tables]
+        self.dates = MixedDates(self.tables, self.places, settings)
         self.cells = RowFile(stack)
         self.numbers = array("Q")
         self.starts: list[int] = []
@@ -171,13 +173,15 @@ class Rows:
     def read(self) -> None:
         """A total is rejected. A row that cannot be put in columns is refused, as no output could hold it."""
         everywhere = list(range(len(self.header)))
-        for table, places in zip(self.tables, self.places, strict=True):
+        for file, (table, places) in enumerate(zip(self.tables, self.places, strict=True)):
             self.starts.append(len(self))
             for number, cells, problem in table.rows():
                 if not problem:
                     if places != everywhere:
                         by_place = dict(zip(places, cells, strict=True))
                         cells = [by_place.get(place, ABSENT) for place in everywhere]
+                    for place in self.dates.opposed:
+                        cells[place] = self.dates.year_first(file, place, cells[place])
                     self.cells.append(cells)
                     self.numbers.append(number)
                 elif is_no_record(problem):

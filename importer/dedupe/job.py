@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -86,7 +86,7 @@ class Job:
 
     def _settle(self, number: int, members: Sequence[int]) -> Group:
         fold, separate, default = self.fold(members), self.decision(members).separate, self.policies.default
-        self.folded.append(fold.row)
+        self.folded.append(self._year_first(fold.row, members[0], fold.survivor.donors))
         original = pick(fold.versions, default, self.policies.sort) if default.picks_row else fold.versions[0]
         self.originals.add(original.origin)
         left_open = () if separate or self.settings.flag else tuple(one.field for one in fold.survivor.open)
@@ -157,10 +157,20 @@ class Job:
     def output_rows(self, as_text: bool) -> Iterator[list[str]]:
         """``as_text`` is for a format that has no numbers of its own."""
         for index, group in self.layout():
-            cells = self.folded[group.number - 1] if group else self.rows.cells[index]
+            cells = (
+                self.folded[group.number - 1] if group else self._year_first(self.rows.cells[index], index)
+            )
             if as_text and Typed in map(type, cells):
                 cells = list(map(self._as_text, cells))
             yield cells + self._flags(index) if self.settings.flag else cells
+
+    def _year_first(self, row: list[str], index: int, donors: Mapping[str, list[Any]] = {}) -> list[str]:
+        """Each date is read as in the file of its field's first donor, or else of the row ``index``."""
+        rows, row = self.rows, list(row)
+        for place in rows.dates.columns:
+            file = rows.table_of(min(donors.get(rows.names[place], [index])))
+            row[place] = rows.dates.year_first(file, place, row[place])
+        return row
 
     def _as_text(self, cell: str) -> str:
         """Beside decimal commas, a workbook's or JSON's 1.234 would be read as 1234. It becomes 1.2340."""

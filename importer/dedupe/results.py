@@ -88,6 +88,7 @@ class Result:
     explanation: Explanation | None = None
     output: str | None = None
     reports: str | None = None
+    year_first: Sequence[str] = ()  # the columns whose dates are respelt
 
     @property
     def groups(self) -> int:
@@ -108,7 +109,9 @@ class Result:
 
     def as_json(self) -> dict[str, Any]:
         counts = ("rows", "groups", "duplicate_rows", "output_rows", "open_conflicts", "open_groups")
-        return {name: getattr(self, name) for name in (*counts, "output", "reports", "hints")} | {
+        return {
+            name: getattr(self, name) for name in (*counts, "output", "reports", "hints", "year_first")
+        } | {
             "files": [asdict(file) for file in self.files],
             "rejected": len(self.rejected),
             "errors": [row._asdict() for row in self.rejected],
@@ -170,6 +173,12 @@ def _totals(result: Result) -> Iterator[str]:
             yield msg(text, name=file.name, encoding=file.how["encoding"], words=words)
         for line in file.left_out:
             yield msg("%(name)s: left out as no record: %(line)s", name=file.name, line=line)
+    for column in result.year_first:
+        text = noop(
+            "The files show no common date order in %(column)s. "
+            "Dates become YYYY-MM-DD where their own file shows one."
+        )
+        yield msg(text, column=column)
     for name, row, line, message in result.rejected:
         text = noop("%(file)s: rejected row %(row)s (%(line)s): %(message)s")
         yield msg(text, file=name, row=row, line=one_line(line, _WIDTH), message=message)

@@ -221,6 +221,19 @@ def decimal_marks(table: Table) -> dict[int, str]:
     return {at: mark or min(marks) for at, mark in own.items() if mark or len(marks) == 1}
 
 
+def date_orders(table: Table, places: Collection[int]) -> dict[int, str | None]:
+    """For each of these columns whose dates need an order: the one that it shows, or None."""
+    orders: dict[int, str | None] = {}
+    for at, column in _read_columns(
+        table, dict.fromkeys(places, "datetime"), ReadOptions(), bool, ()
+    ).items():
+        if any(evidence.groups for evidence in column.cells):
+            orders[at] = None
+            with suppress(Refused):  # it has both
+                orders[at] = column.own()[0]
+    return orders
+
+
 def _read_columns(
     table: Table, kinds: Mapping[int, Kind], options: ReadOptions, is_sound: IsSound, empty: Collection[str]
 ) -> dict[int, _Column]:
