@@ -2,9 +2,10 @@
 
 import pytest
 
+from linking import Refused, review
 from linking.merging import unmerge
 from linking.models import Alias
-from tests.importer.undo.support import command, merge, undo
+from tests.importer.undo.support import answer, command, merge, undo
 from tests.imports import load, stored
 from tests.orderapp.imports import Reports
 from tests.orderapp.models import Employee
@@ -81,3 +82,13 @@ def test_a_loop_in_which_the_undo_has_no_part_is_not_listed():
     run = load(Reports, "email,name", "a@x.example,Al")
     put("ab", "ba")
     assert (undo(run), managers()) == ([], ["ab", "ba"])
+
+
+def test_an_answer_is_not_taken_back_into_a_loop():
+    put("ab")
+    load(Reports, "email,manager", "a@x.example,z@x.example", missing={"manager": "hold"})
+    question = answer("record", person("c")).answer.question_id
+    put_by_hand("b", "a")
+    with pytest.raises(Refused, match="form a loop"):
+        review.reopen(question)
+    assert managers() == ["ac", "ba"]
