@@ -22,7 +22,7 @@ class Access:
     def of(run: "Run", who: dict[str, Any] | None = None) -> "Access":
         """``who`` describes another person than the one who started the run, as ``Run.access`` would."""
         who = who or run.access
-        kind: type[Access] = import_string(who["class"]) if who else Access
+        kind: type[Access] = import_string(who["class"]) if "class" in who else Access
         return kind(run, who)
 
     def check(self) -> None:

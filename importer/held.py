@@ -85,7 +85,7 @@ def _release_all(waits: QuerySet[Any], released: Released, *, is_asked_for: bool
     runs = list(db.rows_of(Run).filter(pk__in=rows.values("run")).order_by("pk"))
     for run in runs:
         try:
-            with auditing.acting(run.started_by), transaction.atomic(db.alias()):
+            with auditing.acting(run.started_by), run.local_time(), transaction.atomic(db.alias()):
                 _release(run, list(rows.filter(run=run).order_by("file", "number")), released)
         except Refused as error:
             if is_asked_for or isinstance(error, Busy):
@@ -195,7 +195,7 @@ def _retire_spared(run: Run, released: Released) -> None:
     from importer.runs.sparing import retire_spared
 
     try:
-        with auditing.acting(run.started_by), transaction.atomic(db.alias()):
+        with auditing.acting(run.started_by), run.local_time(), transaction.atomic(db.alias()):
             released.kept += retire_spared(run)
     except Refused as error:  # the next snapshot makes up for it
         logger.warning("What the held rows of run %s have spared cannot be retired: %s", run.pk, error)

@@ -21,6 +21,7 @@ from linking.sealing import SealedJSONField
 
 OUTCOMES = ("created", "updated", "unchanged", "skipped", "duplicate", "held", "rejected")
 UNDO, REHEARSAL = "undo", "undo rehearsal"  # kinds of ``BackgroundJob``, whose subject is a run
+ZONE = "time_zone"  # in ``Run.access``
 
 
 class Run(Job):
@@ -100,6 +101,10 @@ class Run(Job):
     @property
     def dry_run(self) -> bool:
         return bool(self.options.get("dry_run"))
+
+    def local_time(self) -> timezone.override:
+        """Activates the time zone in which the run was started, for a worker, a resume or an answer."""
+        return timezone.override(self.access.get(ZONE) or timezone.get_current_timezone())
 
     @property
     def cause(self) -> str:

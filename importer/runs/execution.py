@@ -50,6 +50,7 @@ def execute(
         Heartbeat(run) as heartbeat,
         noting_failure(run),
         collecting_rarely(),
+        run.local_time(),
         ExitStack() as stack,
     ):
         stack.enter_context(auditing.acting(run.started_by))

@@ -7,10 +7,12 @@ from itertools import chain, count
 from typing import IO, Any, cast
 
 from django.db import transaction
+from django.utils import timezone
 
 from importer.compat.base import BaseResource
 from importer.declarations import schema_of
 from importer.models import Run, Source
+from importer.models.runs import ZONE
 from importer.options import Options
 from importer.reading import Table
 from importer.reading.cells import storable
@@ -121,7 +123,7 @@ def create_run(
         scope=max(level.entity.scope_text(options.scope) for level in (*links, root)),
         arguments=arguments.dump(resource.arguments),
         options=options.dump(),
-        access=dict(access or {}),
+        access={ZONE: getattr(timezone.get_current_timezone(), "key", None), **(access or {})},
         started_by=by,
         state=state,
     )

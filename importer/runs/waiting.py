@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from importer.models import HeldRow, Run, Source
+from importer.models.runs import ZONE
 from importer.options import Options
 from importer.reading import dump_cells
 from importer.rows import Batch, Row
@@ -110,4 +111,4 @@ def _reading_of(source: Source) -> Any:
 
 
 def _way_of(run: Run) -> str:
-    return json.dumps([run.arguments, run.access, Options.load(run.options).about_rows()], sort_keys=True)
+    return json.dumps([run.arguments, run.access | {ZONE: None}, Options.load(run.options).about_rows()], sort_keys=True)
