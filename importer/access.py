@@ -25,6 +25,11 @@ class Access:
         kind: type[Access] = import_string(who["class"]) if "class" in who else Access
         return kind(run, who)
 
+    @property
+    def is_gone(self) -> bool:
+        """Whether the person no longer exists, so that the run can release no row."""
+        return False
+
     def check(self) -> None:
         """Raises ``Refused`` if a worker must not take the run up any more."""
 

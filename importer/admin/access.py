@@ -150,6 +150,10 @@ class AdminAccess(Access):
             restore(request, self.run)
         return Viewer(request, site)
 
+    @property
+    def is_gone(self) -> bool:
+        return permissions.stored_user(self.who["user"]) is None
+
     def check(self) -> None:
         is_allowed = self.model in importable(self.viewer)
         if self.run.options.get("snapshot") or self.run.options.get("feed"):

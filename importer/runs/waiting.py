@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from importer.access import Access
 from importer.models import HeldRow, Run, Source
 from importer.models.runs import ZONE
 from importer.options import Options
@@ -95,7 +96,7 @@ def _held_alike(job: Job, after: int) -> Iterator[tuple[int, str, int]]:
     run, held = job.run, db.rows_of(HeldRow).filter(entity=job.schema.entity.label, pk__gt=after)
     holding = held.values("run")
     runs = db.rows_of(Run).filter(pk__in=holding, resource=run.resource, scope=run.scope).exclude(pk=run.pk)
-    alike = [other for other in runs if _way_of(other) == _way_of(run)]
+    alike = [other for other in runs if _way_of(other) == _way_of(run) and _may_take_over(run, other)]
     for source in db.rows_of(Source).filter(run__in=alike).order_by("run"):
         for position, given in job.inputs.items():
             ours = given.source
@@ -111,4 +112,9 @@ def _reading_of(source: Source) -> Any:
 
 
 def _way_of(run: Run) -> str:
-    return json.dumps([run.arguments, run.access | {ZONE: None}, Options.load(run.options).about_rows()], sort_keys=True)
+    return json.dumps([run.arguments, Options.load(run.options).about_rows()], sort_keys=True)
+
+
+def _may_take_over(run: Run, other: Run) -> bool:
+    """A row is released within its person's limits. Those of one who is gone would block its question."""
+    return bool(run.access | {ZONE: None} == other.access | {ZONE: None}) or Access.of(other).is_gone

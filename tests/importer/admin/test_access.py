@@ -11,6 +11,7 @@ from importer import LinkedImportMixin
 from importer.crm.models import Company, Contact, Tag
 from importer.models import Run
 from importer.tasks import work
+from linking import Refused, review
 from linking.models import BackgroundJob
 from tests.factories import CompanyFactory
 from tests.importer.admin.clerk import Clerk, text, url
@@ -225,6 +226,20 @@ def test_a_run_fails_if_its_user_may_no_longer_import(owner, change):
     assert run.state == "failed"
     assert "may no longer import" in run.error or "is gone" in run.error
     assert not Order.objects.exists()
+
+
+def test_rows_of_an_account_that_is_gone_can_be_answered_once_the_file_is_imported_again(clerk):
+    CompanyFactory(name="Twin", website="one.example")
+    chosen = CompanyFactory(name="Twin", website="other.example")
+    lines, leaver = ("email,company", "a@mail.example,Twin"), Clerk(StaffFactory(may=["crm"]))
+    leaver.load(Contact, *lines)
+    leaver.user.delete()
+    question = review.open_questions().get()
+    with pytest.raises(Refused, match="is gone. Import the file again"):
+        review.answer(question.pk, "record", record=chosen.pk)
+    clerk.load(Contact, *lines)
+    assert review.answer(question.pk, "record", record=chosen.pk).rows == {"created": 1}
+    assert stored(Contact, "company") == [chosen.pk]
 
 
 def test_hooks_get_the_user_and_admins_a_restored_request(owner, monkeypatch):
