@@ -4,7 +4,7 @@ from linking.history import links
 from linking.history.batch import RecordBatch
 from linking.history.journal import Kind
 from linking.history.reinserting import bring_back
-from linking.history.restoring import restore
+from linking.history.restoring import lost_parts, restore
 from linking.history.rewinding import why_kept
 from linking.history.state import DeletionQueue, Record
 from linking.messages import Message
@@ -18,6 +18,7 @@ def revert_records(batch: RecordBatch, queue: DeletionQueue) -> None:
     bring_back(batch, [record for record in reversed(batch.histories) if record not in batch.stored])
     records = [batch.record(record) for record in reversed(batch.histories) if record in batch.stored]
     state.take_back(entry for record in records for entry in record.entries if batch.is_needless(entry))
+    state.take_back(lost_parts(batch, records))
     plans = restore(batch, records, batch.fields.keys() - batch.stamps)
     waiting = dict.fromkeys(plan.record.id for plan in plans if any(one.entries for one in plan.values()))
     waiting |= _revert_links(batch, records, queue)

@@ -62,6 +62,15 @@ def _changes(batch: RecordBatch, record: Record) -> list[Entry]:
     return [entry for entry in changes if batch.takes(entry) and entry not in record.creation]
 
 
+def lost_parts(batch: RecordBatch, records: list[Record]) -> Iterator[Entry]:
+    """The changes to fields that the model has lost. Left standing, they would keep the record for good."""
+    present = {field.name for field in batch.model._meta.get_fields()}
+    for entry in (entry for record in records for entry in _changes(batch, record)):
+        after, before = entry.change.after, entry.change.before or {}
+        if lost := sorted(after.keys() - present):
+            yield entry.part({name: after[name] for name in lost}, {name: before[name] for name in lost})
+
+
 def _check_targets(batch: RecordBatch, plans: list[Restoration], key: Any) -> None:
     """A required link waits for its old target. Others are mended at the end of the revert."""
     name = key.name
