@@ -9,11 +9,12 @@ class ImporterConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from importer import held, undo
+        from importer import held, renames, undo
         from importer.checks import check_resources
         from linking import review
         from linking.history.links import asking_through_defaults
         from linking.history.reverting import dropping_traces
+        from linking.index.migrating import relabelled
 
         checks.register(check_resources, checks.Tags.models)
         review.closed.connect(held.release)
@@ -21,3 +22,4 @@ class ImporterConfig(AppConfig):
         review.counting.connect(held.count)
         dropping_traces.connect(undo.drop_traces)
         asking_through_defaults.connect(undo.through_defaults)
+        relabelled.connect(renames.relabel)

@@ -11,6 +11,7 @@ from django.db.models import Count, F, Min, Q, QuerySet
 
 from importer.models import OUTCOMES, HeldRow, Note, Release, RowTrace, Run
 from linking import bindings, db
+from linking.entities import installed_models
 from linking.errors import Busy, Refused
 from linking.history import auditing
 from linking.keyset import KeySet
@@ -221,7 +222,8 @@ def _discard(answer: Answer, released: Released) -> None:
     )
     db.rows_of(Note).bulk_create(notes, batch_size=1000)
     count_as_skipped(Counter(int(run) for row in rows for run in (row.run_id, *row.earlier)))
-    for label, scope in {(row.entity, row.scope) for row in rows}:
+    installed = installed_models()
+    for label, scope in {(row.entity, row.scope) for row in rows if row.entity in installed}:
         entity = entity_of(label)
         keys = KeySet(entity, scope if entity.scope else "")
         digests = {keys.fingerprint(row.content) for row in rows if (row.entity, row.scope) == (label, scope)}

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from django.apps import apps
 from django.contrib.admin.sites import AdminSite
 from django.db.models import Exists, Model, OuterRef, Q, QuerySet, TextField
 from django.db.models.functions import Cast
@@ -136,7 +135,9 @@ class AdminAccess(Access):
 
     @cached_property
     def model(self) -> type[Model]:
-        return apps.get_model(self.who["model"])
+        if (model := installed_models().get(self.who["model"])) is None:
+            raise Refused(self.gone(msg("The admin page")))
+        return model
 
     @cached_property
     def viewer(self) -> Viewer:

@@ -5,7 +5,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from django.apps import apps
 from django.db.models import Aggregate, Count, Exists, Model, OuterRef, QuerySet
 
 from importer.admin.access import runs, whose
@@ -18,6 +17,7 @@ from importer.runs.arguments import resource_of
 from linking import db
 from linking.admin.access import Viewer
 from linking.admin.visible import HeldRowsBase, RowValues
+from linking.entities import installed_models
 from linking.errors import Refused
 from linking.models import Question
 from linking.resolving.decisions import BY_LINK
@@ -44,7 +44,8 @@ class HeldRows(HeldRowsBase):
 
     def models(self, questions: Collection[int]) -> set[type[Model]]:
         waits = db.filter_in(db.rows_of(Waits), "question", questions)
-        return set(map(apps.get_model, waits.values_list("heldrow__entity", flat=True).distinct()))
+        labels = set(waits.values_list("heldrow__entity", flat=True).distinct())
+        return {model for label, model in installed_models().items() if label in labels}
 
     def samples(self, viewer: Viewer, question: Question) -> list[dict[str, Any]]:
         """A row that several runs hold is shown once, from the first."""

@@ -22,6 +22,7 @@ from linking.sealing import SealedJSONField
 OUTCOMES = ("created", "updated", "unchanged", "skipped", "duplicate", "held", "rejected")
 UNDO, REHEARSAL = "undo", "undo rehearsal"  # kinds of ``BackgroundJob``, whose subject is a run
 ZONE = "time_zone"  # in ``Run.access``
+RECORD = "_record"  # marks a stored record among a run's arguments
 
 
 class Run(Job):

@@ -10,11 +10,10 @@ from django.db import models
 from importer.access import Access
 from importer.compat.base import BaseResource
 from importer.models import Run
+from importer.models.runs import RECORD
 from importer.registry import resource_named
 from linking.errors import Refused
 from linking.messages import msg, noop
-
-RECORD = "_record"
 
 
 def resource_of(run: Run) -> BaseResource:
@@ -27,15 +26,14 @@ def resource_of(run: Run) -> BaseResource:
         )
         raise Refused(msg(text, resource=run.resource, run=run.pk)) from error
     try:
-        return kind(**load(run.arguments))
+        return kind(**load(run, run.arguments))
     except TypeError as error:
-        raise Refused(
-            msg(
-                "The resource %(resource)s cannot be made again from what the run stored: %(error)s",
-                resource=run.resource,
-                error=error,
-            )
-        ) from error
+        raise _unusable(run, error) from error
+
+
+def _unusable(run: Run, error: Exception) -> Refused:
+    text = noop("The resource %(resource)s cannot be made again from what the run stored: %(error)s")
+    return Refused(msg(text, resource=run.resource, error=error))
 
 
 def dump(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -44,9 +42,12 @@ def dump(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in dumped.items() if _is_json(value)}
 
 
-def load(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """A record that has been deleted since is None."""
-    return {name: _loaded(value) for name, value in arguments.items()}
+def load(run: Run, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """A record that has been deleted since is None. One whose model is gone is refused."""
+    try:
+        return {name: _loaded(value) for name, value in arguments.items()}
+    except LookupError as error:
+        raise _unusable(run, error) from error
 
 
 class Caller(Access):
@@ -58,7 +59,7 @@ class Caller(Access):
         return {"class": f"{cls.__module__}.{cls.__name__}", "arguments": dump(arguments)}
 
     def hook_arguments(self) -> dict[str, Any]:
-        return load(self.run.access["arguments"])
+        return load(self.run, self.run.access["arguments"])
 
 
 def _dumped(value: Any) -> Any:

@@ -12,7 +12,7 @@ from importer.options import Options
 from importer.reading import dump_cells
 from importer.rows import Batch, Row
 from importer.runs.job import Job
-from linking import db
+from linking import db, review
 from linking.models import Question
 from linking.resolving.claims import Claim
 
@@ -68,7 +68,9 @@ class HeldBefore:
         if not (wanted := {self._found[row.number]: row for row in found}):
             return {}
         asked = defaultdict(list)
-        waits = db.filter_in(db.rows_of(Waits), "heldrow", wanted).filter(question__state=Question.State.OPEN)
+        waits = db.filter_in(db.rows_of(Waits), "heldrow", wanted).filter(
+            question__in=review.open_questions()
+        )
         pairs = list(waits.values_list("heldrow", "question"))
         questions = db.filter_in(db.rows_of(Question), "pk", {question for _, question in pairs}).in_bulk()
         for held, question in pairs:

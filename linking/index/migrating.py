@@ -5,7 +5,7 @@ Django's content types do, which commits along with it.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
@@ -16,6 +16,7 @@ from django.db import migrations
 from django.db.migrations.operations.base import Operation
 from django.db.migrations.state import ProjectState
 from django.db.models import QuerySet
+from django.dispatch import Signal
 from django.utils.crypto import salted_hmac
 
 from linking import db, lock
@@ -56,6 +57,11 @@ NAMING_FIELDS = {
 }
 """The JSON fields that name an entity's fields."""
 
+SIDES = ("", "from_", "to_")  # before a model's name, in the fields of a plain many-to-many table
+
+relabelled = Signal()
+"""Sent within a migration with a model's ``old`` and ``new`` label, for other apps that store labels."""
+
 
 RENAME_SAID = """
 UPDATE linking_binding
@@ -69,8 +75,8 @@ class Follow(Operation):
 
     reduces_to_sql = False
 
-    def __init__(self, operation: Operation) -> None:
-        self.operation = operation
+    def __init__(self, operation: Operation, *, is_in_state_only: bool = False) -> None:
+        self.operation, self.is_in_state_only = operation, is_in_state_only
 
     def state_forwards(self, app_label: str, state: ProjectState) -> None:
         pass
@@ -86,13 +92,19 @@ class Follow(Operation):
         if not catalogue.columns(Change):
             return
         if isinstance(operation, migrations.RenameModel):
-            rename_model(app, *(operation.old_name, operation.new_name)[::order])
+            old, new = (operation.old_name_lower, operation.new_name_lower)[::order]
+            label = f"{app}.{operation.new_name_lower}"
+            ends = partial(_rename_in_links, state, label, old, new, is_end=True)
+            for step in (partial(rename_model, app, old, new), ends)[::order]:  # ``state`` has the new label
+                step()
         elif isinstance(operation, migrations.RenameField):
             field = state.models[app, operation.model_name_lower].fields[operation.new_name]
             old, new = (operation.old_name, operation.new_name)[::order]
             rename_field(f"{app}.{operation.model_name_lower}", field, old, new)
+            _rename_in_links(state, f"{app}.{operation.model_name_lower}", old, new, is_end=False)
         elif isinstance(operation, migrations.CreateModel | migrations.DeleteModel):
-            forget_model(f"{app}.{operation.name_lower}")
+            # A table that stays, as when its model moves to another app, may get its label back.
+            (_settle_questions if self.is_in_state_only else forget_model)(f"{app}.{operation.name_lower}")
 
 
 def before_migrate(using: str, plan: Sequence[tuple[migrations.Migration, bool]] = (), **_: Any) -> None:
@@ -102,17 +114,26 @@ def before_migrate(using: str, plan: Sequence[tuple[migrations.Migration, bool]]
         if migration.app_label == Change._meta.app_label:
             continue
         dropping = migrations.CreateModel if backwards else migrations.DeleteModel
-        steps: list[Operation] = []
-        for operation in migration.operations:
-            is_followed = isinstance(operation, (migrations.RenameModel, migrations.RenameField, dropping))
-            steps += [operation, Follow(operation)] if is_followed else [operation]
-        migration.operations = steps
+        kinds = migrations.RenameModel, migrations.RenameField, dropping
+        migration.operations = [step for one in migration.operations for step in _followed(one, kinds)]
+
+
+def _followed(operation: Operation, kinds: tuple[type[Operation], ...]) -> Iterator[Operation]:
+    """The operation, with a ``Follow`` after it or after each of its parts, if that is of these kinds."""
+    if type(operation) is migrations.SeparateDatabaseAndState:
+        yield migrations.SeparateDatabaseAndState(operation.database_operations, [])
+        for part in operation.state_operations:
+            yield migrations.SeparateDatabaseAndState([], [part])
+            yield from [Follow(part, is_in_state_only=True)] if isinstance(part, kinds) else []
+    else:
+        yield from [operation, Follow(operation)] if isinstance(operation, kinds) else [operation]
 
 
 def rename_model(app: str, old: str, new: str) -> None:
-    was, now = f"{app}.{old.lower()}", f"{app}.{new.lower()}"
+    was, now = f"{app}.{old}", f"{app}.{new}"
     db.rows_of(Scan).filter(entity=was).delete()
     _relabel(was, now)
+    relabelled.send(None, old=was, new=now)
     if _has_digests():
         one, other = FirstNames.of_entities([was, now]).values()
         one.entity, other.entity = now, was  # a later model of the old name must not share its digests
@@ -121,10 +142,42 @@ def rename_model(app: str, old: str, new: str) -> None:
     # Django names a plain many-to-many table and its two fields after the models, and renames those too.
     for label in _plain_tables():
         pages = db.rows_of(JournalPage).filter(entity=label)
-        for side in ("", "from_", "to_"):
-            _rename_in(pages, "fields", side + old.lower(), side + new.lower())
+        for side in SIDES:
+            _rename_in(pages, "fields", side + old, side + new)
         if label.startswith(f"{was}_"):
             _relabel(label, now + label.removeprefix(was))
+
+
+def _rename_in_links(state: ProjectState, label: str, old: str, new: str, *, is_end: bool) -> None:
+    """A run journals the through rows that it removes, by their fields' names, in their owner's pages.
+
+    ``label`` is a through model whose field is renamed, or else an end of plain ones that is renamed itself.
+    """
+    changes = db.rows_of(JournalPage).filter(kind=JournalPage.Kind.CHANGED)
+    if not (catalogue.columns(JournalPage) and changes.exists()):
+        return  # a new database is spared building the models
+    state.clear_delayed_apps_cache()
+    names = {side + old: side + new for side in (SIDES if is_end else [""])}
+    to_many: Iterator[Any] = (f for model in state.apps.get_models() for f in model._meta.local_many_to_many)
+    for field in to_many:
+        through = field.remote_field.through
+        named = (field.model, field.related_model) if through._meta.auto_created else (through,)
+        if is_end == bool(through._meta.auto_created) and label in (m._meta.label_lower for m in named):
+            owners = _with_child_models(field.model._meta.label_lower)
+            for page in changes.filter(entity__in=owners, fields__has_key=field.name).iterator(20):
+                with suppress(Refused):  # sealed with a lost key, as its undo will say
+                    _rename_in_rows(page, field.name, names)
+
+
+def _rename_in_rows(page: JournalPage, field: str, names: dict[str, str]) -> None:
+    data = json.loads(unseal(page.entries))
+    # A field of this name may have been of another type before.
+    cells = (cell for cell in data["before"][page.fields.index(field)] if isinstance(cell, list))
+    if rows := [row for cell in cells for row in cell if isinstance(row, dict) and row.keys() & names]:
+        for row in rows:
+            row.update({names[name]: row.pop(name) for name in row.keys() & names})
+        page.entries = seal(json.dumps(data)) if page.entries.startswith(PREFIX) else json.dumps(data)
+        page.save(using=db.alias(), update_fields=["entries"])
 
 
 def _has_digests() -> bool:
@@ -175,6 +228,11 @@ def forget_model(label: str) -> None:
     for table, column in triggers.ENTITY_COLUMNS.items():
         if db.execute("SELECT to_regclass(%s)", [table]) != [(None,)]:
             db.execute(f"DELETE FROM {table} WHERE {column} = %s", [label])
+    _settle_questions(label)
+
+
+def _settle_questions(label: str) -> None:
+    """The next sweep releases their rows, which ask again if they are still in doubt."""
     db.rows_of(Question).filter(entity=label, state=Question.State.OPEN).update(state=Question.State.SETTLED)
 
 

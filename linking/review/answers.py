@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from linking import aliases, bindings, db, lock
-from linking.entities import Entity
+from linking.entities import Entity, installed_models
 from linking.errors import Refused
 from linking.keyset import KeySet
 from linking.lookup import Finder
@@ -129,13 +129,13 @@ def _with_later_joins(question_id: int) -> list[int]:
 
 
 def _open_questions(ids: Sequence[int], action: str) -> list[Question]:
-    found = db.rows_of(Question).in_bulk(ids)
+    found, installed = db.rows_of(Question).in_bulk(ids), installed_models()
     for pk in ids:
         if (question := found.get(pk)) is None:
             raise Refused(msg("There is no question %(id)s.", id=pk))
         if question.state == Question.State.ANSWERED:
             raise Refused(msg("Question %(id)s is answered already.", id=pk))
-        if question.state == Question.State.SETTLED:
+        if question.state == Question.State.SETTLED or question.entity not in installed:
             raise Refused(msg("Question %(id)s is settled already.", id=pk))
         if action not in ALLOWED[question.kind]:
             kind, allowed = question.get_kind_display(), ", ".join(ALLOWED[question.kind])

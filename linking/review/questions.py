@@ -51,7 +51,8 @@ class Released:
 
 
 def open_questions() -> QuerySet[Question]:
-    return db.rows_of(Question).filter(state=Question.State.OPEN)
+    """Without those about a model that the project has lost, which nobody can answer."""
+    return db.rows_of(Question).filter(state=Question.State.OPEN, entity__in=list(installed_models()))
 
 
 def entity_of(label: str) -> Entity:

@@ -235,11 +235,20 @@ def test_rows_of_an_account_that_is_gone_can_be_answered_once_the_file_is_import
     leaver.load(Contact, *lines)
     leaver.user.delete()
     question = review.open_questions().get()
-    with pytest.raises(Refused, match="is gone. Import the file again"):
+    with pytest.raises(Refused, match="Import the file again"):
         review.answer(question.pk, "record", record=chosen.pk)
     clerk.load(Contact, *lines)
     assert review.answer(question.pk, "record", record=chosen.pk).rows == {"created": 1}
     assert stored(Contact, "company") == [chosen.pk]
+
+
+def test_a_run_fails_if_the_model_of_its_admin_is_gone(clerk):
+    clerk.upload(Contact, "email", "a@mail.example").preview().works = False
+    run = clerk.confirm().run
+    Run.objects.filter(pk=run.pk).update(access=run.access | {"model": "crm.removedproxy"})
+    work.call(run.pk)
+    run.refresh_from_db()
+    assert (run.state, run.error.startswith("The admin page that started run")) == ("failed", True)
 
 
 def test_hooks_get_the_user_and_admins_a_restored_request(owner, monkeypatch):
