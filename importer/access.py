@@ -22,8 +22,13 @@ class Access:
     def of(run: "Run", who: dict[str, Any] | None = None) -> "Access":
         """``who`` describes another person than the one who started the run, as ``Run.access`` would."""
         who = who or run.access
-        kind: type[Access] = import_string(who["class"]) if who else Access
+        kind: type[Access] = import_string(who["class"]) if "class" in who else Access
         return kind(run, who)
+
+    @property
+    def is_gone(self) -> bool:
+        """Whether the person no longer exists, so that the run can release no row."""
+        return False
 
     def check(self) -> None:
         """Raises ``Refused`` if a worker must not take the run up any more."""

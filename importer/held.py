@@ -11,6 +11,7 @@ from django.db.models import Count, F, Min, Q, QuerySet
 
 from importer.models import OUTCOMES, HeldRow, Note, Release, RowTrace, Run
 from linking import bindings, db
+from linking.entities import installed_models
 from linking.errors import Busy, Refused
 from linking.history import auditing
 from linking.keyset import KeySet
@@ -85,7 +86,7 @@ def _release_all(waits: QuerySet[Any], released: Released, *, is_asked_for: bool
     runs = list(db.rows_of(Run).filter(pk__in=rows.values("run")).order_by("pk"))
     for run in runs:
         try:
-            with auditing.acting(run.started_by), transaction.atomic(db.alias()):
+            with auditing.acting(run.started_by), run.local_time(), transaction.atomic(db.alias()):
                 _release(run, list(rows.filter(run=run).order_by("file", "number")), released)
         except Refused as error:
             if is_asked_for or isinstance(error, Busy):
@@ -195,7 +196,7 @@ def _retire_spared(run: Run, released: Released) -> None:
     from importer.runs.sparing import retire_spared
 
     try:
-        with auditing.acting(run.started_by), transaction.atomic(db.alias()):
+        with auditing.acting(run.started_by), run.local_time(), transaction.atomic(db.alias()):
             released.kept += retire_spared(run)
     except Refused as error:  # the next snapshot makes up for it
         logger.warning("What the held rows of run %s have spared cannot be retired: %s", run.pk, error)
@@ -221,7 +222,8 @@ def _discard(answer: Answer, released: Released) -> None:
     )
     db.rows_of(Note).bulk_create(notes, batch_size=1000)
     count_as_skipped(Counter(int(run) for row in rows for run in (row.run_id, *row.earlier)))
-    for label, scope in {(row.entity, row.scope) for row in rows}:
+    installed = installed_models()
+    for label, scope in {(row.entity, row.scope) for row in rows if row.entity in installed}:
         entity = entity_of(label)
         keys = KeySet(entity, scope if entity.scope else "")
         digests = {keys.fingerprint(row.content) for row in rows if (row.entity, row.scope) == (label, scope)}

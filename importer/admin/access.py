@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from django.apps import apps
 from django.contrib.admin.sites import AdminSite
 from django.db.models import Exists, Model, OuterRef, Q, QuerySet, TextField
 from django.db.models.functions import Cast
@@ -136,7 +135,9 @@ class AdminAccess(Access):
 
     @cached_property
     def model(self) -> type[Model]:
-        return apps.get_model(self.who["model"])
+        if (model := installed_models().get(self.who["model"])) is None:
+            raise Refused(self.gone(msg("The admin page")))
+        return model
 
     @cached_property
     def viewer(self) -> Viewer:
@@ -149,6 +150,10 @@ class AdminAccess(Access):
         if restore := getattr(site.get_model_admin(self.model), "restore_import_request", None):
             restore(request, self.run)
         return Viewer(request, site)
+
+    @property
+    def is_gone(self) -> bool:
+        return permissions.stored_user(self.who["user"]) is None
 
     def check(self) -> None:
         is_allowed = self.model in importable(self.viewer)

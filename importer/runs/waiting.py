@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from importer.access import Access
 from importer.models import HeldRow, Run, Source
+from importer.models.runs import ZONE
 from importer.options import Options
 from importer.reading import dump_cells
 from importer.rows import Batch, Row
 from importer.runs.job import Job
-from linking import db
+from linking import db, review
 from linking.models import Question
 from linking.resolving.claims import Claim
 
@@ -66,7 +68,9 @@ class HeldBefore:
         if not (wanted := {self._found[row.number]: row for row in found}):
             return {}
         asked = defaultdict(list)
-        waits = db.filter_in(db.rows_of(Waits), "heldrow", wanted).filter(question__state=Question.State.OPEN)
+        waits = db.filter_in(db.rows_of(Waits), "heldrow", wanted).filter(
+            question__in=review.open_questions()
+        )
         pairs = list(waits.values_list("heldrow", "question"))
         questions = db.filter_in(db.rows_of(Question), "pk", {question for _, question in pairs}).in_bulk()
         for held, question in pairs:
@@ -94,7 +98,7 @@ def _held_alike(job: Job, after: int) -> Iterator[tuple[int, str, int]]:
     run, held = job.run, db.rows_of(HeldRow).filter(entity=job.schema.entity.label, pk__gt=after)
     holding = held.values("run")
     runs = db.rows_of(Run).filter(pk__in=holding, resource=run.resource, scope=run.scope).exclude(pk=run.pk)
-    alike = [other for other in runs if _way_of(other) == _way_of(run)]
+    alike = [other for other in runs if _way_of(other) == _way_of(run) and _may_take_over(run, other)]
     for source in db.rows_of(Source).filter(run__in=alike).order_by("run"):
         for position, given in job.inputs.items():
             ours = given.source
@@ -110,4 +114,9 @@ def _reading_of(source: Source) -> Any:
 
 
 def _way_of(run: Run) -> str:
-    return json.dumps([run.arguments, run.access, Options.load(run.options).about_rows()], sort_keys=True)
+    return json.dumps([run.arguments, Options.load(run.options).about_rows()], sort_keys=True)
+
+
+def _may_take_over(run: Run, other: Run) -> bool:
+    """A row is released within its person's limits. Those of one who is gone would block its question."""
+    return bool(run.access | {ZONE: None} == other.access | {ZONE: None}) or Access.of(other).is_gone
