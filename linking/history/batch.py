@@ -15,6 +15,7 @@ from linking.history.journal import Entry, Kind, pk_reader, row_id
 from linking.history.reasons import because_of
 from linking.history.rows import misfits
 from linking.history.state import Record, RevertState
+from linking.index import filled
 from linking.relations import Relation, lineage, relations_to
 from linking.tables.saving import own_fields
 from linking.tables.text import Row, Table
@@ -36,6 +37,10 @@ class RecordBatch:
             if not entry.is_revert:
                 self.histories[entry.change.record].append(entry)
         self.stored = self._read()
+
+    @cached_property
+    def filled(self) -> dict[str, filled.Filled]:
+        return filled.read(self.model)
 
     def _read(self) -> dict[str, Values]:
         """The records as they are now, locked: nothing new can come to point at them."""

@@ -50,11 +50,13 @@ def _with_moves(batch: RecordBatch, entries: list[Entry]) -> list[Entry]:
 
 def _insert(batch: RecordBatch, deletions: list[list[Entry]]) -> None:
     state, model, table = batch.state, batch.model, batch.state.tables[batch.model]
+    lacking = {field.name for field in model._meta.local_concrete_fields if not field.has_default()}
+    filled = {name: one.text for name, one in batch.filled.items() if name in lacking}
 
     def insert(some: list[list[Entry]], *, rewound: bool = False) -> None:
         with batch.sparing_deleted_rows({first.change.record: first.page for first, *_ in some}):
             for entries in some:
-                row = {name: v for entry in entries for name, v in (entry.change.before or {}).items()}
+                row = filled | {n: v for entry in entries for n, v in (entry.change.before or {}).items()}
                 row = table.by_column(_rewound_row(batch, entries[0], row) if rewound else row)
                 table.insert(dict(cell for cell in row.items() if cell not in unfit))
 

@@ -89,15 +89,18 @@ def why_kept(batch: RecordBatch, record: Record) -> Message | None:
         if written and not is_readable(field, written[-1]) and links.is_untouched(field, now[name]):
             continue  # it has been dropped, and added again as another type
         is_edited = rewind(batch, record, name, entries).obstacle
-        if is_edited or not (name in given or _was_unset(record, field)):
+        if is_edited or not (name in given or _was_unset(batch, record, field)):
             return reasons.FIELD_EDITED(field=name)
     return None
 
 
-def _was_unset(record: Record, field: AnyField) -> bool:
+def _was_unset(batch: RecordBatch, record: Record, field: AnyField) -> bool:
     """For a field that the creation does not list, such as one that the model has gained."""
     changes = (e.change for e in record.entries if e.kind != Kind.NEEDED and field.name in e.change.after)
     first = next(changes, None)
     value = record.now[field.name]
     value = load_or(field, first.before[field.name], value) if first and first.before else value
-    return links.is_untouched(field, value)
+    if links.is_untouched(field, value):
+        return True
+    filled = batch.filled.get(field.name)
+    return filled is not None and record.entries[0].page < filled.page and holds(field, value, filled.value)

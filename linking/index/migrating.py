@@ -22,7 +22,7 @@ from django.utils.crypto import salted_hmac
 from linking import db, lock
 from linking.entities import Entity, entity_or_plain, installed_models, registry
 from linking.errors import Refused
-from linking.index import catalogue, triggers
+from linking.index import catalogue, filled, triggers
 from linking.index.entries import update
 from linking.keys import EXACT, Key
 from linking.keyset import KeySet, keyed
@@ -102,6 +102,9 @@ class Follow(Operation):
             old, new = (operation.old_name, operation.new_name)[::order]
             rename_field(f"{app}.{operation.model_name_lower}", field, old, new)
             _rename_in_links(state, f"{app}.{operation.model_name_lower}", old, new, is_end=False)
+        elif isinstance(operation, migrations.AddField):
+            if order > 0 and not self.is_in_state_only:
+                _note_default(state, app, operation)
         elif isinstance(operation, migrations.CreateModel | migrations.DeleteModel):
             # A table that stays, as when its model moves to another app, may get its label back.
             (_settle_questions if self.is_in_state_only else forget_model)(f"{app}.{operation.name_lower}")
@@ -114,7 +117,7 @@ def before_migrate(using: str, plan: Sequence[tuple[migrations.Migration, bool]]
         if migration.app_label == Change._meta.app_label:
             continue
         dropping = migrations.CreateModel if backwards else migrations.DeleteModel
-        kinds = migrations.RenameModel, migrations.RenameField, dropping
+        kinds = migrations.RenameModel, migrations.RenameField, migrations.AddField, dropping
         migration.operations = [step for one in migration.operations for step in _followed(one, kinds)]
 
 
@@ -127,6 +130,20 @@ def _followed(operation: Operation, kinds: tuple[type[Operation], ...]) -> Itera
             yield from [Follow(part, is_in_state_only=True)] if isinstance(part, kinds) else []
     else:
         yield from [operation, Follow(operation)] if isinstance(operation, kinds) else [operation]
+
+
+def _note_default(state: ProjectState, app: str, operation: migrations.AddField) -> None:
+    if (
+        not operation.field.has_default()
+        or operation.field.many_to_many
+        or not catalogue.columns(JournalPage)
+    ):
+        return
+    labels = _with_child_models(f"{app}.{operation.model_name_lower}")
+    if db.rows_of(JournalPage).filter(entity__in=labels).exists():
+        model = state.apps.get_model(app, operation.model_name)
+        if operation.allow_migrate_model(db.alias(), model):
+            filled.note(model, operation.name)
 
 
 def rename_model(app: str, old: str, new: str) -> None:

@@ -132,6 +132,34 @@ def test_a_removed_field_keeps_no_record(site):
     site.shell(PRELUDE, ANSWER, "merging.unmerge(1)", UNDO)
 
 
+def test_a_one_off_default_is_no_edit(site):
+    more = "importer.import_rows('items', [{'sku': 'D'}, {'sku': 'E'}])"
+    site.shell(PRELUDE, more, "merging.merge(Item, 1, [Item.objects.create(pk=50).pk])")
+    added = {
+        "points": "IntegerField(default=7)",
+        "grade": "CharField(max_length=5, default='B')",
+        "seen": "DateTimeField(default=models.functions.datetime.timezone.now)",
+    }
+    steps = (f"AddField('item', '{name}', models.{field}, False)" for name, field in added.items())
+    shop.add_migration(site, *steps, "RenameField('item', 'points', 'score')")
+    new = (
+        "score = models.IntegerField()",
+        "grade = models.CharField(max_length=5)",
+        "seen = models.DateTimeField()",
+    )
+    site.replace("note = ", "\n    ".join([*new, "note = "]), "shop/models.py")
+    checks = """
+merging.unmerge(1)
+gained = Item.objects.values_list("score", "grade", "seen")
+assert gained.get(pk=50) == (7, "B", Item.objects.get(pk=1).seen)
+Item.objects.filter(sku="E").update(score=8)
+reasons = [kept.reason for kept in undo_import(6).kept]
+assert reasons == ["score was edited since the import"], reasons
+assert not Item.objects.filter(sku="D").exists()
+"""
+    site.shell(PRELUDE, checks, UNDO)
+
+
 def test_a_question_about_a_model_that_has_moved_is_asked_again(site):
     maker = MODELS[MODELS.index("class Maker") : MODELS.index("class Stock")]
     site.replace(maker, "from trade.models import Maker\n", "shop/models.py")
