@@ -11,6 +11,11 @@ from django.db import models, router
 from linking import db
 from linking.values import AnyField, concrete, get_field, stored_as
 
+FORBIDS_CHANGE = """
+SELECT 1 FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND conkey = ARRAY[attnum]
+WHERE conrelid = to_regclass(%s) AND attname = %s AND contype = 'f' AND confupdtype IN ('a', 'r')
+"""
+
 
 @dataclass(frozen=True)
 class Relation:
@@ -36,6 +41,10 @@ class Relation:
     @property
     def database(self) -> str:
         return router.db_for_write(self.model)
+
+    def forbids_change(self) -> bool:
+        """Whether our database refuses to change a value that is pointed at."""
+        return bool(db.execute(FORBIDS_CHANGE, [db.quote(self.model._meta.db_table), self.field.column]))
 
     def held(self, value: Any) -> Any:
         """A target's value in the pointing column's type. None if it does not fit, as a UUID an integer."""

@@ -50,6 +50,14 @@ def errors(run):
     ]
 
 
+def foreseen(resource, *lines, **options):
+    """Import the lines, after a preview that has to agree."""
+    runs = [load(resource, *lines, dry_run=dry_run, **options) for dry_run in (True, False)]
+    preview, run = ((outcomes(r), errors(r), r.links, r.retired, left_out(r)) for r in runs)
+    assert preview == run, (preview, run)
+    return runs[1]
+
+
 def stored(model, *fields):
     return list(model._base_manager.order_by(*fields).values_list(*fields, flat=len(fields) == 1))
 

@@ -16,7 +16,8 @@ from linking.failures import first_line, is_interrupt
 from linking.languages import validation_message
 from linking.lock import sqlstate
 from linking.messages import message_of, msg, verbatim
-from linking.relations import relations_to
+from linking.relations import Relation, relations_to
+from linking.resolving.claims import Level
 from linking.resolving.problems import Problem, Rejected
 from linking.tables.trial import ROW_STATES
 from linking.values import AnyField
@@ -65,20 +66,30 @@ def _value_in_use(schema: Schema, table: str, columns: list[str]) -> Problem | N
     """For a broken foreign key on these columns, if it points at a field that the file may have changed."""
     for level in (level for level in schema.level.walk() if level.on_existing == "update"):
         for relation in relations_to(level.model):
-            target, meta = relation.target, relation.model._meta
+            target = relation.target
             is_given = target.name in level.columns and not target.primary_key
             if is_given and _table(relation.model) == table and relation.field.column in columns:
-                text = msg(
-                    "It cannot change while %(nouns)s point at its old value.", nouns=meta.verbose_name_plural
-                )
-                return Problem(level.column_of(target.name), text)
+                return in_use_problem(level, relation)
     return None
+
+
+def in_use_problem(level: Level, relation: Relation) -> Problem:
+    """The problem of a row that would change a value which this relation's rows point at."""
+    nouns = relation.model._meta.verbose_name_plural
+    text = msg("It cannot change while %(nouns)s point at its old value.", nouns=nouns)
+    return Problem(level.column_of(relation.target.name), text)
 
 
 def unique_problem(schema: Schema, fields: Sequence[AnyField]) -> Problem:
     """The problem of a row whose record, or new linked record, would repeat these unique fields."""
     model, names, columns = _fields(schema, _table(fields[0].model), [str(f.column) for f in fields])
     return Problem(columns, objections.not_unique(model, names))
+
+
+def null_problem(schema: Schema, field: AnyField) -> Problem:
+    """The problem of a row whose record would have no value for this field."""
+    model, _, columns = _fields(schema, _table(field.model), [str(field.column)])
+    return Problem(columns, objections.NOT_NULL(noun=model._meta.verbose_name, field=field.column))
 
 
 def rule_problem(schema: Schema, owner: type[Model], name: str) -> Problem:

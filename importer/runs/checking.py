@@ -6,24 +6,23 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any
 
-from django.core.exceptions import ValidationError
 from django.db import models
 
 from importer import references
-from importer.compat.errors import guarded, problems_of, rule_problem
+from importer.compat.errors import guarded, problems_of
 from importer.compat.instances import Examiner
 from importer.rows import Row, lead, rows_of
-from importer.runs.clashes import without_clashes, without_clashing_links
+from importer.runs import rules
+from importer.runs.clashes import as_if_written, without_clashes
 from importer.runs.job import Job
 from linking import db
 from linking.lookup import Finder
-from linking.relations import lineage
 from linking.resolving import handovers, problems
 from linking.resolving.applying import Skipped
 from linking.resolving.claims import Claim, Level
 from linking.resolving.identities import Pin, own_record
 from linking.resolving.plans import STORED, Action, Plan
-from linking.resolving.problems import Problem, Rejected
+from linking.resolving.problems import Problem
 from linking.resolving.storage import Storage
 from linking.rules.matching import New, Verdict
 from linking.tables import has_clean
@@ -148,7 +147,7 @@ def checked(job: Job, plan: Plan, storage: Storage, examiner: Examiner) -> Plan:
     model = job.schema.model
     if storage.row_by_row and not job.preview:
         return plan
-    has_rules = bool(_other_rules(model))
+    has_rules = bool(rules.of(model))
 
     def notice(*_: Any) -> None:
         raise _RanQuery
@@ -163,10 +162,11 @@ def checked(job: Job, plan: Plan, storage: Storage, examiner: Examiner) -> Plan:
         if has_clean(model) and not storage.row_by_row:  # it may have changed a unique value
             plan = plan.revised(action._replace(wishes=()) for action in plan.actions)
             plan = handovers.with_wishes(plan, storage.unique_indexes)
-    if job.preview:  # linked records are written first
-        plan = without_clashing_links(job, plan)
+    if job.preview:
+        plan = rules.without_nulls(job, plan)
+        return as_if_written(job, plan, rules.checked_links(job, plan, storage))
     # The database tries unique indexes last, so a row that breaks another rule too is rejected for that.
-    return plan if has_rules and not job.preview else without_clashes(job, plan)
+    return plan if has_rules else without_clashes(job, plan)
 
 
 def _examined(job: Job, plan: Plan, examiner: Examiner, *, has_rules: bool) -> Iterator[Action]:
@@ -192,11 +192,7 @@ def _examine(job: Job, plan: Plan, examiner: Examiner, action: Action, has_rules
             step.instance, step.row, **job.hooks.for_row(lead(action).number)
         )
     if has_rules:
-        for model, rule in _other_rules(job.schema.model):
-            try:
-                rule.validate(model, step.instance, exclude=set(unsaved), using=db.alias())
-            except ValidationError:
-                raise Rejected(rule_problem(job.schema, model, rule.name)) from None
+        rules.check(job, job.schema.model, step.instance, unsaved)
     values = step.differences(step.instance)  # hooks and clean() may have changed values
     action = action._replace(planned=action.values)
     if action.stored is None:
@@ -222,9 +218,3 @@ def _related(plan: Plan, action: Action, level: Level, pointer: Any) -> models.M
     if stand_in.pk is None and isinstance(stored_as(level.model._meta.pk), models.IntegerField):
         stand_in.pk = -1  # so that clean() finds the link set
     return stand_in
-
-
-def _other_rules(model: type[models.Model]) -> list[tuple[type[models.Model], Any]]:
-    """The constraints that are not unique ones, each with its model."""
-    rules = ((part, rule) for part in lineage(model) for rule in part._meta.constraints)
-    return [(part, rule) for part, rule in rules if not isinstance(rule, models.UniqueConstraint)]

@@ -9,7 +9,7 @@ from django.db.models import Model
 from importer.compat.errors import problems_of
 from importer.models import Note
 from importer.rows import Row
-from importer.runs import notes
+from importer.runs import notes, pointers
 from importer.runs.job import Job
 from importer.runs.notes import Line
 from importer.runs.report import Retired
@@ -46,8 +46,14 @@ def delete(
     """Only what is not in use, and what no other feed gives. The rest is listed."""
     names, origins = names_of(job, pks), {pk: row.origin for pk, row in rows.items()}
     allowed = set(pks) - shared if job.access.may("delete", job.schema.entity.model) else set()
-    going = deletable(job.schema.entity.model, allowed)
-    deleted = Deletions(going) if job.preview or not going else _really_delete(job, going, rows)
+    model = job.schema.entity.model
+    if job.preview:
+        turns = deletable(model, allowed, partial(pointers.as_previewed, job, model, allowed))
+        # A model's own delete() is taken for a soft one, after which a child still keeps its parent.
+        deleted = Deletions(set().union(*turns[: 1 if has_own_delete(job.schema.model) else None]))
+    else:
+        turns = deletable(model, allowed)
+        deleted = _really_delete(job, turns, rows) if turns else Deletions()
     job.resolver.cache.deleted |= deleted.done
     lines = [
         retired_line(pk, names[pk], ids.get(pk, ""), origins.get(pk, NO_ROW))
@@ -63,23 +69,21 @@ def delete(
     return deleted, lines
 
 
-def _really_delete(job: Job, pks: set[Any], rows: Mapping[Any, Row]) -> Deletions:
+def _really_delete(job: Job, turns: list[set[Any]], rows: Mapping[Any, Row]) -> Deletions:
     """The resource's hooks are told of the records that ``rows`` have asked to delete."""
     schema, cause, instances = job.schema, job.context.cause, dict[Any, Model]()
     is_hooked = bool(rows) and job.hooks.has("before_delete_instance", "after_delete_instance")
     if is_hooked or has_own_delete(schema.model):
         unjoined = db.rows_of(schema.model).select_related(None).order_by("pk")  # no outer join can be locked
-        instances = unjoined.select_for_update().in_bulk(list(pks))
+        instances = unjoined.select_for_update().in_bulk(set().union(*turns))
     for pk in instances if is_hooked else ():
         job.hooks.tell("before_delete_instance", instances[pk], rows[pk])
     if has_own_delete(schema.model):
         deleted = deleting.delete(
-            cause, schema.level, instances, lambda error: str(problems_of(error, schema)[0].message)
+            cause, schema.level, instances, turns, lambda error: str(problems_of(error, schema)[0].message)
         )
     else:
-        deleted = Deletions()
-        while (left := pks - deleted.done) and (gone := history.delete(cause, schema.entity, left)):
-            deleted.done |= gone  # children make way for their parent
+        deleted = Deletions({pk for turn in turns for pk in history.delete(cause, schema.entity, turn)})
     for pk in filter(deleted.done.__contains__, instances if is_hooked else ()):
         job.hooks.tell("after_delete_instance", instances[pk], rows[pk])
     return deleted

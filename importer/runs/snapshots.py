@@ -44,7 +44,7 @@ class Snapshot:
         """How many records it would retire, as things stand."""
         going = self.leaving()
         if self.deletes:
-            return len(deletable(self.entity.model, set(going.records) - going.shared))
+            return sum(map(len, deletable(self.entity.model, set(going.records) - going.shared)))
         return len(going.records)
 
     def check_permission(self, count: int) -> None:
@@ -95,7 +95,7 @@ class Snapshot:
         job, storage = self.job, Storage(self.job.context)
         plan = handovers.with_wishes(self._plan(going.records), storage.unique_indexes)
         if job.preview:
-            plan = clashes.without_clashes(job, plan)
+            plan = clashes.as_if_written(job, plan)
         else:
             on_error = partial(problems_of, schema=job.schema)
             applied = job.resolver.apply(plan, storage, on_error=on_error)

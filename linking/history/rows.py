@@ -4,7 +4,7 @@ It is done in SQL, so that no ``on_delete`` cascades and no ``delete()`` only hi
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from itertools import groupby
@@ -55,15 +55,21 @@ def removable(model: type[Model], pks: Collection[Any]) -> tuple[set[Any], dict[
     return free - {use.record for use in uses}, links
 
 
-def deletable(model: type[Model], pks: Collection[Any]) -> set[Any]:
-    """Those of the records that nothing but each other keeps from being deleted. It locks nothing."""
-    free, count = set(pks), -1
-    uses = _uses(model, free)[0] if free else []
-    while count != (count := len(free)):
-        free -= {
-            use.record for use in uses if not (issubclass(model, use.relation.model) and use.row in free)
-        }
-    return free
+def deletable(
+    model: type[Model], pks: Collection[Any], revise: Callable[[list[Pointer]], Iterable[Pointer]] = list
+) -> list[set[Any]]:
+    """The records that can be deleted, in turns: children make way for their parent. It locks nothing.
+
+    ``revise`` is given what points at the records, and returns what is to count.
+    """
+    if not pks or trees.is_positional(model):
+        return []
+    left, uses, turns = set(pks), list(revise(_uses(model, pks)[0])), []
+    while free := left - {use.record for use in uses}:
+        turns.append(free)
+        left -= free
+        uses = [use for use in uses if not (use.row in free and issubclass(model, use.relation.model))]
+    return turns
 
 
 def _uses(model: type[Model], pks: Collection[Any]) -> tuple[list[Pointer], dict[Any, list[Pointer]]]:

@@ -44,11 +44,9 @@ class Writer:
     def write(self) -> Applied:
         """All but the members that ``outstanding`` then says to add."""
         plan = self.plan
-        actions = list(filter(self._has_work, plan.stored))
+        actions = parents_first(plan, list(filter(self._has_work, plan.stored)))
         if plan.context.is_self_linked and not plan.context.root.path:
             self.outstanding.coming = {action.record for action in actions if action.outcome == "created"}
-        if plan.context.is_self_linked:
-            actions = list(self._parents_first(actions))
         with _savepoints() if actions else nullcontext(nullcontext) as self._savepoint:
             for batch in self._batches(actions):
                 self._try(batch, self.saver if self.storage.row_by_row else None)
@@ -125,18 +123,19 @@ class Writer:
         notes = [problems.LEFT_EMPTY(field=name, cause=str(problem.message)) for problem in failed]
         self.results[claim] = action._replace(notes=[*action.notes, *notes])
 
-    def _parents_first(self, actions: list[Action]) -> Iterator[Action]:
-        plan, keys = self.plan, self.plan.context.root.keyset
-        creators = {action.record: n for n, action in enumerate(actions) if action.outcome == "created"}
 
-        def needs(n: int) -> list[int]:
-            linked = (
-                plan.linked[claim] for claim in plan.used_by([actions[n]]) if claim.level.keyset is keys
-            )
-            return [creators[link.record] for link in linked if link.record in creators]
+def parents_first(plan: Plan, actions: list[Action]) -> list[Action]:
+    """Each of the actions after those that create the records which it links to."""
+    if not plan.context.is_self_linked:
+        return actions
+    keys, seen = plan.context.root.keyset, set[int]()
+    creators = {action.record: n for n, action in enumerate(actions) if action.outcome == "created"}
 
-        seen: set[int] = set()
-        return (actions[n] for start in range(len(actions)) for n, _ in needs_first(start, needs, seen))
+    def needs(n: int) -> list[int]:
+        linked = (plan.linked[claim] for claim in plan.used_by([actions[n]]) if claim.level.keyset is keys)
+        return [creators[link.record] for link in linked if link.record in creators]
+
+    return [actions[n] for start in range(len(actions)) for n, _ in needs_first(start, needs, seen)]
 
 
 def _links_with_work(plan: Plan) -> set[Claim]:

@@ -208,8 +208,11 @@ class Cache:
     unique: set[Hashable] = field(default_factory=set)
     """The unique values of a preview's earlier rows."""
 
-    freed: set[tuple[tuple[str, ...], Record]] = field(default_factory=set)
-    """The fields and records whose stored unique values it has given up."""
+    rewritten: dict[Hashable, Hashable] = field(default_factory=dict)
+    """By unique index and record, the value that it has given in place of the stored one."""
+
+    pointers: dict[Any, dict[Record, Any]] = field(default_factory=lambda: defaultdict(dict))
+    """By foreign key and record, what it has written, where that bears on its later rows or deletions."""
 
     deleted: set[Record] = field(default_factory=set)
     """The records that the job has deleted, or would delete."""

@@ -4,8 +4,9 @@ What it does is found by comparing the records and their many-to-many rows befor
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import Any
 
 from django.db import models, transaction
@@ -41,9 +42,13 @@ def deleted_softly(level: Level, pks: Collection[Any]) -> set[Any]:
 
 
 def delete(
-    cause: str, level: Level, instances: Mapping[Any, models.Model], why: Callable[[Exception], str]
+    cause: str,
+    level: Level,
+    instances: Mapping[Any, models.Model],
+    turns: Iterable[set[Any]],
+    why: Callable[[Exception], str],
 ) -> Deletions:
-    """Call each instance's ``delete()``, and note what it does in the journal. The caller holds the lock.
+    """Call each instance's ``delete()`` in its turn, and journal what it does. The caller holds the lock.
 
     A record in use is left alone: a rollback would not bring back a file that the call had removed.
     ``why`` puts a call's error into words, or raises it.
@@ -51,10 +56,9 @@ def delete(
     model, result = level.entity.model, Deletions()
     if trees.place_fields(model):  # all tenants share a tree's numbering
         lock.take_shared_records()
-    before, left = _Before(model, instances.keys()), set(instances)
-    while free := {pk for pk in removable(model, left)[0] if not before.database_cascades(pk)}:
-        left -= free  # children make way for their parent
-        for pk in sorted(free):
+    before = _Before(model, instances.keys())
+    for turn in turns:
+        for pk in sorted(filterfalse(before.database_cascades, removable(model, turn)[0])):
             try:
                 with transaction.atomic(db.alias()):
                     instances[pk].delete()

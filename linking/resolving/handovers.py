@@ -1,11 +1,12 @@
 """Unique values that change hands: one record gives up what another is to get."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 
-from linking.resolving.claims import Claim
-from linking.resolving.context import Cache
-from linking.resolving.plans import STORED, Action, Plan, Wish
+from linking.resolving.attempts import defaults_of
+from linking.resolving.claims import Level
+from linking.resolving.context import Context
+from linking.resolving.plans import Action, Plan, Wish
 from linking.rules.graphs import needs_first
 from linking.rules.matching import New
 from linking.tables.uniques import UniqueIndex
@@ -13,12 +14,25 @@ from linking.tables.uniques import UniqueIndex
 
 def with_wishes(plan: Plan, indexes: Sequence[UniqueIndex]) -> Plan:
     """The plan, with the unique values that its actions change, and the records that have them now."""
-    root, actions = plan.context.root, list(plan.actions)
-    scope = root.keyset.scope_values()
+    return plan.revised(wishing(plan.context, plan.context.root, plan.actions, indexes))
+
+
+def wishing(
+    context: Context, level: Level, given: Sequence[Action], indexes: Sequence[UniqueIndex]
+) -> list[Action]:
+    """The actions of one level, each with its wishes."""
+    actions, fixed = list(given), defaults_of(level) | level.keyset.scope_values()
+    has_triggers = context.pending[level.entity.label].has_site_triggers
     for index in indexes:
-        names, new = index.names, index.defaults | scope
-        written = (n for n, a in enumerate(actions) if a.values and not a.values.keys().isdisjoint(names))
-        records = {n: {**(actions[n].stored or new), **actions[n].values} for n in written}
+        names, new = index.names, index.defaults | fixed
+        # A default takes a value too, as a blank text does, unless a trigger replaces it.
+        by_default = not has_triggers and None not in map(new.get, names)
+        written = (
+            n
+            for n, a in enumerate(actions)
+            if (by_default and a.outcome == "created") or not a.values.keys().isdisjoint(names)
+        )
+        records = {n: {**new, **(actions[n].stored or {}), **actions[n].values} for n in written}
         if ... in new.values():
             records = {n: values for n, values in records.items() if ... not in map(values.get, names)}
         unsaved = {
@@ -28,10 +42,12 @@ def with_wishes(plan: Plan, indexes: Sequence[UniqueIndex]) -> Plan:
         found = index.look_up([records[n] | dict.fromkeys(unsaved[n]) for n in records]) if records else {}
         for place, n in enumerate(records):
             text, nulls, pk = found.get(place, (None, 0, None))
-            key = (names, text, *unsaved[n].values()) if text and nulls <= len(unsaved[n]) else None
-            if (holder := pk and root.entity.to_pk(pk)) != actions[n].record:
-                actions[n] = actions[n]._replace(wishes=(*actions[n].wishes, Wish(names, key, holder)))
-    return plan.revised(actions)
+            if unsaved[n]:  # the null that stands for a new record may meet a condition, or be coalesced
+                text, pk = None if index.is_conditional_on(unsaved[n]) else text, None
+            key = (index.rule.name, text, *unsaved[n].values()) if text and nulls <= len(unsaved[n]) else None
+            if (holder := pk and level.entity.to_pk(pk)) != actions[n].record:
+                actions[n] = actions[n]._replace(wishes=(*actions[n].wishes, Wish(index, key, holder)))
+    return actions
 
 
 def giving_way(actions: Sequence[Action]) -> list[Action]:
@@ -52,29 +68,3 @@ def giving_way(actions: Sequence[Action]) -> list[Action]:
             if all(other in possible for other in needs[n]):
                 possible[n] = actions[n]
     return list(possible.values())
-
-
-def clashing(plan: Plan) -> Iterator[tuple[Claim, tuple[str, ...]]]:
-    """The first claims of the actions that want a value which is still taken in their turn, with its fields.
-
-    A preview stores nothing, so its cache learns what the other actions take and give up.
-    """
-    cache = plan.identities.cache if plan.context.preview else Cache()
-    actions = [action for action in plan.actions if action.wishes and action.outcome in STORED]
-    if any(getattr(rule, "deferrable", None) for rule in plan.context.root.model._meta.constraints):
-        cache.freed.update((wish.names, action.record) for action in actions for wish in action.wishes)
-
-    def is_taken(wish: Wish) -> bool:
-        is_free = (
-            wish.holder is None or wish.holder in cache.deleted or (wish.names, wish.holder) in cache.freed
-        )
-        return not is_free or wish.key in cache.unique
-
-    for claim, action in {action.claims[0]: action for action in (*giving_way(actions), *actions)}.items():
-        if wish := next(filter(is_taken, action.wishes), None):
-            yield claim, wish.names
-            continue
-        if plan.context.preview:  # else an earlier row may yet fail, and leave the value to this one
-            cache.unique.update(wish.key for wish in action.wishes if wish.key)
-        if action.stored:
-            cache.freed.update((wish.names, action.record) for wish in action.wishes)

@@ -18,6 +18,7 @@ from linking.resolving.problems import Problem
 from linking.resolving.rulings import Rulings
 from linking.rules.matching import Record
 from linking.survivorship import Conflict
+from linking.tables.uniques import UniqueIndex
 from linking.values import Values
 
 NOTHING: Mapping[Any, Any] = MappingProxyType({})
@@ -42,9 +43,9 @@ class Draft(NamedTuple):
 
 
 class Wish(NamedTuple):
-    """An action changes what its record has in the unique index on these fields."""
+    """An action changes what its record has in a unique index."""
 
-    names: tuple[str, ...]
+    unique: UniqueIndex
     key: Hashable  # None if the index is no longer to cover the record
     holder: Any  # the stored record that has this key
 
@@ -111,7 +112,8 @@ class Plan:
     def used_by(self, actions: Iterable[Action]) -> set[Claim]:
         """The claims of the links that these actions follow, at any depth, but for those that are done."""
         used: set[Claim] = set()
-        while more := set(chain.from_iterable(map(_uses, actions))).difference(used, self.identities.done):
+        done = self.identities.done  # given by itself, ``difference`` does not walk through it
+        while more := set(chain.from_iterable(map(_uses, actions))).difference(done) - used:
             used |= more
             actions = [self.linked[claim] for claim in more]
         return used

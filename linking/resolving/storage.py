@@ -1,11 +1,11 @@
 """Which of a job's tables can be written in bulk."""
 
 from functools import cached_property
-from typing import Any
 
-from django.db.models import ManyToOneRel
+from django.db.models import ManyToOneRel, Model
 
 from linking import index
+from linking.relations import Relation
 from linking.resolving import members
 from linking.resolving.claims import Level
 from linking.resolving.context import Context
@@ -54,7 +54,12 @@ class Storage:
         root = self.context.root
         written = {*root.columns, *root.links, *self.context.retire}
         indexes = unique_indexes(root.model, hooked=self.hooked)
-        return [one for one in indexes if not written.isdisjoint(one.names)]
+        return [one for one in indexes if one.has_default or not written.isdisjoint(one.names)]
+
+    @cached_property
+    def linked_indexes(self) -> dict[type[Model], list[UniqueIndex]]:
+        """Those of the linked records, by model."""
+        return {model: unique_indexes(model) for model in {one.model for one in self.context.levels[1:]}}
 
     def go_row_by_row(self) -> None:
         self.row_by_row, self.exact = True, False
@@ -62,11 +67,16 @@ class Storage:
 
 def _defers_checks(level: Level) -> bool:
     """For a deferred constraint, and for a field that rows point at by ``to_field``."""
-    meta = level.entity.model._meta
-    pointers: Any = (one for one in meta.get_fields(include_hidden=True) if isinstance(one, ManyToOneRel))
-    targets = {one.field.target_field.name for one in pointers} - level.id_fields
-    may_change = level.on_existing == "update" and not targets.isdisjoint({*level.columns, *level.links})
-    return may_change or any(getattr(constraint, "deferrable", None) for constraint in meta.constraints)
+    constraints = level.entity.model._meta.constraints
+    return bool(pointing_by_value(level)) or any(getattr(one, "deferrable", None) for one in constraints)
+
+
+def pointing_by_value(level: Level) -> list[Relation]:
+    """The foreign keys whose ``to_field`` the level may replace."""
+    names = {*level.columns, *level.links} - level.id_fields if level.on_existing == "update" else ()
+    fields = level.entity.model._meta.get_fields(include_hidden=True)
+    keys = (one.field for one in fields if isinstance(one, ManyToOneRel))
+    return [Relation(key, key.target_field) for key in keys if key.target_field.name in names]
 
 
 def _knows_result(table: Table, pending: index.Pending) -> bool:

@@ -1,7 +1,7 @@
 """A model's unique indexes, and which stored records have the values that others are to get."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from django.db import DataError, models, transaction
@@ -31,19 +31,22 @@ class UniqueIndex:
         self.fields = [field for field in own if _uses(field, *rule.parts, rule.condition)]
         self.names = tuple(field.name for field in self.fields)
         self.types = [table.types[str(field.column)] for field in self.fields]
-        self.defaults = {f.name: _constant(f) for f in self.fields if is_plain or not _uses(f, *rule.parts)}
+        self.defaults = {
+            f.name: constant_default(f) for f in self.fields if is_plain or not _uses(f, *rule.parts)
+        }
 
     @property
     def is_foreseeable(self) -> bool:
         is_array = any(name.endswith("]") for name in self.types)  # unnest would flatten an array of arrays
         return bool(self.fields) and not (is_array or any(f.generated or has_own_sql(f) for f in self.fields))
 
-    def taken(self, new: Mapping[Any, Values]) -> list[Any]:
-        """Those of some new records whose values a stored one has."""
-        complete = ((record, self.defaults | values) for record, values in new.items())
-        known = {record: values for record, values in complete if ... not in map(values.get, self.names)}
-        records, found = list(known), self.look_up(list(known.values()))
-        return [records[place] for place, (_, _, holder) in found.items() if holder]
+    @property
+    def has_default(self) -> bool:
+        """Whether a new record may take a value in it that nobody has given."""
+        return any(value not in (None, ...) for value in self.defaults.values())
+
+    def is_conditional_on(self, names: Collection[str]) -> bool:
+        return any(_uses(field, self.rule.condition) for field in self.fields if field.name in names)
 
     def look_up(self, records: Sequence[Values]) -> dict[int, tuple[str, int, str | None]]:
         """By position, for the records that it would cover: their key, its nulls, and the id that has it."""
@@ -69,7 +72,8 @@ class UniqueIndex:
 
 def unique_indexes(model: type[models.Model], *, hooked: bool = False) -> list[UniqueIndex]:
     """Those of its own table and its parents', but for any whose values only the database can work out."""
-    tables, is_plain = map(Table, lineage(model)), not (hooked or has_saving_code(model) or has_clean(model))
+    tables = map(Table, reversed(lineage(model)))  # in the order in which they are written
+    is_plain = not (hooked or has_saving_code(model) or has_clean(model))
     found = (UniqueIndex(table, rule, is_plain) for table in tables for rule in table.unique_rules)
     return [index for index in found if index.is_foreseeable]
 
@@ -80,7 +84,7 @@ def _uses(field: AnyField, *sql: str) -> bool:
     return bool(re.search(rf"(?<!\w){re.escape(str(field.column))}(?!\w)", words))
 
 
-def _constant(field: AnyField) -> Any:
+def constant_default(field: AnyField) -> Any:
     """The field's default, or ``...`` if it is only known when a record is written."""
     value = field.default if field.has_default() else field.db_default
     if value is models.NOT_PROVIDED:

@@ -10,9 +10,9 @@ from tablib import Dataset
 from importer import Feed, Link
 from linking import Refused
 from tests.importer.undo.support import undo
-from tests.imports import errors, load, outcomes, stored
+from tests.imports import errors, foreseen, load, outcomes, stored
 from tests.oddapp.models import Atlas, Book, Credit, Part, Plate
-from tests.orderapp.imports import Articles, Payroll, resource
+from tests.orderapp.imports import Articles, Payroll, Shelves, resource
 from tests.orderapp.models import Employee, Shelf
 
 pytestmark = pytest.mark.django_db
@@ -26,13 +26,6 @@ def books(feed=None, model=Book, **members):
 
 def shelf():
     return stored(Book, "isbn", "barcode", "title", "binding", "cover__title")
-
-
-def foreseen(kind, *lines, **options):
-    """Import the lines, after a preview that has to agree."""
-    preview, run = (load(kind, *lines, dry_run=dry_run, **options) for dry_run in (True, False))
-    assert (outcomes(preview), errors(preview), preview.retired) == (outcomes(run), errors(run), run.retired)
-    return run
 
 
 @pytest.fixture(params=[1, 100], ids=["chunks of one", "one chunk"], autouse=True)
@@ -243,6 +236,14 @@ def test_a_linked_record_below_a_new_one_is_not_taken_for_one_at_the_top():
         cursor.execute("CREATE UNIQUE INDEX ON orderapp_shelf (name) WHERE parent_id IS NULL")
     Shelf.objects.create(name="Rock")
     assert outcomes(foreseen(Articles, "sku,shelf", "1,Music > Rock")) == {"created": 1}
+
+
+@pytest.mark.parametrize("index", ["(name) WHERE parent_id IS NULL", "(coalesce(parent_id, 0), name)"])
+def test_nor_is_a_rows_own_record(index):
+    with connection.cursor() as cursor:
+        cursor.execute(f"CREATE UNIQUE INDEX ON orderapp_shelf {index}")
+    Shelf.objects.create(name="Rock")
+    assert outcomes(foreseen(Shelves, "name,parent", "Rock,Music")) == {"created": 1}
 
 
 def test_a_unique_value_counts_as_clean_leaves_it(monkeypatch):

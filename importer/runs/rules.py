@@ -1,0 +1,114 @@
+"""For a preview: the constraints that are not unique ones, and what linked records would be refused for."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db.models import Model, UniqueConstraint
+
+from importer.compat.errors import guarded, null_problem, problems_of, rule_problem
+from importer.runs.job import Job
+from linking import db
+from linking.relations import lineage
+from linking.resolving import handovers
+from linking.resolving.attempts import defaults_of
+from linking.resolving.claims import Claim, Level
+from linking.resolving.plans import Action, Plan
+from linking.resolving.problems import Problem, Rejected
+from linking.resolving.storage import Storage
+from linking.rules.matching import New
+from linking.tables.behaviour import has_clean, has_saving_code
+from linking.tables.saving import assign, clean, differences, instance_from, values_of
+from linking.tables.uniques import constant_default
+from linking.values import Values
+
+
+def of(model: type[Model]) -> list[tuple[type[Model], Any]]:
+    """The constraints that are not unique ones, each with its model."""
+    rules = ((part, rule) for part in lineage(model) for rule in part._meta.constraints)
+    return [(part, rule) for part, rule in rules if not isinstance(rule, UniqueConstraint)]
+
+
+def check(job: Job, model: type[Model], instance: Model, unknown: Collection[str]) -> None:
+    """Raises ``Rejected`` if the instance breaks one of them that uses no ``unknown`` field."""
+    for part, rule in of(model):
+        try:
+            rule.validate(part, instance, exclude=set(unknown), using=db.alias())
+        except ValidationError:
+            raise Rejected(rule_problem(job.schema, part, rule.name)) from None
+
+
+def without_nulls(job: Job, plan: Plan) -> Plan:
+    """Rejects the rows whose new record lacks a value that it needs, if no code could give it one."""
+    level, meta = job.schema.level, job.schema.entity.model._meta
+    has_code = job.hooks.see_instances or has_saving_code(level.model)
+    if has_code or job.context.pending[level.entity.label].has_site_triggers or not meta.managed:
+        return plan
+    given = level.id_fields | level.keyset.scope_values().keys()
+    fields = (f for f in meta.concrete_fields if not (f.null or f.generated or f.name in given))
+    needed = {f.name: [null_problem(job.schema, f)] for f in fields if constant_default(f) is None}
+
+    def checked(action: Action) -> Action:
+        lacking = (name for name in needed if action.outcome == "created" and action.values.get(name) is None)
+        return action.rejected(needed[name]) if (name := next(lacking, None)) else action
+
+    return plan.revised(map(checked, plan.actions)) if needed else plan
+
+
+def checked_links(job: Job, plan: Plan, storage: Storage) -> dict[Claim, Action]:
+    """The actions of the links that write to a record, each with its problems and its wishes."""
+    by_level: dict[Level, list[Action]] = defaultdict(list)
+    whole: dict[tuple[Any, Any], Values] = defaultdict(dict)  # what the plan gives each record
+    for claim in sorted(plan.used, key=lambda claim: claim.number):
+        link = plan.linked[claim]
+        if claim.level.keyset is plan.context.root.keyset:
+            link = link._replace(
+                values={n: v for n, v in link.values.items() if not plan.reserves(link.record, n)}
+            )
+        if link.values:
+            by_level[claim.level].append(link)
+    own = plan.stored if plan.context.is_self_linked else ()
+    for action in (*(link for links in by_level.values() for link in links), *own):
+        whole[action.level.keyset, action.record].update(action.values)
+    found = (_checked(job, level, links, whole, storage) for level, links in by_level.items())
+    return {link.claims[0]: link for links in found for link in links}
+
+
+def _checked(
+    job: Job, level: Level, links: list[Action], whole: dict[tuple[Any, Any], Values], storage: Storage
+) -> Iterator[Action]:
+    """A record is written with all that its links give. If that fails, they are tried one by one."""
+    is_plain = not has_saving_code(level.model)  # or it may store other values
+    has_say = has_clean(level.model) or (is_plain and of(level.model))
+    indexes = storage.linked_indexes[level.model] if is_plain else []
+    for link in handovers.wishing(job.context, level, links, indexes):
+        values = whole[level.keyset, link.record]
+        problems, unsure = _examine(job, link, values, is_plain) if has_say else ((), set())
+        if problems and link.values != values:
+            problems, unsure = _examine(job, link, dict(link.values), is_plain)
+        unsure |= values.keys() - link.values.keys()
+        wishes = [wish for wish in link.wishes if unsure.isdisjoint(wish.unique.names)]
+        yield link._replace(problems=problems, wishes=wishes)
+
+
+def _examine(job: Job, link: Action, given: Values, is_plain: bool) -> tuple[Sequence[Problem], set[str]]:
+    """The problems of the link's record with these values, and the fields that ``clean()`` may change."""
+    level, model, cleans = link.level, link.level.model, has_clean(link.level.model)
+    if is_new := type(link.record) is New:
+        given = defaults_of(level) | level.keyset.scope_values() | (link.stored or {}) | given
+    unsaved = {name for name, value in given.items() if type(value) is New}
+    if unsaved and cleans:  # it would miss those records
+        return (), {field.name for field in model._meta.concrete_fields}
+    try:
+        with guarded() if cleans else nullcontext():
+            instance = model() if is_new else instance_from(model, link.stored or {})
+            assign(instance, given | dict.fromkeys(unsaved))
+            before = values_of(instance)
+            clean(instance, given)
+            if is_plain:
+                check(job, model, instance, unsaved)
+    except Exception as error:
+        return problems_of(error, job.schema), set()
+    return (), set(differences(model, before, values_of(instance)))

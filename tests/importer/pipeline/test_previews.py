@@ -1,0 +1,200 @@
+"""A preview says what its run then does."""
+
+import pytest
+from django.core.exceptions import ValidationError
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from importer import Feed, Link
+from tests.imports import errors, foreseen, load, outcomes, stored
+from tests.mergeapp.models import Academy, Club
+from tests.oddapp.models import Book, Credit, Fare, Party, Shelf, Ticket
+from tests.orderapp.imports import Articles, Payroll, resource
+from tests.orderapp.models import Employee, Sale
+
+pytestmark = pytest.mark.django_db
+
+IN_USE = "It cannot change while books point at its old value."
+
+
+@pytest.fixture(params=[1, 100], ids=["chunks of one", "one chunk"], autouse=True)
+def size(request, settings):
+    settings.IMPORTER_CHUNK_SIZE = request.param
+
+
+def rejected(run):
+    return [(row, column) for row, column, _ in errors(run)]
+
+
+def sql(statement):
+    with connection.cursor() as cursor:
+        cursor.execute(statement)
+
+
+class TestAValueThatIsPointedAt:
+    @pytest.fixture
+    def shelves(self):
+        return [Shelf.objects.create(label=label) for label in "AB"]
+
+    def test_cannot_change(self, shelves):
+        used, free = shelves
+        Book.objects.create(isbn="1", shelf=used)
+        run = foreseen(resource("Shelves", Shelf, "id label"), "id,label", f"{used.pk},C", f"{free.pk},D")
+        assert (errors(run), stored(Shelf, "label")) == ([(2, "label", IN_USE)], ["A", "D"])
+
+    def test_can_change_if_the_database_follows(self, shelves):
+        constraints = connection.introspection.get_constraints(connection.cursor(), "oddapp_book")
+        [name] = (n for n, one in constraints.items() if one["foreign_key"] == ("oddapp_shelf", "label"))
+        sql(
+            f"ALTER TABLE oddapp_book DROP CONSTRAINT {name},"
+            " ADD FOREIGN KEY (shelf_id) REFERENCES oddapp_shelf (label) ON UPDATE CASCADE"
+        )
+        Book.objects.create(isbn="1", shelf=shelves[0])
+        foreseen(resource("Shelves", Shelf, "id label"), "id,label", f"{shelves[0].pk},C")
+        assert stored(Book, "shelf") == ["C"]
+
+    def test_cannot_be_changed_by_a_link(self, shelves):
+        Book.objects.create(isbn="1", shelf=shelves[0])
+        kind = resource("Books", Book, "isbn shelf", shelf=Link(pk="id", label="label", on_existing="update"))
+        run = foreseen(kind, "isbn,id,label", f"2,{shelves[0].pk},C", f"3,{shelves[1].pk},B")
+        assert (errors(run), stored(Shelf, "label")) == ([(2, "label", IN_USE)], ["A", "B"])
+
+
+def credited(*books, **options):
+    book = Link(isbn="isbn", barcode="barcode", pages="pages", **options)
+    kind = resource("Credits", Credit, "book writer role", book=book, writer=Link(email="by"))
+    rows = (f"{cells},{n}@mail.example,author" for n, cells in enumerate(books))
+    return foreseen(kind, "isbn,barcode,pages,by,role", *rows)
+
+
+def test_of_two_new_linked_records_the_first_gets_a_unique_value():
+    run = credited("1,7,", "2,7,", "1,7,", "3,8,")
+    assert (rejected(run), stored(Book, "isbn")) == ([(3, "barcode")], ["1", "3"])
+
+
+def test_the_link_of_a_rejected_row_takes_no_value():
+    run = credited("1,7,9000", "2,7,")
+    assert (rejected(run), stored(Book, "isbn", "barcode")) == ([(2, "pages")], [("2", "7")])
+
+
+@pytest.mark.parametrize(("way", "before"), [("fill", None), ("update", "5")])
+def test_a_link_cannot_write_a_taken_value_to_a_stored_record(way, before):
+    Book.objects.bulk_create([Book(isbn="1", barcode="7"), Book(isbn="2", barcode=before), Book(isbn="3")])
+    run = credited("2,7,", "3,,9000", on_existing=way)
+    assert rejected(run) == [(2, "barcode"), (3, "pages")]
+
+
+def test_a_multi_table_child_shares_its_parents_index_with_a_link():
+    kind = resource("Academies", Academy, "name code parent", parent=Link(name="club", code="club_code"))
+    run = foreseen(kind, "name,code,club,club_code", "A,1,B,2", "C,2,B,2", "D,3,E,1", "F,4,G,5")
+    assert ([row for row, _ in rejected(run)], stored(Club, "code")) == ([3, 4], list("1245"))
+
+
+def test_a_new_record_needs_a_field_that_the_resource_lacks():
+    run = foreseen(resource("Sales", Sale, "number"), "number", "1")
+    assert [message for *_, message in errors(run)] == ["A sale needs a value for day."]
+
+
+def test_a_path_may_repeat_a_unique_name():
+    sql("CREATE UNIQUE INDEX ON orderapp_shelf (name)")
+    run = foreseen(Articles, "sku,shelf", "1,Music > Rock", "2,Geology > Rock", "3,Music > Jazz")
+    assert [row for row, _ in rejected(run)] == [3]
+
+
+def test_a_linked_records_clean_has_its_say(monkeypatch):
+    def clean(party):
+        if party.city == "Nowhere":
+            raise ValidationError("No such place.")
+
+    monkeypatch.setattr(Party, "clean", clean)
+    kind = resource("Tickets", Ticket, "code agent", agent=Link(name="agent", city="city"))
+    run = foreseen(kind, "code,agent,city", "T-1,Al,Nowhere", "T-2,Bo,Atlantis", "T-3,Cy,Oslo")
+    assert [message for *_, message in errors(run)] == ["No such place.", "It has sunk."]
+
+
+def test_a_linked_records_clean_may_make_its_value_unique(monkeypatch):
+    monkeypatch.setattr(Book, "clean", lambda book: setattr(book, "barcode", book.barcode + book.isbn))
+    credited("1,7,", "2,7,")
+    assert stored(Book, "barcode") == ["71", "72"]
+
+
+def test_indexes_are_read_once_for_a_run():
+    kind = resource("Credits", Credit, "book writer role", book=Link(isbn="isbn"), writer=Link(email="by"))
+    with CaptureQueriesContext(connection) as queries:
+        load(kind, "isbn,by,role", *(f"{n},{n}@mail.example,author" for n in range(5)), dry_run=True)
+    assert sum("indisunique" in query["sql"] for query in queries) == 3
+
+
+class TestABlankUniqueText:
+    @pytest.fixture(autouse=True)
+    def unique(self):
+        sql("CREATE UNIQUE INDEX ON orderapp_employee (phone)")
+
+    @pytest.mark.parametrize("fields", ["badge", "badge phone"])
+    def test_is_one_value(self, fields):
+        run = foreseen(resource("Staff", Employee, fields), "badge,phone", "1,", "2,")
+        assert outcomes(run) == {"created": 1, "rejected": 1}
+
+    def test_may_be_freed_by_a_later_row(self):
+        Employee.objects.create(badge="1")
+        foreseen(resource("Staff", Employee, "badge phone"), "badge,phone", "2,", "1,100")
+        assert stored(Employee, "badge", "phone") == [("1", "100"), ("2", "")]
+
+    def test_may_be_replaced_by_a_trigger(self):
+        sql(
+            "CREATE FUNCTION dial() RETURNS trigger LANGUAGE plpgsql"
+            " AS 'BEGIN NEW.phone = NEW.badge; RETURN NEW; END';"
+            "CREATE TRIGGER dial BEFORE INSERT ON orderapp_employee FOR EACH ROW EXECUTE FUNCTION dial()"
+        )
+        assert outcomes(foreseen(resource("Staff", Employee, "badge"), "badge", "1", "2")) == {"created": 2}
+
+
+def test_two_indexes_on_the_same_fields_are_kept_apart():
+    sql("CREATE UNIQUE INDEX ON oddapp_book (lower(title)) WHERE binding = 'p'")
+    run = foreseen(resource("Books", Book, "isbn title binding"), "isbn,title,binding", "1,A,h", "2,A,p")
+    assert outcomes(run) == {"created": 2}
+
+
+def test_a_row_falls_with_the_row_that_it_links_to():
+    sql("CREATE UNIQUE INDEX ON orderapp_employee (phone)")
+    load(Payroll, "no,name,phone", "1,A,100")
+    run = foreseen(Payroll, "no,name,phone,manager", "4,D,400,3", "3,C,300,2", "2,B,100,")
+    assert outcomes(run) == {"rejected": 3}
+
+
+class TestADeletion:
+    @pytest.fixture
+    def night(self):
+        feed = Feed("hr", id="name", retire="delete")
+        kind = resource("Staff", Employee, "name manager", feed, manager=Link(feed={"hr": "manager"}))
+        return lambda *rows: foreseen(kind, "name,manager", *rows, snapshot=True).retired
+
+    def test_follows_the_rows_that_leave_their_parent(self, night):
+        night("Old,", "Clerk,Old")
+        assert (night("Clerk,New", "New,"), stored(Employee, "name")) == (1, ["Clerk", "New"])
+
+    def test_is_prevented_by_a_row_that_comes_to_point_at_the_record(self, night):
+        night("Old,", "Clerk,")
+        assert (night("Clerk,", "Temp,Old"), Employee.objects.count()) == (0, 3)
+
+    def test_spares_records_that_point_at_each_other(self, night):
+        night("Boss,Boss", "A,B", "B,A", "C,A", "Stays,")
+        assert (night("Stays,"), stored(Employee, "name")) == (1, ["A", "B", "Boss", "Stays"])
+
+    def test_knows_that_an_earlier_row_has_deleted_the_child(self):
+        Employee.objects.create(badge="2", manager=Employee.objects.create(badge="1"))
+        kind = resource("Staff", Employee, "badge", for_delete=lambda *_: True)
+        assert (foreseen(kind, "badge", "2", "1").retired, Employee.objects.count()) == (2, 0)
+
+    @pytest.mark.parametrize("by_snapshot", [True, False])
+    def test_that_is_soft_leaves_a_child_to_keep_its_parent(self, monkeypatch, by_snapshot):
+        monkeypatch.setattr(Fare, "delete", lambda fare: Fare.objects.filter(pk=fare.pk).update(note="gone"))
+        feed = Feed("f", id="code", retire="delete") if by_snapshot else None
+        fares = resource("Fares", Fare, "code", feed)
+        load(fares, "code", "A", "B", "C")
+        Fare.objects.filter(code="B").update(next=Fare.objects.get(code="A"))
+        if by_snapshot:
+            run = foreseen(fares, "code", "C", snapshot=True)
+        else:
+            run = foreseen(resource("Fares", Fare, "code", for_delete=lambda *_: True), "code", "B", "A")
+        assert (run.retired, stored(Fare, "code", "note")) == (1, [("A", ""), ("B", "gone"), ("C", "")])
