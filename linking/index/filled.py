@@ -29,7 +29,7 @@ def note(model: Any, name: str) -> None:
     field, pages = model._meta.get_field(name), db.rows_of(JournalPage)
     rows = model._base_manager.using(db.alias()).order_by().values_list(name, Cast(name, TextField()))
     for value, text in rows[:1]:
-        data = {"files": [], "rows": [], "donors": {}, "filled": [dump(field, value), text]}
+        data: dict[str, Any] = {"files": [], "rows": [], "donors": {}, "filled": [dump(field, value), text]}
         pages.create(
             cause=CAUSE,
             entity=model._meta.label_lower,
