@@ -137,7 +137,7 @@ class _Past:
             ahead, behind = self._ranked(leading, to_beat)
             won = {name for name in ahead - fields if self._is_ours(level, stored, name, entries[record])}
             fields.update(self._set_by_later_runs(level, entries[record]), self._superseded(leading))
-            fields.update(behind)
+            fields.update(n for n in behind if not is_blank(stored.get(n)))  # the winner may have failed
             keys = (baseline_key(level, old) for old in members[record])
             then = [as_present(self.baselines[key]) for key in keys if key in self.baselines]
             # A person who names a record that was no candidate has its present values before their eyes.

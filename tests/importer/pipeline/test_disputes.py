@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 from django.core.files import File
+from django.db import connection
 
 from importer import Feed, Link, Options, runs
 from importer.crm.models import Company, Contact
@@ -78,6 +79,37 @@ def test_a_released_loser_does_not_replace_a_winner_that_was_stored_already(kind
     seats(kind, "jo Oslo", "twin Rome", on_duplicate="first")
     answer("record", twin)
     assert_stays("Oslo", kind, "jo Oslo", "twin Rome", on_duplicate="first")
+
+
+@any_link
+def test_a_released_loser_gives_its_values_if_the_database_refused_the_winner(kind, twin):
+    Company.objects.create(website="acme.example")
+    connection.check_constraints()  # no table with pending checks can be altered
+    with connection.cursor() as cursor:
+        cursor.execute("ALTER TABLE crm_contact ADD CHECK (email <> 'jo@x.example')")
+    seats(kind, "jo Oslo 1", "twin Oslo 2", on_duplicate="first")
+    answer("record", twin)
+    assert stored(Company, "city", "phone") == [("Oslo", "2")]
+
+
+@any_link
+def test_a_released_loser_does_not_fill_what_an_edit_has_emptied(kind, twin):
+    seats(kind, "jo Oslo", "twin Rome", on_duplicate="first")
+    Company.objects.update(city="")
+    answer("record", twin)
+    assert stored(Company, "city") == [""]
+
+
+@any_link
+def test_ranks_that_were_stored_as_wins_and_losses_still_count(kind, twin):
+    pair, _ = Contact.objects.bulk_create(Contact(email="pair@x.example") for _ in range(2))
+    seats(kind, "jo Oslo", "twin Bern", "pair Rome", on_duplicate="last")
+    for row in HeldRow.objects.all():
+        row.ties["@wins"] = dict.fromkeys(row.ties["@wins"], row.number == 4)
+        row.save()
+    for contact, city in ((twin, "Oslo"), (pair, "Rome")):
+        answer("record", contact)
+        assert stored(Company, "city") == [city]
 
 
 @any_link
