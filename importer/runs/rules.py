@@ -1,7 +1,7 @@
 """For a preview: the constraints that are not unique ones, and what linked records would be refused for."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -18,11 +18,15 @@ from linking.resolving.claims import Claim, Level
 from linking.resolving.plans import Action, Plan
 from linking.resolving.problems import Problem, Rejected
 from linking.resolving.storage import Storage
-from linking.rules.matching import New
+from linking.rules.matching import New, Record
+from linking.tables import SavingTable
 from linking.tables.behaviour import has_clean, has_saving_code
 from linking.tables.saving import assign, clean, differences, instance_from, values_of
 from linking.tables.uniques import constant_default
 from linking.values import Values
+
+Place = tuple[str, Record]  # an entity's label, and one of its records
+Verdict = tuple[Sequence[Problem], set[str]]  # its problems, and the fields that ``clean()`` may change
 
 
 def of(model: type[Model]) -> list[tuple[type[Model], Any]]:
@@ -60,44 +64,48 @@ def without_nulls(job: Job, plan: Plan) -> Plan:
 def checked_links(job: Job, plan: Plan, storage: Storage) -> dict[Claim, Action]:
     """The actions of the links that write to a record, each with its problems and its wishes."""
     by_level: dict[Level, list[Action]] = defaultdict(list)
-    whole: dict[tuple[Any, Any], Values] = defaultdict(dict)  # what the plan gives each record
+    whole: dict[Place, Values] = defaultdict(dict)  # what the plan gives each record
+    own = {_place(action): action.values for action in plan.stored if plan.context.is_self_linked}
     for claim in sorted(plan.used, key=lambda claim: claim.number):
         link = plan.linked[claim]
         if claim.level.keyset is plan.context.root.keyset:
-            link = link._replace(
-                values={n: v for n, v in link.values.items() if not plan.reserves(link.record, n)}
-            )
+            values = {n: v for n, v in link.values.items() if not plan.reserves(link.record, n)}
+            link = link._replace(values=values, outcome="updated" if _place(link) in own else link.outcome)
         if link.values:
             by_level[claim.level].append(link)
-    own = plan.stored if plan.context.is_self_linked else ()
-    for action in (*(link for links in by_level.values() for link in links), *own):
-        whole[action.level.keyset, action.record].update(action.values)
-    found = (_checked(job, level, links, whole, storage) for level, links in by_level.items())
-    return {link.claims[0]: link for links in found for link in links}
+            whole[_place(link)].update({**link.values, **own.get(_place(link), {})})
+    checked, verdicts = {}, dict[Place, Verdict]()
+    for level, links in by_level.items():
+        indexes = [] if has_saving_code(level.model) else storage.linked_indexes[level.model]
+        for link in handovers.wishing(job.context, level, links, indexes):
+            # A record is written with all that its links give. If that fails, they are tried one by one.
+            values = whole[place := _place(link)]
+            if place not in verdicts and values.keys() - own.get(place, {}).keys():
+                verdicts[place] = _examine(job, storage, link, values)
+            problems, unsure = verdicts.get(place, ((), set()))
+            if problems and link.values != values:
+                problems, unsure = _examine(job, storage, link, link.values)
+            unsure = unsure | (values.keys() - link.values.keys())
+            wishes = [wish for wish in link.wishes if unsure.isdisjoint(wish.unique.names)]
+            checked[link.claims[0]] = link._replace(problems=problems, wishes=wishes)
+    return checked
 
 
-def _checked(
-    job: Job, level: Level, links: list[Action], whole: dict[tuple[Any, Any], Values], storage: Storage
-) -> Iterator[Action]:
-    """A record is written with all that its links give. If that fails, they are tried one by one."""
-    is_plain = not has_saving_code(level.model)  # or it may store other values
-    has_say = has_clean(level.model) or (is_plain and of(level.model))
-    indexes = storage.linked_indexes[level.model] if is_plain else []
-    for link in handovers.wishing(job.context, level, links, indexes):
-        values = whole[level.keyset, link.record]
-        problems, unsure = _examine(job, link, values, is_plain) if has_say else ((), set())
-        if problems and link.values != values:
-            problems, unsure = _examine(job, link, dict(link.values), is_plain)
-        unsure |= values.keys() - link.values.keys()
-        wishes = [wish for wish in link.wishes if unsure.isdisjoint(wish.unique.names)]
-        yield link._replace(problems=problems, wishes=wishes)
+def _place(action: Action) -> Place:
+    return action.level.entity.label, action.record
 
 
-def _examine(job: Job, link: Action, given: Values, is_plain: bool) -> tuple[Sequence[Problem], set[str]]:
-    """The problems of the link's record with these values, and the fields that ``clean()`` may change."""
-    level, model, cleans = link.level, link.level.model, has_clean(link.level.model)
+def _examine(job: Job, storage: Storage, link: Action, values: Mapping[str, Any]) -> Verdict:
+    """Of the link's record with these values, as its table would write it."""
+    level, table = link.level, storage.tables[link.level.entity.label]
+    model = level.model if link.outcome == "created" else table.model
+    cleans = isinstance(table, SavingTable) and has_clean(model)
+    has_rules = bool(of(model)) and not has_saving_code(model)  # which may store other values
+    if not (cleans or has_rules):
+        return (), set()
+    given = {**job.resolver.cache.foreseen.get(_place(link), {}), **values}
     if is_new := type(link.record) is New:
-        given = defaults_of(level) | level.keyset.scope_values() | (link.stored or {}) | given
+        given = defaults_of(level) | level.keyset.scope_values() | given
     unsaved = {name for name, value in given.items() if type(value) is New}
     if unsaved and cleans:  # it would miss those records
         return (), {field.name for field in model._meta.concrete_fields}
@@ -106,8 +114,9 @@ def _examine(job: Job, link: Action, given: Values, is_plain: bool) -> tuple[Seq
             instance = model() if is_new else instance_from(model, link.stored or {})
             assign(instance, given | dict.fromkeys(unsaved))
             before = values_of(instance)
-            clean(instance, given)
-            if is_plain:
+            if cleans:
+                clean(instance, given)
+            if has_rules:
                 check(job, model, instance, unsaved)
     except Exception as error:
         return problems_of(error, job.schema), set()

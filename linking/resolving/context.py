@@ -197,7 +197,7 @@ class Cache:
     """By entity, the records that the job has created and that a link may lead to."""
 
     foreseen: dict[tuple[str, Record], Values] = field(default_factory=dict)
-    """The values of those records in a preview, where they are still ``New``."""
+    """What a preview has written to the records that links lead to. Those that it creates stay ``New``."""
 
     reserved: set[tuple[Record, str]] = field(default_factory=set)
     """The records and fields that rows have set in a way that no link may take back."""

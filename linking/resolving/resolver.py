@@ -143,7 +143,7 @@ class Resolver:
             cache.known[claim] = match if pk == match.record else match._replace(record=pk)
             if match.record in applied.made[label]:
                 cache.created[label].add(pk)
-            if type(pk) is New and (written := applied.written[label].get(pk)):
+            if plan.context.preview and (written := applied.written[label].get(pk)):
                 cache.foreseen[label, pk] = written.values | cache.foreseen.get((label, pk), {})
             if claim in plan.used and not match.rivals and ids.led_to.get(claim, {}).keys() <= {pk}:
                 cache.done.add(claim)

@@ -6,11 +6,11 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from importer import Feed, Link
-from tests.imports import errors, foreseen, load, outcomes, stored
+from tests.imports import errors, foreseen, load, outcomes, row_by_row, stored
 from tests.mergeapp.models import Academy, Club
-from tests.oddapp.models import Book, Credit, Fare, Party, Shelf, Ticket
+from tests.oddapp.models import Book, Client, Credit, Fare, Party, Shelf, Ticket
 from tests.orderapp.imports import Articles, Payroll, resource
-from tests.orderapp.models import Employee, Sale
+from tests.orderapp.models import Desk, Employee, Sale
 
 pytestmark = pytest.mark.django_db
 
@@ -116,6 +116,56 @@ def test_a_linked_records_clean_may_make_its_value_unique(monkeypatch):
     monkeypatch.setattr(Book, "clean", lambda book: setattr(book, "barcode", book.barcode + book.isbn))
     credited("1,7,", "2,7,")
     assert stored(Book, "barcode") == ["71", "72"]
+
+
+class TestALinkedRecordIsCleanedAsInTheRun:
+    desks = resource("Desks", Desk, "name user", user=Link(email="email", name="who", phone="phone"))
+    staff = resource("Staff", Employee, "email name manager", manager=Link(email="boss"))
+
+    @pytest.fixture
+    def cleaned(self, monkeypatch):
+        def clean(employee):
+            seen.append(employee.email)
+            if not employee.name:
+                raise ValidationError("Who is it?")
+
+        seen = []
+        monkeypatch.setattr(Employee, "clean", clean)
+        return seen
+
+    @pytest.mark.parametrize(("one_by_one", "outcome"), [(False, "created"), (True, "rejected")])
+    def test_if_it_is_of_the_rows_own_model(self, cleaned, one_by_one, outcome):
+        with row_by_row(one_by_one):
+            run = foreseen(self.staff, "email,name,boss", "al@x.example,Al,bo@x.example")
+        assert outcomes(run) == {outcome: 1}
+
+    def test_not_again_if_a_row_creates_it(self, cleaned):
+        rows = "al@x.example,Al,bo@x.example", "bo@x.example,Bo,"
+        with row_by_row():
+            load(self.staff, "email,name,boss", *rows, dry_run=True)
+        assert sorted(cleaned) == ["al@x.example", "bo@x.example"]
+
+    def test_once_for_all_its_links(self, cleaned, settings):
+        settings.IMPORTER_CHUNK_SIZE = 100
+        foreseen(self.desks, "name,email,who,phone", "1,al@x.example,Al,", "2,al@x.example,,5")
+        assert cleaned == ["al@x.example"] * 2
+
+    def test_with_what_earlier_rows_have_filled_in(self, cleaned):
+        Employee.objects.create(email="al@x.example")
+        run = foreseen(self.desks, "name,email,who,phone", "1,al@x.example,Al,", "2,al@x.example,,5")
+        assert outcomes(run) == {"created": 2}
+
+    def test_not_by_a_proxy_if_it_is_stored(self, monkeypatch):
+        Client.objects.create(name="Al")
+        monkeypatch.setattr(Client, "clean", lambda client: 1 / 0)
+        kind = resource("Tickets", Ticket, "code client", client=Link(name="client", city="city"))
+        assert rejected(foreseen(kind, "code,client,city", "T-1,Al,Oslo", "T-2,Bo,Oslo")) == [(3, "")]
+
+
+def test_a_record_that_a_row_creates_takes_none_of_a_links_defaults():
+    sql("CREATE UNIQUE INDEX ON orderapp_employee (phone) WHERE phone <> ''")
+    kind = resource("Staff", Employee, "badge manager", manager=Link(badge="boss", defaults={"phone": "0"}))
+    assert outcomes(foreseen(kind, "badge,boss", "1,", "2,1", "3,4")) == {"created": 3}
 
 
 def test_indexes_are_read_once_for_a_run():
