@@ -136,8 +136,7 @@ class Holding:
                 tie = Claim(level, values, {}, reference := level.keyset.reference(values))
                 for claim in filter(None, (claims.get((level, *pair)) for pair in enumerate(reference))):
                     groups.setdefault(claim, [claim]).append(tie)
-        for claim, rivals in conflicts.absent_rivals(context, {pk for row in rows for pk in row.conflicts}):
-            groups.setdefault(claim, [claim]).extend(rivals)
+        conflicts.recall_answers(context, {pk for row in rows for pk in row.conflicts})
 
 
 def _first_paths(level: Level, above: str = "") -> Iterator[tuple[Level, str]]:

@@ -27,7 +27,7 @@ from linking.rules.matching import (
     strongest,
 )
 from linking.survivorship import Conflict
-from linking.values import Values, load_or, load_values
+from linking.values import load_or
 
 MOST_ROWS = 100  # that a question lists for one value
 
@@ -36,14 +36,10 @@ def question(identities: Identities, draft: Draft, record: Record) -> Ask:
     """About a draft's open conflicts. Every run asks it alike, and so finds its answer."""
     level = draft.claims[0].level
     fields = {conflict.field: _options(identities, conflict) for conflict in draft.open}
-    ids = {name: sorted(option["id"] for option in options) for name, options in fields.items()}
-    sides = level.keyset.first_names.as_first(ids)
     topic = _by_keys(identities, draft.claims) or _without_keys(draft.claims[0], record, fields)
-    content = [*topic.content, sides] if topic.content else sides
-    about = About(Subject(Cover.ROWS, topic.reference), digest(json.dumps(content, sort_keys=True)))
     return Ask(
         level.keyset,
-        about,
+        _about(level, topic, _ids(fields)),
         Question.Kind.CONFLICT,
         topic.reference,
         dict(topic.values),
@@ -60,6 +56,16 @@ class _Topic(NamedTuple):
     values: Mapping[str, Any] = NOTHING
     name: str = ""
     content: Sequence[Any] = ()
+
+
+def _ids(fields: Mapping[str, list[dict[str, Any]]]) -> dict[str, list[str]]:
+    return {name: sorted(option["id"] for option in options) for name, options in fields.items()}
+
+
+def _about(level: Level, topic: _Topic, ids: dict[str, list[str]]) -> About:
+    sides = level.keyset.first_names.as_first(ids)
+    content = [*topic.content, sides] if topic.content else sides
+    return About(Subject(Cover.ROWS, topic.reference), digest(json.dumps(content, sort_keys=True)))
 
 
 def _by_keys(identities: Identities, claims: Sequence[Claim]) -> _Topic | None:
@@ -95,34 +101,49 @@ def donors(context: Context, draft: Draft, chosen: Mapping[str, str]) -> dict[st
     }
 
 
-def absent_rivals(context: Context, questions: Collection[int]) -> Iterator[tuple[Claim, list[Claim]]]:
-    """For the links of released rows: the other sides of an answered conflict, if they lack the chosen one.
-
-    Its row is held or discarded, or its link was not followed. The person's choice is still written.
-    """
-    taken = db.rows_of(Answer).filter(question__in=questions, action=Answer.Action.TAKE, withdrawn_at=None)
-    answers, by_value = list(taken.select_related("question")), defaultdict(list)
-    for claim in context.claims if answers else ():
-        for pair in enumerate(claim.reference or ()):
-            by_value[claim.level.entity.label, *pair].append(claim)
-    for answer in answers:
-        keys = context.keysets.get(answer.entity)
-        if keys and answer.keys and any(reference := keys.recall(answer)):
-            claims = by_value[answer.entity, *strongest(reference)]
-            if sides := list(_lacking(context, claims, answer)):
-                named = load_values(keys.entity.model, answer.values)
-                yield claims[0], [Claim(level, named | side, {}, reference) for level, side in sides]
+def recall_answers(context: Context, questions: Collection[int]) -> None:
+    """Fill ``context.answers`` with those that stand for these conflicts of released rows' links."""
+    standing = db.rows_of(Answer).filter(question__in=questions, withdrawn_at=None)
+    for answer in standing.exclude(action=Answer.Action.DISCARD).select_related("question"):
+        for name, ids in sides_of(answer).items():
+            for one in ids:
+                context.answers.setdefault((answer.entity, name, one), []).append(answer)
 
 
-def _lacking(context: Context, claims: Sequence[Claim], answer: Answer) -> Iterator[tuple[Level, Values]]:
-    for name, options in answer.question.detail.get("fields", {}).items():
-        givers = [claim for claim in claims if name in claim.values]
-        given = {_option_id(context, claim, name, claim.values[name]) for claim in givers}
-        if givers and answer.detail["takes"].get(name) not in given:
-            for option in (option for option in options if option["id"] not in given):
-                value = load_or(givers[0].level.entity.get_field(name), option["value"])
-                if value is not None and _option_id(context, givers[0], name, value) == option["id"]:
-                    yield givers[0].level, {name: value}
+def sides_of(answer: Answer) -> dict[str, list[str]]:
+    """By field, the ids of the values that its question offered."""
+    return _ids(answer.question.detail.get("fields", {}))
+
+
+def answer_for(identities: Identities, links: Sequence[Claim]) -> Answer | None:
+    """To a conflict that these links of released rows were in. Its other rows may be stored or discarded."""
+    context, level = identities.context, links[0].level
+    if not context.answers or not (topic := _by_keys(identities, links)):
+        return None
+    given = ((n, _option_id(context, link, n, v)) for link in links for n, v in singles(link).items())
+    possible = {one for side in given for one in context.answers.get((level.entity.label, *side), ())}
+    known = identities.memories[level.entity.label].answers
+    fitting = (one for one in possible if known.get(_about(level, topic, sides_of(one))) == one)
+    return max(fitting, key=lambda one: one.pk, default=None)
+
+
+def stand_ins(context: Context, links: Sequence[Claim], answer: Answer) -> Iterator[Claim]:
+    """A claim for each plain value that a person has chosen among, so that the choice needs no row."""
+    fields = answer.question.detail["fields"] if answer.action == Answer.Action.TAKE else {}
+    for name, link in {n: link for link in links for n in fields if n in link.level.columns}.items():
+        for option in fields[name]:
+            value = load_or(link.level.entity.get_field(name), option["value"])
+            if value is not None and _option_id(context, link, name, value) == option["id"]:
+                yield Claim(link.level, {name: value}, {}, None)
+
+
+def is_answered(ask: Ask, answer: Answer) -> bool:
+    """Whether a question offers only values that the answer's has offered, and the chosen ones among them."""
+    sides, takes = sides_of(answer), answer.detail.get("takes", {})
+    return all(
+        set(ids).issubset(sides.get(name, ())) and (name not in takes or takes[name] in ids)
+        for name, ids in _ids(ask.detail["fields"]).items()
+    )
 
 
 def are_corrected(rulings: Rulings, claims: Sequence[Claim], record: Record) -> bool:

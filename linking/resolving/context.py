@@ -13,7 +13,7 @@ from linking import normalise
 from linking.entities import Entity
 from linking.index import Pending
 from linking.keyset import KeySet
-from linking.models import FeedState, FirstNames
+from linking.models import Answer, FeedState, FirstNames
 from linking.resolving.claims import Claim, Level, Links, Origin, is_required
 from linking.rules.matching import Match, Record
 from linking.survivorship import Policies
@@ -42,6 +42,8 @@ class Context:
     held_values: set[str] = field(default_factory=set)  # the identifying values of rows that are held
     unstored_links: set[Claim] = field(default_factory=set)  # disputed claims that no stored row follows
     unheeded_links: set[Claim] = field(default_factory=set)  # and that no held row makes either
+    # To the conflicts of released rows' links, by entity, field and the id of each value that was offered.
+    answers: dict[tuple[str, str, str], list[Answer]] = field(default_factory=dict)
     phone_region: str | None = None
     files: dict[int, str] = field(default_factory=dict)  # their names, by position
     may: Callable[[str, type[models.Model]], bool] = lambda action, model: True  # view, add or change

@@ -1,6 +1,7 @@
 """The questions that a plan asks, and the conflicts that people have settled already."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from linking.models import Answer, Question
@@ -19,8 +20,24 @@ class Asking:
         self.folder, self.identities = folder, folder.identities
         self.separated: dict[Claim, Pin] = {}  # by an answer; the plan has to start again with these
 
-    def settle(self, fold: Callable[[Mapping[str, Claim]], Draft], record: Record) -> tuple[Draft, list[Ask]]:
-        """The folded claims, with what people have said about their conflicts, or the questions."""
+    def settle_links(self, pool: list[Claim], record: Record) -> tuple[Draft | None, list[Ask]]:
+        """As ``settle``, for the links to one record. There is no draft if they cannot disagree."""
+        ids, keyed = self.identities, pool[0].level.keyset.fields
+        if answer := conflicts.answer_for(ids, pool):
+            asked, sides = conflicts.sides_of(answer), list(conflicts.stand_ins(ids.context, pool, answer))
+            fold = partial(self.folder.fold_links, pool, record, asked=asked, sides=sides)
+            return self.settle(fold, record, answer)
+        if len(pool) > 1 and any((one.values.keys() | one.links.keys()).difference(keyed) for one in pool):
+            return self.settle(partial(self.folder.fold_links, pool, record), record)
+        return None, []
+
+    def settle(
+        self, fold: Callable[[Mapping[str, Claim]], Draft], record: Record, earlier: Answer | None = None
+    ) -> tuple[Draft, list[Ask]]:
+        """The folded claims, with what people have said about their conflicts, or the questions.
+
+        ``earlier`` is the answer to a conflict that some of the claims have been in, along with others.
+        """
         draft = fold(NOTHING)
         if not draft.open:
             return draft, []
@@ -29,6 +46,8 @@ class Asking:
             return draft, asks  # their answers may show that there is no conflict
         ask = conflicts.question(self.identities, draft, record)
         answer = self.identities.memories[ask.keys.entity.label].answers.get(ask.about)
+        if answer is None and earlier and conflicts.is_answered(ask, earlier):
+            answer = earlier
         if answer is None:
             return draft, [ask]
         if answer.action != Answer.Action.SEPARATE:

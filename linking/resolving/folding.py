@@ -1,7 +1,7 @@
 """Several claims about one record, folded into one by the policies."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -58,9 +58,20 @@ class Folder:
         answers = [memory.joined[value] for value in given if value in memory.joined]
         return max(answers) if answers and len(given) > 1 else None
 
-    def fold_links(self, pool: list[Claim], record: Record, takes: Mapping[str, Claim] = NOTHING) -> Draft:
-        """For the claims of links, whose keys may be spelt in several ways, and where no blank ever wins."""
+    def fold_links(
+        self,
+        pool: list[Claim],
+        record: Record,
+        takes: Mapping[str, Claim] = NOTHING,
+        asked: Collection[str] = (),
+        sides: Iterable[Claim] = (),
+    ) -> Draft:
+        """For the claims of links, whose keys may be spelt in several ways, and where no blank ever wins.
+
+        No policy decides the fields that a person has been ``asked`` about. ``sides`` give their values.
+        """
         policies, keyed = self.context.policies, pool[0].level.keyset.fields
+        policies = replace(policies, by_field={**policies.by_field, **dict.fromkeys(asked, Policy())})
         unstored, versions = self.context.unstored_links.intersection(pool), []
         # A policy chooses among the rows that are stored. A person is asked about held ones too.
         given = (name for claim in pool if unstored and claim not in unstored for name in singles(claim))
@@ -71,6 +82,7 @@ class Folder:
             origins = (claim.origin, claim.last) if claim.last else (claim.origin,)
             versions += [(origin, Version(claim, values, claim.facts or {})) for origin in origins]
         versions.sort(key=lambda pair: pair[0])
+        versions += [(side.origin, Version(side, side.values)) for side in sides]
         names = {name for _, version in versions for name in version.values}
         by_field = replace(policies, by_field={name: policies.of(name) for name in names})
         return self._consolidate([version for _, version in versions], by_field, record, takes)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from linking import aliases
@@ -144,15 +143,11 @@ class LinkPlanner:
         self, claim: Claim, record: Record, pool: list[Claim], *, is_new: bool
     ) -> tuple[Draft, Sequence[Ask]]:
         """What the claim gives, in the words of whichever of the record's claims has won each field."""
-        if len(pool) < 2:
+        if len(pool) < 2 and not self.context.answers:
             return Draft([claim], claim.values, claim.links), ()
         level = claim.level
         if (key := (level.entity.label, record)) not in self._folded:
-            has_more = any(
-                (other.values.keys() | other.links.keys()).difference(level.keyset.fields) for other in pool
-            )
-            fold = partial(self.folder.fold_links, pool, record)
-            draft, questions = self.asking.settle(fold, record) if has_more else (None, [])
+            draft, questions = self.asking.settle_links(pool, record)
             self._folded[key] = (draft, questions, {name for other in pool for name in other.keyed()})
         folded, asks, keyed = self._folded[key]
         # Where one claim gives the company's own site, another's social page must not take the field first.

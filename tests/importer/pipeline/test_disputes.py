@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from functools import partial
 
 import pytest
 from django.core.files import File
@@ -282,3 +283,41 @@ def test_a_resumed_run_still_heeds_the_rows_that_it_has_stored(settings):
         runs.execute(run, progress=stop)
     assert (run.checkpoints.count(), runs.requeue(run), runs.execute(run)) == (1, True, True)
     assert (outcomes(run), stored(Company, "city")) == ({"created": 2}, ["Oslo"])
+
+
+@any_link
+@pytest.mark.parametrize("seed", [101, 102, 103, 104, 113, 129])
+def test_a_conflict_is_asked_once_and_heeded_in_any_order_of_answers(kind, seed):
+    rng = random.Random(seed)
+    cities = {
+        f"{city.lower()}@x.example": city for city in ["Oslo", "Rome", "Bern", "Ipoh"][: rng.randint(2, 4)]
+    }
+    days = [2, 2, *rng.choices([1, 2], k=2)]
+    held = rng.sample(list(cities), rng.randint(1, len(cities) - 1))
+    Contact.objects.bulk_create(Contact(email=email) for email in held * 2)
+    if rng.random() < 0.3:
+        Company.objects.create(website="acme.example")
+    lines = [f"{email},acme.example,{cities[email]},2026-01-0{days.pop(0)}" for email in cities]
+    rng.shuffle(lines)
+    again = partial(
+        load, kind, "email,company,seat,seen", *lines, on_duplicate=rng.choice(["newest:seen", "merge"])
+    )
+    again()
+    chosen = []
+    while questions := list(review.open_questions().order_by("pk")):
+        question = rng.choice(questions)
+        if rng.random() < 0.15:
+            again()
+        elif question.kind == "conflict":
+            side = rng.choice([*question.detail["fields"]["city"], None])
+            chosen.append(side and side["value"])
+            review.answer(question.pk, "take" if side else "separate", takes=side and {"city": side["id"]})
+        elif rng.random() < 0.3:
+            review.answer(question.pk, "discard")
+        else:
+            review.answer(question.pk, "record", record=question.candidates[0])
+    [city] = chosen or stored(Company, "city")  # a discard may have left no tie
+    seats = dict(Contact.objects.exclude(company=None).values_list("email", "company__city"))
+    assert seats == {email: city or cities[email] for email in seats}
+    run = again()
+    assert (run.created, run.updated, run.held) == (0, 0, 0)
