@@ -14,7 +14,7 @@ class ImporterConfig(AppConfig):
         from linking import review
         from linking.history.links import asking_through_defaults
         from linking.history.reverting import dropping_traces
-        from linking.index.migrating import relabelled
+        from linking.index.renaming import relabelled
 
         checks.register(check_resources, checks.Tags.models)
         review.closed.connect(held.release)

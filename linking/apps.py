@@ -28,7 +28,8 @@ class LinkingConfig(AppConfig):
     def ready(self) -> None:
         from linking import objections  # noqa: F401  (stored notes have its messages)
         from linking.checks import check_driver, check_entities, check_tables
-        from linking.index.migrating import after_migrate, before_migrate
+        from linking.index.following import before_migrate
+        from linking.index.migrating import after_migrate
         from linking.resolving import problems  # noqa: F401  (stored notes have its messages)
 
         messages.language = ActiveLanguage()

@@ -62,7 +62,7 @@ def _insert(batch: RecordBatch, deletions: list[list[Entry]]) -> None:
 
     unfit: set[Cell] = set()
     in_the_way = [entries for entries, _ in try_all(deletions, insert)]
-    rows = [first.change.before or {} for first, *_ in in_the_way]
+    rows = [filled | (first.change.before or {}) for first, *_ in in_the_way]
     rows += [_rewound_row(batch, first, first.change.before or {}) for first, *_ in in_the_way]
     unfit = misfits(table, list(map(table.by_column, rows)))
     failures = try_all(in_the_way, partial(insert, rewound=True))

@@ -4,6 +4,7 @@ A one-off default is nowhere in the model, so it is noted on a page that has no 
 """
 
 import json
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from django.db.models import Model, TextField
@@ -11,8 +12,10 @@ from django.db.models.functions import Cast
 from django.utils import timezone
 
 from linking import db
+from linking.errors import Refused
 from linking.models import JournalPage
 from linking.relations import lineage
+from linking.sealing import has_secrets, seal, unseal
 from linking.values import dump
 
 CAUSE = "migration"
@@ -30,13 +33,14 @@ def note(model: Any, name: str) -> None:
     rows = model._base_manager.using(db.alias()).order_by().values_list(name, Cast(name, TextField()))
     for value, text in rows[:1]:
         data: dict[str, Any] = {"files": [], "rows": [], "donors": {}, "filled": [dump(field, value), text]}
+        entries = json.dumps(data, default=str)
         pages.create(
             cause=CAUSE,
             entity=model._meta.label_lower,
             kind=JournalPage.Kind.NEEDED,
             fields=[name],
             records=[],
-            entries=json.dumps(data, default=str),
+            entries=seal(entries) if has_secrets(model) else entries,
             written_at=timezone.now(),
         )
 
@@ -44,5 +48,8 @@ def note(model: Any, name: str) -> None:
 def read(model: type[Model]) -> dict[str, Filled]:
     """By field, also for those of its parent models."""
     labels = [part._meta.label_lower for part in lineage(model)]
-    pages = db.rows_of(JournalPage).filter(cause=CAUSE, entity__in=labels).order_by("pk")
-    return {page.fields[0]: Filled._make([*json.loads(page.entries)["filled"], page.pk]) for page in pages}
+    found = {}
+    for page in db.rows_of(JournalPage).filter(cause=CAUSE, entity__in=labels).order_by("pk"):
+        with suppress(Refused):  # a lost key must not stop the undo of later runs
+            found[page.fields[0]] = Filled._make([*json.loads(unseal(page.entries))["filled"], page.pk])
+    return found

@@ -200,3 +200,38 @@ def test_the_rows_of_a_deleted_model_can_be_seen_and_discarded(site):
         assert review.answer(1, "discard").rows == {"skipped": 2}
     """
     site.shell(PRELUDE, check)
+
+
+def test_a_one_off_default_that_no_longer_fits_keeps_no_record_away(site):
+    site.shell(PRELUDE, "merging.merge(Item, 1, [Item.objects.create(pk=50).pk])")
+    shop.add_migration(
+        site,
+        "AddField('item', 'grade', models.CharField(max_length=5, default='B'), False)",
+        "RemoveField('item', 'grade')",
+        "AddField('item', 'grade', models.IntegerField(null=True))",
+    )
+    site.replace("note = ", "grade = models.IntegerField(null=True)\n    note = ", "shop/models.py")
+    site.shell(PRELUDE, "merging.unmerge(1)", "assert Item.objects.get(pk=50).grade is None")
+
+
+def test_migrate_goes_on_if_a_field_cannot_read_its_one_off_default(site):
+    field = """
+        from django.db import models
+
+        class Grade(models.TextField):
+            def from_db_value(self, value, *_):
+                return {"A": "good", "B": "fair"}[value]
+    """
+    site.write("shop/fields.py", field)
+    shop.add_migration(
+        site,
+        "AddField('item', 'grade', __import__('shop.fields').fields.Grade(default=''), False)",
+        "RunSQL(\"UPDATE shop_item SET grade = 'B'\")",
+    )
+    site.manage("migrate")
+
+
+def test_migrate_goes_on_if_the_models_do_not_fit_together_at_a_rename(site):
+    steps = "DeleteModel('Stock')", "RenameField('maker', 'code', 'mark')", "RemoveField('item', 'depots')"
+    shop.add_migration(site, f"SeparateDatabaseAndState([], [migrations.{', migrations.'.join(steps)}])")
+    site.manage("migrate")

@@ -19,7 +19,9 @@ from importer.runs.rejects import rejected_rows
 from importer.undo import undo_import
 from linking import bindings, db, index, keyset, merging, review
 from linking.entities import entity_for, registry
-from linking.index.migrating import after_migrate, rename_field
+from linking.index import filled
+from linking.index.migrating import after_migrate
+from linking.index.renaming import rename_field
 from linking.models import Answer, Binding, DigestKey, JournalPage, Question
 from linking.resolving.decisions import BY_LINK
 from linking.review import wording
@@ -55,6 +57,12 @@ def test_journal_aliases_and_merges():
         ("Ann", "secret 1", "secret flu", 9876543),
         ("Bo", "secret 2", None, None),
     ]
+
+
+def test_the_default_that_a_migration_gave():
+    load(PatientResource, HEADER, "Ann,secret 1,secret flu,")
+    filled.note(Patient, "diagnosis")
+    assert (leaks(), filled.read(Patient)["diagnosis"].value) == ([], "secret flu")
 
 
 def test_held_and_rejected_rows_questions_and_answers():
