@@ -21,7 +21,7 @@ from linking.sealing import SealedJSONField
 
 OUTCOMES = ("created", "updated", "unchanged", "skipped", "duplicate", "held", "rejected")
 UNDO, REHEARSAL = "undo", "undo rehearsal"  # kinds of ``BackgroundJob``, whose subject is a run
-ZONE = "time_zone"  # in ``Run.access``
+ZONE = "time_zone"  # in ``Run.access``: its name, or a fixed offset in minutes
 RECORD = "_record"  # marks a stored record among a run's arguments
 
 
@@ -105,7 +105,9 @@ class Run(Job):
 
     def local_time(self) -> timezone.override:
         """Activates the time zone in which the run was started, for a worker, a resume or an answer."""
-        return timezone.override(self.access.get(ZONE) or timezone.get_current_timezone())
+        zone = self.access.get(ZONE)
+        zone = timezone.get_fixed_timezone(zone) if isinstance(zone, int) else zone
+        return timezone.override(zone or timezone.get_current_timezone())
 
     @property
     def cause(self) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from datetime import datetime, timedelta
 from itertools import chain, count
 from typing import IO, Any, cast
 
@@ -123,7 +124,7 @@ def create_run(
         scope=max(level.entity.scope_text(options.scope) for level in (*links, root)),
         arguments=arguments.dump(resource.arguments),
         options=options.dump(),
-        access={ZONE: getattr(timezone.get_current_timezone(), "key", None), **(access or {})},
+        access={ZONE: _active_zone(), **(access or {})},
         started_by=by,
         state=state,
     )
@@ -150,3 +151,9 @@ def _distinct(names: Sequence[str]) -> list[str]:
         ways = chain([name], (f"{stem} ({n}){dot}{suffixes}" for n in count(2)))
         taken.append(next(way for way in ways if way not in taken))
     return taken
+
+
+def _active_zone() -> str | int:
+    """As ``Run.local_time`` reads it."""
+    now = datetime.now(timezone.get_current_timezone())
+    return getattr(now.tzinfo, "key", None) or cast("timedelta", now.utcoffset()) // timedelta(minutes=1)

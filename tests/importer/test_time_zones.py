@@ -36,8 +36,9 @@ def test_a_worker_reads_them_as_the_uploader_would():
     assert stored(Book, "printed") == [TEN_IN_TOKYO]
 
 
-def test_an_answer_from_another_zone_does_not_move_them():
-    with timezone.override(TOKYO):
+@pytest.mark.parametrize("zone", [TOKYO, timezone.get_fixed_timezone(9 * 60)])
+def test_an_answer_from_another_zone_does_not_move_them(zone):
+    with timezone.override(zone):
         load(BookResource, *DISPUTED)
     with timezone.override("America/Lima"):
         answer()
