@@ -36,13 +36,9 @@ def looping(links: Links) -> set[tuple[Any, Any]]:
     return {(key, pk) for key, pks in links.items() for loop in trees.loops(key, pks) for pk in loop}
 
 
-def closed(
-    links: Links, is_later: Callable[[Any, Any, Any], bool], old: Collection[tuple[Any, Any]] = ()
-) -> Iterator[Kept]:
-    """The loops that ``links`` are in, where a link ``is_later(key, pk, parent)`` and none is ``old``."""
+def closed(links: Links, is_new: Callable[[Any, dict[Any, Any]], bool]) -> Iterator[Kept]:
+    """The links of each loop that ``links`` are in, if it ``is_new(key, parents by primary key)``."""
     for key, pks in links.items():
         for loop in trees.loops(key, pks):
-            if any(is_later(key, *link) for link in loop.items()) and not any(
-                (key, pk) in old for pk in loop
-            ):
+            if is_new(key, loop):
                 yield from (Kept(key.model._meta.label, str(pk), key.name, LOOP()) for pk in loop)

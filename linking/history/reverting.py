@@ -8,6 +8,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import nullcontext
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -26,7 +27,7 @@ from linking.history.records import revert_records
 from linking.history.rows import checked, dangling, delete_rows, note_moves, try_all
 from linking.history.state import DeletionQueue, Outcome, RevertState
 from linking.models import Alias, JournalPage, Leftover
-from linking.relations import links_to, relations_from
+from linking.relations import kindred, links_to, relations_from
 from linking.rules.graphs import needs_first
 from linking.tables.text import Row, RowId
 from linking.values import dump, load
@@ -128,12 +129,19 @@ def _closed_loops(state: RevertState) -> Iterator[Kept]:
     runs = (outcome for cause, outcome in state.outcomes.items() if not is_merge(cause))
     links = loops.own_links(item for outcome in runs for item in outcome.restored.items())
 
-    def is_later(key: Any, pk: Any, _: Any) -> bool:
-        written = state.written[key.model].get(journal.row_id(pk))
-        has_new_target = written is not None and not written.is_removable
-        return has_new_target or pk not in links[key]
+    @cache
+    def set_since(key: Any) -> set[str]:
+        entries = (e for model in kindred(key.model) for e in state.standing(model, Kind.CHANGED, Kind.MOVED))
+        return {entry.change.record for entry in entries if key.name in entry.change.after}
 
-    return loops.closed(links, is_later)
+    def is_new(key: Any, loop: dict[Any, Any]) -> bool:
+        written = (state.written[key.model].get(journal.row_id(pk)) for pk in loop)
+        if any(one and not one.is_removable for one in written):  # it has followed its target into a merge
+            return True
+        # Nothing dates an edit by hand. So a pair is taken for partners, unless the journal says otherwise.
+        return any(len(loop) > 2 or str(pk) in set_since(key) for pk in loop.keys() - links[key])
+
+    return loops.closed(links, is_new)
 
 
 def _tell_feeds(run: int, outcome: Outcome) -> None:

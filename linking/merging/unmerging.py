@@ -216,10 +216,11 @@ def _new_loops(links: loops.Links, looping: set[tuple[Any, Any]], listed: Reason
     """
     later = {(row, name) for _, row, name in listed}
 
-    def is_later(key: Any, pk: Any, parent: Any) -> bool:
-        return links[key].isdisjoint([pk, parent]) or (str(pk), key.name) in later
+    def is_new(key: Any, loop: dict[Any, Any]) -> bool:
+        moved = (links[key].isdisjoint(link) or (str(link[0]), key.name) in later for link in loop.items())
+        return any(moved) and looping.isdisjoint((key, pk) for pk in loop)
 
-    return {(one.model, one.record, one.field): one.why for one in loops.closed(links, is_later, looping)}
+    return {(one.model, one.record, one.field): one.why for one in loops.closed(links, is_new)}
 
 
 def _newcomers(merge: Merge, entity: Entity) -> dict[Relation, list[Any]]:

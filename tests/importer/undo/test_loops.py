@@ -58,7 +58,7 @@ def test_a_loop_with_a_later_run_goes_when_that_is_undone():
 def test_an_undo_lists_the_loop_of_an_earlier_undo_that_it_finishes():
     put("ab")
     first, second = put("ac"), put("ad")
-    put_by_hand("b", "a")
+    put("ba")
     assert LOOP not in undo(first)
     assert (undo(second), managers()) == ([LOOP] * 2, ["ab", "ba"])
 
@@ -88,7 +88,18 @@ def test_an_answer_is_not_taken_back_into_a_loop():
     put("ab")
     load(Reports, "email,manager", "a@x.example,z@x.example", missing={"manager": "hold"})
     question = answer("record", person("c")).answer.question_id
-    put_by_hand("b", "a")
+    put("ba")
     with pytest.raises(Refused, match="form a loop"):
         review.reopen(question)
     assert managers() == ["ac", "ba"]
+
+
+@pytest.mark.parametrize("is_imported", [True, False])
+def test_two_that_pointed_at_each_other_do_so_again_without_a_word(is_imported):
+    put_by_hand("a", "b")
+    put("ba") if is_imported else put_by_hand("b", "a")
+    first, second = put("ac"), put("bd")
+    assert (undo(second), undo(first), managers()) == ([], [], ["ab", "ba"])
+    load(Reports, "email,manager", "a@x.example,z@x.example", missing={"manager": "hold"})
+    review.reopen(answer("record", person("c")).answer.question_id)
+    assert managers() == ["ab", "ba"]
