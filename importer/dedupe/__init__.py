@@ -63,6 +63,7 @@ def dedupe_file(
             files=[Input(table.name, table.how, table.titles + table.footer) for table in job.rows.tables],
             hints=list(job.hints.values()),
             year_first=[job.rows.names[place] for place in job.rows.dates.columns],
+            decimal_points=[job.rows.names[place] for place in sorted(job.rows.marks.respelt)],
             rejected=job.rows.rejected,
             explanation=explanation(job.rows, job.comparison, job.members) if explain else None,
             output=str(output) if output else None,

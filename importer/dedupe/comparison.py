@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from importer.dedupe.inputs import Rows, Settings
 from importer.dedupe.results import Count, Explanation, RuleEffect
 from importer.reading.cells import Broken, unlisted
-from importer.reading.conventions import decimal_marks
 from importer.reading.values import currency_of, read_number
 from linking import normalise
 from linking.errors import Refused
@@ -80,11 +79,7 @@ class Comparison:
         )
         if settings.decimal or not any("numeric" in comparer.rules for comparer in (*fields, *made.deciding)):
             return made
-        # A column has a decimal comma if its files show that and no point.
-        files = zip(rows.places, map(decimal_marks, rows.tables), strict=True)
-        shown = {(places[at], mark) for places, marks in files for at, mark in marks.items()}
-        commas = {place for place, _ in shown if (place, ".") not in shown}
-        return made.changed(lambda one: replace(one, decimal=",") if one.place in commas else one)
+        return made.changed(lambda one: replace(one, decimal=",") if one.place in rows.marks.commas else one)
 
     @property
     def deciding(self) -> list[Comparer]:

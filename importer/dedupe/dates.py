@@ -2,17 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from itertools import islice
 
 from importer.ranking import Read, day_or_moment
 from importer.reading import ReadOptions, Table, parser, settle
-from importer.reading.conventions import date_orders
-from importer.reading.table import filled
+from importer.reading.conventions import date_orders, mostly
 from importer.reading.values import read_datetime
 
-_SAMPLE = 200  # rows, which show whether a column has dates
 _needs_order = re.compile(r"\s*\d\d? ?([-/. ]) ?\d\d? ?\1 ?\d").match
 
 
@@ -46,12 +43,9 @@ class MixedDates:
         return cell
 
 
-def _date_columns(table: Table) -> Iterator[int]:
+def _date_columns(table: Table) -> list[int]:
     """Where most cells are dates, and some need an order."""
-    sample = zip(*(cells for _, cells, problem in islice(table.rows(), _SAMPLE) if not problem), strict=True)
-    for at, cells in enumerate(map(filled, sample)):
-        if any(map(_needs_order, cells)) and 2 * sum(map(_is_date, cells)) > len(cells):
-            yield at
+    return [at for at, cells in mostly(table, _is_date).items() if any(map(_needs_order, cells))]
 
 
 def _is_date(cell: str) -> bool:

@@ -14,6 +14,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from importer.dedupe.dates import MixedDates
+from importer.dedupe.numbers import Marks
 from importer.dedupe.results import Origin, Rejected
 from importer.ranking import find_column, unknown_column
 from importer.reading import ReadOptions, dump_cells, header_key, load_cells, open_table, recogniser
@@ -134,6 +135,7 @@ class Rows:
         self.names: list[str] = []
         self.places = [self._align(table.header) for table in self.tables]
         self.dates = MixedDates(self.tables, self.places, settings)
+        self.marks = Marks(self.tables, self.places, settings)
         self.cells = RowFile(stack)
         self.numbers = array("Q")
         self.starts: list[int] = []
@@ -182,6 +184,8 @@ class Rows:
                         cells = [by_place.get(place, ABSENT) for place in everywhere]
                     for place in self.dates.opposed:
                         cells[place] = self.dates.year_first(file, place, cells[place])
+                    for place in self.marks.swapped[file]:
+                        cells[place] = self.marks.with_point(place, cells[place])
                     self.cells.append(cells)
                     self.numbers.append(number)
                 elif is_no_record(problem):

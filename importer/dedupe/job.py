@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
-from itertools import compress
+from itertools import compress, count
 from typing import Any, NamedTuple
 
 from importer.dedupe.comparison import Comparison
@@ -15,7 +15,6 @@ from importer.dedupe.inputs import RowFile, Rows, Settings
 from importer.dedupe.results import Group
 from importer.ranking import check_columns, fact_reader
 from importer.reading.cells import ABSENT, Absent, Typed, to_cell
-from importer.reading.conventions import decimal_marks
 from importer.reading.source import Source
 from importer.reading.values import plain_number
 from linking.messages import msg, noop
@@ -55,7 +54,10 @@ class Job:
         check_columns(rows.tables, given)
         names = {name: rows.names[rows.place(name)] for name in given.fields}  # as the files call them
         self.policies = replace(given, by_field={names[name]: one for name, one in given.by_field.items()})
-        self.fact_readers = [fact_reader(table, self.policies, settings) for table in rows.tables]
+        self.fact_readers = [
+            fact_reader(table, self.policies, replace(settings, decimal=".") if swapped else settings)
+            for table, swapped in zip(rows.tables, rows.marks.swapped, strict=True)
+        ]
         rows.read()
         self.members = self.comparison.groups(rows.cells)
         self.decisions: dict[int, Decision] = defaultdict(Decision)
@@ -161,7 +163,7 @@ class Job:
                 self.folded[group.number - 1] if group else self._year_first(self.rows.cells[index], index)
             )
             if as_text and Typed in map(type, cells):
-                cells = list(map(self._as_text, cells))
+                cells = list(map(self._as_text, count(), cells))
             yield cells + self._flags(index) if self.settings.flag else cells
 
     def _year_first(self, row: list[str], index: int, donors: Mapping[str, list[Any]] = {}) -> list[str]:
@@ -172,14 +174,17 @@ class Job:
             row[place] = rows.dates.year_first(file, place, row[place])
         return row
 
-    def _as_text(self, cell: str) -> str:
-        """Beside decimal commas, a workbook's or JSON's 1.234 would be read as 1234. It becomes 1.2340."""
-        is_number = isinstance(cell, Typed) and type(cell.value) in (int, Decimal)
-        return text if is_number and (text := plain_number(cell)) != cell and self._has_commas else cell
+    def _as_text(self, place: int, cell: str) -> str:
+        """A workbook's or JSON's number takes its column's mark.
 
-    @cached_property
-    def _has_commas(self) -> bool:
-        return self.settings.decimal == "," or any("," in decimal_marks(t).values() for t in self.rows.tables)
+        Beside other columns' decimal commas, 1.234 would be read as 1234. It becomes 1.2340.
+        """
+        if not (isinstance(cell, Typed) and type(cell.value) in (int, Decimal) and "." in cell):
+            return cell
+        text, given = plain_number(cell), self.settings.decimal
+        if given == "," or (not given and place in self.rows.marks.commas):
+            return text.replace(".", ",")
+        return text if text != cell and self.rows.marks.commas else cell
 
     def _flags(self, index: int) -> list[str]:
         group = self.group_of.get(index)

@@ -89,6 +89,7 @@ class Result:
     output: str | None = None
     reports: str | None = None
     year_first: Sequence[str] = ()  # the columns whose dates are respelt
+    decimal_points: Sequence[str] = ()  # and those whose numbers are
 
     @property
     def groups(self) -> int:
@@ -109,9 +110,8 @@ class Result:
 
     def as_json(self) -> dict[str, Any]:
         counts = ("rows", "groups", "duplicate_rows", "output_rows", "open_conflicts", "open_groups")
-        return {
-            name: getattr(self, name) for name in (*counts, "output", "reports", "hints", "year_first")
-        } | {
+        others = ("output", "reports", "hints", "year_first", "decimal_points")
+        return {name: getattr(self, name) for name in (*counts, *others)} | {
             "files": [asdict(file) for file in self.files],
             "rejected": len(self.rejected),
             "errors": [row._asdict() for row in self.rejected],
@@ -179,6 +179,9 @@ def _totals(result: Result) -> Iterator[str]:
             "Dates become YYYY-MM-DD where their own file shows one."
         )
         yield msg(text, column=column)
+    if result.decimal_points:
+        text = noop("The files show no common decimal mark. Decimal commas become points in %(columns)s.")
+        yield msg(text, columns=", ".join(result.decimal_points))
     for name, row, line, message in result.rejected:
         text = noop("%(file)s: rejected row %(row)s (%(line)s): %(message)s")
         yield msg(text, file=name, row=row, line=one_line(line, _WIDTH), message=message)

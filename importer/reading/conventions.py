@@ -18,7 +18,7 @@ from linking.messages import joined, msg, noop, one_of, verbatim
 IsSound = Callable[[list[str]], bool]
 
 _FEW = 5  # different values, which one cell may settle
-_SAMPLE = 200  # rows, which show whether a column has numbers
+_SAMPLE = 200  # rows, which show what a column holds
 _SHORT_DASHED = re.compile(r"\d\d-\d\d-\d\d\b")
 _ONES = str.maketrans("23456789", "1" * 8)
 _OPTIONS: dict[Kind, str] = {
@@ -205,14 +205,17 @@ def settle(
         raise in_file(table.name, error) from error
 
 
+def mostly(table: Table, fits: Callable[[str], bool]) -> dict[int, list[str]]:
+    """The columns where most of the first cells fit, each with those of them that are not blank."""
+    sample = zip(*(cells for _, cells, problem in islice(table.rows(), _SAMPLE) if not problem), strict=True)
+    columns = enumerate(map(filled, sample))
+    return {at: cells for at, cells in columns if 2 * sum(map(fits, cells)) > len(cells)}
+
+
 def decimal_marks(table: Table) -> dict[int, str]:
     """Where no field says which columns are numbers: the mark of each that has one, or takes the others'."""
-    sample = zip(*(cells for _, cells, problem in islice(table.rows(), _SAMPLE) if not problem), strict=True)
-    kinds: dict[int, Kind] = {
-        at: "decimal"
-        for at, cells in enumerate(map(filled, sample))
-        if 2 * sum(any(read_number(c.strip(), m) is not None for m in ".,") for c in cells) > len(cells)
-    }
+    numbers = mostly(table, lambda cell: any(read_number(cell.strip(), mark) is not None for mark in ".,"))
+    kinds: dict[int, Kind] = dict.fromkeys(numbers, "decimal")
     own = {}
     for at, column in _read_columns(table, kinds, ReadOptions(), bool, ()).items():
         with suppress(Refused):  # it has both

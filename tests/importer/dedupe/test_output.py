@@ -148,7 +148,7 @@ def test_a_workbooks_unusable_cells_stay_so(desk):
     assert (after, list(map(type, after))) == (before, [Broken, Broken, Broken, str])
 
 
-@pytest.mark.parametrize(("other", "written"), [("1.234,5", "2.1250"), ("1234.5", "2.125")])
+@pytest.mark.parametrize(("other", "written"), [("1.234,5", '"2,1250"'), ("1234.5", "2.125")])
 def test_a_native_number_cannot_pass_for_thousands_beside_decimal_commas(desk, other, written):
     desk.run(desk.file('[{"id": "a", "kg": 2.125}]', name="in.json"), desk.file("id;kg", f"b;{other}"))
     assert desk.lines()[1] == f"a,{written}"
