@@ -9,7 +9,7 @@ from import_export.forms import ExportForm, SelectableFieldsExportForm
 
 from importer import LinkedImportMixin
 from importer.crm.models import Company, Contact, Tag
-from importer.models import Run
+from importer.models import HeldRow, Run
 from importer.tasks import work
 from linking import Refused, review
 from linking.models import BackgroundJob
@@ -249,6 +249,29 @@ def test_a_run_fails_if_the_model_of_its_admin_is_gone(clerk):
     work.call(run.pk)
     run.refresh_from_db()
     assert (run.state, run.error.startswith("The admin page that started run")) == ("failed", True)
+
+
+def test_they_are_released_within_the_limits_of_whoever_took_them_over():
+    chosen, _ = CompanyFactory.create_batch(2, name="Twin", website="")
+    lines = "email,company,company_domain", "a@mail.example,Twin,new.example"
+    leaver = Clerk(StaffFactory(may=["crm"]))
+    leaver.load(Contact, *lines)
+    leaver.user.delete()
+    later = Clerk(StaffFactory(may=[*IMPORT_CONTACTS, "add_tag", "view_company", "add_company"])).load(
+        Contact, *lines
+    )
+    assert stored(HeldRow, "run") == [later.pk]
+    review.answer(review.open_questions().get().pk, "record", record=chosen.pk)
+    assert stored(Company, "website") == ["", ""]
+
+
+def test_they_do_not_pass_to_another_tenant(owner):
+    CustomerFactory.create_batch(2, name="Twin", shop=owner.user.shops.get())
+    lines = "number,customer", "N-1,Twin"
+    left = owner.load(Order, *lines)
+    owner.user.delete()
+    assert outcomes(Clerk(tenant_staff()).load(Order, *lines)) == {"created": 1}
+    assert stored(HeldRow, "run") == [left.pk]
 
 
 def test_hooks_get_the_user_and_admins_a_restored_request(owner, monkeypatch):
