@@ -138,10 +138,18 @@ def _closed_loops(state: RevertState) -> Iterator[Kept]:
         written = (state.written[key.model].get(journal.row_id(pk)) for pk in loop)
         if any(one and not one.is_removable for one in written):  # it has followed its target into a merge
             return True
+        others = {str(pk): parent for pk, parent in loop.items() if pk not in links[key]}
         # Nothing dates an edit by hand. So a pair is taken for partners, unless the journal says otherwise.
-        return any(len(loop) > 2 or str(pk) in set_since(key) for pk in loop.keys() - links[key])
+        return not set_since(key).isdisjoint(others) or (len(loop) > 2 and _has_edit(key, others))
 
     return loops.closed(links, is_new)
+
+
+def _has_edit(key: Any, parents: dict[str, Any]) -> bool:
+    """Whether one of these records has a parent that the journal does not account for."""
+    writes = (e for e in journal.entries(entity_or_plain(key.model), parents) if e.stands)
+    last = {e.change.record: e.change.after[key.name] for e in writes if key.name in e.change.after}
+    return not all(journal.holds(key, parent, last.get(record)) for record, parent in parents.items())
 
 
 def _tell_feeds(run: int, outcome: Outcome) -> None:

@@ -78,6 +78,11 @@ def test_a_loop_that_comes_back_whole_is_not_listed(start):
     assert (undo(put(*(f"{one}c" for one, _ in start))), managers()) == ([], start)
 
 
+def test_nor_is_one_that_an_earlier_import_has_made():
+    put("ab", "bc", "ca")
+    assert (undo(put("ad")), managers()) == ([], ["ab", "bc", "ca"])
+
+
 def test_a_loop_in_which_the_undo_has_no_part_is_not_listed():
     run = load(Reports, "email,name", "a@x.example,Al")
     put("ab", "ba")
