@@ -19,7 +19,6 @@ from linking.resolving.plans import Action, Plan
 from linking.resolving.problems import Problem, Rejected
 from linking.resolving.storage import Storage
 from linking.rules.matching import New, Record
-from linking.tables import SavingTable
 from linking.tables.behaviour import has_clean, has_saving_code
 from linking.tables.saving import assign, clean, differences, instance_from, values_of
 from linking.tables.uniques import constant_default
@@ -99,7 +98,7 @@ def _examine(job: Job, storage: Storage, link: Action, values: Mapping[str, Any]
     """Of the link's record with these values, as its table would write it."""
     level, table = link.level, storage.tables[link.level.entity.label]
     model = level.model if link.outcome == "created" else table.model
-    cleans = isinstance(table, SavingTable) and has_clean(model)
+    cleans = has_clean(model)
     has_rules = bool(of(model)) and not has_saving_code(model)  # which may store other values
     if not (cleans or has_rules):
         return (), set()

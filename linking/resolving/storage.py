@@ -38,7 +38,9 @@ class Storage:
             one.label: (SavingTable if one.model in saved | cleaned else BulkTable)(one.model)
             for one in entities
         }
-        self.row_by_row = not root.path and bool(hooked or self.by_manager or root.entity.model in saved)
+        # Only the rows' own records can be cleaned ahead of a bulk write, and not those of their links.
+        own = saved | cleaned if context.is_self_linked else saved
+        self.row_by_row = not root.path and bool(hooked or self.by_manager or root.entity.model in own)
         if not root.path:
             self.tables[root.entity.label] = (SavingTable if self.row_by_row else BulkTable)(root.model)
         self.exact = all(_knows_result(table, context.pending[label]) for label, table in self.tables.items())

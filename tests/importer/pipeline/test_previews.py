@@ -6,7 +6,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from importer import Feed, Link
-from tests.imports import errors, foreseen, load, outcomes, row_by_row, stored
+from tests.imports import errors, foreseen, load, outcomes, stored
 from tests.mergeapp.models import Academy, Club
 from tests.oddapp.models import Book, Client, Credit, Fare, Party, Shelf, Ticket
 from tests.orderapp.imports import Articles, Payroll, resource
@@ -133,16 +133,13 @@ class TestALinkedRecordIsCleanedAsInTheRun:
         monkeypatch.setattr(Employee, "clean", clean)
         return seen
 
-    @pytest.mark.parametrize(("one_by_one", "outcome"), [(False, "created"), (True, "rejected")])
-    def test_if_it_is_of_the_rows_own_model(self, cleaned, one_by_one, outcome):
-        with row_by_row(one_by_one):
-            run = foreseen(self.staff, "email,name,boss", "al@x.example,Al,bo@x.example")
-        assert outcomes(run) == {outcome: 1}
+    def test_if_it_is_of_the_rows_own_model(self, cleaned):
+        run = foreseen(self.staff, "email,name,boss", "al@x.example,Al,bo@x.example")
+        assert (outcomes(run), stored(Employee, "email")) == ({"rejected": 1}, [])
 
     def test_not_again_if_a_row_creates_it(self, cleaned):
         rows = "al@x.example,Al,bo@x.example", "bo@x.example,Bo,"
-        with row_by_row():
-            load(self.staff, "email,name,boss", *rows, dry_run=True)
+        load(self.staff, "email,name,boss", *rows, dry_run=True)
         assert sorted(cleaned) == ["al@x.example", "bo@x.example"]
 
     def test_once_for_all_its_links(self, cleaned, settings):
