@@ -68,7 +68,8 @@ class NewBindings:
     def _bind_rows(self) -> None:
         ids, found = self.identities, self.new[self.context.root.entity.label]
         held = (row for action in self.plan.actions if action.outcome == "held" for row in action.claims)
-        held_now = {value for row in held for values in ids.identifiers(row).values() for value in values}
+        alike = (c for row in held for c in (row, *row.below()) if c.level.keyset is row.level.keyset)
+        held_now = {value for one in alike for values in ids.identifiers(one).values() for value in values}
         held_values = [values for values in (self.context.held_values, held_now) if values]
         root, is_release = self.context.root, self.plan.rulings.is_release
         is_saved = any(written.planned for written in self.applied.written[root.entity.label].values())

@@ -136,6 +136,8 @@ class Folder:
         """A claim's single values, but for those that could not be written anyway. It adds to ``passed``."""
         level, offers = claim.level, singles(claim)
         stored = self.identities.stored(level, record)
+        for name in self.identities.withheld.get(claim, ()):
+            offers.pop(name, None)
         if stored is None or claim.number < 0:
             return offers
         as_before = repeated.get(claim.reference and claim.reference[0], ())

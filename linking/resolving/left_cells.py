@@ -1,4 +1,5 @@
-"""The cells that an input gave in vain: they lost a conflict, or their link was not followed.
+"""The cells that an input gave in vain: they lost a conflict or to the record's own row, or their link
+was not followed.
 
 Answers and merges change which claims meet at a record. Without a note of what was left, the same
 input would then write such a cell, or ask about it.
@@ -20,7 +21,9 @@ def left_fields(applied: Applied) -> Iterator[tuple[Claim, list[str]]]:
             continue
         names = {*claim.values, *claim.links}
         if claim in plan.used:
-            names.intersection_update(_lost(plan.linked[claim]))
+            link, is_own = plan.linked[claim], claim.level.keyset is plan.context.root.keyset
+            lost = set(_lost(link))
+            names = {name for name in names if name in lost or (is_own and plan.reserves(link.record, name))}
         if names or claim in ids.left:
             unlike = {name for name in names - claim.level.key_fields if not _has(applied, claim, name)}
             yield claim, sorted(unlike.union(plan.rulings.left(claim)))

@@ -222,9 +222,11 @@ class LinkPlanner:
         if self.identities.withheld:
             for claim in draft.claims:
                 for name, value in self.identities.withheld.get(claim, {}).items():
-                    if name in draft.values and draft.values[name] != (stored or {}).get(name):
-                        label = verbose_name(claim.level.model, name)
-                        notes.append(problems.TAKEN(field=label, noun=claim.level.noun, value=value))
+                    if claim.values.get(name) in (None, (stored or {}).get(name)):
+                        continue
+                    label = verbose_name(claim.level.model, name)
+                    notes.append(problems.TAKEN(field=label, noun=claim.level.noun, value=value))
+                    if name not in draft.donors:  # or another row gives it
                         draft = draft._replace(values={n: v for n, v in draft.values.items() if n != name})
         if stored is None:
             action = self.create(draft, record, checks_required=checks_required)
@@ -232,7 +234,7 @@ class LinkPlanner:
             action = changes.Update(
                 draft, record, stored, self.identities, self.rulings, self.members, self.follow
             ).action()
-        return action._replace(notes=[*action.notes, *notes]) if notes else action
+        return action._replace(notes=[*action.notes, *dict.fromkeys(notes)]) if notes else action
 
     def with_conflicts(self, action: Action) -> Action:
         """A held row asks at once about all conflicts of its links, while the rest of its file is there."""

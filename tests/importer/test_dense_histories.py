@@ -329,11 +329,11 @@ def test_what_was_decided_stays_decided_in_feeds(db):
     live([*range(5), 54, 74, 156, 164, 173, 307, 493, 610], FeedHistory)
     live([0, 59, 74, 146, 148, 248, 265, 282, 493], FedShopHistory)
     live([0, 11, 34, 119, 237, 365, 370, 609, 776, 984, 1767], RosterHistory)
-    live([192, 329, 351, 383], FedStaffHistory)
+    live([192, 329, 351, 383, 71077, 71117], FedStaffHistory)
 
 
 def test_what_was_decided_stays_decided_in_nested_links(db):
-    live([313], StaffHistory)
+    live([313, 71042, 71053, 71109], StaffHistory)
     live([3, 35, 59, 78, 125, 130, 216, 267, 484, 686], ShopHistory)
 
 
