@@ -14,7 +14,7 @@ from importer.runs.cleaning import Cleaner, IdCleaner
 from importer.runs.job import Job
 from importer.schema import Relation
 from linking import db
-from linking.messages import message_of
+from linking.messages import Message, message_of
 from linking.resolving import problems
 from linking.resolving.claims import Claim, Origin
 from linking.resolving.problems import Problem, Rejected
@@ -36,7 +36,7 @@ class Parsed:
 
     items: list[Item] | None  # dropped once they are entered, if they cannot be entered in another way
     spelling: str = ""
-    numbers: Numbers = None
+    numbers: Numbers | Message = None
 
 
 @dataclass
@@ -75,7 +75,7 @@ class LinkReader:
         self._parsed: dict[str, Parsed] = {}
         self._items: dict[str, list[Item]] = {}
         self._members: dict[int, tuple[Item, Claim | None]] = {}  # by the item's id(), which it keeps in use
-        self._entered: dict[Any, Numbers] = {}
+        self._entered: dict[Any, Numbers | Message] = {}
         self._found: list[Parsed | None] = []  # for each row of the batch at hand
 
     def parse(self, cells: Mapping[str, Sequence[str]], rows: Rows) -> None:
@@ -122,8 +122,8 @@ class LinkReader:
             for at in [at for at, one in enumerate(found) if one and one.items is not None]:
                 if (one := found[at]) and one.items is not None:
                     one.numbers, one.items = self._claims(one, (), rows.origins[at], None), None
-            return [one.numbers if one else None for one in found]
-        result: list[Numbers] = []
+            return self._noting([one.numbers if one else None for one in found], rows)
+        result: list[Any] = []
         for at, (one, links) in enumerate(
             zip(found, zip(*below, strict=True) if below else repeat(()), strict=False)
         ):
@@ -131,12 +131,21 @@ class LinkReader:
             if one and (key := (one.spelling, links, *(facts or {}).values())) not in self._entered:
                 self._entered[key] = self._claims(one, links, rows.origins[at], facts)
             result.append(self._entered[key] if one else None)
-            if self.ranks:
-                for number in result[-1] or ():
+            if self.ranks and type(result[-1]) is tuple:
+                for number in result[-1]:
                     self.context.claims[number].last = rows.origins[at]
-        return result
+        return self._noting(result, rows)
 
-    def _claims(self, parsed: Parsed, below: Sequence[Numbers], origin: Origin, facts: Any) -> Numbers:
+    def _noting(self, entered: list[Any], rows: Rows) -> list[Numbers]:
+        """Each message among them becomes a note on its row, which then has no claims."""
+        for at in [at for at, one in enumerate(entered) if type(one) is Message]:
+            self.left_out[rows.origins[at]].append(entered[at])
+            entered[at] = None
+        return entered
+
+    def _claims(
+        self, parsed: Parsed, below: Sequence[Numbers], origin: Origin, facts: Any
+    ) -> Numbers | Message:
         claims = self.context.claims
         links = {
             reader.relation.name: tuple([claims[number] for number in numbers])
@@ -152,17 +161,16 @@ class LinkReader:
         else:
             entered = [self._claim(item, links, origin, facts, words) for item in items]
         if items and not any(entered):
-            self._note_unlinked(items[0][-1], links, origin)
-        return tuple([claim.number for claim in entered if claim]) or (None if items else ())
+            return self._why_unlinked(items[0][-1], links)
+        return tuple([claim.number for claim in entered if claim])
 
-    def _note_unlinked(self, values: Values, links: Any, origin: Origin) -> None:
+    def _why_unlinked(self, values: Values, links: Any) -> Message | None:
         """A lone value that its normaliser refuses, as a free mail domain is, says nothing of a record."""
-        if links or not values.keys() <= {
-            name for key in self.level.keys if len(key.parts) == 1 for name in key.fields
-        }:
-            words = [*(one.words() for some in links.values() for one in some), *map(str, values.values())]
-            message = problems.NO_KEY(cells=" / ".join(words), noun=self.level.noun)
-            self.left_out[origin].append(message)
+        lone = {name for key in self.level.keys if len(key.parts) == 1 for name in key.fields}
+        if not links and values.keys() <= lone:
+            return None
+        below = (one.words([*one.links, *one.values]) for some in links.values() for one in some)
+        return problems.NO_KEY(cells=" / ".join([*below, *map(str, values.values())]), noun=self.level.noun)
 
     def _claim(self, item: Item, links: Any, origin: Origin, facts: Any, words: str) -> Claim | None:
         level, claim = self.level, None

@@ -148,11 +148,12 @@ class Update:
         names = self.unwritten if level.on_existing == "update" else {*level.columns, *level.links}
         names = names.difference(self.values, self.added, level.id_fields)
         for claim in self.draft.claims if names else ():
+            row = {"noun": level.noun, "origin": list(claim.origin)}
             for name in (name for name in differing(level, claim.values, stored) if name in names):
                 value, old = claim.values[name], stored.get(name)
                 if value is None or (not is_blank(old) and self._is_same(level, name, value, old)):
                     continue
-                about = {"column": level.column_of(name), "value": as_text(value), "noun": level.noun}
+                about = {"column": level.column_of(name), "value": as_text(value), **row}
                 is_shown = ids.context.shows(level) and not level.entity.get_field(name).is_relation
                 shown = {"stored": "" if old is None else as_text(old)}
                 yield problems.DIFFERS(**about, **shown) if is_shown else problems.UNLIKE(**about)
@@ -160,7 +161,7 @@ class Update:
                 present = self.members.of(link.level)[self.record] if link.level.many else {stored.get(name)}
                 is_left = name in self.unwritten or not (link.level.many or None in present)
                 if is_left and present.isdisjoint(ids.pointer(link.level, r) for r in ids.may_mean(link)):
-                    yield problems.UNLIKE(column=level.column_of(name), value=link.words(), noun=level.noun)
+                    yield problems.UNLIKE(column=level.column_of(name), value=link.words(), **row)
 
     def _ruling(self, claim: Claim, name: str, value: Any, *, replaces: bool) -> Ruling:
         """An amount and its currency get one ruling, which has the amount's rank."""
@@ -205,8 +206,8 @@ class Update:
             self.unsure.append(name)
         elif ruling == Ruling.OUTRANKED:
             self.unwritten.add(name)
-        elif ruling in NOTES and not is_expected and (note := NOTES[ruling](field=name)) not in self.notes:
-            self.notes.append(note)
+        elif ruling in NOTES and not is_expected and NOTES[ruling](field=name) not in self.notes:
+            self.notes.append(NOTES[ruling](field=name, origin=list(self._givers(name)[0].origin)))
         return ruling == Ruling.WRITE
 
     def _value(self, level: Level, name: str, value: Any, old: Any) -> None:
@@ -309,7 +310,8 @@ class Update:
             )
             is_edit = not is_known and name in self.rulings.said(claim, self.record)[0]
         if is_edit:
-            self.notes.append(problems.EDIT_REPLACED(field=name, stored=as_text(old)))
+            origin = list(self._givers(name)[0].origin)
+            self.notes.append(problems.EDIT_REPLACED(field=name, stored=as_text(old), origin=origin))
 
 
 def _cleared(one: AnyField) -> Any:

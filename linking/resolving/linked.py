@@ -10,7 +10,7 @@ from linking.messages import Message, msg
 from linking.models import Question
 from linking.resolving import changes, problems
 from linking.resolving.changes import Followed, Overwrites
-from linking.resolving.claims import Claim, Level
+from linking.resolving.claims import Claim
 from linking.resolving.decisions import About, Ask
 from linking.resolving.differences import changed_json
 from linking.resolving.doubts import Asking
@@ -223,8 +223,8 @@ class LinkPlanner:
             for claim in draft.claims:
                 for name, value in self.identities.withheld.get(claim, {}).items():
                     if name in draft.values and draft.values[name] != (stored or {}).get(name):
-                        label = verbose_name(claim.level.model, name)
-                        notes.append(problems.TAKEN(field=label, noun=claim.level.noun, value=value))
+                        about = {"field": verbose_name(claim.level.model, name), "origin": list(claim.origin)}
+                        notes.append(problems.TAKEN(**about, noun=claim.level.noun, value=value))
                         draft = draft._replace(values={n: v for n, v in draft.values.items() if n != name})
         if stored is None:
             action = self.create(draft, record, checks_required=checks_required)
@@ -232,7 +232,16 @@ class LinkPlanner:
             action = changes.Update(
                 draft, record, stored, self.identities, self.rulings, self.members, self.follow
             ).action()
+        if len(draft.claims) > 1 and action.outcome in STORED:
+            notes += [note for note in self._lost_members(draft, action) if note not in action.notes]
         return action._replace(notes=[*action.notes, *notes]) if notes else action
+
+    def _lost_members(self, draft: Draft, action: Action) -> Iterator[Message]:
+        """The to-many values of the rows that a policy has passed over. They are in no conflict."""
+        for name, level in action.level.links.items():
+            givers = set(draft.donors.get(name, ())) if level.many else ()
+            for row in (row for row in draft.claims if level.many and row not in givers):
+                yield from self._unwritten_members(action, row, name, row.links.get(name, ()))
 
     def with_conflicts(self, action: Action) -> Action:
         """A held row asks at once about all conflicts of its links, while the rest of its file is there."""
@@ -268,13 +277,18 @@ class LinkPlanner:
 
     def settle_spellings(self, used: set[Claim], written: dict[tuple[str, Record], Values]) -> None:
         """Each field of a linked record gets the spelling of the first ``used`` claim, unless ``written``."""
-        for claim in sorted(used.intersection(self.identities.links), key=lambda claim: claim.number):
+        claims = sorted(used.intersection(self.identities.links), key=lambda claim: claim.number)
+        for claim in claims:
             action = self.linked[claim]
             first = written.setdefault((claim.level.entity.label, action.record), {})
             values = {name: first.setdefault(name, value) for name, value in action.values.items()}
             if values != action.values:
                 self.linked[claim] = action._replace(values=values)
-            if notes := list(self._differences(claim, action, {**(action.stored or {}), **first})):
+        # A link that is done comes again where it lies below another.
+        for claim in (claim for claim in claims if claim not in self.identities.cache.done):
+            action = self.linked[claim]
+            final = {**(action.stored or {}), **written[claim.level.entity.label, action.record]}
+            if notes := list(self._differences(claim, action, final)):
                 self.differing[claim] = notes
 
     def forget(self, claims: Iterable[Claim]) -> None:
@@ -293,38 +307,35 @@ class LinkPlanner:
             if old == value or name in ids.withheld.get(claim, ()):
                 continue
             if is_blank(old):
-                if action.stored and not self.context.may("change", level.entity.model):
-                    yield problems.MAY_NOT_FILL(column=level.columns[name], value=str(value), noun=level.noun)
+                yield self._differs(action, name, str(value), "")
             elif comparable(level.entity, name, old) != comparable(level.entity, name, value):
-                column = level.columns[name]
-                yield self._differs(level, column, str(value), str(old))
+                yield self._differs(action, name, str(value), str(old))
         for name, given in claim.links.items():
             old, links = final.get(name), [link for link in given if not _is_missing(link, self.linked)]
             if level.links[name].many:
-                yield from self._unwritten_members(action, level.links[name], links)
-            elif (
-                links
-                and old is not None
-                and old not in {ids.pointer(links[0].level, r) for r in ids.may_mean(links[0])}
-            ):
-                stored = name_of_target(ids, links[0].level, old)
-                yield self._differs(level, level.column_of(name), links[0].words(), stored)
+                yield from self._unwritten_members(action, claim, name, links)
+            elif links and old not in {ids.pointer(links[0].level, r) for r in ids.may_mean(links[0])}:
+                stored = "" if old is None else name_of_target(ids, links[0].level, old)
+                yield self._differs(action, name, links[0].words(), stored)
 
-    def _unwritten_members(self, action: Action, level: Level, links: Iterable[Claim]) -> Iterable[Message]:
-        ids, owner = self.identities, action.level
+    def _unwritten_members(
+        self, action: Action, claim: Claim, name: str, links: Iterable[Claim]
+    ) -> Iterator[Message]:
+        ids, owner, level = self.identities, claim.level, claim.level.links[name]
         for link in (link for link in links if link not in action.uses):
-            present = self.members.of(level).get(action.record, set())
-            if present.isdisjoint(ids.pointer(level, record) for record in ids.may_mean(link)):
-                column = owner.column_of(level.relation.name)
-                yield problems.UNLIKE(column=column, value=link.words(), noun=owner.noun)
+            final = {*self.members.of(level).get(action.record, ()), *action.added.get(name, ())}
+            final.difference_update(action.removed.get(name, ()))
+            if final.isdisjoint(ids.pointer(level, record) for record in ids.may_mean(link)):
+                about = {"column": owner.column_of(name), "origin": list(claim.origin)}
+                yield problems.UNLIKE(**about, value=link.words(), noun=owner.noun)
 
-    def _differs(self, level: Level, column: str, value: str, stored: str) -> Message:
-        about = {"column": column, "value": value, "noun": level.noun}
-        return (
-            problems.DIFFERS(**about, stored=stored)
-            if self.context.shows(level)
-            else problems.UNLIKE(**about)
-        )
+    def _differs(self, action: Action, name: str, value: str, stored: str) -> Message:
+        level = action.level
+        about = {"column": level.column_of(name), "value": value, "noun": level.noun}
+        if action.stored and not stored and not self.context.may("change", level.entity.model):
+            return problems.MAY_NOT_FILL(**about)
+        is_shown = self.context.shows(level)
+        return problems.DIFFERS(**about, stored=stored) if is_shown else problems.UNLIKE(**about)
 
 
 def missing_links(claim: Claim, linked: Mapping[Claim, Action]) -> Iterator[Message]:

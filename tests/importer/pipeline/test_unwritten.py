@@ -1,11 +1,29 @@
-"""A row's own cell that differs from its record and is not written is listed."""
+"""A cell that differs from its record and is not written is listed, once and at its row."""
 
 import pytest
 
-from tests.imports import left_out, load, outcomes
-from tests.orderapp.imports import Directory, Payroll
+from importer import Link
+from importer.crm.models import Company, Contact
+from importer.runs.summary import summarise
+from tests.importer.undo.support import merge
+from tests.imports import left_out, load, outcomes, stored
+from tests.orderapp.imports import Directory, Payroll, resource
 
-pytestmark = pytest.mark.django_db
+Staff = resource(
+    "Staff",
+    Contact,
+    "email company",
+    company=Link(name="co", city="city", parent=Link(name="top", city="seat")),
+)
+
+
+@pytest.fixture(autouse=True, params=[1, 100])
+def _chunk_size(request, settings, db):
+    settings.IMPORTER_CHUNK_SIZE = request.param
+
+
+def listed(run):
+    return [(line["row"], line["message"]) for line in summarise(run)["left_out"]]
 
 
 @pytest.mark.parametrize("rows", [1, 2])
@@ -25,3 +43,51 @@ def test_the_cells_of_a_feed_of_lower_rank():
     load(Payroll, "no,email,name", "1,jo@x.example,Joanna")
     run = load(Directory, "no,email,name", "j,jo@x.example,Jo")
     assert left_out(run) == ["name 'Jo' is not written: the employee has 'Joanna'"]
+
+
+def test_of_repeated_rows_the_one_with_the_cell_is_named():
+    load("contacts", "email,city", "jo@x.example,Oslo")
+    run = load("contacts", "email,city", "jo@x.example,Oslo", "jo@x.example,Rome", on_existing="fill")
+    assert listed(run) == [(3, "city 'Rome' is not written: the contact has 'Oslo'")]
+
+
+def test_a_value_that_loops_is_listed_at_its_row():
+    load("companies", "name,parent", "Low,Top", "Other,")
+    merge(Company.objects.get(name="Low"), Company.objects.get(name="Other"))
+    run = load("companies", "name,parent", "Top,", "Top,Other")
+    assert [row for row, _ in listed(run)] == [3]
+
+
+@pytest.mark.parametrize("policy", ["first", "tags=first"])
+def test_the_members_of_a_row_that_a_policy_passes_over(policy):
+    lines = ("email,tags", "jo@x.example,a", "jo@x.example,a;b")
+    for _ in ("new", "stored"):
+        run = load("contacts", *lines, on_duplicate=[policy])
+        assert stored(Contact, "tags__name") == ["a"]
+        assert listed(run) == [(3, "tags 'b' is not written: the contact has another")]
+
+
+def test_each_row_whose_link_gives_no_key():
+    Contact.objects.create(email="a@x.example")
+    rows = (f"{name}@x.example,,Oslo,Acme,Rome" for name in "abc")
+    run = load(Staff, "email,co,city,top,seat", *rows, on_existing="skip")
+    message = "'Acme / Rome / Oslo' is left out: it gives no whole key of a company"
+    assert listed(run) == [(3, message), (4, message)]
+
+
+def test_a_blank_that_a_link_does_not_fill_again():
+    lines = ("email,co,city,top", "a@x.example,Acme,Oslo,Top")
+    load(Staff, *lines)
+    Company.objects.update(city="", parent=None)
+    run = load(Staff, *lines)
+    assert left_out(run) == [
+        "city 'Oslo' is not written: the company has ''",
+        "top 'Top' is not written: the company has ''",
+    ]
+    assert run.links["company"]["differing"] == 1
+
+
+def test_a_nested_links_cell_is_listed_once():
+    Company.objects.create(name="Top", city="Oslo")
+    run = load(Staff, "email,co,top,seat", "a@x.example,A,Top,Rome", "b@x.example,B,Top,Rome")
+    assert listed(run) == [(2, "seat 'Rome' is not written: the company has 'Oslo'")]
