@@ -163,6 +163,7 @@ class Pipeline:
             plan = self.schedule.put_off(plan) if may_put_off else plan
         plan, doomed = checking.to_delete(job, plan)
         plan = checking.checked(job, plan, self.storage, examiner)
+        plan.credit_stored_rows()
         if job.preview:
             applied = Applied.foreseen(plan, with_rows=job.reports)
         else:

@@ -195,6 +195,9 @@ class Cache:
     done: set[Claim] = field(default_factory=set)
     """Those of them that have nothing more to write, to report or to ask."""
 
+    homeless: set[Claim] = field(default_factory=set)
+    """The claims of links whose first row is not stored, until a stored row follows them."""
+
     created: dict[str, set[Record]] = field(default_factory=lambda: defaultdict(set))
     """By entity, the records that the job has created and that a link may lead to."""
 

@@ -14,6 +14,7 @@ from linking.resolving.claims import Claim
 from linking.resolving.decisions import About, Ask
 from linking.resolving.differences import changed_json
 from linking.resolving.doubts import Asking
+from linking.resolving.folding import singles
 from linking.resolving.members import Members
 from linking.resolving.naming import name_of_target
 from linking.resolving.plans import NOTHING, STORED, Action, Draft, held
@@ -23,11 +24,20 @@ from linking.values import Values, is_blank, verbose_name
 
 
 class LinkPlanner:
-    """``pools`` are the claims of links, by entity and record."""
+    """``pools`` are the claims of links, by entity and record, and ``rows`` the rows of each record.
+
+    Those are counted on to set the fields that they give, but for the ``unset`` ones.
+    """
 
     def __init__(
-        self, asking: Asking, members: Members, pools: Mapping[tuple[str, Record], list[Claim]]
+        self,
+        asking: Asking,
+        members: Members,
+        pools: Mapping[tuple[str, Record], list[Claim]],
+        rows: Mapping[Record, list[Claim]],
+        unset: Collection[tuple[Record, str]],
     ) -> None:
+        self.rows, self.unset = rows, unset
         self.asking, self.members, self.pools = asking, members, pools
         self.folder, self.rulings = asking.folder, asking.folder.rulings
         self.identities, self.context = asking.identities, asking.identities.context
@@ -37,6 +47,7 @@ class LinkPlanner:
         self.differing: dict[Claim, list[Message]] = {}
         self.coming: set[Record] = set()  # the new records that rows are to create
         self.awaited: dict[Record, Sequence[Ask]] = {}  # those whose rows are held instead
+        self.given_way: set[tuple[Record, str]] = set()  # the fields that links have left to rows
         self._followed: dict[tuple[Claim, ...], Followed] = {}
         self._folded: dict[tuple[str, Record], tuple[Draft | None, Sequence[Ask], set[str]]] = {}
 
@@ -89,6 +100,9 @@ class LinkPlanner:
                 return refusal
             self.promised[claim] = _not_found(claim)
         draft, asks = self._draft_of(claim, record, pool, is_new=stored is None)
+        if level.keyset is self.context.root.keyset and not self.context.root.path:
+            draft = self._after_rows(draft, record, stored)
+            asks = asks if draft.open else ()
         if asks:
             return held([claim], asks, record)
         try:
@@ -166,6 +180,49 @@ class LinkPlanner:
         }
         donors = {name: givers for name, givers in folded.donors.items() if name in names}
         return Draft([claim], values, links, donors, folded.conflicts, folded.answer), asks
+
+    def _after_rows(self, draft: Draft, record: Record, stored: Values | None) -> Draft:
+        """A record's own rows win, so a link neither contradicts them nor asks about the fields they set."""
+        claim, disputed, lost = draft.claims[0], {conflict.field for conflict in draft.conflicts}, set[str]()
+        level, own = claim.level, self.rows.get(record, ())
+        for name in {*singles(claim), *disputed}.difference(() if stored else level.key_fields):
+            if stored and level.on_existing != "update" and not is_blank(stored.get(name)):
+                continue
+            rows = [row for row in own if name in row.values or name in row.links]
+            is_reserved = (record, name) in self.identities.cache.reserved
+            if not is_reserved and (not rows or (record, name) in self.unset):
+                continue
+            if self._yields(draft, name, rows, record, stored):
+                lost.add(name)
+            if not is_reserved and (name in lost or name in disputed):
+                self.given_way.add((record, name))
+            disputed.discard(name)
+        return draft._replace(
+            values={name: value for name, value in draft.values.items() if name not in lost},
+            links={name: links for name, links in draft.links.items() if name not in lost},
+            conflicts=[conflict for conflict in draft.conflicts if conflict.field in disputed],
+        )
+
+    def _yields(
+        self, draft: Draft, name: str, rows: list[Claim], record: Record, stored: Values | None
+    ) -> bool:
+        """Whether to drop a link's value. One that agrees stays, since the row may yet fail."""
+        claim, ids = draft.claims[0], self.identities
+        if not stored and name in claim.level.required:
+            return False
+        if name in draft.links:
+            theirs = self._targets(one for row in rows for one in row.links[name])
+            return self._targets(draft.links[name]).isdisjoint(theirs if rows else [(stored or {}).get(name)])
+        given = [row.values.get(name) for row in rows]
+        if not stored:  # it takes the row's value along with its spelling
+            return None in given
+        would_ask = not is_blank(stored.get(name)) and not ids.is_certain(claim, record)
+        return would_ask or not given or given.count(draft.values.get(name)) < len(given)
+
+    def _targets(self, links: Iterable[Claim]) -> set[Any]:
+        """What points at the records that these links may mean."""
+        ids = self.identities
+        return {ids.pointer(link.level, record) for link in links for record in ids.may_mean(link)}
 
     def create(self, draft: Draft, record: Record, *, checks_required: bool) -> Action:
         """The action for a record that does not exist yet."""
@@ -314,18 +371,18 @@ class LinkPlanner:
             old, links = final.get(name), [link for link in given if not _is_missing(link, self.linked)]
             if level.links[name].many:
                 yield from self._unwritten_members(action, claim, name, links)
-            elif links and old not in {ids.pointer(links[0].level, r) for r in ids.may_mean(links[0])}:
+            elif links and old not in self._targets(links[:1]):
                 stored = "" if old is None else name_of_target(ids, links[0].level, old)
                 yield self._differs(action, name, links[0].words(), stored)
 
     def _unwritten_members(
         self, action: Action, claim: Claim, name: str, links: Iterable[Claim]
     ) -> Iterator[Message]:
-        ids, owner, level = self.identities, claim.level, claim.level.links[name]
+        owner, level = claim.level, claim.level.links[name]
         for link in (link for link in links if link not in action.uses):
             final = {*self.members.of(level).get(action.record, ()), *action.added.get(name, ())}
             final.difference_update(action.removed.get(name, ()))
-            if final.isdisjoint(ids.pointer(level, record) for record in ids.may_mean(link)):
+            if final.isdisjoint(self._targets([link])):
                 about = {"column": owner.column_of(name), "origin": list(claim.origin)}
                 yield problems.UNLIKE(**about, value=link.words(), noun=owner.noun)
 

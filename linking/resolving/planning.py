@@ -35,25 +35,36 @@ def plan(
 ) -> Plan:
     """``waiting`` rows are held already. They stay so, unless another row has news of their record."""
     good = [claim for claim in claims if not claim.problems]
+    bad = [Action([claim], "rejected", problems=claim.problems) for claim in claims if claim.problems]
     afresh: set[Claim] = set()
+    unset: set[tuple[Record, str]] = set()
     while True:
         identities = identify(context, cache, good, pins)
         guard_keys(identities)
         planner = _Planner(identities, waiting, past, afresh)
-        actions = planner.actions(good)
+        actions = planner.actions(good, unset)
         if context.links_say_more:
             actions = list(map(planner.links.with_conflicts, actions))
         # A link that is written now, as after an edit by hand, has its whole say again.
         anew = left_cells.followed_anew(actions if identities.left else (), planner.links.linked)
         revived = set(filter(planner.rulings.left, anew))
         if not (planner.asking.separated or revived):
-            break
+            result = planner.finish(sorted(actions + bad, key=lambda action: action.claims[0].number))
+            if not (in_vain := _unset(result, planner.links.given_way)):
+                return result
+            unset |= in_vain
         afresh |= revived
         # Links among the claims must find the records that the separated ones become.
         pins = {**pins, **planner.asking.separated}
-    actions += [Action([claim], "rejected", problems=claim.problems) for claim in claims if claim.problems]
-    actions.sort(key=lambda action: action.claims[0].number)
-    return planner.finish(actions)
+
+
+def _unset(plan: Plan, fields: set[tuple[Record, str]]) -> set[tuple[Record, str]]:
+    """Of these records' fields, those that no row sets after all. Links have their say there."""
+    if not fields:
+        return fields
+    return (
+        fields - plan.reserved - {(action.record, name) for action in plan.stored for name in action.values}
+    )
 
 
 class _Planner:
@@ -65,7 +76,7 @@ class _Planner:
         self.identities, self.context, self.past = identities, identities.context, past
         self.members = Members(identities)
 
-    def actions(self, claims: list[Claim]) -> list[Action]:
+    def actions(self, claims: list[Claim], unset: Collection[tuple[Record, str]]) -> list[Action]:
         ids, rows = self.identities, [claim for claim in claims if not claim.level.path]
         undecided, actions, groups = self._group(rows)
         pools: dict[tuple[str, Record], list[Claim]] = defaultdict(list)
@@ -82,7 +93,7 @@ class _Planner:
         self.rulings = Rulings(ids, stored, self.past, self.afresh)
         self.folder = Folder(ids, self.rulings)
         self.asking = Asking(self.folder)
-        self.links = LinkPlanner(self.asking, self.members, pools)
+        self.links = LinkPlanner(self.asking, self.members, pools, groups, unset)
         actions += [held([row], () if row in self.waiting else self.asking.doubts(row)) for row in undecided]
         for claim in (claim for claim in claims if claim.level.path):
             link = self.links.action(claim)

@@ -109,6 +109,20 @@ class Plan:
                 old = self.members.of(level).values() if level.many else [[values[name] for values in stored]]
                 self.identities.finder(level).fetch(pk for pks in old for pk in pks if pk is not None)
 
+    def credit_stored_rows(self) -> None:
+        """Equal cells are one claim, of their first row. If that is not stored, a stored one takes over."""
+        homeless = self.identities.cache.homeless
+        rows = (row for action in self.actions if action.outcome not in STORED for row in action.claims)
+        homeless.update(claim for row in rows for claim in row.below() if claim.origin == row.origin)
+        if wanted := homeless & self.used:
+            homeless -= wanted
+            for row in sorted(
+                (row for action in self.stored for row in action.claims), key=attrgetter("origin")
+            ):
+                for claim in wanted.intersection(row.below()):
+                    claim.origin = row.origin
+                    wanted.remove(claim)
+
     def used_by(self, actions: Iterable[Action]) -> set[Claim]:
         """The claims of the links that these actions follow, at any depth, but for those that are done."""
         used: set[Claim] = set()

@@ -4,16 +4,22 @@ import pytest
 
 from importer import Link
 from importer.crm.models import Company, Contact
+from importer.provenance import provenance
 from importer.runs.summary import summarise
 from tests.importer.undo.support import merge
 from tests.imports import left_out, load, outcomes, stored
-from tests.orderapp.imports import Directory, Payroll, resource
+from tests.orderapp.imports import Directory, Payroll, UpdatingReports, resource
+from tests.orderapp.models import Employee
 
 Staff = resource(
     "Staff",
     Contact,
     "email company",
     company=Link(name="co", city="city", parent=Link(name="top", city="seat")),
+)
+Firms, UpdatingFirms = (
+    resource(name, Company, "name city parent", parent=Link(name="top", city="seat", on_existing=way))
+    for name, way in (("Firms", "fill"), ("UpdatingFirms", "update"))
 )
 
 
@@ -91,3 +97,43 @@ def test_a_nested_links_cell_is_listed_once():
     Company.objects.create(name="Top", city="Oslo")
     run = load(Staff, "email,co,top,seat", "a@x.example,A,Top,Rome", "b@x.example,B,Top,Rome")
     assert listed(run) == [(2, "seat 'Rome' is not written: the company has 'Oslo'")]
+
+
+@pytest.mark.parametrize("name", ["Bo", "Robert"])
+def test_a_links_cell_that_gives_way_to_the_records_own_row(name):
+    Employee.objects.create(email="b@x.example", name=name)
+    lines = ("email,name,manager,boss", "a@x.example,Al,b@x.example,Bob", "b@x.example,Bo,,")
+    assert listed(load(UpdatingReports, *lines)) == [(2, "boss 'Bob' is not written: the employee has 'Bo'")]
+
+
+@pytest.mark.parametrize("firms", [Firms, UpdatingFirms])
+@pytest.mark.parametrize("city", [None, "", "Oslo"])
+@pytest.mark.parametrize("seats", [["Rome"], ["Rome", "Bern"]])
+def test_links_ask_nothing_about_a_field_that_the_records_own_row_gives(firms, city, seats):
+    if city is not None:
+        Company.objects.create(name="Top", city=city)
+    run = load(firms, "name,city,top,seat", "Top,Oslo,,", *(f"In {seat},,Top,{seat}" for seat in seats))
+    assert left_out(run) == [f"seat '{seat}' is not written: the company has 'Oslo'" for seat in seats]
+
+
+def test_links_have_their_say_where_the_records_own_rows_are_held():
+    Company.objects.create(name="Top")
+    run = load(Firms, "name,city,top,seat", "Top,Oslo,,", "Top,Bern,,", "Low,,Top,Rome")
+    assert outcomes(run) == {"created": 1, "held": 2}
+    assert stored(Company, "name", "city") == [("Low", ""), ("Top", "Rome")]
+
+
+def test_a_link_that_loses_to_the_records_own_row_creates_nothing_below_it():
+    chain = resource("Chain", Company, "name parent", parent=Link(name="top", parent=Link(name="above")))
+    run = load(chain, "name,top,above", "Mid,Top,", "Low,Mid,Other")
+    assert stored(Company, "name") == ["Low", "Mid", "Top"]
+    assert listed(run) == [(3, "above 'Other' is not written: the company has 'Top'")]
+
+
+def test_a_links_cells_are_not_credited_to_a_row_that_is_left_out():
+    Contact.objects.create(email="a@x.example")
+    Company.objects.create(name="Top", city="Oslo")
+    rows = (f"{name}@x.example,Acme,Top,Rome" for name in "ab")
+    run = load(Staff, "email,co,top,seat", *rows, on_existing="skip")
+    assert listed(run) == [(3, "seat 'Rome' is not written: the company has 'Oslo'")]
+    assert {origin.row for origin in provenance(Company, Company.objects.get(name="Acme").pk)} == {3}
