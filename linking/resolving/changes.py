@@ -97,7 +97,11 @@ class Update:
             self.notes += dict.fromkeys(self._unwritten_cells(level))
         notes = self.notes
         if draft.notes:  # but for those about the half of a price that is written after all
-            rejoined = [problems.PASSED_OVER(field=name) for name in self.values if name not in draft.values]
+            rejoined = [
+                problems.PASSED_OVER(field=name)
+                for name in self.offered
+                if name not in draft.values and name in self.values
+            ]
             notes = [*(note for note in draft.notes if note not in rejoined), *notes]
         whole = draft if draft.donors else None
         return Action(
@@ -151,7 +155,7 @@ class Update:
             row = {"noun": level.noun, "origin": list(claim.origin)}
             for name in (name for name in differing(level, claim.values, stored) if name in names):
                 value, old = claim.values[name], stored.get(name)
-                if value is None or (not is_blank(old) and self._is_same(level, name, value, old)):
+                if value is None or (not is_blank(old) and self._is_alike(level, name, value, old)):
                     continue
                 about = {"column": level.column_of(name), "value": as_text(value), **row}
                 is_shown = ids.context.shows(level) and not level.entity.get_field(name).is_relation
@@ -227,6 +231,10 @@ class Update:
             if cleared is ...:
                 self.followed.append(Followed(problems=[blank(level, name)]))
             self.values[name] = cleared
+
+    def _is_alike(self, level: Level, name: str, value: Any, old: Any) -> bool:
+        spellings = (self.identities.context.comparable(level.entity, name, one) for one in (value, old))
+        return len(set(spellings)) == 1 or self._is_same(level, name, value, old)
 
     def _is_same(self, level: Level, name: str, value: Any, old: Any) -> bool:
         """Another spelling is written, but not to a key that found the record, nor by a namesake's row."""

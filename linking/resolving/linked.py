@@ -379,7 +379,7 @@ class LinkPlanner:
         self, action: Action, claim: Claim, name: str, links: Iterable[Claim]
     ) -> Iterator[Message]:
         owner, level = claim.level, claim.level.links[name]
-        for link in (link for link in links if link not in action.uses):
+        for link in dict.fromkeys(link for link in links if link not in action.uses):
             final = {*self.members.of(level).get(action.record, ()), *action.added.get(name, ())}
             final.difference_update(action.removed.get(name, ()))
             if final.isdisjoint(self._targets([link])):

@@ -15,7 +15,7 @@ def name_by_keys(level: Level, values: Values) -> str:
     return " / ".join(str(values[name]) for name in plain)
 
 
-def name_of_target(identities: Identities, level: Level, pointer: Any) -> str:
+def name_of_target(identities: Identities, level: Level, pointer: Any, below: tuple[Any, ...] = ()) -> str:
     """What a link points at, after the records in its key. Whoever may not view it is given its id."""
     if type(pointer) is New:
         alike = (claim for claim in identities.links if claim.level.keyset is level.keyset)
@@ -28,9 +28,10 @@ def name_of_target(identities: Identities, level: Level, pointer: Any) -> str:
     if level.target is not None or finder.fetch([pointer]).get(pointer) != pointer:
         return str(pointer)
     values = finder.found.records[pointer]
+    below = (*below, (level.keyset, pointer))  # a tree may have a loop
     above = [
-        name_of_target(identities, level.links[name], values[name])
+        name_of_target(identities, level.links[name], values[name], below)
         for name in level.key_links
-        if values.get(name) is not None and level.links[name].keyset is not level.keyset
+        if values.get(name) is not None and (level.links[name].keyset, values[name]) not in below
     ]
     return " / ".join(filter(None, [*above, name_by_keys(level, values)])) or str(pointer)

@@ -8,7 +8,7 @@ from importer.provenance import provenance
 from importer.runs.summary import summarise
 from tests.importer.undo.support import merge
 from tests.imports import left_out, load, outcomes, stored
-from tests.orderapp.imports import Directory, Payroll, UpdatingReports, resource
+from tests.orderapp.imports import HEADER, Directory, Lines, Payroll, UpdatingReports, resource
 from tests.orderapp.models import Employee
 
 Staff = resource(
@@ -137,3 +137,21 @@ def test_a_links_cells_are_not_credited_to_a_row_that_is_left_out():
     run = load(Staff, "email,co,top,seat", *rows, on_existing="skip")
     assert listed(run) == [(3, "seat 'Rome' is not written: the company has 'Oslo'")]
     assert {origin.row for origin in provenance(Company, Company.objects.get(name="Acme").pk)} == {3}
+
+
+def test_a_link_that_a_merge_has_passed_over_is_listed_although_another_is_written():
+    load("contacts", "email,company", "a@x.example,Acme", "b@x.example,Tern")
+    merge(*Contact.objects.order_by("email"))
+    run = load("contacts", "email,company", "a@x.example,Kopi", "b@x.example,Tern")
+    assert listed(run) == [(3, "company keeps its value, which was chosen over this row's")]
+
+
+def test_a_stored_node_is_named_by_its_path():
+    rows = (f"{n},2020-01-01,c,,,,s,,{artist},Live,1" for n, artist in enumerate(["Abba", "Queen"]))
+    run = load(Lines, HEADER, *rows, on_duplicate=["first"])
+    assert left_out(run) == ["artist 'Queen / Live' is not written: the article has 'Abba / Live'"]
+
+
+def test_another_spelling_in_a_feed_of_lower_rank_is_no_difference():
+    load(Payroll, "no,email,name", "1,jo@x.example,Jo")
+    assert left_out(load(Directory, "no,email,name", "j,JO@x.example,JO")) == []
