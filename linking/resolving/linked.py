@@ -10,10 +10,11 @@ from linking.messages import Message, msg
 from linking.models import Question
 from linking.resolving import changes, problems
 from linking.resolving.changes import Followed, Overwrites
-from linking.resolving.claims import Claim, Level
+from linking.resolving.claims import Claim
 from linking.resolving.decisions import About, Ask
 from linking.resolving.differences import changed_json
 from linking.resolving.doubts import Asking
+from linking.resolving.folding import singles
 from linking.resolving.members import Members
 from linking.resolving.naming import name_of_target
 from linking.resolving.plans import NOTHING, STORED, Action, Draft, held
@@ -23,11 +24,20 @@ from linking.values import Values, is_blank, verbose_name
 
 
 class LinkPlanner:
-    """``pools`` are the claims of links, by entity and record."""
+    """``pools`` are the claims of links, by entity and record, and ``rows`` the rows of each record.
+
+    Those are counted on to set the fields that they give, but for the ``unset`` ones.
+    """
 
     def __init__(
-        self, asking: Asking, members: Members, pools: Mapping[tuple[str, Record], list[Claim]]
+        self,
+        asking: Asking,
+        members: Members,
+        pools: Mapping[tuple[str, Record], list[Claim]],
+        rows: Mapping[Record, list[Claim]],
+        unset: Collection[tuple[Record, str]],
     ) -> None:
+        self.rows, self.unset = rows, unset
         self.asking, self.members, self.pools = asking, members, pools
         self.folder, self.rulings = asking.folder, asking.folder.rulings
         self.identities, self.context = asking.identities, asking.identities.context
@@ -37,6 +47,7 @@ class LinkPlanner:
         self.differing: dict[Claim, list[Message]] = {}
         self.coming: set[Record] = set()  # the new records that rows are to create
         self.awaited: dict[Record, Sequence[Ask]] = {}  # those whose rows are held instead
+        self.given_way: set[tuple[Record, str]] = set()  # the fields that links have left to rows
         self._followed: dict[tuple[Claim, ...], Followed] = {}
         self._folded: dict[tuple[str, Record], tuple[Draft | None, Sequence[Ask], set[str]]] = {}
 
@@ -89,6 +100,9 @@ class LinkPlanner:
                 return refusal
             self.promised[claim] = _not_found(claim)
         draft, asks = self._draft_of(claim, record, pool, is_new=stored is None)
+        if level.keyset is self.context.root.keyset and not self.context.root.path:
+            draft = self._after_rows(draft, record, stored)
+            asks = asks if draft.open else ()
         if asks:
             return held([claim], asks, record)
         try:
@@ -167,6 +181,49 @@ class LinkPlanner:
         donors = {name: givers for name, givers in folded.donors.items() if name in names}
         return Draft([claim], values, links, donors, folded.conflicts, folded.answer), asks
 
+    def _after_rows(self, draft: Draft, record: Record, stored: Values | None) -> Draft:
+        """A record's own rows win, so a link neither contradicts them nor asks about the fields they set."""
+        claim, disputed, lost = draft.claims[0], {conflict.field for conflict in draft.conflicts}, set[str]()
+        level, own = claim.level, self.rows.get(record, ())
+        for name in {*singles(claim), *disputed}.difference(() if stored else level.key_fields):
+            if stored and level.on_existing != "update" and not is_blank(stored.get(name)):
+                continue
+            rows = [row for row in own if name in row.values or name in row.links]
+            is_reserved = (record, name) in self.identities.cache.reserved
+            if not is_reserved and (not rows or (record, name) in self.unset):
+                continue
+            if self._yields(draft, name, rows, record, stored):
+                lost.add(name)
+            if not is_reserved and (name in lost or name in disputed):
+                self.given_way.add((record, name))
+            disputed.discard(name)
+        return draft._replace(
+            values={name: value for name, value in draft.values.items() if name not in lost},
+            links={name: links for name, links in draft.links.items() if name not in lost},
+            conflicts=[conflict for conflict in draft.conflicts if conflict.field in disputed],
+        )
+
+    def _yields(
+        self, draft: Draft, name: str, rows: list[Claim], record: Record, stored: Values | None
+    ) -> bool:
+        """Whether to drop a link's value. One that agrees stays, since the row may yet fail."""
+        claim, ids = draft.claims[0], self.identities
+        if not stored and name in claim.level.required:
+            return False
+        if name in draft.links:
+            theirs = self._targets(one for row in rows for one in row.links[name])
+            return self._targets(draft.links[name]).isdisjoint(theirs if rows else [(stored or {}).get(name)])
+        given = [row.values.get(name) for row in rows]
+        if not stored:  # it takes the row's value along with its spelling
+            return None in given
+        would_ask = not is_blank(stored.get(name)) and not ids.is_certain(claim, record)
+        return would_ask or not given or given.count(draft.values.get(name)) < len(given)
+
+    def _targets(self, links: Iterable[Claim]) -> set[Any]:
+        """What points at the records that these links may mean."""
+        ids = self.identities
+        return {ids.pointer(link.level, record) for link in links for record in ids.may_mean(link)}
+
     def create(self, draft: Draft, record: Record, *, checks_required: bool) -> Action:
         """The action for a record that does not exist yet."""
         level, values, done = draft.claims[0].level, draft.values.copy(), self.identities.done
@@ -224,8 +281,8 @@ class LinkPlanner:
                 for name, value in self.identities.withheld.get(claim, {}).items():
                     if claim.values.get(name) in (None, (stored or {}).get(name)):
                         continue
-                    label = verbose_name(claim.level.model, name)
-                    notes.append(problems.TAKEN(field=label, noun=claim.level.noun, value=value))
+                    about = {"field": verbose_name(claim.level.model, name), "origin": list(claim.origin)}
+                    notes.append(problems.TAKEN(**about, noun=claim.level.noun, value=value))
                     if name not in draft.donors:  # or another row gives it
                         draft = draft._replace(values={n: v for n, v in draft.values.items() if n != name})
         if stored is None:
@@ -234,7 +291,16 @@ class LinkPlanner:
             action = changes.Update(
                 draft, record, stored, self.identities, self.rulings, self.members, self.follow
             ).action()
-        return action._replace(notes=[*action.notes, *dict.fromkeys(notes)]) if notes else action
+        if len(draft.claims) > 1 and action.outcome in STORED:
+            notes += [note for note in self._lost_members(draft, action) if note not in action.notes]
+        return action._replace(notes=[*action.notes, *notes]) if notes else action
+
+    def _lost_members(self, draft: Draft, action: Action) -> Iterator[Message]:
+        """The to-many values of the rows that a policy has passed over. They are in no conflict."""
+        for name, level in action.level.links.items():
+            givers = set(draft.donors.get(name, ())) if level.many else ()
+            for row in (row for row in draft.claims if level.many and row not in givers):
+                yield from self._unwritten_members(action, row, name, row.links.get(name, ()))
 
     def with_conflicts(self, action: Action) -> Action:
         """A held row asks at once about all conflicts of its links, while the rest of its file is there."""
@@ -270,13 +336,18 @@ class LinkPlanner:
 
     def settle_spellings(self, used: set[Claim], written: dict[tuple[str, Record], Values]) -> None:
         """Each field of a linked record gets the spelling of the first ``used`` claim, unless ``written``."""
-        for claim in sorted(used.intersection(self.identities.links), key=lambda claim: claim.number):
+        claims = sorted(used.intersection(self.identities.links), key=lambda claim: claim.number)
+        for claim in claims:
             action = self.linked[claim]
             first = written.setdefault((claim.level.entity.label, action.record), {})
             values = {name: first.setdefault(name, value) for name, value in action.values.items()}
             if values != action.values:
                 self.linked[claim] = action._replace(values=values)
-            if notes := list(self._differences(claim, action, {**(action.stored or {}), **first})):
+        # A link that is done comes again where it lies below another.
+        for claim in (claim for claim in claims if claim not in self.identities.cache.done):
+            action = self.linked[claim]
+            final = {**(action.stored or {}), **written[claim.level.entity.label, action.record]}
+            if notes := list(self._differences(claim, action, final)):
                 self.differing[claim] = notes
 
     def forget(self, claims: Iterable[Claim]) -> None:
@@ -295,38 +366,35 @@ class LinkPlanner:
             if old == value or name in ids.withheld.get(claim, ()):
                 continue
             if is_blank(old):
-                if action.stored and not self.context.may("change", level.entity.model):
-                    yield problems.MAY_NOT_FILL(column=level.columns[name], value=str(value), noun=level.noun)
+                yield self._differs(action, name, str(value), "")
             elif comparable(level.entity, name, old) != comparable(level.entity, name, value):
-                column = level.columns[name]
-                yield self._differs(level, column, str(value), str(old))
+                yield self._differs(action, name, str(value), str(old))
         for name, given in claim.links.items():
             old, links = final.get(name), [link for link in given if not _is_missing(link, self.linked)]
             if level.links[name].many:
-                yield from self._unwritten_members(action, level.links[name], links)
-            elif (
-                links
-                and old is not None
-                and old not in {ids.pointer(links[0].level, r) for r in ids.may_mean(links[0])}
-            ):
-                stored = name_of_target(ids, links[0].level, old)
-                yield self._differs(level, level.column_of(name), links[0].words(), stored)
+                yield from self._unwritten_members(action, claim, name, links)
+            elif links and old not in self._targets(links[:1]):
+                stored = "" if old is None else name_of_target(ids, links[0].level, old)
+                yield self._differs(action, name, links[0].words(), stored)
 
-    def _unwritten_members(self, action: Action, level: Level, links: Iterable[Claim]) -> Iterable[Message]:
-        ids, owner = self.identities, action.level
-        for link in (link for link in links if link not in action.uses):
-            present = self.members.of(level).get(action.record, set())
-            if present.isdisjoint(ids.pointer(level, record) for record in ids.may_mean(link)):
-                column = owner.column_of(level.relation.name)
-                yield problems.UNLIKE(column=column, value=link.words(), noun=owner.noun)
+    def _unwritten_members(
+        self, action: Action, claim: Claim, name: str, links: Iterable[Claim]
+    ) -> Iterator[Message]:
+        owner, level = claim.level, claim.level.links[name]
+        for link in dict.fromkeys(link for link in links if link not in action.uses):
+            final = {*self.members.of(level).get(action.record, ()), *action.added.get(name, ())}
+            final.difference_update(action.removed.get(name, ()))
+            if final.isdisjoint(self._targets([link])):
+                about = {"column": owner.column_of(name), "origin": list(claim.origin)}
+                yield problems.UNLIKE(**about, value=link.words(), noun=owner.noun)
 
-    def _differs(self, level: Level, column: str, value: str, stored: str) -> Message:
-        about = {"column": column, "value": value, "noun": level.noun}
-        return (
-            problems.DIFFERS(**about, stored=stored)
-            if self.context.shows(level)
-            else problems.UNLIKE(**about)
-        )
+    def _differs(self, action: Action, name: str, value: str, stored: str) -> Message:
+        level = action.level
+        about = {"column": level.column_of(name), "value": value, "noun": level.noun}
+        if action.stored and not stored and not self.context.may("change", level.entity.model):
+            return problems.MAY_NOT_FILL(**about)
+        is_shown = self.context.shows(level)
+        return problems.DIFFERS(**about, stored=stored) if is_shown else problems.UNLIKE(**about)
 
 
 def missing_links(claim: Claim, linked: Mapping[Claim, Action]) -> Iterator[Message]:

@@ -1,11 +1,35 @@
-"""A row's own cell that differs from its record and is not written is listed."""
+"""A cell that differs from its record and is not written is listed, once and at its row."""
 
 import pytest
 
-from tests.imports import left_out, load, outcomes
-from tests.orderapp.imports import Directory, Payroll
+from importer import Link
+from importer.crm.models import Company, Contact
+from importer.provenance import provenance
+from importer.runs.summary import summarise
+from tests.importer.undo.support import merge
+from tests.imports import left_out, load, outcomes, stored
+from tests.orderapp.imports import HEADER, Directory, Lines, Payroll, UpdatingReports, resource
+from tests.orderapp.models import Employee
 
-pytestmark = pytest.mark.django_db
+Staff = resource(
+    "Staff",
+    Contact,
+    "email company",
+    company=Link(name="co", city="city", parent=Link(name="top", city="seat")),
+)
+Firms, UpdatingFirms = (
+    resource(name, Company, "name city parent", parent=Link(name="top", city="seat", on_existing=way))
+    for name, way in (("Firms", "fill"), ("UpdatingFirms", "update"))
+)
+
+
+@pytest.fixture(autouse=True, params=[1, 100])
+def _chunk_size(request, settings, db):
+    settings.IMPORTER_CHUNK_SIZE = request.param
+
+
+def listed(run):
+    return [(line["row"], line["message"]) for line in summarise(run)["left_out"]]
 
 
 @pytest.mark.parametrize("rows", [1, 2])
@@ -25,3 +49,109 @@ def test_the_cells_of_a_feed_of_lower_rank():
     load(Payroll, "no,email,name", "1,jo@x.example,Joanna")
     run = load(Directory, "no,email,name", "j,jo@x.example,Jo")
     assert left_out(run) == ["name 'Jo' is not written: the employee has 'Joanna'"]
+
+
+def test_of_repeated_rows_the_one_with_the_cell_is_named():
+    load("contacts", "email,city", "jo@x.example,Oslo")
+    run = load("contacts", "email,city", "jo@x.example,Oslo", "jo@x.example,Rome", on_existing="fill")
+    assert listed(run) == [(3, "city 'Rome' is not written: the contact has 'Oslo'")]
+
+
+def test_a_value_that_loops_is_listed_at_its_row():
+    load("companies", "name,parent", "Low,Top", "Other,")
+    merge(Company.objects.get(name="Low"), Company.objects.get(name="Other"))
+    run = load("companies", "name,parent", "Top,", "Top,Other")
+    assert [row for row, _ in listed(run)] == [3]
+
+
+@pytest.mark.parametrize("policy", ["first", "tags=first"])
+def test_the_members_of_a_row_that_a_policy_passes_over(policy):
+    lines = ("email,tags", "jo@x.example,a", "jo@x.example,a;b")
+    for _ in ("new", "stored"):
+        run = load("contacts", *lines, on_duplicate=[policy])
+        assert stored(Contact, "tags__name") == ["a"]
+        assert listed(run) == [(3, "tags 'b' is not written: the contact has another")]
+
+
+def test_each_row_whose_link_gives_no_key():
+    Contact.objects.create(email="a@x.example")
+    rows = (f"{name}@x.example,,Oslo,Acme,Rome" for name in "abc")
+    run = load(Staff, "email,co,city,top,seat", *rows, on_existing="skip")
+    message = "'Acme / Rome / Oslo' is left out: it gives no whole key of a company"
+    assert listed(run) == [(3, message), (4, message)]
+
+
+def test_a_blank_that_a_link_does_not_fill_again():
+    lines = ("email,co,city,top", "a@x.example,Acme,Oslo,Top")
+    load(Staff, *lines)
+    Company.objects.update(city="", parent=None)
+    run = load(Staff, *lines)
+    assert left_out(run) == [
+        "city 'Oslo' is not written: the company has ''",
+        "top 'Top' is not written: the company has ''",
+    ]
+    assert run.links["company"]["differing"] == 1
+
+
+def test_a_nested_links_cell_is_listed_once():
+    Company.objects.create(name="Top", city="Oslo")
+    run = load(Staff, "email,co,top,seat", "a@x.example,A,Top,Rome", "b@x.example,B,Top,Rome")
+    assert listed(run) == [(2, "seat 'Rome' is not written: the company has 'Oslo'")]
+
+
+@pytest.mark.parametrize("name", ["Bo", "Robert"])
+def test_a_links_cell_that_gives_way_to_the_records_own_row(name):
+    Employee.objects.create(email="b@x.example", name=name)
+    lines = ("email,name,manager,boss", "a@x.example,Al,b@x.example,Bob", "b@x.example,Bo,,")
+    assert listed(load(UpdatingReports, *lines)) == [(2, "boss 'Bob' is not written: the employee has 'Bo'")]
+
+
+@pytest.mark.parametrize("firms", [Firms, UpdatingFirms])
+@pytest.mark.parametrize("city", [None, "", "Oslo"])
+@pytest.mark.parametrize("seats", [["Rome"], ["Rome", "Bern"]])
+def test_links_ask_nothing_about_a_field_that_the_records_own_row_gives(firms, city, seats):
+    if city is not None:
+        Company.objects.create(name="Top", city=city)
+    run = load(firms, "name,city,top,seat", "Top,Oslo,,", *(f"In {seat},,Top,{seat}" for seat in seats))
+    assert left_out(run) == [f"seat '{seat}' is not written: the company has 'Oslo'" for seat in seats]
+
+
+def test_links_have_their_say_where_the_records_own_rows_are_held():
+    Company.objects.create(name="Top")
+    run = load(Firms, "name,city,top,seat", "Top,Oslo,,", "Top,Bern,,", "Low,,Top,Rome")
+    assert outcomes(run) == {"created": 1, "held": 2}
+    assert stored(Company, "name", "city") == [("Low", ""), ("Top", "Rome")]
+
+
+def test_a_link_that_loses_to_the_records_own_row_creates_nothing_below_it():
+    chain = resource("Chain", Company, "name parent", parent=Link(name="top", parent=Link(name="above")))
+    run = load(chain, "name,top,above", "Mid,Top,", "Low,Mid,Other")
+    assert stored(Company, "name") == ["Low", "Mid", "Top"]
+    assert listed(run) == [(3, "above 'Other' is not written: the company has 'Top'")]
+
+
+def test_a_links_cells_are_not_credited_to_a_row_that_is_left_out():
+    Contact.objects.create(email="a@x.example")
+    Company.objects.create(name="Top", city="Oslo")
+    rows = (f"{name}@x.example,Acme,Top,Rome" for name in "ab")
+    run = load(Staff, "email,co,top,seat", *rows, on_existing="skip")
+    assert listed(run) == [(3, "seat 'Rome' is not written: the company has 'Oslo'")]
+    assert {origin.row for origin in provenance(Company, Company.objects.get(name="Acme").pk)} == {3}
+
+
+def test_a_link_that_a_merge_has_passed_over_is_listed_although_another_is_written():
+    load("contacts", "email,company", "a@x.example,Acme", "b@x.example,Tern")
+    merge(*Contact.objects.order_by("email"))
+    run = load("contacts", "email,company", "a@x.example,Kopi", "b@x.example,Tern")
+    assert listed(run) == [(3, "company keeps its value, which was chosen over this row's")]
+
+
+def test_a_stored_node_is_named_by_its_path():
+    rows = (f"{n},2020-01-01,c,,,,s,,{artist},Live,1" for n, artist in enumerate(["Abba", "Queen"]))
+    run = load(Lines, HEADER, *rows, on_duplicate=["first"])
+    assert left_out(run) == ["artist 'Queen / Live' is not written: the article has 'Abba / Live'"]
+
+
+def test_another_spelling_in_a_feed_of_lower_rank_is_no_difference():
+    load(Payroll, "no,email,name", "1,jo@x.example,Jo")
+    assert left_out(load(Directory, "no,email,name", "j,JO@x.example,JO")) == []
