@@ -37,10 +37,11 @@ class DisputedLinks:
     is_done: Callable[[int], bool]  # whether a run that is resumed has got past a row
 
     def foresee(self, prepare: Callable[[Job], None]) -> None:
-        """Fill the context's ``unheeded_links`` and ``unstored_links``, and the job's ``ranks``."""
+        """Fill the context's three sets of links, and the job's ``ranks``."""
         job, context = self.job, self.job.context
         has_policy = any(policy != Policy() for policy in context.policies.all)
-        if (job.releases and not has_policy) or not (disputed := set(_disputed(context, job.resolver.cache))):
+        disputed = context.disputed_links = set(_disputed(context, job.resolver.cache))
+        if not disputed or (job.releases and not has_policy):
             return
         if not job.preview:  # hooks may have stored records while the rows were read
             prepare(job)

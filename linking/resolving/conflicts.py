@@ -96,8 +96,8 @@ def donors(context: Context, draft: Draft, chosen: Mapping[str, str]) -> dict[st
     return {
         conflict.field: claims[0]
         for conflict in draft.open
-        for value, claims in conflict.options
-        if _option_id(context, claims[0], conflict.field, value) == chosen.get(conflict.field)
+        for one, (_, claims) in zip(_option_ids(context, conflict), conflict.options, strict=True)
+        if one == chosen.get(conflict.field)
     }
 
 
@@ -181,13 +181,22 @@ def _options(identities: Identities, conflict: Conflict) -> list[dict[str, Any]]
     context = identities.context
     return [
         {
-            "id": _option_id(context, claims[0], conflict.field, value),
+            "id": one,
             "value": shown(identities, claims[0], conflict.field, value),
             "rows": [
                 [context.files.get(c.origin[0], ""), c.origin[1]] for c in dict.fromkeys(claims[:MOST_ROWS])
             ],
         }
-        for value, claims in conflict.options
+        for one, (value, claims) in zip(_option_ids(context, conflict), conflict.options, strict=True)
+    ]
+
+
+def _option_ids(context: Context, conflict: Conflict) -> list[str]:
+    """One for each value. Links that an answer has kept separate differ only in their further cells."""
+    ids = [_option_id(context, claims[0], conflict.field, value) for value, claims in conflict.options]
+    return [
+        claims[0].level.keyset.digest_of(value[0].wording) if is_link(value) and ids.count(one) > 1 else one
+        for one, (value, claims) in zip(ids, conflict.options, strict=True)
     ]
 
 

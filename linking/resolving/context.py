@@ -40,7 +40,8 @@ class Context:
     contested: dict[str, set[Record]] = field(default_factory=dict)
     ids_are_new: bool = False  # no record has any of the rows' feed ids
     held_values: set[str] = field(default_factory=set)  # the identifying values of rows that are held
-    unstored_links: set[Claim] = field(default_factory=set)  # disputed claims that no stored row follows
+    disputed_links: set[Claim] = field(default_factory=set)  # claims that may disagree about a record
+    unstored_links: set[Claim] = field(default_factory=set)  # those that no stored row follows
     unheeded_links: set[Claim] = field(default_factory=set)  # and that no held row makes either
     # To the conflicts of released rows' links, by entity, field and the id of each value that was offered.
     answers: dict[tuple[str, str, str], list[Answer]] = field(default_factory=dict)

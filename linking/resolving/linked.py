@@ -235,12 +235,18 @@ class LinkPlanner:
         return action._replace(notes=[*action.notes, *notes]) if notes else action
 
     def with_conflicts(self, action: Action) -> Action:
-        """A held row asks at once about all conflicts of its links, while the rest of its file is there."""
+        """A held row asks at once about its disputed links, while the rest of its file is there.
+
+        A doubt may hide their conflict. Its answer must release all sides, or the first would win unasked.
+        """
         if not (action.outcome == "held" and action.asks):
             return action
-        ids, below = self.identities, dict.fromkeys(claim for row in action.claims for claim in row.below())
-        found = (c for c in below if type(ids.verdicts.get(c)) is Match and c not in ids.done)
-        asks = (ask for claim in found for ask in self.action(claim).asks if ask.is_between_links)
+        ids, disputed = self.identities, self.context.disputed_links
+        below = dict.fromkeys(claim for row in action.claims for claim in row.below())
+        found = (
+            c for c in below if (c in disputed or type(ids.verdicts.get(c)) is Match) and c not in ids.done
+        )
+        asks = (ask for c in found for ask in self.action(c).asks if ask.is_between_links or c in disputed)
         return action._replace(asks=list(dict.fromkeys([*action.asks, *asks])))
 
     def without_late_fills(self, action: Action) -> Action:

@@ -165,6 +165,10 @@ class Rulings:
             return True  # the person chose among all that such rows had said
         if name not in level.links:
             return choices[name].covers(level.entity, name, value)
+        # By what the cells say too: a link that was not chosen has created no record.
+        names = (text for link in claim.links.get(name, ()) for text in (link.name, link.identity))
+        if not choices[name].marks.isdisjoint(map(level.keyset.digest_of, names)):
+            return True
         ways = (
             [frozenset(value or ())]
             if level.links[name].many or not value
@@ -175,12 +179,8 @@ class Rulings:
     def has_lost(self, claim: Claim, record: Any, name: str, value: Any, *, replaces: bool) -> bool:
         """Whether a person has passed over this value of one of the several rows of a feed's id."""
         choices = self.choices(claim.level, record).get(name)
-        if choices and name in claim.level.links:
-            link = claim.links[name][0]  # a later answer may have parted it, which changes its name
-            if not choices.marks.isdisjoint(map(claim.level.keyset.digest_of, (link.name, link.identity))):
-                return True
-            if New in map(type, value):
-                return bindings.NEW_RECORD in choices.marks
+        if choices and bindings.NEW_RECORD in choices.marks and New in map(type, value):
+            return True
         return self._is_passed_over(claim, record, name, value, replaces=replaces)
 
     def ids_of(self, record: Record) -> list[Bound]:

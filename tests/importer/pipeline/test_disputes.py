@@ -321,3 +321,27 @@ def test_a_conflict_is_asked_once_and_heeded_in_any_order_of_answers(kind, seed)
     assert seats == {email: city or cities[email] for email in seats}
     run = again()
     assert (run.created, run.updated, run.held) == (0, 0, 0)
+
+
+@any_link
+@pytest.mark.parametrize("order", [("company", "contact"), ("contact", "company")])
+def test_a_doubt_about_a_link_does_not_hide_its_conflict(kind, order, twin):
+    acme, _ = Company.objects.bulk_create(Company(website="acme.example") for _ in range(2))
+    seats(kind, "jo Oslo", "twin Rome")
+    for model in order:
+        question = review.open_questions().get(entity=f"crm.{model}", kind="ambiguous")
+        review.answer(question.pk, "record", record={"company": acme, "contact": twin}[model].pk)
+    answer("take", city="3")
+    assert list(Contact.objects.exclude(company=None).values_list("company__city", flat=True)) == ["Rome"] * 2
+
+
+def test_a_choice_between_links_that_were_kept_separate_is_heeded():
+    for name, row in (("jo", 2), ("al", 3)):
+        lines = (f"{name}@x.example,{name}.example,{city}" for city in ("Oslo", "Rome"))
+        load(Filling, "email,company,seat", *lines)
+        answer("separate")
+        answer("take", company=str(row))
+    assert stored(Contact, "company__city", "email")[:2] == [
+        ("Oslo", "jo@x.example"),
+        ("Rome", "al@x.example"),
+    ]

@@ -168,3 +168,10 @@ def test_a_preview_lists_the_runs_conflicts_and_those_of_the_rows_that_it_would_
     assert (sorted(held), preview["conflicts"][2:]) == ([("city", False), ("phone", True)], real["conflicts"])
     assert [(one["name"], one["field"]) for one in real["conflicts"]] == [("b@x.example", "phone")]
     assert preview["would_ask"] == [one["title"] for one in real["asked"]]
+
+
+def test_a_link_that_was_not_taken_is_passed_over_though_it_has_no_record():
+    load("contacts", "email,company", "a@x.example,Acme", "a@x.example,Brio")
+    answer("take", company="3")
+    assert outcomes(load("contacts", "email,company,city", "a@x.example,Acme,Oslo")) == {"updated": 1}
+    assert stored(Contact, "company__name") == stored(Company, "name") == ["Brio"]
