@@ -2,8 +2,9 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from itertools import chain
 from typing import Any
 
 from django.db import transaction
@@ -17,7 +18,7 @@ from linking.history import auditing
 from linking.keyset import KeySet
 from linking.messages import msg
 from linking.models import Answer, Binding, Question
-from linking.review import Released, standing_answers
+from linking.review import Released, open_questions, standing_answers
 from linking.review.questions import STALE, entity_of
 from linking.rules.graphs import Clusters
 
@@ -45,13 +46,12 @@ def release(
     due = asked.filter(~Q(state=Question.State.OPEN) | Q(pk__in=[question.pk for question in stale]))
     discards = list(standing_answers().filter(question__in=questions or (), action=Answer.Action.DISCARD))
     waits = db.rows_of(Waits).filter(question__in=due)
-    if not discards:
-        _add_fellows(waits)
-    fed = list(db.rows_of(Run).filter(pk__in=waits.values("heldrow__run")).exclude(feed="").order_by("pk"))
-    with _remembering(answer, questions) if answer and questions else nullcontext():
+    rows = _with_fellows(db.rows_of(HeldRow).filter(pk__in=waits.values("heldrow")))
+    fed = list(db.rows_of(Run).filter(pk__in=rows.values("run")).exclude(feed="").order_by("pk"))
+    with _remembering(answer, rows) if answer and questions else nullcontext():
         for one in discards:
             _discard(one, released)
-        has_rows = _release_all(waits, released, is_asked_for=questions is not None)
+        has_rows = _release_all(rows, released, is_asked_for=questions is not None)
         for run in {(run.entity, run.scope, run.feed): run for run in fed}.values():
             _retire_spared(run, released)
         if stale:
@@ -61,28 +61,25 @@ def release(
             drop_needless_traces()
 
 
-def _add_fellows(waits: QuerySet[Any]) -> None:
-    """Make the rows that have been in a conflict with these rows wait for the same questions.
+def _with_fellows(rows: QuerySet[HeldRow]) -> QuerySet[HeldRow]:
+    """These rows, and those whose links have been in a conflict with theirs, or may yet turn out to be.
 
     Planned without them, a row's link would find no conflict, and write a value that was not chosen.
     """
-    due = list(waits.exclude(heldrow__conflicts=[]).values_list("heldrow", "heldrow__run", "question"))
-    if not due:
-        return
-    rows = db.rows_of(HeldRow).filter(run__in={run for _, run, _ in due}).exclude(conflicts=[])
-    clusters, found = Clusters(), rows.values_list("pk", "run", "conflicts")
-    clusters.add_all((pk, (run, conflict)) for pk, run, conflicts in found for conflict in conflicts)
-    fellows, waiting = clusters.find(), {row for row, _, _ in due}
-    groups = {fellows[row][0]: question for row, _, question in due if row in fellows}
-    more = (
-        (row, question) for first, question in groups.items() for row in fellows[first] if row not in waiting
-    )
-    db.copy(Waits._meta.db_table, ["heldrow_id", "question_id"], more)
+    if not (due := dict(rows.exclude(conflicts=[]).values_list("pk", "run"))):
+        return rows
+    held = db.rows_of(HeldRow)
+    found = held.filter(run__in=set(due.values())).exclude(conflicts=[]).values_list("pk", "run", "conflicts")
+    asked = db.filter_in(db.rows_of(Question), "pk", {pk for _, _, some in found for pk in some})
+    closed = asked.exclude(kind=Question.Kind.CONFLICT).exclude(state=Question.State.OPEN)
+    clusters, over = Clusters(), set(closed.values_list("pk", flat=True))  # those doubts hide nothing now
+    clusters.add_all((pk, (run, one)) for pk, run, some in found for one in some if one not in over)
+    groups = {group[0]: group for row, group in clusters.find().items() if row in due}
+    return rows | db.filter_in(held, "pk", chain(*groups.values())) if groups else rows
 
 
-def _release_all(waits: QuerySet[Any], released: Released, *, is_asked_for: bool) -> bool:
+def _release_all(rows: QuerySet[HeldRow], released: Released, *, is_asked_for: bool) -> bool:
     """Oldest run first, as they would have been stored. Rows that have other questions are held again."""
-    rows = db.rows_of(HeldRow).filter(pk__in=waits.values("heldrow"))
     runs = list(db.rows_of(Run).filter(pk__in=rows.values("run")).order_by("pk"))
     for run in runs:
         try:
@@ -97,19 +94,16 @@ def _release_all(waits: QuerySet[Any], released: Released, *, is_asked_for: bool
 
 
 @contextmanager
-def _remembering(answer: int, questions: Sequence[int]) -> Iterator[None]:
+def _remembering(answer: int, due: QuerySet[Any]) -> Iterator[None]:
     """Store the rows that the block releases and its changes to the counts, for ``hold_again``."""
-    waits = db.filter_in(db.rows_of(Waits), "question", questions)
-    rows = list(db.rows_of(HeldRow).filter(pk__in=waits.values("heldrow")).values()[: MOST_REMEMBERED + 1])
+    rows = list(due.values()[: MOST_REMEMBERED + 1])
     if len(rows) > MOST_REMEMBERED:
         yield
         return
-    asked = defaultdict(list)
-    for row, question in waits.values_list("heldrow", "question"):
-        asked[row].append(question)
+    asked = _questions_of(row["id"] for row in rows)
     runs = db.rows_of(Run).filter(pk__in={run for row in rows for run in (row["run_id"], *row["earlier"])})
     counts = _counts(runs)
-    with db.new_ids({"notes": Note, "traces": RowTrace, "held": HeldRow}) as spans:
+    with db.new_ids({"notes": Note, "traces": RowTrace, "held": HeldRow, "asked": Question}) as spans:
         yield
     held_again = db.rows_of(HeldRow).filter(run__in=runs, pk__gt=spans["held"][0])
     places = set(held_again.values_list("run", "file", "number"))
@@ -134,7 +128,15 @@ def _remembering(answer: int, questions: Sequence[int]) -> Iterator[None]:
     db.rows_of(Release).bulk_create(releases)
 
 
-def hold_again(answer: int, **_: Any) -> None:
+def _questions_of(rows: Iterable[int]) -> dict[int, list[int]]:
+    """The ids of the questions that each of these held rows waits for."""
+    asked = defaultdict(list)
+    for row, question in db.filter_in(db.rows_of(Waits), "heldrow", rows).values_list("heldrow", "question"):
+        asked[row].append(question)
+    return asked
+
+
+def hold_again(answer: int, questions: Sequence[int], **_: Any) -> None:
     """Put back the rows that an answer released, and take them out of their runs' reports."""
     releases = list(db.rows_of(Release).filter(answer=answer).select_related("run"))
     if not releases or len(releases) < releases[0].data["runs"] or any(one.run.pruned_at for one in releases):
@@ -145,7 +147,7 @@ def hold_again(answer: int, **_: Any) -> None:
         raise Refused(msg("Its import has been undone. Withdraw the answer, and import the file again."))
     for one in releases:
         run, data = one.run, one.data
-        _put_back(run, data["rows"])
+        _put_back(run, data["rows"], questions, data.get("asked", (0, 0)))
         for name, model in (("notes", Note), ("traces", RowTrace)):
             db.rows_of(model).filter(run=run, pk__gt=data[name][0], pk__lte=data[name][1]).delete()
         for path, counts in run.links.items():
@@ -158,19 +160,26 @@ def hold_again(answer: int, **_: Any) -> None:
     )
 
 
-def _put_back(run: Run, rows: list[dict[str, Any]]) -> None:
-    """Store released rows as held again, in place of any copies that another question has held since."""
-    held = db.rows_of(HeldRow).filter(run=run).values_list("file", "number", "pk")
-    places = {(file, number): pk for file, number, pk in held}
-    again = [places.get((row["file"], row["number"])) for row in rows if row.pop("is_held")]
-    if None in again:
+def _put_back(run: Run, rows: list[dict[str, Any]], reopened: Sequence[int], raised: Sequence[int]) -> None:
+    """Store released rows as held again, in place of any copies that another question has held since.
+
+    Each waits for its open questions, but for those that the answer has ``raised``: a span of ids.
+    """
+    held = db.rows_of(HeldRow).filter(run=run).values_list("file", "number", "pk", "conflicts")
+    places = {(file, number): (pk, conflicts) for file, number, pk, conflicts in held}
+    copies = {row["id"]: places.get((row["file"], row["number"])) for row in rows if row.pop("is_held")}
+    if None in copies.values():
         raise Refused(msg("A later answer has imported some of its rows. Change that answer first."))
-    _delete(list(filter(None, again)))
-    asked = [(row["id"], pk) for row in rows for pk in row.pop("questions")]
-    left = set(db.filter_in(db.rows_of(Question), "pk", {pk for _, pk in asked}).values_list("pk", flat=True))
-    waits = [
-        Waits(heldrow_id=row, question_id=pk) for row, pk in asked if pk in left
-    ]  # a discard drops others
+    again = [pk for pk, _ in filter(None, copies.values())]
+    asked, waits = _questions_of(again), list[Any]()
+    standing = open_questions().exclude(pk__gt=raised[0], pk__lte=raised[1])
+    left = set(standing.values_list("pk", flat=True))
+    for row in rows:
+        copy, conflicts = copies.get(row["id"]) or (0, [])
+        row["conflicts"] = sorted({*row.get("conflicts", ()), *conflicts})
+        own = left.intersection([*row.pop("questions"), *asked[copy]]) or reopened
+        waits += [Waits(heldrow_id=row["id"], question_id=pk) for pk in own]
+    _delete(again)
     db.rows_of(HeldRow).bulk_create((HeldRow(**row) for row in rows), batch_size=1000)
     db.rows_of(Waits).bulk_create(waits, batch_size=1000)
 

@@ -12,11 +12,11 @@ from importer import Feed, Link, Options, runs
 from importer.crm.models import Company, Contact
 from importer.models import HeldRow
 from linking import review
-from linking.models import FirstNames
+from linking.models import FirstNames, Question
 from tests.importer.undo.support import answer, undo
 from tests.imports import csv_file, load, outcomes, stored
-from tests.orderapp.imports import resource
-from tests.orderapp.models import Desk, Employee
+from tests.orderapp.imports import HEADER, Lines, resource
+from tests.orderapp.models import Article, Buyer, Desk, Employee, Sale
 
 
 def contacts(name, feed=None, **link):
@@ -323,14 +323,19 @@ def test_a_conflict_is_asked_once_and_heeded_in_any_order_of_answers(kind, seed)
     assert (run.created, run.updated, run.held) == (0, 0, 0)
 
 
+def choose(record):
+    """Answer the question about its model with it. Returns the question's id."""
+    question = review.open_questions().get(entity=record._meta.label_lower, kind="ambiguous")
+    return review.answer(question.pk, "record", record=record.pk).answer.question_id
+
+
 @any_link
-@pytest.mark.parametrize("order", [("company", "contact"), ("contact", "company")])
-def test_a_doubt_about_a_link_does_not_hide_its_conflict(kind, order, twin):
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_doubt_about_a_link_does_not_hide_its_conflict(kind, step, twin):
     acme, _ = Company.objects.bulk_create(Company(website="acme.example") for _ in range(2))
     seats(kind, "jo Oslo", "twin Rome")
-    for model in order:
-        question = review.open_questions().get(entity=f"crm.{model}", kind="ambiguous")
-        review.answer(question.pk, "record", record={"company": acme, "contact": twin}[model].pk)
+    for record in (acme, twin)[::step]:
+        choose(record)
     answer("take", city="3")
     assert list(Contact.objects.exclude(company=None).values_list("company__city", flat=True)) == ["Rome"] * 2
 
@@ -341,7 +346,29 @@ def test_a_choice_between_links_that_were_kept_separate_is_heeded():
         load(Filling, "email,company,seat", *lines)
         answer("separate")
         answer("take", company=str(row))
-    assert stored(Contact, "company__city", "email")[:2] == [
-        ("Oslo", "jo@x.example"),
-        ("Rome", "al@x.example"),
-    ]
+    assert stored(Company, "website", "city") == [("al.example", "Rome"), ("jo.example", "Oslo")]
+
+
+def test_a_row_stays_with_its_rivals_while_a_doubt_of_theirs_hides_the_conflict():
+    buyer, _ = Buyer.objects.bulk_create(Buyer(code="C1") for _ in range(2))
+    article, _ = Article.objects.bulk_create(Article(sku="K2") for _ in range(2))
+    load(Lines, HEADER, "1,2026-01-01,C1,,,,K1,,,,1", "1,2026-01-01,C2,,,,K2,,,,1")
+    choose(article)
+    choose(buyer)
+    answer("take", buyer="2")
+    assert stored(Sale, "buyer__code") == ["C1"]
+
+
+def test_a_changed_answer_is_about_its_own_rows_and_leaves_the_other_questions_open(twin):
+    seats(Filling, "jo Oslo", "twin Rome")
+    questions = stored(Question, "pk")
+    review.reopen(asked := choose(twin))
+    assert sorted(review.open_questions().values_list("pk", flat=True)) == questions
+    assert review.answer(asked, "discard").rows == {"skipped": 1}
+
+
+def test_the_link_of_a_discarded_row_is_offered_no_longer():
+    Article.objects.bulk_create(Article(sku="K3") for _ in range(2))
+    load(Lines, HEADER, *(f"1,2026-01-01,C{n},,,,K{n},,,,1" for n in (1, 2, 3)))
+    review.answer(review.open_questions().get(kind="ambiguous").pk, "discard")
+    assert [side["value"] for side in review.open_questions().get().detail["fields"]["buyer"]] == ["C1", "C2"]
