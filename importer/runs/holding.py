@@ -11,7 +11,7 @@ from importer.reading import dump_cells
 from importer.rows import Row, rows_of
 from importer.runs.job import Job
 from importer.runs.notes import title_of
-from importer.runs.ranking import keep_ranks
+from importer.runs.ranking import best_ranks, keep_ranks
 from importer.runs.waiting import Waiting, Waits
 from linking import db, review
 from linking.resolving import conflicts
@@ -92,13 +92,14 @@ class Holding:
         ties = ((self._paths[claim.level], self._ties_of(applied, claim)) for claim in row.below())
         for path, some in ties:
             held.ties |= {path: held.ties.get(path, []) + some} if some else {}
-        keep_ranks(held, self.job.ranks.get(row.origin, {}))
         if was := job.inputs[file].held.get(number):  # held again: it is still as old as it was
             held.superseded, held.earlier, held.ties = was.superseded, was.earlier, held.ties | was.ties
             held.conflicts, held.missed_by = was.conflicts, was.missed_by
             is_named = getattr(applied.plan.identities.verdicts.get(row), "vouched", False)
             is_merged = not was.baseline.keys() <= baseline.keys()
             held.baseline = (baseline if is_named or is_merged else {}) | was.baseline
+        # A link that was in doubt has had no rank. The others keep those that they have in the whole file.
+        keep_ranks(held, job.ranks.get(row.origin, {}) | best_ranks([held]))
         return held
 
     def _ties_of(self, applied: Applied, claim: Claim) -> list[Values]:

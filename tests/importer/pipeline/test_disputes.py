@@ -364,7 +364,7 @@ def test_a_changed_answer_is_about_its_own_rows_and_leaves_the_other_questions_o
     questions = stored(Question, "pk")
     review.reopen(asked := choose(twin))
     assert sorted(review.open_questions().values_list("pk", flat=True)) == questions
-    assert review.answer(asked, "discard").rows == {"skipped": 1}
+    assert review.answer(asked, "discard").rows == {"skipped": 1, "created": 1}
 
 
 def test_the_link_of_a_discarded_row_is_offered_no_longer():
@@ -372,3 +372,12 @@ def test_the_link_of_a_discarded_row_is_offered_no_longer():
     load(Lines, HEADER, *(f"1,2026-01-01,C{n},,,,K{n},,,,1" for n in (1, 2, 3)))
     review.answer(review.open_questions().get(kind="ambiguous").pk, "discard")
     assert [side["value"] for side in review.open_questions().get().detail["fields"]["buyer"]] == ["C1", "C2"]
+
+
+def test_a_held_row_is_ranked_for_a_link_once_that_is_in_doubt_no_longer():
+    buyer, _ = Buyer.objects.bulk_create(Buyer(code="C1") for _ in range(2))
+    article, _ = Article.objects.bulk_create(Article(sku="K2") for _ in range(2))
+    load(Lines, HEADER, "1,2026-01-01,C1,Al,,,K1,,,,1", "1,2026-01-02,C1,Bo,,,K2,,,,1", on_duplicate="last")
+    choose(buyer)
+    choose(article)
+    assert stored(Sale, "buyer__name", "day__day") == [("Bo", 2)]
