@@ -11,13 +11,14 @@ from importer.reading import dump_cells
 from importer.rows import Row, rows_of
 from importer.runs.job import Job
 from importer.runs.notes import title_of
-from importer.runs.ranking import keep_ranks
+from importer.runs.ranking import best_ranks, keep_ranks
 from importer.runs.waiting import Waiting, Waits
 from linking import db, review
 from linking.resolving import conflicts
 from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim, Level
-from linking.resolving.plans import Action
+from linking.resolving.decisions import Ask
+from linking.resolving.plans import Action, Plan
 from linking.review import wording
 from linking.review.asking import MOST_CANDIDATES
 from linking.rules.matching import Match, New, strongest
@@ -47,9 +48,7 @@ class Holding:
         new, again, waits, seen = [], [], [], Counter[str]()
         for action in actions:
             asked = {questions[ask.keys, ask.about].pk for ask in action.asks}
-            # A record's own rows are held together anyway.
-            of_links = (ask for ask in action.asks if ask.is_between_links)
-            shared = {questions[ask.keys, ask.about].pk for ask in of_links}
+            shared = {questions[ask.keys, ask.about].pk for ask in _of_disputes(applied.plan, action)}
             baseline = _baseline(applied, action)
             for row in rows_of(action):
                 held, before = waiting.get(row, (None, []))
@@ -93,13 +92,14 @@ class Holding:
         ties = ((self._paths[claim.level], self._ties_of(applied, claim)) for claim in row.below())
         for path, some in ties:
             held.ties |= {path: held.ties.get(path, []) + some} if some else {}
-        keep_ranks(held, self.job.ranks.get(row.origin, {}))
         if was := job.inputs[file].held.get(number):  # held again: it is still as old as it was
             held.superseded, held.earlier, held.ties = was.superseded, was.earlier, held.ties | was.ties
             held.conflicts, held.missed_by = was.conflicts, was.missed_by
             is_named = getattr(applied.plan.identities.verdicts.get(row), "vouched", False)
             is_merged = not was.baseline.keys() <= baseline.keys()
             held.baseline = (baseline if is_named or is_merged else {}) | was.baseline
+        # A link that was in doubt has had no rank. The others keep those that they have in the whole file.
+        keep_ranks(held, job.ranks.get(row.origin, {}) | best_ranks([held]))
         return held
 
     def _ties_of(self, applied: Applied, claim: Claim) -> list[Values]:
@@ -137,6 +137,13 @@ class Holding:
                 for claim in filter(None, (claims.get((level, *pair)) for pair in enumerate(reference))):
                     groups.setdefault(claim, [claim]).append(tie)
         conflicts.recall_answers(context, {pk for row in rows for pk in row.conflicts})
+
+
+def _of_disputes(plan: Plan, action: Action) -> Iterator[Ask]:
+    """Those that tie held rows to other records' rows: links' conflicts, and doubts that may hide one."""
+    disputed = (c for row in action.claims for c in row.below() if c in plan.context.disputed_links)
+    hiding = {ask for claim in disputed if claim in plan.linked for ask in plan.linked[claim].asks}
+    return (ask for ask in action.asks if ask.is_between_links or ask in hiding)
 
 
 def _first_paths(level: Level, above: str = "") -> Iterator[tuple[Level, str]]:
