@@ -213,7 +213,7 @@ def _related(plan: Plan, action: Action, level: Level, pointer: Any) -> models.M
     stand_in = level.model()
     for claim in action.uses:
         if claim.level is level:
-            planned = plan.linked[claim].values if claim in plan.linked else {}
+            planned = plan.values_of(plan.linked[claim]) if claim in plan.linked else {}
             assign(stand_in, claim.values | {n: v for n, v in planned.items() if type(v) is not New})
     if stand_in.pk is None and isinstance(stored_as(level.model._meta.pk), models.IntegerField):
         stand_in.pk = -1  # so that clean() finds the link set

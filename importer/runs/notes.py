@@ -11,12 +11,11 @@ from importer.rows import Row, rows_of
 from importer.runs.job import Job
 from linking import messages
 from linking.messages import Message
-from linking.resolving import problems
+from linking.resolving import problems, unwritten
 from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim, Origin
 from linking.resolving.conflicts import shown
 from linking.resolving.decisions import COUNT, Ask
-from linking.resolving.linked import missing_links
 from linking.resolving.naming import name_by_keys, name_of_target
 from linking.resolving.plans import STORED, Action, Draft, Plan
 from linking.resolving.problems import Problem
@@ -61,11 +60,13 @@ def lines_of(job: Job, applied: Applied, titles: Mapping[Claim, list[str]]) -> I
             is_detailed and len(action.claims) > 1 and not action.problems
         ):
             yield _repeat(applied, action, action.claims, action.draft)
-        for message in action.notes:  # of rows that are one record, it may name the one that it is about
+        is_folded = len(action.claims) > 1 and action.outcome in STORED
+        # Of rows that are one record, a note may name the one that it is about.
+        for message in (*action.notes, *unwritten.lost_members(plan, action)) if is_folded else action.notes:
             yield left_out(message.params.get("origin", action.claims[0].origin), message)
         if (job.left_out or may_miss) and action.outcome in STORED:
             for row in action.claims:
-                found = (*job.left_out.get(row.origin, ()), *missing_links(row, plan.linked))
+                found = (*job.left_out.get(row.origin, ()), *unwritten.missing_links(plan, row))
                 yield from (left_out(row.origin, message) for message in found)
         if is_detailed and action.outcome == "updated":
             yield _update(applied, action)
@@ -89,7 +90,7 @@ def _unapplied_deletions(job: Job, plan: Plan) -> Iterator[Line]:
             if link and link.many:
                 members = plan.members.of(link)[action.record] - plan.members.unlisted(link)
             if given and link and not link.replace:
-                named = {ids.pointer(link, r) for one in given for r in ids.may_mean(one)}
+                named = ids.targets(given)
                 for pointer in sorted(members - named):
                     member = name_of_target(ids, link, pointer)
                     yield left_out(row.origin, problems.STAYS(field=name, value=member))
@@ -101,7 +102,7 @@ def _of_links(applied: Applied) -> Iterator[Line]:
     plan, seen = applied.plan, set()
     for claim in sorted(plan.used.intersection(plan.identities.links), key=lambda claim: claim.number):
         action = plan.linked[claim]
-        for message in plan.differing.get(claim, ()):
+        for message in applied.differing.get(claim, ()):
             record = str(action.record) if action.stored else None
             about = {"link": claim.level.path, "record": record, "name": claim.words()}
             yield Line(Kind.KEPT, *claim.origin, {"message": message.dump(), **about})

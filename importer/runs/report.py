@@ -187,7 +187,7 @@ class Report:
             ways["created" if is_new else "matched"].add(pk)
             if not is_new and claim in plan.used and (plan.linked[claim].values or plan.linked[claim].added):
                 ways["updated"].add(pk)
-            if claim in plan.differing:
+            if claim in applied.differing:
                 ways["differing"].add(pk)
         return {
             path: {way: pks - self.reached[path][way] for way, pks in ways.items()}

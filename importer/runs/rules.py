@@ -15,16 +15,15 @@ from linking.relations import lineage
 from linking.resolving import handovers
 from linking.resolving.attempts import defaults_of
 from linking.resolving.claims import Claim, Level
-from linking.resolving.plans import Action, Plan
+from linking.resolving.plans import Action, Place, Plan
 from linking.resolving.problems import Problem, Rejected
 from linking.resolving.storage import Storage
-from linking.rules.matching import New, Record
+from linking.rules.matching import New
 from linking.tables.behaviour import has_clean, has_saving_code
 from linking.tables.saving import assign, clean, differences, instance_from, values_of
 from linking.tables.uniques import constant_default
 from linking.values import Values
 
-Place = tuple[str, Record]  # an entity's label, and one of its records
 Verdict = tuple[Sequence[Problem], set[str]]  # its problems, and the fields that ``clean()`` may change
 
 
@@ -64,21 +63,21 @@ def checked_links(job: Job, plan: Plan, storage: Storage) -> dict[Claim, Action]
     """The actions of the links that write to a record, each with its problems and its wishes."""
     by_level: dict[Level, list[Action]] = defaultdict(list)
     whole: dict[Place, Values] = defaultdict(dict)  # what the plan gives each record
-    own = {_place(action): action.values for action in plan.stored if plan.context.is_self_linked}
+    own = {place: action.values for place, action in plan.own.items()}
     for claim in sorted(plan.used, key=lambda claim: claim.number):
         link = plan.linked[claim]
         if claim.level.keyset is plan.context.root.keyset:
-            values = {n: v for n, v in link.values.items() if not plan.reserves(link.record, n)}
-            link = link._replace(values=values, outcome="updated" if _place(link) in own else link.outcome)
+            values = {n: v for n, v in plan.values_of(link).items() if not plan.reserves(link.record, n)}
+            link = link._replace(values=values, outcome="updated" if link.place in own else link.outcome)
         if link.values:
             by_level[claim.level].append(link)
-            whole[_place(link)].update({**link.values, **own.get(_place(link), {})})
+            whole[link.place].update({**link.values, **own.get(link.place, {})})
     checked, verdicts = {}, dict[Place, Verdict]()
     for level, links in by_level.items():
         indexes = [] if has_saving_code(level.model) else storage.linked_indexes[level.model]
         for link in handovers.wishing(job.context, level, links, indexes):
             # A record is written with all that its links give. If that fails, they are tried one by one.
-            values = whole[place := _place(link)]
+            values = whole[place := link.place]
             if place not in verdicts and values.keys() - own.get(place, {}).keys():
                 verdicts[place] = _examine(job, storage, link, values)
             problems, unsure = verdicts.get(place, ((), set()))
@@ -90,10 +89,6 @@ def checked_links(job: Job, plan: Plan, storage: Storage) -> dict[Claim, Action]
     return checked
 
 
-def _place(action: Action) -> Place:
-    return action.level.entity.label, action.record
-
-
 def _examine(job: Job, storage: Storage, link: Action, values: Mapping[str, Any]) -> Verdict:
     """Of the link's record with these values, as its table would write it."""
     level, table = link.level, storage.tables[link.level.entity.label]
@@ -102,7 +97,7 @@ def _examine(job: Job, storage: Storage, link: Action, values: Mapping[str, Any]
     has_rules = bool(of(model)) and not has_saving_code(model)  # which may store other values
     if not (cleans or has_rules):
         return (), set()
-    given = {**job.resolver.cache.foreseen.get(_place(link), {}), **values}
+    given = {**job.resolver.cache.foreseen.get(link.place, {}), **values}
     if is_new := type(link.record) is New:
         given = defaults_of(level) | level.keyset.scope_values() | given
     unsaved = {name for name, value in given.items() if type(value) is New}

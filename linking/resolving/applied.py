@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, cast
 
-from linking.resolving.claims import Level, Origin
+from linking.messages import Message
+from linking.resolving import unwritten
+from linking.resolving.claims import Claim, Level, Origin
 from linking.resolving.naming import name_by_keys, name_of_target
 from linking.resolving.plans import Plan
 from linking.rules.matching import New, Record
@@ -51,6 +54,11 @@ class Applied:
                 values = cast("Values", action.values)
                 applied.written[label][record] = Written(type(record) is New, values, claim.origin)
         return applied
+
+    @cached_property
+    def differing(self) -> dict[Claim, list[Message]]:
+        """The notes about links' cells that are not written. Ask once the writing is over."""
+        return unwritten.of_links(self.plan)
 
     def pk_of(self, level: Level, record: Record) -> Any:
         """None for a new record that has not been created."""

@@ -164,7 +164,7 @@ class Update:
             for name, link in ((n, link) for n in claim.links if n in names for link in claim.links[n]):
                 present = self.members.of(link.level)[self.record] if link.level.many else {stored.get(name)}
                 is_left = name in self.unwritten or not (link.level.many or None in present)
-                if is_left and present.isdisjoint(ids.pointer(link.level, r) for r in ids.may_mean(link)):
+                if is_left and present.isdisjoint(ids.targets([link])):
                     yield problems.UNLIKE(column=level.column_of(name), value=link.words(), **row)
 
     def _ruling(self, claim: Claim, name: str, value: Any, *, replaces: bool) -> Ruling:
@@ -271,7 +271,7 @@ class Update:
             self.followed.append(followed)
         elif followed.pointers or followed.asks or followed.problems:
             # A link that is not written must not ask, create or fill either.
-            meant = {self.identities.pointer(links[0].level, r) for r in self.identities.may_mean(links[0])}
+            meant = self.identities.targets(links[:1])
             if self._may(name, meant or {...}, old):
                 self.followed.append(followed)
                 if followed.pointers:
@@ -295,9 +295,7 @@ class Update:
             self.followed.append(followed)
             self.added.update({name: new} if new else {})
         if level.replace or not links:
-            meant = {
-                self.identities.pointer(level, r) for one in links for r in self.identities.may_mean(one)
-            }
+            meant = self.identities.targets(links)
             gone = [one for one in present if one not in meant and one not in self.members.unlisted(level)]
             if gone and self._may(name, followed.pointers or None, gone):
                 self.removed[name] = gone

@@ -28,7 +28,7 @@ class Folder:
         everyone = sorted([*rows, *rest], key=lambda claim: claim.origin) if rest else rows
         # Those rows' dates and sources are gone, so only a person can rank them.
         policies = Policies() if rest and self.context.policies.columns else self.context.policies
-        passed: dict[str, Claim] = {}
+        passed: list[tuple[str, Claim]] = []
         repeated = self._repeated(rows, record)
         offers = {claim: self._offers(claim, record, passed, repeated) for claim in everyone}
         if not policies.default.picks_row:  # the picked row must keep its key
@@ -46,7 +46,7 @@ class Folder:
         lead = next((claim for claim in chosen if claim.number >= 0), rows[0])
         return draft._replace(
             claims=[lead, *(claim for claim in rows if claim is not lead)],
-            notes=[problems.PASSED_OVER(field=name, origin=list(one.origin)) for name, one in passed.items()],
+            notes=[problems.PASSED_OVER(field=name, origin=list(one.origin)) for name, one in passed],
         )
 
     def _join_among(self, rows: list[Claim]) -> int | None:
@@ -78,7 +78,7 @@ class Folder:
         closed = {*keyed, *(name for name in given if policies.of(name) != Policy())}
         for claim in pool:
             barred = closed if claim in unstored else keyed
-            values = {n: value for n, value in self._offers(claim, record, {}).items() if n not in barred}
+            values = {n: value for n, value in self._offers(claim, record, []).items() if n not in barred}
             origins = (claim.origin, claim.last) if claim.last else (claim.origin,)
             versions += [(origin, Version(claim, values, claim.facts or {})) for origin in origins]
         versions.sort(key=lambda pair: pair[0])
@@ -130,7 +130,7 @@ class Folder:
         self,
         claim: Claim,
         record: Record,
-        passed: dict[str, Claim],
+        passed: list[tuple[str, Claim]],
         repeated: Mapping[Any, set[str]] = NOTHING,
     ) -> Values:
         """A claim's single values, but for those that could not be written anyway. It adds to ``passed``."""
@@ -149,7 +149,7 @@ class Folder:
             if self._target(value, old) == ("record", old):
                 continue
             if is_link(value):
-                value = {ids.pointer(level.links[name], one) for one in ids.may_mean(value[0])}
+                value = ids.targets(value[:1])
             about, replaces = (claim, record, name, value), not is_blank(old)
             ruling = self.rulings.of(*about, replaces=replaces)
             # A feed remembers one value for an id, and not those of its other rows.
@@ -158,7 +158,7 @@ class Folder:
             if ruling in (Ruling.PASSED_OVER, Ruling.ONLY_FILLS, Ruling.LEFT):
                 del offers[name]
             if ruling == Ruling.PASSED_OVER and name not in level.keyset.fields:
-                passed.setdefault(name, claim)
+                passed.append((name, claim))
         return offers
 
 

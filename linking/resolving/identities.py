@@ -101,6 +101,10 @@ class Identities:
         verdict = self.verdicts.get(claim)
         return {*(verdict.candidates if verdict else ()), *self.led_to.get(claim, ())}
 
+    def targets(self, links: Iterable[Claim]) -> set[Any]:
+        """What points at the records that these links may mean."""
+        return {self.pointer(link.level, record) for link in links for record in self.may_mean(link)}
+
     def is_unsure(self, claim: Claim) -> bool:
         verdict, earlier = self.verdicts.get(claim), self.led_to.get(claim, ())
         return type(verdict) is not Match or bool(verdict.rivals) or any(r != verdict.record for r in earlier)

@@ -1,12 +1,12 @@
 """The part of a plan that is about links: where each leads, and what it creates or fills there."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from linking import aliases
 from linking.keys import Key
-from linking.messages import Message, msg
+from linking.messages import msg
 from linking.models import Question
 from linking.resolving import changes, problems
 from linking.resolving.changes import Followed, Overwrites
@@ -14,42 +14,30 @@ from linking.resolving.claims import Claim
 from linking.resolving.decisions import About, Ask
 from linking.resolving.differences import changed_json
 from linking.resolving.doubts import Asking
-from linking.resolving.folding import singles
 from linking.resolving.members import Members
-from linking.resolving.naming import name_of_target
-from linking.resolving.plans import NOTHING, STORED, Action, Draft, held
+from linking.resolving.own_rows import OwnRows
+from linking.resolving.plans import NOTHING, STORED, Action, Draft, Place, held
 from linking.resolving.problems import Problem
 from linking.rules.matching import Doubt, Match, New, Record, about_value, strongest
-from linking.values import Values, is_blank, verbose_name
+from linking.values import Values, verbose_name
 
 
 class LinkPlanner:
-    """``pools`` are the claims of links, by entity and record, and ``rows`` the rows of each record.
-
-    Those are counted on to set the fields that they give, but for the ``unset`` ones.
-    """
+    """``pools`` are the claims of links, by entity and record."""
 
     def __init__(
-        self,
-        asking: Asking,
-        members: Members,
-        pools: Mapping[tuple[str, Record], list[Claim]],
-        rows: Mapping[Record, list[Claim]],
-        unset: Collection[tuple[Record, str]],
+        self, asking: Asking, members: Members, pools: Mapping[Place, list[Claim]], own: OwnRows
     ) -> None:
-        self.rows, self.unset = rows, unset
-        self.asking, self.members, self.pools = asking, members, pools
+        self.asking, self.members, self.pools, self.own = asking, members, pools, own
         self.folder, self.rulings = asking.folder, asking.folder.rulings
         self.identities, self.context = asking.identities, asking.identities.context
         self.linked: dict[Claim, Action] = {}
         self.kept: dict[Claim, set[Record]] = defaultdict(set)
         self.promised: dict[Claim, Problem] = {}
-        self.differing: dict[Claim, list[Message]] = {}
         self.coming: set[Record] = set()  # the new records that rows are to create
         self.awaited: dict[Record, Sequence[Ask]] = {}  # those whose rows are held instead
-        self.given_way: set[tuple[Record, str]] = set()  # the fields that links have left to rows
         self._followed: dict[tuple[Claim, ...], Followed] = {}
-        self._folded: dict[tuple[str, Record], tuple[Draft | None, Sequence[Ask], set[str]]] = {}
+        self._folded: dict[Place, tuple[Draft | None, Sequence[Ask], set[str]]] = {}
 
     def follow(self, links: tuple[Claim, ...], present: Collection[Any]) -> Followed:
         if followed := self._followed.get(links):
@@ -101,7 +89,7 @@ class LinkPlanner:
             self.promised[claim] = _not_found(claim)
         draft, asks = self._draft_of(claim, record, pool, is_new=stored is None)
         if level.keyset is self.context.root.keyset and not self.context.root.path:
-            draft = self._after_rows(draft, record, stored)
+            draft = self.own.leave_to_rows(draft, record, stored)
             asks = asks if draft.open else ()
         if asks:
             return held([claim], asks, record)
@@ -181,49 +169,6 @@ class LinkPlanner:
         donors = {name: givers for name, givers in folded.donors.items() if name in names}
         return Draft([claim], values, links, donors, folded.conflicts, folded.answer), asks
 
-    def _after_rows(self, draft: Draft, record: Record, stored: Values | None) -> Draft:
-        """A record's own rows win, so a link neither contradicts them nor asks about the fields they set."""
-        claim, disputed, lost = draft.claims[0], {conflict.field for conflict in draft.conflicts}, set[str]()
-        level, own = claim.level, self.rows.get(record, ())
-        for name in {*singles(claim), *disputed}.difference(() if stored else level.key_fields):
-            if stored and level.on_existing != "update" and not is_blank(stored.get(name)):
-                continue
-            rows = [row for row in own if name in row.values or name in row.links]
-            is_reserved = (record, name) in self.identities.cache.reserved
-            if not is_reserved and (not rows or (record, name) in self.unset):
-                continue
-            if self._yields(draft, name, rows, record, stored):
-                lost.add(name)
-            if not is_reserved and (name in lost or name in disputed):
-                self.given_way.add((record, name))
-            disputed.discard(name)
-        return draft._replace(
-            values={name: value for name, value in draft.values.items() if name not in lost},
-            links={name: links for name, links in draft.links.items() if name not in lost},
-            conflicts=[conflict for conflict in draft.conflicts if conflict.field in disputed],
-        )
-
-    def _yields(
-        self, draft: Draft, name: str, rows: list[Claim], record: Record, stored: Values | None
-    ) -> bool:
-        """Whether to drop a link's value. One that agrees stays, since the row may yet fail."""
-        claim, ids = draft.claims[0], self.identities
-        if not stored and name in claim.level.required:
-            return False
-        if name in draft.links:
-            theirs = self._targets(one for row in rows for one in row.links[name])
-            return self._targets(draft.links[name]).isdisjoint(theirs if rows else [(stored or {}).get(name)])
-        given = [row.values.get(name) for row in rows]
-        if not stored:  # it takes the row's value along with its spelling
-            return None in given
-        would_ask = not is_blank(stored.get(name)) and not ids.is_certain(claim, record)
-        return would_ask or not given or given.count(draft.values.get(name)) < len(given)
-
-    def _targets(self, links: Iterable[Claim]) -> set[Any]:
-        """What points at the records that these links may mean."""
-        ids = self.identities
-        return {ids.pointer(link.level, record) for link in links for record in ids.may_mean(link)}
-
     def create(self, draft: Draft, record: Record, *, checks_required: bool) -> Action:
         """The action for a record that does not exist yet."""
         level, values, done = draft.claims[0].level, draft.values.copy(), self.identities.done
@@ -291,16 +236,7 @@ class LinkPlanner:
             action = changes.Update(
                 draft, record, stored, self.identities, self.rulings, self.members, self.follow
             ).action()
-        if len(draft.claims) > 1 and action.outcome in STORED:
-            notes += [note for note in self._lost_members(draft, action) if note not in action.notes]
         return action._replace(notes=[*action.notes, *notes]) if notes else action
-
-    def _lost_members(self, draft: Draft, action: Action) -> Iterator[Message]:
-        """The to-many values of the rows that a policy has passed over. They are in no conflict."""
-        for name, level in action.level.links.items():
-            givers = set(draft.donors.get(name, ())) if level.many else ()
-            for row in (row for row in draft.claims if level.many and row not in givers):
-                yield from self._unwritten_members(action, row, name, row.links.get(name, ()))
 
     def with_conflicts(self, action: Action) -> Action:
         """A held row asks at once about its disputed links, while the rest of its file is there.
@@ -340,80 +276,21 @@ class LinkPlanner:
             or len(aliases.family(claim.level.entity, [link.record])) > 1
         )
 
-    def settle_spellings(self, used: set[Claim], written: dict[tuple[str, Record], Values]) -> None:
-        """Each field of a linked record gets the spelling of the first ``used`` claim, unless ``written``."""
-        claims = sorted(used.intersection(self.identities.links), key=lambda claim: claim.number)
-        for claim in claims:
+    def settle_spellings(self, used: set[Claim]) -> None:
+        """Each field of a linked record gets the spelling of the first ``used`` claim."""
+        written: dict[Place, Values] = defaultdict(dict)
+        for claim in sorted(used.intersection(self.identities.links), key=lambda claim: claim.number):
             action = self.linked[claim]
-            first = written.setdefault((claim.level.entity.label, action.record), {})
+            first = written[action.place]
             values = {name: first.setdefault(name, value) for name, value in action.values.items()}
             if values != action.values:
                 self.linked[claim] = action._replace(values=values)
-        # A link that is done comes again where it lies below another.
-        for claim in (claim for claim in claims if claim not in self.identities.cache.done):
-            action = self.linked[claim]
-            final = {**(action.stored or {}), **written[claim.level.entity.label, action.record]}
-            if notes := list(self._differences(claim, action, final)):
-                self.differing[claim] = notes
 
     def forget(self, claims: Iterable[Claim]) -> None:
         """They are to be decided again."""
         self._followed.clear()
         for claim in claims:
             self.linked.pop(claim, None)
-
-    def _differences(self, claim: Claim, action: Action, final: Values) -> Iterable[Message]:
-        """The cells of a link that the record will not have."""
-        level, ids, comparable = claim.level, self.identities, self.context.comparable
-        yield from (note for note in action.notes if note.code == "taken")
-        yield from missing_links(claim, self.linked)
-        for name, value in claim.values.items():
-            old = final.get(name)
-            if old == value or name in ids.withheld.get(claim, ()):
-                continue
-            if is_blank(old):
-                yield self._differs(action, name, str(value), "")
-            elif comparable(level.entity, name, old) != comparable(level.entity, name, value):
-                yield self._differs(action, name, str(value), str(old))
-        for name, given in claim.links.items():
-            old, links = final.get(name), [link for link in given if not _is_missing(link, self.linked)]
-            if level.links[name].many:
-                yield from self._unwritten_members(action, claim, name, links)
-            elif links and old not in self._targets(links[:1]):
-                stored = "" if old is None else name_of_target(ids, links[0].level, old)
-                yield self._differs(action, name, links[0].words(), stored)
-
-    def _unwritten_members(
-        self, action: Action, claim: Claim, name: str, links: Iterable[Claim]
-    ) -> Iterator[Message]:
-        owner, level = claim.level, claim.level.links[name]
-        for link in dict.fromkeys(link for link in links if link not in action.uses):
-            final = {*self.members.of(level).get(action.record, ()), *action.added.get(name, ())}
-            final.difference_update(action.removed.get(name, ()))
-            if final.isdisjoint(self._targets([link])):
-                about = {"column": owner.column_of(name), "origin": list(claim.origin)}
-                yield problems.UNLIKE(**about, value=link.words(), noun=owner.noun)
-
-    def _differs(self, action: Action, name: str, value: str, stored: str) -> Message:
-        level = action.level
-        about = {"column": level.column_of(name), "value": value, "noun": level.noun}
-        if action.stored and not stored and not self.context.may("change", level.entity.model):
-            return problems.MAY_NOT_FILL(**about)
-        is_shown = self.context.shows(level)
-        return problems.DIFFERS(**about, stored=stored) if is_shown else problems.UNLIKE(**about)
-
-
-def missing_links(claim: Claim, linked: Mapping[Claim, Action]) -> Iterator[Message]:
-    """A note for each of the claim's links that ``missing="blank"`` leaves out."""
-    for name, links in claim.links.items():
-        for link in (link for link in links if _is_missing(link, linked)):
-            yield problems.NO_SUCH(
-                column=claim.level.column_of(name), value=link.words(), noun=link.level.noun
-            )
-
-
-def _is_missing(link: Claim, linked: Mapping[Claim, Action]) -> bool:
-    return link in linked and linked[link].outcome == "skipped"
 
 
 def _not_found(claim: Claim) -> Problem:

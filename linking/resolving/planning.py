@@ -17,7 +17,8 @@ from linking.resolving.identifying import identify
 from linking.resolving.identities import Identities, Pin
 from linking.resolving.linked import LinkPlanner
 from linking.resolving.members import Members
-from linking.resolving.plans import NOTHING, STORED, Action, Draft, Plan, held
+from linking.resolving.own_rows import OwnRows
+from linking.resolving.plans import NOTHING, STORED, Action, Draft, Place, Plan, held
 from linking.resolving.problems import Problem
 from linking.resolving.restoring import restored_values
 from linking.resolving.rulings import Past, Rulings
@@ -35,36 +36,25 @@ def plan(
 ) -> Plan:
     """``waiting`` rows are held already. They stay so, unless another row has news of their record."""
     good = [claim for claim in claims if not claim.problems]
-    bad = [Action([claim], "rejected", problems=claim.problems) for claim in claims if claim.problems]
     afresh: set[Claim] = set()
-    unset: set[tuple[Record, str]] = set()
     while True:
         identities = identify(context, cache, good, pins)
         guard_keys(identities)
         planner = _Planner(identities, waiting, past, afresh)
-        actions = planner.actions(good, unset)
+        actions = planner.actions(good)
         if context.links_say_more:
             actions = list(map(planner.links.with_conflicts, actions))
         # A link that is written now, as after an edit by hand, has its whole say again.
         anew = left_cells.followed_anew(actions if identities.left else (), planner.links.linked)
         revived = set(filter(planner.rulings.left, anew))
         if not (planner.asking.separated or revived):
-            result = planner.finish(sorted(actions + bad, key=lambda action: action.claims[0].number))
-            if not (in_vain := _unset(result, planner.links.given_way)):
-                return result
-            unset |= in_vain
+            break
         afresh |= revived
         # Links among the claims must find the records that the separated ones become.
         pins = {**pins, **planner.asking.separated}
-
-
-def _unset(plan: Plan, fields: set[tuple[Record, str]]) -> set[tuple[Record, str]]:
-    """Of these records' fields, those that no row sets after all. Links have their say there."""
-    if not fields:
-        return fields
-    return (
-        fields - plan.reserved - {(action.record, name) for action in plan.stored for name in action.values}
-    )
+    actions += [Action([claim], "rejected", problems=claim.problems) for claim in claims if claim.problems]
+    actions.sort(key=lambda action: action.claims[0].number)
+    return planner.finish(actions)
 
 
 class _Planner:
@@ -76,10 +66,10 @@ class _Planner:
         self.identities, self.context, self.past = identities, identities.context, past
         self.members = Members(identities)
 
-    def actions(self, claims: list[Claim], unset: Collection[tuple[Record, str]]) -> list[Action]:
+    def actions(self, claims: list[Claim]) -> list[Action]:
         ids, rows = self.identities, [claim for claim in claims if not claim.level.path]
         undecided, actions, groups = self._group(rows)
-        pools: dict[tuple[str, Record], list[Claim]] = defaultdict(list)
+        pools: dict[Place, list[Claim]] = defaultdict(list)
         for claim in ids.heeded_links:
             if claim.level.path and type(verdict := ids.verdicts.get(claim)) is Match:
                 pools[claim.level.entity.label, verdict.record].append(claim)
@@ -93,7 +83,7 @@ class _Planner:
         self.rulings = Rulings(ids, stored, self.past, self.afresh)
         self.folder = Folder(ids, self.rulings)
         self.asking = Asking(self.folder)
-        self.links = LinkPlanner(self.asking, self.members, pools, groups, unset)
+        self.links = LinkPlanner(self.asking, self.members, pools, OwnRows(ids, groups))
         actions += [held([row], () if row in self.waiting else self.asking.doubts(row)) for row in undecided]
         for claim in (claim for claim in claims if claim.level.path):
             link = self.links.action(claim)
@@ -149,21 +139,23 @@ class _Planner:
     def _do_without_the_failed(
         self, groups: dict[Record, list[Claim]], decided: dict[Record, list[Action]]
     ) -> None:
-        """Rows have counted on others to create their parent. Where those will not, decide them again."""
+        """Rows have counted on others to create or fill their parent. If in vain, decide them again."""
         counting_on = defaultdict(set)
         for record, rows in groups.items():
             for claim in (claim for row in rows for claim in row.below()):
                 counting_on[self.identities.record_of(claim)].add(record)
-        doubtful = list(self.links.coming)
+        links = self.links
+        doubtful = [*links.coming, *(one for one in groups if one in counting_on and one not in links.coming)]
         while doubtful:
             record = doubtful.pop()
-            if record in self.links.coming and not any(
-                action.outcome == "created" for action in decided[record]
-            ):
-                self.links.coming.remove(record)
-                self.links.awaited[record] = [ask for action in decided[record] for ask in action.asks]
+            has_failed = links.own.note_decided(record, decided[record])
+            if record in links.coming and not any(action.outcome == "created" for action in decided[record]):
+                has_failed = True
+                links.coming.remove(record)
+                links.awaited[record] = [ask for action in decided[record] for ask in action.asks]
+            if has_failed:
                 rows = [row for other in counting_on[record] for row in groups[other]]
-                self.links.forget(c for row in rows for c in row.below() if record in self._records_of(c))
+                links.forget(c for row in rows for c in row.below() if record in self._records_of(c))
                 for other in counting_on[record]:
                     decided[other] = self._decide(other, groups[other])
                     doubtful.append(other)
@@ -245,9 +237,6 @@ class _Planner:
             self.members,
             links.kept,
             links.promised,
-            links.differing,
         )
-        own = result.stored if self.context.is_self_linked else ()
-        written = {(action.level.entity.label, action.record): dict(action.values) for action in own}
-        links.settle_spellings(result.used, written)
+        links.settle_spellings(result.used)
         return result

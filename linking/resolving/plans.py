@@ -25,6 +25,8 @@ NOTHING: Mapping[Any, Any] = MappingProxyType({})
 STORED = frozenset({"created", "updated", "unchanged"})
 _uses = attrgetter("uses")
 
+Place = tuple[str, Record]  # an entity's label, and one of its records
+
 
 class Draft(NamedTuple):
     """What one or several claims say of a record together. The first claim stands for the others."""
@@ -72,6 +74,14 @@ class Action(NamedTuple):
     def level(self) -> Level:
         return self.claims[0].level
 
+    @property
+    def place(self) -> Place:
+        return self.level.entity.label, self.record
+
+    @property
+    def before_clean(self) -> Mapping[str, Any]:
+        return self.values if self.planned is None else self.planned
+
     def outcomes(self) -> list[str]:
         """One for each claim."""
         return [self.outcome] + ["duplicate" if self.outcome in STORED else self.outcome] * (
@@ -86,6 +96,16 @@ def held(claims: Sequence[Claim], asks: Sequence[Ask], record: Record = None) ->
     return Action(claims, "held", record, asks=asks)
 
 
+def reserved_by(context: Context, actions: Iterable[Action]) -> set[tuple[Record, str]]:
+    """The fields that these rows clear, and where a link could replace values, all that they give."""
+    updates = any(level.keyset is context.root.keyset for level in context.updating_links)
+    if not context.is_self_linked or not (updates or context.clears):
+        return set()
+    drafts = ((action.record, action.draft or action.claims[0]) for action in actions)
+    given = ((record, item) for record, one in drafts for item in {**one.values, **one.links}.items())
+    return {(record, name) for record, (name, value) in given if updates or value is None or value == ()}
+
+
 @dataclass(frozen=True)
 class Plan:
     context: Context
@@ -96,7 +116,6 @@ class Plan:
     members: Members
     kept: Mapping[Claim, set[Record]]  # the records at which a link stays although in doubt
     promised: Mapping[Claim, Problem]  # links that may not create their record if its own row fails
-    differing: Mapping[Claim, Sequence[Message]]  # links' cells that are not written
 
     def revised(self, actions: Iterable[Action]) -> "Plan":
         return replace(self, actions=list(actions))
@@ -137,20 +156,23 @@ class Plan:
         """The actions of the rows that are neither held, rejected nor skipped."""
         return [action for action in self.actions if action.outcome in STORED]
 
+    @cached_property
+    def own(self) -> dict[Place, Action]:
+        """Those of them whose records a link may lead to."""
+        return {action.place: action for action in self.stored} if self.context.is_self_linked else {}
+
+    def values_of(self, link: Action) -> Values:
+        """What a link's record gets in the fields that the link gives: its own row's values come first."""
+        own = self.own[link.place].values if link.place in self.own else NOTHING
+        return {name: own.get(name, value) for name, value in link.values.items()}
+
     def reserves(self, record: Record, name: str) -> bool:
         """Whether a row, here or in an earlier plan, has set the field so that no link may take it back."""
         return (record, name) in self.reserved or (record, name) in self.identities.cache.reserved
 
     @cached_property
     def reserved(self) -> set[tuple[Record, str]]:
-        """The fields that rows clear, and where a link could replace values, all that rows give."""
-        context, keys = self.context, self.context.root.keyset
-        updates = any(level.keyset is keys and level.on_existing == "update" for level in context.levels[1:])
-        if not context.is_self_linked or not (updates or context.clears):
-            return set()
-        drafts = ((action.record, action.draft or action.claims[0]) for action in self.stored)
-        given = ((record, item) for record, one in drafts for item in {**one.values, **one.links}.items())
-        return {(record, name) for record, (name, value) in given if updates or value is None or value == ()}
+        return reserved_by(self.context, self.stored)
 
     @cached_property
     def used(self) -> set[Claim]:

@@ -1,13 +1,17 @@
 """A cell that differs from its record and is not written is listed, once and at its row."""
 
+from unittest import mock
+
 import pytest
+from django.core.exceptions import ValidationError
 
 from importer import Link
 from importer.crm.models import Company, Contact
 from importer.provenance import provenance
 from importer.runs.summary import summarise
+from linking.resolving import planning
 from tests.importer.undo.support import merge
-from tests.imports import left_out, load, outcomes, stored
+from tests.imports import foreseen, left_out, load, outcomes, row_by_row, stored
 from tests.orderapp.imports import HEADER, Directory, Lines, Payroll, UpdatingReports, resource
 from tests.orderapp.models import Employee
 
@@ -155,3 +159,67 @@ def test_a_stored_node_is_named_by_its_path():
 def test_another_spelling_in_a_feed_of_lower_rank_is_no_difference():
     load(Payroll, "no,email,name", "1,jo@x.example,Jo")
     assert left_out(load(Directory, "no,email,name", "j,JO@x.example,JO")) == []
+
+
+@pytest.fixture
+def _bad_city(monkeypatch):
+    def clean(company):
+        if company.city == "Bad":
+            raise ValidationError("No such city.")
+
+    monkeypatch.setattr(Company, "clean", clean)
+
+
+@pytest.mark.usefixtures("_bad_city")
+@pytest.mark.parametrize("one_by_one", [False, True])
+def test_a_link_creates_the_record_of_a_rejected_row_with_its_own_cells(one_by_one):
+    with row_by_row(one_by_one):
+        run = foreseen(Firms, "name,city,top,seat", "Top,Bad,,", "Low,,Top,Rome")
+    assert (outcomes(run), left_out(run)) == ({"created": 1, "rejected": 1}, [])
+    assert stored(Company, "name", "city") == [("Low", ""), ("Top", "Rome")]
+
+
+@pytest.mark.usefixtures("_bad_city")
+@pytest.mark.parametrize("one_by_one", [False, True])
+def test_the_value_of_a_rejected_row_is_not_named_as_stored(one_by_one):
+    Company.objects.create(name="Top")
+    with row_by_row(one_by_one):
+        run = foreseen(Firms, "name,city,top,seat", "Top,Bad,,", "Low,,Top,Rome")
+    notes = {"Rome": [], "": ["seat 'Rome' is not written: the company has ''"]}
+    assert left_out(run) == notes[Company.objects.get(name="Top").city]
+
+
+@pytest.mark.parametrize("one_by_one", [False, True])
+def test_a_row_sees_the_values_of_its_new_parents_own_row(monkeypatch, one_by_one):
+    seen = set()
+    monkeypatch.setattr(Company, "clean", lambda company: company.parent and seen.add(company.parent.city))
+    with row_by_row(one_by_one):
+        run = load(Firms, "name,city,top,seat", "Low,,Top,Rome", "Top,Oslo,,")
+    assert (seen, listed(run)) == ({"Oslo"}, [(2, "seat 'Rome' is not written: the company has 'Oslo'")])
+
+
+@pytest.mark.parametrize("are_stored", [False, True])
+def test_rows_that_hold_each_other_down_a_tree_are_not_planned_again_for_each_level(are_stored, settings):
+    settings.IMPORTER_CHUNK_SIZE = 100
+    Company.objects.bulk_create(Company(name=f"A{n}") for n in range(20) if are_stored)
+    rows = (f"{name}{n + 1},Oslo,A{n},{name}" for n in range(20) for name in "AB")
+    with mock.patch.object(planning, "identify", wraps=planning.identify) as identify:
+        run = load(Firms, "name,city,top,seat", "A0,Oslo,,", "A0,Bern,,", *rows)
+    assert outcomes(run) == {"held": 42}
+    assert identify.call_count <= 2  # the disputed links are tried first
+
+
+def test_each_row_whose_value_was_passed_over():
+    for name, city in (("a", "Oslo"), ("b", "Rome"), ("c", "Bern")):
+        Contact.objects.create(email=f"{name}@x.example", city=city)
+    survivor, *losers = Contact.objects.order_by("email")
+    for loser in losers:
+        merge(survivor, loser)
+    run = load("contacts", "email,city", "b@x.example,Rome", "c@x.example,Bern")
+    assert listed(run) == [(row, "city keeps its value, which was chosen over this row's") for row in (2, 3)]
+
+
+def test_a_missing_member_of_a_row_that_a_policy_passes_over_is_listed_once():
+    rows = ["jo@x.example,a"] * 2
+    run = load("contacts", "email,tags", *rows, on_duplicate=["first"], missing={"tags": "blank"})
+    assert listed(run) == [(row, "tags 'a' is not written: there is no such tag") for row in (2, 3)]
