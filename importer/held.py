@@ -1,6 +1,7 @@
 """Held rows: counting them, and importing them once their questions are closed."""
 
 import logging
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -27,6 +28,7 @@ logger = logging.getLogger("linking")
 Waits = HeldRow.questions.through
 MOST_REMEMBERED = 10_000  # rows of an answer that can be changed
 UNMARK = "UPDATE linking_question SET detail = detail - %s WHERE id = ANY(%s)"
+ANY_ID = (0, math.inf)  # the span of the questions that a release has raised, if it has not noted one
 COUNTED = (*OUTCOMES, "retired", "restored")
 
 
@@ -46,12 +48,15 @@ def release(
     due = asked.filter(~Q(state=Question.State.OPEN) | Q(pk__in=[question.pk for question in stale]))
     discards = list(standing_answers().filter(question__in=questions or (), action=Answer.Action.DISCARD))
     waits = db.rows_of(Waits).filter(question__in=due)
-    rows = _with_fellows(db.rows_of(HeldRow).filter(pk__in=waits.values("heldrow")))
+    rows = db.rows_of(HeldRow).filter(pk__in=waits.values("heldrow"))
+    # A discard plans nothing, so it works also for a run that can import no longer.
+    if fellows := set() if discards else _fellows_of(rows):
+        rows |= db.filter_in(db.rows_of(HeldRow), "pk", fellows)
     fed = list(db.rows_of(Run).filter(pk__in=rows.values("run")).exclude(feed="").order_by("pk"))
     with _remembering(answer, rows) if answer and questions else nullcontext():
         for one in discards:
             _discard(one, released)
-        has_rows = _release_all(rows, released, is_asked_for=questions is not None)
+        has_rows = _release_all(rows, fellows, released, is_asked_for=questions is not None)
         for run in {(run.entity, run.scope, run.feed): run for run in fed}.values():
             _retire_spared(run, released)
         if stale:
@@ -61,30 +66,32 @@ def release(
             drop_needless_traces()
 
 
-def _with_fellows(rows: QuerySet[HeldRow]) -> QuerySet[HeldRow]:
-    """These rows, and those whose links have been in a conflict with theirs, or may yet turn out to be.
+def _fellows_of(rows: QuerySet[HeldRow]) -> set[int]:
+    """The ids of the other rows whose links have disagreed with these rows' links.
 
     Planned without them, a row's link would find no conflict, and write a value that was not chosen.
     """
     if not (due := dict(rows.exclude(conflicts=[]).values_list("pk", "run"))):
-        return rows
-    held = db.rows_of(HeldRow)
-    found = held.filter(run__in=set(due.values())).exclude(conflicts=[]).values_list("pk", "run", "conflicts")
+        return set()
+    held = db.rows_of(HeldRow).filter(run__in=set(due.values()))
+    found = held.exclude(conflicts=[]).values_list("pk", "run", "conflicts")
     asked = db.filter_in(db.rows_of(Question), "pk", {pk for _, _, some in found for pk in some})
     closed = asked.exclude(kind=Question.Kind.CONFLICT).exclude(state=Question.State.OPEN)
     clusters, over = Clusters(), set(closed.values_list("pk", flat=True))  # those doubts hide nothing now
     clusters.add_all((pk, (run, one)) for pk, run, some in found for one in some if one not in over)
     groups = {group[0]: group for row, group in clusters.find().items() if row in due}
-    return rows | db.filter_in(held, "pk", chain(*groups.values())) if groups else rows
+    return set(chain(*groups.values())).difference(due)
 
 
-def _release_all(rows: QuerySet[HeldRow], released: Released, *, is_asked_for: bool) -> bool:
+def _release_all(
+    rows: QuerySet[HeldRow], fellows: set[int], released: Released, *, is_asked_for: bool
+) -> bool:
     """Oldest run first, as they would have been stored. Rows that have other questions are held again."""
     runs = list(db.rows_of(Run).filter(pk__in=rows.values("run")).order_by("pk"))
     for run in runs:
         try:
             with auditing.acting(run.started_by), run.local_time(), transaction.atomic(db.alias()):
-                _release(run, list(rows.filter(run=run).order_by("file", "number")), released)
+                _release(run, list(rows.filter(run=run).order_by("file", "number")), fellows, released)
         except Refused as error:
             if is_asked_for or isinstance(error, Busy):
                 raise
@@ -147,7 +154,7 @@ def hold_again(answer: int, questions: Sequence[int], **_: Any) -> None:
         raise Refused(msg("Its import has been undone. Withdraw the answer, and import the file again."))
     for one in releases:
         run, data = one.run, one.data
-        _put_back(run, data["rows"], questions, data.get("asked", (0, 0)))
+        _put_back(run, data["rows"], questions, data.get("asked", ANY_ID))
         for name, model in (("notes", Note), ("traces", RowTrace)):
             db.rows_of(model).filter(run=run, pk__gt=data[name][0], pk__lte=data[name][1]).delete()
         for path, counts in run.links.items():
@@ -160,7 +167,7 @@ def hold_again(answer: int, questions: Sequence[int], **_: Any) -> None:
     )
 
 
-def _put_back(run: Run, rows: list[dict[str, Any]], reopened: Sequence[int], raised: Sequence[int]) -> None:
+def _put_back(run: Run, rows: list[dict[str, Any]], reopened: Sequence[int], raised: Sequence[float]) -> None:
     """Store released rows as held again, in place of any copies that another question has held since.
 
     Each waits for its open questions, but for those that the answer has ``raised``: a span of ids.
@@ -172,12 +179,12 @@ def _put_back(run: Run, rows: list[dict[str, Any]], reopened: Sequence[int], rai
         raise Refused(msg("A later answer has imported some of its rows. Change that answer first."))
     again = [pk for pk, _ in filter(None, copies.values())]
     asked, waits = _questions_of(again), list[Any]()
-    standing = open_questions().exclude(pk__gt=raised[0], pk__lte=raised[1])
-    left = set(standing.values_list("pk", flat=True))
+    left = set(open_questions().values_list("pk", flat=True))
     for row in rows:
         copy, conflicts = copies.get(row["id"]) or (0, [])
         row["conflicts"] = sorted({*row.get("conflicts", ()), *conflicts})
-        own = left.intersection([*row.pop("questions"), *asked[copy]]) or reopened
+        later = (pk for pk in asked[copy] if not raised[0] < pk <= raised[1])
+        own = left.intersection([*row.pop("questions"), *later]) or reopened
         waits += [Waits(heldrow_id=row["id"], question_id=pk) for pk in own]
     _delete(again)
     db.rows_of(HeldRow).bulk_create((HeldRow(**row) for row in rows), batch_size=1000)
@@ -192,11 +199,11 @@ def _counts(runs: QuerySet[Run]) -> dict[int, dict[str, int]]:
     }
 
 
-def _release(run: Run, rows: list[HeldRow], released: Released) -> None:
+def _release(run: Run, rows: list[HeldRow], fellows: set[int], released: Released) -> None:
     from importer.runs.releasing import import_again  # slow to load, and most processes never need it
 
     _delete([row.pk for row in rows])
-    counts, kept = import_again(run, rows)
+    counts, kept = import_again(run, rows, fellows)
     released.rows += counts
     released.kept += kept
 

@@ -17,8 +17,7 @@ from linking import db, review
 from linking.resolving import conflicts
 from linking.resolving.applied import Applied
 from linking.resolving.claims import Claim, Level
-from linking.resolving.decisions import Ask
-from linking.resolving.plans import Action, Plan
+from linking.resolving.plans import Action
 from linking.review import wording
 from linking.review.asking import MOST_CANDIDATES
 from linking.rules.matching import Match, New, strongest
@@ -48,7 +47,9 @@ class Holding:
         new, again, waits, seen = [], [], [], Counter[str]()
         for action in actions:
             asked = {questions[ask.keys, ask.about].pk for ask in action.asks}
-            shared = {questions[ask.keys, ask.about].pk for ask in _of_disputes(applied.plan, action)}
+            # A record's own rows are held together anyway.
+            of_links = (ask for ask in action.asks if ask.is_between_links)
+            shared = {questions[ask.keys, ask.about].pk for ask in of_links}
             baseline = _baseline(applied, action)
             for row in rows_of(action):
                 held, before = waiting.get(row, (None, []))
@@ -137,13 +138,6 @@ class Holding:
                 for claim in filter(None, (claims.get((level, *pair)) for pair in enumerate(reference))):
                     groups.setdefault(claim, [claim]).append(tie)
         conflicts.recall_answers(context, {pk for row in rows for pk in row.conflicts})
-
-
-def _of_disputes(plan: Plan, action: Action) -> Iterator[Ask]:
-    """Those that tie held rows to other records' rows: links' conflicts, and doubts that may hide one."""
-    disputed = (c for row in action.claims for c in row.below() if c in plan.context.disputed_links)
-    hiding = {ask for claim in disputed if claim in plan.linked for ask in plan.linked[claim].asks}
-    return (ask for ask in action.asks if ask.is_between_links or ask in hiding)
 
 
 def _first_paths(level: Level, above: str = "") -> Iterator[tuple[Level, str]]:

@@ -1,7 +1,7 @@
 """Takes held rows through the pipeline again, as part of their own run and with its options."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -32,8 +32,13 @@ from linking.resolving.rulings import Meanwhile
 from linking.values import Values, is_blank
 
 
-def import_again(run: Run, rows: Sequence[HeldRow]) -> tuple[Counter[str], list[str]]:
-    """Returns their outcomes, and what they left unwritten. The caller holds the lock."""
+def import_again(
+    run: Run, rows: Sequence[HeldRow], fellows: Collection[int]
+) -> tuple[Counter[str], list[str]]:
+    """Returns their outcomes, and what they left unwritten. The caller holds the lock.
+
+    ``fellows`` are the ids of the rows that are only planned along. Those that stay held are not counted.
+    """
     job = Job(run, resource_of(run), replace(Options.load(run.options, run.scope), atomic=False))
     pipeline.prepare(job)
     for source in db.rows_of(Source).filter(run=run):
@@ -57,7 +62,8 @@ def import_again(run: Run, rows: Sequence[HeldRow]) -> tuple[Counter[str], list[
         )
         for line in report.kept
     ]
-    return +Counter({outcome: report.counts[outcome] for outcome in OUTCOMES}), kept
+    staying = sum(report.outcomes[row.file, row.number] == "held" for row in rows if row.pk in fellows)
+    return Counter({outcome: report.counts[outcome] for outcome in OUTCOMES}) - Counter(held=staying), kept
 
 
 def _follow_renames(job: Job, source: Source) -> None:

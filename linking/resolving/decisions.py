@@ -52,7 +52,7 @@ class Ask:
     candidates: frozenset[Record] = NOBODY
     reason: str = ""
     detail: dict[str, Any] = field(default_factory=dict)
-    is_between_links: bool = False  # a conflict, and not of a record's own rows
+    is_between_links: bool = False  # their conflict, or a doubt about one of its sides
 
     def as_question(self) -> Question:
         """Unsaved, and without its candidates."""

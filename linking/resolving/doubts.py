@@ -1,6 +1,7 @@
 """The questions that a plan asks, and the conflicts that people have settled already."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -43,7 +44,8 @@ class Asking:
             return draft, []
         links = (value for conflict in draft.open for value, _ in conflict.options if type(value) is tuple)
         if asks := [ask for [claim] in links for ask in self.doubts(claim)]:
-            return draft, asks  # their answers may show that there is no conflict
+            # Their answers may show that there is no conflict. Until then, they stand for it.
+            return draft, [replace(ask, is_between_links=bool(draft.claims[0].level.path)) for ask in asks]
         ask = conflicts.question(self.identities, draft, record)
         answer = self.identities.memories[ask.keys.entity.label].answers.get(ask.about)
         if answer is None and earlier and conflicts.is_answered(ask, earlier):

@@ -309,12 +309,19 @@ class LinkPlanner:
         """
         if not (action.outcome == "held" and action.asks):
             return action
-        ids, disputed = self.identities, self.context.disputed_links
-        below = dict.fromkeys(claim for row in action.claims for claim in row.below())
-        found = (
-            c for c in below if (c in disputed or type(ids.verdicts.get(c)) is Match) and c not in ids.done
+        ids, disputed, is_release = self.identities, self.context.disputed_links, self.rulings.is_release
+
+        def is_on_file(ask: Ask) -> bool:  # a released row lacks the rivals that made its link disputed
+            return is_release and ask.about in ids.memories[ask.keys.entity.label].questions
+
+        below = dict.fromkeys(c for row in action.claims for c in row.below() if c not in ids.done)
+        found = (c for c in below if is_release or c in disputed or type(ids.verdicts.get(c)) is Match)
+        asks = (
+            ask
+            for claim in found
+            for ask in self.action(claim).asks
+            if ask.is_between_links or claim in disputed or is_on_file(ask)
         )
-        asks = (ask for c in found for ask in self.action(c).asks if ask.is_between_links or c in disputed)
         return action._replace(asks=list(dict.fromkeys([*action.asks, *asks])))
 
     def without_late_fills(self, action: Action) -> Action:

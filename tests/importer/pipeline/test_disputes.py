@@ -364,13 +364,14 @@ def test_a_changed_answer_is_about_its_own_rows_and_leaves_the_other_questions_o
     questions = stored(Question, "pk")
     review.reopen(asked := choose(twin))
     assert sorted(review.open_questions().values_list("pk", flat=True)) == questions
-    assert review.answer(asked, "discard").rows == {"skipped": 1, "created": 1}
+    assert review.answer(asked, "discard").rows == {"skipped": 1}
 
 
-def test_the_link_of_a_discarded_row_is_offered_no_longer():
+def test_a_conflict_is_asked_again_if_the_link_of_a_discarded_row_is_chosen():
     Article.objects.bulk_create(Article(sku="K3") for _ in range(2))
     load(Lines, HEADER, *(f"1,2026-01-01,C{n},,,,K{n},,,,1" for n in (1, 2, 3)))
     review.answer(review.open_questions().get(kind="ambiguous").pk, "discard")
+    answer("take", buyer="4")
     assert [side["value"] for side in review.open_questions().get().detail["fields"]["buyer"]] == ["C1", "C2"]
 
 
