@@ -9,7 +9,7 @@ class ImporterConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from importer import held, renames, undo
+        from importer import held, renames, reopening, undo
         from importer.checks import check_resources
         from linking import review
         from linking.history.links import asking_through_defaults
@@ -18,7 +18,7 @@ class ImporterConfig(AppConfig):
 
         checks.register(check_resources, checks.Tags.models)
         review.closed.connect(held.release)
-        review.reopened.connect(held.hold_again)
+        review.reopened.connect(reopening.hold_again)
         review.counting.connect(held.count)
         dropping_traces.connect(undo.drop_traces)
         asking_through_defaults.connect(undo.through_defaults)

@@ -1,35 +1,30 @@
 """Held rows: counting them, and importing them once their questions are closed."""
 
 import logging
-import math
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import chain
 from typing import Any
 
 from django.db import transaction
 from django.db.models import Count, F, Min, Q, QuerySet
 
-from importer.models import OUTCOMES, HeldRow, Note, Release, RowTrace, Run
+from importer.models import HeldRow, Note, RowTrace, Run, Waits
+from importer.reopening import remembering
 from linking import bindings, db
 from linking.entities import installed_models
 from linking.errors import Busy, Refused
 from linking.history import auditing
 from linking.keyset import KeySet
-from linking.messages import msg
 from linking.models import Answer, Binding, Question
-from linking.review import Released, open_questions, standing_answers
+from linking.review import Released, standing_answers
 from linking.review.questions import STALE, entity_of
 from linking.rules.graphs import Clusters
 
 logger = logging.getLogger("linking")
 
-Waits = HeldRow.questions.through
-MOST_REMEMBERED = 10_000  # rows of an answer that can be changed
 UNMARK = "UPDATE linking_question SET detail = detail - %s WHERE id = ANY(%s)"
-ANY_ID = (0, math.inf)  # the span of the questions that a release has raised, if it has not noted one
-COUNTED = (*OUTCOMES, "retired", "restored")
 
 
 def count(questions: Sequence[int], **_: Any) -> dict[int, int]:
@@ -53,7 +48,7 @@ def release(
     if fellows := set() if discards else _fellows_of(rows):
         rows |= db.filter_in(db.rows_of(HeldRow), "pk", fellows)
     fed = list(db.rows_of(Run).filter(pk__in=rows.values("run")).exclude(feed="").order_by("pk"))
-    with _remembering(answer, rows) if answer and questions else nullcontext():
+    with remembering(answer, rows) if answer and questions else nullcontext():
         for one in discards:
             _discard(one, released)
         has_rows = _release_all(rows, fellows, released, is_asked_for=questions is not None)
@@ -67,7 +62,7 @@ def release(
 
 
 def _fellows_of(rows: QuerySet[HeldRow]) -> set[int]:
-    """The ids of the other rows whose links have disagreed with these rows' links.
+    """The ids of the other rows whose links have disagreed with theirs, in a conflict or behind a doubt.
 
     Planned without them, a row's link would find no conflict, and write a value that was not chosen.
     """
@@ -100,109 +95,10 @@ def _release_all(
     return bool(runs)
 
 
-@contextmanager
-def _remembering(answer: int, due: QuerySet[Any]) -> Iterator[None]:
-    """Store the rows that the block releases and its changes to the counts, for ``hold_again``."""
-    rows = list(due.values()[: MOST_REMEMBERED + 1])
-    if len(rows) > MOST_REMEMBERED:
-        yield
-        return
-    asked = _questions_of(row["id"] for row in rows)
-    runs = db.rows_of(Run).filter(pk__in={run for row in rows for run in (row["run_id"], *row["earlier"])})
-    counts = _counts(runs)
-    with db.new_ids({"notes": Note, "traces": RowTrace, "held": HeldRow, "asked": Question}) as spans:
-        yield
-    held_again = db.rows_of(HeldRow).filter(run__in=runs, pk__gt=spans["held"][0])
-    places = set(held_again.values_list("run", "file", "number"))
-    for row in rows:
-        row["questions"], row["is_held"] = (
-            asked[row["id"]],
-            (row["run_id"], row["file"], row["number"]) in places,
-        )
-    releases = (
-        Release(
-            run_id=run,
-            answer=answer,
-            data={
-                "rows": [row for row in rows if row["run_id"] == run],
-                "counts": {name: count - counts[run].get(name, 0) for name, count in now.items()},
-                "runs": len(counts),
-                **spans,
-            },
-        )
-        for run, now in _counts(runs).items()
-    )
-    db.rows_of(Release).bulk_create(releases)
-
-
-def _questions_of(rows: Iterable[int]) -> dict[int, list[int]]:
-    """The ids of the questions that each of these held rows waits for."""
-    asked = defaultdict(list)
-    for row, question in db.filter_in(db.rows_of(Waits), "heldrow", rows).values_list("heldrow", "question"):
-        asked[row].append(question)
-    return asked
-
-
-def hold_again(answer: int, questions: Sequence[int], **_: Any) -> None:
-    """Put back the rows that an answer released, and take them out of their runs' reports."""
-    releases = list(db.rows_of(Release).filter(answer=answer).select_related("run"))
-    if not releases or len(releases) < releases[0].data["runs"] or any(one.run.pruned_at for one in releases):
-        raise Refused(
-            msg("Its rows are no longer kept, so this answer cannot be changed. You can withdraw it.")
-        )
-    if any(one.run.undone_at for one in releases):
-        raise Refused(msg("Its import has been undone. Withdraw the answer, and import the file again."))
-    for one in releases:
-        run, data = one.run, one.data
-        _put_back(run, data["rows"], questions, data.get("asked", ANY_ID))
-        for name, model in (("notes", Note), ("traces", RowTrace)):
-            db.rows_of(model).filter(run=run, pk__gt=data[name][0], pk__lte=data[name][1]).delete()
-        for path, counts in run.links.items():
-            counts["created"] -= data["counts"].get(f"links.{path}", 0)
-        changes = {name: F(name) - data["counts"][name] for name in COUNTED}
-        db.rows_of(Run).filter(pk=run.pk).update(**changes, links=run.links)
-        one.delete()
-    db.rows_of(Question).filter(state=Question.State.OPEN, held_rows=None).update(
-        state=Question.State.SETTLED
-    )
-
-
-def _put_back(run: Run, rows: list[dict[str, Any]], reopened: Sequence[int], raised: Sequence[float]) -> None:
-    """Store released rows as held again, in place of any copies that another question has held since.
-
-    Each waits for its open questions, but for those that the answer has ``raised``: a span of ids.
-    """
-    held = db.rows_of(HeldRow).filter(run=run).values_list("file", "number", "pk", "conflicts")
-    places = {(file, number): (pk, conflicts) for file, number, pk, conflicts in held}
-    copies = {row["id"]: places.get((row["file"], row["number"])) for row in rows if row.pop("is_held")}
-    if None in copies.values():
-        raise Refused(msg("A later answer has imported some of its rows. Change that answer first."))
-    again = [pk for pk, _ in filter(None, copies.values())]
-    asked, waits = _questions_of(again), list[Any]()
-    left = set(open_questions().values_list("pk", flat=True))
-    for row in rows:
-        copy, conflicts = copies.get(row["id"]) or (0, [])
-        row["conflicts"] = sorted({*row.get("conflicts", ()), *conflicts})
-        later = (pk for pk in asked[copy] if not raised[0] < pk <= raised[1])
-        own = left.intersection([*row.pop("questions"), *later]) or reopened
-        waits += [Waits(heldrow_id=row["id"], question_id=pk) for pk in own]
-    _delete(again)
-    db.rows_of(HeldRow).bulk_create((HeldRow(**row) for row in rows), batch_size=1000)
-    db.rows_of(Waits).bulk_create(waits, batch_size=1000)
-
-
-def _counts(runs: QuerySet[Run]) -> dict[int, dict[str, int]]:
-    return {
-        run["pk"]: {name: run[name] for name in COUNTED}
-        | {f"links.{path}": counts["created"] for path, counts in run["links"].items()}
-        for run in runs.values("pk", "links", *COUNTED)
-    }
-
-
 def _release(run: Run, rows: list[HeldRow], fellows: set[int], released: Released) -> None:
     from importer.runs.releasing import import_again  # slow to load, and most processes never need it
 
-    _delete([row.pk for row in rows])
+    HeldRow.delete_all([row.pk for row in rows])
     counts, kept = import_again(run, rows, fellows)
     released.rows += counts
     released.kept += kept
@@ -216,14 +112,6 @@ def _retire_spared(run: Run, released: Released) -> None:
             released.kept += retire_spared(run)
     except Refused as error:  # the next snapshot makes up for it
         logger.warning("What the held rows of run %s have spared cannot be retired: %s", run.pk, error)
-
-
-def _delete(ids: Sequence[int]) -> None:
-    for table, column in (
-        (Waits._meta.db_table, "heldrow_id"),
-        (HeldRow._meta.db_table, "id"),
-    ):
-        db.execute(f"DELETE FROM {table} WHERE {column} = ANY(%s)", [db.array(ids)])
 
 
 def _discard(answer: Answer, released: Released) -> None:
@@ -275,7 +163,7 @@ def _remove(rows: QuerySet[HeldRow]) -> None:
     """Delete held rows, and the open questions that then hold none."""
     asked = db.rows_of(Question).filter(held_rows__in=rows, state=Question.State.OPEN)
     ids = set(asked.values_list("pk", flat=True))
-    _delete(list(rows.values_list("pk", flat=True)))
+    HeldRow.delete_all(list(rows.values_list("pk", flat=True)))
     db.filter_in(db.rows_of(Question), "pk", ids).filter(held_rows=None).delete()
     drop_needless_traces()
 

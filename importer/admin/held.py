@@ -9,8 +9,7 @@ from django.db.models import Aggregate, Count, Exists, Model, OuterRef, QuerySet
 
 from importer.admin.access import runs, whose
 from importer.declarations import schema_of
-from importer.held import Waits
-from importer.models import HeldRow, Run, Source
+from importer.models import HeldRow, Run, Source, Waits
 from importer.options import Options
 from importer.reading import load_cells
 from importer.runs.arguments import resource_of

@@ -1,4 +1,4 @@
-from importer.models.rows import HeldRow, Note, Release, RowTrace
+from importer.models.rows import HeldRow, Note, Release, RowTrace, Waits
 from importer.models.runs import OUTCOMES, REHEARSAL, UNDO, Checkpoint, ColumnMapping, Draft, Run, Source
 
 __all__ = [
@@ -14,4 +14,5 @@ __all__ = [
     "RowTrace",
     "Run",
     "Source",
+    "Waits",
 ]

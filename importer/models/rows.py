@@ -1,11 +1,12 @@
 """Rows that a run keeps. ``cells`` is the whole row as it came, from ``reading.dump_cells``."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.db import models
 
 from importer.models.runs import Run
-from linking import messages
+from linking import db, messages
 from linking.messages import joined
 from linking.models import Question
 from linking.models.base import GinIndex, Model
@@ -32,6 +33,7 @@ class HeldRow(Model):
     )
     ties = SealedJSONField(default=dict, help_text="For each link, other rows' references that settled it.")
     identifiers = SealedJSONField(default=dict, help_text="Its values for each identifying key.")
+    # Question ids. A doubt about one side of a conflict is among them: while open, it hides the conflict.
     conflicts = models.JSONField(
         default=list, help_text="The ids of the conflicts between links that have held it."
     )
@@ -41,6 +43,15 @@ class HeldRow(Model):
     @staticmethod
     def of_run(run: int, prefix: str = "") -> models.Q:
         return models.Q(**{f"{prefix}run": run}) | models.Q(**{f"{prefix}earlier__has_key": str(run)})
+
+    @staticmethod
+    def delete_all(ids: Sequence[int]) -> None:
+        """Delete the rows with these ids and their ``Waits``, without loading them."""
+        for table, column in ((Waits._meta.db_table, "heldrow_id"), (HeldRow._meta.db_table, "id")):
+            db.execute(f"DELETE FROM {table} WHERE {column} = ANY(%s)", [db.array(ids)])
+
+
+Waits = HeldRow.questions.through
 
 
 class RowTrace(Model):

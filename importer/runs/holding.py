@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from importer.models import HeldRow
+from importer.models import HeldRow, Waits
 from importer.reading import dump_cells
 from importer.rows import Row, rows_of
 from importer.runs.job import Job
 from importer.runs.notes import title_of
 from importer.runs.ranking import best_ranks, keep_ranks
-from importer.runs.waiting import Waiting, Waits
+from importer.runs.waiting import Waiting
 from linking import db, review
 from linking.resolving import conflicts
 from linking.resolving.applied import Applied

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from importer.access import Access
-from importer.models import HeldRow, Run, Source
+from importer.models import HeldRow, Run, Source, Waits
 from importer.models.runs import ZONE
 from importer.options import Options
 from importer.reading import dump_cells
@@ -15,8 +15,6 @@ from importer.runs.job import Job
 from linking import db, review
 from linking.models import Question
 from linking.resolving.claims import Claim
-
-Waits = HeldRow.questions.through
 
 Waiting = Mapping[Claim, tuple[HeldRow, list[Question]]]
 """Rows that an earlier run holds, each with its stored form and its open questions."""

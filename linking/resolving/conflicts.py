@@ -102,7 +102,7 @@ def donors(context: Context, draft: Draft, chosen: Mapping[str, str]) -> dict[st
 
 
 def recall_answers(context: Context, questions: Collection[int]) -> None:
-    """Fill ``context.answers`` with those that stand for these conflicts of released rows' links."""
+    """Fill ``context.answers`` with those that stand for these questions. One about a doubt adds nothing."""
     standing = db.rows_of(Answer).filter(question__in=questions, withdrawn_at=None)
     for answer in standing.exclude(action=Answer.Action.DISCARD).select_related("question"):
         for name, ids in sides_of(answer).items():
