@@ -18,6 +18,7 @@ from linking.errors import Busy, Refused
 from linking.history import auditing
 from linking.keyset import KeySet
 from linking.models import Answer, Binding, Question
+from linking.resolving.decisions import PLAIN_SIDES
 from linking.review import Released, standing_answers
 from linking.review.questions import STALE, entity_of
 from linking.rules.graphs import Clusters
@@ -71,8 +72,11 @@ def _fellows_of(rows: QuerySet[HeldRow]) -> set[int]:
     held = db.rows_of(HeldRow).filter(run__in=set(due.values()))
     found = held.exclude(conflicts=[]).values_list("pk", "run", "conflicts")
     asked = db.filter_in(db.rows_of(Question), "pk", {pk for _, _, some in found for pk in some})
-    closed = asked.exclude(kind=Question.Kind.CONFLICT).exclude(state=Question.State.OPEN)
-    clusters, over = Clusters(), set(closed.values_list("pk", flat=True))  # those doubts hide nothing now
+    # A closed doubt hides nothing now, and a choice among plain values is written without their rows.
+    doubts = ~Q(kind=Question.Kind.CONFLICT) & ~Q(state=Question.State.OPEN)
+    chosen = standing_answers().filter(question__in=asked, action=Answer.Action.TAKE).values("question")
+    needless = asked.filter(doubts | Q(pk__in=chosen, detail__has_key=PLAIN_SIDES))
+    clusters, over = Clusters(), set(needless.values_list("pk", flat=True))
     clusters.add_all((pk, (run, one)) for pk, run, some in found for one in some if one not in over)
     groups = {group[0]: group for row, group in clusters.find().items() if row in due}
     return set(chain(*groups.values())).difference(due)

@@ -10,7 +10,7 @@ from linking.keyset import digest
 from linking.models import Answer, Question
 from linking.resolving.claims import Claim, Level
 from linking.resolving.context import Context
-from linking.resolving.decisions import About, Ask
+from linking.resolving.decisions import PLAIN_SIDES, About, Ask
 from linking.resolving.folding import is_link, singles
 from linking.resolving.identities import Identities, Pin
 from linking.resolving.naming import name_of_target
@@ -31,12 +31,17 @@ from linking.values import load_or
 
 MOST_ROWS = 100  # that a question lists for one value
 
+Fields = Mapping[str, list[dict[str, Any]]]  # the options that a question offers for each field
+
 
 def question(identities: Identities, draft: Draft, record: Record) -> Ask:
     """About a draft's open conflicts. Every run asks it alike, and so finds its answer."""
     level = draft.claims[0].level
     fields = {conflict.field: _options(identities, conflict) for conflict in draft.open}
     topic = _by_keys(identities, draft.claims) or _without_keys(draft.claims[0], record, fields)
+    detail: dict[str, Any] = {"fields": fields} | ({"name": topic.name} if topic.name else {})
+    if level.path and _has_plain_sides(identities, draft.claims, topic, fields):
+        detail[PLAIN_SIDES] = True
     return Ask(
         level.keyset,
         _about(level, topic, _ids(fields)),
@@ -44,7 +49,7 @@ def question(identities: Identities, draft: Draft, record: Record) -> Ask:
         topic.reference,
         dict(topic.values),
         candidates=frozenset(() if type(record) is New else [record]),
-        detail={"fields": fields} | ({"name": topic.name} if topic.name else {}),
+        detail=detail,
         is_between_links=bool(level.path),
     )
 
@@ -58,7 +63,19 @@ class _Topic(NamedTuple):
     content: Sequence[Any] = ()
 
 
-def _ids(fields: Mapping[str, list[dict[str, Any]]]) -> dict[str, list[str]]:
+def _has_plain_sides(identities: Identities, links: Sequence[Claim], topic: _Topic, fields: Fields) -> bool:
+    """Whether each link would find the conflict's answer by itself, and could write whatever is chosen."""
+    if len(list(stand_ins(identities.context, links, fields))) < sum(map(len, fields.values())):
+        return False
+    return all(
+        (own := _by_keys(identities, [link]))
+        and (own.reference, own.content) == (topic.reference, topic.content)
+        and singles(link).keys() >= set(link.level.required)
+        for link in links
+    )
+
+
+def _ids(fields: Fields) -> dict[str, list[str]]:
     return {name: sorted(option["id"] for option in options) for name, options in fields.items()}
 
 
@@ -127,9 +144,8 @@ def answer_for(identities: Identities, links: Sequence[Claim]) -> Answer | None:
     return max(fitting, key=lambda one: one.pk, default=None)
 
 
-def stand_ins(context: Context, links: Sequence[Claim], answer: Answer) -> Iterator[Claim]:
-    """A claim for each plain value that a person has chosen among, so that the choice needs no row."""
-    fields = answer.question.detail["fields"] if answer.action == Answer.Action.TAKE else {}
+def stand_ins(context: Context, links: Sequence[Claim], fields: Fields) -> Iterator[Claim]:
+    """A claim for each plain value among these options, so that a choice of it needs no row."""
     for name, link in {n: link for link in links for n in fields if n in link.level.columns}.items():
         for option in fields[name]:
             value = load_or(link.level.entity.get_field(name), option["value"])

@@ -31,6 +31,7 @@ from linking.values import Values, dump_values
 BY_LINK = "by_link"  # only links have raised it
 JOINED = "joined"  # all answers to its question mean one record
 COUNT = "count"  # of the candidates, if there are more than it lists
+PLAIN_SIDES = "plain_sides"  # of a conflict between links: each can heed a choice without the others
 
 
 class About(NamedTuple):

@@ -25,7 +25,8 @@ class Asking:
         """As ``settle``, for the links to one record. There is no draft if they cannot disagree."""
         ids, keyed = self.identities, pool[0].level.keyset.fields
         if answer := conflicts.answer_for(ids, pool):
-            asked, sides = conflicts.sides_of(answer), list(conflicts.stand_ins(ids.context, pool, answer))
+            fields = answer.question.detail["fields"] if answer.action == Answer.Action.TAKE else {}
+            asked, sides = conflicts.sides_of(answer), list(conflicts.stand_ins(ids.context, pool, fields))
             fold = partial(self.folder.fold_links, pool, record, asked=asked, sides=sides)
             return self.settle(fold, record, answer)
         if len(pool) > 1 and any((one.values.keys() | one.links.keys()).difference(keyed) for one in pool):

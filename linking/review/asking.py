@@ -10,7 +10,7 @@ from linking import db
 from linking.keyset import KeySet
 from linking.models import Question
 from linking.resolving.applied import Applied
-from linking.resolving.decisions import BY_LINK, COUNT, About, Ask
+from linking.resolving.decisions import BY_LINK, COUNT, PLAIN_SIDES, About, Ask
 from linking.rules.matching import New, Record
 from linking.sealing import SecretDict, SecretText
 from linking.values import PLAIN, Values
@@ -40,8 +40,8 @@ def ask(asks: Iterable[Ask], applied: Applied) -> dict[tuple[KeySet, About], Que
         # Candidates that do not exist yet are part of the question, so they must not make its answer lapse.
         if expected := {new[:2] for new in candidates if isinstance(new, New) and new not in made}:
             detail["expected"] = sorted(map(list, expected.union(map(tuple, detail.get("expected", ())))))
-        if BY_LINK not in one.detail:
-            detail.pop(BY_LINK, None)
+        for name in {BY_LINK, PLAIN_SIDES} - one.detail.keys():  # they must hold for all of its rows
+            detail.pop(name, None)
         if "fields" in one.detail:  # the rows may have moved
             detail["fields"] = one.detail["fields"]
         if more or detail != question.detail:

@@ -6,7 +6,8 @@ from importer.crm.models import Company, Contact
 from importer.models import HeldRow, Release, Run
 from linking import review
 from tests.importer.pipeline.test_disputes import Filling, choose, seats
-from tests.imports import load, outcomes
+from tests.importer.undo.support import answer
+from tests.imports import load, outcomes, stored
 from tests.orderapp.imports import HEADER, Lines
 from tests.orderapp.models import Article, Buyer, Sale
 
@@ -74,3 +75,25 @@ def test_changing_an_answer_of_an_earlier_version_closes_the_questions_that_it_r
         release.save()
     review.reopen(asked)
     assert list(review.open_questions().values_list("pk", flat=True)) == [asked]
+
+
+def test_a_choice_among_plain_values_is_heeded_without_the_other_rows(twin):
+    pair = twice(Contact, email="pair@x.example")
+    seats(Filling, "twin Oslo", "pair Rome")
+    review.answer(review.open_questions().get(kind="conflict").pk, "take", takes={"city": "3"})
+    other = HeldRow.objects.get(number=3)
+    answer("record", twin)
+    assert (HeldRow.objects.get(), stored(Company, "city")) == (other, ["Rome"])
+    answer("record", pair)
+    assert stored(Company, "city") == ["Rome"]
+
+
+def test_a_choice_is_heeded_by_a_row_that_lacks_a_required_value():
+    article = twice(Article, sku="K1")
+    twice(Article, sku="K2")
+    load(Lines, HEADER, "1,,C1,,,,K1,,,,1", "1,2026-01-01,C1,,,,K2,,,,1", "1,2026-01-02,C1,,,,K2,,,,2")
+    review.answer(
+        review.open_questions().get(kind="conflict", entity="orderapp.sale").pk, "take", takes={"day": "4"}
+    )
+    answer("record", article)
+    assert stored(Sale, "day__day") == [2]
