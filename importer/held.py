@@ -1,33 +1,31 @@
 """Held rows: counting them, and importing them once their questions are closed."""
 
 import logging
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import chain
 from typing import Any
 
 from django.db import transaction
 from django.db.models import Count, F, Min, Q, QuerySet
 
-from importer.models import OUTCOMES, HeldRow, Note, Release, RowTrace, Run
+from importer.models import HeldRow, Note, RowTrace, Run, Waits
+from importer.reopening import remembering
 from linking import bindings, db
 from linking.entities import installed_models
 from linking.errors import Busy, Refused
 from linking.history import auditing
 from linking.keyset import KeySet
-from linking.messages import msg
 from linking.models import Answer, Binding, Question
-from linking.review import Released, open_questions, standing_answers
+from linking.resolving.decisions import PLAIN_SIDES
+from linking.review import Released, standing_answers
 from linking.review.questions import STALE, entity_of
 from linking.rules.graphs import Clusters
 
 logger = logging.getLogger("linking")
 
-Waits = HeldRow.questions.through
-MOST_REMEMBERED = 10_000  # rows of an answer that can be changed
 UNMARK = "UPDATE linking_question SET detail = detail - %s WHERE id = ANY(%s)"
-COUNTED = (*OUTCOMES, "retired", "restored")
 
 
 def count(questions: Sequence[int], **_: Any) -> dict[int, int]:
@@ -46,12 +44,15 @@ def release(
     due = asked.filter(~Q(state=Question.State.OPEN) | Q(pk__in=[question.pk for question in stale]))
     discards = list(standing_answers().filter(question__in=questions or (), action=Answer.Action.DISCARD))
     waits = db.rows_of(Waits).filter(question__in=due)
-    rows = _with_fellows(db.rows_of(HeldRow).filter(pk__in=waits.values("heldrow")))
+    rows = db.rows_of(HeldRow).filter(pk__in=waits.values("heldrow"))
+    # A discard plans nothing, so it works also for a run that can import no longer.
+    if fellows := set() if discards else _fellows_of(rows):
+        rows |= db.filter_in(db.rows_of(HeldRow), "pk", fellows)
     fed = list(db.rows_of(Run).filter(pk__in=rows.values("run")).exclude(feed="").order_by("pk"))
-    with _remembering(answer, rows) if answer and questions else nullcontext():
+    with remembering(answer, rows) if answer and questions else nullcontext():
         for one in discards:
             _discard(one, released)
-        has_rows = _release_all(rows, released, is_asked_for=questions is not None)
+        has_rows = _release_all(rows, fellows, released, is_asked_for=questions is not None)
         for run in {(run.entity, run.scope, run.feed): run for run in fed}.values():
             _retire_spared(run, released)
         if stale:
@@ -61,30 +62,35 @@ def release(
             drop_needless_traces()
 
 
-def _with_fellows(rows: QuerySet[HeldRow]) -> QuerySet[HeldRow]:
-    """These rows, and those whose links have been in a conflict with theirs, or may yet turn out to be.
+def _fellows_of(rows: QuerySet[HeldRow]) -> set[int]:
+    """The ids of the other rows whose links have disagreed with theirs, in a conflict or behind a doubt.
 
     Planned without them, a row's link would find no conflict, and write a value that was not chosen.
     """
     if not (due := dict(rows.exclude(conflicts=[]).values_list("pk", "run"))):
-        return rows
-    held = db.rows_of(HeldRow)
-    found = held.filter(run__in=set(due.values())).exclude(conflicts=[]).values_list("pk", "run", "conflicts")
+        return set()
+    held = db.rows_of(HeldRow).filter(run__in=set(due.values()))
+    found = held.exclude(conflicts=[]).values_list("pk", "run", "conflicts")
     asked = db.filter_in(db.rows_of(Question), "pk", {pk for _, _, some in found for pk in some})
-    closed = asked.exclude(kind=Question.Kind.CONFLICT).exclude(state=Question.State.OPEN)
-    clusters, over = Clusters(), set(closed.values_list("pk", flat=True))  # those doubts hide nothing now
+    # A closed doubt hides nothing now, and a choice among plain values is written without their rows.
+    doubts = ~Q(kind=Question.Kind.CONFLICT) & ~Q(state=Question.State.OPEN)
+    chosen = standing_answers().filter(question__in=asked, action=Answer.Action.TAKE).values("question")
+    needless = asked.filter(doubts | Q(pk__in=chosen, detail__has_key=PLAIN_SIDES))
+    clusters, over = Clusters(), set(needless.values_list("pk", flat=True))
     clusters.add_all((pk, (run, one)) for pk, run, some in found for one in some if one not in over)
     groups = {group[0]: group for row, group in clusters.find().items() if row in due}
-    return rows | db.filter_in(held, "pk", chain(*groups.values())) if groups else rows
+    return set(chain(*groups.values())).difference(due)
 
 
-def _release_all(rows: QuerySet[HeldRow], released: Released, *, is_asked_for: bool) -> bool:
+def _release_all(
+    rows: QuerySet[HeldRow], fellows: set[int], released: Released, *, is_asked_for: bool
+) -> bool:
     """Oldest run first, as they would have been stored. Rows that have other questions are held again."""
     runs = list(db.rows_of(Run).filter(pk__in=rows.values("run")).order_by("pk"))
     for run in runs:
         try:
             with auditing.acting(run.started_by), run.local_time(), transaction.atomic(db.alias()):
-                _release(run, list(rows.filter(run=run).order_by("file", "number")), released)
+                _release(run, list(rows.filter(run=run).order_by("file", "number")), fellows, released)
         except Refused as error:
             if is_asked_for or isinstance(error, Busy):
                 raise
@@ -93,110 +99,11 @@ def _release_all(rows: QuerySet[HeldRow], released: Released, *, is_asked_for: b
     return bool(runs)
 
 
-@contextmanager
-def _remembering(answer: int, due: QuerySet[Any]) -> Iterator[None]:
-    """Store the rows that the block releases and its changes to the counts, for ``hold_again``."""
-    rows = list(due.values()[: MOST_REMEMBERED + 1])
-    if len(rows) > MOST_REMEMBERED:
-        yield
-        return
-    asked = _questions_of(row["id"] for row in rows)
-    runs = db.rows_of(Run).filter(pk__in={run for row in rows for run in (row["run_id"], *row["earlier"])})
-    counts = _counts(runs)
-    with db.new_ids({"notes": Note, "traces": RowTrace, "held": HeldRow, "asked": Question}) as spans:
-        yield
-    held_again = db.rows_of(HeldRow).filter(run__in=runs, pk__gt=spans["held"][0])
-    places = set(held_again.values_list("run", "file", "number"))
-    for row in rows:
-        row["questions"], row["is_held"] = (
-            asked[row["id"]],
-            (row["run_id"], row["file"], row["number"]) in places,
-        )
-    releases = (
-        Release(
-            run_id=run,
-            answer=answer,
-            data={
-                "rows": [row for row in rows if row["run_id"] == run],
-                "counts": {name: count - counts[run].get(name, 0) for name, count in now.items()},
-                "runs": len(counts),
-                **spans,
-            },
-        )
-        for run, now in _counts(runs).items()
-    )
-    db.rows_of(Release).bulk_create(releases)
-
-
-def _questions_of(rows: Iterable[int]) -> dict[int, list[int]]:
-    """The ids of the questions that each of these held rows waits for."""
-    asked = defaultdict(list)
-    for row, question in db.filter_in(db.rows_of(Waits), "heldrow", rows).values_list("heldrow", "question"):
-        asked[row].append(question)
-    return asked
-
-
-def hold_again(answer: int, questions: Sequence[int], **_: Any) -> None:
-    """Put back the rows that an answer released, and take them out of their runs' reports."""
-    releases = list(db.rows_of(Release).filter(answer=answer).select_related("run"))
-    if not releases or len(releases) < releases[0].data["runs"] or any(one.run.pruned_at for one in releases):
-        raise Refused(
-            msg("Its rows are no longer kept, so this answer cannot be changed. You can withdraw it.")
-        )
-    if any(one.run.undone_at for one in releases):
-        raise Refused(msg("Its import has been undone. Withdraw the answer, and import the file again."))
-    for one in releases:
-        run, data = one.run, one.data
-        _put_back(run, data["rows"], questions, data.get("asked", (0, 0)))
-        for name, model in (("notes", Note), ("traces", RowTrace)):
-            db.rows_of(model).filter(run=run, pk__gt=data[name][0], pk__lte=data[name][1]).delete()
-        for path, counts in run.links.items():
-            counts["created"] -= data["counts"].get(f"links.{path}", 0)
-        changes = {name: F(name) - data["counts"][name] for name in COUNTED}
-        db.rows_of(Run).filter(pk=run.pk).update(**changes, links=run.links)
-        one.delete()
-    db.rows_of(Question).filter(state=Question.State.OPEN, held_rows=None).update(
-        state=Question.State.SETTLED
-    )
-
-
-def _put_back(run: Run, rows: list[dict[str, Any]], reopened: Sequence[int], raised: Sequence[int]) -> None:
-    """Store released rows as held again, in place of any copies that another question has held since.
-
-    Each waits for its open questions, but for those that the answer has ``raised``: a span of ids.
-    """
-    held = db.rows_of(HeldRow).filter(run=run).values_list("file", "number", "pk", "conflicts")
-    places = {(file, number): (pk, conflicts) for file, number, pk, conflicts in held}
-    copies = {row["id"]: places.get((row["file"], row["number"])) for row in rows if row.pop("is_held")}
-    if None in copies.values():
-        raise Refused(msg("A later answer has imported some of its rows. Change that answer first."))
-    again = [pk for pk, _ in filter(None, copies.values())]
-    asked, waits = _questions_of(again), list[Any]()
-    standing = open_questions().exclude(pk__gt=raised[0], pk__lte=raised[1])
-    left = set(standing.values_list("pk", flat=True))
-    for row in rows:
-        copy, conflicts = copies.get(row["id"]) or (0, [])
-        row["conflicts"] = sorted({*row.get("conflicts", ()), *conflicts})
-        own = left.intersection([*row.pop("questions"), *asked[copy]]) or reopened
-        waits += [Waits(heldrow_id=row["id"], question_id=pk) for pk in own]
-    _delete(again)
-    db.rows_of(HeldRow).bulk_create((HeldRow(**row) for row in rows), batch_size=1000)
-    db.rows_of(Waits).bulk_create(waits, batch_size=1000)
-
-
-def _counts(runs: QuerySet[Run]) -> dict[int, dict[str, int]]:
-    return {
-        run["pk"]: {name: run[name] for name in COUNTED}
-        | {f"links.{path}": counts["created"] for path, counts in run["links"].items()}
-        for run in runs.values("pk", "links", *COUNTED)
-    }
-
-
-def _release(run: Run, rows: list[HeldRow], released: Released) -> None:
+def _release(run: Run, rows: list[HeldRow], fellows: set[int], released: Released) -> None:
     from importer.runs.releasing import import_again  # slow to load, and most processes never need it
 
-    _delete([row.pk for row in rows])
-    counts, kept = import_again(run, rows)
+    HeldRow.delete_all([row.pk for row in rows])
+    counts, kept = import_again(run, rows, fellows)
     released.rows += counts
     released.kept += kept
 
@@ -209,14 +116,6 @@ def _retire_spared(run: Run, released: Released) -> None:
             released.kept += retire_spared(run)
     except Refused as error:  # the next snapshot makes up for it
         logger.warning("What the held rows of run %s have spared cannot be retired: %s", run.pk, error)
-
-
-def _delete(ids: Sequence[int]) -> None:
-    for table, column in (
-        (Waits._meta.db_table, "heldrow_id"),
-        (HeldRow._meta.db_table, "id"),
-    ):
-        db.execute(f"DELETE FROM {table} WHERE {column} = ANY(%s)", [db.array(ids)])
 
 
 def _discard(answer: Answer, released: Released) -> None:
@@ -268,7 +167,7 @@ def _remove(rows: QuerySet[HeldRow]) -> None:
     """Delete held rows, and the open questions that then hold none."""
     asked = db.rows_of(Question).filter(held_rows__in=rows, state=Question.State.OPEN)
     ids = set(asked.values_list("pk", flat=True))
-    _delete(list(rows.values_list("pk", flat=True)))
+    HeldRow.delete_all(list(rows.values_list("pk", flat=True)))
     db.filter_in(db.rows_of(Question), "pk", ids).filter(held_rows=None).delete()
     drop_needless_traces()
 

@@ -31,6 +31,7 @@ from linking.values import Values, dump_values
 BY_LINK = "by_link"  # only links have raised it
 JOINED = "joined"  # all answers to its question mean one record
 COUNT = "count"  # of the candidates, if there are more than it lists
+PLAIN_SIDES = "plain_sides"  # of a conflict between links: each can heed a choice without the others
 
 
 class About(NamedTuple):
@@ -52,7 +53,7 @@ class Ask:
     candidates: frozenset[Record] = NOBODY
     reason: str = ""
     detail: dict[str, Any] = field(default_factory=dict)
-    is_between_links: bool = False  # a conflict, and not of a record's own rows
+    is_between_links: bool = False  # their conflict, or a doubt about one of its sides
 
     def as_question(self) -> Question:
         """Unsaved, and without its candidates."""

@@ -1,6 +1,7 @@
 """The questions that a plan asks, and the conflicts that people have settled already."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,7 +25,8 @@ class Asking:
         """As ``settle``, for the links to one record. There is no draft if they cannot disagree."""
         ids, keyed = self.identities, pool[0].level.keyset.fields
         if answer := conflicts.answer_for(ids, pool):
-            asked, sides = conflicts.sides_of(answer), list(conflicts.stand_ins(ids.context, pool, answer))
+            fields = answer.question.detail["fields"] if answer.action == Answer.Action.TAKE else {}
+            asked, sides = conflicts.sides_of(answer), list(conflicts.stand_ins(ids.context, pool, fields))
             fold = partial(self.folder.fold_links, pool, record, asked=asked, sides=sides)
             return self.settle(fold, record, answer)
         if len(pool) > 1 and any((one.values.keys() | one.links.keys()).difference(keyed) for one in pool):
@@ -43,7 +45,8 @@ class Asking:
             return draft, []
         links = (value for conflict in draft.open for value, _ in conflict.options if type(value) is tuple)
         if asks := [ask for [claim] in links for ask in self.doubts(claim)]:
-            return draft, asks  # their answers may show that there is no conflict
+            # Their answers may show that there is no conflict. Until then, they stand for it.
+            return draft, [replace(ask, is_between_links=bool(draft.claims[0].level.path)) for ask in asks]
         ask = conflicts.question(self.identities, draft, record)
         answer = self.identities.memories[ask.keys.entity.label].answers.get(ask.about)
         if answer is None and earlier and conflicts.is_answered(ask, earlier):
