@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 from django.db.models import F, QuerySet
@@ -100,7 +101,8 @@ def _put_back(run: Run, rows: list[dict[str, Any]], reopened: Sequence[int], rai
         raise Refused(msg("A later answer has imported some of its rows. Change that answer first."))
     again = [pk for pk, _ in filter(None, copies.values())]
     asked, waits = _questions_of(again), list[Any]()
-    left = set(open_questions().values_list("pk", flat=True))
+    named = set(chain(*asked.values(), *(row["questions"] for row in rows)))
+    left = set(db.filter_in(open_questions(), "pk", named).values_list("pk", flat=True))
     for row in rows:
         copy, conflicts = copies.get(row["id"]) or (0, [])
         row["conflicts"] = sorted({*row.get("conflicts", ()), *conflicts})

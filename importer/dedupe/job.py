@@ -168,6 +168,8 @@ class Job:
 
     def _year_first(self, row: list[str], index: int, donors: Mapping[str, list[Any]] = {}) -> list[str]:
         """Each date is read as in the file of its field's first donor, or else of the row ``index``."""
+        if not self.rows.dates.columns:
+            return row
         rows, row = self.rows, list(row)
         for place in rows.dates.columns:
             file = rows.table_of(min(donors.get(rows.names[place], [index])))

@@ -6,14 +6,13 @@ from linking.messages import Message
 from linking.resolving import problems
 from linking.resolving.claims import Claim
 from linking.resolving.naming import name_of_target
-from linking.resolving.plans import Action, Plan
-from linking.rules.matching import Record
+from linking.resolving.plans import Action, Place, Plan
 from linking.values import Values, is_blank
 
 
 def of_links(plan: Plan) -> dict[Claim, list[Message]]:
     """The notes of each link that has any. ``plan`` has its rows as they have turned out."""
-    ids, written = plan.identities, dict[tuple[str, Record], Values]()
+    ids, written = plan.identities, dict[Place, Values]()
     links = {claim: plan.linked[claim] for claim in plan.used.intersection(ids.links)}
     for link in links.values():
         written.setdefault(link.place, {}).update(link.values)
