@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from django.db.models import AutoField, UUIDField
 
 from linking import db
+from linking.causes import number_of
 from linking.entities import Entity, entity_or_plain, registry
 from linking.errors import Refused
 from linking.keyset import KeySet
@@ -79,6 +80,12 @@ def lost_values(
                 values=SecretDict(values) if has_secrets(entity.model) else values,
                 cause=cause,
             )
+
+
+def last_renaming_run(digests: Collection[str]) -> int:
+    """The number of the last run that has taken one of these key values off a record, or 0."""
+    renames = db.filter_in(db.rows_of(Alias).filter(kind=Alias.Kind.RENAME), "digest", digests)
+    return max((number_of(cause, "run") or 0 for cause in renames.values_list("cause", flat=True)), default=0)
 
 
 def children(parent: Entity) -> dict[Entity, list[str]]:

@@ -185,7 +185,7 @@ class NewBindings:
     def _note_left_cells(self) -> None:
         """Only the latest input's are kept, or a nightly file would add to them without end."""
         cause, name = self.context.cause, self.context.input
-        for claim, fields in left_cells.left_fields(self.applied):
+        for claim, fields in left_cells.left_fields(self.applied).items():
             noted, said = self.identities.left.get(claim, ()), _json(dict.fromkeys(fields))
             if said != next((one.said for one in reversed(noted) if one.name == name), "{}"):
                 one = Bound(LEFT, claim.bound_under(), "", cause=cause, name=name, said=said)

@@ -147,7 +147,7 @@ class Update:
         return values
 
     def _unwritten_cells(self, level: Level) -> Iterator[Message]:
-        """Those of rows that only fill blanks, or are outranked. A link lists its own."""
+        """Those of rows that only fill blanks, are outranked or were left. A link lists its own."""
         ids, stored = self.identities, self.stored
         names = self.unwritten if level.on_existing == "update" else {*level.columns, *level.links}
         names = names.difference(self.values, self.added, level.id_fields)
@@ -208,7 +208,7 @@ class Update:
         is_expected = ruling == Ruling.PASSED_OVER and by_alias
         if ruling == Ruling.ASK:
             self.unsure.append(name)
-        elif ruling == Ruling.OUTRANKED:
+        elif ruling in (Ruling.OUTRANKED, Ruling.LEFT):
             self.unwritten.add(name)
         elif ruling in NOTES and not is_expected and NOTES[ruling](field=name) not in self.notes:
             self.notes.append(NOTES[ruling](field=name, origin=list(self._givers(name)[0].origin)))

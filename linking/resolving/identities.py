@@ -40,7 +40,7 @@ class Identities:
         self.verdicts: dict[Claim, Verdict] = {}
         self.bound: dict[Claim, Bound] = {}  # the binding that has placed a claim
         self.led_to: dict[Claim, dict[Record, int]] = {}  # where a link has led before, with the binding's id
-        self.left: dict[Claim, list[Bound]] = {}  # what inputs have left unwritten of a link, oldest first
+        self.left: dict[Claim, list[Bound]] = {}  # what inputs have left unwritten of a claim, oldest first
         self.withheld: dict[Claim, dict[str, str]] = {}  # fields whose identifying value is another record's
         self.discarded: set[Claim] = set()
         self.pairs: dict[str, set[tuple[Record, Record, int]]] = {}

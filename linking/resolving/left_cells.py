@@ -1,5 +1,5 @@
-"""The cells that an input gave in vain: they lost a conflict or to the record's own row, or their link
-was not followed.
+"""The cells that an input gave in vain: they lost a conflict or to the record's own row, their value was
+another record's, or their link was not followed.
 
 Answers and merges change which claims meet at a record. Without a note of what was left, the same
 input would then write such a cell, or ask about it.
@@ -13,9 +13,11 @@ from linking.resolving.plans import Action
 from linking.survivorship.consolidation import A_PERSON
 
 
-def left_fields(applied: Applied) -> Iterator[tuple[Claim, list[str]]]:
-    """The claims of links, each with the fields that it gave in vain. Most that have none are left out."""
+def left_fields(applied: Applied) -> dict[Claim, list[str]]:
+    """Claims, each with the fields that it gave in vain. Most that have none are left out."""
     plan, ids = applied.plan, applied.plan.identities
+    # A feed knows for itself what its rows have said.
+    left = {c: set(names) for c, names in ids.withheld.items() if c.level.path or not plan.context.feed}
     for claim in ids.links if plan.context.input else ():
         if claim.number < 0 or claim in ids.cache.done:
             continue
@@ -26,7 +28,8 @@ def left_fields(applied: Applied) -> Iterator[tuple[Claim, list[str]]]:
             names = {name for name in names if name in lost or (is_own and plan.reserves(link.record, name))}
         if names or claim in ids.left:
             unlike = {name for name in names - claim.level.key_fields if not _has(applied, claim, name)}
-            yield claim, sorted(unlike.union(plan.rulings.left(claim)))
+            left[claim] = unlike.union(left.get(claim, ()))
+    return {claim: sorted(names.union(plan.rulings.left(claim))) for claim, names in left.items()}
 
 
 def _lost(action: Action) -> Iterator[str]:

@@ -273,7 +273,7 @@ class LinkPlanner:
         if self.rulings.is_release or not link or link.outcome != "updated":
             return False
         # A row's binding does not cover the further cells of its links, so those may be news.
-        if not action.level.path and claim.wording != claim.identity:
+        if not action.level.path and claim.wording != claim.identity and claim not in ids.led_to:
             return False
         givers = (one for one in action.claims if claim in one.links.get(name, ()))
         if not all(one in ids.bound or action.record in ids.led_to.get(one, ()) for one in givers):

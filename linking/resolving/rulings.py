@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from linking import bindings, db
+from linking import aliases, bindings, db
 from linking.bindings import Bound, Choices, Kind
 from linking.causes import number_of
 from linking.models import FeedState
@@ -96,8 +96,21 @@ class Rulings:
         context, noted = self.context, self.identities.left.get(claim)
         if not noted or self.is_release or claim in self.afresh:
             return []
-        earlier = [one.said for one in noted if one.name == context.input and one.cause != context.cause]
-        return list(json.loads(earlier[-1])) if earlier else []
+        earlier = [one for one in noted if one.name == context.input and one.cause != context.cause]
+        names = json.loads(earlier[-1].said) if earlier else ()
+        return [name for name in names if not self._is_set_free(claim, name, earlier[-1].cause)]
+
+    def _is_set_free(self, claim: Claim, name: str, cause: str) -> bool:
+        """Whether an edit or a later run has taken a key value off the record that had it at ``cause``.
+
+        If a run that is no later has done so, an answer has released its row, and that revives no cell.
+        """
+        level = claim.level
+        if name not in level.key_fields or name in self.identities.withheld.get(claim, ()):
+            return False
+        keys = ((n, key) for n, key in enumerate(level.keyset.keys) if name in key.fields)
+        digests = [level.keyset.digest(n, value) for n, key in keys for value in key.values(claim.values)]
+        return not 0 < aliases.last_renaming_run(digests) <= (number_of(cause, "run") or 0)
 
     def loops(self, claim: Claim, record: Any, name: str, parents: Collection[Any]) -> bool:
         """Only a merge's doing counts. Other loops are stored as the input gives them."""

@@ -333,8 +333,8 @@ def test_what_was_decided_stays_decided_in_feeds(db):
 
 
 def test_what_was_decided_stays_decided_in_nested_links(db):
-    live([313, 71042, 71053, 71109], StaffHistory)
-    live([3, 35, 59, 78, 125, 130, 216, 267, 484, 686], ShopHistory)
+    live([313, 71042, 71053, 71109, 72118], StaffHistory)
+    live([3, 35, 59, 78, 125, 130, 216, 267, 484, 686, 73080], ShopHistory)
 
 
 @pytest.mark.soak

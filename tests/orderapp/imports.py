@@ -34,6 +34,9 @@ Buyers = resource(
 )
 Employees = resource("Employees", models.Employee, "email other_email badge name")
 Desks = resource("Desks", models.Desk, "name user", user=Link(email="email", badge="badge"))
+DesksAndBadges = resource(
+    "DesksAndBadges", models.Desk, "name user", user=Link(email="email", badge="badge", on_existing="update")
+)
 DesksAndLands = resource(
     "DesksAndLands", models.Desk, "name user", user=Link(email="email", lands=Link(name="lands"))
 )

@@ -9,7 +9,7 @@ from linking import Key, normalise, review
 from linking.review.wording import title
 from tests.importer.undo.support import answer
 from tests.imports import index_is_right, link, load, outcomes, stored
-from tests.orderapp.imports import Desks, Directory, Employees
+from tests.orderapp.imports import Desks, DesksAndBadges, Directory, Employees
 from tests.orderapp.models import Desk, Employee
 
 pytestmark = pytest.mark.usefixtures("writer")
@@ -69,6 +69,31 @@ def test_a_link_follows_the_stronger_key_and_reports_the_other():
     assert [note["message"] for note in summarise(run)["left_out"]] == [
         "badge is left out: another employee has 'b7'"
     ]
+
+
+@pytest.mark.parametrize("freed_by", ["answer", "edit", "later run"])
+@pytest.mark.parametrize("resource", [Employees, DesksAndBadges])
+def test_a_rerun_writes_a_value_that_was_another_records_unless_an_answer_freed_it(resource, freed_by):
+    given = ("a@x.example", ""), ("b@x.example", "B7"), ("b@x.example", "")
+    ann, holder, _ = (Employee.objects.create(email=email, badge=badge) for email, badge in given)
+    rows = resource, "name,email,badge", "Ann,a@x.example,B7"
+    freeing = Employees, "email,badge", "b@x.example,B8"
+    if freed_by == "answer":
+        load(*freeing)
+    waiting = list(review.open_questions())
+    load(*rows)
+    for question in set(review.open_questions()).difference(waiting):
+        review.answer(question.pk, "record", record=ann.pk)
+    if freed_by == "edit":
+        Employee.objects.filter(pk=holder.pk).update(badge="B8")
+    else:
+        if freed_by == "later run":
+            load(*freeing)
+        answer("record", holder)
+    for _ in range(2):
+        notes = [note["message"] for note in summarise(load(*rows))["left_out"]]
+        assert Employee.objects.get(pk=ann.pk).badge == ("" if freed_by == "answer" else "B7")
+        assert notes == (["badge 'B7' is not written: the employee has ''"] if freed_by == "answer" else [])
 
 
 @pytest.mark.parametrize("step", [1, -1])
