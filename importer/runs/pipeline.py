@@ -25,6 +25,7 @@ from linking import db, index, lock
 from linking.garbage import collecting_rarely
 from linking.resolving import handovers
 from linking.resolving.applied import Applied
+from linking.resolving.plans import Action, Plan
 from linking.resolving.rulings import Past
 from linking.resolving.storage import Storage
 from linking.sealing import SecretDict, SecretText
@@ -106,6 +107,7 @@ class Pipeline:
             self.schedule, self.traces, self._done = Schedule(job, spool), Traces(job, traces), 0
             self._read(self.watcher.progress, lines)
             self._work_off(self.schedule.chunks(), may_put_off=True)
+            self._work_off(self.schedule.deleting_chunks())
             later, last = self.schedule.later_chunks(
                 feeding.leaving() if feeding and self.schedule.later else ()
             )
@@ -158,10 +160,7 @@ class Pipeline:
         plan = checking.without_skipped(job, rows, planner, examiner)
         if self.feeding:
             self.feeding.see(plan)
-        if indexes := self.storage.unique_indexes:
-            plan = handovers.with_wishes(plan, indexes)
-            plan = self.schedule.put_off(plan) if may_put_off else plan
-        plan, doomed = checking.to_delete(job, plan)
+        plan, doomed = self._due(plan, may_put_off)
         plan = checking.checked(job, plan, self.storage, examiner)
         plan.credit_stored_rows()
         if job.preview:
@@ -192,6 +191,14 @@ class Pipeline:
             return applied
 
         return accept
+
+    def _due(self, plan: Plan, may_put_off: bool) -> tuple[Plan, list[Action]]:
+        """The plan without the rows that have to wait, and the actions whose records to delete now."""
+        if indexes := self.storage.unique_indexes:
+            plan = handovers.with_wishes(plan, indexes)
+            plan = self.schedule.put_off(plan) if may_put_off else plan
+        plan, doomed = checking.to_delete(self.job, plan)
+        return self.schedule.put_off_deletions(plan, doomed) if may_put_off else (plan, doomed)
 
     def _meanwhile(self, waiting: Waiting, applied: Applied) -> None:
         """What can be done while the database checks the chunk's constraints."""

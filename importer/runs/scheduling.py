@@ -2,7 +2,8 @@
 
 Chunk size must never change a result. So rows that may be one record share a chunk however far
 apart they are, and a row comes no earlier than the rows that its links may find. A row that wants
-another record's unique value is put off, since a later row or a retirement may free it.
+another record's unique value is put off, since a later row or a retirement may free it. So is one that
+deletes a record which a later row may link to.
 """
 
 from array import array
@@ -22,7 +23,7 @@ from linking.rules.graphs import needs_first
 from linking.spool import Spool
 
 ROWS, KEYS = "rows", "keys"  # the spool's lanes; the second holds just what grouping needs
-FIRST, LATER, LAST = "first", "later", "last"  # and those of the chunks
+FIRST, DELETING, LATER, LAST = "first", "deleting", "later", "last"  # and those of the chunks
 LARGE_GROUP = 10_000  # claims of links
 
 
@@ -36,6 +37,7 @@ class Schedule:
         # Row and claim, for each link to the rows' own entity, in the order of the rows.
         self.needers, self.needs = array("q"), array("q")
         self.later: set[int] = set()  # the rows that are put off
+        self._deleting: set[int] = set()  # and those whose deletions are
         self._wanted: dict[Hashable, int] = {}  # their unique values, each with the last leader to want it
         self._holders: dict[int, set[Any]] = defaultdict(set)  # by their leaders: the records in their way
         self._rivals: dict[int, set[int]] = defaultdict(set)  # and the leaders that wanted a value before
@@ -111,6 +113,16 @@ class Schedule:
             else:
                 now.append(action)
         return plan.revised(now)
+
+    def put_off_deletions(self, plan: Plan, doomed: list[Action]) -> tuple[Plan, list[Action]]:
+        """Both without the rows that delete a record, if links may yet come to point at it."""
+        if not (doomed and self.needs) or self.job.hooks.finds:
+            return plan, doomed
+        self._deleting.update(row.number for action in doomed for row in action.claims)
+        return plan.revised(a for a in plan.actions if a.claims[0].number not in self._deleting), []
+
+    def deleting_chunks(self) -> Iterator[list[Row]]:
+        return self._in_order(sorted(self._deleting), DELETING)
 
     def later_chunks(self, leaving: Collection[Any]) -> tuple[Iterator[list[Row]], Iterator[list[Row]]]:
         """The rows that were put off: those that can be stored before these records leave, and the rest."""
