@@ -1,6 +1,6 @@
 """What a plan cannot know: the verdict of the site's own code, and of the database's rules."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from itertools import zip_longest
@@ -169,21 +169,25 @@ def checked(job: Job, plan: Plan, storage: Storage, examiner: Examiner) -> Plan:
     return plan if has_rules else without_clashes(job, plan)
 
 
-def _examined(job: Job, plan: Plan, examiner: Examiner, *, has_rules: bool) -> Iterator[Action]:
-    hooked = job.hooks.see_instances
-    for action in plan.actions:
+def _examined(job: Job, plan: Plan, examiner: Examiner, *, has_rules: bool) -> list[Action]:
+    hooked, actions, records = job.hooks.see_instances, list(plan.actions), {}
+    for n, action in enumerate(plan.actions):
         if action.outcome in STORED and (hooked or action.outcome != "unchanged"):
             try:
                 with guarded() if hooked else nullcontext():
-                    action = _examine(job, plan, examiner, action, has_rules)
+                    actions[n], record = _examine(job, plan, examiner, action)
+                if has_rules:
+                    records[n] = record
             except Skipped:
-                action = action._replace(outcome="skipped")
+                actions[n] = action._replace(outcome="skipped")
             except Exception as error:
-                action = action.rejected(problems_of(error, job.schema))
-        yield action
+                actions[n] = action.rejected(problems_of(error, job.schema))
+    for n, found in rules.broken(job, job.schema.model, records).items():
+        actions[n] = actions[n].rejected(found)
+    return actions
 
 
-def _examine(job: Job, plan: Plan, examiner: Examiner, action: Action, has_rules: bool) -> Action:
+def _examine(job: Job, plan: Plan, examiner: Examiner, action: Action) -> tuple[Action, rules.Unwritten]:
     unsaved = {name: value for name, value in action.values.items() if isinstance(value, New)}
     given = _given(action) | ({} if examiner.needs_related else dict.fromkeys(unsaved))
     step = examiner.examine(action, given, partial(_related, plan, action))
@@ -191,14 +195,13 @@ def _examine(job: Job, plan: Plan, examiner: Examiner, action: Action, has_rules
         examiner.resource.before_save_instance(
             step.instance, step.row, **job.hooks.for_row(lead(action).number)
         )
-    if has_rules:
-        rules.check(job, job.schema.model, step.instance, unsaved)
+    record = rules.Unwritten(step.instance, unsaved)
     values = step.differences(step.instance)  # hooks and clean() may have changed values
     action = action._replace(planned=action.values)
     if action.stored is None:
-        return action._replace(values={**action.values, **values, **unsaved})
+        return action._replace(values={**action.values, **values, **unsaved}), record
     is_changed = values or unsaved or action.added or action.removed
-    return action._replace(values=values | unsaved, outcome="updated" if is_changed else "unchanged")
+    return action._replace(values=values | unsaved, outcome="updated" if is_changed else "unchanged"), record
 
 
 def _given(action: Action) -> Values:

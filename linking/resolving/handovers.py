@@ -26,7 +26,8 @@ def wishing(
     for index in indexes:
         names, new = index.names, index.defaults | fixed
         # A default takes a value too, as a blank text does, unless a trigger replaces it.
-        by_default = not has_triggers and None not in map(new.get, names)
+        with_nulls = index.nulls_clash and not has_triggers
+        by_default = with_nulls or (not has_triggers and None not in map(new.get, names))
         written = (
             n
             for n, a in enumerate(actions)
@@ -39,12 +40,13 @@ def wishing(
             n: {name: values[name] for name in names if type(values.get(name)) is New}
             for n, values in records.items()
         }
-        found = index.look_up([records[n] | dict.fromkeys(unsaved[n]) for n in records]) if records else {}
+        asked = [records[n] | dict.fromkeys(unsaved[n]) for n in records]
+        found = index.look_up(asked, with_nulls=with_nulls) if asked else {}
         for place, n in enumerate(records):
             text, nulls, pk = found.get(place, (None, 0, None))
             if unsaved[n]:  # the null that stands for a new record may meet a condition, or be coalesced
                 text, pk = None if index.is_conditional_on(unsaved[n]) else text, None
-            key = (index.rule.name, text, *unsaved[n].values()) if text and nulls <= len(unsaved[n]) else None
+            key = (index.rule.name, text, *unsaved[n].items()) if text and nulls <= len(unsaved[n]) else None
             if (holder := pk and level.entity.to_pk(pk)) != actions[n].record:
                 actions[n] = actions[n]._replace(wishes=(*actions[n].wishes, Wish(index, key, holder)))
     return actions

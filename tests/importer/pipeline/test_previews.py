@@ -3,12 +3,13 @@
 import pytest
 from django.core.exceptions import ValidationError
 from django.db import connection
+from django.db.models import CheckConstraint, F, Q
 from django.test.utils import CaptureQueriesContext
 
 from importer import Feed, Link
 from tests.imports import errors, foreseen, load, outcomes, stored
 from tests.mergeapp.models import Academy, Club
-from tests.oddapp.models import Book, Client, Credit, Fare, Party, Shelf, Ticket
+from tests.oddapp.models import Book, Client, Credit, Fare, Part, Party, Shelf, Ticket
 from tests.orderapp.imports import Articles, Payroll, resource
 from tests.orderapp.models import Desk, Employee, Sale
 
@@ -24,6 +25,10 @@ def size(request, settings):
 
 def rejected(run):
     return [(row, column) for row, column, _ in errors(run)]
+
+
+def has_left(resource, row, instance):
+    return row["left"] == "y"
 
 
 def sql(statement):
@@ -165,11 +170,106 @@ def test_a_record_that_a_row_creates_takes_none_of_a_links_defaults():
     assert outcomes(foreseen(kind, "badge,boss", "1,", "2,1", "3,4")) == {"created": 3}
 
 
+class TestDefaultsThatNameAMissingRecord:
+    def test_reject_the_rows_whose_link_would_create(self):
+        Book.objects.create(isbn="1")
+        assert [row for row, _ in rejected(credited("1,,5", "2,,", "2,,", defaults={"cover": 999}))] == [3, 4]
+
+    def test_are_fine_once_it_is_there(self):
+        Shelf.objects.create(label="A")
+        assert outcomes(credited("1,,", defaults={"shelf": "A"})) == {"created": 1}
+
+    def test_give_way_to_a_cell(self):
+        book = Link(isbn="isbn", shelf=Link(pk="shelf"), defaults={"shelf": "Z"})
+        kind = resource("Credits", Credit, "book writer role", book=book, writer=Link(email="by"))
+        rows = f"1,{Shelf.objects.create(label='A').pk},a@x.example,author", "2,,a@x.example,author"
+        assert [row for row, _ in rejected(foreseen(kind, "isbn,shelf,by,role", *rows))] == [3]
+
+
 def test_indexes_are_read_once_for_a_run():
     kind = resource("Credits", Credit, "book writer role", book=Link(isbn="isbn"), writer=Link(email="by"))
     with CaptureQueriesContext(connection) as queries:
         load(kind, "isbn,by,role", *(f"{n},{n}@mail.example,author" for n in range(5)), dry_run=True)
     assert sum("indisunique" in query["sql"] for query in queries) == 3
+
+
+class TestCheckConstraints:
+    @pytest.fixture
+    def constrain(self, monkeypatch):
+        def add(model, name, condition):
+            rule = CheckConstraint(condition=condition, name=name)
+            with connection.schema_editor() as editor:
+                editor.add_constraint(model, rule)
+            monkeypatch.setattr(model._meta, "constraints", [*model._meta.constraints, rule])
+
+        return add
+
+    @pytest.mark.parametrize("is_linked", [True, False])
+    def test_cost_no_query_for_each_record(self, constrain, settings, is_linked):
+        settings.IMPORTER_CHUNK_SIZE = 100
+        constrain(Book, "odd_book_isbn", ~Q(isbn__startswith="x"))
+        links = {"book": Link(isbn="isbn", pages="pages"), "writer": Link(email="by")}
+        kind = resource("Books", Book, "isbn pages")
+        kind = resource("Credits", Credit, "book writer role", **links) if is_linked else kind
+
+        def queries(count):
+            rows = (f"{isbn}{n},{pages},a@x.example,author" for n in range(count) for isbn, pages in cells)
+            with CaptureQueriesContext(connection) as made:
+                run = load(kind, "isbn,pages,by,role", *rows, dry_run=True)
+            assert outcomes(run) == {"created": count, "rejected": 2 * count}
+            return len(made)
+
+        cells = ("a", 5), ("b", 9000), ("x", 5)
+        queries(1)  # what is read once in a process
+        assert queries(2) == queries(30)
+
+    def test_are_tried_in_the_order_of_their_names(self, constrain):
+        constrain(Book, "odd_book_isbn", ~Q(isbn="x"))
+        assert rejected(credited("x,,9000")) == [(2, "isbn")]
+
+    def test_see_what_the_database_fills_in(self, constrain):
+        constrain(Part, "odd_part_stock", Q(place__lt=F("stock")))
+        constrain(Part, "odd_part_code", ~Q(upper_code="X"))
+        run = foreseen(resource("Parts", Part, "code place"), "code,place", "a,6", "b,7", "x,1", "c,")
+        assert [row for row, _ in rejected(run)] == [3, 4]
+
+    def test_that_fail_on_one_record_still_judge_the_others(self, constrain):
+        constrain(Part, "odd_part_share", Q(stock__lt=100 / F("place")))
+        run = load(resource("Parts", Part, "code place"), "code,place", "a,0", "b,50", "c,1", dry_run=True)
+        assert (3, "stock, place") in rejected(run)
+        assert run.created
+
+
+class TestNullsThatAreNotDistinct:
+    @pytest.fixture(autouse=True)
+    def unique(self):
+        sql("CREATE UNIQUE INDEX ON oddapp_book (title, pages) NULLS NOT DISTINCT")
+
+    @pytest.mark.parametrize("fields", ["isbn title", "isbn title pages"])
+    def test_clash_among_rows_and_with_records(self, fields):
+        Book.objects.create(isbn="0", title="Old")
+        run = foreseen(resource("Books", Book, fields), "isbn,title,pages", "1,A,", "2,A,", "3,Old,", "4,B,")
+        assert [row for row, _ in rejected(run)] == [3, 4]
+
+    def test_clash_among_linked_records(self):
+        assert [row for row, _ in rejected(credited("1,,", "2,,", "3,,5", "4,,5"))] == [3, 5]
+
+    def test_clash_beside_a_new_record(self):
+        sql("CREATE UNIQUE INDEX ON oddapp_book (publisher_id, price) NULLS NOT DISTINCT")
+        kind = resource("Books", Book, "isbn title publisher", publisher=Link(name="by"))
+        run = foreseen(kind, "isbn,title,by", "1,A,Tern", "2,B,Tern", "3,C,Wren", "4,D,")
+        assert [row for row, _ in rejected(run)] == [3]
+
+    def test_may_be_freed_by_a_later_row(self):
+        Book.objects.create(isbn="0")
+        foreseen(resource("Books", Book, "isbn pages"), "isbn,pages", "1,", "0,5")
+        assert stored(Book, "isbn", "pages") == [("0", 5), ("1", None)]
+
+    def test_may_be_replaced_by_clean(self, monkeypatch):
+        Book.objects.create(isbn="0")
+        monkeypatch.setattr(Book, "clean", lambda book: setattr(book, "pages", int(book.isbn)))
+        run = foreseen(resource("Books", Book, "isbn title pages"), "isbn,title,pages", "1,,", "2,,")
+        assert outcomes(run) == {"created": 2}
 
 
 class TestABlankUniqueText:
@@ -227,6 +327,25 @@ class TestADeletion:
     def test_spares_records_that_point_at_each_other(self, night):
         night("Boss,Boss", "A,B", "B,A", "C,A", "Stays,")
         assert (night("Stays,"), stored(Employee, "name")) == (1, ["A", "B", "Boss", "Stays"])
+
+    @pytest.mark.parametrize("missing", ["create", "reject"])
+    @pytest.mark.parametrize("order", [1, -1])
+    def test_by_a_row_is_prevented_by_another_rows_link(self, missing, order):
+        boss, _ = (Employee.objects.create(badge=badge) for badge in "13")
+        link = Link(badge="boss", missing=missing)
+        kind = resource("Staff", Employee, "badge manager", manager=link, for_delete=has_left)
+        run = foreseen(kind, "badge,boss,left", *["1,,y", "3,,y", "2,1,"][::order])
+        assert (run.retired, outcomes(run)) == (1, {"created": 1, "skipped": 2})
+        assert stored(Employee, "badge", "manager") == [("1", None), ("2", boss.pk)]
+
+    def test_that_waits_for_links_still_frees_a_unique_value(self):
+        sql("CREATE UNIQUE INDEX ON orderapp_employee (phone) WHERE phone <> ''")
+        Employee.objects.create(badge="1", phone="100")
+        kind = resource(
+            "Staff", Employee, "badge phone manager", manager=Link(badge="boss"), for_delete=has_left
+        )
+        foreseen(kind, "badge,phone,boss,left", "2,100,3,", "1,,,y", "3,,,")
+        assert stored(Employee, "badge", "phone") == [("2", "100"), ("3", "")]
 
     def test_knows_that_an_earlier_row_has_deleted_the_child(self):
         Employee.objects.create(badge="2", manager=Employee.objects.create(badge="1"))
