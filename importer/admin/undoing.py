@@ -18,6 +18,7 @@ from linking.admin import Viewer, kept, records
 from linking.errors import Refused
 from linking.history import journal
 from linking.messages import msg, nmsg, noop
+from linking.review.wording import would_settle_lines
 
 CHECK_LASTS = timedelta(minutes=1)
 EFFECTS = {
@@ -80,11 +81,13 @@ def _preview(viewer: Viewer, run: Run) -> dict[str, Any]:
     # Any edit can outdate a check's result, so only the page that has just asked for it shows that.
     checks = jobs.background(REHEARSAL, [run.pk]).exclude(finished_at__lt=timezone.now() - CHECK_LASTS)
     check = checks.first() if "checked" in viewer.request.GET else None
+    found = (check and check.result) or {}
     return {
         "effects": list(_effects(viewer, run)),
         "relying": undo.relying_on(run, access.runs(viewer)).count(),
         "job": check,
-        "notes": kept.describe(viewer, check.result["first"]) if check and check.result else [],
+        "notes": kept.describe(viewer, found.get("first", [])),
+        "settling": would_settle_lines(found.get("would_settle", 0)),
     }
 
 

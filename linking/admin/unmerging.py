@@ -21,6 +21,7 @@ from linking.history.journal import Kind
 from linking.merging.plans import name_with_id, owner
 from linking.messages import in_quotes, load, message_of, msg
 from linking.models import Merge, MergedId
+from linking.review.wording import would_settle_lines
 
 
 def past(viewer: Viewer) -> HttpResponse:
@@ -110,6 +111,7 @@ def _undo(viewer: Viewer, merge: Merge, *, dry_run: bool) -> dict[str, Any]:
         "merges": report.merges,
         # Its sweep may also release the rows of imports that are not the viewer's to see.
         "released": review.Released(report.released.rows) if is_seen else review.Released(),
+        "settling": would_settle_lines(report.would_settle if is_seen else 0),
         "restored": [record for some in restored for record in some.values()],
         "kept": [kept.group_in_words(viewer, one) for one in report.kept],
         "finishes": not all(map(is_merge, report.finished)),  # an earlier undo, which it had held up

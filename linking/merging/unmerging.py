@@ -79,7 +79,7 @@ def unmerge(merge: Merge | int, *, by: str = "", dry_run: bool = False, quietly:
         report.kept = _grouped(listed | _new_loops(links, looping, listed))
         if settled and not quietly:  # in one transaction, so that no row stays held if the process dies
             report.released = review.sweep_after(f"the unmerge of merge {number}")
-        elif dry_run and (settled or not all(map(is_merge, report.finished))):
+        elif quietly and (settled or not all(map(is_merge, report.finished))):
             report.would_settle = settled + review.count_needless()
         transaction.set_rollback(dry_run, db.alias())
         return report

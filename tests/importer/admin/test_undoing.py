@@ -42,6 +42,14 @@ def test_a_check_lists_what_would_be_kept_and_changes_nothing(clerk, run):
     assert not BackgroundJob.objects.exists()
 
 
+def test_a_check_foretells_the_held_rows_that_would_be_released(clerk):
+    run = load("companies", "name,website", "Acme,a.example", "Acme,b.example")
+    assert "It would settle" not in check(clerk, run).text
+    load("contacts", "email,company", "a@mail.example,Acme")
+    assert "It would settle 1 question, and release its held rows." in check(clerk, run).text
+    assert not Contact.objects.exists()
+
+
 def test_a_check_is_left_to_a_worker_and_replaces_the_last(clerk, run):
     check(clerk, run)
     Contact.objects.latest("pk").delete()

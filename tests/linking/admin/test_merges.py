@@ -235,10 +235,13 @@ def test_a_merged_away_record_keeps_its_name_until_it_is_pruned(staff, shop):
     assert f"customer #{anne.pk}" in text_of(staff.get(url("merge_changelist")))
 
 
-def test_an_unmerge_says_which_rows_it_has_released(staff, shop):
+def test_an_unmerge_foretells_and_reports_the_rows_that_it_releases(staff, shop):
     ann, bob = (CustomerFactory(shop=shop, name=name, email=f"{name}@mail.example") for name in ("a", "b"))
     done = merge(Customer, ann.pk, [bob.pk], takes={"name": ann.pk, "email": ann.pk})
+    assert "It would settle" not in text_of(staff.post(url("merge_unmerge", done.pk)))
     load("shop-customers", "email,city", "a@mail.example,Oslo", "b@mail.example,Ipoh", scope=shop.pk)
+    trial = text_of(staff.post(url("merge_unmerge", done.pk)))
+    assert "It would settle 1 question, and release its held rows." in trial
     reply = staff.post(url("merge_unmerge", done.pk), {"confirm": "", "merge": done.pk})
     assert "Rows: 2 updated." in said(reply)
 
