@@ -14,12 +14,15 @@ from django.db.migrations.state import ProjectState
 
 from linking import db
 from linking.index import catalogue, filled, triggers
+from linking.index.moving import FollowMoves
 from linking.index.renaming import rename_field, rename_in_links, rename_model, with_child_models
 from linking.models import (
     Change,
     JournalPage,
     Question,
 )
+
+COMING_OR_GOING = (migrations.CreateModel, migrations.DeleteModel)
 
 
 class Follow(Operation):
@@ -47,7 +50,8 @@ class Follow(Operation):
             old, new = (operation.old_name_lower, operation.new_name_lower)[::order]
             label = f"{app}.{operation.new_name_lower}"
             ends = partial(rename_in_links, state, label, old, new, is_end=True)
-            for step in (partial(rename_model, app, old, new), ends)[::order]:  # ``state`` has the new label
+            own = partial(rename_model, f"{app}.{old}", f"{app}.{new}")
+            for step in (own, ends)[::order]:  # ``state`` has the new label
                 step()
         elif isinstance(operation, migrations.RenameField):
             field = state.models[app, operation.model_name_lower].fields[operation.new_name]
@@ -58,31 +62,42 @@ class Follow(Operation):
             field = operation.field
             if order > 0 and field.has_default() and not (field.many_to_many or self.is_in_state_only):
                 _note_default(state, app, operation)
-        elif isinstance(operation, migrations.CreateModel | migrations.DeleteModel):
-            # A table that stays, as when its model moves to another app, may get its label back.
+        elif isinstance(operation, COMING_OR_GOING):
+            # A table that stays, as when its model moves to another app, may get an heir.
             (_settle_questions if self.is_in_state_only else forget_model)(f"{app}.{operation.name_lower}")
 
 
 def before_migrate(using: str, plan: Sequence[tuple[migrations.Migration, bool]] = (), **_: Any) -> None:
     if using != db.alias() or db.connection().vendor != "postgresql":
         return
-    for migration, backwards in plan or ():
-        if migration.app_label == Change._meta.app_label:
-            continue
+    sites = [(one, backwards) for one, backwards in plan or () if one.app_label != Change._meta.app_label]
+    moves = FollowMoves(leaving=set())
+    may_move = any(isinstance(part, COMING_OR_GOING) for one, _ in sites for part in _in_state_only(one))
+    between = [moves] if may_move else []
+    for migration, backwards in sites:
         dropping = migrations.CreateModel if backwards else migrations.DeleteModel
+        dropped = (part for part in _in_state_only(migration) if isinstance(part, dropping))
+        moves.leaving.update(f"{migration.app_label}.{part.name_lower}" for part in dropped)
         kinds = migrations.RenameModel, migrations.RenameField, migrations.AddField, dropping
-        migration.operations = [step for one in migration.operations for step in _followed(one, kinds)]
+        groups = (group for one in migration.operations for group in _followed(one, kinds))
+        migration.operations = [*between, *(step for group in groups for step in (*group, *between))]
 
 
-def _followed(operation: Operation, kinds: tuple[type[Operation], ...]) -> Iterator[Operation]:
-    """The operation, with a ``Follow`` after it or after each of its parts, if that is of these kinds."""
+def _in_state_only(migration: migrations.Migration) -> Iterator[Any]:
+    for operation in migration.operations:
+        if type(operation) is migrations.SeparateDatabaseAndState:
+            yield from operation.state_operations
+
+
+def _followed(operation: Operation, kinds: tuple[type[Operation], ...]) -> Iterator[list[Operation]]:
+    """The operation or each of its parts, with a ``Follow`` after it if it is of these kinds."""
     if type(operation) is migrations.SeparateDatabaseAndState:
-        yield migrations.SeparateDatabaseAndState(operation.database_operations, [])
+        yield [migrations.SeparateDatabaseAndState(operation.database_operations, [])]
         for part in operation.state_operations:
-            yield migrations.SeparateDatabaseAndState([], [part])
-            yield from [Follow(part, is_in_state_only=True)] if isinstance(part, kinds) else []
+            alone = migrations.SeparateDatabaseAndState([], [part])
+            yield [alone, Follow(part, is_in_state_only=True)] if isinstance(part, kinds) else [alone]
     else:
-        yield from [operation, Follow(operation)] if isinstance(operation, kinds) else [operation]
+        yield [operation, Follow(operation)] if isinstance(operation, kinds) else [operation]
 
 
 def _note_default(state: ProjectState, app: str, operation: migrations.AddField) -> None:

@@ -20,6 +20,7 @@ from linking.models import (
     Alias,
     Answer,
     Binding,
+    Change,
     FeedState,
     FirstNames,
     IndexState,
@@ -58,8 +59,9 @@ WHERE entity = ANY(%(labels)s) AND substring({0} FROM '^[{{].*')::jsonb ? %(old)
 """
 
 
-def rename_model(app: str, old: str, new: str) -> None:
-    was, now = f"{app}.{old}", f"{app}.{new}"
+def rename_model(was: str, now: str) -> None:
+    """Both are labels, of one app or of two."""
+    old, new = was.partition(".")[2], now.partition(".")[2]
     db.rows_of(Scan).filter(entity=was).delete()
     _relabel(was, now)
     relabelled.send(None, old=was, new=now)
@@ -126,12 +128,23 @@ def _plain_tables() -> list[str]:
     return [label for label in labels.distinct() if label not in declared]
 
 
-def _relabel(old: str, new: str) -> None:
-    """In both apps. The index's own entries are made afresh."""
+def filed_under(label: str) -> Iterator[QuerySet[Any]]:
+    """What both apps have stored about a model, without what the index makes afresh."""
     for model in apps.get_models():
-        is_ours = issubclass(model, OwnModel) and model not in (FirstNames, IndexState, KeyEntry)
+        is_ours = issubclass(model, OwnModel) and model not in (
+            Change,
+            FirstNames,
+            IndexState,
+            KeyEntry,
+            Scan,
+        )
         if is_ours and "entity" in catalogue.columns(model):
-            db.rows_of(model).filter(entity=old).update(entity=new)
+            yield db.rows_of(model).filter(entity=label)
+
+
+def _relabel(old: str, new: str) -> None:
+    for rows in filed_under(old):
+        rows.update(entity=new)
 
 
 def rename_field(label: str, field: AnyField, old: str, new: str) -> None:

@@ -57,7 +57,10 @@ class DigestKey(Model):
 
 
 class FirstNames(Model):
-    """The names that a renamed model and its fields first had. Digests of rows go on using those."""
+    """The names that a renamed model and its fields first had. Digests of rows go on using those.
+
+    While a model moves to another app, ``linking.index.moving`` notes its label here, under its table.
+    """
 
     entity = models.TextField(primary_key=True)
     label = models.TextField()
