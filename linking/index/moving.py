@@ -47,7 +47,8 @@ class FollowMoves(Operation):
             FirstNames(entity=tables[label], label=label).save(using=db.alias())
         self.before = tables
 
-    database_backwards = database_forwards
+    def database_backwards(self, app_label: str, editor: Any, before: Any, state: ProjectState) -> None:
+        self.database_forwards(app_label, editor, before, state)
 
 
 def _is_known(label: str) -> bool:
