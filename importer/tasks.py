@@ -75,4 +75,4 @@ def check_undo(job: BackgroundJob, heartbeat: jobs.Heartbeat) -> dict[str, Any]:
     """Find out what an undo would keep and settle, and change nothing."""
     undone = undo.undo_import(int(job.subject), dry_run=True)
     first = [one.dump() | {"number": one.number} for one in undone.kept[:MOST_KEPT]]
-    return {"count": len(undone.kept), "first": first, "would_settle": undone.would_settle}
+    return {"count": len(undone.kept), "first": first, "needless": undone.needless}

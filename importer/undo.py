@@ -33,7 +33,8 @@ class Undone:
     ``later_runs`` found rows unchanged after this run. Those rows may have counted on what is now undone.
     ``finished`` are the causes, such as ``run:7``, whose earlier undo or unmerge has got further.
     ``released`` are other runs' held rows, whose questions were about records that are gone now.
-    A dry run releases none, since that would run the site's code. ``would_settle`` counts their questions.
+    A dry run releases none, since that would run the site's code. ``would_settle`` counts their questions,
+    and ``needless`` are the ids of those.
     """
 
     run: int
@@ -45,6 +46,7 @@ class Undone:
     finished: list[str] = field(default_factory=list)
     released: Released = field(default_factory=Released)
     would_settle: int = 0
+    needless: list[int] = field(default_factory=list, compare=False)
 
 
 def undo_import(run: Run | int, *, by: str = "", dry_run: bool = False, again: bool = False) -> Undone:
@@ -61,7 +63,8 @@ def undo_import(run: Run | int, *, by: str = "", dry_run: bool = False, again: b
     def work() -> Undone:
         undone = _undo(_undoable(db.rows_of(Run).select_for_update(no_key=True), number, again), by, dry_run)
         if dry_run and (entities := _in_question(cause, *undone.finished)):
-            undone.would_settle = review.count_needless(*entities)
+            undone.needless = review.needless(*entities)
+            undone.would_settle = len(undone.needless)
         transaction.set_rollback(dry_run, db.alias())
         return undone
 

@@ -13,8 +13,8 @@ from django.utils.translation import gettext_lazy as _
 from importer import tasks, undo
 from importer.admin import access, pages, report
 from importer.models import REHEARSAL, Run
-from linking import jobs
-from linking.admin import Viewer, kept, records
+from linking import db, jobs
+from linking.admin import Viewer, kept, records, visible
 from linking.errors import Refused
 from linking.history import journal
 from linking.messages import msg, nmsg, noop
@@ -82,12 +82,13 @@ def _preview(viewer: Viewer, run: Run) -> dict[str, Any]:
     checks = jobs.background(REHEARSAL, [run.pk]).exclude(finished_at__lt=timezone.now() - CHECK_LASTS)
     check = checks.first() if "checked" in viewer.request.GET else None
     found = (check and check.result) or {}
+    settling = db.filter_in(visible.questions(viewer), "pk", found.get("needless", []))
     return {
         "effects": list(_effects(viewer, run)),
         "relying": undo.relying_on(run, access.runs(viewer)).count(),
         "job": check,
         "notes": kept.describe(viewer, found.get("first", [])),
-        "settling": would_settle_lines(found.get("would_settle", 0)),
+        "settling": would_settle_lines(settling.count()),
     }
 
 

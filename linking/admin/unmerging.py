@@ -107,11 +107,12 @@ def _undo(viewer: Viewer, merge: Merge, *, dry_run: bool) -> dict[str, Any]:
         raise Refused(lacks)
     restored = (records.fetch(viewer, registry[label.lower()], pks) for label, pks in report.restored.items())
     is_seen = db.filter_in(review.open_questions(), "pk", unseen).count() == len(unseen)
+    settling = report.would_settle - len(set(unseen).intersection(report.needless))
     return {
         "merges": report.merges,
         # Its sweep may also release the rows of imports that are not the viewer's to see.
         "released": review.Released(report.released.rows) if is_seen else review.Released(),
-        "settling": would_settle_lines(report.would_settle if is_seen else 0),
+        "settling": would_settle_lines(settling if is_seen else 0),
         "restored": [record for some in restored for record in some.values()],
         "kept": [kept.group_in_words(viewer, one) for one in report.kept],
         "finishes": not all(map(is_merge, report.finished)),  # an earlier undo, which it had held up

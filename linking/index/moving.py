@@ -1,7 +1,8 @@
 """Follows a model into another app: one model leaves the migrations' state, and another has its table.
 
-Names prove nothing, since the table is often renamed on the way. So it is known by its oid. That is noted in
-``FirstNames`` until the heir appears, which may be in a later ``migrate``.
+Names prove nothing, since the table is often renamed on the way. So it is known by its oid, and by its
+columns: in a restored dump, another table may have that oid. Both are noted in ``FirstNames`` until the heir
+appears, which may be in a later ``migrate``.
 """
 
 from typing import Any
@@ -16,7 +17,12 @@ from linking.index.renaming import filed_under, rename_model
 from linking.models import FirstNames
 
 NOTE = "table "  # before an oid, in place of a label
-OIDS = "SELECT to_regclass(name)::oid FROM unnest(%s::text[]) WITH ORDINALITY AS one (name, n) ORDER BY n"
+OIDS = """
+SELECT (
+    SELECT attrelid || ' ' || md5(string_agg(attname, ' ' ORDER BY attnum)) FROM pg_attribute
+    WHERE attrelid = to_regclass(name) AND attnum > 0 AND NOT attisdropped GROUP BY attrelid
+) FROM unnest(%s::text[]) WITH ORDINALITY AS one (name, n) ORDER BY n
+"""
 
 
 class FollowMoves(Operation):

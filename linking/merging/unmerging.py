@@ -50,6 +50,7 @@ class Unmerged:
     ``finished`` are the causes, such as ``run:7``, whose earlier undo or unmerge has got further.
     ``released`` is what became of the rows that only the merge had put in doubt.
     A dry run releases none, and counts their questions in ``would_settle``.
+    ``needless`` are the ids of those that are about other records.
     """
 
     merges: list[int] = field(default_factory=list)
@@ -59,6 +60,7 @@ class Unmerged:
     finished: list[str] = field(default_factory=list)
     released: review.Released = field(default_factory=review.Released)
     would_settle: int = 0
+    needless: list[int] = field(default_factory=list, compare=False)
 
 
 def unmerge(merge: Merge | int, *, by: str = "", dry_run: bool = False, quietly: bool = False) -> Unmerged:
@@ -80,7 +82,8 @@ def unmerge(merge: Merge | int, *, by: str = "", dry_run: bool = False, quietly:
         if settled and not quietly:  # in one transaction, so that no row stays held if the process dies
             report.released = review.sweep_after(f"the unmerge of merge {number}")
         elif quietly and (settled or not all(map(is_merge, report.finished))):
-            report.would_settle = settled + review.count_needless()
+            report.needless = review.needless()
+            report.would_settle = settled + len(report.needless)
         transaction.set_rollback(dry_run, db.alias())
         return report
 

@@ -106,11 +106,11 @@ def sweep_after(cause: object, *entities: Entity) -> Released:
         return Released()
 
 
-def count_needless(*entities: Entity) -> int:
-    """How many open questions a ``sweep`` would close at once. The caller holds the lock."""
+def needless(*entities: Entity) -> list[int]:
+    """The ids of the open questions that a ``sweep`` would close at once. The caller holds the lock."""
     asked = open_questions().exclude(kind=Question.Kind.CONFLICT)
     asked = asked.filter(entity__in=[entity.label for entity in entities]) if entities else asked
-    return sum(question.state == Question.State.SETTLED for question in _changed(asked))
+    return [question.pk for question in _changed(asked) if question.state == Question.State.SETTLED]
 
 
 def note_merge(entity: Entity, records: Iterable[Any]) -> None:

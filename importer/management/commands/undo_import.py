@@ -26,6 +26,7 @@ class Command(base.Command):
         undone = undo_import(options["run"], by=by, dry_run=dry_run, again=options["again"])
         data = vars(undone) | {"dry_run": dry_run, "kept": list(map(describe_kept, undone.kept))}
         data["released"] = vars(undone.released)
+        del data["needless"]
         title = noop("Would undo run %(run)s.") if dry_run else noop("Undid run %(run)s.")
         status = base.LEFT_FOR_A_PERSON if undone.kept else base.DONE
         return base.Reply(data, "\n".join([msg(title, run=undone.run), *lines_of(undone)]), status)

@@ -10,12 +10,13 @@ from django.utils import timezone
 
 from importer import tasks
 from importer.crm.models import Company, Contact
+from importer.undo import undo_import
 from linking.models import BackgroundJob
 from tests.factories import ContactFactory
 from tests.importer.admin.clerk import Clerk, url
 from tests.importer.undo.support import merge
 from tests.imports import crm_state, load
-from tests.tenantapp.factories import ShopFactory, StaffFactory, tenant_staff
+from tests.tenantapp.factories import CustomerFactory, ShopFactory, StaffFactory, tenant_staff
 from tests.tenantapp.models import Order
 from tests.undoapp.imports import Students
 from tests.undoapp.models import Student
@@ -48,6 +49,16 @@ def test_a_check_foretells_the_held_rows_that_would_be_released(clerk):
     load("contacts", "email,company", "a@mail.example,Acme")
     assert "It would settle 1 question, and release its held rows." in check(clerk, run).text
     assert not Contact.objects.exists()
+
+
+def test_a_check_does_not_count_another_tenants_questions(db):
+    clerk, other = Clerk(tenant_staff()), ShopFactory()
+    run = clerk.load(Order, "number,customer", "N-1,Ann")
+    namesake, _ = CustomerFactory.create_batch(2, shop=other, name="Bob")
+    load("shop-orders", "number,customer", "N-2,Bob", scope=other.pk)
+    namesake.delete()
+    assert undo_import(run, dry_run=True).would_settle == 1
+    assert "It would settle" not in check(clerk, run).text
 
 
 def test_a_check_is_left_to_a_worker_and_replaces_the_last(clerk, run):
