@@ -1,6 +1,7 @@
 """Taking an answer back with all that it wrote, so that its rows wait for another."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -126,10 +127,31 @@ def _take_back(answer: Answer, by: str, *, quietly: bool) -> list[int]:
     db.filter_in(db.rows_of(Question), "pk", questions).update(state=Question.State.OPEN)
     reopened.send(Question, answer=answer.detail[WROTE]["first"], questions=questions)
     runs = [number_of(cause, "run") or 0 for cause in written(answer).values_list("cause", flat=True)]
+    waiting = _wait_for_records_again(answer)
     # Released rows write under their run's cause. Under the answer's, they can be reverted by themselves.
     for trace in TRACES:
         written(answer, trace).update(cause=answer.cause)
+    db.rows_of(Binding).bulk_update(waiting, ["cause", "record"], batch_size=1000)
     if kept := history.revert(answer.cause, quietly=quietly, run=min(runs, default=0))[answer.cause].kept:
         raise InTheWay(kept)
     history.prune([answer.cause])
     return questions
+
+
+def _wait_for_records_again(answer: Answer) -> list[Binding]:
+    """Earlier answers may have asked for records that this one's rows have created. They ask for them anew.
+
+    Returns their rows' bindings as they were before, unsaved.
+    """
+    created, waiting = defaultdict[str, list[str]](list), []
+    for label, records in (
+        written(answer).filter(kind=JournalPage.Kind.CREATED).values_list("entity", "records")
+    ):
+        created[label] += records
+    asking = db.rows_of(Answer).filter(action=Answer.Action.CREATE, withdrawn_at=None)
+    placed = written(answer, "bindings").filter(kind=Binding.Kind.ROW, cause__startswith="answer:")
+    for label, records in created.items():
+        db.filter_in(asking.filter(entity=label), "record", records).update(record="")
+        found = db.filter_in(placed.filter(entity=label), "record", records).values_list("pk", "cause")
+        waiting += [Binding(pk=pk, cause=cause, record="") for pk, cause in found]
+    return waiting

@@ -190,8 +190,7 @@ def test_a_row_with_two_questions_goes_back_by_its_last_answer(staff, shop):
     assert is_refused(staff, first, "Change that answer first")
     change(staff, second)
     assert [model.objects.count() for model in (Order, Customer, Label)] == [0, 0, 0]
-    for _ in range(2):
-        answer(staff, review.open_questions().first(), action="create")
+    answer(staff, review.open_questions().get(), action="create")
     assert stored(Order, "customer__name", "label__name") == [("Xi", "Rush")]
     assert outcomes(Run.objects.get(pk=run.pk)) == {"created": 1}
 
