@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from linking import db
@@ -108,14 +109,52 @@ def _without_keys(claim: Claim, record: Record, disputed: Collection[str]) -> _T
     return _Topic(name=name or f"{claim.level.noun} {record}", content=[str(record)])
 
 
-def donors(context: Context, draft: Draft, chosen: Mapping[str, str]) -> dict[str, Claim]:
-    """The claims that have the values which a person once chose."""
-    return {
-        conflict.field: claims[0]
-        for conflict in draft.open
-        for one, (_, claims) in zip(_option_ids(context, conflict), conflict.options, strict=True)
-        if one == chosen.get(conflict.field)
+def settlement(
+    identities: Identities, draft: Draft, record: Record, earlier: Sequence[Answer]
+) -> tuple[Answer | None, dict[str, Claim]]:
+    """An answer that settles some of a draft's open conflicts, and by field the claims that it has chosen.
+
+    ``separate`` settles all or none. ``earlier`` are the ``answers_for`` the draft's links.
+    """
+    for answer, ids in _answered_fields(identities, draft, record, earlier):
+        if answer.action == Answer.Action.SEPARATE and len(ids) == len(draft.open):
+            return answer, {}
+        takes = answer.detail.get("takes", {})
+        donors = {
+            one.field: one.options[ids[one.field].index(takes[one.field])][1][0]
+            for one in draft.open
+            if ids.get(one.field, []).count(takes.get(one.field)) == 1
+        }
+        if donors:
+            return answer, donors
+    return None, {}
+
+
+def _answered_fields(
+    identities: Identities, draft: Draft, record: Record, earlier: Sequence[Answer]
+) -> Iterator[tuple[Answer, dict[str, list[str]]]]:
+    """Answers, each with the ids of the options of those open fields that its question has covered."""
+    context, level = identities.context, draft.claims[0].level
+    memory = identities.memories[level.entity.label]
+    if not memory.answers:
+        return
+    topic = _by_keys(identities, draft.claims) or _without_keys(draft.claims[0], record, ())
+    apart = {one.field: _option_ids(context, one) for one in draft.open}
+    # Links that have been kept separate since were one value to the person who answered.
+    together = {
+        one.field: [
+            level.keyset.digest_of(value[0].identity) if is_link(value) else name
+            for name, (value, _) in zip(apart[one.field], one.options, strict=True)
+        ]
+        for one in draft.open
     }
+    for ids in (apart, together):
+        for names in (ids, *filter(set(ids).issuperset, memory.taken_fields)):
+            if answer := memory.answers.get(_about(level, topic, {n: sorted(set(ids[n])) for n in names})):
+                yield answer, {name: ids[name] for name in names}
+        for answer in earlier:
+            sides = sides_of(answer)
+            yield answer, {name: some for name, some in ids.items() if set(some) <= set(sides.get(name, ()))}
 
 
 def recall_answers(context: Context, questions: Collection[int]) -> None:
@@ -132,16 +171,20 @@ def sides_of(answer: Answer) -> dict[str, list[str]]:
     return _ids(answer.question.detail.get("fields", {}))
 
 
-def answer_for(identities: Identities, links: Sequence[Claim]) -> Answer | None:
-    """To a conflict that these links of released rows were in. Its other rows may be stored or discarded."""
+def answers_for(identities: Identities, links: Sequence[Claim]) -> list[Answer]:
+    """To the conflicts that these links of released rows were in, the latest first.
+
+    Their other rows may be stored or discarded. A ``separate`` ends the choices before it.
+    """
     context, level = identities.context, links[0].level
     if not context.answers or not (topic := _by_keys(identities, links)):
-        return None
+        return []
     given = ((n, _option_id(context, link, n, v)) for link in links for n, v in singles(link).items())
     possible = {one for side in given for one in context.answers.get((level.entity.label, *side), ())}
     known = identities.memories[level.entity.label].answers
-    fitting = (one for one in possible if known.get(_about(level, topic, sides_of(one))) == one)
-    return max(fitting, key=lambda one: one.pk, default=None)
+    fitting = [one for one in possible if known.get(_about(level, topic, sides_of(one))) == one]
+    fitting.sort(key=lambda one: -one.pk)
+    return list(takewhile(lambda one: one.action == Answer.Action.TAKE, fitting)) or fitting[:1]
 
 
 def stand_ins(context: Context, links: Sequence[Claim], fields: Fields) -> Iterator[Claim]:
@@ -153,13 +196,18 @@ def stand_ins(context: Context, links: Sequence[Claim], fields: Fields) -> Itera
                 yield Claim(link.level, {name: value}, {}, None)
 
 
-def is_answered(ask: Ask, answer: Answer) -> bool:
-    """Whether a question offers only values that the answer's has offered, and the chosen ones among them."""
-    sides, takes = sides_of(answer), answer.detail.get("takes", {})
-    return all(
-        set(ids).issubset(sides.get(name, ())) and (name not in takes or takes[name] in ids)
-        for name, ids in _ids(ask.detail["fields"]).items()
-    )
+def lost_choices(
+    identities: Identities, draft: Draft, record: Record, chosen: Mapping[str, str]
+) -> Iterator[Conflict]:
+    """An open conflict for each field that would get another value, since no row has the ``chosen`` one."""
+    stored = identities.stored(draft.claims[0].level, record) or {}
+    for name in sorted(chosen.keys() & draft.donors.keys() - {one.field for one in draft.conflicts}):
+        givers = list(draft.donors[name])
+        values = [singles(giver)[name] for giver in givers]
+        ids = {_option_id(identities.context, givers[0], name, value) for value in values}
+        meant = identities.targets(values[0][:1]) if is_link(values[0]) else values
+        if chosen[name] not in ids and stored.get(name) not in meant:
+            yield Conflict(name, [(values[0], givers)])
 
 
 def are_corrected(rulings: Rulings, claims: Sequence[Claim], record: Record) -> bool:

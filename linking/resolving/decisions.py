@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from django.db.models import Min, Q
@@ -124,6 +125,12 @@ class Memory:
                 key, value = strongest(about.subject.reference)
                 holders = finder.holdings([about.subject.reference]).holders[key]
                 holders[value] = holders[value] | {self.now[a.record] for a in given.values() if a.record}
+
+    @cached_property
+    def taken_fields(self) -> list[tuple[str, ...]]:
+        """The sets of fields that the answers have chosen values for, the largest first."""
+        found = {tuple(sorted(one.detail["takes"])) for one in self.answers.values() if "takes" in one.detail}
+        return sorted(found, key=lambda names: (-len(names), names))
 
     def _note_question(self, about: About, question: Question) -> None:
         self.questions[about] = question

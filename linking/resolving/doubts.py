@@ -1,6 +1,6 @@
 """The questions that a plan asks, and the conflicts that people have settled already."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,6 +15,8 @@ from linking.resolving.identities import Pin
 from linking.resolving.plans import NOTHING, Draft
 from linking.rules.matching import Cover, Doubt, Record, Subject, about_value, strongest
 
+Fold = Callable[[Mapping[str, Claim]], Draft]  # takes the claim that is chosen for each field
+
 
 class Asking:
     def __init__(self, folder: Folder) -> None:
@@ -24,45 +26,53 @@ class Asking:
     def settle_links(self, pool: list[Claim], record: Record) -> tuple[Draft | None, list[Ask]]:
         """As ``settle``, for the links to one record. There is no draft if they cannot disagree."""
         ids, keyed = self.identities, pool[0].level.keyset.fields
-        if answer := conflicts.answer_for(ids, pool):
-            fields = answer.question.detail["fields"] if answer.action == Answer.Action.TAKE else {}
-            asked, sides = conflicts.sides_of(answer), list(conflicts.stand_ins(ids.context, pool, fields))
-            fold = partial(self.folder.fold_links, pool, record, asked=asked, sides=sides)
-            return self.settle(fold, record, answer)
+        if answers := conflicts.answers_for(ids, pool):
+            return self.settle(self._fold_after(answers, pool, record), record, answers)
         if len(pool) > 1 and any((one.values.keys() | one.links.keys()).difference(keyed) for one in pool):
             return self.settle(partial(self.folder.fold_links, pool, record), record)
         return None, []
 
-    def settle(
-        self, fold: Callable[[Mapping[str, Claim]], Draft], record: Record, earlier: Answer | None = None
-    ) -> tuple[Draft, list[Ask]]:
+    def _fold_after(self, answers: Sequence[Answer], pool: list[Claim], record: Record) -> Fold:
+        """Folds the links with what these answers' questions have offered, since some rows may be gone."""
+        ids, asked = self.identities, {name for one in answers for name in conflicts.sides_of(one)}
+        taking = [one for one in reversed(answers) if one.action == Answer.Action.TAKE]
+        fields = {name: sides for one in taking for name, sides in one.question.detail["fields"].items()}
+        chosen = {name: side for one in taking for name, side in one.detail["takes"].items()}
+        sides = list(conflicts.stand_ins(ids.context, pool, fields))
+
+        def fold(takes: Mapping[str, Claim]) -> Draft:
+            draft = self.folder.fold_links(pool, record, takes, asked, sides)
+            lost = (c for c in conflicts.lost_choices(ids, draft, record, chosen) if c.field not in takes)
+            return draft._replace(conflicts=[*draft.conflicts, *lost])
+
+        return fold
+
+    def settle(self, fold: Fold, record: Record, earlier: Sequence[Answer] = ()) -> tuple[Draft, list[Ask]]:
         """The folded claims, with what people have said about their conflicts, or the questions.
 
-        ``earlier`` is the answer to a conflict that some of the claims have been in, along with others.
+        ``earlier`` are the answers to conflicts that some of the claims have been in, along with others.
         """
         draft = fold(NOTHING)
-        if not draft.open:
-            return draft, []
         links = (value for conflict in draft.open for value, _ in conflict.options if type(value) is tuple)
         if asks := [ask for [claim] in links for ask in self.doubts(claim)]:
             # Their answers may show that there is no conflict. Until then, they stand for it.
             return draft, [replace(ask, is_between_links=bool(draft.claims[0].level.path)) for ask in asks]
-        ask = conflicts.question(self.identities, draft, record)
-        answer = self.identities.memories[ask.keys.entity.label].answers.get(ask.about)
-        if answer is None and earlier and conflicts.is_answered(ask, earlier):
-            answer = earlier
-        if answer is None:
-            return draft, [ask]
-        if answer.action != Answer.Action.SEPARATE:
-            donors = conflicts.donors(self.identities.context, draft, answer.detail["takes"])
-            return fold(donors)._replace(answer=answer.pk), []
-        if conflicts.are_corrected(self.folder.rulings, draft.claims, record):
-            return fold({conflict.field: conflict.options[0][1][0] for conflict in draft.open}), []
-        pins = conflicts.separate(self.folder.rulings, draft.claims, record, answer.pk)
-        if pins.items() <= self.identities.pins.items():
-            return draft, [ask]  # equal claims cannot be kept apart
-        self.separated |= pins
-        return draft, []
+        takes: dict[str, Claim] = {}
+        while draft.open:
+            answer, donors = conflicts.settlement(self.identities, draft, record, earlier)
+            if answer is None:
+                break
+            if answer.action == Answer.Action.SEPARATE:
+                if conflicts.are_corrected(self.folder.rulings, draft.claims, record):
+                    return fold(takes | {one.field: one.options[0][1][0] for one in draft.open}), []
+                pins = conflicts.separate(self.folder.rulings, draft.claims, record, answer.pk)
+                if pins.items() <= self.identities.pins.items():
+                    break  # equal claims cannot be kept apart
+                self.separated |= pins
+                return draft, []
+            takes |= donors
+            draft = fold(takes)._replace(answer=answer.pk)
+        return draft, [conflicts.question(self.identities, draft, record)] if draft.open else []
 
     def doubts(self, claim: Claim) -> list[Ask]:
         """The question about which record a claim is, or those about the links in its key."""
