@@ -10,7 +10,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Count, F, Min, Q, QuerySet
 
-from importer.models import HeldRow, Note, RowTrace, Run, Waits
+from importer.models import HeldRow, Note, Release, RowTrace, Run, Waits
 from importer.reopening import remembering
 from linking import bindings, db
 from linking.entities import installed_models
@@ -59,7 +59,8 @@ def release(
             db.execute(UNMARK, [STALE, [question.pk for question in stale]])
         if has_rows or stale:
             ours.filter(state=Question.State.OPEN, held_rows=None).update(state=Question.State.SETTLED)
-            drop_needless_traces()
+    if has_rows or stale or discards:
+        drop_needless_traces()
 
 
 def _fellows_of(rows: QuerySet[HeldRow]) -> set[int]:
@@ -161,6 +162,7 @@ def leave(run: Run) -> None:
     db.rows_of(HeldRow).bulk_update(staying, ["run", "file", "number", "earlier"], batch_size=200)
     db.rows_of(RowTrace).filter(run=run).delete()
     _remove(db.rows_of(HeldRow).filter(run=run))
+    drop_needless_traces()
 
 
 def _remove(rows: QuerySet[HeldRow]) -> None:
@@ -169,12 +171,15 @@ def _remove(rows: QuerySet[HeldRow]) -> None:
     ids = set(asked.values_list("pk", flat=True))
     HeldRow.delete_all(list(rows.values_list("pk", flat=True)))
     db.filter_in(db.rows_of(Question), "pk", ids).filter(held_rows=None).delete()
-    drop_needless_traces()
 
 
 def drop_needless_traces() -> None:
-    """Delete the row traces of finished runs older than any that holds a row, but for those with ranks."""
-    holding = db.rows_of(HeldRow).aggregate(oldest=Min("run"))["oldest"]
+    """Delete the row traces of finished runs older than any that holds a row, but for those with ranks.
+
+    A row that changing an answer would hold again counts as held.
+    """
+    rows = db.rows_of(HeldRow), db.rows_of(Release).filter(run__undone_at=None)
+    holding = min(filter(None, (some.aggregate(oldest=Min("run"))["oldest"] for some in rows)), default=None)
     traces = db.rows_of(RowTrace).exclude(run__state__in=[Run.State.QUEUED, Run.State.RUNNING])
     if holding is not None:  # a held row keeps its rank when a later run takes it over
         traces = traces.filter(run__lt=holding).exclude(entries__contains=RowTrace.RANK)

@@ -116,8 +116,9 @@ def _empty(runs: QuerySet[Run], before: datetime) -> None:
         storage.delete(name)
     db.rows_of(Source).filter(run__in=runs).exclude(upload="", footer=[]).update(upload="", footer=[])
     _journal(runs).filter(written_at__lt=before).delete()
-    for model in (Note, Checkpoint, Release):  # row traces have no values, and last only while rows are held
+    for model in (Note, Checkpoint, Release):
         db.rows_of(model).filter(run__in=runs).delete()
+    lock.write("pruning imports", held.drop_needless_traces)
     jobs.background(REHEARSAL, runs.values_list("pk", flat=True)).delete()  # it names the records to be kept
     runs.filter(_is_preview()).delete()
 

@@ -55,7 +55,7 @@ Waits = HeldRow.questions.through
 
 
 class RowTrace(Model):
-    """Which fields some stored rows gave their records. It is kept only while older or fellow rows are held.
+    """Which fields some stored rows gave their records. It is kept while older or fellow rows may be held.
 
     The journal cannot tell that: a row that repeats a stored value changes nothing.
     """

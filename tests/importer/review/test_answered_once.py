@@ -1,8 +1,13 @@
 """What one answer has decided stays so, whatever is answered or changed after it."""
 
+from datetime import timedelta
+
 import pytest
+from django.utils import timezone
 
 from importer.crm.models import Company, Contact, Tag
+from importer.models import RowTrace
+from importer.pruning import prune_imports
 from importer.undo import undo_import
 from linking import review
 from tests.importer.pipeline.test_disputes import Filling, choose
@@ -116,3 +121,14 @@ def test_separating_a_link_that_was_passed_over_asks_nothing():
     choose(article)
     assert stored(Sale, "buyer__code") == ["C2"]
     assert_is_settled(*file)
+
+
+def test_the_last_answer_is_still_planned_with_the_rest_of_its_file_once_it_is_changed():
+    acme = twice(Company, name="Acme")
+    Company.objects.filter(pk=acme.pk).update(website="acme.example")
+    load("companies", "name,website,city", "Acme,,Oslo", "Acme,acme.example,Rome", on_duplicate="last")
+    review.reopen(choose(acme))
+    choose(acme)
+    assert stored(Company, "city") == ["", "Rome"]
+    prune_imports(timezone.now() + timedelta(days=1))
+    assert not RowTrace.objects.exists()
