@@ -178,7 +178,7 @@ def drop_needless_traces() -> None:
 
     A row that changing an answer would hold again counts as held.
     """
-    rows = db.rows_of(HeldRow), db.rows_of(Release).filter(run__undone_at=None)
+    rows = db.rows_of(HeldRow), db.rows_of(Release).filter(run__undone_at=None, run__pruned_at=None)
     holding = min(filter(None, (some.aggregate(oldest=Min("run"))["oldest"] for some in rows)), default=None)
     traces = db.rows_of(RowTrace).exclude(run__state__in=[Run.State.QUEUED, Run.State.RUNNING])
     if holding is not None:  # a held row keeps its rank when a later run takes it over

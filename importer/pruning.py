@@ -70,6 +70,7 @@ def _begin(before: datetime, dry_run: bool) -> tuple[Pruned, list[int]]:
     if not dry_run:
         runs.filter(pruned_at=None).update(pruned_at=Now())
         db.rows_of(Leftover).filter(cause__in=runs.values(journal=CAUSE)).delete()
+        held.drop_needless_traces()
         held.count_as_skipped(Counter(int(run) for row in repeats for run in row.earlier.keys() & names))
         for row in repeats:
             row.earlier = {run: place for run, place in row.earlier.items() if run not in names}
@@ -118,7 +119,6 @@ def _empty(runs: QuerySet[Run], before: datetime) -> None:
     _journal(runs).filter(written_at__lt=before).delete()
     for model in (Note, Checkpoint, Release):
         db.rows_of(model).filter(run__in=runs).delete()
-    lock.write("pruning imports", held.drop_needless_traces)
     jobs.background(REHEARSAL, runs.values_list("pk", flat=True)).delete()  # it names the records to be kept
     runs.filter(_is_preview()).delete()
 

@@ -29,6 +29,7 @@ from linking.resolving.claims import NO_ROW, Claim, Level, Origin
 from linking.resolving.identities import Identities
 from linking.resolving.plans import STORED
 from linking.resolving.rulings import Meanwhile
+from linking.rules.matching import Match
 from linking.values import Values, is_blank
 
 
@@ -147,7 +148,8 @@ class _Past:
             keys = (baseline_key(level, old) for old in members[record])
             then = [as_present(self.baselines[key]) for key in keys if key in self.baselines]
             # A person who names a record that was no candidate has its present values before their eyes.
-            is_named = any(getattr(ids.verdicts[claim], "vouched", False) for claim in leading)
+            matches = [one for claim in leading if type(one := ids.verdicts[claim]) is Match]
+            is_named = any(one.vouched or (one.by_link and not level.path) for one in matches)
             # So has one who merges a candidate into such a record.
             is_merged_in = bool(then) and baseline_key(level, record) not in self.baselines
             # The values that an unmerge or an undo has brought a record back with are no edits.

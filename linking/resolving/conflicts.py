@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from linking import db
+from linking import aliases, bindings, db
 from linking.keyset import digest
 from linking.models import Answer, Question
 from linking.resolving.claims import Claim, Level
@@ -226,8 +226,14 @@ def separate(rulings: Rulings, claims: Sequence[Claim], record: Record, answer: 
     likeness = {n: sum(stored.get(f) == v for f, v in part[0].values.items()) for n, part in alike.items()}
     is_free = stored and not rulings.meanwhile(level, record).rest
     keeper = max(likeness, key=likeness.__getitem__) if is_free else None
+    # A later answer about an equal row of another file may have led a separated one back here.
+    earlier = {
+        one.digest: one.record for one in bindings.look_up(alike) if one.answer == answer and one.record
+    }
+    now = aliases.survivors(level.entity, earlier.values())
+    apart = {name: now[pk] for name, pk in earlier.items() if now.get(pk, record) != record}
     return {
-        claim: Pin(record if name == keeper else New(NO_KEY, name, answer), answer)
+        claim: Pin(record if name == keeper else apart.get(name, New(NO_KEY, name, answer)), answer)
         for name, part in alike.items()
         for claim in part
     }

@@ -319,7 +319,7 @@ def test_what_was_decided_stays_decided(db):
     spans = (
         span.split("-")
         for span in os.environ.get(
-            "HISTORY_SEEDS", "0-19,63,106,202,227,255,726,1748,2417,2868,4625,4641,4942,4977"
+            "HISTORY_SEEDS", "0-19,63,106,202,227,255,726,1748,2417,2868,4625,4641,4942,4977,910009,910040"
         ).split(",")
     )
     live([seed for span in spans for seed in range(int(span[0]), int(span[-1]) + 1)])
