@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from django.core.exceptions import ValidationError
-from django.db import DataError
+from django.db import DataError, IntegrityError, InternalError, ProgrammingError
 from django.db.models import ForeignKey, Model, UniqueConstraint
 from django.db.models.expressions import DatabaseDefault
 
@@ -31,6 +31,17 @@ from linking.values import AnyField, Values
 
 K = TypeVar("K")
 Verdict = tuple[Sequence[Problem], set[str]]  # its problems, and the fields that ``clean()`` may change
+
+# A value is unfit, a function in the condition raises, or the condition uses a column that has no field.
+UNANSWERED = (
+    DataError,
+    IntegrityError,
+    InternalError,
+    ProgrammingError,
+    TypeError,
+    ValueError,
+    ValidationError,
+)
 
 
 class Unwritten(NamedTuple):
@@ -75,7 +86,7 @@ def _ask_at_once(table: Table, rule: str, records: Mapping[K, Unwritten]) -> tup
     if supposing.can_ask(table, fields):
         values = {key: {f.name: _value(one, f) for f in fields} for key, one in known.items()}
         plain = [key for key in values if not any(map(is_expression, values[key].values()))]
-        with suppress(DataError, TypeError, ValueError, ValidationError):  # one record is to blame
+        with suppress(*UNANSWERED):
             places = supposing.failing(table, condition, [values[key] for key in plain])
             return [plain[place] for place in places], list(known.keys() - plain)
     return [], list(known)

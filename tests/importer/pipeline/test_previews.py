@@ -3,8 +3,9 @@
 import pytest
 from django.core.exceptions import ValidationError
 from django.db import connection
-from django.db.models import CheckConstraint, F, Q
+from django.db.models import BooleanField, CheckConstraint, F, Func, Q
 from django.test.utils import CaptureQueriesContext
+from django.utils.translation import gettext_lazy
 
 from importer import Feed, Link
 from tests.imports import errors, foreseen, load, outcomes, stored
@@ -238,6 +239,29 @@ class TestCheckConstraints:
         run = load(resource("Parts", Part, "code place"), "code,place", "a,0", "b,50", "c,1", dry_run=True)
         assert (3, "stock, place") in rejected(run)
         assert run.created
+
+    @pytest.mark.parametrize("error", ["raise_exception", "check_violation"])
+    def test_whose_function_raises_still_judge_the_others(self, constrain, error):
+        body = f"BEGIN IF $1 = 'a' THEN RAISE {error}; END IF; RETURN $1 <> 'b'; END"
+        sql(f"CREATE FUNCTION is_isbn(text) RETURNS bool AS $$ {body} $$ LANGUAGE plpgsql")
+        constrain(Book, "odd_book_isbn", Q(Func("isbn", function="is_isbn", output_field=BooleanField())))
+        run = load(resource("Books", Book, "isbn"), "isbn", "a", "b", "c", dry_run=True)
+        assert (3, "isbn") in rejected(run)
+        assert run.created
+
+    def test_may_use_a_column_that_has_no_field(self):
+        sql(
+            "ALTER TABLE oddapp_book ADD sheets int, DROP CONSTRAINT odd_book_pages,"
+            " ADD CONSTRAINT odd_book_pages CHECK (coalesce(sheets, pages) < 5000)"
+        )
+        assert foreseen(resource("Books", Book, "isbn pages"), "isbn,pages", "1,5", "2,9000").rejected == 1
+
+    def test_judge_a_lazy_text_that_a_hook_sets(self, constrain):
+        def name(resource, book, row, **kwargs):
+            book.title = gettext_lazy("Untitled")
+
+        constrain(Book, "odd_book_title", ~Q(title=""))
+        assert foreseen(resource("Books", Book, "isbn", before_save_instance=name), "isbn", "1").created == 1
 
 
 class TestNullsThatAreNotDistinct:
