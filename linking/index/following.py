@@ -73,7 +73,8 @@ def before_migrate(using: str, plan: Sequence[tuple[migrations.Migration, bool]]
     sites = [(one, backwards) for one, backwards in plan or () if one.app_label != Change._meta.app_label]
     moves = FollowMoves(leaving=set())
     may_move = any(isinstance(part, COMING_OR_GOING) for one, _ in sites for part in _in_state_only(one))
-    between = [moves] if may_move else []
+    # Each step copies the state, which is slow, and a new database has nothing to follow.
+    between = [moves] if may_move and catalogue.columns(Change) else []
     for migration, backwards in sites:
         dropping = migrations.CreateModel if backwards else migrations.DeleteModel
         dropped = (part for part in _in_state_only(migration) if isinstance(part, dropping))

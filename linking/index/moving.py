@@ -68,5 +68,7 @@ def _tables(state: ProjectState) -> dict[str, str]:
         for key, model in state.models.items()
         if model.options.get("managed", True) and not model.options.get("proxy")
     }
+    # A name of three parts is one in another database, which ``to_regclass`` refuses.
+    names = {label: name for label, name in names.items() if name.count('"."') < 2}
     oids = db.execute(OIDS, [db.array(names.values())])
     return {label: f"{NOTE}{oid}" for label, (oid,) in zip(names, oids, strict=True) if oid}

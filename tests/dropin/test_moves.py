@@ -3,6 +3,7 @@
 import pytest
 
 from tests.dropin.shop import PRELUDE, STILL_RIGHT
+from tests.dropin.sites import Site
 from tests.dropin.test_migrations import MIGRATE, UNMERGE
 
 MIGRATION = """
@@ -114,3 +115,25 @@ def test_a_namesake_with_another_table_inherits_nothing(site):
     site.manage("migrate")
     assert site.sql(LABELS) == [("shop.maker",)]
     assert "shop.maker is no longer an entity" in site.manage("unmerge", "1", status=1)
+
+
+def test_a_table_in_another_database_is_not_looked_for(site):
+    table = {"db_table": '"erp"."dbo"."order"'}
+    far = f"CreateModel('Order', [('id', models.AutoField(primary_key=True))], {table})"
+    move(site, ("trade", SHARE, far), ("shop", RELINK, LEAVE("")))
+    router = """
+    class Router:
+        def allow_migrate(self, db, app_label, model_name=None, **hints):
+            return model_name != "order"
+
+    DATABASE_ROUTERS = [Router()]
+    """
+    site.write("settings.py", router, "a")
+    site.manage("migrate")
+    assert site.sql(LABELS) == [("trade.maker",)]
+
+
+def test_a_new_database_gets_no_steps_for_a_move(site, new_database):
+    move(site, *RECIPES["a shared table"])
+    refuse = "from linking.index.moving import FollowMoves; FollowMoves.database_forwards = None"
+    Site(site.folder, new_database()).shell(PRELUDE, refuse, MIGRATE)
