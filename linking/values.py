@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.backends.base.operations import BaseDatabaseOperations
+from django.utils.functional import Promise
 
 if TYPE_CHECKING:
     AnyField: TypeAlias = models.Field[Any, Any]
@@ -37,6 +38,11 @@ def stored_as(field: AnyField) -> AnyField:
     while isinstance(field, models.ForeignKey):
         field = field.target_field
     return field
+
+
+def translated(value: Any) -> Any:
+    """A lazy text as a plain one, which the database driver takes. Other values stay."""
+    return str(value) if isinstance(value, Promise) else value
 
 
 def as_read(field: AnyField, value: Any) -> Any:

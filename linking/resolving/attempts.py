@@ -22,7 +22,7 @@ from linking.rules.matching import New, Record
 from linking.tables import BulkTable, trial
 from linking.tables.bulk import keep_ahead
 from linking.tables.saving import instance_from
-from linking.values import Values, as_read, is_blank
+from linking.values import Values, as_read, is_blank, translated
 
 Related = Callable[[Level, Any], models.Model | None]
 """Gives the record that a link's value points at."""
@@ -317,7 +317,7 @@ class Attempt:
 
 def defaults_of(level: Level) -> Values:
     """What a link gives each new record, with ids for instances."""
-    return {name: getattr(value, "pk", value) for name, value in level.defaults.items()}
+    return {name: translated(getattr(value, "pk", value)) for name, value in level.defaults.items()}
 
 
 def _joined(actions: Sequence[Action], defaults: Values) -> Action:

@@ -10,7 +10,7 @@ from linking.relations import lineage
 from linking.tables.behaviour import has_clean, has_saving_code, is_expression
 from linking.tables.supposing import as_rows, can_ask, fields_in, uses
 from linking.tables.text import Table, UniqueRule
-from linking.values import AnyField, Values, is_stamped
+from linking.values import AnyField, Values, is_stamped, translated
 
 HOLDERS = """
 SELECT place, key, nulls, id FROM (
@@ -91,4 +91,4 @@ def constant_default(field: AnyField) -> Any:
     value = field.default if field.has_default() else field.db_default
     if value is models.NOT_PROVIDED:
         return ... if is_stamped(field) else field.get_default()
-    return ... if callable(value) or is_expression(value) else value
+    return ... if callable(value) or is_expression(value) else translated(value)

@@ -388,3 +388,20 @@ class TestADeletion:
         else:
             run = foreseen(resource("Fares", Fare, "code", for_delete=lambda *_: True), "code", "B", "A")
         assert (run.retired, stored(Fare, "code", "note")) == (1, [("A", ""), ("B", "gone"), ("C", "")])
+
+
+class TestLazyTexts:
+    """``gettext_lazy`` is common in defaults, and the database driver does not take it."""
+
+    def test_as_the_default_of_a_field_in_a_unique_index(self, monkeypatch):
+        title = Book._meta.get_field("title")
+        monkeypatch.setattr(title, "default", gettext_lazy("Untitled"))
+        monkeypatch.setattr(title, "_get_default", lambda: title.default)
+        run = foreseen(resource("Books", Book, "isbn binding"), "isbn,binding", "1,h", "2,h")
+        assert (outcomes(run), stored(Book, "title")) == ({"created": 1, "rejected": 1}, ["Untitled"])
+
+    def test_among_a_links_defaults(self):
+        book = Link(isbn="isbn", defaults={"title": gettext_lazy("Untitled")})
+        kind = resource("Credits", Credit, "book writer", book=book, writer=Link(email="by"))
+        assert foreseen(kind, "isbn,by", "1,a@x.example").created == 1
+        assert stored(Book, "title") == ["Untitled"]
