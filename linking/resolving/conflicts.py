@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from linking import aliases, bindings, db
+from linking import db
 from linking.keyset import digest
 from linking.models import Answer, Question
 from linking.resolving.claims import Claim, Level
@@ -227,11 +227,8 @@ def separate(rulings: Rulings, claims: Sequence[Claim], record: Record, answer: 
     is_free = stored and not rulings.meanwhile(level, record).rest
     keeper = max(likeness, key=likeness.__getitem__) if is_free else None
     # A later answer about an equal row of another file may have led a separated one back here.
-    earlier = {
-        one.digest: one.record for one in bindings.look_up(alike) if one.answer == answer and one.record
-    }
-    now = aliases.survivors(level.entity, earlier.values())
-    apart = {name: now[pk] for name, pk in earlier.items() if now.get(pk, record) != record}
+    earlier = {name: rulings.identities.answered.get((part[0], answer)) for name, part in alike.items()}
+    apart = {name: pk for name, pk in earlier.items() if pk not in (None, record)}
     return {
         claim: Pin(record if name == keeper else apart.get(name, New(NO_KEY, name, answer)), answer)
         for name, part in alike.items()

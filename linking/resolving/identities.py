@@ -39,6 +39,7 @@ class Identities:
         self.memories: dict[str, Memory] = {}
         self.verdicts: dict[Claim, Verdict] = {}
         self.bound: dict[Claim, Bound] = {}  # the binding that has placed a claim
+        self.answered: dict[tuple[Claim, int], Record] = {}  # where each answer has placed it before
         self.led_to: dict[Claim, dict[Record, int]] = {}  # where a link has led before, with the binding's id
         self.left: dict[Claim, list[Bound]] = {}  # what inputs have left unwritten of a claim, oldest first
         self.withheld: dict[Claim, dict[str, str]] = {}  # fields whose identifying value is another record's

@@ -115,6 +115,8 @@ def _bind(ids: Identities, claim: Claim, binding: Bound, record: Any, hidden: Co
     elif not binding.record or (record is not None and record not in hidden):
         record = record if binding.record else New(NO_KEY, binding.digest, binding.answer)
         ids.verdicts[claim], ids.bound[claim] = Match(record, NO_KEY, binding.certain), binding
+        if binding.record and binding.answer:
+            ids.answered[claim, binding.answer] = record
 
 
 def _places(ids: Identities, binding: Bound, claim: Claim) -> bool:
