@@ -9,6 +9,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.db.models import EmailField
 
+from importer import references
 from importer.compat.errors import guarded, problems_of
 from importer.fields import own_default
 from importer.ranking import check_columns, fact_reader
@@ -16,7 +17,7 @@ from importer.reading import Broken, Typed, to_cell
 from importer.reading.cells import ABSENT, GOOGLE, Absent, storable
 from importer.reading.table import Row as Record
 from importer.rows import CLEAR, Batch, BatchCells
-from importer.runs.cleaning import Cleaner, IdCleaner, check_storable
+from importer.runs.cleaning import Cleaner, IdCleaner, check_storable, trim
 from importer.runs.codes import respell_codes
 from importer.runs.feeding import ID_COLUMN, Feeding
 from importer.runs.hashes import Hashes
@@ -151,6 +152,7 @@ class BatchCleaner:
         batch.more["data"] = self.data
         respell_codes(self.job, batch, self.problems)
         self._add_references(batch, ids, misshapen)
+        self._reject_empty(batch, cells, lines)
         for at in misshapen:  # its cells may be in the wrong columns, so their errors would mislead
             del self.problems[at][1:]
         if self.problems:
@@ -245,6 +247,18 @@ class BatchCleaner:
         for at in self.problems:
             references[at] = None
         batch.more["reference"] = references
+
+    def _reject_empty(self, batch: Batch, cells: Cells, lines: Sequence[Any]) -> None:
+        """A remark or a unit in an ignored column is no record, unless the site's code can read it."""
+        if self.job.hooks.see_rows:
+            return
+        exported = references.position(self.given.table.header)
+        blanks = {"", *(word.strip().casefold() for word in self.job.options.empty)}
+        for at in (at for at, one in enumerate(batch.more["reference"]) if one is None):
+            if at in self.problems or any(trim(one[at]).casefold() not in blanks for one in cells.values()):
+                continue
+            if exported is None or not lines[at][exported].strip():
+                self.problems[at] = [Problem("", problems.NO_VALUE())]
 
     def _ids_from_keys(self, batch: Batch, values: list[list[str | None]]) -> list[str | None]:
         """Each row's strongest key value. A link in it is named by its own keys."""

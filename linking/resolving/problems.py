@@ -10,6 +10,7 @@ NO_RECORD = define("no_record", "There is no such %(noun)s, and none is to be cr
 INCOMPLETE = define("incomplete", "A new %(noun)s needs a %(field)s.")
 HIDDEN = define("hidden", "Its record is hidden, or in another scope.")
 NO_ID = define("no_id", "A row of this feed needs an id.")
+NO_VALUE = define("no_value", "It has no value in any column that is imported.")
 PATH_GAP = define("path_gap", "It is blank, but a level below it is not.")
 PATH_DEPTH = define("path_depth", "A path has at most %(most)s levels.")
 CHANGED_PK = define("changed_pk", "An import cannot change a record's primary key.")

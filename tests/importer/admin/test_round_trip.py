@@ -133,3 +133,10 @@ def test_a_reference_does_not_reach_past_the_admins_queryset(clerk):
     rows = [export(clerk, Lead)[0] | {"name": "Mine"}]
     preview(Clerk(StaffFactory(may=["tenantapp"])), rows, Lead).confirm()
     assert stored(Lead, "name") == ["Mine", "Theirs"]
+
+
+def test_an_exported_blank_record_is_found_but_a_remark_is_rejected(clerk):
+    Contact.objects.create()
+    [row] = export(clerk)
+    rows = [row | {"Notes": ""}, dict.fromkeys(row, "") | {"Notes": "call later"}]
+    assert outcomes(preview(clerk, rows).confirm().run) == {"unchanged": 1, "rejected": 1}

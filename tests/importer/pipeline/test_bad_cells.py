@@ -6,6 +6,7 @@ from importer.reading import load_cells
 from tests.imports import errors, load, outcomes, stored
 from tests.oddapp.models import Book, Publisher
 from tests.oddapp.resources import BookResource
+from tests.orderapp.imports import resource
 
 pytestmark = pytest.mark.usefixtures("writer")
 
@@ -91,3 +92,18 @@ def test_clearing_gives_null_or_the_default():
     load(BookResource, "isbn,binding,price", "1,h,2")
     load(BookResource, "isbn,binding,price", "1,,", blank="clear")
     assert stored(Book, "binding", "price") == [("p", None)]
+
+
+@pytest.mark.parametrize("row", [",,call later", " ,N/A,call later"])
+def test_a_row_with_values_only_in_ignored_columns_is_no_record(row):
+    run = load("companies", "name,city,Notes", "Acme,,", row, ",Oslo,", empty=["n/a"])
+    assert errors(run) == [(3, "", "It has no value in any column that is imported.")]
+    assert stored(Company, "name", "city") == [("", "Oslo"), ("Acme", "")]
+
+
+def test_a_hook_may_make_a_record_of_ignored_columns():
+    def name(resource, company, row, **kwargs):
+        company.name = row["Notes"]
+
+    load(resource("Companies", Company, "city", before_save_instance=name), "city,Notes", ",Acme")
+    assert stored(Company, "name") == ["Acme"]
