@@ -82,13 +82,14 @@ def _preview(viewer: Viewer, run: Run) -> dict[str, Any]:
     checks = jobs.background(REHEARSAL, [run.pk]).exclude(finished_at__lt=timezone.now() - CHECK_LASTS)
     check = checks.first() if "checked" in viewer.request.GET else None
     found = (check and check.result) or {}
-    settling = db.filter_in(visible.questions(viewer), "pk", found.get("needless", []))
+    needless = found.get("needless")
+    settling = db.filter_in(visible.questions(viewer), "pk", needless).count() if needless else 0
     return {
         "effects": list(_effects(viewer, run)),
         "relying": undo.relying_on(run, access.runs(viewer)).count(),
         "job": check,
         "notes": kept.describe(viewer, found.get("first", [])),
-        "settling": would_settle_lines(settling.count()),
+        "settling": would_settle_lines(settling),
     }
 
 

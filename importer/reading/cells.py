@@ -285,3 +285,8 @@ def _patterns(separator: str | None) -> tuple[re.Pattern[str], ...]:
     between = re.escape(separator) if separator else _SEPARATORS
     value = rf'(?s)\s*"((?:[^"]|"")*+)"\s*?(?:{between}|\Z)|(.*?)(?:(?<!\\)(?:{between})|\Z)'
     return tuple(map(re.compile, (between, rf"\\(?={between})", value)))
+
+
+def empty_words(empty: Iterable[str]) -> set[str]:
+    """The words of ``--empty``, in the form that a cell is compared with."""
+    return {word.strip().casefold() for word in empty}

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from importer.reading import values
-from importer.reading.cells import quoted
+from importer.reading.cells import empty_words, quoted
 from importer.reading.options import CHOICES, ReadOptions, flag, in_file
 from importer.reading.table import Table, filled
 from importer.reading.values import Kind, options_of, read_datetime, read_number
@@ -247,7 +247,7 @@ def _read_columns(
         if kind in _OPTIONS
     }
     open_columns = [(at, column) for at, column in columns.items() if column.is_open]
-    blanks = {"", *(word.strip().casefold() for word in empty)}
+    blanks = {"", *empty_words(empty)}
     if open_columns:
         for number, cells, problem in table.rows():
             if not problem:

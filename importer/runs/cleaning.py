@@ -19,7 +19,7 @@ from django.utils import timezone
 from django.utils.choices import flatten_choices
 
 from importer.reading import Broken, Kind, Typed, choice_parser, parser, split_many
-from importer.reading.cells import GOOGLE, Absent, Null, is_nested, is_shortened, unlisted
+from importer.reading.cells import GOOGLE, Absent, Null, empty_words, is_nested, is_shortened, unlisted
 from importer.reading.values import options_of
 from linking.languages import in_site_language, validation_message
 from linking.messages import Message, define, message_of, msg
@@ -75,7 +75,7 @@ class Cleaner:
 
     def __init__(self, field: AnyField, convention: str | None = None, empty: Collection[str] = ()) -> None:
         self.field = stored_as(field)
-        self.empty = {word.strip().casefold() for word in empty}
+        self.empty = empty_words(empty)
         # A descriptor's validators take the attribute's value, so they run on the instance.
         is_described = hasattr(field, "model") and field.name in fields_with_descriptors(field.model)
         self.validators: list[Any] = [] if field.is_relation or is_described else list(self.field.validators)

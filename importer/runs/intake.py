@@ -14,7 +14,7 @@ from importer.compat.errors import guarded, problems_of
 from importer.fields import own_default
 from importer.ranking import check_columns, fact_reader
 from importer.reading import Broken, Typed, to_cell
-from importer.reading.cells import ABSENT, GOOGLE, Absent, storable
+from importer.reading.cells import ABSENT, GOOGLE, Absent, empty_words, storable
 from importer.reading.table import Row as Record
 from importer.rows import CLEAR, Batch, BatchCells
 from importer.runs.cleaning import Cleaner, IdCleaner, check_storable, trim
@@ -253,7 +253,7 @@ class BatchCleaner:
         if self.job.hooks.see_rows:
             return
         exported = references.position(self.given.table.header)
-        blanks = {"", *(word.strip().casefold() for word in self.job.options.empty)}
+        blanks = {"", *empty_words(self.job.options.empty)}
         for at in (at for at, one in enumerate(batch.more["reference"]) if one is None):
             if at in self.problems or any(trim(one[at]).casefold() not in blanks for one in cells.values()):
                 continue

@@ -53,6 +53,8 @@ class Asking:
         ``earlier`` are the answers to conflicts that some of the claims have been in, along with others.
         """
         draft = fold(NOTHING)
+        if not draft.open:
+            return draft, []
         links = (value for conflict in draft.open for value, _ in conflict.options if type(value) is tuple)
         if asks := [ask for [claim] in links for ask in self.doubts(claim)]:
             # Their answers may show that there is no conflict. Until then, they stand for it.
